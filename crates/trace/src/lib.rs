@@ -1,0 +1,11 @@
+//! The recording format: record types, writing, reading and clock mapping.
+//!
+//! This crate is internal to gpulap. The format is promised to users, and `docs/formats.md`
+//! specifies it; this API is not.
+
+#![forbid(unsafe_code)]
+
+pub mod frame;
+pub mod options;
+pub mod record;
+pub mod write;

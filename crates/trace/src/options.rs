@@ -1,0 +1,188 @@
+//! What to record and how: the choices that every producer offers, under their public names.
+
+use std::fmt;
+use std::num::NonZeroU32;
+use std::str::FromStr;
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use crate::record::{Families, short_id};
+
+/// A word that is none of the allowed ones, or a malformed pattern.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct BadOption(String);
+
+fn lookup<T: Copy>(what: &str, names: &[(&str, T)], word: &str) -> Result<T, BadOption> {
+    names.iter().find(|(name, _)| *name == word).map(|&(_, value)| value).ok_or_else(|| {
+        let known: Vec<&str> = names.iter().map(|&(name, _)| name).collect();
+        BadOption(format!("{word:?} is not a {what}; use one of: {}", known.join(", ")))
+    })
+}
+
+/// How dispatches are timed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Timing {
+    /// The shader clock on drivers where it is verified, else timestamps.
+    #[default]
+    Auto,
+    /// Timestamp queries between dispatches.
+    Timestamp,
+    /// The clock that the kernel reads itself, on any driver that has one.
+    Shader,
+    /// Barriers round each dispatch, and the clock that `Auto` picks.
+    Isolated,
+}
+
+impl Timing {
+    const NAMES: [(&str, Self); 4] = [
+        ("auto", Self::Auto),
+        ("timestamp", Self::Timestamp),
+        ("shader", Self::Shader),
+        ("isolated", Self::Isolated),
+    ];
+}
+
+impl FromStr for Timing {
+    type Err = BadOption;
+
+    fn from_str(word: &str) -> Result<Self, BadOption> {
+        lookup("timing method", &Self::NAMES, word)
+    }
+}
+
+impl fmt::Display for Timing {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(Self::NAMES[*self as usize].0)
+    }
+}
+
+impl Families {
+    const NAMES: [(&str, Self); 6] = [
+        ("dispatch", Self::DISPATCH),
+        ("queue", Self::QUEUE),
+        ("device", Self::DEVICE),
+        ("memory", Self::MEMORY),
+        ("metadata", Self::METADATA),
+        ("all", Self::all()),
+    ];
+}
+
+impl Default for Families {
+    /// All but `DEVICE`, whose timestamps slow the device.
+    fn default() -> Self {
+        Self::all() - Self::DEVICE
+    }
+}
+
+impl FromStr for Families {
+    type Err = BadOption;
+
+    /// Reads names separated by commas.
+    fn from_str(list: &str) -> Result<Self, BadOption> {
+        list.split(',').map(|word| lookup("data family", &Self::NAMES, word.trim())).collect()
+    }
+}
+
+impl fmt::Display for Families {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let chosen = |&&(_, family): &&(&str, Self)| family != Self::all() && self.contains(family);
+        let names: Vec<&str> = Self::NAMES.iter().filter(chosen).map(|&(name, _)| name).collect();
+        formatter.write_str(&names.join(","))
+    }
+}
+
+/// Picks kernels by a glob over their whole name or their id.
+#[derive(Clone, Debug)]
+pub struct KernelFilter(GlobMatcher);
+
+impl KernelFilter {
+    /// The pattern as it was given.
+    pub fn pattern(&self) -> &str {
+        self.0.glob().glob()
+    }
+
+    /// Whether the kernel is picked.
+    ///
+    /// A name that equals the pattern is, so that one with brackets can be pasted as it stands.
+    /// An id must be given whole: `a*` means names.
+    pub fn matches(&self, name: &str, id: u64) -> bool {
+        self.pattern() == name || self.pattern() == short_id(id) || self.0.is_match(name)
+    }
+}
+
+impl FromStr for KernelFilter {
+    type Err = BadOption;
+
+    fn from_str(pattern: &str) -> Result<Self, BadOption> {
+        match GlobBuilder::new(pattern).backslash_escape(true).build() {
+            Ok(glob) => Ok(Self(glob.compile_matcher())),
+            Err(error) => Err(BadOption(format!(
+                "{pattern:?} is not a glob ({}); put a backslash before a literal bracket or brace",
+                error.kind()
+            ))),
+        }
+    }
+}
+
+/// All the choices for one recording.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// How dispatches are timed.
+    pub timing: Timing,
+    /// What is recorded.
+    pub families: Families,
+    /// Only these kernels are timed. The others are counted.
+    pub kernel: Option<KernelFilter>,
+    /// A random one in this many dispatches is timed. The others are counted.
+    pub sample: NonZeroU32,
+    /// Each timed dispatch's invocations are counted too.
+    pub count_invocations: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            timing: Timing::default(),
+            families: Families::default(),
+            kernel: None,
+            sample: NonZeroU32::MIN,
+            count_invocations: false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_survive_printing_and_parsing() {
+        for (name, timing) in Timing::NAMES {
+            assert_eq!((name.parse(), timing.to_string().as_str()), (Ok(timing), name));
+        }
+        for families in (1..=Families::all().bits()).map(Families::from_bits_truncate) {
+            assert_eq!(families.to_string().parse(), Ok(families));
+        }
+    }
+
+    #[test]
+    fn an_unknown_family_lists_the_known_ones() {
+        assert_eq!(
+            "queue,disk".parse::<Families>().unwrap_err().to_string(),
+            "\"disk\" is not a data family; use one of: dispatch, queue, device, memory, metadata, all"
+        );
+    }
+
+    #[test]
+    fn a_filter_takes_a_glob_a_pasted_name_or_a_whole_id() {
+        let matches = |pattern: &str, name| {
+            pattern.parse::<KernelFilter>().unwrap().matches(name, 0x9f3a_61c2_0000_0001)
+        };
+        assert!(matches("mul_*", "mul_mat/q4"));
+        assert!(matches("copy[f32]", "copy[f32]"));
+        assert!(matches("9f3a61c2", "anything"));
+        assert!(!matches("9f*", "anything"));
+        assert!(!matches("mul", "mul_mat"));
+    }
+}

@@ -1,0 +1,58 @@
+//! The records that a stream holds.
+//!
+//! A block's payload is a Protocol Buffers message in which each field is one record, and the
+//! field's number is the record's kind. Readers skip kinds and fields that they do not know, so
+//! both can be added freely; a number is never reused.
+//!
+//! Host times are nanoseconds of the host's monotonic clock. Device times are raw ticks.
+
+mod catalog;
+mod clock;
+mod host;
+mod queue;
+
+pub use catalog::*;
+pub use clock::*;
+pub use host::*;
+pub use queue::*;
+
+/// A message that can stand in a block.
+pub trait Record: prost::Message + Default {
+    /// Its field number in the block's payload.
+    const KIND: u32;
+}
+
+/// A record of the catalog lane.
+pub trait CatalogRecord: Record {}
+
+/// A record of the host lane.
+pub trait HostRecord: Record {}
+
+macro_rules! kinds {
+    ($($record:ident = $kind:literal $(in $lane:ident)?,)*) => {$(
+        impl Record for $record {
+            const KIND: u32 = $kind;
+        }
+        $(impl $lane for $record {})?
+    )*};
+}
+
+kinds! {
+    Batch = 1,
+    Shape = 2,
+    LabelName = 3,
+    Submit = 4 in HostRecord,
+    Memory = 5 in HostRecord,
+    Process = 16 in CatalogRecord,
+    Device = 17 in CatalogRecord,
+    Queue = 18 in CatalogRecord,
+    Kernel = 19 in CatalogRecord,
+    Rename = 20 in CatalogRecord,
+    ClockSample = 21 in CatalogRecord,
+    ShaderClockSample = 22 in CatalogRecord,
+    Overhead = 23 in CatalogRecord,
+    Warning = 24 in CatalogRecord,
+    Dropped = 25 in CatalogRecord,
+    DeviceLost = 26 in CatalogRecord,
+    Closed = 27 in CatalogRecord,
+}

@@ -1,0 +1,125 @@
+//! Turns records into blocks. The caller decides when and where they are written.
+
+mod queue;
+
+use std::collections::BTreeMap;
+use std::mem;
+
+pub use queue::{BatchWriter, Command, ShapeRef, Submission};
+
+use crate::frame::{BlockHeader, Lane, MAX_PAYLOAD_BYTES};
+use crate::record::{CatalogRecord, HostRecord, Record};
+use queue::QueueLane;
+
+/// A block is sealed once it is this large, which bounds what a reader holds for each lane.
+const TARGET_PAYLOAD_BYTES: usize = 128 << 10;
+
+/// Producers cut a name, label or argument list to this size, so that any record fits a block.
+pub const MAX_TEXT_BYTES: usize = 64 << 10;
+
+/// A sealed block, ready to append to its stream.
+#[derive(Debug)]
+pub struct Block {
+    /// Its lane.
+    pub lane: Lane,
+    /// How many dispatches would be lost with it.
+    pub dispatches: u64,
+    /// Header and payload.
+    pub bytes: Vec<u8>,
+}
+
+/// A payload that is being filled.
+#[derive(Default)]
+struct OpenBlock {
+    payload: Vec<u8>,
+    dispatches: u64,
+}
+
+impl OpenBlock {
+    fn push<R: Record>(&mut self, record: &R) {
+        prost::encoding::message::encode(R::KIND, record, &mut self.payload);
+    }
+
+    fn is_full(&self) -> bool {
+        self.payload.len() >= TARGET_PAYLOAD_BYTES
+    }
+
+    fn seal(&mut self, lane: Lane) -> Option<Block> {
+        if self.payload.is_empty() {
+            return None;
+        }
+        debug_assert!(self.payload.len() <= MAX_PAYLOAD_BYTES);
+        let bytes = [&BlockHeader::encode(lane, &self.payload), &self.payload[..]].concat();
+        self.payload.clear();
+        Some(Block { lane, dispatches: mem::take(&mut self.dispatches), bytes })
+    }
+}
+
+/// Encodes one stream, less its [header](crate::frame::stream_header).
+#[derive(Default)]
+pub struct Encoder {
+    catalog: OpenBlock,
+    host: OpenBlock,
+    queues: BTreeMap<u32, QueueLane>,
+    sealed: Vec<Block>,
+}
+
+impl Encoder {
+    /// Adds a record to the catalog lane.
+    pub fn catalog(&mut self, record: &impl CatalogRecord) {
+        self.catalog.push(record);
+        if self.catalog.is_full() {
+            self.sealed.extend(self.catalog.seal(Lane::Catalog));
+        }
+    }
+
+    /// Adds a record to the host lane.
+    pub fn host(&mut self, record: &impl HostRecord) {
+        self.host.push(record);
+        if self.host.is_full() {
+            self.sealed.extend(self.host.seal(Lane::Host));
+        }
+    }
+
+    /// Begins a submission that has ended. It is whole when the returned writer is dropped.
+    pub fn submission(&mut self, submission: Submission) -> BatchWriter<'_> {
+        BatchWriter::new(self.lane(submission.queue), submission)
+    }
+
+    /// Opens a label on a queue, between submissions.
+    pub fn open_label(&mut self, queue: u32, text: &[u8]) {
+        self.lane(queue).open_label(text);
+    }
+
+    /// Closes a queue's innermost label, between submissions.
+    pub fn close_label(&mut self, queue: u32) {
+        self.lane(queue).close_label();
+    }
+
+    /// Takes the blocks that have filled up.
+    ///
+    /// The catalog is sealed with them and comes first, so that any prefix of a stream defines
+    /// all that it refers to.
+    pub fn take_full(&mut self) -> Vec<Block> {
+        for lane in self.queues.values_mut() {
+            self.sealed.append(&mut lane.sealed);
+        }
+        if !self.sealed.is_empty() {
+            self.sealed.extend(self.catalog.seal(Lane::Catalog));
+            self.sealed.sort_by_key(|block| block.lane);
+        }
+        mem::take(&mut self.sealed)
+    }
+
+    /// Seals every lane and takes all blocks.
+    pub fn take_all(&mut self) -> Vec<Block> {
+        self.sealed.extend(self.catalog.seal(Lane::Catalog));
+        self.sealed.extend(self.host.seal(Lane::Host));
+        self.queues.values_mut().for_each(QueueLane::seal);
+        self.take_full()
+    }
+
+    fn lane(&mut self, queue: u32) -> &mut QueueLane {
+        self.queues.entry(queue).or_insert_with(|| QueueLane::new(queue))
+    }
+}

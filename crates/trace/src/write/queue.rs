@@ -1,0 +1,289 @@
+//! Encodes a queue's lane: shapes and labels once a block, commands in columns.
+
+use foldhash::HashMap;
+use prost::Message;
+
+use super::{Block, MAX_TEXT_BYTES, OpenBlock};
+use crate::frame::Lane;
+use crate::record::{Batch, Flags, LabelName, Operation, Shape};
+
+/// A submission with more commands or label marks than this is cut into several batches.
+const MAX_BATCH_ENTRIES: usize = 4096;
+
+/// Labels nested deeper are left out: some programs open labels and never close them.
+const MAX_LABEL_DEPTH: usize = 32;
+
+/// What the batches of one submission share.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Submission {
+    /// The queue's number.
+    pub queue: u32,
+    /// The submission's number.
+    pub number: u64,
+    /// The host time at which it was submitted.
+    pub submitted_ns: u64,
+    /// The host time at which it was seen to have ended, or was given up.
+    pub collected_ns: u64,
+    /// It never ended.
+    pub unfinished: bool,
+    /// Timestamps before and after all of it.
+    pub span_ticks: Option<[u64; 2]>,
+}
+
+/// A borrowed [`Shape`].
+#[derive(Clone, Copy, Debug)]
+pub enum ShapeRef<'a> {
+    /// A kernel's execution.
+    Dispatch {
+        /// The kernel's number.
+        kernel: u32,
+        /// The grid, if known.
+        groups: Option<[u32; 3]>,
+        /// The grid was read from device memory.
+        indirect: bool,
+        /// The push constants.
+        constants: &'a [u8],
+    },
+    /// Any other operation.
+    Transfer {
+        /// Which one.
+        operation: Operation,
+        /// How much it moves; 0 if unknown.
+        bytes: u64,
+    },
+}
+
+impl ShapeRef<'_> {
+    /// Bytes that are equal exactly when the shapes are, and cheaper to make than the record.
+    fn write_key(&self, key: &mut Vec<u8>) {
+        key.clear();
+        match *self {
+            Self::Dispatch { kernel, groups, indirect, constants } => {
+                let [x, y, z] = groups.unwrap_or_default();
+                key.extend([Operation::Dispatch as u8, groups.is_some().into(), indirect.into()]);
+                key.extend_from_slice([kernel, x, y, z].map(u32::to_le_bytes).as_flattened());
+                key.extend_from_slice(constants);
+            }
+            Self::Transfer { operation, bytes } => {
+                key.push(operation as u8);
+                key.extend(bytes.to_le_bytes());
+            }
+        }
+    }
+
+    fn to_record(self) -> Shape {
+        match self {
+            Self::Dispatch { kernel, groups, indirect, constants } => Shape {
+                kernel,
+                groups: groups.map(Vec::from).unwrap_or_default(),
+                constants: constants.to_vec(),
+                indirect,
+                ..Shape::default()
+            },
+            Self::Transfer { operation, bytes } => {
+                Shape { operation: operation.into(), bytes, ..Shape::default() }
+            }
+        }
+    }
+}
+
+/// One execution of a command.
+#[derive(Clone, Copy, Debug)]
+pub struct Command<'a> {
+    /// What it did.
+    pub shape: ShapeRef<'a>,
+    /// How it was timed.
+    pub flags: Flags,
+    /// Its raw start and end on the clock that `flags` names. Ignored without one.
+    pub ticks: [u64; 2],
+    /// The invocations that the device counted.
+    pub invocations: Option<u64>,
+}
+
+pub(super) struct QueueLane {
+    queue: u32,
+    block: OpenBlock,
+    pub(super) sealed: Vec<Block>,
+    shapes: HashMap<Vec<u8>, u32>,
+    label_names: HashMap<Vec<u8>, u32>,
+    open_labels: Vec<Vec<u8>>,
+    /// Open labels beyond [`MAX_LABEL_DEPTH`].
+    hidden_labels: u64,
+    /// How many labels have stayed open since the last batch. The next batch opens the others
+    /// with marks, so that two regions of the same name stay two.
+    lasting_labels: usize,
+    batch: Batch,
+    previous_end: [u64; 2],
+    key: Vec<u8>,
+}
+
+impl QueueLane {
+    pub(super) fn new(queue: u32) -> Self {
+        Self {
+            queue,
+            block: OpenBlock::default(),
+            sealed: Vec::new(),
+            shapes: HashMap::default(),
+            label_names: HashMap::default(),
+            open_labels: Vec::new(),
+            hidden_labels: 0,
+            lasting_labels: 0,
+            batch: Batch::default(),
+            previous_end: [0; 2],
+            key: Vec::new(),
+        }
+    }
+
+    pub(super) fn seal(&mut self) {
+        self.sealed.extend(self.block.seal(Lane::Queue(self.queue)));
+        self.shapes.clear();
+        self.label_names.clear();
+    }
+
+    /// Returns whether the label is recorded.
+    pub(super) fn open_label(&mut self, text: &[u8]) -> bool {
+        let fits = self.open_labels.len() < MAX_LABEL_DEPTH;
+        if fits {
+            self.open_labels.push(text[..text.len().min(MAX_TEXT_BYTES)].to_vec());
+        } else {
+            self.hidden_labels += 1;
+        }
+        fits
+    }
+
+    /// Returns whether a recorded label was closed.
+    pub(super) fn close_label(&mut self) -> bool {
+        if self.hidden_labels > 0 {
+            self.hidden_labels -= 1;
+            return false;
+        }
+        let closed = self.open_labels.pop().is_some();
+        self.lasting_labels = self.lasting_labels.min(self.open_labels.len());
+        closed
+    }
+
+    fn shape_number(&mut self, shape: ShapeRef<'_>) -> u32 {
+        shape.write_key(&mut self.key);
+        if let Some(&number) = self.shapes.get(&self.key) {
+            return number;
+        }
+        let number = self.shapes.len() as u32;
+        self.shapes.insert(self.key.clone(), number);
+        self.block.push(&shape.to_record());
+        number
+    }
+
+    fn label_number(&mut self, depth: usize) -> u32 {
+        let text = &self.open_labels[depth];
+        if let Some(&number) = self.label_names.get(text) {
+            return number;
+        }
+        let number = self.label_names.len() as u32;
+        self.label_names.insert(text.clone(), number);
+        self.block.push(&LabelName { text: text.clone() });
+        number
+    }
+
+    /// Marks the opening of the label at `depth`, or with `None` the closing of the innermost.
+    fn mark(&mut self, depth: Option<usize>) {
+        let name = depth.map_or(0, |depth| self.label_number(depth) + 1);
+        self.batch.mark_positions.push(self.batch.shapes.len() as u32);
+        self.batch.mark_names.push(name);
+    }
+
+    fn begin_batch(&mut self, submission: &Submission, continued: bool) {
+        self.batch.clear();
+        self.batch.submission = submission.number;
+        self.batch.submitted_ns = submission.submitted_ns;
+        self.batch.collected_after_ns =
+            submission.collected_ns.saturating_sub(submission.submitted_ns);
+        self.batch.continued = continued;
+        self.batch.unfinished = submission.unfinished;
+        self.batch.span_ticks.extend(submission.span_ticks.filter(|_| !continued).iter().flatten());
+        self.previous_end = [0; 2];
+        for depth in 0..self.open_labels.len() {
+            if depth < self.lasting_labels {
+                let name = self.label_number(depth);
+                self.batch.open_labels.push(name);
+            } else {
+                self.mark(Some(depth));
+            }
+        }
+    }
+
+    fn end_batch(&mut self) {
+        if !self.batch.invocations.is_empty() {
+            self.batch.invocations.resize(self.batch.shapes.len(), 0);
+        }
+        self.block.push(&self.batch);
+        self.lasting_labels = self.open_labels.len();
+        if self.block.is_full() {
+            self.seal();
+        }
+    }
+}
+
+/// Takes one submission's commands and labels, in order.
+pub struct BatchWriter<'a> {
+    lane: &'a mut QueueLane,
+    submission: Submission,
+}
+
+impl<'a> BatchWriter<'a> {
+    pub(super) fn new(lane: &'a mut QueueLane, submission: Submission) -> Self {
+        lane.begin_batch(&submission, false);
+        Self { lane, submission }
+    }
+
+    /// Adds a command.
+    pub fn command(&mut self, command: &Command<'_>) {
+        self.make_room();
+        let lane = &mut *self.lane;
+        let shape = lane.shape_number(command.shape);
+        if let Some(invocations) = command.invocations {
+            lane.batch.invocations.resize(lane.batch.shapes.len(), 0);
+            lane.batch.invocations.push(invocations.saturating_add(1));
+        }
+        lane.batch.shapes.push(shape);
+        lane.batch.flags.push(command.flags.to_bits());
+        if let Ok(clock) = command.flags.clock {
+            let [start, end] = command.ticks;
+            let previous_end = &mut lane.previous_end[clock as usize];
+            lane.batch.start_deltas.push(start.wrapping_sub(*previous_end) as i64);
+            lane.batch.durations.push(end.wrapping_sub(start) as i64);
+            *previous_end = end;
+        }
+        lane.block.dispatches += u64::from(matches!(command.shape, ShapeRef::Dispatch { .. }));
+    }
+
+    /// Opens a label, which may stay open into later submissions.
+    pub fn open_label(&mut self, text: &[u8]) {
+        self.make_room();
+        if self.lane.open_label(text) {
+            self.lane.mark(Some(self.lane.open_labels.len() - 1));
+        }
+    }
+
+    /// Closes the innermost label, if there is one.
+    pub fn close_label(&mut self) {
+        self.make_room();
+        if self.lane.close_label() {
+            self.lane.mark(None);
+        }
+    }
+
+    fn make_room(&mut self) {
+        let batch = &self.lane.batch;
+        let entries = batch.shapes.len() + batch.mark_names.len();
+        if entries >= MAX_BATCH_ENTRIES || (entries > 0 && self.lane.block.is_full()) {
+            self.lane.end_batch();
+            self.lane.begin_batch(&self.submission, true);
+        }
+    }
+}
+
+impl Drop for BatchWriter<'_> {
+    fn drop(&mut self) {
+        self.lane.end_batch();
+    }
+}

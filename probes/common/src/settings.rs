@@ -1,0 +1,115 @@
+//! How `gpulap record` tells the probes what to do: environment variables, which every child
+//! process inherits.
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use gpulap_trace::options::Options;
+
+/// The Vulkan layer's name in its manifest.
+pub const VULKAN_LAYER_NAME: &str = "VK_LAYER_GPULAP_record";
+
+const OUTPUT: &str = "GPULAP_OUTPUT";
+const TIMING: &str = "GPULAP_TIMING";
+const DATA: &str = "GPULAP_DATA";
+const KERNEL: &str = "GPULAP_KERNEL";
+const SAMPLE: &str = "GPULAP_SAMPLE";
+const COUNTERS: &str = "GPULAP_COUNTERS";
+
+/// A variable holds something that `gpulap record` would not have put there.
+#[derive(Debug, thiserror::Error)]
+#[error("{variable} is not valid: {problem}")]
+pub struct BadVariable {
+    variable: &'static str,
+    problem: String,
+}
+
+/// What a probe is to record, and where.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The recording's folder, which exists. Absolute, as the program may change directory.
+    pub output: PathBuf,
+    /// What to record.
+    pub options: Options,
+}
+
+impl Settings {
+    /// The variables to set. All are always given, so that none is inherited from an outer run.
+    pub fn to_variables(&self) -> Vec<(&'static str, OsString)> {
+        let options = &self.options;
+        vec![
+            (OUTPUT, self.output.clone().into()),
+            (TIMING, options.timing.to_string().into()),
+            (DATA, options.families.to_string().into()),
+            (KERNEL, options.kernel.as_ref().map_or("", |filter| filter.pattern()).into()),
+            (SAMPLE, options.sample.to_string().into()),
+            (COUNTERS, if options.count_invocations { "invocations" } else { "" }.into()),
+        ]
+    }
+
+    /// The folder that the variables name, if a recording is wanted.
+    pub fn output_from(variable: impl Fn(&'static str) -> Option<OsString>) -> Option<PathBuf> {
+        variable(OUTPUT).filter(|path| !path.is_empty()).map(PathBuf::from)
+    }
+
+    /// The options that the variables give, with defaults for those that are unset or empty.
+    pub fn options_from(
+        variable: impl Fn(&'static str) -> Option<OsString>,
+    ) -> Result<Options, BadVariable> {
+        let defaults = Options::default();
+        let counters: String = parse(&variable, COUNTERS)?.unwrap_or_default();
+        Ok(Options {
+            timing: parse(&variable, TIMING)?.unwrap_or(defaults.timing),
+            families: parse(&variable, DATA)?.unwrap_or(defaults.families),
+            kernel: parse(&variable, KERNEL)?,
+            sample: parse(&variable, SAMPLE)?.unwrap_or(defaults.sample),
+            count_invocations: counters.split(',').any(|name| name == "invocations"),
+        })
+    }
+}
+
+fn parse<T: FromStr<Err: Display>>(
+    lookup: impl Fn(&'static str) -> Option<OsString>,
+    variable: &'static str,
+) -> Result<Option<T>, BadVariable> {
+    let value = lookup(variable).filter(|value| !value.is_empty());
+    let parsed = value.map(|value| value.to_string_lossy().parse::<T>()).transpose();
+    parsed.map_err(|error| BadVariable { variable, problem: error.to_string() })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use gpulap_trace::options::Timing;
+    use gpulap_trace::record::Families;
+
+    use super::*;
+
+    #[test]
+    fn settings_survive_the_environment() {
+        let options = Options {
+            timing: Timing::Isolated,
+            families: Families::DISPATCH | Families::DEVICE,
+            kernel: Some("mul_*".parse().unwrap()),
+            sample: 16.try_into().unwrap(),
+            count_invocations: true,
+        };
+        let settings = Settings { output: "/tmp/a b.lap".into(), options };
+        let variables: HashMap<_, _> = settings.to_variables().into_iter().collect();
+        let lookup = |name| variables.get(name).cloned();
+        let read = Settings {
+            output: Settings::output_from(lookup).unwrap(),
+            options: Settings::options_from(lookup).unwrap(),
+        };
+        assert_eq!(format!("{read:?}"), format!("{settings:?}"));
+    }
+
+    #[test]
+    fn a_bad_variable_is_named() {
+        let error = Settings::options_from(|name| (name == SAMPLE).then(|| "0".into()));
+        assert!(error.unwrap_err().to_string().starts_with("GPULAP_SAMPLE is not valid"));
+    }
+}

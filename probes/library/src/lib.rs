@@ -1,0 +1,3 @@
+//! Every probe in one shared library, which the `gpulap` binary carries.
+//!
+//! This crate is internal to gpulap. It holds only the symbols that loaders look up.
