@@ -1,0 +1,116 @@
+//! The kernels that gpulap runs itself. They are built here, so that no compiler is needed.
+
+use spirv::{
+    AddressingModel, BuiltIn, Capability, ExecutionMode, ExecutionModel, MemoryModel,
+    MemorySemantics, Op, Scope,
+};
+
+use super::slot::{self, END_OFFSET, MAX_CELLS, Reading, START_OFFSET};
+use super::splice::{ADDRESS_CAPABILITIES, ADDRESS_EXTENSION, MIN_VERSION};
+use crate::builder::{Builder, Value, emit, string};
+use crate::module::Id;
+
+const VERSION_1_0: u32 = 0x0001_0000;
+
+/// Reduces slots to [`Reading`]s and clears them. Its entry point is `main`.
+///
+/// Its push constant is the address of a table of readings, each of which holds a slot's handle
+/// in its first number. Workgroup *n* replaces entry *n* with that slot's reading.
+pub fn harvest_kernel() -> Vec<u32> {
+    let mut builder = Builder::new();
+    let group = builder.built_in(BuiltIn::WorkgroupId);
+    let lane = builder.built_in(BuiltIn::LocalInvocationId);
+    let table = builder.push_constant(0);
+    let main = builder.function(|builder| {
+        let ([index, ..], [lane, ..]) = (builder.load_vector(group), builder.load_vector(lane));
+        let offset = builder.with_constant(Op::IMul, index, size_of::<Reading>() as u64);
+        let (table, offset) = (builder.load_push_constant(table, 0), builder.convert(offset, 64));
+        let entry = builder.binary(Op::IAdd, table, offset);
+        reduce(builder, entry, lane);
+    });
+
+    let mut needs = Vec::new();
+    for capability in ADDRESS_CAPABILITIES {
+        emit(&mut needs, Op::Capability, &[capability as u32]);
+    }
+    emit(&mut needs, Op::Extension, &string(ADDRESS_EXTENSION));
+    let addressing = AddressingModel::PhysicalStorageBuffer64;
+    let kernel = Kernel { main, interface: &[group.id, lane.id], invocations: MAX_CELLS };
+    kernel.assemble(builder, MIN_VERSION, &needs, addressing)
+}
+
+/// Each lane empties its cell into the first; then lane 0 empties that into the table.
+fn reduce(builder: &mut Builder, entry: Value, lane: Value) {
+    let pointer = builder.pointer(entry, 0);
+    let handle = builder.load(pointer);
+    let (first_cell, last_index) = slot::unpack(builder, handle);
+
+    // Lane 0 wraps round to the largest number, and so stays out.
+    let previous = builder.with_constant(Op::ISub, lane, 1);
+    let boolean = builder.type_id(Op::TypeBool, &[]);
+    let has_cell = builder.op(Op::ULessThan, boolean, &[previous.id, last_index.id]);
+    builder.when(has_cell, |builder| {
+        let cell = slot::cell(builder, first_cell, lane);
+        for (offset, value) in take(builder, cell) {
+            let pointer = builder.pointer(first_cell, offset);
+            builder.atomic(Op::AtomicUMax, Scope::Workgroup, pointer, value);
+        }
+    });
+
+    let scope = builder.u32(Scope::Workgroup as u32);
+    let semantics = MemorySemantics::ACQUIRE_RELEASE | MemorySemantics::UNIFORM_MEMORY;
+    let semantics = builder.u32(semantics.bits());
+    builder.statement(Op::ControlBarrier, &[scope.id, scope.id, semantics.id]);
+
+    let is_first = builder.compare(Op::IEqual, lane, 0);
+    builder.when(is_first, |builder| {
+        for (offset, value) in take(builder, first_cell) {
+            let pointer = builder.pointer(entry, offset);
+            builder.store(pointer, value);
+        }
+    });
+}
+
+/// Reads a cell's two numbers and leaves zeros.
+fn take(builder: &mut Builder, cell: Value) -> [(i64, Value); 2] {
+    [START_OFFSET, END_OFFSET].map(|offset| {
+        let (pointer, zero) = (builder.pointer(cell, offset), builder.u64(0));
+        (offset, builder.atomic(Op::AtomicExchange, Scope::Workgroup, pointer, zero))
+    })
+}
+
+/// A kernel that does nothing and runs on any device. Its entry point is `main`.
+///
+/// Instrumented, it reads the shader clock; beside that, it shows what timing costs.
+pub fn empty_kernel() -> Vec<u32> {
+    let mut builder = Builder::new();
+    let kernel = Kernel { main: builder.function(|_| {}), interface: &[], invocations: 1 };
+    kernel.assemble(builder, VERSION_1_0, &[], AddressingModel::Logical)
+}
+
+struct Kernel<'a> {
+    main: Id,
+    interface: &'a [Id],
+    invocations: u32,
+}
+
+impl Kernel<'_> {
+    /// `needs` holds capabilities, then extensions.
+    fn assemble(
+        &self,
+        builder: Builder,
+        version: u32,
+        needs: &[u32],
+        addressing: AddressingModel,
+    ) -> Vec<u32> {
+        let mut out = vec![spirv::MAGIC_NUMBER, version, 0, builder.bound, 0];
+        emit(&mut out, Op::Capability, &[Capability::Shader as u32]);
+        out.extend(needs);
+        emit(&mut out, Op::MemoryModel, &[addressing as u32, MemoryModel::GLSL450 as u32]);
+        let head = [ExecutionModel::GLCompute as u32, self.main];
+        emit(&mut out, Op::EntryPoint, &[&head[..], &string(b"main"), self.interface].concat());
+        let size = [self.main, ExecutionMode::LocalSize as u32, self.invocations, 1, 1];
+        emit(&mut out, Op::ExecutionMode, &size);
+        [out, builder.decorations, builder.globals, builder.code].concat()
+    }
+}

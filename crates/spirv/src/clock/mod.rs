@@ -1,0 +1,60 @@
+//! Kernels that time themselves with the device's real-time clock.
+//!
+//! [`instrument`] wraps an entry point so that it leaves its first and last clock readings in a
+//! [`Slot`] of device memory, whose address it finds in its push constants. [`harvest_kernel`]
+//! then reduces each slot to one [`Reading`] and clears it.
+
+mod harvest;
+mod push_block;
+mod slot;
+mod splice;
+mod wrapper;
+
+use std::ops::Range;
+
+pub use harvest::{empty_kernel, harvest_kernel};
+pub use slot::{CELL_BYTES, Reading, Slot, SlotShape};
+
+use crate::builder::Builder;
+use crate::{EntryPoint, Error, Result, Specialization};
+use push_block::PushBlock;
+
+/// The size of the push constant that [`Slot::handle`] fills.
+pub const HANDLE_BYTES: u32 = 8;
+
+/// SPIR-V's limit on ids, less room for ours.
+const MAX_BOUND: u32 = 0x3f_ffff - (1 << 16);
+
+/// A kernel with its clock readings added.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instrumented {
+    /// A module whose only entry point has the original's name.
+    pub code: Vec<u32>,
+    /// Where in its push constants it expects a [`Slot::handle`], or 0 to go untimed.
+    pub handle_offset: u32,
+}
+
+/// Makes a kernel time itself, with its slot's handle somewhere in `free` of the push constants.
+///
+/// The original function is called as it stands, so every way out of it is covered and its
+/// results are the same. No barrier is added, and the output depends only on the input, so the
+/// driver's shader cache keeps working.
+pub fn instrument(
+    entry: &EntryPoint<'_>,
+    specialization: &[Specialization],
+    free: Range<u32>,
+) -> Result<Instrumented> {
+    let module = entry.module;
+    let memory_model = splice::check_understood(module)?;
+    if module.header[3] > MAX_BOUND {
+        return Err(Error::Unsupported(format!(
+            "has {} ids, too many to add to",
+            module.header[3]
+        )));
+    }
+    let mut builder = Builder::extending(module);
+    let block = PushBlock::extend(&mut builder, entry, specialization, free)?;
+    let wrapper = wrapper::wrap(&mut builder, entry, &block, memory_model)?;
+    let code = splice::splice(builder, entry, &block, &wrapper)?;
+    Ok(Instrumented { code, handle_offset: block.handle_offset })
+}

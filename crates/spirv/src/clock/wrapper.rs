@@ -1,0 +1,157 @@
+//! The new entry point, which reads the clock round a call of the old one:
+//!
+//! ```text
+//! if (handle != 0 && among the first groups && subgroupElect()) atomicMax(cell.start, ~clock());
+//! original();
+//! if (handle != 0 && subgroupElect()) atomicMax(cell.end, clock());
+//! ```
+//!
+//! Devices launch groups in order, so the first ones give the start. Any subgroup may be the
+//! last to finish, so all give the end. If a subgroup has diverged, each part elects its own.
+
+use spirv::{BuiltIn, MemoryModel, Op, Scope};
+
+use super::push_block::PushBlock;
+use super::slot::{self, BASED, CELL_BYTES, END_OFFSET, START_OFFSET, WRITES_GRID};
+use crate::builder::{Builder, Value};
+use crate::module::Id;
+use crate::{EntryPoint, Result};
+
+/// Groups whose ids are below this on every axis read the start. More than one does, in case
+/// the very first is slow to begin.
+const FIRST_GROUPS: u64 = 4;
+
+pub(super) struct Wrapper {
+    pub function: Id,
+    /// The variables that the new entry point lists.
+    pub interface: Vec<Id>,
+}
+
+struct Inputs {
+    group: Value,
+    grid: Value,
+    block: Id,
+    member: u32,
+    /// The widest scope that needs no further capability.
+    scope: Scope,
+}
+
+pub(super) fn wrap(
+    builder: &mut Builder,
+    entry: &EntryPoint<'_>,
+    block: &PushBlock,
+    memory_model: MemoryModel,
+) -> Result<Wrapper> {
+    let mut interface = entry.interface.to_vec();
+    let inputs = Inputs {
+        group: input(builder, entry, BuiltIn::WorkgroupId, &mut interface)?,
+        grid: input(builder, entry, BuiltIn::NumWorkgroups, &mut interface)?,
+        block: block.variable,
+        member: block.handle_member,
+        scope: if memory_model == MemoryModel::Vulkan { Scope::QueueFamily } else { Scope::Device },
+    };
+    // From 1.4 on, an interface lists all global variables and not only inputs.
+    if entry.module.version() >= (1, 4) && !interface.contains(&block.variable) {
+        interface.push(block.variable);
+    }
+    let function = builder.function(|builder| {
+        read_start(builder, &inputs);
+        let void = builder.type_id(Op::TypeVoid, &[]);
+        builder.op(Op::FunctionCall, void, &[entry.function]);
+        read_end(builder, &inputs);
+    });
+    Ok(Wrapper { function, interface })
+}
+
+/// The entry point's own variable for a built-in, as it may have only one; or else a new one.
+fn input(
+    builder: &mut Builder,
+    entry: &EntryPoint<'_>,
+    built_in: BuiltIn,
+    interface: &mut Vec<Id>,
+) -> Result<Value> {
+    for variable in entry.built_ins(built_in).filter(|i| i.is(Op::Variable)) {
+        let id = variable.operand(1)?;
+        if interface.contains(&id) {
+            return Ok(Value { id, type_id: entry.module.pointee(variable)? });
+        }
+    }
+    let variable = builder.built_in(built_in);
+    interface.push(variable.id);
+    Ok(variable)
+}
+
+fn read_start(builder: &mut Builder, inputs: &Inputs) {
+    let handle = builder.load_push_constant(inputs.block, inputs.member);
+    let group @ [x, y, z] = builder.load_vector(inputs.group);
+    let any_axis = builder.binary(Op::BitwiseOr, x, y);
+    let any_axis = builder.binary(Op::BitwiseOr, any_axis, z);
+    let early = builder.compare(Op::ULessThan, any_axis, FIRST_GROUPS);
+    let based = has_flag(builder, handle, BASED);
+    let first = builder.binary(Op::LogicalOr, early, based);
+    builder.when(first, |builder| {
+        once_per_subgroup(builder, handle, |builder| {
+            let now = read_clock(builder);
+            let complement = builder.op(Op::Not, now.type_id, &[now.id]);
+            let (first_cell, cell) = own_cell(builder, handle, group);
+            raise(builder, inputs, cell, START_OFFSET, complement);
+            let indirect = has_flag(builder, handle, WRITES_GRID);
+            builder.when(indirect, |builder| write_grid(builder, inputs, first_cell));
+        });
+    });
+}
+
+/// Loads everything anew, so that nothing of ours holds a register while the kernel runs.
+fn read_end(builder: &mut Builder, inputs: &Inputs) {
+    let handle = builder.load_push_constant(inputs.block, inputs.member);
+    once_per_subgroup(builder, handle, |builder| {
+        let group = builder.load_vector(inputs.group);
+        let (_, cell) = own_cell(builder, handle, group);
+        let now = read_clock(builder);
+        raise(builder, inputs, cell, END_OFFSET, now);
+    });
+}
+
+fn write_grid(builder: &mut Builder, inputs: &Inputs, first_cell: Value) {
+    let [x, y, z] = builder.load_vector(inputs.grid).map(|axis| builder.convert(axis, 64));
+    let y = builder.with_constant(Op::ShiftLeftLogical, y, 32);
+    let xy = builder.binary(Op::BitwiseOr, x, y);
+    let before = -CELL_BYTES.cast_signed();
+    raise(builder, inputs, first_cell, before + START_OFFSET, xy);
+    raise(builder, inputs, first_cell, before + END_OFFSET, z);
+}
+
+fn has_flag(builder: &mut Builder, handle: Value, flag: u64) -> Value {
+    let bit = builder.with_constant(Op::BitwiseAnd, handle, flag);
+    builder.compare(Op::INotEqual, bit, 0)
+}
+
+/// Runs `body` in one invocation of the subgroup, unless the dispatch is untimed.
+fn once_per_subgroup(builder: &mut Builder, handle: Value, body: impl FnOnce(&mut Builder)) {
+    let timed = builder.compare(Op::INotEqual, handle, 0);
+    let subgroup = builder.u32(Scope::Subgroup as u32);
+    let elected = builder.op(Op::GroupNonUniformElect, timed.type_id, &[subgroup.id]);
+    let chosen = builder.binary(Op::LogicalAnd, timed, elected);
+    builder.when(chosen, body);
+}
+
+fn read_clock(builder: &mut Builder) -> Value {
+    let (type_id, device) = (builder.uint_type(64), builder.u32(Scope::Device as u32));
+    builder.op(Op::ReadClockKHR, type_id, &[device.id])
+}
+
+/// The slot's first cell, and this group's. Neighbours on any axis get different ones.
+fn own_cell(builder: &mut Builder, handle: Value, [x, y, z]: [Value; 3]) -> (Value, Value) {
+    let (first_cell, mask) = slot::unpack(builder, handle);
+    let y = builder.with_constant(Op::IMul, y, 13);
+    let z = builder.with_constant(Op::IMul, z, 37);
+    let mixed = builder.binary(Op::IAdd, x, y);
+    let mixed = builder.binary(Op::IAdd, mixed, z);
+    let index = builder.binary(Op::BitwiseAnd, mixed, mask);
+    (first_cell, slot::cell(builder, first_cell, index))
+}
+
+fn raise(builder: &mut Builder, inputs: &Inputs, cell: Value, offset: i64, value: Value) {
+    let pointer = builder.pointer(cell, offset);
+    builder.atomic(Op::AtomicUMax, inputs.scope, pointer, value);
+}

@@ -1,0 +1,49 @@
+//! SPIR-V as data: reflect on a compute kernel, name it, and make it time itself.
+//!
+//! Modules are handled as words, without a grammar, so that instructions newer than this crate
+//! pass through untouched.
+//!
+//! This crate is internal to gpulap and has no stable API.
+
+#![forbid(unsafe_code)]
+
+mod builder;
+pub mod clock;
+mod constant;
+mod embedded;
+mod entry;
+mod identity;
+mod layout;
+mod module;
+mod push_constants;
+
+pub use constant::Specialization;
+pub use embedded::for_each_embedded_module;
+pub use entry::EntryPoint;
+pub use identity::{body_hash, kernel_id};
+pub use module::Module;
+
+/// Why a module cannot be read or changed. Each reads as the end of "it was left alone because".
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The words are not a well-formed module.
+    #[error("its SPIR-V is malformed: {0}")]
+    Malformed(String),
+    /// The module may be valid, but does something that this crate does not handle.
+    #[error("its SPIR-V {0}")]
+    Unsupported(String),
+    /// No compute entry point has the name that was asked for.
+    #[error("its SPIR-V has no compute entry point named {0:?}")]
+    NoEntryPoint(String),
+    /// The kernel's push constants leave no room for the address of its clock cells.
+    #[error("its push constants take {used} bytes of {limit}, and the clock needs 8 more")]
+    NoRoom {
+        /// Where the kernel's own constants end.
+        used: u32,
+        /// Where the room for constants ends.
+        limit: u32,
+    },
+}
+
+/// The result of anything that looks into a module.
+pub type Result<T> = std::result::Result<T, Error>;
