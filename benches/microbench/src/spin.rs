@@ -1,0 +1,90 @@
+//! Kernels whose length is known, because they watch the clock until it has passed.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use gpulap_support::{Gpu, Kernel, Layout, Spirv, Usage};
+use serde_json::{Value, json};
+
+const LENGTHS_NS: [u32; 3] = [2_000, 20_000, 200_000];
+const REPEATS: u32 = 200;
+
+const KERNEL: &str = "#version 450
+#extension GL_EXT_shader_realtime_clock : require
+layout(push_constant) uniform Constants { uint ticks; uint slot; };
+layout(binding = 0) writeonly buffer Readings { uvec2 readings[]; };
+void main() {
+    uint start = clockRealtime2x32EXT().x, now = start;
+    while (now - start < ticks) now = clockRealtime2x32EXT().x;
+    readings[slot] = uvec2(start, now);
+}";
+
+/// The length of a tick, and for each kernel how long it was meant to spin and did spin.
+pub fn run(gpu: &Gpu) -> Result<Value> {
+    let (layout, code) = (gpu.layout(1, 8)?, Spirv::compute(KERNEL)?);
+    let spinner = |name: &str| -> Result<_> {
+        Ok(Spinner { gpu, layout: &layout, kernel: layout.kernel(&code).name(name).build()? })
+    };
+    let tick_ns = spinner("spin_to_calibrate")?.tick_ns()?;
+
+    let mut kernels = Vec::new();
+    for meant_ns in LENGTHS_NS {
+        let name = format!("spin_{}us", meant_ns / 1000);
+        let spun = spinner(&name)?.spin((f64::from(meant_ns) / tick_ns) as u32, REPEATS)?;
+        let mut ticks: Vec<u32> =
+            spun.readings.chunks(2).map(|pair| pair[1].wrapping_sub(pair[0])).collect();
+        ticks.sort_unstable();
+        let spun_ns = f64::from(ticks[ticks.len() / 2]) * tick_ns;
+        kernels.push(json!({ "name": name, "meant_ns": meant_ns, "spun_ns": spun_ns }));
+    }
+    Ok(json!({ "tick_ns": tick_ns, "kernels": kernels }))
+}
+
+struct Spinner<'a> {
+    gpu: &'a Gpu,
+    layout: &'a Layout<'a>,
+    kernel: Kernel<'a>,
+}
+
+struct Spun {
+    /// The clock's low word at the start and the end of each dispatch.
+    readings: Vec<u32>,
+    wall_ns: f64,
+}
+
+impl Spinner<'_> {
+    /// Measures the clock against the host's. Taking a short run from a long one cancels the cost
+    /// of submitting and waiting. Each is many spins, because lavapipe cuts long loops short.
+    fn tick_ns(&self) -> Result<f64> {
+        let measure = |spins| -> Result<(f64, f64)> {
+            let Spun { readings, wall_ns } = self.spin(200_000, spins)?;
+            Ok((wall_ns, readings[readings.len() - 1].wrapping_sub(readings[0]).into()))
+        };
+        measure(1)?;
+        let mut estimates = Vec::new();
+        for _ in 0..3 {
+            let ((short_ns, short_ticks), (long_ns, long_ticks)) = (measure(20)?, measure(600)?);
+            estimates.push((long_ns - short_ns) / (long_ticks - short_ticks));
+        }
+        estimates.sort_by(f64::total_cmp);
+        Ok(estimates[1])
+    }
+
+    fn spin(&self, ticks: u32, count: u32) -> Result<Spun> {
+        let queue = self.gpu.queue();
+        // A store to the host's memory would make the kernel longer than its spin.
+        let stored = self.gpu.device_buffer(2 * count as usize)?;
+        let readings = self.gpu.buffer(&vec![0; 2 * count as usize])?;
+        let bindings = self.layout.bind(&[&stored])?;
+        let spins = queue.record(Usage::Once, |commands| {
+            commands.bind(&self.kernel).bind_buffers(&bindings);
+            for slot in 0..count {
+                commands.push(self.layout, &[ticks, slot]).dispatch([1, 1, 1]).kernel_barrier();
+            }
+            commands.barrier().copy(&stored, &readings).barrier();
+        })?;
+        let submitted = Instant::now();
+        queue.start(&spins)?.wait()?;
+        Ok(Spun { wall_ns: submitted.elapsed().as_nanos() as f64, readings: readings.read() })
+    }
+}

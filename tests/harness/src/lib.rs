@@ -1,0 +1,11 @@
+//! Runs gpulap as a user would, for tests and benchmarks.
+//!
+//! Nothing here links to gpulap's crates: it knows only the command line and what that prints.
+
+mod process;
+mod products;
+mod recording;
+
+pub use crate::process::{Finished, Running, output};
+pub use crate::products::{Products, Profile, cargo, workspace_root};
+pub use crate::recording::{Dispatch, KernelRow, Recording, Summary};

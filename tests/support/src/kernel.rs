@@ -1,0 +1,191 @@
+//! Compute pipelines and shader objects.
+
+use std::ffi::CStr;
+
+use anyhow::{Context, Result};
+use ash::vk;
+
+use crate::owned::Owned;
+use crate::{Commands, Gpu, Layout, Spirv};
+
+/// Something to dispatch.
+pub struct Kernel<'g> {
+    gpu: &'g Gpu,
+    handle: Handle,
+}
+
+#[derive(Clone, Copy)]
+enum Handle {
+    Pipeline(vk::Pipeline),
+    Object(vk::ShaderEXT),
+}
+
+/// The choices for a [`Kernel`].
+#[must_use]
+pub struct KernelBuilder<'a, 'g> {
+    layout: &'a Layout<'g>,
+    code: &'a Spirv,
+    entry_point: &'a CStr,
+    name: Option<&'a [u8]>,
+    module_name: Option<&'a str>,
+    flags: vk::PipelineCreateFlags,
+    entries: Vec<vk::SpecializationMapEntry>,
+    values: Vec<u8>,
+}
+
+impl<'g> Layout<'g> {
+    /// Starts on a kernel with this layout.
+    pub fn kernel<'a>(&'a self, code: &'a Spirv) -> KernelBuilder<'a, 'g> {
+        KernelBuilder {
+            layout: self,
+            code,
+            entry_point: c"main",
+            name: None,
+            module_name: None,
+            flags: vk::PipelineCreateFlags::empty(),
+            entries: Vec::new(),
+            values: Vec::new(),
+        }
+    }
+}
+
+impl Gpu {
+    pub(crate) fn module(&self, code: &Spirv) -> Result<Owned<'_, vk::ShaderModule>> {
+        let info = vk::ShaderModuleCreateInfo::default().code(&code.0);
+        // SAFETY: the code outlives the call.
+        let module = unsafe { self.device.create_shader_module(&info, None) }?;
+        Ok(self.own(module, ash::Device::destroy_shader_module))
+    }
+}
+
+impl<'a, 'g> KernelBuilder<'a, 'g> {
+    /// Names the pipeline or shader object, with any bytes but zero.
+    pub fn name(self, name: &'a (impl AsRef<[u8]> + ?Sized)) -> Self {
+        Self { name: Some(name.as_ref()), ..self }
+    }
+
+    /// Names the shader module.
+    pub fn module_name(self, name: &'a str) -> Self {
+        Self { module_name: Some(name), ..self }
+    }
+
+    /// Picks an entry point other than `main`.
+    pub fn entry_point(self, entry_point: &'a CStr) -> Self {
+        Self { entry_point, ..self }
+    }
+
+    /// Allows [`Commands::dispatch_from`].
+    pub fn with_base(self) -> Self {
+        Self { flags: vk::PipelineCreateFlags::DISPATCH_BASE, ..self }
+    }
+
+    /// Sets a specialization constant.
+    pub fn specialize(mut self, constant_id: u32, value: u32) -> Self {
+        let offset = self.values.len() as u32;
+        self.entries.push(vk::SpecializationMapEntry { constant_id, offset, size: 4 });
+        self.values.extend(value.to_ne_bytes());
+        self
+    }
+
+    /// Builds a pipeline from a module, which is destroyed at once.
+    pub fn build(self) -> Result<Kernel<'g>> {
+        let gpu = self.layout.handle.gpu;
+        let module = gpu.module(self.code)?;
+        if let Some(name) = self.module_name {
+            gpu.set_name(*module, name.as_bytes())?;
+        }
+        self.pipeline(vk::PipelineShaderStageCreateInfo::default().module(*module))
+    }
+
+    /// Builds a pipeline with no module. Needs [`InlineCode`](crate::Need::InlineCode).
+    pub fn build_inline(self) -> Result<Kernel<'g>> {
+        let mut code = vk::ShaderModuleCreateInfo::default().code(&self.code.0);
+        self.pipeline(vk::PipelineShaderStageCreateInfo::default().push_next(&mut code))
+    }
+
+    /// Builds a shader object. Needs [`ShaderObject`](crate::Need::ShaderObject).
+    pub fn build_object(self) -> Result<Kernel<'g>> {
+        let code: Vec<u8> = self.code.0.iter().flat_map(|word| word.to_ne_bytes()).collect();
+        let (specialization, sets) = (self.specialization(), [*self.layout.set]);
+        let info = vk::ShaderCreateInfoEXT::default()
+            .stage(vk::ShaderStageFlags::COMPUTE)
+            .code_type(vk::ShaderCodeTypeEXT::SPIRV)
+            .code(&code)
+            .name(self.entry_point)
+            .set_layouts(&sets)
+            .push_constant_ranges(&self.layout.ranges)
+            .specialization_info(&specialization);
+        // SAFETY: the layout is live, and everything that `info` points to outlives the call.
+        let built = unsafe { self.layout.handle.gpu.shader_objects.create_shaders(&[info], None) };
+        self.finish(Handle::Object(built.map_err(|(_, error)| error)?[0]))
+    }
+
+    fn specialization(&self) -> vk::SpecializationInfo<'_> {
+        vk::SpecializationInfo::default().map_entries(&self.entries).data(&self.values)
+    }
+
+    fn pipeline(&self, code: vk::PipelineShaderStageCreateInfo) -> Result<Kernel<'g>> {
+        let specialization = self.specialization();
+        let stage = code
+            .stage(vk::ShaderStageFlags::COMPUTE)
+            .name(self.entry_point)
+            .specialization_info(&specialization);
+        let info = vk::ComputePipelineCreateInfo::default()
+            .flags(self.flags)
+            .stage(stage)
+            .layout(*self.layout.handle);
+        let device = &self.layout.handle.gpu.device;
+        // SAFETY: the layout is live, and everything that `info` points to outlives the call.
+        let built =
+            unsafe { device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None) };
+        let built = built.map_err(|(_, error)| error).context("cannot build a pipeline")?;
+        self.finish(Handle::Pipeline(built[0]))
+    }
+
+    fn finish(&self, handle: Handle) -> Result<Kernel<'g>> {
+        let kernel = Kernel { gpu: self.layout.handle.gpu, handle };
+        if let Some(name) = self.name {
+            kernel.rename(name)?;
+        }
+        Ok(kernel)
+    }
+}
+
+impl Kernel<'_> {
+    /// Sets its object name.
+    pub fn rename(&self, name: impl AsRef<[u8]>) -> Result<()> {
+        match self.handle {
+            Handle::Pipeline(pipeline) => self.gpu.set_name(pipeline, name.as_ref()),
+            Handle::Object(shader) => self.gpu.set_name(shader, name.as_ref()),
+        }
+    }
+}
+
+impl Drop for Kernel<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the borrowed device made the handle, and nothing else destroys it.
+        unsafe {
+            match self.handle {
+                Handle::Pipeline(pipeline) => self.gpu.device.destroy_pipeline(pipeline, None),
+                Handle::Object(shader) => self.gpu.shader_objects.destroy_shader(shader, None),
+            }
+        }
+    }
+}
+
+impl Commands<'_> {
+    /// Makes this the kernel that dispatches run.
+    pub fn bind(&self, kernel: &Kernel) -> &Self {
+        let (point, stages) = (vk::PipelineBindPoint::COMPUTE, [vk::ShaderStageFlags::COMPUTE]);
+        // SAFETY: the command buffer is recording and the kernel is live.
+        unsafe {
+            match kernel.handle {
+                Handle::Pipeline(it) => self.gpu.device.cmd_bind_pipeline(self.handle, point, it),
+                Handle::Object(it) => {
+                    self.gpu.shader_objects.cmd_bind_shaders(self.handle, &stages, &[it]);
+                }
+            }
+        }
+        self
+    }
+}

@@ -1,0 +1,96 @@
+//! What kernels take: storage buffers in set 0, and push constants.
+
+use anyhow::Result;
+use ash::vk;
+
+use crate::owned::Owned;
+use crate::{Buffer, Gpu};
+
+/// A pipeline layout.
+pub struct Layout<'g> {
+    pub(crate) handle: Owned<'g, vk::PipelineLayout>,
+    pub(crate) set: Owned<'g, vk::DescriptorSetLayout>,
+    pub(crate) ranges: Vec<vk::PushConstantRange>,
+}
+
+/// A descriptor set that holds buffers.
+pub struct Bindings<'a> {
+    pub(crate) layout: &'a Layout<'a>,
+    pub(crate) set: vk::DescriptorSet,
+    _pool: Owned<'a, vk::DescriptorPool>,
+}
+
+impl Gpu {
+    /// A layout for kernels with this many buffers and bytes of push constants.
+    pub fn layout(&self, buffers: u32, constant_bytes: u32) -> Result<Layout<'_>> {
+        let stage_flags = vk::ShaderStageFlags::COMPUTE;
+        let range = vk::PushConstantRange { stage_flags, offset: 0, size: constant_bytes };
+        self.layout_with_ranges(buffers, (constant_bytes > 0).then_some(range).as_slice())
+    }
+
+    /// A layout with any ranges of push constants.
+    pub fn layout_with_ranges(
+        &self,
+        buffers: u32,
+        ranges: &[vk::PushConstantRange],
+    ) -> Result<Layout<'_>> {
+        let binding = |index| {
+            vk::DescriptorSetLayoutBinding::default()
+                .binding(index)
+                .descriptor_type(vk::DescriptorType::STORAGE_BUFFER)
+                .descriptor_count(1)
+                .stage_flags(vk::ShaderStageFlags::COMPUTE | vk::ShaderStageFlags::VERTEX)
+        };
+        let bindings: Vec<_> = (0..buffers).map(binding).collect();
+        let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
+        // SAFETY: everything that `info` points to outlives the call.
+        let set = unsafe { self.device.create_descriptor_set_layout(&info, None) }?;
+        let set = self.own(set, ash::Device::destroy_descriptor_set_layout);
+
+        let sets = [*set];
+        let info =
+            vk::PipelineLayoutCreateInfo::default().set_layouts(&sets).push_constant_ranges(ranges);
+        // SAFETY: the set layout is live.
+        let handle = unsafe { self.device.create_pipeline_layout(&info, None) }?;
+        let handle = self.own(handle, ash::Device::destroy_pipeline_layout);
+        Ok(Layout { handle, set, ranges: ranges.to_vec() })
+    }
+}
+
+impl Layout<'_> {
+    /// Puts these buffers at bindings 0, 1 and so on.
+    pub fn bind(&self, buffers: &[&Buffer]) -> Result<Bindings<'_>> {
+        let gpu = self.handle.gpu;
+        let ty = vk::DescriptorType::STORAGE_BUFFER;
+        let sizes = [vk::DescriptorPoolSize { ty, descriptor_count: buffers.len() as u32 }];
+        let info = vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(&sizes);
+        // SAFETY: everything that `info` points to outlives the call.
+        let pool = unsafe { gpu.device.create_descriptor_pool(&info, None) }?;
+        let pool = gpu.own(pool, ash::Device::destroy_descriptor_pool);
+
+        let sets = [*self.set];
+        let info =
+            vk::DescriptorSetAllocateInfo::default().descriptor_pool(*pool).set_layouts(&sets);
+        // SAFETY: the pool is new and has room for this set.
+        let set = unsafe { gpu.device.allocate_descriptor_sets(&info) }?[0];
+        for (binding, buffer) in (0..).zip(buffers) {
+            let whole =
+                [vk::DescriptorBufferInfo::default().buffer(*buffer.handle).range(vk::WHOLE_SIZE)];
+            let write = vk::WriteDescriptorSet::default()
+                .dst_set(set)
+                .dst_binding(binding)
+                .descriptor_type(ty)
+                .buffer_info(&whole);
+            // SAFETY: the set is new and the buffer is live.
+            unsafe { gpu.device.update_descriptor_sets(&[write], &[]) };
+        }
+        Ok(Bindings { layout: self, set, _pool: pool })
+    }
+
+    /// The stages that must be named to push constants at this offset.
+    pub(crate) fn stages_at(&self, offset: u32) -> vk::ShaderStageFlags {
+        (self.ranges.iter())
+            .filter(|range| (range.offset..range.offset + range.size).contains(&offset))
+            .fold(vk::ShaderStageFlags::empty(), |stages, range| stages | range.stage_flags)
+    }
+}

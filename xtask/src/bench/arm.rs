@@ -1,0 +1,93 @@
+//! The ways to run a program that a benchmark compares.
+
+use std::str::FromStr;
+
+pub const PLAIN: &str = "plain";
+pub const BARE: &str = "bare";
+pub const LOGGER: &str = "logger";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Arm {
+    pub name: String,
+    pub tool: Tool,
+    pub variables: Vec<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Tool {
+    None,
+    /// `gpulap record`, with a timing method and any other flags.
+    Gpulap {
+        timing: String,
+        flags: Vec<String>,
+    },
+    /// A layer that only writes a timestamp after each dispatch.
+    BareLayer,
+    /// llama.cpp's own profiler.
+    Logger,
+}
+
+impl Arm {
+    pub fn standard() -> Vec<Self> {
+        let arm = |name: &str, tool| Self { name: name.into(), tool, variables: Vec::new() };
+        let gpulap =
+            |timing: &str| arm(timing, Tool::Gpulap { timing: timing.into(), flags: vec![] });
+        vec![
+            arm(PLAIN, Tool::None),
+            gpulap("shader"),
+            gpulap("timestamp"),
+            arm(BARE, Tool::BareLayer),
+            arm(LOGGER, Tool::Logger),
+        ]
+    }
+
+    /// The `--timing` that it records with, if it records.
+    pub fn timing(&self) -> Option<&str> {
+        match &self.tool {
+            Tool::Gpulap { timing, .. } => Some(timing),
+            _ => None,
+        }
+    }
+}
+
+impl FromStr for Arm {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (name, words) = text.split_once(':').ok_or("start with a name and a colon")?;
+        let (mut timing, mut flags, mut variables) = ("shader", Vec::new(), Vec::new());
+        for word in words.split_whitespace() {
+            match word.split_once('=').ok_or(format!("{word:?} has no equals sign"))? {
+                ("--timing", method) => timing = method,
+                (flag, _) if flag.starts_with("--") => flags.push(word.into()),
+                (variable, value) => variables.push((variable.into(), value.into())),
+            }
+        }
+        Ok(Self {
+            name: name.into(),
+            tool: Tool::Gpulap { timing: timing.into(), flags },
+            variables,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_arm_takes_variables_and_flags() {
+        let arm: Arm = "few:A=1=2 --sample=16 --timing=timestamp".parse().unwrap();
+        let tool = Tool::Gpulap { timing: "timestamp".into(), flags: vec!["--sample=16".into()] };
+        assert_eq!(
+            arm,
+            Arm { name: "few".into(), tool, variables: vec![("A".into(), "1=2".into())] }
+        );
+    }
+
+    #[test]
+    fn a_malformed_arm_is_refused() {
+        assert!("A=1".parse::<Arm>().is_err());
+        assert!("few:--sample 16".parse::<Arm>().is_err());
+    }
+}

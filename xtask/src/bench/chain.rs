@@ -1,0 +1,74 @@
+//! What one small dispatch costs.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::arm::{Arm, BARE, LOGGER, PLAIN};
+use super::samples::Samples;
+use super::session::Session;
+
+const CHAINS: [(&str, &str); 3] = [
+    ("tiny", "1 group, a barrier after each"),
+    ("wide", "many groups, a barrier after each"),
+    ("overlapping", "1 group, no barriers"),
+];
+const MOST_DEVICE_US: f64 = 0.6;
+const MOST_HOST_US: f64 = 0.3;
+pub const MOST_OVER_BARE: f64 = 1.05;
+
+#[derive(Deserialize)]
+struct Times {
+    device_ns: Vec<f64>,
+    host_ns: Vec<f64>,
+}
+
+type Printed = BTreeMap<String, Times>;
+
+pub fn run(session: &mut Session) -> Result<()> {
+    let (products, rounds) = (session.products.clone(), session.rounds);
+    let (title, size): (_, &[_]) = match session.software {
+        true => ("Chains of 200 dispatches", &["--dispatches=200", "--wide=16", "--repeats=8"]),
+        false => ("Chains of 2,000 dispatches; many is 16,384", &[]),
+    };
+    let rounds = |arm: &Arm| if arm.name == LOGGER { 0 } else { rounds };
+    let runs = session.measure::<Printed>(title, rounds, || {
+        let mut program = products.command("gpulap-microbench");
+        program.arg("chain").args(size);
+        program
+    });
+
+    let micros = |arm: &str, chain: &str, pick: fn(&Times) -> &[f64]| {
+        runs.samples(arm, |printed| {
+            printed.get(chain).into_iter().flat_map(pick).map(|ns| ns / 1e3).collect()
+        })
+    };
+    let device = |arm: &str, chain| micros(arm, chain, |times| &times.device_ns);
+    let host = |arm: &str, chain| micros(arm, chain, |times| &times.host_ns);
+    let log = &mut session.log;
+    for (chain, description) in CHAINS {
+        log.line(format!("  {description}, in µs a dispatch"));
+        for (Arm { name, .. }, _) in &runs.0 {
+            let cell = |own: Samples, plain: Samples| {
+                let (median, spread) = (own.median(), own.spread());
+                format!("{median:7.3} {:+7.3} ({spread})", median - plain.median())
+            };
+            let device = cell(device(name, chain), device(PLAIN, chain));
+            let host = cell(host(name, chain), host(PLAIN, chain));
+            log.line(format!("    {name:10} device {device}  host {host}"));
+        }
+    }
+    for name in runs.timed_by("shader", PLAIN) {
+        let extra = device(name, "tiny").median() - device(PLAIN, "tiny").median();
+        log.target(&format!("{name}, extra device time"), extra, MOST_DEVICE_US, "µs");
+        let extra = host(name, "tiny").median() - host(PLAIN, "tiny").median();
+        log.target(&format!("{name}, extra host time"), extra, MOST_HOST_US, "µs");
+    }
+    for name in runs.timed_by("timestamp", BARE) {
+        let ratio = device(name, "tiny").median() / device(BARE, "tiny").median();
+        log.target(&format!("{name}, against the bare layer"), ratio, MOST_OVER_BARE, "times");
+    }
+    runs.judge_memory(log);
+    Ok(())
+}

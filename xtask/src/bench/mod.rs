@@ -1,0 +1,79 @@
+//! What recording costs and how true its times are, beside the baselines in one run.
+
+mod arm;
+mod chain;
+mod llama;
+mod log;
+mod samples;
+mod session;
+mod spin;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use self::arm::Arm;
+use self::session::Session;
+use crate::system;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// What to measure [default: all].
+    parts: Vec<Part>,
+    /// The folder for bench.txt, and for bench.json with every sample and report.
+    #[arg(short, long, default_value = "target/bench")]
+    output: PathBuf,
+    /// Add a run under `gpulap record`, with these variables and flags.
+    #[arg(long = "arm", value_name = "NAME:[VARIABLE=VALUE|--FLAG=VALUE]...")]
+    arms: Vec<Arm>,
+    /// Leave out some of plain, shader, timestamp, bare and logger.
+    #[arg(long, value_delimiter = ',', value_name = "ARM,...")]
+    without: Vec<String>,
+    /// How many times each arm's program is started.
+    #[arg(long, default_value = "2")]
+    rounds: NonZeroUsize,
+    /// Give up on a program after this long, and on its arm for the rest of that part.
+    #[arg(long, default_value_t = 60, value_name = "SECONDS")]
+    timeout: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Part {
+    /// Kernels of known length read true.
+    Spin,
+    /// What a small dispatch costs, on the device and on the host.
+    Chain,
+    /// llama.cpp computes the same logits.
+    Outputs,
+    /// llama.cpp's 7B decoding.
+    Decode,
+    /// llama.cpp's 7B prompt processing.
+    Prompt,
+    /// llama.cpp's 135M decoding.
+    SmallDecode,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    system::install(system::TO_RUN)?;
+    let mut session = Session::start(options)?;
+    let parts = if options.parts.is_empty() { Part::value_variants() } else { &options.parts };
+    for part in parts {
+        let started = Instant::now();
+        let outcome = match part {
+            Part::Spin => spin::run(&mut session),
+            Part::Chain => chain::run(&mut session),
+            Part::Outputs => llama::compare_outputs(&mut session),
+            Part::Decode => llama::DECODE.run(&mut session),
+            Part::Prompt => llama::PROMPT.run(&mut session),
+            Part::SmallDecode => llama::SMALL_DECODE.run(&mut session),
+        };
+        if let Err(error) = outcome {
+            session.log.failure(&format!("{part:?}"), &error);
+        }
+        session.log.line(format!("  ({:.0} s)", started.elapsed().as_secs_f64()));
+    }
+    session.log.finish()
+}

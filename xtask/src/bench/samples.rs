@@ -1,0 +1,46 @@
+//! Measurements of one thing, from several starts of a program.
+
+/// One list for each start.
+pub struct Samples(pub Vec<Vec<f64>>);
+
+impl Samples {
+    pub fn median(&self) -> f64 {
+        quantile(self.0.concat(), 0.5)
+    }
+
+    /// The middle half's width, and how far apart the starts' own medians are, against the median.
+    pub fn spread(&self) -> String {
+        let width = |values: Vec<f64>, low, high| {
+            100.0 * (quantile(values.clone(), high) - quantile(values, low)) / self.median()
+        };
+        let medians = self.0.iter().map(|start| quantile(start.clone(), 0.5)).collect();
+        let (within, between) = (width(self.0.concat(), 0.25, 0.75), width(medians, 0.0, 1.0));
+        format!("n={}, IQR {within:.1}%, rounds {between:.1}% apart", self.0.concat().len())
+    }
+}
+
+/// Interpolates between neighbours. Not a number if there are no values, which meets no target.
+fn quantile(mut values: Vec<f64>, fraction: f64) -> f64 {
+    values.sort_by(f64::total_cmp);
+    let Some(last) = values.len().checked_sub(1) else { return f64::NAN };
+    let position = fraction * last as f64;
+    let (low, high) = (values[position.floor() as usize], values[position.ceil() as usize]);
+    low + (high - low) * position.fract()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn starts_are_pooled_and_compared() {
+        let samples = Samples(vec![vec![99.0, 98.0, 97.0], vec![101.0, 102.0, 900.0]]);
+        assert_eq!(samples.median(), 100.0);
+        assert_eq!(samples.spread(), "n=6, IQR 3.5%, rounds 4.0% apart");
+    }
+
+    #[test]
+    fn nothing_has_no_median() {
+        assert!(Samples(Vec::new()).median().is_nan());
+    }
+}

@@ -1,0 +1,57 @@
+//! Whether kernels of known length read true.
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use super::session::Session;
+
+/// The error allowed is the greater of these.
+const ALLOWED_US: f64 = 0.6;
+const ALLOWED_FRACTION: f64 = 0.02;
+
+#[derive(Deserialize)]
+struct Printed {
+    tick_ns: f64,
+    kernels: Vec<Kernel>,
+}
+
+#[derive(Deserialize)]
+struct Kernel {
+    name: String,
+    meant_ns: f64,
+    spun_ns: f64,
+}
+
+pub fn run(session: &mut Session) -> Result<()> {
+    let products = session.products.clone();
+    let rounds = |arm: &super::Arm| usize::from(arm.timing().is_some());
+    let runs = session.measure::<Printed>("Kernels that spin for a known time", rounds, || {
+        let mut program = products.command("gpulap-microbench");
+        program.arg("spin");
+        program
+    });
+
+    let log = &mut session.log;
+    for (arm, runs) in &runs.0 {
+        let run = runs.first().context("the arm did not run")?;
+        let (summary, _) = run.recorded.as_ref().context("the arm recorded nothing")?;
+        let (name, tick_ns) = (&arm.name, run.printed.tick_ns);
+        log.line(format!("  {name}: by the host's clock, a shader tick is {tick_ns:.4} ns"));
+        for kernel in &run.printed.kernels {
+            let read_ns = summary.kernel(&kernel.name)?.median_ns.context("it was not timed")?;
+            let [meant, spun, read] =
+                [kernel.meant_ns, kernel.spun_ns, read_ns as f64].map(|ns| ns / 1e3);
+            log.line(format!("    meant {meant:3} µs, spun {spun:7.3}, read as {read:7.3}"));
+            if arm.timing() == Some("shader") {
+                let allowed = ALLOWED_US.max(ALLOWED_FRACTION * meant);
+                log.target(
+                    &format!("{name}, error at {meant} µs"),
+                    (read - meant).abs(),
+                    allowed,
+                    "µs",
+                );
+            }
+        }
+    }
+    Ok(())
+}

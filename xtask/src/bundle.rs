@@ -1,0 +1,103 @@
+//! A folder that runs the tests and benchmarks on a machine with nothing but a GPU driver.
+//!
+//! It holds two archives and the script that unpacks them. `tools` has other people's programs and
+//! is slow to compress, so it is kept from one build to the next.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use gpulap_harness::{Products, Profile, workspace_root};
+
+use crate::cache::Cache;
+use crate::system::{self, Run};
+
+const PROGRAMS: [&str; 4] = ["gpulap", "gpulap-demo", "gpulap-microbench", "xtask"];
+const LIBRARIES: [&str; 1] = ["gpulap_bare_layer"];
+const VALIDATION_MANIFEST: &str = "VkLayer_khronos_validation.json";
+
+pub fn pack(folder: Option<PathBuf>) -> Result<()> {
+    system::install(&[system::TO_RUN, system::TO_TEST, &["binutils", "xz-utils"]].concat())?;
+    let (products, cache) = (Products::build(Profile::Release)?, Cache::open()?);
+    let folder = folder.unwrap_or_else(|| products.folder().with_file_name("gpu-bundle"));
+    fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+
+    let ours = tempfile::tempdir()?;
+    let programs = PROGRAMS.map(|name| products.folder().join(name));
+    for file in programs.into_iter().chain(LIBRARIES.map(|name| products.library(name))) {
+        copy_stripped(&file, &ours.path().join("products"))?;
+    }
+    archive(ours.path(), "gzip", &folder.join("products.tar.gz"))?;
+    fs::copy(tools_archive(&cache)?, folder.join("tools.tar.xz"))?;
+    fs::copy(workspace_root().join("xtask/run-bundle"), folder.join("run"))?;
+
+    let sizes = fs::read_dir(&folder)?.map(|file| Ok(file?.metadata()?.len()));
+    let megabytes = sizes.sum::<Result<u64>>()? as f64 / 1e6;
+    println!("{} holds {megabytes:.1} MB. Copy it, then: ./run test bench", folder.display());
+    Ok(())
+}
+
+fn tools_archive(cache: &Cache) -> Result<PathBuf> {
+    let stage = tempfile::tempdir()?;
+    let (llama, vulkan) = (stage.path().join("llama"), stage.path().join("vulkan"));
+    let (llama_bin, mesa) = (cache.llama()?, cache.mesa()?);
+    for program in ["llama-bench", "llama-logits"].map(|name| llama_bin.join(name)) {
+        copy_with_libraries(&program, &llama.join("bin"), &llama.join("lib"))?;
+    }
+    for program in ["glslangValidator", "spirv-as"] {
+        copy_with_libraries(&on_path(program)?, &vulkan.join("bin"), &vulkan.join("lib"))?;
+    }
+    // These come last, so that their newer C++ library replaces the system's.
+    for library in ["libvulkan.so.1", "libVkLayer_khronos_validation.so"] {
+        let lib = vulkan.join("lib");
+        copy_with_libraries(&mesa.join("lib").join(library), &lib, &lib)?;
+    }
+    let manifest = mesa.join("share/vulkan/explicit_layer.d").join(VALIDATION_MANIFEST);
+    fs::create_dir(vulkan.join("layers"))?;
+    fs::copy(manifest, vulkan.join("layers").join(VALIDATION_MANIFEST))?;
+
+    let mut checksum = Command::new("sh");
+    checksum.args(["-c", "cat -- */*/* | cksum | cut -d ' ' -f 1"]).current_dir(&stage);
+    let checksum = checksum.read().context("cannot run cksum")?;
+    let path = cache.folder().join(format!("tools-{checksum}.tar.xz"));
+    if !path.exists() {
+        eprintln!("Compressing llama.cpp and the Vulkan tools, which takes a minute, once");
+        let partial = path.with_extension("partial");
+        archive(stage.path(), "xz --threads=0", &partial)?;
+        fs::rename(partial, &path)?;
+    }
+    Ok(path)
+}
+
+/// Copies a program and what it links to, but for the C library, which every machine has.
+fn copy_with_libraries(file: &Path, folder: &Path, libraries: &Path) -> Result<()> {
+    const C_LIBRARY: [&str; 5] = ["libc.", "libm.", "libdl.", "librt.", "libpthread."];
+    copy_stripped(file, folder)?;
+    let listing = Command::new("ldd").arg(file).read().context("cannot run ldd")?;
+    for (name, place) in listing.lines().filter_map(|line| line.trim().split_once(" => ")) {
+        if !C_LIBRARY.iter().any(|part| name.starts_with(part)) {
+            let path = place.rsplit_once(" (").map_or(place, |(path, _address)| path);
+            copy_stripped(Path::new(path), libraries)?;
+        }
+    }
+    Ok(())
+}
+
+fn copy_stripped(file: &Path, folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder)?;
+    let copy = folder.join(file.file_name().context("not a file")?);
+    Command::new("strip").arg(file).args(["--strip-unneeded", "-o"]).arg(copy).run()
+}
+
+fn archive(folder: &Path, compressor: &str, archive: &Path) -> Result<()> {
+    let mut tar = Command::new("tar");
+    tar.args(["--create", "--use-compress-program", compressor, "--file"]).arg(archive);
+    tar.arg("--directory").arg(folder).arg(".").run()
+}
+
+fn on_path(program: &str) -> Result<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let found = env::split_paths(&path).map(|folder| folder.join(program)).find(|it| it.is_file());
+    found.with_context(|| format!("{program} is not installed"))
+}

@@ -1,0 +1,89 @@
+//! Other people's programs, installed once into a cache folder.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use gpulap_harness::workspace_root;
+
+use crate::system::{self, Run};
+
+/// A source file of ours that goes with one of those programs.
+pub fn client_source(name: &str) -> PathBuf {
+    workspace_root().join("xtask/clients").join(name)
+}
+
+pub struct Cache(PathBuf);
+
+impl Cache {
+    pub fn open() -> Result<Self> {
+        let variable = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let shared = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+        let folder = variable("GPULAP_CLIENTS")
+            .or_else(|| Some(shared?.join("gpulap-clients")))
+            .context("there is no home folder; set GPULAP_CLIENTS to a folder for downloads")?;
+        fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        Ok(Self(folder.canonicalize()?))
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.0
+    }
+
+    /// The `bin` folder of a Python environment that has these packages from PyPI.
+    pub fn python(&self, packages: &[&str]) -> Result<PathBuf> {
+        let environment = self.0.join("venv");
+        let bin = environment.join("bin");
+        if Command::new(bin.join("pip")).arg("--version").read().is_none() {
+            if Command::new("python3").args(["-c", "import ensurepip"]).read().is_none() {
+                system::install(&["python3-venv"])?;
+            }
+            Command::new("python3").args(["-m", "venv", "--clear"]).arg(&environment).run()?;
+        }
+        let pip = || {
+            let mut pip = Command::new(bin.join("pip"));
+            pip.args(["install", "--quiet", "--disable-pip-version-check"]).args(packages);
+            pip
+        };
+        if pip().arg("--no-index").read().is_none() {
+            eprintln!("Installing {} into {}", packages.join(" "), environment.display());
+            pip().run()?;
+        }
+        Ok(bin)
+    }
+
+    /// The folder of an environment that has these packages from conda-forge.
+    fn conda(&self, name: &str, packages: &[&str]) -> Result<PathBuf> {
+        let prefix = self.0.join(name);
+        if !system::is_bundled() && !prefix.join("conda-meta/history").exists() {
+            eprintln!("Installing {} into {}", packages.join(" "), prefix.display());
+            let mut micromamba = Command::new("micromamba");
+            micromamba.args(["create", "--quiet", "--yes", "--channel", "conda-forge", "--prefix"]);
+            micromamba.arg(&prefix).args(packages).run().context("this needs micromamba")?;
+        }
+        Ok(prefix)
+    }
+
+    /// A current lavapipe, loader and validation layer.
+    pub fn mesa(&self) -> Result<PathBuf> {
+        self.conda("mesa", &["mesa-lavapipe", "libvulkan-loader", "vulkan-validation-layers"])
+    }
+
+    pub fn ffmpeg(&self) -> Result<PathBuf> {
+        Ok(self.conda("ffmpeg", &["ffmpeg"])?.join("bin/ffmpeg"))
+    }
+
+    /// The `bin` folder of llama.cpp, with our `llama-logits` added to it.
+    pub fn llama(&self) -> Result<PathBuf> {
+        // Despite its name, this build has the Vulkan back end.
+        let prefix = self.conda("llama", &["llama.cpp=9222=cpu*"])?;
+        if !system::is_bundled() {
+            let mut compiler = Command::new("cc");
+            compiler.arg(client_source("llama_logits.c")).current_dir(&prefix);
+            compiler.args(["-O2", "-Iinclude", "-Llib", "-lllama", "-o", "bin/llama-logits"]);
+            compiler.args(["-Wl,--allow-shlib-undefined,-rpath,$ORIGIN/../lib"]).run()?;
+        }
+        Ok(prefix.join("bin"))
+    }
+}

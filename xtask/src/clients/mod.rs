@@ -1,0 +1,149 @@
+//! Real programs, recorded on lavapipe with each timing method.
+
+mod iree;
+mod programs;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use gpulap_harness::{Products, Profile, Recording, Summary, output};
+
+use self::programs::Name;
+use crate::cache::Cache;
+use crate::lavapipe::Lavapipe;
+use crate::system;
+
+const LIMIT: Duration = Duration::from_secs(300);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The programs to check [default: iree and wgpu, which come from PyPI].
+    names: Vec<Name>,
+    /// Use both lavapipes, and by default all six programs. Needs micromamba.
+    #[arg(long)]
+    all: bool,
+}
+
+/// A program that is ready to run.
+struct Client {
+    command: Command,
+    /// Where it leaves its result, if it does not print it.
+    result_file: Option<PathBuf>,
+    kernels: Kernels,
+}
+
+/// What we know of a program's kernels without gpulap.
+enum Kernels {
+    /// Every name and count.
+    Counted(BTreeMap<String, u64>),
+    /// Each of these is part of some kernel's name.
+    Including(&'static [&'static str]),
+    /// Nothing names them, but at least this many differ.
+    Distinct(usize),
+}
+
+/// Where a program is set up and run.
+struct Place<'a> {
+    cache: &'a Cache,
+    scratch: tempfile::TempDir,
+    variables: Vec<(&'static str, OsString)>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    system::install(system::TO_RUN)?;
+    let (products, cache) = (Products::build(Profile::Debug)?, Cache::open()?);
+    let (names, drivers): (&[_], &[_]) = match options.all {
+        true => (Name::value_variants(), Lavapipe::value_variants()),
+        false => (&[Name::Iree, Name::Wgpu], &[Lavapipe::System]),
+    };
+    let names = if options.names.is_empty() { names } else { &options.names };
+
+    let mut failures = 0;
+    for driver in drivers {
+        let variables = driver.variables(&cache)?;
+        let place = Place { cache: &cache, scratch: tempfile::tempdir()?, variables };
+        for name in names {
+            println!("{name:?} on the {} lavapipe", format!("{driver:?}").to_lowercase());
+            if let Err(error) = name.prepare(&place).and_then(|it| it.check(&products)) {
+                println!("  FAILED: {error:#}");
+                failures += 1;
+            }
+        }
+    }
+    ensure!(failures == 0, "{failures} of {} checks failed", drivers.len() * names.len());
+    Ok(())
+}
+
+impl Place<'_> {
+    fn command(&self, program: PathBuf) -> Command {
+        let mut command = Command::new(program);
+        command.envs(self.variables.clone());
+        command
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+}
+
+impl Client {
+    fn check(mut self, products: &Products) -> Result<()> {
+        let plain = output(&mut self.command, LIMIT)?;
+        let expected = self.result(plain.stdout)?;
+        ensure!(!expected.is_empty(), "the program gave no result to compare");
+        for timing in ["shader", "timestamp"] {
+            let recording = Recording::new(products)?;
+            let recorded =
+                output(&mut recording.record(&["--timing", timing], &self.command), LIMIT)?;
+            ensure!(
+                self.result(recorded.stdout)? == expected,
+                "{timing} timing changed the result"
+            );
+            let summary = recording.summary()?;
+            summary.ensure_all_timed_by(timing)?;
+            self.kernels.check(&summary)?;
+            let (dispatches, kernels) = (summary.dispatches, summary.kernels.len());
+            println!("  {timing:9}  same result, {dispatches} dispatches of {kernels} kernels");
+        }
+        Ok(())
+    }
+
+    fn result(&self, stdout: String) -> Result<Vec<u8>> {
+        let Some(file) = &self.result_file else { return Ok(stdout.into()) };
+        let result = fs::read(file)?;
+        // Otherwise a run that wrote nothing would pass.
+        fs::remove_file(file)?;
+        Ok(result)
+    }
+}
+
+impl Kernels {
+    fn check(&self, summary: &Summary) -> Result<()> {
+        let counts = summary.counts();
+        let nameless = counts.contains_key("main") || counts.contains_key("");
+        ensure!(!nameless, "a kernel has no useful name: {counts:?}");
+        match self {
+            Self::Counted(expected) => {
+                let same = counts
+                    .iter()
+                    .map(|(name, count)| (*name, count))
+                    .eq(expected.iter().map(|(name, count)| (name.as_str(), count)));
+                ensure!(same, "we counted {counts:?}, but its own profiler {expected:?}");
+            }
+            Self::Including(parts) => {
+                let is_seen = |part: &&str| counts.keys().any(|name| name.contains(part));
+                ensure!(parts.iter().all(is_seen), "expected {parts:?} among {counts:?}");
+            }
+            Self::Distinct(least) => {
+                ensure!(counts.len() >= *least, "expected {least} kernels or more: {counts:?}");
+            }
+        }
+        Ok(())
+    }
+}

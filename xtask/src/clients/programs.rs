@@ -1,0 +1,59 @@
+//! How to install and run each program.
+
+use anyhow::Result;
+
+use super::{Client, Kernels, Place, iree};
+use crate::cache::client_source;
+use crate::model::Model;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Name {
+    /// `vkQueueSubmit2` from a worker thread, timeline semaphores and push descriptors.
+    Iree,
+    /// The same with no descriptors: buffers are reached by address.
+    IreeBda,
+    /// An indirect dispatch, and two entry points in one module.
+    Wgpu,
+    /// Push and specialization constants, and pipelines built on other threads.
+    Llama,
+    /// Descriptor templates, and kernels that nothing names.
+    Ncnn,
+    /// Images and samplers, and shader objects where the driver has them.
+    Ffmpeg,
+}
+
+const FFMPEG_ARGUMENTS: &str = "-v error -nostdin -init_hw_device vulkan=vk:0 -filter_hw_device vk \
+    -f lavfi -i testsrc2=s=320x240:r=5:d=1 \
+    -vf format=rgba,hwupload,gblur_vulkan,hflip_vulkan,scale_vulkan=160:120,hwdownload,format=rgba \
+    -f md5 -";
+
+impl Name {
+    pub(super) fn prepare(self, place: &Place) -> Result<Client> {
+        let script = |file, packages: &[&str]| -> Result<_> {
+            let mut python = place.command(place.cache.python(packages)?.join("python"));
+            python.arg(client_source(file));
+            Ok(python)
+        };
+        let (command, kernels) = match self {
+            Self::Iree => return iree::prepare(place, &[]),
+            Self::IreeBda => return iree::prepare(place, &["--iree-vulkan-dispatch-abi=bda"]),
+            Self::Wgpu => {
+                let names = Kernels::Including(&["scramble", "add_one"]);
+                (script("wgpu_client.py", &["wgpu==0.33.0"])?, names)
+            }
+            Self::Llama => {
+                let mut llama = place.command(place.cache.llama()?.join("llama-logits"));
+                // llama.cpp passes over a software device unless it is named.
+                llama.arg(Model::TINY.file(place.cache)?).env("GGML_VK_VISIBLE_DEVICES", "0");
+                (llama, Kernels::Including(&["mul_mat_vec_q4_0", "rms_norm", "rope"]))
+            }
+            Self::Ncnn => (script("ncnn_client.py", &["ncnn", "numpy"])?, Kernels::Distinct(5)),
+            Self::Ffmpeg => {
+                let mut ffmpeg = place.command(place.cache.ffmpeg()?);
+                ffmpeg.args(FFMPEG_ARGUMENTS.split(' '));
+                (ffmpeg, Kernels::Including(&["gblur", "flip", "scale"]))
+            }
+        };
+        Ok(Client { command, result_file: None, kernels })
+    }
+}

@@ -1,0 +1,51 @@
+//! Every check that runs no test.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use gpulap_harness::{cargo, workspace_root};
+
+use crate::cache::Cache;
+use crate::system::{self, Run};
+
+/// Without its default features the binary embeds no probe, which no lint needs built.
+const EVERY_CRATE: [&str; 2] = ["--workspace", "--no-default-features"];
+
+pub fn run() -> Result<()> {
+    cargo().args(["fmt", "--all", "--check"]).run()?;
+    cargo()
+        .arg("clippy")
+        .args(EVERY_CRATE)
+        .args(["--all-targets", "--", "-D", "warnings"])
+        .run()?;
+    let mut rustdoc = cargo();
+    rustdoc.arg("doc").args(EVERY_CRATE).args(["--no-deps", "--document-private-items"]);
+    rustdoc.env("RUSTDOCFLAGS", "-D warnings").run()?;
+
+    let files = in_checkout("git").arg("ls-files").read().context("cannot list git's files")?;
+    system::install(&["shellcheck"])?;
+    in_checkout("shellcheck").args(files.lines().filter(|file| is_shell_script(file))).run()?;
+
+    let python = Cache::open()?.python(&["ruff", "mypy"])?;
+    let check = |tool: &str, flags: &[&str]| {
+        let scripts = files.lines().filter(|file| file.ends_with(".py"));
+        in_checkout(python.join(tool)).args(flags).args(scripts).run()
+    };
+    check("ruff", &["check", "--no-cache", "--line-length=100"])?;
+    check("ruff", &["format", "--check", "--no-cache", "--line-length=100"])?;
+    // The clients' packages may be absent, and the result must not depend on that.
+    let alone = ["--no-site-packages", "--ignore-missing-imports", "--cache-dir=/dev/null"];
+    check("mypy", &[&["--strict"], &alone[..]].concat())
+}
+
+fn in_checkout(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(workspace_root());
+    command
+}
+
+fn is_shell_script(file: &str) -> bool {
+    let text = fs::read_to_string(workspace_root().join(file)).unwrap_or_default();
+    text.lines().next().is_some_and(|line| line.starts_with("#!/") && line.ends_with("sh"))
+}

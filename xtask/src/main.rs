@@ -1,0 +1,82 @@
+//! The project's own commands. `docs/development.md` describes them.
+
+#![forbid(unsafe_code)]
+
+mod bench;
+mod bundle;
+mod cache;
+mod clients;
+mod lavapipe;
+mod lint;
+mod model;
+mod system;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use gpulap_harness::{Products, Profile, Recording, cargo};
+
+use crate::cache::Cache;
+use crate::lavapipe::Lavapipe;
+use crate::system::Run;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask", about = "Builds, checks and measures gpulap")]
+enum Task {
+    /// Records a small compute program and prints its table of kernels.
+    Demo,
+    /// Runs every test.
+    Test {
+        /// Use this lavapipe, rather than the machine's best device.
+        #[arg(long)]
+        lavapipe: Option<Lavapipe>,
+        /// Passed to the test programs: a filter, for instance.
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Checks formatting, lints and documentation.
+    Lint,
+    /// Checks that real programs keep their results and get named kernels.
+    Clients(clients::Options),
+    /// Measures what recording costs, beside the baselines.
+    Bench(bench::Options),
+    /// Packs the tests and benchmarks for a GPU machine that has no Rust and no network.
+    GpuBundle {
+        /// The folder to fill [default: target/gpu-bundle].
+        #[arg(short, long)]
+        output: Option<PathBuf>,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Demo => demo(),
+        Task::Test { lavapipe, arguments } => test(lavapipe, &arguments),
+        Task::Lint => lint::run(),
+        Task::Clients(options) => clients::run(&options),
+        Task::Bench(options) => bench::run(&options),
+        Task::GpuBundle { output } => bundle::pack(output),
+    };
+    if let Err(error) = &outcome {
+        eprintln!("error: {error:#}");
+    }
+    ExitCode::from(u8::from(outcome.is_err()))
+}
+
+fn demo() -> Result<()> {
+    system::install(system::TO_RUN)?;
+    let products = Products::build(Profile::Debug)?;
+    let recording = Recording::new(&products)?;
+    recording.record(&["--timing", "auto"], &products.command("gpulap-demo")).run()
+}
+
+fn test(lavapipe: Option<Lavapipe>, arguments: &[String]) -> Result<()> {
+    system::install(&[system::TO_RUN, system::TO_TEST].concat())?;
+    let mut tests = cargo();
+    if let Some(lavapipe) = lavapipe {
+        tests.envs(lavapipe.variables(&Cache::open()?)?);
+    }
+    tests.args(["test", "--workspace", "--no-fail-fast", "--"]).args(arguments).run()
+}
