@@ -8,6 +8,9 @@ pub const STREAM_EXTENSION: &str = "stream";
 /// It holds the reason as text, or nothing if the disk had no room even for that.
 pub const STOPPED_EXTENSION: &str = "stopped";
 
+/// The file that marks a folder as a recording in which no producer wrote a stream.
+pub const EMPTY_MARKER: &str = "no-streams";
+
 /// The first bytes of every stream. As in PNG, they expose a transfer in text mode.
 pub const MAGIC: [u8; 8] = *b"\x89LAP\r\n\x1a\n";
 

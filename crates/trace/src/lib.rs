@@ -5,7 +5,9 @@
 
 #![forbid(unsafe_code)]
 
+pub mod clock;
 pub mod frame;
 pub mod options;
+pub mod read;
 pub mod record;
 pub mod write;

@@ -131,6 +131,8 @@ pub enum Untimed {
     Empty = 7,
     /// A reading is zero, or the end precedes the start.
     BadReading = 8,
+    /// The recording does not tell how long its clock's ticks are.
+    Uncalibrated = 9,
 }
 
 /// How one command was timed. Stored as a small integer.

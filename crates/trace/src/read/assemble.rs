@@ -1,0 +1,123 @@
+//! Joins the producers' catalogs into one recording, with placeholders for what was lost.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::catalog::DeviceRecords;
+use super::folder::Producer;
+use super::{DeviceEntry, Ending, KernelEntry, Names, QueueEntry, Recording, Stream};
+use crate::clock::{DeviceClock, Epoch};
+use crate::frame::Lane;
+use crate::record::{Device, Kernel, Process, Queue, Rename};
+
+pub(super) fn assemble(producers: Vec<Producer>) -> Recording {
+    let mut producers: Vec<_> = epochs(&producers).into_iter().zip(producers).collect();
+    producers.sort_by_key(|(epoch, producer)| {
+        producer.catalog.process.as_ref().map_or(i64::MAX, |process| epoch.rebase(process.opened_ns))
+    });
+    let mut recording = Recording::default();
+    for (epoch, producer) in producers {
+        recording.add_stream(producer, epoch);
+    }
+    recording
+}
+
+/// Streams of one boot share a monotonic clock. Different boots are aligned by the wall clock.
+fn epochs(producers: &[Producer]) -> Vec<Epoch> {
+    let processes = || producers.iter().map(|producer| producer.catalog.process.as_ref());
+    let mut first_of_boot: HashMap<&str, &Process> = HashMap::new();
+    for process in processes().flatten().filter(|process| !process.boot_id.is_empty()) {
+        let first = first_of_boot.entry(&process.boot_id).or_insert(process);
+        if process.opened_ns < first.opened_ns {
+            *first = process;
+        }
+    }
+    let firsts: Vec<Option<&Process>> = processes()
+        .map(|process| process.map(|own| *first_of_boot.get(&*own.boot_id).unwrap_or(&own)))
+        .collect();
+    let start = firsts.iter().flatten().map(|first| first.opened_unix_ns).min().unwrap_or(0);
+    let epoch = |first: &Process| Epoch(first.opened_ns.wrapping_sub(first.opened_unix_ns - start));
+    firsts.into_iter().map(|first| first.map(epoch).unwrap_or_default()).collect()
+}
+
+impl Recording {
+    fn add_stream(&mut self, producer: Producer, epoch: Epoch) {
+        let Producer { path, mut index, mut catalog, stopped, unreadable } = producer;
+        for &lane in index.lanes.keys() {
+            if let Lane::Queue(index) = lane {
+                let placeholder = Queue { index, device: u32::MAX, ..Queue::default() };
+                catalog.queues.entry(index).or_insert(placeholder);
+            }
+        }
+        for queue in catalog.queues.values() {
+            catalog.devices.entry(queue.device).or_default();
+        }
+
+        let stream = self.streams.len();
+        let mut devices = BTreeMap::new();
+        for (number, records) in catalog.devices {
+            devices.insert(number, self.devices.len());
+            self.devices.push(device_entry(stream, number, records, epoch));
+        }
+        let mut queues = BTreeMap::new();
+        for (number, record) in catalog.queues {
+            let blocks = index.lanes.remove(&Lane::Queue(number)).unwrap_or_default();
+            queues.insert(number, self.queues.len());
+            self.queues.push(QueueEntry { stream, device: devices[&record.device], record, blocks });
+        }
+        let mut kernels = BTreeMap::new();
+        for (number, record) in catalog.kernels {
+            let renames = catalog.renames.remove(&number).unwrap_or_default();
+            kernels.insert(number, self.add_kernel(record, renames));
+        }
+        let placeholder = Kernel { name: b"(unknown kernel)".to_vec(), ..Kernel::default() };
+        let unknown_kernel = self.add_kernel(placeholder, Vec::new());
+
+        let ending = match (unreadable, stopped) {
+            (Some(problem), _) => Ending::Unreadable(problem),
+            (None, Some(reason)) => Ending::Stopped(reason),
+            (None, None) if index.ends_with_catalog && catalog.ends_closed => Ending::Closed,
+            (None, None) => Ending::Open,
+        };
+        self.streams.push(Stream {
+            path,
+            process: catalog.process.unwrap_or_default(),
+            epoch,
+            ending,
+            dropped: catalog.dropped,
+            warnings: catalog.warnings,
+            damaged_blocks: index.damaged,
+            host_blocks: index.lanes.remove(&Lane::Host).unwrap_or_default(),
+            devices,
+            queues,
+            kernels,
+            unknown_kernel,
+        });
+    }
+
+    fn add_kernel(&mut self, record: Kernel, mut renames: Vec<Rename>) -> Names {
+        let record = Arc::new(record);
+        let mut entries: HashMap<&[u8], usize> = HashMap::new();
+        let mut entry = |name| {
+            *entries.entry(name).or_insert_with(|| {
+                let name = String::from_utf8_lossy(name).into_owned();
+                self.kernels.push(KernelEntry { name, record: Arc::clone(&record) });
+                self.kernels.len() - 1
+            })
+        };
+        renames.sort_by_key(|rename| rename.at_ns);
+        let original = entry(&record.name);
+        let renames = renames.iter().map(|Rename { name, at_ns, .. }| {
+            (*at_ns, if name.is_empty() { original } else { entry(name) })
+        });
+        Names { original, renames: renames.collect() }
+    }
+}
+
+fn device_entry(stream: usize, index: u32, records: DeviceRecords, epoch: Epoch) -> DeviceEntry {
+    let DeviceRecords { device, samples, shader_samples, overhead, lost } = records;
+    let placeholder = || Device { index, name: "(unknown device)".into(), ..Device::default() };
+    let record = device.unwrap_or_else(placeholder);
+    let clock = DeviceClock::new(record.tick_ns, &samples, &shader_samples, epoch);
+    DeviceEntry { stream, record, clock, overhead, lost }
+}

@@ -1,0 +1,84 @@
+//! Loads one stream's catalog lane.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
+
+use super::blocks::Damaged;
+use crate::record::{
+    ClockSample, Closed, Device, DeviceLost, Dropped, Kernel, Overhead, Process, Queue, Record,
+    Rename, ShaderClockSample, Warning,
+};
+
+/// The records about one device.
+#[derive(Default)]
+pub(super) struct DeviceRecords {
+    pub(super) device: Option<Device>,
+    pub(super) samples: Vec<ClockSample>,
+    pub(super) shader_samples: Vec<ShaderClockSample>,
+    pub(super) overhead: Option<Overhead>,
+    pub(super) lost: bool,
+}
+
+/// A catalog's records, by the numbers that their stream gave them, which may be sparse.
+#[derive(Default)]
+pub(super) struct Catalog {
+    pub(super) process: Option<Process>,
+    pub(super) devices: BTreeMap<u32, DeviceRecords>,
+    pub(super) queues: BTreeMap<u32, Queue>,
+    pub(super) kernels: BTreeMap<u32, Kernel>,
+    pub(super) renames: BTreeMap<u32, Vec<Rename>>,
+    pub(super) warnings: Vec<String>,
+    pub(super) dropped: Dropped,
+    pub(super) ends_closed: bool,
+}
+
+impl Catalog {
+    pub(super) fn add(&mut self, kind: u32, bytes: &[u8]) -> Result<(), Damaged> {
+        self.ends_closed = kind == Closed::KIND;
+        match kind {
+            Process::KIND => self.process = Some(Process::decode(bytes)?),
+            Device::KIND => {
+                let device = Device::decode(bytes)?;
+                self.device(device.index).device.replace(device);
+            }
+            Queue::KIND => {
+                let queue = Queue::decode(bytes)?;
+                self.queues.insert(queue.index, queue);
+            }
+            Kernel::KIND => {
+                let kernel = Kernel::decode(bytes)?;
+                self.kernels.insert(kernel.index, kernel);
+            }
+            Rename::KIND => {
+                let rename = Rename::decode(bytes)?;
+                self.renames.entry(rename.kernel).or_default().push(rename);
+            }
+            ClockSample::KIND => {
+                let sample = ClockSample::decode(bytes)?;
+                self.device(sample.device).samples.push(sample);
+            }
+            ShaderClockSample::KIND => {
+                let sample = ShaderClockSample::decode(bytes)?;
+                self.device(sample.device).shader_samples.push(sample);
+            }
+            Overhead::KIND => {
+                let overhead = Overhead::decode(bytes)?;
+                self.device(overhead.device).overhead.replace(overhead);
+            }
+            Warning::KIND => self.warnings.push(Warning::decode(bytes)?.text),
+            Dropped::KIND => {
+                let Dropped { dispatches, blocks } = Dropped::decode(bytes)?;
+                self.dropped.dispatches = self.dropped.dispatches.saturating_add(dispatches);
+                self.dropped.blocks = self.dropped.blocks.saturating_add(blocks);
+            }
+            DeviceLost::KIND => self.device(DeviceLost::decode(bytes)?.device).lost = true,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn device(&mut self, number: u32) -> &mut DeviceRecords {
+        self.devices.entry(number).or_default()
+    }
+}

@@ -1,0 +1,128 @@
+//! Finds the producers in recording folders, and reads what each says of itself.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::blocks::{BadStream, Index, for_each_record};
+use super::catalog::Catalog;
+use crate::frame::{EMPTY_MARKER, Lane, STOPPED_EXTENSION, STREAM_EXTENSION};
+
+/// A note of why a producer stopped is read only this far.
+const MAX_NOTE_BYTES: u64 = 4096;
+
+/// Why a recording cannot be read at all.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    /// The folder cannot be listed.
+    #[error("cannot read the recording {path}: {reason}")]
+    Unreadable {
+        /// The folder.
+        path: PathBuf,
+        /// What the system said.
+        reason: io::Error,
+    },
+    /// The path is something else.
+    #[error(
+        "{0} is not a recording: that is a folder of .{STREAM_EXTENSION} files, \
+         as `gpulap record` makes"
+    )]
+    NotARecording(PathBuf),
+    /// A stream is too new, or none of a folder's streams is one.
+    #[error("{path} {problem}")]
+    Stream {
+        /// The stream.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: BadStream,
+    },
+}
+
+/// What one producer left behind.
+#[derive(Default)]
+pub(super) struct Producer {
+    pub(super) path: PathBuf,
+    pub(super) index: Index,
+    pub(super) catalog: Catalog,
+    /// Its reason for stopping early.
+    pub(super) stopped: Option<String>,
+    pub(super) unreadable: Option<BadStream>,
+}
+
+impl Producer {
+    fn read(path: PathBuf) -> Result<Self, OpenError> {
+        let stopped = read_note(&path.with_extension(STOPPED_EXTENSION));
+        let mut producer = Self { path, stopped, ..Self::default() };
+        if !producer.path.is_file() {
+            return Ok(producer);
+        }
+        match Index::of(&producer.path) {
+            Ok(index) => producer.index = index,
+            Err(problem @ BadStream::Newer(_)) => {
+                return Err(OpenError::Stream { path: producer.path, problem });
+            }
+            Err(problem) => producer.unreadable = Some(problem),
+        }
+        let blocks = producer.index.lanes.remove(&Lane::Catalog).unwrap_or_default();
+        producer.index.damaged +=
+            for_each_record(&producer.path, &blocks, |kind, bytes| producer.catalog.add(kind, bytes));
+        Ok(producer)
+    }
+}
+
+/// Reads the producers in `folders`. A folder that is given twice counts once.
+pub(super) fn producers(folders: &[impl AsRef<Path>]) -> Result<Vec<Producer>, OpenError> {
+    let mut seen = HashSet::new();
+    let mut producers = Vec::new();
+    for folder in folders.iter().map(AsRef::as_ref) {
+        if seen.insert(folder.canonicalize().unwrap_or_else(|_| folder.into())) {
+            producers.extend(producers_in(folder)?);
+        }
+    }
+    Ok(producers)
+}
+
+fn producers_in(folder: &Path) -> Result<Vec<Producer>, OpenError> {
+    let streams = stream_paths(folder).map_err(|reason| match reason.kind() {
+        io::ErrorKind::NotADirectory => OpenError::NotARecording(folder.into()),
+        _ => OpenError::Unreadable { path: folder.into(), reason },
+    })?;
+    if streams.is_empty() && !folder.join(EMPTY_MARKER).exists() {
+        return Err(OpenError::NotARecording(folder.into()));
+    }
+    let mut producers: Vec<_> =
+        streams.into_iter().map(Producer::read).collect::<Result<_, _>>()?;
+    if producers.iter().all(|producer| producer.unreadable.is_some())
+        && let Some(Producer { path, unreadable: Some(problem), .. }) = producers.pop()
+    {
+        return Err(OpenError::Stream { path, problem });
+    }
+    Ok(producers)
+}
+
+/// Includes streams that are missing, if a note tells that their producer stopped.
+fn stream_paths(folder: &Path) -> io::Result<BTreeSet<PathBuf>> {
+    let mut paths = BTreeSet::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        let extension = path.extension().and_then(|extension| extension.to_str());
+        if matches!(extension, Some(STREAM_EXTENSION | STOPPED_EXTENSION)) && path.is_file() {
+            paths.insert(path.with_extension(STREAM_EXTENSION));
+        }
+    }
+    Ok(paths)
+}
+
+fn read_note(path: &Path) -> Option<String> {
+    if !path.is_file() {
+        return None;
+    }
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MAX_NOTE_BYTES).read_to_end(&mut bytes));
+    Some(match (read, String::from_utf8_lossy(&bytes).trim()) {
+        (Err(error), _) => format!("its note cannot be read: {error}"),
+        (Ok(_), "") => "the disk was full".to_owned(),
+        (Ok(_), reason) => reason.to_owned(),
+    })
+}

@@ -1,0 +1,161 @@
+//! Reads one queue's lane, a batch at a time.
+
+use std::slice;
+
+use prost::Message;
+
+use super::blocks::{BlockAt, Damaged, Records, for_each_record};
+use super::work::{Action, Execution, Work};
+use super::{Names, Recording, Stream};
+use crate::clock::{Placer, Track, Window};
+use crate::record::{Batch, Clock, Flags, LabelName, Operation, Record, Shape};
+
+/// No batch is larger, which bounds what its columns can grow to.
+const MAX_BATCH_BYTES: usize = 1 << 20;
+
+/// What a shape does, short of the kernel's name, which depends on the time.
+#[derive(Clone, Copy)]
+enum ShapeAction<'a> {
+    Dispatch(&'a Names),
+    Other(Action),
+}
+
+pub(super) struct LaneReader<'a> {
+    stream: &'a Stream,
+    blocks: slice::Iter<'a, BlockAt>,
+    records: Records,
+    actions: Vec<ShapeAction<'a>>,
+    /// Indexed by [`Clock`].
+    tracks: [Track; 2],
+    pub(super) work: Work,
+    pub(super) damaged_blocks: u64,
+}
+
+impl<'a> LaneReader<'a> {
+    pub(super) fn new(recording: &'a Recording, queue: usize) -> Self {
+        let entry = &recording.queues[queue];
+        let device = &recording.devices[entry.device].clock;
+        let track = |clock| Track::new(device, clock, entry.record.timestamp_bits);
+        Self {
+            stream: &recording.streams[entry.stream],
+            blocks: entry.blocks.iter(),
+            records: Records::default(),
+            actions: Vec::new(),
+            tracks: [Clock::Timestamp, Clock::Shader].map(track),
+            work: Work { queue, start_ns: i64::MIN, ..Work::default() },
+            damaged_blocks: 0,
+        }
+    }
+
+    /// Fills [`Self::work`] from the next batch, if there is one.
+    pub(super) fn advance(&mut self, placer: &mut Placer<'_>) -> bool {
+        loop {
+            match self.next_batch() {
+                Ok(true) => {
+                    self.resolve(placer);
+                    return true;
+                }
+                Ok(false) => return false,
+                Err(Damaged) => {
+                    // What follows in the block may count on what was lost.
+                    self.records = Records::default();
+                    self.damaged_blocks += 1;
+                }
+            }
+        }
+    }
+
+    fn next_batch(&mut self) -> Result<bool, Damaged> {
+        loop {
+            match self.records.next()? {
+                Some((Batch::KIND, bytes)) if bytes.len() > MAX_BATCH_BYTES => return Err(Damaged),
+                Some((Batch::KIND, bytes)) => {
+                    self.work.batch.clear();
+                    self.work.batch.merge(bytes)?;
+                    self.work.check_batch()?;
+                    return Ok(true);
+                }
+                Some((Shape::KIND, bytes)) => {
+                    let shape = self.work.shapes.define(bytes)?;
+                    self.actions.push(match Operation::try_from(shape.operation) {
+                        Ok(Operation::Dispatch) => {
+                            ShapeAction::Dispatch(self.stream.names(shape.kernel))
+                        }
+                        Ok(operation) => ShapeAction::Other(Action::Transfer(operation)),
+                        Err(_) => ShapeAction::Other(Action::Unknown),
+                    });
+                }
+                Some((LabelName::KIND, bytes)) => {
+                    self.work.label_names.define(bytes)?;
+                }
+                Some(_) => {}
+                None => {
+                    let Some(block) = self.blocks.next() else { return Ok(false) };
+                    self.actions.clear();
+                    self.work.shapes.clear();
+                    self.work.label_names.clear();
+                    self.records.load(&self.stream.path, block)?;
+                }
+            }
+        }
+    }
+
+    fn resolve(&mut self, placer: &mut Placer<'_>) {
+        let Self { work, tracks, .. } = self;
+        let batch = &work.batch;
+        work.submission = batch.submission;
+        work.submitted_ns = self.stream.epoch.rebase(batch.submitted_ns);
+        work.continued = batch.continued;
+        work.unfinished = batch.unfinished;
+        let window = Window { submitted_ns: work.submitted_ns, length_ns: batch.collected_after_ns };
+
+        tracks.iter_mut().for_each(Track::begin_batch);
+        work.span = <[u64; 2]>::try_from(&batch.span_ticks[..])
+            .ok()
+            .and_then(|ticks| tracks[Clock::Timestamp as usize].interval(ticks, placer, window).ok());
+
+        let mut stored_times = batch.start_deltas.iter().zip(&batch.durations);
+        let mut previous_ends = [0_u64; 2];
+        let mut earliest = i64::MAX;
+        work.executions.clear();
+        work.executions.extend(batch.shapes.iter().zip(&batch.flags).map(|(&shape, &bits)| {
+            let flags = Flags::from_bits(bits);
+            let stored = if Flags::has_times(bits) { stored_times.next() } else { None };
+            let time = flags.clock.and_then(|clock| {
+                let (&start_delta, &duration) = stored.unwrap_or((&0, &0));
+                let end = &mut previous_ends[clock as usize];
+                let start = end.wrapping_add_signed(start_delta);
+                *end = start.wrapping_add_signed(duration);
+                let interval = tracks[clock as usize].interval([start, *end], placer, window)?;
+                earliest = earliest.min(interval.start_ns);
+                Ok(interval)
+            });
+            let action = match self.actions[shape as usize] {
+                ShapeAction::Dispatch(names) => Action::Dispatch(names.at(batch.submitted_ns)),
+                ShapeAction::Other(action) => action,
+            };
+            Execution { action, time, flags, shape }
+        }));
+        let any_timed = earliest != i64::MAX;
+        work.start_ns = if any_timed { earliest } else { work.start_ns.max(work.submitted_ns) };
+    }
+}
+
+impl Recording {
+    /// The number of the last submission whose work is on the queue's lane; 0 if there is none.
+    pub fn last_collected(&self, queue: usize) -> u64 {
+        let queue = &self.queues[queue];
+        let in_block = |block| {
+            let mut last = None;
+            let path = &self.streams[queue.stream].path;
+            for_each_record(path, slice::from_ref(block), |kind, bytes| {
+                if kind == Batch::KIND && bytes.len() <= MAX_BATCH_BYTES {
+                    last = last.max(Some(Batch::decode(bytes)?.submission));
+                }
+                Ok(())
+            });
+            last
+        };
+        queue.blocks.iter().rev().find_map(in_block).unwrap_or(0)
+    }
+}

@@ -1,0 +1,51 @@
+//! Merges every queue's lane into one sequence.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+
+use super::lane::LaneReader;
+use super::{Findings, Recording, Work};
+use crate::clock::Placer;
+
+impl Recording {
+    /// Gives `visit` the work of all queues, holding one block of each.
+    ///
+    /// Each queue's work keeps its order, and queues take turns by [`Work::start_ns`]. The first
+    /// error of `visit` ends the pass.
+    pub fn for_each_work<E>(
+        &self,
+        mut visit: impl FnMut(&Work) -> Result<(), E>,
+    ) -> Result<Findings, E> {
+        let mut findings = Findings::default();
+        let mut placers: Vec<_> =
+            self.devices.iter().map(|device| Placer::new(&device.clock)).collect();
+        let mut lanes: Vec<_> =
+            (0..self.queues.len()).map(|queue| Some(LaneReader::new(self, queue))).collect();
+
+        // Returns the lane's turn, or frees its buffers if it has ended.
+        let mut advance = |slot: &mut Option<LaneReader<'_>>| {
+            let lane = slot.as_mut()?;
+            let queue = &self.queues[lane.work.queue];
+            if lane.advance(&mut placers[queue.device]) {
+                return Some(Reverse((lane.work.start_ns, lane.work.queue)));
+            }
+            findings.add_damage(queue.stream, lane.damaged_blocks);
+            *slot = None;
+            None
+        };
+        let mut turns: BinaryHeap<_> = lanes.iter_mut().filter_map(&mut advance).collect();
+        while let Some(mut turn) = turns.peek_mut() {
+            let Reverse((_, queue)) = *turn;
+            if let Some(lane) = &lanes[queue] {
+                visit(&lane.work)?;
+            }
+            match advance(&mut lanes[queue]) {
+                Some(next) => *turn = next,
+                None => drop(PeekMut::pop(turn)),
+            }
+        }
+        findings.overruled_devices.extend((0..placers.len()).filter(|&i| placers[i].overruled));
+        Ok(findings)
+    }
+}

@@ -1,0 +1,164 @@
+//! Reads recordings of any length in bounded memory.
+//!
+//! [`Recording::open`] walks the block headers and loads the catalogs. After that,
+//! [`Recording::for_each_work`] and [`Recording::for_each_call`] stream the other lanes, as often
+//! as is needed and from any thread.
+//!
+//! The numbers that a stream gives its devices, queues and kernels become positions in the
+//! recording's own lists, and every position that the reader hands out is valid. Times are
+//! nanoseconds since the recording's start.
+
+mod assemble;
+mod blocks;
+mod calls;
+mod catalog;
+mod folder;
+mod health;
+mod lane;
+mod merge;
+mod work;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use blocks::{BadStream, is_stream};
+pub use calls::Call;
+pub use folder::OpenError;
+pub use health::{Findings, Health};
+pub use work::{Action, Execution, Mark, Work};
+
+use crate::clock::{DeviceClock, Epoch};
+use crate::record::{Device, Dropped, Families, Kernel, Overhead, Process, Queue};
+use blocks::BlockAt;
+
+/// One or more recording folders, on one timeline.
+#[derive(Debug, Default)]
+pub struct Recording {
+    /// One for each producer, oldest first.
+    pub streams: Vec<Stream>,
+    /// The devices of every stream.
+    pub devices: Vec<DeviceEntry>,
+    /// The queues of every stream.
+    pub queues: Vec<QueueEntry>,
+    /// The kernels of every stream, once for each name that they have had.
+    pub kernels: Vec<KernelEntry>,
+}
+
+impl Recording {
+    /// Opens `folders` as one recording.
+    ///
+    /// Damage is an error only if it leaves nothing to read; see [`Recording::health`].
+    pub fn open(folders: &[impl AsRef<Path>]) -> Result<Self, OpenError> {
+        folder::producers(folders).map(assemble::assemble)
+    }
+
+    /// The families that any producer was asked for.
+    pub fn families(&self) -> Families {
+        self.streams.iter().map(Stream::families).collect()
+    }
+}
+
+/// One producer's part of a recording.
+#[derive(Debug)]
+pub struct Stream {
+    /// Its file.
+    pub path: PathBuf,
+    /// Who wrote it; all defaults if even that was lost.
+    pub process: Process,
+    /// Puts its host times on the recording's timeline.
+    pub epoch: Epoch,
+    /// How it ends.
+    pub ending: Ending,
+    /// What its producer threw away, in all.
+    pub dropped: Dropped,
+    warnings: Vec<String>,
+    damaged_blocks: u64,
+    host_blocks: Vec<BlockAt>,
+    devices: BTreeMap<u32, usize>,
+    queues: BTreeMap<u32, usize>,
+    kernels: BTreeMap<u32, Names>,
+    /// Stands for any kernel whose record was lost.
+    unknown_kernel: Names,
+}
+
+impl Stream {
+    /// The families that its producer was asked for.
+    pub fn families(&self) -> Families {
+        Families::from_bits_truncate(self.process.families)
+    }
+
+    /// The position in [`Recording::kernels`] of this stream's kernel `number` at a host time.
+    pub fn kernel_at(&self, number: u32, host_ns: u64) -> usize {
+        self.names(number).at(host_ns)
+    }
+
+    fn names(&self, number: u32) -> &Names {
+        self.kernels.get(&number).unwrap_or(&self.unknown_kernel)
+    }
+}
+
+/// How a stream ends.
+#[derive(Debug)]
+pub enum Ending {
+    /// Its producer wrote all that it knew.
+    Closed,
+    /// Its producer was killed or crashed, or is still running.
+    Open,
+    /// Its producer gave up recording, for this reason.
+    Stopped(String),
+    /// Nothing of it can be read.
+    Unreadable(BadStream),
+}
+
+/// A device as one stream saw it.
+#[derive(Debug)]
+pub struct DeviceEntry {
+    /// Its position in [`Recording::streams`].
+    pub stream: usize,
+    /// What was recorded; a placeholder if that was lost.
+    pub record: Device,
+    /// Its clocks.
+    pub clock: DeviceClock,
+    /// What timing costs on it, if that was measured.
+    pub overhead: Option<Overhead>,
+    /// The driver reported it as lost.
+    pub lost: bool,
+}
+
+/// A queue as one stream saw it.
+#[derive(Debug)]
+pub struct QueueEntry {
+    /// Its position in [`Recording::streams`].
+    pub stream: usize,
+    /// Its position in [`Recording::devices`].
+    pub device: usize,
+    /// What was recorded; a placeholder if that was lost.
+    pub record: Queue,
+    blocks: Vec<BlockAt>,
+}
+
+/// A kernel under one of its names.
+#[derive(Debug)]
+pub struct KernelEntry {
+    /// The whole name, with U+FFFD for invalid bytes.
+    pub name: String,
+    /// What was recorded; a placeholder if that was lost.
+    pub record: Arc<Kernel>,
+}
+
+/// Which of a kernel's entries holds at which host time.
+#[derive(Debug)]
+struct Names {
+    original: usize,
+    /// By rising time.
+    renames: Vec<(u64, usize)>,
+}
+
+impl Names {
+    #[inline]
+    fn at(&self, host_ns: u64) -> usize {
+        let past = self.renames.partition_point(|&(at_ns, _)| at_ns <= host_ns);
+        self.renames[..past].last().map_or(self.original, |&(_, entry)| entry)
+    }
+}
