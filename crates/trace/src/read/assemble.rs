@@ -13,7 +13,11 @@ use crate::record::{Device, Kernel, Process, Queue, Rename};
 pub(super) fn assemble(producers: Vec<Producer>) -> Recording {
     let mut producers: Vec<_> = epochs(&producers).into_iter().zip(producers).collect();
     producers.sort_by_key(|(epoch, producer)| {
-        producer.catalog.process.as_ref().map_or(i64::MAX, |process| epoch.rebase(process.opened_ns))
+        producer
+            .catalog
+            .process
+            .as_ref()
+            .map_or(i64::MAX, |process| epoch.rebase(process.opened_ns))
     });
     let mut recording = Recording::default();
     for (epoch, producer) in producers {
@@ -63,7 +67,12 @@ impl Recording {
         for (number, record) in catalog.queues {
             let blocks = index.lanes.remove(&Lane::Queue(number)).unwrap_or_default();
             queues.insert(number, self.queues.len());
-            self.queues.push(QueueEntry { stream, device: devices[&record.device], record, blocks });
+            self.queues.push(QueueEntry {
+                stream,
+                device: devices[&record.device],
+                record,
+                blocks,
+            });
         }
         let mut kernels = BTreeMap::new();
         for (number, record) in catalog.kernels {

@@ -65,8 +65,9 @@ impl Producer {
             Err(problem) => producer.unreadable = Some(problem),
         }
         let blocks = producer.index.lanes.remove(&Lane::Catalog).unwrap_or_default();
-        producer.index.damaged +=
-            for_each_record(&producer.path, &blocks, |kind, bytes| producer.catalog.add(kind, bytes));
+        producer.index.damaged += for_each_record(&producer.path, &blocks, |kind, bytes| {
+            producer.catalog.add(kind, bytes)
+        });
         Ok(producer)
     }
 }

@@ -107,12 +107,13 @@ impl<'a> LaneReader<'a> {
         work.submitted_ns = self.stream.epoch.rebase(batch.submitted_ns);
         work.continued = batch.continued;
         work.unfinished = batch.unfinished;
-        let window = Window { submitted_ns: work.submitted_ns, length_ns: batch.collected_after_ns };
+        let window =
+            Window { submitted_ns: work.submitted_ns, length_ns: batch.collected_after_ns };
 
         tracks.iter_mut().for_each(Track::begin_batch);
-        work.span = <[u64; 2]>::try_from(&batch.span_ticks[..])
-            .ok()
-            .and_then(|ticks| tracks[Clock::Timestamp as usize].interval(ticks, placer, window).ok());
+        work.span = <[u64; 2]>::try_from(&batch.span_ticks[..]).ok().and_then(|ticks| {
+            tracks[Clock::Timestamp as usize].interval(ticks, placer, window).ok()
+        });
 
         let mut stored_times = batch.start_deltas.iter().zip(&batch.durations);
         let mut previous_ends = [0_u64; 2];

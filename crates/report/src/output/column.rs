@@ -1,0 +1,174 @@
+//! A view's columns, and the values in them.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use super::{text, units};
+
+/// One value, with enough meaning for each format to write it well.
+#[derive(Clone, Debug)]
+pub enum Cell<'a> {
+    /// Not known.
+    Missing,
+    /// Yes or no.
+    Flag(bool),
+    /// A number that names something.
+    Id(u64),
+    /// Nanoseconds since the recording's start.
+    Moment(i64),
+    /// How many.
+    Count(u64),
+    /// How long, in nanoseconds.
+    Time(u64),
+    /// The same, but estimated from a sample.
+    EstimatedTime(u64),
+    /// How many bytes.
+    Size(u64),
+    /// Bytes a second.
+    Rate(u64),
+    /// A fraction of 1.
+    Share(f64),
+    /// Untrusted text.
+    Text(Cow<'a, str>),
+    /// An object in JSON; `name=value;…` elsewhere.
+    Pairs(&'a [(String, Value)]),
+}
+
+impl<'a> Cell<'a> {
+    /// Text, borrowed or owned.
+    pub fn text(text: impl Into<Cow<'a, str>>) -> Self {
+        Self::Text(text.into())
+    }
+
+    /// The value without unit or rounding.
+    pub(super) fn exact(self) -> Cow<'a, str> {
+        match self {
+            Self::Missing => "".into(),
+            Self::Flag(flag) => if flag { "true" } else { "false" }.into(),
+            Self::Moment(ns) => ns.to_string().into(),
+            Self::Share(fraction) => fraction.to_string().into(),
+            Self::Text(text) => text,
+            Self::Pairs(pairs) => {
+                let pair = |(name, value): &(String, Value)| match value {
+                    Value::String(text) => format!("{name}={text}"),
+                    _ => format!("{name}={value}"),
+                };
+                pairs.iter().map(pair).collect::<Vec<_>>().join(";").into()
+            }
+            Self::Id(n)
+            | Self::Count(n)
+            | Self::Time(n)
+            | Self::EstimatedTime(n)
+            | Self::Size(n)
+            | Self::Rate(n) => n.to_string().into(),
+        }
+    }
+
+    /// The value for a terminal.
+    pub(super) fn readable(self) -> String {
+        match self {
+            Self::Flag(flag) => if flag { "yes" } else { "no" }.into(),
+            Self::Moment(ns) => units::moment(ns),
+            Self::Time(ns) => units::time(ns),
+            Self::EstimatedTime(ns) => format!("~{}", units::time(ns)),
+            Self::Size(bytes) => units::size(bytes),
+            Self::Rate(rate) => units::rate(rate),
+            Self::Share(fraction) => units::percent(fraction),
+            _ => text::printable(&self.exact()).into_owned(),
+        }
+    }
+
+    pub(super) fn is_text(&self) -> bool {
+        matches!(self, Self::Text(_) | Self::Pairs(_))
+    }
+
+    /// Amounts fall; names, ids and moments rise; what is missing comes last.
+    pub(super) fn rank(&self, other: &Self) -> Ordering {
+        match (self, other) {
+            (Self::Missing, Self::Missing) => Ordering::Equal,
+            (Self::Missing, _) => Ordering::Greater,
+            (_, Self::Missing) => Ordering::Less,
+            (Self::Id(a), Self::Id(b)) => a.cmp(b),
+            (Self::Moment(a), Self::Moment(b)) => a.cmp(b),
+            (Self::Text(a), Self::Text(b)) => a.cmp(b),
+            (Self::Share(a), Self::Share(b)) => b.total_cmp(a),
+            _ => other.amount().cmp(&self.amount()),
+        }
+    }
+
+    fn amount(&self) -> Option<u64> {
+        match *self {
+            Self::Flag(flag) => Some(flag.into()),
+            Self::Count(n)
+            | Self::Time(n)
+            | Self::EstimatedTime(n)
+            | Self::Size(n)
+            | Self::Rate(n) => Some(n),
+            _ => None,
+        }
+    }
+}
+
+impl From<Option<Self>> for Cell<'_> {
+    fn from(cell: Option<Self>) -> Self {
+        cell.unwrap_or(Self::Missing)
+    }
+}
+
+impl Serialize for Cell<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Flag(flag) => flag.serialize(serializer),
+            Self::Id(id) => id.serialize(serializer),
+            Self::Moment(ns) => ns.serialize(serializer),
+            Self::Share(fraction) => fraction.serialize(serializer),
+            Self::Text(text) => text.serialize(serializer),
+            Self::Pairs(pairs) => serializer.collect_map(pairs.iter().map(|(k, v)| (k, v))),
+            _ => self.amount().serialize(serializer),
+        }
+    }
+}
+
+/// One column of rows of type `R`: a field of JSON and CSV, a column of the table, or both.
+pub struct Column<R> {
+    pub(super) field: Option<&'static str>,
+    pub(super) heading: Option<&'static str>,
+    pub(super) spare: bool,
+    pub(super) elastic: bool,
+    pub(super) cell: fn(&R) -> Cell<'_>,
+}
+
+impl<R> Column<R> {
+    /// A field of JSON and CSV. Its name is promised to users.
+    pub fn field(name: &'static str, cell: fn(&R) -> Cell<'_>) -> Self {
+        Self { field: Some(name), heading: None, spare: false, elastic: false, cell }
+    }
+
+    /// A column that only the table has.
+    pub fn table(heading: &'static str, cell: fn(&R) -> Cell<'_>) -> Self {
+        Self { field: None, heading: Some(heading), spare: false, elastic: false, cell }
+    }
+
+    /// The table shows this field too.
+    pub fn shown(self, heading: &'static str) -> Self {
+        Self { heading: Some(heading), ..self }
+    }
+
+    /// The table leaves it out if it is empty, or to make room.
+    pub fn spare(self) -> Self {
+        Self { spare: true, ..self }
+    }
+
+    /// The table may shorten its text.
+    pub fn elastic(self) -> Self {
+        Self { elastic: true, ..self }
+    }
+}
+
+/// The columns that JSON and CSV have, with their names.
+pub(super) fn fields<R>(columns: &[Column<R>]) -> impl Iterator<Item = (&'static str, &Column<R>)> {
+    columns.iter().filter_map(|column| Some((column.field?, column)))
+}

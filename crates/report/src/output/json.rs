@@ -1,0 +1,54 @@
+//! JSON that is safe to print, one row to a line.
+
+use std::io::{self, Write};
+
+use serde::{Serialize, Serializer};
+
+use super::Column;
+use super::column::fields;
+use super::text::is_active;
+
+/// Rises only if a field changes its meaning or goes.
+pub const SCHEMA: u32 = 1;
+
+/// A row as an object.
+struct Object<'a, R>(&'a [Column<R>], &'a R);
+
+impl<R> Serialize for Object<'_, R> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(fields(self.0).map(|(name, column)| (name, (column.cell)(self.1))))
+    }
+}
+
+/// Opens the document, and the array called `rows_field`.
+pub(super) fn begin(rows_field: &str, out: &mut dyn Write) -> io::Result<()> {
+    write!(out, "{{\n  \"schema\": {SCHEMA},\n  \"{rows_field}\": [")
+}
+
+pub(super) fn write_row<R>(
+    columns: &[Column<R>],
+    row: &R,
+    first: bool,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    out.write_all(if first { b"\n    " } else { b",\n    " })?;
+    write_inert(&serde_json::to_string(&Object(columns, row))?, out)
+}
+
+/// Closes the array, and ends the document with the fields of `rest`.
+pub(super) fn end(rest: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    out.write_all(b"\n  ],")?;
+    let object = serde_json::to_string_pretty(rest)?;
+    write_inert(object.strip_prefix('{').unwrap_or(&object), out)?;
+    writeln!(out)
+}
+
+/// JSON escapes only ASCII controls. The others can stand nowhere but in a string.
+fn write_inert(json: &str, out: &mut dyn Write) -> io::Result<()> {
+    let mut written = 0;
+    for (at, active) in json.char_indices().filter(|&(_, c)| c > '~' && is_active(c)) {
+        write!(out, "{}\\u{:04x}", &json[written..at], u32::from(active))?;
+        written = at + active.len_utf8();
+    }
+    out.write_all(&json.as_bytes()[written..])
+}

@@ -1,0 +1,199 @@
+//! What every report says of the whole run, whatever its rows are.
+
+mod counts;
+mod method;
+mod prose;
+mod reorder;
+mod sources;
+mod survey;
+mod timeline;
+mod unfinished;
+
+use std::collections::BTreeMap;
+
+use gpulap_trace::read::{Action, Recording};
+use gpulap_trace::record::{Operation, Untimed};
+use serde::{Serialize, Serializer};
+
+pub(crate) use method::{Methods, reason_name};
+pub(crate) use survey::survey;
+pub(crate) use timeline::{Cause, Occupancy, Timeline};
+
+use counts::Counts;
+use sources::{Device, Process};
+use survey::Survey;
+use unfinished::Unfinished;
+
+/// The whole run in figures. Its fields are those of the JSON report.
+#[derive(Debug, Serialize)]
+pub struct Summary {
+    /// Every producer closed its stream, and no block is damaged.
+    pub complete: bool,
+    #[serde(serialize_with = "method_name")]
+    timing: Methods,
+    /// Timed and untimed ones.
+    pub dispatches: u64,
+    untimed: u64,
+    #[serde(serialize_with = "by_reason_name")]
+    untimed_reasons: BTreeMap<Untimed, u64>,
+    dropped: u64,
+    estimated: bool,
+    busy_ns: u64,
+    span_ns: u64,
+    bound: Bound,
+    idle: Idle,
+    overhead: Overhead,
+    unfinished: Vec<Unfinished>,
+    processes: Vec<Process>,
+    devices: Vec<Device>,
+    /// What makes the figures less than the whole truth. They may quote untrusted text.
+    pub warnings: Vec<String>,
+}
+
+/// What took the largest part of the span.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Bound {
+    Kernels,
+    Transfers,
+    Barriers,
+    Host,
+    Unknown,
+}
+
+#[derive(Debug, Serialize)]
+struct Idle {
+    #[serde(flatten, serialize_with = "by_cause_name")]
+    by_cause_ns: [u64; Cause::ALL.len()],
+    other_work_ns: u64,
+    barriers_in_kernels_ns: u64,
+    largest_gaps: Vec<Gap>,
+}
+
+#[derive(Debug, Serialize)]
+struct Gap {
+    start_ns: i64,
+    duration_ns: u64,
+    cause: Cause,
+    after: String,
+    before: String,
+}
+
+/// What measuring added, as far as that is known.
+#[derive(Debug, Serialize)]
+struct Overhead {
+    device_ns: Option<u64>,
+    host_ns: Option<u64>,
+}
+
+impl Summary {
+    fn new(recording: &Recording, survey: Survey) -> Self {
+        let Survey { counts, timeline, backlogs, findings, probe_ns } = survey;
+        let occupancy = timeline.finish();
+        let unfinished = backlogs.finish(recording);
+        let positions = 0..recording.devices.len();
+        let devices: Vec<_> = positions.map(|at| Device::of(recording, at, &findings)).collect();
+
+        let health = recording.health(&findings);
+        let mut warnings = health.warnings;
+        let lost = devices.iter().filter(|device| device.lost);
+        warnings.extend(lost.map(|device| format!("The device {} was lost.", device.name)));
+        warnings.extend(unfinished.iter().map(Unfinished::warning));
+
+        let gap = |gap: &timeline::Gap| Gap {
+            start_ns: gap.interval.start_ns,
+            duration_ns: gap.interval.duration_ns(),
+            cause: gap.cause,
+            after: action_name(recording, gap.after).into(),
+            before: action_name(recording, gap.before).into(),
+        };
+        Self {
+            complete: health.complete,
+            timing: counts.methods,
+            dispatches: counts.dispatches,
+            untimed: counts.untimed.values().sum(),
+            dropped: health.dropped,
+            estimated: counts.untimed.contains_key(&Untimed::NotSampled),
+            busy_ns: occupancy.busy_ns,
+            span_ns: occupancy.span_ns,
+            bound: Bound::of(&occupancy, &counts),
+            idle: Idle {
+                by_cause_ns: occupancy.idle_ns,
+                other_work_ns: occupancy.other_work_ns,
+                barriers_in_kernels_ns: counts.barriers_in_kernels_ns,
+                largest_gaps: occupancy.largest_gaps.iter().map(gap).collect(),
+            },
+            overhead: Overhead {
+                device_ns: counts.overhead_ns.map(|ns| ns as u64),
+                host_ns: probe_ns,
+            },
+            untimed_reasons: counts.untimed,
+            unfinished,
+            processes: recording.streams.iter().map(Process::of).collect(),
+            devices,
+            warnings,
+        }
+    }
+}
+
+impl Bound {
+    fn of(occupancy: &Occupancy, counts: &Counts) -> Self {
+        let idle = |cause: Cause| occupancy.idle_ns[cause as usize];
+        let hidden_barriers_ns = counts.barriers_in_kernels_ns.min(occupancy.busy_ns);
+        let work =
+            if counts.transfer_ns > counts.kernel_ns { Self::Transfers } else { Self::Kernels };
+        let barriers_ns = idle(Cause::Barrier) + idle(Cause::WithinSubmission) + hidden_barriers_ns;
+        // Of equals the last wins, so nothing timed means unknown.
+        let parts = [
+            (work, occupancy.busy_ns - hidden_barriers_ns),
+            (Self::Barriers, barriers_ns),
+            (Self::Host, idle(Cause::Host) + idle(Cause::Queued)),
+            (Self::Unknown, idle(Cause::Untimed)),
+        ];
+        parts.into_iter().max_by_key(|&(_, ns)| ns).map_or(Self::Unknown, |(bound, _)| bound)
+    }
+}
+
+/// A kernel's name, or an operation's.
+fn action_name(recording: &Recording, action: Action) -> &str {
+    match action {
+        Action::Dispatch(kernel) => &recording.kernels[kernel].name,
+        Action::Transfer(operation) => operation_name(operation),
+        Action::Unknown => "unknown",
+    }
+}
+
+pub(crate) fn operation_name(operation: Operation) -> &'static str {
+    match operation {
+        Operation::Dispatch => "dispatch",
+        Operation::Copy => "copy",
+        Operation::Fill => "fill",
+        Operation::Update => "update",
+        Operation::CopyImage => "copy_image",
+    }
+}
+
+fn method_name<S: Serializer>(methods: &Methods, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(methods.name().unwrap_or("none"))
+}
+
+fn by_reason_name<S: Serializer>(
+    counts: &BTreeMap<Untimed, u64>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(counts.iter().map(|(&reason, count)| (reason_name(reason), count)))
+}
+
+fn by_cause_name<S: Serializer>(
+    idle_ns: &[u64; Cause::ALL.len()],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let field = |cause| match cause {
+        Cause::Barrier => "barrier_ns",
+        Cause::WithinSubmission => "within_submission_ns",
+        Cause::Host => "host_ns",
+        Cause::Queued => "queued_ns",
+        Cause::Untimed => "untimed_ns",
+    };
+    serializer.collect_map(Cause::ALL.map(field).into_iter().zip(idle_ns))
+}

@@ -1,0 +1,160 @@
+//! The summary in words, as it follows a table.
+
+use std::collections::BTreeSet;
+
+use super::method::reason_in_words;
+use super::{Bound, Cause, Gap, Summary};
+use crate::output::text::shorten;
+use crate::output::units::{counted, fraction, percent, time};
+
+/// JSON has more.
+const GAPS_SHOWN: usize = 3;
+
+/// A gap's neighbours are shortened to this.
+const NEIGHBOUR_WIDTH: usize = 48;
+
+impl Summary {
+    /// Lines that may quote untrusted text.
+    pub(crate) fn prose(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        if self.dispatches > 0 {
+            lines.push(self.what_ran());
+            lines.extend(self.what_was_untimed());
+        }
+        if self.span_ns > 0 {
+            lines.push(self.verdict());
+            lines.extend(self.idle_time());
+            lines.extend(self.largest_gaps());
+            lines.extend(self.cost());
+            lines.extend(self.caveats());
+        }
+        lines.extend(self.warnings.iter().map(|warning| format!("Warning: {warning}")));
+        lines
+    }
+
+    fn what_ran(&self) -> String {
+        let devices: BTreeSet<_> = self.devices.iter().map(|device| &*device.name).collect();
+        let processes = match self.processes.len() {
+            ..=1 => String::new(),
+            count => format!(" in {count} processes"),
+        };
+        format!(
+            "{}{processes} on {}, {}.",
+            counted(self.dispatches, "dispatch", "dispatches"),
+            Vec::from_iter(devices).join(" and "),
+            self.timing.in_words()
+        )
+    }
+
+    fn what_was_untimed(&self) -> Option<String> {
+        let part = |(&reason, count)| format!("{count} {}", reason_in_words(reason));
+        let parts: Vec<_> = self.untimed_reasons.iter().map(part).collect();
+        (self.untimed > 0).then(|| format!("Counted but untimed: {}.", parts.join("; ")))
+    }
+
+    fn verdict(&self) -> String {
+        let verdict = match self.bound {
+            Bound::Kernels => "Kernels bound the run.",
+            Bound::Transfers => "Transfers bound the run.",
+            Bound::Barriers => "Barriers bound the run.",
+            Bound::Host => "The host bounds the run.",
+            Bound::Unknown => "Too much is untimed to tell what bounds the run.",
+        };
+        format!(
+            "GPU busy {}{} of {} elapsed ({}). {verdict}",
+            if self.idle.by_cause_ns[Cause::Untimed as usize] > 0 { "at least " } else { "" },
+            time(self.busy_ns),
+            time(self.span_ns),
+            self.share(self.busy_ns),
+        )
+    }
+
+    fn idle_time(&self) -> Vec<String> {
+        let mut parts: Vec<_> = self.idle.by_cause_ns.into_iter().zip(Cause::ALL).collect();
+        parts.retain(|&(ns, _)| ns > 0);
+        parts.sort_by_key(|&(ns, _)| std::cmp::Reverse(ns));
+        let line = |&(ns, cause): &(u64, Cause)| {
+            let place = match cause {
+                Cause::Barrier => "at barriers within a submission",
+                Cause::WithinSubmission => "in other gaps within a submission",
+                Cause::Host => "between submissions, waiting for the host to submit",
+                Cause::Queued => "between submissions, submitted but not yet started",
+                Cause::Untimed => "in gaps that hold untimed dispatches, so not all idle",
+            };
+            format!("  {:>7}  {:>5}  {place}", time(ns), self.share(ns))
+        };
+        let heading = format!("Idle {}:", time(self.span_ns - self.busy_ns));
+        section(heading, parts.iter().map(line))
+    }
+
+    fn largest_gaps(&self) -> Vec<String> {
+        let line = |gap: &Gap| {
+            let cause = match gap.cause {
+                Cause::Barrier => "barrier",
+                Cause::WithinSubmission => "no barrier",
+                Cause::Host => "host",
+                Cause::Queued => "queued",
+                Cause::Untimed => "untimed",
+            };
+            format!(
+                "  {:>7}  at {} ({cause}): {} → {}",
+                time(gap.duration_ns),
+                time(gap.start_ns.max(0).unsigned_abs()),
+                shorten(&gap.after, NEIGHBOUR_WIDTH),
+                shorten(&gap.before, NEIGHBOUR_WIDTH),
+            )
+        };
+        section("Largest gaps:".into(), self.idle.largest_gaps.iter().take(GAPS_SHOWN).map(line))
+    }
+
+    fn cost(&self) -> Option<String> {
+        let on_device = |ns| format!("about {} on the GPU ({})", time(ns), self.share(ns));
+        let on_host = |ns| format!("{} in submit calls", time(ns));
+        let parts = [self.overhead.device_ns.map(on_device), self.overhead.host_ns.map(on_host)];
+        let parts: Vec<_> = parts.into_iter().flatten().collect();
+        (!parts.is_empty()).then(|| format!("Measuring cost {}.", parts.join(" and ")))
+    }
+
+    fn caveats(&self) -> Vec<String> {
+        let mut caveats = Vec::new();
+        if self.timing.has_timestamps() {
+            let amount = match self.idle.barriers_in_kernels_ns {
+                0 => String::new(),
+                ns => format!(" (about {} in all)", time(ns)),
+            };
+            caveats.push(format!(
+                "A time between timestamps includes the launch and any barrier before it{amount}."
+            ));
+        }
+        if self.timing.has_isolation() {
+            caveats.push("Isolation adds barriers, so the gaps are not the program's own.".into());
+        }
+        if self.idle.other_work_ns > 0 {
+            caveats.push(format!(
+                "{} of the gaps may hold copies or draws that were not timed.",
+                time(self.idle.other_work_ns)
+            ));
+        }
+        let software = self.devices.iter().filter(|device| device.software);
+        let software: BTreeSet<_> = software.map(|device| &device.name).collect();
+        caveats.extend(
+            software
+                .iter()
+                .map(|name| format!("{name} runs on the CPU: its times are not a GPU's.")),
+        );
+        caveats
+    }
+
+    fn share(&self, ns: u64) -> String {
+        percent(fraction(ns, self.span_ns))
+    }
+}
+
+/// Nothing if there are no `lines`.
+fn section(heading: String, lines: impl Iterator<Item = String>) -> Vec<String> {
+    let mut lines: Vec<_> = lines.collect();
+    if !lines.is_empty() {
+        lines.insert(0, heading);
+    }
+    lines
+}

@@ -1,0 +1,73 @@
+//! The processes and devices that a report is about.
+
+use gpulap_trace::clock::Placement;
+use gpulap_trace::read::{Ending, Findings, Recording, Stream};
+use serde::Serialize;
+
+#[derive(Debug, Serialize)]
+pub(super) struct Process {
+    pid: u32,
+    host: String,
+    command: Vec<String>,
+    producer: String,
+    start_ns: i64,
+    data: Vec<String>,
+    sample: u32,
+    kernel_filter: Option<String>,
+    closed: bool,
+}
+
+impl Process {
+    pub(super) fn of(stream: &Stream) -> Self {
+        let process = &stream.process;
+        Self {
+            pid: process.pid,
+            host: process.host.clone(),
+            command: process
+                .command
+                .iter()
+                .map(|word| String::from_utf8_lossy(word).into())
+                .collect(),
+            producer: process.producer.clone(),
+            start_ns: stream.epoch.rebase(process.opened_ns),
+            data: stream.families().iter().map(|family| family.to_string()).collect(),
+            sample: process.sample.max(1),
+            kernel_filter: Some(process.kernel_filter.clone()).filter(|glob| !glob.is_empty()),
+            closed: matches!(stream.ending, Ending::Closed),
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct Device {
+    pid: u32,
+    device: u32,
+    api: String,
+    pub(super) name: String,
+    driver: String,
+    pub(super) software: bool,
+    clock: &'static str,
+    pub(super) lost: bool,
+}
+
+impl Device {
+    pub(super) fn of(recording: &Recording, position: usize, findings: &Findings) -> Self {
+        let entry = &recording.devices[position];
+        Self {
+            pid: recording.streams[entry.stream].process.pid,
+            device: entry.record.index,
+            api: entry.record.api.clone(),
+            name: entry.record.name.clone(),
+            driver: entry.record.driver.clone(),
+            software: entry.record.software,
+            clock: match entry.clock.placement {
+                _ if findings.overruled(position) => "disagreeing",
+                Placement::Calibrated => "calibrated",
+                Placement::Bracketed => "approximate",
+                Placement::Disagreeing { .. } => "disagreeing",
+                Placement::Anchored => "uncalibrated",
+            },
+            lost: entry.lost,
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The one pass over a recording that feeds a view and the summary.
+
+use std::{io, panic, thread};
+
+use gpulap_trace::read::{Call, Findings, Recording, Work};
+
+use super::Summary;
+use super::counts::Counts;
+use super::timeline::Timeline;
+use super::unfinished::Backlogs;
+
+/// What the pass gathers for the summary.
+#[derive(Default)]
+pub(super) struct Survey {
+    pub(super) counts: Counts,
+    pub(super) timeline: Timeline,
+    pub(super) backlogs: Backlogs,
+    pub(super) findings: Findings,
+    /// What the probe added to submit calls, if any were recorded.
+    pub(super) probe_ns: Option<u64>,
+}
+
+/// Shows all work to `on_work` and, on another thread, all calls to `on_call`.
+pub(crate) fn survey(
+    recording: &Recording,
+    mut on_work: impl FnMut(&Work) -> io::Result<()>,
+    on_call: impl FnMut(Call<'_>) + Send,
+) -> io::Result<Summary> {
+    thread::scope(|scope| {
+        let calls =
+            thread::Builder::new().spawn_scoped(scope, || survey_calls(recording, on_call))?;
+        let mut survey = Survey::default();
+        survey.findings = recording.for_each_work(|work| {
+            survey.counts.add(recording, work);
+            survey.timeline.add(work);
+            if work.unfinished {
+                survey.backlogs.add_work(work);
+            }
+            on_work(work)
+        })?;
+        let calls = calls.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
+        survey.backlogs.append(calls.backlogs);
+        survey.findings.absorb(calls.findings);
+        survey.probe_ns = calls.probe_ns;
+        Ok(Summary::new(recording, survey))
+    })
+}
+
+fn survey_calls(recording: &Recording, mut on_call: impl FnMut(Call<'_>)) -> Survey {
+    let queues = 0..recording.queues.len();
+    let last_collected: Vec<u64> = queues.map(|queue| recording.last_collected(queue)).collect();
+    let mut survey = Survey::default();
+    survey.findings = recording.for_each_call(|call| {
+        if let Call::Submit { queue, record } = call {
+            survey.probe_ns = Some(survey.probe_ns.unwrap_or(0).saturating_add(record.probe_ns));
+            if record.submission > last_collected[queue] {
+                survey.backlogs.add_submit(recording, queue, record);
+            }
+        }
+        on_call(call);
+    });
+    survey
+}

@@ -1,0 +1,171 @@
+//! Busy time as the union of intervals, and a cause for every gap in it.
+
+use gpulap_trace::clock::Interval;
+use gpulap_trace::read::{Action, Work};
+use gpulap_trace::record::Untimed;
+use serde::Serialize;
+
+use super::reorder::Reorder;
+
+/// How many of the largest gaps are kept.
+const LARGEST_GAPS: usize = 5;
+
+/// Why no timed command was running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Cause {
+    /// A barrier stood between two commands of one submission.
+    Barrier,
+    /// Nothing that was recorded stood between two commands of one submission.
+    WithinSubmission,
+    /// The host had not yet submitted the next command.
+    Host,
+    /// It had, but the device had not started it.
+    Queued,
+    /// Dispatches that have no times ran, or may have.
+    Untimed,
+}
+
+impl Cause {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Barrier, Self::WithinSubmission, Self::Host, Self::Queued, Self::Untimed];
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Gap {
+    pub(crate) interval: Interval,
+    /// The cause of its greater part.
+    pub(crate) cause: Cause,
+    pub(crate) after: Action,
+    pub(crate) before: Action,
+}
+
+/// Where the time between the first start and the last end went. The parts add up to the span.
+#[derive(Debug, Default)]
+pub(crate) struct Occupancy {
+    pub(crate) span_ns: u64,
+    pub(crate) busy_ns: u64,
+    /// Indexed by [`Cause`].
+    pub(crate) idle_ns: [u64; Cause::ALL.len()],
+    /// The gaps that may hold draws or copies that were not timed. They have a cause as well.
+    pub(crate) other_work_ns: u64,
+    /// Largest first.
+    pub(crate) largest_gaps: Vec<Gap>,
+}
+
+/// Running counts of what can stand between two commands.
+///
+/// Commands that overlap start in any order, so a gap's neighbours need not be neighbours in their
+/// submission. Something stood between them exactly if their counts differ.
+#[derive(Clone, Copy, Default)]
+struct Passed {
+    barriers: u32,
+    untimed: u32,
+    other_work: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Run {
+    interval: Interval,
+    action: Action,
+    submitted_ns: i64,
+    submission: u64,
+    queue: u32,
+    passed: Passed,
+}
+
+/// Sweeps over commands in the order in which they start.
+#[derive(Default)]
+pub(crate) struct Timeline {
+    passed: Passed,
+    waiting: Reorder<Run>,
+    /// Of the commands swept so far, the one that ends last.
+    frontier: Option<Run>,
+    occupancy: Occupancy,
+}
+
+impl Timeline {
+    pub(crate) fn add(&mut self, work: &Work) {
+        let count = |counter: &mut u32, seen: bool| *counter = counter.wrapping_add(seen.into());
+        let passed = &mut self.passed;
+        count(&mut passed.other_work, work.executions.is_empty());
+        for execution in &work.executions {
+            let (action, flags) = (execution.action, execution.flags);
+            count(&mut passed.barriers, flags.after_barrier || flags.isolated);
+            count(&mut passed.other_work, flags.after_other_work);
+            match (execution.time, action) {
+                (Ok(interval), _) => {
+                    let Work { submitted_ns, submission, .. } = *work;
+                    let (queue, passed) = (work.queue as u32, *passed);
+                    let run = Run { interval, action, submitted_ns, submission, queue, passed };
+                    self.waiting.push(interval.start_ns, run);
+                }
+                (Err(Untimed::Empty), _) => {}
+                (Err(_), Action::Dispatch(_)) => count(&mut passed.untimed, true),
+                (Err(_), _) => count(&mut passed.other_work, true),
+            }
+        }
+        while let Some(run) = self.waiting.pop_settled(work.start_ns) {
+            self.sweep(run);
+        }
+    }
+
+    pub(crate) fn finish(mut self) -> Occupancy {
+        while let Some(run) = self.waiting.pop_up_to(i64::MAX) {
+            self.sweep(run);
+        }
+        let span_ns = self.occupancy.busy_ns + self.occupancy.idle_ns.iter().sum::<u64>();
+        Occupancy { span_ns, ..self.occupancy }
+    }
+
+    #[inline]
+    fn sweep(&mut self, run: Run) {
+        let Interval { start_ns, end_ns } = run.interval;
+        let covered_ns = self.frontier.as_ref().map_or(start_ns, |last| last.interval.end_ns);
+        if end_ns < covered_ns {
+            return;
+        }
+        if let Some(last) = &self.frontier
+            && start_ns > covered_ns
+        {
+            self.occupancy.add_gap(last, &run);
+        }
+        self.occupancy.busy_ns += end_ns.abs_diff(start_ns.max(covered_ns));
+        self.frontier = Some(run);
+    }
+}
+
+impl Occupancy {
+    #[inline]
+    fn add_gap(&mut self, last: &Run, next: &Run) {
+        let interval = Interval { start_ns: last.interval.end_ns, end_ns: next.interval.start_ns };
+        let gap_ns = interval.duration_ns();
+        let mut charge = |cause: Cause, ns| {
+            self.idle_ns[cause as usize] += ns;
+            cause
+        };
+        let cause = if last.passed.untimed != next.passed.untimed {
+            charge(Cause::Untimed, gap_ns)
+        } else if (last.queue, last.submission) != (next.queue, next.submission) {
+            let submitted_ns = next.submitted_ns.clamp(interval.start_ns, interval.end_ns);
+            let host_ns = submitted_ns.abs_diff(interval.start_ns);
+            let host = charge(Cause::Host, host_ns);
+            let queued = charge(Cause::Queued, gap_ns - host_ns);
+            if host_ns * 2 >= gap_ns { host } else { queued }
+        } else if last.passed.barriers != next.passed.barriers {
+            charge(Cause::Barrier, gap_ns)
+        } else {
+            charge(Cause::WithinSubmission, gap_ns)
+        };
+        if last.passed.other_work != next.passed.other_work {
+            self.other_work_ns += gap_ns;
+        }
+
+        let is_no_smaller = |gap: &Gap| gap.interval.duration_ns() >= gap_ns;
+        if !self.largest_gaps.get(LARGEST_GAPS - 1).is_some_and(is_no_smaller) {
+            let gap = Gap { interval, cause, after: last.action, before: next.action };
+            self.largest_gaps.insert(self.largest_gaps.partition_point(is_no_smaller), gap);
+            self.largest_gaps.truncate(LARGEST_GAPS);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! What a kernel's record says, in the forms that rows need.
+
+use std::collections::HashSet;
+
+use gpulap_trace::record::{Kernel, short_id};
+use serde_json::Value;
+
+use crate::output::Cell;
+use crate::output::text::hex;
+
+// Each driver has its own names for these figures, and Mesa's have changed case over time.
+const REGISTERS: [&str; 5] =
+    ["Register Count", "VGPRs", "Number of GPRs", "GRF registers", "numUsedVgprs"];
+const SHARED_BYTES: [&str; 4] =
+    ["Shared Memory Size", "LDS size", "Workgroup Memory Size", "ldsUsageSizeInBytes"];
+const SPILLS: [&str; 4] = ["Spilled VGPRs", "Spill Count", "Spills", "Spills to memory"];
+const SCRATCH_BYTES: [&str; 6] = [
+    "Local Memory Size",
+    "Stack Size",
+    "Scratch size",
+    "Scratch Memory Size",
+    "SLM size",
+    "scratchMemUsageInBytes",
+];
+
+pub(super) struct KernelFacts {
+    pub(super) id: String,
+    pub(super) workgroup_size: Option<[u32; 3]>,
+    pub(super) specialization: Vec<(String, Value)>,
+    pub(super) statistics: Vec<(String, Value)>,
+    pub(super) registers: Option<u64>,
+    pub(super) shared_bytes: Option<u64>,
+    pub(super) spills: Option<u64>,
+    /// Memory that holds what did not fit in registers.
+    pub(super) scratch_bytes: Option<u64>,
+}
+
+impl KernelFacts {
+    pub(super) fn of(kernel: &Kernel) -> Self {
+        let figure = |names: &[&str]| {
+            let named = |name: &str| names.iter().any(|known| known.eq_ignore_ascii_case(name));
+            let found = kernel.statistics.iter().filter(|statistic| named(&statistic.name));
+            // None of these can reach 2³², but a driver may leave the upper half of its value unset.
+            found.map(|statistic| u64::from(statistic.value as u64 as u32)).max()
+        };
+        let mut seen = HashSet::new();
+        let distinct = kernel.statistics.iter().filter(|statistic| seen.insert(&statistic.name));
+        let constants = kernel.specialization.iter();
+        Self {
+            id: short_id(kernel.id),
+            workgroup_size: triple(&kernel.workgroup_size),
+            specialization: constants.map(|c| (c.id.to_string(), constant(&c.value))).collect(),
+            statistics: distinct.map(|s| (s.name.clone(), number(s.value))).collect(),
+            registers: figure(&REGISTERS),
+            shared_bytes: figure(&SHARED_BYTES),
+            spills: figure(&SPILLS),
+            scratch_bytes: figure(&SCRATCH_BYTES),
+        }
+    }
+}
+
+/// The recording does not hold a constant's type, so its bits are shown as an unsigned number.
+fn constant(bytes: &[u8]) -> Value {
+    match bytes.len() {
+        ..=8 => bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)).into(),
+        _ => hex(bytes).into(),
+    }
+}
+
+fn number(value: f64) -> Value {
+    if value == value as i64 as f64 { (value as i64).into() } else { value.into() }
+}
+
+pub(super) fn triple(axes: &[u32]) -> Option<[u32; 3]> {
+    axes.try_into().ok()
+}
+
+pub(super) fn axis(size: Option<[u32; 3]>, axis: usize) -> Cell<'static> {
+    size.map(|size| Cell::Count(size[axis].into())).into()
+}
+
+/// A size such as `64x8`, without the trailing axes that are 1.
+pub(super) fn extent(size: Option<[u32; 3]>) -> Cell<'static> {
+    let text = |size: [u32; 3]| match size {
+        [x, 1, 1] => format!("{x}"),
+        [x, y, 1] => format!("{x}x{y}"),
+        [x, y, z] => format!("{x}x{y}x{z}"),
+    };
+    size.map(text).map(Cell::text).into()
+}
+
+/// Push constants as 32-bit words; the last may be shorter.
+pub(super) fn words(constants: &[u8]) -> impl Iterator<Item = Value> {
+    constants.chunks(4).map(constant)
+}

@@ -1,0 +1,131 @@
+//! Sorts dispatches into groups: by name, or by name, id, grid and push constants.
+
+use foldhash::HashMap;
+use gpulap_trace::read::{Action, Recording, Work};
+use gpulap_trace::record::Shape;
+
+use super::kernel_facts::triple;
+use super::times::{Tally, Total};
+
+/// Push constants can hold a counter, so there may be as many shapes as dispatches.
+pub(super) const MAX_SHAPES: usize = 10_000;
+
+/// What the dispatches of a split group share.
+pub(super) struct Variant {
+    pub(super) groups: Option<[u32; 3]>,
+    pub(super) constants: Vec<u8>,
+}
+
+#[derive(Default)]
+pub(super) struct Group {
+    /// The kernel that speaks for the group: its costliest.
+    pub(super) kernel: usize,
+    /// `None` for a whole name, or for what is left of one beyond [`MAX_SHAPES`].
+    pub(super) variant: Option<Variant>,
+    pub(super) tally: Tally,
+    pub(super) invocations: Option<u64>,
+    /// A kernel of the group that could not use the shader clock.
+    pub(super) fell_back: Option<usize>,
+    used: bool,
+}
+
+pub(super) struct Grouper<'a> {
+    recording: &'a Recording,
+    picked: &'a [bool],
+    /// For each kernel, the position in `groups` of its name's group.
+    name_of: Vec<usize>,
+    /// For each kernel, what it added to its name's group.
+    costs: Vec<Total>,
+    groups: Vec<Group>,
+    /// `None` unless groups are split.
+    shapes: Option<HashMap<Vec<u8>, usize>>,
+    key: Vec<u8>,
+}
+
+impl<'a> Grouper<'a> {
+    /// Kernels that are not `picked` get groups too, for the shares, but apart and never split.
+    pub(super) fn new(recording: &'a Recording, split: bool, picked: &'a [bool]) -> Self {
+        let mut names: HashMap<(&str, bool), usize> = HashMap::default();
+        let mut number = |name| {
+            let next = names.len();
+            *names.entry(name).or_insert(next)
+        };
+        let kernels = recording.kernels.iter().zip(picked);
+        let name_of: Vec<_> =
+            kernels.map(|(kernel, &picked)| number((&kernel.name, picked))).collect();
+        Self {
+            recording,
+            picked,
+            costs: vec![Total::default(); name_of.len()],
+            name_of,
+            groups: (0..names.len()).map(|_| Group::default()).collect(),
+            shapes: split.then(HashMap::default),
+            key: Vec::new(),
+        }
+    }
+
+    pub(super) fn add(&mut self, work: &Work) {
+        for (position, execution) in work.executions.iter().enumerate() {
+            let Action::Dispatch(kernel) = execution.action else { continue };
+            let split = self.shapes.is_some() && self.picked[kernel];
+            let own = if split { self.shape_group(kernel, work.shape(execution)) } else { None };
+            let group = own.unwrap_or_else(|| {
+                self.costs[kernel].add(execution);
+                self.name_of[kernel]
+            });
+            let group = &mut self.groups[group];
+            group.tally.add(execution);
+            if let Some(invocations) = work.invocations(position) {
+                group.invocations =
+                    Some(group.invocations.unwrap_or(0).saturating_add(invocations));
+            }
+        }
+    }
+
+    /// The groups that have dispatches.
+    pub(super) fn finish(mut self) -> Vec<Group> {
+        // Several pipelines, in several processes, can be the same variant.
+        let variant =
+            |kernel: usize| (self.name_of[kernel], self.recording.kernels[kernel].record.id);
+        let ran = || (0..self.costs.len()).filter(|&kernel| self.costs[kernel].count > 0);
+        let mut costs: HashMap<(usize, u64), Total> = HashMap::default();
+        for kernel in ran() {
+            costs.entry(variant(kernel)).or_default().absorb(&self.costs[kernel]);
+        }
+        let cost = |kernel| costs.get(&variant(kernel)).map(|total| (total.ns(), total.count));
+        for kernel in ran() {
+            let group = &mut self.groups[self.name_of[kernel]];
+            if !group.used || cost(kernel) > cost(group.kernel) {
+                (group.kernel, group.used) = (kernel, true);
+            }
+            group.fell_back = group.fell_back.or(fell_back(self.recording, kernel));
+        }
+        self.groups.retain(|group| group.used);
+        self.groups
+    }
+
+    fn shape_group(&mut self, kernel: usize, shape: &Shape) -> Option<usize> {
+        let shapes = self.shapes.as_mut()?;
+        let groups = triple(&shape.groups);
+        self.key.clear();
+        self.key.extend(self.name_of[kernel].to_le_bytes());
+        self.key.extend(self.recording.kernels[kernel].record.id.to_le_bytes());
+        self.key.push(groups.is_some().into());
+        self.key.extend_from_slice(groups.unwrap_or_default().map(u32::to_le_bytes).as_flattened());
+        self.key.extend_from_slice(&shape.constants);
+        if let Some(&group) = shapes.get(&self.key) {
+            return Some(group);
+        }
+        (shapes.len() < MAX_SHAPES).then(|| {
+            shapes.insert(self.key.clone(), self.groups.len());
+            let variant = Some(Variant { groups, constants: shape.constants.clone() });
+            let fell_back = fell_back(self.recording, kernel);
+            self.groups.push(Group { kernel, variant, fell_back, used: true, ..Group::default() });
+            self.groups.len() - 1
+        })
+    }
+}
+
+fn fell_back(recording: &Recording, kernel: usize) -> Option<usize> {
+    (!recording.kernels[kernel].record.fallback.is_empty()).then_some(kernel)
+}

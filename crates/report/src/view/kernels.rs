@@ -1,0 +1,166 @@
+//! The ranking of kernels.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gpulap_trace::record::Families;
+
+use super::kernel_facts::{KernelFacts, axis, extent, words};
+use super::kernel_groups::{Group, Grouper, MAX_SHAPES, Variant};
+use super::times::{self, Times};
+use super::{Job, missing_family, no_dispatch};
+use crate::output::text::hex;
+use crate::output::units::fraction;
+use crate::output::{Cell, Column};
+use crate::summary::survey;
+use crate::{Error, Summary};
+
+struct Row<'a> {
+    name: &'a str,
+    kernel: usize,
+    facts: KernelFacts,
+    times: Times,
+    share: f64,
+    invocations: Option<u64>,
+    fallback: Option<&'a str>,
+    variant: Option<Variant>,
+    /// The push constants that tell this row from the others of its name.
+    differences: String,
+}
+
+impl AsRef<Times> for Row<'_> {
+    fn as_ref(&self) -> &Times {
+        &self.times
+    }
+}
+
+pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
+    let (recording, request, picked) = (job.recording, job.request, job.picked_kernels());
+    let listing = job.list("kernels", columns(request.split), Some("total"))?;
+    let mut grouper = Grouper::new(recording, request.split, &picked);
+    let mut summary = survey(recording, |work| Ok(grouper.add(work)), |_| {})?;
+
+    let row = |group: Group| Row {
+        name: &recording.kernels[group.kernel].name,
+        kernel: group.kernel,
+        facts: KernelFacts::of(&recording.kernels[group.kernel].record),
+        times: group.tally.finish(),
+        share: 0.0,
+        invocations: group.invocations,
+        fallback: group.fell_back.map(|kernel| &*recording.kernels[kernel].record.fallback),
+        variant: group.variant,
+        differences: String::new(),
+    };
+    let mut rows: Vec<_> = grouper.finish().into_iter().map(row).collect();
+    let all_ns = rows.iter().map(|row| row.times.total.ns()).fold(0, u64::saturating_add);
+    rows.retain(|row| picked[row.kernel]);
+    rows.iter_mut().for_each(|row| row.share = fraction(row.times.total.ns(), all_ns));
+    rows.sort_by_key(|row| row.name);
+    rows.chunk_by_mut(|a, b| a.name == b.name).for_each(find_differences);
+
+    if request.split && rows.iter().any(|row| row.variant.is_none()) {
+        summary.warnings.push(format!(
+            "Only the first {MAX_SHAPES} shapes have rows of their own; the others share one for \
+             each name. Pass --kernel to split fewer kernels."
+        ));
+    }
+    summary.warnings.extend(missing_family(recording, Families::DISPATCH, "dispatches"));
+    let footnotes =
+        if rows.is_empty() { vec![no_dispatch(request, &summary)] } else { footnotes(&rows) };
+    listing.finish(rows, &footnotes, summary)
+}
+
+/// A matrix's shape is a few words among many, so the table shows only the words that vary.
+fn find_differences(namesakes: &mut [Row<'_>]) {
+    let words_of = |row: &Row<'_>| row.variant.as_ref().map(|v| words(&v.constants).collect());
+    let all: Vec<Vec<_>> = namesakes.iter().filter_map(words_of).collect();
+    let longest = all.iter().map(Vec::len).max().unwrap_or(0);
+    let varies = |&at: &usize| all.iter().any(|words| words.get(at) != all[0].get(at));
+    let varying: Vec<usize> = (0..longest).filter(varies).collect();
+    for (row, words) in namesakes.iter_mut().filter(|row| row.variant.is_some()).zip(&all) {
+        let shown = varying.iter().filter_map(|&at| Some(format!("[{at}]={}", words.get(at)?)));
+        row.differences = shown.collect::<Vec<_>>().join(" ");
+    }
+}
+
+fn footnotes(rows: &[Row<'_>]) -> Vec<String> {
+    let mut by_reason: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for (reason, name) in rows.iter().filter_map(|row| Some((row.fallback?, row.name))) {
+        by_reason.entry(reason).or_default().insert(name);
+    }
+    let fell_back = |(reason, names): (&str, BTreeSet<&str>)| {
+        let first = crate::output::text::shorten(names.first().unwrap_or(&""), 60);
+        let others =
+            if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { "".into() };
+        format!("* {first}{others} fell back to timestamps: {}.", reason.trim_end_matches('.'))
+    };
+    let mut footnotes: Vec<_> = by_reason.into_iter().map(fell_back).collect();
+    if rows.iter().any(|row| row.times.total.is_estimate()) {
+        footnotes.push("~ Estimated from a random sample, as are the shares.".into());
+    }
+    footnotes
+}
+
+fn columns<'a>(split: bool) -> Vec<Column<Row<'a>>> {
+    type Of<'a> = Column<Row<'a>>;
+    let mut columns = vec![
+        Of::field("name", |row| Cell::text(row.name)),
+        Of::table("Kernel", |row| match row.fallback {
+            Some(_) => Cell::text(format!("{} *", row.name)),
+            None => Cell::text(row.name),
+        })
+        .elastic(),
+        Of::field("id", |row| Cell::text(&row.facts.id)),
+        Of::field("share", |row| Cell::Share(row.share)).shown("Share"),
+    ];
+    columns.extend(times::columns());
+    if split {
+        columns.extend([
+            Of::field("groups_x", |row| axis(row.groups(), 0)),
+            Of::field("groups_y", |row| axis(row.groups(), 1)),
+            Of::field("groups_z", |row| axis(row.groups(), 2)),
+            Of::field("push_constants", |row| {
+                row.variant.as_ref().map(|variant| Cell::text(hex(&variant.constants))).into()
+            }),
+            Of::table("Groups", |row| match row.variant {
+                Some(_) => extent(row.groups()),
+                None => Cell::text("(others)"),
+            }),
+            Of::table("Constants", |row| Cell::text(&row.differences)).elastic().spare(),
+            Of::table("Id", |row| Cell::text(&row.facts.id)).spare(),
+        ]);
+    }
+    columns.extend([
+        Of::field("estimated", |row| Cell::Flag(row.times.total.is_estimate())),
+        Of::field("timing", |row| row.times.methods.name().map(Cell::text).into()),
+        Of::field("fallback", |row| row.fallback.map(Cell::text).into()),
+        Of::field("invocations", |row| row.invocations.map(Cell::Count).into())
+            .shown("Invocations")
+            .spare(),
+        Of::table("Untimed", |row| unless_zero(Some(row.times.untimed), Cell::Count)).spare(),
+        Of::field("registers", |row| row.facts.registers.map(Cell::Count).into())
+            .shown("Registers")
+            .spare(),
+        Of::field("shared_bytes", |row| row.facts.shared_bytes.map(Cell::Size).into()),
+        Of::table("Shared", |row| unless_zero(row.facts.shared_bytes, Cell::Size)).spare(),
+        Of::field("spills", |row| row.facts.spills.map(Cell::Count).into()),
+        Of::table("Spills", |row| unless_zero(row.facts.spills, Cell::Count)).spare(),
+        Of::field("scratch_bytes", |row| row.facts.scratch_bytes.map(Cell::Size).into()),
+        Of::table("Scratch", |row| unless_zero(row.facts.scratch_bytes, Cell::Size)).spare(),
+        Of::field("workgroup_x", |row| axis(row.facts.workgroup_size, 0)),
+        Of::field("workgroup_y", |row| axis(row.facts.workgroup_size, 1)),
+        Of::field("workgroup_z", |row| axis(row.facts.workgroup_size, 2)),
+        Of::field("specialization", |row| Cell::Pairs(&row.facts.specialization)),
+        Of::field("statistics", |row| Cell::Pairs(&row.facts.statistics)),
+    ]);
+    columns
+}
+
+impl Row<'_> {
+    fn groups(&self) -> Option<[u32; 3]> {
+        self.variant.as_ref()?.groups
+    }
+}
+
+fn unless_zero(value: Option<u64>, cell: fn(u64) -> Cell<'static>) -> Cell<'static> {
+    value.filter(|&value| value > 0).map(cell).into()
+}

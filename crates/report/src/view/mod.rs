@@ -1,0 +1,103 @@
+//! The views: each gathers its rows during the survey and declares their columns.
+
+mod dispatches;
+mod kernel_facts;
+mod kernel_groups;
+mod kernels;
+mod label_tree;
+mod labels;
+mod memory;
+mod queues;
+mod times;
+mod transfers;
+
+use std::io::Write;
+
+use gpulap_trace::read::{KernelEntry, Recording};
+use gpulap_trace::record::Families;
+
+use crate::output::{Column, Listing, Order};
+use crate::{Error, Request, Screen, Summary};
+
+/// What a report's rows are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum View {
+    /// One for each kernel name.
+    #[default]
+    Kernels,
+    /// One for each execution of a kernel.
+    Dispatches,
+    /// One for each queue.
+    Queues,
+    /// One for each kind of transfer.
+    Transfers,
+    /// One for each heap.
+    Memory,
+    /// One for each path of debug labels.
+    Labels,
+}
+
+/// A report to be written.
+pub(crate) struct Job<'a> {
+    pub(crate) recording: &'a Recording,
+    pub(crate) request: &'a Request,
+    pub(crate) screen: Screen,
+    pub(crate) out: &'a mut dyn Write,
+}
+
+pub(crate) fn write(job: Job<'_>) -> Result<Summary, Error> {
+    match job.request.view {
+        View::Kernels => kernels::write(job),
+        View::Dispatches => dispatches::write(job),
+        View::Queues => queues::write(job),
+        View::Transfers => transfers::write(job),
+        View::Memory => memory::write(job),
+        View::Labels => labels::write(job),
+    }
+}
+
+impl<'a> Job<'a> {
+    /// Begins the output. Unless the request says otherwise, rows are sorted by `default_sort`.
+    fn list<R>(
+        self,
+        rows_field: &str,
+        columns: Vec<Column<R>>,
+        default_sort: Option<&str>,
+    ) -> Result<Listing<'a, R>, Error> {
+        let Request { sort, top, format, .. } = self.request;
+        let order = Order { sort: sort.as_deref().or(default_sort), top: *top };
+        Listing::begin(rows_field, columns, order, *format, self.screen, self.out)
+    }
+
+    /// For each of the recording's kernels, whether it counts towards the rows.
+    fn picked_kernels(&self) -> Vec<bool> {
+        let filter = self.request.kernel.as_ref();
+        let picked = |kernel: &KernelEntry| {
+            filter.is_none_or(|filter| filter.matches(&kernel.name, kernel.record.id))
+        };
+        self.recording.kernels.iter().map(picked).collect()
+    }
+}
+
+/// Says what to pass if no producer was asked for `family`, which holds `what`.
+fn missing_family(recording: &Recording, family: Families, what: &str) -> Option<String> {
+    let recorded = recording.families();
+    (!recorded.is_empty() && !recorded.contains(family)).then(|| {
+        format!("This recording holds no {what}. Record with --data {}.", recorded | family)
+    })
+}
+
+/// Explains a view that has no rows; nothing if it has some.
+fn if_empty(is_empty: bool, explanation: &str) -> Vec<String> {
+    Vec::from_iter(is_empty.then(|| explanation.to_owned()))
+}
+
+/// Explains why no dispatch is listed.
+fn no_dispatch(request: &Request, summary: &Summary) -> String {
+    match &request.kernel {
+        Some(filter) if summary.dispatches > 0 => {
+            format!("No kernel that ran matches {:?}.", filter.pattern())
+        }
+        _ => "No dispatch was recorded.".into(),
+    }
+}

@@ -1,0 +1,116 @@
+//! The times of a group of commands, and the columns that show them.
+
+use gpulap_stats::{Distribution, Spread};
+use gpulap_trace::read::Execution;
+use gpulap_trace::record::Untimed;
+
+use crate::output::{Cell, Column};
+use crate::summary::Methods;
+
+/// A sum of durations in which sampled commands stand for those that were passed over.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Total {
+    pub(super) count: u64,
+    timed_ns: u64,
+    sampled_ns: u64,
+    sampled: u64,
+    passed_over: u64,
+}
+
+impl Total {
+    #[inline]
+    pub(super) fn add(&mut self, execution: &Execution) {
+        self.count += 1;
+        match execution.time {
+            Ok(interval) => {
+                self.timed_ns = self.timed_ns.saturating_add(interval.duration_ns());
+                if execution.flags.sampled {
+                    self.sampled_ns = self.sampled_ns.saturating_add(interval.duration_ns());
+                    self.sampled += 1;
+                }
+            }
+            Err(Untimed::NotSampled) => self.passed_over += 1,
+            Err(_) => {}
+        }
+    }
+
+    pub(super) fn absorb(&mut self, other: &Self) {
+        self.count += other.count;
+        self.timed_ns = self.timed_ns.saturating_add(other.timed_ns);
+        self.sampled_ns = self.sampled_ns.saturating_add(other.sampled_ns);
+        self.sampled += other.sampled;
+        self.passed_over += other.passed_over;
+    }
+
+    pub(super) fn is_estimate(&self) -> bool {
+        self.passed_over > 0
+    }
+
+    pub(super) fn ns(&self) -> u64 {
+        let unseen_ns = u128::from(self.sampled_ns) * u128::from(self.passed_over);
+        let unseen_ns = unseen_ns.checked_div(self.sampled.into()).unwrap_or(0);
+        self.timed_ns.saturating_add(unseen_ns.try_into().unwrap_or(u64::MAX))
+    }
+
+    pub(super) fn cell(&self) -> Cell<'static> {
+        if self.is_estimate() { Cell::EstimatedTime(self.ns()) } else { Cell::Time(self.ns()) }
+    }
+}
+
+/// Gathers [`Times`].
+#[derive(Default)]
+pub(super) struct Tally {
+    total: Total,
+    untimed: u64,
+    methods: Methods,
+    durations: Distribution,
+}
+
+impl Tally {
+    #[inline]
+    pub(super) fn add(&mut self, execution: &Execution) {
+        self.total.add(execution);
+        match execution.time {
+            Ok(interval) => {
+                self.methods.insert(Methods::of(execution.flags));
+                self.durations.add(interval.duration_ns());
+            }
+            Err(_) => self.untimed += 1,
+        }
+    }
+
+    pub(super) fn finish(self) -> Times {
+        let Self { total, untimed, methods, durations } = self;
+        Times { total, untimed, methods, spread: durations.spread() }
+    }
+}
+
+pub(super) struct Times {
+    pub(super) total: Total,
+    pub(super) untimed: u64,
+    pub(super) methods: Methods,
+    spread: Option<Spread>,
+}
+
+impl Times {
+    fn spread_cell(&self, pick: fn(Spread) -> u64) -> Cell<'static> {
+        self.spread.map(pick).map(Cell::Time).into()
+    }
+}
+
+pub(super) fn columns<R: AsRef<Times>>() -> [Column<R>; 8] {
+    [
+        Column::field("count", |row: &R| Cell::Count(row.as_ref().total.count)).shown("Count"),
+        Column::field("total_ns", |row: &R| row.as_ref().total.cell()),
+        // A total of nothing reads better as a blank than as 0.
+        Column::table("Total", |row: &R| {
+            row.as_ref().spread.map(|_| row.as_ref().total.cell()).into()
+        }),
+        Column::field("median_ns", |row: &R| row.as_ref().spread_cell(|s| s.median))
+            .shown("Median"),
+        Column::field("min_ns", |row: &R| row.as_ref().spread_cell(|s| s.min)),
+        Column::field("p95_ns", |row: &R| row.as_ref().spread_cell(|s| s.p95)).shown("p95"),
+        Column::field("max_ns", |row: &R| row.as_ref().spread_cell(|s| s.max)).shown("Max"),
+        Column::field("untimed", |row: &R| Cell::Count(row.as_ref().untimed)),
+    ]
+}
