@@ -1,0 +1,35 @@
+//! The standard streams.
+
+use std::env;
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::process::ExitCode;
+
+use gpulap_report::Screen;
+use gpulap_report::output::text::printable;
+use terminal_size::terminal_size_of;
+
+/// What output to `stream` must fit. `COLUMNS` sets a width even for a pipe.
+pub fn screen(stream: impl AsFd + IsTerminal) -> Screen {
+    let asked = env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    let measured = || terminal_size_of(&stream).map(|(width, _)| usize::from(width.0));
+    let width = asked.filter(|&columns| columns > 0).or_else(measured);
+    Screen { width, is_terminal: stream.is_terminal() }
+}
+
+/// Writes one message to standard error. Unlike `eprintln!`, it survives a closed stream.
+pub fn say(message: &str) {
+    let _ = writeln!(io::stderr(), "gpulap: {}", printable(message));
+}
+
+/// Says what went wrong, and why.
+pub fn fail(error: &anyhow::Error, status: u8) -> ExitCode {
+    say(&format!("{error:#}"));
+    ExitCode::from(status)
+}
+
+/// Whether the reader has merely had enough, as `head` does.
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}

@@ -1,0 +1,124 @@
+//! The folder that a recording goes into.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{self, Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use gpulap_trace::frame::{EMPTY_MARKER, STOPPED_EXTENSION, STREAM_EXTENSION};
+use gpulap_trace::read::is_stream;
+
+/// A default name keeps this many characters of the program's.
+const MAX_STEM_CHARS: usize = 48;
+
+pub struct Folder {
+    path: PathBuf,
+    absolute: PathBuf,
+    created: bool,
+    /// The files of the recording that this one replaces.
+    old_files: Vec<PathBuf>,
+}
+
+impl Folder {
+    /// Creates `PROGRAM-N.lap` in the current folder, with the first free N.
+    pub fn named_after(program: &Path) -> Result<Self> {
+        let name = program.file_name().unwrap_or_default().to_string_lossy();
+        let plain = |c: char| if c.is_alphanumeric() || "-_.".contains(c) { c } else { '_' };
+        let stem: String =
+            name.trim_start_matches(['.', '-']).chars().take(MAX_STEM_CHARS).map(plain).collect();
+        let stem = if stem.is_empty() { "program" } else { &stem };
+        let mut number = 1_u64;
+        loop {
+            let mut folder = Self::new(format!("{stem}-{number}.lap").as_ref())?;
+            if folder.create()? {
+                return Ok(folder);
+            }
+            number += 1;
+        }
+    }
+
+    /// Creates the folder, or takes one that is empty or may be replaced. Removes nothing yet.
+    pub fn at(path: &Path, force: bool) -> Result<Self> {
+        let mut folder = Self::new(path)?;
+        if folder.create()? {
+            return Ok(folder);
+        }
+        let shown = path.display();
+        ensure!(path.is_dir(), "{shown} exists and is not a folder; pass another -o");
+        let entries = entries(path).with_context(|| format!("cannot list {shown}"))?;
+        ensure!(
+            force || entries.is_empty(),
+            "{shown} already exists; pass --force to replace the recording in it, or another -o"
+        );
+        if let Err(error) = tempfile::tempfile_in(path) {
+            bail!("cannot write to {shown}: {}; pass another -o", error.kind());
+        }
+        folder.old_files = entries.into_iter().filter(|entry| is_ours(entry)).collect();
+        Ok(folder)
+    }
+
+    /// As the user would name it.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// As a program that changes its directory must name it.
+    pub fn absolute(&self) -> &Path {
+        &self.absolute
+    }
+
+    /// For when the program has started. Its new streams have names of their own.
+    pub fn remove_old_recording(&mut self) -> Result<()> {
+        self.old_files.drain(..).try_for_each(|file| {
+            fs::remove_file(&file).with_context(|| format!("cannot remove {}", file.display()))
+        })
+    }
+
+    pub fn has_no_streams(&self) -> bool {
+        entries(&self.path).is_ok_and(|entries| !entries.iter().any(|entry| is_ours(entry)))
+    }
+
+    /// Lets `report` tell a recording of nothing from any other folder.
+    pub fn mark_empty(&self) -> Result<()> {
+        let marker = self.path.join(EMPTY_MARKER);
+        fs::write(&marker, "").with_context(|| format!("cannot write {}", marker.display()))
+    }
+
+    /// Removes the folder if we created it and it is still empty.
+    pub fn discard(&self) {
+        if self.created {
+            let _ = fs::remove_dir(&self.path);
+        }
+    }
+
+    fn new(path: &Path) -> Result<Self> {
+        let absolute = path::absolute(path).context("cannot find the current folder")?;
+        Ok(Self { path: path.into(), absolute, created: false, old_files: Vec::new() })
+    }
+
+    /// Returns false if the name is taken.
+    fn create(&mut self) -> Result<bool> {
+        match fs::create_dir(&self.path) {
+            Ok(()) => self.created = true,
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            Err(error) => bail!(
+                "cannot create {}: {error}; pass -o with a name in a folder that you can write to",
+                self.path.display()
+            ),
+        }
+        Ok(self.created)
+    }
+}
+
+fn entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
+}
+
+fn is_ours(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok_and(|found| found.is_file())
+        && match path.extension().and_then(|extension| extension.to_str()) {
+            Some(STREAM_EXTENSION) => is_stream(path),
+            Some(STOPPED_EXTENSION) => true,
+            _ => path.ends_with(EMPTY_MARKER),
+        }
+}

@@ -1,0 +1,162 @@
+//! `gpulap record`.
+
+mod diagnosis;
+mod environment;
+mod folder;
+mod probe;
+mod program;
+mod signals;
+pub mod witness;
+
+use std::ffi::OsString;
+use std::io::{self, BufWriter, Write};
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::Result;
+use gpulap_probe_common::settings::Settings;
+use gpulap_report::Request;
+use gpulap_trace::options::{KernelFilter, Options, Timing};
+use gpulap_trace::read::Recording;
+use gpulap_trace::record::Families;
+
+use crate::console;
+use folder::Folder;
+use program::Program;
+use signals::Signals;
+
+/// The exit status for a failure of ours, as `env` and `timeout` have it.
+pub const OWN_FAILURE: u8 = 125;
+
+/// The table after a run lists this many kernels; `report` lists all.
+const KERNELS_SHOWN: usize = 40;
+
+/// Run a program, record its GPU work, and rank its kernels
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  gpulap record -- llama-bench -m model.gguf
+  gpulap record -o run.lap --timing timestamp --data all -- ./solver")]
+pub struct Arguments {
+    /// The recording's folder [default: PROGRAM-N.lap, with the first free N]
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+
+    /// Replace the recording in that folder
+    #[arg(long)]
+    force: bool,
+
+    /// How to time dispatches: auto, shader (the kernel reads the clock), timestamp (queries
+    /// between dispatches) or isolated (barriers round each)
+    #[arg(long, value_name = "METHOD", default_value_t)]
+    timing: Timing,
+
+    /// Time only the kernels whose name matches, or that have this id; count the others
+    #[arg(long, value_name = "GLOB")]
+    kernel: Option<KernelFilter>,
+
+    /// Time a random 1 in N dispatches; count the others
+    #[arg(long, value_name = "N", default_value = "1")]
+    sample: NonZeroU32,
+
+    /// What to record: dispatch, queue (submit calls), device (copies, fills and whole
+    /// submissions), memory, metadata (registers, spills), or all
+    #[arg(long, value_name = "FAMILY,…", default_value_t)]
+    data: Families,
+
+    /// What to count for each timed dispatch
+    #[arg(long, value_name = "NAME,…", value_enum, value_delimiter = ',')]
+    counters: Vec<Counter>,
+
+    /// Print no table, only warnings
+    #[arg(short, long)]
+    quiet: bool,
+
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Counter {
+    Invocations,
+}
+
+impl Arguments {
+    fn options(&self) -> Options {
+        Options {
+            timing: self.timing,
+            families: self.data,
+            kernel: self.kernel.clone(),
+            sample: self.sample,
+            count_invocations: self.counters.contains(&Counter::Invocations),
+        }
+    }
+}
+
+pub fn run(arguments: Arguments) -> ExitCode {
+    record(&arguments).unwrap_or_else(|error| console::fail(&error, OWN_FAILURE))
+}
+
+fn record(arguments: &Arguments) -> Result<ExitCode> {
+    let layer_folder = probe::unpack()?;
+    let signals = Signals::hold()?;
+    let name = Path::new(&arguments.command[0]);
+    let mut folder = match &arguments.output {
+        Some(path) => Folder::at(path, arguments.force)?,
+        None => Folder::named_after(name)?,
+    };
+    let settings = Settings { output: folder.absolute().into(), options: arguments.options() };
+
+    let mut command = Command::new(name);
+    command.args(&arguments.command[1..]).envs(settings.to_variables());
+    command.envs(environment::for_layer(&layer_folder, |name| std::env::var_os(name)));
+    let program = match Program::start(command, signals) {
+        Ok(program) => program,
+        Err(failure) => {
+            folder.discard();
+            console::say(&failure.message);
+            return Ok(failure.status.into());
+        }
+    };
+    if let Err(error) = folder.remove_old_recording() {
+        console::say(&format!("warning: {error:#}"));
+    }
+    let status = program.wait()?;
+
+    // From here on the status is the program's, whatever becomes of the report.
+    if let Err(error) = conclude(&folder, arguments)
+        && !console::is_closed_pipe(&error)
+    {
+        console::say(&format!("{error:#}"));
+    }
+    Ok(status.into())
+}
+
+fn conclude(folder: &Folder, arguments: &Arguments) -> Result<()> {
+    if folder.has_no_streams() {
+        console::say(diagnosis::NEVER_LOADED);
+        return if arguments.output.is_some() { folder.mark_empty() } else { Ok(folder.discard()) };
+    }
+    let recording = Recording::open(&[folder.path()])?;
+    let request = Request { top: Some(KERNELS_SHOWN), ..Request::default() };
+    let mut table = Vec::new();
+    let screen = console::screen(io::stderr());
+    let summary = gpulap_report::write(&recording, &request, screen, &mut table)?;
+
+    let mut out = BufWriter::new(io::stderr().lock());
+    if arguments.quiet || summary.dispatches == 0 {
+        summary.warnings.iter().for_each(|warning| console::say(&format!("warning: {warning}")));
+    } else {
+        writeln!(out)?;
+        out.write_all(&table)?;
+    }
+    if summary.dispatches == 0 && arguments.data.contains(Families::DISPATCH) {
+        console::say(diagnosis::no_dispatch(&recording, &summary));
+    }
+    if !arguments.quiet {
+        let path = folder.path().display();
+        screen.write_line(&format!("Recorded in {path}; `gpulap report` shows more."), &mut out)?;
+    }
+    Ok(out.flush()?)
+}

@@ -1,0 +1,60 @@
+//! `gpulap report`.
+
+use std::io::{self, BufWriter, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use gpulap_report::{Format, Request, View};
+use gpulap_trace::options::KernelFilter;
+use gpulap_trace::read::Recording;
+
+use crate::console;
+
+/// Show where the time of a recording went
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  gpulap report run.lap --split --kernel 'mul_mat*' --top 10
+  gpulap report run.lap --view dispatches --format csv > dispatches.csv")]
+pub struct Arguments {
+    /// Recording folders; several are merged
+    #[arg(value_name = "RUN", required = true)]
+    recordings: Vec<PathBuf>,
+
+    /// What the rows are
+    #[arg(long, value_enum, default_value_t)]
+    view: View,
+
+    /// How they are written
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+
+    /// Order by a field of the view's CSV, such as total, count, median, p95, max or name
+    #[arg(long, value_name = "FIELD")]
+    sort: Option<String>,
+
+    /// List only the first N rows
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+
+    /// Take each kernel apart by id, grid and push constants, and transfers by size
+    #[arg(long)]
+    split: bool,
+
+    /// List only the kernels whose name matches, or that have this id
+    #[arg(long, value_name = "GLOB")]
+    kernel: Option<KernelFilter>,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { recordings, view, format, sort, top, split, kernel } = arguments;
+    let request = Request { view, format, sort, top, split, kernel };
+    let recording = Recording::open(&recordings)?;
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    let summary =
+        gpulap_report::write(&recording, &request, console::screen(io::stdout()), &mut out)?;
+    out.flush().context("cannot write the report")?;
+    if format == Format::Csv {
+        summary.warnings.iter().for_each(|warning| console::say(&format!("warning: {warning}")));
+    }
+    Ok(())
+}
