@@ -7,6 +7,7 @@
 
 pub mod clock;
 pub mod frame;
+pub mod host;
 pub mod options;
 pub mod read;
 pub mod record;

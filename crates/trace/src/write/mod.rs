@@ -1,11 +1,13 @@
 //! Turns records into blocks. The caller decides when and where they are written.
 
 mod queue;
+mod sink;
 
 use std::collections::BTreeMap;
 use std::mem;
 
 pub use queue::{BatchWriter, Command, ShapeRef, Submission};
+pub use sink::{Numbers, Sink};
 
 use crate::frame::{BlockHeader, Lane, MAX_PAYLOAD_BYTES};
 use crate::record::{CatalogRecord, HostRecord, Record};

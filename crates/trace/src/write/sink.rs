@@ -1,0 +1,230 @@
+//! Takes records from any thread, and appends them to a stream when asked to.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, ErrorKind, Write};
+use std::mem;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+
+use parking_lot::Mutex;
+
+use super::{Block, Encoder};
+use crate::frame::{Lane, STOPPED_EXTENSION, STREAM_EXTENSION, stream_header};
+use crate::host;
+use crate::record::{CatalogRecord, Closed, Dropped, HostRecord, Process, Warning};
+
+/// Blocks that would make the backlog larger than this are dropped, and counted.
+const MAX_BACKLOG_BYTES: usize = 16 << 20;
+
+/// Hands out the numbers by which records refer to each other.
+#[derive(Default)]
+pub struct Numbers {
+    devices: AtomicU32,
+    queues: AtomicU32,
+    kernels: AtomicU32,
+    submissions: AtomicU64,
+}
+
+impl Numbers {
+    /// The next device's.
+    pub fn device(&self) -> u32 {
+        self.devices.fetch_add(1, Relaxed)
+    }
+
+    /// The next queue's.
+    pub fn queue(&self) -> u32 {
+        self.queues.fetch_add(1, Relaxed)
+    }
+
+    /// The next kernel's.
+    pub fn kernel(&self) -> u32 {
+        self.kernels.fetch_add(1, Relaxed)
+    }
+
+    /// The next submission's.
+    pub fn submission(&self) -> u64 {
+        self.submissions.fetch_add(1, Relaxed) + 1
+    }
+}
+
+#[derive(Default)]
+struct Backlog {
+    blocks: Vec<Block>,
+    bytes: usize,
+    dropped: Dropped,
+}
+
+#[derive(Default)]
+struct Progress {
+    created: bool,
+    closed: bool,
+    fault_noted: bool,
+}
+
+/// One stream that is being written.
+///
+/// Only [`Sink::flush`] touches the disk, and nothing else waits for it.
+pub struct Sink {
+    /// This stream's numbers.
+    pub numbers: Numbers,
+    path: PathBuf,
+    /// The catalog and host lanes. They have their own lock, so that the program's threads never
+    /// wait while a long submission is encoded.
+    calls: Mutex<Encoder>,
+    queues: Mutex<Encoder>,
+    backlog: Mutex<Backlog>,
+    progress: Mutex<Progress>,
+    stopped: AtomicBool,
+    fault: Mutex<Option<String>>,
+}
+
+impl Sink {
+    /// A stream in `folder`, under a name that no other process on any host will choose.
+    pub fn new(folder: &Path, process: &Process) -> Self {
+        let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
+        let host: String = process.host.chars().take(64).map(plain).collect();
+        let name =
+            format!("{host}-{}-{:x}.{STREAM_EXTENSION}", process.pid, process.opened_unix_ns);
+        let sink = Self::at(folder.join(name));
+        sink.catalog(process);
+        sink
+    }
+
+    /// A sink that keeps nothing.
+    pub fn disabled() -> Self {
+        let sink = Self::at(PathBuf::new());
+        sink.stopped.store(true, Relaxed);
+        sink
+    }
+
+    fn at(path: PathBuf) -> Self {
+        Self {
+            numbers: Numbers::default(),
+            path,
+            calls: Mutex::default(),
+            queues: Mutex::default(),
+            backlog: Mutex::default(),
+            progress: Mutex::default(),
+            stopped: AtomicBool::new(false),
+            fault: Mutex::default(),
+        }
+    }
+
+    /// Whether records are being thrown away.
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Relaxed)
+    }
+
+    /// Takes no more records. The next flush writes those that it has, and notes the reason.
+    pub fn stop(&self, reason: String) {
+        if !self.stopped.swap(true, Relaxed) {
+            *self.fault.lock() = Some(reason);
+        }
+    }
+
+    /// Adds a record to the catalog.
+    pub fn catalog(&self, record: &impl CatalogRecord) {
+        self.encode(&self.calls, |encoder| encoder.catalog(record));
+    }
+
+    /// Adds a [`Warning`] to the catalog.
+    pub fn warn(&self, text: impl Into<String>) {
+        self.catalog(&Warning { text: text.into() });
+    }
+
+    /// Adds a record to the host lane.
+    pub fn host(&self, record: &impl HostRecord) {
+        self.encode(&self.calls, |encoder| encoder.host(record));
+    }
+
+    /// Lets `write` add submissions and labels to the queues' lanes.
+    pub fn queues(&self, write: impl FnOnce(&mut Encoder)) {
+        self.encode(&self.queues, write);
+    }
+
+    fn encode(&self, encoder: &Mutex<Encoder>, write: impl FnOnce(&mut Encoder)) {
+        if !self.is_stopped() {
+            let mut encoder = encoder.lock();
+            write(&mut encoder);
+            self.enqueue(encoder.take_full());
+        }
+    }
+
+    fn enqueue(&self, blocks: Vec<Block>) {
+        for block in blocks {
+            let mut backlog = self.backlog.lock();
+            if backlog.bytes < MAX_BACKLOG_BYTES || block.lane == Lane::Catalog {
+                backlog.bytes += block.bytes.len();
+                backlog.blocks.push(block);
+            } else {
+                backlog.dropped.blocks += 1;
+                backlog.dropped.dispatches += block.dispatches;
+            }
+            // The catalog cannot be dropped, as the rest refers to it.
+            if backlog.bytes > 2 * MAX_BACKLOG_BYTES {
+                self.stop("the disk did not keep up with the definitions of kernels".into());
+            }
+        }
+    }
+
+    /// Appends all that is waiting. With `close`, also says that nothing more is known.
+    pub fn flush(&self, close: bool) {
+        let mut progress = self.progress.lock();
+        if progress.fault_noted {
+            return;
+        }
+        let mut blocks = self.take_blocks();
+        if close && !self.is_stopped() && !(progress.closed && blocks.is_empty()) {
+            blocks.extend(catalog_block(&Closed { at_ns: host::now_ns() }));
+        }
+        if !blocks.is_empty() {
+            progress.closed = close;
+            if let Err(error) = self.append(&blocks, &mut progress.created) {
+                self.stop(match error.kind() {
+                    ErrorKind::StorageFull => "the disk is full".into(),
+                    _ => format!("its stream could not be written: {error}"),
+                });
+            }
+        }
+        let fault = self.fault.lock().take();
+        if let Some(reason) = fault {
+            progress.fault_noted = true;
+            // On a full disk this leaves an empty file, which says as much.
+            let _ = fs::write(self.path.with_extension(STOPPED_EXTENSION), reason);
+        }
+    }
+
+    fn take_blocks(&self) -> Vec<Block> {
+        // The queues go first: all that they refer to is then in the catalog already.
+        let mut queues = self.queues.lock();
+        let mut calls = self.calls.lock();
+        let Backlog { mut blocks, dropped, .. } = mem::take(&mut *self.backlog.lock());
+        if dropped.blocks > 0 {
+            calls.catalog(&dropped);
+        }
+        blocks.extend(calls.take_all());
+        drop(calls);
+        blocks.extend(queues.take_all());
+        blocks.sort_by_key(|block| block.lane);
+        blocks
+    }
+
+    /// Opens the file anew each time: a program may close descriptors that it does not know, and
+    /// then get the same number for a file of its own.
+    fn append(&self, blocks: &[Block], created: &mut bool) -> io::Result<()> {
+        let file = OpenOptions::new().append(true).create_new(!*created).open(&self.path)?;
+        let mut file = io::BufWriter::with_capacity(64 << 10, file);
+        if !mem::replace(created, true) {
+            file.write_all(&stream_header())?;
+        }
+        blocks.iter().try_for_each(|block| file.write_all(&block.bytes))?;
+        file.flush()
+    }
+}
+
+fn catalog_block(record: &impl CatalogRecord) -> Vec<Block> {
+    let mut encoder = Encoder::default();
+    encoder.catalog(record);
+    encoder.take_all()
+}
