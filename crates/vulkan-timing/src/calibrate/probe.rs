@@ -1,0 +1,83 @@
+//! One reading of the shader clock, between two timestamps.
+
+use ash::prelude::VkResult;
+use gpulap_spirv::clock::SlotShape;
+use gpulap_trace::record::{ClockSource, ShaderClockSample};
+
+use super::write_sample;
+use crate::Timer;
+use crate::cells::Cells;
+use crate::commands::{Commands, Scope};
+use crate::queries::Queries;
+use crate::readback::{Pieces, Readback, reading};
+
+/// Commands that read the clocks, and the places for what they read.
+///
+/// On a device without the shader clock they are just the timestamps.
+#[derive(Default)]
+pub(crate) struct ClockProbe {
+    bits: u32,
+    timestamps: Queries,
+    cells: Cells,
+    readback: Readback,
+    readings: Pieces,
+}
+
+impl ClockProbe {
+    /// Records the commands, for a family with kernels and timestamps.
+    ///
+    /// After an error the command buffer must not be submitted.
+    pub fn record(timer: &Timer, commands: Commands<'_>, family: u32) -> VkResult<Self> {
+        let mut probe = Self { bits: timer.timestamp_bits(family), ..Self::default() };
+        probe.record_commands(timer, commands).inspect_err(|_| probe.abandon())?;
+        Ok(probe)
+    }
+
+    fn record_commands(&mut self, timer: &Timer, commands: Commands<'_>) -> VkResult<()> {
+        self.timestamps.reserve(commands, &timer.timestamps, 2, true)?;
+        let Some(kernels) = timer.clock_kernels else {
+            self.timestamps.stamp(commands);
+            return Ok(());
+        };
+        let shape = SlotShape::direct([1; 3], 1, false);
+        let (_, slot) = self.cells.add(commands.gpu, &timer.device_pages, shape)?;
+        commands.zero_all(&self.cells.take_dirty().collect::<Vec<_>>());
+        commands.bind(kernels.read_clock);
+        commands.push_handle(kernels.read_clock.input, slot.handle());
+        self.timestamps.stamp(commands);
+        // Nothing waits for a timestamp unless it is told to.
+        commands.barrier(Scope::ALL, Scope::ALL);
+        commands.dispatch(1);
+        self.timestamps.stamp(commands);
+        commands.barrier(Scope::KERNELS, Scope::KERNELS);
+        commands.bind(kernels.harvest);
+        self.readings =
+            self.readback.harvest(commands, &timer.host_pages, kernels.harvest, &[slot])?;
+        commands.barrier(Scope::KERNELS, Scope::HOST);
+        Ok(())
+    }
+
+    /// Notes that the commands will not run.
+    pub fn abandon(&self) {
+        self.cells.mark_dirty();
+    }
+
+    /// Writes the samples once the commands have run, at some time within the host's `bracket`.
+    /// Returns the shader clock's reading.
+    pub fn write(&self, timer: &Timer, bracket: [u64; 2]) -> Option<u64> {
+        let stamps = self.timestamps.read(&timer.gpu);
+        write_sample(timer, ClockSource::Command, self.bits, *stamps.first()?, bracket);
+        let [shader_ticks, _] = reading(&self.readback.read(&self.readings), 0)?.ticks()?;
+        let [before_ticks, after_ticks] =
+            stamps.try_into().ok().filter(|s: &[u64; 2]| !s.contains(&0))?;
+        timer.sink.catalog(&ShaderClockSample {
+            device: timer.index,
+            shader_ticks,
+            before_ticks,
+            after_ticks,
+            bits: self.bits,
+            collected_ns: bracket[1],
+        });
+        Some(shader_ticks)
+    }
+}

@@ -1,0 +1,174 @@
+//! Submissions of our own, made while the program cannot use its queues: when a device is
+//! created, and when it is destroyed.
+
+use std::thread;
+use std::time::Duration;
+
+use ash::prelude::VkResult;
+use ash::vk;
+use gpulap_spirv::clock::SlotShape;
+use gpulap_trace::host::now_ns;
+use gpulap_trace::record::Overhead;
+
+use super::ClockProbe;
+use crate::cells::Cells;
+use crate::commands::{Commands, Scope};
+use crate::kernels::OwnKernel;
+use crate::queries::Queries;
+use crate::readback::Readback;
+use crate::{TimedQueue, Timer};
+
+/// A trial takes microseconds on an idle GPU, but another process may be using it.
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Samples in a burst. The first are slow, and any may be disturbed.
+const BURST_SAMPLES: usize = 4;
+
+/// Between the first two bursts, so that even a short run gives the shader clock's rate.
+const BURST_DISTANCE: Duration = Duration::from_millis(3);
+
+/// Dispatches over which each cost is averaged, and the tries of which the quickest counts.
+const COST_DISPATCHES: u32 = 16;
+const COST_TRIES: usize = 3;
+
+/// A queue that nothing else is using.
+pub(crate) struct Trials<'a> {
+    timer: &'a Timer,
+    queue: &'a TimedQueue,
+}
+
+impl<'a> Trials<'a> {
+    /// # Safety
+    ///
+    /// No other thread uses the queue while the result lives. It runs kernels and has timestamps.
+    pub unsafe fn new(timer: &'a Timer, queue: &'a TimedQueue) -> Self {
+        Self { timer, queue }
+    }
+
+    /// Takes the first samples. Returns whether the shader clock was seen to advance.
+    pub fn begin(&self) -> VkResult<bool> {
+        let first = self.sample_clocks()?;
+        if first.is_none() {
+            return Ok(false);
+        }
+        thread::sleep(BURST_DISTANCE);
+        Ok(self.sample_clocks()? > first)
+    }
+
+    /// Takes a burst of samples. Returns the shader clock's last reading.
+    pub fn sample_clocks(&self) -> VkResult<Option<u64>> {
+        let Self { timer, queue } = *self;
+        let mut shader_ticks = None;
+        for _ in 0..BURST_SAMPLES {
+            let (probe, bracket) = self.run(|c| ClockProbe::record(timer, c, queue.family))?;
+            shader_ticks = probe.write(timer, bracket);
+        }
+        timer.calibration.sample_driver(timer);
+        Ok(shader_ticks)
+    }
+
+    /// Measures what timing adds to a chain of empty dispatches, for the report's estimate.
+    pub fn measure_overhead(&self) -> VkResult<()> {
+        let timer = self.timer;
+        let empty = OwnKernel::empty(&timer.gpu, &timer.push_layouts)?;
+        let mask = u64::MAX >> (64 - timer.timestamp_bits(self.queue.family).min(64));
+        let tick_ns = f64::from(timer.gpu.capabilities.limits.timestamp_period);
+        let mut quickest = [f64::INFINITY; 4];
+        for _ in 0..COST_TRIES {
+            let (trial, _) = self.run(|commands| CostTrial::record(timer, commands, empty))?;
+            let stamps = trial.marks.read(&timer.gpu);
+            for (quickest, pair) in quickest.iter_mut().zip(stamps.windows(2)) {
+                *quickest = quickest.min((pair[1].wrapping_sub(pair[0]) & mask) as f64 * tick_ns);
+            }
+        }
+        let [plain, stamped, clocked, harvest] = quickest;
+        let known = |ns: f64| if ns.is_finite() { ns.max(0.0) } else { 0.0 };
+        let timestamp_ns = known(stamped - plain) / f64::from(COST_DISPATCHES);
+        timer.sink.catalog(&Overhead {
+            device: timer.index,
+            barrier_ns: known(plain - timestamp_ns) / f64::from(COST_DISPATCHES),
+            timestamp_ns,
+            shader_ns: known(clocked - plain) / f64::from(COST_DISPATCHES),
+            harvest_ns: known(harvest - timestamp_ns),
+        });
+        Ok(())
+    }
+
+    /// Runs commands and waits for them. Returns the host times between which they ran.
+    fn run<T>(&self, record: impl FnOnce(Commands<'_>) -> VkResult<T>) -> VkResult<(T, [u64; 2])> {
+        let Self { timer, queue } = *self;
+        let (device, fence) = (&timer.gpu.device, timer.take_fence()?);
+        let (buffer, recorded) = queue.record(&timer.gpu, record)?;
+        let (buffers, before) = ([*buffer], now_ns());
+        let batch = vk::SubmitInfo::default().command_buffers(&buffers);
+        // SAFETY: the queue is ours for now (see `new`), and the fence is not in use.
+        let ran = unsafe {
+            device
+                .queue_submit(queue.handle, &[batch], *fence)
+                .and_then(|()| device.wait_for_fences(&[*fence], true, TIMEOUT.as_nanos() as u64))
+                .map(|()| now_ns())
+                .and_then(|after| device.reset_fences(&[*fence]).map(|()| after))
+        };
+        match ran {
+            Ok(after) => Ok((recorded, [before, after])),
+            Err(error) => {
+                // The device may yet use them, so they must not be handed out again.
+                std::mem::forget((fence, buffer, recorded));
+                Err(error)
+            }
+        }
+    }
+}
+
+/// Timestamps round four stretches: plain dispatches, dispatches with a timestamp each and, with
+/// the shader clock, instrumented dispatches and their harvest.
+#[derive(Default)]
+struct CostTrial {
+    marks: Queries,
+    extra_timestamps: Queries,
+    cells: Cells,
+    readback: Readback,
+}
+
+impl CostTrial {
+    fn record(timer: &Timer, commands: Commands<'_>, empty: OwnKernel) -> VkResult<Self> {
+        let mut trial = Self::default();
+        let Self { marks, extra_timestamps, cells, readback } = &mut trial;
+        marks.reserve(commands, &timer.timestamps, 5, true)?;
+        extra_timestamps.reserve(commands, &timer.timestamps, COST_DISPATCHES, true)?;
+        for _ in (0..COST_DISPATCHES).filter(|_| timer.clock_kernels.is_some()) {
+            cells.add(commands.gpu, &timer.device_pages, SlotShape::direct([1; 3], 1, false))?;
+        }
+        commands.zero_all(&cells.take_dirty().collect::<Vec<_>>());
+        let barrier = || commands.barrier(Scope::KERNELS, Scope::KERNELS);
+
+        commands.bind(empty);
+        for stamped in [false, true] {
+            marks.stamp(commands);
+            for _ in 0..COST_DISPATCHES {
+                commands.dispatch(1);
+                if stamped {
+                    extra_timestamps.stamp(commands);
+                }
+                barrier();
+            }
+        }
+        marks.stamp(commands);
+        if let Some(kernels) = timer.clock_kernels {
+            commands.bind(kernels.read_clock);
+            for slot in cells.slots() {
+                commands.push_handle(kernels.read_clock.input, slot.handle());
+                commands.dispatch(1);
+                barrier();
+            }
+            marks.stamp(commands);
+            commands.bind(kernels.harvest);
+            let harvest =
+                readback.harvest(commands, &timer.host_pages, kernels.harvest, cells.slots());
+            harvest.inspect_err(|_| cells.mark_dirty())?;
+            commands.barrier(Scope::KERNELS, Scope::HOST);
+            marks.stamp(commands);
+        }
+        Ok(trial)
+    }
+}

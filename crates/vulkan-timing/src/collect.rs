@@ -1,0 +1,207 @@
+//! Writes finished submissions to the recording.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use std::{mem, thread};
+
+use ash::vk;
+use gpulap_trace::host::now_ns;
+use gpulap_trace::record::{Clock, Untimed};
+use gpulap_trace::write::{self, BatchWriter, Command, ShapeRef};
+
+use crate::log::{Site, Step, Work};
+use crate::queries::Queries;
+use crate::queue::{Entry, Progress};
+use crate::readback::{Piece, reading};
+use crate::submit::{Pending, Run};
+use crate::{Grid, TimedQueue, Timer};
+
+/// How often a drain looks again.
+const DRAIN_INTERVAL: Duration = Duration::from_micros(200);
+
+/// What the device measured in one run.
+#[derive(Default)]
+struct Times {
+    lost: Option<Untimed>,
+    readings: Vec<u64>,
+    timestamps: Vec<u64>,
+    statistics: Vec<u64>,
+}
+
+impl Timer {
+    /// Writes every submission that has ended, without waiting. Returns whether any is left.
+    ///
+    /// Call it from one thread, often enough that results reach the disk promptly.
+    pub fn collect(&self) -> bool {
+        let (mut collected, mut left) = (false, false);
+        for queue in self.queues() {
+            // No more than are there now, so that a busy queue cannot starve the others.
+            let waiting = queue.entries.lock().len();
+            collected |= (0..waiting).take_while(|_| self.collect_oldest(&queue)).count() > 0;
+            left |= !queue.entries.lock().is_empty();
+        }
+        self.calibration.sample_driver_if_due(self, collected || left);
+        left
+    }
+
+    /// Collects until nothing is left. Past `limit`, writes the rest as unfinished.
+    pub fn drain(&self, limit: Duration) {
+        let began = Instant::now();
+        while self.collect() && began.elapsed() < limit {
+            thread::sleep(DRAIN_INTERVAL);
+        }
+        for queue in self.queues() {
+            let entries = mem::take(&mut *queue.entries.lock());
+            entries.into_iter().for_each(|entry| self.write_entry(&queue, entry, false));
+        }
+        self.calibration.sample_driver(self);
+    }
+
+    /// Returns whether there was an entry that had ended.
+    fn collect_oldest(&self, queue: &TimedQueue) -> bool {
+        let progress = match queue.entries.lock().front() {
+            Some(Entry::Submission(pending)) => *pending.ticket.progress.lock(),
+            Some(Entry::OpenLabel(_) | Entry::CloseLabel) => Progress::Over,
+            None => return false,
+        };
+        let finished = match progress {
+            Progress::Submitted(fence) => {
+                // SAFETY: the fence has been submitted, and only this thread resets it.
+                match unsafe { self.gpu.device.get_fence_status(fence) } {
+                    Err(vk::Result::ERROR_DEVICE_LOST) => {
+                        self.note_lost();
+                        false
+                    }
+                    status => status == Ok(true),
+                }
+            }
+            Progress::Planned => false,
+            Progress::Over => true,
+        };
+        if !finished && !self.is_lost() {
+            return false;
+        }
+        let entry = queue.entries.lock().pop_front();
+        entry.map(|entry| self.write_entry(queue, entry, finished)).is_some()
+    }
+
+    fn write_entry(&self, queue: &TimedQueue, entry: Entry, finished: bool) {
+        match entry {
+            Entry::OpenLabel(text) => {
+                self.sink.queues(|lanes| lanes.open_label(queue.index, &text))
+            }
+            Entry::CloseLabel => self.sink.queues(|lanes| lanes.close_label(queue.index)),
+            Entry::Submission(pending) => {
+                *pending.ticket.progress.lock() = Progress::Over;
+                self.write_submission(queue, &pending, finished);
+                let fence = pending.fence.as_deref().filter(|_| finished);
+                // SAFETY: the fence is signalled, and its ticket no longer names it.
+                let reset = fence.map(|&fence| unsafe { self.gpu.device.reset_fences(&[fence]) });
+                if reset != Some(Ok(())) {
+                    // The device may still write to what it holds.
+                    self.abandoned.lock().push(*pending);
+                }
+            }
+        }
+    }
+
+    fn write_submission(&self, queue: &TimedQueue, pending: &Pending, finished: bool) {
+        let read = |run| match finished {
+            true => self.read_times(pending, run),
+            false => Times { lost: Some(Untimed::Unfinished), ..Times::default() },
+        };
+        let times: Vec<Times> = pending.runs.iter().map(read).collect();
+        let span = if finished { pending.span.read(&self.gpu) } else { Vec::new() };
+        let submission = write::Submission {
+            queue: queue.index,
+            number: pending.number,
+            submitted_ns: pending.submitted_ns,
+            collected_ns: now_ns(),
+            unfinished: !finished,
+            span_ticks: span.as_slice().try_into().ok(),
+        };
+
+        let bracket = [submission.submitted_ns, submission.collected_ns];
+        if let Some(probe) = pending.clock.as_ref().filter(|_| finished) {
+            probe.write(self, bracket);
+        }
+        if let Some(&ticks) = span.first().or(times.iter().find_map(|t| t.timestamps.first())) {
+            self.calibration.offer_timestamp(self, queue.family, ticks, bracket);
+        }
+        self.sink.queues(|lanes| {
+            let mut writer = lanes.submission(submission);
+            let mut runs = pending.runs.iter().zip(&times);
+            while write_run(&mut writer, &mut runs) {}
+        });
+    }
+
+    fn read_times(&self, pending: &Pending, run: &Run) -> Times {
+        let concurrent = run.shared.as_ref().is_some_and(|shared| shared.concurrent.load(Relaxed));
+        if let Some(reason) = run.lost.or(concurrent.then_some(Untimed::Concurrent)) {
+            return Times { lost: Some(reason), ..Times::default() };
+        }
+        let results = |copied: &[Piece], queries: &Queries| match copied {
+            [] => queries.read(&self.gpu),
+            _ => pending.readback.read(copied),
+        };
+        Times {
+            lost: None,
+            readings: pending.readback.read(&run.readings),
+            timestamps: results(&run.timestamps, &run.log.timestamps),
+            statistics: results(&run.statistics, &run.log.statistics),
+        }
+    }
+}
+
+/// Writes the next run with those that it calls. Returns whether there was one.
+fn write_run<'a>(
+    writer: &mut BatchWriter<'_>,
+    runs: &mut impl Iterator<Item = (&'a Run, &'a Times)>,
+) -> bool {
+    let Some((run, times)) = runs.next() else { return false };
+    for step in &run.log.steps {
+        match step {
+            Step::Command(site) => writer.command(&command(run, site, times)),
+            Step::OpenLabel(text) => writer.open_label(run.log.bytes(text)),
+            Step::CloseLabel => writer.close_label(),
+            Step::Call => drop(write_run(writer, runs)),
+        }
+    }
+    true
+}
+
+fn command<'a>(run: &'a Run, site: &Site, times: &Times) -> Command<'a> {
+    let place = site.places[0];
+    let measured = site.flags.clock.and_then(|clock| match (times.lost, clock) {
+        (Some(reason), _) => Err(reason),
+        (None, Clock::Timestamp) => Ok(site.places.map(|query| times.timestamps[query as usize])),
+        (None, Clock::Shader) => {
+            reading(&times.readings, place).and_then(|slot| slot.ticks()).ok_or(Untimed::Empty)
+        }
+    });
+    let shape = match &site.work {
+        &Work::Transfer { operation, bytes } => ShapeRef::Transfer { operation, bytes },
+        Work::Dispatch { kernel, grid, constants } => ShapeRef::Dispatch {
+            kernel: *kernel,
+            groups: match *grid {
+                Grid::Direct { groups, .. } => Some(groups),
+                Grid::Indirect if site.flags.clock == Ok(Clock::Shader) => {
+                    reading(&times.readings, place + 1).and_then(|slot| slot.groups())
+                }
+                Grid::Indirect => None,
+            },
+            indirect: matches!(grid, Grid::Indirect),
+            constants: run.log.bytes(constants),
+        },
+    };
+    let mut flags = site.flags;
+    flags.clock = measured.and(flags.clock);
+    Command {
+        shape,
+        flags,
+        ticks: measured.unwrap_or_default(),
+        invocations: site
+            .invocations
+            .and_then(|query| times.statistics.get(query as usize).copied()),
+    }
+}

@@ -1,0 +1,56 @@
+//! Pools whose items come back by themselves.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use ash::prelude::VkResult;
+use parking_lot::Mutex;
+
+/// Items that are free for reuse.
+pub(crate) struct Pool<T>(Arc<Mutex<Vec<T>>>);
+
+impl<T> Default for Pool<T> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<T> Pool<T> {
+    /// Takes a free item. If there is none, `make` supplies one or more.
+    pub fn take<I: IntoIterator<Item = T>>(
+        &self,
+        make: impl FnOnce() -> VkResult<I>,
+    ) -> VkResult<Lease<T>> {
+        let mut item = self.0.lock().pop();
+        if item.is_none() {
+            // Unlocked, as the driver may take a while.
+            let made = make()?;
+            let mut free = self.0.lock();
+            free.extend(made);
+            item = free.pop();
+        }
+        let item = item.ok_or(ash::vk::Result::ERROR_OUT_OF_POOL_MEMORY)?;
+        Ok(Lease { item: Some(item), home: Arc::clone(&self.0) })
+    }
+}
+
+/// An item that returns to its pool when dropped. That calls no Vulkan function, so a lease may
+/// outlive the device.
+pub(crate) struct Lease<T> {
+    item: Option<T>,
+    home: Arc<Mutex<Vec<T>>>,
+}
+
+impl<T> Deref for Lease<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.item.as_ref().expect("only `drop` takes the item")
+    }
+}
+
+impl<T> Drop for Lease<T> {
+    fn drop(&mut self) {
+        self.home.lock().extend(self.item.take());
+    }
+}

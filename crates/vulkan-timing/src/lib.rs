@@ -1,0 +1,32 @@
+//! Times Vulkan commands: clock cells, queries and calibration.
+//!
+//! A [`Timer`] serves one device. While a command buffer is recorded, a [`LogBuilder`] gives each
+//! command a place for its times and notes it in a [`CommandLog`]. Those places are fixed from
+//! then on, so a [`Submission`] follows each execution with a command buffer that moves the times
+//! somewhere fresh. [`Timer::collect`] later writes them to the recording. Nothing here waits for
+//! the device, except when a timer is made or destroyed.
+//!
+//! This crate is internal to gpulap and has no stable API.
+
+mod calibrate;
+mod capabilities;
+mod cells;
+mod collect;
+mod commands;
+mod gpu;
+mod kernels;
+mod lease;
+mod log;
+mod memory;
+mod queries;
+mod queue;
+mod readback;
+mod submit;
+mod timer;
+
+pub use capabilities::{Capabilities, Enabled};
+pub use kernels::{HandleTarget, PushRanges};
+pub use log::{CommandLog, Grid, LogBuilder, TimedKernel};
+pub use queue::TimedQueue;
+pub use submit::{Insertion, Submission};
+pub use timer::{Timer, TimerInfo};

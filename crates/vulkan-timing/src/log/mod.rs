@@ -1,0 +1,143 @@
+//! What a command buffer holds, and where each command leaves its times.
+
+mod builder;
+mod secondary;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use builder::LogBuilder;
+use gpulap_spirv::clock::Slot;
+use gpulap_trace::record::{Flags, Operation};
+
+use crate::HandleTarget;
+use crate::cells::Cells;
+use crate::memory::Region;
+use crate::queries::Queries;
+use crate::queue::Uses;
+use crate::readback::Readback;
+
+/// What timing needs to know of the kernel that a dispatch runs.
+#[derive(Clone, Copy, Debug)]
+pub struct TimedKernel {
+    /// Its number in the stream.
+    pub index: u32,
+    /// It matches the filter, if there is one.
+    pub selected: bool,
+    /// Subgroups in a workgroup, roughly.
+    pub subgroups: u32,
+    /// Where it takes a slot's handle, if it is instrumented.
+    pub handle: Option<HandleTarget>,
+}
+
+/// How many workgroups a dispatch runs.
+#[derive(Clone, Copy, Debug)]
+pub enum Grid {
+    /// The command says.
+    Direct {
+        /// Workgroups on each axis.
+        groups: [u32; 3],
+        /// The first is not (0, 0, 0).
+        based: bool,
+    },
+    /// Device memory says.
+    Indirect,
+}
+
+/// A range of [`CommandLog::bytes`].
+pub(crate) type Bytes = Range<u32>;
+
+pub(crate) enum Work {
+    Dispatch { kernel: u32, grid: Grid, constants: Bytes },
+    Transfer { operation: Operation, bytes: u64 },
+}
+
+/// One recorded command.
+pub(crate) struct Site {
+    pub work: Work,
+    pub flags: Flags,
+    /// With timestamps, the numbers of its two queries. With the shader clock, its slot's, twice.
+    pub places: [u32; 2],
+    /// The number of its statistics query.
+    pub invocations: Option<u32>,
+}
+
+pub(crate) enum Step {
+    Command(Site),
+    OpenLabel(Bytes),
+    CloseLabel,
+    /// Runs the next of [`CommandLog::calls`].
+    Call,
+}
+
+/// One execution of a secondary command buffer.
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub log: Arc<CommandLog>,
+    pub times: CallTimes,
+}
+
+/// Where a call's times are when the command buffer that made it ends.
+#[derive(Clone)]
+pub(crate) enum CallTimes {
+    /// Still in the secondary's own places.
+    InPlace,
+    /// In the caller's, because the secondary ran again.
+    Moved(Arc<MovedTimes>),
+    /// Mixed up with another execution's.
+    Lost,
+}
+
+pub(crate) struct MovedTimes {
+    pub slots: Vec<Slot>,
+    pub timestamps: Vec<Region>,
+    pub statistics: Vec<Region>,
+}
+
+/// The record of one command buffer. It keeps the places for its times for as long as it lives,
+/// so the program may reset or free the command buffer before they are read.
+#[derive(Default)]
+pub struct CommandLog {
+    /// It will be submitted at most once.
+    pub(crate) once: bool,
+    /// It may be pending more than once.
+    pub(crate) simultaneous: bool,
+    /// It continues a suspended render pass, so no command may be put directly before it.
+    pub(crate) resumes_rendering: bool,
+    pub(crate) steps: Vec<Step>,
+    /// Push constants and label texts.
+    pub(crate) bytes: Vec<u8>,
+    /// Every execution of a secondary, those in secondaries too, in order.
+    pub(crate) calls: Vec<Call>,
+    /// Its secondaries' are included.
+    pub(crate) dispatches: u64,
+    /// The kernels of those dispatches.
+    pub(crate) kernels: Vec<u32>,
+    pub(crate) cells: Cells,
+    pub(crate) timestamps: Queries,
+    pub(crate) statistics: Queries,
+    /// Holds the query results of [`CallTimes::Moved`].
+    pub(crate) staging: Readback,
+    pub(crate) uses: Uses,
+}
+
+impl CommandLog {
+    pub(crate) fn bytes(&self, range: &Bytes) -> &[u8] {
+        &self.bytes[range.start as usize..range.end as usize]
+    }
+
+    /// Whether its own commands leave anything that a second execution would overwrite.
+    pub(crate) fn has_times(&self) -> bool {
+        !(self.cells.slots().is_empty() && self.timestamps.is_empty() && self.statistics.is_empty())
+    }
+
+    /// Itself, then the log of each of its calls.
+    pub(crate) fn with_calls(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+        [self].into_iter().chain(self.calls.iter().map(|call| &call.log))
+    }
+
+    /// Tells live logs apart.
+    pub(crate) fn key(self: &Arc<Self>) -> usize {
+        Arc::as_ptr(self).addr()
+    }
+}

@@ -1,0 +1,72 @@
+//! Logs the execution of secondary command buffers.
+//!
+//! Their times stay where they are until the submission's harvest. Only if one is about to run a
+//! second time are they moved out of its way, with transfer commands: a dispatch of ours would
+//! count in the program's queries, and could be skipped by its conditional rendering.
+
+use std::sync::Arc;
+
+use ash::prelude::VkResult;
+
+use super::{Call, CallTimes, CommandLog, LogBuilder, MovedTimes, Step};
+use crate::commands::{Commands, Scope};
+
+impl LogBuilder {
+    /// Whether [`Self::call`] would record commands. Earlier calls must be recorded by then.
+    pub fn call_needs_commands(&self, secondary: &Arc<CommandLog>) -> bool {
+        secondary.with_calls().any(|log| self.in_place.contains_key(&log.key()))
+    }
+
+    /// Precedes the execution of a secondary command buffer.
+    pub fn call(&mut self, secondary: &Arc<CommandLog>) {
+        let mut mixed = false;
+        for log in secondary.with_calls() {
+            if let Some(earlier) = self.in_place.remove(&log.key()) {
+                let moved = (!secondary.resumes_rendering).then(|| self.move_times(log).ok());
+                self.log.calls[earlier].times = match moved.flatten() {
+                    Some(moved) => CallTimes::Moved(Arc::new(moved)),
+                    None => {
+                        mixed = true;
+                        CallTimes::Lost
+                    }
+                };
+            }
+        }
+
+        let first = Call { log: Arc::clone(secondary), times: CallTimes::InPlace };
+        for mut call in [first].into_iter().chain(secondary.calls.iter().cloned()) {
+            if mixed {
+                call.times = CallTimes::Lost;
+            }
+            // Cells that nothing empties would spoil the next execution too.
+            if call.log.has_times() && !matches!(call.times, CallTimes::Moved(_)) {
+                self.in_place.insert(call.log.key(), self.log.calls.len());
+            }
+            self.log.calls.push(call);
+        }
+        self.log.steps.push(Step::Call);
+        self.log.dispatches += secondary.dispatches;
+        self.log.kernels.extend(&secondary.kernels);
+        self.log.resumes_rendering |= secondary.resumes_rendering;
+        self.forget_timestamp();
+    }
+
+    fn move_times(&mut self, from: &CommandLog) -> VkResult<MovedTimes> {
+        let (timer, log) = (&*self.timer, &mut self.log);
+        // SAFETY: see `new`. A secondary with times holds commands that are valid only outside a
+        // render pass, on a queue that can also copy.
+        let commands = unsafe { Commands::new(&timer.gpu, self.buffer) };
+        commands.barrier(Scope::ALL, Scope::TRANSFERS);
+        let mut stage = |queries| {
+            let pieces = log.staging.copy_queries(commands, &timer.host_pages, queries)?;
+            VkResult::Ok(log.staging.regions(&pieces))
+        };
+        let moved = stage(&from.timestamps).and_then(|timestamps| {
+            let statistics = stage(&from.statistics)?;
+            let slots = log.cells.take_over(commands, &timer.device_pages, &from.cells)?;
+            Ok(MovedTimes { slots, timestamps, statistics })
+        });
+        commands.barrier(Scope::TRANSFERS, Scope::ALL);
+        moved
+    }
+}

@@ -1,0 +1,159 @@
+//! Device memory, handed out in pages of one size.
+
+use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use ash::prelude::VkResult;
+use ash::vk::{self, MemoryPropertyFlags as Properties};
+
+use crate::gpu::{Gpu, Owned};
+use crate::lease::{Lease, Pool};
+
+pub(crate) const PAGE_BYTES: u64 = 8 << 10;
+
+/// Each buffer is as large as all before it, within these bounds.
+const BUFFER_BYTES: std::ops::RangeInclusive<u64> = 1 << 20..=16 << 20;
+
+/// A range of one of our buffers.
+#[derive(Clone, Copy)]
+pub(crate) struct Region {
+    pub buffer: vk::Buffer,
+    pub offset: u64,
+    pub bytes: u64,
+}
+
+pub(crate) struct Page {
+    buffer: vk::Buffer,
+    offset: u64,
+    /// 0 unless the shader clock is in use.
+    pub address: u64,
+    /// Empty unless it is host memory.
+    pub words: &'static [AtomicU64],
+    /// It may hold something other than zeros.
+    pub dirty: AtomicBool,
+}
+
+impl Page {
+    pub fn region(&self, offset: u64, bytes: u64) -> Region {
+        debug_assert!(offset + bytes <= PAGE_BYTES);
+        Region { buffer: self.buffer, offset: self.offset + offset, bytes }
+    }
+}
+
+/// Pages of one kind of memory, up to a limit.
+pub(crate) struct Pages {
+    pool: Pool<Page>,
+    required: Properties,
+    preferred: Properties,
+    limit_bytes: u64,
+    allocated_bytes: AtomicU64,
+}
+
+impl Pages {
+    /// For clock cells.
+    pub fn on_device() -> Self {
+        Self::new(Properties::DEVICE_LOCAL, Properties::empty(), 256 << 20)
+    }
+
+    /// For times on their way to the host: room for two million dispatches.
+    pub fn on_host() -> Self {
+        let required = Properties::HOST_VISIBLE | Properties::HOST_COHERENT;
+        Self::new(required, Properties::HOST_CACHED, 32 << 20)
+    }
+
+    fn new(required: Properties, preferred: Properties, limit_bytes: u64) -> Self {
+        let (pool, allocated_bytes) = (Pool::default(), AtomicU64::new(0));
+        Self { pool, required, preferred, limit_bytes, allocated_bytes }
+    }
+
+    pub fn take(&self, gpu: &Gpu) -> VkResult<Lease<Page>> {
+        self.pool.take(|| {
+            let allocated = self.allocated_bytes.load(Relaxed);
+            if allocated >= self.limit_bytes {
+                return Err(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY);
+            }
+            let bytes = allocated.clamp(*BUFFER_BYTES.start(), *BUFFER_BYTES.end());
+            // A failed attempt counts too, so that a full device is not asked at every dispatch.
+            self.allocated_bytes.fetch_add(bytes, Relaxed);
+            self.allocate(gpu, bytes)
+        })
+    }
+
+    fn allocate(&self, gpu: &Gpu, bytes: u64) -> VkResult<Vec<Page>> {
+        let device = &gpu.device;
+        let mut usage = vk::BufferUsageFlags::TRANSFER_SRC | vk::BufferUsageFlags::TRANSFER_DST;
+        if gpu.enabled.shader_clock {
+            usage |= vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS;
+            usage |= vk::BufferUsageFlags::STORAGE_BUFFER;
+        }
+        let mut info = vk::BufferCreateInfo::default().size(bytes).usage(usage);
+        if gpu.families.len() > 1 {
+            info =
+                info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(&gpu.families);
+        }
+        // SAFETY: the device is live, and has addresses enabled if the usage asks for them.
+        let buffer = gpu.own(unsafe { device.create_buffer(&info, None) }, Owned::Buffer)?;
+        let memory = self.back(gpu, buffer)?;
+
+        let mut address = 0;
+        if gpu.enabled.shader_clock {
+            let info = vk::BufferDeviceAddressInfo::default().buffer(buffer);
+            // SAFETY: the buffer is bound, and it and its memory were made for addresses.
+            address = unsafe { device.get_buffer_device_address(&info) };
+        }
+        let mut words: &'static [AtomicU64] = &[];
+        if self.required.contains(Properties::HOST_VISIBLE) {
+            // SAFETY: the memory is host-visible and not mapped. A mapping is aligned to 64 bytes,
+            // and lasts until the timer is destroyed, after which no page is read.
+            words = unsafe {
+                let start = device.map_memory(memory, 0, bytes, vk::MemoryMapFlags::empty())?;
+                &*ptr::slice_from_raw_parts(start.cast(), bytes as usize / size_of::<u64>())
+            };
+        }
+
+        // The specification does not promise that an address is aligned for a slot.
+        let first = address.wrapping_neg() % gpulap_spirv::clock::CELL_BYTES;
+        let offsets = (first..=bytes - PAGE_BYTES).step_by(PAGE_BYTES as usize);
+        let page = |offset: u64| Page {
+            buffer,
+            offset,
+            address: if address == 0 { 0 } else { address + offset },
+            words: words.get(word(offset)..word(offset + PAGE_BYTES)).unwrap_or_default(),
+            dirty: AtomicBool::new(true),
+        };
+        Ok(offsets.map(page).collect())
+    }
+
+    /// Allocates and binds a new buffer's memory.
+    fn back(&self, gpu: &Gpu, buffer: vk::Buffer) -> VkResult<vk::DeviceMemory> {
+        // SAFETY: the buffer is live.
+        let needs = unsafe { gpu.device.get_buffer_memory_requirements(buffer) };
+        let types = gpu.capabilities.memory.memory_types_as_slice();
+        let first_with = |wanted: Properties| {
+            (0..).zip(types).find_map(|(index, memory_type): (u32, _)| {
+                let allowed = needs.memory_type_bits & (1 << index) != 0;
+                (allowed && memory_type.property_flags.contains(wanted)).then_some(index)
+            })
+        };
+        let memory_type = first_with(self.required | self.preferred).or(first_with(self.required));
+        let mut addressable =
+            vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
+        let mut info = vk::MemoryAllocateInfo::default()
+            .allocation_size(needs.size)
+            .memory_type_index(memory_type.ok_or(vk::Result::ERROR_FEATURE_NOT_PRESENT)?);
+        if gpu.enabled.shader_clock {
+            info = info.push_next(&mut addressable);
+        }
+        // SAFETY: the type and size are those that the buffer, which is not yet bound, requires.
+        unsafe {
+            let memory = gpu.own(gpu.device.allocate_memory(&info, None), Owned::Memory)?;
+            gpu.device.bind_buffer_memory(buffer, memory, 0).map(|()| memory)
+        }
+    }
+}
+
+/// The index of the 64-bit word at a byte offset.
+pub(crate) fn word(offset: u64) -> usize {
+    offset as usize / size_of::<u64>()
+}

@@ -1,0 +1,361 @@
+//! Plans the command buffers that go between the program's in one submit call.
+
+use std::sync::Arc;
+
+use ash::prelude::VkResult;
+use ash::vk;
+use foldhash::HashSet;
+use gpulap_trace::host::now_ns;
+use gpulap_trace::record::{Families, Submit, Untimed};
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use crate::calibrate::ClockProbe;
+use crate::commands::{Commands, Scope};
+use crate::lease::Lease;
+use crate::log::{CallTimes, MovedTimes};
+use crate::memory::Region;
+use crate::queries::Queries;
+use crate::queue::{Entry, Progress, Ticket, Use};
+use crate::readback::{Pieces, Readback};
+use crate::{CommandLog, TimedQueue, Timer};
+
+/// A command buffer of ours, and how many of the batch's own go before it.
+#[derive(Clone, Copy, Debug)]
+pub struct Insertion {
+    /// The number of the program's command buffers that precede it.
+    pub position: usize,
+    /// The command buffer.
+    pub buffer: vk::CommandBuffer,
+}
+
+/// One execution of one command buffer.
+pub(crate) struct Run {
+    pub log: Arc<CommandLog>,
+    moved: Option<Arc<MovedTimes>>,
+    /// Why its times cannot be had.
+    pub lost: Option<Untimed>,
+    pub shared: Option<Arc<Use>>,
+    pub readings: Pieces,
+    /// Empty if the host reads the log's own queries.
+    pub timestamps: Pieces,
+    pub statistics: Pieces,
+}
+
+impl Run {
+    fn slots(&self) -> &[gpulap_spirv::clock::Slot] {
+        self.moved.as_ref().map_or(self.log.cells.slots(), |moved| &moved.slots)
+    }
+
+    /// Queries that nothing will overwrite are left for the host to read, which costs the device
+    /// nothing.
+    fn copies_queries(&self) -> bool {
+        !(self.log.once || (self.log.timestamps.is_empty() && self.log.statistics.is_empty()))
+    }
+
+    fn lose(&mut self, reason: Untimed) {
+        self.lost = Some(reason);
+        self.log.cells.mark_dirty();
+    }
+}
+
+/// A submission that has not been collected, with all that it needs kept alive.
+pub(crate) struct Pending {
+    pub number: u64,
+    pub submitted_ns: u64,
+    /// Each primary is followed by its calls.
+    pub runs: SmallVec<[Run; 1]>,
+    pub readback: Readback,
+    pub span: Queries,
+    pub clock: Option<ClockProbe>,
+    pub fence: Option<Lease<vk::Fence>>,
+    pub ticket: Arc<Ticket>,
+    command_buffers: SmallVec<[Lease<vk::CommandBuffer>; 2]>,
+}
+
+impl Drop for Pending {
+    fn drop(&mut self) {
+        *self.ticket.progress.lock() = Progress::Over;
+    }
+}
+
+/// One call that submits batches to a queue.
+///
+/// [Plan](Self::plan_batch) each batch, make the call so that [`Self::fence`] is signalled after
+/// it, and report how it [went](Self::finish).
+pub struct Submission<'a> {
+    timer: &'a Timer,
+    queue: &'a TimedQueue,
+    pending: Box<Pending>,
+    /// The runs before this one have their harvest.
+    harvested: usize,
+    /// The program's command buffers in all batches, and in those planned.
+    command_buffers: usize,
+    planned: usize,
+}
+
+impl<'a> Submission<'a> {
+    /// Begins a call that submits this many command buffers.
+    pub fn new(timer: &'a Timer, queue: &'a TimedQueue, command_buffers: usize) -> Self {
+        let pending = Box::new(Pending {
+            number: timer.sink.numbers.submission(),
+            submitted_ns: now_ns(),
+            runs: SmallVec::new(),
+            readback: Readback::default(),
+            span: Queries::default(),
+            clock: None,
+            fence: None,
+            ticket: Arc::new(Ticket {
+                queue: queue.index,
+                progress: Mutex::new(Progress::Planned),
+            }),
+            command_buffers: SmallVec::new(),
+        });
+        let mut submission =
+            Self { timer, queue, pending, harvested: 0, command_buffers, planned: 0 };
+        if command_buffers > 0 {
+            match timer.take_fence() {
+                Ok(fence) => submission.pending.fence = Some(fence),
+                Err(error) => timer.sink.stop(format!("a fence could not be created: {error}")),
+            }
+        }
+        submission
+    }
+
+    /// The fence that tells when the submission has ended, unless it has nothing to wait for.
+    pub fn fence(&self) -> Option<vk::Fence> {
+        self.pending.fence.as_deref().copied()
+    }
+
+    /// Says what to put between one batch's command buffers, in order.
+    ///
+    /// It belongs in that batch: the batch's semaphores may let another queue run them again.
+    pub fn plan_batch(
+        &mut self,
+        logs: &[Arc<CommandLog>],
+        protected: bool,
+    ) -> SmallVec<[Insertion; 2]> {
+        let mut insertions = SmallVec::new();
+        if logs.is_empty() || self.pending.fence.is_none() {
+            return insertions;
+        }
+        let (first, last) = (self.planned == 0, self.planned + logs.len() == self.command_buffers);
+        self.planned += logs.len();
+        let mut insert = |position, buffer: Option<vk::CommandBuffer>| {
+            insertions.extend(buffer.map(|buffer| Insertion { position, buffer }));
+        };
+
+        let spans = !protected && self.timer.spans(self.queue.family);
+        let prepared = self.prepare(logs, first && spans);
+        insert(0, prepared.unwrap_or_default());
+        // Runs that begin on cells which are not zero are lost, and so are all that follow them.
+        let mut lost = prepared.is_err().then_some(Untimed::NoRoom);
+        let mut unharvested = HashSet::default();
+        for (position, log) in logs.iter().enumerate() {
+            if logs.len() > 1 && repeats(log, &mut unharvested) && lost.is_none() {
+                let harvest = match log.resumes_rendering {
+                    true => Err(Untimed::Unsupported),
+                    false => self.harvest(false),
+                };
+                insert(position, harvest.unwrap_or_default());
+                lost = harvest.err();
+            }
+            self.add_runs(log);
+        }
+        if let Some(reason) = lost {
+            self.pending.runs[self.harvested..].iter_mut().for_each(|run| run.lose(reason));
+        }
+        let ends_span = last && spans && !self.pending.span.is_empty();
+        insert(logs.len(), self.harvest(ends_span).unwrap_or_default());
+        insertions
+    }
+
+    fn add_runs(&mut self, primary: &Arc<CommandLog>) {
+        let calls = primary.calls.iter().map(|call| (&call.log, &call.times));
+        for (log, times) in [(primary, &CallTimes::InPlace)].into_iter().chain(calls) {
+            let shared = (log.simultaneous && log.has_times())
+                .then(|| log.uses.add(&self.timer.gpu, &self.pending.ticket));
+            let mut run = Run {
+                log: Arc::clone(log),
+                moved: None,
+                lost: None,
+                shared,
+                readings: Pieces::new(),
+                timestamps: Pieces::new(),
+                statistics: Pieces::new(),
+            };
+            match times {
+                CallTimes::InPlace => {}
+                CallTimes::Moved(moved) => run.moved = Some(Arc::clone(moved)),
+                CallTimes::Lost => run.lose(Untimed::NoRoom),
+            }
+            self.pending.runs.push(run);
+        }
+    }
+
+    fn record(
+        &mut self,
+        record: impl FnOnce(Commands<'_>, &mut Pending) -> VkResult<()>,
+    ) -> VkResult<vk::CommandBuffer> {
+        let pending = &mut *self.pending;
+        let (lease, ()) =
+            self.queue.record(&self.timer.gpu, |commands| record(commands, pending))?;
+        let buffer = *lease;
+        pending.command_buffers.push(lease);
+        Ok(buffer)
+    }
+
+    /// What goes before a batch: zeroing cells that are new, and the span's first timestamp.
+    fn prepare(
+        &mut self,
+        logs: &[Arc<CommandLog>],
+        begins_span: bool,
+    ) -> VkResult<Option<vk::CommandBuffer>> {
+        let all = logs.iter().flat_map(CommandLog::with_calls);
+        let dirty: Vec<Region> = all.flat_map(|log| log.cells.take_dirty()).collect();
+        if dirty.is_empty() && !begins_span {
+            return Ok(None);
+        }
+        let timer = self.timer;
+        let recorded = self.record(|commands, pending| {
+            commands.zero_all(&dirty);
+            if begins_span {
+                pending.span.reserve(commands, &timer.timestamps, 2, true)?;
+                pending.span.stamp(commands);
+            }
+            Ok(())
+        });
+        recorded.map(Some).inspect_err(|_| self.pending.span = Queries::default())
+    }
+
+    /// What goes after runs: the span's last timestamp, and moving their times somewhere fresh.
+    fn harvest(&mut self, ends_span: bool) -> Result<Option<vk::CommandBuffer>, Untimed> {
+        let (timer, family, from) = (self.timer, self.queue.family, self.harvested);
+        self.harvested = self.pending.runs.len();
+        let live = || self.pending.runs[from..].iter().filter(|run| run.lost.is_none());
+        let reduces = live().any(|run| !run.slots().is_empty());
+        let copies = live().any(Run::copies_queries);
+        let runs_again = live().any(|run| !run.log.once);
+        if !(reduces || copies || ends_span) {
+            return Ok(None);
+        }
+
+        let mut clock = None;
+        let recorded = self.record(|commands, pending| {
+            if ends_span {
+                pending.span.stamp(commands);
+            }
+            if !(reduces || copies) {
+                return Ok(());
+            }
+            let mut ours = Scope::KERNELS;
+            if copies {
+                ours = ours | Scope::TRANSFERS;
+            }
+            // Moved times are already behind a barrier, and a copy of queries waits by itself.
+            if let Some(kernels) = timer.clock_kernels.filter(|_| reduces) {
+                commands.barrier(Scope::KERNELS, Scope::KERNELS);
+                commands.bind(kernels.harvest);
+            }
+            for run in pending.runs[from..].iter_mut().filter(|run| run.lost.is_none()) {
+                move_times(timer, commands, &mut pending.readback, run)?;
+            }
+            commands.barrier(ours, if runs_again { Scope::HOST | ours } else { Scope::HOST });
+            if reduces
+                && pending.clock.is_none()
+                && timer.calibration.shader_sample_due(timer, family)
+            {
+                clock = Some(ClockProbe::record(timer, commands, family)?);
+            }
+            Ok(())
+        });
+        let Ok(buffer) = recorded else {
+            self.pending.runs[from..].iter_mut().for_each(|run| run.lose(Untimed::NoRoom));
+            clock.iter().for_each(ClockProbe::abandon);
+            return Err(Untimed::NoRoom);
+        };
+        self.pending.clock = self.pending.clock.take().or(clock);
+        Ok(Some(buffer))
+    }
+
+    /// Ends the call.
+    ///
+    /// `driver_ns` is how long the program's own submit took, and `result` what it returned.
+    /// `fenced` is whether [`Self::fence`] was submitted with or after it.
+    pub fn finish(self, result: vk::Result, fenced: bool, driver_ns: u64) {
+        let Self { timer, queue, .. } = self;
+        let lost = result == vk::Result::ERROR_DEVICE_LOST;
+        if result != vk::Result::SUCCESS && !lost {
+            // Nothing will run, so nothing will be zeroed.
+            self.pending.runs.iter().for_each(|run| run.log.cells.mark_dirty());
+            self.pending.clock.iter().for_each(ClockProbe::abandon);
+            return;
+        }
+        if timer.records(Families::QUEUE) {
+            timer.sink.host(&self.submit_record(driver_ns));
+        }
+        if lost {
+            timer.note_lost();
+        }
+        if let Some(fence) = self.fence() {
+            if fenced {
+                *self.pending.ticket.progress.lock() = Progress::Submitted(fence);
+            } else if !timer.is_lost() {
+                timer.sink.stop("the driver refused to submit a fence".into());
+            }
+            queue.entries.lock().push_back(Entry::Submission(self.pending));
+        }
+    }
+
+    fn submit_record(&self, driver_ns: u64) -> Submit {
+        let mut record = Submit {
+            submission: self.pending.number,
+            queue: self.queue.index,
+            at_ns: self.pending.submitted_ns,
+            command_buffers: self.command_buffers as u32,
+            ..Submit::default()
+        };
+        let mut runs = &self.pending.runs[..];
+        while let Some(Run { log, .. }) = runs.first() {
+            record.dispatches += log.dispatches;
+            record.kernels.extend(&log.kernels);
+            runs = &runs[1 + log.calls.len()..];
+        }
+        record.kernels.sort_unstable();
+        record.kernels.dedup();
+        record.call_ns = now_ns() - record.at_ns;
+        record.probe_ns = record.call_ns.saturating_sub(driver_ns);
+        record
+    }
+}
+
+/// Whether `log` would overwrite times in `unharvested`, which then starts again from it.
+fn repeats(log: &Arc<CommandLog>, unharvested: &mut HashSet<usize>) -> bool {
+    let keys = || log.with_calls().filter(|log| log.has_times()).map(CommandLog::key);
+    let repeats = keys().any(|key| unharvested.contains(&key));
+    if repeats {
+        unharvested.clear();
+    }
+    unharvested.extend(keys());
+    repeats
+}
+
+fn move_times(
+    timer: &Timer,
+    commands: Commands<'_>,
+    readback: &mut Readback,
+    run: &mut Run,
+) -> VkResult<()> {
+    let pages = &timer.host_pages;
+    if let Some(kernels) = timer.clock_kernels {
+        run.readings = readback.harvest(commands, pages, kernels.harvest, run.slots())?;
+    }
+    if let Some(moved) = &run.moved {
+        run.timestamps = readback.copy_regions(commands, pages, &moved.timestamps)?;
+        run.statistics = readback.copy_regions(commands, pages, &moved.statistics)?;
+    } else if run.copies_queries() {
+        run.timestamps = readback.copy_queries(commands, pages, &run.log.timestamps)?;
+        run.statistics = readback.copy_queries(commands, pages, &run.log.statistics)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,275 @@
+//! Everything that timing keeps for one device.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ash::prelude::VkResult;
+use ash::vk;
+use gpulap_trace::host::now_ns;
+use gpulap_trace::options::Options;
+use gpulap_trace::record::{self, Families};
+use gpulap_trace::write::Sink;
+use parking_lot::Mutex;
+
+use crate::calibrate::{Calibration, Trials};
+use crate::gpu::{AdoptObject, Gpu, Owned};
+use crate::kernels::{self, ClockKernels, PushLayouts};
+use crate::lease::{Lease, Pool};
+use crate::memory::Pages;
+use crate::queries::QueryBlocks;
+use crate::submit::Pending;
+use crate::{Capabilities, Enabled, TimedQueue};
+
+/// What a [`Timer`] is made from.
+pub struct TimerInfo {
+    /// The device, with the functions of promoted extensions under their core names.
+    pub device: ash::Device,
+    /// What its physical device offers.
+    pub capabilities: Capabilities,
+    /// What has been switched on in it.
+    pub enabled: Enabled,
+    /// `vkGetCalibratedTimestamps`, if that is enabled.
+    pub read_device_clock: Option<vk::PFN_vkGetCalibratedTimestampsKHR>,
+    /// In a layer, the loader's `vkSetDeviceLoaderData`.
+    pub adopt: Option<AdoptObject>,
+    /// The families that it has queues of.
+    pub families: Vec<u32>,
+    /// Its commands run on several GPUs at once, so they can only be counted.
+    pub spans_gpus: bool,
+    /// What to record.
+    pub options: Options,
+    /// Where to record it.
+    pub sink: Arc<Sink>,
+}
+
+/// Times one device's commands.
+pub struct Timer {
+    pub(crate) gpu: Gpu,
+    pub(crate) index: u32,
+    pub(crate) options: Options,
+    pub(crate) sink: Arc<Sink>,
+    pub(crate) measurable: bool,
+    /// Present while the shader clock is in use.
+    pub(crate) clock_kernels: Option<ClockKernels>,
+    pub(crate) calibration: Calibration,
+    pub(crate) device_pages: Pages,
+    pub(crate) host_pages: Pages,
+    pub(crate) timestamps: QueryBlocks,
+    pub(crate) statistics: QueryBlocks,
+    pub(crate) push_layouts: PushLayouts,
+    /// Submissions that were given up, and that the device may still be running.
+    pub(crate) abandoned: Mutex<Vec<Pending>>,
+    fences: Pool<vk::Fence>,
+    queues: Mutex<Vec<Arc<TimedQueue>>>,
+    /// The queue on which the clocks were first sampled.
+    trial_queue: Option<Arc<TimedQueue>>,
+    lost: AtomicBool,
+}
+
+impl Timer {
+    /// Enters a device in the recording. It uses timestamps unless it is [started](Self::start).
+    ///
+    /// # Safety
+    ///
+    /// `info` is true of the device. The device lives until [`Self::destroy`], after which neither
+    /// the timer nor anything made from it is used, other than to be dropped.
+    pub unsafe fn new(info: TimerInfo) -> Self {
+        let TimerInfo { device, capabilities, enabled, adopt, families, sink, .. } = info;
+        let index = sink.numbers.device();
+        sink.catalog(&record::Device {
+            index,
+            api: "vulkan".into(),
+            name: capabilities.name.clone(),
+            driver: capabilities.driver.clone(),
+            uuid: capabilities.uuid.map(Vec::from).unwrap_or_default(),
+            tick_ns: capabilities.limits.timestamp_period.into(),
+            software: capabilities.device_type == vk::PhysicalDeviceType::CPU,
+        });
+        Self {
+            gpu: Gpu { device, capabilities, enabled, families, adopt, owned: Mutex::default() },
+            index,
+            options: info.options,
+            sink,
+            measurable: !info.spans_gpus,
+            clock_kernels: None,
+            calibration: Calibration::new(info.read_device_clock),
+            device_pages: Pages::on_device(),
+            host_pages: Pages::on_host(),
+            timestamps: QueryBlocks::new(vk::QueryType::TIMESTAMP),
+            statistics: QueryBlocks::new(vk::QueryType::PIPELINE_STATISTICS),
+            push_layouts: PushLayouts::default(),
+            abandoned: Mutex::default(),
+            fences: Pool::default(),
+            queues: Mutex::default(),
+            trial_queue: None,
+            lost: AtomicBool::new(false),
+        }
+    }
+
+    /// Enters a queue in the recording: the one with this `ordinal` in its family.
+    ///
+    /// # Safety
+    ///
+    /// `handle` is that queue of the timer's device.
+    pub unsafe fn add_queue(
+        &self,
+        handle: vk::Queue,
+        family: u32,
+        ordinal: u32,
+    ) -> Arc<TimedQueue> {
+        let flags = self.family(family).queue_flags;
+        let kinds = [
+            (vk::QueueFlags::GRAPHICS, "graphics"),
+            (vk::QueueFlags::COMPUTE, "compute"),
+            (vk::QueueFlags::TRANSFER, "transfer"),
+        ];
+        let kind = kinds.iter().find(|(flag, _)| flags.contains(*flag)).map_or("other", |k| k.1);
+        let index = self.sink.numbers.queue();
+        self.sink.catalog(&record::Queue {
+            index,
+            device: self.index,
+            name: format!("{kind} {family}.{ordinal}"),
+            timestamp_bits: self.timestamp_bits(family),
+        });
+        let queue = Arc::new(TimedQueue::new(handle, index, family));
+        self.queues.lock().push(Arc::clone(&queue));
+        queue
+    }
+
+    /// Whether [`Self::start`] can use a queue of this family.
+    pub fn can_start_on(&self, family: u32) -> bool {
+        self.measurable
+            && self.records(Families::DISPATCH | Families::DEVICE)
+            && self.family(family).queue_flags.contains(vk::QueueFlags::COMPUTE)
+            && self.timestamp_bits(family) > 0
+    }
+
+    /// Calibrates the clocks, and puts the shader clock to use if it is enabled and works.
+    ///
+    /// # Safety
+    ///
+    /// The queue is one that it [can start on](Self::can_start_on), and no other thread uses it.
+    pub unsafe fn start(&mut self, queue: Arc<TimedQueue>) {
+        let mut fault = None;
+        if self.gpu.enabled.shader_clock {
+            let kernels = ClockKernels::new(&self.gpu, &self.push_layouts);
+            fault = kernels.err().map(|error| format!("its kernels do not build ({error})"));
+            self.clock_kernels = kernels.ok();
+        }
+        // SAFETY: the caller promises the same.
+        let began = unsafe { Trials::new(self, &queue) }.begin();
+        if began != Ok(true) && self.clock_kernels.take().is_some() {
+            fault = Some(match began {
+                Ok(_) => "it does not advance".into(),
+                Err(error) => format!("it cannot be read ({error})"),
+            });
+        }
+        if let Some(fault) = fault {
+            let name = &self.gpu.capabilities.name;
+            self.sink
+                .warn(format!("{name} is timed with timestamps, not the shader clock: {fault}."));
+        }
+        if began.is_ok() {
+            // SAFETY: as above. Without its result the report only lacks an estimate.
+            let _ = unsafe { Trials::new(self, &queue) }.measure_overhead();
+            self.trial_queue = Some(queue);
+        }
+    }
+
+    /// Takes the last clock samples, and destroys all that the timer has made.
+    ///
+    /// # Safety
+    ///
+    /// The timer has been [drained](Self::drain), and no thread uses it or the device's queues.
+    pub unsafe fn destroy(&self) {
+        let idle = self.abandoned.lock().is_empty();
+        if let Some(queue) = self.trial_queue.as_ref().filter(|_| idle && !self.is_lost()) {
+            // SAFETY: `start` checked the queue, and the caller promises that it is free.
+            let _ = unsafe { Trials::new(self, queue) }.sample_clocks();
+        }
+        // What a device is still using goes with the device instead.
+        if idle || self.is_lost() {
+            // SAFETY: every submission of ours has ended, or counts as ended.
+            unsafe { self.gpu.destroy_owned() };
+        }
+    }
+
+    /// The device's number in the stream.
+    pub fn index(&self) -> u32 {
+        self.index
+    }
+
+    /// What the device offers.
+    pub fn capabilities(&self) -> &Capabilities {
+        &self.gpu.capabilities
+    }
+
+    /// Whether any of these families is being recorded.
+    pub fn records(&self, families: Families) -> bool {
+        self.options.families.intersects(families) && !self.sink.is_stopped()
+    }
+
+    /// Where instrumented kernels take their handle, or `None` if none are to be instrumented.
+    pub fn handle_offset(&self) -> Option<u32> {
+        self.clock_kernels.map(|_| kernels::handle_offset(&self.gpu))
+    }
+
+    /// A layout of ours through which to push constants for any layout with these ranges.
+    ///
+    /// # Safety
+    ///
+    /// The ranges are valid for a layout on this device.
+    pub unsafe fn push_layout(
+        &self,
+        ranges: &[vk::PushConstantRange],
+    ) -> VkResult<vk::PipelineLayout> {
+        self.push_layouts.get(&self.gpu, ranges)
+    }
+
+    /// Notes that a call has returned `VK_ERROR_DEVICE_LOST`.
+    pub fn note_lost(&self) {
+        if !self.lost.swap(true, Relaxed) {
+            self.sink.catalog(&record::DeviceLost { device: self.index, at_ns: now_ns() });
+        }
+    }
+
+    pub(crate) fn is_lost(&self) -> bool {
+        self.lost.load(Relaxed)
+    }
+
+    pub(crate) fn queues(&self) -> Vec<Arc<TimedQueue>> {
+        self.queues.lock().clone()
+    }
+
+    fn family(&self, family: u32) -> vk::QueueFamilyProperties {
+        self.gpu.capabilities.families.get(family as usize).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn timestamp_bits(&self, family: u32) -> u32 {
+        self.family(family).timestamp_valid_bits
+    }
+
+    /// Whether a command buffer of this family can hold our timestamps.
+    pub(crate) fn has_timestamps(&self, family: u32, once: bool) -> bool {
+        // Other queues can neither reset queries nor copy them, so the host must do both.
+        let capable = vk::QueueFlags::GRAPHICS | vk::QueueFlags::COMPUTE;
+        let by_host = once && self.gpu.enabled.host_query_reset;
+        self.timestamp_bits(family) > 0
+            && (by_host || self.family(family).queue_flags.intersects(capable))
+    }
+
+    /// Whether whole submissions are timed on this family.
+    pub(crate) fn spans(&self, family: u32) -> bool {
+        self.measurable && self.records(Families::DEVICE) && self.has_timestamps(family, true)
+    }
+
+    /// An unsignalled fence. It must be so again when the lease is dropped.
+    pub(crate) fn take_fence(&self) -> VkResult<Lease<vk::Fence>> {
+        self.fences.take(|| {
+            // SAFETY: the device is live.
+            let fence = unsafe { self.gpu.device.create_fence(&Default::default(), None) };
+            self.gpu.own(fence, Owned::Fence).map(|fence| [fence])
+        })
+    }
+}
