@@ -22,6 +22,7 @@ pub use embedded::for_each_embedded_module;
 pub use entry::EntryPoint;
 pub use identity::{body_hash, kernel_id};
 pub use module::Module;
+pub use spirv::MAGIC_NUMBER;
 
 /// Why a module cannot be read or changed. Each reads as the end of "it was left alone because".
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -41,7 +41,8 @@ pub struct Capabilities {
     pub subgroup_size: u32,
     pub(crate) host_query_reset: bool,
     pub(crate) limits: vk::PhysicalDeviceLimits,
-    pub(crate) memory: vk::PhysicalDeviceMemoryProperties,
+    /// Its memory types and heaps.
+    pub memory: vk::PhysicalDeviceMemoryProperties,
 }
 
 impl Capabilities {

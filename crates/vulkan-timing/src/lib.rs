@@ -25,6 +25,7 @@ mod submit;
 mod timer;
 
 pub use capabilities::{Capabilities, Enabled};
+pub use gpu::AdoptObject;
 pub use kernels::{HandleTarget, PushRanges};
 pub use log::{CommandLog, Grid, LogBuilder, TimedKernel};
 pub use queue::TimedQueue;

@@ -1,0 +1,210 @@
+//! One process's part in a recording: its stream, its threads, and what happens at its exit.
+
+use std::any::Any;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::{Arc, Once, OnceLock};
+use std::time::Duration;
+use std::{env, ptr};
+
+use gpulap_trace::options::Options;
+use gpulap_trace::record::{Families, Process};
+use gpulap_trace::write::Sink;
+use parking_lot::Mutex;
+
+use crate::settings::Settings;
+use crate::worker::Worker;
+use crate::{Collector, Source, process};
+
+const FLUSH_PERIOD: Duration = Duration::from_millis(100);
+
+/// How long the program may be kept waiting for the disk, at its start or its end.
+const FLUSH_LIMIT: Duration = Duration::from_secs(5);
+
+/// `exit` may be called by a signal handler, on a thread that holds a lock of ours.
+const EXIT_LOCK_LIMIT: Duration = Duration::from_millis(100);
+
+/// A forked child inherits its parent's, without the threads, so each knows whose it is.
+struct PerProcess {
+    pid: u32,
+    session: OnceLock<Session>,
+}
+
+static CURRENT: AtomicPtr<PerProcess> = AtomicPtr::new(ptr::null_mut());
+
+fn per_process() -> &'static PerProcess {
+    let pid = std::process::id();
+    loop {
+        let seen = CURRENT.load(Acquire);
+        // SAFETY: the pointer is null, or was leaked below.
+        match unsafe { seen.as_ref() } {
+            Some(current) if current.pid == pid => return current,
+            _ => {
+                let new = Box::leak(Box::new(PerProcess { pid, session: OnceLock::new() }));
+                let _ = CURRENT.compare_exchange(seen, new, AcqRel, Acquire);
+            }
+        }
+    }
+}
+
+/// What the writer is asked to do after flushing.
+#[derive(Clone, Copy, PartialEq)]
+enum Then {
+    KeepTicking,
+    /// The process is ending, and could do so in the middle of a write that nobody waits for.
+    Rest,
+}
+
+/// This process's stream, shared by all of its probes.
+pub struct Session {
+    /// Where records go. Outside `gpulap record` it keeps nothing.
+    pub sink: Arc<Sink>,
+    /// What to record.
+    pub options: Options,
+    writer: Option<Worker<Then>>,
+    collectors: Mutex<Vec<Arc<Collector>>>,
+    /// The sources that may have work which is not recorded. With none, the stream is complete.
+    undrained: Arc<AtomicUsize>,
+    exited: AtomicBool,
+}
+
+impl Session {
+    /// The session of this process. The first call creates its stream.
+    pub fn get() -> &'static Self {
+        static QUIET: Once = Once::new();
+        // The program's standard error is not ours to write to. This library has its own copy of
+        // the standard library, so a Rust program's hook is not affected.
+        QUIET.call_once(|| panic::set_hook(Box::new(|_| {})));
+        per_process().session.get_or_init(Self::open)
+    }
+
+    fn open() -> Self {
+        let output = Settings::output_from(env::var_os);
+        let wanted = Settings::options_from(env::var_os);
+        let options = wanted.as_ref().cloned().unwrap_or_default();
+        let mut session = Self {
+            sink: Arc::new(match &output {
+                Some(folder) => Sink::new(folder, &Process::current(&options)),
+                None => Sink::disabled(),
+            }),
+            options,
+            writer: None,
+            collectors: Mutex::default(),
+            undrained: Arc::default(),
+            exited: AtomicBool::new(false),
+        };
+        if let Err(error) = wanted {
+            session.sink.warn(format!("{error}. The default options were used."));
+        }
+        if output.is_some() {
+            session.start_writer();
+        }
+        if session.sink.is_stopped() {
+            session.options.families = Families::empty();
+        }
+        session
+    }
+
+    fn start_writer(&mut self) {
+        let (sink, undrained) = (Arc::clone(&self.sink), Arc::clone(&self.undrained));
+        let mut state = Then::KeepTicking;
+        let flush = move |request: Option<Then>| {
+            if request.is_some() || state == Then::KeepTicking {
+                guard(|| sink.flush(undrained.load(Acquire) == 0));
+            }
+            state = request.unwrap_or(state);
+        };
+        match Worker::spawn("gpulap-write", FLUSH_PERIOD, flush) {
+            Ok(writer) => self.writer = Some(writer),
+            Err(error) => {
+                self.sink.stop(format!("it could not start a thread: {error}"));
+                self.sink.flush(false);
+            }
+        }
+        process::at_exit(on_exit);
+        self.flush();
+    }
+
+    /// Starts collecting from a device that has just been opened.
+    pub fn watch(&self, source: Arc<dyn Source>) -> Option<Arc<Collector>> {
+        if self.sink.is_stopped() {
+            return None;
+        }
+        let spawned = Collector::spawn(source);
+        let failed = |error: &_| self.sink.stop(format!("it could not start a thread: {error}"));
+        let collector = Arc::new(spawned.inspect_err(failed).ok()?);
+        self.resume_after_exit();
+        self.collectors.lock().push(Arc::clone(&collector));
+        self.undrained.fetch_add(1, Release);
+        // Hooks run newest first, so this one precedes those of the driver that was just loaded.
+        process::at_exit(on_exit);
+        // A crash from here on must not leave a stream that looks complete.
+        self.flush();
+        Some(collector)
+    }
+
+    /// Drains a device that is about to be destroyed, runs `last_words`, and writes it all.
+    ///
+    /// `last_words` is skipped if the collector is stuck, and so still using the device.
+    pub fn unwatch(&self, collector: &Arc<Collector>, last_words: impl FnOnce()) {
+        if !ptr::eq(self, Self::get()) {
+            // A forked child is running its parent's destructors.
+            return;
+        }
+        self.collectors.lock().retain(|other| !Arc::ptr_eq(other, collector));
+        if collector.drain() {
+            last_words();
+            if !self.exited.load(Acquire) {
+                self.undrained.fetch_sub(1, Release);
+            }
+        }
+        self.flush();
+    }
+
+    /// Call before work is submitted: the program's own exit handlers may run after ours.
+    pub fn resume_after_exit(&self) {
+        if self.exited.load(Relaxed) && self.exited.swap(false, AcqRel) {
+            let collectors = self.collectors.lock();
+            self.undrained.fetch_add(collectors.len(), Release);
+            collectors.iter().for_each(|collector| collector.resume());
+            self.writer.iter().for_each(|writer| writer.tell(Then::KeepTicking));
+            // The C library runs a hook that is added during exit next.
+            process::at_exit(on_exit);
+        }
+    }
+
+    fn flush(&self) {
+        let then = if self.exited.load(Acquire) { Then::Rest } else { Then::KeepTicking };
+        self.writer.as_ref().map(|writer| writer.ask(then, FLUSH_LIMIT));
+    }
+
+    fn exit(&self) {
+        let collectors = self.collectors.try_lock_for(EXIT_LOCK_LIMIT).map(|all| all.clone());
+        if !self.exited.swap(true, AcqRel) {
+            let drained = collectors.iter().flatten().filter(|collector| collector.drain()).count();
+            self.undrained.fetch_sub(drained, Release);
+        }
+        self.flush();
+    }
+}
+
+extern "C" fn on_exit() {
+    if let Some(session) = per_process().session.get() {
+        guard(|| session.exit());
+    }
+}
+
+/// Runs a probe's own code. If that panics, recording stops, and the program goes on.
+pub fn guard<T>(work: impl FnOnce() -> T) -> Option<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).map_err(|panic| stop_after(&*panic)).ok()
+}
+
+#[cold]
+fn stop_after(panic: &(dyn Any + Send)) {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+    if let Some(session) = per_process().session.get() {
+        session.sink.stop(format!("gpulap has a bug, which we would like to hear of: {text}"));
+    }
+}

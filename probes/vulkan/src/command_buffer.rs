@@ -1,0 +1,142 @@
+//! What the layer keeps for each command buffer, and how a hook finds it in a few nanoseconds.
+
+use std::cell::{Cell, UnsafeCell};
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use ash::vk;
+use foldhash::HashSet;
+use gpulap_probe_common::guard;
+use gpulap_vulkan_timing::{CommandLog, LogBuilder, TimedKernel};
+
+use crate::device::Device;
+use crate::hooks::Next;
+use crate::push_constants::PushConstants;
+use crate::registry::Registry;
+
+static COMMAND_BUFFERS: Registry<Box<CommandBuffer>> = Registry::new();
+
+/// Rises whenever a command buffer is freed, since its handle may then be reused.
+static GENERATION: AtomicU64 = AtomicU64::new(1);
+
+thread_local! {
+    /// A thread records many commands into one buffer, so it remembers its last lookup.
+    static LAST: Cell<(vk::CommandBuffer, u64, *const CommandBuffer)> =
+        const { Cell::new((vk::CommandBuffer::null(), 0, ptr::null())) };
+}
+
+pub struct CommandPool {
+    pub family: u32,
+    pub protected: bool,
+    pub buffers: HashSet<vk::CommandBuffer>,
+}
+
+/// The kernel that the next dispatch would run.
+#[derive(Clone, Copy)]
+pub struct Bound {
+    pub kernel: TimedKernel,
+    pub constant_bytes: u32,
+}
+
+/// Everything that recording changes.
+#[derive(Default)]
+pub struct State {
+    /// Present between begin and end.
+    pub builder: Option<LogBuilder>,
+    /// Present from the end until a reset.
+    pub log: Option<Arc<CommandLog>>,
+    pub bound: Option<Bound>,
+    pub constants: PushConstants,
+}
+
+impl State {
+    pub fn reset(&mut self) {
+        (self.builder, self.log, self.bound) = (None, None, None);
+        self.constants.clear();
+    }
+}
+
+pub struct CommandBuffer {
+    pub device: Arc<Device>,
+    pub family: u32,
+    pub protected: bool,
+    pub secondary: bool,
+    state: UnsafeCell<State>,
+}
+
+// SAFETY: `state` is reached only by unsafe methods, whose callers rule out races.
+unsafe impl Sync for CommandBuffer {}
+
+impl CommandBuffer {
+    pub fn register(
+        handle: vk::CommandBuffer,
+        device: &Arc<Device>,
+        pool: &CommandPool,
+        secondary: bool,
+    ) {
+        let CommandPool { family, protected, .. } = *pool;
+        let (device, state) = (Arc::clone(device), UnsafeCell::default());
+        COMMAND_BUFFERS
+            .insert(handle, Box::new(Self { device, family, protected, secondary, state }));
+    }
+
+    pub fn unregister(handle: vk::CommandBuffer) {
+        COMMAND_BUFFERS.remove(handle);
+        GENERATION.fetch_add(1, Release);
+    }
+
+    /// # Safety
+    ///
+    /// The command buffer was allocated through this layer, and is not freed during the borrow.
+    pub unsafe fn of<'a>(handle: vk::CommandBuffer) -> &'a Self {
+        let generation = GENERATION.load(Acquire);
+        let found = match LAST.get() {
+            (last, seen, found) if last == handle && seen == generation => found,
+            _ => {
+                let found = COMMAND_BUFFERS.read(handle, |boxed| &raw const **boxed);
+                let found = found.expect("the loader passes every allocation through each layer");
+                LAST.set((handle, generation, found));
+                found
+            }
+        };
+        // SAFETY: the box stays where it is until the command buffer is freed.
+        unsafe { &*found }
+    }
+
+    pub fn next(&self) -> &Next {
+        &self.device.next
+    }
+
+    /// Changes the state. A panic in `change` ends the recording, not the program.
+    ///
+    /// # Safety
+    ///
+    /// The caller has the command buffer to itself, as Vulkan requires of whoever records into,
+    /// resets or frees it.
+    pub unsafe fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> Option<T> {
+        // SAFETY: the caller promises that nothing else reaches the state.
+        guard(|| change(unsafe { &mut *self.state.get() }))
+    }
+
+    /// [`Self::update`], for the log that is being built.
+    ///
+    /// # Safety
+    ///
+    /// The same.
+    pub unsafe fn log<T>(&self, change: impl FnOnce(&mut LogBuilder) -> T) -> Option<T> {
+        // SAFETY: the caller promises the same.
+        unsafe { self.update(|state| state.builder.as_mut().map(change)) }.flatten()
+    }
+
+    /// The log of its last recording.
+    ///
+    /// # Safety
+    ///
+    /// Nothing changes the command buffer meanwhile, as Vulkan requires of whoever submits it.
+    pub unsafe fn finished_log(&self) -> Arc<CommandLog> {
+        // SAFETY: other threads at most read, as this one does.
+        unsafe { &*self.state.get() }.log.clone().unwrap_or_default()
+    }
+}

@@ -1,0 +1,91 @@
+//! What the layer keeps for one device.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use ash::khr::pipeline_executable_properties;
+use ash::vk::{self, Handle};
+use gpulap_probe_common::{Collector, Session, Source};
+use gpulap_vulkan_timing::{TimedQueue, Timer};
+
+use crate::command_buffer::CommandPool;
+use crate::hooks::{Allocation, Next};
+use crate::kernel::{Kernel, Layout, ShaderCode};
+use crate::loader::DispatchKey;
+use crate::registry::Registry;
+
+pub static DEVICES: Registry<Arc<Device>> = Registry::new();
+
+pub struct Device {
+    pub handle: vk::Device,
+    pub next: Next,
+    pub get_proc_addr: vk::PFN_vkGetDeviceProcAddr,
+    pub session: &'static Session,
+    pub timer: Arc<Timer>,
+    pub collector: Option<Arc<Collector>>,
+    /// The program does not know of these, and must not see their commands.
+    pub added_extensions: Vec<&'static CStr>,
+    /// Present if kernel metadata is recorded.
+    pub executables: Option<pipeline_executable_properties::DeviceFn>,
+    pub memory_types: Vec<vk::MemoryType>,
+    /// The program can record a command that may do work, and that the layer does not hook.
+    pub has_unseen_commands: AtomicBool,
+    pub objects: Objects,
+}
+
+/// The program's objects, as far as the layer needs them.
+#[derive(Default)]
+pub struct Objects {
+    pub queues: Registry<Arc<TimedQueue>>,
+    pub command_pools: Registry<CommandPool>,
+    /// Only those with a compute entry point, or that cannot be read.
+    pub modules: Registry<ShaderCode>,
+    pub layouts: Registry<Layout>,
+    pub pipelines: Registry<Kernel>,
+    pub shaders: Registry<Kernel>,
+    pub statistics_pools: Registry<()>,
+    pub buffer_sizes: Registry<u64>,
+    pub allocations: Registry<Allocation>,
+    pub last_allocation: AtomicU64,
+}
+
+impl Device {
+    /// The device of a device, queue or command buffer.
+    ///
+    /// # Safety
+    ///
+    /// `handle` is live, and its device was created through this layer.
+    pub unsafe fn of(handle: impl Handle) -> Arc<Self> {
+        // SAFETY: the caller promises a live dispatchable object.
+        let device = DEVICES.get(unsafe { DispatchKey::of(handle) });
+        device.expect("the loader calls a layer only for devices that it has helped to create")
+    }
+
+    /// A queue, unless nothing would collect what is put on it.
+    pub fn queue(&self, handle: vk::Queue) -> Option<Arc<TimedQueue>> {
+        self.collector.as_ref().and_then(|_| self.objects.queues.get(handle))
+    }
+
+    /// Passes on a call's result, noting a lost device.
+    pub fn watch_for_loss(&self, result: vk::Result) -> vk::Result {
+        if result == vk::Result::ERROR_DEVICE_LOST {
+            self.timer.note_lost();
+        }
+        result
+    }
+}
+
+/// Lets the session poll a timer.
+pub struct TimerSource(pub Arc<Timer>);
+
+impl Source for TimerSource {
+    fn collect(&self) {
+        self.0.collect();
+    }
+
+    fn drain(&self, limit: Duration) {
+        self.0.drain(limit);
+    }
+}

@@ -1,0 +1,180 @@
+//! Binding a kernel, giving it constants and running it. This is the hot path.
+
+use std::ffi::c_void;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ash::vk;
+use gpulap_vulkan_timing::{Grid, HandleTarget};
+use smallvec::SmallVec;
+
+use crate::command_buffer::{Bound, CommandBuffer};
+use crate::raw;
+
+pub unsafe extern "system" fn cmd_bind_pipeline(
+    handle: vk::CommandBuffer,
+    point: vk::PipelineBindPoint,
+    pipeline: vk::Pipeline,
+) {
+    // SAFETY: the arguments are the program's.
+    unsafe {
+        let buffer = CommandBuffer::of(handle);
+        if point == vk::PipelineBindPoint::COMPUTE {
+            let pipelines = &buffer.device.objects.pipelines;
+            buffer.update(|state| state.bound = pipelines.read(pipeline, |kernel| kernel.bound));
+        }
+        (buffer.next().cmd_bind_pipeline)(handle, point, pipeline);
+    }
+}
+
+pub unsafe extern "system" fn cmd_bind_shaders(
+    handle: vk::CommandBuffer,
+    count: u32,
+    stages: *const vk::ShaderStageFlags,
+    shaders: *const vk::ShaderEXT,
+) {
+    // SAFETY: the arguments are the program's, but for a twin, which is made like its original.
+    unsafe {
+        let buffer = CommandBuffer::of(handle);
+        let compute =
+            raw::array(stages, count).iter().position(|&s| s == vk::ShaderStageFlags::COMPUTE);
+        let mut ours = SmallVec::<[_; 8]>::from_slice(raw::array(shaders, count));
+        if let Some(position) = compute {
+            let known =
+                |shader: &_| buffer.device.objects.shaders.read(*shader, |k| (k.bound, k.twin));
+            let (bound, twin) = ours.get(position).and_then(known).unzip();
+            buffer.update(|state| state.bound = bound);
+            if let Some(twin) = twin.flatten() {
+                ours[position] = twin;
+            }
+        }
+        let shaders = if ours.is_empty() { shaders } else { ours.as_ptr() };
+        (buffer.next().cmd_bind_shaders)(handle, count, stages, shaders);
+    }
+}
+
+/// # Safety
+///
+/// `info` is a valid push to this command buffer, which the caller is recording.
+unsafe fn note_push(buffer: &CommandBuffer, info: &vk::PushConstantsInfoKHR<'_>) {
+    let (device, timer) = (&buffer.device, &buffer.device.timer);
+    // SAFETY: the caller promises the bytes. The ranges are those of a live layout.
+    unsafe {
+        let own_layout =
+            || timer.push_layout(&device.objects.layouts.get(info.layout)?.ranges).ok();
+        let bytes = raw::array(info.p_values.cast::<u8>(), info.size);
+        buffer.update(|state| {
+            state.constants.push(
+                info.stage_flags,
+                info.offset,
+                bytes,
+                timer.handle_offset(),
+                own_layout,
+            );
+        });
+    }
+}
+
+pub unsafe extern "system" fn cmd_push_constants(
+    handle: vk::CommandBuffer,
+    layout: vk::PipelineLayout,
+    stage_flags: vk::ShaderStageFlags,
+    offset: u32,
+    size: u32,
+    p_values: *const c_void,
+) {
+    let info = vk::PushConstantsInfoKHR {
+        layout,
+        stage_flags,
+        offset,
+        size,
+        p_values,
+        ..Default::default()
+    };
+    // SAFETY: the arguments are the program's.
+    unsafe {
+        let buffer = CommandBuffer::of(handle);
+        note_push(buffer, &info);
+        (buffer.next().cmd_push_constants)(handle, layout, stage_flags, offset, size, p_values);
+    }
+}
+
+pub unsafe extern "system" fn cmd_push_constants2(
+    handle: vk::CommandBuffer,
+    info: *const vk::PushConstantsInfoKHR<'_>,
+) {
+    // SAFETY: the arguments are the program's.
+    unsafe {
+        let buffer = CommandBuffer::of(handle);
+        note_push(buffer, &*info);
+        (buffer.next().cmd_push_constants2)(handle, info);
+    }
+}
+
+/// Logs and times the dispatch that `record` passes on.
+///
+/// # Safety
+///
+/// The caller is recording the command buffer, at a place where a dispatch is valid.
+unsafe fn dispatch(handle: vk::CommandBuffer, grid: Grid, record: impl FnOnce(&CommandBuffer)) {
+    // SAFETY: the caller promises this. A word is pushed again just as the program pushed it.
+    unsafe {
+        let buffer = CommandBuffer::of(handle);
+        buffer.update(|state| {
+            let (log, Bound { kernel, constant_bytes }) =
+                state.builder.as_mut().zip(state.bound)?;
+            if buffer.device.has_unseen_commands.load(Relaxed) {
+                log.forget_timestamp();
+            }
+            log.begin_dispatch(&kernel, grid, state.constants.compute(constant_bytes));
+            Some(())
+        });
+        record(buffer);
+        buffer.update(|state| {
+            state.builder.as_mut()?.end_command();
+            state.bound?.kernel.handle?;
+            for word in state.constants.under_handle() {
+                let HandleTarget { layout, stages, offset } = word.target;
+                let (size, value) = (word.value.len() as u32, word.value.as_ptr().cast());
+                (buffer.next().cmd_push_constants)(handle, layout, stages, offset, size, value);
+            }
+            Some(())
+        });
+    }
+}
+
+pub unsafe extern "system" fn cmd_dispatch(handle: vk::CommandBuffer, x: u32, y: u32, z: u32) {
+    let grid = Grid::Direct { groups: [x, y, z], based: false };
+    // SAFETY: the arguments are the program's.
+    unsafe { dispatch(handle, grid, |buffer| (buffer.next().cmd_dispatch)(handle, x, y, z)) };
+}
+
+pub unsafe extern "system" fn cmd_dispatch_base(
+    handle: vk::CommandBuffer,
+    base_x: u32,
+    base_y: u32,
+    base_z: u32,
+    x: u32,
+    y: u32,
+    z: u32,
+) {
+    let grid = Grid::Direct { groups: [x, y, z], based: [base_x, base_y, base_z] != [0; 3] };
+    // SAFETY: the arguments are the program's.
+    unsafe {
+        dispatch(handle, grid, |buffer| {
+            (buffer.next().cmd_dispatch_base)(handle, base_x, base_y, base_z, x, y, z);
+        });
+    }
+}
+
+pub unsafe extern "system" fn cmd_dispatch_indirect(
+    handle: vk::CommandBuffer,
+    grid: vk::Buffer,
+    offset: vk::DeviceSize,
+) {
+    // SAFETY: the arguments are the program's.
+    unsafe {
+        dispatch(handle, Grid::Indirect, |buffer| {
+            (buffer.next().cmd_dispatch_indirect)(handle, grid, offset);
+        });
+    }
+}

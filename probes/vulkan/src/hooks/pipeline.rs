@@ -1,0 +1,265 @@
+//! Shader modules, layouts and compute pipelines.
+
+use std::sync::Arc;
+
+use ash::vk::{self, Handle};
+use gpulap_probe_common::guard;
+use gpulap_spirv::Module;
+use gpulap_vulkan_timing::{HandleTarget, PushRanges};
+
+use crate::chain::{self, ChainCopy};
+use crate::device::Device;
+use crate::kernel::{self, ShaderCode, Source};
+use crate::raw;
+
+/// # Safety
+///
+/// `info` is valid.
+unsafe fn words<'a>(info: &vk::ShaderModuleCreateInfo<'a>) -> &'a [u32] {
+    // SAFETY: the code is this many bytes.
+    unsafe { raw::array(info.p_code, info.code_size / size_of::<u32>()) }
+}
+
+pub unsafe extern "system" fn create_shader_module(
+    handle: vk::Device,
+    info: *const vk::ShaderModuleCreateInfo<'_>,
+    allocator: *const vk::AllocationCallbacks<'_>,
+    out: *mut vk::ShaderModule,
+) -> vk::Result {
+    // SAFETY: the arguments are the program's, and `out` is read only after success.
+    unsafe {
+        let (device, words) = (Device::of(handle), words(&*info));
+        let result = (device.next.create_shader_module)(handle, info, allocator, out);
+        let only_draws = || Module::parse(words).is_ok_and(|m| m.entry_points().next().is_none());
+        if result == vk::Result::SUCCESS && guard(only_draws) == Some(false) {
+            device
+                .objects
+                .modules
+                .insert(*out, ShaderCode { words: words.into(), name: Vec::new() });
+        }
+        result
+    }
+}
+
+pub unsafe extern "system" fn destroy_shader_module(
+    handle: vk::Device,
+    module: vk::ShaderModule,
+    allocator: *const vk::AllocationCallbacks<'_>,
+) {
+    // SAFETY: the arguments are the program's.
+    unsafe {
+        let device = Device::of(handle);
+        device.objects.modules.remove(module);
+        (device.next.destroy_shader_module)(handle, module, allocator);
+    }
+}
+
+pub unsafe extern "system" fn create_pipeline_layout(
+    handle: vk::Device,
+    info: *const vk::PipelineLayoutCreateInfo<'_>,
+    allocator: *const vk::AllocationCallbacks<'_>,
+    out: *mut vk::PipelineLayout,
+) -> vk::Result {
+    // SAFETY: the arguments are the program's, with ranges that are as valid as its own.
+    unsafe {
+        let (device, info) = (Device::of(handle), *info);
+        let ranges = raw::array(info.p_push_constant_ranges, info.push_constant_range_count);
+        let layout = PushRanges::new(ranges, device.timer.handle_offset());
+        let widened = info.push_constant_ranges(&layout.ranges);
+        let result = (device.next.create_pipeline_layout)(handle, &widened, allocator, out);
+        if result == vk::Result::SUCCESS {
+            device.objects.layouts.insert(*out, Arc::new(layout));
+        }
+        result
+    }
+}
+
+pub unsafe extern "system" fn destroy_pipeline_layout(
+    handle: vk::Device,
+    layout: vk::PipelineLayout,
+    allocator: *const vk::AllocationCallbacks<'_>,
+) {
+    // SAFETY: the arguments are the program's.
+    unsafe {
+        let device = Device::of(handle);
+        device.objects.layouts.remove(layout);
+        (device.next.destroy_pipeline_layout)(handle, layout, allocator);
+    }
+}
+
+/// One pipeline on its way to the driver.
+struct Candidate<'a> {
+    original: vk::ComputePipelineCreateInfo<'a>,
+    /// With our module, and asking for statistics.
+    ours: vk::ComputePipelineCreateInfo<'a>,
+    _chain: ChainCopy,
+    /// The flags, from wherever the program put them.
+    flags: vk::PipelineCreateFlags,
+    source: Source,
+    module: vk::ShaderModule,
+    handle: Result<HandleTarget, String>,
+    has_statistics: bool,
+}
+
+impl<'a> Candidate<'a> {
+    /// # Safety
+    ///
+    /// `original` is valid for this device.
+    unsafe fn new(device: &Device, original: vk::ComputePipelineCreateInfo<'a>) -> Self {
+        let (stage, layout) = (&original.stage, device.objects.layouts.get(original.layout));
+        // SAFETY: the caller promises a valid info.
+        let (source, mut chain, flags2) = unsafe {
+            let code = stage_code(device, stage);
+            (
+                Source::new(code, stage.p_name, stage.p_specialization_info, layout),
+                ChainCopy::new(original.p_next),
+                chain::find::<vk::PipelineCreateFlags2CreateInfoKHR<'_>>(original.p_next),
+            )
+        };
+        let low_flags = |all: &vk::PipelineCreateFlags2CreateInfoKHR<'_>| all.flags.as_raw() as u32;
+        let flags =
+            flags2.map_or(original.flags, |all| vk::PipelineCreateFlags::from_raw(low_flags(all)));
+
+        let (mut ours, mut module) = (original, vk::ShaderModule::null());
+        let handle = source.instrument(device).and_then(|instrumented| {
+            let info = vk::ShaderModuleCreateInfo::default().code(&instrumented.code);
+            let create = device.next.create_shader_module;
+            // SAFETY: the code is valid if the original was.
+            let result = unsafe { create(device.handle, &info, std::ptr::null(), &mut module) };
+            result.result().map_err(kernel::refused)?;
+            // A module takes precedence over code in the stage's chain.
+            ours.stage.module = module;
+            Ok(instrumented.handle)
+        });
+        let has_statistics =
+            device.executables.is_some() && ask_for_statistics(&mut ours, &mut chain);
+        Self { original, ours, _chain: chain, flags, source, module, handle, has_statistics }
+    }
+}
+
+/// # Safety
+///
+/// `stage` is valid for this device.
+unsafe fn stage_code(device: &Device, stage: &vk::PipelineShaderStageCreateInfo<'_>) -> ShaderCode {
+    // SAFETY: the caller promises a valid chain.
+    device.objects.modules.get(stage.module).unwrap_or_else(|| unsafe {
+        let code = chain::find::<vk::ShaderModuleCreateInfo<'_>>(stage.p_next);
+        let name = chain::find::<vk::DebugUtilsObjectNameInfoEXT<'_>>(stage.p_next);
+        ShaderCode {
+            words: code.map(|info| words(info).into()).unwrap_or_default(),
+            name: name
+                .map(|info| raw::text(info.p_object_name).to_bytes().into())
+                .unwrap_or_default(),
+        }
+    })
+}
+
+/// Returns whether the flag could be set.
+fn ask_for_statistics(info: &mut vk::ComputePipelineCreateInfo<'_>, chain: &mut ChainCopy) -> bool {
+    match chain.edit::<vk::PipelineCreateFlags2CreateInfoKHR<'_>>() {
+        Ok(Some(all)) => all.flags |= vk::PipelineCreateFlags2KHR::CAPTURE_STATISTICS,
+        Ok(None) => info.flags |= vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR,
+        Err(_) => return false,
+    }
+    info.p_next = chain.head();
+    true
+}
+
+fn is_error(result: vk::Result) -> bool {
+    result.as_raw() < 0
+}
+
+pub unsafe extern "system" fn create_compute_pipelines(
+    handle: vk::Device,
+    cache: vk::PipelineCache,
+    count: u32,
+    infos: *const vk::ComputePipelineCreateInfo<'_>,
+    allocator: *const vk::AllocationCallbacks<'_>,
+    out: *mut vk::Pipeline,
+) -> vk::Result {
+    // SAFETY: the arguments are the program's, and each candidate is as valid as its original.
+    unsafe {
+        let device = Device::of(handle);
+        let (infos, out) = (raw::array(infos, count), raw::array_mut(out, count));
+        let create = |infos: &[vk::ComputePipelineCreateInfo<'_>], out: &mut [vk::Pipeline]| {
+            out.fill(vk::Pipeline::null());
+            let (next, count) = (device.next.create_compute_pipelines, infos.len() as u32);
+            next(handle, cache, count, infos.as_ptr(), allocator, out.as_mut_ptr())
+        };
+        let prepare = || infos.iter().map(|&info| Candidate::new(&device, info)).collect();
+        let Some::<Vec<_>>(mut candidates) = guard(prepare) else { return create(infos, out) };
+
+        let mut result = create(&candidates.iter().map(|c| c.ours).collect::<Vec<_>>(), out);
+        if is_error(result) {
+            for &pipeline in out.iter().filter(|pipeline| !pipeline.is_null()) {
+                (device.next.destroy_pipeline)(handle, pipeline, allocator);
+            }
+            result = create_singly(&mut candidates, out, create);
+        }
+        for (candidate, &pipeline) in candidates.into_iter().zip(&*out) {
+            let Candidate { source, module, handle: target, has_statistics, .. } = candidate;
+            if !module.is_null() {
+                (device.next.destroy_shader_module)(handle, module, std::ptr::null());
+            }
+            if !pipeline.is_null() {
+                guard(|| {
+                    let statistics = has_statistics.then(|| kernel::statistics(&device, pipeline));
+                    let kernel = source.register(&device, target, statistics.unwrap_or_default());
+                    device.objects.pipelines.insert(pipeline, kernel);
+                });
+            }
+        }
+        result
+    }
+}
+
+/// Builds each pipeline alone, so that only those which the driver refuses go without our changes.
+fn create_singly(
+    candidates: &mut [Candidate<'_>],
+    out: &mut [vk::Pipeline],
+    create: impl Fn(&[vk::ComputePipelineCreateInfo<'_>], &mut [vk::Pipeline]) -> vk::Result,
+) -> vk::Result {
+    out.fill(vk::Pipeline::null());
+    let mut overall = vk::Result::SUCCESS;
+    for (position, candidate) in candidates.iter_mut().enumerate() {
+        let (earlier, rest) = out.split_at_mut(position);
+        let mut create_alone = |mut info: vk::ComputePipelineCreateInfo<'_>| {
+            let base =
+                usize::try_from(info.base_pipeline_index).ok().and_then(|at| earlier.get(at));
+            if let Some(&base) =
+                base.filter(|_| candidate.flags.contains(vk::PipelineCreateFlags::DERIVATIVE))
+            {
+                (info.base_pipeline_handle, info.base_pipeline_index) = (base, -1);
+            }
+            create(&[info], &mut rest[..1])
+        };
+        let mut result = create_alone(candidate.ours);
+        if is_error(result) {
+            if candidate.handle.is_ok() {
+                candidate.handle = Err(kernel::refused(result));
+            }
+            candidate.has_statistics = false;
+            result = create_alone(candidate.original);
+        }
+        if result != vk::Result::SUCCESS {
+            overall = if is_error(overall) { overall } else { result };
+            if candidate.flags.contains(vk::PipelineCreateFlags::EARLY_RETURN_ON_FAILURE) {
+                break;
+            }
+        }
+    }
+    overall
+}
+
+pub unsafe extern "system" fn destroy_pipeline(
+    handle: vk::Device,
+    pipeline: vk::Pipeline,
+    allocator: *const vk::AllocationCallbacks<'_>,
+) {
+    // SAFETY: the arguments are the program's.
+    unsafe {
+        let device = Device::of(handle);
+        device.objects.pipelines.remove(pipeline);
+        (device.next.destroy_pipeline)(handle, pipeline, allocator);
+    }
+}

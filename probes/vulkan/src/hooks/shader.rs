@@ -1,0 +1,89 @@
+//! Shader objects.
+//!
+//! A program may save one's binary for a later run, which would have no layer to push a handle.
+//! So it gets its own code, and an instrumented twin is bound in that one's place.
+
+use std::ptr;
+use std::sync::Arc;
+
+use ash::vk::{self, Handle};
+use gpulap_probe_common::guard;
+use gpulap_vulkan_timing::PushRanges;
+
+use crate::device::Device;
+use crate::kernel::{self, Kernel, Layout, ShaderCode, Source};
+use crate::raw;
+
+pub unsafe extern "system" fn create_shaders(
+    handle: vk::Device,
+    count: u32,
+    infos: *const vk::ShaderCreateInfoEXT<'_>,
+    allocator: *const vk::AllocationCallbacks<'_>,
+    out: *mut vk::ShaderEXT,
+) -> vk::Result {
+    // SAFETY: the arguments are the program's, with ranges that are as valid as its own.
+    unsafe {
+        let (device, infos) = (Device::of(handle), raw::array(infos, count));
+        // Every stage's are widened, to stay compatible with the layouts, which all are.
+        let widen = |info: &vk::ShaderCreateInfoEXT<'_>| {
+            let ranges = raw::array(info.p_push_constant_ranges, info.push_constant_range_count);
+            Arc::new(PushRanges::new(ranges, device.timer.handle_offset()))
+        };
+        let layouts: Vec<Layout> = infos.iter().map(widen).collect();
+        let widened = infos.iter().zip(&layouts).map(|(i, l)| i.push_constant_ranges(&l.ranges));
+        let widened: Vec<_> = widened.collect();
+        let out = raw::array_mut(out, count);
+        out.fill(vk::ShaderEXT::null());
+        let next = device.next.create_shaders;
+        let result = next(handle, count, widened.as_ptr(), allocator, out.as_mut_ptr());
+
+        for ((info, layout), &shader) in widened.iter().zip(&layouts).zip(&*out) {
+            if info.stage == vk::ShaderStageFlags::COMPUTE && !shader.is_null() {
+                guard(|| device.objects.shaders.insert(shader, register(&device, info, layout)));
+            }
+        }
+        result
+    }
+}
+
+/// # Safety
+///
+/// The driver has accepted `info`, whose ranges are `layout`'s.
+unsafe fn register(device: &Device, info: &vk::ShaderCreateInfoEXT<'_>, layout: &Layout) -> Kernel {
+    // SAFETY: the info is valid. A binary is aligned for words too, and serves as an identity.
+    let source = unsafe {
+        let words = raw::array(info.p_code.cast::<u32>(), info.code_size / size_of::<u32>());
+        let code = ShaderCode { words: words.into(), name: Vec::new() };
+        Source::new(code, info.p_name, info.p_specialization_info, Some(Arc::clone(layout)))
+    };
+    let mut twin = vk::ShaderEXT::null();
+    let handle = source.instrument(device).and_then(|instrumented| {
+        let (p_code, code_size) =
+            (instrumented.code.as_ptr().cast(), size_of_val(&*instrumented.code));
+        let info = vk::ShaderCreateInfoEXT { p_code, code_size, ..*info };
+        // SAFETY: the code is valid if the original was.
+        let result = unsafe {
+            (device.next.create_shaders)(device.handle, 1, &info, ptr::null(), &mut twin)
+        };
+        result.result_with_success(instrumented.handle).map_err(kernel::refused)
+    });
+    let twin = handle.is_ok().then_some(twin);
+    let mut kernel = source.register(device, handle, Vec::new());
+    kernel.twin = twin;
+    kernel
+}
+
+pub unsafe extern "system" fn destroy_shader(
+    handle: vk::Device,
+    shader: vk::ShaderEXT,
+    allocator: *const vk::AllocationCallbacks<'_>,
+) {
+    // SAFETY: the arguments are the program's, and a twin is in use only when its original is.
+    unsafe {
+        let device = Device::of(handle);
+        if let Some(twin) = device.objects.shaders.remove(shader).and_then(|kernel| kernel.twin) {
+            (device.next.destroy_shader)(handle, twin, ptr::null());
+        }
+        (device.next.destroy_shader)(handle, shader, allocator);
+    }
+}

@@ -1,0 +1,22 @@
+//! The Vulkan layer.
+//!
+//! It sees what a program creates, records and submits, and passes all that matters for timing to
+//! `gpulap-vulkan-timing`. Each function in `hooks` stands in for the Vulkan command of the same
+//! name, and inherits that command's rules as its safety contract: the program has promised valid
+//! arguments and external synchronization. A hook does its own work inside a `guard`, and calls
+//! the next layer whatever became of it.
+//!
+//! This crate is internal to gpulap and has no stable API.
+
+mod chain;
+mod command_buffer;
+mod device;
+mod features;
+mod hooks;
+mod kernel;
+mod loader;
+mod push_constants;
+mod raw;
+mod registry;
+
+pub use loader::{Negotiation, negotiate};

@@ -1,0 +1,99 @@
+//! A copy of the push constants that a command buffer has been given.
+
+use ash::vk;
+use gpulap_vulkan_timing::HandleTarget;
+
+/// More than any device offers. It bounds the copy if a program's offsets are wild.
+const MAX_BYTES: usize = 64 << 10;
+
+const WORD_BYTES: u32 = 4;
+
+/// A word that the program has pushed, and how to push it again.
+#[derive(Clone, Copy)]
+pub struct PushedWord {
+    pub target: HandleTarget,
+    pub value: [u8; WORD_BYTES as usize],
+}
+
+#[derive(Default)]
+pub struct PushConstants {
+    compute: Vec<u8>,
+    /// What a layout that uses all of the space has put where instrumented kernels take their
+    /// handle. The program may still count on it after a dispatch of one of those.
+    under_handle: [Option<PushedWord>; 2],
+}
+
+impl PushConstants {
+    pub fn clear(&mut self) {
+        self.compute.clear();
+        self.under_handle = [None; 2];
+    }
+
+    /// Notes a push. `own_layout` is asked for only if the bytes lie under the handle.
+    pub fn push(
+        &mut self,
+        stages: vk::ShaderStageFlags,
+        offset: u32,
+        bytes: &[u8],
+        handle_offset: Option<u32>,
+        own_layout: impl Fn() -> Option<vk::PipelineLayout>,
+    ) {
+        let (start, end) = (offset as usize, offset as usize + bytes.len());
+        if stages.contains(vk::ShaderStageFlags::COMPUTE) && end <= MAX_BYTES {
+            self.grow(end)[start..].copy_from_slice(bytes);
+        }
+        let Some(handle_offset) = handle_offset.filter(|&at| end > at as usize) else { return };
+        for (word, at) in
+            self.under_handle.iter_mut().zip([handle_offset, handle_offset + WORD_BYTES])
+        {
+            let pushed =
+                at.checked_sub(offset).and_then(|at| bytes.get(at as usize..)?.first_chunk());
+            if let Some(&value) = pushed {
+                let target = own_layout().map(|layout| HandleTarget { layout, stages, offset: at });
+                *word = target.map(|target| PushedWord { target, value });
+            }
+        }
+    }
+
+    /// The first `bytes` that a kernel sees. Those never pushed read as zero.
+    pub fn compute(&mut self, bytes: u32) -> &[u8] {
+        self.grow((bytes as usize).min(MAX_BYTES))
+    }
+
+    /// What to push again after a handle has been pushed.
+    pub fn under_handle(&self) -> impl Iterator<Item = &PushedWord> {
+        self.under_handle.iter().flatten()
+    }
+
+    fn grow(&mut self, bytes: usize) -> &mut [u8] {
+        if self.compute.len() < bytes {
+            self.compute.resize(bytes, 0);
+        }
+        &mut self.compute[..bytes]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use vk::ShaderStageFlags as Stages;
+
+    use super::*;
+
+    #[test]
+    fn a_kernel_sees_partial_pushes_for_its_own_stage() {
+        let mut constants = PushConstants::default();
+        constants.push(Stages::COMPUTE, 4, &[1; 8], Some(120), || unreachable!());
+        constants.push(Stages::ALL, 8, &[2; 4], Some(120), || unreachable!());
+        constants.push(Stages::VERTEX, 0, &[3; 4], Some(120), || unreachable!());
+        assert_eq!(constants.compute(16), [[0; 4], [1; 4], [2; 4], [0; 4]].as_flattened());
+    }
+
+    #[test]
+    fn only_the_words_under_the_handle_are_kept_for_pushing_again() {
+        let mut constants = PushConstants::default();
+        let bytes: Vec<u8> = (0..12).collect();
+        constants.push(Stages::VERTEX, 112, &bytes, Some(120), || Some(vk::PipelineLayout::null()));
+        let kept: Vec<_> = constants.under_handle().map(|w| (w.target.offset, w.value)).collect();
+        assert_eq!(kept, [(120, [8, 9, 10, 11])]);
+    }
+}
