@@ -13,8 +13,8 @@ use gpulap_harness::{Products, Profile, workspace_root};
 use crate::cache::Cache;
 use crate::system::{self, Run};
 
-const PROGRAMS: [&str; 4] = ["gpulap", "gpulap-demo", "gpulap-microbench", "xtask"];
-const LIBRARIES: [&str; 1] = ["gpulap_bare_layer"];
+const PROGRAMS: [&str; 5] = ["gpulap", "gpulap-demo", "gpulap-e2e", "gpulap-microbench", "xtask"];
+const LIBRARIES: [&str; 3] = ["gpulap_bare_layer", "gpulap_fault_layer", "gpulap_mock_driver"];
 const VALIDATION_MANIFEST: &str = "VkLayer_khronos_validation.json";
 
 pub fn pack(folder: Option<PathBuf>) -> Result<()> {

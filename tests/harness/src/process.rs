@@ -70,6 +70,16 @@ impl Running {
         unsafe { libc::killpg(self.pid, signal) };
     }
 
+    /// Whether the child has ended, so that [`Self::finish`] will not wait.
+    pub fn has_ended(&self) -> bool {
+        let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+        // SAFETY: all zeros is a valid `siginfo_t`, and stays if the child still runs.
+        unsafe {
+            let mut info: libc::siginfo_t = mem::zeroed();
+            libc::waitid(libc::P_PID, self.pid as _, &mut info, flags) != 0 || info.si_pid() != 0
+        }
+    }
+
     /// Waits for the child to end, with any status. It is an error if it outlasts the limit.
     pub fn finish(self, limit: Duration) -> Result<Finished> {
         let started = Instant::now();

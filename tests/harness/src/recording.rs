@@ -67,6 +67,10 @@ pub struct Dispatch {
     pub groups_x: Option<u32>,
     pub groups_y: Option<u32>,
     pub groups_z: Option<u32>,
+    pub push_constants: String,
+    pub untimed_reason: String,
+    pub submission: u64,
+    pub label: String,
 }
 
 impl Recording {

@@ -130,7 +130,7 @@ pub(crate) use command;
 impl Commands<'_> {
     /// Gives kernels their buffers.
     pub fn bind_buffers(&self, bindings: &Bindings) -> &Self {
-        let (point, layout) = (vk::PipelineBindPoint::COMPUTE, *bindings.layout.handle);
+        let (point, layout) = (vk::PipelineBindPoint::COMPUTE, **bindings.layout);
         command!(self.cmd_bind_descriptor_sets(point, layout, 0, &[bindings.set], &[]))
     }
 
@@ -143,7 +143,7 @@ impl Commands<'_> {
     pub fn push_at(&self, layout: &Layout, offset: u32, words: &[u32]) -> &Self {
         // SAFETY: any words can be read as bytes.
         let (_, bytes, _) = unsafe { words.align_to::<u8>() };
-        command!(self.cmd_push_constants(*layout.handle, layout.stages_at(offset), offset, bytes))
+        command!(self.cmd_push_constants(**layout.handle, layout.stages_at(offset), offset, bytes))
     }
 
     /// Runs the kernel on a grid of workgroups.

@@ -44,7 +44,7 @@ impl<'g> Layout<'g> {
             .vertex_input_state(&no_inputs)
             .input_assembly_state(&points)
             .rasterization_state(&discard)
-            .layout(*self.handle)
+            .layout(**self.handle)
             .render_pass(*pass);
         let cache = vk::PipelineCache::null();
         // SAFETY: the module, layout and render pass are live.
@@ -62,7 +62,7 @@ impl Commands<'_> {
             .render_pass(*drawing.pass)
             .framebuffer(*drawing.framebuffer)
             .render_area(vk::Extent2D { width: 1, height: 1 }.into());
-        let (point, layout) = (vk::PipelineBindPoint::GRAPHICS, *bindings.layout.handle);
+        let (point, layout) = (vk::PipelineBindPoint::GRAPHICS, **bindings.layout);
         command!(self.cmd_begin_render_pass(&begin, vk::SubpassContents::INLINE));
         command!(self.cmd_bind_pipeline(point, *drawing.pipeline));
         command!(self.cmd_bind_descriptor_sets(point, layout, 0, &[bindings.set], &[]));

@@ -27,19 +27,18 @@ impl Instance {
 
         let application = vk::ApplicationInfo::default().api_version(setup.version);
         let extensions = [ext::debug_utils::NAME.as_ptr(), ext::validation_features::NAME.as_ptr()];
-        let layers = [VALIDATION_LAYER.as_ptr()];
+        // The loader puts a program's own layers below those that the environment names.
+        let layers = [setup.layer, setup.validate.then_some(VALIDATION_LAYER)];
+        let layers: Vec<_> = layers.into_iter().flatten().map(CStr::as_ptr).collect();
         let mut checks = vk::ValidationFeaturesEXT::default().enabled_validation_features(&[
             vk::ValidationFeatureEnableEXT::SYNCHRONIZATION_VALIDATION,
         ]);
         let mut info = vk::InstanceCreateInfo::default()
             .application_info(&application)
+            .enabled_layer_names(&layers)
             .enabled_extension_names(&extensions[..1]);
         if setup.validate {
-            // The loader puts a program's own layers below those that the environment names.
-            info = info
-                .enabled_layer_names(&layers)
-                .enabled_extension_names(&extensions)
-                .push_next(&mut checks);
+            info = info.enabled_extension_names(&extensions).push_next(&mut checks);
         }
         // SAFETY: everything that `info` points to outlives the call.
         let raw = unsafe { loader.create_instance(&info, None) }.map_err(|error| match error {

@@ -133,7 +133,7 @@ impl<'a, 'g> KernelBuilder<'a, 'g> {
         let info = vk::ComputePipelineCreateInfo::default()
             .flags(self.flags)
             .stage(stage)
-            .layout(*self.layout.handle);
+            .layout(**self.layout.handle);
         let device = &self.layout.handle.gpu.device;
         // SAFETY: the layout is live, and everything that `info` points to outlives the call.
         let built =

@@ -1,5 +1,7 @@
 //! What kernels take: storage buffers in set 0, and push constants.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use ash::vk;
 
@@ -8,16 +10,16 @@ use crate::{Buffer, Gpu};
 
 /// A pipeline layout.
 pub struct Layout<'g> {
-    pub(crate) handle: Owned<'g, vk::PipelineLayout>,
+    pub(crate) handle: Arc<Owned<'g, vk::PipelineLayout>>,
     pub(crate) set: Owned<'g, vk::DescriptorSetLayout>,
     pub(crate) ranges: Vec<vk::PushConstantRange>,
 }
 
 /// A descriptor set that holds buffers.
-pub struct Bindings<'a> {
-    pub(crate) layout: &'a Layout<'a>,
+pub struct Bindings<'g> {
+    pub(crate) layout: Arc<Owned<'g, vk::PipelineLayout>>,
     pub(crate) set: vk::DescriptorSet,
-    _pool: Owned<'a, vk::DescriptorPool>,
+    _pool: Owned<'g, vk::DescriptorPool>,
 }
 
 impl Gpu {
@@ -52,14 +54,14 @@ impl Gpu {
             vk::PipelineLayoutCreateInfo::default().set_layouts(&sets).push_constant_ranges(ranges);
         // SAFETY: the set layout is live.
         let handle = unsafe { self.device.create_pipeline_layout(&info, None) }?;
-        let handle = self.own(handle, ash::Device::destroy_pipeline_layout);
+        let handle = Arc::new(self.own(handle, ash::Device::destroy_pipeline_layout));
         Ok(Layout { handle, set, ranges: ranges.to_vec() })
     }
 }
 
-impl Layout<'_> {
+impl<'g> Layout<'g> {
     /// Puts these buffers at bindings 0, 1 and so on.
-    pub fn bind(&self, buffers: &[&Buffer]) -> Result<Bindings<'_>> {
+    pub fn bind(&self, buffers: &[&Buffer]) -> Result<Bindings<'g>> {
         let gpu = self.handle.gpu;
         let ty = vk::DescriptorType::STORAGE_BUFFER;
         let sizes = [vk::DescriptorPoolSize { ty, descriptor_count: buffers.len() as u32 }];
@@ -84,7 +86,7 @@ impl Layout<'_> {
             // SAFETY: the set is new and the buffer is live.
             unsafe { gpu.device.update_descriptor_sets(&[write], &[]) };
         }
-        Ok(Bindings { layout: self, set, _pool: pool })
+        Ok(Bindings { layout: Arc::clone(&self.handle), set, _pool: pool })
     }
 
     /// The stages that must be named to push constants at this offset.

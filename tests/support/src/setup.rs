@@ -81,6 +81,8 @@ pub struct Setup<'a> {
     pub all_queues: bool,
     /// Turn on the validation layer, with synchronization checks, below every injected layer.
     pub validate: bool,
+    /// Turn on another layer, between the injected ones and validation.
+    pub layer: Option<&'a CStr>,
 }
 
 impl Default for Setup<'_> {
@@ -92,6 +94,7 @@ impl Default for Setup<'_> {
             unknown_structure: false,
             all_queues: false,
             validate: false,
+            layer: None,
         }
     }
 }

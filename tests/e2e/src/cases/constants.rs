@@ -1,0 +1,148 @@
+//! Push constants, which the shader clock borrows eight bytes of.
+
+use super::prelude::*;
+
+cases! {
+    BOTH_CLOCKS => [
+        recorded_for_each_dispatch, none_at_all, loaded_as_a_whole, range_at_an_offset,
+        survive_a_kernel_that_has_none, compatible_layouts_stay_compatible,
+    ],
+    &["shader"] => [all_space_used],
+}
+
+/// Constants persist between dispatches, and can be changed in part.
+fn recorded_for_each_dispatch(test: &Test) -> Result<()> {
+    const PRODUCT: &str = "layout(push_constant) uniform Constants { uint a, b, c; };
+    void main() { total += a * b * c; }";
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        let tally = Tally::with_layout(&gpu, gpu.layout(1, 12)?)?;
+        let kernel = tally.custom_kernel("product", PRODUCT)?;
+        gpu.queue().run(|commands| {
+            tally.prepare(commands, &kernel).push(&tally.layout, &[2, 3, 5]);
+            commands.dispatch([1; 3]).barrier().dispatch([1; 3]).barrier();
+            commands.push_at(&tally.layout, 4, &[0xff]).dispatch([1; 3]).barrier();
+        })?;
+        tally.expect(30 + 30 + 2550)
+    })?;
+    let outcome = scenario.record()?;
+    outcome.expect_counts(&[("product", 3)])?;
+    let seen: Vec<_> = outcome.dispatches()?.into_iter().map(|it| it.push_constants).collect();
+    let (before, after) = ("020000000300000005000000", "02000000ff00000005000000");
+    assert_eq!(seen, [before, before, after]);
+    Ok(())
+}
+
+fn none_at_all(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        let tally = Tally::with_layout(&gpu, gpu.layout(1, 0)?)?;
+        let kernel = tally.custom_kernel("plain", "void main() { atomicAdd(total, 1); }")?;
+        gpu.queue().run(|commands| {
+            commands.bind(&kernel).bind_buffers(&tally.bindings).dispatch([6, 1, 1]).barrier();
+        })?;
+        tally.expect(6)
+    })?;
+    let outcome = scenario.record()?;
+    assert_eq!(outcome.dispatches()?[0].push_constants, "");
+    outcome.expect_sequence(&[("plain", 6)])
+}
+
+fn loaded_as_a_whole(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        let tally = Tally::with_layout(&gpu, gpu.layout(1, 8)?)?;
+        let code = Spirv::assemble("vulkan1.1", include_str!("../../kernels/whole_block.spvasm"))?;
+        let kernel = tally.layout.kernel(&code).name("whole").build()?;
+        gpu.queue().run(|commands| {
+            tally
+                .prepare(commands, &kernel)
+                .push(&tally.layout, &[6, 7])
+                .dispatch([1; 3])
+                .barrier();
+        })?;
+        tally.expect(42)
+    })?;
+    scenario.record()?.expect_sequence(&[("whole", 1)])
+}
+
+/// Other stages' ranges lie on both sides of the kernel's.
+fn range_at_an_offset(test: &Test) -> Result<()> {
+    const LATE: &str =
+        "layout(push_constant) uniform Constants { layout(offset = 20) uint amount; };
+    void main() { atomicAdd(total, amount); }";
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        let range = |stage_flags, offset, size| vk::PushConstantRange { stage_flags, offset, size };
+        let ranges = [
+            range(vk::ShaderStageFlags::VERTEX, 0, 20),
+            range(vk::ShaderStageFlags::COMPUTE, 20, 4),
+            range(vk::ShaderStageFlags::FRAGMENT, 24, 12),
+        ];
+        let tally = Tally::with_layout(&gpu, gpu.layout_with_ranges(1, &ranges)?)?;
+        let kernel = tally.custom_kernel("late", LATE)?;
+        gpu.queue().run(|commands| {
+            tally.prepare(commands, &kernel).push_at(&tally.layout, 20, &[7]);
+            commands.push_at(&tally.layout, 24, &[9; 3]).dispatch([3, 1, 1]).barrier();
+        })?;
+        tally.expect(21)
+    })?;
+    scenario.record()?.expect_sequence(&[("late", 3)])
+}
+
+/// The address pushed for the kernel in between lands where the program's constants are.
+fn survive_a_kernel_that_has_none(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        let (tally, bare_layout) = (Tally::new(&gpu)?, gpu.layout(0, 0)?);
+        let with = tally.kernel("with")?;
+        let nothing = Spirv::compute("#version 450\nvoid main() {}")?;
+        let without = bare_layout.kernel(&nothing).name("without").build()?;
+        gpu.queue().run(|commands| {
+            commands.push(&tally.layout, &[5]).bind(&without).dispatch([1; 3]).barrier();
+            commands.bind(&with).bind_buffers(&tally.bindings).dispatch([2, 1, 1]).barrier();
+        })?;
+        tally.expect(10)
+    })?;
+    let outcome = scenario.record()?;
+    outcome.expect_sequence(&[("without", 1), ("with", 2)])?;
+    assert_eq!(outcome.dispatches()?[1].push_constants, "05000000");
+    Ok(())
+}
+
+/// Buffers and constants are set through one layout, for a kernel that was built with its twin.
+fn compatible_layouts_stay_compatible(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        let (tally, twin) = (Tally::new(&gpu)?, Tally::new(&gpu)?);
+        let kernel = twin.kernel("twin")?;
+        gpu.queue().run(|commands| tally.add(commands, &kernel, 3))?;
+        tally.expect(3)
+    })?;
+    scenario.record()?.expect_sequence(&[("twin", 3)])
+}
+
+/// One layout leaves just room for an address, and the other none.
+fn all_space_used(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        let most = gpu.properties().limits.max_push_constants_size / 4;
+        for (name, words) in [("full", most), ("nearly_full", most - 2)] {
+            let tally = Tally::with_layout(&gpu, gpu.layout(1, 4 * words)?)?;
+            let source = format!(
+                "layout(push_constant) uniform Constants {{ uint words[{words}]; }};
+                void main() {{ for (uint i = 0; i < {words}; i++) total += words[i]; }}"
+            );
+            let (kernel, values) = (tally.custom_kernel(name, &source)?, Vec::from_iter(1..=words));
+            gpu.queue().run(|commands| {
+                tally.prepare(commands, &kernel).push(&tally.layout, &values);
+                commands.dispatch([1; 3]).barrier().dispatch([1; 3]).barrier();
+            })?;
+            tally.expect(2 * values.iter().sum::<u32>())?;
+        }
+        Ok(())
+    })?;
+    let outcome = scenario.record()?;
+    outcome.expect_counted(&[("full", 2), ("nearly_full", 2)])?;
+    outcome.expect_lone_fallback("full", "nearly_full")
+}

@@ -1,0 +1,181 @@
+//! Programs that end badly, and machines that let them down.
+
+use std::process::{self, Command};
+use std::thread;
+
+use gpulap_harness::{Running, Summary};
+use gpulap_mock_driver::{Config, Fault};
+use gpulap_support::Gpu;
+
+use super::prelude::*;
+use crate::os;
+use crate::outcome::Outcome;
+use crate::scenario::wait_for_cue;
+
+cases! {
+    BOTH_CLOCKS => [exit_with_the_device_open, crash, exit_without_handlers, killed, full_disk],
+    &["shader"] => [streams_and_status_pass_through, interrupted, terminated, child_outlives_it],
+    &["timestamp"] => [hang_then_interrupt, hang_then_exit, lost_device],
+}
+
+/// Runs a program that does its work, then ends as told once that work is on disk.
+fn expect_work_survives(test: &Test, end: fn(), disturb: fn(&Running), status: i32) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        count_to_three(&gpu, "survivor")?;
+        wait_for_cue();
+        end();
+        unreachable!("the program has ended")
+    })?;
+    let live = scenario.start()?.until(|summary| summary.dispatches == 1)?.cue()?;
+    disturb(&live.gpulap);
+    let outcome = live.finish(status)?;
+    outcome.expect_counted(&[("survivor", 1)])?;
+    assert_eq!((outcome.summary.complete, outcome.summary.untimed), (false, 0));
+    assert!(outcome.stderr.contains("survivor"), "there is no table:\n{}", outcome.stderr);
+    Ok(())
+}
+
+fn wait_for_ever() {
+    loop {
+        thread::park();
+    }
+}
+
+fn crash(test: &Test) -> Result<()> {
+    expect_work_survives(test, || os::die_of(libc::SIGSEGV), |_| (), 128 + libc::SIGSEGV)
+}
+
+fn exit_without_handlers(test: &Test) -> Result<()> {
+    expect_work_survives(test, || os::exit_at_once(5), |_| (), 5)
+}
+
+fn killed(test: &Test) -> Result<()> {
+    expect_work_survives(test, || os::die_of(libc::SIGKILL), |_| (), 128 + libc::SIGKILL)
+}
+
+/// Ctrl-C goes to gpulap and the program alike.
+fn interrupted(test: &Test) -> Result<()> {
+    let ctrl_c = |gpulap: &Running| gpulap.signal_group(libc::SIGINT);
+    expect_work_survives(test, wait_for_ever, ctrl_c, 128 + libc::SIGINT)
+}
+
+/// The signal goes to gpulap alone, which passes it on.
+fn terminated(test: &Test) -> Result<()> {
+    let kill = |gpulap: &Running| gpulap.signal(libc::SIGTERM);
+    expect_work_survives(test, wait_for_ever, kill, 128 + libc::SIGTERM)
+}
+
+fn streams_and_status_pass_through(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        count_to_three(&open()?, "kernel")?;
+        println!("to standard output");
+        eprintln!("to standard error");
+        process::exit(3)
+    })?;
+    let outcome = scenario.flags(&["--quiet"]).start()?.finish(3)?;
+    assert_eq!(outcome.stdout, "to standard output\n");
+    assert!(outcome.stderr.contains("to standard error\n") && !outcome.stderr.contains("kernel"));
+    outcome.expect_counts(&[("kernel", 1)])
+}
+
+fn exit_with_the_device_open(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        count_to_three(&gpu, "kernel")?;
+        process::exit(0)
+    })?;
+    scenario.record()?.expect_counts(&[("kernel", 1)])
+}
+
+fn child_outlives_it(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        count_to_three(&open()?, "kernel")?;
+        // The harness ends it, with the rest of the process group.
+        Ok(Command::new("sleep").arg("3600").spawn().map(drop)?)
+    })?;
+    scenario.record()?.expect_counts(&[("kernel", 1)])
+}
+
+fn full_disk(test: &Test) -> Result<()> {
+    const ROUNDS: u32 = 40;
+    const EACH: u32 = 100;
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        let tally = Tally::new(&gpu)?;
+        let kernel = tally.kernel("kernel")?;
+        tally.run(&kernel, 1)?;
+        wait_for_cue();
+        os::limit_files_to(4096)?;
+        for _ in 0..ROUNDS {
+            gpu.queue().run(|commands| (0..EACH).for_each(|_| tally.add(commands, &kernel, 1)))?;
+        }
+        tally.expect(1 + ROUNDS * EACH)
+    })?;
+    // The drivers' caches would meet the limit too.
+    let scenario = scenario
+        .variable("MESA_SHADER_CACHE_DISABLE", "true")
+        .variable("__GL_SHADER_DISK_CACHE", "0");
+    let outcome = scenario.start()?.until(|summary| summary.dispatches == 1)?.cue()?.finish(0)?;
+    let Summary { dispatches, dropped, complete, ref warnings, .. } = outcome.summary;
+    let all = u64::from(1 + ROUNDS * EACH);
+    assert!((1..all).contains(&dispatches), "{dispatches} dispatches were kept");
+    assert!(!complete || dispatches + dropped == all, "the loss is not accounted for");
+    assert!(!warnings.is_empty());
+    Ok(())
+}
+
+/// After some good work, submits a kernel with a fault and another behind it.
+fn submit_fault(gpu: &Gpu, fault: Fault, wait: bool) -> Result<()> {
+    let (tally, queue) = (Tally::new(gpu)?, gpu.queue());
+    tally.run(&tally.kernel("finished")?, 1)?;
+    wait_for_cue();
+    let (culprit, bystander) = (tally.kernel("culprit")?, tally.kernel("bystander")?);
+    let buffer = queue.record(Usage::Once, |commands| {
+        tally.prepare(commands, &culprit).dispatch([1, fault as u32, 1]).barrier();
+        tally.add(commands, &bystander, 1);
+    })?;
+    let pending = queue.start(&buffer)?;
+    if wait {
+        return pending.wait();
+    }
+    process::exit(0)
+}
+
+fn expect_culprit_named(outcome: &Outcome, state: &str) -> Result<()> {
+    let unfinished = outcome.summary.more["unfinished"].as_array().context("no such list")?;
+    let expected = json!([[state, ["bystander", "culprit"]]]);
+    assert_eq!(columns(unfinished, &["state", "kernels"]), expected);
+    assert_eq!(outcome.fact("finished", "untimed")?, 0);
+    assert!(outcome.stderr.contains("culprit"), "{}", outcome.stderr);
+    Ok(())
+}
+
+fn hang_then_interrupt(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| submit_fault(&open()?, Fault::Hang, true))?;
+    let scenario = scenario.on_mock(Config::default())?;
+    let live = scenario.start()?.until(|summary| summary.dispatches == 1)?.cue()?;
+    let live = live.until(|summary| summary.more["unfinished"] != json!([]))?;
+    live.gpulap.signal_group(libc::SIGINT);
+    expect_culprit_named(&live.finish(128 + libc::SIGINT)?, "uncollected")
+}
+
+/// gpulap waits for the work at exit, but not for ever.
+fn hang_then_exit(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| submit_fault(&open()?, Fault::Hang, false))?;
+    let scenario = scenario.on_mock(Config::default())?;
+    expect_culprit_named(&scenario.start()?.cue()?.finish(0)?, "abandoned")
+}
+
+fn lost_device(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let error =
+            submit_fault(&open()?, Fault::LoseDevice, true).err().context("it went well")?;
+        ensure!(error.downcast_ref() == Some(&vk::Result::ERROR_DEVICE_LOST), error);
+        Ok(())
+    })?;
+    let scenario = scenario.on_mock(Config::default())?;
+    let outcome = scenario.start()?.until(|summary| summary.dispatches == 1)?.cue()?.finish(0)?;
+    expect_culprit_named(&outcome, "device_lost")?;
+    outcome.expect_warning("was lost")
+}

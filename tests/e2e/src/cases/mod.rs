@@ -1,0 +1,49 @@
+//! The cases, by topic.
+
+mod clocks;
+mod command_buffers;
+mod concurrency;
+mod constants;
+mod devices;
+mod dispatches;
+mod faults;
+mod kernels;
+mod names;
+mod neighbours;
+mod options;
+mod queues;
+mod views;
+
+use crate::case::Case;
+
+pub fn all() -> Vec<Case> {
+    [
+        clocks::CASES,
+        command_buffers::CASES,
+        concurrency::CASES,
+        constants::CASES,
+        devices::CASES,
+        dispatches::CASES,
+        faults::CASES,
+        kernels::CASES,
+        names::CASES,
+        neighbours::CASES,
+        options::CASES,
+        queues::CASES,
+        views::CASES,
+    ]
+    .concat()
+}
+
+/// What nearly every case uses.
+mod prelude {
+    pub use anyhow::{Context, Result, ensure};
+    pub use gpulap_support::{Batch, Need, Setup, Spirv, Usage, vk};
+    pub use serde_json::json;
+
+    pub(crate) use crate::case::cases;
+    pub use crate::case::{BOTH_CLOCKS, EVERY_TIMING, Test};
+    pub use crate::outcome::columns;
+    pub use crate::scenario::{open, open_needing, open_with};
+    pub use crate::tally::{Tally, count_to_three};
+}
