@@ -32,7 +32,7 @@ fn objection(code: &[u32]) -> Result<Option<String>, Box<dyn Error>> {
 fn instrument(code: &[u32]) -> gpulap_spirv::Result<Vec<u32>> {
     let module = Module::parse(code)?;
     let entry = module.entry_point(b"main")?;
-    Ok(clock::instrument(&entry, &[], 0..PUSH_CONSTANT_BYTES)?.code)
+    Ok(clock::instrument(&entry, &[], 0..PUSH_CONSTANT_BYTES, clock::Width::Full)?.code)
 }
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use gpulap_spirv::clock::{self, Instrumented};
+use gpulap_spirv::clock::{self, Instrumented, Width};
 use gpulap_spirv::{Error, Module, Specialization, body_hash, kernel_id};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -50,7 +50,12 @@ fn disassemble(code: &[u32]) -> String {
 }
 
 fn try_instrument(code: &[u32], entry: &str) -> Result<Instrumented, Error> {
-    clock::instrument(&Module::parse(code)?.entry_point(entry.as_bytes())?, &[], 0..128)
+    clock::instrument(
+        &Module::parse(code)?.entry_point(entry.as_bytes())?,
+        &[],
+        0..128,
+        Width::Full,
+    )
 }
 
 fn instrument(code: &[u32], entry: &str) -> Instrumented {
@@ -132,6 +137,16 @@ fn no_barrier_is_added_and_the_clock_is_read_twice() {
 }
 
 #[test]
+fn the_form_for_a_32_bit_clock_is_valid() {
+    let code = glsl(SCALE);
+    let module = Module::parse(&code).unwrap();
+    let entry = module.entry_point(b"main").unwrap();
+    let instrumented = clock::instrument(&entry, &[], 0..128, Width::Low32).unwrap();
+    validate(&instrumented.code);
+    assert!(disassemble(&instrumented.code).contains("OpAtomicCompareExchange"));
+}
+
+#[test]
 fn the_vulkan_memory_model_needs_no_device_scope() {
     let source = format!("#pragma use_vulkan_memory_model\n{SCALE}");
     let code = glsl_with(&["--target-env", "vulkan1.2"], &source);
@@ -197,7 +212,8 @@ fn the_handle_stays_inside_the_free_range() {
     let code = glsl(SCALE);
     let module = Module::parse(&code).unwrap();
     let entry = module.entry_point(b"main").unwrap();
-    let offset = |free| clock::instrument(&entry, &[], free).map(|done| done.handle_offset);
+    let offset =
+        |free| clock::instrument(&entry, &[], free, Width::Full).map(|done| done.handle_offset);
     assert_eq!(entry.push_constant_bytes(&[]), Ok(12));
     assert_eq!(offset(36..48), Ok(40));
     assert_eq!(offset(8..24), Ok(16));
@@ -302,7 +318,7 @@ fn damaged_modules_never_panic() {
             let _ = (module.source_file(), module.hints());
             for entry in module.entry_points() {
                 entry.workgroup_size(&[]);
-                if let Ok(instrumented) = clock::instrument(&entry, &[], 0..128) {
+                if let Ok(instrumented) = clock::instrument(&entry, &[], 0..128, Width::Full) {
                     prop_assert!(Module::parse(&instrumented.code).is_ok());
                 }
             }

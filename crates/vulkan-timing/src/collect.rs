@@ -9,6 +9,7 @@ use gpulap_trace::host::now_ns;
 use gpulap_trace::record::{Clock, Untimed};
 use gpulap_trace::write::{self, BatchWriter, Command, ShapeRef};
 
+use crate::calibrate::TruncatedClock;
 use crate::log::{Site, Step, Work};
 use crate::queries::Queries;
 use crate::queue::{Entry, Progress};
@@ -128,10 +129,14 @@ impl Timer {
         if let Some(&ticks) = span.first().or(times.iter().find_map(|t| t.timestamps.first())) {
             self.calibration.offer_timestamp(self, queue.family, ticks, bracket);
         }
+        let earliest_ticks = self.truncated_clock.map(|clock| {
+            clock.ticks_at(pending.submitted_ns).max(queue.last_end_ticks.load(Relaxed))
+        });
         self.sink.queues(|lanes| {
-            let mut writer = lanes.submission(submission);
+            let mut writer = RunWriter { batches: lanes.submission(submission), earliest_ticks };
             let mut runs = pending.runs.iter().zip(&times);
-            while write_run(&mut writer, &mut runs) {}
+            while writer.write(&mut runs) {}
+            queue.last_end_ticks.store(writer.earliest_ticks.unwrap_or(0), Relaxed);
         });
     }
 
@@ -153,21 +158,37 @@ impl Timer {
     }
 }
 
-/// Writes the next run with those that it calls. Returns whether there was one.
-fn write_run<'a>(
-    writer: &mut BatchWriter<'_>,
-    runs: &mut impl Iterator<Item = (&'a Run, &'a Times)>,
-) -> bool {
-    let Some((run, times)) = runs.next() else { return false };
-    for step in &run.log.steps {
-        match step {
-            Step::Command(site) => writer.command(&command(run, site, times)),
-            Step::OpenLabel(text) => writer.open_label(run.log.bytes(text)),
-            Step::CloseLabel => writer.close_label(),
-            Step::Call => drop(write_run(writer, runs)),
+struct RunWriter<'a> {
+    batches: BatchWriter<'a>,
+    /// With a truncated shader clock, the earliest that the next kernel can have begun.
+    earliest_ticks: Option<u64>,
+}
+
+impl RunWriter<'_> {
+    /// Writes the next run with those that it calls. Returns whether there was one.
+    fn write<'r>(&mut self, runs: &mut impl Iterator<Item = (&'r Run, &'r Times)>) -> bool {
+        let Some((run, times)) = runs.next() else { return false };
+        for step in &run.log.steps {
+            match step {
+                Step::Command(site) => self.command(command(run, site, times)),
+                Step::OpenLabel(text) => self.batches.open_label(run.log.bytes(text)),
+                Step::CloseLabel => self.batches.close_label(),
+                Step::Call => drop(self.write(runs)),
+            }
         }
+        true
     }
-    true
+
+    fn command(&mut self, mut command: Command<'_>) {
+        if let (Some(earliest), Ok(Clock::Shader)) = (&mut self.earliest_ticks, command.flags.clock)
+        {
+            let [start, end] = command.ticks;
+            let widened = TruncatedClock::widen(start, *earliest);
+            *earliest = widened.wrapping_add(end.wrapping_sub(start));
+            command.ticks = [widened, *earliest];
+        }
+        self.batches.command(&command);
+    }
 }
 
 fn command<'a>(run: &'a Run, site: &Site, times: &Times) -> Command<'a> {

@@ -151,7 +151,8 @@ impl ClockKernels {
     pub fn new(gpu: &Gpu, layouts: &PushLayouts) -> VkResult<Self> {
         let (empty, offset) = (clock::empty_kernel(), handle_offset(gpu));
         let instrumented = Module::parse(&empty).and_then(|module| {
-            clock::instrument(&module.entry_point(b"main")?, &[], offset..offset + HANDLE_BYTES)
+            let free = offset..offset + HANDLE_BYTES;
+            clock::instrument(&module.entry_point(b"main")?, &[], free, clock::Width::Full)
         });
         let code = instrumented.map_err(|_| vk::Result::ERROR_INITIALIZATION_FAILED)?.code;
         Ok(Self {

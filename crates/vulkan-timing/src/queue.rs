@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use ash::prelude::VkResult;
 use ash::vk::{self, Handle};
@@ -28,6 +28,8 @@ pub struct TimedQueue {
     pub(crate) family: u32,
     /// Oldest first.
     pub(crate) entries: Mutex<VecDeque<Entry>>,
+    /// With a truncated shader clock, when the last kernel that was collected ended.
+    pub(crate) last_end_ticks: AtomicU64,
     /// Locked while one of its command buffers is recorded.
     command_pool: Mutex<Option<vk::CommandPool>>,
     command_buffers: Pool<vk::CommandBuffer>,
@@ -35,8 +37,8 @@ pub struct TimedQueue {
 
 impl TimedQueue {
     pub(crate) fn new(handle: vk::Queue, index: u32, family: u32) -> Self {
-        let (entries, command_pool, command_buffers) = Default::default();
-        Self { handle, index, family, entries, command_pool, command_buffers }
+        let (entries, last_end_ticks, command_pool, command_buffers) = Default::default();
+        Self { handle, index, family, entries, last_end_ticks, command_pool, command_buffers }
     }
 
     /// Opens a debug label round the submissions that follow.

@@ -6,13 +6,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ash::prelude::VkResult;
 use ash::vk;
+use gpulap_spirv::clock::Width;
 use gpulap_trace::host::now_ns;
 use gpulap_trace::options::Options;
 use gpulap_trace::record::{self, Families};
 use gpulap_trace::write::Sink;
 use parking_lot::Mutex;
 
-use crate::calibrate::{Calibration, Trials};
+use crate::calibrate::{Calibration, Trials, TruncatedClock};
 use crate::gpu::{AdoptObject, Gpu, Owned};
 use crate::kernels::{self, ClockKernels, PushLayouts};
 use crate::lease::{Lease, Pool};
@@ -52,6 +53,7 @@ pub struct Timer {
     pub(crate) measurable: bool,
     /// Present while the shader clock is in use.
     pub(crate) clock_kernels: Option<ClockKernels>,
+    pub(crate) truncated_clock: Option<TruncatedClock>,
     pub(crate) calibration: Calibration,
     pub(crate) device_pages: Pages,
     pub(crate) host_pages: Pages,
@@ -93,6 +95,7 @@ impl Timer {
             sink,
             measurable: !info.spans_gpus,
             clock_kernels: None,
+            truncated_clock: None,
             calibration: Calibration::new(info.read_device_clock),
             device_pages: Pages::on_device(),
             host_pages: Pages::on_host(),
@@ -158,7 +161,12 @@ impl Timer {
             self.clock_kernels = kernels.ok();
         }
         // SAFETY: the caller promises the same.
-        let began = unsafe { Trials::new(self, &queue) }.begin();
+        let began = unsafe {
+            Trials::new(self, &queue).recognize_clock().and_then(|truncated| {
+                self.truncated_clock = truncated;
+                Trials::new(self, &queue).begin()
+            })
+        };
         if began != Ok(true) && self.clock_kernels.take().is_some() {
             fault = Some(match began {
                 Ok(_) => "it does not advance".into(),
@@ -215,6 +223,11 @@ impl Timer {
         self.clock_kernels.map(|_| kernels::handle_offset(&self.gpu))
     }
 
+    /// How much of the shader clock instrumented kernels will be able to read.
+    pub fn clock_width(&self) -> Width {
+        if self.truncated_clock.is_some() { Width::Low32 } else { Width::Full }
+    }
+
     /// A layout of ours through which to push constants for any layout with these ranges.
     ///
     /// # Safety
@@ -244,6 +257,10 @@ impl Timer {
 
     fn family(&self, family: u32) -> vk::QueueFamilyProperties {
         self.gpu.capabilities.families.get(family as usize).copied().unwrap_or_default()
+    }
+
+    pub(crate) fn tick_ns(&self) -> f64 {
+        self.gpu.capabilities.limits.timestamp_period.into()
     }
 
     pub(crate) fn timestamp_bits(&self, family: u32) -> u32 {

@@ -25,6 +25,19 @@ pub const HANDLE_BYTES: u32 = 8;
 /// SPIR-V's limit on ids, less room for ours.
 const MAX_BOUND: u32 = 0x3f_ffff - (1 << 16);
 
+/// With [`Width::Low32`], how far a reading may lie before one that is already stored.
+pub const LOW_CLOCK_SLACK: u64 = 1 << 28;
+
+/// How much of the device's clock a kernel can read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Width {
+    /// All 64 bits, as the specification says.
+    Full,
+    /// The low 32. The kernel counts on through each wrap, provided that some subgroup starts or
+    /// ends in every period, and the upper bits of its [`Reading`] mean nothing by themselves.
+    Low32,
+}
+
 /// A kernel with its clock readings added.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Instrumented {
@@ -43,6 +56,7 @@ pub fn instrument(
     entry: &EntryPoint<'_>,
     specialization: &[Specialization],
     free: Range<u32>,
+    width: Width,
 ) -> Result<Instrumented> {
     let module = entry.module;
     let memory_model = splice::check_understood(module)?;
@@ -54,7 +68,7 @@ pub fn instrument(
     }
     let mut builder = Builder::extending(module);
     let block = PushBlock::extend(&mut builder, entry, specialization, free)?;
-    let wrapper = wrapper::wrap(&mut builder, entry, &block, memory_model)?;
+    let wrapper = wrapper::wrap(&mut builder, entry, &block, memory_model, width)?;
     let code = splice::splice(builder, entry, &block, &wrapper)?;
     Ok(Instrumented { code, handle_offset: block.handle_offset })
 }

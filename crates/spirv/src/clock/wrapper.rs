@@ -13,6 +13,7 @@ use spirv::{BuiltIn, MemoryModel, Op, Scope};
 
 use super::push_block::PushBlock;
 use super::slot::{self, BASED, CELL_BYTES, END_OFFSET, START_OFFSET, WRITES_GRID};
+use super::{LOW_CLOCK_SLACK, Width};
 use crate::builder::{Builder, Value};
 use crate::module::Id;
 use crate::{EntryPoint, Result};
@@ -34,6 +35,7 @@ struct Inputs {
     member: u32,
     /// The widest scope that needs no further capability.
     scope: Scope,
+    width: Width,
 }
 
 pub(super) fn wrap(
@@ -41,6 +43,7 @@ pub(super) fn wrap(
     entry: &EntryPoint<'_>,
     block: &PushBlock,
     memory_model: MemoryModel,
+    width: Width,
 ) -> Result<Wrapper> {
     let mut interface = entry.interface.to_vec();
     let inputs = Inputs {
@@ -49,6 +52,7 @@ pub(super) fn wrap(
         block: block.variable,
         member: block.handle_member,
         scope: if memory_model == MemoryModel::Vulkan { Scope::QueueFamily } else { Scope::Device },
+        width,
     };
     // From 1.4 on, an interface lists all global variables and not only inputs.
     if entry.module.version() >= (1, 4) && !interface.contains(&block.variable) {
@@ -91,7 +95,7 @@ fn read_start(builder: &mut Builder, inputs: &Inputs) {
     let first = builder.binary(Op::LogicalOr, early, based);
     builder.when(first, |builder| {
         once_per_subgroup(builder, handle, |builder| {
-            let now = read_clock(builder);
+            let now = read_clock(builder, inputs, handle);
             let complement = builder.op(Op::Not, now.type_id, &[now.id]);
             let (first_cell, cell) = own_cell(builder, handle, group);
             raise(builder, inputs, cell, START_OFFSET, complement);
@@ -107,7 +111,7 @@ fn read_end(builder: &mut Builder, inputs: &Inputs) {
     once_per_subgroup(builder, handle, |builder| {
         let group = builder.load_vector(inputs.group);
         let (_, cell) = own_cell(builder, handle, group);
-        let now = read_clock(builder);
+        let now = read_clock(builder, inputs, handle);
         raise(builder, inputs, cell, END_OFFSET, now);
     });
 }
@@ -135,9 +139,37 @@ fn once_per_subgroup(builder: &mut Builder, handle: Value, body: impl FnOnce(&mu
     builder.when(chosen, body);
 }
 
-fn read_clock(builder: &mut Builder) -> Value {
+fn read_clock(builder: &mut Builder, inputs: &Inputs, handle: Value) -> Value {
     let (type_id, device) = (builder.uint_type(64), builder.u32(Scope::Device as u32));
-    builder.op(Op::ReadClockKHR, type_id, &[device.id])
+    let now = builder.op(Op::ReadClockKHR, type_id, &[device.id]);
+    match inputs.width {
+        Width::Full => now,
+        Width::Low32 => count_on(builder, inputs, handle, now),
+    }
+}
+
+/// Gives a 32-bit reading the upper bits that put it near the slot's latest, which the first
+/// cell's end holds. Otherwise the maximum would stop at the last reading before a wrap.
+fn count_on(builder: &mut Builder, inputs: &Inputs, handle: Value, now: Value) -> Value {
+    const LOW: u64 = u32::MAX as u64;
+    let (first_cell, _) = slot::unpack(builder, handle);
+    let pointer = builder.pointer(first_cell, END_OFFSET);
+    // The very first reading begins one period up, so that a slightly earlier one stays positive.
+    let low = builder.with_constant(Op::BitwiseAnd, now, LOW);
+    let first = builder.with_constant(Op::IAdd, low, LOW + 1);
+    let (scope, relaxed, empty) =
+        (builder.u32(inputs.scope as u32), builder.u32(0), builder.u64(0));
+    let operands = [pointer, scope, relaxed, relaxed, first, empty].map(|value| value.id);
+    let stored = builder.op(Op::AtomicCompareExchange, now.type_id, &operands);
+    let was_empty = builder.compare(Op::IEqual, stored, 0);
+    let latest = builder.op(Op::Select, now.type_id, &[was_empty.id, first.id, stored.id]);
+
+    let floor = builder.with_constant(Op::ISub, latest, LOW_CLOCK_SLACK);
+    let ahead = builder.binary(Op::ISub, now, floor);
+    let ahead = builder.with_constant(Op::BitwiseAnd, ahead, LOW);
+    let counted = builder.binary(Op::IAdd, floor, ahead);
+    builder.atomic(Op::AtomicUMax, inputs.scope, pointer, counted);
+    counted
 }
 
 /// The slot's first cell, and this group's. Neighbours on any axis get different ones.

@@ -2,6 +2,7 @@
 
 mod probe;
 mod trial;
+mod truncated;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,6 +13,7 @@ use gpulap_trace::host::now_ns;
 use gpulap_trace::record::{ClockSample, ClockSource};
 pub(crate) use probe::ClockProbe;
 pub(crate) use trial::Trials;
+pub(crate) use truncated::TruncatedClock;
 
 use crate::Timer;
 

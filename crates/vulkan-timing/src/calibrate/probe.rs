@@ -4,12 +4,20 @@ use ash::prelude::VkResult;
 use gpulap_spirv::clock::SlotShape;
 use gpulap_trace::record::{ClockSource, ShaderClockSample};
 
-use super::write_sample;
+use super::{TruncatedClock, write_sample};
 use crate::Timer;
 use crate::cells::Cells;
 use crate::commands::{Commands, Scope};
 use crate::queries::Queries;
 use crate::readback::{Pieces, Readback, reading};
+
+/// A reading of the shader clock, and the timestamps round it.
+#[derive(Clone, Copy)]
+pub(crate) struct ClockReadings {
+    pub before: u64,
+    pub shader: u64,
+    pub after: u64,
+}
 
 /// Commands that read the clocks, and the places for what they read.
 ///
@@ -62,22 +70,29 @@ impl ClockProbe {
         self.cells.mark_dirty();
     }
 
+    /// What the commands have read, if that is all three clocks.
+    pub fn readings(&self, timer: &Timer) -> Option<ClockReadings> {
+        let [before, after] = self.timestamps.read(&timer.gpu).try_into().ok()?;
+        let [shader, _] = reading(&self.readback.read(&self.readings), 0)?.ticks()?;
+        let widened = timer.truncated_clock.map(|_| TruncatedClock::widen(shader, before));
+        let readings = ClockReadings { before, shader: widened.unwrap_or(shader), after };
+        (before != 0 && after != 0).then_some(readings)
+    }
+
     /// Writes the samples once the commands have run, at some time within the host's `bracket`.
     /// Returns the shader clock's reading.
     pub fn write(&self, timer: &Timer, bracket: [u64; 2]) -> Option<u64> {
-        let stamps = self.timestamps.read(&timer.gpu);
-        write_sample(timer, ClockSource::Command, self.bits, *stamps.first()?, bracket);
-        let [shader_ticks, _] = reading(&self.readback.read(&self.readings), 0)?.ticks()?;
-        let [before_ticks, after_ticks] =
-            stamps.try_into().ok().filter(|s: &[u64; 2]| !s.contains(&0))?;
+        let first = *self.timestamps.read(&timer.gpu).first()?;
+        write_sample(timer, ClockSource::Command, self.bits, first, bracket);
+        let ClockReadings { before, shader, after } = self.readings(timer)?;
         timer.sink.catalog(&ShaderClockSample {
             device: timer.index,
-            shader_ticks,
-            before_ticks,
-            after_ticks,
+            shader_ticks: shader,
+            before_ticks: before,
+            after_ticks: after,
             bits: self.bits,
             collected_ns: bracket[1],
         });
-        Some(shader_ticks)
+        Some(shader)
     }
 }

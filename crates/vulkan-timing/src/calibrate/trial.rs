@@ -10,7 +10,7 @@ use gpulap_spirv::clock::SlotShape;
 use gpulap_trace::host::now_ns;
 use gpulap_trace::record::Overhead;
 
-use super::ClockProbe;
+use super::{ClockProbe, TruncatedClock};
 use crate::cells::Cells;
 use crate::commands::{Commands, Scope};
 use crate::kernels::OwnKernel;
@@ -45,6 +45,14 @@ impl<'a> Trials<'a> {
         Self { timer, queue }
     }
 
+    /// Reads the clocks once, to learn whether the shader's is truncated.
+    pub fn recognize_clock(&self) -> VkResult<Option<TruncatedClock>> {
+        let Self { timer, queue } = *self;
+        let (probe, [_, after_ns]) = self.run(|c| ClockProbe::record(timer, c, queue.family))?;
+        let recognize = |readings| TruncatedClock::recognize(readings, after_ns, timer.tick_ns());
+        Ok(probe.readings(timer).and_then(recognize))
+    }
+
     /// Takes the first samples. Returns whether the shader clock was seen to advance.
     pub fn begin(&self) -> VkResult<bool> {
         let first = self.sample_clocks()?;
@@ -72,7 +80,7 @@ impl<'a> Trials<'a> {
         let timer = self.timer;
         let empty = OwnKernel::empty(&timer.gpu, &timer.push_layouts)?;
         let mask = u64::MAX >> (64 - timer.timestamp_bits(self.queue.family).min(64));
-        let tick_ns = f64::from(timer.gpu.capabilities.limits.timestamp_period);
+        let tick_ns = timer.tick_ns();
         let mut quickest = [f64::INFINITY; 4];
         for _ in 0..COST_TRIES {
             let (trial, _) = self.run(|commands| CostTrial::record(timer, commands, empty))?;

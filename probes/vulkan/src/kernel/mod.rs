@@ -111,7 +111,8 @@ impl Source {
         }
         let instrumented = Module::parse(&self.code.words).and_then(|module| {
             let entry = module.entry_point(&self.entry_point)?;
-            clock::instrument(&entry, &self.specialization, offset..offset + HANDLE_BYTES)
+            let free = offset..offset + HANDLE_BYTES;
+            clock::instrument(&entry, &self.specialization, free, device.timer.clock_width())
         });
         let code = instrumented.map_err(|error| error.to_string())?.code;
         // SAFETY: the driver has accepted these ranges, or is about to be given them.
