@@ -146,8 +146,9 @@ impl Summary {
             *complete && *dispatches > 0 && untimed + dropped == 0 && self.timing == timing,
             "expected a complete recording timed by {timing}, but complete is {complete}, timing \
              is {}, and of {dispatches} dispatches {untimed} are untimed and {dropped} dropped; \
-             warnings: {warnings:?}",
-            self.timing
+             reasons: {:?}; warnings: {warnings:?}",
+            self.timing,
+            self.more.get("untimed_reasons").map(Value::to_string)
         );
         Ok(())
     }

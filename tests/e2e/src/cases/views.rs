@@ -3,6 +3,7 @@
 use gpulap_harness::Summary;
 
 use super::prelude::*;
+use crate::tally::SOURCE;
 
 cases! {
     BOTH_CLOCKS => [labels, transfers, submissions],
@@ -100,7 +101,8 @@ fn split_sort_and_top(test: &Test) -> Result<()> {
         let gpu = open()?;
         let tally = Tally::new(&gpu)?;
         let usual = tally.kernel("matmul")?;
-        let other = tally.custom_kernel("matmul", "void main() { atomicAdd(total, 1); }")?;
+        let code = Spirv::compute(&SOURCE.replace("Index == 0", "Index == 1"))?;
+        let other = tally.layout.kernel(&code).name("matmul").build()?;
         let shapes = [(&usual, 8, 1), (&usual, 16, 1), (&usual, 8, 2), (&other, 8, 1)];
         gpu.queue().run(|commands| {
             for (count, (kernel, groups, amount)) in (1..).zip(shapes) {
