@@ -2,28 +2,34 @@
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BinaryHeap, VecDeque};
+use std::mem;
 
-/// Items wait for this many others, in case a queue starts later work first.
-const SLACK: usize = 2048;
+/// An item keeps its place if it is no less than all of the last this many.
+const SLACK: usize = 1024;
 
-/// No more wait than this, whatever a damaged recording says of its times.
+/// No more items wait than this, whatever a damaged recording says of its times.
 const CAPACITY: usize = 1 << 20;
 
 pub(super) struct Reorder<T> {
     /// Items that came in order, as nearly all do.
     sorted: VecDeque<Keyed<T>>,
     stragglers: BinaryHeap<Reverse<Keyed<T>>>,
+    /// How many items have come since the last were settled, and their least key.
+    recent: usize,
+    recent_least: i64,
 }
 
 impl<T> Default for Reorder<T> {
     fn default() -> Self {
-        Self { sorted: VecDeque::new(), stragglers: BinaryHeap::new() }
+        Self { sorted: VecDeque::new(), stragglers: BinaryHeap::new(), recent: 0, recent_least: i64::MAX }
     }
 }
 
 impl<T> Reorder<T> {
     #[inline]
     pub(super) fn push(&mut self, key: i64, item: T) {
+        self.recent += 1;
+        self.recent_least = self.recent_least.min(key);
         if self.sorted.back().is_none_or(|last| last.0 <= key) {
             self.sorted.push_back(Keyed(key, item));
         } else {
@@ -31,14 +37,15 @@ impl<T> Reorder<T> {
         }
     }
 
-    /// The least item, if it has waited enough and no key to come should be below `floor`.
+    /// The key up to which items can be taken now, if that has moved.
     #[inline]
-    pub(super) fn pop_settled(&mut self, floor: i64) -> Option<T> {
-        match self.sorted.len() + self.stragglers.len() {
-            ..=SLACK => None,
-            CAPACITY.. => self.pop_up_to(i64::MAX),
-            _ => self.pop_up_to(floor),
+    pub(super) fn settle(&mut self) -> Option<i64> {
+        if self.recent < SLACK {
+            return None;
         }
+        self.recent = 0;
+        let least = mem::replace(&mut self.recent_least, i64::MAX);
+        Some(if self.sorted.len() + self.stragglers.len() < CAPACITY { least } else { i64::MAX })
     }
 
     /// The least item, if its key is at most `limit`.

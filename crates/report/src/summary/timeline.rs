@@ -105,17 +105,22 @@ impl Timeline {
                 (Err(_), _) => count(&mut passed.other_work, true),
             }
         }
-        while let Some(run) = self.waiting.pop_settled(work.start_ns) {
-            self.sweep(run);
+        // Work comes by rising start, give or take a queue that starts later work first.
+        if let Some(limit_ns) = self.waiting.settle() {
+            self.sweep_up_to(limit_ns);
         }
     }
 
     pub(crate) fn finish(mut self) -> Occupancy {
-        while let Some(run) = self.waiting.pop_up_to(i64::MAX) {
-            self.sweep(run);
-        }
+        self.sweep_up_to(i64::MAX);
         let span_ns = self.occupancy.busy_ns + self.occupancy.idle_ns.iter().sum::<u64>();
         Occupancy { span_ns, ..self.occupancy }
+    }
+
+    fn sweep_up_to(&mut self, limit_ns: i64) {
+        while let Some(run) = self.waiting.pop_up_to(limit_ns) {
+            self.sweep(run);
+        }
     }
 
     #[inline]
