@@ -1,6 +1,7 @@
 //! The `gpulap` command: arguments, launching and printing.
 
 mod console;
+mod devices;
 mod record;
 mod report;
 
@@ -25,6 +26,7 @@ struct Arguments {
 enum Command {
     Record(record::Arguments),
     Report(report::Arguments),
+    Devices(devices::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -38,6 +40,7 @@ fn main() -> ExitCode {
     let outcome = match arguments.command {
         Command::Record(arguments) => return record::run(arguments),
         Command::Report(arguments) => report::run(arguments),
+        Command::Devices(arguments) => devices::run(arguments),
     };
     match outcome {
         Err(error) if !console::is_closed_pipe(&error) => console::fail(&error, BAD_INPUT),

@@ -69,7 +69,8 @@ fn generate(folder: &Path, per_submit: u64) -> PathBuf {
     let names: Vec<_> = (0..KERNELS).map(|kernel| format!("kernel_{kernel}")).collect();
     let mut producer = Producer::new(folder, &process(1), &names);
     producer.encoder.open_label(0, b"decode");
-    let constants: Vec<_> = (0..SHAPES).map(|shape| (shape * 128).to_le_bytes().repeat(13)).collect();
+    let constants: Vec<_> =
+        (0..SHAPES).map(|shape| (shape * 128).to_le_bytes().repeat(13)).collect();
     let mut random = fastrand::Rng::with_seed(1);
     let (mut now_ns, mut sampled_ns) = (0, 0);
     for first in (0..DISPATCHES).step_by(per_submit as usize) {
@@ -79,12 +80,17 @@ fn generate(folder: &Path, per_submit: u64) -> PathBuf {
             let shape = (number % u64::from(SHAPES)) as u32;
             // One in five overlaps the one before.
             let after_barrier = random.u8(..5) > 0;
-            let start_ns = if after_barrier { now_ns + random.u64(1500..2500) } else { now_ns - 900 };
+            let start_ns =
+                if after_barrier { now_ns + random.u64(1500..2500) } else { now_ns - 900 };
             now_ns = start_ns + 1000 + u64::from(shape) * 300 + random.u64(..1000);
-            let timed = flagged(dispatch(0, start_ns, now_ns), |flags| flags.after_barrier = after_barrier);
+            let timed =
+                flagged(dispatch(0, start_ns, now_ns), |flags| flags.after_barrier = after_barrier);
             let (kernel, groups) = (shape % KERNELS, Some([32 + shape, 1, 1]));
             let constants = &constants[shape as usize];
-            Command { shape: ShapeRef::Dispatch { kernel, groups, indirect: false, constants }, ..timed }
+            Command {
+                shape: ShapeRef::Dispatch { kernel, groups, indirect: false, constants },
+                ..timed
+            }
         };
         let commands: Vec<_> = (first..DISPATCHES.min(first + per_submit)).map(command).collect();
         producer.run(0, submitted_ns, &commands);

@@ -84,10 +84,22 @@ impl Producer {
     }
 
     /// Adds a sample of device 0's shader clock, between two timestamps.
-    pub fn shader_sample(&mut self, shader_ticks: u64, ticks: [u64; 2], bits: u32, collected_ns: u64) {
+    pub fn shader_sample(
+        &mut self,
+        shader_ticks: u64,
+        ticks: [u64; 2],
+        bits: u32,
+        collected_ns: u64,
+    ) {
         let [before_ticks, after_ticks] = ticks;
-        let sample =
-            ShaderClockSample { device: 0, shader_ticks, before_ticks, after_ticks, bits, collected_ns };
+        let sample = ShaderClockSample {
+            device: 0,
+            shader_ticks,
+            before_ticks,
+            after_ticks,
+            bits,
+            collected_ns,
+        };
         self.encoder.catalog(&sample);
     }
 
@@ -115,7 +127,8 @@ impl Producer {
             ShapeRef::Dispatch { kernel, .. } => Some(kernel),
             ShapeRef::Transfer { .. } => None,
         };
-        let submission = self.submit(queue, at_ns, &Vec::from_iter(commands.iter().filter_map(kernel)));
+        let submission =
+            self.submit(queue, at_ns, &Vec::from_iter(commands.iter().filter_map(kernel)));
         let mut batch = self.encoder.submission(submission);
         commands.iter().for_each(|command| batch.command(command));
         drop(batch);
@@ -156,10 +169,20 @@ pub fn kernel(index: u32, name: impl AsRef<[u8]>) -> Kernel {
 }
 
 /// A dispatch of 8×2×1 groups with these raw readings, or with none for this reason.
-pub fn raw_dispatch(kernel: u32, clock: Result<Clock, Untimed>, ticks: [u64; 2]) -> Command<'static> {
-    let shape = ShapeRef::Dispatch { kernel, groups: Some([8, 2, 1]), indirect: false, constants: &[] };
-    let flags =
-        Flags { clock, after_barrier: false, after_other_work: false, isolated: false, sampled: false };
+pub fn raw_dispatch(
+    kernel: u32,
+    clock: Result<Clock, Untimed>,
+    ticks: [u64; 2],
+) -> Command<'static> {
+    let shape =
+        ShapeRef::Dispatch { kernel, groups: Some([8, 2, 1]), indirect: false, constants: &[] };
+    let flags = Flags {
+        clock,
+        after_barrier: false,
+        after_other_work: false,
+        isolated: false,
+        sampled: false,
+    };
     Command { shape, flags, ticks, invocations: None }
 }
 

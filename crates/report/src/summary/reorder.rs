@@ -21,7 +21,12 @@ pub(super) struct Reorder<T> {
 
 impl<T> Default for Reorder<T> {
     fn default() -> Self {
-        Self { sorted: VecDeque::new(), stragglers: BinaryHeap::new(), recent: 0, recent_least: i64::MAX }
+        Self {
+            sorted: VecDeque::new(),
+            stragglers: BinaryHeap::new(),
+            recent: 0,
+            recent_least: i64::MAX,
+        }
     }
 }
 

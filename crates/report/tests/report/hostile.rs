@@ -44,7 +44,13 @@ fn add(producer: &mut Producer, kind: u8, [a, b, c, d, e, f]: Numbers) -> u64 {
         5 => {
             let [shader_ns, timestamp_ns, harvest_ns, barrier_ns] =
                 [a as f64, f64::from_bits(b), -(c as f64), d as f64];
-            encoder.catalog(&Overhead { device: 0, shader_ns, timestamp_ns, harvest_ns, barrier_ns });
+            encoder.catalog(&Overhead {
+                device: 0,
+                shader_ns,
+                timestamp_ns,
+                harvest_ns,
+                barrier_ns,
+            });
         }
         6 => encoder.host(&Submit {
             queue,
@@ -63,13 +69,21 @@ fn add(producer: &mut Producer, kind: u8, [a, b, c, d, e, f]: Numbers) -> u64 {
         8 => encoder.open_label(queue, &b.to_le_bytes()),
         _ => {
             let (unfinished, span_ticks) = (kind == 9, (kind == 10).then_some([e, f]));
-            let submission =
-                Submission { queue, number: b, submitted_ns: c, collected_ns: d, unfinished, span_ticks };
+            let submission = Submission {
+                queue,
+                number: b,
+                submitted_ns: c,
+                collected_ns: d,
+                unfinished,
+                span_ticks,
+            };
             let mut batch = encoder.submission(submission);
             let (kernel, constants) = (b as u32 % 3, &f.to_le_bytes()[..7]);
             let dispatch = ShapeRef::Dispatch { kernel, groups: None, indirect: false, constants };
             let copy = ShapeRef::Transfer { operation: Operation::Copy, bytes: f };
-            for (shape, bits, ticks) in [(dispatch, a, [c, d]), (copy, 16, [d, e]), (dispatch, 40, [e, f])] {
+            for (shape, bits, ticks) in
+                [(dispatch, a, [c, d]), (copy, 16, [d, e]), (dispatch, 40, [e, f])]
+            {
                 let flags = Flags::from_bits(bits as u32);
                 batch.command(&Command { shape, flags, ticks, invocations: Some(f) });
             }

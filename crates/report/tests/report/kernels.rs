@@ -12,7 +12,8 @@ use crate::{assert_says, json, pick, pick_each, record, table};
 /// Two variants of `matmul`, of which the second is costlier, and many short `norm`s.
 fn ranked() -> TempDir {
     record(&["matmul", "matmul", "norm", "unused"], |producer| {
-        let mut commands = vec![dispatch(0, 0, 1000), dispatch(0, 1000, 3000), dispatch(1, 3000, 9000)];
+        let mut commands =
+            vec![dispatch(0, 0, 1000), dispatch(0, 1000, 3000), dispatch(1, 3000, 9000)];
         commands.extend((0..4).map(|n| dispatch(2, 9000 + n * 250, 9250 + n * 250)));
         producer.run(0, 0, &commands);
     })
@@ -32,7 +33,10 @@ fn a_name_has_one_row_and_the_id_of_its_costliest_variant() {
         json!([1, true, "shader", 7, 0, 0, 10_000, 10_000, []])
     );
     assert_eq!(
-        pick_each(&report["kernels"], "name id count total_ns median_ns min_ns p95_ns max_ns share"),
+        pick_each(
+            &report["kernels"],
+            "name id count total_ns median_ns min_ns p95_ns max_ns share"
+        ),
         json!([
             ["matmul", "00000002", 3, 9000, 2000, 1000, 6000, 6000, 0.9],
             ["norm", "00000003", 4, 1000, 250, 250, 250, 250, 0.1],
@@ -71,8 +75,12 @@ fn rows_can_be_sorted_cut_and_filtered_without_changing_their_shares() {
 #[test]
 fn splitting_takes_shapes_apart_and_shows_the_constants_that_differ() {
     let [small, large] = [[7, 0, 0, 0, 16, 0, 0, 0], [7, 0, 0, 0, 0, 1, 0, 0]];
-    let commands =
-        [shaped(4, &small, 100), shaped(4, &large, 900), shaped(4, &small, 200), shaped(9, &small, 50)];
+    let commands = [
+        shaped(4, &small, 100),
+        shaped(4, &large, 900),
+        shaped(4, &small, 200),
+        shaped(9, &small, 50),
+    ];
     let folder = record(&["matmul"], |producer| producer.run(0, 0, &commands));
     let split = Request { split: true, ..Request::default() };
     assert_eq!(
@@ -140,7 +148,11 @@ fn a_kernel_that_fell_back_is_marked_and_makes_the_timing_mixed() {
 #[test]
 fn each_drivers_statistics_are_understood() {
     let drivers: [&[(&str, f64)]; 3] = [
-        &[("Register Count", 40.0), ("Shared Memory Size", 512.0), ("Local Memory Size", 68_719_476_752.0)],
+        &[
+            ("Register Count", 40.0),
+            ("Shared Memory Size", 512.0),
+            ("Local Memory Size", 68_719_476_752.0),
+        ],
         &[("SGPRs", 9.0), ("VGPRs", 24.0), ("Spilled VGPRs", 3.0), ("LDS size", 1024.0)],
         &[("Spill Count", 5.0), ("Workgroup Memory Size", 64.0)],
     ];

@@ -46,7 +46,11 @@ fn busy_time_is_the_union_over_overlapping_queues() {
 fn every_gap_has_a_cause() {
     let folder = record(&["a", "b", "c"], |producer| {
         let after_draws = flagged(dispatch(0, 420, 500), |flags| flags.after_other_work = true);
-        producer.run(0, 0, &[dispatch(0, 100, 200), behind_barrier(dispatch(1, 250, 400)), after_draws]);
+        producer.run(
+            0,
+            0,
+            &[dispatch(0, 100, 200), behind_barrier(dispatch(1, 250, 400)), after_draws],
+        );
         let skipped = untimed(1, Untimed::Filtered);
         producer.run(0, 1500, &[dispatch(2, 1530, 1600), skipped, dispatch(2, 1610, 1700)]);
     });
@@ -64,13 +68,17 @@ fn every_gap_has_a_cause() {
         ])
     );
     let table = table(&folder, &Request::default());
-    assert_says(&table, "GPU busy at least 490 ns of 1.60 µs elapsed (30.6%). The host bounds the run.");
+    assert_says(
+        &table,
+        "GPU busy at least 490 ns of 1.60 µs elapsed (30.6%). The host bounds the run.",
+    );
     assert_says(&table, "1.03 µs  at 500 ns (host): a → c");
 }
 
 #[test]
 fn a_barrier_is_blamed_even_if_a_later_dispatch_starts_first() {
-    let commands = [dispatch(0, 0, 10), behind_barrier(dispatch(1, 105, 120)), dispatch(2, 100, 110)];
+    let commands =
+        [dispatch(0, 0, 10), behind_barrier(dispatch(1, 105, 120)), dispatch(2, 100, 110)];
     let report = summary(|producer| producer.run(0, 0, &commands));
     assert_eq!(pick(&report["idle"], CAUSES), json!([90, 0, 0, 0, 0]));
     assert_eq!(report["bound"], "barriers");
@@ -84,12 +92,17 @@ fn a_run_that_is_mostly_untimed_gets_no_verdict() {
 
 #[test]
 fn the_cost_of_measuring_counts_a_shared_timestamp_once() {
-    let stamped = |start, end| flagged(dispatch(0, start, end), |flags| flags.clock = Ok(Clock::Timestamp));
+    let stamped =
+        |start, end| flagged(dispatch(0, start, end), |flags| flags.clock = Ok(Clock::Timestamp));
     let report = summary(|producer| {
         let [shader_ns, timestamp_ns, harvest_ns, barrier_ns] = [1.0, 100.0, 10_000.0, 80.0];
         let overhead = Overhead { device: 0, shader_ns, timestamp_ns, harvest_ns, barrier_ns };
         producer.encoder.catalog(&overhead);
-        producer.run(0, 0, &[stamped(0, 100), behind_barrier(stamped(100, 200)), stamped(250, 300)]);
+        producer.run(
+            0,
+            0,
+            &[stamped(0, 100), behind_barrier(stamped(100, 200)), stamped(250, 300)],
+        );
         producer.run(0, 0, &[dispatch(1, 300, 400), dispatch(1, 400, 500)]);
     });
     assert_eq!(report["overhead"], json!({"device_ns": 10_502, "host_ns": 400}));
@@ -114,7 +127,10 @@ fn a_killed_programs_last_submission_is_named_but_not_called_a_certain_hang() {
     let report = json(&folder, &Request::default());
     assert_eq!(pick(&report, "complete dispatches"), json!([false, 1]));
     assert_eq!(
-        pick_each(&report["unfinished"], "submission state kernels later_submissions later_kernels"),
+        pick_each(
+            &report["unfinished"],
+            "submission state kernels later_submissions later_kernels"
+        ),
         json!([[2, "uncollected", ["fine", "spin"], 1, ["next"]]])
     );
     assert_says(&table(&folder, &Request::default()), "it hung, or the recording ended before");

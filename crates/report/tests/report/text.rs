@@ -40,7 +40,10 @@ fn nothing_that_reaches_a_terminal_can_act_on_it() {
     let (folder, terminal) = (named(), Screen { width: None, is_terminal: true });
     for kind in [View::Kernels, View::Dispatches, View::Labels] {
         for format in [Format::Table, Format::Json, Format::Csv] {
-            assert!(is_inert(&written(&folder, &view(kind), format, terminal)), "{kind:?} {format:?}");
+            assert!(
+                is_inert(&written(&folder, &view(kind), format, terminal)),
+                "{kind:?} {format:?}"
+            );
         }
     }
     assert_says(&table(&folder, &Request::default()), "\ntwo\\nlines, \"quoted\"  ");

@@ -19,7 +19,8 @@ fn dispatches_are_listed_in_order_and_what_is_unknown_is_empty() {
     let folder = record(&["a"], |producer| {
         let specialization = vec![Specialization { id: 3, value: vec![0, 1, 0, 0] }];
         producer.encoder.catalog(&Kernel { specialization, ..kernel(1, "b") });
-        let shape = ShapeRef::Dispatch { kernel: 1, groups: None, indirect: true, constants: &[1, 0xab] };
+        let shape =
+            ShapeRef::Dispatch { kernel: 1, groups: None, indirect: true, constants: &[1, 0xab] };
         let indirect = Command { shape, ..untimed(1, Untimed::NoRoom) };
         producer.encoder.open_label(1, b"step");
         producer.run(1, 5, &[dispatch(0, 10, 40), transfer(Operation::Copy, 8, 40, 50), indirect]);
@@ -32,7 +33,10 @@ invocations,submission,submitted_ns,label,host
 41,0,1,b,,,,,,00000002,true,64,1,1,3=256,01ab,,no_room,false,false,,1,5,step,
 ";
     assert_eq!(written(&folder, &view(View::Dispatches), Format::Csv, Screen::default()), expected);
-    assert_eq!(json(&folder, &view(View::Dispatches))["executions"][1]["specialization"], json!({"3": 256}));
+    assert_eq!(
+        json(&folder, &view(View::Dispatches))["executions"][1]["specialization"],
+        json!({"3": 256})
+    );
 }
 
 #[test]
@@ -56,7 +60,8 @@ fn each_queue_has_its_own_busy_time() {
         producer.encoder.submission(submission).command(&dispatch(0, 50, 600));
     });
     let report = json(folder, &view(View::Queues));
-    let fields = "queue submissions dispatches transfers busy_ns span_ns host_ns call_ns submission_ns";
+    let fields =
+        "queue submissions dispatches transfers busy_ns span_ns host_ns call_ns submission_ns";
     assert_eq!(
         pick_each(&report["queues"], fields),
         json!([[0, 2, 2, 1, 200, 500, 250, 1800, null], [1, 1, 1, 0, 550, 550, 0, 900, 690]])
@@ -85,11 +90,24 @@ fn transfers_have_sizes_and_rates() {
 #[test]
 fn memory_is_followed_by_heap() {
     use MemoryAction::{Allocate, BindBuffer, Free};
-    let calls = [(Allocate, 1, 100), (Allocate, 2, 50), (BindBuffer, 2, 8), (Free, 1, 0), (Allocate, 3, 20)];
+    let calls = [
+        (Allocate, 1, 100),
+        (Allocate, 2, 50),
+        (BindBuffer, 2, 8),
+        (Free, 1, 0),
+        (Allocate, 3, 20),
+    ];
     let folder = record(&["a"], |producer| {
         for (at_ns, (action, allocation, bytes)) in (START_NS..).zip(calls) {
             let (heap, action) = (u32::from(action == Allocate), action.into());
-            producer.encoder.host(&Memory { at_ns, action, allocation, bytes, heap, ..Memory::default() });
+            producer.encoder.host(&Memory {
+                at_ns,
+                action,
+                allocation,
+                bytes,
+                heap,
+                ..Memory::default()
+            });
         }
     });
     let fields = "heap allocations frees binds allocated_bytes peak_bytes peak_at_ns live_bytes";
@@ -128,7 +146,12 @@ fn a_view_whose_family_is_missing_says_what_to_pass() {
     let folder = tempfile::tempdir().unwrap();
     let process = Process { families: Families::DISPATCH.bits(), ..process(1) };
     Producer::new(folder.path(), &process, &["a"]).close();
-    for (kind, family) in [(View::Transfers, "device"), (View::Memory, "memory"), (View::Queues, "queue")] {
-        assert_says(&table(&folder, &view(kind)), &format!("Record with --data dispatch,{family}."));
+    for (kind, family) in
+        [(View::Transfers, "device"), (View::Memory, "memory"), (View::Queues, "queue")]
+    {
+        assert_says(
+            &table(&folder, &view(kind)),
+            &format!("Record with --data dispatch,{family}."),
+        );
     }
 }

@@ -155,7 +155,9 @@ fn the_shader_clocks_rate_is_fitted_despite_a_wide_outlier() {
 
 #[test]
 fn a_clock_of_unknown_rate_times_nothing() {
-    for (tick_ns, clock) in [(1.0, Clock::Shader), (f64::NAN, Clock::Timestamp), (0.0, Clock::Timestamp)] {
+    for (tick_ns, clock) in
+        [(1.0, Clock::Shader), (f64::NAN, Clock::Timestamp), (0.0, Clock::Timestamp)]
+    {
         let folder = tempdir().unwrap();
         let mut producer = device(&folder, tick_ns, 64);
         producer.shader_sample(500, [400, 600], 64, START_NS);

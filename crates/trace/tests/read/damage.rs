@@ -153,7 +153,10 @@ fn a_producer_that_stopped_makes_the_loss_unknown() {
     intact(&folder);
     fs::write(folder.path().join("1.stopped"), "a hook panicked\n").unwrap();
     let (_, with_stream) = read(&folder);
-    assert_only_warning(&with_stream, "a hook panicked. The recording is incomplete, by an unknown");
+    assert_only_warning(
+        &with_stream,
+        "a hook panicked. The recording is incomplete, by an unknown",
+    );
     assert!(!without_stream.complete && !with_stream.complete);
 }
 

@@ -33,8 +33,11 @@ fn queues_and_processes_take_turns_by_start() {
 fn other_boots_are_aligned_by_the_wall_clock() {
     let folders = [tempdir().unwrap(), tempdir().unwrap()];
     let here = process(1);
-    let there =
-        Process { boot_id: "other".into(), opened_unix_ns: here.opened_unix_ns - 5000, ..process(1) };
+    let there = Process {
+        boot_id: "other".into(),
+        opened_unix_ns: here.opened_unix_ns - 5000,
+        ..process(1)
+    };
     for ((folder, process), name) in folders.iter().zip([here, there]).zip(["here", "there"]) {
         let mut producer = Producer::new(folder.path(), &process, &[name]);
         producer.run(0, 0, &[dispatch(0, 100, 110)]);

@@ -1,0 +1,93 @@
+//! The `gpulap` binary, with shell scripts for programs. Nothing here needs Vulkan.
+
+mod record;
+mod report;
+mod signals;
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output};
+
+use gpulap_synthetic::{Producer, dispatch, process};
+
+/// `gpulap` with these space-separated arguments, in `folder`.
+fn gpulap(folder: impl AsRef<Path>, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_gpulap"));
+    command.current_dir(&folder).args(arguments.split_whitespace()).env_remove("COLUMNS");
+    command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+    command
+}
+
+/// `gpulap record FLAGS -- sh -c SCRIPT`.
+fn record(folder: impl AsRef<Path>, flags: &str, script: &str) -> Command {
+    let mut command = gpulap(folder, &format!("record {flags} -- sh -c"));
+    command.arg(script);
+    command
+}
+
+/// Writes a recording of `dispatches` executions of `saxpy` into `made.lap`.
+fn make_recording(folder: impl AsRef<Path>, dispatches: u64) {
+    let mut producer = Producer::new(&folder.as_ref().join("made.lap"), &process(1), &["saxpy"]);
+    producer.run(0, 0, &Vec::from_iter((0..dispatches).map(|n| dispatch(0, n * 10, n * 10 + 8))));
+    producer.close();
+}
+
+/// A script's stand-in for the probe: it delivers what is in `made.lap`.
+const DELIVER: &str = r#"cp made.lap/1.stream "$GPULAP_OUTPUT/$$.stream""#;
+
+#[derive(Debug)]
+struct Ran {
+    status: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        let status = output.status.code().expect("gpulap itself was not killed");
+        Self { status, stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Ran {
+    /// Nothing but one line on standard error, which holds `words`.
+    #[track_caller]
+    fn assert_refusal(&self, status: i32, words: &str) {
+        let is_one_message = self.stdout.is_empty() && self.stderr.lines().count() == 1;
+        assert!(self.status == status && is_one_message && self.stderr.contains(words), "{self:?}");
+    }
+}
+
+fn run(mut command: impl std::borrow::BorrowMut<Command>) -> Ran {
+    command.borrow_mut().output().unwrap().into()
+}
+
+fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
+    let entries = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().file_name());
+    let mut names: Vec<_> = entries.map(|name| name.into_string().unwrap()).collect();
+    names.sort();
+    names
+}
+
+#[test]
+fn every_help_has_an_example() {
+    for command in ["", "record", "report", "devices"] {
+        let ran = run(gpulap(".", &format!("{command} --help")));
+        assert!(
+            ran.status == 0 && ran.stdout.contains(&format!("\n  gpulap {command}")),
+            "{ran:?}"
+        );
+    }
+}
+
+#[test]
+fn a_missing_driver_is_listed_with_a_remedy() {
+    let mut devices = gpulap(".", "devices --format json");
+    devices.env("VK_DRIVER_FILES", "/no/driver.json").env("VK_ICD_FILENAMES", "/no/driver.json");
+    let ran = run(devices);
+    let inventory: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
+    assert_eq!((ran.status, inventory["devices"].as_array().map(Vec::len)), (0, Some(0)));
+    assert_eq!(inventory["unavailable"][0]["api"], "vulkan");
+    assert!(inventory["unavailable"][0]["remedy"].as_str().unwrap().starts_with("Install"));
+}

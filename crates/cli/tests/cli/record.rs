@@ -1,0 +1,116 @@
+//! `gpulap record`: statuses, the output folder, and what it says when nothing was recorded.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use gpulap_synthetic::{Producer, process};
+use tempfile::tempdir;
+
+use crate::{DELIVER, gpulap, make_recording, names_in, record, run};
+
+#[test]
+fn the_program_keeps_its_output_and_status_and_the_table_goes_to_standard_error() {
+    let folder = tempdir().unwrap();
+    make_recording(&folder, 3);
+    let script = format!("{DELIVER}; echo hello; exit 3");
+    let ran = run(record(&folder, "", &script));
+    assert_eq!((ran.status, &*ran.stdout), (3, "hello\n"));
+    assert!(ran.stderr.contains("\nsaxpy   100.0%      3"), "{ran:?}");
+
+    let quiet = run(record(&folder, "--quiet", &script));
+    assert_eq!((quiet.status, &*quiet.stderr), (3, ""));
+    assert_eq!(names_in(&folder), ["made.lap", "sh-1.lap", "sh-2.lap"]);
+}
+
+#[test]
+fn flags_reach_the_probe() {
+    let folder = tempdir().unwrap();
+    let flags =
+        "--timing isolated --kernel mul* --sample 4 --data device,dispatch --counters invocations";
+    let script =
+        r#"echo "$GPULAP_TIMING $GPULAP_KERNEL $GPULAP_SAMPLE $GPULAP_DATA $GPULAP_COUNTERS""#;
+    assert_eq!(
+        run(record(&folder, flags, script)).stdout,
+        "isolated mul* 4 dispatch,device invocations\n"
+    );
+}
+
+#[test]
+fn a_bad_flag_is_a_failure_of_our_own() {
+    let folder = tempdir().unwrap();
+    for flags in
+        ["--timing fast", "--sample 0", "--data disk", "--kernel [", "--counters cache", "--what"]
+    {
+        let ran = run(record(&folder, flags, "echo ran"));
+        assert_eq!((ran.status, &*ran.stdout), (125, ""), "{flags}");
+    }
+    run(record(&folder, "-o missing/run.lap", "echo ran"))
+        .assert_refusal(125, "cannot create missing/run.lap");
+    assert!(names_in(&folder).is_empty());
+}
+
+#[test]
+fn a_program_that_cannot_start_leaves_nothing_and_destroys_nothing() {
+    let folder = tempdir().unwrap();
+    make_recording(&folder, 1);
+    fs::write(folder.path().join("text"), "").unwrap();
+    run(gpulap(&folder, "record -- ./missing")).assert_refusal(127, "cannot run ./missing");
+    run(gpulap(&folder, "record -o new.lap -- ./text")).assert_refusal(126, "Permission denied");
+    run(gpulap(&folder, "record -o made.lap --force -- ./missing"))
+        .assert_refusal(127, "./missing");
+    assert_eq!(names_in(&folder), ["made.lap", "text"]);
+    assert_eq!(names_in(folder.path().join("made.lap")), ["1.stream"]);
+}
+
+#[test]
+fn only_force_replaces_a_recording_and_it_spares_other_files() {
+    let folder = tempdir().unwrap();
+    make_recording(&folder, 1);
+    let made = folder.path().join("made.lap");
+    for name in ["1.stopped", "notes.txt", "video.stream"] {
+        fs::write(made.join(name), "text").unwrap();
+    }
+    run(record(&folder, "-o made.lap", "echo ran")).assert_refusal(125, "pass --force");
+    run(record(&folder, "-o made.lap/notes.txt --force", "echo ran"))
+        .assert_refusal(125, "not a folder");
+    assert_eq!(names_in(&made).len(), 4);
+
+    assert_eq!(run(record(&folder, "-o made.lap --force", "true")).status, 0);
+    assert_eq!(names_in(&made), ["no-streams", "notes.txt", "video.stream"]);
+}
+
+#[test]
+fn it_says_how_far_a_run_without_dispatches_got() {
+    let folder = tempdir().unwrap();
+    run(record(&folder, "", "true")).assert_refusal(0, "layer never loaded");
+    assert!(names_in(&folder).is_empty());
+    run(record(&folder, "-o none.lap", "true")).assert_refusal(0, "layer never loaded");
+    assert_eq!(run(gpulap(&folder, "report none.lap")).stdout.trim(), "No dispatch was recorded.");
+
+    Producer::bare(&folder.path().join("made.lap"), &process(1)).close();
+    run(record(&folder, "--quiet", DELIVER)).assert_refusal(0, "opened no Vulkan device");
+    make_recording(&folder, 0);
+    run(record(&folder, "--quiet", DELIVER)).assert_refusal(0, "ran no dispatch");
+}
+
+#[test]
+fn the_probe_is_unpacked_privately_repaired_and_kept_out_of_a_cache_that_others_can_write() {
+    let folder = tempdir().unwrap();
+    let (cache, runtime) = (folder.path().join("cache"), folder.path().join("runtime"));
+    let unpacked = || {
+        let mut command = record(&folder, "", r#"printf %s "${VK_ADD_LAYER_PATH%%:*}""#);
+        run(command.env("XDG_CACHE_HOME", &cache).env("XDG_RUNTIME_DIR", &runtime)).stdout
+    };
+    let first = unpacked();
+    let library = Path::new(&first).join("libgpulap_probe.so");
+    assert!(library.starts_with(&cache));
+    assert_eq!(fs::metadata(&first).unwrap().permissions().mode() & 0o777, 0o700);
+
+    fs::write(&library, "damaged").unwrap();
+    assert_eq!(unpacked(), first);
+    assert!(fs::read(&library).unwrap().starts_with(b"\x7fELF"));
+
+    fs::set_permissions(cache.join("gpulap"), Permissions::from_mode(0o777)).unwrap();
+    assert!(Path::new(&unpacked()).starts_with(&runtime));
+}

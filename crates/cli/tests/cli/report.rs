@@ -1,0 +1,61 @@
+//! `gpulap report`.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use tempfile::tempdir;
+
+use crate::{Ran, gpulap, make_recording, run};
+
+#[test]
+fn bad_input_gets_one_message_and_status_2() {
+    let folder = tempdir().unwrap();
+    make_recording(&folder, 1);
+    let refusal = |arguments, words| run(gpulap(&folder, arguments)).assert_refusal(2, words);
+    refusal("report missing.lap", "cannot read the recording missing.lap");
+    refusal("report \x1b[2J", r"recording \u{1b}[2J");
+    refusal("report .", "is not a recording");
+    refusal(
+        "report made.lap --format json --sort speed",
+        "use one of: name, id, share, count, total",
+    );
+    assert_eq!(run(gpulap(&folder, "report made.lap --view frames")).status, 2);
+    fs::write(folder.path().join("made.lap/1.stream"), [0x55; 100]).unwrap();
+    refusal("report made.lap", "it is damaged");
+}
+
+#[test]
+fn csv_leaves_its_warnings_to_standard_error() {
+    let folder = tempdir().unwrap();
+    make_recording(&folder, 3);
+    let stream = folder.path().join("made.lap/1.stream");
+    let bytes = fs::read(&stream).unwrap();
+    fs::write(stream, &bytes[..bytes.len() - 1]).unwrap();
+
+    let ran = run(gpulap(&folder, "report made.lap --view dispatches --format csv"));
+    assert_eq!((ran.status, ran.stdout.lines().count()), (0, 4));
+    assert!(ran.stderr.contains("incomplete"), "{ran:?}");
+}
+
+#[test]
+fn a_closed_pipe_ends_it_quietly() {
+    let folder = tempdir().unwrap();
+    make_recording(&folder, 20_000);
+    for format in ["table", "json", "csv"] {
+        let mut report =
+            gpulap(&folder, &format!("report made.lap --view dispatches --format {format}"));
+        let mut child = report.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+        let ran = Ran::from(child.wait_with_output().unwrap());
+        assert_eq!((ran.status, &*ran.stderr), (0, ""), "{format}");
+    }
+}
+
+#[test]
+fn a_full_output_is_an_error() {
+    let folder = tempdir().unwrap();
+    make_recording(&folder, 1);
+    let full = fs::File::options().write(true).open("/dev/full").unwrap();
+    run(gpulap(&folder, "report made.lap").stdout(full)).assert_refusal(2, "No space left");
+}

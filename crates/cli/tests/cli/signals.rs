@@ -1,0 +1,112 @@
+//! `gpulap record` between a program and the signals that are meant for it.
+
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use nix::sys::signal::{Signal, kill, killpg};
+use nix::unistd::Pid;
+use tempfile::{TempDir, tempdir};
+
+use crate::{DELIVER, Ran, make_recording, record, run};
+
+/// `gpulap record` in a process group of its own, as a shell would start it.
+struct Job {
+    child: Child,
+    pid: Pid,
+    stdout: BufReader<ChildStdout>,
+    _folder: TempDir,
+}
+
+impl Job {
+    /// Returns once the program has run `setup` and the witness exists; it then runs `rest`.
+    fn start(setup: &str, rest: &str) -> Self {
+        let folder = tempdir().unwrap();
+        make_recording(&folder, 1);
+        let witness = "until grep -qsx 'signal-witness' -z $(grep -ls \"^PPid:.$PPID$\" /proc/*/status \
+                       | sed s/status/cmdline/); do :; done";
+        let script = format!("{DELIVER}; {setup}; {witness}; echo ready; {rest}");
+        let mut command = record(&folder, "", &script);
+        command
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        let mut job =
+            Self { pid: Pid::from_raw(child.id() as i32), child, stdout, _folder: folder };
+        assert_eq!(job.line(), "ready\n");
+        job
+    }
+
+    fn line(&mut self) -> String {
+        let mut line = String::new();
+        self.stdout.read_line(&mut line).unwrap();
+        line
+    }
+
+    #[track_caller]
+    fn assert_table_and_status(mut self, status: i32) {
+        // Closing it would end a program that waits in `read`.
+        let _stdin = self.child.stdin.take();
+        let ran = Ran::from(self.child.wait_with_output().unwrap());
+        assert!(ran.status == status && ran.stderr.contains("saxpy"), "{ran:?}");
+    }
+}
+
+#[test]
+fn a_signal_ends_the_program_and_the_table_follows() {
+    for signal in [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT] {
+        for send in [kill::<Signal>, killpg::<Signal>] {
+            // The tests themselves may have been started with these signals ignored.
+            let mut job = Job::start("true", "exec env --default-signal sh -c 'echo; read line'");
+            job.line();
+            send(job.pid, signal).unwrap();
+            job.assert_table_and_status(128 + signal as i32);
+        }
+    }
+}
+
+#[test]
+fn a_signal_arrives_once_whether_it_is_sent_to_us_or_to_the_group() {
+    let traps = "trap 'echo usr1' USR1; trap 'echo term; exit 7' TERM";
+    let mut job = Job::start(traps, "while :; do :; done");
+    // Stopped, gpulap cannot pass on a second copy so soon that the two merge into one.
+    kill(job.pid, Signal::SIGSTOP).unwrap();
+    killpg(job.pid, Signal::SIGUSR1).unwrap();
+    assert_eq!(job.line(), "usr1\n");
+    kill(job.pid, Signal::SIGCONT).unwrap();
+    kill(job.pid, Signal::SIGTERM).unwrap();
+    assert_eq!(job.line(), "term\n");
+    job.assert_table_and_status(7);
+}
+
+#[test]
+fn a_child_that_outlives_the_program_does_not_hold_us_up() {
+    let mut job = Job::start("exec 3<&0", "(read line <&3; echo orphan) 2>&- &");
+    let stdin = job.child.stdin.take();
+    assert!(job.child.wait().unwrap().success());
+    drop(stdin);
+    let mut rest = String::new();
+    job.stdout.read_to_string(&mut rest).unwrap();
+    assert_eq!(rest, "orphan\n");
+}
+
+#[test]
+fn the_program_inherits_the_mask_and_dispositions_that_it_would_have_had() {
+    let folder = tempdir().unwrap();
+    let show = ["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"];
+    for setup in
+        [&["--default-signal"][..], &["--ignore-signal=INT,PIPE,CHLD", "--block-signal=TERM"]]
+    {
+        let under = |wrapper: &[&str]| {
+            let mut command = Command::new("env");
+            command.current_dir(&folder).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+            let ran = run(command.args(setup).args(wrapper).args(show));
+            assert_eq!((ran.status, ran.stdout.lines().count()), (0, 2), "{ran:?}");
+            ran.stdout
+        };
+        assert_eq!(under(&[env!("CARGO_BIN_EXE_gpulap"), "record", "--"]), under(&[]));
+    }
+}
