@@ -1,13 +1,16 @@
 //! Push constants, which the shader clock borrows eight bytes of.
 
+use gpulap_support::Gpu;
+
 use super::prelude::*;
+use crate::case::Skip;
 
 cases! {
     BOTH_CLOCKS => [
         recorded_for_each_dispatch, none_at_all, loaded_as_a_whole, range_at_an_offset,
         survive_a_kernel_that_has_none, compatible_layouts_stay_compatible,
     ],
-    &["shader"] => [all_space_used],
+    &["shader"] => [all_space_used, range_hemmed_in],
 }
 
 /// Constants persist between dispatches, and can be changed in part.
@@ -66,33 +69,42 @@ fn loaded_as_a_whole(test: &Test) -> Result<()> {
     scenario.record()?.expect_sequence(&[("whole", 1)])
 }
 
-/// Other stages' ranges lie on both sides of the kernel's.
-fn range_at_an_offset(test: &Test) -> Result<()> {
-    const LATE: &str =
-        "layout(push_constant) uniform Constants { layout(offset = 20) uint amount; };
+/// The kernel's four bytes lie at offset 20, and a vertex shader's elsewhere.
+fn add_beside_another_stage(gpu: &Gpu, name: &str, vertex_offset: u32) -> Result<()> {
+    const LATE: &str = "layout(push_constant) uniform C { layout(offset = 20) uint amount; };
     void main() { atomicAdd(total, amount); }";
+    let range = |stage_flags, offset| vk::PushConstantRange { stage_flags, offset, size: 4 };
+    let ranges = [
+        range(vk::ShaderStageFlags::VERTEX, vertex_offset),
+        range(vk::ShaderStageFlags::COMPUTE, 20),
+    ];
+    let tally = Tally::with_layout(gpu, gpu.layout_with_ranges(1, &ranges)?)?;
+    let kernel = tally.custom_kernel(name, LATE)?;
+    gpu.queue().run(|commands| {
+        commands.bind(&kernel).bind_buffers(&tally.bindings).push_at(&tally.layout, 20, &[7]);
+        commands.push_at(&tally.layout, vertex_offset, &[9]).dispatch([3, 1, 1]).barrier();
+    })?;
+    tally.expect(21)
+}
+
+fn range_at_an_offset(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| add_beside_another_stage(&open()?, "last", 0))?;
+    scenario.record()?.expect_sequence(&[("last", 3)])
+}
+
+/// Growing the kernel's range over the next one would make the program's own pushes illegal.
+fn range_hemmed_in(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| {
         let gpu = open()?;
-        let range = |stage_flags, offset, size| vk::PushConstantRange { stage_flags, offset, size };
-        let ranges = [
-            range(vk::ShaderStageFlags::VERTEX, 0, 20),
-            range(vk::ShaderStageFlags::COMPUTE, 20, 4),
-            range(vk::ShaderStageFlags::FRAGMENT, 24, 12),
-        ];
-        let tally = Tally::with_layout(&gpu, gpu.layout_with_ranges(1, &ranges)?)?;
-        let kernel = tally.custom_kernel("late", LATE)?;
-        gpu.queue().run(|commands| {
-            tally.prepare(commands, &kernel).push_at(&tally.layout, 20, &[7]);
-            commands.push_at(&tally.layout, 24, &[9; 3]).dispatch([3, 1, 1]).barrier();
-        })?;
-        tally.expect(21)
+        add_beside_another_stage(&gpu, "hemmed_in", 24)?;
+        add_beside_another_stage(&gpu, "last", 0)
     })?;
-    scenario.record()?.expect_sequence(&[("late", 3)])
+    scenario.record()?.expect_lone_fallback("hemmed_in", "last")
 }
 
 /// The address pushed for the kernel in between lands where the program's constants are.
 fn survive_a_kernel_that_has_none(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
+    let mut scenario = test.scenario(|| {
         let gpu = open()?;
         let (tally, bare_layout) = (Tally::new(&gpu)?, gpu.layout(0, 0)?);
         let with = tally.kernel("with")?;
@@ -102,9 +114,14 @@ fn survive_a_kernel_that_has_none(test: &Test) -> Result<()> {
             commands.push(&tally.layout, &[5]).bind(&without).dispatch([1; 3]).barrier();
             commands.bind(&with).bind_buffers(&tally.bindings).dispatch([2, 1, 1]).barrier();
         })?;
-        tally.expect(10)
+        print!("{}", tally.total.read()[0]);
+        Ok(())
     })?;
+    // Mesa 22.3 does.
+    let reason = "the driver loses these constants by itself".into();
+    ensure!(scenario.run_alone()?.stdout == "10", Skip { reason, fails_in_ci: false });
     let outcome = scenario.record()?;
+    assert_eq!(outcome.stdout, "10");
     outcome.expect_sequence(&[("without", 1), ("with", 2)])?;
     assert_eq!(outcome.dispatches()?[1].push_constants, "05000000");
     Ok(())
