@@ -1,6 +1,6 @@
 //! Times `report` on ten million dispatches: `cargo bench -p gpulap-report [-- FOLDER]`.
 //!
-//! The recordings are made up, and kept if a folder is given. Linux only, for the peak memory.
+//! The recordings are made up, and kept for next time if a folder is given. Linux only.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -35,37 +35,54 @@ fn main() -> Result<(), Box<dyn Error>> {
     // Decoding in llama.cpp submits about 70 dispatches at a time.
     for per_submit in [70, 1] {
         let folder = parent.join(format!("{per_submit}-a-submit.lap"));
-        let bytes = fs::metadata(generate(&folder, per_submit))?.len();
+        if !folder.exists() {
+            generate(&folder, per_submit);
+        }
+        let bytes = fs::metadata(&Recording::open(&[&folder])?.streams[0].path)?.len();
         println!("{DISPATCHES} dispatches, {per_submit} a submit, {} MB", bytes / 1_000_000);
         for (name, request) in &requests {
             let runs: Result<Vec<_>, _> = (0..REPEATS).map(|_| measure(&folder, request)).collect();
             let mut runs = runs?;
-            runs.sort_by(|a, b| a.0.total_cmp(&b.0));
-            let (seconds, megabytes) = runs[REPEATS / 2];
-            println!("  {name:16} {seconds:.2} s  {megabytes} MB at peak");
+            runs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+            let Cost { seconds, cpu_seconds, megabytes } = runs[REPEATS / 2];
+            println!(
+                "  {name:16} {seconds:.2} s ({cpu_seconds:.2} s of CPU), {megabytes} MB at peak"
+            );
         }
     }
     Ok(())
 }
 
-/// Returns the seconds taken, and this process's peak megabytes meanwhile.
-fn measure(folder: &Path, request: &Request) -> Result<(f64, u64), Box<dyn Error>> {
+struct Cost {
+    seconds: f64,
+    cpu_seconds: f64,
+    /// The whole process's peak.
+    megabytes: u64,
+}
+
+fn measure(folder: &Path, request: &Request) -> Result<Cost, Box<dyn Error>> {
     const RESET_PEAK: &str = "5";
     fs::write("/proc/self/clear_refs", RESET_PEAK)?;
-    let start = Instant::now();
+    let (start, cpu_start) = (Instant::now(), cpu_seconds()?);
     let request = Request { format: Format::Json, ..request.clone() };
     let recording = Recording::open(&[folder])?;
     let summary = gpulap_report::write(&recording, &request, Screen::default(), &mut io::sink())?;
-    let seconds = start.elapsed().as_secs_f64();
+    let (seconds, cpu_seconds) = (start.elapsed().as_secs_f64(), cpu_seconds()? - cpu_start);
     assert!(summary.complete && summary.dispatches == DISPATCHES, "{summary:?}");
 
     let status = fs::read_to_string("/proc/self/status")?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
     let kibibytes: u64 = peak.ok_or("the kernel reports no peak")?.trim().parse()?;
-    Ok((seconds, kibibytes * 1024 / 1_000_000))
+    Ok(Cost { seconds, cpu_seconds, megabytes: kibibytes * 1024 / 1_000_000 })
 }
 
-fn generate(folder: &Path, per_submit: u64) -> PathBuf {
+/// User and system time, which are fields 14 and 15, in hundredths of a second.
+fn cpu_seconds() -> Result<f64, Box<dyn Error>> {
+    let stat = fs::read_to_string("/proc/self/stat")?;
+    Ok(stat.split(' ').skip(13).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()? / 100.0)
+}
+
+fn generate(folder: &Path, per_submit: u64) {
     let names: Vec<_> = (0..KERNELS).map(|kernel| format!("kernel_{kernel}")).collect();
     let mut producer = Producer::new(folder, &process(1), &names);
     producer.encoder.open_label(0, b"decode");
@@ -101,5 +118,5 @@ fn generate(folder: &Path, per_submit: u64) -> PathBuf {
             producer.shader_sample(now, [now - 1500, now + 1500], 64, now);
         }
     }
-    producer.close()
+    producer.close();
 }

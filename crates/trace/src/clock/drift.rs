@@ -1,5 +1,7 @@
 //! The slowly changing offset between two clocks that tick at about the same rate.
 
+use std::ops::Range;
+
 /// When one clock read `at`, the other read between `low` and `high`.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Bracket {
@@ -53,14 +55,38 @@ impl Drift {
     }
 
     /// What the second clock read when the first read `at`.
-    pub(super) fn apply(&self, at: f64) -> f64 {
+    ///
+    /// Readings come nearly in order, so the stretch of the last one saves most searches.
+    #[inline]
+    pub(super) fn apply(&self, at: f64, last: &mut Stretch) -> f64 {
+        if !last.range.contains(&at) {
+            *last = self.stretch(at);
+        }
+        at + last.offset + last.slope * (at - last.origin)
+    }
+
+    fn stretch(&self, at: f64) -> Stretch {
         let (earlier, later) = self.points.split_at(self.points.partition_point(|p| p.0 <= at));
-        at + match (earlier.last(), later.first()) {
-            (Some(a), Some(b)) => a.1 + (b.1 - a.1) * (at - a.0) / (b.0 - a.0),
-            (Some(end), None) | (None, Some(end)) => end.1,
-            (None, None) => 0.0,
+        let level = |range, offset| Stretch { range, offset, ..Stretch::default() };
+        match (earlier.last(), later.first()) {
+            (Some(&(origin, offset)), Some(&(end, end_offset))) => {
+                let slope = (end_offset - offset) / (end - origin);
+                Stretch { range: origin..end, origin, offset, slope }
+            }
+            (Some(&(last, offset)), None) => level(last..f64::MAX, offset),
+            (None, Some(&(first, offset))) => level(f64::MIN..first, offset),
+            (None, None) => level(f64::MIN..f64::MAX, 0.0),
         }
     }
+}
+
+/// A straight part of a [`Drift`]. The default one covers nothing.
+#[derive(Debug, Default)]
+pub(super) struct Stretch {
+    range: Range<f64>,
+    origin: f64,
+    offset: f64,
+    slope: f64,
 }
 
 #[cfg(test)]
@@ -74,7 +100,8 @@ mod tests {
             Bracket { at: 100.0, low: 109.0, high: 111.0 },
             Bracket { at: 200.0, low: 230.0, high: 900.0 },
         ]);
-        let mapped = [-50.0, 0.0, 100.0, 150.0, 200.0, 300.0].map(|at| drift.apply(at));
+        let mut last = Stretch::default();
+        let mapped = [-50.0, 0.0, 100.0, 150.0, 200.0, 300.0].map(|at| drift.apply(at, &mut last));
         assert_eq!(mapped, [-40.0, 10.0, 110.0, 170.0, 230.0, 330.0]);
     }
 }

@@ -13,7 +13,7 @@ pub(crate) use place::{Placer, Track, Window};
 
 use crate::record::{ClockSample, ClockSource, ShaderClockSample};
 use counter::{Counter, is_zero};
-use drift::{Bracket, Drift};
+use drift::{Bracket, Drift, Stretch};
 use shader::ShaderClock;
 
 /// No time lies further from the recording's start (36 years), so that differences cannot overflow.
@@ -174,7 +174,7 @@ impl Calibration {
     fn largest_miss_ns(&self, readings: &[Reading]) -> f64 {
         let miss = |reading: &Reading| {
             let bracket = reading.bracket(&self.counter);
-            let host_ns = self.drift.apply(bracket.at);
+            let host_ns = self.drift.apply(bracket.at, &mut Stretch::default());
             (bracket.low - host_ns).max(host_ns - bracket.high) - self.uncertainty_ns
         };
         readings.iter().map(miss).fold(0.0, f64::max)

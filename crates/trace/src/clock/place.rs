@@ -1,6 +1,7 @@
 //! Turns pairs of readings into intervals on the recording's timeline.
 
 use super::counter::{Counter, is_zero, signed_difference};
+use super::drift::Stretch;
 use super::{DeviceClock, HORIZON_NS, Placement, TOLERANCE_NS};
 use crate::record::{Clock, Untimed};
 
@@ -35,13 +36,23 @@ pub(crate) struct Placer<'a> {
     own_counter: Option<Counter>,
     /// What has been added to keep work inside its window.
     correction_ns: Option<f64>,
+    /// Where on the shader clock's drift, and on the timestamps', the last reading was.
+    shader_stretch: Stretch,
+    stretch: Stretch,
     /// The calibration put some work where it cannot have run.
     pub(crate) overruled: bool,
 }
 
 impl<'a> Placer<'a> {
     pub(crate) fn new(clock: &'a DeviceClock) -> Self {
-        Self { clock, own_counter: None, correction_ns: None, overruled: false }
+        Self {
+            clock,
+            own_counter: None,
+            correction_ns: None,
+            shader_stretch: Stretch::default(),
+            stretch: Stretch::default(),
+            overruled: false,
+        }
     }
 
     fn place(&mut self, ticks: u64, scale: Scale, window: Window) -> i64 {
@@ -71,10 +82,11 @@ impl<'a> Placer<'a> {
             let pin = Counter { ticks, bits, host_ns: submitted_ns, tick_ns };
             return self.own_counter.get_or_insert(pin).nominal_ns(ticks, bits, near_ns);
         };
-        calibration.drift.apply(match (clock, &self.clock.shader) {
-            (Clock::Shader, Some(shader)) => shader.nominal_ns(ticks),
+        let nominal_ns = match (clock, &self.clock.shader) {
+            (Clock::Shader, Some(shader)) => shader.nominal_ns(ticks, &mut self.shader_stretch),
             _ => calibration.counter.nominal_ns(ticks, bits, near_ns),
-        })
+        };
+        calibration.drift.apply(nominal_ns, &mut self.stretch)
     }
 }
 

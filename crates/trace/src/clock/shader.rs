@@ -1,7 +1,7 @@
 //! The shader clock's rate and origin, fitted to the timestamps round its samples.
 
 use super::counter::{Counter, is_zero, signed_difference};
-use super::drift::{Bracket, Drift};
+use super::drift::{Bracket, Drift, Stretch};
 use super::{Epoch, is_plausible_tick, valid_bits};
 use crate::record::ShaderClockSample;
 
@@ -44,8 +44,10 @@ impl ShaderClock {
         Some(Self { origin_ticks, tick_ns, drift: Drift::through(brackets) })
     }
 
-    pub(super) fn nominal_ns(&self, ticks: u64) -> f64 {
-        self.drift.apply(signed_difference(ticks, self.origin_ticks, 64) as f64 * self.tick_ns)
+    #[inline]
+    pub(super) fn nominal_ns(&self, ticks: u64, last: &mut Stretch) -> f64 {
+        self.drift
+            .apply(signed_difference(ticks, self.origin_ticks, 64) as f64 * self.tick_ns, last)
     }
 }
 

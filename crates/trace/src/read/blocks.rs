@@ -6,8 +6,9 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 
-use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
+use prost::encoding::{DecodeContext, skip_field};
 
+use super::wire::{DELIMITED, delimited, varint};
 use crate::frame::{BlockHeader, Lane, MAGIC, MAJOR_VERSION, STREAM_HEADER_BYTES};
 
 /// A record or block is not what a producer would have written.
@@ -147,13 +148,13 @@ impl Records {
     pub(super) fn next(&mut self) -> Result<Option<(u32, &[u8])>, Damaged> {
         let mut rest = &self.payload[std::mem::take(&mut self.unread)];
         while !rest.is_empty() {
-            let (kind, wire_type) = decode_key(&mut rest)?;
-            if wire_type != WireType::LengthDelimited {
-                skip_field(wire_type, kind, &mut rest, DecodeContext::default())?;
+            let key = varint(&mut rest).and_then(|key| u32::try_from(key).ok()).ok_or(Damaged)?;
+            let (kind, wire_type) = (key >> 3, u64::from(key & 7));
+            if wire_type != DELIMITED {
+                skip_field(wire_type.try_into()?, kind, &mut rest, DecodeContext::default())?;
                 continue;
             }
-            let length = usize::try_from(decode_varint(&mut rest)?).or(Err(Damaged))?;
-            let (record, rest) = rest.split_at_checked(length).ok_or(Damaged)?;
+            let record = delimited(&mut rest).ok_or(Damaged)?;
             self.unread = self.payload.len() - rest.len()..self.payload.len();
             return Ok(Some((kind, record)));
         }

@@ -3,6 +3,7 @@
 use prost::Message;
 
 use super::blocks::for_each_record;
+use super::wire::Refill;
 use super::{Findings, Recording};
 use crate::record::{Memory, Record, Submit};
 
@@ -36,8 +37,7 @@ impl Recording {
             let damaged = for_each_record(&stream.path, &stream.host_blocks, |kind, bytes| {
                 match kind {
                     Submit::KIND => {
-                        submit.clear();
-                        submit.merge(bytes)?;
+                        submit.refill(bytes)?;
                         if let Some(&queue) = stream.queues.get(&submit.queue) {
                             visit(Call::Submit { queue, record: &submit });
                         }

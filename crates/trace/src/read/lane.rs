@@ -5,6 +5,7 @@ use std::slice;
 use prost::Message;
 
 use super::blocks::{BlockAt, Damaged, Records, for_each_record};
+use super::wire::Refill;
 use super::work::{Action, Execution, Work};
 use super::{Names, Recording, Stream};
 use crate::clock::{Placer, Track, Window};
@@ -70,8 +71,7 @@ impl<'a> LaneReader<'a> {
             match self.records.next()? {
                 Some((Batch::KIND, bytes)) if bytes.len() > MAX_BATCH_BYTES => return Err(Damaged),
                 Some((Batch::KIND, bytes)) => {
-                    self.work.batch.clear();
-                    self.work.batch.merge(bytes)?;
+                    self.work.batch.refill(bytes)?;
                     self.work.check_batch()?;
                     return Ok(true);
                 }

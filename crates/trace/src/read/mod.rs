@@ -16,6 +16,7 @@ mod folder;
 mod health;
 mod lane;
 mod merge;
+mod wire;
 mod work;
 
 use std::collections::BTreeMap;

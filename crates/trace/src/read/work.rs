@@ -67,11 +67,13 @@ pub struct Work {
 
 impl Work {
     /// The grid, constants or size of one of [`Self::executions`].
+    #[inline]
     pub fn shape(&self, execution: &Execution) -> &Shape {
         &self.shapes.records[execution.shape as usize]
     }
 
     /// The invocations of the execution at `position`, if they were counted.
+    #[inline]
     pub fn invocations(&self, position: usize) -> Option<u64> {
         self.batch.invocations.get(position)?.checked_sub(1)
     }
@@ -95,6 +97,7 @@ impl Work {
     }
 
     /// Checks all that the accessors and the lane take for granted.
+    #[inline]
     pub(super) fn check_batch(&self) -> Result<(), Damaged> {
         let batch = &self.batch;
         let commands = batch.shapes.len();

@@ -177,11 +177,13 @@ impl Flags {
     /// Whether a command with these stored flags has entries in the columns of times.
     ///
     /// That is so even for a clock which this version does not know.
+    #[inline]
     pub fn has_times(bits: u32) -> bool {
         (bits >> Self::CLOCK_SHIFT) & Self::CLOCK_MASK != 0
     }
 
     /// Reads the stored form.
+    #[inline]
     pub fn from_bits(bits: u32) -> Self {
         let reason = (bits >> Self::REASON_SHIFT) & Self::REASON_MASK;
         let clock = match (bits >> Self::CLOCK_SHIFT) & Self::CLOCK_MASK {
