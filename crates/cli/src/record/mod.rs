@@ -136,7 +136,11 @@ fn record(arguments: &Arguments) -> Result<ExitCode> {
 fn conclude(folder: &Folder, arguments: &Arguments) -> Result<()> {
     if folder.has_no_streams() {
         console::say(diagnosis::NEVER_LOADED);
-        return if arguments.output.is_some() { folder.mark_empty() } else { Ok(folder.discard()) };
+        if arguments.output.is_some() {
+            return folder.mark_empty();
+        }
+        folder.discard();
+        return Ok(());
     }
     let recording = Recording::open(&[folder.path()])?;
     let request = Request { top: Some(KERNELS_SHOWN), ..Request::default() };
@@ -156,7 +160,7 @@ fn conclude(folder: &Folder, arguments: &Arguments) -> Result<()> {
     }
     if !arguments.quiet {
         let path = folder.path().display();
-        screen.write_line(&format!("Recorded in {path}; `gpulap report` shows more."), &mut out)?;
+        screen.write_line(&format!("Recorded. For more: gpulap report {path}"), &mut out)?;
     }
     Ok(out.flush()?)
 }

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gpulap_trace::read::Work;
 use gpulap_trace::record::Families;
 
 use super::kernel_facts::{KernelFacts, axis, extent, words};
 use super::kernel_groups::{Group, Grouper, MAX_SHAPES, Variant};
 use super::times::{self, Times};
 use super::{Job, missing_family, no_dispatch};
-use crate::output::text::hex;
+use crate::output::text::{hex, shorten};
 use crate::output::units::fraction;
 use crate::output::{Cell, Column};
 use crate::summary::survey;
@@ -37,7 +38,11 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     let (recording, request, picked) = (job.recording, job.request, job.picked_kernels());
     let listing = job.list("kernels", columns(request.split), Some("total"))?;
     let mut grouper = Grouper::new(recording, request.split, &picked);
-    let mut summary = survey(recording, |work| Ok(grouper.add(work)), |_| {})?;
+    let on_work = |work: &Work| {
+        grouper.add(work);
+        Ok(())
+    };
+    let mut summary = survey(recording, on_work, |_| {})?;
 
     let row = |group: Group| Row {
         name: &recording.kernels[group.kernel].name,
@@ -88,7 +93,7 @@ fn footnotes(rows: &[Row<'_>]) -> Vec<String> {
         by_reason.entry(reason).or_default().insert(name);
     }
     let fell_back = |(reason, names): (&str, BTreeSet<&str>)| {
-        let first = crate::output::text::shorten(names.first().unwrap_or(&""), 60);
+        let first = shorten(names.first().unwrap_or(&""), 60);
         let others =
             if names.len() > 1 { format!(" and {} more", names.len() - 1) } else { "".into() };
         format!("* {first}{others} fell back to timestamps: {}.", reason.trim_end_matches('.'))
@@ -110,7 +115,8 @@ fn columns<'a>(split: bool) -> Vec<Column<Row<'a>>> {
         })
         .elastic(),
         Of::field("id", |row| Cell::text(&row.facts.id)),
-        Of::field("share", |row| Cell::Share(row.share)).shown("Share"),
+        Of::field("share", |row| row.times.any_timed().then_some(Cell::Share(row.share)).into())
+            .shown("Share"),
     ];
     columns.extend(times::columns());
     if split {

@@ -1,7 +1,7 @@
 //! Debug labels, each with the work that it encloses.
 
 use std::cmp::Reverse;
-use std::convert::Infallible;
+use std::rc::Rc;
 
 use gpulap_trace::clock::Interval;
 use gpulap_trace::read::{Action, Work};
@@ -96,7 +96,7 @@ impl Regions {
 }
 
 struct Row {
-    path: std::rc::Rc<str>,
+    path: Rc<str>,
     name: String,
     depth: usize,
     enclosed: Enclosed,
@@ -110,8 +110,10 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     let mut tree = LabelTree::new(queues);
     let mut regions = Regions { open: vec![Vec::new(); queues], closed: Vec::new(), picked };
     let on_work = |work: &Work| {
-        let Ok(()) = tree.walk::<Infallible>(work, |step| Ok(regions.follow(work.queue, step)));
-        Ok(())
+        tree.walk(work, |step| {
+            regions.follow(work.queue, step);
+            Ok(())
+        })
     };
     let mut summary = survey(recording, on_work, |_| {})?;
 

@@ -93,6 +93,10 @@ pub(super) struct Times {
 }
 
 impl Times {
+    pub(super) fn any_timed(&self) -> bool {
+        self.spread.is_some()
+    }
+
     fn spread_cell(&self, pick: fn(Spread) -> u64) -> Cell<'static> {
         self.spread.map(pick).map(Cell::Time).into()
     }
