@@ -60,14 +60,14 @@ impl Spinner<'_> {
             let Spun { readings, wall_ns } = self.spin(200_000, spins)?;
             Ok((wall_ns, readings[readings.len() - 1].wrapping_sub(readings[0]).into()))
         };
-        measure(1)?;
-        let mut estimates = Vec::new();
-        for _ in 0..3 {
-            let ((short_ns, short_ticks), (long_ns, long_ticks)) = (measure(20)?, measure(600)?);
-            estimates.push((long_ns - short_ns) / (long_ticks - short_ticks));
-        }
-        estimates.sort_by(f64::total_cmp);
-        Ok(estimates[1])
+        // Whatever disturbs the host only adds to its time, so the quickest run is the truest.
+        let best = |spins| -> Result<(f64, f64)> {
+            let mut runs = (0..5).map(|_| measure(spins)).collect::<Result<Vec<_>>>()?;
+            runs.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
+            Ok(runs[0])
+        };
+        let ((short_ns, short_ticks), (long_ns, long_ticks)) = (best(20)?, best(500)?);
+        Ok((long_ns - short_ns) / (long_ticks - short_ticks))
     }
 
     fn spin(&self, ticks: u32, count: u32) -> Result<Spun> {
