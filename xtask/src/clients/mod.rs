@@ -106,10 +106,16 @@ impl Client {
                 "{timing} timing changed the result"
             );
             let summary = recording.summary()?;
-            summary.ensure_all_timed_by(timing)?;
+            let fallbacks = count_fallbacks(&summary, timing)?;
             self.kernels.check(&summary)?;
+            let note = match fallbacks {
+                0 => String::new(),
+                count => format!(", of which {count} have no room for the clock"),
+            };
             let (dispatches, kernels) = (summary.dispatches, summary.kernels.len());
-            println!("  {timing:9}  same result, {dispatches} dispatches of {kernels} kernels");
+            println!(
+                "  {timing:9}  same result, {dispatches} dispatches of {kernels} kernels{note}"
+            );
         }
         Ok(())
     }
@@ -121,6 +127,20 @@ impl Client {
         fs::remove_file(file)?;
         Ok(result)
     }
+}
+
+/// Checks that the method timed every kernel, but for those whose push constants leave the shader
+/// clock no room, as some of llama.cpp's do where the limit is 128 bytes. Counts those.
+fn count_fallbacks(summary: &Summary, timing: &str) -> Result<usize> {
+    let mut count = 0;
+    for kernel in summary.kernels.iter().filter(|kernel| kernel.more["timing"] != timing) {
+        let reason = kernel.more["fallback"].as_str().unwrap_or("no reason is given");
+        let has_no_room = reason.contains("push constants") && reason.contains("the clock needs");
+        ensure!(has_no_room, "{} was not timed by {timing}: {reason}", kernel.name);
+        count += 1;
+    }
+    summary.ensure_all_timed_by(if count == 0 { timing } else { "mixed" })?;
+    Ok(count)
 }
 
 impl Kernels {
