@@ -10,11 +10,11 @@ use super::{Column, Screen};
 /// Where there is no screen to fit, a line still stops here: a name can be 64 KiB long.
 const UNBOUNDED_WIDTH: usize = 240;
 
-/// Spare columns go before an elastic one gets narrower than this.
+/// Spare columns go before a needed one gets narrower than this.
 const COMFORTABLE_WIDTH: usize = 32;
 
 /// Even needed columns go before an elastic one gets narrower than this.
-const NARROWEST_WIDTH: usize = 10;
+const NARROWEST_WIDTH: usize = 12;
 
 const GUTTER: &str = "  ";
 
@@ -25,6 +25,13 @@ struct Slot {
     left_aligned: bool,
     spare: bool,
     elastic: bool,
+}
+
+impl Slot {
+    fn limited(&self, needed: usize, spare: usize) -> usize {
+        let limit = if self.spare { spare } else { needed };
+        if self.elastic { self.width.min(limit) } else { self.width }
+    }
 }
 
 /// Which columns a table has, and how wide they are.
@@ -58,26 +65,26 @@ impl Table {
     }
 
     fn fit(&mut self, width: usize) {
-        while self.width(COMFORTABLE_WIDTH) > width
+        while self.width(COMFORTABLE_WIDTH, NARROWEST_WIDTH) > width
             && let Some(spare) = self.slots.iter().rposition(|slot| slot.spare)
         {
             self.slots.remove(spare);
         }
-        while self.width(NARROWEST_WIDTH) > width && self.slots.len() > 1 {
+        while self.width(NARROWEST_WIDTH, NARROWEST_WIDTH) > width && self.slots.len() > 1 {
             self.slots.pop();
         }
+        // Needed columns have the first claim on the room that is left.
         let widest = self.slots.iter().map(|slot| slot.width).max().unwrap_or(0).min(width);
-        let limit = (1..=widest).rev().find(|&limit| self.width(limit) <= width).unwrap_or(1);
-        for slot in self.slots.iter_mut().filter(|slot| slot.elastic) {
-            slot.width = slot.width.min(limit);
-        }
+        let largest = |fits: &dyn Fn(usize) -> bool| (1..=widest).rfind(|&n| fits(n)).unwrap_or(1);
+        let needed = largest(&|limit| self.width(limit, NARROWEST_WIDTH) <= width);
+        let spare = largest(&|limit| self.width(needed, limit) <= width);
+        self.slots.iter_mut().for_each(|slot| slot.width = slot.limited(needed, spare));
     }
 
-    /// The table's width if no elastic column is wider than `limit`.
-    fn width(&self, limit: usize) -> usize {
-        let width = |slot: &Slot| if slot.elastic { slot.width.min(limit) } else { slot.width };
-        let padded: usize = self.slots.iter().map(|slot| width(slot) + GUTTER.len()).sum();
-        padded.saturating_sub(GUTTER.len())
+    /// The table's width under these limits on its needed and its spare elastic columns.
+    fn width(&self, needed: usize, spare: usize) -> usize {
+        let padded = self.slots.iter().map(|slot| slot.limited(needed, spare) + GUTTER.len());
+        padded.sum::<usize>().saturating_sub(GUTTER.len())
     }
 
     fn write_line(&self, out: &mut dyn Write, text_of: impl Fn(usize) -> String) -> io::Result<()> {

@@ -137,11 +137,12 @@ impl Summary {
         }
         let software = self.devices.iter().filter(|device| device.software);
         let software: BTreeSet<_> = software.map(|device| &device.name).collect();
-        caveats.extend(
-            software
-                .iter()
-                .map(|name| format!("{name} runs on the CPU: its times are not a GPU's.")),
-        );
+        caveats.extend(software.iter().map(|name| {
+            format!(
+                "{name} runs on the CPU: its times are not a GPU's, and a long gap may be its \
+                 compiler at work."
+            )
+        }));
         caveats
     }
 
