@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use gpulap_harness::{Products, Profile, Recording, cargo};
+use gpulap_harness::{Products, Profile, cargo};
 
 use crate::cache::Cache;
 use crate::lavapipe::Lavapipe;
@@ -68,8 +68,9 @@ fn main() -> ExitCode {
 fn demo() -> Result<()> {
     system::install(system::TO_RUN)?;
     let products = Products::build(Profile::Debug)?;
-    let recording = Recording::new(&products)?;
-    recording.record(&["--timing", "auto"], &products.command("gpulap-demo")).run()
+    let mut gpulap = products.command("gpulap");
+    gpulap.args(["record", "--force", "-o"]).arg(products.folder().with_file_name("demo.lap"));
+    gpulap.arg("--").arg(products.folder().join("gpulap-demo")).run()
 }
 
 fn test(lavapipe: Option<Lavapipe>, arguments: &[String]) -> Result<()> {
