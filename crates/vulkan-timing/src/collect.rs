@@ -14,7 +14,8 @@ use crate::log::{Site, Step, Work};
 use crate::queries::Queries;
 use crate::queue::{Entry, Progress};
 use crate::readback::{Piece, reading};
-use crate::submit::{Pending, Run};
+use crate::run::Run;
+use crate::submit::Pending;
 use crate::{Grid, TimedQueue, Timer};
 
 /// How often a drain looks again.
@@ -151,7 +152,10 @@ impl Timer {
         };
         Times {
             lost: None,
-            readings: pending.readback.read(&run.readings),
+            readings: match &run.log.harvested {
+                Some(readings) => run.log.staging.read(readings),
+                None => pending.readback.read(&run.readings),
+            },
             timestamps: results(&run.timestamps, &run.log.timestamps),
             statistics: results(&run.statistics, &run.log.statistics),
         }
@@ -168,10 +172,10 @@ impl RunWriter<'_> {
     /// Writes the next run with those that it calls. Returns whether there was one.
     fn write<'r>(&mut self, runs: &mut impl Iterator<Item = (&'r Run, &'r Times)>) -> bool {
         let Some((run, times)) = runs.next() else { return false };
-        for step in &run.log.steps {
+        for step in &run.log.notes.steps {
             match step {
                 Step::Command(site) => self.command(command(run, site, times)),
-                Step::OpenLabel(text) => self.batches.open_label(run.log.bytes(text)),
+                Step::OpenLabel(text) => self.batches.open_label(run.log.notes.bytes(text)),
                 Step::CloseLabel => self.batches.close_label(),
                 Step::Call => drop(self.write(runs)),
             }
@@ -212,7 +216,7 @@ fn command<'a>(run: &'a Run, site: &Site, times: &Times) -> Command<'a> {
                 Grid::Indirect => None,
             },
             indirect: matches!(grid, Grid::Indirect),
-            constants: run.log.bytes(constants),
+            constants: run.log.notes.bytes(constants),
         },
     };
     let mut flags = site.flags;

@@ -15,13 +15,28 @@ impl<T> Default for Pool<T> {
     }
 }
 
+impl<T> Clone for Pool<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
 impl<T> Pool<T> {
+    /// Takes a free item for good, if there is one.
+    pub fn pop(&self) -> Option<T> {
+        self.0.lock().pop()
+    }
+
+    pub fn push(&self, item: T) {
+        self.0.lock().push(item);
+    }
+
     /// Takes a free item. If there is none, `make` supplies one or more.
     pub fn take<I: IntoIterator<Item = T>>(
         &self,
         make: impl FnOnce() -> VkResult<I>,
     ) -> VkResult<Lease<T>> {
-        let mut item = self.0.lock().pop();
+        let mut item = self.pop();
         if item.is_none() {
             // Unlocked, as the driver may take a while.
             let made = make()?;

@@ -21,6 +21,7 @@ mod memory;
 mod queries;
 mod queue;
 mod readback;
+mod run;
 mod submit;
 mod timer;
 

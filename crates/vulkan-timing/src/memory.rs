@@ -6,11 +6,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use ash::prelude::VkResult;
 use ash::vk::{self, MemoryPropertyFlags as Properties};
+use gpulap_spirv::clock::{CELL_BYTES, SHEET_BYTES};
 
 use crate::gpu::{Gpu, Owned};
 use crate::lease::{Lease, Pool};
 
-pub(crate) const PAGE_BYTES: u64 = 8 << 10;
+/// The size of a page of host memory. One of device memory is a sheet of cells.
+pub(crate) const HOST_PAGE_BYTES: u64 = 4 << 10;
 
 /// Each buffer is as large as all before it, within these bounds.
 const BUFFER_BYTES: std::ops::RangeInclusive<u64> = 1 << 20..=16 << 20;
@@ -36,7 +38,6 @@ pub(crate) struct Page {
 
 impl Page {
     pub fn region(&self, offset: u64, bytes: u64) -> Region {
-        debug_assert!(offset + bytes <= PAGE_BYTES);
         Region { buffer: self.buffer, offset: self.offset + offset, bytes }
     }
 }
@@ -46,6 +47,7 @@ pub(crate) struct Pages {
     pool: Pool<Page>,
     required: Properties,
     preferred: Properties,
+    page_bytes: u64,
     limit_bytes: u64,
     allocated_bytes: AtomicU64,
 }
@@ -53,18 +55,18 @@ pub(crate) struct Pages {
 impl Pages {
     /// For clock cells.
     pub fn on_device() -> Self {
-        Self::new(Properties::DEVICE_LOCAL, Properties::empty(), 256 << 20)
+        Self::new(Properties::DEVICE_LOCAL, Properties::empty(), SHEET_BYTES, 256 << 20)
     }
 
     /// For times on their way to the host: room for two million dispatches.
     pub fn on_host() -> Self {
         let required = Properties::HOST_VISIBLE | Properties::HOST_COHERENT;
-        Self::new(required, Properties::HOST_CACHED, 32 << 20)
+        Self::new(required, Properties::HOST_CACHED, HOST_PAGE_BYTES, 32 << 20)
     }
 
-    fn new(required: Properties, preferred: Properties, limit_bytes: u64) -> Self {
+    fn new(required: Properties, preferred: Properties, page_bytes: u64, limit_bytes: u64) -> Self {
         let (pool, allocated_bytes) = (Pool::default(), AtomicU64::new(0));
-        Self { pool, required, preferred, limit_bytes, allocated_bytes }
+        Self { pool, required, preferred, page_bytes, limit_bytes, allocated_bytes }
     }
 
     pub fn take(&self, gpu: &Gpu) -> VkResult<Lease<Page>> {
@@ -113,13 +115,13 @@ impl Pages {
         }
 
         // The specification does not promise that an address is aligned for a slot.
-        let first = address.wrapping_neg() % gpulap_spirv::clock::CELL_BYTES;
-        let offsets = (first..=bytes - PAGE_BYTES).step_by(PAGE_BYTES as usize);
+        let first = address.wrapping_neg() % CELL_BYTES;
+        let offsets = (first..=bytes - self.page_bytes).step_by(self.page_bytes as usize);
         let page = |offset: u64| Page {
             buffer,
             offset,
             address: if address == 0 { 0 } else { address + offset },
-            words: words.get(word(offset)..word(offset + PAGE_BYTES)).unwrap_or_default(),
+            words: words.get(word(offset)..word(offset + self.page_bytes)).unwrap_or_default(),
             dirty: AtomicBool::new(true),
         };
         Ok(offsets.map(page).collect())

@@ -7,12 +7,12 @@ use ash::prelude::VkResult;
 use gpulap_spirv::clock::{Reading, Slot};
 use smallvec::SmallVec;
 
-use crate::commands::Commands;
+use crate::commands::{Commands, Scope};
 use crate::gpu::Gpu;
 use crate::kernels::OwnKernel;
 use crate::lease::Lease;
-use crate::memory::{PAGE_BYTES, Page, Pages, Region, word};
-use crate::queries::Queries;
+use crate::memory::{HOST_PAGE_BYTES, Page, Pages, Region, word};
+use crate::queries::{Queries, QueryRange};
 
 const READING_BYTES: u64 = size_of::<Reading>() as u64;
 const RESULT_BYTES: u64 = size_of::<u64>() as u64;
@@ -39,11 +39,11 @@ impl Readback {
     /// Room for at least `least` bytes and at most `most`.
     fn reserve(&mut self, gpu: &Gpu, source: &Pages, least: u64, most: u64) -> VkResult<Piece> {
         let mut offset = self.used_bytes.next_multiple_of(READING_BYTES);
-        if self.pages.is_empty() || offset + least > PAGE_BYTES {
+        if self.pages.is_empty() || offset + least > HOST_PAGE_BYTES {
             self.pages.push(source.take(gpu)?);
             offset = 0;
         }
-        let bytes = most.min(PAGE_BYTES - offset);
+        let bytes = most.min(HOST_PAGE_BYTES - offset);
         self.used_bytes = offset + bytes;
         Ok(Piece { page: self.pages.len() - 1, offset, bytes })
     }
@@ -56,28 +56,46 @@ impl Readback {
         &self.pages[piece.page].words[word(piece.offset)..word(piece.offset + piece.bytes)]
     }
 
-    /// Records the reduction of `slots` to readings. The `harvest` kernel must be bound.
-    pub fn harvest(
-        &mut self,
-        commands: Commands<'_>,
-        source: &Pages,
-        harvest: OwnKernel,
-        mut slots: &[Slot],
-    ) -> VkResult<Pieces> {
+    /// Makes the table with which the harvest kernel reduces `slots` to readings.
+    pub fn table(&mut self, gpu: &Gpu, source: &Pages, mut slots: &[Slot]) -> VkResult<Pieces> {
         let mut pieces = Pieces::new();
         while !slots.is_empty() {
             let wanted = slots.len() as u64 * READING_BYTES;
-            let piece = self.reserve(commands.gpu, source, READING_BYTES, wanted)?;
+            let piece = self.reserve(gpu, source, READING_BYTES, wanted)?;
             let (now, later) = slots.split_at((piece.bytes / READING_BYTES) as usize);
             for ([entry, _], slot) in self.words(piece).as_chunks().0.iter().zip(now) {
                 entry.store(slot.handle(), Relaxed);
             }
-            commands.push_handle(harvest.input, self.pages[piece.page].address + piece.offset);
-            commands.dispatch(now.len() as u32);
             pieces.push(piece);
             slots = later;
         }
         Ok(pieces)
+    }
+
+    /// Records the reduction of a [table](Self::table), after all kernels so far.
+    ///
+    /// The caller places the barrier that follows.
+    pub fn harvest(&self, commands: Commands<'_>, kernel: OwnKernel, table: &[Piece]) {
+        commands.barrier(Scope::KERNELS, Scope::KERNELS);
+        commands.bind(kernel);
+        for piece in table {
+            commands.push_handle(kernel.input, self.pages[piece.page].address + piece.offset);
+            commands.dispatch((piece.bytes / READING_BYTES) as u32);
+        }
+    }
+
+    /// Records all that it takes for the host to read `slots`, or else nothing.
+    pub fn harvest_alone(
+        &mut self,
+        commands: Commands<'_>,
+        source: &Pages,
+        kernel: OwnKernel,
+        slots: &[Slot],
+    ) -> VkResult<Pieces> {
+        let table = self.table(commands.gpu, source, slots)?;
+        self.harvest(commands, kernel, &table);
+        commands.barrier(Scope::KERNELS, Scope::HOST);
+        Ok(table)
     }
 
     /// Records a copy of the results of `queries`.
@@ -87,7 +105,7 @@ impl Readback {
         source: &Pages,
         queries: &Queries,
     ) -> VkResult<Pieces> {
-        let copy = |range: crate::queries::QueryRange| {
+        let copy = |range: QueryRange| {
             let bytes = u64::from(range.count) * RESULT_BYTES;
             let piece = self.reserve(commands.gpu, source, bytes, bytes)?;
             commands.copy_queries(range, self.region(piece));

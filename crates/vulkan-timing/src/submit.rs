@@ -11,13 +11,14 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::calibrate::ClockProbe;
-use crate::commands::{Commands, Scope};
+use crate::commands::Commands;
 use crate::lease::Lease;
-use crate::log::{CallTimes, MovedTimes};
+use crate::log::CallTimes;
 use crate::memory::Region;
 use crate::queries::Queries;
-use crate::queue::{Entry, Progress, Ticket, Use};
-use crate::readback::{Pieces, Readback};
+use crate::queue::{Entry, Progress, Ticket};
+use crate::readback::Readback;
+use crate::run::{Run, move_times};
 use crate::{CommandLog, TimedQueue, Timer};
 
 /// A command buffer of ours, and how many of the batch's own go before it.
@@ -27,36 +28,6 @@ pub struct Insertion {
     pub position: usize,
     /// The command buffer.
     pub buffer: vk::CommandBuffer,
-}
-
-/// One execution of one command buffer.
-pub(crate) struct Run {
-    pub log: Arc<CommandLog>,
-    moved: Option<Arc<MovedTimes>>,
-    /// Why its times cannot be had.
-    pub lost: Option<Untimed>,
-    pub shared: Option<Arc<Use>>,
-    pub readings: Pieces,
-    /// Empty if the host reads the log's own queries.
-    pub timestamps: Pieces,
-    pub statistics: Pieces,
-}
-
-impl Run {
-    fn slots(&self) -> &[gpulap_spirv::clock::Slot] {
-        self.moved.as_ref().map_or(self.log.cells.slots(), |moved| &moved.slots)
-    }
-
-    /// Queries that nothing will overwrite are left for the host to read, which costs the device
-    /// nothing.
-    fn copies_queries(&self) -> bool {
-        !(self.log.once || (self.log.timestamps.is_empty() && self.log.statistics.is_empty()))
-    }
-
-    fn lose(&mut self, reason: Untimed) {
-        self.lost = Some(reason);
-        self.log.cells.mark_dirty();
-    }
 }
 
 /// A submission that has not been collected, with all that it needs kept alive.
@@ -175,21 +146,7 @@ impl<'a> Submission<'a> {
         for (log, times) in [(primary, &CallTimes::InPlace)].into_iter().chain(calls) {
             let shared = (log.simultaneous && log.has_times())
                 .then(|| log.uses.add(&self.timer.gpu, &self.pending.ticket));
-            let mut run = Run {
-                log: Arc::clone(log),
-                moved: None,
-                lost: None,
-                shared,
-                readings: Pieces::new(),
-                timestamps: Pieces::new(),
-                statistics: Pieces::new(),
-            };
-            match times {
-                CallTimes::InPlace => {}
-                CallTimes::Moved(moved) => run.moved = Some(Arc::clone(moved)),
-                CallTimes::Lost => run.lose(Untimed::NoRoom),
-            }
-            self.pending.runs.push(run);
+            self.pending.runs.push(Run::new(log, times, shared));
         }
     }
 
@@ -228,15 +185,17 @@ impl<'a> Submission<'a> {
         recorded.map(Some).inspect_err(|_| self.pending.span = Queries::default())
     }
 
-    /// What goes after runs: the span's last timestamp, and moving their times somewhere fresh.
+    /// What goes after runs: the span's last timestamp, moving their times somewhere fresh, and
+    /// now and then a sample of the clocks.
     fn harvest(&mut self, ends_span: bool) -> Result<Option<vk::CommandBuffer>, Untimed> {
         let (timer, family, from) = (self.timer, self.queue.family, self.harvested);
         self.harvested = self.pending.runs.len();
         let live = || self.pending.runs[from..].iter().filter(|run| run.lost.is_none());
-        let reduces = live().any(|run| !run.slots().is_empty());
-        let copies = live().any(Run::copies_queries);
-        let runs_again = live().any(|run| !run.log.once);
-        if !(reduces || copies || ends_span) {
+        let moves = live().any(|run| run.copies_queries() || !run.unharvested_slots().is_empty());
+        let samples = self.pending.clock.is_none()
+            && live().any(|run| !run.log.cells.slots().is_empty())
+            && timer.calibration.shader_sample_due(timer, family);
+        if !(moves || samples || ends_span) {
             return Ok(None);
         }
 
@@ -245,26 +204,10 @@ impl<'a> Submission<'a> {
             if ends_span {
                 pending.span.stamp(commands);
             }
-            if !(reduces || copies) {
-                return Ok(());
+            if moves {
+                move_times(timer, commands, &mut pending.readback, &mut pending.runs[from..])?;
             }
-            let mut ours = Scope::KERNELS;
-            if copies {
-                ours = ours | Scope::TRANSFERS;
-            }
-            // Moved times are already behind a barrier, and a copy of queries waits by itself.
-            if let Some(kernels) = timer.clock_kernels.filter(|_| reduces) {
-                commands.barrier(Scope::KERNELS, Scope::KERNELS);
-                commands.bind(kernels.harvest);
-            }
-            for run in pending.runs[from..].iter_mut().filter(|run| run.lost.is_none()) {
-                move_times(timer, commands, &mut pending.readback, run)?;
-            }
-            commands.barrier(ours, if runs_again { Scope::HOST | ours } else { Scope::HOST });
-            if reduces
-                && pending.clock.is_none()
-                && timer.calibration.shader_sample_due(timer, family)
-            {
+            if samples {
                 clock = Some(ClockProbe::record(timer, commands, family)?);
             }
             Ok(())
@@ -281,11 +224,10 @@ impl<'a> Submission<'a> {
     /// Ends the call.
     ///
     /// `driver_ns` is how long the program's own submit took, and `result` what it returned.
-    /// `fenced` is whether [`Self::fence`] was submitted with or after it.
-    pub fn finish(self, result: vk::Result, fenced: bool, driver_ns: u64) {
+    /// `fenced` is the result of submitting [`Self::fence`], with it or after it.
+    pub fn finish(self, result: vk::Result, fenced: vk::Result, driver_ns: u64) {
         let Self { timer, queue, .. } = self;
-        let lost = result == vk::Result::ERROR_DEVICE_LOST;
-        if result != vk::Result::SUCCESS && !lost {
+        if ![vk::Result::SUCCESS, vk::Result::ERROR_DEVICE_LOST].contains(&result) {
             // Nothing will run, so nothing will be zeroed.
             self.pending.runs.iter().for_each(|run| run.log.cells.mark_dirty());
             self.pending.clock.iter().for_each(ClockProbe::abandon);
@@ -294,14 +236,14 @@ impl<'a> Submission<'a> {
         if timer.records(Families::QUEUE) {
             timer.sink.host(&self.submit_record(driver_ns));
         }
-        if lost {
+        if fenced == vk::Result::ERROR_DEVICE_LOST {
             timer.note_lost();
         }
         if let Some(fence) = self.fence() {
-            if fenced {
+            if fenced == vk::Result::SUCCESS {
                 *self.pending.ticket.progress.lock() = Progress::Submitted(fence);
             } else if !timer.is_lost() {
-                timer.sink.stop("the driver refused to submit a fence".into());
+                timer.sink.stop(format!("a fence could not be submitted: {fenced}"));
             }
             queue.entries.lock().push_back(Entry::Submission(self.pending));
         }
@@ -338,24 +280,4 @@ fn repeats(log: &Arc<CommandLog>, unharvested: &mut HashSet<usize>) -> bool {
     }
     unharvested.extend(keys());
     repeats
-}
-
-fn move_times(
-    timer: &Timer,
-    commands: Commands<'_>,
-    readback: &mut Readback,
-    run: &mut Run,
-) -> VkResult<()> {
-    let pages = &timer.host_pages;
-    if let Some(kernels) = timer.clock_kernels {
-        run.readings = readback.harvest(commands, pages, kernels.harvest, run.slots())?;
-    }
-    if let Some(moved) = &run.moved {
-        run.timestamps = readback.copy_regions(commands, pages, &moved.timestamps)?;
-        run.statistics = readback.copy_regions(commands, pages, &moved.statistics)?;
-    } else if run.copies_queries() {
-        run.timestamps = readback.copy_queries(commands, pages, &run.log.timestamps)?;
-        run.statistics = readback.copy_queries(commands, pages, &run.log.statistics)?;
-    }
-    Ok(())
 }

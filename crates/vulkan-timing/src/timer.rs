@@ -17,6 +17,7 @@ use crate::calibrate::{Calibration, Trials, TruncatedClock};
 use crate::gpu::{AdoptObject, Gpu, Owned};
 use crate::kernels::{self, ClockKernels, PushLayouts};
 use crate::lease::{Lease, Pool};
+use crate::log::SpareNotes;
 use crate::memory::Pages;
 use crate::queries::QueryBlocks;
 use crate::submit::Pending;
@@ -60,6 +61,7 @@ pub struct Timer {
     pub(crate) timestamps: QueryBlocks,
     pub(crate) statistics: QueryBlocks,
     pub(crate) push_layouts: PushLayouts,
+    pub(crate) spare_notes: SpareNotes,
     /// Submissions that were given up, and that the device may still be running.
     pub(crate) abandoned: Mutex<Vec<Pending>>,
     fences: Pool<vk::Fence>,
@@ -102,6 +104,7 @@ impl Timer {
             timestamps: QueryBlocks::new(vk::QueryType::TIMESTAMP),
             statistics: QueryBlocks::new(vk::QueryType::PIPELINE_STATISTICS),
             push_layouts: PushLayouts::default(),
+            spare_notes: SpareNotes::default(),
             abandoned: Mutex::default(),
             fences: Pool::default(),
             queues: Mutex::default(),

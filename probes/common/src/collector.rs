@@ -8,7 +8,7 @@ use crate::guard;
 use crate::worker::Worker;
 
 /// With the writer's period, this keeps finished work within 250 ms of the disk.
-const PERIOD: Duration = Duration::from_millis(10);
+const PERIOD: Duration = Duration::from_millis(25);
 
 /// How long unfinished work may hold up the program's exit, or the destruction of its device.
 const DRAIN_LIMIT: Duration = Duration::from_secs(2);

@@ -148,7 +148,7 @@ impl Session {
     ///
     /// `last_words` is skipped if the collector is stuck, and so still using the device.
     pub fn unwatch(&self, collector: &Arc<Collector>, last_words: impl FnOnce()) {
-        if !ptr::eq(self, Self::get()) {
+        if !per_process().session.get().is_some_and(|own| ptr::eq(self, own)) {
             // A forked child is running its parent's destructors.
             return;
         }
@@ -159,6 +159,13 @@ impl Session {
                 self.undrained.fetch_sub(1, Release);
             }
         }
+        self.flush();
+    }
+
+    /// Writes all that is known of a device now, because the program may be about to die.
+    pub fn save(&self, collector: &Collector) {
+        collector.drain();
+        collector.resume();
         self.flush();
     }
 

@@ -2,12 +2,13 @@
 
 use std::ffi::CStr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use ash::khr::pipeline_executable_properties;
 use ash::vk::{self, Handle};
-use gpulap_probe_common::{Collector, Session, Source};
+use gpulap_probe_common::{Collector, Session, Source, guard};
 use gpulap_vulkan_timing::{TimedQueue, Timer};
 
 use crate::command_buffer::CommandPool;
@@ -32,6 +33,8 @@ pub struct Device {
     pub memory_types: Vec<vk::MemoryType>,
     /// The program can record a command that may do work, and that the layer does not hook.
     pub has_unseen_commands: AtomicBool,
+    /// The program has been told that the device is lost, and the recording has been saved.
+    pub loss_saved: AtomicBool,
     pub objects: Objects,
 }
 
@@ -68,10 +71,14 @@ impl Device {
         self.collector.as_ref().and_then(|_| self.objects.queues.get(handle))
     }
 
-    /// Passes on a call's result, noting a lost device.
+    /// Passes on a call's result. If the device is lost, first writes all that is known: the
+    /// program is likely to abort.
     pub fn watch_for_loss(&self, result: vk::Result) -> vk::Result {
-        if result == vk::Result::ERROR_DEVICE_LOST {
-            self.timer.note_lost();
+        if result == vk::Result::ERROR_DEVICE_LOST && !self.loss_saved.swap(true, Relaxed) {
+            guard(|| {
+                self.timer.note_lost();
+                self.collector.as_ref().map(|collector| self.session.save(collector))
+            });
         }
         result
     }

@@ -13,7 +13,7 @@ mod wrapper;
 use std::ops::Range;
 
 pub use harvest::{empty_kernel, harvest_kernel};
-pub use slot::{CELL_BYTES, Reading, Slot, SlotShape};
+pub use slot::{CELL_BYTES, Reading, SHEET_BYTES, Sheet, Slot, SlotShape};
 
 use crate::builder::Builder;
 use crate::{EntryPoint, Error, Result, Specialization};

@@ -1,37 +1,44 @@
 //! The device memory in which one dispatch leaves its clock readings.
 //!
-//! A slot is a row of cells. Every subgroup updates one, so a large grid gets many: atomics on a
-//! single address would queue up. A cell holds two 64-bit numbers that only ever rise: the
-//! complement of the earliest start, and the latest end. So zero means empty for both.
+//! A cell holds two 64-bit numbers that only ever rise: the complement of the earliest start, and
+//! the latest end. So zero means empty for both. Every subgroup updates one cell of its slot, and
+//! a large grid gets many, far apart: atomics on neighbouring addresses queue up in one slice of
+//! the cache. To waste nothing between them, slots are columns of a *sheet* of cells.
 
 use spirv::Op;
 
 use crate::builder::{Builder, Value};
 
-/// The distance between cells, and the alignment of a slot. Handles keep flags in the bits below.
-pub const CELL_BYTES: u64 = 32;
+/// The size and alignment of a cell. A handle keeps its slot's shape in the bits below.
+pub const CELL_BYTES: u64 = 16;
+
+/// The distance between the cells of one slot.
+const ROW_BYTES: u64 = 256;
+
+/// The size of a sheet.
+pub const SHEET_BYTES: u64 = ROW_BYTES * MAX_CELLS as u64;
 
 pub(super) const START_OFFSET: i64 = 0;
 pub(super) const END_OFFSET: i64 = 8;
 
 /// A handle's bits that hold the base-4 logarithm of its number of cells.
-const WIDTH_MASK: u64 = 0b111;
-const MAX_WIDTH: u8 = 3;
-pub(super) const MAX_CELLS: u32 = 1 << (2 * MAX_WIDTH);
+const SIZE_MASK: u64 = 0b11;
+const MAX_SIZE: u8 = 3;
+pub(super) const MAX_CELLS: u32 = 1 << (2 * MAX_SIZE);
 
 /// Group ids do not begin at zero, so no group knows that it is among the first.
-pub(super) const BASED: u64 = 1 << 3;
+pub(super) const BASED: u64 = 1 << 2;
 
-/// The kernel also writes its grid, to the cell before the first.
-pub(super) const WRITES_GRID: u64 = 1 << 4;
+/// The kernel also writes its grid, to the cell beside the first in the column before.
+pub(super) const WRITES_GRID: u64 = 1 << 3;
 
-/// How many subgroups share a cell before the slot is made wider.
-const SUBGROUPS_PER_CELL: u64 = 64;
+/// How many subgroups share a cell before the slot gets more.
+const SUBGROUPS_PER_CELL: u64 = 16;
 
 /// What kind of slot a dispatch needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SlotShape {
-    width: u8,
+    size: u8,
     flags: u8,
 }
 
@@ -42,33 +49,52 @@ impl SlotShape {
         let subgroups = groups.saturating_mul(subgroups_per_group.into());
         // Cells are chosen by group, so more cells than groups would stay empty.
         let cells = subgroups.div_ceil(SUBGROUPS_PER_CELL).min(groups).clamp(1, MAX_CELLS.into());
-        let width = cells.next_power_of_two().ilog2().div_ceil(2) as u8;
-        Self { width, flags: if based { BASED as u8 } else { 0 } }
+        let size = cells.next_power_of_two().ilog2().div_ceil(2) as u8;
+        Self { size, flags: if based { BASED as u8 } else { 0 } }
     }
 
     /// For a grid that is in device memory: the kernel reports it.
     pub fn indirect() -> Self {
-        Self { width: MAX_WIDTH, flags: WRITES_GRID as u8 }
+        Self { size: MAX_SIZE, flags: WRITES_GRID as u8 }
     }
 
     /// The same with few cells: as exact, but slower for a large grid.
     pub fn narrowed(self) -> Self {
-        Self { width: self.width.min(1), ..self }
+        Self { size: self.size.min(1), ..self }
     }
 
-    /// The device memory that it takes.
-    pub fn bytes(self) -> u64 {
-        self.grid_bytes() + (CELL_BYTES << (2 * self.width))
+    fn cells(self) -> u32 {
+        1 << (2 * self.size)
     }
+}
 
-    fn grid_bytes(self) -> u64 {
-        if u64::from(self.flags) & WRITES_GRID != 0 { CELL_BYTES } else { 0 }
-    }
+/// Hands out the slots of one sheet, column by column.
+#[derive(Clone, Copy, Debug)]
+pub struct Sheet {
+    address: u64,
+    /// Counted down the first column, then down the next.
+    used_cells: u32,
+}
 
-    /// A slot at a device address. The memory must be aligned to [`CELL_BYTES`], and zero.
-    pub fn at(self, address: u64) -> Slot {
+impl Sheet {
+    /// [`SHEET_BYTES`] at a device address. They must be aligned to [`CELL_BYTES`], and zero.
+    pub fn at(address: u64) -> Self {
         debug_assert!(address.is_multiple_of(CELL_BYTES));
-        Slot((address + self.grid_bytes()) | u64::from(self.width | self.flags))
+        Self { address, used_cells: 0 }
+    }
+
+    /// A new slot, if there is room for it.
+    pub fn add(&mut self, shape: SlotShape) -> Option<Slot> {
+        let mut first = self.used_cells.next_multiple_of(shape.cells());
+        if u64::from(shape.flags) & WRITES_GRID != 0 {
+            first += MAX_CELLS;
+        }
+        let (column, row) = (u64::from(first / MAX_CELLS), u64::from(first % MAX_CELLS));
+        (column < ROW_BYTES / CELL_BYTES).then(|| {
+            self.used_cells = first + shape.cells();
+            let address = self.address + row * ROW_BYTES + column * CELL_BYTES;
+            Slot(address | u64::from(shape.size | shape.flags))
+        })
     }
 }
 
@@ -87,7 +113,7 @@ impl Slot {
         (self.0 & WRITES_GRID != 0).then(|| Self((self.0 & !(CELL_BYTES - 1)) - CELL_BYTES))
     }
 
-    /// The same slot in a copy of its memory.
+    /// The same slot in a copy of its sheet.
     pub fn moved(self, from: u64, to: u64) -> Self {
         Self(self.0 - from + to)
     }
@@ -115,38 +141,60 @@ impl Reading {
 pub(super) fn unpack(builder: &mut Builder, handle: Value) -> (Value, Value) {
     let first_cell = builder.with_constant(Op::BitwiseAnd, handle, !(CELL_BYTES - 1));
     let low = builder.convert(handle, 32);
-    let width = builder.with_constant(Op::BitwiseAnd, low, WIDTH_MASK);
-    let (one, shift) = (builder.u32(1), builder.binary(Op::IAdd, width, width));
+    let size = builder.with_constant(Op::BitwiseAnd, low, SIZE_MASK);
+    let (one, shift) = (builder.u32(1), builder.binary(Op::IAdd, size, size));
     let cells = builder.binary(Op::ShiftLeftLogical, one, shift);
     (first_cell, builder.binary(Op::ISub, cells, one))
 }
 
 /// Emits the address of the cell with a 32-bit `index`.
 pub(super) fn cell(builder: &mut Builder, first_cell: Value, index: Value) -> Value {
-    let offset = builder.with_constant(Op::IMul, index, CELL_BYTES);
+    let offset = builder.with_constant(Op::IMul, index, ROW_BYTES);
     let offset = builder.convert(offset, 64);
     builder.binary(Op::IAdd, first_cell, offset)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashSet;
+
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
     fn a_slot_grows_with_its_grid_up_to_a_limit() {
-        let cells = |groups, subgroups| SlotShape::direct(groups, subgroups, false).bytes() / 32;
+        let cells = |groups, subgroups| SlotShape::direct(groups, subgroups, false).cells();
         assert_eq!(cells([0, 1, 1], 8), 1);
         assert_eq!(cells([1, 1, 1], 1024), 1);
-        assert_eq!(cells([4, 4, 1], 8), 4);
-        assert_eq!(cells([u32::MAX; 3], 32), u64::from(MAX_CELLS));
+        assert_eq!(cells([4, 2, 1], 8), 4);
+        assert_eq!(cells([u32::MAX; 3], 32), MAX_CELLS);
     }
 
-    #[test]
-    fn an_indirect_slot_keeps_its_grid_inside_its_own_memory() {
-        let slot = SlotShape::indirect().at(0x1000);
-        assert_eq!(slot.grid().map(Slot::handle), Some(0x1000));
-        assert_eq!(slot.moved(0x1000, 0x8000).grid().map(Slot::handle), Some(0x8000));
-        assert_eq!(SlotShape::direct([1; 3], 1, true).at(0x1000).grid(), None);
+    fn addresses(slot: Slot) -> impl Iterator<Item = u64> {
+        let rows = 0..1 << (2 * (slot.0 & SIZE_MASK));
+        rows.map(move |row| (slot.0 & !(CELL_BYTES - 1)) + row * ROW_BYTES)
+    }
+
+    proptest! {
+        #[test]
+        fn slots_and_grids_stay_in_their_sheet_and_apart(
+            groups in prop::collection::vec(prop::option::weighted(0.9, 1..40_u32), 1..200),
+            narrow: bool,
+        ) {
+            const ADDRESS: u64 = 0x7010;
+            let (mut sheet, mut seen) = (Sheet::at(ADDRESS), HashSet::new());
+            for groups in groups {
+                let direct = |groups| SlotShape::direct([groups, 1, 1], 16, true);
+                let shape = groups.map_or(SlotShape::indirect(), direct);
+                let slot = sheet.add(if narrow { shape.narrowed() } else { shape });
+                prop_assert!(slot.is_some() || !seen.is_empty());
+                for address in slot.into_iter().chain(slot.and_then(Slot::grid)).flat_map(addresses) {
+                    prop_assert!((ADDRESS..ADDRESS + SHEET_BYTES).contains(&address));
+                    prop_assert!(seen.insert(address));
+                }
+            }
+        }
     }
 
     #[test]

@@ -57,11 +57,8 @@ impl ClockProbe {
         commands.barrier(Scope::ALL, Scope::ALL);
         commands.dispatch(1);
         self.timestamps.stamp(commands);
-        commands.barrier(Scope::KERNELS, Scope::KERNELS);
-        commands.bind(kernels.harvest);
         self.readings =
-            self.readback.harvest(commands, &timer.host_pages, kernels.harvest, &[slot])?;
-        commands.barrier(Scope::KERNELS, Scope::HOST);
+            self.readback.harvest_alone(commands, &timer.host_pages, kernels.harvest, &[slot])?;
         Ok(())
     }
 

@@ -170,11 +170,9 @@ impl CostTrial {
                 barrier();
             }
             marks.stamp(commands);
-            commands.bind(kernels.harvest);
             let harvest =
-                readback.harvest(commands, &timer.host_pages, kernels.harvest, cells.slots());
+                readback.harvest_alone(commands, &timer.host_pages, kernels.harvest, cells.slots());
             harvest.inspect_err(|_| cells.mark_dirty())?;
-            commands.barrier(Scope::KERNELS, Scope::HOST);
             marks.stamp(commands);
         }
         Ok(trial)

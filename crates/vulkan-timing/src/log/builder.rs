@@ -10,7 +10,7 @@ use gpulap_trace::options::Timing;
 use gpulap_trace::record::{Clock, Families, Flags, Operation, Untimed};
 use gpulap_trace::write::MAX_TEXT_BYTES;
 
-use super::{Bytes, CommandLog, Grid, Site, Step, TimedKernel, Work};
+use super::{CommandLog, Grid, Notes, Site, Step, TimedKernel, Work};
 use crate::Timer;
 use crate::commands::{Commands, Scope};
 use crate::queries::Query;
@@ -28,6 +28,8 @@ pub struct LogBuilder {
     /// Nothing can be measured in a protected command buffer, or in one for several GPUs.
     measurable: bool,
     has_timestamps: bool,
+    /// It may end inside a render pass, where no command of ours can follow.
+    pub(super) suspends_rendering: bool,
     /// The timestamp after the previous command, while nothing has run since.
     last_stamp: Option<u32>,
     after_barrier: bool,
@@ -59,9 +61,15 @@ impl LogBuilder {
         Self {
             measurable: timer.measurable && !protected,
             has_timestamps: timer.has_timestamps(family, once),
+            log: CommandLog {
+                once,
+                simultaneous,
+                notes: Notes::new(&timer.spare_notes),
+                ..CommandLog::default()
+            },
             timer,
             buffer,
-            log: CommandLog { once, simultaneous, ..CommandLog::default() },
+            suspends_rendering: false,
             in_place: HashMap::default(),
             last_stamp: None,
             after_barrier: false,
@@ -71,8 +79,11 @@ impl LogBuilder {
         }
     }
 
-    /// Ends the log.
-    pub fn finish(mut self) -> Arc<CommandLog> {
+    /// Ends the log, just before the command buffer ends.
+    pub fn finish(mut self, primary: bool) -> Arc<CommandLog> {
+        if primary && self.log.once && !self.suspends_rendering {
+            self.harvest();
+        }
         self.log.kernels.sort_unstable();
         self.log.kernels.dedup();
         Arc::new(self.log)
@@ -86,8 +97,11 @@ impl LogBuilder {
         }
         let mut handle = 0;
         if self.timer.records(Families::DISPATCH) {
-            let work =
-                Work::Dispatch { kernel: kernel.index, grid, constants: self.keep(constants) };
+            let work = Work::Dispatch {
+                kernel: kernel.index,
+                grid,
+                constants: self.log.notes.keep(constants),
+            };
             let mut site = self.site(work);
             let mut statistics = None;
             match self.choose(kernel, grid) {
@@ -138,7 +152,7 @@ impl LogBuilder {
             commands.barrier(Scope::ALL, Scope::ALL);
             self.last_stamp = None;
         }
-        self.log.steps.push(Step::Command(site));
+        self.log.notes.steps.push(Step::Command(site));
     }
 
     /// Notes a barrier that does no work of its own.
@@ -157,9 +171,11 @@ impl LogBuilder {
         self.last_stamp = None;
     }
 
-    /// Notes that the command buffer continues a render pass which another suspended.
-    pub fn resume_rendering(&mut self) {
-        self.log.resumes_rendering = true;
+    /// Notes a dynamic render pass, which may be shared with the command buffers before and after.
+    pub fn begin_rendering(&mut self, flags: vk::RenderingFlags) {
+        self.other_work();
+        self.log.resumes_rendering |= flags.contains(vk::RenderingFlags::RESUMING);
+        self.suspends_rendering |= flags.contains(vk::RenderingFlags::SUSPENDING);
     }
 
     /// Notes that the program has begun, or inherits, a pipeline statistics query.
@@ -174,13 +190,13 @@ impl LogBuilder {
 
     /// Opens a debug label.
     pub fn open_label(&mut self, text: &[u8]) {
-        let text = self.keep(&text[..text.len().min(MAX_TEXT_BYTES)]);
-        self.log.steps.push(Step::OpenLabel(text));
+        let text = self.log.notes.keep(&text[..text.len().min(MAX_TEXT_BYTES)]);
+        self.log.notes.steps.push(Step::OpenLabel(text));
     }
 
     /// Closes the innermost debug label, which another command buffer may have opened.
     pub fn close_label(&mut self) {
-        self.log.steps.push(Step::CloseLabel);
+        self.log.notes.steps.push(Step::CloseLabel);
     }
 
     fn commands(&self) -> Commands<'_> {
@@ -188,13 +204,16 @@ impl LogBuilder {
         unsafe { Commands::new(&self.timer.gpu, self.buffer) }
     }
 
-    /// Stores bytes in the log, unless they are the ones stored last.
-    fn keep(&mut self, bytes: &[u8]) -> Bytes {
-        if !self.log.bytes.ends_with(bytes) {
-            self.log.bytes.extend_from_slice(bytes);
+    /// A command buffer that runs once can end with its harvest, which saves submitting another.
+    fn harvest(&mut self) {
+        let (timer, CommandLog { cells, staging, harvested, .. }) = (&self.timer, &mut self.log);
+        if let Some(kernels) = timer.clock_kernels.filter(|_| !cells.slots().is_empty()) {
+            // SAFETY: see `new`. It has slots, so it has held dispatches.
+            let commands = unsafe { Commands::new(&timer.gpu, self.buffer) };
+            *harvested = staging
+                .harvest_alone(commands, &timer.host_pages, kernels.harvest, cells.slots())
+                .ok();
         }
-        let end = self.log.bytes.len();
-        (end - bytes.len()) as u32..end as u32
     }
 
     fn site(&mut self, work: Work) -> Site {

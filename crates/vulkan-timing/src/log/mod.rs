@@ -1,6 +1,7 @@
 //! What a command buffer holds, and where each command leaves its times.
 
 mod builder;
+mod notes;
 mod secondary;
 
 use std::ops::Range;
@@ -9,13 +10,14 @@ use std::sync::Arc;
 pub use builder::LogBuilder;
 use gpulap_spirv::clock::Slot;
 use gpulap_trace::record::{Flags, Operation};
+pub(crate) use notes::{Notes, SpareNotes};
 
 use crate::HandleTarget;
 use crate::cells::Cells;
 use crate::memory::Region;
 use crate::queries::Queries;
 use crate::queue::Uses;
-use crate::readback::Readback;
+use crate::readback::{Pieces, Readback};
 
 /// What timing needs to know of the kernel that a dispatch runs.
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +46,7 @@ pub enum Grid {
     Indirect,
 }
 
-/// A range of [`CommandLog::bytes`].
+/// A range of [`Notes::bytes`].
 pub(crate) type Bytes = Range<u32>;
 
 pub(crate) enum Work {
@@ -104,9 +106,7 @@ pub struct CommandLog {
     pub(crate) simultaneous: bool,
     /// It continues a suspended render pass, so no command may be put directly before it.
     pub(crate) resumes_rendering: bool,
-    pub(crate) steps: Vec<Step>,
-    /// Push constants and label texts.
-    pub(crate) bytes: Vec<u8>,
+    pub(crate) notes: Notes,
     /// Every execution of a secondary, those in secondaries too, in order.
     pub(crate) calls: Vec<Call>,
     /// Its secondaries' are included.
@@ -116,14 +116,17 @@ pub struct CommandLog {
     pub(crate) cells: Cells,
     pub(crate) timestamps: Queries,
     pub(crate) statistics: Queries,
-    /// Holds the query results of [`CallTimes::Moved`].
+    /// Holds the query results of [`CallTimes::Moved`], and [`Self::harvested`].
     pub(crate) staging: Readback,
+    /// Where its readings go, if it ends with its own harvest.
+    pub(crate) harvested: Option<Pieces>,
     pub(crate) uses: Uses,
 }
 
 impl CommandLog {
-    pub(crate) fn bytes(&self, range: &Bytes) -> &[u8] {
-        &self.bytes[range.start as usize..range.end as usize]
+    /// Whether its command buffer cannot be submitted a second time.
+    pub fn runs_once(&self) -> bool {
+        self.once
     }
 
     /// Whether its own commands leave anything that a second execution would overwrite.

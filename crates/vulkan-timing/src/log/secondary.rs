@@ -44,10 +44,12 @@ impl LogBuilder {
             }
             self.log.calls.push(call);
         }
-        self.log.steps.push(Step::Call);
+        self.log.notes.steps.push(Step::Call);
         self.log.dispatches += secondary.dispatches;
         self.log.kernels.extend(&secondary.kernels);
         self.log.resumes_rendering |= secondary.resumes_rendering;
+        // It is not known how the secondary ends.
+        self.suspends_rendering = true;
         self.forget_timestamp();
     }
 

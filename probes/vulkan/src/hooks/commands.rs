@@ -37,7 +37,9 @@ pub unsafe extern "system" fn end_command_buffer(handle: vk::CommandBuffer) -> v
     // SAFETY: the argument is the program's.
     unsafe {
         let buffer = CommandBuffer::of(handle);
-        buffer.update(|state| state.log = state.builder.take().map(LogBuilder::finish));
+        buffer.update(|state| {
+            state.log = state.builder.take().map(|log| log.finish(!buffer.secondary))
+        });
         (buffer.next().end_command_buffer)(handle)
     }
 }
@@ -141,12 +143,7 @@ pub unsafe extern "system" fn cmd_begin_rendering(
     // SAFETY: the arguments are the program's.
     unsafe {
         let buffer = CommandBuffer::of(handle);
-        buffer.log(|log| {
-            log.other_work();
-            if (*info).flags.contains(vk::RenderingFlags::RESUMING) {
-                log.resume_rendering();
-            }
-        });
+        buffer.log(|log| log.begin_rendering((*info).flags));
         (buffer.next().cmd_begin_rendering)(handle, info);
     }
 }

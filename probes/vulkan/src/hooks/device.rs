@@ -214,6 +214,7 @@ impl Plan {
             executables: enabled.executable_properties.then(executables),
             memory_types,
             has_unseen_commands: AtomicBool::new(false),
+            loss_saved: AtomicBool::new(false),
             objects,
         }
     }

@@ -10,11 +10,15 @@ use gpulap_vulkan_timing::{CommandLog, Insertion, Submission};
 use smallvec::SmallVec;
 
 use crate::chain::{self, ChainCopy};
-use crate::command_buffer::CommandBuffer;
+use crate::command_buffer::{CommandBuffer, State};
 use crate::device::Device;
 use crate::raw;
 
 type Few<T> = SmallVec<[T; 4]>;
+
+/// One-time command buffers that have given up their logs. The program may keep thousands of them
+/// unreset, and their places for times are needed again.
+type Spent<'a> = Few<(&'a CommandBuffer, Arc<CommandLog>)>;
 
 /// A batch of either submit call. Every method needs it to be valid.
 trait Batch: Copy {
@@ -130,12 +134,21 @@ impl<'a> Batch for vk::SubmitInfo2<'a> {
 unsafe fn plan<B: Batch>(
     submission: &mut Submission<'_>,
     batches: &[B],
+    spent: &mut Spent<'_>,
 ) -> io::Result<(Few<B>, Few<Edit<B>>)> {
     let (mut batches, mut edits) = (Few::from_slice(batches), Few::new());
     for batch in &mut batches {
         // SAFETY: the caller promises this.
         unsafe {
-            let log = |item| CommandBuffer::of(B::buffer(item)).finished_log();
+            let log = |item| {
+                let buffer = CommandBuffer::of(B::buffer(item));
+                let log = buffer.finished_log();
+                if log.runs_once() {
+                    buffer.update(State::reset);
+                    spent.push((buffer, Arc::clone(&log)));
+                }
+                log
+            };
             let logs: Few<Arc<CommandLog>> = batch.items().iter().map(log).collect();
             let insertions = submission.plan_batch(&logs, batch.is_protected());
             if !insertions.is_empty() {
@@ -160,6 +173,7 @@ unsafe fn submit<B: Batch>(
     next: impl Fn(&[B], vk::Fence) -> vk::Result,
 ) -> vk::Result {
     let Some(queue) = device.queue(handle) else { return next(batches, fence) };
+    let mut spent = Spent::new();
     // SAFETY: the caller promises valid batches.
     let planned = guard(|| unsafe {
         device.session.resume_after_exit();
@@ -167,7 +181,10 @@ unsafe fn submit<B: Batch>(
         let mut submission = Submission::new(&device.timer, &queue, command_buffers);
         let stop =
             |error| device.session.sink.stop(format!("a submit could not be copied: {error}"));
-        plan(&mut submission, batches).map(|edited| (submission, edited)).map_err(stop).ok()
+        plan(&mut submission, batches, &mut spent)
+            .map(|edited| (submission, edited))
+            .map_err(stop)
+            .ok()
     });
     let Some((submission, (edited, _edits))) = planned.flatten() else {
         return next(batches, fence);
@@ -184,8 +201,14 @@ unsafe fn submit<B: Batch>(
         // SAFETY: the program has the queue to itself during its call, and our fence is unused.
         fenced = unsafe { (device.next.queue_submit)(handle, 0, ptr::null(), ours) };
     }
-    let fenced = device.watch_for_loss(fenced) == vk::Result::SUCCESS;
     guard(|| submission.finish(result, fenced, driver_ns));
+    let _ = device.watch_for_loss(fenced);
+    if result != vk::Result::SUCCESS {
+        for (buffer, log) in spent {
+            // SAFETY: the call has failed, so the program still has the command buffer to itself.
+            unsafe { buffer.update(|state| state.log = Some(log)) };
+        }
+    }
     result
 }
 
@@ -230,4 +253,6 @@ wait_hooks! {
     queue_wait_idle(queue: vk::Queue);
     device_wait_idle(handle: vk::Device);
     wait_for_fences(handle: vk::Device, count: u32, fences: *const vk::Fence, all: u32, timeout: u64);
+    get_fence_status(handle: vk::Device, fence: vk::Fence);
+    wait_semaphores(handle: vk::Device, info: *const vk::SemaphoreWaitInfo<'_>, timeout: u64);
 }

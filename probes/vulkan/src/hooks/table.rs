@@ -143,6 +143,8 @@ hooks! {
     submit::queue_wait_idle: PFN_vkQueueWaitIdle = c"vkQueueWaitIdle",
     submit::device_wait_idle: PFN_vkDeviceWaitIdle = c"vkDeviceWaitIdle",
     submit::wait_for_fences: PFN_vkWaitForFences = c"vkWaitForFences",
+    submit::get_fence_status: PFN_vkGetFenceStatus = c"vkGetFenceStatus",
+    submit::wait_semaphores: PFN_vkWaitSemaphores = c"vkWaitSemaphoresKHR" | c"vkWaitSemaphores",
 
     memory::allocate_memory: PFN_vkAllocateMemory = c"vkAllocateMemory",
     memory::free_memory: PFN_vkFreeMemory = c"vkFreeMemory",
