@@ -57,6 +57,7 @@ enum Bound {
     Kernels,
     Transfers,
     Barriers,
+    Stalls,
     Host,
     Unknown,
 }
@@ -89,7 +90,7 @@ struct Overhead {
 impl Summary {
     fn new(recording: &Recording, survey: Survey) -> Self {
         let Survey { counts, timeline, backlogs, findings, probe_ns } = survey;
-        let occupancy = timeline.finish();
+        let occupancy = timeline.finish(recording);
         let unfinished = backlogs.finish(recording);
         let positions = 0..recording.devices.len();
         let devices: Vec<_> = positions.map(|at| Device::of(recording, at, &findings)).collect();
@@ -119,7 +120,7 @@ impl Summary {
             bound: Bound::of(&occupancy, &counts),
             idle: Idle {
                 by_cause_ns: occupancy.idle_ns,
-                other_work_ns: occupancy.other_work_ns,
+                other_work_ns: occupancy.other_work_ns.iter().sum(),
                 barriers_in_kernels_ns: counts.barriers_in_kernels_ns,
                 largest_gaps: occupancy.largest_gaps.iter().map(gap).collect(),
             },
@@ -138,17 +139,23 @@ impl Summary {
 
 impl Bound {
     fn of(occupancy: &Occupancy, counts: &Counts) -> Self {
-        let idle = |cause: Cause| occupancy.idle_ns[cause as usize];
+        let all = |cause: Cause| occupancy.idle_ns[cause as usize];
+        // Copies and draws that were not timed may have filled the rest.
+        let idle = |cause: Cause| all(cause) - occupancy.other_work_ns[cause as usize];
         let hidden_barriers_ns = counts.barriers_in_kernels_ns.min(occupancy.busy_ns);
         let work =
             if counts.transfer_ns > counts.kernel_ns { Self::Transfers } else { Self::Kernels };
         let barriers_ns = idle(Cause::Barrier) + idle(Cause::WithinSubmission) + hidden_barriers_ns;
+        let host_ns = all(Cause::Host) + idle(Cause::Queued);
+        let known_ns =
+            occupancy.busy_ns - hidden_barriers_ns + barriers_ns + idle(Cause::Stall) + host_ns;
         // Of equals the last wins, so nothing timed means unknown.
         let parts = [
             (work, occupancy.busy_ns - hidden_barriers_ns),
             (Self::Barriers, barriers_ns),
-            (Self::Host, idle(Cause::Host) + idle(Cause::Queued)),
-            (Self::Unknown, idle(Cause::Untimed)),
+            (Self::Stalls, idle(Cause::Stall)),
+            (Self::Host, host_ns),
+            (Self::Unknown, occupancy.span_ns - known_ns),
         ];
         parts.into_iter().max_by_key(|&(_, ns)| ns).map_or(Self::Unknown, |(bound, _)| bound)
     }
@@ -191,6 +198,7 @@ fn by_cause_name<S: Serializer>(
     let field = |cause| match cause {
         Cause::Barrier => "barrier_ns",
         Cause::WithinSubmission => "within_submission_ns",
+        Cause::Stall => "stall_ns",
         Cause::Host => "host_ns",
         Cause::Queued => "queued_ns",
         Cause::Untimed => "untimed_ns",

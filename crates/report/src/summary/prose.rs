@@ -57,6 +57,7 @@ impl Summary {
             Bound::Kernels => "Kernels bound the run.",
             Bound::Transfers => "Transfers bound the run.",
             Bound::Barriers => "Barriers bound the run.",
+            Bound::Stalls => "Stalls bound the run.",
             Bound::Host => "The host bounds the run.",
             Bound::Unknown => "Too much is untimed to tell what bounds the run.",
         };
@@ -77,6 +78,7 @@ impl Summary {
             let place = match cause {
                 Cause::Barrier => "at barriers within a submission",
                 Cause::WithinSubmission => "in other gaps within a submission",
+                Cause::Stall => "in stalls within a submission, too long for a barrier",
                 Cause::Host => "between submissions, waiting for the host to submit",
                 Cause::Queued => "between submissions, submitted but not yet started",
                 Cause::Untimed => "in gaps that hold untimed dispatches, so not all idle",
@@ -92,6 +94,7 @@ impl Summary {
             let cause = match gap.cause {
                 Cause::Barrier => "barrier",
                 Cause::WithinSubmission => "no barrier",
+                Cause::Stall => "stall",
                 Cause::Host => "host",
                 Cause::Queued => "queued",
                 Cause::Untimed => "untimed",
@@ -128,6 +131,12 @@ impl Summary {
         }
         if self.timing.has_isolation() {
             caveats.push("Isolation adds barriers, so the gaps are not the program's own.".into());
+        }
+        if self.bound == Bound::Stalls {
+            caveats.push(
+                "A stall may be the driver compiling or paging, or another process on the device."
+                    .into(),
+            );
         }
         if self.idle.other_work_ns > 0 {
             caveats.push(format!(

@@ -32,7 +32,7 @@ pub(crate) fn survey(
         let mut survey = Survey::default();
         survey.findings = recording.for_each_work(|work| {
             survey.counts.add(recording, work);
-            survey.timeline.add(work);
+            survey.timeline.add(recording, work);
             if work.unfinished {
                 survey.backlogs.add_work(work);
             }

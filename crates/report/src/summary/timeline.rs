@@ -1,7 +1,7 @@
 //! Busy time as the union of intervals, and a cause for every gap in it.
 
 use gpulap_trace::clock::Interval;
-use gpulap_trace::read::{Action, Work};
+use gpulap_trace::read::{Action, Recording, Work};
 use gpulap_trace::record::Untimed;
 use serde::Serialize;
 
@@ -9,6 +9,11 @@ use super::reorder::Reorder;
 
 /// How many of the largest gaps are kept.
 const LARGEST_GAPS: usize = 5;
+
+/// A barrier costs more after a real kernel than in the trial that measures it, since caches are
+/// flushed and threads have gone to sleep. It costs no more than the larger of these.
+const STALL_BARRIERS: f64 = 100.0;
+const STALL_NS: u64 = 1_000_000;
 
 /// Why no timed command was running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -18,6 +23,8 @@ pub(crate) enum Cause {
     Barrier,
     /// Nothing that was recorded stood between two commands of one submission.
     WithinSubmission,
+    /// Two commands of one submission were too far apart for a barrier to explain it.
+    Stall,
     /// The host had not yet submitted the next command.
     Host,
     /// It had, but the device had not started it.
@@ -27,8 +34,14 @@ pub(crate) enum Cause {
 }
 
 impl Cause {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Barrier, Self::WithinSubmission, Self::Host, Self::Queued, Self::Untimed];
+    pub(crate) const ALL: [Self; 6] = [
+        Self::Barrier,
+        Self::WithinSubmission,
+        Self::Stall,
+        Self::Host,
+        Self::Queued,
+        Self::Untimed,
+    ];
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,8 +60,8 @@ pub(crate) struct Occupancy {
     pub(crate) busy_ns: u64,
     /// Indexed by [`Cause`].
     pub(crate) idle_ns: [u64; Cause::ALL.len()],
-    /// The gaps that may hold draws or copies that were not timed. They have a cause as well.
-    pub(crate) other_work_ns: u64,
+    /// The part of each of those that may hold draws or copies that were not timed.
+    pub(crate) other_work_ns: [u64; Cause::ALL.len()],
     /// Largest first.
     pub(crate) largest_gaps: Vec<Gap>,
 }
@@ -85,7 +98,7 @@ pub(crate) struct Timeline {
 }
 
 impl Timeline {
-    pub(crate) fn add(&mut self, work: &Work) {
+    pub(crate) fn add(&mut self, recording: &Recording, work: &Work) {
         let count = |counter: &mut u32, seen: bool| *counter = counter.wrapping_add(seen.into());
         let passed = &mut self.passed;
         count(&mut passed.other_work, work.executions.is_empty());
@@ -107,24 +120,24 @@ impl Timeline {
         }
         // Work comes by rising start, give or take a queue that starts later work first.
         if let Some(limit_ns) = self.waiting.settle() {
-            self.sweep_up_to(limit_ns);
+            self.sweep_up_to(recording, limit_ns);
         }
     }
 
-    pub(crate) fn finish(mut self) -> Occupancy {
-        self.sweep_up_to(i64::MAX);
+    pub(crate) fn finish(mut self, recording: &Recording) -> Occupancy {
+        self.sweep_up_to(recording, i64::MAX);
         let span_ns = self.occupancy.busy_ns + self.occupancy.idle_ns.iter().sum::<u64>();
         Occupancy { span_ns, ..self.occupancy }
     }
 
-    fn sweep_up_to(&mut self, limit_ns: i64) {
+    fn sweep_up_to(&mut self, recording: &Recording, limit_ns: i64) {
         while let Some(run) = self.waiting.pop_up_to(limit_ns) {
-            self.sweep(run);
+            self.sweep(recording, run);
         }
     }
 
     #[inline]
-    fn sweep(&mut self, run: Run) {
+    fn sweep(&mut self, recording: &Recording, run: Run) {
         let Interval { start_ns, end_ns } = run.interval;
         let covered_ns = self.frontier.as_ref().map_or(start_ns, |last| last.interval.end_ns);
         if end_ns < covered_ns {
@@ -133,7 +146,7 @@ impl Timeline {
         if let Some(last) = &self.frontier
             && start_ns > covered_ns
         {
-            self.occupancy.add_gap(last, &run);
+            self.occupancy.add_gap(recording, last, &run);
         }
         self.occupancy.busy_ns += end_ns.abs_diff(start_ns.max(covered_ns));
         self.frontier = Some(run);
@@ -142,11 +155,15 @@ impl Timeline {
 
 impl Occupancy {
     #[inline]
-    fn add_gap(&mut self, last: &Run, next: &Run) {
+    fn add_gap(&mut self, recording: &Recording, last: &Run, next: &Run) {
         let interval = Interval { start_ns: last.interval.end_ns, end_ns: next.interval.start_ns };
         let gap_ns = interval.duration_ns();
+        let holds_other_work = last.passed.other_work != next.passed.other_work;
         let mut charge = |cause: Cause, ns| {
             self.idle_ns[cause as usize] += ns;
+            if holds_other_work {
+                self.other_work_ns[cause as usize] += ns;
+            }
             cause
         };
         let cause = if last.passed.untimed != next.passed.untimed {
@@ -157,14 +174,13 @@ impl Occupancy {
             let host = charge(Cause::Host, host_ns);
             let queued = charge(Cause::Queued, gap_ns - host_ns);
             if host_ns * 2 >= gap_ns { host } else { queued }
+        } else if is_stall(recording, next.queue, gap_ns) {
+            charge(Cause::Stall, gap_ns)
         } else if last.passed.barriers != next.passed.barriers {
             charge(Cause::Barrier, gap_ns)
         } else {
             charge(Cause::WithinSubmission, gap_ns)
         };
-        if last.passed.other_work != next.passed.other_work {
-            self.other_work_ns += gap_ns;
-        }
 
         let is_no_smaller = |gap: &Gap| gap.interval.duration_ns() >= gap_ns;
         if !self.largest_gaps.get(LARGEST_GAPS - 1).is_some_and(is_no_smaller) {
@@ -173,4 +189,11 @@ impl Occupancy {
             self.largest_gaps.truncate(LARGEST_GAPS);
         }
     }
+}
+
+#[inline]
+fn is_stall(recording: &Recording, queue: u32, gap_ns: u64) -> bool {
+    let overhead = || recording.devices[recording.queues[queue as usize].device].overhead.as_ref();
+    gap_ns > STALL_NS
+        && overhead().is_none_or(|overhead| gap_ns as f64 > STALL_BARRIERS * overhead.barrier_ns)
 }

@@ -44,7 +44,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     let on_work = |work: &Work| {
         let (on_device, timeline) = &mut lanes[work.queue];
         on_device.add(work);
-        timeline.add(work);
+        timeline.add(recording, work);
         Ok(())
     };
     let on_call = |call: Call<'_>| {
@@ -65,7 +65,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
         queue,
         on_device,
         on_host,
-        occupancy: timeline.finish(),
+        occupancy: timeline.finish(recording),
     });
     let rows: Vec<_> = rows.filter(|row| row.submissions() > 0).collect();
     let footnotes = if_empty(rows.is_empty(), "No submission was recorded.");
@@ -122,6 +122,7 @@ fn columns<'a>() -> Vec<Column<Row<'a>>> {
             .spare(),
         Of::field("barrier_ns", |row| row.idle(Cause::Barrier)).shown("At barriers").spare(),
         Of::field("within_submission_ns", |row| row.idle(Cause::WithinSubmission)),
+        Of::field("stall_ns", |row| row.idle(Cause::Stall)),
         Of::field("host_ns", |row| row.idle(Cause::Host)).shown("Starved").spare(),
         Of::field("queued_ns", |row| row.idle(Cause::Queued)),
         Of::field("untimed_ns", |row| row.idle(Cause::Untimed)),

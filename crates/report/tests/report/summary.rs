@@ -85,6 +85,37 @@ fn a_barrier_is_blamed_even_if_a_later_dispatch_starts_first() {
 }
 
 #[test]
+fn a_gap_far_beyond_the_devices_barrier_is_a_stall() {
+    let with_gap = |barrier_ns, gap_ns: u64| {
+        let report = summary(|producer| {
+            producer.encoder.catalog(&Overhead { barrier_ns, ..Overhead::default() });
+            let next = behind_barrier(dispatch(1, 10 + gap_ns, 20 + gap_ns));
+            producer.run(0, 0, &[dispatch(0, 0, 10), next]);
+        });
+        json!([report["bound"], report["idle"]["barrier_ns"], report["idle"]["stall_ns"]])
+    };
+    assert_eq!(with_gap(2000.0, 900_000), json!(["barriers", 900_000, 0]));
+    assert_eq!(with_gap(2000.0, 3_000_000), json!(["stalls", 0, 3_000_000]));
+    assert_eq!(with_gap(50_000.0, 3_000_000), json!(["barriers", 3_000_000, 0]));
+}
+
+#[test]
+fn gaps_that_draws_may_fill_give_no_verdict_unless_nothing_was_submitted() {
+    let late = flagged(dispatch(0, 900, 910), |flags| flags.after_other_work = true);
+    let within = summary(|producer| {
+        producer.run(0, 0, &[dispatch(0, 0, 10), behind_barrier(late)]);
+    });
+    assert_eq!(within["bound"], "unknown");
+    for (submitted_ns, bound) in [(5, "unknown"), (890, "host")] {
+        let report = summary(|producer| {
+            producer.run(0, 0, &[dispatch(0, 0, 10)]);
+            producer.run(0, submitted_ns, &[late]);
+        });
+        assert_eq!(report["bound"], bound);
+    }
+}
+
+#[test]
 fn a_run_that_is_mostly_untimed_gets_no_verdict() {
     let commands = [dispatch(0, 0, 10), untimed(1, Untimed::NotSampled), dispatch(0, 900, 910)];
     assert_eq!(summary(|producer| producer.run(0, 0, &commands))["bound"], "unknown");
