@@ -114,11 +114,26 @@ fn columns<'a>(split: bool) -> Vec<Column<Row<'a>>> {
             None => Cell::text(row.name),
         })
         .elastic(),
+    ];
+    // A narrow table loses columns from the right, and these are what tell its rows apart.
+    if split {
+        columns.extend([
+            Of::table("Groups", |row| match row.variant {
+                Some(_) => extent(row.groups()),
+                None => Cell::text("(others)"),
+            }),
+            Of::table("Constants", |row| Cell::text(&row.differences)).elastic().spare(),
+            Of::table("Id", |row| Cell::text(&row.facts.id)).spare(),
+        ]);
+    }
+    columns.extend([
         Of::field("id", |row| Cell::text(&row.facts.id)),
         Of::field("share", |row| row.times.any_timed().then_some(Cell::Share(row.share)).into())
             .shown("Share"),
-    ];
-    columns.extend(times::columns());
+    ]);
+    columns.extend(times::amount_columns());
+    columns
+        .extend(times::spread_columns().map(|column| if split { column.spare() } else { column }));
     if split {
         columns.extend([
             Of::field("groups_x", |row| axis(row.groups(), 0)),
@@ -127,12 +142,6 @@ fn columns<'a>(split: bool) -> Vec<Column<Row<'a>>> {
             Of::field("push_constants", |row| {
                 row.variant.as_ref().map(|variant| Cell::text(hex(&variant.constants))).into()
             }),
-            Of::table("Groups", |row| match row.variant {
-                Some(_) => extent(row.groups()),
-                None => Cell::text("(others)"),
-            }),
-            Of::table("Constants", |row| Cell::text(&row.differences)).elastic().spare(),
-            Of::table("Id", |row| Cell::text(&row.facts.id)).spare(),
         ]);
     }
     columns.extend([

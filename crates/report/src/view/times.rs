@@ -102,7 +102,7 @@ impl Times {
     }
 }
 
-pub(super) fn columns<R: AsRef<Times>>() -> [Column<R>; 8] {
+pub(super) fn amount_columns<R: AsRef<Times>>() -> [Column<R>; 3] {
     [
         Column::field("count", |row: &R| Cell::Count(row.as_ref().total.count)).shown("Count"),
         Column::field("total_ns", |row: &R| row.as_ref().total.cell()),
@@ -110,6 +110,11 @@ pub(super) fn columns<R: AsRef<Times>>() -> [Column<R>; 8] {
         Column::table("Total", |row: &R| {
             row.as_ref().spread.map(|_| row.as_ref().total.cell()).into()
         }),
+    ]
+}
+
+pub(super) fn spread_columns<R: AsRef<Times>>() -> [Column<R>; 5] {
+    [
         Column::field("median_ns", |row: &R| row.as_ref().spread_cell(|s| s.median))
             .shown("Median"),
         Column::field("min_ns", |row: &R| row.as_ref().spread_cell(|s| s.min)),

@@ -81,7 +81,8 @@ fn columns(split: bool) -> Vec<Column<Row>> {
     let size = Of::field("size_bytes", |row| row.size.map(Cell::Size).into());
     let mut columns = vec![name.shown("Operation")];
     columns.extend(split.then(|| size.shown("Size")));
-    columns.extend(times::columns());
+    columns.extend(times::amount_columns());
+    columns.extend(times::spread_columns());
     columns.extend([
         Of::field("bytes", |row| Cell::Size(row.volume.bytes)).shown("Bytes"),
         Of::field("bytes_per_second", |row| row.volume.bytes_per_second().map(Cell::Rate).into())

@@ -95,6 +95,19 @@ fn splitting_takes_shapes_apart_and_shows_the_constants_that_differ() {
 }
 
 #[test]
+fn a_narrow_split_table_keeps_what_tells_its_rows_apart() {
+    let commands = [shaped(4, &[1, 0, 0, 0], 100), shaped(4, &[2, 0, 0, 0], 900)];
+    let folder = record(&["mul_mat_vec_q4_0_f32_f32"], |producer| producer.run(0, 0, &commands));
+    let recording = gpulap_trace::read::Recording::open(&[&folder]).unwrap();
+    let (split, mut table) = (Request { split: true, ..Request::default() }, Vec::new());
+    let screen = gpulap_report::Screen { width: Some(80), is_terminal: true };
+    gpulap_report::write(&recording, &split, screen, &mut table).unwrap();
+    let table = String::from_utf8(table).unwrap();
+    assert_says(&table, "mul_mat_vec_q4_0_f32_f32  4       [0]=2");
+    assert_says(&table, "Total");
+}
+
+#[test]
 fn a_counter_in_the_constants_does_not_make_a_row_for_every_dispatch() {
     let counters: Vec<_> = (0..10_500_u32).map(u32::to_le_bytes).collect();
     let commands: Vec<_> = counters.iter().map(|counter| shaped(1, counter, 10)).collect();
