@@ -49,6 +49,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { recordings, view, format, sort, top, split, kernel } = arguments;
     let request = Request { view, format, sort, top, split, kernel };
     let recording = Recording::open(&recordings)?;
+    if split && !matches!(view, View::Kernels | View::Transfers) {
+        console::say("warning: --split changes only the views kernels and transfers");
+    }
+    if request.kernel.is_some() && !matches!(view, View::Kernels | View::Dispatches | View::Labels)
+    {
+        console::say("warning: --kernel changes only the views kernels, dispatches and labels");
+    }
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     let summary =
         gpulap_report::write(&recording, &request, console::screen(io::stdout()), &mut out)?;

@@ -16,7 +16,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 use gpulap_probe_common::settings::Settings;
-use gpulap_report::Request;
+use gpulap_report::{Request, Screen};
 use gpulap_trace::options::{KernelFilter, Options, Timing};
 use gpulap_trace::read::Recording;
 use gpulap_trace::record::Families;
@@ -56,7 +56,7 @@ pub struct Arguments {
     kernel: Option<KernelFilter>,
 
     /// Time a random 1 in N dispatches; count the others
-    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(long, value_name = "N", default_value = "1", value_parser = at_least_one)]
     sample: NonZeroU32,
 
     /// What to record: dispatch, queue (submit calls), device (copies, fills and whole
@@ -92,6 +92,10 @@ impl Arguments {
             count_invocations: self.counters.contains(&Counter::Invocations),
         }
     }
+}
+
+fn at_least_one(text: &str) -> Result<NonZeroU32, String> {
+    text.parse().map_err(|_| format!("it must be a whole number from 1 to {}", u32::MAX))
 }
 
 pub fn run(arguments: Arguments) -> ExitCode {
@@ -159,8 +163,16 @@ fn conclude(folder: &Folder, arguments: &Arguments) -> Result<()> {
         console::say(diagnosis::no_dispatch(&recording, &summary));
     }
     if !arguments.quiet {
-        let path = folder.path().display();
-        screen.write_line(&format!("Recorded. For more: gpulap report {path}"), &mut out)?;
+        // Not wrapped, so that it can be pasted.
+        let hint = format!("Recorded. For more: gpulap report {}", as_argument(folder.path()));
+        Screen { width: None, ..screen }.write_line(&hint, &mut out)?;
     }
     Ok(out.flush()?)
+}
+
+/// A path as one types it in a shell, such that it is not taken for a flag.
+fn as_argument(path: &Path) -> String {
+    let path = path.to_string_lossy();
+    let path = if path.starts_with('-') { format!("./{path}") } else { path.into() };
+    shlex::try_quote(&path).map_or_else(|_| path.clone(), String::from)
 }

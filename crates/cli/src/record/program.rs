@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::process::{Child, Command};
 
 use anyhow::{Context, Result};
@@ -37,11 +38,16 @@ impl Program {
             // Had the witness started first, it could vouch for a signal that the program missed.
             Ok(process) => Ok(Self { process, signals, witness: Witness::start().ok() }),
             Err(error) => {
+                let path = Path::new(command.get_program());
+                let exists = path.components().count() > 1 && path.is_file();
                 let (status, remedy) = match error.kind() {
+                    ErrorKind::NotFound if exists => {
+                        (NOT_FOUND, "the file is there, so its interpreter (#!) or loader is not")
+                    }
                     ErrorKind::NotFound => (NOT_FOUND, "check its name and PATH"),
                     _ => (CANNOT_RUN, "check that it is an executable file"),
                 };
-                let program = command.get_program().display();
+                let program = path.display();
                 Err(StartFailure {
                     message: format!("cannot run {program}: {error}; {remedy}"),
                     status,

@@ -64,6 +64,24 @@ fn a_program_that_cannot_start_leaves_nothing_and_destroys_nothing() {
 }
 
 #[test]
+fn a_missing_interpreter_is_not_called_a_wrong_name() {
+    let folder = tempdir().unwrap();
+    // Written by a child: a file that another test's fork holds open for writing cannot be run.
+    run(record(&folder, "", "echo '#!/missing' > script && chmod +x script"));
+    run(gpulap(&folder, "record -- ./script")).assert_refusal(127, "its interpreter");
+}
+
+#[test]
+fn the_command_that_it_suggests_can_be_pasted() {
+    let folder = tempdir().unwrap();
+    make_recording(&folder, 1);
+    let mut command = gpulap(&folder, "record");
+    command.args(["--output=-my run.lap", "--", "sh", "-c", DELIVER]).env("COLUMNS", "30");
+    let ran = run(command);
+    assert!(ran.stderr.ends_with(" gpulap report './-my run.lap'\n"), "{ran:?}");
+}
+
+#[test]
 fn only_force_replaces_a_recording_and_it_spares_other_files() {
     let folder = tempdir().unwrap();
     make_recording(&folder, 1);

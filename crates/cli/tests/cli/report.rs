@@ -59,3 +59,13 @@ fn a_full_output_is_an_error() {
     let full = fs::File::options().write(true).open("/dev/full").unwrap();
     run(gpulap(&folder, "report made.lap").stdout(full)).assert_refusal(2, "No space left");
 }
+
+#[test]
+fn a_flag_that_the_view_does_not_use_gets_a_warning() {
+    let folder = tempdir().unwrap();
+    make_recording(&folder, 1);
+    let stderr = |flags| run(gpulap(&folder, &format!("report made.lap {flags}"))).stderr;
+    assert!(stderr("--view queues --kernel x").contains("--kernel changes only"));
+    assert!(stderr("--view labels --split").contains("--split changes only"));
+    assert_eq!(stderr("--kernel x --split"), "");
+}
