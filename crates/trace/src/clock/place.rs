@@ -107,6 +107,8 @@ pub(crate) struct Track {
     last_end: Option<(u64, i64)>,
     /// That interval is in the current batch.
     in_batch: bool,
+    /// The last timestamp that was rejected as an end. The next command may have it as its start.
+    rejected: Option<u64>,
 }
 
 impl Track {
@@ -120,7 +122,7 @@ impl Track {
             Some(_) if bits == 0 => Err(Untimed::Unsupported),
             Some(tick_ns) => Ok(Scale { clock, bits, tick_ns }),
         };
-        Self { scale, last_end: None, in_batch: false }
+        Self { scale, last_end: None, in_batch: false, rejected: None }
     }
 
     pub(crate) fn begin_batch(&mut self) {
@@ -140,8 +142,13 @@ impl Track {
         };
         let duration_ns = elapsed_ns(end, start);
         let reversed = signed_difference(end, start, scale.bits) < 0;
-        let unwritten = is_zero(start, scale.bits) || is_zero(end, scale.bits);
-        if reversed || unwritten || duration_ns == HORIZON_NS {
+        // A bad start says nothing against the end, so one bad reading spoils two commands at most.
+        if is_zero(start, scale.bits) || self.rejected == Some(start) {
+            return Err(Untimed::BadReading);
+        }
+        if reversed || is_zero(end, scale.bits) || duration_ns == HORIZON_NS {
+            // Kernels read the shader clock for themselves, so equal readings are not shared ones.
+            self.rejected = (scale.clock == Clock::Timestamp).then_some(end);
             return Err(Untimed::BadReading);
         }
         let start_ns = match self.last_end {

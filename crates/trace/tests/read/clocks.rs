@@ -135,6 +135,32 @@ fn zero_and_reversed_readings_are_untimed_and_leave_their_neighbours_alone() {
 }
 
 #[test]
+fn a_rejected_timestamp_spoils_both_commands_that_share_it() {
+    const COMMANDS: usize = 4100;
+    // A batch holds 4,096 commands, so the last two places lie at a cut and just past it.
+    for place in [2, 4096, 4097] {
+        for bad in [0, START_NS - SECOND] {
+            let mut stamps: Vec<_> = (0..=COMMANDS as u64).map(|n| START_NS + 100 * n).collect();
+            stamps[place] = bad;
+            let chain: Vec<_> = stamps.windows(2).map(|pair| stamped(pair[0], pair[1])).collect();
+            let folder = tempdir().unwrap();
+            let mut producer = Producer::new(folder.path(), &process(1), &["k"]);
+            producer.run(0, 0, &chain);
+            producer.close();
+
+            let seen = read(&folder).0;
+            assert_eq!(seen.len(), COMMANDS);
+            for (n, (_, time)) in seen.into_iter().enumerate() {
+                let shares = n == place || n + 1 == place;
+                let expected =
+                    if shares { Err(Untimed::BadReading) } else { Ok((100 * n as i64, 100)) };
+                assert_eq!(time, expected, "command {n}, with {bad} as timestamp {place}");
+            }
+        }
+    }
+}
+
+#[test]
 fn the_shader_clocks_rate_is_fitted_despite_a_wide_outlier() {
     // 2.5 ticks a nanosecond, from an origin of its own.
     let shader_at = |ns: u64| 123_456_789 + ns * 5 / 2;
