@@ -142,6 +142,64 @@ fn labels_enclose_their_work_across_submissions_and_blocks() {
 }
 
 #[test]
+fn a_queue_label_that_is_never_closed_gives_a_region_for_each_opening() {
+    let folder = record(&["a"], |producer| {
+        for at in (0..100).map(|graph| graph * 1000) {
+            producer.encoder.open_label(0, b"graph");
+            producer.run(0, at, &[dispatch(0, at, at + 10)]);
+            let submission = producer.submit(0, at, &[0]);
+            let mut batch = producer.encoder.submission(submission);
+            batch.open_label(b"node");
+            batch.command(&dispatch(0, at + 20, at + 50));
+            batch.close_label();
+        }
+    });
+    let report = json(&folder, &view(View::Labels));
+    assert_eq!(
+        pick_each(&report["labels"], "path count dispatches span_ns"),
+        json!([["graph", 100, 200, 5000], ["graph > node", 100, 100, 3000]])
+    );
+}
+
+#[test]
+fn balanced_labels_of_one_name_keep_their_closes_matched() {
+    let folder = record(&["a"], |producer| {
+        let mut at = 0;
+        // Each step opens a label on the queue, or with "" closes one. A dispatch follows it.
+        for step in ["frame", "pass", "pass", "", "", "frame", "", "", "last"] {
+            match step {
+                "" => producer.encoder.close_label(0),
+                name => producer.encoder.open_label(0, name.as_bytes()),
+            }
+            at += 100;
+            producer.run(0, at, &[dispatch(0, at, at + 10)]);
+        }
+        // Labels in command buffers nest whatever their names.
+        let submission = producer.submit(0, 2000, &[0]);
+        let mut batch = producer.encoder.submission(submission);
+        (0..2).for_each(|_| batch.open_label(b"last"));
+        batch.command(&dispatch(0, 2000, 2010));
+    });
+    let report = json(&folder, &view(View::Dispatches));
+    let (frame, pass) = (["frame"], ["frame > pass"]);
+    assert_eq!(
+        pick_each(&report["executions"], "label"),
+        json!([
+            frame,
+            pass,
+            pass,
+            pass,
+            frame,
+            frame,
+            frame,
+            [null],
+            ["last"],
+            ["last > last > last"]
+        ])
+    );
+}
+
+#[test]
 fn a_view_whose_family_is_missing_says_what_to_pass() {
     let folder = tempfile::tempdir().unwrap();
     let process = Process { families: Families::DISPATCH.bits(), ..process(1) };

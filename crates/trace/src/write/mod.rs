@@ -88,9 +88,10 @@ impl Encoder {
         BatchWriter::new(self.lane(submission.queue), submission)
     }
 
-    /// Opens a label on a queue, between submissions.
+    /// Opens a label on a queue, between submissions. If the queue's innermost label has the same
+    /// name, this begins a new region of that label instead of nesting.
     pub fn open_label(&mut self, queue: u32, text: &[u8]) {
-        self.lane(queue).open_label(text);
+        self.lane(queue).open_queue_label(text);
     }
 
     /// Closes a queue's innermost label, between submissions.

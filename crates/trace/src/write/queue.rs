@@ -100,13 +100,19 @@ pub struct Command<'a> {
     pub invocations: Option<u64>,
 }
 
+struct OpenLabel {
+    text: Vec<u8>,
+    /// For a label of the queue itself, how many unclosed openings it stands for besides its first.
+    reopenings: Option<u64>,
+}
+
 pub(super) struct QueueLane {
     queue: u32,
     block: OpenBlock,
     pub(super) sealed: Vec<Block>,
     shapes: HashMap<Vec<u8>, u32>,
     label_names: HashMap<Vec<u8>, u32>,
-    open_labels: Vec<Vec<u8>>,
+    open_labels: Vec<OpenLabel>,
     /// Open labels beyond [`MAX_LABEL_DEPTH`].
     hidden_labels: u64,
     /// How many labels have stayed open since the last batch. The next batch opens the others
@@ -140,11 +146,25 @@ impl QueueLane {
         self.label_names.clear();
     }
 
+    /// Opens a label between submissions. Directly inside one of the same name, it takes that
+    /// one's place: llama.cpp opens a label for each graph and closes none.
+    pub(super) fn open_queue_label(&mut self, text: &[u8]) {
+        match self.open_labels.last_mut().filter(|_| self.hidden_labels == 0) {
+            Some(OpenLabel { text: innermost, reopenings: Some(count) })
+                if innermost == cut(text) =>
+            {
+                *count += 1;
+                self.lasting_labels = self.lasting_labels.min(self.open_labels.len() - 1);
+            }
+            _ => _ = self.open_label(text, Some(0)),
+        }
+    }
+
     /// Returns whether the label is recorded.
-    pub(super) fn open_label(&mut self, text: &[u8]) -> bool {
+    fn open_label(&mut self, text: &[u8], reopenings: Option<u64>) -> bool {
         let fits = self.open_labels.len() < MAX_LABEL_DEPTH;
         if fits {
-            self.open_labels.push(text[..text.len().min(MAX_TEXT_BYTES)].to_vec());
+            self.open_labels.push(OpenLabel { text: cut(text).to_vec(), reopenings });
         } else {
             self.hidden_labels += 1;
         }
@@ -155,6 +175,11 @@ impl QueueLane {
     pub(super) fn close_label(&mut self) -> bool {
         if self.hidden_labels > 0 {
             self.hidden_labels -= 1;
+            return false;
+        }
+        // A program that nests one name and closes each opening is still inside the outer one.
+        if let Some(OpenLabel { reopenings: Some(count @ 1..), .. }) = self.open_labels.last_mut() {
+            *count -= 1;
             return false;
         }
         let closed = self.open_labels.pop().is_some();
@@ -174,7 +199,7 @@ impl QueueLane {
     }
 
     fn label_number(&mut self, depth: usize) -> u32 {
-        let text = &self.open_labels[depth];
+        let text = &self.open_labels[depth].text;
         if let Some(&number) = self.label_names.get(text) {
             return number;
         }
@@ -223,6 +248,10 @@ impl QueueLane {
     }
 }
 
+fn cut(text: &[u8]) -> &[u8] {
+    &text[..text.len().min(MAX_TEXT_BYTES)]
+}
+
 /// Takes one submission's commands and labels, in order.
 pub struct BatchWriter<'a> {
     lane: &'a mut QueueLane,
@@ -259,7 +288,7 @@ impl<'a> BatchWriter<'a> {
     /// Opens a label, which may stay open into later submissions.
     pub fn open_label(&mut self, text: &[u8]) {
         self.make_room();
-        if self.lane.open_label(text) {
+        if self.lane.open_label(text, None) {
             self.lane.mark(Some(self.lane.open_labels.len() - 1));
         }
     }
