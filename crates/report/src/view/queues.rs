@@ -93,7 +93,12 @@ impl Row<'_> {
     }
 
     fn idle(&self, cause: Cause) -> Cell<'static> {
-        Cell::Time(self.occupancy.idle_ns[cause as usize])
+        self.if_timed(Cell::Time(self.occupancy.idle_ns[cause as usize]))
+    }
+
+    /// A queue on which nothing was timed is not known to have been idle.
+    fn if_timed(&self, cell: Cell<'static>) -> Cell<'static> {
+        (self.occupancy.span_ns > 0).then_some(cell).into()
     }
 }
 
@@ -110,16 +115,19 @@ fn columns<'a>() -> Vec<Column<Row<'a>>> {
         })
         .shown("Dispatches"),
         Of::field("transfers", |row| Cell::Count(row.on_device.transfers)),
-        Of::field("busy_ns", |row| Cell::Time(row.occupancy.busy_ns)).shown("Busy"),
-        Of::field("span_ns", |row| Cell::Time(row.occupancy.span_ns)).shown("Elapsed"),
+        Of::field("busy_ns", |row| row.if_timed(Cell::Time(row.occupancy.busy_ns))).shown("Busy"),
+        Of::field("span_ns", |row| row.if_timed(Cell::Time(row.occupancy.span_ns)))
+            .shown("Elapsed"),
         Of::field("call_ns", |row| row.on_host.call_ns.map(Cell::Time).into())
             .shown("In calls")
             .spare(),
         Of::field("submission_ns", |row| row.on_device.submission_ns.map(Cell::Time).into())
             .shown("In submissions")
             .spare(),
-        Of::table("Use", |row| Cell::Share(fraction(row.occupancy.busy_ns, row.occupancy.span_ns)))
-            .spare(),
+        Of::table("Use", |row| {
+            row.if_timed(Cell::Share(fraction(row.occupancy.busy_ns, row.occupancy.span_ns)))
+        })
+        .spare(),
         Of::field("barrier_ns", |row| row.idle(Cause::Barrier)).shown("At barriers").spare(),
         Of::field("within_submission_ns", |row| row.idle(Cause::WithinSubmission)),
         Of::field("stall_ns", |row| row.idle(Cause::Stall)),

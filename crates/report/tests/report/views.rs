@@ -213,3 +213,17 @@ fn a_view_whose_family_is_missing_says_what_to_pass() {
         );
     }
 }
+
+#[test]
+fn a_recording_of_submits_alone_claims_no_idle_queue_and_no_bad_clock() {
+    let folder = tempfile::tempdir().unwrap();
+    let submits_only = Process { families: Families::QUEUE.bits(), ..process(1) };
+    let mut producer = Producer::bare(folder.path(), &submits_only);
+    producer.device(1.0, 64);
+    producer.run(0, 0, &[untimed(0, Untimed::Unsupported)]);
+    producer.close();
+
+    let report = json(&folder, &view(View::Queues));
+    assert_eq!(pick_each(&report["queues"], "submissions busy_ns"), json!([[1, null]]));
+    assert_eq!(report["warnings"], json!([]));
+}

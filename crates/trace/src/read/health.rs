@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{Ending, Recording, Stream};
 use crate::clock::Placement;
+use crate::record::Families;
 
 /// What only a pass over the lanes can find wrong.
 #[derive(Debug, Default)]
@@ -55,7 +56,13 @@ impl Recording {
             health.warnings.extend(losses(stream, damaged));
             health.warnings.extend(stream.warnings.iter().cloned());
         }
+        // Without these families no clock was read, so none can be wrong.
+        let is_timed = |stream: &Stream| {
+            let families = stream.families();
+            families.is_empty() || families.intersects(Families::DISPATCH | Families::DEVICE)
+        };
         let used = self.queues.iter().filter(|queue| !queue.blocks.is_empty());
+        let used = used.filter(|queue| is_timed(&self.streams[queue.stream]));
         let used: BTreeSet<usize> = used.map(|queue| queue.device).collect();
         health.warnings.extend(used.into_iter().filter_map(|i| self.clock_warning(i, findings)));
 
