@@ -21,6 +21,8 @@ pub enum Unsupported {
 /// An optional feature, with the extensions that bring it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
+    /// Picking from an array of storage buffers by a variable index.
+    BufferArrayIndexing,
     /// Resetting queries from the host.
     HostQueryReset,
     /// Code chained to a pipeline's stage, with no module.
@@ -37,6 +39,8 @@ pub enum Need {
     Synchronization2,
     /// Timeline semaphores.
     Timeline,
+    /// Arrays of descriptors without a size.
+    UnsizedDescriptorArrays,
     /// Stores from vertex shaders.
     VertexStores,
     /// Workgroup sizes given by `LocalSizeId`.
@@ -150,6 +154,9 @@ impl Features {
         all.timeline.timeline_semaphore = needs.contains(&Need::Timeline).into();
         for need in needs {
             *match need {
+                Need::BufferArrayIndexing => {
+                    &mut all.core.features.shader_storage_buffer_array_dynamic_indexing
+                }
                 Need::HostQueryReset => &mut all.version_1_2.host_query_reset,
                 Need::InlineCode => &mut all.maintenance5.maintenance5,
                 Need::MemoryModel => &mut all.version_1_2.vulkan_memory_model,
@@ -158,6 +165,7 @@ impl Features {
                 Need::ShaderObject => &mut all.shader_object.shader_object,
                 Need::Synchronization2 => &mut all.version_1_3.synchronization2,
                 Need::Timeline => &mut all.version_1_2.timeline_semaphore,
+                Need::UnsizedDescriptorArrays => &mut all.version_1_2.runtime_descriptor_array,
                 Need::VertexStores => &mut all.core.features.vertex_pipeline_stores_and_atomics,
                 Need::WorkgroupSizeId => &mut all.version_1_3.maintenance4,
             } = vk::TRUE;

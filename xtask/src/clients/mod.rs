@@ -51,6 +51,7 @@ enum Kernels {
 /// Where a program is set up and run.
 struct Place<'a> {
     cache: &'a Cache,
+    driver: Lavapipe,
     scratch: tempfile::TempDir,
     variables: Vec<(&'static str, OsString)>,
 }
@@ -65,9 +66,9 @@ pub fn run(options: &Options) -> Result<()> {
     let names = if options.names.is_empty() { names } else { &options.names };
 
     let mut failures = 0;
-    for driver in drivers {
+    for &driver in drivers {
         let variables = driver.variables(&cache)?;
-        let place = Place { cache: &cache, scratch: tempfile::tempdir()?, variables };
+        let place = Place { cache: &cache, driver, scratch: tempfile::tempdir()?, variables };
         for name in names {
             println!("{name:?} on the {} lavapipe", format!("{driver:?}").to_lowercase());
             if let Err(error) = name.prepare(&place).and_then(|it| it.check(&products)) {

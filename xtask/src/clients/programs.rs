@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::{Client, Kernels, Place, iree};
 use crate::cache::client_source;
+use crate::lavapipe::Lavapipe;
 use crate::model::Model;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -23,9 +24,7 @@ pub enum Name {
 }
 
 const FFMPEG_ARGUMENTS: &str = "-v error -nostdin -init_hw_device vulkan=vk:0 -filter_hw_device vk \
-    -f lavfi -i testsrc2=s=320x240:r=5:d=1 \
-    -vf format=rgba,hwupload,gblur_vulkan,hflip_vulkan,scale_vulkan=160:120,hwdownload,format=rgba \
-    -f md5 -";
+    -f lavfi -i testsrc2=s=320x240:r=5:d=1";
 
 impl Name {
     pub(super) fn prepare(self, place: &Place) -> Result<Client> {
@@ -50,8 +49,18 @@ impl Name {
             Self::Ncnn => (script("ncnn_client.py", &["ncnn", "numpy"])?, Kernels::Distinct(5)),
             Self::Ffmpeg => {
                 let mut ffmpeg = place.command(place.cache.ffmpeg()?);
-                ffmpeg.args(FFMPEG_ARGUMENTS.split(' '));
-                (ffmpeg, Kernels::Including(&["gblur", "flip", "scale"]))
+                // The blur needs `runtimeDescriptorArray`, which ffmpeg does not check. Without it,
+                // lavapipe 22.3 gives blank frames and reads past a heap block, even in a plain run.
+                let (blur, names): (_, &[_]) = match place.driver {
+                    Lavapipe::System => ("", &["flip", "scale"]),
+                    Lavapipe::Current => ("gblur_vulkan,", &["gblur", "flip", "scale"]),
+                };
+                let filters = format!(
+                    "format=rgba,hwupload,{blur}hflip_vulkan,scale_vulkan=160:120,\
+                     hwdownload,format=rgba"
+                );
+                ffmpeg.args(FFMPEG_ARGUMENTS.split(' ')).args(["-vf", &filters, "-f", "md5", "-"]);
+                (ffmpeg, Kernels::Including(names))
             }
         };
         Ok(Client { command, result_file: None, kernels })

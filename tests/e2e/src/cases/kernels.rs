@@ -8,7 +8,7 @@ use crate::tally::with_total;
 cases! {
     BOTH_CLOCKS => [
         early_returns, workgroup_barriers, several_entry_points, specialized_workgroups,
-        vulkan_memory_model, uneven_work,
+        vulkan_memory_model, uneven_work, unsized_descriptor_array,
     ],
     &["shader"] => [refused_pipeline_falls_back_alone],
 }
@@ -180,4 +180,22 @@ fn refused_pipeline_falls_back_alone(test: &Test) -> Result<()> {
     let outcome = scenario.with_fault_layer(LAYER.to_str()?)?.record()?;
     outcome.expect_counted(&[("sturdy", 2), ("fragile", 2)])?;
     outcome.expect_lone_fallback("fragile", "sturdy")
+}
+
+/// The form of ffmpeg's kernels, on a device that has the features which it needs.
+fn unsized_descriptor_array(test: &Test) -> Result<()> {
+    const PICKER: &str = "#version 450
+    #extension GL_EXT_nonuniform_qualifier : require
+    layout(binding = 0) buffer Total { uint total; } totals[];
+    void main() {
+        if (gl_WorkGroupID.x == 0) return;
+        atomicAdd(totals[gl_WorkGroupID.z].total, 1);
+    }";
+    let scenario = test.scenario(|| {
+        let gpu = open_needing(&[Need::UnsizedDescriptorArrays, Need::BufferArrayIndexing])?;
+        let tally = Tally::new(&gpu)?;
+        tally.run(&tally.layout.kernel(&Spirv::compute(PICKER)?).name("picker").build()?, 6)?;
+        tally.expect(5)
+    })?;
+    scenario.record()?.expect_sequence(&[("picker", 6)])
 }
