@@ -1,6 +1,6 @@
 //! A folder that runs the tests and benchmarks on a machine with nothing but a GPU driver.
 //!
-//! It holds two archives and the script that unpacks them. `tools` has other people's programs and
+//! It holds three archives and the script that unpacks them. `tools` has other people's programs and
 //! is slow to compress, so it is kept from one build to the next.
 
 use std::path::{Path, PathBuf};
@@ -13,12 +13,13 @@ use gpulap_harness::{Products, Profile, workspace_root};
 use crate::cache::Cache;
 use crate::system::{self, Run};
 
+const TO_PACK: &[&str] = &["binutils", "xz-utils", "libegl1", "libglvnd0"];
 const PROGRAMS: [&str; 5] = ["gpulap", "gpulap-demo", "gpulap-e2e", "gpulap-microbench", "xtask"];
 const LIBRARIES: [&str; 3] = ["gpulap_bare_layer", "gpulap_fault_layer", "gpulap_mock_driver"];
 const VALIDATION_MANIFEST: &str = "VkLayer_khronos_validation.json";
 
 pub fn pack(folder: Option<PathBuf>) -> Result<()> {
-    system::install(&[system::TO_RUN, system::TO_TEST, &["binutils", "xz-utils"]].concat())?;
+    system::install(&[system::TO_RUN, system::TO_TEST, TO_PACK].concat())?;
     let (products, cache) = (Products::build(Profile::Release)?, Cache::open()?);
     let folder = folder.unwrap_or_else(|| products.folder().with_file_name("gpu-bundle"));
     fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
@@ -29,6 +30,7 @@ pub fn pack(folder: Option<PathBuf>) -> Result<()> {
         copy_stripped(&file, &ours.path().join("products"))?;
     }
     archive(ours.path(), "gzip", &folder.join("products.tar.gz"))?;
+    pack_egl(&folder.join("egl.tar.gz"))?;
     fs::copy(tools_archive(&cache)?, folder.join("tools.tar.xz"))?;
     fs::copy(workspace_root().join("xtask/run-bundle"), folder.join("run"))?;
 
@@ -36,6 +38,19 @@ pub fn pack(folder: Option<PathBuf>) -> Result<()> {
     let megabytes = sizes.sum::<Result<u64>>()? as f64 / 1e6;
     println!("{} holds {megabytes:.1} MB. Copy it, then: ./run test bench", folder.display());
     Ok(())
+}
+
+/// NVIDIA's Vulkan driver does not start without libEGL, which headless machines often lack.
+fn pack_egl(path: &Path) -> Result<()> {
+    const EGL: &str = "libEGL.so.1";
+    let found = Command::new("cc").arg(format!("-print-file-name={EGL}")).read();
+    // The compiler repeats the bare name of a library that it cannot find.
+    let library = found.map(PathBuf::from).filter(|path| path.is_absolute());
+    let library = library.with_context(|| format!("{EGL} is not installed"))?;
+    let stage = tempfile::tempdir()?;
+    let folder = stage.path().join("egl");
+    copy_with_libraries(&library, &folder, &folder)?;
+    archive(stage.path(), "gzip", path)
 }
 
 fn tools_archive(cache: &Cache) -> Result<PathBuf> {

@@ -11,7 +11,8 @@ const API: &str = "vulkan";
 
 const INSTALL_LOADER: &str = "Install the Vulkan loader (Debian, Ubuntu: libvulkan1).";
 const INSTALL_DRIVER: &str = "Install your GPU's Vulkan driver, or lavapipe (Debian, Ubuntu: \
-     mesa-vulkan-drivers), and check VK_DRIVER_FILES. VK_LOADER_DEBUG=error,driver tells more.";
+     mesa-vulkan-drivers), and check VK_DRIVER_FILES. NVIDIA's driver also needs libEGL.so.1, \
+     even with no display (libegl1, libglvnd0). VK_LOADER_DEBUG=error,driver tells more.";
 
 pub(super) fn devices() -> Result<Vec<Device>, Unavailable> {
     let unavailable = |reason, remedy| Unavailable { api: API, reason, remedy };

@@ -89,5 +89,6 @@ fn a_missing_driver_is_listed_with_a_remedy() {
     let inventory: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
     assert_eq!((ran.status, inventory["devices"].as_array().map(Vec::len)), (0, Some(0)));
     assert_eq!(inventory["unavailable"][0]["api"], "vulkan");
-    assert!(inventory["unavailable"][0]["remedy"].as_str().unwrap().starts_with("Install"));
+    let remedy = inventory["unavailable"][0]["remedy"].as_str().unwrap();
+    assert!(remedy.starts_with("Install") && remedy.contains("libEGL.so.1"), "{remedy}");
 }
