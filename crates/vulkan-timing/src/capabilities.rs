@@ -40,6 +40,7 @@ pub struct Capabilities {
     /// Invocations in a subgroup, by default.
     pub subgroup_size: u32,
     pub(crate) host_query_reset: bool,
+    pub(crate) timeline_semaphores: bool,
     pub(crate) limits: vk::PhysicalDeviceLimits,
     /// Its memory types and heaps.
     pub memory: vk::PhysicalDeviceMemoryProperties,
@@ -81,6 +82,7 @@ impl Capabilities {
             memory_model_device_scope: false,
             subgroup_size: 1,
             host_query_reset: false,
+            timeline_semaphores: false,
             limits: properties.limits,
             memory,
         };
@@ -118,13 +120,15 @@ impl Capabilities {
         let mut addresses = vk::PhysicalDeviceBufferDeviceAddressFeatures::default();
         let mut atomics = vk::PhysicalDeviceShaderAtomicInt64Features::default();
         let mut reset = vk::PhysicalDeviceHostQueryResetFeatures::default();
+        let mut timelines = vk::PhysicalDeviceTimelineSemaphoreFeatures::default();
         let mut model = vk::PhysicalDeviceVulkanMemoryModelFeatures::default();
         let mut compiler = vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR::default();
-        let offered: [(bool, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); 6] = [
+        let offered: [(bool, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); 7] = [
             (has(khr::shader_clock::NAME), &mut clock),
             (core_or(khr::buffer_device_address::NAME), &mut addresses),
             (core_or(khr::shader_atomic_int64::NAME), &mut atomics),
             (core_or(ext::host_query_reset::NAME), &mut reset),
+            (core_or(khr::timeline_semaphore::NAME), &mut timelines),
             (core_or(khr::vulkan_memory_model::NAME), &mut model),
             (has(khr::pipeline_executable_properties::NAME), &mut compiler),
         ];
@@ -150,6 +154,7 @@ impl Capabilities {
         self.uuid = Some(ids.device_uuid);
         self.subgroup_size = subgroups.subgroup_size.max(1);
         self.host_query_reset = reset.host_query_reset == vk::TRUE;
+        self.timeline_semaphores = timelines.timeline_semaphore == vk::TRUE;
         self.executable_properties = compiler.pipeline_executable_info == vk::TRUE;
         self.memory_model_device_scope = model.vulkan_memory_model_device_scope == vk::TRUE;
         let calibration = [khr::calibrated_timestamps::NAME, ext::calibrated_timestamps::NAME];
@@ -189,6 +194,8 @@ pub struct Enabled {
     pub shader_clock: bool,
     /// `hostQueryReset`.
     pub host_query_reset: bool,
+    /// `timelineSemaphore`.
+    pub timeline_semaphores: bool,
     /// The extension for calibrated timestamps.
     pub calibration: Option<&'static CStr>,
     /// `pipelineStatisticsQuery`.
@@ -205,6 +212,7 @@ impl Enabled {
         Self {
             shader_clock: dispatches && capabilities.uses_shader_clock(options.timing),
             host_query_reset: timed && capabilities.host_query_reset,
+            timeline_semaphores: capabilities.timeline_semaphores,
             calibration: capabilities.calibration.filter(|_| timed),
             pipeline_statistics: options.count_invocations && capabilities.pipeline_statistics,
             executable_properties: options.families.contains(Families::METADATA)

@@ -1,5 +1,6 @@
 //! Writes finished submissions to the recording.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{mem, thread};
@@ -10,7 +11,7 @@ use gpulap_trace::record::{Clock, Untimed};
 use gpulap_trace::write::{self, BatchWriter, Command, ShapeRef};
 
 use crate::calibrate::TruncatedClock;
-use crate::log::{Site, Step, Work};
+use crate::log::{Passed, Site, Step, Work};
 use crate::queries::Queries;
 use crate::queue::{Entry, Progress};
 use crate::readback::{Piece, reading};
@@ -59,27 +60,24 @@ impl Timer {
         self.calibration.sample_driver(self);
     }
 
+    /// Notes which submissions have ended, when the program has just waited for some. If the
+    /// device is lost a moment later, those are then not blamed.
+    pub fn note_progress(&self) {
+        self.for_each_queue(|queue| _ = queue.signals.refresh(&self.gpu));
+    }
+
     /// Returns whether there was an entry that had ended.
     fn collect_oldest(&self, queue: &TimedQueue) -> bool {
-        let progress = match queue.entries.lock().front() {
-            Some(Entry::Submission(pending)) => *pending.ticket.progress.lock(),
-            Some(Entry::OpenLabel(_) | Entry::CloseLabel) => Progress::Over,
+        let ticket = match queue.entries.lock().front() {
+            Some(Entry::Submission(pending)) => Some(Arc::clone(&pending.ticket)),
+            Some(Entry::OpenLabel(_) | Entry::CloseLabel) => None,
             None => return false,
         };
-        let finished = match progress {
-            Progress::Submitted(fence) => {
-                // SAFETY: the fence has been submitted, and only this thread resets it.
-                match unsafe { self.gpu.device.get_fence_status(fence) } {
-                    Err(vk::Result::ERROR_DEVICE_LOST) => {
-                        self.note_lost();
-                        false
-                    }
-                    status => status == Ok(true),
-                }
-            }
-            Progress::Planned => false,
-            Progress::Over => true,
-        };
+        let status = ticket.map_or(Ok(true), |ticket| ticket.has_finished(&self.gpu));
+        if status == Err(vk::Result::ERROR_DEVICE_LOST) {
+            self.note_lost();
+        }
+        let finished = status == Ok(true);
         if !finished && !self.is_lost() {
             return false;
         }
@@ -96,10 +94,9 @@ impl Timer {
             Entry::Submission(pending) => {
                 *pending.ticket.progress.lock() = Progress::Over;
                 self.write_submission(queue, &pending, finished);
-                let fence = pending.fence.as_deref().filter(|_| finished);
                 // SAFETY: the fence is signalled, and its ticket no longer names it.
-                let reset = fence.map(|&fence| unsafe { self.gpu.device.reset_fences(&[fence]) });
-                if reset != Some(Ok(())) {
+                let reset = |&fence| unsafe { self.gpu.device.reset_fences(&[fence]).is_ok() };
+                if !(finished && pending.fence.as_deref().is_none_or(reset)) {
                     // The device may still write to what it holds.
                     self.abandoned.lock().push(*pending);
                 }
@@ -134,7 +131,11 @@ impl Timer {
             clock.ticks_at(pending.submitted_ns).max(queue.last_end_ticks.load(Relaxed))
         });
         self.sink.queues(|lanes| {
-            let mut writer = RunWriter { batches: lanes.submission(submission), earliest_ticks };
+            let mut writer = RunWriter {
+                batches: lanes.submission(submission),
+                earliest_ticks,
+                passed: Passed::default(),
+            };
             let mut runs = pending.runs.iter().zip(&times);
             while writer.write(&mut runs) {}
             queue.last_end_ticks.store(writer.earliest_ticks.unwrap_or(0), Relaxed);
@@ -166,6 +167,8 @@ struct RunWriter<'a> {
     batches: BatchWriter<'a>,
     /// With a truncated shader clock, the earliest that the next kernel can have begun.
     earliest_ticks: Option<u64>,
+    /// What other command buffers have held since the last command.
+    passed: Passed,
 }
 
 impl RunWriter<'_> {
@@ -177,6 +180,10 @@ impl RunWriter<'_> {
                 Step::Command(site) => self.command(command(run, site, times)),
                 Step::OpenLabel(text) => self.batches.open_label(run.log.notes.bytes(text)),
                 Step::CloseLabel => self.batches.close_label(),
+                Step::Passed(passed) => {
+                    self.passed.barrier |= passed.barrier;
+                    self.passed.other_work |= passed.other_work;
+                }
                 Step::Call => drop(self.write(runs)),
             }
         }
@@ -184,6 +191,9 @@ impl RunWriter<'_> {
     }
 
     fn command(&mut self, mut command: Command<'_>) {
+        let passed = mem::take(&mut self.passed);
+        command.flags.after_barrier |= passed.barrier;
+        command.flags.after_other_work |= passed.other_work;
         if let (Some(earliest), Ok(Clock::Shader)) = (&mut self.earliest_ticks, command.flags.clock)
         {
             let [start, end] = command.ticks;

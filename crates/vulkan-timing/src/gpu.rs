@@ -21,6 +21,7 @@ pub(crate) enum Owned {
     Pipeline(vk::Pipeline),
     PipelineLayout(vk::PipelineLayout),
     QueryPool(vk::QueryPool),
+    Semaphore(vk::Semaphore),
 }
 
 /// A live device. Whoever holds one may assume that it, and all that it [owns](Self::own), is valid.
@@ -56,6 +57,7 @@ impl Gpu {
                     Owned::Pipeline(pipeline) => device.destroy_pipeline(pipeline, None),
                     Owned::PipelineLayout(layout) => device.destroy_pipeline_layout(layout, None),
                     Owned::QueryPool(pool) => device.destroy_query_pool(pool, None),
+                    Owned::Semaphore(semaphore) => device.destroy_semaphore(semaphore, None),
                 }
             }
         }

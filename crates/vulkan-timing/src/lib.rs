@@ -22,6 +22,7 @@ mod queries;
 mod queue;
 mod readback;
 mod run;
+mod signal;
 mod submit;
 mod timer;
 
@@ -30,5 +31,6 @@ pub use gpu::AdoptObject;
 pub use kernels::{HandleTarget, PushRanges};
 pub use log::{CommandLog, Grid, LogBuilder, TimedKernel};
 pub use queue::TimedQueue;
+pub use signal::Signal;
 pub use submit::{Insertion, Submission};
 pub use timer::{Timer, TimerInfo};

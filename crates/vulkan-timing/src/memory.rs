@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use ash::prelude::VkResult;
 use ash::vk::{self, MemoryPropertyFlags as Properties};
 use gpulap_spirv::clock::{CELL_BYTES, SHEET_BYTES};
+use gpulap_trace::host::now_ns;
 
 use crate::gpu::{Gpu, Owned};
 use crate::lease::{Lease, Pool};
@@ -16,6 +17,9 @@ pub(crate) const HOST_PAGE_BYTES: u64 = 4 << 10;
 
 /// Each buffer is as large as all before it, within these bounds.
 const BUFFER_BYTES: std::ops::RangeInclusive<u64> = 1 << 20..=16 << 20;
+
+/// A full device is not asked again at every dispatch.
+const RETRY_AFTER_NS: u64 = 1_000_000_000;
 
 /// A range of one of our buffers.
 #[derive(Clone, Copy)]
@@ -50,6 +54,8 @@ pub(crate) struct Pages {
     page_bytes: u64,
     limit_bytes: u64,
     allocated_bytes: AtomicU64,
+    /// The host time until which the device is taken to be full.
+    retry_ns: AtomicU64,
 }
 
 impl Pages {
@@ -65,20 +71,23 @@ impl Pages {
     }
 
     fn new(required: Properties, preferred: Properties, page_bytes: u64, limit_bytes: u64) -> Self {
-        let (pool, allocated_bytes) = (Pool::default(), AtomicU64::new(0));
-        Self { pool, required, preferred, page_bytes, limit_bytes, allocated_bytes }
+        let (pool, allocated_bytes, retry_ns) = Default::default();
+        Self { pool, required, preferred, page_bytes, limit_bytes, allocated_bytes, retry_ns }
     }
 
     pub fn take(&self, gpu: &Gpu) -> VkResult<Lease<Page>> {
         self.pool.take(|| {
             let allocated = self.allocated_bytes.load(Relaxed);
-            if allocated >= self.limit_bytes {
+            if allocated >= self.limit_bytes || now_ns() < self.retry_ns.load(Relaxed) {
                 return Err(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY);
             }
             let bytes = allocated.clamp(*BUFFER_BYTES.start(), *BUFFER_BYTES.end());
-            // A failed attempt counts too, so that a full device is not asked at every dispatch.
-            self.allocated_bytes.fetch_add(bytes, Relaxed);
-            self.allocate(gpu, bytes)
+            let pages = self.allocate(gpu, bytes);
+            match pages {
+                Ok(_) => _ = self.allocated_bytes.fetch_add(bytes, Relaxed),
+                Err(_) => self.retry_ns.store(now_ns() + RETRY_AFTER_NS, Relaxed),
+            }
+            pages
         })
     }
 
@@ -95,8 +104,11 @@ impl Pages {
                 info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(&gpu.families);
         }
         // SAFETY: the device is live, and has addresses enabled if the usage asks for them.
-        let buffer = gpu.own(unsafe { device.create_buffer(&info, None) }, Owned::Buffer)?;
-        let memory = self.back(gpu, buffer)?;
+        let buffer = unsafe { device.create_buffer(&info, None) }?;
+        // SAFETY: nothing else has the buffer yet.
+        let discard = |_: &_| unsafe { device.destroy_buffer(buffer, None) };
+        let memory = self.back(gpu, buffer).inspect_err(discard)?;
+        gpu.own(Ok(buffer), Owned::Buffer)?;
 
         let mut address = 0;
         if gpu.enabled.shader_clock {

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use crate::commands::Commands;
 use crate::gpu::{Gpu, Owned};
 use crate::lease::{Lease, Pool};
+use crate::signal::{Signal, Signals};
 use crate::submit::Pending;
 
 pub(crate) enum Entry {
@@ -26,6 +27,7 @@ pub struct TimedQueue {
     pub(crate) handle: vk::Queue,
     pub(crate) index: u32,
     pub(crate) family: u32,
+    pub(crate) signals: Arc<Signals>,
     /// Oldest first.
     pub(crate) entries: Mutex<VecDeque<Entry>>,
     /// With a truncated shader clock, when the last kernel that was collected ended.
@@ -36,9 +38,19 @@ pub struct TimedQueue {
 }
 
 impl TimedQueue {
-    pub(crate) fn new(handle: vk::Queue, index: u32, family: u32) -> Self {
+    pub(crate) fn new(handle: vk::Queue, index: u32, family: u32, signals: Signals) -> Self {
         let (entries, last_end_ticks, command_pool, command_buffers) = Default::default();
-        Self { handle, index, family, entries, last_end_ticks, command_pool, command_buffers }
+        let signals = Arc::new(signals);
+        Self {
+            handle,
+            index,
+            family,
+            signals,
+            entries,
+            last_end_ticks,
+            command_pool,
+            command_buffers,
+        }
     }
 
     /// Opens a debug label round the submissions that follow.
@@ -107,7 +119,7 @@ impl TimedQueue {
 #[derive(Clone, Copy)]
 pub(crate) enum Progress {
     Planned,
-    Submitted(vk::Fence),
+    Submitted(Signal),
     /// It has been collected, or was never made.
     Over,
 }
@@ -115,7 +127,8 @@ pub(crate) enum Progress {
 /// What one submission knows of another that shares a command buffer with it.
 pub(crate) struct Ticket {
     pub queue: u32,
-    /// Locked while the fence is read, so that it is not reset and reused meanwhile.
+    pub signals: Arc<Signals>,
+    /// Locked while a fence is read, so that it is not reset and reused meanwhile.
     pub progress: Mutex<Progress>,
 }
 
@@ -124,12 +137,12 @@ impl Ticket {
         matches!(*self.progress.lock(), Progress::Over)
     }
 
-    fn has_finished(&self, gpu: &Gpu) -> bool {
+    pub fn has_finished(&self, gpu: &Gpu) -> VkResult<bool> {
         match *self.progress.lock() {
-            Progress::Planned => false,
-            // SAFETY: the fence is ours, and stays submitted while the lock is held.
-            Progress::Submitted(fence) => unsafe { gpu.device.get_fence_status(fence) == Ok(true) },
-            Progress::Over => true,
+            Progress::Planned => Ok(false),
+            // SAFETY: the signal is this queue's, and stays submitted while the lock is held.
+            Progress::Submitted(signal) => unsafe { self.signals.has_come(gpu, signal) },
+            Progress::Over => Ok(true),
         }
     }
 }
@@ -153,7 +166,11 @@ impl Uses {
         for uses in queues.iter_mut() {
             let elsewhere = uses[0].ticket.queue != ticket.queue;
             let done = |earlier: &mut Arc<Use>| {
-                if elsewhere { earlier.ticket.has_finished(gpu) } else { earlier.ticket.is_over() }
+                if elsewhere {
+                    earlier.ticket.has_finished(gpu) == Ok(true)
+                } else {
+                    earlier.ticket.is_over()
+                }
             };
             while uses.pop_front_if(done).is_some() {}
             if elsewhere && !uses.is_empty() {

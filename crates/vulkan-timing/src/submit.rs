@@ -19,7 +19,7 @@ use crate::queries::Queries;
 use crate::queue::{Entry, Progress, Ticket};
 use crate::readback::Readback;
 use crate::run::{Run, move_times};
-use crate::{CommandLog, TimedQueue, Timer};
+use crate::{CommandLog, Signal, TimedQueue, Timer};
 
 /// A command buffer of ours, and how many of the batch's own go before it.
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +39,7 @@ pub(crate) struct Pending {
     pub readback: Readback,
     pub span: Queries,
     pub clock: Option<ClockProbe>,
+    /// Held if its signal is a fence.
     pub fence: Option<Lease<vk::Fence>>,
     pub ticket: Arc<Ticket>,
     command_buffers: SmallVec<[Lease<vk::CommandBuffer>; 2]>,
@@ -52,12 +53,13 @@ impl Drop for Pending {
 
 /// One call that submits batches to a queue.
 ///
-/// [Plan](Self::plan_batch) each batch, make the call so that [`Self::fence`] is signalled after
+/// [Plan](Self::plan_batch) each batch, make the call so that [`Self::signal`] is signalled after
 /// it, and report how it [went](Self::finish).
 pub struct Submission<'a> {
     timer: &'a Timer,
     queue: &'a TimedQueue,
     pending: Box<Pending>,
+    signal: Option<Signal>,
     /// The runs before this one have their harvest.
     harvested: usize,
     /// The program's command buffers in all batches, and in those planned.
@@ -78,24 +80,27 @@ impl<'a> Submission<'a> {
             fence: None,
             ticket: Arc::new(Ticket {
                 queue: queue.index,
+                signals: Arc::clone(&queue.signals),
                 progress: Mutex::new(Progress::Planned),
             }),
             command_buffers: SmallVec::new(),
         });
         let mut submission =
-            Self { timer, queue, pending, harvested: 0, command_buffers, planned: 0 };
+            Self { timer, queue, pending, signal: None, harvested: 0, command_buffers, planned: 0 };
         if command_buffers > 0 {
-            match timer.take_fence() {
-                Ok(fence) => submission.pending.fence = Some(fence),
+            match queue.signals.next(&timer.gpu) {
+                Ok((signal, fence)) => {
+                    (submission.signal, submission.pending.fence) = (Some(signal), fence)
+                }
                 Err(error) => timer.sink.stop(format!("a fence could not be created: {error}")),
             }
         }
         submission
     }
 
-    /// The fence that tells when the submission has ended, unless it has nothing to wait for.
-    pub fn fence(&self) -> Option<vk::Fence> {
-        self.pending.fence.as_deref().copied()
+    /// What tells that the submission has ended, unless it has nothing to wait for.
+    pub fn signal(&self) -> Option<Signal> {
+        self.signal
     }
 
     /// Says what to put between one batch's command buffers, in order.
@@ -107,7 +112,7 @@ impl<'a> Submission<'a> {
         protected: bool,
     ) -> SmallVec<[Insertion; 2]> {
         let mut insertions = SmallVec::new();
-        if logs.is_empty() || self.pending.fence.is_none() {
+        if logs.is_empty() || self.signal.is_none() {
             return insertions;
         }
         let (first, last) = (self.planned == 0, self.planned + logs.len() == self.command_buffers);
@@ -224,8 +229,8 @@ impl<'a> Submission<'a> {
     /// Ends the call.
     ///
     /// `driver_ns` is how long the program's own submit took, and `result` what it returned.
-    /// `fenced` is the result of submitting [`Self::fence`], with it or after it.
-    pub fn finish(self, result: vk::Result, fenced: vk::Result, driver_ns: u64) {
+    /// `signalled` is the result of submitting [`Self::signal`], with it or after it.
+    pub fn finish(self, result: vk::Result, signalled: vk::Result, driver_ns: u64) {
         let Self { timer, queue, .. } = self;
         if ![vk::Result::SUCCESS, vk::Result::ERROR_DEVICE_LOST].contains(&result) {
             // Nothing will run, so nothing will be zeroed.
@@ -236,14 +241,14 @@ impl<'a> Submission<'a> {
         if timer.records(Families::QUEUE) {
             timer.sink.host(&self.submit_record(driver_ns));
         }
-        if fenced == vk::Result::ERROR_DEVICE_LOST {
+        if signalled == vk::Result::ERROR_DEVICE_LOST {
             timer.note_lost();
         }
-        if let Some(fence) = self.fence() {
-            if fenced == vk::Result::SUCCESS {
-                *self.pending.ticket.progress.lock() = Progress::Submitted(fence);
+        if let Some(signal) = self.signal {
+            if signalled == vk::Result::SUCCESS {
+                *self.pending.ticket.progress.lock() = Progress::Submitted(signal);
             } else if !timer.is_lost() {
-                timer.sink.stop(format!("a fence could not be submitted: {fenced}"));
+                timer.sink.stop(format!("a fence could not be submitted: {signalled}"));
             }
             queue.entries.lock().push_back(Entry::Submission(self.pending));
         }

@@ -14,12 +14,12 @@ use gpulap_trace::write::Sink;
 use parking_lot::Mutex;
 
 use crate::calibrate::{Calibration, Trials, TruncatedClock};
-use crate::gpu::{AdoptObject, Gpu, Owned};
+use crate::gpu::{AdoptObject, Gpu};
 use crate::kernels::{self, ClockKernels, PushLayouts};
-use crate::lease::{Lease, Pool};
 use crate::log::SpareNotes;
 use crate::memory::Pages;
 use crate::queries::QueryBlocks;
+use crate::signal::Signals;
 use crate::submit::Pending;
 use crate::{Capabilities, Enabled, TimedQueue};
 
@@ -64,7 +64,8 @@ pub struct Timer {
     pub(crate) spare_notes: SpareNotes,
     /// Submissions that were given up, and that the device may still be running.
     pub(crate) abandoned: Mutex<Vec<Pending>>,
-    fences: Pool<vk::Fence>,
+    /// One of our own trials may still be running.
+    pub(crate) trial_unfinished: AtomicBool,
     queues: Mutex<Vec<Arc<TimedQueue>>>,
     /// The queue on which the clocks were first sampled.
     trial_queue: Option<Arc<TimedQueue>>,
@@ -106,7 +107,7 @@ impl Timer {
             push_layouts: PushLayouts::default(),
             spare_notes: SpareNotes::default(),
             abandoned: Mutex::default(),
-            fences: Pool::default(),
+            trial_unfinished: AtomicBool::new(false),
             queues: Mutex::default(),
             trial_queue: None,
             lost: AtomicBool::new(false),
@@ -123,6 +124,7 @@ impl Timer {
         handle: vk::Queue,
         family: u32,
         ordinal: u32,
+        created_with: vk::DeviceQueueCreateFlags,
     ) -> Arc<TimedQueue> {
         let flags = self.family(family).queue_flags;
         let kinds = [
@@ -138,7 +140,10 @@ impl Timer {
             name: format!("{kind} {family}.{ordinal}"),
             timestamp_bits: self.timestamp_bits(family),
         });
-        let queue = Arc::new(TimedQueue::new(handle, index, family));
+        // Any other flag may be the one that lets several threads submit at once.
+        let one_thread = vk::DeviceQueueCreateFlags::PROTECTED.contains(created_with);
+        let signals = Signals::new(&self.gpu, one_thread);
+        let queue = Arc::new(TimedQueue::new(handle, index, family, signals));
         self.queues.lock().push(Arc::clone(&queue));
         queue
     }
@@ -194,13 +199,13 @@ impl Timer {
     ///
     /// The timer has been [drained](Self::drain), and no thread uses it or the device's queues.
     pub unsafe fn destroy(&self) {
-        let idle = self.abandoned.lock().is_empty();
-        if let Some(queue) = self.trial_queue.as_ref().filter(|_| idle && !self.is_lost()) {
+        let idle = || self.abandoned.lock().is_empty() && !self.trial_unfinished.load(Relaxed);
+        if let Some(queue) = self.trial_queue.as_ref().filter(|_| idle() && !self.is_lost()) {
             // SAFETY: `start` checked the queue, and the caller promises that it is free.
             let _ = unsafe { Trials::new(self, queue) }.sample_clocks();
         }
         // What a device is still using goes with the device instead.
-        if idle || self.is_lost() {
+        if idle() || self.is_lost() {
             // SAFETY: every submission of ours has ended, or counts as ended.
             unsafe { self.gpu.destroy_owned() };
         }
@@ -250,12 +255,18 @@ impl Timer {
         }
     }
 
-    pub(crate) fn is_lost(&self) -> bool {
+    /// Whether the device has been lost.
+    pub fn is_lost(&self) -> bool {
         self.lost.load(Relaxed)
     }
 
     pub(crate) fn queues(&self) -> Vec<Arc<TimedQueue>> {
         self.queues.lock().clone()
+    }
+
+    /// `visit` must be quick.
+    pub(crate) fn for_each_queue(&self, visit: impl FnMut(&TimedQueue)) {
+        self.queues.lock().iter().map(Arc::as_ref).for_each(visit);
     }
 
     fn family(&self, family: u32) -> vk::QueueFamilyProperties {
@@ -282,14 +293,5 @@ impl Timer {
     /// Whether whole submissions are timed on this family.
     pub(crate) fn spans(&self, family: u32) -> bool {
         self.measurable && self.records(Families::DEVICE) && self.has_timestamps(family, true)
-    }
-
-    /// An unsignalled fence. It must be so again when the lease is dropped.
-    pub(crate) fn take_fence(&self) -> VkResult<Lease<vk::Fence>> {
-        self.fences.take(|| {
-            // SAFETY: the device is live.
-            let fence = unsafe { self.gpu.device.create_fence(&Default::default(), None) };
-            self.gpu.own(fence, Owned::Fence).map(|fence| [fence])
-        })
     }
 }

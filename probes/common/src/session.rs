@@ -1,6 +1,7 @@
 //! One process's part in a recording: its stream, its threads, and what happens at its exit.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
@@ -32,6 +33,11 @@ struct PerProcess {
 }
 
 static CURRENT: AtomicPtr<PerProcess> = AtomicPtr::new(ptr::null_mut());
+
+thread_local! {
+    /// This thread has called `exit`.
+    static IS_EXITING: Cell<bool> = const { Cell::new(false) };
+}
 
 fn per_process() -> &'static PerProcess {
     let pid = std::process::id();
@@ -67,6 +73,7 @@ pub struct Session {
     /// The sources that may have work which is not recorded. With none, the stream is complete.
     undrained: Arc<AtomicUsize>,
     exited: AtomicBool,
+    warned_of_exit: AtomicBool,
 }
 
 impl Session {
@@ -93,6 +100,7 @@ impl Session {
             collectors: Mutex::default(),
             undrained: Arc::default(),
             exited: AtomicBool::new(false),
+            warned_of_exit: AtomicBool::new(false),
         };
         if let Err(error) = wanted {
             session.sink.warn(format!("{error}. The default options were used."));
@@ -128,13 +136,12 @@ impl Session {
 
     /// Starts collecting from a device that has just been opened.
     pub fn watch(&self, source: Arc<dyn Source>) -> Option<Arc<Collector>> {
-        if self.sink.is_stopped() {
+        if self.sink.is_stopped() || !self.takes_work() {
             return None;
         }
         let spawned = Collector::spawn(source);
         let failed = |error: &_| self.sink.stop(format!("it could not start a thread: {error}"));
         let collector = Arc::new(spawned.inspect_err(failed).ok()?);
-        self.resume_after_exit();
         self.collectors.lock().push(Arc::clone(&collector));
         self.undrained.fetch_add(1, Release);
         // Hooks run newest first, so this one precedes those of the driver that was just loaded.
@@ -169,9 +176,26 @@ impl Session {
         self.flush();
     }
 
-    /// Call before work is submitted: the program's own exit handlers may run after ours.
-    pub fn resume_after_exit(&self) {
-        if self.exited.load(Relaxed) && self.exited.swap(false, AcqRel) {
+    /// Whether work that this thread is about to submit will be collected.
+    ///
+    /// The program's exit handlers may run after ours, and what they submit is. What other threads
+    /// submit by then is not: waiting for it could keep the process from ever ending.
+    pub fn takes_work(&self) -> bool {
+        if !self.exited.load(Relaxed) {
+            return true;
+        }
+        if IS_EXITING.get() {
+            self.resume();
+        } else if !self.warned_of_exit.swap(true, Relaxed) {
+            self.sink
+                .warn("Work that other threads submitted while the program exited is left out.");
+            self.flush();
+        }
+        IS_EXITING.get()
+    }
+
+    fn resume(&self) {
+        if self.exited.swap(false, AcqRel) {
             let collectors = self.collectors.lock();
             self.undrained.fetch_add(collectors.len(), Release);
             collectors.iter().for_each(|collector| collector.resume());
@@ -187,6 +211,7 @@ impl Session {
     }
 
     fn exit(&self) {
+        IS_EXITING.set(true);
         let collectors = self.collectors.try_lock_for(EXIT_LOCK_LIMIT).map(|all| all.clone());
         if !self.exited.swap(true, AcqRel) {
             let drained = collectors.iter().flatten().filter(|collector| collector.drain()).count();

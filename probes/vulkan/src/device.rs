@@ -66,9 +66,10 @@ impl Device {
         device.expect("the loader calls a layer only for devices that it has helped to create")
     }
 
-    /// A queue, unless nothing would collect what is put on it.
+    /// A queue, unless nothing that is put on it would be collected.
     pub fn queue(&self, handle: vk::Queue) -> Option<Arc<TimedQueue>> {
-        self.collector.as_ref().and_then(|_| self.objects.queues.get(handle))
+        let collected = self.collector.is_some() && !self.timer.is_lost();
+        (collected && self.session.takes_work()).then(|| self.objects.queues.get(handle))?
     }
 
     /// Passes on a call's result. If the device is lost, first writes all that is known: the

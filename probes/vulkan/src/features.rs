@@ -123,6 +123,12 @@ impl<'a> Request<'a> {
         if enabled.host_query_reset {
             enable_promoted!(self.chain, PhysicalDeviceHostQueryResetFeatures.host_query_reset);
         }
+        if enabled.timeline_semaphores {
+            enable_promoted!(
+                self.chain,
+                PhysicalDeviceTimelineSemaphoreFeatures.timeline_semaphore
+            );
+        }
         if enabled.pipeline_statistics {
             self.core()?.pipeline_statistics_query = vk::TRUE;
         }
@@ -162,6 +168,7 @@ fn needed_extensions(capabilities: &Capabilities, enabled: Enabled) -> Vec<&'sta
         (enabled.shader_clock && before_1_2, khr::buffer_device_address::NAME),
         (enabled.shader_clock && before_1_2, khr::shader_atomic_int64::NAME),
         (enabled.host_query_reset && before_1_2, ext::host_query_reset::NAME),
+        (enabled.timeline_semaphores && before_1_2, khr::timeline_semaphore::NAME),
         (enabled.executable_properties, khr::pipeline_executable_properties::NAME),
     ];
     let needed = extensions.into_iter().filter_map(|(needed, name)| needed.then_some(name));
@@ -174,6 +181,9 @@ pub fn extension_of(command: &CStr) -> Option<&'static CStr> {
         b"vkGetBufferDeviceAddressKHR"
         | b"vkGetBufferOpaqueCaptureAddressKHR"
         | b"vkGetDeviceMemoryOpaqueCaptureAddressKHR" => Some(khr::buffer_device_address::NAME),
+        b"vkGetSemaphoreCounterValueKHR" | b"vkSignalSemaphoreKHR" | b"vkWaitSemaphoresKHR" => {
+            Some(khr::timeline_semaphore::NAME)
+        }
         b"vkResetQueryPoolEXT" => Some(ext::host_query_reset::NAME),
         b"vkGetCalibratedTimestampsKHR" => Some(khr::calibrated_timestamps::NAME),
         b"vkGetCalibratedTimestampsEXT" => Some(ext::calibrated_timestamps::NAME),

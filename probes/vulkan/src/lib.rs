@@ -8,6 +8,7 @@
 //!
 //! This crate is internal to gpulap and has no stable API.
 
+mod batch;
 mod chain;
 mod command_buffer;
 mod device;

@@ -1,6 +1,7 @@
 //! Submissions of our own, made while the program cannot use its queues: when a device is
 //! created, and when it is destroyed.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
@@ -105,7 +106,7 @@ impl<'a> Trials<'a> {
     /// Runs commands and waits for them. Returns the host times between which they ran.
     fn run<T>(&self, record: impl FnOnce(Commands<'_>) -> VkResult<T>) -> VkResult<(T, [u64; 2])> {
         let Self { timer, queue } = *self;
-        let (device, fence) = (&timer.gpu.device, timer.take_fence()?);
+        let (device, fence) = (&timer.gpu.device, queue.signals.fence(&timer.gpu)?);
         let (buffer, recorded) = queue.record(&timer.gpu, record)?;
         let (buffers, before) = ([*buffer], now_ns());
         let batch = vk::SubmitInfo::default().command_buffers(&buffers);
@@ -121,6 +122,7 @@ impl<'a> Trials<'a> {
             Ok(after) => Ok((recorded, [before, after])),
             Err(error) => {
                 // The device may yet use them, so they must not be handed out again.
+                timer.trial_unfinished.store(true, Relaxed);
                 std::mem::forget((fence, buffer, recorded));
                 Err(error)
             }

@@ -10,10 +10,13 @@ use gpulap_trace::options::Timing;
 use gpulap_trace::record::{Clock, Families, Flags, Operation, Untimed};
 use gpulap_trace::write::MAX_TEXT_BYTES;
 
-use super::{CommandLog, Grid, Notes, Site, Step, TimedKernel, Work};
+use super::{CommandLog, Grid, Notes, Passed, Site, Step, TimedKernel, Work};
 use crate::Timer;
 use crate::commands::{Commands, Scope};
 use crate::queries::Query;
+
+/// A shorter command buffer shares its batch's harvest, and so may overlap the next in the batch.
+const OWN_HARVEST_SLOTS: usize = 8;
 
 /// Builds the [`CommandLog`] of a command buffer that is being recorded.
 ///
@@ -32,8 +35,7 @@ pub struct LogBuilder {
     pub(super) suspends_rendering: bool,
     /// The timestamp after the previous command, while nothing has run since.
     last_stamp: Option<u32>,
-    after_barrier: bool,
-    after_other_work: bool,
+    passed: Passed,
     /// The program's own statistics queries that are active. Two at once are not allowed.
     program_statistics: u32,
     open: Option<(Site, Option<Query>)>,
@@ -72,8 +74,7 @@ impl LogBuilder {
             suspends_rendering: false,
             in_place: HashMap::default(),
             last_stamp: None,
-            after_barrier: false,
-            after_other_work: false,
+            passed: Passed::default(),
             program_statistics: 0,
             open: None,
         }
@@ -81,7 +82,9 @@ impl LogBuilder {
 
     /// Ends the log, just before the command buffer ends.
     pub fn finish(mut self, primary: bool) -> Arc<CommandLog> {
-        if primary && self.log.once && !self.suspends_rendering {
+        self.hand_on_passed();
+        let is_long = self.log.cells.slots().len() >= OWN_HARVEST_SLOTS;
+        if primary && self.log.once && is_long && !self.suspends_rendering {
             self.harvest();
         }
         self.log.kernels.sort_unstable();
@@ -157,12 +160,12 @@ impl LogBuilder {
 
     /// Notes a barrier that does no work of its own.
     pub fn barrier(&mut self) {
-        self.after_barrier = true;
+        self.passed.barrier = true;
     }
 
     /// Notes a command that takes time and is not logged, so that no kernel is billed for it.
     pub fn other_work(&mut self) {
-        self.after_other_work = true;
+        self.passed.other_work = true;
         self.last_stamp = None;
     }
 
@@ -207,7 +210,7 @@ impl LogBuilder {
     /// A command buffer that runs once can end with its harvest, which saves submitting another.
     fn harvest(&mut self) {
         let (timer, CommandLog { cells, staging, harvested, .. }) = (&self.timer, &mut self.log);
-        if let Some(kernels) = timer.clock_kernels.filter(|_| !cells.slots().is_empty()) {
+        if let Some(kernels) = timer.clock_kernels {
             // SAFETY: see `new`. It has slots, so it has held dispatches.
             let commands = unsafe { Commands::new(&timer.gpu, self.buffer) };
             *harvested = staging
@@ -216,11 +219,19 @@ impl LogBuilder {
         }
     }
 
+    /// Leaves what has passed for the next command, wherever that is.
+    pub(super) fn hand_on_passed(&mut self) {
+        if self.passed != Passed::default() {
+            self.log.notes.steps.push(Step::Passed(mem::take(&mut self.passed)));
+        }
+    }
+
     fn site(&mut self, work: Work) -> Site {
+        let passed = mem::take(&mut self.passed);
         let flags = Flags {
             clock: Err(Untimed::Unsupported),
-            after_barrier: mem::take(&mut self.after_barrier),
-            after_other_work: mem::take(&mut self.after_other_work),
+            after_barrier: passed.barrier,
+            after_other_work: passed.other_work,
             isolated: false,
             sampled: false,
         };

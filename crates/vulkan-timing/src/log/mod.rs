@@ -64,8 +64,17 @@ pub(crate) struct Site {
     pub invocations: Option<u32>,
 }
 
+/// What has been recorded since the last command that is logged.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Passed {
+    pub barrier: bool,
+    pub other_work: bool,
+}
+
 pub(crate) enum Step {
     Command(Site),
+    /// It precedes the next command, which is in another command buffer.
+    Passed(Passed),
     OpenLabel(Bytes),
     CloseLabel,
     /// Runs the next of [`CommandLog::calls`].

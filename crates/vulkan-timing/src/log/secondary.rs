@@ -44,6 +44,7 @@ impl LogBuilder {
             }
             self.log.calls.push(call);
         }
+        self.hand_on_passed();
         self.log.notes.steps.push(Step::Call);
         self.log.dispatches += secondary.dispatches;
         self.log.kernels.extend(&secondary.kernels);

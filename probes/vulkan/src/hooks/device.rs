@@ -161,6 +161,7 @@ impl Plan {
         let before_1_2 = capabilities.api_version < vk::API_VERSION_1_2;
         let lookup_core = |name: &CStr| match name.to_bytes() {
             b"vkGetBufferDeviceAddress" if before_1_2 => lookup(c"vkGetBufferDeviceAddressKHR"),
+            b"vkGetSemaphoreCounterValue" if before_1_2 => lookup(c"vkGetSemaphoreCounterValueKHR"),
             b"vkResetQueryPool" if before_1_2 => lookup(c"vkResetQueryPoolEXT"),
             _ => lookup(name),
         };
@@ -251,7 +252,7 @@ unsafe fn start(
                 if let Some(adopt) = adopt {
                     let _ = adopt(device.handle(), handle.as_raw() as _);
                 }
-                (handle, timer.add_queue(handle, family, ordinal))
+                (handle, timer.add_queue(handle, family, ordinal, flags))
             };
             if first.is_none() && timer.can_start_on(family) {
                 first = Some(Arc::clone(&queue));
