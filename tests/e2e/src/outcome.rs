@@ -80,7 +80,8 @@ impl Outcome {
     /// The rows of a view, as JSON.
     pub fn view(&self, view: &str) -> Result<Vec<Value>> {
         let report: Value = self.recording.json(&["--view", view])?;
-        report[view].as_array().cloned().with_context(|| format!("no {view} in {report}"))
+        let rows = if view == "dispatches" { "executions" } else { view };
+        report[rows].as_array().cloned().with_context(|| format!("no {view} in {report}"))
     }
 
     /// One field of a kernel's row, beyond those that every report has.

@@ -57,6 +57,8 @@ pub struct Config {
     pub calibration_error_ns: Option<u64>,
     /// It offers resetting queries from the host.
     pub host_query_reset: bool,
+    /// It tells a layer of its timeline semaphores, which it runs either way.
+    pub timeline_semaphores: bool,
     /// It offers all that timing by the shader clock needs, though no kernel could read it.
     pub shader_clock: bool,
     /// It opens only if the chain has an intact [`gpulap_support::UnknownStructure`].
@@ -71,6 +73,7 @@ impl Default for Config {
             wraps_after_ns: None,
             calibration_error_ns: Some(0),
             host_query_reset: true,
+            timeline_semaphores: true,
             shader_clock: false,
             needs_unknown_structure: false,
         }

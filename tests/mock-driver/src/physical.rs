@@ -106,6 +106,9 @@ pub extern "system" fn features2(device: usize, out: &mut vk::PhysicalDeviceFeat
         (it.buffer_device_address, it.shader_buffer_int64_atomics) = (clock, clock);
     });
     chain.fill(|it: &mut vk::PhysicalDeviceHostQueryResetFeatures| it.host_query_reset = reset);
+    chain.fill(|it: &mut vk::PhysicalDeviceTimelineSemaphoreFeatures| {
+        it.timeline_semaphore = CONFIG.timeline_semaphores.into();
+    });
     chain.fill(|it: &mut vk::PhysicalDeviceShaderClockFeaturesKHR| it.shader_device_clock = clock);
     chain.fill(|it: &mut vk::PhysicalDeviceBufferDeviceAddressFeatures| {
         it.buffer_device_address = clock;

@@ -122,6 +122,18 @@ pub extern "system" fn fence_status(_: vk::Device, fence: vk::Fence) -> vk::Resu
     wait_until(0, vk::Result::NOT_READY, |device| is_signalled(device, &fence))
 }
 
+/// As in Mesa, a lost device no longer tells what it had finished.
+pub extern "system" fn semaphore_value(
+    _: vk::Device,
+    semaphore: vk::Semaphore,
+    out: &mut u64,
+) -> vk::Result {
+    let device = SIMULATION.lock();
+    let reached = device.signalled.iter().filter(|&&((it, _), at)| it == semaphore && at <= now());
+    *out = reached.map(|&((_, value), _)| value).max().unwrap_or(0);
+    if device.lost { vk::Result::ERROR_DEVICE_LOST } else { vk::Result::SUCCESS }
+}
+
 pub extern "system" fn wait_for_fences(
     _: vk::Device,
     count: u32,

@@ -74,7 +74,7 @@ pub struct Simulation {
     pub fences: HashMap<vk::Fence, Time>,
     /// Each query that has been reset, and once it is written, when and with what.
     queries: HashMap<(vk::QueryPool, u32), Option<(Time, u64)>>,
-    signalled: Vec<(Point, Time)>,
+    pub signalled: Vec<(Point, Time)>,
     pub lost: bool,
 }
 

@@ -72,6 +72,7 @@ extern "system" fn function(_: usize, name: *const c_char) -> *const () {
         "ResetFences" => queue::reset_fences as _,
         "GetFenceStatus" => queue::fence_status as _,
         "WaitForFences" => queue::wait_for_fences as _,
+        "GetSemaphoreCounterValue" => queue::semaphore_value as _,
         "GetCalibratedTimestamps" => queue::calibrate as _,
 
         "CreateDescriptorPool"

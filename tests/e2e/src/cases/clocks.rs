@@ -8,7 +8,7 @@ use crate::outcome::Outcome;
 cases! {
     &["timestamp", "isolated"] => [well_behaved, zero_stamp, reversed_stamp],
     &["timestamp"] => [
-        counter_wraps, calibration_is_off, no_calibration, no_host_query_reset,
+        counter_wraps, calibration_is_off, no_calibration, no_host_query_reset, no_timeline_semaphores,
     ],
 }
 
@@ -68,6 +68,11 @@ fn no_calibration(test: &Test) -> Result<()> {
 
 fn no_host_query_reset(test: &Test) -> Result<()> {
     expect_true_durations(test, Config { host_query_reset: false, ..Config::default() }).map(drop)
+}
+
+fn no_timeline_semaphores(test: &Test) -> Result<()> {
+    expect_true_durations(test, Config { timeline_semaphores: false, ..Config::default() })
+        .map(drop)
 }
 
 /// The bad stamp may also be the next kernel's start. That one may go untimed, but not wrong.

@@ -1,7 +1,7 @@
 //! Programs that end badly, and machines that let them down.
 
 use std::process::{self, Command};
-use std::thread;
+use std::{mem, thread};
 
 use gpulap_harness::{Running, Summary};
 use gpulap_mock_driver::{Config, Fault};
@@ -15,7 +15,8 @@ use crate::scenario::wait_for_cue;
 cases! {
     BOTH_CLOCKS => [exit_with_the_device_open, crash, exit_without_handlers, killed, full_disk],
     &["shader"] => [streams_and_status_pass_through, interrupted, terminated, child_outlives_it],
-    &["timestamp"] => [hang_then_interrupt, hang_then_exit, lost_device],
+    &["timestamp"] => [hang_then_interrupt, hang_then_exit, lost_device, lost_then_abort],
+    &["timestamp"] => [exit_while_a_thread_submits],
 }
 
 /// Runs a program that does its work, then ends as told once that work is on disk.
@@ -88,6 +89,25 @@ fn exit_with_the_device_open(test: &Test) -> Result<()> {
     scenario.record()?.expect_counts(&[("kernel", 1)])
 }
 
+/// Waiting for all that such a thread submits would keep the process from ending.
+fn exit_while_a_thread_submits(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        let (tally, queue) = (Tally::new(&gpu)?, gpu.queue());
+        let kernel = tally.kernel("endless")?;
+        let buffer = queue.record(Usage::Simultaneous, |it| tally.add(it, &kernel, 2000))?;
+        let mut earlier = queue.start(&buffer)?;
+        thread::spawn(|| process::exit(0));
+        loop {
+            mem::replace(&mut earlier, queue.start(&buffer)?).wait()?;
+        }
+    })?;
+    let outcome = scenario.on_mock(Config::default())?.start()?.finish(0)?;
+    assert!(outcome.summary.dispatches >= 1);
+    assert_eq!(outcome.summary.untimed, 0, "{}", outcome.stderr);
+    Ok(())
+}
+
 fn child_outlives_it(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| {
         count_to_three(&open()?, "kernel")?;
@@ -127,9 +147,13 @@ fn full_disk(test: &Test) -> Result<()> {
 
 /// After some good work, submits a kernel with a fault and another behind it.
 fn submit_fault(gpu: &Gpu, fault: Fault, wait: bool) -> Result<()> {
+    submit_fault_after(gpu, wait_for_cue, fault, wait)
+}
+
+fn submit_fault_after(gpu: &Gpu, pause: fn(), fault: Fault, wait: bool) -> Result<()> {
     let (tally, queue) = (Tally::new(gpu)?, gpu.queue());
     tally.run(&tally.kernel("finished")?, 1)?;
-    wait_for_cue();
+    pause();
     let (culprit, bystander) = (tally.kernel("culprit")?, tally.kernel("bystander")?);
     let buffer = queue.record(Usage::Once, |commands| {
         tally.prepare(commands, &culprit).dispatch([1, fault as u32, 1]).barrier();
@@ -178,4 +202,15 @@ fn lost_device(test: &Test) -> Result<()> {
     let outcome = scenario.start()?.until(|summary| summary.dispatches == 1)?.cue()?.finish(0)?;
     expect_culprit_named(&outcome, "device_lost")?;
     outcome.expect_warning("was lost")
+}
+
+/// No thread of gpulap's gets a turn between the good work, the loss and the end.
+fn lost_then_abort(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        ensure!(submit_fault_after(&gpu, || (), Fault::LoseDevice, true).is_err(), "it went well");
+        os::die_of(libc::SIGABRT)
+    })?;
+    let outcome = scenario.on_mock(Config::default())?.start()?.finish(128 + libc::SIGABRT)?;
+    expect_culprit_named(&outcome, "device_lost")
 }

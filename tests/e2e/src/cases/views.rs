@@ -6,7 +6,7 @@ use super::prelude::*;
 use crate::tally::SOURCE;
 
 cases! {
-    BOTH_CLOCKS => [labels, transfers, submissions],
+    BOTH_CLOCKS => [labels, transfers, submissions, barriers_between_command_buffers],
     &["shader"] => [memory, split_sort_and_top],
 }
 
@@ -123,5 +123,27 @@ fn split_sort_and_top(test: &Test) -> Result<()> {
         json!([[4, 8, "01000000"], [3, 8, "02000000"], [2, 16, "01000000"]])
     );
     assert!(kernels[0].id != kernels[1].id && kernels[1].id == kernels[2].id);
+    Ok(())
+}
+
+/// A barrier counts for the next dispatch, whichever command buffers hold the two.
+fn barriers_between_command_buffers(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        let (tally, queue) = (Tally::new(&gpu)?, gpu.queue());
+        let kernel = tally.kernel("kernel")?;
+        let secondary = queue.record_secondary(Usage::Once, |it| tally.add(it, &kernel, 1))?;
+        let first = queue.record(Usage::Once, |commands| {
+            tally.add(commands, &kernel, 1);
+            commands.execute(&[&secondary]);
+            tally.prepare(commands, &kernel).dispatch([1; 3]);
+        })?;
+        let between = queue.record(Usage::Once, |commands| _ = commands.barrier())?;
+        let last = queue.record(Usage::Once, |it| tally.add(it, &kernel, 1))?;
+        queue.submit(&[Batch::of(&[&first, &between, &last])])?.wait()?;
+        tally.expect(4)
+    })?;
+    let rows = scenario.record()?.view("dispatches")?;
+    assert_eq!(columns(&rows, &["after_barrier"]), json!([[false], [true], [true], [true]]));
     Ok(())
 }
