@@ -3,6 +3,7 @@
 mod clocks;
 mod damage;
 mod merging;
+mod sink;
 
 use std::convert::Infallible;
 use std::path::Path;

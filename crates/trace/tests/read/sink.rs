@@ -1,0 +1,66 @@
+//! What a producer's sink leaves on disk, when all goes well and when it does not.
+
+use gpulap_trace::options::Options;
+use gpulap_trace::record::{Device, Flags, Kernel, Process, Queue, Untimed};
+use gpulap_trace::write::{Command, ShapeRef, Sink, Submission};
+use tempfile::TempDir;
+
+use crate::{assert_only_warning, read};
+
+fn open() -> (TempDir, Sink) {
+    let folder = tempfile::tempdir().unwrap();
+    let sink = Sink::new(folder.path(), &Process::current(&Options::default()));
+    sink.catalog(&Device { tick_ns: 1.0, ..Device::default() });
+    sink.catalog(&Queue::default());
+    sink.catalog(&Kernel { name: b"kernel".into(), ..Kernel::default() });
+    (folder, sink)
+}
+
+/// Each dispatch has constants of its own, and so takes about 4 KB.
+fn submit(sink: &Sink, dispatches: u32) {
+    sink.queues(|lanes| {
+        let number = sink.numbers.submission();
+        let mut writer = lanes.submission(Submission { number, ..Submission::default() });
+        for index in 0..dispatches {
+            let constants = &index.to_le_bytes().repeat(1024);
+            let shape = ShapeRef::Dispatch { kernel: 0, groups: None, indirect: false, constants };
+            let flags = Flags { clock: Err(Untimed::Filtered), ..Flags::from_bits(0) };
+            writer.command(&Command { shape, flags, ticks: [0; 2], invocations: None });
+        }
+    });
+}
+
+#[test]
+fn a_closed_stream_is_open_again_until_its_next_close() {
+    let (folder, sink) = open();
+    for (dispatches, close, expected) in [(1, true, 1), (2, false, 3), (0, true, 3)] {
+        submit(&sink, dispatches);
+        sink.flush(close);
+        let (seen, health) = read(&folder);
+        assert_eq!((seen.len(), health.complete), (expected, close));
+    }
+}
+
+#[test]
+fn what_the_disk_cannot_take_in_time_is_dropped_and_counted() {
+    let (folder, sink) = open();
+    (0..60).for_each(|_| submit(&sink, 100));
+    sink.flush(true);
+    let (seen, health) = read(&folder);
+    assert!(health.dropped > 0 && !seen.is_empty());
+    assert_eq!(seen.len() as u64 + health.dropped, 6000);
+    assert!(seen.iter().all(|(name, _)| name == "kernel"));
+}
+
+#[test]
+fn a_stopped_sink_keeps_what_it_had_and_says_why() {
+    let (folder, sink) = open();
+    submit(&sink, 2);
+    sink.stop("a made-up fault".into());
+    submit(&sink, 5);
+    sink.flush(true);
+    let (seen, mut health) = read(&folder);
+    assert_eq!((seen.len(), health.complete), (2, false));
+    health.warnings.retain(|warning| warning.contains("stopped"));
+    assert_only_warning(&health, "a made-up fault");
+}
