@@ -124,7 +124,7 @@ impl<'a> Commands<'a> {
     pub fn push_handle(self, target: HandleTarget, handle: u64) {
         let HandleTarget { layout, stages, offset } = target;
         let bytes = handle.to_ne_bytes();
-        // SAFETY: see `new`. The target names a range of its layout, with all of that range's stages.
+        // SAFETY: see `new`. The target names a range of its layout, with all its stages.
         unsafe { self.gpu.device.cmd_push_constants(self.buffer, layout, stages, offset, &bytes) };
     }
 

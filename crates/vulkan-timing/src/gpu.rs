@@ -24,7 +24,7 @@ pub(crate) enum Owned {
     Semaphore(vk::Semaphore),
 }
 
-/// A live device. Whoever holds one may assume that it, and all that it [owns](Self::own), is valid.
+/// A live device. Its holder may assume that it, and all that it [owns](Self::own), is valid.
 pub(crate) struct Gpu {
     pub device: ash::Device,
     pub capabilities: Capabilities,

@@ -40,7 +40,7 @@ impl KernelFacts {
         let figure = |names: &[&str]| {
             let named = |name: &str| names.iter().any(|known| known.eq_ignore_ascii_case(name));
             let found = kernel.statistics.iter().filter(|statistic| named(&statistic.name));
-            // None of these can reach 2³², but a driver may leave the upper half of its value unset.
+            // None of these can reach 2³², but NVIDIA's "Local Memory Size" has bit 36 set.
             found.map(|statistic| u64::from(statistic.value as u64 as u32)).max()
         };
         let mut seen = HashSet::new();

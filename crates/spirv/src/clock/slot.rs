@@ -189,7 +189,8 @@ mod tests {
                 let shape = groups.map_or(SlotShape::indirect(), direct);
                 let slot = sheet.add(if narrow { shape.narrowed() } else { shape });
                 prop_assert!(slot.is_some() || !seen.is_empty());
-                for address in slot.into_iter().chain(slot.and_then(Slot::grid)).flat_map(addresses) {
+                let slots = slot.into_iter().chain(slot.and_then(Slot::grid));
+                for address in slots.flat_map(addresses) {
                     prop_assert!((ADDRESS..ADDRESS + SHEET_BYTES).contains(&address));
                     prop_assert!(seen.insert(address));
                 }

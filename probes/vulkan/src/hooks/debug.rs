@@ -52,7 +52,10 @@ pub unsafe extern "system" fn marker_set_object_name(
 
 macro_rules! label_hooks {
     ($($begin:ident($label:ident . $text:ident), $end:ident;)*) => {$(
-        pub unsafe extern "system" fn $begin(handle: vk::CommandBuffer, label: *const vk::$label<'_>) {
+        pub unsafe extern "system" fn $begin(
+            handle: vk::CommandBuffer,
+            label: *const vk::$label<'_>,
+        ) {
             // SAFETY: the arguments are the program's.
             unsafe {
                 let buffer = CommandBuffer::of(handle);

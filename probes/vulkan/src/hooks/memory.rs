@@ -122,7 +122,9 @@ pub unsafe extern "system" fn destroy_buffer(
 
 /// The hooks that bind one resource of a kind, and several.
 macro_rules! binding_hooks {
-    ($($one:ident($kind:ident), $several:ident($info:ident . $resource:ident) => $note:ident;)*) => {$(
+    ($(
+        $one:ident($kind:ident), $several:ident($info:ident . $resource:ident) => $note:ident;
+    )*) => {$(
         pub unsafe extern "system" fn $one(
             handle: vk::Device,
             resource: vk::$kind,

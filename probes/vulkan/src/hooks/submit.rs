@@ -161,7 +161,9 @@ macro_rules! wait_hooks {
 wait_hooks! {
     queue_wait_idle(queue: vk::Queue);
     device_wait_idle(handle: vk::Device);
-    wait_for_fences(handle: vk::Device, count: u32, fences: *const vk::Fence, all: u32, timeout: u64);
+    wait_for_fences(
+        handle: vk::Device, count: u32, fences: *const vk::Fence, all: vk::Bool32, timeout: u64
+    );
     get_fence_status(handle: vk::Device, fence: vk::Fence);
     wait_semaphores(handle: vk::Device, info: *const vk::SemaphoreWaitInfo<'_>, timeout: u64);
 }

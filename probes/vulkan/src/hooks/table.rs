@@ -33,9 +33,9 @@ macro_rules! hooks {
                 unsafe {
                     let absent = absent as extern "system" fn() -> vk::Result;
                     let load = |names: &[&CStr]| names.iter().find_map(|name| lookup(name));
-                    Self {
-                        $($hook: typed(load(&[$($name),+])).unwrap_or(mem::transmute_copy(&absent)),)*
-                    }
+                    Self {$(
+                        $hook: typed(load(&[$($name),+])).unwrap_or(mem::transmute_copy(&absent)),
+                    )*}
                 }
             }
         }

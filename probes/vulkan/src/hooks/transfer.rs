@@ -11,7 +11,10 @@ use crate::raw;
 
 /// Hooks that log and time a transfer. Each says how many bytes it moves, given the device.
 macro_rules! transfer_hooks {
-    ($($hook:ident($($argument:ident: $type:ty),*) => $operation:ident, |$device:pat_param| $bytes:expr;)*) => {$(
+    ($(
+        $hook:ident($($argument:ident: $type:ty),*)
+            => $operation:ident, |$device:pat_param| $bytes:expr;
+    )*) => {$(
         pub unsafe extern "system" fn $hook(handle: vk::CommandBuffer, $($argument: $type),*) {
             // SAFETY: the arguments are the program's.
             unsafe {
@@ -28,8 +31,9 @@ macro_rules! transfer_hooks {
 transfer_hooks! {
     cmd_copy_buffer(from: vk::Buffer, to: vk::Buffer, count: u32, regions: *const vk::BufferCopy)
         => Copy, |_| raw::array(regions, count).iter().map(|region| region.size).sum();
-    cmd_copy_buffer2(info: *const vk::CopyBufferInfo2<'_>)
-        => Copy, |_| raw::array((*info).p_regions, (*info).region_count).iter().map(|r| r.size).sum();
+    cmd_copy_buffer2(info: *const vk::CopyBufferInfo2<'_>) => Copy, |_| {
+        raw::array((*info).p_regions, (*info).region_count).iter().map(|region| region.size).sum()
+    };
     cmd_fill_buffer(to: vk::Buffer, offset: u64, size: u64, pattern: u32)
         => Fill, |device| filled_bytes(offset, size, || device.objects.buffer_sizes.get(to));
     cmd_update_buffer(to: vk::Buffer, offset: u64, size: u64, data: *const c_void)

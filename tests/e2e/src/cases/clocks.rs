@@ -8,7 +8,8 @@ use crate::outcome::Outcome;
 cases! {
     &["timestamp", "isolated"] => [well_behaved, zero_stamp, reversed_stamp],
     &["timestamp"] => [
-        counter_wraps, calibration_is_off, no_calibration, no_host_query_reset, no_timeline_semaphores,
+        counter_wraps, calibration_is_off, no_calibration, no_host_query_reset,
+        no_timeline_semaphores,
     ],
 }
 
