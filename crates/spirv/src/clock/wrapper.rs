@@ -105,7 +105,7 @@ fn read_start(builder: &mut Builder, inputs: &Inputs) {
     });
 }
 
-/// Loads everything anew, so that nothing of ours holds a register while the kernel runs.
+/// Loads everything anew, so that nothing of ours need hold a register while the kernel runs.
 fn read_end(builder: &mut Builder, inputs: &Inputs) {
     let handle = builder.load_push_constant(inputs.block, inputs.member);
     once_per_subgroup(builder, handle, |builder| {

@@ -90,9 +90,9 @@ pub unsafe extern "system" fn destroy_pipeline_layout(
 /// One pipeline on its way to the driver.
 struct Candidate<'a> {
     original: vk::ComputePipelineCreateInfo<'a>,
-    /// With our module, and asking for statistics.
+    /// With our code, and asking for statistics.
     ours: vk::ComputePipelineCreateInfo<'a>,
-    _chain: ChainCopy,
+    _pointed_to: (Vec<u32>, [ChainCopy; 2]),
     /// The flags, from wherever the program put them.
     flags: vk::PipelineCreateFlags,
     source: Source,
@@ -120,20 +120,32 @@ impl<'a> Candidate<'a> {
         let flags =
             flags2.map_or(original.flags, |all| vk::PipelineCreateFlags::from_raw(low_flags(all)));
 
-        let (mut ours, mut module) = (original, vk::ShaderModule::null());
+        let (mut ours, mut module, mut code) = (original, vk::ShaderModule::null(), Vec::new());
+        // SAFETY: the caller promises a valid chain.
+        let mut stage_chain = unsafe { ChainCopy::new(stage.p_next) };
         let handle = source.instrument(device).and_then(|instrumented| {
-            let info = vk::ShaderModuleCreateInfo::default().code(&instrumented.code);
-            let create = device.next.create_shader_module;
-            // SAFETY: the code is valid if the original was.
-            let result = unsafe { create(device.handle, &info, std::ptr::null(), &mut module) };
-            result.result().map_err(kernel::refused)?;
-            // A module takes precedence over code in the stage's chain.
-            ours.stage.module = module;
+            code = instrumented.code;
+            let info = vk::ShaderModuleCreateInfo::default().code(&code);
+            // Given both a module and code in the chain, drivers differ in which they take.
+            let chained = stage_chain.edit::<vk::ShaderModuleCreateInfo<'_>>();
+            if let Some(chained) =
+                chained.map_err(|error| format!("its stage could not be copied: {error}"))?
+            {
+                (chained.p_code, chained.code_size) = (info.p_code, info.code_size);
+            }
+            if !stage.module.is_null() {
+                let create = device.next.create_shader_module;
+                // SAFETY: the code is valid if the original was.
+                let result = unsafe { create(device.handle, &info, std::ptr::null(), &mut module) };
+                result.result().map_err(kernel::refused)?;
+            }
+            (ours.stage.module, ours.stage.p_next) = (module, stage_chain.head());
             Ok(instrumented.handle)
         });
         let has_statistics =
             device.executables.is_some() && ask_for_statistics(&mut ours, &mut chain);
-        Self { original, ours, _chain: chain, flags, source, module, handle, has_statistics }
+        let _pointed_to = (code, [chain, stage_chain]);
+        Self { original, ours, _pointed_to, flags, source, module, handle, has_statistics }
     }
 }
 
