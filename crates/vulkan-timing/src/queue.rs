@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use ash::prelude::VkResult;
 use ash::vk::{self, Handle};
-use gpulap_trace::write::MAX_TEXT_BYTES;
+use gpulap_trace::write::cut;
 use parking_lot::Mutex;
 
 use crate::commands::Commands;
@@ -55,8 +55,7 @@ impl TimedQueue {
 
     /// Opens a debug label round the submissions that follow.
     pub fn open_label(&self, text: &[u8]) {
-        let text = text[..text.len().min(MAX_TEXT_BYTES)].to_vec();
-        self.entries.lock().push_back(Entry::OpenLabel(text));
+        self.entries.lock().push_back(Entry::OpenLabel(cut(text).to_vec()));
     }
 
     /// Closes the innermost debug label.

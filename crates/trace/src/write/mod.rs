@@ -19,6 +19,11 @@ const TARGET_PAYLOAD_BYTES: usize = 128 << 10;
 /// Producers cut a name, label or argument list to this size, so that any record fits a block.
 pub const MAX_TEXT_BYTES: usize = 64 << 10;
 
+/// As much of a name or label as a recording holds.
+pub fn cut(text: &[u8]) -> &[u8] {
+    &text[..text.len().min(MAX_TEXT_BYTES)]
+}
+
 /// A sealed block, ready to append to its stream.
 #[derive(Debug)]
 pub struct Block {

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use prost::Message;
 
-use super::{Block, MAX_TEXT_BYTES, OpenBlock};
+use super::{Block, OpenBlock, cut};
 use crate::frame::Lane;
 use crate::record::{Batch, Flags, LabelName, Operation, Shape};
 
@@ -246,10 +246,6 @@ impl QueueLane {
             self.seal();
         }
     }
-}
-
-fn cut(text: &[u8]) -> &[u8] {
-    &text[..text.len().min(MAX_TEXT_BYTES)]
 }
 
 /// Takes one submission's commands and labels, in order.

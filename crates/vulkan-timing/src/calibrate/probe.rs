@@ -69,7 +69,11 @@ impl ClockProbe {
 
     /// What the commands have read, if that is all three clocks.
     pub fn readings(&self, timer: &Timer) -> Option<ClockReadings> {
-        let [before, after] = self.timestamps.read(&timer.gpu).try_into().ok()?;
+        self.beside(&self.timestamps.read(&timer.gpu), timer)
+    }
+
+    fn beside(&self, timestamps: &[u64], timer: &Timer) -> Option<ClockReadings> {
+        let [before, after] = timestamps.try_into().ok()?;
         let [shader, _] = reading(&self.readback.read(&self.readings), 0)?.ticks()?;
         let widened = timer.truncated_clock.map(|_| TruncatedClock::widen(shader, before));
         let readings = ClockReadings { before, shader: widened.unwrap_or(shader), after };
@@ -79,9 +83,9 @@ impl ClockProbe {
     /// Writes the samples once the commands have run, at some time within the host's `bracket`.
     /// Returns the shader clock's reading.
     pub fn write(&self, timer: &Timer, bracket: [u64; 2]) -> Option<u64> {
-        let first = *self.timestamps.read(&timer.gpu).first()?;
-        write_sample(timer, ClockSource::Command, self.bits, first, bracket);
-        let ClockReadings { before, shader, after } = self.readings(timer)?;
+        let timestamps = self.timestamps.read(&timer.gpu);
+        write_sample(timer, ClockSource::Command, self.bits, *timestamps.first()?, bracket);
+        let ClockReadings { before, shader, after } = self.beside(&timestamps, timer)?;
         timer.sink.catalog(&ShaderClockSample {
             device: timer.index,
             shader_ticks: shader,

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use gpulap_spirv::clock::SlotShape;
 use gpulap_trace::options::Timing;
 use gpulap_trace::record::{Clock, Families, Flags, Operation, Untimed};
-use gpulap_trace::write::MAX_TEXT_BYTES;
+use gpulap_trace::write::cut;
 
 use super::{CommandLog, Grid, Notes, Passed, Site, Step, TimedKernel, Work};
 use crate::Timer;
@@ -193,7 +193,7 @@ impl LogBuilder {
 
     /// Opens a debug label.
     pub fn open_label(&mut self, text: &[u8]) {
-        let text = self.log.notes.keep(&text[..text.len().min(MAX_TEXT_BYTES)]);
+        let text = self.log.notes.keep(cut(text));
         self.log.notes.steps.push(Step::OpenLabel(text));
     }
 

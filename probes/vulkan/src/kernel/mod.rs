@@ -11,7 +11,7 @@ use gpulap_spirv::clock::{self, HANDLE_BYTES};
 use gpulap_spirv::{Module, Specialization, kernel_id};
 use gpulap_trace::host::now_ns;
 use gpulap_trace::record::{self, NameSource, Statistic};
-use gpulap_trace::write::MAX_TEXT_BYTES;
+use gpulap_trace::write::cut;
 use gpulap_vulkan_timing::{HandleTarget, PushRanges, TimedKernel};
 pub use statistics::statistics;
 
@@ -42,7 +42,7 @@ pub struct Kernel {
 impl Kernel {
     /// Records the name that the program has given it. An empty one removes that.
     pub fn rename(&mut self, device: &Device, name: &[u8]) {
-        let name = &name[..name.len().min(MAX_TEXT_BYTES)];
+        let name = cut(name);
         let current = if name.is_empty() { &self.first_name } else { name };
         self.bound.kernel.selected = is_selected(device, current, self.id);
         let kernel = self.bound.kernel.index;
@@ -140,7 +140,7 @@ impl Source {
             true => Default::default(),
             false => name::choose(&code, module.as_ref(), &entry_point, id),
         };
-        name.truncate(MAX_TEXT_BYTES);
+        name.truncate(cut(&name).len());
 
         let invocations = workgroup_size.iter().flatten().fold(1, |n: u32, &a| n.saturating_mul(a));
         let kernel = TimedKernel {
