@@ -101,7 +101,12 @@ impl Scenario {
 
     /// Runs the program without gpulap. It must succeed, but may have upset validation.
     pub fn run_alone(&mut self) -> Result<Finished> {
-        unless_skipped(Running::start(&mut self.program)?.finish(LIMIT)?)?.succeeded()
+        self.try_alone()?.succeeded()
+    }
+
+    /// Runs the program without gpulap, to see what the driver makes of it.
+    pub fn try_alone(&mut self) -> Result<Finished> {
+        unless_skipped(Running::start(&mut self.program)?.finish(LIMIT)?)
     }
 
     /// Records the program, which must succeed.

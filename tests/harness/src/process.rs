@@ -43,6 +43,14 @@ impl Running {
         let program = command.get_program().display().to_string();
         let (stdout, stderr) = (NamedTempFile::new()?, NamedTempFile::new()?);
         command.stdin(Stdio::null()).stdout(stdout.reopen()?).stderr(stderr.reopen()?);
+        // A shell's background job ignores Ctrl-C, and its children would too.
+        // SAFETY: `signal` may be called between fork and exec.
+        unsafe {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                Ok(())
+            });
+        }
         let child =
             command.process_group(0).spawn().with_context(|| format!("cannot run {program}"))?;
         Ok(Self { program, pid: child.id().try_into()?, stdout, stderr })

@@ -117,9 +117,9 @@ fn survive_a_kernel_that_has_none(test: &Test) -> Result<()> {
         print!("{}", tally.total.read()[0]);
         Ok(())
     })?;
-    // Mesa 22.3 does.
+    // Mesa 22.3 does: its kernel then reads through a stale pointer, and may crash.
     let reason = "the driver loses these constants by itself".into();
-    ensure!(scenario.run_alone()?.stdout == "10", Skip { reason, fails_in_ci: false });
+    ensure!(scenario.try_alone()?.stdout == "10", Skip { reason, fails_in_ci: false });
     let outcome = scenario.record()?;
     assert_eq!(outcome.stdout, "10");
     outcome.expect_sequence(&[("without", 1), ("with", 2)])?;
