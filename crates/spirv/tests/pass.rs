@@ -325,3 +325,22 @@ fn damaged_modules_never_panic() {
         }
     });
 }
+
+#[test]
+fn a_matrix_kernel_does_not_read_its_group_id_again_at_the_end() {
+    let group_loads = |declaration: &str| {
+        let code = glsl_with(
+            &["--target-env", "vulkan1.1"],
+            &format!(
+                "#extension GL_NV_cooperative_matrix : require
+                #extension GL_KHR_memory_scope_semantics : require
+                layout(local_size_x = 32) in;
+                void main() {{ {declaration} }}"
+            ),
+        );
+        disassemble(&instrument(&code, "main").code).matches("%gl_WorkGroupID").count()
+    };
+    let matrix = "fcoopmatNV<32, gl_ScopeSubgroup, 16, 16> m = \
+                  fcoopmatNV<32, gl_ScopeSubgroup, 16, 16>(0.0);";
+    assert_eq!(group_loads("") - group_loads(matrix), 2);
+}

@@ -22,6 +22,9 @@ use crate::{EntryPoint, Result};
 /// the very first is slow to begin.
 const FIRST_GROUPS: u64 = 4;
 
+/// NVIDIA's clock moves in steps of 32.
+const STILL_CLOCK_BITS: u64 = 5;
+
 pub(super) struct Wrapper {
     pub function: Id,
     /// The variables that the new entry point lists.
@@ -36,6 +39,9 @@ struct Inputs {
     /// The widest scope that needs no further capability.
     scope: Scope,
     width: Width,
+    /// Cells are picked by the clock, not by the group's id. That spreads short groups less well,
+    /// but the compiler need not keep the id in registers, of which matrix kernels have none spare.
+    cell_by_clock: bool,
 }
 
 pub(super) fn wrap(
@@ -53,6 +59,7 @@ pub(super) fn wrap(
         member: block.handle_member,
         scope: if memory_model == MemoryModel::Vulkan { Scope::QueueFamily } else { Scope::Device },
         width,
+        cell_by_clock: uses_cooperative_matrices(entry),
     };
     // From 1.4 on, an interface lists all global variables and not only inputs.
     if entry.module.version() >= (1, 4) && !interface.contains(&block.variable) {
@@ -65,6 +72,11 @@ pub(super) fn wrap(
         read_end(builder, &inputs);
     });
     Ok(Wrapper { function, interface })
+}
+
+fn uses_cooperative_matrices(entry: &EntryPoint<'_>) -> bool {
+    let types = [Op::TypeCooperativeMatrixKHR, Op::TypeCooperativeMatrixNV];
+    types.into_iter().any(|op| entry.module.all(op).next().is_some())
 }
 
 /// The entry point's own variable for a built-in, as it may have only one; or else a new one.
@@ -87,7 +99,7 @@ fn input(
 
 fn read_start(builder: &mut Builder, inputs: &Inputs) {
     let handle = builder.load_push_constant(inputs.block, inputs.member);
-    let group @ [x, y, z] = builder.load_vector(inputs.group);
+    let [x, y, z] = builder.load_vector(inputs.group);
     let any_axis = builder.binary(Op::BitwiseOr, x, y);
     let any_axis = builder.binary(Op::BitwiseOr, any_axis, z);
     let early = builder.compare(Op::ULessThan, any_axis, FIRST_GROUPS);
@@ -97,7 +109,7 @@ fn read_start(builder: &mut Builder, inputs: &Inputs) {
         once_per_subgroup(builder, handle, |builder| {
             let now = read_clock(builder, inputs, handle);
             let complement = builder.op(Op::Not, now.type_id, &[now.id]);
-            let (first_cell, cell) = own_cell(builder, handle, group);
+            let (first_cell, cell) = own_cell(builder, inputs, handle, now);
             raise(builder, inputs, cell, START_OFFSET, complement);
             let indirect = has_flag(builder, handle, WRITES_GRID);
             builder.when(indirect, |builder| write_grid(builder, inputs, first_cell));
@@ -109,9 +121,8 @@ fn read_start(builder: &mut Builder, inputs: &Inputs) {
 fn read_end(builder: &mut Builder, inputs: &Inputs) {
     let handle = builder.load_push_constant(inputs.block, inputs.member);
     once_per_subgroup(builder, handle, |builder| {
-        let group = builder.load_vector(inputs.group);
-        let (_, cell) = own_cell(builder, handle, group);
         let now = read_clock(builder, inputs, handle);
+        let (_, cell) = own_cell(builder, inputs, handle, now);
         raise(builder, inputs, cell, END_OFFSET, now);
     });
 }
@@ -172,13 +183,20 @@ fn count_on(builder: &mut Builder, inputs: &Inputs, handle: Value, now: Value) -
     counted
 }
 
-/// The slot's first cell, and this group's. Neighbours on any axis get different ones.
-fn own_cell(builder: &mut Builder, handle: Value, [x, y, z]: [Value; 3]) -> (Value, Value) {
+/// The slot's first cell, and the one for this reading.
+fn own_cell(builder: &mut Builder, inputs: &Inputs, handle: Value, now: Value) -> (Value, Value) {
     let (first_cell, mask) = slot::unpack(builder, handle);
-    let y = builder.with_constant(Op::IMul, y, 13);
-    let z = builder.with_constant(Op::IMul, z, 37);
-    let mixed = builder.binary(Op::IAdd, x, y);
-    let mixed = builder.binary(Op::IAdd, mixed, z);
+    let mixed = if inputs.cell_by_clock {
+        let low = builder.convert(now, 32);
+        builder.with_constant(Op::ShiftRightLogical, low, STILL_CLOCK_BITS)
+    } else {
+        // Neighbours on any axis get different cells.
+        let [x, y, z] = builder.load_vector(inputs.group);
+        let y = builder.with_constant(Op::IMul, y, 13);
+        let z = builder.with_constant(Op::IMul, z, 37);
+        let mixed = builder.binary(Op::IAdd, x, y);
+        builder.binary(Op::IAdd, mixed, z)
+    };
     let index = builder.binary(Op::BitwiseAnd, mixed, mask);
     (first_cell, slot::cell(builder, first_cell, index))
 }
