@@ -13,10 +13,13 @@ use crate::memory::{Page, Pages, Region};
 /// Past this many pages a command buffer gets narrow slots, so that a very long one still fits.
 const WIDE_PAGES: usize = (16 << 20) / SHEET_BYTES as usize;
 
+/// Room for this many is made at once, so that most command buffers allocate only once.
+const USUAL_SLOTS: usize = 120;
+
 /// Slots, numbered from 0. The harvest leaves their memory zero, as the next user needs it.
 #[derive(Default)]
 pub(crate) struct Cells {
-    /// Each with the number of slots in it.
+    /// Each with the number of the first slot that was added after it.
     pages: Vec<(Lease<Page>, usize)>,
     /// What is left of the last page.
     sheet: Option<Sheet>,
@@ -25,22 +28,27 @@ pub(crate) struct Cells {
 
 impl Cells {
     /// A new slot and its number. If the slot has one for the grid, that has the next number.
+    #[inline]
     pub fn add(&mut self, gpu: &Gpu, source: &Pages, shape: SlotShape) -> VkResult<(u32, Slot)> {
         let shape = if self.pages.len() > WIDE_PAGES { shape.narrowed() } else { shape };
         loop {
-            if let Some((sheet, (_, slots))) = self.sheet.as_mut().zip(self.pages.last_mut())
-                && let Some(slot) = sheet.add(shape)
-            {
+            if let Some(slot) = self.sheet.as_mut().and_then(|sheet| sheet.add(shape)) {
                 let number = self.slots.len();
                 self.slots.push(slot);
                 self.slots.extend(slot.grid());
-                *slots += self.slots.len() - number;
                 return Ok((number as u32, slot));
             }
-            let page = source.take(gpu)?;
-            self.sheet = Some(Sheet::at(page.address));
-            self.pages.push((page, 0));
+            self.add_sheet(gpu, source)?;
         }
+    }
+
+    #[cold]
+    fn add_sheet(&mut self, gpu: &Gpu, source: &Pages) -> VkResult<()> {
+        let page = source.take(gpu)?;
+        self.sheet = Some(Sheet::at(page.address));
+        self.pages.push((page, self.slots.len()));
+        self.slots.reserve(USUAL_SLOTS);
+        Ok(())
     }
 
     pub fn slots(&self) -> &[Slot] {
@@ -60,11 +68,12 @@ impl Cells {
         let copies = other.pages.iter().map(|_| source.take(commands.gpu));
         let copies: Vec<Lease<Page>> = copies.collect::<VkResult<_>>()?;
         let mut moved = Vec::with_capacity(other.slots.len());
-        for ((from, slots), to) in other.pages.iter().zip(copies) {
+        let ends = other.pages.iter().skip(1).map(|(_, first)| *first).chain([other.slots.len()]);
+        for (((from, first), end), to) in other.pages.iter().zip(ends).zip(copies) {
             commands.copy(whole(from), whole(&to));
-            let slots = &other.slots[moved.len()..][..*slots];
+            let slots = &other.slots[*first..end];
             moved.extend(slots.iter().map(|slot| slot.moved(from.address, to.address)));
-            self.pages.push((to, 0));
+            self.pages.push((to, self.slots.len()));
             self.sheet = None;
         }
         commands.barrier(Scope::TRANSFERS, Scope::TRANSFERS);

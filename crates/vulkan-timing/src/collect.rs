@@ -1,6 +1,5 @@
 //! Writes finished submissions to the recording.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{mem, thread};
@@ -68,21 +67,22 @@ impl Timer {
 
     /// Returns whether there was an entry that had ended.
     fn collect_oldest(&self, queue: &TimedQueue) -> bool {
-        let ticket = match queue.entries.lock().front() {
-            Some(Entry::Submission(pending)) => Some(Arc::clone(&pending.ticket)),
-            Some(Entry::OpenLabel(_) | Entry::CloseLabel) => None,
-            None => return false,
+        // Taken out, so that no submit call waits for the lock while it is examined.
+        let Some(entry) = queue.entries.lock().pop_front() else { return false };
+        let status = match &entry {
+            Entry::Submission(pending) => pending.has_finished(&self.gpu),
+            Entry::OpenLabel(_) | Entry::CloseLabel => Ok(true),
         };
-        let status = ticket.map_or(Ok(true), |ticket| ticket.has_finished(&self.gpu));
         if status == Err(vk::Result::ERROR_DEVICE_LOST) {
             self.note_lost();
         }
         let finished = status == Ok(true);
         if !finished && !self.is_lost() {
+            queue.entries.lock().push_front(entry);
             return false;
         }
-        let entry = queue.entries.lock().pop_front();
-        entry.map(|entry| self.write_entry(queue, entry, finished)).is_some()
+        self.write_entry(queue, entry, finished);
+        true
     }
 
     fn write_entry(&self, queue: &TimedQueue, entry: Entry, finished: bool) {

@@ -1,7 +1,7 @@
 //! Host memory into which the device puts one submission's times.
 
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use ash::prelude::VkResult;
 use gpulap_spirv::clock::{Reading, Slot};
@@ -16,6 +16,9 @@ use crate::queries::{Queries, QueryRange};
 
 const READING_BYTES: u64 = size_of::<Reading>() as u64;
 const RESULT_BYTES: u64 = size_of::<u64>() as u64;
+
+/// In a table, the second word of an entry that the harvest has not written. No reading is this.
+const UNWRITTEN: u64 = u64::MAX;
 
 /// A run of words within one page of a [`Readback`].
 #[derive(Clone, Copy)]
@@ -63,13 +66,22 @@ impl Readback {
             let wanted = slots.len() as u64 * READING_BYTES;
             let piece = self.reserve(gpu, source, READING_BYTES, wanted)?;
             let (now, later) = slots.split_at((piece.bytes / READING_BYTES) as usize);
-            for ([entry, _], slot) in self.words(piece).as_chunks().0.iter().zip(now) {
-                entry.store(slot.handle(), Relaxed);
+            for ([first, second], slot) in self.words(piece).as_chunks().0.iter().zip(now) {
+                first.store(slot.handle(), Relaxed);
+                second.store(UNWRITTEN, Relaxed);
             }
             pieces.push(piece);
             slots = later;
         }
         Ok(pieces)
+    }
+
+    /// Whether the harvest has replaced every word of the table that was made for `slots`.
+    pub fn has_arrived(&self, table: &[Piece], slots: &[Slot]) -> bool {
+        let entries = table.iter().flat_map(|&piece| self.words(piece).as_chunks().0);
+        entries.zip(slots).all(|([first, second], slot)| {
+            first.load(Acquire) != slot.handle() && second.load(Acquire) != UNWRITTEN
+        })
     }
 
     /// Records the reduction of a [table](Self::table), after all kernels so far.

@@ -1,5 +1,6 @@
 //! Plans the command buffers that go between the program's in one submit call.
 
+use std::mem;
 use std::sync::Arc;
 
 use ash::prelude::VkResult;
@@ -12,6 +13,7 @@ use smallvec::SmallVec;
 
 use crate::calibrate::ClockProbe;
 use crate::commands::Commands;
+use crate::gpu::Gpu;
 use crate::lease::Lease;
 use crate::log::CallTimes;
 use crate::memory::Region;
@@ -39,10 +41,20 @@ pub(crate) struct Pending {
     pub readback: Readback,
     pub span: Queries,
     pub clock: Option<ClockProbe>,
+    /// The device signals its end. Otherwise only its readings tell.
+    pub signalled: bool,
     /// Held if its signal is a fence.
     pub fence: Option<Lease<vk::Fence>>,
     pub ticket: Arc<Ticket>,
     command_buffers: SmallVec<[Lease<vk::CommandBuffer>; 2]>,
+}
+
+impl Pending {
+    /// Whether all of it has run, and its readings have arrived.
+    pub fn has_finished(&self, gpu: &Gpu) -> VkResult<bool> {
+        let awaited = |run: &Run| run.lost.is_none() && run.log.awaits_readings();
+        Ok((!self.signalled || self.ticket.has_finished(gpu)?) && !self.runs.iter().any(awaited))
+    }
 }
 
 impl Drop for Pending {
@@ -53,8 +65,8 @@ impl Drop for Pending {
 
 /// One call that submits batches to a queue.
 ///
-/// [Plan](Self::plan_batch) each batch, make the call so that [`Self::signal`] is signalled after
-/// it, and report how it [went](Self::finish).
+/// [Plan](Self::plan_batch) each batch, make the call so that any [`Self::signal`] is signalled
+/// after it, and report how it [went](Self::finish).
 pub struct Submission<'a> {
     timer: &'a Timer,
     queue: &'a TimedQueue,
@@ -77,6 +89,7 @@ impl<'a> Submission<'a> {
             readback: Readback::default(),
             span: Queries::default(),
             clock: None,
+            signalled: false,
             fence: None,
             ticket: Arc::new(Ticket {
                 queue: queue.index,
@@ -85,21 +98,24 @@ impl<'a> Submission<'a> {
             }),
             command_buffers: SmallVec::new(),
         });
-        let mut submission =
-            Self { timer, queue, pending, signal: None, harvested: 0, command_buffers, planned: 0 };
-        if command_buffers > 0 {
-            match queue.signals.next(&timer.gpu) {
-                Ok((signal, fence)) => {
-                    (submission.signal, submission.pending.fence) = (Some(signal), fence)
-                }
-                Err(error) => timer.sink.stop(format!("a fence could not be created: {error}")),
-            }
-        }
-        submission
+        Self { timer, queue, pending, signal: None, harvested: 0, command_buffers, planned: 0 }
     }
 
-    /// What tells that the submission has ended, unless it has nothing to wait for.
-    pub fn signal(&self) -> Option<Signal> {
+    /// What must tell that the submission has ended, once every batch is planned.
+    ///
+    /// A signal holds up the device's next submission, so there is none where readings can tell.
+    pub fn signal(&mut self) -> Option<Signal> {
+        let pending = &mut *self.pending;
+        let tells_its_end = pending.command_buffers.is_empty()
+            && pending.runs.iter().all(|run| run.log.tells_its_end());
+        if !tells_its_end && !mem::replace(&mut pending.signalled, true) {
+            match self.queue.signals.next(&self.timer.gpu) {
+                Ok((signal, fence)) => (self.signal, pending.fence) = (Some(signal), fence),
+                Err(error) => {
+                    self.timer.sink.stop(format!("a fence could not be created: {error}"));
+                }
+            }
+        }
         self.signal
     }
 
@@ -112,7 +128,7 @@ impl<'a> Submission<'a> {
         protected: bool,
     ) -> SmallVec<[Insertion; 2]> {
         let mut insertions = SmallVec::new();
-        if logs.is_empty() || self.signal.is_none() {
+        if logs.is_empty() {
             return insertions;
         }
         let (first, last) = (self.planned == 0, self.planned + logs.len() == self.command_buffers);
@@ -250,6 +266,8 @@ impl<'a> Submission<'a> {
             } else if !timer.is_lost() {
                 timer.sink.stop(format!("a fence could not be submitted: {signalled}"));
             }
+        }
+        if self.command_buffers > 0 {
             queue.entries.lock().push_back(Entry::Submission(self.pending));
         }
     }

@@ -90,19 +90,23 @@ impl CommandBuffer {
     /// # Safety
     ///
     /// The command buffer was allocated through this layer, and is not freed during the borrow.
+    #[inline]
     pub unsafe fn of<'a>(handle: vk::CommandBuffer) -> &'a Self {
         let generation = GENERATION.load(Acquire);
         let found = match LAST.get() {
             (last, seen, found) if last == handle && seen == generation => found,
-            _ => {
-                let found = COMMAND_BUFFERS.read(handle, |boxed| &raw const **boxed);
-                let found = found.expect("the loader passes every allocation through each layer");
-                LAST.set((handle, generation, found));
-                found
-            }
+            _ => Self::look_up(handle, generation),
         };
         // SAFETY: the box stays where it is until the command buffer is freed.
         unsafe { &*found }
+    }
+
+    #[cold]
+    fn look_up(handle: vk::CommandBuffer, generation: u64) -> *const Self {
+        let found = COMMAND_BUFFERS.read(handle, |boxed| &raw const **boxed);
+        let found = found.expect("the loader passes every allocation through each layer");
+        LAST.set((handle, generation, found));
+        found
     }
 
     pub fn next(&self) -> &Next {

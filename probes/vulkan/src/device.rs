@@ -13,7 +13,7 @@ use gpulap_vulkan_timing::{TimedQueue, Timer};
 
 use crate::command_buffer::CommandPool;
 use crate::hooks::{Allocation, Next};
-use crate::kernel::{Kernel, Layout, ShaderCode};
+use crate::kernel::{Kernel, Layout, Pipelines, ShaderCode};
 use crate::loader::DispatchKey;
 use crate::registry::Registry;
 
@@ -46,7 +46,7 @@ pub struct Objects {
     /// Only those with a compute entry point, or that cannot be read.
     pub modules: Registry<ShaderCode>,
     pub layouts: Registry<Layout>,
-    pub pipelines: Registry<Kernel>,
+    pub pipelines: Pipelines,
     pub shaders: Registry<Kernel>,
     pub statistics_pools: Registry<()>,
     pub buffer_sizes: Registry<u64>,

@@ -30,6 +30,7 @@ impl PushConstants {
     }
 
     /// Notes a push. `own_layout` is asked for only if the bytes lie under the handle.
+    #[inline]
     pub fn push(
         &mut self,
         stages: vk::ShaderStageFlags,
@@ -42,7 +43,20 @@ impl PushConstants {
         if stages.contains(vk::ShaderStageFlags::COMPUTE) && end <= MAX_BYTES {
             self.grow(end)[start..].copy_from_slice(bytes);
         }
-        let Some(handle_offset) = handle_offset.filter(|&at| end > at as usize) else { return };
+        if let Some(handle_offset) = handle_offset.filter(|&at| end > at as usize) {
+            self.push_under_handle(stages, offset, bytes, handle_offset, own_layout);
+        }
+    }
+
+    #[cold]
+    fn push_under_handle(
+        &mut self,
+        stages: vk::ShaderStageFlags,
+        offset: u32,
+        bytes: &[u8],
+        handle_offset: u32,
+        own_layout: impl Fn() -> Option<vk::PipelineLayout>,
+    ) {
         for (word, at) in
             self.under_handle.iter_mut().zip([handle_offset, handle_offset + WORD_BYTES])
         {

@@ -31,6 +31,8 @@ pub struct LogBuilder {
     /// Nothing can be measured in a protected command buffer, or in one for several GPUs.
     measurable: bool,
     has_timestamps: bool,
+    /// A dispatch that has a slot needs nothing else.
+    slots_suffice: bool,
     /// It may end inside a render pass, where no command of ours can follow.
     pub(super) suspends_rendering: bool,
     /// The timestamp after the previous command, while nothing has run since.
@@ -38,7 +40,19 @@ pub struct LogBuilder {
     passed: Passed,
     /// The program's own statistics queries that are active. Two at once are not allowed.
     program_statistics: u32,
-    open: Option<(Site, Option<Query>)>,
+    open: Open,
+}
+
+/// What must follow the command that is being recorded.
+#[derive(Clone, Copy, Default)]
+enum Open {
+    /// It is not logged.
+    #[default]
+    Unlogged,
+    /// Nothing.
+    Logged,
+    /// Whatever its site, the last step, calls for, and the end of this query.
+    Bracketed(Option<Query>),
 }
 
 impl LogBuilder {
@@ -60,8 +74,14 @@ impl LogBuilder {
         let simultaneous = usage.contains(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE);
         // A simultaneous secondary runs several times in one submit, whatever else it says.
         let once = once && !simultaneous;
+        let (options, measurable) = (&timer.options, timer.measurable && !protected);
         Self {
-            measurable: timer.measurable && !protected,
+            measurable,
+            slots_suffice: measurable
+                && timer.records(Families::DISPATCH)
+                && !(once && options.sample.get() > 1)
+                && options.timing != Timing::Isolated
+                && !timer.gpu.enabled.pipeline_statistics,
             has_timestamps: timer.has_timestamps(family, once),
             log: CommandLog {
                 once,
@@ -76,7 +96,7 @@ impl LogBuilder {
             last_stamp: None,
             passed: Passed::default(),
             program_statistics: 0,
-            open: None,
+            open: Open::Unlogged,
         }
     }
 
@@ -93,34 +113,24 @@ impl LogBuilder {
     }
 
     /// Precedes a dispatch. An instrumented kernel always gets a handle, if only a null one.
+    ///
+    /// A program's caches are cold when it gets here, so the usual case touches little code.
+    #[inline]
     pub fn begin_dispatch(&mut self, kernel: &TimedKernel, grid: Grid, constants: &[u8]) {
         self.log.dispatches += 1;
         if self.log.kernels.last() != Some(&kernel.index) {
             self.log.kernels.push(kernel.index);
         }
-        let mut handle = 0;
-        if self.timer.records(Families::DISPATCH) {
-            let work = Work::Dispatch {
-                kernel: kernel.index,
-                grid,
-                constants: self.log.notes.keep(constants),
-            };
-            let mut site = self.site(work);
-            let mut statistics = None;
-            match self.choose(kernel, grid) {
-                Ok(sampled) => {
-                    site.flags.sampled = sampled;
-                    site.flags.isolated = self.timer.options.timing == Timing::Isolated;
-                    if site.flags.isolated {
-                        self.commands().barrier(Scope::ALL, Scope::ALL);
-                    }
-                    statistics = self.begin_statistics(&mut site);
-                    handle = self.begin_clock(&mut site, kernel, grid);
-                }
-                Err(reason) => site.flags.clock = Err(reason),
+        let constants = self.log.notes.keep(constants);
+        let mut site = self.site(Work::Dispatch { kernel: kernel.index, grid, constants });
+        let usual = self.slots_suffice && kernel.selected && !grid.is_empty();
+        let handle = match usual.then(|| self.take_slot(&mut site, kernel, grid)).flatten() {
+            Some(handle) => {
+                self.push(site, Open::Logged);
+                handle
             }
-            self.open = Some((site, statistics));
-        }
+            None => self.begin_unusual_dispatch(site, kernel, grid),
+        };
         if let Some(target) = kernel.handle {
             self.commands().push_handle(target, handle);
         }
@@ -128,34 +138,22 @@ impl LogBuilder {
 
     /// Precedes a copy, fill or update.
     pub fn begin_transfer(&mut self, operation: Operation, bytes: u64) {
+        self.log.has_other_work = true;
         if self.timer.records(Families::DEVICE) {
             let mut site = self.site(Work::Transfer { operation, bytes });
             self.begin_timestamps(&mut site);
-            self.open = Some((site, None));
+            self.push(site, Open::Bracketed(None));
         }
     }
 
     /// Follows the command that a `begin_` method preceded.
+    #[inline]
     pub fn end_command(&mut self) {
-        let Some((mut site, statistics)) = self.open.take() else {
-            return self.other_work();
-        };
-        // SAFETY: see `new`.
-        let commands = unsafe { Commands::new(&self.timer.gpu, self.buffer) };
-        self.last_stamp = None;
-        if site.flags.clock == Ok(Clock::Timestamp) {
-            site.places[1] = self.log.timestamps.stamp(commands);
-            self.last_stamp = Some(site.places[1]);
+        match mem::take(&mut self.open) {
+            Open::Unlogged => self.other_work(),
+            Open::Logged => self.last_stamp = None,
+            Open::Bracketed(statistics) => self.close_bracket(statistics),
         }
-        if let Some(query) = statistics {
-            commands.end_query(query);
-            self.last_stamp = None;
-        }
-        if site.flags.isolated {
-            commands.barrier(Scope::ALL, Scope::ALL);
-            self.last_stamp = None;
-        }
-        self.log.notes.steps.push(Step::Command(site));
     }
 
     /// Notes a barrier that does no work of its own.
@@ -166,6 +164,7 @@ impl LogBuilder {
     /// Notes a command that takes time and is not logged, so that no kernel is billed for it.
     pub fn other_work(&mut self) {
         self.passed.other_work = true;
+        self.log.has_other_work = true;
         self.last_stamp = None;
     }
 
@@ -213,9 +212,16 @@ impl LogBuilder {
         if let Some(kernels) = timer.clock_kernels {
             // SAFETY: see `new`. It has slots, so it has held dispatches.
             let commands = unsafe { Commands::new(&timer.gpu, self.buffer) };
-            *harvested = staging
-                .harvest_alone(commands, &timer.host_pages, kernels.harvest, cells.slots())
-                .ok();
+            let Ok(table) = staging.table(&timer.gpu, &timer.host_pages, cells.slots()) else {
+                return;
+            };
+            staging.harvest(commands, kernels.harvest, &table);
+            // The host watches for the words themselves. Where they are known to arrive without a
+            // barrier, the next command buffer is spared waiting for them.
+            if !timer.gpu.capabilities.shader_clock_verified {
+                commands.barrier(Scope::KERNELS, Scope::HOST);
+            }
+            *harvested = Some(table);
         }
     }
 
@@ -238,37 +244,86 @@ impl LogBuilder {
         Site { work, flags, places: [0; 2], invocations: None }
     }
 
+    #[inline]
+    fn push(&mut self, site: Site, open: Open) {
+        self.log.notes.steps.push(Step::Command(site));
+        self.log.notes.prefetch();
+        self.open = open;
+    }
+
+    /// Returns the dispatch's handle.
+    #[inline(never)]
+    fn begin_unusual_dispatch(&mut self, mut site: Site, kernel: &TimedKernel, grid: Grid) -> u64 {
+        if !self.timer.records(Families::DISPATCH) {
+            self.passed.barrier = site.flags.after_barrier;
+            return 0;
+        }
+        let (mut statistics, mut handle) = (None, None);
+        match self.choose(kernel, grid) {
+            Ok(sampled) => {
+                site.flags.sampled = sampled;
+                site.flags.isolated = self.timer.options.timing == Timing::Isolated;
+                if site.flags.isolated {
+                    self.commands().barrier(Scope::ALL, Scope::ALL);
+                }
+                statistics = self.begin_statistics(&mut site);
+                handle = self.take_slot(&mut site, kernel, grid);
+                if handle.is_none() {
+                    self.begin_timestamps(&mut site);
+                }
+            }
+            Err(reason) => site.flags.clock = Err(reason),
+        }
+        self.push(site, Open::Bracketed(statistics));
+        handle.unwrap_or(0)
+    }
+
+    #[inline(never)]
+    fn close_bracket(&mut self, statistics: Option<Query>) {
+        let Some(Step::Command(site)) = self.log.notes.steps.last_mut() else { return };
+        // SAFETY: see `new`.
+        let commands = unsafe { Commands::new(&self.timer.gpu, self.buffer) };
+        self.last_stamp = None;
+        if site.flags.clock == Ok(Clock::Timestamp) {
+            site.places[1] = self.log.timestamps.stamp(commands);
+            self.last_stamp = Some(site.places[1]);
+        }
+        if let Some(query) = statistics {
+            commands.end_query(query);
+            self.last_stamp = None;
+        }
+        if site.flags.isolated {
+            commands.barrier(Scope::ALL, Scope::ALL);
+            self.last_stamp = None;
+        }
+    }
+
     /// Whether to time a dispatch, and if so whether by lot.
     fn choose(&self, kernel: &TimedKernel, grid: Grid) -> Result<bool, Untimed> {
         // In a command buffer that runs again, a dispatch passed over would be missed for good.
         let sample = if self.log.once { self.timer.options.sample.get() } else { 1 };
-        match grid {
-            _ if !kernel.selected => Err(Untimed::Filtered),
-            Grid::Direct { groups, .. } if groups.contains(&0) => Err(Untimed::Empty),
-            _ if !self.measurable => Err(Untimed::Unsupported),
-            _ if sample > 1 && fastrand::u32(..sample) != 0 => Err(Untimed::NotSampled),
-            _ => Ok(sample > 1),
-        }
+        let obstacles = [
+            (!kernel.selected, Untimed::Filtered),
+            (grid.is_empty(), Untimed::Empty),
+            (!self.measurable, Untimed::Unsupported),
+            (sample > 1 && fastrand::u32(..sample) != 0, Untimed::NotSampled),
+        ];
+        obstacles.iter().find(|(applies, _)| *applies).map_or(Ok(sample > 1), |&(_, why)| Err(why))
     }
 
-    /// Gives a dispatch a slot and returns its handle or, failing that, timestamps and 0.
-    fn begin_clock(&mut self, site: &mut Site, kernel: &TimedKernel, grid: Grid) -> u64 {
+    /// Gives the dispatch of an instrumented kernel a slot, and returns its handle.
+    #[inline]
+    fn take_slot(&mut self, site: &mut Site, kernel: &TimedKernel, grid: Grid) -> Option<u64> {
+        kernel.handle?;
         let shape = match grid {
             Grid::Direct { groups, based } => SlotShape::direct(groups, kernel.subgroups, based),
             Grid::Indirect => SlotShape::indirect(),
         };
         let Timer { gpu, device_pages, .. } = &*self.timer;
-        match kernel.handle.and_then(|_| self.log.cells.add(gpu, device_pages, shape).ok()) {
-            Some((number, slot)) => {
-                site.flags.clock = Ok(Clock::Shader);
-                site.places = [number; 2];
-                slot.handle()
-            }
-            None => {
-                self.begin_timestamps(site);
-                0
-            }
-        }
+        let (number, slot) = self.log.cells.add(gpu, device_pages, shape).ok()?;
+        site.flags.clock = Ok(Clock::Shader);
+        site.places = [number; 2];
+        Some(slot.handle())
     }
 
     fn begin_timestamps(&mut self, site: &mut Site) {

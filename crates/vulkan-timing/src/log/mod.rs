@@ -46,6 +46,12 @@ pub enum Grid {
     Indirect,
 }
 
+impl Grid {
+    fn is_empty(self) -> bool {
+        matches!(self, Self::Direct { groups: [0, _, _] | [_, 0, _] | [_, _, 0], .. })
+    }
+}
+
 /// A range of [`Notes::bytes`].
 pub(crate) type Bytes = Range<u32>;
 
@@ -115,6 +121,8 @@ pub struct CommandLog {
     pub(crate) simultaneous: bool,
     /// It continues a suspended render pass, so no command may be put directly before it.
     pub(crate) resumes_rendering: bool,
+    /// It holds work that its harvest need not wait for: copies, draws or secondaries.
+    pub(crate) has_other_work: bool,
     pub(crate) notes: Notes,
     /// Every execution of a secondary, those in secondaries too, in order.
     pub(crate) calls: Vec<Call>,
@@ -141,6 +149,18 @@ impl CommandLog {
     /// Whether its own commands leave anything that a second execution would overwrite.
     pub(crate) fn has_times(&self) -> bool {
         !(self.cells.slots().is_empty() && self.timestamps.is_empty() && self.statistics.is_empty())
+    }
+
+    /// Whether its readings, by arriving, tell that all of it has run.
+    pub(crate) fn tells_its_end(&self) -> bool {
+        let has_queries = !(self.timestamps.is_empty() && self.statistics.is_empty());
+        self.harvested.is_some() && !self.has_other_work && !has_queries
+    }
+
+    /// Whether it ends with its own harvest, and not all of that has arrived.
+    pub(crate) fn awaits_readings(&self) -> bool {
+        let arrived = |table: &Pieces| self.staging.has_arrived(table, self.cells.slots());
+        self.harvested.as_ref().is_some_and(|table| !arrived(table))
     }
 
     /// Itself, then the log of each of its calls.

@@ -11,6 +11,8 @@ const MIN_KEPT: usize = 256;
 /// Larger buffers are not kept.
 const MAX_KEPT_BYTES: usize = 1 << 20;
 
+const CACHE_LINE_BYTES: usize = 64;
+
 /// Steps and the bytes that they refer to.
 ///
 /// The memory goes back to a pool, because growing fresh memory would cost the recording thread
@@ -29,6 +31,16 @@ impl Notes {
     pub fn new(spares: &SpareNotes) -> Self {
         let (steps, bytes) = spares.pop().unwrap_or_default();
         Self { steps, bytes, home: Some(spares.clone()) }
+    }
+
+    /// Fetches the memory that the next few commands will write. The collector's core read it
+    /// last, and the driver's next lock would wait until it had come over.
+    #[inline]
+    pub fn prefetch(&self) {
+        let (steps, bytes) = (self.steps.as_ptr_range().end, self.bytes.as_ptr_range().end);
+        prefetch_for_writing(steps.cast::<u8>().wrapping_add(2 * CACHE_LINE_BYTES));
+        prefetch_for_writing(bytes.wrapping_add(3 * CACHE_LINE_BYTES));
+        prefetch_for_writing(bytes.wrapping_add(4 * CACHE_LINE_BYTES));
     }
 
     /// Stores bytes, unless they are the ones stored last.
@@ -58,4 +70,15 @@ fn emptied<T>(used: &mut Vec<T>) -> Vec<T> {
     used.clear();
     used.shrink_to(room);
     mem::take(used)
+}
+
+#[inline]
+fn prefetch_for_writing(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it is only a hint, which never faults and changes nothing.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }

@@ -51,6 +51,7 @@ impl LogBuilder {
         self.log.resumes_rendering |= secondary.resumes_rendering;
         // It is not known how the secondary ends.
         self.suspends_rendering = true;
+        self.log.has_other_work = true;
         self.forget_timestamp();
     }
 

@@ -19,8 +19,7 @@ pub unsafe extern "system" fn cmd_bind_pipeline(
     unsafe {
         let buffer = CommandBuffer::of(handle);
         if point == vk::PipelineBindPoint::COMPUTE {
-            let pipelines = &buffer.device.objects.pipelines;
-            buffer.update(|state| state.bound = pipelines.read(pipeline, |kernel| kernel.bound));
+            buffer.update(|state| state.bound = buffer.device.objects.pipelines.bound(pipeline));
         }
         (buffer.next().cmd_bind_pipeline)(handle, point, pipeline);
     }
@@ -55,6 +54,7 @@ pub unsafe extern "system" fn cmd_bind_shaders(
 /// # Safety
 ///
 /// `info` is a valid push to this command buffer, which the caller is recording.
+#[inline(always)]
 unsafe fn note_push(buffer: &CommandBuffer, info: &vk::PushConstantsInfoKHR<'_>) {
     let (device, timer) = (&buffer.device, &buffer.device.timer);
     // SAFETY: the caller promises the bytes. The ranges are those of a live layout.

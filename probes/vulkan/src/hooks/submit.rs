@@ -88,7 +88,7 @@ unsafe fn submit<B: Batch>(
             .map_err(stop)
             .ok()
     });
-    let Some((submission, (edited, _edits))) = planned.flatten() else {
+    let Some((mut submission, (edited, _edits))) = planned.flatten() else {
         return next(batches, fence);
     };
 

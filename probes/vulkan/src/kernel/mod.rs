@@ -1,6 +1,7 @@
 //! Kernels: what the program asks to have compiled, and what the layer compiles in its place.
 
 mod name;
+mod pipelines;
 mod statistics;
 mod symbols;
 
@@ -13,6 +14,7 @@ use gpulap_trace::host::now_ns;
 use gpulap_trace::record::{self, NameSource, Statistic};
 use gpulap_trace::write::cut;
 use gpulap_vulkan_timing::{HandleTarget, PushRanges, TimedKernel};
+pub use pipelines::Pipelines;
 pub use statistics::statistics;
 
 use crate::command_buffer::Bound;

@@ -5,7 +5,7 @@ use std::{mem, thread};
 
 use gpulap_harness::{Running, Summary};
 use gpulap_mock_driver::{Config, Fault};
-use gpulap_support::Gpu;
+use gpulap_support::{Commands, Gpu};
 
 use super::prelude::*;
 use crate::os;
@@ -15,6 +15,7 @@ use crate::scenario::wait_for_cue;
 cases! {
     BOTH_CLOCKS => [exit_with_the_device_open, crash, exit_without_handlers, killed, full_disk],
     &["shader"] => [streams_and_status_pass_through, interrupted, terminated, child_outlives_it],
+    &["shader"] => [never_waited_for],
     &["timestamp"] => [hang_then_interrupt, hang_then_exit, lost_device, lost_then_abort],
     &["timestamp"] => [exit_while_a_thread_submits],
 }
@@ -53,6 +54,29 @@ fn exit_without_handlers(test: &Test) -> Result<()> {
 
 fn killed(test: &Test) -> Result<()> {
     expect_work_survives(test, || os::die_of(libc::SIGKILL), |_| (), 128 + libc::SIGKILL)
+}
+
+/// Long command buffers get no signal of ours, so only their readings tell that they have ended.
+fn never_waited_for(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        let (tally, queue) = (Tally::new(&gpu)?, gpu.queue());
+        let kernel = tally.kernel("unwatched")?;
+        let twenty = |commands: &Commands| (0..20).for_each(|_| tally.add(commands, &kernel, 1));
+        // Fresh cells are zeroed by a command buffer of ours, which does need a signal.
+        queue.run(twenty)?;
+        wait_for_cue();
+        let buffer = queue.record(Usage::Once, twenty)?;
+        let _pending = queue.start(&buffer)?;
+        wait_for_ever();
+        unreachable!("the program has ended")
+    })?;
+    let live = scenario.start()?.until(|summary| summary.dispatches == 20)?.cue()?;
+    let live = live.until(|summary| summary.dispatches == 40)?;
+    live.gpulap.signal(libc::SIGTERM);
+    let outcome = live.finish(128 + libc::SIGTERM)?;
+    assert_eq!(outcome.summary.untimed, 0);
+    outcome.expect_counted(&[("unwatched", 40)])
 }
 
 /// Ctrl-C goes to gpulap and the program alike.

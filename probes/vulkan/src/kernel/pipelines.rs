@@ -1,0 +1,67 @@
+//! A device's compute pipelines, and how a thread finds one without taking a lock.
+
+use std::cell::Cell;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use ash::vk::{self, Handle};
+
+use super::Kernel;
+use crate::command_buffer::Bound;
+use crate::registry::Registry;
+
+const REMEMBERED_BITS: u32 = 6;
+
+/// The source of versions, so that no two devices ever have the same.
+static LAST_VERSION: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    /// Programs bind a pipeline for each dispatch. A lock there would wait for all of the driver's
+    /// writes to the command buffer.
+    static REMEMBERED: [Cell<Option<(vk::Pipeline, u64, Bound)>>; 1 << REMEMBERED_BITS] =
+        const { [const { Cell::new(None) }; 1 << REMEMBERED_BITS] };
+}
+
+#[derive(Default)]
+pub struct Pipelines {
+    kernels: Registry<Kernel>,
+    /// Changes after every change to `kernels`.
+    version: AtomicU64,
+}
+
+impl Pipelines {
+    pub fn insert(&self, pipeline: vk::Pipeline, kernel: Kernel) {
+        self.kernels.insert(pipeline, kernel);
+        self.changed();
+    }
+
+    pub fn remove(&self, pipeline: vk::Pipeline) {
+        if self.kernels.remove(pipeline).is_some() {
+            self.changed();
+        }
+    }
+
+    pub fn update(&self, pipeline: vk::Pipeline, update: impl FnOnce(&mut Kernel)) -> Option<()> {
+        self.kernels.update(pipeline, update).map(|()| self.changed())
+    }
+
+    /// What a command buffer must know of the pipeline once it is bound.
+    #[inline]
+    pub fn bound(&self, pipeline: vk::Pipeline) -> Option<Bound> {
+        let version = self.version.load(Acquire);
+        // Handles are often addresses, whose low bits say little.
+        let hash = pipeline.as_raw().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - REMEMBERED_BITS);
+        REMEMBERED.with(|remembered| match remembered[hash as usize].get() {
+            Some((known, seen, bound)) if known == pipeline && seen == version => Some(bound),
+            _ => {
+                let bound = self.kernels.read(pipeline, |kernel| kernel.bound)?;
+                remembered[hash as usize].set(Some((pipeline, version, bound)));
+                Some(bound)
+            }
+        })
+    }
+
+    fn changed(&self) {
+        self.version.store(LAST_VERSION.fetch_add(1, Relaxed) + 1, Release);
+    }
+}
