@@ -22,6 +22,7 @@ fn lookup<T: Copy>(what: &str, names: &[(&str, T)], word: &str) -> Result<T, Bad
 
 /// How dispatches are timed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Timing {
     /// The shader clock on drivers where it is verified, else timestamps.
     #[default]

@@ -178,7 +178,7 @@ impl Capabilities {
             && match timing {
                 Timing::Shader => true,
                 Timing::Timestamp => false,
-                Timing::Auto | Timing::Isolated => self.shader_clock_verified,
+                _ => self.shader_clock_verified,
             }
     }
 }

@@ -1,0 +1,87 @@
+//! How commands reach a driver.
+
+use std::sync::Arc;
+
+use super::{NativeBuffer, NativeCommands, NativeKernel, NativeProfiler};
+use crate::Result;
+
+bitflags::bitflags! {
+    /// The kinds of work among some commands. A barrier need cover no others.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub(crate) struct Work: u8 {
+        /// Fills, updates and copies.
+        const TRANSFERS = 1;
+        /// Dispatches.
+        const KERNELS = 1 << 1;
+        /// Dispatches that read uniform buffers.
+        const UNIFORMS = 1 << 2;
+        /// Dispatches whose grid is in a buffer.
+        const INDIRECT = 1 << 3;
+    }
+}
+
+/// What is known of some commands before the first is encoded.
+pub(crate) struct CommandsInfo<'a> {
+    pub hardware_queue: usize,
+    pub work: Work,
+    /// They may be submitted many times, and be pending several times at once on that queue.
+    pub reusable: bool,
+    pub name: Option<&'a str>,
+    /// What a [`Span`] refers to.
+    pub buffers: &'a [&'a dyn NativeBuffer],
+    /// What a [`Launch`] refers to.
+    pub kernels: &'a [&'a dyn NativeKernel],
+    pub profiler: Option<&'a Arc<dyn NativeProfiler>>,
+}
+
+/// Some bytes of a buffer, at least one, at any alignment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub buffer: usize,
+    pub offset: u64,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum NativeGrid {
+    /// Any axis may be 0.
+    Direct([u32; 3]),
+    /// Three words, aligned.
+    Indirect(Span),
+}
+
+/// One dispatch.
+pub(crate) struct Launch<'a> {
+    pub kernel: usize,
+    pub grid: NativeGrid,
+    /// One for each element of each of the kernel's bindings, aligned and within the limits.
+    pub bindings: &'a [Span],
+    /// The kernel's whole block.
+    pub constants: &'a [u8],
+}
+
+/// Translates commands. They may overlap each other, except across a barrier.
+///
+/// [`NativeDevice::encode`](super::NativeDevice::encode) has the contract.
+pub(crate) trait Encoder {
+    /// Repeats `pattern` from the span's first byte. The last repeat may be cut short.
+    fn fill(&mut self, target: Span, pattern: [u8; 4]) -> Result<()>;
+
+    /// `bytes` is as long as the span, which may be any length.
+    fn update(&mut self, target: Span, bytes: &[u8]) -> Result<()>;
+
+    /// The spans are equally long, and do not overlap.
+    fn copy(&mut self, source: Span, target: Span);
+
+    fn dispatch(&mut self, launch: &Launch<'_>) -> Result<()>;
+
+    /// All later commands wait for all earlier ones, and see their writes.
+    fn barrier(&mut self);
+
+    /// Labels are balanced.
+    fn begin_label(&mut self, text: &str);
+
+    fn end_label(&mut self);
+
+    fn finish(self: Box<Self>) -> Result<Arc<dyn NativeCommands>>;
+}

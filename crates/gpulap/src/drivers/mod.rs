@@ -1,0 +1,202 @@
+//! What a driver must do. A driver only translates.
+//!
+//! Validation, barrier placement, semaphores, held-back work, hooks and profiling sessions are all
+//! above it. So it is given only valid calls, and only waits that submitted work will satisfy.
+
+mod encoder;
+pub(crate) mod vulkan;
+
+use std::any::Any;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use encoder::{CommandsInfo, Encoder, Launch, NativeGrid, Span, Work};
+use gpulap_spirv::Specialization;
+use gpulap_trace::options::Options;
+use gpulap_trace::write::Sink;
+
+use crate::memory::ExternalHandle;
+use crate::{Capabilities, DeviceOptions, ExternalMemory, Memory, ParameterKind, Result};
+
+/// Every driver in this build, the preferred first.
+pub(crate) const DRIVERS: &[&dyn NativeDriver] = &[];
+
+pub(crate) trait NativeDriver: Sync {
+    /// Its scheme in a URI.
+    fn name(&self) -> &'static str;
+
+    /// At least one device, or else an error whose second sentence is the remedy.
+    fn devices(&self) -> Result<Vec<Capabilities>>;
+
+    /// Opens the device that [`DeviceOptions::choose`] picks.
+    fn open(&self, options: &DeviceOptions) -> Result<Arc<dyn NativeDevice>>;
+}
+
+/// An open device. Whatever it makes keeps alive all that it needs, and is destroyed when dropped.
+///
+/// Each hardware queue has a *timeline* of the same number, which counts its submissions.
+pub(crate) trait NativeDevice: Any + Send + Sync {
+    fn capabilities(&self) -> &Capabilities;
+
+    /// A buffer of 1 to [`Limits::buffer_bytes`](crate::Limits::buffer_bytes) bytes, fit for every
+    /// use, and padded to whole words. Only [`Memory::Device`] is ever `exportable`.
+    fn allocate(
+        &self,
+        memory: Memory,
+        bytes: u64,
+        exportable: bool,
+    ) -> Result<Box<dyn NativeBuffer>>;
+
+    /// # Safety
+    ///
+    /// `memory` is as [`NativeBuffer::export`] gave it, on this hardware and driver.
+    unsafe fn import_buffer(&self, memory: ExternalMemory) -> Result<Box<dyn NativeBuffer>>;
+
+    /// Gives back all that it keeps for reuse.
+    fn trim(&self);
+
+    fn usage(&self) -> Usage;
+
+    /// Compiles a kernel. `cached` is what an earlier call returned for the same source, hardware
+    /// and driver. Without it, and if `keep`, the result has bytes to pass next time.
+    ///
+    /// # Safety
+    ///
+    /// The code is valid, matches the rest of `source`, and is within the device's capabilities.
+    unsafe fn compile(
+        &self,
+        source: &Arc<KernelSource>,
+        cached: Option<&[u8]>,
+        keep: bool,
+    ) -> Result<(Box<dyn NativeKernel>, Option<Vec<u8>>)>;
+
+    /// Begins to translate commands.
+    ///
+    /// # Safety
+    ///
+    /// All in `info` is this device's. Each command that follows is valid, and is of a kind that
+    /// `info` lists and that its hardware queue can run.
+    unsafe fn encode<'a>(&'a self, info: &CommandsInfo<'a>) -> Result<Box<dyn Encoder + 'a>>;
+
+    /// Starts a batch after all earlier ones on its hardware queue, with their writes visible.
+    ///
+    /// # Safety
+    ///
+    /// Its commands were encoded for that queue and, unless reusable, are submitted once. They
+    /// live until the batch has ended, as do their buffers and kernels. Its tick is the queue's
+    /// next, and no other thread is submitting to that queue.
+    unsafe fn submit(&self, batch: &Batch<'_>) -> Result<Option<Box<dyn Measurement>>>;
+
+    /// The tick of the queue's last batch that has ended, with its writes visible to the host.
+    fn reached(&self, hardware_queue: usize) -> Result<u64>;
+
+    /// Blocks until a submitted tick is reached. Returns false if the time ran out.
+    fn wait(&self, point: Point, timeout: Duration) -> Result<bool>;
+
+    /// Lets this device wait for a hardware queue of `other`. Returns the number of the timeline
+    /// that stands for it here, or `None` if the two cannot share one.
+    fn import_timeline(&self, other: &dyn NativeDevice, hardware_queue: usize) -> Option<usize>;
+
+    /// Whether this device can import the memory that `other` exports.
+    fn shares_memory_with(&self, other: &dyn NativeDevice) -> bool;
+
+    /// Begins to time the commands that are encoded with the result, and to write them to `sink`.
+    /// It may wait for submitted work. `options` asks only for what the capabilities list.
+    fn profile(&self, options: &Options, sink: Arc<Sink>) -> Result<Arc<dyn NativeProfiler>>;
+
+    /// Takes the errors that the driver's validation has reported.
+    fn validation_errors(&self) -> Vec<String>;
+}
+
+/// What a device holds.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Usage {
+    /// Memory that it has from the vendor's driver, whether or not a buffer is in it.
+    pub reserved_bytes: u64,
+    /// Live objects of the vendor's driver, those that wait for reuse included.
+    pub objects: u64,
+}
+
+pub(crate) trait NativeBuffer: Any + Send + Sync {
+    /// Its device address, or 0 if it has none.
+    fn address(&self) -> u64;
+
+    /// Its coherent mapping, aligned to 16 bytes at least, unless it is [`Memory::Device`].
+    fn mapping(&self) -> Option<NonNull<u8>>;
+
+    /// The number of the heap that it is in, for recordings.
+    fn heap(&self) -> u32;
+
+    fn set_name(&self, name: &str);
+
+    /// Fails unless it was allocated as exportable.
+    fn export(&self) -> Result<ExternalHandle>;
+}
+
+/// A kernel as drivers take it.
+#[derive(Clone, Debug)]
+pub(crate) struct KernelSource {
+    pub name: String,
+    /// SPIR-V whose bindings are all in set 0.
+    pub code: Vec<u32>,
+    pub entry_point: String,
+    /// By rising id.
+    pub specialization: Vec<Specialization>,
+    /// In the order in which a [`Launch`] has their spans.
+    pub bindings: Vec<NativeBinding>,
+    /// The size of its block of constants, addresses included: a multiple of 4.
+    pub block_bytes: u32,
+    pub subgroup_size: Option<u32>,
+}
+
+/// One binding of set 0. It takes `count` spans.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct NativeBinding {
+    pub binding: u32,
+    pub count: u32,
+    /// Never [`ParameterKind::Address`].
+    pub kind: ParameterKind,
+}
+
+pub(crate) trait NativeKernel: Any + Send + Sync {}
+
+/// Translated commands.
+pub(crate) trait NativeCommands: Any + Send + Sync {}
+
+/// A moment on one of a device's timelines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Point {
+    pub timeline: usize,
+    pub tick: u64,
+}
+
+/// What goes to a hardware queue at once.
+pub(crate) struct Batch<'a> {
+    /// The hardware queue, and the tick that it reaches when the batch has ended.
+    pub point: Point,
+    /// On other timelines. Each has been submitted.
+    pub waits: &'a [Point],
+    /// Perhaps none. All have the same profiler, or none has one.
+    pub commands: &'a [Arc<dyn NativeCommands>],
+    /// Debug labels that enclose it, outermost first.
+    pub labels: &'a [String],
+}
+
+/// Times one device's work for one profile.
+pub(crate) trait NativeProfiler: Any + Send + Sync {
+    /// The device's number in the stream.
+    fn device_number(&self) -> u32;
+
+    /// Takes the last samples of the clocks. Measurements may still be finished afterwards.
+    fn end(&self);
+}
+
+/// The times of a batch that is on its way.
+pub(crate) trait Measurement: Send {
+    /// Writes the batch to the stream, once it has ended or, if not `ended`, the device is lost.
+    /// A queue's batches are finished in order, and by one thread at a time.
+    ///
+    /// Returns the nanoseconds that each of its dispatches took, where that is known.
+    fn finish(self: Box<Self>, ended: bool) -> Vec<Option<u64>>;
+}

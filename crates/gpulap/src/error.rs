@@ -1,0 +1,121 @@
+//! The one error type.
+
+use std::sync::Arc;
+use std::{error, fmt, io};
+
+/// Makes an [`Error`] of a kind from a format string.
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::Error::formatted($crate::ErrorKind::$kind, format_args!($($message)+))
+    };
+}
+
+/// Returns such an error unless a condition holds.
+macro_rules! ensure {
+    ($condition:expr, $kind:ident, $($message:tt)+) => {
+        if !$condition {
+            return Err(error!($kind, $($message)+));
+        }
+    };
+}
+
+/// The result of anything that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What kind of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A driver, device or layer is not on this machine.
+    Unavailable,
+    /// An argument is wrong. Nothing was submitted.
+    InvalidArgument,
+    /// The device lacks a feature, or a limit of its is exceeded.
+    Unsupported,
+    /// A kernel's code is malformed, or does not compile.
+    InvalidKernel,
+    /// There is not enough memory.
+    OutOfMemory,
+    /// The buffer is mapped or has work pending, or the device is being profiled already.
+    Busy,
+    /// The buffer has been freed or detached.
+    Freed,
+    /// A wait ran out of time. The work goes on.
+    TimedOut,
+    /// What was waited for can no longer happen.
+    Cancelled,
+    /// The device has stopped working, and must be opened again.
+    DeviceLost,
+    /// A file could not be read or written.
+    Io,
+    /// The driver failed in another way.
+    Driver,
+    /// The caller's own code failed.
+    Other,
+}
+
+/// Why something failed. It is cheap to clone, as every waiter of failed work gets the same one.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    source: Option<Box<dyn error::Error + Send + Sync>>,
+}
+
+impl Error {
+    /// An error with this message.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details { kind, message: message.into(), source: None }))
+    }
+
+    /// Wraps an error of the caller's, which [`Self::get_ref`] gives back.
+    pub fn other(cause: impl Into<Box<dyn error::Error + Send + Sync>>) -> Self {
+        let cause = cause.into();
+        let message = cause.to_string();
+        Self(Arc::new(Details { kind: ErrorKind::Other, message, source: Some(cause) }))
+    }
+
+    /// What kind it is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The error that it wraps, if any. The message already includes that one's.
+    pub fn get_ref(&self) -> Option<&(dyn error::Error + Send + Sync + 'static)> {
+        self.0.source.as_deref()
+    }
+
+    #[cold]
+    pub(crate) fn formatted(kind: ErrorKind, message: fmt::Arguments<'_>) -> Self {
+        Self::new(kind, message.to_string())
+    }
+
+    /// `doing` completes "cannot".
+    #[cold]
+    pub(crate) fn io(doing: impl fmt::Display, cause: io::Error) -> Self {
+        let message = format!("cannot {doing}: {cause}");
+        Self(Arc::new(Details { kind: ErrorKind::Io, message, source: Some(cause.into()) }))
+    }
+
+    /// The same, said of `subject`.
+    #[cold]
+    pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
+        Self::new(self.kind(), format!("{subject}: {self}"))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:?}: {self}", self.kind())
+    }
+}
+
+impl error::Error for Error {}

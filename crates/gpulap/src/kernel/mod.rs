@@ -1,0 +1,5 @@
+//! Kernels.
+
+mod parameter;
+
+pub use parameter::{Access, KernelFormat, Parameter, ParameterKind, Place, TexelFormat};
