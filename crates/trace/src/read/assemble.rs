@@ -46,7 +46,7 @@ fn epochs(producers: &[Producer]) -> Vec<Epoch> {
 
 impl Recording {
     fn add_stream(&mut self, producer: Producer, epoch: Epoch) {
-        let Producer { path, mut index, mut catalog, stopped, unreadable } = producer;
+        let Producer { source, mut index, mut catalog, stopped, unreadable } = producer;
         for &lane in index.lanes.keys() {
             if let Lane::Queue(index) = lane {
                 let placeholder = Queue { index, device: u32::MAX, ..Queue::default() };
@@ -89,7 +89,7 @@ impl Recording {
             (None, None) => Ending::Open,
         };
         self.streams.push(Stream {
-            path,
+            source,
             process: catalog.process.unwrap_or_default(),
             epoch,
             ending,

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Cursor, Read, Seek};
 use std::ops::Range;
 use std::path::Path;
 
 use prost::encoding::{DecodeContext, skip_field};
 
+use super::Source;
 use super::wire::{DELIMITED, delimited, varint};
 use crate::frame::{BlockHeader, Lane, MAGIC, MAJOR_VERSION, STREAM_HEADER_BYTES};
 
@@ -47,15 +48,9 @@ pub(super) struct BlockAt {
 
 impl BlockAt {
     /// Replaces `payload` with this block's.
-    ///
-    /// The file is opened for each block, since a recording may have more streams than a process
-    /// may have open files.
-    pub(super) fn load(&self, path: &Path, payload: &mut Vec<u8>) -> Result<(), Damaged> {
+    pub(super) fn load(&self, source: &Source, payload: &mut Vec<u8>) -> Result<(), Damaged> {
         payload.resize(self.header.payload_bytes as usize, 0);
-        let read = File::open(path).and_then(|mut file| {
-            file.seek(SeekFrom::Start(self.offset))?;
-            file.read_exact(payload)
-        });
+        let read = source.read_at(self.offset, payload);
         if read.is_ok() && self.header.matches(payload) { Ok(()) } else { Err(Damaged) }
     }
 }
@@ -71,11 +66,19 @@ pub(super) struct Index {
 }
 
 impl Index {
-    pub(super) fn of(path: &Path) -> Result<Self, BadStream> {
-        let file = File::open(path)?;
-        // A stream that is still growing is read as far as it reached now.
-        let length = file.metadata()?.len();
-        let mut file = BufReader::with_capacity(4096, file);
+    pub(super) fn of(source: &Source) -> Result<Self, BadStream> {
+        match source {
+            Source::File(path) => {
+                let file = File::open(path)?;
+                // A stream that is still growing is read as far as it reached now.
+                let length = file.metadata()?.len();
+                Self::walk(BufReader::with_capacity(4096, file), length)
+            }
+            Source::Memory(bytes) => Self::walk(Cursor::new(bytes), bytes.len() as u64),
+        }
+    }
+
+    fn walk(mut file: impl Read + Seek, length: u64) -> Result<Self, BadStream> {
         check_header(&mut file)?;
 
         let mut index = Self::default();
@@ -136,9 +139,9 @@ pub(super) struct Records {
 }
 
 impl Records {
-    pub(super) fn load(&mut self, path: &Path, block: &BlockAt) -> Result<(), Damaged> {
+    pub(super) fn load(&mut self, source: &Source, block: &BlockAt) -> Result<(), Damaged> {
         self.unread = 0..0;
-        block.load(path, &mut self.payload)?;
+        block.load(source, &mut self.payload)?;
         self.unread = 0..self.payload.len();
         Ok(())
     }
@@ -164,13 +167,13 @@ impl Records {
 
 /// Gives `visit` each record of `blocks`. Returns how many blocks were damaged.
 pub(super) fn for_each_record(
-    path: &Path,
+    source: &Source,
     blocks: &[BlockAt],
     mut visit: impl FnMut(u32, &[u8]) -> Result<(), Damaged>,
 ) -> u64 {
     let mut records = Records::default();
     let mut read = |block| {
-        records.load(path, block)?;
+        records.load(source, block)?;
         while let Some((kind, record)) = records.next()? {
             visit(kind, record)?;
         }

@@ -34,7 +34,7 @@ impl Recording {
         let mut findings = Findings::default();
         let mut submit = Submit::default();
         for (position, stream) in self.streams.iter().enumerate() {
-            let damaged = for_each_record(&stream.path, &stream.host_blocks, |kind, bytes| {
+            let damaged = for_each_record(&stream.source, &stream.host_blocks, |kind, bytes| {
                 match kind {
                     Submit::KIND => {
                         submit.refill(bytes)?;

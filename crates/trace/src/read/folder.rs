@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use super::Source;
 use super::blocks::{BadStream, Index, for_each_record};
 use super::catalog::Catalog;
 use crate::frame::{EMPTY_MARKER, Lane, STOPPED_EXTENSION, STREAM_EXTENSION};
@@ -40,9 +41,8 @@ pub enum OpenError {
 }
 
 /// What one producer left behind.
-#[derive(Default)]
 pub(super) struct Producer {
-    pub(super) path: PathBuf,
+    pub(super) source: Source,
     pub(super) index: Index,
     pub(super) catalog: Catalog,
     /// Its reason for stopping early.
@@ -51,24 +51,25 @@ pub(super) struct Producer {
 }
 
 impl Producer {
+    pub(super) fn new(source: Source, mut index: Index) -> Self {
+        let mut catalog = Catalog::default();
+        let blocks = index.lanes.remove(&Lane::Catalog).unwrap_or_default();
+        index.damaged += for_each_record(&source, &blocks, |kind, bytes| catalog.add(kind, bytes));
+        Self { source, index, catalog, stopped: None, unreadable: None }
+    }
+
     fn read(path: PathBuf) -> Result<Self, OpenError> {
         let stopped = read_note(&path.with_extension(STOPPED_EXTENSION));
-        let mut producer = Self { path, stopped, ..Self::default() };
-        if !producer.path.is_file() {
-            return Ok(producer);
-        }
-        match Index::of(&producer.path) {
-            Ok(index) => producer.index = index,
-            Err(problem @ BadStream::Newer(_)) => {
-                return Err(OpenError::Stream { path: producer.path, problem });
+        let source = Source::File(path.clone());
+        let (index, unreadable) = match path.is_file().then(|| Index::of(&source)) {
+            None => (Index::default(), None),
+            Some(Ok(index)) => (index, None),
+            Some(Err(problem @ BadStream::Newer(_))) => {
+                return Err(OpenError::Stream { path, problem });
             }
-            Err(problem) => producer.unreadable = Some(problem),
-        }
-        let blocks = producer.index.lanes.remove(&Lane::Catalog).unwrap_or_default();
-        producer.index.damaged += for_each_record(&producer.path, &blocks, |kind, bytes| {
-            producer.catalog.add(kind, bytes)
-        });
-        Ok(producer)
+            Some(Err(problem)) => (Index::default(), Some(problem)),
+        };
+        Ok(Self { stopped, unreadable, ..Self::new(source, index) })
     }
 }
 
@@ -95,7 +96,8 @@ fn producers_in(folder: &Path) -> Result<Vec<Producer>, OpenError> {
     let mut producers: Vec<_> =
         streams.into_iter().map(Producer::read).collect::<Result<_, _>>()?;
     if producers.iter().all(|producer| producer.unreadable.is_some())
-        && let Some(Producer { path, unreadable: Some(problem), .. }) = producers.pop()
+        && let Some(Producer { source: Source::File(path), unreadable: Some(problem), .. }) =
+            producers.pop()
     {
         return Err(OpenError::Stream { path, problem });
     }

@@ -95,9 +95,9 @@ impl Recording {
 }
 
 fn losses(stream: &Stream, damaged: u64) -> Vec<String> {
-    let path = stream.path.display();
+    let source = &stream.source;
     let producer = match stream.process.pid {
-        0 => format!("The producer of {path}"),
+        0 => format!("The producer of {source}"),
         pid => format!("Process {pid}"),
     };
     let mut losses = Vec::new();
@@ -112,12 +112,12 @@ fn losses(stream: &Stream, damaged: u64) -> Vec<String> {
              amount.",
             reason.trim_end_matches('.')
         )),
-        Ending::Unreadable(problem) => losses.push(format!("{path} {problem}. It was left out.")),
+        Ending::Unreadable(problem) => losses.push(format!("{source} {problem}. It was left out.")),
     }
     if damaged > 0 {
         let blocks = if damaged == 1 { "block" } else { "blocks" };
         losses.push(format!(
-            "Skipped {damaged} damaged {blocks} in {path}. The recording is incomplete, by an \
+            "Skipped {damaged} damaged {blocks} in {source}. The recording is incomplete, by an \
              unknown amount."
         ));
     }

@@ -94,7 +94,7 @@ impl<'a> LaneReader<'a> {
                     self.actions.clear();
                     self.work.shapes.clear();
                     self.work.label_names.clear();
-                    self.records.load(&self.stream.path, block)?;
+                    self.records.load(&self.stream.source, block)?;
                 }
             }
         }
@@ -148,8 +148,8 @@ impl Recording {
         let queue = &self.queues[queue];
         let in_block = |block| {
             let mut last = None;
-            let path = &self.streams[queue.stream].path;
-            for_each_record(path, slice::from_ref(block), |kind, bytes| {
+            let source = &self.streams[queue.stream].source;
+            for_each_record(source, slice::from_ref(block), |kind, bytes| {
                 if kind == Batch::KIND && bytes.len() <= MAX_BATCH_BYTES {
                     last = last.max(Some(Batch::decode(bytes)?.submission));
                 }

@@ -16,22 +16,25 @@ mod folder;
 mod health;
 mod lane;
 mod merge;
+mod source;
 mod wire;
 mod work;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 pub use blocks::{BadStream, is_stream};
 pub use calls::Call;
 pub use folder::OpenError;
 pub use health::{Findings, Health};
+pub use source::Source;
 pub use work::{Action, Execution, Mark, Work};
 
 use crate::clock::{DeviceClock, Epoch};
 use crate::record::{Device, Dropped, Families, Kernel, Overhead, Process, Queue};
-use blocks::BlockAt;
+use blocks::{BlockAt, Index};
+use folder::Producer;
 
 /// One or more recording folders, on one timeline.
 #[derive(Debug, Default)]
@@ -54,6 +57,15 @@ impl Recording {
         folder::producers(folders).map(assemble::assemble)
     }
 
+    /// Opens one stream that is in memory, as [`Sink::take_bytes`] gives it.
+    ///
+    /// [`Sink::take_bytes`]: crate::write::Sink::take_bytes
+    pub fn from_stream(bytes: Vec<u8>) -> Result<Self, BadStream> {
+        let source = Source::Memory(bytes);
+        let index = Index::of(&source)?;
+        Ok(assemble::assemble(vec![Producer::new(source, index)]))
+    }
+
     /// The families that any producer was asked for.
     pub fn families(&self) -> Families {
         self.streams.iter().map(Stream::families).collect()
@@ -63,8 +75,8 @@ impl Recording {
 /// One producer's part of a recording.
 #[derive(Debug)]
 pub struct Stream {
-    /// Its file.
-    pub path: PathBuf,
+    /// Where its bytes are.
+    pub source: Source,
     /// Who wrote it; all defaults if even that was lost.
     pub process: Process,
     /// Puts its host times on the recording's timeline.

@@ -1,5 +1,6 @@
 //! Turns records into blocks. The caller decides when and where they are written.
 
+mod destination;
 mod queue;
 mod sink;
 

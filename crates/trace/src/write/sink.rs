@@ -1,21 +1,23 @@
 //! Takes records from any thread, and appends them to a stream when asked to.
 
-use std::fs::{self, OpenOptions};
-use std::io::{self, ErrorKind, Write};
 use std::mem;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use parking_lot::Mutex;
 
+use super::destination::Destination;
 use super::{Block, Encoder};
-use crate::frame::{Lane, STOPPED_EXTENSION, STREAM_EXTENSION, stream_header};
+use crate::frame::{Lane, STREAM_EXTENSION, stream_header};
 use crate::host;
 use crate::record::{CatalogRecord, Closed, Dropped, HostRecord, Process, Warning};
 
 /// Blocks that would make the backlog larger than this are dropped, and counted.
 const MAX_BACKLOG_BYTES: usize = 16 << 20;
+
+/// A stream in memory stops before it would be longer than this.
+const MAX_MEMORY_BYTES: usize = 1 << 30;
 
 /// Hands out the numbers by which records refer to each other.
 #[derive(Default)]
@@ -59,7 +61,8 @@ struct Backlog {
 struct Progress {
     created: bool,
     closed: bool,
-    fault_noted: bool,
+    /// Nothing more may be appended.
+    ended: bool,
 }
 
 /// One stream that is being written.
@@ -68,7 +71,7 @@ struct Progress {
 pub struct Sink {
     /// This stream's numbers.
     pub numbers: Numbers,
-    path: PathBuf,
+    destination: Destination,
     /// The catalog and host lanes. They have their own lock, so that the program's threads never
     /// wait while a long submission is encoded.
     calls: Mutex<Encoder>,
@@ -86,22 +89,39 @@ impl Sink {
         let host: String = process.host.chars().take(64).map(plain).collect();
         let name =
             format!("{host}-{}-{:x}.{STREAM_EXTENSION}", process.pid, process.opened_unix_ns);
-        let sink = Self::at(folder.join(name));
+        let sink = Self::to(Destination::File(folder.join(name)));
         sink.catalog(process);
         sink
     }
 
-    /// A sink that keeps nothing.
+    /// A stream of at most 1 GiB, which [`Self::take_bytes`] gives.
+    pub fn in_memory(process: &Process) -> Self {
+        Self::in_memory_up_to(MAX_MEMORY_BYTES, process)
+    }
+
+    fn in_memory_up_to(limit: usize, process: &Process) -> Self {
+        let stream = Mutex::new(stream_header().into());
+        let sink = Self::to(Destination::Memory { stream, limit });
+        sink.catalog(process);
+        sink
+    }
+
+    /// A sink that keeps nothing and needs no flush, for a producer that should go on measuring.
+    pub fn discarding() -> Self {
+        Self::to(Destination::Nowhere)
+    }
+
+    /// A sink that is stopped from the start.
     pub fn disabled() -> Self {
-        let sink = Self::at(PathBuf::new());
+        let sink = Self::discarding();
         sink.stopped.store(true, Relaxed);
         sink
     }
 
-    fn at(path: PathBuf) -> Self {
+    fn to(destination: Destination) -> Self {
         Self {
             numbers: Numbers::default(),
-            path,
+            destination,
             calls: Mutex::default(),
             queues: Mutex::default(),
             backlog: Mutex::default(),
@@ -111,7 +131,7 @@ impl Sink {
         }
     }
 
-    /// Whether records are being thrown away.
+    /// Whether it takes no more records, so that its producer may as well make none.
     pub fn is_stopped(&self) -> bool {
         self.stopped.load(Relaxed)
     }
@@ -121,6 +141,19 @@ impl Sink {
         if !self.stopped.swap(true, Relaxed) {
             *self.fault.lock() = Some(reason);
         }
+    }
+
+    /// Why it stopped, if it has.
+    pub fn fault(&self) -> Option<String> {
+        self.fault.lock().clone()
+    }
+
+    /// Ends a stream in memory, and gives what has been flushed. Other sinks give nothing.
+    pub fn take_bytes(&self) -> Vec<u8> {
+        let Destination::Memory { stream, .. } = &self.destination else { return Vec::new() };
+        self.progress.lock().ended = true;
+        self.stopped.store(true, Relaxed);
+        mem::take(&mut stream.lock())
     }
 
     /// Adds a record to the catalog.
@@ -139,12 +172,14 @@ impl Sink {
     }
 
     /// Lets `write` add submissions and labels to the queues' lanes.
+    ///
+    /// It is not called if they would be thrown away.
     pub fn queues(&self, write: impl FnOnce(&mut Encoder)) {
         self.encode(&self.queues, write);
     }
 
     fn encode(&self, encoder: &Mutex<Encoder>, write: impl FnOnce(&mut Encoder)) {
-        if !self.is_stopped() {
+        if !self.is_stopped() && !matches!(self.destination, Destination::Nowhere) {
             let mut encoder = encoder.lock();
             write(&mut encoder);
             self.enqueue(encoder.take_full());
@@ -171,7 +206,7 @@ impl Sink {
     /// Appends all that is waiting. With `close`, also says that nothing more is known.
     pub fn flush(&self, close: bool) {
         let mut progress = self.progress.lock();
-        if progress.fault_noted {
+        if progress.ended {
             return;
         }
         let mut blocks = self.take_blocks();
@@ -180,18 +215,13 @@ impl Sink {
         }
         if !blocks.is_empty() {
             progress.closed = close;
-            if let Err(error) = self.append(&blocks, &mut progress.created) {
-                self.stop(match error.kind() {
-                    ErrorKind::StorageFull => "the disk is full".into(),
-                    _ => format!("its stream could not be written: {error}"),
-                });
+            if let Err(reason) = self.destination.append(&blocks, &mut progress.created) {
+                self.stop(reason);
             }
         }
-        let fault = self.fault.lock().take();
-        if let Some(reason) = fault {
-            progress.fault_noted = true;
-            // On a full disk this leaves an empty file, which says as much.
-            let _ = fs::write(self.path.with_extension(STOPPED_EXTENSION), reason);
+        if let Some(reason) = self.fault() {
+            progress.ended = true;
+            self.destination.note_fault(&reason);
         }
     }
 
@@ -209,22 +239,28 @@ impl Sink {
         blocks.sort_by_key(|block| block.lane);
         blocks
     }
-
-    /// Opens the file anew each time: a program may close descriptors that it does not know, and
-    /// then get the same number for a file of its own.
-    fn append(&self, blocks: &[Block], created: &mut bool) -> io::Result<()> {
-        let file = OpenOptions::new().append(true).create_new(!*created).open(&self.path)?;
-        let mut file = io::BufWriter::with_capacity(64 << 10, file);
-        if !mem::replace(created, true) {
-            file.write_all(&stream_header())?;
-        }
-        blocks.iter().try_for_each(|block| file.write_all(&block.bytes))?;
-        file.flush()
-    }
 }
 
-fn catalog_block(record: &impl CatalogRecord) -> Vec<Block> {
+pub(super) fn catalog_block(record: &impl CatalogRecord) -> Vec<Block> {
     let mut encoder = Encoder::default();
     encoder.catalog(record);
     encoder.take_all()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::read::{Findings, Recording};
+
+    #[test]
+    fn a_stream_in_memory_stops_at_its_limit_and_says_so() {
+        let sink = Sink::in_memory_up_to(1000, &Process::default());
+        sink.flush(true);
+        sink.warn("x".repeat(1000));
+        sink.flush(true);
+        assert!(sink.is_stopped() && sink.fault().unwrap().contains("1000 bytes"));
+        let recording = Recording::from_stream(sink.take_bytes()).unwrap();
+        let health = recording.health(&Findings::default());
+        assert!(!health.complete && health.warnings.iter().any(|it| it.contains("1000 bytes")));
+    }
 }

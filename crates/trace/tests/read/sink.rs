@@ -1,19 +1,24 @@
 //! What a producer's sink leaves on disk, when all goes well and when it does not.
 
 use gpulap_trace::options::Options;
+use gpulap_trace::read::Recording;
 use gpulap_trace::record::{Device, Flags, Kernel, Process, Queue, Untimed};
 use gpulap_trace::write::{Command, ShapeRef, Sink, Submission};
 use tempfile::TempDir;
 
-use crate::{assert_only_warning, read};
+use crate::{assert_only_warning, read, read_all};
 
 fn open() -> (TempDir, Sink) {
     let folder = tempfile::tempdir().unwrap();
     let sink = Sink::new(folder.path(), &Process::current(&Options::default()));
+    (folder, described(sink))
+}
+
+fn described(sink: Sink) -> Sink {
     sink.catalog(&Device { tick_ns: 1.0, ..Device::default() });
     sink.catalog(&Queue::default());
     sink.catalog(&Kernel { name: b"kernel".into(), ..Kernel::default() });
-    (folder, sink)
+    sink
 }
 
 /// Each dispatch has constants of its own, and so takes about 4 KB.
@@ -63,4 +68,27 @@ fn a_stopped_sink_keeps_what_it_had_and_says_why() {
     assert_eq!((seen.len(), health.complete), (2, false));
     health.warnings.retain(|warning| warning.contains("stopped"));
     assert_only_warning(&health, "a made-up fault");
+}
+
+#[test]
+fn a_stream_in_memory_reads_like_one_on_disk() {
+    let (folder, on_disk) = open();
+    let in_memory = described(Sink::in_memory(&Process::current(&Options::default())));
+    for sink in [&on_disk, &in_memory] {
+        for close in [false, true] {
+            submit(sink, 100);
+            sink.flush(close);
+        }
+    }
+    let (seen, health) = read_all(&Recording::from_stream(in_memory.take_bytes()).unwrap());
+    assert_eq!((seen, health.complete, in_memory.fault()), (read(&folder).0, true, None));
+    assert!(Recording::from_stream(b"something else".into()).is_err());
+}
+
+#[test]
+fn a_discarding_sink_never_fills_up() {
+    let sink = described(Sink::discarding());
+    (0..100).for_each(|_| submit(&sink, 100));
+    sink.flush(true);
+    assert!(!sink.is_stopped() && sink.take_bytes().is_empty());
 }

@@ -1,0 +1,70 @@
+//! Where a sink's blocks go.
+
+use std::fs::{self, OpenOptions};
+use std::io::{self, ErrorKind, Write};
+use std::mem;
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+
+use super::Block;
+use super::sink::catalog_block;
+use crate::frame::{STOPPED_EXTENSION, stream_header};
+use crate::record::Warning;
+
+pub(super) enum Destination {
+    File(PathBuf),
+    Memory { stream: Mutex<Vec<u8>>, limit: usize },
+    Nowhere,
+}
+
+impl Destination {
+    /// An error is the reason to stop.
+    pub(super) fn append(&self, blocks: &[Block], created: &mut bool) -> Result<(), String> {
+        match self {
+            Self::File(path) => {
+                append_to_file(path, blocks, created).map_err(|error| match error.kind() {
+                    ErrorKind::StorageFull => "the disk is full".into(),
+                    _ => format!("its stream could not be written: {error}"),
+                })
+            }
+            Self::Memory { stream, limit } => {
+                let mut stream = stream.lock();
+                let bytes: usize = blocks.iter().map(|block| block.bytes.len()).sum();
+                if stream.len() + bytes > *limit {
+                    return Err(format!(
+                        "a stream in memory holds at most {limit} bytes; record to a folder"
+                    ));
+                }
+                blocks.iter().for_each(|block| stream.extend(&block.bytes));
+                Ok(())
+            }
+            Self::Nowhere => Ok(()),
+        }
+    }
+
+    /// Leaves word for the reader of why the stream ends early.
+    pub(super) fn note_fault(&self, reason: &str) {
+        match self {
+            // On a full disk this leaves an empty file, which says as much.
+            Self::File(path) => drop(fs::write(path.with_extension(STOPPED_EXTENSION), reason)),
+            Self::Memory { stream, .. } => {
+                let warning = Warning { text: format!("Recording stopped early: {reason}.") };
+                stream.lock().extend(catalog_block(&warning).iter().flat_map(|block| &block.bytes));
+            }
+            Self::Nowhere => {}
+        }
+    }
+}
+
+/// Opens the file anew each time: a program may close descriptors that it does not know, and then
+/// get the same number for a file of its own.
+fn append_to_file(path: &Path, blocks: &[Block], created: &mut bool) -> io::Result<()> {
+    let file = OpenOptions::new().append(true).create_new(!*created).open(path)?;
+    let mut file = io::BufWriter::with_capacity(64 << 10, file);
+    if !mem::replace(created, true) {
+        file.write_all(&stream_header())?;
+    }
+    blocks.iter().try_for_each(|block| file.write_all(&block.bytes))?;
+    file.flush()
+}
