@@ -23,7 +23,7 @@ const DRAIN_INTERVAL: Duration = Duration::from_micros(200);
 
 /// What the device measured in one run.
 #[derive(Default)]
-struct Times {
+pub(crate) struct Times {
     lost: Option<Untimed>,
     readings: Vec<u64>,
     timestamps: Vec<u64>,
@@ -104,7 +104,13 @@ impl Timer {
         }
     }
 
-    fn write_submission(&self, queue: &TimedQueue, pending: &Pending, finished: bool) {
+    /// Returns the times of each of its runs.
+    pub(crate) fn write_submission(
+        &self,
+        queue: &TimedQueue,
+        pending: &Pending,
+        finished: bool,
+    ) -> Vec<Times> {
         let read = |run| match finished {
             true => self.read_times(pending, run),
             false => Times { lost: Some(Untimed::Unfinished), ..Times::default() },
@@ -140,6 +146,7 @@ impl Timer {
             while writer.write(&mut runs) {}
             queue.last_end_ticks.store(writer.earliest_ticks.unwrap_or(0), Relaxed);
         });
+        times
     }
 
     fn read_times(&self, pending: &Pending, run: &Run) -> Times {
@@ -205,7 +212,7 @@ impl RunWriter<'_> {
     }
 }
 
-fn command<'a>(run: &'a Run, site: &Site, times: &Times) -> Command<'a> {
+pub(crate) fn command<'a>(run: &'a Run, site: &Site, times: &Times) -> Command<'a> {
     let place = site.places[0];
     let measured = site.flags.clock.and_then(|clock| match (times.lost, clock) {
         (Some(reason), _) => Err(reason),

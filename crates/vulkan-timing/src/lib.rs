@@ -3,8 +3,9 @@
 //! A [`Timer`] serves one device. While a command buffer is recorded, a [`LogBuilder`] gives each
 //! command a place for its times and notes it in a [`CommandLog`]. Those places are fixed from
 //! then on, so a [`Submission`] follows each execution with a command buffer that moves the times
-//! somewhere fresh. [`Timer::collect`] later writes them to the recording. Nothing here waits for
-//! the device, except when a timer is made or destroyed.
+//! somewhere fresh. [`Timer::collect`] later writes them to the recording, or [`Timer::complete`]
+//! does for a caller that knows when its work has ended. Nothing here waits for the device, except
+//! when a timer starts or stops.
 //!
 //! This crate is internal to gpulap and has no stable API.
 
@@ -13,6 +14,7 @@ mod capabilities;
 mod cells;
 mod collect;
 mod commands;
+mod detached;
 mod gpu;
 mod kernels;
 mod lease;
@@ -23,14 +25,19 @@ mod queue;
 mod readback;
 mod run;
 mod signal;
+mod source;
+mod statistics;
 mod submit;
 mod timer;
 
 pub use capabilities::{Capabilities, Enabled};
+pub use detached::Detached;
 pub use gpu::AdoptObject;
 pub use kernels::{HandleTarget, PushRanges};
 pub use log::{CommandLog, Grid, LogBuilder, TimedKernel};
 pub use queue::TimedQueue;
 pub use signal::Signal;
+pub use source::{Fallback, Instrumented, KernelCode, KernelFacts};
+pub use statistics::statistics;
 pub use submit::{Insertion, Submission};
 pub use timer::{Timer, TimerInfo};

@@ -21,7 +21,7 @@ use crate::queries::Queries;
 use crate::queue::{Entry, Progress, Ticket};
 use crate::readback::Readback;
 use crate::run::{Run, move_times};
-use crate::{CommandLog, Signal, TimedQueue, Timer};
+use crate::{CommandLog, Detached, Signal, TimedQueue, Timer};
 
 /// A command buffer of ours, and how many of the batch's own go before it.
 #[derive(Clone, Copy, Debug)]
@@ -248,14 +248,8 @@ impl<'a> Submission<'a> {
     /// `signalled` is the result of submitting [`Self::signal`], with it or after it.
     pub fn finish(self, result: vk::Result, signalled: vk::Result, driver_ns: u64) {
         let Self { timer, queue, .. } = self;
-        if ![vk::Result::SUCCESS, vk::Result::ERROR_DEVICE_LOST].contains(&result) {
-            // Nothing will run, so nothing will be zeroed.
-            self.pending.runs.iter().for_each(|run| run.log.cells.mark_dirty());
-            self.pending.clock.iter().for_each(ClockProbe::abandon);
+        if !self.note_call(result, driver_ns) {
             return;
-        }
-        if timer.records(Families::QUEUE) {
-            timer.sink.host(&self.submit_record(driver_ns));
         }
         if signalled == vk::Result::ERROR_DEVICE_LOST {
             timer.note_lost();
@@ -270,6 +264,27 @@ impl<'a> Submission<'a> {
         if self.command_buffers > 0 {
             queue.entries.lock().push_back(Entry::Submission(self.pending));
         }
+    }
+
+    /// Ends a call that had no [`Self::signal`], and leaves it to the caller to see its end.
+    ///
+    /// The arguments are as for [`Self::finish`]. Returns `None` if the call has failed.
+    pub fn detach(self, result: vk::Result, driver_ns: u64) -> Option<Detached> {
+        self.note_call(result, driver_ns).then_some(Detached(self.pending))
+    }
+
+    /// Returns whether anything may run.
+    fn note_call(&self, result: vk::Result, driver_ns: u64) -> bool {
+        if ![vk::Result::SUCCESS, vk::Result::ERROR_DEVICE_LOST].contains(&result) {
+            // Nothing will run, so nothing will be zeroed.
+            self.pending.runs.iter().for_each(|run| run.log.cells.mark_dirty());
+            self.pending.clock.iter().for_each(ClockProbe::abandon);
+            return false;
+        }
+        if self.timer.records(Families::QUEUE) {
+            self.timer.sink.host(&self.submit_record(driver_ns));
+        }
+        true
     }
 
     fn submit_record(&self, driver_ns: u64) -> Submit {

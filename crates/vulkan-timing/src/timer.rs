@@ -186,29 +186,52 @@ impl Timer {
             self.sink
                 .warn(format!("{name} is timed with timestamps, not the shader clock: {fault}."));
         }
-        if began.is_ok() {
-            // SAFETY: as above. Without its result the report only lacks an estimate.
-            let _ = unsafe { Trials::new(self, &queue) }.measure_overhead();
-            self.trial_queue = Some(queue);
-        }
+        self.trial_queue = began.is_ok().then_some(queue);
     }
 
-    /// Takes the last clock samples, and destroys all that the timer has made.
+    /// Measures what timing adds to a dispatch, by running some of its own.
     ///
     /// # Safety
     ///
-    /// The timer has been [drained](Self::drain), and no thread uses it or the device's queues.
-    pub unsafe fn destroy(&self) {
-        let idle = || self.abandoned.lock().is_empty() && !self.trial_unfinished.load(Relaxed);
-        if let Some(queue) = self.trial_queue.as_ref().filter(|_| idle() && !self.is_lost()) {
+    /// No other thread uses the queue on which the timer was [started](Self::start).
+    pub unsafe fn measure_overhead(&self) {
+        if let Some(queue) = &self.trial_queue {
+            // SAFETY: `start` checked the queue, and the caller promises that it is free. Without
+            // the result the report only lacks an estimate.
+            let _ = unsafe { Trials::new(self, queue) }.measure_overhead();
+        }
+    }
+
+    /// Takes the last clock samples.
+    ///
+    /// # Safety
+    ///
+    /// No other thread uses the queue on which the timer was [started](Self::start).
+    pub unsafe fn stop(&self) {
+        if let Some(queue) = self.trial_queue.as_ref().filter(|_| self.is_idle() && !self.is_lost())
+        {
             // SAFETY: `start` checked the queue, and the caller promises that it is free.
             let _ = unsafe { Trials::new(self, queue) }.sample_clocks();
         }
+    }
+
+    /// Destroys all that the timer has made.
+    ///
+    /// # Safety
+    ///
+    /// Its submissions have been [drained](Self::drain) or [completed](Self::complete), and no
+    /// thread uses it.
+    pub unsafe fn destroy(&self) {
         // What a device is still using goes with the device instead.
-        if idle() || self.is_lost() {
+        if self.is_idle() || self.is_lost() {
             // SAFETY: every submission of ours has ended, or counts as ended.
             unsafe { self.gpu.destroy_owned() };
         }
+    }
+
+    /// Whether nothing has been given up that the device may still be running.
+    fn is_idle(&self) -> bool {
+        self.abandoned.lock().is_empty() && !self.trial_unfinished.load(Relaxed)
     }
 
     /// The device's number in the stream.

@@ -1,6 +1,7 @@
 //! Takes the samples that tie the shader clock to timestamps, and timestamps to the host.
 
 mod probe;
+mod rate;
 mod trial;
 mod truncated;
 
@@ -11,7 +12,10 @@ use std::time::Duration;
 use ash::vk;
 use gpulap_trace::host::now_ns;
 use gpulap_trace::record::{ClockSample, ClockSource};
+use parking_lot::Mutex;
 pub(crate) use probe::ClockProbe;
+use rate::ShaderRate;
+pub(crate) use rate::elapsed;
 pub(crate) use trial::Trials;
 pub(crate) use truncated::TruncatedClock;
 
@@ -43,12 +47,20 @@ pub(crate) struct Calibration {
     last_driver_sample: LastTime,
     last_command_sample: LastTime,
     last_shader_sample: LastTime,
+    pub shader_rate: Mutex<ShaderRate>,
 }
 
 impl Calibration {
     pub fn new(read_device_clock: Option<vk::PFN_vkGetCalibratedTimestampsKHR>) -> Self {
-        let (last_driver_sample, last_command_sample, last_shader_sample) = Default::default();
-        Self { read_device_clock, last_driver_sample, last_command_sample, last_shader_sample }
+        let (last_driver_sample, last_command_sample, last_shader_sample, shader_rate) =
+            Default::default();
+        Self {
+            read_device_clock,
+            last_driver_sample,
+            last_command_sample,
+            last_shader_sample,
+            shader_rate,
+        }
     }
 
     /// Whether the next harvest on this family should hold a [`ClockProbe`].

@@ -85,7 +85,8 @@ impl ClockProbe {
     pub fn write(&self, timer: &Timer, bracket: [u64; 2]) -> Option<u64> {
         let timestamps = self.timestamps.read(&timer.gpu);
         write_sample(timer, ClockSource::Command, self.bits, *timestamps.first()?, bracket);
-        let ClockReadings { before, shader, after } = self.beside(&timestamps, timer)?;
+        let readings @ ClockReadings { before, shader, after } = self.beside(&timestamps, timer)?;
+        timer.calibration.shader_rate.lock().add(readings, bracket[1], self.bits, timer.tick_ns());
         timer.sink.catalog(&ShaderClockSample {
             device: timer.index,
             shader_ticks: shader,

@@ -1,5 +1,5 @@
-//! Submissions of our own, made while the program cannot use its queues: when a device is
-//! created, and when it is destroyed.
+//! Submissions of our own, made while the program cannot use its queues: when a timer
+//! starts, and when it stops.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;

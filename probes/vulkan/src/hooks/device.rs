@@ -262,7 +262,10 @@ unsafe fn start(
     }
     if let Some(queue) = first {
         // SAFETY: the program does not have the device yet.
-        unsafe { timer.start(queue) };
+        unsafe {
+            timer.start(queue);
+            timer.measure_overhead();
+        }
     }
 }
 
@@ -278,7 +281,10 @@ pub unsafe extern "system" fn destroy_device(
     guard(|| {
         // SAFETY: the program has finished with the device and its queues, and this runs only
         // once no collector uses the timer.
-        let destroy = || unsafe { device.timer.destroy() };
+        let destroy = || unsafe {
+            device.timer.stop();
+            device.timer.destroy();
+        };
         match &device.collector {
             Some(collector) => device.session.unwatch(collector, destroy),
             None => destroy(),

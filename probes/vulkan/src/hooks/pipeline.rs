@@ -5,11 +5,11 @@ use std::sync::Arc;
 use ash::vk::{self, Handle};
 use gpulap_probe_common::guard;
 use gpulap_spirv::Module;
-use gpulap_vulkan_timing::{HandleTarget, PushRanges};
+use gpulap_vulkan_timing::{Fallback, HandleTarget, PushRanges, statistics};
 
 use crate::chain::{self, ChainCopy};
 use crate::device::Device;
-use crate::kernel::{self, ShaderCode, Source};
+use crate::kernel::{ShaderCode, Source, Unregistered};
 use crate::raw;
 
 /// # Safety
@@ -95,9 +95,9 @@ struct Candidate<'a> {
     _pointed_to: (Vec<u32>, [ChainCopy; 2]),
     /// The flags, from wherever the program put them.
     flags: vk::PipelineCreateFlags,
-    source: Source,
+    kernel: Unregistered,
     module: vk::ShaderModule,
-    handle: Result<HandleTarget, String>,
+    handle: Result<HandleTarget, Fallback>,
     has_statistics: bool,
 }
 
@@ -123,7 +123,8 @@ impl<'a> Candidate<'a> {
         let (mut ours, mut module, mut code) = (original, vk::ShaderModule::null(), Vec::new());
         // SAFETY: the caller promises a valid chain.
         let mut stage_chain = unsafe { ChainCopy::new(stage.p_next) };
-        let handle = source.instrument(device).and_then(|instrumented| {
+        let (kernel, instrumented) = source.prepare(device);
+        let handle = instrumented.and_then(|instrumented| {
             code = instrumented.code;
             let info = vk::ShaderModuleCreateInfo::default().code(&code);
             // Given both a module and code in the chain, drivers differ in which they take.
@@ -137,7 +138,7 @@ impl<'a> Candidate<'a> {
                 let create = device.next.create_shader_module;
                 // SAFETY: the code is valid if the original was.
                 let result = unsafe { create(device.handle, &info, std::ptr::null(), &mut module) };
-                result.result().map_err(kernel::refused)?;
+                result.result().map_err(Fallback::refused)?;
             }
             (ours.stage.module, ours.stage.p_next) = (module, stage_chain.head());
             Ok(instrumented.handle)
@@ -145,7 +146,7 @@ impl<'a> Candidate<'a> {
         let has_statistics =
             device.executables.is_some() && ask_for_statistics(&mut ours, &mut chain);
         let _pointed_to = (code, [chain, stage_chain]);
-        Self { original, ours, _pointed_to, flags, source, module, handle, has_statistics }
+        Self { original, ours, _pointed_to, flags, kernel, module, handle, has_statistics }
     }
 }
 
@@ -209,14 +210,15 @@ pub unsafe extern "system" fn create_compute_pipelines(
             result = create_singly(&mut candidates, out, create);
         }
         for (candidate, &pipeline) in candidates.into_iter().zip(&*out) {
-            let Candidate { source, module, handle: target, has_statistics, .. } = candidate;
+            let Candidate { kernel, module, handle: target, has_statistics, .. } = candidate;
             if !module.is_null() {
                 (device.next.destroy_shader_module)(handle, module, std::ptr::null());
             }
             if !pipeline.is_null() {
                 guard(|| {
-                    let statistics = has_statistics.then(|| kernel::statistics(&device, pipeline));
-                    let kernel = source.register(&device, target, statistics.unwrap_or_default());
+                    let functions = device.executables.as_ref().filter(|_| has_statistics);
+                    let statistics = functions.map(|it| statistics(it, handle, pipeline));
+                    let kernel = kernel.register(&device, target, statistics.unwrap_or_default());
                     device.objects.pipelines.insert(pipeline, kernel);
                 });
             }
@@ -248,7 +250,7 @@ fn create_singly(
         let mut result = create_alone(candidate.ours);
         if is_error(result) {
             if candidate.handle.is_ok() {
-                candidate.handle = Err(kernel::refused(result));
+                candidate.handle = Err(Fallback::refused(result));
             }
             candidate.has_statistics = false;
             result = create_alone(candidate.original);

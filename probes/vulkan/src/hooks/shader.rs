@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use ash::vk::{self, Handle};
 use gpulap_probe_common::guard;
-use gpulap_vulkan_timing::PushRanges;
+use gpulap_vulkan_timing::{Fallback, PushRanges};
 
 use crate::device::Device;
-use crate::kernel::{self, Kernel, Layout, ShaderCode, Source};
+use crate::kernel::{Kernel, Layout, ShaderCode, Source};
 use crate::raw;
 
 pub unsafe extern "system" fn create_shaders(
@@ -57,7 +57,8 @@ unsafe fn register(device: &Device, info: &vk::ShaderCreateInfoEXT<'_>, layout: 
         Source::new(code, info.p_name, info.p_specialization_info, Some(Arc::clone(layout)))
     };
     let mut twin = vk::ShaderEXT::null();
-    let handle = source.instrument(device).and_then(|instrumented| {
+    let (kernel, instrumented) = source.prepare(device);
+    let handle = instrumented.and_then(|instrumented| {
         let (p_code, code_size) =
             (instrumented.code.as_ptr().cast(), size_of_val(&*instrumented.code));
         let info = vk::ShaderCreateInfoEXT { p_code, code_size, ..*info };
@@ -65,10 +66,10 @@ unsafe fn register(device: &Device, info: &vk::ShaderCreateInfoEXT<'_>, layout: 
         let result = unsafe {
             (device.next.create_shaders)(device.handle, 1, &info, ptr::null(), &mut twin)
         };
-        result.result_with_success(instrumented.handle).map_err(kernel::refused)
+        result.result_with_success(instrumented.handle).map_err(Fallback::refused)
     });
     let twin = handle.is_ok().then_some(twin);
-    let mut kernel = source.register(device, handle, Vec::new());
+    let mut kernel = kernel.register(device, handle, Vec::new());
     kernel.twin = twin;
     kernel
 }

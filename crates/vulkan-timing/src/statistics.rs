@@ -2,18 +2,21 @@
 
 use std::ptr;
 
+use ash::khr::pipeline_executable_properties::DeviceFn;
 use ash::vk::{self, PipelineExecutableStatisticFormatKHR as Format};
 use gpulap_trace::record::Statistic;
-
-use crate::device::Device;
 
 /// Registers, shared memory and the like. Empty if the driver does not tell.
 ///
 /// # Safety
 ///
-/// The compute pipeline is live, and was created to capture statistics if the device has them.
-pub unsafe fn statistics(device: &Device, pipeline: vk::Pipeline) -> Vec<Statistic> {
-    let Some(functions) = &device.executables else { return Vec::new() };
+/// The compute pipeline is a live one of the functions' device, and was created to capture
+/// statistics.
+pub unsafe fn statistics(
+    functions: &DeviceFn,
+    device: vk::Device,
+    pipeline: vk::Pipeline,
+) -> Vec<Statistic> {
     let (list, get) = (
         functions.get_pipeline_executable_properties_khr,
         functions.get_pipeline_executable_statistics_khr,
@@ -24,14 +27,12 @@ pub unsafe fn statistics(device: &Device, pipeline: vk::Pipeline) -> Vec<Statist
     // SAFETY: the feature is enabled, the first executable is asked for only if there is one, and
     // the array is as long as `count` says.
     let mut all = unsafe {
-        let _ = list(device.handle, &whole, &mut executables, ptr::null_mut());
-        if executables == 0
-            || get(device.handle, &first, &mut count, ptr::null_mut()).result().is_err()
-        {
+        let _ = list(device, &whole, &mut executables, ptr::null_mut());
+        if executables == 0 || get(device, &first, &mut count, ptr::null_mut()).result().is_err() {
             return Vec::new();
         }
         let mut all = vec![vk::PipelineExecutableStatisticKHR::default(); count as usize];
-        let _ = get(device.handle, &first, &mut count, all.as_mut_ptr());
+        let _ = get(device, &first, &mut count, all.as_mut_ptr());
         all
     };
     all.truncate(count as usize);

@@ -1,0 +1,173 @@
+//! A kernel's code: making it time itself, and entering it in the recording.
+
+use ash::vk;
+use gpulap_spirv::clock::{self, HANDLE_BYTES};
+use gpulap_spirv::{EntryPoint, MAGIC_NUMBER, Module, Specialization, kernel_id};
+use gpulap_trace::record::{self, NameSource, Statistic};
+use gpulap_trace::write::cut;
+
+use crate::{HandleTarget, PushRanges, TimedKernel, Timer};
+
+/// What a pipeline or shader object is made from, parsed.
+pub struct KernelCode<'a> {
+    words: &'a [u32],
+    entry_point: &'a [u8],
+    specialization: &'a [Specialization],
+    module: gpulap_spirv::Result<Module<'a>>,
+    id: u64,
+}
+
+/// What a recording says of a kernel, as far as that is known before it is compiled.
+#[derive(Clone)]
+pub struct KernelFacts {
+    record: record::Kernel,
+    /// Where its push constants end, if its code tells.
+    pub constant_bytes: Option<u32>,
+}
+
+/// Code that times itself, and where it takes its slot's handle.
+pub struct Instrumented {
+    /// What to compile in place of the original.
+    pub code: Vec<u32>,
+    /// Valid for as long as the timer.
+    pub handle: HandleTarget,
+}
+
+/// Why a kernel does not time itself.
+#[derive(Clone, Debug)]
+pub enum Fallback {
+    /// None does: the shader clock is not in use.
+    ClockUnused,
+    /// The end of "it was left alone because".
+    Because(String),
+}
+
+impl Fallback {
+    /// The driver would not compile the instrumented code.
+    pub fn refused(error: vk::Result) -> Self {
+        format!("the driver could not build it with the clock readings added ({error:?})").into()
+    }
+}
+
+impl<T: Into<String>> From<T> for Fallback {
+    fn from(reason: T) -> Self {
+        Self::Because(reason.into())
+    }
+}
+
+impl<'a> KernelCode<'a> {
+    /// The words need not be SPIR-V. `specialization` is sorted.
+    pub fn new(
+        words: &'a [u32],
+        entry_point: &'a [u8],
+        specialization: &'a [Specialization],
+    ) -> Self {
+        let (module, id) = (Module::parse(words), kernel_id(words, entry_point, specialization));
+        Self { words, entry_point, specialization, module, id }
+    }
+
+    /// Identifies it across runs.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// Its module, if that can be read.
+    pub fn module(&self) -> Option<&Module<'a>> {
+        self.module.as_ref().ok()
+    }
+
+    /// Describes it under a name.
+    pub fn facts(&self, name: &[u8], name_source: NameSource) -> KernelFacts {
+        let (entry, specialization) = (self.entry().ok(), self.specialization);
+        let workgroup_size = entry.as_ref().and_then(|entry| entry.workgroup_size(specialization));
+        let to_record = |Specialization { id, value }| record::Specialization { id, value };
+        KernelFacts {
+            record: record::Kernel {
+                id: self.id,
+                name: cut(name).to_vec(),
+                name_source: name_source.into(),
+                entry_point: self.entry_point.to_vec(),
+                workgroup_size: workgroup_size.map(Vec::from).unwrap_or_default(),
+                specialization: specialization.iter().cloned().map(to_record).collect(),
+                ..record::Kernel::default()
+            },
+            constant_bytes: entry.and_then(|entry| entry.push_constant_bytes(specialization).ok()),
+        }
+    }
+
+    fn entry(&self) -> gpulap_spirv::Result<EntryPoint<'_>> {
+        self.module.as_ref().map_err(Clone::clone)?.entry_point(self.entry_point)
+    }
+}
+
+impl KernelFacts {
+    /// Identifies the kernel across runs.
+    pub fn id(&self) -> u64 {
+        self.record.id
+    }
+
+    /// Its name, cut to the length that a recording keeps.
+    pub fn name(&self) -> &[u8] {
+        &self.record.name
+    }
+}
+
+impl Timer {
+    /// The code to compile in place of `code`, for a layout with these ranges.
+    ///
+    /// # Safety
+    ///
+    /// The ranges are valid for a layout on this device.
+    pub unsafe fn instrument(
+        &self,
+        code: &KernelCode<'_>,
+        ranges: Option<&PushRanges>,
+    ) -> Result<Instrumented, Fallback> {
+        let offset = self.handle_offset().filter(|_| !self.sink.is_stopped());
+        let offset = offset.ok_or(Fallback::ClockUnused)?;
+        let ranges = ranges.ok_or("it has no pipeline layout")?;
+        let stages = ranges.handle_stages?;
+        if code.words.first() != Some(&MAGIC_NUMBER) {
+            return Err("the program did not give its code as SPIR-V".into());
+        }
+        let instrumented = code.entry().and_then(|entry| {
+            let free = offset..offset + HANDLE_BYTES;
+            clock::instrument(&entry, code.specialization, free, self.clock_width())
+        });
+        let code = instrumented.map_err(|error| error.to_string())?.code;
+        // SAFETY: the caller promises the same.
+        let layout = unsafe { self.push_layout(&ranges.ranges) };
+        let layout = layout.map_err(|error| format!("a layout could not be created: {error}"))?;
+        Ok(Instrumented { code, handle: HandleTarget { layout, stages, offset } })
+    }
+
+    /// Enters a compiled kernel in the recording.
+    pub fn register(
+        &self,
+        facts: KernelFacts,
+        handle: Result<HandleTarget, Fallback>,
+        statistics: Vec<Statistic>,
+    ) -> TimedKernel {
+        let axes = facts.record.workgroup_size.iter();
+        let invocations = axes.fold(1, |all: u32, &axis| all.saturating_mul(axis));
+        let kernel = TimedKernel {
+            index: self.sink.numbers.kernel(),
+            selected: self.selects(facts.name(), facts.id()),
+            subgroups: invocations.div_ceil(self.gpu.capabilities.subgroup_size),
+            handle: handle.as_ref().ok().copied(),
+        };
+        let fallback = match handle {
+            Err(Fallback::Because(reason)) => reason,
+            Err(Fallback::ClockUnused) | Ok(_) => String::new(),
+        };
+        let index = kernel.index;
+        self.sink.catalog(&record::Kernel { index, fallback, statistics, ..facts.record });
+        kernel
+    }
+
+    /// Whether a kernel matches the filter, if there is one.
+    pub fn selects(&self, name: &[u8], id: u64) -> bool {
+        let filter = self.options.kernel.as_ref();
+        filter.is_none_or(|filter| filter.matches(&String::from_utf8_lossy(name), id))
+    }
+}
