@@ -20,7 +20,7 @@ use crate::memory::ExternalHandle;
 use crate::{Capabilities, DeviceOptions, ExternalMemory, Memory, ParameterKind, Result};
 
 /// Every driver in this build, the preferred first.
-pub(crate) const DRIVERS: &[&dyn NativeDriver] = &[];
+pub(crate) const DRIVERS: &[&dyn NativeDriver] = &[&vulkan::VulkanDriver];
 
 pub(crate) trait NativeDriver: Sync {
     /// Its scheme in a URI.
@@ -69,7 +69,7 @@ pub(crate) trait NativeDevice: Any + Send + Sync {
         source: &Arc<KernelSource>,
         cached: Option<&[u8]>,
         keep: bool,
-    ) -> Result<(Box<dyn NativeKernel>, Option<Vec<u8>>)>;
+    ) -> Result<Compiled>;
 
     /// Begins to translate commands.
     ///
@@ -160,6 +160,9 @@ pub(crate) struct NativeBinding {
 }
 
 pub(crate) trait NativeKernel: Any + Send + Sync {}
+
+/// A kernel, and perhaps the bytes with which it compiles faster next time.
+pub(crate) type Compiled = (Box<dyn NativeKernel>, Option<Vec<u8>>);
 
 /// Translated commands.
 pub(crate) trait NativeCommands: Any + Send + Sync {}

@@ -1,1 +1,72 @@
-//! The Vulkan driver.
+//! The Vulkan driver. It needs Vulkan 1.2, and loads the system's loader when first asked.
+//!
+//! Every object is held in an [`Owned`](gpu::Owned), which keeps the device and its instance
+//! alive, so things may be dropped in any order.
+
+mod buffer;
+mod commands;
+mod conv;
+mod descriptors;
+mod device;
+mod encoder;
+mod external;
+mod features;
+mod gpu;
+mod heaps;
+mod instance;
+mod kernel;
+mod lanes;
+mod physical;
+mod pipeline;
+mod profile;
+mod queue;
+mod scratch;
+mod setup;
+mod sparse;
+#[cfg(test)]
+mod tests;
+mod wrap;
+
+use std::any::Any;
+use std::sync::Arc;
+
+pub(crate) use buffer::VulkanBuffer;
+pub(crate) use device::VulkanDevice;
+use gpu::Gpu;
+use instance::Instance;
+use physical::Physical;
+use setup::Setup;
+pub(crate) use wrap::wrap_device;
+
+use super::{NativeDevice, NativeDriver};
+use crate::{Capabilities, DeviceOptions, Result};
+
+const NAME: &str = "vulkan";
+
+pub(crate) struct VulkanDriver;
+
+impl NativeDriver for VulkanDriver {
+    fn name(&self) -> &'static str {
+        NAME
+    }
+
+    fn devices(&self) -> Result<Vec<Capabilities>> {
+        Ok(Instance::new(false)?.devices()?.iter().map(Physical::offers).collect())
+    }
+
+    fn open(&self, options: &DeviceOptions) -> Result<Arc<dyn NativeDevice>> {
+        let instance = Instance::new(options.validate)?;
+        let mut devices = instance.devices()?;
+        let offers: Vec<_> = devices.iter().map(Physical::offers).collect();
+        let physical = devices.swap_remove(options.choose(&offers)?);
+        let setup = Setup::choose(&physical, options);
+        setup.check(&physical)?;
+        let gpu = Gpu::create(instance, physical, setup, options)?;
+        Ok(Arc::new(VulkanDevice::new(gpu, options)?))
+    }
+}
+
+/// Takes back what this driver has handed out.
+fn ours<T: Any>(object: &dyn Any) -> &T {
+    object.downcast_ref().expect("a driver is given only its own device's objects")
+}

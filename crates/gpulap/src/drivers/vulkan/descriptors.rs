@@ -1,0 +1,178 @@
+//! Binding buffers to kernels.
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use ash::prelude::VkResult;
+use ash::vk;
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::gpu::{Gpu, Owned};
+use super::kernel::Runnable;
+use super::pipeline::{SetLayout, Texels};
+use crate::drivers::Span;
+
+/// The descriptors that a pool has room for, unless one set needs more.
+const POOL_DESCRIPTORS: u32 = 512;
+
+/// The pools that are kept for the next recording.
+const KEPT_POOLS: usize = 8;
+
+const KINDS: [vk::DescriptorType; 4] = [
+    vk::DescriptorType::STORAGE_BUFFER,
+    vk::DescriptorType::UNIFORM_BUFFER,
+    vk::DescriptorType::STORAGE_TEXEL_BUFFER,
+    vk::DescriptorType::UNIFORM_TEXEL_BUFFER,
+];
+
+/// The sets and views of one recording.
+#[derive(Default)]
+pub(super) struct Descriptors {
+    pools: Vec<Pool>,
+    /// The pools before this one are full.
+    current: usize,
+    views: HashMap<(vk::Buffer, u64, u64, vk::Format), Owned<vk::BufferView>>,
+    /// For each span of the latest dispatch, both ways of describing it. They keep their memory.
+    ranges: Vec<vk::DescriptorBufferInfo>,
+    texels: Vec<vk::BufferView>,
+}
+
+/// It has `capacity` sets, and as many descriptors of each kind, so one count tells its room.
+struct Pool {
+    handle: Owned<vk::DescriptorPool>,
+    capacity: u32,
+    used: u32,
+}
+
+impl Descriptors {
+    /// Records the binding of `spans`, which refer to `buffers`.
+    ///
+    /// # Safety
+    ///
+    /// `commands` is being recorded, and the spans are valid for the kernel. There is at least one.
+    pub unsafe fn bind(
+        &mut self,
+        gpu: &Arc<Gpu>,
+        commands: vk::CommandBuffer,
+        kernel: &Runnable<'_>,
+        spans: &[Span],
+        buffers: &[vk::Buffer],
+    ) -> VkResult<()> {
+        self.ranges.clear();
+        self.ranges.extend(spans.iter().map(|span| vk::DescriptorBufferInfo {
+            buffer: buffers[span.buffer],
+            offset: span.offset,
+            range: span.bytes,
+        }));
+        self.texels.resize(spans.len(), vk::BufferView::null());
+        let mut first = 0;
+        for binding in &kernel.set.bindings {
+            let end = first + binding.count as usize;
+            if let Some(texels) = binding.texels {
+                for at in first..end {
+                    // SAFETY: the caller promises a valid span.
+                    self.texels[at] = unsafe { self.view(gpu, self.ranges[at], texels) }?;
+                }
+            }
+            first = end;
+        }
+
+        let pusher = gpu.push_descriptors.as_ref().filter(|_| kernel.set.pushed);
+        let set = match pusher {
+            Some(_) => vk::DescriptorSet::null(),
+            None => self.allocate(kernel.set, spans.len() as u32)?,
+        };
+        let mut first = 0;
+        let writes = SmallVec::<[_; 32]>::from_iter(kernel.set.bindings.iter().map(|binding| {
+            let elements = first..first + binding.count as usize;
+            first = elements.end;
+            let write = vk::WriteDescriptorSet::default()
+                .dst_set(set)
+                .dst_binding(binding.number)
+                .descriptor_type(binding.kind);
+            match binding.texels {
+                Some(_) => write.texel_buffer_view(&self.texels[elements]),
+                None => write.buffer_info(&self.ranges[elements]),
+            }
+        }));
+        let (point, layout) = (vk::PipelineBindPoint::COMPUTE, kernel.layout);
+        // SAFETY: the writes match the layout, and a new set is not in use.
+        unsafe {
+            match pusher {
+                Some(pusher) => pusher.cmd_push_descriptor_set(commands, point, layout, 0, &writes),
+                None => {
+                    gpu.raw.update_descriptor_sets(&writes, &[]);
+                    gpu.raw.cmd_bind_descriptor_sets(commands, point, layout, 0, &[set], &[]);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// The range is aligned for texels, holds at least one, and is within the limit.
+    unsafe fn view(
+        &mut self,
+        gpu: &Arc<Gpu>,
+        vk::DescriptorBufferInfo { buffer, offset, range }: vk::DescriptorBufferInfo,
+        Texels { format, bytes }: Texels,
+    ) -> VkResult<vk::BufferView> {
+        let range = range - range % bytes;
+        let info = vk::BufferViewCreateInfo { buffer, format, offset, range, ..Default::default() };
+        Ok(match self.views.entry((buffer, offset, range, format)) {
+            Entry::Occupied(known) => **known.get(),
+            Entry::Vacant(vacant) => {
+                // SAFETY: the caller promises the range, and compiling checked the format.
+                **vacant
+                    .insert(gpu.make(|device| unsafe { device.create_buffer_view(&info, None) })?)
+            }
+        })
+    }
+
+    fn allocate(&mut self, layout: &SetLayout, descriptors: u32) -> VkResult<vk::DescriptorSet> {
+        let gpu = layout.handle.gpu();
+        let is_full = |pool: &Pool| pool.used + descriptors > pool.capacity;
+        while self.pools.get(self.current).is_some_and(is_full) {
+            self.current += 1;
+        }
+        if self.current == self.pools.len() {
+            self.pools.push(Pool::new(gpu, descriptors.max(POOL_DESCRIPTORS))?);
+        }
+        let (pool, layouts) = (&mut self.pools[self.current], [*layout.handle]);
+        pool.used += descriptors;
+        let info = vk::DescriptorSetAllocateInfo::default()
+            .descriptor_pool(*pool.handle)
+            .set_layouts(&layouts);
+        let mut set = vk::DescriptorSet::null();
+        // SAFETY: the pool has room and is ours alone, and one set is asked for.
+        unsafe { (gpu.raw.fp_v1_0().allocate_descriptor_sets)(gpu.raw.handle(), &info, &mut set) }
+            .result_with_success(set)
+    }
+
+    /// # Safety
+    ///
+    /// No pending command refers to any of them.
+    pub unsafe fn reset(&mut self) -> VkResult<()> {
+        self.views.clear();
+        self.pools.truncate(KEPT_POOLS);
+        self.current = 0;
+        for Pool { handle, used, .. } in self.pools.iter_mut().filter(|pool| pool.used > 0) {
+            // SAFETY: the caller promises this.
+            unsafe { handle.gpu().raw.reset_descriptor_pool(**handle, Default::default()) }?;
+            *used = 0;
+        }
+        Ok(())
+    }
+}
+
+impl Pool {
+    fn new(gpu: &Arc<Gpu>, capacity: u32) -> VkResult<Self> {
+        let sizes = KINDS.map(|ty| vk::DescriptorPoolSize { ty, descriptor_count: capacity });
+        let info = vk::DescriptorPoolCreateInfo::default().max_sets(capacity).pool_sizes(&sizes);
+        // SAFETY: the info is valid on any device.
+        let handle = gpu.make(|device| unsafe { device.create_descriptor_pool(&info, None) })?;
+        Ok(Self { handle, capacity, used: 0 })
+    }
+}

@@ -1,0 +1,291 @@
+//! Records commands. This is the hot path: a command takes no lock and allocates nothing.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use ash::{ext, vk};
+use gpulap_trace::record::Operation;
+use gpulap_vulkan_timing::{Grid, LogBuilder};
+use smallvec::SmallVec;
+
+use super::buffer::VulkanBuffer;
+use super::commands::VulkanCommands;
+use super::conv::{OrCannot, Scope, c_string};
+use super::device::VulkanDevice;
+use super::gpu::Gpu;
+use super::heaps::Heaps;
+use super::kernel::{Runnable, VulkanKernel};
+use super::ours;
+use super::pipeline::COMPUTE;
+use super::profile::Profiler;
+use super::scratch::MAX_STORED_BYTES;
+use crate::Result;
+use crate::drivers::{CommandsInfo, Encoder, Launch, NativeCommands, NativeGrid, Span};
+
+/// Vulkan fills and updates whole words only.
+const WORD_BYTES: u64 = 4;
+
+/// The most that Vulkan lets an update carry in the command buffer.
+const MAX_INLINE_BYTES: u64 = 64 << 10;
+
+/// Its unsafe calls rest on the contract of [`Self::begin`].
+pub(super) struct VulkanEncoder<'a> {
+    device: &'a ash::Device,
+    buffer: vk::CommandBuffer,
+    /// All that its commands do.
+    scope: Scope,
+    /// The kernel that is bound, and the spans that are bound to it.
+    bound_kernel: Option<usize>,
+    bound_spans: SmallVec<[Span; 8]>,
+    buffers: SmallVec<[vk::Buffer; 16]>,
+    kernels: SmallVec<[Runnable<'a>; 2]>,
+    /// Present in a profile, as `profiler` is.
+    log: Option<Box<LogBuilder>>,
+    commands: VulkanCommands,
+    profiler: Option<Arc<Profiler>>,
+    labels: Option<&'a ext::debug_utils::Device>,
+    gpu: &'a Arc<Gpu>,
+    heaps: &'a Arc<Heaps>,
+}
+
+impl<'a> VulkanEncoder<'a> {
+    /// # Safety
+    ///
+    /// As for [`NativeDevice::encode`](crate::drivers::NativeDevice::encode).
+    pub unsafe fn begin(device: &'a VulkanDevice, info: &CommandsInfo<'a>) -> Result<Self> {
+        let (gpu, queue) = (&device.gpu, &device.queues[info.hardware_queue]);
+        let profiler = info.profiler.and_then(|profiler| {
+            (Arc::clone(profiler) as Arc<dyn Any + Send + Sync>).downcast::<Profiler>().ok()
+        });
+        let kernels = info.kernels.iter().map(|&kernel| {
+            let kernel: &VulkanKernel = ours(kernel);
+            profiler.as_ref().map_or_else(|| kernel.plain(), |profiler| kernel.profiled(profiler))
+        });
+        let kernels = kernels.collect();
+
+        let mut commands = VulkanCommands::blank(queue).or_cannot("create a command buffer")?;
+        commands.slate().set_name(info.name);
+        let buffer = commands.buffer();
+        let usage = match info.reusable {
+            true => vk::CommandBufferUsageFlags::SIMULTANEOUS_USE,
+            false => vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT,
+        };
+        // SAFETY: the command buffer is blank and ours alone. The log is told of every command.
+        let log = unsafe {
+            let begin = vk::CommandBufferBeginInfo::default().flags(usage);
+            gpu.raw.begin_command_buffer(buffer, &begin).or_cannot("begin a command buffer")?;
+            profiler.as_ref().map(|profiler| {
+                let timer = Arc::clone(&profiler.timer);
+                Box::new(LogBuilder::new(timer, buffer, queue.place.family, false, usage))
+            })
+        };
+        Ok(Self {
+            device: &gpu.raw,
+            buffer,
+            scope: Scope::of(info.work),
+            bound_kernel: None,
+            bound_spans: SmallVec::new(),
+            buffers: info.buffers.iter().map(|&it| ours::<VulkanBuffer>(it).handle()).collect(),
+            kernels,
+            log,
+            commands,
+            profiler,
+            // Older versions of Vulkan allow no labels on a queue that only copies.
+            labels: gpu.debug_utils.as_ref().filter(|_| queue.runs_kernels),
+            gpu,
+            heaps: &device.heaps,
+        })
+    }
+
+    /// Logs all that `record` does as one transfer.
+    fn transfer<T>(
+        &mut self,
+        operation: Operation,
+        bytes: u64,
+        record: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        if let Some(log) = &mut self.log {
+            log.begin_transfer(operation, bytes);
+        }
+        let result = record(self);
+        if let Some(log) = &mut self.log {
+            log.end_command();
+        }
+        result
+    }
+
+    /// Writes at any alignment and on any queue, by a copy from scratch memory.
+    fn write(&mut self, target: vk::Buffer, mut offset: u64, bytes: &[u8]) -> Result<()> {
+        for part in bytes.chunks(MAX_STORED_BYTES) {
+            let size = part.len() as u64;
+            let stored = self.commands.slate().scratch.store(self.heaps, part);
+            let (source, src_offset) = stored.or_cannot(format_args!("stage {size} bytes"))?;
+            let region = vk::BufferCopy { src_offset, dst_offset: offset, size };
+            // SAFETY: see the type. The scratch memory lasts as long as the commands.
+            unsafe { self.device.cmd_copy_buffer(self.buffer, source, target, &[region]) };
+            offset += size;
+        }
+        Ok(())
+    }
+
+    /// Makes `later` wait for all commands so far, and see their writes.
+    #[inline]
+    fn barrier_before(&self, later: Scope) {
+        if self.scope.stages.is_empty() {
+            return;
+        }
+        let memory = vk::MemoryBarrier::default()
+            .src_access_mask(self.scope.writes)
+            .dst_access_mask(later.reads | later.writes);
+        let (from, to, flags) = (self.scope.stages, later.stages, vk::DependencyFlags::empty());
+        // SAFETY: see the type. The queue has the stages of the work that it is given.
+        unsafe {
+            self.device.cmd_pipeline_barrier(self.buffer, from, to, flags, &[memory], &[], &[])
+        };
+    }
+
+    /// Binds what differs from the last dispatch.
+    #[inline(never)]
+    fn bind(&mut self, launch: &Launch<'_>) -> Result<()> {
+        let (kernel, spans) = (&self.kernels[launch.kernel], launch.bindings);
+        if self.bound_kernel.take() != Some(launch.kernel) {
+            let point = vk::PipelineBindPoint::COMPUTE;
+            // SAFETY: see the type.
+            unsafe { self.device.cmd_bind_pipeline(self.buffer, point, kernel.pipeline) };
+        }
+        if !spans.is_empty() {
+            let descriptors = &mut self.commands.slate().descriptors;
+            // SAFETY: see the type.
+            unsafe { descriptors.bind(self.gpu, self.buffer, kernel, spans, &self.buffers) }
+                .or_cannot("bind a kernel's buffers")?;
+        }
+        self.bound_kernel = Some(launch.kernel);
+        self.bound_spans.clear();
+        self.bound_spans.extend_from_slice(spans);
+        Ok(())
+    }
+}
+
+impl Encoder for VulkanEncoder<'_> {
+    fn fill(&mut self, target: Span, pattern: [u8; 4]) -> Result<()> {
+        let (buffer, end) = (self.buffers[target.buffer], target.offset + target.bytes);
+        let words_start = target.offset.next_multiple_of(WORD_BYTES).min(end);
+        let words_end = (end - end % WORD_BYTES).max(words_start);
+        let [head, tail] = [words_start - target.offset, end - words_end].map(|it| it as usize);
+        let mut word = pattern;
+        word.rotate_left(head);
+        self.transfer(Operation::Fill, target.bytes, |this| {
+            if words_start < words_end {
+                let (bytes, word) = (words_end - words_start, u32::from_ne_bytes(word));
+                // SAFETY: see the type. These are whole words within the span.
+                unsafe {
+                    this.device.cmd_fill_buffer(this.buffer, buffer, words_start, bytes, word)
+                };
+            }
+            this.write(buffer, target.offset, &pattern[..head])?;
+            this.write(buffer, words_end, &word[..tail])
+        })
+    }
+
+    fn update(&mut self, target: Span, bytes: &[u8]) -> Result<()> {
+        let buffer = self.buffers[target.buffer];
+        let is_whole_words = (target.offset | target.bytes).is_multiple_of(WORD_BYTES);
+        self.transfer(Operation::Update, target.bytes, |this| {
+            if !is_whole_words || target.bytes > MAX_INLINE_BYTES {
+                return this.write(buffer, target.offset, bytes);
+            }
+            // SAFETY: see the type. These are whole words, and few enough.
+            unsafe { this.device.cmd_update_buffer(this.buffer, buffer, target.offset, bytes) };
+            Ok(())
+        })
+    }
+
+    fn copy(&mut self, source: Span, target: Span) {
+        let [from, to] = [source, target].map(|span| self.buffers[span.buffer]);
+        let region = vk::BufferCopy {
+            src_offset: source.offset,
+            dst_offset: target.offset,
+            size: target.bytes,
+        };
+        self.transfer(Operation::Copy, target.bytes, |this| {
+            // SAFETY: see the type.
+            unsafe { this.device.cmd_copy_buffer(this.buffer, from, to, &[region]) };
+        });
+    }
+
+    fn dispatch(&mut self, launch: &Launch<'_>) -> Result<()> {
+        if self.bound_kernel != Some(launch.kernel) || *self.bound_spans != *launch.bindings {
+            self.bind(launch)?;
+        }
+        let (device, buffer, kernel) = (self.device, self.buffer, &self.kernels[launch.kernel]);
+        if !launch.constants.is_empty() {
+            // SAFETY: see the type.
+            unsafe {
+                device.cmd_push_constants(buffer, kernel.layout, COMPUTE, 0, launch.constants)
+            };
+        }
+        if let (Some(log), Some(timed)) = (&mut self.log, &kernel.timed) {
+            let grid = match launch.grid {
+                NativeGrid::Direct(groups) => Grid::Direct { groups, based: false },
+                NativeGrid::Indirect(_) => Grid::Indirect,
+            };
+            log.begin_dispatch(timed, grid, launch.constants);
+        }
+        // SAFETY: see the type.
+        unsafe {
+            match launch.grid {
+                NativeGrid::Direct([x, y, z]) => device.cmd_dispatch(buffer, x, y, z),
+                NativeGrid::Indirect(grid) => {
+                    device.cmd_dispatch_indirect(buffer, self.buffers[grid.buffer], grid.offset);
+                }
+            }
+        }
+        if let Some(log) = &mut self.log {
+            log.end_command();
+        }
+        Ok(())
+    }
+
+    fn barrier(&mut self) {
+        self.barrier_before(self.scope);
+        if let Some(log) = &mut self.log {
+            log.barrier();
+        }
+    }
+
+    fn begin_label(&mut self, text: &str) {
+        if let Some(log) = &mut self.log {
+            log.open_label(text.as_bytes());
+        }
+        if let Some(functions) = self.labels {
+            let text = c_string(text);
+            let label = vk::DebugUtilsLabelEXT::default().label_name(&text);
+            // SAFETY: see the type.
+            unsafe { functions.cmd_begin_debug_utils_label(self.buffer, &label) };
+        }
+    }
+
+    fn end_label(&mut self) {
+        if let Some(log) = &mut self.log {
+            log.close_label();
+        }
+        if let Some(functions) = self.labels {
+            // SAFETY: see the type.
+            unsafe { functions.cmd_end_debug_utils_label(self.buffer) };
+        }
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Arc<dyn NativeCommands>> {
+        let log = self.log.take().map(|mut log| {
+            log.barrier();
+            log.finish(true)
+        });
+        self.commands.profile = log.zip(self.profiler.take());
+        // This orders the queue's batches. It comes last so that the host also sees the times that
+        // the log has just harvested.
+        self.barrier_before(Scope::everything());
+        // SAFETY: see the type.
+        unsafe { self.device.end_command_buffer(self.buffer) }.or_cannot("record commands")?;
+        Ok(Arc::new(self.commands))
+    }
+}

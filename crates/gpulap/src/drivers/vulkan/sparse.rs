@@ -1,0 +1,54 @@
+//! Buffers that are larger than any one allocation.
+
+use std::sync::Arc;
+
+use ash::prelude::VkResult;
+use ash::vk;
+use gpu_allocator::vulkan::AllocationScheme;
+
+use super::buffer::{Backing, Unbound, VulkanBuffer};
+use super::heaps::Heaps;
+use super::queue::HardwareQueue;
+use crate::Memory;
+
+/// A buffer in the device's memory, bound piece by piece on `queue`, which is the sparse lane's.
+pub(super) fn allocate(
+    heaps: &Arc<Heaps>,
+    queue: &HardwareQueue,
+    bytes: u64,
+) -> VkResult<VulkanBuffer> {
+    let gpu = &heaps.gpu;
+    // Checked early, as a driver may try to build page tables for whatever is asked.
+    if bytes > gpu.capabilities.limits.memory_bytes {
+        return Err(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY);
+    }
+    let info = vk::BufferCreateInfo::default().flags(vk::BufferCreateFlags::SPARSE_BINDING);
+    let unbound = Unbound::new(gpu, bytes, info)?;
+    let (needs, page_bytes) = (unbound.needs, unbound.needs.alignment);
+    let kind = heaps.choose(Memory::Device, needs)?;
+    let piece_bytes = (gpu.capabilities.limits.allocation_bytes / page_bytes).max(1) * page_bytes;
+
+    let (mut pieces, mut binds) = (Vec::new(), Vec::new());
+    for resource_offset in (0..needs.size.div_ceil(piece_bytes)).map(|number| number * piece_bytes)
+    {
+        let size = piece_bytes.min(needs.size - resource_offset);
+        let piece = heaps.take(kind, needs.size(size), AllocationScheme::GpuAllocatorManaged)?;
+        // SAFETY: the block is only bound, and only where the piece is.
+        let (memory, memory_offset) =
+            (unsafe { piece.allocation.memory() }, piece.allocation.offset());
+        let flags = vk::SparseMemoryBindFlags::empty();
+        binds.push(vk::SparseMemoryBind { resource_offset, size, memory, memory_offset, flags });
+        pieces.push(piece);
+    }
+
+    let buffers = [vk::SparseBufferMemoryBindInfo::default().buffer(*unbound.buffer).binds(&binds)];
+    let info = vk::BindSparseInfo::default().buffer_binds(&buffers);
+    // SAFETY: the queue binds sparse memory and is locked, and the pieces are whole pages that
+    // cover the buffer.
+    unsafe {
+        let fence = gpu.make(|device| device.create_fence(&Default::default(), None))?;
+        gpu.raw.queue_bind_sparse(*queue.lock(), &[info], *fence)?;
+        gpu.raw.wait_for_fences(&[*fence], true, u64::MAX)?;
+        Ok(unbound.bound(Backing::Device { _pieces: pieces }, kind.heap))
+    }
+}
