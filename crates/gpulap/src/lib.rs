@@ -1,23 +1,95 @@
-//! A compute runtime.
-#![cfg_attr(not(feature = "wip"), allow(dead_code, unused_imports))]
+//! A compute runtime for GPUs: as explicit as a hardware abstraction layer, and safe.
+//!
+//! ```
+//! use gpulap::{Code, Device};
+//!
+//! const SCALE: &str = "
+//!     var<immediate> factor: f32;
+//!     @group(0) @binding(0) var<storage, read_write> values: array<f32>;
+//!     @compute @workgroup_size(1)
+//!     fn scale(@builtin(global_invocation_id) id: vec3<u32>) { values[id.x] *= factor; }";
+//!
+//! let device = Device::open("default")?;
+//! let (kernel, queue) = (device.kernel(Code::wgsl(SCALE)).build()?, device.queue());
+//! let values = queue.upload(&[1.0_f32, 2.0, 3.0])?;
+//! queue.dispatch(&kernel, 3, &[&values], &10.0_f32).submit()?;
+//! assert_eq!(queue.read::<f32>(&values)?, [10.0, 20.0, 30.0]);
+//! # Ok::<(), gpulap::Error>(())
+//! ```
+//!
+//! | To | Start at |
+//! |---|---|
+//! | find and open devices | [`drivers()`], [`Device`], [`DeviceOptions`], [`DeviceGroup`] |
+//! | run work in order | [`Queue`], [`Operation`] |
+//! | order it across queues, devices and threads | [`Timepoint`], [`Semaphore`] |
+//! | hold data | [`Buffer`], [`Pool`], [`View`], [`Mirrored`], [`File`] |
+//! | build kernels | [`Code`], [`KernelBuilder`] |
+//! | submit many commands at once, or many times | [`Commands`], [`CommandBuffer`] |
+//! | measure | [`Profile`], [`Hook`], [`recording`] |
+//! | mix with native code | [`vulkan`] |
+//!
+//! # Safety
+//!
+//! Every handle owns what it refers to, and is `Send` and `Sync`. Safe code cannot free or map what
+//! the device still uses, and WGSL kernels stay inside their buffers. Loading other code, and
+//! importing native handles, is `unsafe`.
+//!
+//! Work on two queues that no wait orders may race. The data is then unspecified, but nothing else
+//! is harmed.
+//!
+//! # Errors
+//!
+//! Bad input is refused before anything is submitted, and leaves the device as it was. A failure
+//! after that reaches every [`Timepoint`] and operation that depends on it.
 
 #[macro_use]
 mod error;
 
+mod built_in;
+mod commands;
 mod device;
 mod drivers;
+mod hook;
 mod kernel;
 mod memory;
+mod profile;
+mod queue;
 pub mod recording;
 mod scalar;
+mod schedule;
+mod sync;
 mod view;
+pub mod vulkan;
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use bytemuck;
+pub use commands::{Argument, AsBytes, CommandBuffer, Commands, Grid, Pattern, Slot};
 pub use device::{
-    BindingLimits, Capabilities, DeviceKind, DeviceOptions, Features, Lane, LaneKind, Limits,
-    MatrixShape, Subgroups, Uuid,
+    BindingLimits, Capabilities, Device, DeviceGroup, DeviceId, DeviceKind, DeviceOptions, Driver,
+    Features, Lane, LaneKind, Limits, Link, MatrixShape, Route, Statistics, Subgroups, Uuid,
+    drivers,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use gpulap_trace::options::Timing;
-pub use kernel::{Access, KernelFormat, Parameter, ParameterKind, Place, TexelFormat};
-pub use memory::{ExternalMemory, Memory};
+pub use gpulap_trace::record::Families;
+pub use hook::{Dispatch, Hook, HookGuard};
+pub use kernel::{
+    Access, CacheStatistics, Code, Constant, Kernel, KernelBuilder, KernelFormat, Parameter,
+    ParameterKind, Place, TexelFormat,
+};
+pub use memory::{
+    Allocator, Block, Buffer, ExternalHandle, ExternalMemory, Heap, Host, Mapped, MappedMut,
+    Memory, MemoryStatistics, MemoryUsage, Mirrored, Pool, PoolStatistics,
+};
+pub use profile::{Profile, ProfileOptions, Profiled};
+pub use queue::{Affinity, File, Operation, Queue, QueueId};
 pub use scalar::Scalar;
+pub use sync::{Reached, Semaphore, Timepoint, wait_all, wait_any};
+pub use view::{Layout, View};
+
+/// A number that nothing else in this process has had. Never 0.
+fn unique_id() -> u64 {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    LAST.fetch_add(1, Ordering::Relaxed) + 1
+}

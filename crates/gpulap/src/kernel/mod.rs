@@ -1,5 +1,29 @@
-//! Kernels.
+//! Kernels: from code, through reflection and checks, to what a driver has compiled.
+//!
+//! WGSL becomes SPIR-V first, so that both languages share all that follows.
 
+mod backend;
+mod block;
+mod builder;
+mod code;
+mod compiler;
+mod constant;
+mod disk_cache;
+mod handle;
 mod parameter;
+mod plan;
+mod requirements;
+mod specialize;
+mod spirv;
+#[cfg(test)]
+mod tests;
+mod texel;
+mod wgsl;
 
+pub use builder::KernelBuilder;
+pub use code::Code;
+pub use compiler::CacheStatistics;
+pub(crate) use compiler::Compiler;
+pub use constant::Constant;
+pub use handle::Kernel;
 pub use parameter::{Access, KernelFormat, Parameter, ParameterKind, Place, TexelFormat};

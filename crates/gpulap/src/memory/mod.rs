@@ -1,5 +1,26 @@
-mod external;
-mod kind;
+//! Buffers, and the memory behind them.
+//!
+//! A [`Buffer`] is a range of an [`Allocation`], which knows who is using it. That has its memory
+//! from a [`Backing`], which a pool can hand on to the next allocation while work is pending.
 
+mod allocation;
+mod allocator;
+mod buffer;
+mod external;
+mod heap;
+mod kind;
+mod mapping;
+mod mirror;
+mod pool;
+
+pub(crate) use allocation::{Allocation, Use};
+pub use allocator::Allocator;
+pub(crate) use allocator::{Backing, Source};
+pub use buffer::Buffer;
+pub(crate) use buffer::subrange;
 pub use external::{ExternalHandle, ExternalMemory};
+pub use heap::{Block, Heap, MemoryStatistics, MemoryUsage};
 pub use kind::Memory;
+pub use mapping::{Host, Mapped, MappedMut};
+pub use mirror::Mirrored;
+pub use pool::{Pool, PoolStatistics};

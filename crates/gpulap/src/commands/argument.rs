@@ -1,0 +1,184 @@
+//! What commands take.
+
+use std::fmt;
+use std::ops::RangeBounds;
+use std::sync::Arc;
+
+use bytemuck::NoUninit;
+
+use crate::memory::subrange;
+use crate::{Buffer, Result};
+
+/// A [`Buffer`], or a [`Slot`] that stands for one.
+pub trait Argument: Refer {}
+
+impl<T: Refer + ?Sized> Argument for T {}
+
+/// It cannot be named outside this crate, so nothing else can be an argument.
+pub trait Refer {
+    fn reference(&self) -> Reference<'_>;
+}
+
+impl Refer for Buffer {
+    fn reference(&self) -> Reference<'_> {
+        Reference::Buffer(self)
+    }
+}
+
+impl Refer for Slot {
+    fn reference(&self) -> Reference<'_> {
+        Reference::Slot(self)
+    }
+}
+
+impl<T: Refer + ?Sized> Refer for &T {
+    fn reference(&self) -> Reference<'_> {
+        T::reference(self)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Reference<'a> {
+    Buffer(&'a Buffer),
+    Slot(&'a Slot),
+}
+
+impl Reference<'_> {
+    pub(super) fn offset(&self) -> u64 {
+        match self {
+            Self::Buffer(buffer) => buffer.offset,
+            Self::Slot(slot) => slot.offset,
+        }
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        match self {
+            Self::Buffer(buffer) => buffer.bytes(),
+            Self::Slot(slot) => slot.bytes,
+        }
+    }
+
+    /// Whether the two share a byte, whatever the binding table.
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        let is_same = match (self, other) {
+            (Self::Buffer(one), Self::Buffer(other)) => {
+                Arc::ptr_eq(&one.allocation, &other.allocation)
+            }
+            (Self::Slot(one), Self::Slot(other)) => one.index == other.index,
+            _ => false,
+        };
+        let end = |it: &Self| it.offset() + it.bytes();
+        is_same && self.offset().max(other.offset()) < end(self).min(end(other))
+    }
+}
+
+impl fmt::Debug for Reference<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Buffer(buffer) => buffer.fmt(formatter),
+            Self::Slot(slot) => slot.fmt(formatter),
+        }
+    }
+}
+
+/// A range of a buffer that is given at each execution. [`Commands::slot`](crate::Commands::slot)
+/// makes one.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    pub(super) list: u64,
+    pub(super) index: u32,
+    pub(super) offset: u64,
+    pub(super) bytes: u64,
+}
+
+impl Slot {
+    /// Its position in the binding table.
+    pub fn index(&self) -> usize {
+        self.index as usize
+    }
+
+    /// Its size.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// A range of its bytes.
+    pub fn slice(&self, range: impl RangeBounds<u64>) -> Result<Self> {
+        let range = subrange(range, self.bytes)?;
+        Ok(Self { offset: self.offset + range.start, bytes: range.end - range.start, ..*self })
+    }
+}
+
+impl fmt::Debug for Slot {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Slot({}, {} bytes at {})", self.index, self.bytes, self.offset)
+    }
+}
+
+/// How many workgroups a dispatch runs. It is made from a number, or from one for each axis.
+#[derive(Clone, Copy, Debug)]
+pub struct Grid<'a>(pub(super) Groups<'a>);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Groups<'a> {
+    Direct([u32; 3]),
+    Indirect(Reference<'a>),
+}
+
+impl<'a> Grid<'a> {
+    /// The three `u32` at the start of `counts`, as they are when the dispatch runs.
+    ///
+    /// If they exceed the device's [limit](crate::Limits::grid), a WGSL kernel does not run.
+    pub fn indirect(counts: &'a dyn Argument) -> Self {
+        Self(Groups::Indirect(counts.reference()))
+    }
+}
+
+impl From<u32> for Grid<'_> {
+    fn from(x: u32) -> Self {
+        [x, 1, 1].into()
+    }
+}
+
+impl From<[u32; 2]> for Grid<'_> {
+    fn from([x, y]: [u32; 2]) -> Self {
+        [x, y, 1].into()
+    }
+}
+
+impl From<[u32; 3]> for Grid<'_> {
+    fn from(groups: [u32; 3]) -> Self {
+        Self(Groups::Direct(groups))
+    }
+}
+
+/// A dispatch's constants: whatever is [`bytemuck::NoUninit`], or a slice of that. `&()` is none.
+pub trait AsBytes {
+    /// Its bytes.
+    fn as_bytes(&self) -> &[u8];
+}
+
+impl<T: NoUninit> AsBytes for T {
+    fn as_bytes(&self) -> &[u8] {
+        bytemuck::bytes_of(self)
+    }
+}
+
+impl<T: NoUninit> AsBytes for [T] {
+    fn as_bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+}
+
+/// A value that a buffer can be filled with: a number or an array of 1, 2 or 4 bytes.
+pub trait Pattern: NoUninit + DividesWord {}
+
+impl<T: NoUninit + DividesWord> Pattern for T {}
+
+pub trait DividesWord {}
+
+macro_rules! patterns {
+    ($($pattern:ty),*) => {$(impl DividesWord for $pattern {})*};
+}
+
+patterns!(u8, i8, u16, i16, u32, i32, f32, [u8; 1], [u8; 2], [u8; 4]);

@@ -1,0 +1,203 @@
+//! Recording a dispatch.
+
+use smallvec::SmallVec;
+
+use super::argument::{Groups, Reference};
+use super::{Action, Commands, Range, Resource};
+use crate::built_in::BuiltIn;
+use crate::drivers::Work;
+use crate::{Access, Argument, AsBytes, Grid, Kernel, Limits, Parameter, ParameterKind, Result};
+
+const GRID_BYTES: u64 = size_of::<[u32; 3]>() as u64;
+
+impl Commands {
+    /// Runs a kernel.
+    ///
+    /// `arguments` has one for each of its [parameters](Kernel::parameters): bindings by set and
+    /// number, then addresses. `constants` are [its other constants](Kernel::constant_bytes).
+    pub fn dispatch<'a>(
+        &mut self,
+        kernel: &Kernel,
+        grid: impl Into<Grid<'a>>,
+        arguments: &[&dyn Argument],
+        constants: &(impl AsBytes + ?Sized),
+    ) -> Result<()> {
+        let recorded = self.try_dispatch(kernel, grid.into().0, arguments, constants.as_bytes());
+        recorded.map_err(|error| error.about(format_args!("cannot dispatch {:?}", kernel.name())))
+    }
+
+    fn try_dispatch(
+        &mut self,
+        kernel: &Kernel,
+        grid: Groups<'_>,
+        arguments: &[&dyn Argument],
+        constants: &[u8],
+    ) -> Result<()> {
+        let (parameters, limits) = (kernel.parameters(), &self.core.capabilities.limits);
+        check_call(kernel, self.core.id, arguments.len(), constants.len())?;
+        self.check_grid(grid)?;
+        // All are checked before any is entered, so that a refused command leaves no trace.
+        for (position, (parameter, argument)) in parameters.iter().zip(arguments).enumerate() {
+            let checked = self.check(*argument).and_then(|it| check_fit(parameter, it, limits));
+            checked.map_err(|error| {
+                error.about(format_args!("argument {position} ({})", parameter.name))
+            })?;
+        }
+
+        let mut ranges = SmallVec::<[Range; 8]>::new();
+        for (parameter, argument) in parameters.iter().zip(arguments) {
+            let range = self.range(argument.reference(), parameter.access);
+            let alignment = alignment(parameter.kind, &self.core.capabilities.limits);
+            let by_address = matches!(parameter.kind, ParameterKind::Address { .. });
+            self.list.require(range.resource, alignment, by_address);
+            ranges.push(range);
+        }
+        let groups = match grid {
+            Groups::Direct(groups) => Some(groups),
+            Groups::Indirect(counts) => {
+                ranges.push(self.indirect_grid(counts, kernel.is_checked())?);
+                None
+            }
+        };
+        self.push_dispatch(kernel, groups, &ranges, constants, false)
+    }
+
+    /// Adds a dispatch that is known to be valid.
+    #[inline]
+    pub(crate) fn push_dispatch(
+        &mut self,
+        kernel: &Kernel,
+        groups: Option<[u32; 3]>,
+        ranges: &[Range],
+        constants: &[u8],
+        built_in: bool,
+    ) -> Result<()> {
+        let list = &mut self.list;
+        let at = list.keep(constants)?;
+        let position = list.kernels.add(kernel.key(), || {
+            if kernel.parameters().iter().any(|parameter| parameter.kind == ParameterKind::Uniform)
+            {
+                list.work |= Work::UNIFORMS;
+            }
+            kernel.clone()
+        });
+        list.work |= if groups.is_some() { Work::KERNELS } else { Work::KERNELS | Work::INDIRECT };
+        list.own_dispatches += u64::from(!built_in);
+        list.push(Action::Dispatch { kernel: position, groups, at, built_in }, ranges);
+        Ok(())
+    }
+
+    #[inline]
+    fn check_grid(&self, grid: Groups<'_>) -> Result<()> {
+        match grid {
+            Groups::Direct(groups) => {
+                let limit = self.core.capabilities.limits.grid;
+                ensure!(
+                    groups.iter().zip(limit).all(|(&count, most)| count <= most),
+                    Unsupported,
+                    "the grid {groups:?} exceeds the device's limit of {limit:?}; use another \
+                     axis, or several dispatches"
+                );
+            }
+            Groups::Indirect(counts) => {
+                match counts {
+                    Reference::Buffer(buffer) => self.check(buffer)?,
+                    Reference::Slot(slot) => self.check(slot)?,
+                };
+                ensure!(
+                    counts.bytes() >= GRID_BYTES && counts.offset().is_multiple_of(4),
+                    InvalidArgument,
+                    "an indirect grid is {GRID_BYTES} bytes at a multiple of 4, not {counts:?}"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// The range that an indirect dispatch reads. A grid over the limit is undefined behaviour, so
+    /// for a kernel that safe code has built, that is a copy which is empty in such a case.
+    fn indirect_grid(&mut self, counts: Reference<'_>, guarded: bool) -> Result<Range> {
+        let guard = guarded.then(|| self.core.built_in(BuiltIn::LimitGrid)).transpose()?;
+        let given = Range { bytes: GRID_BYTES, ..self.range(counts, Access::Read) };
+        self.list.require(given.resource, 4, false);
+        let Some(guard) = guard else { return Ok(given) };
+
+        let Limits { grid, storage, .. } = self.core.capabilities.limits;
+        let offset = self.list.scratch(GRID_BYTES, storage.alignment).start;
+        let copy = Range { resource: Resource::Scratch, access: Access::Write, offset, ..given };
+        self.list.push_transfer(Action::Copy, &[given, copy]);
+        self.push_dispatch(&guard, Some([1; 3]), &[copy], grid.as_bytes(), true)?;
+        Ok(Range { access: Access::Read, ..copy })
+    }
+}
+
+#[inline]
+fn check_call(
+    kernel: &Kernel,
+    device_id: u64,
+    arguments: usize,
+    constant_bytes: usize,
+) -> Result<()> {
+    let parameters = kernel.parameters();
+    ensure!(kernel.device_id() == device_id, InvalidArgument, "it was built for another device");
+    ensure!(
+        arguments == parameters.len(),
+        InvalidArgument,
+        "it takes {} buffers ({}), and was given {arguments}",
+        parameters.len(),
+        parameters.iter().map(|parameter| &*parameter.name).collect::<Vec<_>>().join(", ")
+    );
+    ensure!(
+        constant_bytes == kernel.constant_bytes(),
+        InvalidArgument,
+        "it takes {} bytes of constants, and was given {constant_bytes}",
+        kernel.constant_bytes()
+    );
+    Ok(())
+}
+
+#[inline]
+fn check_fit(parameter: &Parameter, argument: Reference<'_>, limits: &Limits) -> Result<()> {
+    let (least, most) = match parameter.kind {
+        ParameterKind::Storage => (parameter.least_bytes.max(1), limits.storage.size),
+        ParameterKind::Uniform => (parameter.least_bytes.max(1), limits.uniform.size),
+        ParameterKind::UniformTexel(format) | ParameterKind::StorageTexel(format) => {
+            let texel = format.bytes();
+            ensure!(
+                argument.bytes().is_multiple_of(texel),
+                InvalidArgument,
+                "{argument:?} does not hold a whole number of texels of {texel} bytes"
+            );
+            (texel, limits.texel.size.saturating_mul(texel))
+        }
+        ParameterKind::Address { .. } => {
+            if let Reference::Buffer(buffer) = argument {
+                ensure!(buffer.allocation.address != 0, Unsupported, "{buffer:?} has no address");
+            }
+            (parameter.least_bytes, u64::MAX)
+        }
+    };
+    let (bytes, alignment) = (argument.bytes(), alignment(parameter.kind, limits));
+    ensure!(bytes >= least, InvalidArgument, "{argument:?} is too small; it needs {least} bytes");
+    ensure!(
+        bytes <= most,
+        Unsupported,
+        "{argument:?} exceeds the {most} bytes that the device can bind; slice it, or pass its address"
+    );
+    ensure!(
+        argument.offset() & (alignment - 1) == 0,
+        InvalidArgument,
+        "{argument:?} must begin at a multiple of {alignment}"
+    );
+    Ok(())
+}
+
+#[inline]
+fn alignment(kind: ParameterKind, limits: &Limits) -> u64 {
+    match kind {
+        ParameterKind::Storage => limits.storage.alignment,
+        ParameterKind::Uniform => limits.uniform.alignment,
+        ParameterKind::UniformTexel(_) | ParameterKind::StorageTexel(_) => limits.texel.alignment,
+        ParameterKind::Address { alignment } => alignment.into(),
+    }
+}

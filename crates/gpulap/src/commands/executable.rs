@@ -1,0 +1,116 @@
+//! Readies commands for one execution.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::bind::Bound;
+use super::translate::{Relocation, Style, Translation, translate};
+use super::{CommandBuffer, List};
+use crate::device::Core;
+use crate::drivers::{CommandsInfo, NativeCommands, Span, Work};
+use crate::hook::Hooked;
+use crate::profile::Timer;
+use crate::schedule::{Job, Order, Task};
+use crate::{AsBytes, Buffer, Result};
+
+/// Where commands are going.
+pub(crate) struct Target<'a> {
+    pub core: &'a Arc<Core>,
+    pub order: &'a Order,
+    pub lane: usize,
+    pub hardware_queue: usize,
+}
+
+/// A driver's commands for one execution, and who must hear of their times.
+pub(crate) struct Executable {
+    pub hardware_queue: usize,
+    pub natives: SmallVec<[Arc<dyn NativeCommands>; 2]>,
+    translation: Arc<Translation>,
+    timer: Option<Arc<Timer>>,
+    hooked: Option<Hooked>,
+}
+
+impl Executable {
+    /// Passes on the nanoseconds that each dispatch took. It fails if a hook does.
+    pub fn report(&self, times: &[Option<u64>]) -> Result<()> {
+        if let Some(timer) = &self.timer {
+            timer.count(&self.translation.list, times);
+        }
+        self.hooked.as_ref().map_or(Ok(()), |hooked| hooked.complete(times))
+    }
+}
+
+impl Target<'_> {
+    /// Makes `job` run a list, which is `reusable`'s if there is one.
+    pub fn load(
+        &self,
+        job: &mut Job,
+        list: &Arc<List>,
+        table: &[&Buffer],
+        reusable: Option<&CommandBuffer>,
+        timer: Option<Arc<Timer>>,
+        hooked: Option<Hooked>,
+    ) -> Result<()> {
+        let bound = Bound::new(list, table)?;
+        for allocation in bound.allocations() {
+            job.uses.push(allocation.acquire(self.order, &mut job.waits)?);
+        }
+        if list.work.is_empty() {
+            return Ok(());
+        }
+        let (translation, relocation) = match reusable {
+            Some(reusable) => reusable.translation(self, &bound, &job.uses, timer.as_deref())?,
+            None => {
+                let profiler = timer.as_ref().map(|timer| &timer.native);
+                let style = Style { profiler, ..Style::default() };
+                (Arc::new(translate(self, &bound, &job.uses, style)?), None)
+            }
+        };
+        let mut natives = smallvec![Arc::clone(&translation.native)];
+        if let Some(relocation) = relocation {
+            natives =
+                smallvec![self.write_table(relocation, &bound, &translation)?, natives.remove(0)];
+        }
+        self.core.submissions[self.lane].fetch_add(1, Relaxed);
+        let hardware_queue = self.hardware_queue;
+        job.task = Task::Device(Executable { hardware_queue, natives, translation, timer, hooked });
+        Ok(())
+    }
+
+    /// Refuses a binding table that does not fit a list.
+    pub fn check(list: &Arc<List>, table: &[&Buffer]) -> Result<()> {
+        Bound::new(list, table).map(drop)
+    }
+
+    /// Commands that put this execution's addresses where a relocated translation fetches them.
+    /// They go in the same batch, so no other execution comes between.
+    fn write_table(
+        &self,
+        relocation: &Relocation,
+        bound: &Bound<'_>,
+        translation: &Translation,
+    ) -> Result<Arc<dyn NativeCommands>> {
+        let bases: SmallVec<[u64; 8]> = bound.allocations().map(|it| it.address).collect();
+        let spans = relocation.entries.iter().map(|range| bound.span(range));
+        let table: SmallVec<[u64; 16]> =
+            spans.map(|span| bases[span.buffer] + span.offset).collect();
+        let scratch: SmallVec<[_; 1]> =
+            translation.scratch.iter().map(|(_, it)| &*it.native).collect();
+        let info = CommandsInfo {
+            hardware_queue: self.hardware_queue,
+            work: Work::TRANSFERS,
+            reusable: false,
+            name: None,
+            buffers: &scratch,
+            kernels: &[],
+            profiler: None,
+        };
+        // SAFETY: the translation's scratch memory has room for the table, and any lane can update.
+        let mut encoder = unsafe { self.core.native.encode(&info) }?;
+        let target = Span { buffer: 0, offset: relocation.offset, bytes: relocation.bytes() };
+        encoder.update(target, table[..].as_bytes())?;
+        encoder.finish()
+    }
+}

@@ -1,0 +1,213 @@
+//! Command buffers.
+//!
+//! [`Commands`] checks each command as it is recorded, and keeps it in a [`List`] that no driver
+//! knows. At submission the list is *bound* to its buffers, and *translated*: only then are the
+//! barriers placed, since only then is it known which slots are the same memory.
+
+mod argument;
+mod bind;
+mod dispatch;
+mod executable;
+mod hazards;
+mod list;
+mod reusable;
+mod translate;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use argument::{Argument, AsBytes, Grid, Pattern, Slot};
+use bytemuck::NoUninit;
+pub(crate) use executable::{Executable, Target};
+pub(crate) use list::{Action, List, Range, Resource};
+pub use reusable::CommandBuffer;
+
+use self::argument::Reference;
+use self::list::SlotNeeds;
+use crate::device::Core;
+use crate::drivers::Work;
+use crate::{Access, Buffer, Result};
+
+/// Commands that are being recorded.
+///
+/// They take effect in order. Barriers are placed from what each reads and writes, so those that
+/// are independent overlap. A command that returns an error is left out, and recording can go on.
+///
+/// [Run](crate::Queue::run) them once, or [finish](Self::finish) them to execute many times.
+pub struct Commands {
+    pub(crate) core: Arc<Core>,
+    pub(crate) list: List,
+    open_labels: u32,
+}
+
+impl Commands {
+    pub(crate) fn new(core: &Arc<Core>) -> Self {
+        Self { core: Arc::clone(core), list: List::new(core.id), open_labels: 0 }
+    }
+
+    /// Names them for debuggers.
+    pub fn set_name(&mut self, name: impl Into<String>) {
+        self.list.name = Some(name.into());
+    }
+
+    /// Stands for the first `bytes` of a buffer that each [execution](crate::Queue::execute) gives.
+    ///
+    /// The binding table has one buffer for each slot, in the order in which they were made.
+    pub fn slot(&mut self, bytes: u64) -> Slot {
+        self.list.slots.push(SlotNeeds {
+            bytes,
+            alignment: 1,
+            by_address: false,
+            by_handle: false,
+        });
+        Slot { list: self.list.id, index: self.list.slots.len() as u32 - 1, offset: 0, bytes }
+    }
+
+    /// Repeats a pattern of 1, 2 or 4 bytes over `target`, which may begin anywhere.
+    pub fn fill<P: Pattern>(&mut self, target: &dyn Argument, pattern: P) -> Result<()> {
+        let target = self.check(target)?;
+        let size = size_of::<P>() as u64;
+        ensure!(
+            target.bytes().is_multiple_of(size),
+            InvalidArgument,
+            "cannot fill {target:?} with a pattern of {size} bytes, which does not divide it"
+        );
+        let (bytes, mut pattern) = (bytemuck::bytes_of(&pattern), [0; 4]);
+        pattern.chunks_exact_mut(bytes.len()).for_each(|chunk| chunk.copy_from_slice(bytes));
+        self.transfer(Action::Fill(pattern), &[(target, Access::Write)]);
+        Ok(())
+    }
+
+    /// Sets `target` to `data`, which is as long, and is copied now.
+    ///
+    /// For megabytes, [`Queue::write`](crate::Queue::write) is faster.
+    pub fn update<T: NoUninit>(&mut self, target: &dyn Argument, data: &[T]) -> Result<()> {
+        let (target, data) = (self.check(target)?, data.as_bytes());
+        ensure_same_length(
+            format_args!("{} bytes", data.len()),
+            data.len() as u64,
+            &target,
+            target.bytes(),
+        )?;
+        let at = self.list.keep(data)?;
+        self.transfer(Action::Update { at }, &[(target, Access::Write)]);
+        Ok(())
+    }
+
+    /// Copies between ranges that are equally long and do not overlap.
+    pub fn copy(&mut self, source: &dyn Argument, target: &dyn Argument) -> Result<()> {
+        let (source, target) = (self.check(source)?, self.check(target)?);
+        ensure_same_length(format_args!("{source:?}"), source.bytes(), &target, target.bytes())?;
+        ensure!(
+            !source.overlaps(&target),
+            InvalidArgument,
+            "cannot copy {source:?} to {target:?}, as they overlap; copy through another buffer"
+        );
+        self.transfer(Action::Copy, &[(source, Access::Read), (target, Access::Write)]);
+        Ok(())
+    }
+
+    /// Makes all later commands wait for all earlier ones.
+    ///
+    /// Only memory that a kernel reaches by an address stored in other memory needs this.
+    pub fn barrier(&mut self) {
+        self.list.push(Action::Barrier, &[]);
+    }
+
+    /// Keeps a buffer alive and unmapped while the commands run, though none names it.
+    ///
+    /// That is for a buffer whose [address](Buffer::address) a kernel will find in memory.
+    pub fn retain(&mut self, buffer: &Buffer) -> Result<()> {
+        buffer.ensure_on(self.core.id)?;
+        self.list.resource(&buffer.allocation);
+        Ok(())
+    }
+
+    /// Opens a label round the commands that follow, for debuggers and profiles.
+    pub fn begin_label(&mut self, text: impl Into<String>) {
+        self.list.labels.push(text.into());
+        self.list.push(Action::BeginLabel(self.list.labels.len() - 1), &[]);
+        self.open_labels += 1;
+    }
+
+    /// Closes the innermost label. Those that are left open close at the end.
+    pub fn end_label(&mut self) -> Result<()> {
+        ensure!(self.open_labels > 0, InvalidArgument, "there is no open label to end");
+        self.open_labels -= 1;
+        self.list.push(Action::EndLabel, &[]);
+        Ok(())
+    }
+
+    /// Ends the recording, so that it can be executed any number of times.
+    pub fn finish(self) -> CommandBuffer {
+        CommandBuffer::new(self.into_list())
+    }
+
+    pub(crate) fn into_list(mut self) -> Arc<List> {
+        (0..self.open_labels).for_each(|_| self.list.push(Action::EndLabel, &[]));
+        Arc::new(self.list)
+    }
+
+    /// What an argument stands for, if it may be used here.
+    #[inline]
+    fn check<'a>(&self, argument: &'a dyn Argument) -> Result<Reference<'a>> {
+        let reference = argument.reference();
+        match reference {
+            Reference::Buffer(buffer) => buffer.ensure_on(self.core.id)?,
+            Reference::Slot(slot) => {
+                let is_ours = slot.list == self.list.id;
+                ensure!(is_ours, InvalidArgument, "{slot:?} was made by other commands");
+            }
+        }
+        Ok(reference)
+    }
+
+    /// Enters a checked argument in the list.
+    #[inline]
+    fn range(&mut self, reference: Reference<'_>, access: Access) -> Range {
+        let resource = match reference {
+            Reference::Buffer(buffer) => self.list.resource(&buffer.allocation),
+            Reference::Slot(slot) => Resource::Slot(slot.index),
+        };
+        Range { resource, access, offset: reference.offset(), bytes: reference.bytes() }
+    }
+
+    fn transfer(&mut self, action: Action, arguments: &[(Reference<'_>, Access)]) {
+        let ranges = arguments.iter().map(|&(argument, access)| self.range(argument, access));
+        let ranges: smallvec::SmallVec<[Range; 2]> = ranges.collect();
+        self.list.push_transfer(action, &ranges);
+    }
+}
+
+impl List {
+    /// Adds a fill, update or copy, unless it is of nothing.
+    pub(crate) fn push_transfer(&mut self, action: Action, ranges: &[Range]) {
+        if ranges.iter().all(|range| range.bytes > 0) {
+            for range in ranges {
+                self.require(range.resource, 1, false);
+            }
+            self.work |= Work::TRANSFERS;
+            self.push(action, ranges);
+        }
+    }
+}
+
+pub(crate) fn ensure_same_length(
+    source: fmt::Arguments<'_>,
+    source_bytes: u64,
+    target: &dyn fmt::Debug,
+    target_bytes: u64,
+) -> Result<()> {
+    ensure!(
+        source_bytes == target_bytes,
+        InvalidArgument,
+        "cannot copy {source} to {target:?}; slice the longer to the other's length"
+    );
+    Ok(())
+}
+
+impl fmt::Debug for Commands {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Commands").field(&self.list).finish()
+    }
+}

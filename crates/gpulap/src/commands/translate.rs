@@ -1,0 +1,199 @@
+//! Turns a bound list into a driver's commands, with the barriers that it needs.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::bind::Bound;
+use super::hazards::Hazards;
+use super::{Action, List, Range, Resource, Target};
+use crate::drivers::{
+    CommandsInfo, Encoder, Launch, NativeCommands, NativeGrid, NativeProfiler, Span,
+};
+use crate::memory::{Backing, Use};
+use crate::{Buffer, Kernel, Result};
+
+const ADDRESS_BYTES: u64 = size_of::<u64>() as u64;
+
+/// A driver's commands, with all that they use but the caller's buffers.
+pub(super) struct Translation {
+    pub native: Arc<dyn NativeCommands>,
+    pub list: Arc<List>,
+    pub scratch: Option<(Buffer, Arc<Backing>)>,
+    _relocation: Option<Arc<Relocation>>,
+}
+
+/// What lets one translation serve any binding table: kernels that fetch their addresses from a
+/// table in scratch memory, which is rewritten before each execution.
+pub(super) struct Relocation {
+    /// The twins of the list's kernels.
+    kernels: Vec<Kernel>,
+    /// What each entry of the table points to.
+    pub entries: Vec<Range>,
+    numbers: HashMap<(Resource, u64), u64>,
+    /// Where in scratch memory the table is.
+    pub offset: u64,
+}
+
+impl Relocation {
+    /// `None` unless all slots are passed by address, to kernels that have twins.
+    pub fn plan(list: &List) -> Option<Self> {
+        if list.slots.iter().any(|slot| slot.by_handle) {
+            return None;
+        }
+        let kernels: Vec<_> =
+            list.kernels.items.iter().map(Kernel::relocatable).collect::<Option<_>>()?;
+        let (mut entries, mut numbers) = (Vec::new(), HashMap::default());
+        for (action, ranges) in list.commands() {
+            let Action::Dispatch { kernel, .. } = action else { continue };
+            for range in addressed(&kernels[kernel as usize], ranges) {
+                numbers.entry((range.resource, range.offset)).or_insert_with(|| {
+                    entries.push(*range);
+                    entries.len() as u64 - 1
+                });
+            }
+        }
+        let offset = list.scratch_bytes.next_multiple_of(ADDRESS_BYTES);
+        (!entries.is_empty()).then_some(Self { kernels, entries, numbers, offset })
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.entries.len() as u64 * ADDRESS_BYTES
+    }
+}
+
+/// The ranges of a dispatch that its kernel takes by address.
+#[inline]
+fn addressed<'a>(kernel: &Kernel, ranges: &'a [Range]) -> &'a [Range] {
+    &ranges[kernel.binding_count()..kernel.parameters().len()]
+}
+
+/// How to translate.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Style<'a> {
+    pub reusable: bool,
+    pub relocation: Option<&'a Arc<Relocation>>,
+    pub profiler: Option<&'a Arc<dyn NativeProfiler>>,
+}
+
+/// `uses` holds [the list's allocations](Bound::allocations).
+pub(super) fn translate(
+    target: &Target<'_>,
+    bound: &Bound<'_>,
+    uses: &[Use],
+    style: Style<'_>,
+) -> Result<Translation> {
+    let (list, core) = (bound.list, target.core);
+    let _span = tracing::trace_span!("translate", commands = list.len()).entered();
+    let scratch_bytes = style.relocation.map_or(list.scratch_bytes, |it| it.offset + it.bytes());
+    let scratch = (scratch_bytes > 0).then(|| {
+        let buffer = core.scratch.buffer(scratch_bytes)?;
+        buffer.allocation.backing().map(|backing| (buffer, backing))
+    });
+    let scratch = scratch.transpose()?;
+
+    let backings = uses.iter().map(|it| &it.backing).chain(scratch.iter().map(|(_, it)| it));
+    let buffers: SmallVec<[_; 8]> = backings.map(|backing| &*backing.native).collect();
+    let kernels = style.relocation.map_or(&list.kernels.items, |relocation| &relocation.kernels);
+    let natives: SmallVec<[_; 4]> = kernels.iter().map(Kernel::native).collect();
+    let info = CommandsInfo {
+        hardware_queue: target.hardware_queue,
+        work: list.work,
+        reusable: style.reusable,
+        name: list.name.as_deref(),
+        buffers: &buffers,
+        kernels: &natives,
+        profiler: style.profiler,
+    };
+    // SAFETY: each command was checked as it was recorded, and the binding table by `Bound`. The
+    // target's lane was chosen for the list's work.
+    let encoder = unsafe { core.native.encode(&info) }?;
+    let addresses = buffers.iter().map(|buffer| buffer.address()).collect();
+    let relocation = style.relocation.map(Arc::as_ref);
+    let native = Translator { bound, kernels, addresses, relocation, encoder }.run()?;
+    drop(buffers);
+    Ok(Translation {
+        native,
+        list: Arc::clone(list),
+        scratch,
+        _relocation: style.relocation.cloned(),
+    })
+}
+
+struct Translator<'a> {
+    bound: &'a Bound<'a>,
+    kernels: &'a [Kernel],
+    /// Of each buffer, and so of scratch memory last.
+    addresses: SmallVec<[u64; 8]>,
+    relocation: Option<&'a Relocation>,
+    encoder: Box<dyn Encoder + 'a>,
+}
+
+impl Translator<'_> {
+    fn run(mut self) -> Result<Arc<dyn NativeCommands>> {
+        let list = self.bound.list;
+        let mut hazards = Hazards::new(self.addresses.len());
+        let (mut spans, mut block) = (SmallVec::<[Span; 8]>::new(), SmallVec::new());
+        for (action, ranges) in list.commands() {
+            spans.clear();
+            ranges.iter().for_each(|range| spans.push(self.bound.span(range)));
+            if hazards.add(spans.iter().copied().zip(ranges.iter().map(|range| range.access))) {
+                self.encoder.barrier();
+            }
+            match action {
+                Action::Dispatch { kernel, groups, at, .. } => {
+                    let (position, kernel) = (kernel as usize, &self.kernels[kernel as usize]);
+                    let mut constants = list.kept(at, kernel.constant_bytes());
+                    if constants.len() != kernel.block_bytes() {
+                        self.write_block(kernel, constants, ranges, &mut block);
+                        constants = &block;
+                    }
+                    let indirect = || NativeGrid::Indirect(spans[spans.len() - 1]);
+                    let grid = groups.map_or_else(indirect, NativeGrid::Direct);
+                    let bindings = &spans[..kernel.binding_count()];
+                    self.encoder.dispatch(&Launch {
+                        kernel: position,
+                        grid,
+                        bindings,
+                        constants,
+                    })?;
+                }
+                Action::Fill(pattern) => self.encoder.fill(spans[0], pattern)?,
+                Action::Update { at } => {
+                    self.encoder.update(spans[0], list.kept(at, spans[0].bytes as usize))?;
+                }
+                Action::Copy => self.encoder.copy(spans[0], spans[1]),
+                Action::Barrier => {
+                    hazards.barrier();
+                    self.encoder.barrier();
+                }
+                Action::BeginLabel(label) => self.encoder.begin_label(&list.labels[label]),
+                Action::EndLabel => self.encoder.end_label(),
+            }
+        }
+        self.encoder.finish()
+    }
+
+    /// Puts a dispatch's addresses among its constants.
+    fn write_block(
+        &self,
+        kernel: &Kernel,
+        constants: &[u8],
+        ranges: &[Range],
+        block: &mut SmallVec<[u8; 256]>,
+    ) {
+        let address = |range: &Range| match (self.relocation, self.addresses.last()) {
+            (Some(Relocation { numbers, offset, .. }), Some(scratch)) => {
+                scratch + offset + numbers[&(range.resource, range.offset)] * ADDRESS_BYTES
+            }
+            _ => {
+                let span = self.bound.span(range);
+                self.addresses[span.buffer] + span.offset
+            }
+        };
+        let addresses: SmallVec<[u64; 8]> = addressed(kernel, ranges).iter().map(address).collect();
+        block.resize(kernel.block_bytes(), 0);
+        kernel.write_block(constants, &addresses, block);
+    }
+}

@@ -1,0 +1,56 @@
+//! What all of a device's handles and threads share.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
+
+use crate::built_in::BuiltIn;
+use crate::drivers::NativeDevice;
+use crate::kernel::Compiler;
+use crate::memory::{Heap, Source};
+use crate::profile::Observers;
+use crate::schedule::Scheduler;
+use crate::{Capabilities, DeviceOptions, Kernel, Memory, Pool};
+
+/// Holding this does not keep the device open: only a [`Device`](crate::Device) does.
+pub(crate) struct Core {
+    pub id: u64,
+    pub name: String,
+    pub capabilities: Capabilities,
+    pub native: Arc<dyn NativeDevice>,
+    pub scheduler: Arc<Scheduler>,
+    pub compiler: Arc<Compiler>,
+    pub built_ins: [OnceLock<Kernel>; BuiltIn::COUNT],
+    pub source: Arc<Source>,
+    pub scratch: Pool,
+    pub upload_staging: Pool,
+    pub readback_staging: Pool,
+    pub observers: Observers,
+    /// For each lane.
+    pub submissions: Box<[AtomicU64]>,
+    /// Spreads new queues over the lanes.
+    pub queues_made: AtomicUsize,
+}
+
+impl Core {
+    pub fn new(native: Arc<dyn NativeDevice>, options: &DeviceOptions) -> Arc<Self> {
+        let (id, capabilities) = (crate::unique_id(), native.capabilities().clone());
+        let scheduler = Scheduler::new(id, Arc::clone(&native));
+        let source = Source::new(Heap::new(id, Arc::clone(&native), Arc::downgrade(&scheduler)));
+        Arc::new(Self {
+            id,
+            name: options.name.clone().unwrap_or_else(|| capabilities.name.clone()),
+            compiler: Compiler::new(id, Arc::clone(&native), options),
+            built_ins: Default::default(),
+            scratch: Pool::new(&source, Memory::Device),
+            upload_staging: Pool::new(&source, Memory::Upload),
+            readback_staging: Pool::new(&source, Memory::Readback),
+            observers: Observers::default(),
+            submissions: capabilities.lanes.iter().map(|_| AtomicU64::new(0)).collect(),
+            queues_made: AtomicUsize::new(0),
+            capabilities,
+            native,
+            scheduler,
+            source,
+        })
+    }
+}

@@ -1,0 +1,55 @@
+//! The drivers in this build.
+
+use std::sync::Arc;
+
+use super::Selector;
+use crate::drivers::{DRIVERS, NativeDevice};
+use crate::{Capabilities, DeviceOptions, Result};
+
+/// One of the interfaces through which devices are opened.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Driver {
+    /// Its scheme in a URI, such as `vulkan`.
+    pub name: &'static str,
+    /// Its devices by ordinal, or why it has none on this machine, with a remedy.
+    pub devices: Result<Vec<Capabilities>>,
+}
+
+/// Every driver, the preferred first, with its devices.
+///
+/// ```
+/// for driver in gpulap::drivers() {
+///     match driver.devices {
+///         Ok(devices) => devices.iter().for_each(|it| println!("{}: {}", it.uri, it.name)),
+///         Err(reason) => println!("{}: {reason}", driver.name),
+///     }
+/// }
+/// ```
+pub fn drivers() -> Vec<Driver> {
+    DRIVERS.iter().map(|driver| Driver { name: driver.name(), devices: driver.devices() }).collect()
+}
+
+pub(super) fn open(options: &DeviceOptions) -> Result<Arc<dyn NativeDevice>> {
+    let names = || DRIVERS.iter().map(|driver| driver.name()).collect::<Vec<_>>().join(", ");
+    if let Some(name) = &options.driver {
+        let driver = DRIVERS.iter().find(|driver| driver.name() == name);
+        let unknown =
+            || error!(Unavailable, "there is no driver {name:?}; use one of: {}", names());
+        return driver.ok_or_else(unknown)?.open(options);
+    }
+    ensure!(
+        !matches!(options.selector, Selector::Ordinal(_)),
+        InvalidArgument,
+        "an ordinal needs a driver; use one of: {}",
+        names()
+    );
+    let mut first_error = None;
+    for driver in DRIVERS {
+        match driver.open(options) {
+            Ok(device) => return Ok(device),
+            Err(error) => _ = first_error.get_or_insert(error),
+        }
+    }
+    Err(first_error.unwrap_or_else(|| error!(Unavailable, "this build has no driver")))
+}

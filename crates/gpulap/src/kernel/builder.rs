@@ -1,0 +1,127 @@
+//! Says how to build a kernel.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Code, Compiler, Constant, Kernel, TexelFormat};
+use crate::Result;
+
+/// Builds a [`Kernel`]. Whatever is not set is as the code says.
+#[derive(Clone)]
+#[must_use = "nothing is compiled until `build`"]
+pub struct KernelBuilder<'a> {
+    compiler: &'a Arc<Compiler>,
+    request: Request<'a>,
+}
+
+/// All that the caller has given. Equal requests make equal kernels.
+#[derive(Clone, Debug, Hash)]
+pub(super) struct Request<'a> {
+    pub code: Code<'a>,
+    pub entry_point: Option<String>,
+    pub name: Option<String>,
+    /// A later one replaces an earlier.
+    pub constants: Vec<(ConstantKey, Constant)>,
+    pub workgroup_size: Option<[u32; 3]>,
+    pub shared_bytes: Option<u32>,
+    pub subgroup_size: Option<u32>,
+    /// By set and binding.
+    pub texel_formats: BTreeMap<(u32, u32), TexelFormat>,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(super) enum ConstantKey {
+    Id(u32),
+    Name(String),
+}
+
+impl<'a> KernelBuilder<'a> {
+    pub(crate) fn new(compiler: &'a Arc<Compiler>, code: Code<'a>) -> Self {
+        let request = Request {
+            code,
+            entry_point: None,
+            name: None,
+            constants: Vec::new(),
+            workgroup_size: None,
+            shared_bytes: None,
+            subgroup_size: None,
+            texel_formats: BTreeMap::new(),
+        };
+        Self { compiler, request }
+    }
+
+    /// Chooses the entry point. The default is the only one, or else `main`.
+    pub fn entry_point(mut self, name: &str) -> Self {
+        self.request.entry_point = Some(name.into());
+        self
+    }
+
+    /// Names the kernel in profiles, debuggers and errors.
+    ///
+    /// The default is its entry point unless that is `main`, or else its source file, or else the
+    /// names of its parameters with its id, as in `input+output@9f3a61c2`.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.request.name = Some(name.into());
+        self
+    }
+
+    /// Sets the specialization constant, or the WGSL override, with this id.
+    pub fn constant(mut self, id: u32, value: impl Into<Constant>) -> Self {
+        self.request.constants.push((ConstantKey::Id(id), value.into()));
+        self
+    }
+
+    /// Sets the specialization constant, or the WGSL override, with this name.
+    pub fn named_constant(mut self, name: &str, value: impl Into<Constant>) -> Self {
+        self.request.constants.push((ConstantKey::Name(name.into()), value.into()));
+        self
+    }
+
+    /// Sets the constants that are the workgroup's size. An axis that the code fixes must agree.
+    pub fn workgroup_size(mut self, size: [u32; 3]) -> Self {
+        self.request.workgroup_size = Some(size);
+        self
+    }
+
+    /// Sets the constant that is the length of a shared array, so that a workgroup has this much
+    /// shared memory in all.
+    pub fn shared_bytes(mut self, bytes: u32) -> Self {
+        self.request.shared_bytes = Some(bytes);
+        self
+    }
+
+    /// Requires subgroups of this size, which needs
+    /// [`Features::SUBGROUP_SIZE_CONTROL`](crate::Features::SUBGROUP_SIZE_CONTROL).
+    pub fn subgroup_size(mut self, size: u32) -> Self {
+        self.request.subgroup_size = Some(size);
+        self
+    }
+
+    /// Says how the bytes of a texel buffer are read.
+    ///
+    /// The default is the format that the code declares, or else one 32-bit channel.
+    pub fn texel_format(mut self, set: u32, binding: u32, format: TexelFormat) -> Self {
+        self.request.texel_formats.insert((set, binding), format);
+        self
+    }
+
+    /// Compiles the kernel, or finds it in a cache.
+    ///
+    /// A feature that the device lacks and a limit that is exceeded are
+    /// [`ErrorKind::Unsupported`](crate::ErrorKind::Unsupported).
+    pub fn build(self) -> Result<Kernel> {
+        let known_name = self.request.name.as_deref().or(self.request.entry_point.as_deref());
+        let _span = tracing::debug_span!("build_kernel", name = known_name).entered();
+        self.compiler.build(&self.request).map_err(|error| match known_name {
+            Some(name) => error.about(format_args!("cannot build the kernel {name:?}")),
+            None => error.about("cannot build the kernel"),
+        })
+    }
+}
+
+impl fmt::Debug for KernelBuilder<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("KernelBuilder").field(&self.request).finish()
+    }
+}

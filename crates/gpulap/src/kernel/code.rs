@@ -1,0 +1,113 @@
+//! A kernel's code, as the caller has it.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use super::{spirv, wgsl};
+use crate::{KernelFormat, Result};
+
+/// The code of one or more kernels.
+#[derive(Clone, Copy, Hash)]
+pub struct Code<'a>(pub(super) Text<'a>);
+
+#[derive(Clone, Copy, Hash)]
+pub(super) enum Text<'a> {
+    Wgsl(&'a str),
+    Spirv(Binary<'a>),
+}
+
+#[derive(Clone, Copy, Hash)]
+pub(super) enum Binary<'a> {
+    Words(&'a [u32]),
+    Bytes(&'a [u8]),
+}
+
+impl<'a> Code<'a> {
+    /// WGSL, which is checked: it cannot reach outside its buffers.
+    ///
+    /// An index that is out of bounds is clamped, and shared memory begins as zeros. A
+    /// `var<immediate>` holds the constants of a dispatch.
+    pub const fn wgsl(source: &'a str) -> Self {
+        Self(Text::Wgsl(source))
+    }
+
+    /// SPIR-V 1.0 to 1.6, for Vulkan.
+    ///
+    /// # Safety
+    ///
+    /// - The module is valid for the device, also under the constants that it is built with. Gross
+    ///   damage is an error, but the rest goes to the vendor's compiler unchecked.
+    /// - Every dispatch of it stays inside the buffers that it is given, and writes none that the
+    ///   code declares as read-only.
+    /// - The grid of an indirect dispatch of it is within [`Limits::grid`](crate::Limits::grid).
+    pub const unsafe fn spirv(words: &'a [u32]) -> Self {
+        Self(Text::Spirv(Binary::Words(words)))
+    }
+
+    /// SPIR-V as a file holds it: in either byte order, and at any alignment.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::spirv`].
+    pub const unsafe fn spirv_bytes(bytes: &'a [u8]) -> Self {
+        Self(Text::Spirv(Binary::Bytes(bytes)))
+    }
+
+    /// What kind of code it is.
+    pub const fn format(&self) -> KernelFormat {
+        match self.0 {
+            Text::Wgsl(_) => KernelFormat::Wgsl,
+            Text::Spirv(_) => KernelFormat::Spirv,
+        }
+    }
+
+    /// The names of its compute entry points, in the code's order.
+    pub fn entry_points(&self) -> Result<Vec<String>> {
+        match self.0 {
+            Text::Wgsl(source) => Ok(wgsl::entry_points(&wgsl::parse(source)?)),
+            Text::Spirv(binary) => spirv::entry_points(&binary.words()?),
+        }
+    }
+}
+
+impl fmt::Debug for Code<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Code").field("format", &self.format()).finish_non_exhaustive()
+    }
+}
+
+impl<'a> Binary<'a> {
+    pub(super) fn words(self) -> Result<Cow<'a, [u32]>> {
+        let bytes = match self {
+            Self::Words(words) => return Ok(words.into()),
+            Self::Bytes(bytes) => bytes,
+        };
+        let (words, rest) = bytes.as_chunks();
+        ensure!(
+            rest.is_empty(),
+            InvalidKernel,
+            "SPIR-V is made of 4-byte words, and this code has {} bytes",
+            bytes.len()
+        );
+        let is_big_endian = bytes.starts_with(&gpulap_spirv::MAGIC_NUMBER.to_be_bytes());
+        let read = if is_big_endian { u32::from_be_bytes } else { u32::from_le_bytes };
+        Ok(words.iter().copied().map(read).collect())
+    }
+}
+
+/// The entry point that is `wanted`, or else the only one, or else `main`.
+pub(super) fn choose_entry_point(names: &[String], wanted: Option<&str>) -> Result<String> {
+    let name = match (wanted, names) {
+        (_, []) => return Err(error!(InvalidKernel, "its code has no compute entry point")),
+        (Some(wanted), _) => wanted,
+        (None, [only]) => only,
+        (None, _) => "main",
+    };
+    ensure!(
+        names.iter().any(|known| known == name),
+        InvalidArgument,
+        "its code has no compute entry point {name:?}; use one of: {}",
+        names.join(", ")
+    );
+    Ok(name.into())
+}

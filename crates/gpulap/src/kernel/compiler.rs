@@ -1,0 +1,122 @@
+//! Builds a device's kernels, and keeps them for when they are asked for again.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use super::Kernel;
+use super::backend::{Backend, Target, hash};
+use super::builder::Request;
+use super::plan::plan;
+use crate::drivers::NativeDevice;
+use crate::{DeviceOptions, Result};
+
+/// This many kernels that nobody else holds are kept.
+pub(super) const MAX_UNUSED: usize = 1024;
+
+/// Where the kernels that a device was asked for came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CacheStatistics {
+    /// The device had built the same kernel before.
+    pub memory_hits: u64,
+    /// The driver was given what it had compiled in an earlier run.
+    pub disk_hits: u64,
+    /// The driver began from the code.
+    pub compiled: u64,
+}
+
+pub(crate) struct Compiler {
+    backend: Arc<Backend>,
+    debug_info: bool,
+    cache: Mutex<MemoryCache>,
+}
+
+#[derive(Default)]
+struct MemoryCache {
+    /// By the hash of its request, each kernel with the time at which it was last asked for.
+    kernels: HashMap<u128, (Kernel, u64)>,
+    /// Time is counted in requests.
+    now: u64,
+    hits: u64,
+}
+
+impl Compiler {
+    pub(crate) fn new(
+        device_id: u64,
+        native: Arc<dyn NativeDevice>,
+        options: &DeviceOptions,
+    ) -> Arc<Self> {
+        Self::for_target(device_id, Box::new(native), options)
+    }
+
+    pub(super) fn for_target(
+        device_id: u64,
+        target: Box<dyn Target>,
+        options: &DeviceOptions,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            backend: Arc::new(Backend::new(device_id, target, options)),
+            debug_info: options.shader_debug_info,
+            cache: Mutex::default(),
+        })
+    }
+
+    /// Forgets the kernels that nobody else holds.
+    pub(crate) fn trim(&self) {
+        self.cache.lock().keep_unused(0);
+    }
+
+    pub(crate) fn statistics(&self) -> CacheStatistics {
+        CacheStatistics {
+            memory_hits: self.cache.lock().hits,
+            disk_hits: self.backend.disk_hits.load(Relaxed),
+            compiled: self.backend.compiled.load(Relaxed),
+        }
+    }
+
+    /// No lock is held while it compiles, so threads can build kernels side by side.
+    pub(super) fn build(&self, request: &Request<'_>) -> Result<Kernel> {
+        let key = hash(request);
+        if let Some(kernel) = self.cache.lock().get(key) {
+            return Ok(kernel);
+        }
+        let (source, signature) =
+            plan(request, self.backend.target.capabilities(), self.debug_info)?;
+        // SAFETY: naga has validated WGSL, and whoever made a `Code` of SPIR-V vouches for it. The
+        // rest was reflected from that code, and checked against the device.
+        let kernel = unsafe { Kernel::compile(&self.backend, source, signature) }?;
+        Ok(self.cache.lock().insert(key, kernel))
+    }
+}
+
+impl MemoryCache {
+    fn get(&mut self, key: u128) -> Option<Kernel> {
+        self.now += 1;
+        let (kernel, asked_at) = self.kernels.get_mut(&key)?;
+        *asked_at = self.now;
+        self.hits += 1;
+        Some(kernel.clone())
+    }
+
+    /// Returns another thread's kernel, if that was first.
+    fn insert(&mut self, key: u128, kernel: Kernel) -> Kernel {
+        let kernel = self.kernels.entry(key).or_insert((kernel, self.now)).0.clone();
+        if self.kernels.len() > MAX_UNUSED {
+            self.keep_unused(MAX_UNUSED - 1);
+        }
+        kernel
+    }
+
+    /// Of the kernels that nobody else holds, keeps the `count` that were last asked for.
+    fn keep_unused(&mut self, count: usize) {
+        let unused = self.kernels.iter().filter(|(_, (kernel, _))| !kernel.is_shared());
+        let mut unused = Vec::from_iter(unused.map(|(&key, &(_, asked_at))| (asked_at, key)));
+        unused.sort_unstable();
+        for (_, key) in unused.iter().rev().skip(count) {
+            self.kernels.remove(key);
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Keeps compiled kernels between runs, one in each file. A failure here only costs a compile.
+//!
+//! A file holds a checksum and then the driver's bytes. Its modification time is its last use.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
+use std::{env, process};
+
+use parking_lot::Mutex;
+
+use super::backend::hash;
+use crate::device::CacheFolder;
+
+const MAX_BYTES: u64 = 256 << 20;
+
+const KEY_DIGITS: usize = 32;
+const EXTENSION: &str = ".kernel";
+
+pub(super) struct DiskCache {
+    folder: PathBuf,
+    max_bytes: u64,
+    /// The size of the files when they were last counted, with what has been stored since.
+    bytes: Mutex<Option<u64>>,
+}
+
+impl DiskCache {
+    pub fn in_folder(folder: &CacheFolder) -> Option<Self> {
+        let folder = match folder {
+            CacheFolder::Default => user_cache_folder()?.join("gpulap").join("kernels"),
+            // The program may change its working folder later.
+            CacheFolder::At(folder) => std::path::absolute(folder).ok()?,
+            CacheFolder::Off => return None,
+        };
+        Some(Self { folder, max_bytes: MAX_BYTES, bytes: Mutex::default() })
+    }
+
+    pub fn load(&self, key: u128) -> Option<Vec<u8>> {
+        let file = File::open(self.path(key, "")).ok()?;
+        let (mut checksum, mut bytes) = ([0; 16], Vec::new());
+        (&file).read_exact(&mut checksum).ok()?;
+        (&file).take(self.max_bytes).read_to_end(&mut bytes).ok()?;
+        if checksum != checksum_of(key, &bytes) {
+            return None;
+        }
+        // A read-only cache is of use too.
+        let _ = file.set_modified(SystemTime::now());
+        Some(bytes)
+    }
+
+    pub fn store(&self, key: u128, bytes: &[u8]) {
+        if let Err(error) = self.write(key, bytes).and_then(|written| self.account_for(written)) {
+            tracing::debug!(folder = %self.folder.display(), %error, "cannot cache a kernel");
+        }
+    }
+
+    fn path(&self, key: u128, suffix: &str) -> PathBuf {
+        self.folder.join(format!("{key:0KEY_DIGITS$x}{EXTENSION}{suffix}"))
+    }
+
+    /// Writes under another name first, so that no reader sees half a file. Returns its size.
+    fn write(&self, key: u128, bytes: &[u8]) -> io::Result<u64> {
+        static DRAFTS: AtomicU64 = AtomicU64::new(0);
+        create_private_folder(&self.folder)?;
+        let draft = self.path(key, &format!(".{}-{}", process::id(), DRAFTS.fetch_add(1, Relaxed)));
+        let content = [&checksum_of(key, bytes), bytes].concat();
+        let written = File::create_new(&draft)?.write_all(&content);
+        written.and_then(|()| fs::rename(&draft, self.path(key, ""))).inspect_err(|_| {
+            let _ = fs::remove_file(&draft);
+        })?;
+        Ok(content.len() as u64)
+    }
+
+    fn account_for(&self, written: u64) -> io::Result<()> {
+        let mut bytes = self.bytes.lock();
+        *bytes = Some(match bytes.map(|bytes| bytes + written) {
+            Some(bytes) if bytes <= self.max_bytes => bytes,
+            _ => self.evict()?,
+        });
+        Ok(())
+    }
+
+    /// Counts the files, and removes the least recently used if they are over the bound. Returns
+    /// the size of the rest.
+    fn evict(&self) -> io::Result<u64> {
+        let describe = |entry: fs::DirEntry| {
+            let metadata = entry.metadata().ok().filter(fs::Metadata::is_file)?;
+            Some((metadata.modified().ok()?, metadata.len(), entry.path()))
+        };
+        let entries = fs::read_dir(&self.folder)?.flatten();
+        let ours = entries.filter(|entry| entry.file_name().to_str().is_some_and(is_ours));
+        let mut files = Vec::from_iter(ours.filter_map(describe));
+        let mut total = files.iter().map(|(_, bytes, _)| bytes).sum();
+        if total > self.max_bytes {
+            files.sort_unstable();
+            // With room to spare, the next kernels need no new count.
+            let goal = self.max_bytes / 4 * 3;
+            for (_, bytes, path) in files {
+                if total > goal && fs::remove_file(path).is_ok() {
+                    total -= bytes;
+                }
+            }
+        }
+        Ok(total)
+    }
+}
+
+/// The folder may hold other files too. Drafts that a killed process left count as ours.
+fn is_ours(file_name: &str) -> bool {
+    file_name.split_at_checked(KEY_DIGITS).is_some_and(|(key, rest)| {
+        key.bytes().all(|digit| digit.is_ascii_hexdigit()) && rest.starts_with(EXTENSION)
+    })
+}
+
+/// It covers the key, so that a file under another's name counts as damaged.
+fn checksum_of(key: u128, bytes: &[u8]) -> [u8; 16] {
+    hash(&(key, bytes)).to_le_bytes()
+}
+
+fn user_cache_folder() -> Option<PathBuf> {
+    let configured = env::var_os("XDG_CACHE_HOME").map(PathBuf::from);
+    let mut candidates =
+        configured.into_iter().chain(env::home_dir().map(|home| home.join(".cache")));
+    candidates.find(|folder| folder.is_absolute())
+}
+
+/// Drivers trust these bytes, so no other user may write them.
+fn create_private_folder(folder: &Path) -> io::Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn cache(folder: &Path, max_bytes: u64) -> DiskCache {
+        DiskCache { folder: folder.into(), max_bytes, bytes: Mutex::default() }
+    }
+
+    #[test]
+    fn a_damaged_or_misnamed_file_is_a_miss() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = cache(folder.path(), MAX_BYTES);
+        cache.store(1, b"machine code");
+        assert_eq!(cache.load(1).unwrap(), b"machine code");
+        let whole = fs::read(cache.path(1, "")).unwrap();
+        fs::write(cache.path(2, ""), &whole).unwrap();
+        assert_eq!(cache.load(2), None);
+        for length in 0..whole.len() {
+            fs::write(cache.path(1, ""), &whole[..length]).unwrap();
+            assert_eq!(cache.load(1), None);
+        }
+    }
+
+    #[test]
+    fn the_least_recently_used_go_and_other_files_stay() {
+        let folder = tempfile::tempdir().unwrap();
+        let (cache, other) = (cache(folder.path(), 400), folder.path().join("notes.kernel"));
+        fs::write(&other, [0; 1000]).unwrap();
+        for key in 0..4 {
+            cache.store(key, &[0; 84]);
+            let long_ago = SystemTime::UNIX_EPOCH + Duration::from_secs(key as u64);
+            File::open(cache.path(key, "")).unwrap().set_modified(long_ago).unwrap();
+        }
+        cache.load(0).unwrap();
+        cache.store(4, &[0; 84]);
+        assert_eq!(Vec::from_iter((0..5).filter(|&key| cache.load(key).is_some())), [0, 3, 4]);
+        assert!(other.exists());
+    }
+}

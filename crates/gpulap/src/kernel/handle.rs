@@ -1,0 +1,172 @@
+//! A compiled kernel.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use gpulap_spirv::{Module, indirect_addresses, kernel_id};
+
+use super::Parameter;
+use super::backend::Backend;
+use super::plan::Signature;
+use super::spirv::explain;
+use crate::Result;
+use crate::drivers::{KernelSource, NativeKernel};
+
+/// A compiled kernel of one device. Clones share it, and work that uses it keeps it alive.
+#[derive(Clone)]
+pub struct Kernel(Arc<Inner>);
+
+struct Inner {
+    native: Box<dyn NativeKernel>,
+    device_id: u64,
+    signature: Signature,
+    id: u64,
+    source: Arc<KernelSource>,
+    backend: Arc<Backend>,
+    twin: OnceLock<Option<Kernel>>,
+}
+
+impl Kernel {
+    /// # Safety
+    ///
+    /// As for [`NativeDevice::compile`](crate::drivers::NativeDevice::compile).
+    pub(super) unsafe fn compile(
+        backend: &Arc<Backend>,
+        source: KernelSource,
+        signature: Signature,
+    ) -> Result<Self> {
+        let source = Arc::new(source);
+        Ok(Self(Arc::new(Inner {
+            // SAFETY: the caller has promised the same.
+            native: unsafe { backend.compile(&source) }?,
+            device_id: backend.device_id,
+            signature,
+            id: kernel_id(&source.code, source.entry_point.as_bytes(), &source.specialization),
+            source,
+            backend: backend.clone(),
+            twin: OnceLock::new(),
+        })))
+    }
+
+    /// What profiles, debuggers and errors call it.
+    pub fn name(&self) -> &str {
+        &self.0.source.name
+    }
+
+    /// A hash of its code and specialization, the same in every run and in recordings.
+    pub fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    /// The function with which it begins.
+    pub fn entry_point(&self) -> &str {
+        &self.0.source.entry_point
+    }
+
+    /// Invocations in a workgroup, on each axis.
+    #[inline]
+    pub fn workgroup_size(&self) -> [u32; 3] {
+        self.0.signature.workgroup_size
+    }
+
+    /// A workgroup's shared memory.
+    pub fn shared_bytes(&self) -> u32 {
+        self.0.signature.shared_bytes
+    }
+
+    /// The buffers that a dispatch gives it: its bindings by set, binding and element, and then its
+    /// addresses by offset. A binding that the entry point never uses is not among them.
+    #[inline]
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.0.signature.parameters
+    }
+
+    /// The size of the constants that a dispatch gives it.
+    ///
+    /// They are the bytes of its block of constants up to the end of the last member that is no
+    /// address, with each address cut out. Padding between members stays.
+    #[inline]
+    pub fn constant_bytes(&self) -> usize {
+        self.0.signature.block.constant_bytes
+    }
+
+    #[inline]
+    pub(crate) fn device_id(&self) -> u64 {
+        self.0.device_id
+    }
+
+    /// Tells it from every other kernel that is alive.
+    #[inline]
+    pub(crate) fn key(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    #[inline]
+    pub(crate) fn native(&self) -> &dyn NativeKernel {
+        &*self.0.native
+    }
+
+    /// Whether safe code could have built it, so that nobody has vouched for its use.
+    #[inline]
+    pub(crate) fn is_checked(&self) -> bool {
+        self.0.signature.is_checked
+    }
+
+    /// How many of its leading parameters are bindings.
+    #[inline]
+    pub(crate) fn binding_count(&self) -> usize {
+        self.0.signature.binding_count
+    }
+
+    /// The size of its block of constants, addresses included.
+    #[inline]
+    pub(crate) fn block_bytes(&self) -> usize {
+        self.0.signature.block.bytes
+    }
+
+    /// Fills all of `block` from the caller's constants and one address for each such parameter.
+    #[inline]
+    pub(crate) fn write_block(&self, constants: &[u8], addresses: &[u64], block: &mut [u8]) {
+        self.0.signature.block.write(constants, addresses, block);
+    }
+
+    /// The same kernel, but taking for each address that of an aligned `u64` which holds it.
+    ///
+    /// `None` if its code cannot be changed so.
+    pub(crate) fn relocatable(&self) -> Option<Self> {
+        if self.binding_count() == self.parameters().len() {
+            return Some(self.clone());
+        }
+        let note = |error: &_| tracing::debug!(kernel = self.name(), %error, "cannot relocate");
+        self.0.twin.get_or_init(|| self.build_twin().inspect_err(note).ok()).clone()
+    }
+
+    fn build_twin(&self) -> Result<Self> {
+        let Inner { source, signature, backend, .. } = &*self.0;
+        let rewrite = || {
+            indirect_addresses(
+                &Module::parse(&source.code)?.entry_point(source.entry_point.as_bytes())?,
+            )
+        };
+        let source =
+            KernelSource { code: rewrite().map_err(explain)?, ..KernelSource::clone(source) };
+        // SAFETY: the pass keeps valid code valid, with the same interface and capabilities.
+        unsafe { Self::compile(backend, source, signature.clone()) }
+    }
+
+    /// Whether there is another handle to it.
+    pub(super) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("Kernel")
+            .field("name", &self.name())
+            .field("id", &format_args!("{:016x}", self.id()))
+            .field("workgroup_size", &self.workgroup_size())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,184 @@
+//! Works out all about a kernel that needs no driver.
+
+use gpulap_spirv::reflect::{Address, Binding, BindingKind, Number, NumberKind};
+use gpulap_spirv::{Module, OneSet, kernel_id};
+use gpulap_trace::record::short_id;
+
+use super::block::BlockLayout;
+use super::builder::Request;
+use super::code::Text;
+use super::specialize::{Lowered, specialize};
+use super::spirv::{Spirv, explain};
+use super::wgsl::Wgsl;
+use super::{Access, KernelFormat, Parameter, ParameterKind, Place, requirements, texel};
+use crate::drivers::{KernelSource, NativeBinding};
+use crate::{Capabilities, Result, Scalar};
+
+/// A made-up name holds those of this many parameters.
+const MAX_HINTS: usize = 3;
+
+/// How a kernel is called.
+#[derive(Clone)]
+pub(super) struct Signature {
+    pub parameters: Box<[Parameter]>,
+    pub binding_count: usize,
+    pub block: BlockLayout,
+    pub workgroup_size: [u32; 3],
+    pub shared_bytes: u32,
+    pub is_checked: bool,
+}
+
+/// What to give the driver, and how to call the result. Both are within the device's capabilities.
+pub(super) fn plan(
+    request: &Request<'_>,
+    device: &Capabilities,
+    debug_info: bool,
+) -> Result<(KernelSource, Signature)> {
+    let Lowered { code, entry_point, specialization, reflection } =
+        lower(request, device, debug_info)?;
+    let module = Module::parse(&code).map_err(explain)?;
+    requirements::check_features(&module, device)?;
+    requirements::check_limits(&reflection, device)?;
+    if let Some(size) = request.subgroup_size {
+        requirements::check_subgroups(size, reflection.workgroup_size, device)?;
+    }
+    check_texel_places(request, &reflection.bindings)?;
+
+    let one_set = OneSet::of(&module);
+    let (mut bindings, mut parameters) = (Vec::new(), Vec::new());
+    for declared in &reflection.bindings {
+        let kind = parameter_kind(declared, request)?;
+        let moved = one_set.as_ref().and_then(|it| it.binding(declared.set, declared.binding));
+        let count = declared.length.unwrap_or(1);
+        bindings.push(NativeBinding { binding: moved.unwrap_or(declared.binding), count, kind });
+        parameters.extend((0..count).map(|element| bound_parameter(declared, kind, element)));
+    }
+    let signature = Signature {
+        binding_count: parameters.len(),
+        parameters: parameters
+            .into_iter()
+            .chain(reflection.block.addresses.iter().map(address_parameter))
+            .collect(),
+        block: BlockLayout::new(&reflection.block),
+        workgroup_size: reflection.workgroup_size,
+        shared_bytes: reflection.shared_bytes as u32,
+        is_checked: request.code.format() == KernelFormat::Wgsl,
+    };
+
+    // WGSL comes from no file, whatever its debug information says.
+    let file = module.source_file().filter(|_| request.code.format() == KernelFormat::Spirv);
+    let code = one_set.map_or(code, |moved| moved.code);
+    let name =
+        request.name.clone().or_else(|| (entry_point != "main").then(|| entry_point.clone()));
+    let name = name.or_else(|| Some(String::from_utf8_lossy(&file?).into())).unwrap_or_else(|| {
+        made_up_name(
+            &signature.parameters,
+            kernel_id(&code, entry_point.as_bytes(), &specialization),
+        )
+    });
+    let (block_bytes, subgroup_size) = (signature.block.bytes as u32, request.subgroup_size);
+    let source = KernelSource {
+        name,
+        code,
+        entry_point,
+        specialization,
+        bindings,
+        block_bytes,
+        subgroup_size,
+    };
+    Ok((source, signature))
+}
+
+fn lower(request: &Request<'_>, device: &Capabilities, debug_info: bool) -> Result<Lowered> {
+    let (format, entry_point) = (request.code.format(), request.entry_point.as_deref());
+    ensure!(
+        device.kernel_formats.contains(&format),
+        Unsupported,
+        "it is {format:?}, and {} takes {:?}",
+        device.name,
+        device.kernel_formats
+    );
+    match request.code.0 {
+        Text::Wgsl(source) => {
+            specialize(&Wgsl::new(source, entry_point, device.features, debug_info)?, request)
+        }
+        Text::Spirv(binary) => specialize(&Spirv::new(&binary.words()?, entry_point)?, request),
+    }
+}
+
+fn check_texel_places(request: &Request<'_>, bindings: &[Binding]) -> Result<()> {
+    for &(set, binding) in request.texel_formats.keys() {
+        let kind =
+            bindings.iter().find(|it| (it.set, it.binding) == (set, binding)).map(|it| it.kind);
+        ensure!(
+            matches!(kind, Some(BindingKind::UniformTexel | BindingKind::StorageTexel(_))),
+            InvalidArgument,
+            "binding {binding} of set {set} is given a format, and is no texel buffer that it uses"
+        );
+    }
+    Ok(())
+}
+
+fn parameter_kind(binding: &Binding, request: &Request<'_>) -> Result<ParameterKind> {
+    let given = request.texel_formats.get(&(binding.set, binding.binding)).copied();
+    Ok(match binding.kind {
+        BindingKind::Storage => ParameterKind::Storage,
+        BindingKind::Uniform => ParameterKind::Uniform,
+        BindingKind::UniformTexel => ParameterKind::UniformTexel(texel::format_of(binding, given)?),
+        BindingKind::StorageTexel(_) => {
+            ParameterKind::StorageTexel(texel::format_of(binding, given)?)
+        }
+    })
+}
+
+fn bound_parameter(binding: &Binding, kind: ParameterKind, element: u32) -> Parameter {
+    let place = Place::Binding { set: binding.set, binding: binding.binding, element };
+    let name = match binding.length {
+        Some(_) if !binding.name.is_empty() => format!("{}[{element}]", binding.name),
+        _ => binding.name.clone(),
+    };
+    let (least_bytes, element) = match kind {
+        ParameterKind::UniformTexel(format) | ParameterKind::StorageTexel(format) => {
+            (format.bytes(), Some(format.scalar))
+        }
+        _ => (binding.least_bytes, binding.element.and_then(scalar)),
+    };
+    Parameter { name, kind, place, access: access(binding.read_only), least_bytes, element }
+}
+
+fn address_parameter(address: &Address) -> Parameter {
+    Parameter {
+        name: address.name.clone(),
+        kind: ParameterKind::Address { alignment: address.alignment },
+        place: Place::Constants { offset: address.offset },
+        access: access(address.read_only),
+        least_bytes: address.least_bytes,
+        element: address.element.and_then(scalar),
+    }
+}
+
+fn access(read_only: bool) -> Access {
+    if read_only { Access::Read } else { Access::Write }
+}
+
+fn scalar(number: Number) -> Option<Scalar> {
+    use Scalar::*;
+    let candidates: &[_] = match number.kind {
+        NumberKind::Signed => &[I8, I16, I32, I64],
+        NumberKind::Unsigned => &[U8, U16, U32, U64],
+        NumberKind::Float => &[F16, F32, F64],
+        NumberKind::BFloat => &[Bf16],
+        NumberKind::Bool | NumberKind::OtherFloat => &[],
+    };
+    candidates.iter().copied().find(|scalar| scalar.bytes() * 8 == number.bits as usize)
+}
+
+/// Such as `input+weights+output@9f3a61c2`: no character that a shell or a glob minds.
+fn made_up_name(parameters: &[Parameter], id: u64) -> String {
+    let mut hints = Vec::from_iter(parameters.iter().filter_map(|it| it.name.split('[').next()));
+    hints.retain(|hint| !hint.is_empty());
+    hints.dedup();
+    hints.truncate(MAX_HINTS);
+    let words = if hints.is_empty() { "kernel".into() } else { hints.join("+") };
+    format!("{words}@{}", short_id(id))
+}

@@ -1,0 +1,80 @@
+//! Settles the format of a texel buffer.
+
+use gpulap_spirv::ImageFormat;
+use gpulap_spirv::reflect::{Binding, BindingKind, NumberKind};
+
+use super::TexelFormat;
+use crate::{Result, Scalar};
+
+/// The format that is `given`, or else declared, or else one 32-bit channel.
+pub(super) fn format_of(binding: &Binding, given: Option<TexelFormat>) -> Result<TexelFormat> {
+    let place = format!("binding {} of set {}", binding.binding, binding.set);
+    let declared = match binding.kind {
+        BindingKind::StorageTexel(format) if format != ImageFormat::Unknown => {
+            let unknown =
+                || error!(Unsupported, "{place} has the format {format:?}, which is not supported");
+            Some(translate(format).ok_or_else(unknown)?)
+        }
+        _ => None,
+    };
+    let read_as = match binding.element.map(|number| number.kind) {
+        Some(NumberKind::Signed) => Scalar::I32,
+        Some(NumberKind::Unsigned) => Scalar::U32,
+        _ => Scalar::F32,
+    };
+    let format = given.or(declared).unwrap_or(TexelFormat::new(read_as, 1));
+    if let Some(declared) = declared {
+        ensure!(
+            format == declared,
+            InvalidArgument,
+            "{place} is declared as {declared:?}, not {format:?}"
+        );
+    }
+    let Some(gives) = read_type(format) else {
+        return Err(error!(
+            Unsupported,
+            "{place} cannot be {format:?}; use 1, 2 or 4 channels of f16, f32 or integers of up \
+             to 32 bits, and normalize only those of 8 or 16"
+        ));
+    };
+    ensure!(
+        gives == read_as,
+        InvalidArgument,
+        "{place} is read as {read_as}, and {format:?} gives {gives}"
+    );
+    Ok(format)
+}
+
+/// The type as which a kernel reads a format, if there is such a format.
+fn read_type(format: TexelFormat) -> Option<Scalar> {
+    use Scalar::*;
+    match (format.scalar, format.normalized) {
+        _ if !matches!(format.channels, 1 | 2 | 4) => None,
+        (I8 | I16 | U8 | U16, true) | (F16 | F32, false) => Some(F32),
+        (I8 | I16 | I32, false) => Some(I32),
+        (U8 | U16 | U32, false) => Some(U32),
+        _ => None,
+    }
+}
+
+fn translate(format: ImageFormat) -> Option<TexelFormat> {
+    use ImageFormat::*;
+    let families = [
+        ([R32f, Rg32f, Rgba32f], Scalar::F32, false),
+        ([R16f, Rg16f, Rgba16f], Scalar::F16, false),
+        ([R32i, Rg32i, Rgba32i], Scalar::I32, false),
+        ([R16i, Rg16i, Rgba16i], Scalar::I16, false),
+        ([R8i, Rg8i, Rgba8i], Scalar::I8, false),
+        ([R32ui, Rg32ui, Rgba32ui], Scalar::U32, false),
+        ([R16ui, Rg16ui, Rgba16ui], Scalar::U16, false),
+        ([R8ui, Rg8ui, Rgba8ui], Scalar::U8, false),
+        ([R16, Rg16, Rgba16], Scalar::U16, true),
+        ([R8, Rg8, Rgba8], Scalar::U8, true),
+        ([R16Snorm, Rg16Snorm, Rgba16Snorm], Scalar::I16, true),
+        ([R8Snorm, Rg8Snorm, Rgba8Snorm], Scalar::I8, true),
+    ];
+    families.into_iter().find_map(|(formats, scalar, normalized)| {
+        let channels = 1 << formats.iter().position(|&known| known == format)?;
+        Some(TexelFormat { scalar, channels, normalized })
+    })
+}

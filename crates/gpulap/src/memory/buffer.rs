@@ -1,0 +1,137 @@
+//! A handle to a range of memory.
+
+use std::fmt;
+use std::ops::{Bound, Range, RangeBounds};
+use std::sync::Arc;
+
+use super::{Allocation, Backing};
+use crate::{ExternalMemory, Memory, Result};
+
+/// Bytes that a device can use.
+///
+/// Clones and [slices](Self::slice) share the memory. That is freed when they have all been dropped
+/// and no work is using it, or by [`Queue::free`](crate::Queue::free). A new buffer's contents are
+/// unspecified.
+#[derive(Clone)]
+pub struct Buffer {
+    pub(crate) allocation: Arc<Allocation>,
+    pub(crate) offset: u64,
+    bytes: u64,
+}
+
+impl Buffer {
+    pub(crate) fn whole(allocation: Arc<Allocation>) -> Self {
+        Self { offset: 0, bytes: allocation.bytes, allocation }
+    }
+
+    /// The first `bytes` of memory that nothing else uses.
+    pub(crate) fn over(backing: Arc<Backing>, bytes: u64) -> Self {
+        Self::whole(Allocation::new(backing, bytes, None, None))
+    }
+
+    /// Its size.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Where it lives.
+    pub fn memory(&self) -> Memory {
+        self.allocation.memory
+    }
+
+    /// A range of its bytes.
+    pub fn slice(&self, range: impl RangeBounds<u64>) -> Result<Self> {
+        let range = subrange(range, self.bytes)?;
+        Ok(self.part(range.start, range.end - range.start))
+    }
+
+    /// A range that is known to lie within its memory.
+    pub(crate) fn part(&self, offset: u64, bytes: u64) -> Self {
+        Self { allocation: Arc::clone(&self.allocation), offset: self.offset + offset, bytes }
+    }
+
+    /// Where kernels find its first byte.
+    ///
+    /// A kernel's address parameters take the buffer itself. This is for addresses that are stored
+    /// in memory: [retain](crate::Commands::retain) the buffer in the commands that follow them.
+    pub fn address(&self) -> Result<u64> {
+        self.allocation.backing()?;
+        ensure!(
+            self.allocation.address != 0,
+            Unsupported,
+            "{self:?} has no address; that needs the feature device_addresses"
+        );
+        Ok(self.allocation.address + self.offset)
+    }
+
+    /// Its name, if it has been given one.
+    pub fn name(&self) -> Option<String> {
+        self.allocation.name()
+    }
+
+    /// Names it, with all its slices, for debuggers and in errors.
+    pub fn set_name(&self, name: impl Into<String>) {
+        self.allocation.set_name(name.into());
+    }
+
+    /// Its memory, for another device or process. It must be all of an
+    /// [exportable buffer](crate::Device::exportable_buffer).
+    pub fn export(&self) -> Result<ExternalMemory> {
+        self.ensure_whole("exported")?;
+        let backing = self.allocation.backing()?;
+        let device = backing.heap.native().capabilities().uuid;
+        Ok(ExternalMemory::new(backing.native.export()?, self.bytes, device))
+    }
+
+    pub(crate) fn ensure_whole(&self, done: &str) -> Result<()> {
+        let is_whole = self.bytes == self.allocation.bytes;
+        ensure!(
+            is_whole,
+            InvalidArgument,
+            "{self:?} is a slice; only all of a buffer can be {done}"
+        );
+        Ok(())
+    }
+
+    /// Refuses a source of another length.
+    pub(crate) fn ensure_takes(&self, source: fmt::Arguments<'_>, bytes: u64) -> Result<()> {
+        crate::commands::ensure_same_length(source, bytes, self, self.bytes)
+    }
+
+    pub(crate) fn ensure_on(&self, device_id: u64) -> Result<()> {
+        ensure!(
+            self.allocation.device_id == device_id,
+            InvalidArgument,
+            "{self:?} belongs to another device; copy or share it through a DeviceGroup"
+        );
+        Ok(())
+    }
+}
+
+/// `range`, if it lies within `0..length`.
+pub(crate) fn subrange(range: impl RangeBounds<u64>, length: u64) -> Result<Range<u64>> {
+    let start = match range.start_bound() {
+        Bound::Included(&start) => u128::from(start),
+        Bound::Excluded(&start) => u128::from(start) + 1,
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&end) => u128::from(end) + 1,
+        Bound::Excluded(&end) => end.into(),
+        Bound::Unbounded => length.into(),
+    };
+    let fits = start <= end && end <= length.into();
+    ensure!(fits, InvalidArgument, "the range {start}..{end} does not lie within {length} bytes");
+    Ok(start as u64..end as u64)
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.name().map(|name| format!("{name:?}, ")).unwrap_or_default();
+        write!(formatter, "Buffer({name}{} bytes", self.bytes)?;
+        if self.bytes != self.allocation.bytes {
+            write!(formatter, " at {}", self.offset)?;
+        }
+        formatter.write_str(")")
+    }
+}

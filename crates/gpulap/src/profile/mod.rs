@@ -1,0 +1,173 @@
+//! The built-in profiler.
+
+mod observers;
+mod options;
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use std::{fmt, fs, io};
+
+use gpulap_trace::record::Process;
+use gpulap_trace::write::Sink;
+pub(crate) use observers::{Observers, Timer};
+pub use options::ProfileOptions;
+
+use self::options::Output;
+use crate::recording::{KernelStatistics, Recording};
+use crate::{Device, Error, Families, Result};
+
+/// With the watcher's period, this puts a submission on disk well within 250 ms of its end.
+const WRITE_PERIOD: Duration = Duration::from_millis(100);
+
+/// A profile that is being taken. A device has one at a time.
+///
+/// It covers the operations that are submitted while it runs and that end before it does. Dropping
+/// it ends it too.
+///
+/// ```
+/// # use gpulap::{Code, Device, ProfileOptions};
+/// # fn main() -> gpulap::Result<()> {
+/// # let device = Device::open("default")?;
+/// # let kernel = device.kernel(Code::wgsl("@compute @workgroup_size(1) fn idle() {}")).build()?;
+/// let profile = device.profile(ProfileOptions::statistics())?;
+/// device.queue().dispatch(&kernel, 1, &[], &()).submit()?;
+/// for kernel in profile.end()?.statistics {
+///     println!("{}: {} in {:?}", kernel.name, kernel.count, kernel.total);
+/// }
+/// # Ok(())
+/// # }
+/// ```
+pub struct Profile {
+    device: Device,
+    output: Output,
+    sink: Arc<Sink>,
+    timer: Arc<Timer>,
+    writer: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+    has_ended: bool,
+}
+
+/// What a profile has found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Profiled {
+    /// Each kernel's times, the costliest first.
+    pub statistics: Vec<KernelStatistics>,
+    /// All that was recorded, unless only [statistics](ProfileOptions::statistics) were kept.
+    pub recording: Option<Recording>,
+}
+
+impl Profile {
+    pub(crate) fn begin(device: &Device, options: ProfileOptions) -> Result<Self> {
+        let (core, (output, options)) = (device.core(), options.resolve(device)?);
+        let (timer, sink) = core.observers.begin_profile(core, || {
+            let sink = Arc::new(match &output {
+                Output::Folder(folder) => {
+                    prepare(folder)?;
+                    Sink::new(folder, &Process::current(&options))
+                }
+                Output::Memory => Sink::in_memory(&Process::current(&options)),
+                Output::Statistics => Sink::discarding(),
+            });
+            Ok((core.native.profile(&options, Arc::clone(&sink))?, sink))
+        })?;
+        if options.families.contains(Families::MEMORY) {
+            core.source.heap.set_witness(Some((&sink, timer.native.device_number())));
+        }
+        let mut profile =
+            Self { device: device.clone(), output, sink, timer, writer: None, has_ended: false };
+        if !matches!(profile.output, Output::Statistics) {
+            profile.write(false)?;
+            profile.writer = Some(spawn_writer(Arc::clone(&profile.sink))?);
+        }
+        Ok(profile)
+    }
+
+    /// Waits for the device's work, and writes all that has been recorded.
+    ///
+    /// A profile also writes by itself, every 100 ms.
+    pub fn flush(&self) -> Result<()> {
+        // A lost device is in the recording, which is still worth having.
+        let _ = self.device.wait_idle();
+        self.write(false)
+    }
+
+    /// The times of the dispatches that have ended so far, the costliest kernel first.
+    pub fn statistics(&self) -> Vec<KernelStatistics> {
+        self.device.core().scheduler.poll();
+        self.timer.statistics()
+    }
+
+    /// Waits for the device's work, and ends the profile.
+    pub fn end(mut self) -> Result<Profiled> {
+        self.close()?;
+        let recording = match &self.output {
+            Output::Folder(folder) => Some(Recording::open(folder)?),
+            Output::Memory => Some(Recording::from_stream(self.sink.take_bytes())?),
+            Output::Statistics => None,
+        };
+        Ok(Profiled { statistics: self.statistics(), recording })
+    }
+
+    fn close(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.has_ended, true) {
+            return Ok(());
+        }
+        let core = self.device.core();
+        core.source.heap.set_witness(None);
+        core.observers.end_profile();
+        let _ = self.device.wait_idle();
+        self.timer.native.end();
+        if let Some((stop, writer)) = self.writer.take() {
+            drop(stop);
+            let _ = writer.join();
+        }
+        self.write(true)
+    }
+
+    fn write(&self, close: bool) -> Result<()> {
+        self.sink.flush(close);
+        match self.sink.fault() {
+            Some(reason) => Err(error!(Io, "the profile has stopped recording: {reason}")),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Drop for Profile {
+    fn drop(&mut self) {
+        // Only `end` can report a failure. The recording notes it too.
+        let _ = self.close();
+    }
+}
+
+impl fmt::Debug for Profile {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Profile").field(&self.device).field(&self.output).finish()
+    }
+}
+
+/// Makes a recording's folder, unless it is one already or is empty.
+fn prepare(folder: &std::path::Path) -> Result<()> {
+    let failed = |cause: io::Error| Error::io(format_args!("record into {folder:?}"), cause);
+    fs::create_dir_all(folder).map_err(failed)?;
+    let is_empty = fs::read_dir(folder).map_err(failed)?.next().is_none();
+    ensure!(
+        is_empty || Recording::open(folder).is_ok(),
+        InvalidArgument,
+        "{folder:?} holds something other than a recording; name a new folder"
+    );
+    Ok(())
+}
+
+/// The thread ends when the sender is dropped.
+fn spawn_writer(sink: Arc<Sink>) -> Result<(mpsc::Sender<()>, JoinHandle<()>)> {
+    let (stop, stopped) = mpsc::channel();
+    let writer = thread::Builder::new().name("gpulap-write".into()).spawn(move || {
+        while stopped.recv_timeout(WRITE_PERIOD) == Err(RecvTimeoutError::Timeout) {
+            sink.flush(false);
+        }
+    });
+    Ok((stop, writer.map_err(|cause| Error::io("start a thread", cause))?))
+}

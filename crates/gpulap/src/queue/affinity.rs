@@ -1,0 +1,43 @@
+//! Sets of lanes.
+
+use std::fmt;
+use std::ops::BitOr;
+
+/// A set of a device's [lanes](crate::Capabilities::lanes): bit *n* is lane *n*.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Affinity(pub u64);
+
+impl Affinity {
+    /// Every lane.
+    pub const ANY: Self = Self(u64::MAX);
+
+    /// One lane.
+    pub const fn lane(number: usize) -> Self {
+        Self(if number < u64::BITS as usize { 1 << number } else { 0 })
+    }
+
+    /// Whether it has this lane.
+    pub const fn contains(self, lane: usize) -> bool {
+        self.0 & Self::lane(lane).0 != 0
+    }
+}
+
+impl BitOr for Affinity {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl FromIterator<Self> for Affinity {
+    fn from_iter<I: IntoIterator<Item = Self>>(sets: I) -> Self {
+        sets.into_iter().fold(Self(0), Self::bitor)
+    }
+}
+
+impl fmt::Debug for Affinity {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Affinity({:#b})", self.0)
+    }
+}

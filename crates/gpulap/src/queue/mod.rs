@@ -1,0 +1,238 @@
+//! Queues and their operations.
+
+mod affinity;
+mod file;
+mod operation;
+mod staging;
+mod submitter;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub use affinity::Affinity;
+use bytemuck::NoUninit;
+pub use file::File;
+pub use operation::Operation;
+use parking_lot::Mutex;
+pub(crate) use staging::zeroed;
+
+use self::file::{Direction, FileTransfer};
+use self::operation::Request;
+use self::submitter::Submitter;
+use crate::schedule::Job;
+use crate::{
+    Argument, AsBytes, Buffer, CommandBuffer, Commands, Device, Grid, Host, Kernel, Pattern, Pool,
+    Result, Timepoint,
+};
+
+/// Runs operations in the order of their submission. Each sees all that those before it wrote.
+///
+/// The one exception lets a wait come before its signal: an operation that waits for a value which
+/// nothing submitted so far will signal is *set aside*, and takes its place in the order once that
+/// changes. Different queues are ordered only by [waits](Operation::after).
+///
+/// If an operation fails after it has been submitted, all that follow it on its queue fail with the
+/// same cause. Make a new queue to go on. Clones are the same queue, and dropping the last lets its
+/// operations finish.
+#[derive(Clone)]
+pub struct Queue(Arc<Shared>);
+
+struct Shared {
+    submitter: Submitter,
+    /// Its name, if it has one, and then its open labels.
+    labels: Mutex<Labels>,
+    /// Last, since the device closes only after its queues.
+    device: Device,
+}
+
+#[derive(Default)]
+struct Labels {
+    named: bool,
+    texts: Option<Arc<[String]>>,
+}
+
+impl Labels {
+    fn edit(&mut self, edit: impl FnOnce(&mut Vec<String>)) {
+        let mut texts = self.texts.as_deref().unwrap_or_default().to_vec();
+        edit(&mut texts);
+        self.texts = (!texts.is_empty()).then(|| texts.into());
+    }
+}
+
+/// Tells queues apart. No two in a process ever have the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct QueueId(pub(crate) u64);
+
+impl Queue {
+    pub(crate) fn new(device: &Device, affinity: Affinity) -> Self {
+        let submitter = Submitter::new(device.core(), affinity);
+        Self(Arc::new(Shared { submitter, labels: Mutex::default(), device: device.clone() }))
+    }
+
+    /// The device that it belongs to.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// Tells it from other queues.
+    pub fn id(&self) -> QueueId {
+        QueueId(self.submitter().order.id)
+    }
+
+    /// The [lane](crate::Capabilities::lanes) that it runs on.
+    ///
+    /// Work that needs a built-in kernel goes to a compute lane instead of one for transfers.
+    pub fn lane(&self) -> usize {
+        self.submitter().lane
+    }
+
+    /// Its name, if it has been given one.
+    pub fn name(&self) -> Option<String> {
+        let labels = self.0.labels.lock();
+        labels.texts.as_ref().filter(|_| labels.named).map(|texts| texts[0].clone())
+    }
+
+    /// Names it. Debuggers and profiles show that as the outermost label round its work.
+    pub fn set_name(&self, name: impl Into<String>) {
+        let mut labels = self.0.labels.lock();
+        let old = usize::from(std::mem::replace(&mut labels.named, true));
+        labels.edit(|texts| drop(texts.splice(..old, [name.into()])));
+    }
+
+    /// Opens a label round the operations that follow, for debuggers and profiles.
+    pub fn begin_label(&self, text: impl Into<String>) {
+        self.0.labels.lock().edit(|texts| texts.push(text.into()));
+    }
+
+    /// Closes the innermost label.
+    pub fn end_label(&self) -> Result<()> {
+        let mut labels = self.0.labels.lock();
+        let is_open = labels.texts.as_ref().is_some_and(|texts| texts.len() > labels.named.into());
+        ensure!(is_open, InvalidArgument, "there is no open label to end");
+        labels.edit(|texts| drop(texts.pop()));
+        Ok(())
+    }
+
+    /// Takes a buffer from a pool. It may get memory that earlier operations here still use.
+    pub fn allocate<'a>(&'a self, pool: &'a Pool, bytes: u64) -> Operation<'a, Buffer> {
+        Operation::new(self, Ok(Request::Allocate(pool, bytes)))
+    }
+
+    /// Frees all of a buffer once the operations that use it, on any queue, have ended.
+    ///
+    /// From its submission on, any other use of the buffer, its clones or its slices is an error.
+    pub fn free<'a>(&'a self, buffer: &'a Buffer) -> Operation<'a> {
+        Operation::new(self, Ok(Request::Free(buffer)))
+    }
+
+    /// [`Commands::fill`] alone.
+    pub fn fill(&self, target: &Buffer, pattern: impl Pattern) -> Operation<'_> {
+        self.record(|commands| commands.fill(target, pattern))
+    }
+
+    /// [`Commands::update`] alone.
+    pub fn update<T: NoUninit>(&self, target: &Buffer, data: &[T]) -> Operation<'_> {
+        self.record(|commands| commands.update(target, data))
+    }
+
+    /// [`Commands::copy`] alone.
+    pub fn copy(&self, source: &Buffer, target: &Buffer) -> Operation<'_> {
+        self.record(|commands| commands.copy(source, target))
+    }
+
+    /// [`Commands::dispatch`] alone.
+    pub fn dispatch<'a>(
+        &self,
+        kernel: &Kernel,
+        grid: impl Into<Grid<'a>>,
+        arguments: &[&dyn Argument],
+        constants: &(impl AsBytes + ?Sized),
+    ) -> Operation<'_> {
+        self.record(|commands| commands.dispatch(kernel, grid, arguments, constants))
+    }
+
+    /// Runs commands once.
+    pub fn run(&self, commands: Commands) -> Operation<'_> {
+        Operation::new(self, Ok(Request::Run(commands.into_list())))
+    }
+
+    /// Runs a command buffer, with one buffer of `table` for each of its [slots](Commands::slot).
+    pub fn execute<'a>(
+        &'a self,
+        commands: &'a CommandBuffer,
+        table: &[&'a Buffer],
+    ) -> Operation<'a> {
+        Operation::new(self, Ok(Request::Execute(commands, table.into())))
+    }
+
+    /// Fills `target` from a file, beginning at `offset` there. Reading and copying overlap.
+    pub fn read_file<'a>(
+        &'a self,
+        file: &'a File,
+        offset: u64,
+        target: &'a Buffer,
+    ) -> Operation<'a> {
+        let transfer = FileTransfer { direction: Direction::Read, file, offset, buffer: target };
+        Operation::new(self, Ok(Request::File(transfer)))
+    }
+
+    /// Writes `source` to a file, beginning at `offset` there. The file grows if it must.
+    pub fn write_file<'a>(
+        &'a self,
+        source: &'a Buffer,
+        file: &'a File,
+        offset: u64,
+    ) -> Operation<'a> {
+        let transfer = FileTransfer { direction: Direction::Write, file, offset, buffer: source };
+        Operation::new(self, Ok(Request::File(transfer)))
+    }
+
+    /// Calls a function on a thread of the runtime's. Its error or panic fails the operation.
+    ///
+    /// Later operations on this queue wait for it, so it must not wait for them.
+    pub fn call(
+        &self,
+        function: impl FnOnce(&Host) -> Result<()> + Send + 'static,
+    ) -> Operation<'_> {
+        Operation::new(self, Ok(Request::Call(Box::new(move || function(&Host)))))
+    }
+
+    /// Does nothing but pass its waits on to its signals, and to the operations that follow.
+    pub fn barrier(&self) -> Operation<'_> {
+        Operation::new(self, Ok(Request::Barrier))
+    }
+
+    /// The moment when all that has been submitted here ends, less what has been set aside.
+    pub fn tail(&self) -> Timepoint {
+        self.submitter().order.tail()
+    }
+
+    /// Blocks until all that has been submitted here is with the driver or has ended, less what
+    /// has been set aside.
+    ///
+    /// Operations go to the driver as soon as they can. This waits for those that are held behind
+    /// work on the host or on another device, as native code that shares the hardware queue must.
+    pub fn flush(&self) -> Result<()> {
+        self.tail().wait_until_started()
+    }
+
+    pub(crate) fn record(&self, record: impl FnOnce(&mut Commands) -> Result<()>) -> Operation<'_> {
+        let mut commands = self.device().commands();
+        Operation::new(self, record(&mut commands).map(|()| Request::Run(commands.into_list())))
+    }
+
+    fn submitter(&self) -> &Submitter {
+        &self.0.submitter
+    }
+
+    fn labelled(&self, job: Job) -> Job {
+        Job { labels: self.0.labels.lock().texts.clone(), ..job }
+    }
+}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = self.name().map(|name| format!("{name:?}, ")).unwrap_or_default();
+        write!(formatter, "Queue({name}lane {} of {})", self.lane(), self.device().name())
+    }
+}

@@ -1,0 +1,128 @@
+//! An operation on its way to a queue.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::file::FileTransfer;
+use crate::commands::List;
+use crate::schedule::{Job, Signal, Task};
+use crate::{Buffer, CommandBuffer, Pool, Queue, Result, Semaphore, Timepoint};
+
+pub(super) enum Request<'a> {
+    Barrier,
+    Run(Arc<List>),
+    Execute(&'a CommandBuffer, SmallVec<[&'a Buffer; 8]>),
+    Call(Box<dyn FnOnce() -> Result<()> + Send>),
+    File(FileTransfer<'a>),
+    Allocate(&'a Pool, u64),
+    Free(&'a Buffer),
+}
+
+/// Something for a queue to do, which can be given waits and signals before it is submitted.
+///
+/// If [`submit`](Self::submit) returns an error, nothing has been submitted or will be signalled.
+/// `T` is what it makes, if anything.
+#[must_use = "an operation does nothing until it is submitted"]
+pub struct Operation<'a, T = ()> {
+    queue: &'a Queue,
+    request: Result<Request<'a>>,
+    job: Job,
+    makes: PhantomData<fn() -> T>,
+}
+
+impl<'a, T> Operation<'a, T> {
+    pub(super) fn new(queue: &'a Queue, request: Result<Request<'a>>) -> Self {
+        Self { queue, request, job: Job::default(), makes: PhantomData }
+    }
+
+    /// Makes it wait for a timepoint, of any queue or device. It fails if that does.
+    pub fn after(mut self, timepoint: &Timepoint) -> Self {
+        self.job.waits.push(timepoint.clone());
+        self
+    }
+
+    /// Makes it raise a semaphore to `value` when it ends, or fail that semaphore if it fails.
+    pub fn signal(mut self, semaphore: &Semaphore, value: u64) -> Self {
+        if let (Ok(_), Err(error)) = (&self.request, semaphore.check_signal(value)) {
+            self.request = Err(error);
+        }
+        let (timepoint, _semaphore) = (semaphore.at(value), Some(semaphore.clone()));
+        self.job.signals.push(Signal { timepoint, _semaphore });
+        self
+    }
+
+    /// Returns the buffer too, if it allocates one.
+    fn enqueue(self) -> Result<(Option<Buffer>, Timepoint)> {
+        let Self { queue, request, mut job, .. } = self;
+        let (submitter, order) = (queue.submitter(), &*queue.submitter().order);
+        let _span = tracing::trace_span!("submit", queue = order.id).entered();
+        if let Some(cause) = submitter.core.scheduler.lost() {
+            return Err(cause.clone());
+        }
+        // Then it would end just when the operation before it does.
+        let adds_nothing = job.waits.is_empty() && job.signals.is_empty();
+        let pass = |job| if adds_nothing { order.tail() } else { submitter.submit(job) };
+        let end = match request? {
+            Request::Barrier => pass(job),
+            Request::Run(list) => submitter.execute(queue.labelled(job), &list, &[], None)?,
+            Request::Execute(commands, table) => {
+                submitter.execute(queue.labelled(job), commands.list(), &table, Some(commands))?
+            }
+            Request::Call(function) => submitter.submit(Job { task: Task::Host(function), ..job }),
+            Request::File(transfer) => transfer.submit(submitter, job)?,
+            Request::Allocate(pool, bytes) => {
+                let is_ours = pool.device_id() == submitter.core.id;
+                ensure!(is_ours, InvalidArgument, "{pool:?} belongs to another device");
+                let buffer = pool.buffer_for(bytes, Some(order))?;
+                return Ok((Some(buffer), pass(job)));
+            }
+            Request::Free(buffer) => {
+                buffer.ensure_on(submitter.core.id)?;
+                buffer.ensure_whole("freed")?;
+                let end = if adds_nothing {
+                    buffer.allocation.free()?;
+                    order.tail()
+                } else {
+                    let _preparing = order.prepare();
+                    job.uses.push(buffer.allocation.acquire_to_free(order, &mut job.waits)?);
+                    submitter.submit(job)
+                };
+                buffer.allocation.hand_on(order);
+                end
+            }
+        };
+        Ok((None, end))
+    }
+}
+
+impl Operation<'_> {
+    /// Submits it, and returns the moment when it ends. It does not block.
+    pub fn submit(self) -> Result<Timepoint> {
+        Ok(self.enqueue()?.1)
+    }
+
+    /// Submits it, and blocks until it has ended.
+    pub fn wait(self) -> Result<()> {
+        self.submit()?.wait()
+    }
+}
+
+impl Operation<'_, Buffer> {
+    /// Submits it, and returns the buffer with the moment when the allocation ends.
+    ///
+    /// The buffer can be given to operations at once, on any queue.
+    pub fn submit(self) -> Result<(Buffer, Timepoint)> {
+        let (buffer, end) = self.enqueue()?;
+        Ok((buffer.expect("only an allocation makes a buffer"), end))
+    }
+}
+
+impl<T> fmt::Debug for Operation<'_, T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Operation");
+        fields.field("queue", self.queue).field("waits", &self.job.waits).finish_non_exhaustive()
+    }
+}

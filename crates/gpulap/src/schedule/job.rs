@@ -1,0 +1,64 @@
+//! An operation that has been submitted.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::commands::Executable;
+use crate::memory::Use;
+use crate::sync::{Status, Turn};
+use crate::{Error, Result, Semaphore, Timepoint};
+
+/// What an operation does.
+#[derive(Default)]
+pub(crate) enum Task {
+    /// It only passes its waits on to its signals.
+    #[default]
+    Nothing,
+    Device(Executable),
+    Host(Box<dyn FnOnce() -> Result<()> + Send>),
+    /// The driver has refused it.
+    Refused(Error),
+}
+
+pub(crate) struct Signal {
+    pub timepoint: Timepoint,
+    /// Keeps a caller's semaphore from counting as abandoned.
+    pub _semaphore: Option<Semaphore>,
+}
+
+#[derive(Default)]
+pub(crate) struct Job {
+    pub task: Task,
+    /// Once it has its place in a queue, the last is the end of the job before it.
+    pub waits: SmallVec<[Timepoint; 2]>,
+    pub signals: SmallVec<[Signal; 2]>,
+    pub uses: SmallVec<[Use; 4]>,
+    pub labels: Option<Arc<[String]>>,
+}
+
+impl Job {
+    /// Releases its buffers, and only then tells anyone that it has ended.
+    pub(super) fn end(self, outcome: Result<()>, turn: &Turn) {
+        let Self { task, waits, signals, uses, .. } = self;
+        match task {
+            // It may own anything, a device too.
+            Task::Host(never_run) => turn.later(move || drop(never_run)),
+            task => drop(task),
+        }
+        drop(uses);
+        // What the device waited for by itself may have failed since.
+        let failure = waits.iter().find_map(|wait| match wait.status() {
+            Status::Ended(Err(cause)) => Some(cause),
+            _ => None,
+        });
+        let failure = outcome.err().or(failure);
+        // The queue's own signal is the last, and is what most callers wait for.
+        for Signal { timepoint: Timepoint { timeline, value }, .. } in &signals {
+            match &failure {
+                Some(cause) => timeline.fail(cause.clone(), turn),
+                None => drop(timeline.reach(*value, turn)),
+            }
+        }
+    }
+}
