@@ -89,6 +89,7 @@ impl Recording {
             (None, None) => Ending::Open,
         };
         self.streams.push(Stream {
+            path: source.path().into(),
             source,
             process: catalog.process.unwrap_or_default(),
             epoch,

@@ -20,21 +20,21 @@ mod source;
 mod wire;
 mod work;
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use blocks::{BadStream, is_stream};
 pub use calls::Call;
 pub use folder::OpenError;
 pub use health::{Findings, Health};
-pub use source::Source;
 pub use work::{Action, Execution, Mark, Work};
 
 use crate::clock::{DeviceClock, Epoch};
 use crate::record::{Device, Dropped, Families, Kernel, Overhead, Process, Queue};
 use blocks::{BlockAt, Index};
 use folder::Producer;
+use source::Source;
 
 /// One or more recording folders, on one timeline.
 #[derive(Debug, Default)]
@@ -66,6 +66,14 @@ impl Recording {
         Ok(assemble::assemble(vec![Producer::new(source, index)]))
     }
 
+    /// The kernels, less the placeholders for those whose record was lost.
+    pub fn recorded_kernels(&self) -> impl Iterator<Item = &KernelEntry> {
+        let placeholders: BTreeSet<_> =
+            self.streams.iter().map(|stream| stream.unknown_kernel.original).collect();
+        let kernels = self.kernels.iter().enumerate();
+        kernels.filter_map(move |(at, kernel)| (!placeholders.contains(&at)).then_some(kernel))
+    }
+
     /// The families that any producer was asked for.
     pub fn families(&self) -> Families {
         self.streams.iter().map(Stream::families).collect()
@@ -75,8 +83,8 @@ impl Recording {
 /// One producer's part of a recording.
 #[derive(Debug)]
 pub struct Stream {
-    /// Where its bytes are.
-    pub source: Source,
+    /// Its file; empty if it is in memory.
+    pub path: PathBuf,
     /// Who wrote it; all defaults if even that was lost.
     pub process: Process,
     /// Puts its host times on the recording's timeline.
@@ -85,6 +93,7 @@ pub struct Stream {
     pub ending: Ending,
     /// What its producer threw away, in all.
     pub dropped: Dropped,
+    source: Source,
     warnings: Vec<String>,
     damaged_blocks: u64,
     host_blocks: Vec<BlockAt>,

@@ -3,36 +3,38 @@
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-/// Where a stream's bytes are.
-pub enum Source {
-    /// In this file.
+pub(super) enum Source {
     File(PathBuf),
-    /// Here.
     Memory(Vec<u8>),
 }
 
 impl Source {
+    /// Empty if it is in memory.
+    pub(super) fn path(&self) -> &Path {
+        match self {
+            Self::File(path) => path,
+            Self::Memory(_) => Path::new(""),
+        }
+    }
+
     /// Fills `bytes` from `offset` on.
     ///
     /// A file is opened each time, since a recording may have more streams than a process may have
     /// open files.
     pub(super) fn read_at(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
-        let mut read = |stream: &mut dyn Stream| {
-            stream.seek(SeekFrom::Start(offset))?;
-            stream.read_exact(bytes)
-        };
         match self {
-            Self::File(path) => read(&mut File::open(path)?),
-            Self::Memory(stream) => read(&mut io::Cursor::new(stream)),
+            Self::File(path) => read_at(File::open(path)?, offset, bytes),
+            Self::Memory(stream) => read_at(io::Cursor::new(stream), offset, bytes),
         }
     }
 }
 
-trait Stream: Read + Seek {}
-
-impl<T: Read + Seek> Stream for T {}
+fn read_at(mut stream: impl Read + Seek, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+    stream.seek(SeekFrom::Start(offset))?;
+    stream.read_exact(bytes)
+}
 
 impl fmt::Display for Source {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
