@@ -9,7 +9,7 @@ use crate::module::{Id, Module};
 const MAX_TERMS: u32 = 256;
 
 /// The value that a pipeline gives to one specialization constant.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Specialization {
     /// The constant's `SpecId`.
     pub id: u32,
@@ -65,6 +65,9 @@ impl<'a> Evaluator<'a> {
                 let chosen = if self.value(condition)? != 0 { yes } else { no };
                 self.value(chosen)
             }
+            (Op::LogicalNot, &[operand]) => Some((self.value(operand)? == 0).into()),
+            (Op::Not, &[operand]) => Some(!self.value(operand)?),
+            (Op::SNegate, &[operand]) => Some(self.value(operand)?.wrapping_neg()),
             (_, &[left, right]) => binary(op, self.value(left)?, self.value(right)?),
             _ => None,
         }
@@ -72,21 +75,35 @@ impl<'a> Evaluator<'a> {
 }
 
 fn binary(op: Op, left: u32, right: u32) -> Option<u32> {
+    let signed = (left.cast_signed(), right.cast_signed());
     match op {
         Op::IAdd => Some(left.wrapping_add(right)),
         Op::ISub => Some(left.wrapping_sub(right)),
         Op::IMul => Some(left.wrapping_mul(right)),
         Op::UDiv => left.checked_div(right),
-        Op::SDiv => left.cast_signed().checked_div(right.cast_signed()).map(i32::cast_unsigned),
+        Op::SDiv => signed.0.checked_div(signed.1).map(i32::cast_unsigned),
+        Op::SRem | Op::SMod if signed.0 >= 0 && signed.1 > 0 => Some(left % right),
         Op::UMod => left.checked_rem(right),
         Op::ShiftLeftLogical => left.checked_shl(right),
         Op::ShiftRightLogical => left.checked_shr(right),
+        Op::ShiftRightArithmetic => signed.0.checked_shr(right).map(i32::cast_unsigned),
+        Op::BitwiseXor => Some(left ^ right),
+        Op::LogicalAnd => Some((left != 0 && right != 0).into()),
+        Op::LogicalOr => Some((left != 0 || right != 0).into()),
+        Op::LogicalEqual => Some(((left != 0) == (right != 0)).into()),
+        Op::LogicalNotEqual => Some(((left != 0) != (right != 0)).into()),
         Op::BitwiseAnd => Some(left & right),
         Op::BitwiseOr => Some(left | right),
         Op::IEqual => Some((left == right).into()),
         Op::INotEqual => Some((left != right).into()),
         Op::ULessThan => Some((left < right).into()),
+        Op::ULessThanEqual => Some((left <= right).into()),
         Op::UGreaterThan => Some((left > right).into()),
+        Op::UGreaterThanEqual => Some((left >= right).into()),
+        Op::SLessThan => Some((signed.0 < signed.1).into()),
+        Op::SLessThanEqual => Some((signed.0 <= signed.1).into()),
+        Op::SGreaterThan => Some((signed.0 > signed.1).into()),
+        Op::SGreaterThanEqual => Some((signed.0 >= signed.1).into()),
         _ => None,
     }
 }

@@ -47,19 +47,21 @@ impl<'a> EntryPoint<'a> {
     /// Invocations in a workgroup, unless that depends on an expression which is not understood.
     pub fn workgroup_size(&self, specialization: &[Specialization]) -> Option<[u32; 3]> {
         let mut evaluator = Evaluator::new(self.module, specialization);
-        let mut evaluate = |ids: &[Id]| match *ids {
-            [x, y, z] => Some([evaluator.value(x)?, evaluator.value(y)?, evaluator.value(z)?]),
-            _ => None,
-        };
-        // A constant with this decoration overrides the execution modes.
-        let built_in = self.built_ins(BuiltIn::WorkgroupSize).find(|i| !i.is(Op::Variable));
-        if let Some(constant) = built_in {
-            return evaluate(constant.operands_from(2));
-        }
-        match self.execution_mode(ExecutionMode::LocalSizeId) {
-            Some(ids) => evaluate(ids),
+        match self.workgroup_size_constants() {
+            Some(&[x, y, z]) => {
+                Some([evaluator.value(x)?, evaluator.value(y)?, evaluator.value(z)?])
+            }
+            Some(_) => None,
             None => self.execution_mode(ExecutionMode::LocalSize)?.try_into().ok(),
         }
+    }
+
+    /// The constants that give the workgroup's size, unless literals do.
+    pub(crate) fn workgroup_size_constants(&self) -> Option<&'a [Id]> {
+        // A constant with this decoration overrides the execution modes.
+        let built_in = self.built_ins(BuiltIn::WorkgroupSize).find(|i| !i.is(Op::Variable));
+        let parts = built_in.map(|constant| constant.operands_from(2));
+        parts.or_else(|| self.execution_mode(ExecutionMode::LocalSizeId))
     }
 
     /// The variables and constants of the whole module that stand for a built-in.

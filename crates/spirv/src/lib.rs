@@ -1,4 +1,4 @@
-//! SPIR-V as data: reflect on a compute kernel, name it, and make it time itself.
+//! SPIR-V as data: reflect on a compute kernel, name it, rebind it, and make it time itself.
 //!
 //! Modules are handled as words, without a grammar, so that instructions newer than this crate
 //! pass through untouched.
@@ -8,21 +8,28 @@
 #![forbid(unsafe_code)]
 
 mod builder;
+mod check;
 pub mod clock;
 mod constant;
 mod embedded;
 mod entry;
 mod identity;
+mod indirect;
 mod layout;
 mod module;
+mod one_set;
+mod operands;
 mod push_constants;
+pub mod reflect;
 
 pub use constant::Specialization;
 pub use embedded::for_each_embedded_module;
 pub use entry::EntryPoint;
 pub use identity::{body_hash, kernel_id};
+pub use indirect::indirect_addresses;
 pub use module::Module;
-pub use spirv::MAGIC_NUMBER;
+pub use one_set::OneSet;
+pub use spirv::{Capability, ImageFormat, MAGIC_NUMBER};
 
 /// Why a module cannot be read or changed. Each reads as the end of "it was left alone because".
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -47,4 +54,4 @@ pub enum Error {
 }
 
 /// The result of anything that looks into a module.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;

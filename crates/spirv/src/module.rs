@@ -53,8 +53,24 @@ impl<'a> Instruction<'a> {
         bytes.take_while(|&byte| byte != 0).collect()
     }
 
+    /// Whether it is known to belong to a section before that of the types.
+    pub fn precedes_types(self) -> bool {
+        match self.op() {
+            Some(Op::Line | Op::NoLine) | None => false,
+            Some(
+                Op::Extension
+                | Op::ExtInstImport
+                | Op::MemoryModel
+                | Op::EntryPoint
+                | Op::ExecutionMode
+                | Op::ExecutionModeId,
+            ) => true,
+            Some(op) => op.is_debug() || op.is_annotation(),
+        }
+    }
+
     /// The id that a global instruction defines, for the kinds that this crate looks up.
-    fn result(self) -> Option<Id> {
+    pub fn result(self) -> Option<Id> {
         let index = match self.op()? {
             Op::TypeForwardPointer => return None,
             Op::String => 0,
@@ -115,9 +131,15 @@ impl<'a> Module<'a> {
     }
 
     /// Major and minor.
-    pub(crate) fn version(&self) -> (u8, u8) {
+    pub fn version(&self) -> (u8, u8) {
         let [_, minor, major, _] = self.header[1].to_le_bytes();
         (major, minor)
+    }
+
+    /// Cuts the globals after the last instruction that is known to precede the types.
+    pub(crate) fn split_globals(&self) -> (&[Instruction<'a>], &[Instruction<'a>]) {
+        let last = self.globals.iter().rposition(|instruction| instruction.precedes_types());
+        self.globals.split_at(last.map_or(0, |at| at + 1))
     }
 
     /// The global instructions of one kind.
@@ -146,6 +168,10 @@ impl<'a> Module<'a> {
         })
     }
 
+    pub(crate) fn is_decorated(&self, id: Id, decoration: Decoration) -> bool {
+        self.decorations(id).iter().any(|it| it.is(Op::Decorate) && it.has(1, decoration as u32))
+    }
+
     /// The literals of a decoration on one member of a structure.
     pub(crate) fn member_decoration(
         &self,
@@ -161,7 +187,7 @@ impl<'a> Module<'a> {
         found.map(|instruction| instruction.operands_from(3))
     }
 
-    /// The type that a global variable holds.
+    /// The type that a variable holds, or that an access chain leads to.
     pub(crate) fn pointee(&self, variable: Instruction<'_>) -> Result<Id> {
         self.definition(variable.operand(0)?)?.operand(2)
     }

@@ -1,53 +1,14 @@
 //! The pass against Khronos's validator. What the kernels then measure is tested end to end.
 
-use std::fs;
-use std::process::Command;
+mod tools;
 
 use gpulap_spirv::clock::{self, Instrumented, Width};
-use gpulap_spirv::{Error, Module, Specialization, body_hash, kernel_id};
+use gpulap_spirv::{
+    Error, Module, OneSet, Specialization, body_hash, indirect_addresses, kernel_id,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-
-/// Runs a tool on `input`, stored as `file`. Returns what it wrote to `out`, and what it printed.
-fn tool(program: &str, arguments: &[&str], file: &str, input: &[u8]) -> (Vec<u32>, String) {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join(file), input).unwrap();
-    let output = Command::new(program).args(arguments).arg(file).current_dir(&folder).output();
-    let output =
-        output.unwrap_or_else(|e| panic!("{program}: {e}; `cargo xtask test` installs it"));
-    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success(), "{program}: {printed}");
-    let bytes = fs::read(folder.path().join("out")).unwrap_or_default();
-    (bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect(), printed)
-}
-
-fn bytes(code: &[u32]) -> Vec<u8> {
-    code.iter().flat_map(|word| word.to_le_bytes()).collect()
-}
-
-fn glsl_with(flags: &[&str], source: &str) -> Vec<u32> {
-    let source = format!("#version 450\n{source}");
-    let arguments = [&["-V", "-o", "out"], flags].concat();
-    tool("glslangValidator", &arguments, "blur.comp", source.as_bytes()).0
-}
-
-fn glsl(source: &str) -> Vec<u32> {
-    glsl_with(&[], source)
-}
-
-fn assemble(source: &str) -> Vec<u32> {
-    let code = tool("spirv-as", &["--target-env", "spv1.3", "-o", "out"], "k", source.as_bytes()).0;
-    validate(&code);
-    code
-}
-
-fn validate(code: &[u32]) {
-    tool("spirv-val", &["--target-env", "vulkan1.3"], "k.spv", &bytes(code));
-}
-
-fn disassemble(code: &[u32]) -> String {
-    tool("spirv-dis", &[], "k.spv", &bytes(code)).1
-}
+use tools::{ADDRESSES, assemble, disassemble, glsl, glsl_with, validate, validate_for};
 
 fn try_instrument(code: &[u32], entry: &str) -> Result<Instrumented, Error> {
     clock::instrument(
@@ -247,7 +208,7 @@ fn the_output_is_the_same_every_time() {
 #[test]
 fn our_own_kernels_are_valid() {
     validate(&clock::harvest_kernel());
-    tool("spirv-val", &["--target-env", "vulkan1.0"], "k.spv", &bytes(&clock::empty_kernel()));
+    validate_for("vulkan1.0", &clock::empty_kernel());
     assert_eq!(instrument(&clock::empty_kernel(), "main").handle_offset, 0);
 }
 
@@ -298,26 +259,30 @@ fn a_patched_preamble_keeps_the_body_hash() {
 
 #[test]
 fn damaged_modules_never_panic() {
-    let modules = [glsl_with(&["-g"], SCALE), assemble(&several_entry_points(LOAD_BLOCK))];
+    let modules =
+        [glsl_with(&["-g"], SCALE), assemble(&several_entry_points(LOAD_BLOCK)), glsl(ADDRESSES)];
     let word =
         prop_oneof![0..64u32, any::<u32>(), (1..6u32, 0..90u32).prop_map(|(n, op)| n << 16 | op)];
     let edits = prop::collection::vec((any::<prop::sample::Index>(), word), 1..4);
     let config = ProptestConfig {
-        cases: 4000,
+        cases: 6000,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
     };
-    proptest!(config, |(which in 0..2usize, edits in edits)| {
+    proptest!(config, |(which in 0..modules.len(), edits in edits)| {
         let mut code = modules[which].clone();
         for (index, word) in edits {
             *index.get_mut(&mut code) = word;
         }
         body_hash(&code);
         if let Ok(module) = Module::parse(&code) {
-            let _ = (module.source_file(), module.hints());
+            let _ = (module.source_file(), module.hints(), OneSet::of(&module));
             for entry in module.entry_points() {
-                entry.workgroup_size(&[]);
+                let _ = (entry.workgroup_size(&[]), entry.settings(), entry.reflect(&[]));
+                if let Ok(indirect) = indirect_addresses(&entry) {
+                    prop_assert!(Module::parse(&indirect).is_ok());
+                }
                 if let Ok(instrumented) = clock::instrument(&entry, &[], 0..128, Width::Full) {
                     prop_assert!(Module::parse(&instrumented.code).is_ok());
                 }

@@ -59,7 +59,7 @@ pub fn instrument(
     width: Width,
 ) -> Result<Instrumented> {
     let module = entry.module;
-    let memory_model = splice::check_understood(module)?;
+    let memory_model = module.memory_model()?;
     if module.header[3] > MAX_BOUND {
         return Err(Error::Unsupported(format!(
             "has {} ids, too many to add to",

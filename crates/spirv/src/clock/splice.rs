@@ -1,16 +1,15 @@
 //! Writes the original module again with our additions, each in its section.
 
-use spirv::{AddressingModel, Capability, ExecutionModel, MemoryModel, Op};
+use spirv::{AddressingModel, Capability, ExecutionModel, Op};
 
 use super::push_block::PushBlock;
 use super::wrapper::Wrapper;
 use crate::builder::{Builder, emit, string};
-use crate::module::{Instruction, Module, instructions};
+use crate::module::{Instruction, instructions};
 use crate::{EntryPoint, Error, Result};
 
 /// Subgroup operations need 1.3, which only added to the versions before it.
 pub(super) const MIN_VERSION: u32 = 0x0001_0300;
-const NEWEST_KNOWN_VERSION: (u8, u8) = (1, 6);
 
 /// What 64-bit atomics on a device address need.
 pub(super) const ADDRESS_CAPABILITIES: [Capability; 3] =
@@ -21,27 +20,6 @@ const CLOCK_CAPABILITIES: [Capability; 2] =
     [Capability::GroupNonUniform, Capability::ShaderClockKHR];
 const CLOCK_EXTENSION: &[u8] = b"SPV_KHR_shader_clock";
 
-/// Refuses a module whose rules may differ from those assumed here. Returns its memory model.
-pub(super) fn check_understood(module: &Module<'_>) -> Result<MemoryModel> {
-    let version @ (major, minor) = module.version();
-    if version > NEWEST_KNOWN_VERSION {
-        return Err(Error::Unsupported(format!("is of version {major}.{minor}, which is too new")));
-    }
-    let declaration = module.all(Op::MemoryModel).next();
-    let declaration =
-        declaration.ok_or_else(|| Error::Malformed("it has no memory model".into()))?;
-    let (addressing, memory) = (declaration.operand(0)?, declaration.operand(1)?);
-    match (AddressingModel::from_u32(addressing), MemoryModel::from_u32(memory)) {
-        (
-            Some(AddressingModel::Logical | AddressingModel::PhysicalStorageBuffer64),
-            Some(model @ (MemoryModel::Simple | MemoryModel::GLSL450 | MemoryModel::Vulkan)),
-        ) => Ok(model),
-        _ => Err(Error::Unsupported(format!(
-            "has addressing model {addressing} with memory model {memory}"
-        ))),
-    }
-}
-
 pub(super) fn splice(
     mut builder: Builder,
     entry: &EntryPoint<'_>,
@@ -49,7 +27,7 @@ pub(super) fn splice(
     wrapper: &Wrapper,
 ) -> Result<Vec<u32>> {
     let module = entry.module;
-    let (preamble, declarations) = split_globals(module);
+    let (preamble, declarations) = module.split_globals();
     let mut out: Vec<u32> = Vec::with_capacity(module.functions.len() * 2);
     out.extend(module.header);
     out[1] = out[1].max(MIN_VERSION);
@@ -61,16 +39,6 @@ pub(super) fn splice(
     out.append(&mut builder.code);
     out[3] = builder.bound;
     Ok(out)
-}
-
-/// Cuts the globals after the last instruction that is known to precede the types.
-fn split_globals<'m, 'a>(module: &'m Module<'a>) -> (&'m [Instruction<'a>], &'m [Instruction<'a>]) {
-    let precedes_types = |instruction: &Instruction<'_>| match instruction.op() {
-        Some(Op::Line | Op::NoLine) | None => false,
-        Some(Op::MemoryModel | Op::EntryPoint | Op::ExecutionMode | Op::ExecutionModeId) => true,
-        Some(op) => op.is_debug() || op.is_annotation(),
-    };
-    module.globals.split_at(module.globals.iter().rposition(precedes_types).map_or(0, |at| at + 1))
 }
 
 /// Adds what we need and puts the wrapper in the entry point's place.

@@ -1,0 +1,58 @@
+//! Moves every binding to set 0, so that a driver needs only one set.
+
+use std::collections::BTreeSet;
+
+use spirv::{Decoration, Op};
+
+use crate::module::{Id, Module};
+
+/// Drivers size their tables by the highest number, so higher ones are packed too.
+const MAX_BINDING: u32 = 1023;
+
+/// A module whose bindings are all in set 0, in their old order.
+pub struct OneSet {
+    /// The new module.
+    pub code: Vec<u32>,
+    /// The old set and number of each binding.
+    places: Vec<(u32, u32)>,
+}
+
+impl OneSet {
+    /// `None` if the module is fine as it is.
+    pub fn of(module: &Module<'_>) -> Option<Self> {
+        let place = |id: Id| {
+            let set = module.decoration(id, Decoration::DescriptorSet).unwrap_or(0);
+            Some((set, module.decoration(id, Decoration::Binding)?))
+        };
+        let variables = module.all(Op::Variable).filter_map(|variable| variable.operand(1).ok());
+        let places: BTreeSet<_> = variables.filter_map(place).collect();
+        if places.iter().all(|&(set, binding)| set == 0 && binding <= MAX_BINDING) {
+            return None;
+        }
+
+        let mut moved = Self { code: module.header.to_vec(), places: Vec::from_iter(places) };
+        for instruction in &module.globals {
+            let replacement = match (instruction.op(), instruction.operands()) {
+                (Some(Op::Decorate), &[id, kind, _]) => match Decoration::from_u32(kind) {
+                    Some(Decoration::DescriptorSet) => Some(0),
+                    Some(Decoration::Binding) => {
+                        place(id).and_then(|(set, binding)| moved.binding(set, binding))
+                    }
+                    _ => None,
+                },
+                _ => None,
+            };
+            match replacement {
+                Some(value) => moved.code.extend(instruction.0[..3].iter().chain([&value])),
+                None => moved.code.extend(instruction.0),
+            }
+        }
+        moved.code.extend(module.functions);
+        Some(moved)
+    }
+
+    /// The new number of a binding, if the module had it.
+    pub fn binding(&self, set: u32, binding: u32) -> Option<u32> {
+        self.places.binary_search(&(set, binding)).ok().map(|number| number as u32)
+    }
+}

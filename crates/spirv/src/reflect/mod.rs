@@ -1,0 +1,144 @@
+//! What a host must know to run an entry point. Only what the entry point uses is told.
+
+mod bindings;
+mod block;
+mod constants;
+mod types;
+mod workgroup;
+
+pub use bindings::{Binding, BindingKind};
+pub use block::{Address, Block};
+pub use constants::SpecConstant;
+use foldhash::{HashMap, HashSet};
+use spirv::{Capability, Op, StorageClass};
+pub(crate) use types::Types;
+pub use types::{Number, NumberKind};
+pub use workgroup::SharedArray;
+
+use crate::module::{Id, Instruction, Module, instructions};
+use crate::{EntryPoint, Error, Result, Specialization};
+
+/// An entry point's interface, under one specialization.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reflection {
+    /// By set and binding.
+    pub bindings: Vec<Binding>,
+    /// Its push constants.
+    pub block: Block,
+    /// Invocations in a workgroup.
+    pub workgroup_size: [u32; 3],
+    /// A workgroup's shared memory, laid out as storage buffers are.
+    pub shared_bytes: u64,
+}
+
+/// What can be set in an entry point.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// Those of the whole module, by id.
+    pub constants: Vec<SpecConstant>,
+    /// For each axis of the workgroup, the id of the constant that is its size.
+    pub workgroup_size: [Option<u32>; 3],
+    /// The shared arrays whose length is a constant.
+    pub shared_arrays: Vec<SharedArray>,
+}
+
+impl Module<'_> {
+    /// The capabilities that it declares, less those that are newer than this crate.
+    pub fn capabilities(&self) -> impl Iterator<Item = Capability> {
+        self.all(Op::Capability).filter_map(|it| Capability::from_u32(it.operand(0).ok()?))
+    }
+}
+
+impl<'a> EntryPoint<'a> {
+    /// What a specialization can set.
+    pub fn settings(&self) -> Result<Settings> {
+        let reflector = Reflector::new(self, &[])?;
+        Ok(Settings {
+            constants: reflector.spec_constants()?,
+            workgroup_size: reflector.workgroup_size_ids(),
+            shared_arrays: reflector.shared_arrays()?,
+        })
+    }
+
+    /// Its interface. Anything but buffers is refused.
+    pub fn reflect(&self, specialization: &[Specialization]) -> Result<Reflection> {
+        let reflector = Reflector::new(self, specialization)?;
+        let unknown =
+            || Error::Unsupported("has a workgroup size that cannot be worked out".into());
+        Ok(Reflection {
+            bindings: reflector.bindings()?,
+            block: reflector.block()?,
+            workgroup_size: self.workgroup_size(specialization).ok_or_else(unknown)?,
+            shared_bytes: reflector.shared_bytes()?,
+        })
+    }
+}
+
+/// A global variable that the entry point uses.
+#[derive(Clone, Copy)]
+struct Variable {
+    id: Id,
+    class: StorageClass,
+    /// The type that it holds.
+    pointee: Id,
+}
+
+struct Reflector<'a> {
+    entry: &'a EntryPoint<'a>,
+    module: &'a Module<'a>,
+    types: Types<'a>,
+    functions: Vec<&'a [u32]>,
+    variables: Vec<Variable>,
+    /// By id, and by member if it is one's.
+    names: HashMap<(Id, Option<u32>), Instruction<'a>>,
+}
+
+impl<'a> Reflector<'a> {
+    fn new(entry: &'a EntryPoint<'a>, specialization: &'a [Specialization]) -> Result<Self> {
+        let module = entry.module;
+        module.check()?;
+        if module.all(Op::DecorationGroup).next().is_some() {
+            return Err(Error::Unsupported("uses decoration groups".into()));
+        }
+        let functions = entry.reachable_functions()?;
+        let names = module.globals.iter().filter_map(|&name| match (name.op()?, name.operands()) {
+            (Op::Name, &[id, ..]) => Some(((id, None), name)),
+            (Op::MemberName, &[id, member, ..]) => Some(((id, Some(member)), name)),
+            _ => None,
+        });
+        Ok(Self {
+            entry,
+            module,
+            types: Types::new(module, specialization),
+            variables: used_variables(module, &functions)?,
+            functions,
+            names: names.collect(),
+        })
+    }
+
+    fn variables_in(&self, class: StorageClass) -> impl Iterator<Item = Variable> {
+        self.variables.iter().copied().filter(move |variable| variable.class == class)
+    }
+
+    fn name(&self, id: Id, member: Option<u32>) -> Option<String> {
+        let text = self.names.get(&(id, member))?.string(1 + usize::from(member.is_some()));
+        (!text.is_empty()).then(|| String::from_utf8_lossy(&text).into_owned())
+    }
+}
+
+fn used_variables(module: &Module<'_>, functions: &[&[u32]]) -> Result<Vec<Variable>> {
+    let code = functions.iter().flat_map(|function| instructions(function));
+    let used: HashSet<Id> = code.flat_map(Instruction::possible_pointers).copied().collect();
+    let is_used =
+        |variable: &Instruction<'_>| variable.operand(1).is_ok_and(|id| used.contains(&id));
+    if module.all(Op::UntypedVariableKHR).any(|variable| is_used(&variable)) {
+        return Err(Error::Unsupported("uses untyped variables".into()));
+    }
+    let describe = |variable: Instruction<'_>| {
+        let (id, class) = (variable.operand(1)?, variable.operand(2)?);
+        let unknown = || Error::Unsupported(format!("has a variable of storage class {class}"));
+        let class = StorageClass::from_u32(class).ok_or_else(unknown)?;
+        Ok(Variable { id, class, pointee: module.pointee(variable)? })
+    };
+    module.all(Op::Variable).filter(is_used).map(describe).collect()
+}
