@@ -11,10 +11,12 @@ use anyhow::{Context, Result};
 use gpulap_harness::{Products, Profile, workspace_root};
 
 use crate::cache::Cache;
+use crate::peers;
 use crate::system::{self, Run};
 
 const TO_PACK: &[&str] = &["binutils", "xz-utils", "libegl1", "libglvnd0"];
-const PROGRAMS: [&str; 5] = ["gpulap", "gpulap-demo", "gpulap-e2e", "gpulap-microbench", "xtask"];
+const PROGRAMS: [&str; 6] =
+    ["gpulap", "gpulap-demo", "gpulap-runtime-bench", "gpulap-e2e", "gpulap-microbench", "xtask"];
 const LIBRARIES: [&str; 3] = ["gpulap_bare_layer", "gpulap_fault_layer", "gpulap_mock_driver"];
 const VALIDATION_MANIFEST: &str = "VkLayer_khronos_validation.json";
 
@@ -26,7 +28,8 @@ pub fn pack(folder: Option<PathBuf>) -> Result<()> {
 
     let ours = tempfile::tempdir()?;
     let programs = PROGRAMS.map(|name| products.folder().join(name));
-    for file in programs.into_iter().chain(LIBRARIES.map(|name| products.library(name))) {
+    let programs = programs.into_iter().chain([peers::wgpu(&products)?]);
+    for file in programs.chain(LIBRARIES.map(|name| products.library(name))) {
         copy_stripped(&file, &ours.path().join("products"))?;
     }
     archive(ours.path(), "gzip", &folder.join("products.tar.gz"))?;
@@ -63,6 +66,9 @@ fn tools_archive(cache: &Cache) -> Result<PathBuf> {
     for program in ["glslangValidator", "spirv-as"] {
         copy_with_libraries(&on_path(program)?, &vulkan.join("bin"), &vulkan.join("lib"))?;
     }
+    let (iree, folder) = (peers::iree(cache)?, stage.path().join("iree/bin"));
+    copy_stripped(&iree.program, &folder)?;
+    fs::copy(&iree.module, folder.join(iree.module.file_name().context("not a file")?))?;
     // These come last, so that their newer C++ library replaces the system's.
     for library in ["libvulkan.so.1", "libVkLayer_khronos_validation.so"] {
         let lib = vulkan.join("lib");

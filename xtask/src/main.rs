@@ -9,6 +9,7 @@ mod clients;
 mod lavapipe;
 mod lint;
 mod model;
+mod peers;
 mod system;
 
 use std::path::PathBuf;

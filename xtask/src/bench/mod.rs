@@ -1,9 +1,10 @@
-//! What recording costs and how true its times are, beside the baselines in one run.
+//! What recording and the runtime cost, and how true the times are, beside the baselines in one run.
 
 mod arm;
 mod chain;
 mod llama;
 mod log;
+mod runtime;
 mod samples;
 mod session;
 mod spin;
@@ -54,6 +55,8 @@ enum Part {
     Prompt,
     /// llama.cpp's 135M decoding.
     SmallDecode,
+    /// The runtime, beside raw Vulkan, wgpu and IREE.
+    Runtime,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -69,6 +72,7 @@ pub fn run(options: &Options) -> Result<()> {
             Part::Decode => llama::DECODE.run(&mut session),
             Part::Prompt => llama::PROMPT.run(&mut session),
             Part::SmallDecode => llama::SMALL_DECODE.run(&mut session),
+            Part::Runtime => runtime::run(&mut session),
         };
         if let Err(error) = outcome {
             session.log.failure(&format!("{part:?}"), &error);

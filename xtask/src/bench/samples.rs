@@ -1,6 +1,7 @@
 //! Measurements of one thing, from several starts of a program.
 
 /// One list for each start.
+#[derive(Default)]
 pub struct Samples(pub Vec<Vec<f64>>);
 
 impl Samples {

@@ -102,6 +102,14 @@ impl Session {
         Runs(arms.into_iter().filter_map(|(arm, runs)| Some((arm, runs?))).collect())
     }
 
+    /// Starts a program under no arm, and returns the JSON that it prints.
+    pub fn run_alone(&mut self, title: &str, program: &mut Command) -> Result<Value> {
+        let printed: Value = serde_json::from_str(&output(program, self.limit)?.stdout)?;
+        let name = program.get_program().to_string_lossy();
+        self.log.run(json!({ "part": title, "program": name, "printed": printed }));
+        Ok(printed)
+    }
+
     fn start_once<T: DeserializeOwned>(
         &mut self,
         title: &str,

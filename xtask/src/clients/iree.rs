@@ -11,13 +11,13 @@ use serde_json::Value;
 
 use super::{Client, Kernels, LIMIT, Place};
 use crate::cache::client_source;
+use crate::peers::IREE_PACKAGES;
 
-const PACKAGES: &[&str] = &["iree-base-compiler==3.14.0", "iree-base-runtime==3.14.0"];
 /// The arguments of `network.mlir`.
 const INPUTS: [(usize, usize); 3] = [(64, 128), (128, 128), (128, 32)];
 
 pub(super) fn prepare(place: &Place, compiler_flags: &[&str]) -> Result<Client> {
-    let bin = place.cache.python(PACKAGES)?;
+    let bin = place.cache.python(IREE_PACKAGES)?;
     let [module, result, profile] =
         ["network.vmfb", "result.bin", "profile"].map(|it| place.file(it));
     let mut compiler = Command::new(bin.join("iree-compile"));

@@ -1,0 +1,78 @@
+//! What the runtime costs, beside raw Vulkan on the same device and queue. It prints JSON: for each
+//! measurement and each way of doing it, the nanoseconds of every repeat.
+//!
+//! The ways take turns, since a machine's speed drifts.
+
+mod chain;
+mod memory;
+mod raw;
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use anyhow::Result;
+use clap::Parser;
+use gpulap::Device;
+
+const WARM_UPS: u32 = 3;
+
+#[derive(Parser)]
+struct Options {
+    /// The Vulkan device.
+    #[arg(long, default_value = "vulkan")]
+    device: String,
+    /// Dispatches in a chain.
+    #[arg(long, default_value_t = 2000, value_parser = clap::value_parser!(u32).range(32..))]
+    dispatches: u32,
+    /// Timed runs of each chain. Round trips get twenty times as many, and uploads a quarter.
+    #[arg(long, default_value_t = 40)]
+    repeats: u32,
+    /// The size of an upload.
+    #[arg(long, default_value_t = 1 << 30)]
+    upload_bytes: u64,
+}
+
+/// By measurement, then by way.
+#[derive(Default)]
+struct Results(BTreeMap<&'static str, BTreeMap<&'static str, Vec<f64>>>);
+
+/// One way of doing something. It calls its argument when the host's part is done.
+type Way<'a> = (&'static str, &'a mut dyn FnMut(&mut dyn FnMut()) -> Result<()>);
+
+impl Results {
+    /// Times each way, for each of `items` things that it does: the host's part under the first
+    /// name, if there is one, and all of it under the second.
+    fn measure(
+        &mut self,
+        names: (Option<&'static str>, &'static str),
+        (repeats, items): (u32, u32),
+        ways: &mut [Way<'_>],
+    ) -> Result<()> {
+        for repeat in 0..WARM_UPS + repeats {
+            for (way, run) in ways.iter_mut() {
+                let (began, mut host) = (Instant::now(), 0.0);
+                let each = || began.elapsed().as_nanos() as f64 / f64::from(items);
+                run(&mut || host = each())?;
+                for (name, time) in [(names.0, host), (Some(names.1), each())] {
+                    if let Some(name) = name.filter(|_| repeat >= WARM_UPS) {
+                        self.0.entry(name).or_default().entry(way).or_default().push(time);
+                    }
+                }
+            }
+            // Whichever goes first may find colder caches.
+            ways.rotate_left(1);
+        }
+        Ok(())
+    }
+}
+
+fn main() -> Result<()> {
+    let (options, mut results) = (Options::parse(), Results::default());
+    let queue = Device::open(&options.device)?.queue();
+    // These go first, as they raise an idle GPU's clocks.
+    memory::uploads(&queue, &options, &mut results)?;
+    chain::run(&queue, &options, &mut results)?;
+    memory::pool(&queue, &options, &mut results)?;
+    println!("{}", serde_json::to_string(&results.0)?);
+    Ok(())
+}
