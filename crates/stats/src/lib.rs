@@ -5,5 +5,8 @@
 #![forbid(unsafe_code)]
 
 mod distribution;
+mod median;
+pub mod race;
 
 pub use distribution::{Distribution, Spread};
+pub use median::{Estimate, Sorted, drift};
