@@ -5,7 +5,13 @@ const GROUP_SIZE = 256u;
 
 struct Copy {
     // The innermost first: its length, then its stride in the source and in the target.
-    axes: array<vec4<u32>, AXES>,
+    // Immediate data cannot hold an array.
+    axis_0: vec4<u32>,
+    axis_1: vec4<u32>,
+    axis_2: vec4<u32>,
+    axis_3: vec4<u32>,
+    axis_4: vec4<u32>,
+    axis_5: vec4<u32>,
     offsets: vec2<u32>,
     units: u32,
     unit_bytes: u32,
@@ -18,10 +24,11 @@ var<immediate> copy: Copy;
 
 // Where a unit is in the source and in the target.
 fn places(unit: u32) -> vec2<u32> {
+    let axes = array(copy.axis_0, copy.axis_1, copy.axis_2, copy.axis_3, copy.axis_4, copy.axis_5);
     var rest = unit;
     var at = copy.offsets;
     for (var axis = 0; axis < AXES; axis++) {
-        let along = copy.axes[axis];
+        let along = axes[axis];
         at += rest % along.x * along.yz;
         rest /= along.x;
     }
