@@ -69,8 +69,7 @@ impl Queue {
     /// Device memory for a view's elements.
     fn packed_like<T: Pod>(&self, view: &View<T>) -> Result<View<T>> {
         view.buffer().ensure_on(self.device().core().id)?;
-        let bytes = view.layout().len().saturating_mul(size_of::<T>() as u64);
-        self.device().buffer(bytes)?.view(view.shape())
+        self.device().view(view.shape())
     }
 }
 

@@ -6,7 +6,7 @@ use std::{any, fmt};
 
 use bytemuck::Pod;
 
-use crate::{Buffer, Layout, Result};
+use crate::{Buffer, Device, Layout, Result};
 
 /// A buffer seen as an array of `T`, with a [`Layout`]. Views that are made from it share its memory.
 ///
@@ -30,6 +30,14 @@ impl Buffer {
     /// It, or its first part, as an array of this shape whose last dimension is contiguous.
     pub fn view<T: Pod>(&self, shape: &[u64]) -> Result<View<T>> {
         View::new(self, Layout::contiguous(shape)?)
+    }
+}
+
+impl Device {
+    /// A new buffer in device memory, as an array of this shape whose last dimension is contiguous.
+    pub fn view<T: Pod>(&self, shape: &[u64]) -> Result<View<T>> {
+        let layout = Layout::contiguous(shape)?;
+        View::new(&self.buffer(layout.len().saturating_mul(size_of::<T>() as u64))?, layout)
     }
 }
 
