@@ -1,56 +1,46 @@
 //! Plays Conway's Life with four kernels, then checks every generation against the CPU.
 //!
-//! It knows nothing of gpulap: `cargo xtask demo` records it as it would any other program.
+//! It does not profile itself: `cargo xtask demo` records it as it would any other program.
 
 #![forbid(unsafe_code)]
 
 use anyhow::{Result, ensure};
-use gpulap_support::{Gpu, Spirv};
+use gpulap::{Code, Device};
 
 const SIDE: u32 = 256;
 const CELLS: u32 = SIDE * SIDE;
 const GENERATIONS: u32 = 48;
-const GRID: [u32; 3] = [SIDE / 16, SIDE / 16, 1];
+const GRID: [u32; 2] = [SIDE / 16, SIDE / 16];
 
 fn main() -> Result<()> {
-    let gpu = Gpu::open()?;
-    let populations = play_on(&gpu)?;
+    let device = Device::open("default")?;
+    let populations = play_on(&device)?;
     ensure!(populations == play_on_cpu(), "the device and the CPU disagree");
-    let alive = populations.last().unwrap_or(&0);
-    println!("{alive} cells live after {GENERATIONS} generations on {}, as on the CPU", gpu.name());
+    let (alive, name) = (populations.last().unwrap_or(&0), device.name());
+    println!("{alive} cells live after {GENERATIONS} generations on {name}, as on the CPU");
     Ok(())
 }
 
 /// The population after each generation.
-fn play_on(gpu: &Gpu) -> Result<Vec<u32>> {
-    let layout = gpu.layout(3, 8)?;
-    let kernel = |name: &str, source: &str| {
-        let code = Spirv::compute(&[include_str!("../kernels/common.glsl"), source].concat())?;
-        layout.kernel(&code).name(name).build()
-    };
-    let seed = kernel("seed_board", include_str!("../kernels/seed_board.glsl"))?;
-    let steps = [
-        kernel("count_neighbours", include_str!("../kernels/count_neighbours.glsl"))?,
-        kernel("apply_rule", include_str!("../kernels/apply_rule.glsl"))?,
-        kernel("sum_population", include_str!("../kernels/sum_population.glsl"))?,
-    ];
+fn play_on(device: &Device) -> gpulap::Result<Vec<u32>> {
+    let life = include_str!("life.wgsl");
+    let kernel = |name| device.kernel(Code::wgsl(life)).entry_point(name).build();
+    let (seed_board, count_neighbours) = (kernel("seed_board")?, kernel("count_neighbours")?);
+    let (apply_rule, sum_population) = (kernel("apply_rule")?, kernel("sum_population")?);
 
-    let board = gpu.device_buffer(CELLS as usize)?;
-    let neighbours = gpu.device_buffer(CELLS as usize)?;
-    let populations = gpu.buffer(&[0; GENERATIONS as usize])?;
-    let bindings = layout.bind(&[&board, &neighbours, &populations])?;
+    let queue = device.queue();
+    let board_bytes = size_of::<[u32; CELLS as usize]>() as u64;
+    let (board, neighbours) = (device.buffer(board_bytes)?, device.buffer(board_bytes)?);
+    let populations = queue.upload(&[0_u32; GENERATIONS as usize])?;
+    queue.dispatch(&seed_board, GRID, &[&board], &[SIDE, 0]).submit()?;
     for generation in 0..GENERATIONS {
-        gpu.queue().run(|commands| {
-            commands.bind_buffers(&bindings).push(&layout, &[SIDE, generation]);
-            if generation == 0 {
-                commands.bind(&seed).dispatch(GRID).barrier();
-            }
-            for step in &steps {
-                commands.bind(step).dispatch(GRID).barrier();
-            }
-        })?;
+        let (mut commands, constants) = (device.commands(), [SIDE, generation]);
+        commands.dispatch(&count_neighbours, GRID, &[&board, &neighbours], &constants)?;
+        commands.dispatch(&apply_rule, GRID, &[&board, &neighbours], &constants)?;
+        commands.dispatch(&sum_population, GRID, &[&board, &populations], &constants)?;
+        queue.run(commands).submit()?;
     }
-    Ok(populations.read())
+    queue.read(&populations)
 }
 
 fn play_on_cpu() -> Vec<u32> {

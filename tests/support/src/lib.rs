@@ -1,4 +1,4 @@
-//! Just enough Vulkan for gpulap's demo, tests and benchmarks.
+//! Just enough Vulkan for gpulap's tests and benchmarks.
 //!
 //! ```no_run
 //! use gpulap_support::{Gpu, Spirv};
