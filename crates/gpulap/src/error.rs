@@ -61,25 +61,41 @@ pub struct Error(Arc<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
+    remedy: Option<&'static str>,
     source: Option<Box<dyn error::Error + Send + Sync>>,
 }
 
 impl Error {
     /// An error with this message.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Arc::new(Details { kind, message: message.into(), source: None }))
+        Self(Arc::new(Details { kind, message: message.into(), remedy: None, source: None }))
     }
 
     /// Wraps an error of the caller's, which [`Self::get_ref`] gives back.
     pub fn other(cause: impl Into<Box<dyn error::Error + Send + Sync>>) -> Self {
         let cause = cause.into();
         let message = cause.to_string();
-        Self(Arc::new(Details { kind: ErrorKind::Other, message, source: Some(cause) }))
+        Self(Arc::new(Details {
+            kind: ErrorKind::Other,
+            message,
+            remedy: None,
+            source: Some(cause),
+        }))
     }
 
     /// What kind it is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    /// Its message, without the [remedy](Self::remedy).
+    pub fn reason(&self) -> &str {
+        &self.0.message
+    }
+
+    /// What to install or set, if the machine lacks something. The whole message ends with it.
+    pub fn remedy(&self) -> Option<&str> {
+        self.0.remedy
     }
 
     /// The error that it wraps, if any. The message already includes that one's.
@@ -92,11 +108,23 @@ impl Error {
         Self::new(kind, message.to_string())
     }
 
+    /// Something that is missing from this machine.
+    #[cold]
+    pub(crate) fn missing(reason: impl Into<String>, remedy: &'static str) -> Self {
+        let (kind, message) = (ErrorKind::Unavailable, reason.into());
+        Self(Arc::new(Details { kind, message, remedy: Some(remedy), source: None }))
+    }
+
     /// `doing` completes "cannot".
     #[cold]
     pub(crate) fn io(doing: impl fmt::Display, cause: io::Error) -> Self {
         let message = format!("cannot {doing}: {cause}");
-        Self(Arc::new(Details { kind: ErrorKind::Io, message, source: Some(cause.into()) }))
+        Self(Arc::new(Details {
+            kind: ErrorKind::Io,
+            message,
+            remedy: None,
+            source: Some(cause.into()),
+        }))
     }
 
     /// The same, said of `subject`.
@@ -108,7 +136,8 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0.message)
+        formatter.write_str(self.reason())?;
+        self.remedy().map_or(Ok(()), |remedy| write!(formatter, ". {remedy}"))
     }
 }
 

@@ -1,16 +1,18 @@
 //! `gpulap devices`.
 
-mod vulkan;
+mod abilities;
 
 use std::io::{self, Write};
 
 use anyhow::Result;
+use gpulap::{Capabilities, Uuid};
 use gpulap_report::output::{Cell, Column, SCHEMA, Table};
 use serde::Serialize;
 
+use self::abilities::Abilities;
 use crate::console;
 
-/// List the devices that gpulap can time, and the drivers that it cannot use
+/// List the devices and what they offer, and the drivers that cannot be used
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  gpulap devices --format json")]
 pub struct Arguments {
@@ -32,14 +34,16 @@ struct Device {
     api: &'static str,
     name: String,
     #[serde(rename = "type")]
-    kind: &'static str,
+    kind: String,
     driver: String,
     api_version: String,
     uuid: Option<String>,
     /// The values of `--timing` that work on it.
-    timing: Vec<&'static str>,
+    timing: Vec<String>,
     /// The one that `auto` picks.
-    auto_timing: Option<&'static str>,
+    auto_timing: Option<String>,
+    #[serde(flatten)]
+    abilities: Abilities,
 }
 
 /// A driver that offers no device.
@@ -47,7 +51,7 @@ struct Device {
 struct Unavailable {
     api: &'static str,
     reason: String,
-    remedy: &'static str,
+    remedy: String,
 }
 
 #[derive(Serialize)]
@@ -59,9 +63,16 @@ struct Inventory {
 
 pub fn run(arguments: Arguments) -> Result<()> {
     let mut inventory = Inventory { schema: SCHEMA, devices: Vec::new(), unavailable: Vec::new() };
-    match vulkan::devices() {
-        Ok(devices) => inventory.devices.extend(devices),
-        Err(unavailable) => inventory.unavailable.push(unavailable),
+    for driver in gpulap::drivers() {
+        let api = driver.name;
+        match driver.devices {
+            Ok(devices) => inventory.devices.extend(devices.iter().map(|it| Device::new(api, it))),
+            Err(error) => inventory.unavailable.push(Unavailable {
+                api,
+                reason: error.reason().into(),
+                remedy: error.remedy().unwrap_or_default().into(),
+            }),
+        }
     }
     let out = &mut io::stdout().lock();
     match arguments.format {
@@ -76,7 +87,7 @@ fn write_table(inventory: &Inventory, out: &mut dyn Write) -> io::Result<()> {
     let columns = [
         Of::table("Device", |device| Cell::text(&device.uri)),
         Of::table("Name", |device| Cell::text(&device.name)).elastic(),
-        Of::table("Type", |device| Cell::text(device.kind)),
+        Of::table("Type", |device| Cell::text(&device.kind)),
         Of::table("Timing", |device| Cell::text(device.timing_in_words())),
         Of::table("Driver", |device| Cell::text(&device.driver)).elastic().spare(),
         Of::table("API", |device| Cell::text(&device.api_version)).spare(),
@@ -86,18 +97,42 @@ fn write_table(inventory: &Inventory, out: &mut dyn Write) -> io::Result<()> {
     if !inventory.devices.is_empty() {
         Table::begin(&columns, &inventory.devices, screen, out)?;
     }
+    // A machine's GPUs are often all the same.
+    for alike in inventory.devices.chunk_by(|one, next| one.abilities == next.abilities) {
+        let uris: Vec<_> = alike.iter().map(|device| &*device.uri).collect();
+        writeln!(out)?;
+        screen.write_line(&uris.join(", "), out)?;
+        for line in alike[0].abilities.lines() {
+            screen.write_line(&format!("  {line}"), out)?;
+        }
+    }
     inventory.unavailable.iter().try_for_each(|Unavailable { api, reason, remedy }| {
         screen.write_line(&format!("{api}: unavailable ({reason}). {remedy}"), out)
     })
 }
 
 impl Device {
+    fn new(api: &'static str, device: &Capabilities) -> Self {
+        Self {
+            uri: device.uri.clone(),
+            api,
+            name: device.name.clone(),
+            kind: device.kind.to_string(),
+            driver: device.driver.clone(),
+            api_version: device.api_version.clone(),
+            uuid: (device.uuid != Uuid::default()).then(|| device.uuid.to_string()),
+            timing: device.timing.iter().map(ToString::to_string).collect(),
+            auto_timing: device.timing.first().map(ToString::to_string),
+            abilities: Abilities::of(device),
+        }
+    }
+
     /// Isolation goes without saying: it works wherever another method does.
     fn timing_in_words(&self) -> String {
-        let methods = self.timing.iter().filter(|&&method| method != "isolated");
-        let marked = methods.map(|&method| match self.auto_timing {
+        let methods = self.timing.iter().filter(|&method| method != "isolated");
+        let marked = methods.map(|method| match &self.auto_timing {
             Some(auto) if auto == method => format!("{method} (auto)"),
-            _ => method.to_owned(),
+            _ => method.clone(),
         });
         if self.timing.is_empty() { "none".into() } else { marked.collect::<Vec<_>>().join(", ") }
     }

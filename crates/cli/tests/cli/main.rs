@@ -1,5 +1,6 @@
-//! The `gpulap` binary, with shell scripts for programs. Nothing here needs Vulkan.
+//! The `gpulap` binary, with shell scripts for programs. Only `devices` needs Vulkan.
 
+mod devices;
 mod record;
 mod report;
 mod signals;
@@ -79,16 +80,4 @@ fn every_help_has_an_example() {
             "{ran:?}"
         );
     }
-}
-
-#[test]
-fn a_missing_driver_is_listed_with_a_remedy() {
-    let mut devices = gpulap(".", "devices --format json");
-    devices.env("VK_DRIVER_FILES", "/no/driver.json").env("VK_ICD_FILENAMES", "/no/driver.json");
-    let ran = run(devices);
-    let inventory: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
-    assert_eq!((ran.status, inventory["devices"].as_array().map(Vec::len)), (0, Some(0)));
-    assert_eq!(inventory["unavailable"][0]["api"], "vulkan");
-    let remedy = inventory["unavailable"][0]["remedy"].as_str().unwrap();
-    assert!(remedy.starts_with("Install") && remedy.contains("libEGL.so.1"), "{remedy}");
 }

@@ -12,6 +12,12 @@ pub enum KernelFormat {
     Spirv,
 }
 
+impl std::fmt::Display for KernelFormat {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
 /// One buffer that a kernel takes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -6,7 +6,7 @@ mod json;
 mod listing;
 mod table;
 pub mod text;
-pub(crate) mod units;
+pub mod units;
 
 use std::io::{self, Write};
 

@@ -13,7 +13,7 @@ pub(crate) fn moment(ns: i64) -> String {
 }
 
 /// A size to three significant digits.
-pub(crate) fn size(bytes: u64) -> String {
+pub fn size(bytes: u64) -> String {
     scaled(bytes as f64, 1024.0, &["B", "KiB", "MiB", "GiB", "TiB"])
 }
 

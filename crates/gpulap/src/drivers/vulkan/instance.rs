@@ -45,7 +45,7 @@ impl Instance {
     pub fn new(validate: bool) -> Result<Self> {
         // SAFETY: the system's Vulkan loader is sound to load, and is kept with the instance.
         let entry = unsafe { ash::Entry::load() }.map_err(|error| {
-            error!(Unavailable, "the Vulkan loader did not load ({error}). {INSTALL_LOADER}")
+            Error::missing(format!("the Vulkan loader did not load: {error}"), INSTALL_LOADER)
         })?;
         // SAFETY: these calls take no handle.
         let (version, offered) = unsafe {
@@ -86,7 +86,7 @@ impl Instance {
         // SAFETY: all that `info` points to outlives the call, and `errors` the instance.
         let raw = unsafe { entry.create_instance(&info, None) }.map_err(|code| match code {
             vk::Result::ERROR_LAYER_NOT_PRESENT if validate => {
-                error!(Unavailable, "Vulkan's validation layer is missing. {INSTALL_VALIDATION}")
+                Error::missing("Vulkan's validation layer is missing", INSTALL_VALIDATION)
             }
             _ => no_driver(code),
         })?;
@@ -132,7 +132,9 @@ impl Instance {
     pub fn devices(&self) -> Result<Vec<Physical>> {
         // SAFETY: the instance is live.
         let handles = unsafe { self.raw.enumerate_physical_devices() }.map_err(no_driver)?;
-        ensure!(!handles.is_empty(), Unavailable, "Vulkan found no device. {INSTALL_DRIVER}");
+        if handles.is_empty() {
+            return Err(Error::missing("Vulkan found no device", INSTALL_DRIVER));
+        }
         // SAFETY: the instance has just listed the device.
         let query = |(ordinal, handle)| unsafe { Physical::query(self, handle, ordinal) };
         Ok(handles.into_iter().enumerate().map(query).collect())
@@ -158,7 +160,7 @@ impl Drop for Instance {
 }
 
 fn no_driver(code: vk::Result) -> Error {
-    error!(Unavailable, "no Vulkan driver answered ({code:?}). {INSTALL_DRIVER}")
+    Error::missing(format!("no Vulkan driver answered: {code:?}"), INSTALL_DRIVER)
 }
 
 fn listener(errors: &Arc<Errors>) -> vk::DebugUtilsMessengerCreateInfoEXT<'static> {
