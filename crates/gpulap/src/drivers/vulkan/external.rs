@@ -124,7 +124,7 @@ pub(super) unsafe fn buffer(
     }
 }
 
-/// `dedicated` was allocated by [`buffer`], to be exported.
+/// `dedicated` was allocated by [`buffer()`], to be exported.
 pub(super) fn export_memory(dedicated: &Dedicated) -> Result<ExternalHandle> {
     let gpu = dedicated.memory.gpu();
     let functions = khr::external_memory_fd::Device::new(&gpu.instance.raw, &gpu.raw);
