@@ -1,0 +1,71 @@
+//! Kernels that cases share. Their results depend on the order in which they run.
+
+use anyhow::Result;
+use gpulap::{Code, Device, Features, Kernel};
+use gpulap_support::Spirv;
+
+use crate::test::Test;
+
+/// Appends a decimal digit to each word, up to 64 for each workgroup.
+pub const APPEND: &str = "
+    var<immediate> digit: u32;
+    @group(0) @binding(0) var<storage, read_write> values: array<u32>;
+    @compute @workgroup_size(64)
+    fn append(@builtin(global_invocation_id) id: vec3<u32>) {
+        if id.x < arrayLength(&values) { values[id.x] = values[id.x] * 10 + digit; }
+    }";
+
+/// See [`mixed`].
+pub const MIX: &str = "
+    var<immediate> extra: u32;
+    @group(0) @binding(0) var<storage, read> input: array<u32>;
+    @group(0) @binding(1) var<storage, read_write> output: array<u32>;
+    @compute @workgroup_size(64)
+    fn mix(@builtin(global_invocation_id) id: vec3<u32>) {
+        if id.x < arrayLength(&output) { output[id.x] = output[id.x] * 31 + input[id.x] + extra; }
+    }";
+
+/// Adds 1 for each workgroup.
+pub const COUNT: &str = "
+    @group(0) @binding(0) var<storage, read_write> total: atomic<u32>;
+    @compute @workgroup_size(1) fn count() { atomicAdd(&total, 1); }";
+
+/// [`MIX`] by address, on one word for each workgroup.
+pub const MIX_BY_ADDRESS: &str = "#version 460
+    #extension GL_EXT_buffer_reference : require
+    layout(buffer_reference, buffer_reference_align = 4) readonly buffer Input { uint words[]; };
+    layout(buffer_reference, buffer_reference_align = 4) buffer Output { uint words[]; };
+    layout(push_constant) uniform Constants { Input source; Output target; uint extra; };
+    void main() {
+        uint at = gl_GlobalInvocationID.x;
+        target.words[at] = target.words[at] * 31 + source.words[at] + extra;
+    }";
+
+/// What [`MIX`] makes of one word.
+pub fn mixed(output: u32, input: u32, extra: u32) -> u32 {
+    output.wrapping_mul(31).wrapping_add(input).wrapping_add(extra)
+}
+
+/// One of the suite's own GLSL kernels, compiled.
+pub struct Glsl(pub Spirv);
+
+impl Glsl {
+    pub fn new(source: &str) -> Result<Self> {
+        Ok(Self(Spirv::glsl("kernel.comp", source, &["--target-env", "vulkan1.2"])?))
+    }
+
+    pub fn code(&self) -> Code<'_> {
+        // SAFETY: glslang's code is valid, and each case keeps its kernels inside their buffers.
+        unsafe { Code::spirv(&self.0.0) }
+    }
+}
+
+pub fn build(device: &Device, wgsl: &str) -> Result<Kernel> {
+    Ok(device.kernel(Code::wgsl(wgsl)).build()?)
+}
+
+/// Skips the case if the device has no addresses.
+pub fn mix_by_address(test: &Test) -> Result<Kernel> {
+    test.needs(Features::DEVICE_ADDRESSES)?;
+    Ok(test.device.kernel(Glsl::new(MIX_BY_ADDRESS)?.code()).name("mix_by_address").build()?)
+}

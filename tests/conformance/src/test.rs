@@ -1,0 +1,130 @@
+//! What each case is given.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use gpulap::{
+    Affinity, Buffer, Code, Device, DeviceOptions, ErrorKind, Features, Kernel, LaneKind, Queue,
+};
+use tempfile::TempDir;
+
+use crate::case::{self, Skip};
+
+/// Set in the process that [`Test::again`] starts.
+const INNER: &str = "GPULAP_CONFORMANCE_INNER";
+
+pub struct Test {
+    /// Fresh, and under validation.
+    pub device: Device,
+    options: DeviceOptions,
+    name: &'static str,
+    uri: String,
+    scratch: TempDir,
+}
+
+impl Test {
+    pub fn new(name: &'static str, uri: &str) -> Result<Self> {
+        let scratch = tempfile::tempdir()?;
+        let cache = Some(scratch.path().join("kernels"));
+        let options = uri.parse::<DeviceOptions>()?.validate(true).kernel_cache(cache);
+        // CI installs a device and the validation layer, so there their absence is a failure.
+        let is_ci = env::var("CI").is_ok_and(|value| value == "true");
+        match Device::open_with(&options) {
+            Err(error) if error.kind() == ErrorKind::Unavailable && !is_ci => {
+                Err(Skip(error.to_string()).into())
+            }
+            device => Ok(Self { device: device?, options, name, uri: uri.into(), scratch }),
+        }
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let errors = self.device.validation_errors();
+        ensure!(errors.is_empty(), "validation found {} errors", errors.len());
+        Ok(())
+    }
+
+    /// How [`Self::device`] was opened.
+    pub fn options(&self) -> DeviceOptions {
+        self.options.clone()
+    }
+
+    /// Another device on the same hardware, with the same kernel cache.
+    pub fn other_device(&self) -> Result<Device> {
+        self.open(|options| options)
+    }
+
+    pub fn open(&self, change: impl FnOnce(DeviceOptions) -> DeviceOptions) -> Result<Device> {
+        Ok(Device::open_with(&change(self.options()))?)
+    }
+
+    /// The scheme of the driver under test.
+    pub fn driver(&self) -> &str {
+        self.device.capabilities().uri.split(':').next().unwrap_or_default()
+    }
+
+    pub fn has(&self, features: Features) -> bool {
+        self.device.capabilities().features.contains(features)
+    }
+
+    /// Skips the case unless the device has these features.
+    pub fn needs(&self, features: Features) -> Result<()> {
+        self.needs_that(self.has(features), &(features - self.device.capabilities().features))
+    }
+
+    /// Skips a case about one driver's own interface on all others.
+    pub fn needs_vulkan(&self) -> Result<()> {
+        self.needs_that(self.driver() == "vulkan", &"Vulkan's interface")
+    }
+
+    pub fn needs_that(&self, has: bool, what: &dyn std::fmt::Display) -> Result<()> {
+        ensure!(has, Skip(format!("{} lacks {what}", self.device.name())));
+        Ok(())
+    }
+
+    /// A place in a folder that is removed afterwards.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+
+    pub fn wgsl(&self, source: &str) -> Result<Kernel> {
+        Ok(self.device.kernel(Code::wgsl(source)).build()?)
+    }
+
+    /// A buffer that holds `data`, for any queue.
+    pub fn buffer<T: gpulap::bytemuck::NoUninit>(&self, data: &[T]) -> Result<Buffer> {
+        let queue = self.device.queue();
+        let buffer = queue.upload(data)?;
+        queue.tail().wait()?;
+        Ok(buffer)
+    }
+
+    /// One queue on each lane of these kinds.
+    pub fn queues(&self, kinds: &[LaneKind]) -> Result<Vec<Queue>> {
+        let lanes = self.device.capabilities().lanes.iter().enumerate();
+        let lanes = lanes.filter(|(_, lane)| kinds.contains(&lane.kind));
+        lanes.map(|(number, _)| Ok(self.device.queue_on(Affinity::lane(number))?)).collect()
+    }
+
+    /// One queue on each lane that can copy.
+    pub fn copying_queues(&self) -> Result<Vec<Queue>> {
+        self.queues(&[LaneKind::Compute, LaneKind::Transfer])
+    }
+
+    pub fn transfer_queue(&self) -> Result<Queue> {
+        Ok(self.device.queue_on(self.device.affinity(LaneKind::Transfer))?)
+    }
+
+    /// What runs this case once more, for a case that needs another environment.
+    pub fn again(&self) -> Result<Command> {
+        let mut command = case::command(self.name, &self.uri)?;
+        command.env(INNER, "1");
+        Ok(command)
+    }
+
+    /// Whether [`Self::again`] started this process.
+    pub fn is_inner(&self) -> bool {
+        env::var_os(INNER).is_some()
+    }
+}
