@@ -21,6 +21,7 @@ mod one_set;
 mod operands;
 mod push_constants;
 pub mod reflect;
+mod shared_layout;
 
 pub use constant::Specialization;
 pub use embedded::for_each_embedded_module;

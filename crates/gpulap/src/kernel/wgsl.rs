@@ -217,7 +217,10 @@ impl Frontend for Wgsl<'_> {
         let pipeline =
             spv::PipelineOptions { shader_stage: ShaderStage::Compute, entry_point: name.clone() };
         let code = spv::write_vec(&module, &info, &self.options(), Some(&pipeline));
-        Lowered::new(code.map_err(|problem| invalid(&problem.to_string()))?, name, Vec::new())
+        let code = code.map_err(|problem| invalid(&problem.to_string()))?;
+        // naga gives every type a layout, which shared memory must not have.
+        let module = gpulap_spirv::Module::parse(&code).map_err(|it| invalid(&it.to_string()))?;
+        Lowered::new(module.without_shared_layout(), name, Vec::new())
     }
 }
 
