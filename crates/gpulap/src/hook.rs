@@ -1,6 +1,7 @@
 //! Callbacks that see every dispatch.
 
 use std::fmt;
+use std::num::NonZeroU32;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use smallvec::SmallVec;
 
 use crate::commands::{Action, List, Range, Resource, Target};
 use crate::device::Core;
+use crate::drivers::Work;
 use crate::schedule::catching;
 use crate::{Buffer, Commands, DeviceId, Kernel, QueueId, Result};
 
@@ -111,7 +113,7 @@ pub(crate) type Hooks = Arc<[(u64, Arc<dyn Hook>)]>;
 
 /// The dispatches of one execution that hooks have seen.
 pub(crate) struct Hooked {
-    hooks: Hooks,
+    pub hooks: Hooks,
     /// Each with its position among all the commands.
     dispatches: Vec<(usize, Dispatch)>,
     list: Arc<List>,
@@ -129,6 +131,7 @@ impl Hooked {
         let (mut commands, mut dispatches) = (Commands::new(target.core), Vec::new());
         commands.list.name.clone_from(&list.name);
         commands.list.scratch_bytes = list.scratch_bytes;
+        commands.batch = NonZeroU32::MIN;
         let id = commands.list.id;
         let call = |commands: &mut Commands, hook: &dyn Fn(&mut Commands) -> Result<()>| {
             hook(commands)?;
@@ -151,7 +154,7 @@ impl Hooked {
                 None => range,
             });
             let ranges: SmallVec<[Range; 8]> = ranges.collect();
-            let Action::Dispatch { kernel, groups, at, built_in: false } = action else {
+            let Action::Dispatch { kernel, groups, at, built_in: false, .. } = action else {
                 repeat(&mut commands, list, action, &ranges)?;
                 continue;
             };
@@ -210,16 +213,22 @@ fn buffer_of(range: &Range, list: &List, table: &[&Buffer]) -> Option<Buffer> {
 /// Records one of `list`'s commands, on `ranges` that are already `commands`' own.
 fn repeat(commands: &mut Commands, list: &List, action: Action, ranges: &[Range]) -> Result<()> {
     match action {
-        Action::Dispatch { kernel, groups, at, built_in } => {
+        Action::Dispatch { kernel, groups, at, repeats, built_in } => {
             let kernel = &list.kernels.items[kernel as usize];
             let constants = list.kept(at, kernel.constant_bytes());
+            commands.batch = repeats;
             commands.push_dispatch(kernel, groups, ranges, constants, built_in)?;
+            commands.batch = NonZeroU32::MIN;
         }
         Action::Update { at } => {
             let at = commands.list.keep(list.kept(at, ranges[0].bytes as usize))?;
             commands.list.push_transfer(Action::Update { at }, ranges);
         }
         Action::Fill(_) | Action::Copy => commands.list.push_transfer(action, ranges),
+        Action::Timestamp => {
+            commands.list.work |= Work::TIMESTAMPS;
+            commands.list.push(action, ranges);
+        }
         Action::Barrier => commands.barrier(),
         Action::BeginLabel(label) => commands.begin_label(&list.labels[label]),
         Action::EndLabel => commands.end_label()?,

@@ -66,9 +66,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub use bytemuck;
 pub use commands::{Argument, AsBytes, CommandBuffer, Commands, Grid, Pattern, Slot};
 pub use device::{
-    BindingLimits, Capabilities, Device, DeviceGroup, DeviceId, DeviceKind, DeviceOptions, Driver,
-    Features, Lane, LaneKind, Limits, Link, MatrixShape, Route, Statistics, Subgroups, Uuid,
-    drivers,
+    BindingLimits, Capabilities, Device, DeviceClock, DeviceGroup, DeviceId, DeviceKind,
+    DeviceOptions, Driver, Features, Lane, LaneKind, Limits, Link, MatrixShape, Route, Statistics,
+    Subgroups, Uuid, drivers,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use gpulap_trace::options::Timing;

@@ -122,7 +122,9 @@ pub unsafe fn wrap_buffer(
 /// error. It fails while work is pending.
 pub fn detach_buffer(buffer: &Buffer) -> Result<vk::Buffer> {
     let (handle, _) = native_buffer(buffer)?;
-    let is_wrapped = buffer.allocation.backing()?.is_adopted();
+    let backing = buffer.allocation.backing()?;
+    let native = (&*backing.native as &dyn Any).downcast_ref();
+    let is_wrapped = native.is_some_and(VulkanBuffer::is_callers);
     ensure!(is_wrapped, InvalidArgument, "{buffer:?} is the runtime's own, and cannot be detached");
     buffer.allocation.detach().map(|_| handle)
 }

@@ -105,7 +105,13 @@ fn generate(folder: &Path, per_submit: u64) {
             let (kernel, groups) = (shape % KERNELS, Some([32 + shape, 1, 1]));
             let constants = &constants[shape as usize];
             Command {
-                shape: ShapeRef::Dispatch { kernel, groups, indirect: false, constants },
+                shape: ShapeRef::Dispatch {
+                    kernel,
+                    groups,
+                    indirect: false,
+                    constants,
+                    repeats: 1,
+                },
                 ..timed
             }
         };

@@ -17,15 +17,23 @@ pub struct OneSet {
     places: Vec<(u32, u32)>,
 }
 
+impl Module<'_> {
+    /// The set and number of every binding, whether or not an entry point uses it.
+    pub fn declared_bindings(&self) -> BTreeSet<(u32, u32)> {
+        let variables = self.all(Op::Variable).filter_map(|variable| variable.operand(1).ok());
+        variables.filter_map(|id| self.place(id)).collect()
+    }
+
+    fn place(&self, id: Id) -> Option<(u32, u32)> {
+        let set = self.decoration(id, Decoration::DescriptorSet).unwrap_or(0);
+        Some((set, self.decoration(id, Decoration::Binding)?))
+    }
+}
+
 impl OneSet {
     /// `None` if the module is fine as it is.
     pub fn of(module: &Module<'_>) -> Option<Self> {
-        let place = |id: Id| {
-            let set = module.decoration(id, Decoration::DescriptorSet).unwrap_or(0);
-            Some((set, module.decoration(id, Decoration::Binding)?))
-        };
-        let variables = module.all(Op::Variable).filter_map(|variable| variable.operand(1).ok());
-        let places: BTreeSet<_> = variables.filter_map(place).collect();
+        let places = module.declared_bindings();
         if places.iter().all(|&(set, binding)| set == 0 && binding <= MAX_BINDING) {
             return None;
         }
@@ -36,7 +44,7 @@ impl OneSet {
                 (Some(Op::Decorate), &[id, kind, _]) => match Decoration::from_u32(kind) {
                     Some(Decoration::DescriptorSet) => Some(0),
                     Some(Decoration::Binding) => {
-                        place(id).and_then(|(set, binding)| moved.binding(set, binding))
+                        module.place(id).and_then(|(set, binding)| moved.binding(set, binding))
                     }
                     _ => None,
                 },

@@ -174,8 +174,13 @@ pub fn raw_dispatch(
     clock: Result<Clock, Untimed>,
     ticks: [u64; 2],
 ) -> Command<'static> {
-    let shape =
-        ShapeRef::Dispatch { kernel, groups: Some([8, 2, 1]), indirect: false, constants: &[] };
+    let shape = ShapeRef::Dispatch {
+        kernel,
+        groups: Some([8, 2, 1]),
+        indirect: false,
+        constants: &[],
+        repeats: 1,
+    };
     let flags = Flags {
         clock,
         after_barrier: false,

@@ -234,6 +234,7 @@ pub(crate) fn command<'a>(run: &'a Run, site: &Site, times: &Times) -> Command<'
             },
             indirect: matches!(grid, Grid::Indirect),
             constants: run.log.notes.bytes(constants),
+            repeats: site.repeats,
         },
     };
     let mut flags = site.flags;

@@ -39,7 +39,8 @@ impl Timer {
             let end = durations.len() + run.log.dispatches as usize;
             durations.extend(run.log.notes.steps.iter().filter_map(|step| match step {
                 Step::Command(site) if matches!(site.work, Work::Dispatch { .. }) => {
-                    Some(self.duration(&command(run, site, times), queue, shader_tick_ns))
+                    let total = self.duration(&command(run, site, times), queue, shader_tick_ns);
+                    Some(total.map(|ns| ns / u64::from(site.repeats)))
                 }
                 _ => None,
             }));

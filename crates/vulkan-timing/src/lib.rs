@@ -34,7 +34,7 @@ pub use capabilities::{Capabilities, Enabled};
 pub use detached::Detached;
 pub use gpu::AdoptObject;
 pub use kernels::{HandleTarget, PushRanges};
-pub use log::{CommandLog, Grid, LogBuilder, TimedKernel};
+pub use log::{BATCH_LABEL, CommandLog, Grid, LogBuilder, TimedKernel};
 pub use queue::TimedQueue;
 pub use signal::Signal;
 pub use source::{Fallback, Instrumented, KernelCode, KernelFacts};

@@ -1,5 +1,7 @@
 //! Recording a dispatch.
 
+use std::num::NonZeroU32;
+
 use smallvec::SmallVec;
 
 use super::argument::{Groups, Reference};
@@ -72,7 +74,7 @@ impl Commands {
         constants: &[u8],
         built_in: bool,
     ) -> Result<()> {
-        let list = &mut self.list;
+        let (list, repeats) = (&mut self.list, if built_in { NonZeroU32::MIN } else { self.batch });
         let at = list.keep(constants)?;
         let position = list.kernels.add(kernel.key(), || {
             if kernel.parameters().iter().any(|parameter| parameter.kind == ParameterKind::Uniform)
@@ -83,7 +85,7 @@ impl Commands {
         });
         list.work |= if groups.is_some() { Work::KERNELS } else { Work::KERNELS | Work::INDIRECT };
         list.own_dispatches += u64::from(!built_in);
-        list.push(Action::Dispatch { kernel: position, groups, at, built_in }, ranges);
+        list.push(Action::Dispatch { kernel: position, groups, at, repeats, built_in }, ranges);
         Ok(())
     }
 

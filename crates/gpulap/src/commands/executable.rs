@@ -10,7 +10,7 @@ use super::translate::{Relocation, Style, Translation, translate};
 use super::{CommandBuffer, List};
 use crate::device::Core;
 use crate::drivers::{CommandsInfo, NativeCommands, Span, Work};
-use crate::hook::Hooked;
+use crate::hook::{Hooked, Hooks};
 use crate::profile::Timer;
 use crate::schedule::{Job, Order, Task};
 use crate::{AsBytes, Buffer, Result};
@@ -39,6 +39,11 @@ impl Executable {
             timer.count(&self.translation.list, times);
         }
         self.hooked.as_ref().map_or(Ok(()), |hooked| hooked.complete(times))
+    }
+
+    /// The hooks that have seen it.
+    pub fn hooks(&self) -> Option<Hooks> {
+        self.hooked.as_ref().map(|hooked| Arc::clone(&hooked.hooks))
     }
 }
 

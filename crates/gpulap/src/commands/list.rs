@@ -1,5 +1,6 @@
 //! Valid commands, in a form that no driver knows.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::{fmt, ops};
 
@@ -44,8 +45,10 @@ pub(crate) enum Action {
         kernel: u32,
         groups: Option<[u32; 3]>,
         at: usize,
+        repeats: NonZeroU32,
         built_in: bool,
     },
+    Timestamp,
     Barrier,
     /// One of [`List::labels`].
     BeginLabel(usize),

@@ -14,6 +14,7 @@ mod reusable;
 mod translate;
 
 use std::fmt;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 pub use argument::{Argument, AsBytes, Grid, Pattern, Slot};
@@ -37,17 +38,28 @@ use crate::{Access, Buffer, Result};
 pub struct Commands {
     pub(crate) core: Arc<Core>,
     pub(crate) list: List,
+    pub(crate) batch: NonZeroU32,
     open_labels: u32,
 }
 
 impl Commands {
     pub(crate) fn new(core: &Arc<Core>) -> Self {
-        Self { core: Arc::clone(core), list: List::new(core.id), open_labels: 0 }
+        Self { core: Arc::clone(core), list: List::new(core.id), batch: core.batch, open_labels: 0 }
     }
 
     /// Names them for debuggers.
     pub fn set_name(&mut self, name: impl Into<String>) {
         self.list.name = Some(name.into());
+    }
+
+    /// Makes each dispatch that follows run this many times in a row, with a barrier between.
+    ///
+    /// That times a kernel which is too short to be timed alone. Profiles, hooks and `gpulap record`
+    /// see one dispatch, and give the time of one repeat with its barrier.
+    ///
+    /// **A kernel that updates its buffers in place then computes other values.**
+    pub fn set_batch(&mut self, repeats: NonZeroU32) {
+        self.batch = repeats;
     }
 
     /// Stands for the first `bytes` of a buffer that each [execution](crate::Queue::execute) gives.
@@ -112,6 +124,25 @@ impl Commands {
     /// Only memory that a kernel reaches by an address stored in other memory needs this.
     pub fn barrier(&mut self) {
         self.list.push(Action::Barrier, &[]);
+    }
+
+    /// Reads the [device's clock](crate::Capabilities::clock) once all earlier commands have ended.
+    ///
+    /// The ticks reach `target`, one aligned `u64`, only after the last of these commands.
+    pub fn timestamp(&mut self, target: &dyn Argument) -> Result<()> {
+        let (target, name) = (self.check(target)?, &self.core.name);
+        let has_clock = self.core.capabilities.clock.is_some();
+        ensure!(has_clock, Unsupported, "cannot take a timestamp: {name} lacks timestamps");
+        ensure!(
+            target.bytes() == 8 && target.offset().is_multiple_of(8),
+            InvalidArgument,
+            "a timestamp is 8 bytes at a multiple of 8, not {target:?}"
+        );
+        let range = self.range(target, Access::Write);
+        self.list.require(range.resource, 8, false);
+        self.list.work |= Work::TIMESTAMPS;
+        self.list.push(Action::Timestamp, &[range]);
+        Ok(())
     }
 
     /// Keeps a buffer alive and unmapped while the commands run, though none names it.

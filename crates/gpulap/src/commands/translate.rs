@@ -138,11 +138,14 @@ impl Translator<'_> {
         for (action, ranges) in list.commands() {
             spans.clear();
             ranges.iter().for_each(|range| spans.push(self.bound.span(range)));
-            if hazards.add(spans.iter().copied().zip(ranges.iter().map(|range| range.access))) {
+            let touches = !matches!(action, Action::Timestamp);
+            if touches
+                && hazards.add(spans.iter().copied().zip(ranges.iter().map(|range| range.access)))
+            {
                 self.encoder.barrier();
             }
             match action {
-                Action::Dispatch { kernel, groups, at, .. } => {
+                Action::Dispatch { kernel, groups, at, repeats, .. } => {
                     let (position, kernel) = (kernel as usize, &self.kernels[kernel as usize]);
                     let mut constants = list.kept(at, kernel.constant_bytes());
                     if constants.len() != kernel.block_bytes() {
@@ -157,6 +160,7 @@ impl Translator<'_> {
                         grid,
                         bindings,
                         constants,
+                        repeats: repeats.get(),
                     })?;
                 }
                 Action::Fill(pattern) => self.encoder.fill(spans[0], pattern)?,
@@ -164,6 +168,7 @@ impl Translator<'_> {
                     self.encoder.update(spans[0], list.kept(at, spans[0].bytes as usize))?;
                 }
                 Action::Copy => self.encoder.copy(spans[0], spans[1]),
+                Action::Timestamp => self.encoder.timestamp(spans[0])?,
                 Action::Barrier => {
                     hazards.barrier();
                     self.encoder.barrier();

@@ -36,6 +36,8 @@ pub struct Capabilities {
     pub kernel_formats: Vec<KernelFormat>,
     /// Its lanes, those for compute first. Lane *n* is bit *n* of an [`Affinity`](crate::Affinity).
     pub lanes: Vec<Lane>,
+    /// What its [timestamps](crate::Commands::timestamp) count, with [`Features::TIMESTAMPS`].
+    pub clock: Option<DeviceClock>,
     /// The ways in which its dispatches can be timed, the default first.
     pub timing: Vec<crate::Timing>,
 }
@@ -100,6 +102,23 @@ pub struct BindingLimits {
     pub size: u64,
     /// The power of two of which its offset in its buffer must be a multiple.
     pub alignment: u64,
+}
+
+/// A device's counter of time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct DeviceClock {
+    /// The length of a tick.
+    pub tick_ns: f64,
+    /// It wraps at 2 to this power, from 1 to 64.
+    pub bits: u32,
+}
+
+impl DeviceClock {
+    /// The nanoseconds from one reading to a later one.
+    pub fn nanoseconds(&self, start: u64, end: u64) -> f64 {
+        (end.wrapping_sub(start) & (u64::MAX >> (64 - self.bits))) as f64 * self.tick_ns
+    }
 }
 
 /// The invocations that run in step.

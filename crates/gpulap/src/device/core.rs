@@ -1,5 +1,6 @@
 //! What all of a device's handles and threads share.
 
+use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
@@ -16,6 +17,8 @@ pub(crate) struct Core {
     pub id: u64,
     pub name: String,
     pub capabilities: Capabilities,
+    /// How many times new commands repeat each dispatch.
+    pub batch: NonZeroU32,
     pub native: Arc<dyn NativeDevice>,
     pub scheduler: Arc<Scheduler>,
     pub compiler: Arc<Compiler>,
@@ -39,6 +42,7 @@ impl Core {
         Arc::new(Self {
             id,
             name: options.name.clone().unwrap_or_else(|| capabilities.name.clone()),
+            batch: options.batch.unwrap_or(NonZeroU32::MIN),
             compiler: Compiler::new(id, Arc::clone(&native), options),
             built_ins: Default::default(),
             scratch: Pool::new(&source, Memory::Device),

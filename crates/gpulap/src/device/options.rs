@@ -1,5 +1,6 @@
 //! Which device to open, and how.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -42,6 +43,7 @@ pub(crate) enum CacheFolder {
 /// | `name=TEXT` | [`Self::name`] |
 /// | `cache=FOLDER`, `cache=off` | [`Self::kernel_cache`] |
 /// | `allocation_bytes=N` | [`Self::allocation_bytes`] |
+/// | `batch=N` | [`Self::batch`] |
 /// | `push_descriptors=off` | Vulkan only: bind through descriptor sets |
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DeviceOptions {
@@ -55,6 +57,7 @@ pub struct DeviceOptions {
     pub(crate) name: Option<String>,
     pub(crate) cache: CacheFolder,
     pub(crate) allocation_bytes: Option<u64>,
+    pub(crate) batch: Option<NonZeroU32>,
     pub(crate) without_push_descriptors: bool,
 }
 
@@ -113,6 +116,14 @@ impl DeviceOptions {
         Self { allocation_bytes: Some(bytes), ..self }
     }
 
+    /// Makes all [`Commands`](crate::Commands) begin in [batch mode](crate::Commands::set_batch), so
+    /// that a whole program's small kernels can be timed. That changes the results of kernels that
+    /// update in place.
+    #[must_use]
+    pub fn batch(self, repeats: NonZeroU32) -> Self {
+        Self { batch: Some(repeats), ..self }
+    }
+
     /// The position among `devices` of the one that is meant, if it has what is required.
     pub(crate) fn choose(&self, devices: &[Capabilities]) -> Result<usize> {
         let lacks = |device: &Capabilities| self.required - device.features;
@@ -160,11 +171,14 @@ impl DeviceOptions {
                     error!(InvalidArgument, "{key} is a whole number, not {value:?}")
                 })?)
             }
+            "batch" => self.batch(value.parse().map_err(|_| {
+                error!(InvalidArgument, "{key} is a whole number from 1, not {value:?}")
+            })?),
             "push_descriptors" => Self { without_push_descriptors: !switch()?, ..self },
             _ => Err(error!(
                 InvalidArgument,
                 "{key:?} is not an option; use require, without, extensions, validate, debug, \
-                 name, cache, allocation_bytes or push_descriptors"
+                 name, cache, allocation_bytes, batch or push_descriptors"
             ))?,
         })
     }

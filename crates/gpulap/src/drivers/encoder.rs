@@ -17,6 +17,8 @@ bitflags::bitflags! {
         const UNIFORMS = 1 << 2;
         /// Dispatches whose grid is in a buffer.
         const INDIRECT = 1 << 3;
+        /// Readings of the clock. They need a compute lane.
+        const TIMESTAMPS = 1 << 4;
     }
 }
 
@@ -58,6 +60,8 @@ pub(crate) struct Launch<'a> {
     pub bindings: &'a [Span],
     /// The kernel's whole block.
     pub constants: &'a [u8],
+    /// How many times it runs, with a barrier between. To a profile they are one dispatch.
+    pub repeats: u32,
 }
 
 /// Translates commands. They may overlap each other, except across a barrier.
@@ -74,6 +78,9 @@ pub(crate) trait Encoder {
     fn copy(&mut self, source: Span, target: Span);
 
     fn dispatch(&mut self, launch: &Launch<'_>) -> Result<()>;
+
+    /// Reads the clock after all earlier commands, and writes that to 8 bytes after the last.
+    fn timestamp(&mut self, target: Span) -> Result<()>;
 
     /// All later commands wait for all earlier ones, and see their writes.
     fn barrier(&mut self);

@@ -1,7 +1,10 @@
 //! A kernel's code, as the caller has it.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::fmt;
+
+use gpulap_spirv::Module;
 
 use super::{spirv, wgsl};
 use crate::{KernelFormat, Result};
@@ -67,6 +70,22 @@ impl<'a> Code<'a> {
             Text::Wgsl(source) => Ok(wgsl::entry_points(&wgsl::parse(source)?)),
             Text::Spirv(binary) => spirv::entry_points(&binary.words()?),
         }
+    }
+
+    /// The set and number of every binding that it declares, in order. A kernel's
+    /// [parameters](crate::Kernel::parameters) are only those that it uses.
+    pub fn bindings(&self) -> Result<Vec<(u32, u32)>> {
+        let declared: BTreeSet<_> = match self.0 {
+            Text::Wgsl(source) => {
+                let module = wgsl::parse(source)?;
+                let places = module.global_variables.iter().filter_map(|(_, it)| it.binding);
+                places.map(|place| (place.group, place.binding)).collect()
+            }
+            Text::Spirv(binary) => {
+                Module::parse(&binary.words()?).map_err(spirv::explain)?.declared_bindings()
+            }
+        };
+        Ok(declared.into_iter().collect())
     }
 }
 

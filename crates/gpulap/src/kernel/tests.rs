@@ -57,6 +57,7 @@ fn compiler_with(options: &DeviceOptions) -> Arc<Compiler> {
         },
         subgroups: Subgroups { size: 32, sizes: 16..=32, per_workgroup: 8 },
         matrix_shapes: Vec::new(),
+        clock: None,
         kernel_formats: vec![KernelFormat::Wgsl, KernelFormat::Spirv],
         lanes: Vec::new(),
         timing: Vec::new(),
@@ -227,6 +228,20 @@ fn sizes_are_set_through_constants() {
         assert_fails(builder().subgroup_size(8), over, "powers of two in 16..=32");
         assert_fails(builder().workgroup_size([128, 2, 1]).subgroup_size(16), over, "16 subgroups");
     }
+}
+
+#[test]
+fn only_the_types_of_buffers_have_a_layout() {
+    let source = "
+        struct Tile { cells: array<u32, 8>, scale: mat2x2<f32> }
+        var<workgroup> tiles: array<Tile, 2>;
+        @group(0) @binding(0) var<storage, read_write> values: array<u32>;
+        @compute @workgroup_size(1) fn main() { values[0] = tiles[1].cells[values[0]]; }";
+    let kernel = wgsl(&compiler(), source).build().unwrap();
+    // `OpDecorate`, in four words, with `ArrayStride`.
+    let is_stride = |words: &&[u32]| words[0] == (4 << 16 | 71) && words[2] == 6;
+    assert_eq!(validated(&kernel).code.windows(3).filter(is_stride).count(), 1);
+    assert_eq!(kernel.shared_bytes(), 96);
 }
 
 #[test]

@@ -181,11 +181,6 @@ impl Block {
         self.bytes
     }
 
-    /// Whether its memory is someone else's.
-    pub(crate) fn is_adopted(&self) -> bool {
-        !self.counted
-    }
-
     fn record(&self, action: MemoryAction) {
         let Some((sink, device)) = &self.witness else { return };
         let Some(sink) = sink.upgrade() else { return };

@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 use super::file::FileTransfer;
 use crate::commands::List;
 use crate::schedule::{Job, Signal, Task};
-use crate::{Buffer, CommandBuffer, Pool, Queue, Result, Semaphore, Timepoint};
+use crate::sync::Status;
+use crate::{Buffer, CommandBuffer, Memory, Pool, Queue, Result, Semaphore, Timepoint};
 
 pub(super) enum Request<'a> {
     Barrier,
@@ -82,7 +83,12 @@ impl<'a, T> Operation<'a, T> {
             Request::Free(buffer) => {
                 buffer.ensure_on(submitter.core.id)?;
                 buffer.ensure_whole("freed")?;
-                let end = if adds_nothing {
+                // A host function that comes before may yet map it, and holds no use of it.
+                let may_be_mapped = || {
+                    buffer.memory() != Memory::Device
+                        && !matches!(order.tail().status(), Status::Ended(_))
+                };
+                let end = if adds_nothing && !may_be_mapped() {
                     buffer.allocation.free()?;
                     order.tail()
                 } else {

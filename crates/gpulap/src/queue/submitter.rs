@@ -114,7 +114,11 @@ impl Submitter {
             "the queue is on lane {lane}, which only transfers; dispatch on a compute lane"
         );
         const FIRST_COMPUTE_LANE: usize = 0;
-        Ok(if list.work.contains(Work::KERNELS) { FIRST_COMPUTE_LANE } else { lane })
+        Ok(if list.work.intersects(Work::KERNELS | Work::TIMESTAMPS) {
+            FIRST_COMPUTE_LANE
+        } else {
+            lane
+        })
     }
 }
 

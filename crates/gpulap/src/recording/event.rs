@@ -53,6 +53,8 @@ pub struct Dispatch {
     pub labels: Arc<[String]>,
     /// When it ran, or why that is not known.
     pub time: Result<Interval, Untimed>,
+    /// How many times [batch mode](crate::Commands::set_batch) ran it. The duration is for one.
+    pub repeats: u32,
     /// The clock that timed it, if one did.
     pub clock: Option<Clock>,
     /// Its invocations, if they were counted.

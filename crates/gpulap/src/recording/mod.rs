@@ -128,8 +128,7 @@ impl Recording {
         self.for_each_work(|work| {
             for execution in &work.executions {
                 if let Action::Dispatch(kernel) = execution.action {
-                    ranked[row_of_kernel[kernel]]
-                        .add(execution.time.ok().map(|it| it.duration_ns()));
+                    ranked[row_of_kernel[kernel]].add(execution.duration_ns().ok());
                 }
             }
         });

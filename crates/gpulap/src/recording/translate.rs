@@ -58,7 +58,9 @@ impl<'a> Translator<'a> {
                     grid: shape.groups[..].try_into().ok(),
                     constants: shape.constants.clone(),
                     labels,
-                    time,
+                    time: time
+                        .map(|it| Interval { duration: it.duration / execution.repeats, ..it }),
+                    repeats: execution.repeats,
                     clock: execution.time.and(execution.flags.clock).ok().map(clock),
                     invocations: work.invocations(position),
                 })),

@@ -87,7 +87,7 @@ impl Scheduler {
             Err(cause) => {
                 let (scheduler, noted) = (Arc::clone(self), cause.clone());
                 turn.later(move || scheduler.note(&noted));
-                job.task = Task::Refused(cause);
+                std::mem::replace(&mut job.task, Task::Refused(cause)).discard(turn);
                 Some(job)
             }
         }

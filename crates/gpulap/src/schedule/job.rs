@@ -21,6 +21,21 @@ pub(crate) enum Task {
     Refused(Error),
 }
 
+impl Task {
+    /// Drops it, but the caller's part only once no lock is held: that may own even this queue.
+    pub(super) fn discard(self, turn: &Turn) {
+        match self {
+            Self::Host(never_run) => turn.later(move || drop(never_run)),
+            Self::Device(executable) => {
+                if let Some(hooks) = executable.hooks() {
+                    turn.later(move || drop(hooks));
+                }
+            }
+            Self::Nothing | Self::Refused(_) => {}
+        }
+    }
+}
+
 pub(crate) struct Signal {
     pub timepoint: Timepoint,
     /// Keeps a caller's semaphore from counting as abandoned.
@@ -41,11 +56,7 @@ impl Job {
     /// Releases its buffers, and only then tells anyone that it has ended.
     pub(super) fn end(self, outcome: Result<()>, turn: &Turn) {
         let Self { task, waits, signals, uses, .. } = self;
-        match task {
-            // It may own anything, a device too.
-            Task::Host(never_run) => turn.later(move || drop(never_run)),
-            task => drop(task),
-        }
+        task.discard(turn);
         drop(uses);
         // What the device waited for by itself may have failed since.
         let failure = waits.iter().find_map(|wait| match wait.status() {

@@ -7,6 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
+use std::panic::{self, AssertUnwindSafe};
 use std::task::Waker;
 
 enum Deferred {
@@ -54,28 +55,21 @@ impl Turn {
             next
         };
         while let Some(deferred) = DEFERRED.with(next) {
-            match deferred {
+            // A caller's waker or destructor may panic. That has been printed, and must neither
+            // strand the rest nor end a thread of the runtime's.
+            let _ = panic::catch_unwind(AssertUnwindSafe(|| match deferred {
                 Deferred::Wake(waker) => waker.wake(),
                 Deferred::Run(work) => work(),
-            }
+            }));
         }
     }
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        /// Ends the turn even if a caller's waker panics.
-        struct End;
-
-        impl Drop for End {
-            fn drop(&mut self) {
-                ACTIVE.set(false);
-            }
-        }
-
         if self.outermost {
-            let _end = End;
             Self::settle();
+            ACTIVE.set(false);
         }
     }
 }

@@ -11,6 +11,8 @@ use super::Methods;
 pub(super) struct Counts {
     pub(super) dispatches: u64,
     pub(super) untimed: BTreeMap<Untimed, u64>,
+    /// The most times that a dispatch was repeated.
+    pub(super) batch: u32,
     pub(super) methods: Methods,
     pub(super) kernel_ns: u64,
     pub(super) transfer_ns: u64,
@@ -36,6 +38,7 @@ impl Counts {
         for execution in &work.executions {
             let is_dispatch = matches!(execution.action, Action::Dispatch(_));
             self.dispatches += u64::from(is_dispatch);
+            self.batch = self.batch.max(execution.repeats);
             let interval = match execution.time {
                 Ok(interval) => interval,
                 Err(reason) if is_dispatch => {

@@ -99,6 +99,14 @@ impl Summary {
         let mut warnings = health.warnings;
         let lost = devices.iter().filter(|device| device.lost);
         warnings.extend(lost.map(|device| format!("The device {} was lost.", device.name)));
+        warnings.extend((counts.batch > 1).then(|| {
+            format!(
+                "Batch mode repeated dispatches up to {} times. Kernels' times are for one repeat, \
+                 with the barrier between repeats; busy and elapsed times are for all. A kernel \
+                 that updates in place has computed other values than it would have.",
+                counts.batch
+            )
+        }));
         warnings.extend(unfinished.iter().map(Unfinished::warning));
 
         let gap = |gap: &timeline::Gap| Gap {

@@ -81,10 +81,8 @@ fn columns<'a>(several_processes: bool) -> Vec<Column<Row<'a>>> {
             row.execution.time.ok().map(|t| Cell::Moment(t.start_ns)).into()
         })
         .shown("Start"),
-        Of::field("duration_ns", |row| {
-            row.execution.time.ok().map(|time| Cell::Time(time.duration_ns())).into()
-        })
-        .shown("Duration"),
+        Of::field("duration_ns", |row| row.execution.duration_ns().ok().map(Cell::Time).into())
+            .shown("Duration"),
         Of::field("groups_x", |row| axis(row.groups, 0)),
         Of::field("groups_y", |row| axis(row.groups, 1)),
         Of::field("groups_z", |row| axis(row.groups, 2)),
@@ -105,6 +103,7 @@ fn columns<'a>(several_processes: bool) -> Vec<Column<Row<'a>>> {
         })
         .shown("Untimed")
         .spare(),
+        Of::field("repeats", |row| Cell::Count(row.execution.repeats.into())),
         Of::field("sampled", |row| Cell::Flag(row.execution.flags.sampled)),
         Of::field("after_barrier", |row| Cell::Flag(row.execution.flags.after_barrier)),
         Of::field("invocations", |row| row.invocations.map(Cell::Count).into())

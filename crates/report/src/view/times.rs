@@ -21,11 +21,11 @@ impl Total {
     #[inline]
     pub(super) fn add(&mut self, execution: &Execution) {
         self.count += 1;
-        match execution.time {
-            Ok(interval) => {
-                self.timed_ns = self.timed_ns.saturating_add(interval.duration_ns());
+        match execution.duration_ns() {
+            Ok(duration_ns) => {
+                self.timed_ns = self.timed_ns.saturating_add(duration_ns);
                 if execution.flags.sampled {
-                    self.sampled_ns = self.sampled_ns.saturating_add(interval.duration_ns());
+                    self.sampled_ns = self.sampled_ns.saturating_add(duration_ns);
                     self.sampled += 1;
                 }
             }
@@ -70,10 +70,10 @@ impl Tally {
     #[inline]
     pub(super) fn add(&mut self, execution: &Execution) {
         self.total.add(execution);
-        match execution.time {
-            Ok(interval) => {
+        match execution.duration_ns() {
+            Ok(duration_ns) => {
                 self.methods.insert(Methods::of(execution.flags));
-                self.durations.add(interval.duration_ns());
+                self.durations.add(duration_ns);
             }
             Err(_) => self.untimed += 1,
         }

@@ -79,7 +79,8 @@ fn add(producer: &mut Producer, kind: u8, [a, b, c, d, e, f]: Numbers) -> u64 {
             };
             let mut batch = encoder.submission(submission);
             let (kernel, constants) = (b as u32 % 3, &f.to_le_bytes()[..7]);
-            let dispatch = ShapeRef::Dispatch { kernel, groups: None, indirect: false, constants };
+            let dispatch =
+                ShapeRef::Dispatch { kernel, groups: None, indirect: false, constants, repeats: 1 };
             let copy = ShapeRef::Transfer { operation: Operation::Copy, bytes: f };
             for (shape, bits, ticks) in
                 [(dispatch, a, [c, d]), (copy, 16, [d, e]), (dispatch, 40, [e, f])]

@@ -21,7 +21,7 @@ fn ranked() -> TempDir {
 
 fn shaped(groups: u32, constants: &[u8], duration_ns: u64) -> Command<'_> {
     let groups = Some([groups, 1, 1]);
-    let shape = ShapeRef::Dispatch { kernel: 0, groups, indirect: false, constants };
+    let shape = ShapeRef::Dispatch { kernel: 0, groups, indirect: false, constants, repeats: 1 };
     Command { shape, ..dispatch(0, 0, duration_ns) }
 }
 

@@ -17,7 +17,8 @@ const MAX_BATCH_BYTES: usize = 1 << 20;
 /// What a shape does, short of the kernel's name, which depends on the time.
 #[derive(Clone, Copy)]
 enum ShapeAction<'a> {
-    Dispatch(&'a Names),
+    /// With its repeats.
+    Dispatch(&'a Names, u32),
     Other(Action),
 }
 
@@ -78,9 +79,10 @@ impl<'a> LaneReader<'a> {
                 Some((Shape::KIND, bytes)) => {
                     let shape = self.work.shapes.define(bytes)?;
                     self.actions.push(match Operation::try_from(shape.operation) {
-                        Ok(Operation::Dispatch) => {
-                            ShapeAction::Dispatch(self.stream.names(shape.kernel))
-                        }
+                        Ok(Operation::Dispatch) => ShapeAction::Dispatch(
+                            self.stream.names(shape.kernel),
+                            shape.repeats.max(1),
+                        ),
                         Ok(operation) => ShapeAction::Other(Action::Transfer(operation)),
                         Err(_) => ShapeAction::Other(Action::Unknown),
                     });
@@ -131,11 +133,13 @@ impl<'a> LaneReader<'a> {
                 earliest = earliest.min(interval.start_ns);
                 Ok(interval)
             });
-            let action = match self.actions[shape as usize] {
-                ShapeAction::Dispatch(names) => Action::Dispatch(names.at(batch.submitted_ns)),
-                ShapeAction::Other(action) => action,
+            let (action, repeats) = match self.actions[shape as usize] {
+                ShapeAction::Dispatch(names, repeats) => {
+                    (Action::Dispatch(names.at(batch.submitted_ns)), repeats)
+                }
+                ShapeAction::Other(action) => (action, 1),
             };
-            Execution { action, time, flags, shape }
+            Execution { action, time, flags, repeats, shape }
         }));
         let any_timed = earliest != i64::MAX;
         work.start_ns = if any_timed { earliest } else { work.start_ns.max(work.submitted_ns) };

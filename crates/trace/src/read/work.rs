@@ -29,7 +29,22 @@ pub struct Execution {
     pub time: Result<Interval, Untimed>,
     /// How the producer meant to time it.
     pub flags: Flags,
+    /// How many times it ran in a row within [`Self::time`]: 1, but in batch mode.
+    pub repeats: u32,
     pub(super) shape: u32,
+}
+
+impl Execution {
+    /// How long it took, for each repeat.
+    #[inline]
+    pub fn duration_ns(&self) -> Result<u64, Untimed> {
+        self.time.map(|interval| self.for_each_repeat(interval.duration_ns()))
+    }
+
+    #[inline]
+    fn for_each_repeat(&self, total: u64) -> u64 {
+        if self.repeats > 1 { total / u64::from(self.repeats) } else { total }
+    }
 }
 
 /// A label opens or closes.
@@ -75,7 +90,8 @@ impl Work {
     /// The invocations of the execution at `position`, if they were counted.
     #[inline]
     pub fn invocations(&self, position: usize) -> Option<u64> {
-        self.batch.invocations.get(position)?.checked_sub(1)
+        let total = self.batch.invocations.get(position)?.checked_sub(1)?;
+        Some(self.executions.get(position)?.for_each_repeat(total))
     }
 
     /// The labels that earlier work left open, outermost first.

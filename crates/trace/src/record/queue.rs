@@ -42,6 +42,9 @@ pub struct Shape {
     /// How much a transfer moves; 0 if unknown.
     #[prost(uint64, tag = "6")]
     pub bytes: u64,
+    /// How many times a dispatch ran in a row, all within its one time; 0 means once.
+    #[prost(uint32, tag = "7")]
+    pub repeats: u32,
 }
 
 /// The text of a debug label.

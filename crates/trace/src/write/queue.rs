@@ -43,6 +43,8 @@ pub enum ShapeRef<'a> {
         indirect: bool,
         /// The push constants.
         constants: &'a [u8],
+        /// How many times it ran in a row.
+        repeats: u32,
     },
     /// Any other operation.
     Transfer {
@@ -58,10 +60,12 @@ impl ShapeRef<'_> {
     fn write_key(&self, key: &mut Vec<u8>) {
         key.clear();
         match *self {
-            Self::Dispatch { kernel, groups, indirect, constants } => {
+            Self::Dispatch { kernel, groups, indirect, constants, repeats } => {
                 let [x, y, z] = groups.unwrap_or_default();
                 key.extend([Operation::Dispatch as u8, groups.is_some().into(), indirect.into()]);
-                key.extend_from_slice([kernel, x, y, z].map(u32::to_le_bytes).as_flattened());
+                key.extend_from_slice(
+                    [kernel, x, y, z, repeats].map(u32::to_le_bytes).as_flattened(),
+                );
                 key.extend_from_slice(constants);
             }
             Self::Transfer { operation, bytes } => {
@@ -73,11 +77,12 @@ impl ShapeRef<'_> {
 
     fn to_record(self) -> Shape {
         match self {
-            Self::Dispatch { kernel, groups, indirect, constants } => Shape {
+            Self::Dispatch { kernel, groups, indirect, constants, repeats } => Shape {
                 kernel,
                 groups: groups.map(Vec::from).unwrap_or_default(),
                 constants: constants.to_vec(),
                 indirect,
+                repeats: if repeats > 1 { repeats } else { 0 },
                 ..Shape::default()
             },
             Self::Transfer { operation, bytes } => {

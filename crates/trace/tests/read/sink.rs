@@ -28,7 +28,13 @@ fn submit(sink: &Sink, dispatches: u32) {
         let mut writer = lanes.submission(Submission { number, ..Submission::default() });
         for index in 0..dispatches {
             let constants = &index.to_le_bytes().repeat(1024);
-            let shape = ShapeRef::Dispatch { kernel: 0, groups: None, indirect: false, constants };
+            let shape = ShapeRef::Dispatch {
+                kernel: 0,
+                groups: None,
+                indirect: false,
+                constants,
+                repeats: 1,
+            };
             let flags = Flags { clock: Err(Untimed::Filtered), ..Flags::from_bits(0) };
             writer.command(&Command { shape, flags, ticks: [0; 2], invocations: None });
         }

@@ -10,6 +10,7 @@ use gpulap_trace::options::Timing;
 use gpulap_trace::record::{Clock, Families, Flags, Operation, Untimed};
 use gpulap_trace::write::cut;
 
+use super::batch::{BATCH_LABEL, Batch};
 use super::{CommandLog, Grid, Notes, Passed, Site, Step, TimedKernel, Work};
 use crate::Timer;
 use crate::commands::{Commands, Scope};
@@ -32,20 +33,21 @@ pub struct LogBuilder {
     measurable: bool,
     has_timestamps: bool,
     /// A dispatch that has a slot needs nothing else.
-    slots_suffice: bool,
+    pub(super) slots_suffice: bool,
     /// It may end inside a render pass, where no command of ours can follow.
     pub(super) suspends_rendering: bool,
     /// The timestamp after the previous command, while nothing has run since.
     last_stamp: Option<u32>,
-    passed: Passed,
+    pub(super) passed: Passed,
     /// The program's own statistics queries that are active. Two at once are not allowed.
     program_statistics: u32,
-    open: Open,
+    pub(super) open: Open,
+    pub(super) batch: Option<Batch>,
 }
 
 /// What must follow the command that is being recorded.
 #[derive(Clone, Copy, Default)]
-enum Open {
+pub(super) enum Open {
     /// It is not logged.
     #[default]
     Unlogged,
@@ -53,6 +55,8 @@ enum Open {
     Logged,
     /// Whatever its site, the last step, calls for, and the end of this query.
     Bracketed(Option<Query>),
+    /// Nothing yet: it is one of a batch.
+    Repeated,
 }
 
 impl LogBuilder {
@@ -97,11 +101,13 @@ impl LogBuilder {
             passed: Passed::default(),
             program_statistics: 0,
             open: Open::Unlogged,
+            batch: None,
         }
     }
 
     /// Ends the log, just before the command buffer ends.
     pub fn finish(mut self, primary: bool) -> Arc<CommandLog> {
+        self.end_batch();
         self.hand_on_passed();
         let is_long = self.log.cells.slots().len() >= OWN_HARVEST_SLOTS;
         if primary && self.log.once && is_long && !self.suspends_rendering {
@@ -138,6 +144,7 @@ impl LogBuilder {
 
     /// Precedes a copy, fill or update.
     pub fn begin_transfer(&mut self, operation: Operation, bytes: u64) {
+        self.end_repeats();
         self.log.has_other_work = true;
         if self.timer.records(Families::DEVICE) {
             let mut site = self.site(Work::Transfer { operation, bytes });
@@ -152,6 +159,7 @@ impl LogBuilder {
         match mem::take(&mut self.open) {
             Open::Unlogged => self.other_work(),
             Open::Logged => self.last_stamp = None,
+            Open::Repeated => {}
             Open::Bracketed(statistics) => self.close_bracket(statistics),
         }
     }
@@ -192,13 +200,26 @@ impl LogBuilder {
 
     /// Opens a debug label.
     pub fn open_label(&mut self, text: &[u8]) {
+        if self.end_batch() {
+            // So it was the program's own label after all, and will be closed as one.
+            self.push_label(BATCH_LABEL.as_bytes());
+        }
+        match text == BATCH_LABEL.as_bytes() {
+            true => self.begin_batch(),
+            false => self.push_label(text),
+        }
+    }
+
+    fn push_label(&mut self, text: &[u8]) {
         let text = self.log.notes.keep(cut(text));
         self.log.notes.steps.push(Step::OpenLabel(text));
     }
 
     /// Closes the innermost debug label, which another command buffer may have opened.
     pub fn close_label(&mut self) {
-        self.log.notes.steps.push(Step::CloseLabel);
+        if !self.end_batch() {
+            self.log.notes.steps.push(Step::CloseLabel);
+        }
     }
 
     fn commands(&self) -> Commands<'_> {
@@ -241,7 +262,7 @@ impl LogBuilder {
             isolated: false,
             sampled: false,
         };
-        Site { work, flags, places: [0; 2], invocations: None }
+        Site { work, flags, places: [0; 2], repeats: 1, invocations: None }
     }
 
     #[inline]
@@ -253,7 +274,15 @@ impl LogBuilder {
 
     /// Returns the dispatch's handle.
     #[inline(never)]
-    fn begin_unusual_dispatch(&mut self, mut site: Site, kernel: &TimedKernel, grid: Grid) -> u64 {
+    fn begin_unusual_dispatch(&mut self, site: Site, kernel: &TimedKernel, grid: Grid) -> u64 {
+        self.repeat(kernel).unwrap_or_else(|| {
+            let handle = self.begin_bracket(site, kernel, grid);
+            self.await_repeats(kernel, handle);
+            handle
+        })
+    }
+
+    fn begin_bracket(&mut self, mut site: Site, kernel: &TimedKernel, grid: Grid) -> u64 {
         if !self.timer.records(Families::DISPATCH) {
             self.passed.barrier = site.flags.after_barrier;
             return 0;

@@ -1,5 +1,6 @@
 //! What a command buffer holds, and where each command leaves its times.
 
+mod batch;
 mod builder;
 mod notes;
 mod secondary;
@@ -7,6 +8,7 @@ mod secondary;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use batch::BATCH_LABEL;
 pub use builder::LogBuilder;
 use gpulap_spirv::clock::Slot;
 use gpulap_trace::record::{Flags, Operation};
@@ -66,6 +68,8 @@ pub(crate) struct Site {
     pub flags: Flags,
     /// With timestamps, the numbers of its two queries. With the shader clock, its slot's, twice.
     pub places: [u32; 2],
+    /// How many times it runs in a row.
+    pub repeats: u32,
     /// The number of its statistics query.
     pub invocations: Option<u32>,
 }

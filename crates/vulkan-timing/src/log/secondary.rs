@@ -19,6 +19,7 @@ impl LogBuilder {
 
     /// Precedes the execution of a secondary command buffer.
     pub fn call(&mut self, secondary: &Arc<CommandLog>) {
+        self.end_repeats();
         let mut mixed = false;
         for log in secondary.with_calls() {
             if let Some(earlier) = self.in_place.remove(&log.key()) {

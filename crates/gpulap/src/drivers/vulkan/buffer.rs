@@ -122,6 +122,11 @@ impl VulkanBuffer {
         Self { handle, address, heap: 0, naming, _owned: None, backing: Backing::Callers, gpu }
     }
 
+    /// Whether its handle outlives it.
+    pub(crate) fn is_callers(&self) -> bool {
+        matches!(self.backing, Backing::Callers)
+    }
+
     pub(crate) fn handle(&self) -> vk::Buffer {
         self.handle
     }

@@ -13,6 +13,7 @@ use super::gpu::{Gpu, Owned};
 use super::profile::Profiler;
 use super::queue::HardwareQueue;
 use super::scratch::Scratch;
+use super::timestamps::Timestamps;
 use crate::drivers::NativeCommands;
 
 /// The slates that a family keeps for reuse.
@@ -26,6 +27,7 @@ pub(super) struct Slate {
     pub buffer: vk::CommandBuffer,
     pub descriptors: Descriptors,
     pub scratch: Scratch,
+    pub timestamps: Timestamps,
     is_named: bool,
 }
 
@@ -38,8 +40,8 @@ impl Slate {
             let info = vk::CommandBufferAllocateInfo::default().command_pool(*pool);
             (gpu.raw.allocate_command_buffers(&info.command_buffer_count(1))?, pool)
         };
-        let (descriptors, scratch) = Default::default();
-        Ok(Self { pool, buffer: buffers[0], descriptors, scratch, is_named: false })
+        let (descriptors, scratch, timestamps) = Default::default();
+        Ok(Self { pool, buffer: buffers[0], descriptors, scratch, timestamps, is_named: false })
     }
 
     /// Names it, or takes away the name of its last use.
@@ -61,6 +63,7 @@ impl Slate {
                 .raw
                 .reset_command_pool(*self.pool, vk::CommandPoolResetFlags::empty())?;
             self.scratch.reset();
+            self.timestamps.reset();
             self.descriptors.reset()
         }
     }

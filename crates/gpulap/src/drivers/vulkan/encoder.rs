@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ash::{ext, vk};
 use gpulap_trace::record::Operation;
-use gpulap_vulkan_timing::{Grid, LogBuilder};
+use gpulap_vulkan_timing::{BATCH_LABEL, Grid, LogBuilder};
 use smallvec::SmallVec;
 
 use super::buffer::VulkanBuffer;
@@ -20,7 +20,7 @@ use super::pipeline::COMPUTE;
 use super::profile::Profiler;
 use super::scratch::MAX_STORED_BYTES;
 use crate::Result;
-use crate::drivers::{CommandsInfo, Encoder, Launch, NativeCommands, NativeGrid, Span};
+use crate::drivers::{CommandsInfo, Encoder, Launch, NativeCommands, NativeGrid, Span, Work};
 
 /// Vulkan fills and updates whole words only.
 const WORD_BYTES: u64 = 4;
@@ -144,6 +144,42 @@ impl<'a> VulkanEncoder<'a> {
         };
     }
 
+    /// Runs the kernel that is bound.
+    #[inline]
+    fn launch(&mut self, launch: &Launch<'_>) {
+        let (device, buffer, kernel) = (self.device, self.buffer, &self.kernels[launch.kernel]);
+        if let (Some(log), Some(timed)) = (&mut self.log, &kernel.timed) {
+            let grid = match launch.grid {
+                NativeGrid::Direct(groups) => Grid::Direct { groups, based: false },
+                NativeGrid::Indirect(_) => Grid::Indirect,
+            };
+            log.begin_dispatch(timed, grid, launch.constants);
+        }
+        // SAFETY: see the type.
+        unsafe {
+            match launch.grid {
+                NativeGrid::Direct([x, y, z]) => device.cmd_dispatch(buffer, x, y, z),
+                NativeGrid::Indirect(grid) => {
+                    device.cmd_dispatch_indirect(buffer, self.buffers[grid.buffer], grid.offset);
+                }
+            }
+        }
+        if let Some(log) = &mut self.log {
+            log.end_command();
+        }
+    }
+
+    #[inline(never)]
+    fn launch_batch(&mut self, launch: &Launch<'_>) {
+        self.begin_label(BATCH_LABEL);
+        self.launch(launch);
+        for _ in 1..launch.repeats {
+            self.barrier();
+            self.launch(launch);
+        }
+        self.end_label();
+    }
+
     /// Binds what differs from the last dispatch.
     #[inline(never)]
     fn bind(&mut self, launch: &Launch<'_>) -> Result<()> {
@@ -224,26 +260,18 @@ impl Encoder for VulkanEncoder<'_> {
                 device.cmd_push_constants(buffer, kernel.layout, COMPUTE, 0, launch.constants)
             };
         }
-        if let (Some(log), Some(timed)) = (&mut self.log, &kernel.timed) {
-            let grid = match launch.grid {
-                NativeGrid::Direct(groups) => Grid::Direct { groups, based: false },
-                NativeGrid::Indirect(_) => Grid::Indirect,
-            };
-            log.begin_dispatch(timed, grid, launch.constants);
-        }
-        // SAFETY: see the type.
-        unsafe {
-            match launch.grid {
-                NativeGrid::Direct([x, y, z]) => device.cmd_dispatch(buffer, x, y, z),
-                NativeGrid::Indirect(grid) => {
-                    device.cmd_dispatch_indirect(buffer, self.buffers[grid.buffer], grid.offset);
-                }
-            }
-        }
-        if let Some(log) = &mut self.log {
-            log.end_command();
+        match launch.repeats {
+            1 => self.launch(launch),
+            _ => self.launch_batch(launch),
         }
         Ok(())
+    }
+
+    fn timestamp(&mut self, target: Span) -> Result<()> {
+        let target = (self.buffers[target.buffer], target.offset);
+        // SAFETY: see the type.
+        unsafe { self.commands.slate().timestamps.write(self.gpu, self.buffer, target) }
+            .or_cannot("take a timestamp")
     }
 
     fn barrier(&mut self) {
@@ -276,6 +304,15 @@ impl Encoder for VulkanEncoder<'_> {
     }
 
     fn finish(mut self: Box<Self>) -> Result<Arc<dyn NativeCommands>> {
+        if !self.commands.slate().timestamps.is_empty() {
+            // They come last, so that they neither delay what is timed nor widen its barriers.
+            let transfers = Scope::of(Work::TRANSFERS);
+            self.barrier_before(transfers);
+            // SAFETY: see the type.
+            unsafe { self.commands.slate().timestamps.copy(self.device, self.buffer) };
+            self.scope.stages |= transfers.stages;
+            self.scope.writes |= transfers.writes;
+        }
         let log = self.log.take().map(|mut log| {
             log.barrier();
             log.finish(true)

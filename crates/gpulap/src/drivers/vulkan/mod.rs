@@ -25,6 +25,7 @@ mod setup;
 mod sparse;
 #[cfg(test)]
 mod tests;
+mod timestamps;
 mod wrap;
 
 use std::any::Any;

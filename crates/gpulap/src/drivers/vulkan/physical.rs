@@ -9,8 +9,8 @@ use super::instance::{API_VERSION, Instance};
 use super::setup::Setup;
 use super::{NAME, external};
 use crate::{
-    BindingLimits, Capabilities, DeviceOptions, Features, KernelFormat, Limits, MatrixShape,
-    Scalar, Subgroups, Uuid,
+    BindingLimits, Capabilities, DeviceClock, DeviceOptions, Features, KernelFormat, LaneKind,
+    Limits, MatrixShape, Scalar, Subgroups, Uuid,
 };
 
 pub(super) struct Physical {
@@ -174,6 +174,15 @@ impl Physical {
             matrix_shapes: self.matrix_shapes.iter().filter(is_usable).copied().collect(),
             kernel_formats: vec![KernelFormat::Wgsl, KernelFormat::Spirv],
             lanes: setup.lanes.lanes.clone(),
+            clock: setup
+                .lanes
+                .first(LaneKind::Compute)
+                .filter(|_| features.contains(Features::TIMESTAMPS))
+                .map(|queue| {
+                    let family = self.basics.families[setup.lanes.queues[queue].family as usize];
+                    let tick_ns = self.limits.timestamp_period.into();
+                    DeviceClock { tick_ns, bits: family.timestamp_valid_bits.min(64) }
+                }),
             timing: setup.timing(self),
         }
     }

@@ -142,7 +142,13 @@ fn each_dispatch_is_timed_by_every_method() {
                     let (grid, bindings) = (NativeGrid::Direct([1; 3]), &[span(0, 0, 4)]);
                     encoder.barrier();
                     encoder
-                        .dispatch(&Launch { kernel: 0, grid, bindings, constants: &[0; 4] })
+                        .dispatch(&Launch {
+                            kernel: 0,
+                            grid,
+                            bindings,
+                            constants: &[0; 4],
+                            repeats: 1,
+                        })
                         .unwrap();
                 }
                 encoder.end_label();
@@ -221,7 +227,9 @@ fn texel_bindings_and_named_extensions_are_valid() {
         let commands = record(&*device, &info, |encoder| {
             let bindings = &[span(0, 0, 4), span(1, 0, 40), span(1, 0, 16)];
             let grid = NativeGrid::Direct([1; 3]);
-            encoder.dispatch(&Launch { kernel: 0, grid, bindings, constants: &[0; 4] }).unwrap();
+            encoder
+                .dispatch(&Launch { kernel: 0, grid, bindings, constants: &[0; 4], repeats: 1 })
+                .unwrap();
         });
         run(&*device, &[commands]);
     }
