@@ -15,8 +15,15 @@ use crate::peers;
 use crate::system::{self, Run};
 
 const TO_PACK: &[&str] = &["binutils", "xz-utils", "libegl1", "libglvnd0"];
-const PROGRAMS: [&str; 6] =
-    ["gpulap", "gpulap-demo", "gpulap-runtime-bench", "gpulap-e2e", "gpulap-microbench", "xtask"];
+const PROGRAMS: [&str; 7] = [
+    "gpulap",
+    "gpulap-conformance",
+    "gpulap-demo",
+    "gpulap-runtime-bench",
+    "gpulap-e2e",
+    "gpulap-microbench",
+    "xtask",
+];
 const LIBRARIES: [&str; 3] = ["gpulap_bare_layer", "gpulap_fault_layer", "gpulap_mock_driver"];
 const VALIDATION_MANIFEST: &str = "VkLayer_khronos_validation.json";
 

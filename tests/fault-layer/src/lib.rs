@@ -1,5 +1,9 @@
-//! A Vulkan layer that plays a driver with a compiler bug: it refuses to build any pipeline whose
-//! entry point is `fragile` and whose module reads the shader clock.
+//! A Vulkan layer that plays a faulty driver.
+//!
+//! It refuses to build any pipeline whose entry point is `fragile` and whose module reads the shader
+//! clock. On [cue](loss), it also hangs or loses the device.
+
+mod loss;
 
 use std::slice;
 
@@ -12,22 +16,22 @@ const CLOCK_CAPABILITY: [u32; 2] = [2 << 16 | 17, 5055];
 
 static MODULES_WITH_CLOCK: Mutex<Vec<vk::ShaderModule>> = Mutex::new(Vec::new());
 
-struct FaultyCompiler;
+struct FaultyDriver;
 
 // SAFETY: each function has the type that goes with its name.
-unsafe impl Layer for FaultyCompiler {
+unsafe impl Layer for FaultyDriver {
     fn hook(name: &[u8]) -> Option<*const ()> {
         match name {
             b"vkCreateShaderModule" => Some(create_module as _),
             b"vkCreateComputePipelines" => Some(create_pipelines as _),
-            _ => None,
+            _ => loss::hook(name),
         }
     }
 }
 
 #[unsafe(export_name = "vkNegotiateLoaderLayerInterfaceVersion")]
 extern "system" fn negotiate(interface: &mut Interface) -> vk::Result {
-    interface.offer::<FaultyCompiler>()
+    interface.offer::<FaultyDriver>()
 }
 
 unsafe extern "system" fn create_module(

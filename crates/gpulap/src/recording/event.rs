@@ -55,6 +55,8 @@ pub struct Dispatch {
     pub time: Result<Interval, Untimed>,
     /// How many times [batch mode](crate::Commands::set_batch) ran it. The duration is for one.
     pub repeats: u32,
+    /// A barrier stands between the command before and this one, so they did not overlap.
+    pub after_barrier: bool,
     /// The clock that timed it, if one did.
     pub clock: Option<Clock>,
     /// Its invocations, if they were counted.

@@ -61,6 +61,7 @@ impl<'a> Translator<'a> {
                     time: time
                         .map(|it| Interval { duration: it.duration / execution.repeats, ..it }),
                     repeats: execution.repeats,
+                    after_barrier: execution.flags.after_barrier,
                     clock: execution.time.and(execution.flags.clock).ok().map(clock),
                     invocations: work.invocations(position),
                 })),

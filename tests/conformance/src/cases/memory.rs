@@ -9,6 +9,7 @@ cases![
     another_queue_reuses_only_after_the_last_use,
     memory_that_another_queue_uses_is_not_handed_on,
     reused_memory_makes_another_queue_wait,
+    what_a_failed_queue_freed_is_reused,
     allocating_and_freeing_wait_and_signal,
     statistics_count_memory_and_trimming_returns_it,
     the_allocator_is_replaced_and_pools_yield_to_it,
@@ -78,6 +79,20 @@ fn reused_memory_makes_another_queue_wait(test: &Test) -> Result<()> {
     assert_fails(written.wait_timeout(Duration::from_millis(20)), TimedOut, &[]);
     gate.open()?;
     assert_eq!((owner.read::<u32>(&copy)?, writer.read::<u32>(&next)?), (vec![1], vec![2]));
+    Ok(())
+}
+
+fn what_a_failed_queue_freed_is_reused(test: &Test) -> Result<()> {
+    let (doomed, pool) = (test.device.queue(), test.device.pool(Memory::Device));
+    let (gate, buffer) = (Gate::on(&doomed)?, pool.buffer(4)?);
+    doomed.fill(&buffer, 1_u32).submit()?;
+    let freed = doomed.free(&buffer).submit()?;
+    drop(gate);
+    assert_fails(freed.wait(), Cancelled, &[]);
+    let queue = test.device.queue();
+    let (next, _) = queue.allocate(&pool, 4).submit()?;
+    queue.fill(&next, 2_u32).submit()?;
+    assert_eq!((queue.read::<u32>(&next)?, pool.statistics().reused), (vec![2], 1));
     Ok(())
 }
 

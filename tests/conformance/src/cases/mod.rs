@@ -1,34 +1,56 @@
 //! The cases, by topic.
 
+mod bad_input;
+mod commands;
 mod devices;
 mod failures;
 mod files;
 mod futures;
 mod graphs;
+mod hooks;
+mod kernels;
 mod leaks;
 mod lifetimes;
+mod loss;
 mod mapping;
 mod memory;
+mod names;
+mod native;
+mod profiles;
 mod queues;
+mod recorded;
 mod semaphores;
+mod sharing;
 mod transfers;
+mod views;
 
 use crate::case::Case;
 
 pub fn all() -> Vec<Case> {
     [
+        bad_input::CASES,
+        commands::CASES,
         devices::CASES,
         failures::CASES,
         files::CASES,
         futures::CASES,
         graphs::CASES,
+        hooks::CASES,
+        kernels::CASES,
         leaks::CASES,
         lifetimes::CASES,
+        loss::CASES,
         mapping::CASES,
         memory::CASES,
+        names::CASES,
+        native::CASES,
+        profiles::CASES,
         queues::CASES,
+        recorded::CASES,
         semaphores::CASES,
+        sharing::CASES,
         transfers::CASES,
+        views::CASES,
     ]
     .concat()
 }

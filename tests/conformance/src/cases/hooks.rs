@@ -1,0 +1,134 @@
+//! Dispatch hooks.
+
+use std::sync::mpsc;
+
+use gpulap::{Commands, Dispatch, Hook, Kernel, QueueId};
+
+use super::prelude::*;
+
+cases![
+    a_hook_sees_each_dispatch_and_its_time,
+    hooks_put_commands_round_a_dispatch,
+    a_hook_and_a_profile_agree,
+    a_hooks_error_refuses_and_its_panic_fails,
+    a_queue_is_destroyed_once_its_work_has_ended,
+];
+
+#[derive(Default)]
+struct Log(Mutex<Vec<(Dispatch, Option<Duration>)>>);
+
+impl Hook for Log {
+    fn completed(&self, dispatch: &Dispatch, time: Option<Duration>) {
+        self.0.lock().unwrap().push((dispatch.clone(), time));
+    }
+}
+
+fn a_hook_sees_each_dispatch_and_its_time(test: &Test) -> Result<()> {
+    let (queue, count, log) = (test.device.queue(), test.wgsl(COUNT)?, Arc::new(Log::default()));
+    let (total, counts) = (test.buffer(&[0_u32])?, test.buffer(&[4_u32, 1, 1])?);
+    let mut commands = test.device.commands();
+    let slot = commands.slot(4);
+    commands.dispatch(&count, [2, 3], &[&slot], &())?;
+    commands.dispatch(&count, Grid::indirect(&counts), &[&slot], &())?;
+    let reusable = commands.finish();
+    total.set_name("total");
+
+    queue.execute(&reusable, &[&total]).submit()?;
+    let guard = test.device.add_hook(Arc::clone(&log))?;
+    let gate = Gate::on(&queue)?;
+    queue.execute(&reusable, &[&total]).submit()?;
+    queue.dispatch(&count, 5, &[&total], &()).submit()?;
+    drop(guard);
+    queue.execute(&reusable, &[&total]).submit()?;
+    gate.open()?;
+    assert_eq!(queue.read::<u32>(&total)?, [35]);
+
+    let seen = log.0.lock().unwrap();
+    let grids = Vec::from_iter(seen.iter().map(|(it, _)| (it.index, it.grid)));
+    assert_eq!(grids, [(2, Some([2, 3, 1])), (3, None), (4, Some([5, 1, 1]))]);
+    for (it, time) in seen.iter() {
+        assert_eq!((it.device, it.queue, it.lane), (test.device.id(), queue.id(), queue.lane()));
+        assert_eq!((it.kernel.id(), it.arguments[0].name()), (count.id(), total.name()));
+        assert_eq!(time.is_some(), test.has(Features::TIMESTAMPS));
+    }
+    Ok(())
+}
+
+/// Appends one digit before each dispatch, and one after it.
+struct Bracket(Kernel, u32, u32);
+
+impl Hook for Bracket {
+    fn before(&self, dispatch: &Dispatch, commands: &mut Commands) -> gpulap::Result<()> {
+        commands.dispatch(&self.0, 1, &[&dispatch.arguments[0]], &self.1)
+    }
+
+    fn after(&self, dispatch: &Dispatch, commands: &mut Commands) -> gpulap::Result<()> {
+        commands.dispatch(&self.0, 1, &[&dispatch.arguments[0]], &self.2)
+    }
+}
+
+fn hooks_put_commands_round_a_dispatch(test: &Test) -> Result<()> {
+    let (queue, append, value) = (test.device.queue(), test.wgsl(APPEND)?, test.buffer(&[0_u32])?);
+    let _outer = test.device.add_hook(Bracket(append.clone(), 1, 5))?;
+    let _inner = test.device.add_hook(Bracket(append.clone(), 2, 4))?;
+    queue.dispatch(&append, 1, &[&value], &3_u32).submit()?;
+    assert_eq!(queue.read::<u32>(&value)?, [12_345]);
+    Ok(())
+}
+
+fn a_hook_and_a_profile_agree(test: &Test) -> Result<()> {
+    test.needs(Features::TIMESTAMPS)?;
+    let (queue, append, value) = (test.device.queue(), test.wgsl(APPEND)?, test.buffer(&[0_u32])?);
+    let (log, extra) =
+        (Arc::new(Log::default()), test.device.kernel(Code::wgsl(APPEND)).name("extra"));
+    let _hooks = [
+        test.device.add_hook(Arc::clone(&log))?,
+        test.device.add_hook(Bracket(extra.build()?, 1, 3))?,
+    ];
+    let profile = test.device.profile(ProfileOptions::statistics())?;
+    queue.dispatch(&append, 1, &[&value], &2_u32).submit()?;
+    let statistics = profile.end()?.statistics;
+    let own = statistics.iter().find(|it| it.name == "append").context("it was not counted")?;
+    assert_eq!(Vec::from_iter(log.0.lock().unwrap().iter().map(|it| it.1)), [Some(own.total)]);
+    Ok(())
+}
+
+fn a_hooks_error_refuses_and_its_panic_fails(test: &Test) -> Result<()> {
+    struct Picky;
+    impl Hook for Picky {
+        fn before(&self, dispatch: &Dispatch, _: &mut Commands) -> gpulap::Result<()> {
+            if dispatch.grid == Some([1; 3]) { Err(cause("too small")) } else { Ok(()) }
+        }
+
+        fn completed(&self, dispatch: &Dispatch, _: Option<Duration>) {
+            panic!("dispatch {} is late", dispatch.index);
+        }
+    }
+    let (queue, count, total) = (test.device.queue(), test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
+    let _guard = test.device.add_hook(Picky)?;
+    assert_fails(queue.dispatch(&count, 1, &[&total], &()).submit(), Other, &["too small"]);
+    assert_fails(queue.dispatch(&count, 2, &[&total], &()).wait(), Other, &["dispatch 0 is late"]);
+    assert_eq!(test.device.queue().read::<u32>(&total)?, [2]);
+    Ok(())
+}
+
+fn a_queue_is_destroyed_once_its_work_has_ended(test: &Test) -> Result<()> {
+    struct Farewell(mpsc::Sender<QueueId>);
+    impl Hook for Farewell {
+        fn queue_destroyed(&self, queue: QueueId) {
+            self.0.send(queue).unwrap();
+        }
+    }
+    let (queue, buffer, (sender, destroyed)) =
+        (test.device.queue(), test.device.buffer(4)?, mpsc::channel());
+    let _guard = test.device.add_hook(Farewell(sender))?;
+    queue.read_file(&gpulap::File::in_memory([0; 4]), 0, &buffer).wait()?;
+    let (id, gate) = (queue.id(), Gate::on(&queue)?);
+    let end = queue.fill(&buffer, 0_u8).submit()?;
+    drop(queue);
+    assert!(destroyed.try_recv().is_err());
+    gate.open()?;
+    assert_eq!(destroyed.recv()?, id);
+    assert!(end.is_reached()? && destroyed.try_recv().is_err());
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! A lost device, which the fault layer plays.
+
+use std::path::PathBuf;
+use std::{env, fs};
+
+use gpulap::{Timepoint, wait_any};
+use gpulap_harness::Running;
+
+use super::prelude::*;
+use crate::case::{PRODUCTS, WATCHDOG, ensure_clean};
+
+cases![
+    with products:
+    all_that_is_pending_fails,
+    a_timeline_that_jumps_is_a_loss,
+    a_submission_finds_the_loss,
+    a_profile_outlives_the_device,
+];
+
+const LAYER: &str = "VK_LAYER_GPULAP_fault";
+const CUE: &str = "GPULAP_FAULT_CUE";
+
+/// Runs `program` in a process that has the fault layer.
+fn under_fault_layer(test: &Test, program: impl FnOnce() -> Result<()>) -> Result<()> {
+    if test.is_inner() {
+        return program();
+    }
+    test.needs_vulkan()?;
+    let folder = test.path("layers");
+    fs::create_dir(&folder)?;
+    PRODUCTS.write_layer_manifest("gpulap_fault_layer", LAYER, &folder)?;
+    let inherited = env::var_os("VK_ADD_LAYER_PATH");
+    let folders = env::join_paths(inherited.iter().flat_map(env::split_paths).chain([folder]))?;
+    let mut command = test.again()?;
+    command.env("VK_ADD_LAYER_PATH", folders).env("VK_INSTANCE_LAYERS", LAYER);
+    ensure_clean(&Running::start(command.env(CUE, test.path("cue")))?.finish(WATCHDOG / 2)?)
+}
+
+/// It is renamed into place, so that the layer never finds it empty.
+fn cue(state: &str) -> Result<()> {
+    let path = PathBuf::from(env::var_os(CUE).context("there is no cue")?);
+    fs::write(path.with_extension("next"), state)?;
+    Ok(fs::rename(path.with_extension("next"), path)?)
+}
+
+/// Leaves work of every kind pending on a hung device, and then loses that in this way.
+fn lose_with_work_pending(test: &Test, loss: &str) -> Result<()> {
+    let (device, queues) = (&test.device, test.copying_queues()?);
+    let (count, total) = (test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
+    let mappable = device.buffer_in(Memory::Readback, 4)?;
+    let earlier = queues[0].tail();
+    let [signalled, never] = [0; 2].map(Semaphore::new);
+    cue("hung")?;
+
+    let mut pending = vec![queues[0].dispatch(&count, 1, &[&total], &()).submit()?];
+    for queue in &queues {
+        let previous = &pending[pending.len() - 1];
+        pending.push(queue.fill(&mappable, 0_u8).after(previous).submit()?);
+    }
+    pending.push(queues[0].call(|_| panic!("it ran")).signal(&signalled, 1).submit()?);
+    pending.push(queues[0].fill(&total, 0_u8).submit()?);
+    pending.push(queues[1].barrier().after(&never.at(1)).submit()?);
+    pending.push(device.queue().write_file(&total, &gpulap::File::in_memory([]), 0).submit()?);
+    pending.push(signalled.at(1));
+    assert_fails(wait_any(&pending, Some(Duration::from_millis(50))), TimedOut, &[]);
+    assert!(device.lost().is_none());
+
+    thread::scope(|scope| -> Result<()> {
+        let waiters = Vec::from_iter(pending.iter().map(|it| scope.spawn(|| Timepoint::wait(it))));
+        cue(loss)?;
+        waiters.into_iter().for_each(|it| assert_fails(it.join().unwrap(), DeviceLost, &[]));
+        Ok(())
+    })?;
+    earlier.wait()?;
+    assert_fails(device.wait_idle(), DeviceLost, &[]);
+    assert_fails(device.queue().barrier().submit(), DeviceLost, &[]);
+    assert_fails(device.queue().read::<u32>(&total), DeviceLost, &[]);
+    Ok(mappable.map::<u8>().map(drop)?)
+}
+
+fn all_that_is_pending_fails(test: &Test) -> Result<()> {
+    under_fault_layer(test, || lose_with_work_pending(test, "lost"))
+}
+
+fn a_timeline_that_jumps_is_a_loss(test: &Test) -> Result<()> {
+    under_fault_layer(test, || lose_with_work_pending(test, "released"))
+}
+
+fn a_submission_finds_the_loss(test: &Test) -> Result<()> {
+    under_fault_layer(test, || {
+        let (buffer, never) = (test.device.buffer(4)?, Semaphore::new(0));
+        let aside = test.device.queue().barrier().after(&never.at(1)).submit()?;
+        cue("lost")?;
+        assert_fails(test.device.queue().fill(&buffer, 0_u8).wait(), DeviceLost, &[]);
+        assert_fails(aside.wait(), DeviceLost, &[]);
+        assert_eq!(test.device.lost().map(|cause| cause.kind()), Some(DeviceLost));
+        Ok(())
+    })
+}
+
+fn a_profile_outlives_the_device(test: &Test) -> Result<()> {
+    test.needs(Features::TIMESTAMPS)?;
+    under_fault_layer(test, || {
+        let (queue, count, total) =
+            (test.device.queue(), test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
+        let profile = test.device.profile(ProfileOptions::memory())?;
+        queue.dispatch(&count, 1, &[&total], &()).wait()?;
+        cue("hung")?;
+        queue.dispatch(&count, 2, &[&total], &()).submit()?;
+        cue("lost")?;
+        let dispatches = profile.end()?.recording.context("no recording")?.dispatches();
+        let reasons = Vec::from_iter(dispatches.iter().map(|it| it.time.err()));
+        assert_eq!(reasons, [None, Some(gpulap::recording::Untimed::Unfinished)]);
+        Ok(())
+    })
+}

@@ -1,0 +1,78 @@
+//! The runtime with the real `gpulap record` and `gpulap report`.
+
+use std::collections::BTreeMap;
+
+use gpulap_harness::{Recording, Running};
+
+use super::prelude::*;
+use crate::case::{PRODUCTS, WATCHDOG, ensure_clean};
+
+cases![
+    with products:
+    dispatch_all,
+    report_reads_a_profiles_folder,
+    each_dispatch_is_recorded_once,
+    also_while_the_program_profiles_itself,
+];
+
+const COUNTS: [(&str, u64); 2] = [("again", 6), ("once", 1)];
+
+fn dispatch_all(test: &Test) -> Result<()> {
+    let named = |name| test.device.kernel(Code::wgsl(COUNT)).name(name).build();
+    let (queue, total) = (test.device.queue(), test.buffer(&[0_u32])?);
+    let (again, mut commands) = (named("again")?, test.device.commands());
+    queue.dispatch(&named("once")?, 1, &[&total], &()).submit()?;
+    commands.dispatch(&again, 2, &[&total], &())?;
+    commands.dispatch(&again, 3, &[&total], &())?;
+    let commands = commands.finish();
+    for _ in 0..3 {
+        queue.execute(&commands, &[]).submit()?;
+    }
+    assert_eq!(queue.read::<u32>(&total)?, [16]);
+    Ok(())
+}
+
+fn assert_counts(recording: &Recording) -> Result<()> {
+    let summary = recording.summary()?;
+    assert!(summary.complete, "{:?}", summary.warnings);
+    assert_eq!((summary.dispatches, summary.untimed), (7, 0), "{summary:?}");
+    assert_eq!(summary.counts(), BTreeMap::from(COUNTS));
+    Ok(())
+}
+
+fn under_record(test: &Test, program: impl FnOnce() -> Result<()>) -> Result<()> {
+    if test.is_inner() {
+        return program();
+    }
+    test.needs(Features::TIMESTAMPS)?;
+    let recording = Recording::new(&PRODUCTS)?;
+    let mut command = recording.record(&[""; 0], &test.again()?);
+    ensure_clean(&Running::start(&mut command)?.finish(WATCHDOG / 2)?)?;
+    assert_counts(&recording)?;
+    assert_eq!(gpulap::recording::Recording::open(recording.path())?.dispatches().len(), 7);
+    Ok(())
+}
+
+fn report_reads_a_profiles_folder(test: &Test) -> Result<()> {
+    test.needs(Features::TIMESTAMPS)?;
+    let recording = Recording::new(&PRODUCTS)?;
+    let profile = test.device.profile(ProfileOptions::folder(recording.path()))?;
+    dispatch_all(test)?;
+    profile.end()?;
+    assert_counts(&recording)
+}
+
+fn each_dispatch_is_recorded_once(test: &Test) -> Result<()> {
+    under_record(test, || dispatch_all(test))
+}
+
+fn also_while_the_program_profiles_itself(test: &Test) -> Result<()> {
+    under_record(test, || {
+        let profile = test.device.profile(ProfileOptions::memory())?;
+        dispatch_all(test)?;
+        let statistics = profile.end()?.recording.context("no recording")?.statistics();
+        let timed = BTreeMap::from_iter(statistics.iter().map(|it| (&*it.name, it.timed)));
+        assert_eq!(timed, BTreeMap::from(COUNTS));
+        Ok(())
+    })
+}
