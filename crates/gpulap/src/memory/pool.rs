@@ -70,13 +70,17 @@ impl Spares {
 
     /// A block that is idle, or that will be by the time `order` gets to its next operation.
     fn take(&self, size: u64, order: Option<&Order>) -> Option<Spare> {
-        let is_usable = |spare: &mut Spare| match &spare.ready {
-            Some(ready) if order.is_some_and(|order| ready.is_on(&order.timeline)) => true,
-            Some(ready) if !matches!(ready.status(), Status::Ended(Ok(()))) => false,
-            _ => {
-                spare.ready = None;
-                true
+        let is_usable = |spare: &mut Spare| {
+            let Some(ready) = &spare.ready else { return true };
+            if order.is_some_and(|order| ready.is_on(&order.timeline)) {
+                return true;
             }
+            let is_idle = match ready.status() {
+                // A failed queue may still be running work, but each use holds the backing.
+                Status::Ended(ended) => ended.is_ok() || Arc::get_mut(&mut spare.backing).is_some(),
+                _ => false,
+            };
+            spare.ready.take_if(|_| is_idle).is_some()
         };
         let shelves = &mut *self.0.lock();
         let shelf = shelves.by_size.get_mut(&size)?;

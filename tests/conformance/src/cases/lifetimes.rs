@@ -51,7 +51,11 @@ fn an_address_argument_retains_its_buffer(test: &Test) -> Result<()> {
 fn closing_a_device_ends_its_work_and_cancels_the_rest(test: &Test) -> Result<()> {
     let (device, never) = (test.other_device()?, Semaphore::new(0));
     let (queue, result) = (device.queue(), device.buffer_in(Memory::Readback, 1 << 20)?);
-    queue.call(|_| Ok(thread::sleep(Duration::from_millis(20)))).submit()?;
+    let slow = |_: &_| {
+        thread::sleep(Duration::from_millis(20));
+        Ok(())
+    };
+    queue.call(slow).submit()?;
     let ended = queue.fill(&result, 7_u8).submit()?;
     let stuck = queue.fill(&result, 8_u8).after(&never.at(1)).submit()?;
     let kernel = build(&device, APPEND)?;

@@ -99,7 +99,7 @@ fn a_hundred_thousand_waits_in_reverse(test: &Test) -> Result<()> {
     const LINKS: u64 = 100_000;
     let (queues, chain) = (test.queues(&[LaneKind::Compute])?, Semaphore::new(0));
     let (mix, extra, value) = (test.wgsl(MIX)?, test.buffer(&[0_u32])?, test.buffer(&[0_u32])?);
-    let is_dispatch = |link: &u64| link % 997 == 0;
+    let is_dispatch = |link: &u64| link.is_multiple_of(997);
     for link in (1..=LINKS).rev() {
         let queue = &queues[(link / 3) as usize % queues.len()];
         let operation = match is_dispatch(&link) {
