@@ -22,6 +22,15 @@ pub fn say(message: &str) {
     let _ = writeln!(io::stderr(), "gpulap: {}", printable(message));
 }
 
+/// Writes a message whose further lines quote a compiler.
+pub fn say_in_lines(message: &str) {
+    let mut lines = message.lines();
+    say(lines.next().unwrap_or_default());
+    for line in lines {
+        let _ = writeln!(io::stderr(), "  {}", printable(&line.replace('\t', "    ")));
+    }
+}
+
 /// Says what went wrong, and why.
 pub fn fail(error: &anyhow::Error, status: u8) -> ExitCode {
     say(&format!("{error:#}"));

@@ -1,17 +1,39 @@
 //! The `gpulap` command: arguments, launching and printing.
 
+mod bench;
 mod console;
 mod devices;
+mod kernel;
 mod record;
 mod report;
+mod run;
 
-use std::env;
 use std::process::ExitCode;
+use std::{env, io};
 
 use clap::{Parser, Subcommand};
 
 /// The exit status of any command but `record` on bad input.
 const BAD_INPUT: u8 = 2;
+
+/// How a command's checks have gone. It is the exit status.
+#[derive(Clone, Copy)]
+enum Checks {
+    Passed = 0,
+    Failed = 1,
+}
+
+impl Checks {
+    /// A reader that has had enough changes nothing about the checks.
+    fn of(passed: bool, printed: io::Result<()>) -> anyhow::Result<Self> {
+        match printed {
+            Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+                Err(anyhow::Error::new(cause).context("cannot write the result"))
+            }
+            _ => Ok(if passed { Self::Passed } else { Self::Failed }),
+        }
+    }
+}
 
 /// Lap times for GPU kernels
 #[derive(Parser)]
@@ -26,6 +48,8 @@ struct Arguments {
 enum Command {
     Record(record::Arguments),
     Report(report::Arguments),
+    Run(run::Arguments),
+    Bench(bench::Arguments),
     Devices(devices::Arguments),
 }
 
@@ -40,12 +64,28 @@ fn main() -> ExitCode {
     let outcome = match arguments.command {
         Command::Record(arguments) => return record::run(arguments),
         Command::Report(arguments) => report::run(arguments),
+        Command::Run(arguments) => return conclude(run::run(arguments)),
+        Command::Bench(arguments) => return conclude(bench::run(arguments)),
         Command::Devices(arguments) => devices::run(arguments),
     };
     match outcome {
         Err(error) if !console::is_closed_pipe(&error) => console::fail(&error, BAD_INPUT),
         _ => ExitCode::SUCCESS,
     }
+}
+
+/// Ends a command that has run the user's kernel.
+fn conclude(outcome: anyhow::Result<Checks>) -> ExitCode {
+    let error = match outcome {
+        Ok(checks) => return ExitCode::from(checks as u8),
+        Err(error) => error,
+    };
+    console::say_in_lines(&format!("{error:#}"));
+    if error.downcast_ref().map(gpulap::Error::kind) == Some(gpulap::ErrorKind::TimedOut) {
+        // SAFETY: it only ends the process. A driver's exit handlers would wait for the kernel.
+        unsafe { nix::libc::_exit(BAD_INPUT.into()) }
+    }
+    ExitCode::from(BAD_INPUT)
 }
 
 /// Prints a usage error, or the help or version that was asked for.

@@ -1,6 +1,9 @@
 //! The types of single numbers.
 
 use std::fmt;
+use std::str::FromStr;
+
+use crate::{Error, Result};
 
 /// The type of one number in a buffer or a matrix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,6 +25,12 @@ pub enum Scalar {
 }
 
 impl Scalar {
+    /// Every one.
+    pub const ALL: &[Self] = {
+        use Scalar::*;
+        &[I8, I16, I32, I64, U8, U16, U32, U64, F16, Bf16, F32, F64]
+    };
+
     /// Its size.
     pub const fn bytes(self) -> usize {
         match self {
@@ -36,5 +45,16 @@ impl Scalar {
 impl fmt::Display for Scalar {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl FromStr for Scalar {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        Self::ALL.iter().copied().find(|scalar| scalar.to_string() == name).ok_or_else(|| {
+            let names: Vec<String> = Self::ALL.iter().map(Self::to_string).collect();
+            error!(InvalidArgument, "{name:?} is not a type; use one of {}", names.join(", "))
+        })
     }
 }

@@ -76,7 +76,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     }
     let out = &mut io::stdout().lock();
     match arguments.format {
-        Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&inventory)?)?,
+        Format::Json => gpulap_report::output::write_json(&inventory, out)?,
         Format::Table => write_table(&inventory, out)?,
     }
     Ok(())

@@ -173,11 +173,15 @@ impl Scheduler {
     }
 
     fn end_flights(&self, point: Point, outcome: &Result<()>, turn: &Turn) {
-        let Some(queue) = self.hardware_queues.get(point.timeline) else { return };
+        let queue = &self.hardware_queues[point.timeline];
         let next = || queue.state.lock().flights.pop_front_if(|flight| flight.tick <= point.tick);
         while let Some(Flight { after, measurement, job, .. }) = next() {
             // Whoever sees this end must also see the end of all that it waited for.
-            after.iter().for_each(|&earlier| self.end_flights(earlier, outcome, turn));
+            for &earlier in after.iter().filter(|it| it.timeline < self.hardware_queues.len()) {
+                // Later work will not wait for it. A driver's validation must be shown why.
+                let _ = self.native.reached(earlier.timeline);
+                self.end_flights(earlier, outcome, turn);
+            }
             let times = measurement.map(|measurement| measurement.finish(outcome.is_ok()));
             let mut outcome = outcome.clone();
             if let Task::Device(executable) = &job.task {

@@ -31,6 +31,8 @@ pub enum Cell<'a> {
     Rate(u64),
     /// A fraction of 1.
     Share(f64),
+    /// Any other quantity.
+    Number(f64),
     /// Untrusted text.
     Text(Cow<'a, str>),
     /// An object in JSON; `name=value;…` elsewhere.
@@ -49,7 +51,7 @@ impl<'a> Cell<'a> {
             Self::Missing => "".into(),
             Self::Flag(flag) => if flag { "true" } else { "false" }.into(),
             Self::Moment(ns) => ns.to_string().into(),
-            Self::Share(fraction) => fraction.to_string().into(),
+            Self::Share(number) | Self::Number(number) => number.to_string().into(),
             Self::Text(text) => text,
             Self::Pairs(pairs) => {
                 let pair = |(name, value): &(String, Value)| match value {
@@ -94,7 +96,7 @@ impl<'a> Cell<'a> {
             (Self::Id(a), Self::Id(b)) => a.cmp(b),
             (Self::Moment(a), Self::Moment(b)) => a.cmp(b),
             (Self::Text(a), Self::Text(b)) => a.cmp(b),
-            (Self::Share(a), Self::Share(b)) => b.total_cmp(a),
+            (Self::Share(a), Self::Share(b)) | (Self::Number(a), Self::Number(b)) => b.total_cmp(a),
             _ => other.amount().cmp(&self.amount()),
         }
     }
@@ -124,7 +126,7 @@ impl Serialize for Cell<'_> {
             Self::Flag(flag) => flag.serialize(serializer),
             Self::Id(id) => id.serialize(serializer),
             Self::Moment(ns) => ns.serialize(serializer),
-            Self::Share(fraction) => fraction.serialize(serializer),
+            Self::Share(number) | Self::Number(number) => number.serialize(serializer),
             Self::Text(text) => text.serialize(serializer),
             Self::Pairs(pairs) => serializer.collect_map(pairs.iter().map(|(k, v)| (k, v))),
             _ => self.amount().serialize(serializer),

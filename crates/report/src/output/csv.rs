@@ -11,6 +11,18 @@ const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 
 pub(super) type Writer<'a> = csv::Writer<&'a mut dyn Write>;
 
+/// Writes a few rows, with their header.
+pub fn write_csv<R>(
+    columns: &[Column<R>],
+    rows: &[R],
+    screen: Screen,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let mut writer = begin(columns, out)?;
+    rows.iter().try_for_each(|row| write_row(columns, row, screen, &mut writer))?;
+    writer.flush()
+}
+
 pub(super) fn begin<'a, R>(
     columns: &[Column<R>],
     out: &'a mut dyn Write,

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
+use serde_json::{Map, Value, json};
 
 use super::Column;
 use super::column::fields;
@@ -18,6 +19,17 @@ impl<R> Serialize for Object<'_, R> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(fields(self.0).map(|(name, column)| (name, (column.cell)(self.1))))
     }
+}
+
+/// A row's fields, for a document of the caller's own.
+pub fn to_object<R>(columns: &[Column<R>], row: &R) -> Map<String, Value> {
+    fields(columns).map(|(name, column)| (name.into(), json!((column.cell)(row)))).collect()
+}
+
+/// Writes a whole document.
+pub fn write_json(document: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    write_inert(&serde_json::to_string_pretty(document)?, out)?;
+    writeln!(out)
 }
 
 /// Opens the document, and the array called `rows_field`.

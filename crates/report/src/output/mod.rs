@@ -10,8 +10,9 @@ pub mod units;
 
 use std::io::{self, Write};
 
+pub use self::csv::write_csv;
 pub use column::{Cell, Column};
-pub use json::SCHEMA;
+pub use json::{SCHEMA, to_object, write_json};
 pub(crate) use listing::{Listing, Order};
 pub use table::Table;
 

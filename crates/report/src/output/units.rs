@@ -1,7 +1,7 @@
 //! Numbers as people read them.
 
 /// A time to three significant digits.
-pub(crate) fn time(ns: u64) -> String {
+pub fn time(ns: u64) -> String {
     scaled(ns as f64, 1000.0, &["ns", "µs", "ms", "s"])
 }
 
@@ -18,8 +18,13 @@ pub fn size(bytes: u64) -> String {
 }
 
 /// Bytes a second, in the decimal units of data sheets.
-pub(crate) fn rate(bytes_per_second: u64) -> String {
+pub fn rate(bytes_per_second: u64) -> String {
     scaled(bytes_per_second as f64, 1000.0, &["B/s", "kB/s", "MB/s", "GB/s", "TB/s"])
+}
+
+/// Operations a second.
+pub fn flops(per_second: f64) -> String {
+    scaled(per_second, 1000.0, &["FLOP/s", "kFLOP/s", "MFLOP/s", "GFLOP/s", "TFLOP/s", "PFLOP/s"])
 }
 
 pub(crate) fn percent(fraction: f64) -> String {

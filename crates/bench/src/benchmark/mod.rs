@@ -1,0 +1,207 @@
+//! A baseline and its rivals: first checked, then timed.
+
+mod check;
+mod time;
+
+use std::fmt;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+pub use check::Run;
+use gpulap::{Device, Place, Result};
+
+use crate::rig::Rig;
+use crate::workload::Fitted;
+use crate::{Report, Variant, Workload};
+
+/// Where the inputs are when a timed kernel begins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// In the cache, as far as they fit: every dispatch of a batch has the same buffers.
+    #[default]
+    Batch,
+    /// In memory: a batch goes through copies of them, as a program streams its weights.
+    Rotate,
+    /// In memory, and the device is idle: each dispatch is timed alone, after the cache is emptied.
+    Cold,
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// How far a measurement has got.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    /// What it is doing: `checking`, `warming up` or `timing`.
+    pub stage: &'static str,
+    /// How much of that is done, from 0 to 1. Timing ends early when the result is clear.
+    pub fraction: f64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Baseline,
+    Rival,
+}
+
+/// Checks variants of a kernel against a baseline, and times them in turns.
+///
+/// If a kernel [times out](Self::timeout), its device is never closed, since that would wait for it.
+pub struct Benchmark<'a> {
+    device: &'a Device,
+    workload: &'a Workload,
+    /// Where the baseline takes each input.
+    places: Vec<Place>,
+    variants: Vec<(Fitted, Role)>,
+    mode: Mode,
+    batch: Option<NonZeroU32>,
+    min_time: Duration,
+    max_time: Option<Duration>,
+    timeout: Duration,
+    cache_bytes: u64,
+    measures_bandwidth: bool,
+}
+
+impl<'a> Benchmark<'a> {
+    /// The most dispatches in a batch.
+    pub const MAX_BATCH: u32 = 1 << 16;
+
+    /// Refuses a workload that does not fit the baseline or the device. Nothing runs yet.
+    pub fn new(device: &'a Device, workload: &'a Workload, baseline: Variant) -> Result<Self> {
+        let capabilities = device.capabilities();
+        let places = baseline.places(workload)?;
+        workload.check(capabilities)?;
+        Ok(Self {
+            variants: vec![(baseline.fit(workload, &places, capabilities)?, Role::Baseline)],
+            device,
+            workload,
+            places,
+            mode: Mode::default(),
+            batch: None,
+            min_time: Duration::from_millis(300),
+            max_time: None,
+            timeout: Duration::from_secs(30),
+            cache_bytes: crate::bandwidth::assumed_cache_bytes(capabilities.kind),
+            measures_bandwidth: false,
+        })
+    }
+
+    /// Adds a rival, which must compute what the baseline does. It takes each input at the same
+    /// binding, and may leave some unused.
+    pub fn against(&mut self, rival: Variant) -> Result<&mut Self> {
+        let fitted = rival.fit(self.workload, &self.places, self.device.capabilities())?;
+        self.variants.push((fitted, Role::Rival));
+        Ok(self)
+    }
+
+    /// Adds a kernel that takes the same inputs but computes something else. It is only timed.
+    pub fn beside(&mut self, other: Variant) -> Result<&mut Self> {
+        let places = other.places(self.workload)?;
+        let fitted = other.fit(self.workload, &places, self.device.capabilities())?;
+        self.variants.push((fitted, Role::Baseline));
+        Ok(self)
+    }
+
+    /// Says where the inputs are when a kernel begins.
+    pub fn mode(&mut self, mode: Mode) -> &mut Self {
+        self.mode = mode;
+        self
+    }
+
+    /// Sets the dispatches in a batch. The default makes a batch last about 2 ms.
+    ///
+    /// The inputs are restored before each batch and not within it, so a kernel that updates in
+    /// place sees other values in its repeats.
+    pub fn batch(&mut self, dispatches: NonZeroU32) -> &mut Self {
+        self.batch = Some(dispatches);
+        self
+    }
+
+    /// Samples for this long at least. The default is 0.3 s.
+    pub fn min_time(&mut self, time: Duration) -> &mut Self {
+        self.min_time = time;
+        self
+    }
+
+    /// Stops sampling after this long, however wide the intervals. The default is 1.5 s a variant.
+    pub fn max_time(&mut self, time: Duration) -> &mut Self {
+        self.max_time = Some(time);
+        self
+    }
+
+    /// Gives up on a run or batch that takes longer. The default is 30 s.
+    pub fn timeout(&mut self, timeout: Duration) -> &mut Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Says how large the device's cache is, since no driver tells. The default is 128 MiB, or
+    /// 32 MiB for an integrated GPU and 4 MiB for a software device.
+    pub fn cache_bytes(&mut self, bytes: u64) -> &mut Self {
+        self.cache_bytes = bytes;
+        self
+    }
+
+    /// Also measures how fast the device copies.
+    pub fn copy_bandwidth(&mut self, measure: bool) -> &mut Self {
+        self.measures_bandwidth = measure;
+        self
+    }
+
+    /// Runs the baseline once, and compares its outputs with those that are expected.
+    pub fn run(&self) -> Result<Run> {
+        let baseline = &self.variants[0].0;
+        check::run(
+            &Rig::new(self.device.queue(), self.workload, &[baseline], self.timeout)?,
+            self.workload,
+            baseline,
+        )
+    }
+
+    /// Checks each variant from fresh inputs, and times those that are right.
+    pub fn measure(&self) -> Result<Report> {
+        self.measure_with(|_| ())
+    }
+
+    /// The same, telling `progress` how far it has got.
+    pub fn measure_with(&self, mut progress: impl FnMut(Progress)) -> Result<Report> {
+        let batch = self.batch.map_or(1, NonZeroU32::get);
+        let most = if self.mode == Mode::Cold { 1 } else { Self::MAX_BATCH };
+        let mode = self.mode;
+        ensure!(
+            batch <= most,
+            InvalidArgument,
+            "in mode {mode} a batch is {most} at most, not {batch}"
+        );
+
+        let mut progress =
+            |stage, fraction: f64| progress(Progress { stage, fraction: fraction.min(1.0) });
+        let all: Vec<&Fitted> = self.variants.iter().map(|(fitted, _)| fitted).collect();
+        let mut rig = Rig::new(self.device.queue(), self.workload, &all, self.timeout)?;
+        let mut report = Report {
+            device: self.device.capabilities().name.clone(),
+            mode,
+            batch,
+            copies: 1,
+            empty_ns: None,
+            copy_bytes_per_second: None,
+            variants: Vec::new(),
+            warnings: Vec::new(),
+        };
+        self.check(&rig, &mut report, &mut progress)?;
+        self.time(&mut rig, &mut report, &mut progress)?;
+        Ok(report)
+    }
+}
+
+impl fmt::Debug for Benchmark<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = self.variants.iter().map(|(fitted, _)| &fitted.variant.name);
+        formatter.debug_tuple("Benchmark").field(&names.collect::<Vec<_>>()).finish()
+    }
+}

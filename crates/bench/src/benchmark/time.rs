@@ -1,0 +1,184 @@
+//! Picks the batch, warms up, and races the variants that are right.
+
+use std::num::NonZeroU32;
+use std::time::{Duration, Instant};
+
+use gpulap::{Code, CommandBuffer, Error, Result};
+use gpulap_stats::race::{Budget, Track, race};
+
+use super::{Benchmark, Role};
+use crate::laps::{Stopwatch, Timed};
+use crate::rig::Rig;
+use crate::workload::Fitted;
+use crate::{Mode, Outcome, Report, Times, Variant, Verdict, bandwidth};
+
+/// The quickest variant's batch should last this long, which makes the timestamps' own cost small.
+const BATCH_NS: f64 = 2e6;
+
+/// The slowest one's should last no longer than this.
+const LONGEST_BATCH_NS: f64 = 50e6;
+
+const LARGEST_CHOSEN_BATCH: u32 = 4096;
+
+/// Lets an idle device raise its clocks.
+const WARM_UP: Duration = Duration::from_millis(100);
+
+const MAX_TIME_PER_VARIANT: Duration = Duration::from_millis(1500);
+
+/// The device, as a race sees it.
+struct Circuit<'a> {
+    rig: &'a Rig<'a>,
+    stopwatch: &'a Stopwatch,
+    /// What precedes every batch, untimed.
+    prepare: &'a CommandBuffer,
+    batches: &'a [Timed],
+    cpu_ns: Vec<Vec<f64>>,
+    began: Instant,
+    on_lap: &'a mut dyn FnMut(Duration),
+}
+
+impl Track for Circuit<'_> {
+    type Error = Error;
+
+    fn lap(&mut self, rival: usize) -> Result<f64> {
+        let lap = self.stopwatch.lap(self.rig, self.prepare, &self.batches[rival])?;
+        self.cpu_ns[rival].push(lap.cpu_ns);
+        (self.on_lap)(self.began.elapsed());
+        Ok(lap.device_ns)
+    }
+
+    fn now(&self) -> Duration {
+        self.began.elapsed()
+    }
+}
+
+impl Benchmark<'_> {
+    pub(super) fn time(
+        &self,
+        rig: &mut Rig<'_>,
+        report: &mut Report,
+        progress: &mut dyn FnMut(&'static str, f64),
+    ) -> Result<()> {
+        let is_right = |&position: &usize| report.variants[position].verdict != Verdict::Wrong;
+        let positions: Vec<usize> = (0..self.variants.len()).filter(is_right).collect();
+        let right: Vec<&Fitted> =
+            positions.iter().map(|&position| &self.variants[position].0).collect();
+        if right.is_empty() {
+            return Ok(());
+        }
+        progress("warming up", 0.0);
+        let stopwatch = Stopwatch::new(rig)?;
+        let batch = match (self.mode, self.batch) {
+            (Mode::Cold, _) => NonZeroU32::MIN,
+            (_, Some(batch)) => batch,
+            (_, None) => choose_batch(rig, &stopwatch, &right)?,
+        };
+        if self.mode == Mode::Rotate {
+            // Fewer will do for a short batch, since the cache is emptied before each.
+            let past_cache = self.cache_bytes.saturating_mul(2).div_ceil(rig.bytes().max(1));
+            rig.multiply(past_cache.saturating_add(1).min(batch.get().into()))?;
+        }
+        let mut prepare = rig.commands();
+        rig.restore(&mut prepare)?;
+        if self.mode != Mode::Batch {
+            bandwidth::evict(rig, &mut prepare, self.cache_bytes)?;
+        }
+        let (rig, prepare) = (&*rig, &prepare.finish());
+        let batches = right.iter().map(|fitted| stopwatch.batch(rig, fitted, batch));
+        let batches: Vec<Timed> = batches.collect::<Result<_>>()?;
+
+        let mut run = |stage, budget: Budget| {
+            let mut circuit = Circuit {
+                rig,
+                stopwatch: &stopwatch,
+                prepare,
+                batches: &batches,
+                cpu_ns: vec![Vec::new(); batches.len()],
+                began: Instant::now(),
+                on_lap: &mut |elapsed| {
+                    progress(stage, elapsed.div_duration_f64(budget.most.max(budget.least)))
+                },
+            };
+            let times = race(&mut circuit, batches.len(), budget, &mut fastrand::Rng::new())?;
+            Ok::<_, Error>(times.into_iter().zip(circuit.cpu_ns))
+        };
+        drop(run("warming up", Budget { least: WARM_UP, most: WARM_UP })?);
+        let most = self.max_time.unwrap_or(MAX_TIME_PER_VARIANT * batches.len() as u32);
+        let least = self.max_time.map_or(self.min_time, |most| most.min(self.min_time));
+        for (&position, (samples, cpu)) in
+            positions.iter().zip(run("timing", Budget { least, most })?)
+        {
+            report.variants[position].times = Times::new(samples, &cpu);
+        }
+
+        (report.batch, report.copies) = (batch.get(), rig.copies);
+        let empty = stopwatch.batch(rig, &self.empty()?, batch)?;
+        report.empty_ns = Some(stopwatch.quickest_ns(rig, prepare, &empty)?);
+        if self.measures_bandwidth {
+            report.copy_bytes_per_second =
+                Some(bandwidth::measure(rig, &stopwatch, self.cache_bytes)?);
+        }
+        self.judge(report);
+        Ok(())
+    }
+
+    fn empty(&self) -> Result<Fitted> {
+        let builder = self.device.kernel(Code::wgsl("@compute @workgroup_size(1) fn main() {}"));
+        let kernel = builder.name("gpulap::empty").build()?;
+        Ok(Fitted { variant: Variant::new("an empty kernel", kernel, [1; 3]), inputs: Vec::new() })
+    }
+
+    fn judge(&self, report: &mut Report) {
+        if let Some(baseline) = report.variants[0].times.clone() {
+            let outcomes = report.variants.iter_mut().zip(&self.variants);
+            let rivals = outcomes.filter(|(_, (_, role))| *role == Role::Rival);
+            rivals.for_each(|(outcome, _)| outcome.compare_with(&baseline));
+        }
+        let names = |applies: &dyn Fn(&Times) -> bool| {
+            let affected =
+                report.variants.iter().filter(|it| it.times.as_ref().is_some_and(applies));
+            let names: Vec<&str> = affected.map(|Outcome { name, .. }| name.as_str()).collect();
+            (!names.is_empty()).then(|| names.join(", "))
+        };
+        let software = self.device.capabilities().kind == gpulap::DeviceKind::Software;
+        let warnings = [
+            software.then(|| format!("{} runs on the CPU, so these are not a GPU's times.", report.device)),
+            names(&|times| times.drift.is_some_and(|drift| drift > 0.0)).map(|names| {
+                format!("Times rose during the run, as when a device throttles or other work begins: {names}.")
+            }),
+            names(&|times| times.drift.is_some_and(|drift| drift < 0.0)).map(|names| {
+                format!("Times fell during the run, as when a device is still raising its clocks: {names}.")
+            }),
+            names(&|times| !times.is_tight()).map(|names| {
+                format!("Time ran out before the median was known to 1%; sample for longer: {names}.")
+            }),
+        ];
+        report.warnings.extend(warnings.into_iter().flatten());
+    }
+}
+
+/// One batch for all, so that the timestamps' own cost weighs the same on each.
+fn choose_batch(rig: &Rig<'_>, stopwatch: &Stopwatch, variants: &[&Fitted]) -> Result<NonZeroU32> {
+    let mut restore = rig.commands();
+    rig.restore(&mut restore)?;
+    let restore = restore.finish();
+    let time = |fitted: &Fitted, batch| {
+        stopwatch.quickest_ns(rig, &restore, &stopwatch.batch(rig, fitted, batch)?)
+    };
+    let batch_for = |ns: f64, each_ns: f64| {
+        let batch = (ns / each_ns.max(1.0)).clamp(1.0, LARGEST_CHOSEN_BATCH.into());
+        NonZeroU32::new(1 << batch.log2().round() as u32).unwrap_or(NonZeroU32::MIN)
+    };
+    let (mut quickest, mut slowest) = (f64::INFINITY, 0.0_f64);
+    for fitted in variants {
+        // Alone, a short kernel reads far too long.
+        let alone = time(fitted, NonZeroU32::MIN)?;
+        let each = if alone < BATCH_NS / 16.0 {
+            time(fitted, batch_for(BATCH_NS / 8.0, alone))?
+        } else {
+            alone
+        };
+        (quickest, slowest) = (quickest.min(each), slowest.max(each));
+    }
+    Ok(batch_for(BATCH_NS, quickest).min(batch_for(LONGEST_BATCH_NS, slowest)))
+}

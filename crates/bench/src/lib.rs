@@ -1,0 +1,68 @@
+//! Runs a GPU kernel in batches, and says whether an edit is faster and still right.
+//!
+//! This is what `gpulap run` and `gpulap bench` do, for use in `cargo bench` or in a tuner.
+//!
+//! ```
+//! use gpulap::{Code, Device, Scalar};
+//! use gpulap_bench::{Benchmark, Value, Variant, Verdict, Workload};
+//!
+//! let device = Device::open("default")?;
+//! let variant = |name: &str, expression: &str| {
+//!     let source = format!(
+//!         "@group(0) @binding(0) var<storage, read_write> v: array<f32>;
+//!          @compute @workgroup_size(64)
+//!          fn main(@builtin(global_invocation_id) i: vec3<u32>) {{ v[i.x] = {expression}; }}"
+//!     );
+//!     device.kernel(Code::wgsl(&source)).build().map(|it| Variant::new(name, it, [16, 1, 1]))
+//! };
+//! let workload = Workload::new().input(Value::random(Scalar::F32, &[1024])?);
+//! let mut benchmark = Benchmark::new(&device, &workload, variant("multiply", "v[i.x] * 2")?)?;
+//! benchmark.against(variant("add", "v[i.x] + v[i.x]")?)?;
+//! benchmark.against(variant("square", "v[i.x] * v[i.x]")?)?;
+//!
+//! let report = benchmark.measure()?;
+//! println!("{report}");
+//! assert_eq!(report.variants[1].outputs_match, Some(true));
+//! assert_eq!(report.variants[2].verdict, Verdict::Wrong);
+//! # Ok::<(), gpulap::Error>(())
+//! ```
+
+/// Makes an [`Error`](gpulap::Error) of a kind from a format string.
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        gpulap::Error::new(gpulap::ErrorKind::$kind, format!($($message)+))
+    };
+}
+
+/// Returns such an error unless a condition holds.
+macro_rules! ensure {
+    ($condition:expr, $kind:ident, $($message:tt)+) => {
+        if !$condition {
+            return Err(error!($kind, $($message)+));
+        }
+    };
+}
+
+mod bandwidth;
+mod benchmark;
+mod compare;
+mod compiler;
+mod laps;
+mod report;
+mod rig;
+mod source;
+mod value;
+mod workload;
+
+pub use benchmark::{Benchmark, Mode, Progress, Run};
+pub use compare::{Difference, Mismatch};
+pub use gpulap;
+pub use report::{Interval, Outcome, Report, Times, Verdict};
+pub use source::{Program, Source};
+pub use value::{Number, Value};
+pub use workload::{Variant, Workload};
+
+/// The same error, said of `subject`.
+fn about(subject: impl std::fmt::Display) -> impl FnOnce(gpulap::Error) -> gpulap::Error {
+    move |error| gpulap::Error::new(error.kind(), format!("{subject}: {error}"))
+}

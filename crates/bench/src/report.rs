@@ -1,0 +1,183 @@
+//! What a benchmark has found.
+
+use std::fmt;
+
+use gpulap_stats::race::{self, Comparison, MEDIAN_CONFIDENCE};
+use gpulap_stats::{Estimate, Sorted};
+
+use crate::{Mismatch, Mode};
+
+/// What a [`Benchmark`](crate::Benchmark) has found. It prints as one line for each variant.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The hardware's name.
+    pub device: String,
+    /// Where the inputs were when a kernel began.
+    pub mode: Mode,
+    /// The dispatches in each timed batch.
+    pub batch: u32,
+    /// How many copies of the inputs a batch went through.
+    pub copies: u64,
+    /// What a kernel that does nothing takes when it is timed so: the barrier and the launch.
+    pub empty_ns: Option<f64>,
+    /// The bytes that the device reads and writes in a second when it copies, if that was asked for.
+    pub copy_bytes_per_second: Option<f64>,
+    /// The baseline, and then the others in the order given.
+    pub variants: Vec<Outcome>,
+    /// What to bear in mind, in sentences.
+    pub warnings: Vec<String>,
+}
+
+/// What has been found of one variant.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// Its name.
+    pub name: String,
+    /// How it compares with the baseline.
+    pub verdict: Verdict,
+    /// Whether its outputs are right. `None` if there is nothing to compare them with.
+    pub outputs_match: Option<bool>,
+    /// Each output that is wrong.
+    pub mismatches: Vec<Mismatch>,
+    /// Its times. One that is wrong is not timed.
+    pub times: Option<Times>,
+    /// How many times faster it is than the baseline, with a confidence of 99.9%.
+    pub speedup: Option<Interval>,
+}
+
+/// How a variant compares with the baseline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// It is compared with nothing.
+    Baseline,
+    /// It is surely faster, by more than 0.5%.
+    Faster,
+    /// It is surely slower, by more than 0.5%.
+    Slower,
+    /// It is surely within 1%.
+    Same,
+    /// The noise hides which.
+    Inconclusive,
+    /// Its outputs are wrong.
+    Wrong,
+}
+
+/// A value, and the bounds between which the true one very likely lies.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Interval {
+    /// The best guess.
+    pub value: f64,
+    /// The lower bound; 0 if there were too few samples.
+    pub low: f64,
+    /// The upper bound; infinite if there were too few samples.
+    pub high: f64,
+}
+
+/// The nanoseconds that one dispatch takes on the device, with the barrier that follows it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Times {
+    /// The median, with a confidence of 95%.
+    pub median_ns: Interval,
+    /// The least, the lower quartile, the upper quartile and the greatest.
+    pub spread_ns: [f64; 4],
+    /// One for each batch, in order.
+    pub samples_ns: Vec<f64>,
+    /// How many of those lie far from the rest.
+    pub outliers: usize,
+    /// How much slower the last third of them is than the first, as a fraction, if they differ.
+    pub drift: Option<f64>,
+    /// The median of the process's CPU time, in all its threads.
+    pub cpu_ns: f64,
+}
+
+impl Times {
+    /// `None` if there are no samples.
+    pub(crate) fn new(samples_ns: Vec<f64>, cpu_ns: &[f64]) -> Option<Self> {
+        let sorted = Sorted::new(samples_ns.iter().copied())?;
+        Some(Self {
+            median_ns: sorted.median(MEDIAN_CONFIDENCE).into_interval(),
+            spread_ns: [0.0, 0.25, 0.75, 1.0].map(|fraction| sorted.quantile(fraction)),
+            outliers: sorted.outliers(),
+            drift: gpulap_stats::drift(&samples_ns),
+            cpu_ns: Sorted::new(cpu_ns.iter().copied())?.quantile(0.5),
+            samples_ns,
+        })
+    }
+
+    /// Whether the median's interval is within 1% of it.
+    pub fn is_tight(&self) -> bool {
+        let Interval { value, low, high } = self.median_ns;
+        race::is_tight(Estimate { value, low, high })
+    }
+}
+
+impl Outcome {
+    /// Gives it its verdict, if both it and the baseline have been timed.
+    pub(crate) fn compare_with(&mut self, baseline: &Times) {
+        let speedup =
+            self.times.as_ref().and_then(|it| race::speedup(&baseline.samples_ns, &it.samples_ns));
+        let Some(speedup) = speedup else { return };
+        self.speedup = Some(speedup.into_interval());
+        self.verdict = match Comparison::of(speedup) {
+            Comparison::Faster => Verdict::Faster,
+            Comparison::Slower => Verdict::Slower,
+            Comparison::Same => Verdict::Same,
+            Comparison::Inconclusive => Verdict::Inconclusive,
+        };
+    }
+
+    /// The verdict with its ratio, such as `1.31x faster (1.29 to 1.33)`.
+    pub fn verdict_in_words(&self) -> String {
+        let (verdict, Some(Interval { value, low, high })) = (self.verdict, self.speedup) else {
+            return self.verdict.to_string();
+        };
+        let digits = if high - low < 0.02 { 3 } else { 2 };
+        let bounds = |low: f64, high: f64| format!("{low:.digits$} to {high:.digits$}");
+        match verdict {
+            _ if high.is_infinite() => format!("{verdict} (too few samples)"),
+            Verdict::Faster => format!("{value:.digits$}x faster ({})", bounds(low, high)),
+            Verdict::Slower => {
+                format!("{:.digits$}x slower ({})", 1.0 / value, bounds(1.0 / high, 1.0 / low))
+            }
+            _ => format!("{verdict} ({}x as fast)", bounds(low, high)),
+        }
+    }
+}
+
+/// The statistics crate is internal, so its type does not show.
+trait IntoInterval {
+    fn into_interval(self) -> Interval;
+}
+
+impl IntoInterval for Estimate {
+    fn into_interval(self) -> Interval {
+        Interval { value: self.value, low: self.low, high: self.high }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}, mode {}, batches of {}", self.device, self.mode, self.batch)?;
+        for outcome in &self.variants {
+            write!(formatter, "\n{}: {}", outcome.name, outcome.verdict_in_words())?;
+            if let Some(Times { median_ns, .. }) = &outcome.times {
+                let [value, low, high] =
+                    [median_ns.value, median_ns.low, median_ns.high].map(|ns| ns / 1e3);
+                write!(formatter, ", {value:.3} µs ({low:.3} to {high:.3})")?;
+            }
+            outcome.mismatches.iter().try_for_each(|it| write!(formatter, "\n  {it}"))?;
+        }
+        self.warnings.iter().try_for_each(|warning| write!(formatter, "\nWarning: {warning}"))
+    }
+}

@@ -1,0 +1,154 @@
+//! NumPy's file format, versions 1 to 3.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek};
+use std::path::Path;
+
+use gpulap::{Result, Scalar};
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+
+use super::number::{is_float, is_signed};
+use super::{failed, read_all, room, size};
+
+const MAGIC: &[u8] = b"\x93NUMPY";
+
+/// NumPy's own limit. A header is parsed by recursion, so its nesting has one too.
+const MAX_HEADER_BYTES: u64 = 10_000;
+const MAX_BRACKETS: usize = 64;
+
+const ALIGNMENT: usize = 64;
+
+pub(super) fn is_named_so(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy"))
+}
+
+pub(super) struct Header {
+    pub element: Scalar,
+    pub shape: Vec<u64>,
+    is_big_endian: bool,
+    is_fortran: bool,
+    /// At the first element.
+    file: BufReader<File>,
+}
+
+impl Header {
+    /// Refuses a file that is too short for what it claims to hold.
+    pub fn of(path: &Path) -> Result<Self> {
+        let mut file = BufReader::new(File::open(path).map_err(failed("read", path))?);
+        let header = parse(&mut file).map_err(|cause| match cause.kind() {
+            io::ErrorKind::UnexpectedEof => error!(Io, "{path:?} is cut short, within its header"),
+            _ => error!(Io, "cannot read {path:?} as a NumPy file: {cause}"),
+        })?;
+        let DType::Plain(kind) = header.dtype() else {
+            return Err(error!(InvalidArgument, "{path:?} holds records; save one field of them"));
+        };
+        let element = match (kind.type_char(), kind.size_field()) {
+            (TypeChar::Bool, 1) => Some(Scalar::U8),
+            (TypeChar::RawData, 2) => Some(Scalar::Bf16),
+            (_, bytes) => Scalar::ALL
+                .iter()
+                .copied()
+                .find(|&it| it.bytes() as u64 == bytes && letter(it) == kind.type_char().to_str()),
+        };
+        let element = element.ok_or_else(|| {
+            error!(
+                InvalidArgument,
+                "{path:?} holds the type {kind}; use integers or floats of up to 64 bits"
+            )
+        })?;
+
+        let (shape, start) = (header.shape().to_vec(), file.stream_position());
+        let end = file.get_ref().metadata().map(|it| it.len());
+        let found =
+            end.and_then(|end| Ok(end.saturating_sub(start?))).map_err(failed("read", path))?;
+        let needed = size(element, &shape)?;
+        ensure!(
+            found >= needed,
+            Io,
+            "{path:?} is cut short: it has {found} of {needed} bytes of data"
+        );
+        let (is_big_endian, is_fortran) =
+            (kind.endianness() == Endianness::Big, header.order() == Order::Fortran);
+        Ok(Self { element, shape, is_big_endian, is_fortran, file })
+    }
+}
+
+fn parse(file: &mut BufReader<File>) -> io::Result<NpyHeader> {
+    let mut head = Vec::new();
+    file.take(MAX_HEADER_BYTES + 12).read_to_end(&mut head)?;
+    let length = match head.strip_prefix(MAGIC) {
+        Some(&[1, _, a, b, ..]) => 10 + usize::from(u16::from_le_bytes([a, b])),
+        Some(&[2 | 3, _, a, b, c, d, ..]) => 12 + u32::from_le_bytes([a, b, c, d]) as usize,
+        Some(&[version @ (0 | 4..), ..]) => {
+            Err(io::Error::other(format!("its version is {version}")))?
+        }
+        Some(_) => Err(io::ErrorKind::UnexpectedEof)?,
+        None if head.starts_with(b"PK") => {
+            Err(io::Error::other("it is an archive; save one array of it"))?
+        }
+        None => {
+            Err(io::Error::other("it does not begin as one; for raw bytes write SHAPExTYPE=@FILE"))?
+        }
+    };
+    let is_too_long = length as u64 > MAX_HEADER_BYTES + 12;
+    let Some(head) = head.get(..length).filter(|_| !is_too_long) else {
+        return Err(match is_too_long {
+            true => io::Error::other(format!("its header claims {length} bytes")),
+            false => io::ErrorKind::UnexpectedEof.into(),
+        });
+    };
+    if head.windows(3).any(|text| text == b"'|O") {
+        return Err(io::Error::other(
+            "it holds pickled objects, which are never loaded; save numbers",
+        ));
+    }
+    if head.iter().filter(|byte| b"([{".contains(byte)).count() > MAX_BRACKETS {
+        return Err(io::Error::other("its header is not that of an array of numbers"));
+    }
+    file.seek(io::SeekFrom::Start(length as u64))?;
+    NpyHeader::from_reader(head)
+}
+
+/// The elements, little-endian and with the last dimension contiguous.
+pub(super) fn read(path: &Path, bytes: u64) -> Result<Vec<u8>> {
+    let Header { element, shape, is_big_endian, is_fortran, file } = Header::of(path)?;
+    ensure!(size(element, &shape)? == bytes, Io, "{path:?} has changed since it was opened");
+    let (mut contents, size) = (read_all(file, bytes, path)?, element.bytes());
+    if is_big_endian {
+        contents.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+    }
+    if !is_fortran {
+        return Ok(contents);
+    }
+    let mut reordered = room(bytes)?;
+    for position in 0..bytes / size as u64 {
+        // The digits of a position, in the other order.
+        let digit = |(stored, rest): (u64, u64), length: &u64| {
+            (stored * length + rest % length, rest / length)
+        };
+        let (stored, _) = shape.iter().rev().fold((0, position), digit);
+        reordered.extend_from_slice(&contents[stored as usize * size..][..size]);
+    }
+    Ok(reordered)
+}
+
+/// All that precedes the elements.
+pub(super) fn header(element: Scalar, shape: &[u64]) -> Vec<u8> {
+    let lengths: String = shape.iter().map(|length| format!("{length},")).collect();
+    let (letter, bytes) = (letter(element), element.bytes());
+    let mut text =
+        format!("{{'descr': '<{letter}{bytes}', 'fortran_order': False, 'shape': ({lengths}), }}");
+    let prefix = MAGIC.len() + 4;
+    let length = (prefix + text.len() + 1).next_multiple_of(ALIGNMENT) - prefix;
+    text = format!("{text:width$}\n", width = length - 1);
+    [MAGIC, &[1, 0], &(length as u16).to_le_bytes(), text.as_bytes()].concat()
+}
+
+fn letter(element: Scalar) -> &'static str {
+    match element {
+        Scalar::Bf16 => "V",
+        _ if is_float(element) => "f",
+        _ if is_signed(element) => "i",
+        _ => "u",
+    }
+}

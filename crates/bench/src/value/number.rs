@@ -1,0 +1,114 @@
+//! Single numbers of any type.
+
+use std::fmt;
+
+use gpulap::{Result, Scalar};
+use half::{bf16, f16};
+
+/// One element of a [`Value`](crate::Value). It prints as its own type would.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Number {
+    scalar: Scalar,
+    bits: u64,
+}
+
+pub(crate) fn is_float(scalar: Scalar) -> bool {
+    matches!(scalar, Scalar::F16 | Scalar::Bf16 | Scalar::F32 | Scalar::F64)
+}
+
+pub(crate) fn is_signed(scalar: Scalar) -> bool {
+    matches!(scalar, Scalar::I8 | Scalar::I16 | Scalar::I32 | Scalar::I64)
+}
+
+fn width(scalar: Scalar) -> u32 {
+    8 * scalar.bytes() as u32
+}
+
+impl Number {
+    /// `bytes` is one element, little-endian.
+    #[inline]
+    pub(crate) fn read(scalar: Scalar, bytes: &[u8]) -> Self {
+        Self { scalar, bits: bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte)) }
+    }
+
+    pub(crate) fn write(self, bytes: &mut Vec<u8>) {
+        bytes.extend_from_slice(&self.bits.to_le_bytes()[..self.scalar.bytes()]);
+    }
+
+    pub(crate) fn parse(scalar: Scalar, text: &str) -> Result<Self> {
+        if is_float(scalar) {
+            let value: f64 =
+                text.parse().map_err(|_| error!(InvalidArgument, "{text:?} is not a number"))?;
+            let number = Self::nearest(scalar, value);
+            let fits = number.to_f64().is_finite() || !text.contains(|c: char| c.is_ascii_digit());
+            ensure!(fits, InvalidArgument, "{text} is too large for {scalar}");
+            return Ok(number);
+        }
+        let parsed = match text.strip_prefix("0x") {
+            Some(digits) => i128::from_str_radix(digits, 16),
+            None => text.parse(),
+        };
+        let value =
+            parsed.map_err(|_| error!(InvalidArgument, "{text:?} is not a whole number"))?;
+        let least = if is_signed(scalar) { -(1 << (width(scalar) - 1)) } else { 0 };
+        let most = least + (1 << width(scalar)) - 1;
+        let fits = (least..=most).contains(&value);
+        ensure!(fits, InvalidArgument, "{text} is outside {scalar}'s range, {least} to {most}");
+        Ok(Self::truncated(scalar, value as u64))
+    }
+
+    /// A float from -1 to 1, or any integer.
+    pub(crate) fn random(scalar: Scalar, random: &mut fastrand::Rng) -> Self {
+        match is_float(scalar) {
+            true => Self::nearest(scalar, 2.0 * random.f64() - 1.0),
+            false => Self::truncated(scalar, random.u64(..)),
+        }
+    }
+
+    fn truncated(scalar: Scalar, bits: u64) -> Self {
+        Self { scalar, bits: bits & (u64::MAX >> (64 - width(scalar))) }
+    }
+
+    fn nearest(scalar: Scalar, value: f64) -> Self {
+        let bits = match scalar {
+            Scalar::F16 => f16::from_f64(value).to_bits().into(),
+            Scalar::Bf16 => bf16::from_f64(value).to_bits().into(),
+            Scalar::F32 => (value as f32).to_bits().into(),
+            _ => value.to_bits(),
+        };
+        Self { scalar, bits }
+    }
+
+    /// Its value, unless it is a float.
+    pub fn to_integer(self) -> Option<i128> {
+        let unused = 64 - width(self.scalar);
+        (!is_float(self.scalar)).then(|| match is_signed(self.scalar) {
+            true => ((self.bits << unused).cast_signed() >> unused).into(),
+            false => self.bits.into(),
+        })
+    }
+
+    /// Its value, which is rounded if it is an integer beyond 2⁵³.
+    #[inline]
+    pub fn to_f64(self) -> f64 {
+        match self.scalar {
+            Scalar::F16 => f16::from_bits(self.bits as u16).into(),
+            Scalar::Bf16 => bf16::from_bits(self.bits as u16).into(),
+            Scalar::F32 => f32::from_bits(self.bits as u32).into(),
+            Scalar::F64 => f64::from_bits(self.bits),
+            _ => self.to_integer().unwrap_or_default() as f64,
+        }
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = match (self.to_integer(), self.scalar) {
+            (Some(integer), _) => integer.to_string(),
+            // This form turns to an exponent where the plain one would be long.
+            (None, Scalar::F64) => format!("{:?}", self.to_f64()),
+            (None, _) => format!("{:?}", self.to_f64() as f32),
+        };
+        formatter.pad(text.strip_suffix(".0").unwrap_or(&text))
+    }
+}

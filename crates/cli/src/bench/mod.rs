@@ -1,0 +1,177 @@
+//! `gpulap bench`.
+
+mod field;
+mod print;
+mod sweep;
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use gpulap_bench::{Mode, Verdict};
+use gpulap_report::Format;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use self::field::Field;
+use self::print::Results;
+use crate::Checks;
+use crate::kernel::{self, duration};
+
+const BAR_STEPS: u64 = 1000;
+
+/// Time a kernel in batches, and say whether its variants are faster and still right
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  gpulap bench saxpy.comp --groups 4096 --input 1048576xf32=random --input 1048576xf32=random \\
+      --constant f32=2 --bytes 12M --against 'vectorized.comp?groups=1024'
+  gpulap bench saxpy.comp --sweep 0=64,128,256 --groups 1048576/wx ...")]
+pub struct Arguments {
+    #[command(flatten)]
+    kernel: kernel::Arguments,
+
+    /// Variants to check and time against the kernel. FILE?entry=NAME&groups=X,Y&D=NAME=V&spec=ID=V
+    /// gives one its own settings
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    against: Vec<String>,
+
+    /// Try each of these values, in every combination. KEY is a constant's id, a macro, or a WGSL
+    /// override; spec:NAME is a constant by name
+    #[arg(long, value_name = "KEY=V1,V2,...")]
+    sweep: Vec<sweep::Axis>,
+
+    /// Where the inputs are when the kernel begins
+    #[arg(long, value_enum, default_value_t)]
+    mode: ModeName,
+
+    /// Dispatches in a batch [default: about 2 ms of them]
+    #[arg(long, value_name = "N")]
+    batch: Option<NonZeroU32>,
+
+    /// Sample for this long at least
+    #[arg(long, value_name = "TIME", default_value = "300ms", value_parser = duration)]
+    min_time: Duration,
+
+    /// Stop after this long even if the intervals are wide [default: 1.5s for each variant]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    max_time: Option<Duration>,
+
+    /// The bytes that one dispatch reads and writes, for its rate and its share of the bandwidth
+    #[arg(long, value_name = "N", value_parser = amount)]
+    bytes: Option<f64>,
+
+    /// The operations that one dispatch does, for its rate
+    #[arg(long, value_name = "N", value_parser = amount)]
+    flops: Option<f64>,
+
+    /// The device's cache, for the modes rotate and cold [default: 128Mi for a discrete GPU]
+    #[arg(long, value_name = "BYTES", value_parser = amount)]
+    cache_size: Option<f64>,
+
+    /// How the result is written
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum ModeName {
+    /// In the cache, as far as they fit
+    #[default]
+    Batch,
+    /// In memory: the batch goes through copies of them
+    Rotate,
+    /// In memory, and each dispatch is timed alone
+    Cold,
+}
+
+/// A positive number, perhaps with a prefix such as `M` or `Gi`.
+fn amount(text: &str) -> Result<f64> {
+    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let prefix = text[number.len()..].trim_end_matches('B');
+    let (letter, base) =
+        prefix.strip_suffix('i').map_or((prefix, 1000_f64), |letter| (letter, 1024.0));
+    let power =
+        ["", "K", "M", "G", "T"].iter().position(|known| known.eq_ignore_ascii_case(letter));
+    let amount = power
+        .zip(number.trim().parse::<f64>().ok())
+        .map(|(power, it)| it * base.powi(power as i32));
+    amount
+        .filter(|it| it.is_finite() && *it > 0.0)
+        .context("it is not an amount such as 4096, 2e9, 12M or 50Mi")
+}
+
+fn show(bar: &ProgressBar, stage: &'static str, fraction: f64) {
+    if bar.message() != stage {
+        bar.set_message(stage);
+    }
+    bar.set_position((fraction * BAR_STEPS as f64) as u64);
+}
+
+pub fn run(arguments: Arguments) -> Result<Checks> {
+    let (kernel, recipe) = (&arguments.kernel, arguments.kernel.recipe());
+    if kernel.describe {
+        return recipe.describe(&kernel.open_device()?).map(|()| Checks::Passed);
+    }
+    let (workload, files) = (kernel.workload()?, kernel.outputs()?);
+    let sweep = sweep::points(&arguments.sweep, &recipe)?;
+    let (device, is_sweep) = (kernel.open_device()?, !sweep.is_empty());
+
+    // It draws only on a terminal.
+    let bar = ProgressBar::new(BAR_STEPS).with_finish(ProgressFinish::AndClear);
+    bar.set_style(ProgressStyle::with_template("{msg:10} {bar:40} {elapsed}")?);
+    let mut field = Field { device: &device, workload: &workload, bar: &bar, left_out: Vec::new() };
+    let mut benchmark = match is_sweep || !arguments.against.is_empty() {
+        true => field.rivals(&recipe, &arguments.against, sweep)?,
+        false => field.entry_points(&recipe)?,
+    };
+    benchmark
+        .timeout(kernel.timeout)
+        .min_time(arguments.min_time)
+        .copy_bandwidth(arguments.bytes.is_some());
+    benchmark.mode(match arguments.mode {
+        ModeName::Batch => Mode::Batch,
+        ModeName::Rotate => Mode::Rotate,
+        ModeName::Cold => Mode::Cold,
+    });
+    if let Some(batch) = arguments.batch {
+        benchmark.batch(batch);
+    }
+    if let Some(time) = arguments.max_time {
+        benchmark.max_time(time);
+    }
+    if let Some(bytes) = arguments.cache_size {
+        benchmark.cache_bytes(bytes as u64);
+    }
+    if !files.is_empty() {
+        files.save(&benchmark.run()?.outputs)?;
+    }
+    let mut report = benchmark.measure_with(|it| show(&bar, it.stage, it.fraction))?;
+    bar.finish_and_clear();
+
+    if is_sweep {
+        let median = |it: &gpulap_bench::Outcome| {
+            it.times.as_ref().map_or(f64::INFINITY, |it| it.median_ns.value)
+        };
+        report.variants[1..].sort_by(|a, b| median(a).total_cmp(&median(b)));
+    }
+    let are_right = report.variants.iter().all(|outcome| outcome.verdict != Verdict::Wrong);
+    let results = Results {
+        report,
+        left_out: field.left_out,
+        bytes: arguments.bytes,
+        flops: arguments.flops,
+    };
+    Checks::of(are_right, results.print(arguments.format))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_amount_may_have_a_decimal_or_binary_prefix() {
+        let amounts =
+            ["4096", "2e9", "1.5k", "12 MB", "50Mi", "1GiB"].map(|text| amount(text).unwrap());
+        assert_eq!(amounts, [4096.0, 2e9, 1500.0, 12e6, 52_428_800.0, 1_073_741_824.0]);
+        assert!(["0", "-1", "inf", "12Q", "M"].iter().all(|text| amount(text).is_err()));
+    }
+}

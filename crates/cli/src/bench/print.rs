@@ -1,0 +1,208 @@
+//! A benchmark's result as a table, JSON or CSV.
+
+use std::io::{self, Write};
+
+use gpulap_bench::{Difference, Interval, Mismatch, Mode, Outcome, Report, Times};
+use gpulap_report::Format;
+use gpulap_report::output::{self, Cell, Column, SCHEMA, Table, units};
+use serde_json::{Value, json};
+
+use super::field::LeftOut;
+use crate::{console, kernel};
+
+pub struct Results {
+    pub report: Report,
+    pub left_out: Vec<LeftOut>,
+    /// What one dispatch moves, and computes.
+    pub bytes: Option<f64>,
+    pub flops: Option<f64>,
+}
+
+struct Row<'a> {
+    outcome: &'a Outcome,
+    results: &'a Results,
+}
+
+impl Row<'_> {
+    fn timed(&self, cell: impl FnOnce(&Times) -> Cell<'static>) -> Cell<'static> {
+        self.outcome.times.as_ref().map(cell).into()
+    }
+
+    fn time(&self, ns: impl FnOnce(&Times) -> f64) -> Cell<'static> {
+        self.timed(|times| Cell::Time(ns(times).round() as u64))
+    }
+
+    /// With too few samples for an interval, the least and the greatest stand in.
+    fn bounds(times: &Times) -> [f64; 2] {
+        let ([least, .., most], Interval { low, high, .. }) = (times.spread_ns, times.median_ns);
+        [low.max(least), high.min(most)]
+    }
+
+    fn speedup(&self, pick: fn(Interval) -> f64) -> Cell<'static> {
+        self.outcome.speedup.map(pick).filter(|it| it.is_finite()).map(Cell::Number).into()
+    }
+
+    fn per_second(&self, amount: Option<f64>) -> Option<f64> {
+        let rate = amount? * 1e9 / self.outcome.times.as_ref()?.median_ns.value;
+        rate.is_finite().then_some(rate)
+    }
+}
+
+fn columns<'a>() -> Vec<Column<Row<'a>>> {
+    type Of<'a> = Column<Row<'a>>;
+    vec![
+        Of::field("name", |row| Cell::text(&row.outcome.name)).shown("Variant").elastic(),
+        Of::field("outputs_match", |row| row.outcome.outputs_match.map(Cell::Flag).into()),
+        Of::field("median_ns", |row| row.time(|it| it.median_ns.value)).shown("Median"),
+        Of::field("ci_low_ns", |row| row.time(|it| Row::bounds(it)[0])),
+        Of::field("ci_high_ns", |row| row.time(|it| Row::bounds(it)[1])),
+        Of::table("±", |row| {
+            row.timed(|times| {
+                let (median, [low, high]) = (times.median_ns.value, Row::bounds(times));
+                Cell::Share((median - low).max(high - median) / median.max(1.0))
+            })
+        }),
+        Of::field("samples", |row| {
+            Cell::Count(row.outcome.times.as_ref().map_or(0, |it| it.samples_ns.len() as u64))
+        }),
+        Of::field("verdict", |row| Cell::text(row.outcome.verdict.to_string())),
+        Of::table("Verdict", |row| Cell::text(row.outcome.verdict_in_words())),
+        Of::field("speedup", |row| row.speedup(|it| it.value)),
+        Of::field("speedup_low", |row| row.speedup(|it| it.low)),
+        Of::field("speedup_high", |row| row.speedup(|it| it.high)),
+        Of::field("bytes_per_second", |row| {
+            row.per_second(row.results.bytes).map(|it| Cell::Rate(it as u64)).into()
+        })
+        .shown("Rate")
+        .spare(),
+        Of::field("bandwidth_share", |row| {
+            let rates =
+                row.per_second(row.results.bytes).zip(row.results.report.copy_bytes_per_second);
+            rates.map(|(rate, copy)| Cell::Share(rate / copy)).into()
+        })
+        .shown("Of copy")
+        .spare(),
+        Of::field("flops_per_second", |row| {
+            row.per_second(row.results.flops).map(Cell::Number).into()
+        }),
+        Of::table("Compute", |row| {
+            row.per_second(row.results.flops).map(|it| Cell::text(units::flops(it))).into()
+        })
+        .spare(),
+        Of::field("min_ns", |row| row.time(|it| it.spread_ns[0])).shown("Min").spare(),
+        Of::field("p25_ns", |row| row.time(|it| it.spread_ns[1])),
+        Of::field("p75_ns", |row| row.time(|it| it.spread_ns[2])),
+        Of::field("max_ns", |row| row.time(|it| it.spread_ns[3])).shown("Max").spare(),
+        Of::field("outliers", |row| row.timed(|it| Cell::Count(it.outliers as u64))),
+        Of::table("Outliers", |row| {
+            row.timed(|it| Cell::text(format!("{} of {}", it.outliers, it.samples_ns.len())))
+        })
+        .spare(),
+        Of::field("cpu_ns", |row| row.time(|it| it.cpu_ns)).shown("CPU").spare(),
+        Of::field("drift", |row| row.timed(|it| it.drift.map(Cell::Share).into()))
+            .shown("Drift")
+            .spare(),
+    ]
+}
+
+impl Results {
+    pub fn print(&self, format: Format) -> io::Result<()> {
+        let rows: Vec<Row<'_>> =
+            self.report.variants.iter().map(|outcome| Row { outcome, results: self }).collect();
+        let (screen, out) = (console::screen(io::stdout()), &mut io::stdout().lock());
+        match format {
+            Format::Table => {
+                Table::begin(&columns(), &rows, screen, out)?;
+                writeln!(out)?;
+                let lines = self.method().into_iter().chain(self.troubles());
+                lines.into_iter().try_for_each(|line| screen.write_line(&line, out))
+            }
+            Format::Json => {
+                self.mismatches().for_each(|line| console::say(&line));
+                output::write_json(&self.json(&rows), out)
+            }
+            Format::Csv => {
+                self.troubles().for_each(|line| console::say(&line));
+                output::write_csv(&columns(), &rows, screen, out)
+            }
+        }
+    }
+
+    /// How the times were taken, if any were.
+    fn method(&self) -> Vec<String> {
+        let Report { device, mode, batch, copies, empty_ns, copy_bytes_per_second, .. } =
+            &self.report;
+        let Some(empty) = empty_ns.map(|ns| units::time(ns.round() as u64)) else {
+            return Vec::new();
+        };
+        let how = match mode {
+            Mode::Batch => {
+                format!("batches of {batch} on the same buffers, which may stay in the cache")
+            }
+            Mode::Rotate => {
+                format!("batches of {batch} over {copies} copies of the inputs, none in the cache")
+            }
+            _ => "single runs, after the cache is emptied".into(),
+        };
+        let mut lines = vec![
+            format!("{device}, mode {mode}: {how}."),
+            format!(
+                "Times are for one dispatch with its barrier. An empty dispatch takes {empty}."
+            ),
+        ];
+        lines.extend(copy_bytes_per_second.map(|rate| {
+            format!("The device copies at {}, reads and writes together.", units::rate(rate as u64))
+        }));
+        lines
+    }
+
+    fn mismatches(&self) -> impl Iterator<Item = String> {
+        self.report.variants.iter().flat_map(|Outcome { name, mismatches, .. }| {
+            mismatches.iter().map(move |it| format!("{name} is wrong in {}", kernel::explain(it)))
+        })
+    }
+
+    fn troubles(&self) -> impl Iterator<Item = String> {
+        let left_out = self.left_out.iter().map(|LeftOut { name, error }| {
+            // A compiler's first complaint is what tells.
+            format!("{name} was left out: {}", error.lines().take(2).collect::<Vec<_>>().join(" "))
+        });
+        let warnings = self.report.warnings.iter().map(|warning| format!("Warning: {warning}"));
+        self.mismatches().chain(left_out).chain(warnings)
+    }
+
+    fn json<'a>(&self, rows: &[Row<'a>]) -> Value {
+        let (report, columns) = (&self.report, columns());
+        let variant = |row: &Row<'a>| {
+            let mut object = output::to_object(&columns, row);
+            object
+                .insert("mismatches".into(), row.outcome.mismatches.iter().map(mismatch).collect());
+            Value::Object(object)
+        };
+        json!({
+            "schema": SCHEMA,
+            "device": report.device,
+            "mode": report.mode.to_string(),
+            "batch": report.batch,
+            "copies": report.copies,
+            "empty_ns": report.empty_ns.map(|ns| ns.round() as u64),
+            "copy_bytes_per_second": report.copy_bytes_per_second.map(|rate| rate as u64),
+            "variants": rows.iter().map(variant).collect::<Value>(),
+            "left_out": self.left_out,
+            "warnings": report.warnings,
+        })
+    }
+}
+
+fn mismatch(mismatch: &Mismatch) -> Value {
+    // As text, since JSON has no NaN and rounds large integers.
+    let difference = |Difference { position, expected, found, .. }: &Difference| json!({ "position": position, "expected": expected.to_string(), "found": found.to_string() });
+    json!({
+        "index": mismatch.index,
+        "type": mismatch.element.to_string(),
+        "elements": mismatch.elements,
+        "differing": mismatch.differing,
+        "first": difference(&mismatch.first),
+        "worst": difference(&mismatch.worst),
+    })
+}

@@ -1,0 +1,125 @@
+//! A grid whose size may depend on a kernel's constants.
+
+use std::str::FromStr;
+
+use anyhow::{Context, Result, bail, ensure};
+
+/// Bounds the depth of the recursion.
+const MAX_CHARACTERS: usize = 256;
+
+/// One to three sums of whole numbers and names. Division rounds up, as a grid must.
+#[derive(Clone)]
+pub struct Groups(String);
+
+impl FromStr for Groups {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        ensure!(text.len() <= MAX_CHARACTERS, "a grid has {MAX_CHARACTERS} characters at most");
+        ensure!(text.split(',').count() <= 3, "a grid has three axes at most");
+        Ok(Self(text.into()))
+    }
+}
+
+impl Groups {
+    /// `names` has the value of each name that may appear. Later ones count.
+    pub fn evaluate(&self, names: &[(String, u64)]) -> Result<[u32; 3]> {
+        let mut groups = [1; 3];
+        for (count, text) in groups.iter_mut().zip(self.0.split(',')) {
+            let mut reader = Reader { rest: text, names };
+            let value = reader.sum().and_then(|value| {
+                ensure!(reader.rest.trim().is_empty(), "{:?} was not expected", reader.rest);
+                value.try_into().ok().with_context(|| format!("{value} is too large"))
+            });
+            *count = value.with_context(|| format!("the grid {:?}", self.0))?;
+        }
+        Ok(groups)
+    }
+}
+
+struct Reader<'a> {
+    rest: &'a str,
+    names: &'a [(String, u64)],
+}
+
+impl Reader<'_> {
+    fn take(&mut self, any_of: &str) -> Option<char> {
+        self.rest = self.rest.trim_start();
+        let next = self.rest.chars().next().filter(|&next| any_of.contains(next))?;
+        self.rest = &self.rest[1..];
+        Some(next)
+    }
+
+    fn sum(&mut self) -> Result<u64> {
+        self.chain("+-", Self::product)
+    }
+
+    fn product(&mut self) -> Result<u64> {
+        self.chain("*/", Self::operand)
+    }
+
+    fn chain(&mut self, operators: &str, operand: fn(&mut Self) -> Result<u64>) -> Result<u64> {
+        let mut left = operand(self)?;
+        while let Some(operator) = self.take(operators) {
+            let right = operand(self)?;
+            let result = match operator {
+                '+' => left.checked_add(right),
+                '-' => left.checked_sub(right),
+                '*' => left.checked_mul(right),
+                _ => (right > 0).then(|| left.div_ceil(right)),
+            };
+            left = result.with_context(|| format!("{left} {operator} {right} is not a count"))?;
+        }
+        Ok(left)
+    }
+
+    fn operand(&mut self) -> Result<u64> {
+        if self.take("(").is_some() {
+            let value = self.sum()?;
+            return self.take(")").map(|_| value).context("a bracket is not closed");
+        }
+        let end = self.rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let word;
+        (word, self.rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
+        let named = || self.names.iter().rfind(|(name, _)| name == word).map(|&(_, value)| value);
+        match word.parse().ok().or_else(named) {
+            Some(value) => Ok(value),
+            None => {
+                let known: Vec<&str> = self.names.iter().map(|(name, _)| name.as_str()).collect();
+                bail!("{word:?} is neither a whole number nor one of {}", known.join(", "))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn evaluate(text: &str) -> Result<[u32; 3], String> {
+        let names = [("TILE".into(), 1), ("TILE".into(), 48), ("wx".into(), 64)];
+        text.parse::<Groups>().and_then(|it| it.evaluate(&names)).map_err(|it| format!("{it:#}"))
+    }
+
+    #[test]
+    fn division_rounds_up_and_binds_tighter_than_a_sum() {
+        assert_eq!(evaluate("7"), Ok([7, 1, 1]));
+        assert_eq!(evaluate("100/TILE, 1 + 2*3, 4096/(wx*2)-2"), Ok([3, 7, 30]));
+    }
+
+    #[test]
+    fn a_bad_grid_is_quoted_with_its_fault() {
+        let cases = [
+            ("4/tile", "\"tile\" is neither a whole number nor one of TILE"),
+            ("4/0", "4 / 0 is not a count"),
+            ("1,2,3,4", "three axes"),
+            ("(4", "not closed"),
+            ("4é", "\"é\" was not expected"),
+            ("65536*65536", "4294967296 is too large"),
+            ("4,", "\"\" is neither"),
+        ];
+        for (text, words) in cases {
+            assert!(evaluate(text).unwrap_err().contains(words), "{:?}", evaluate(text));
+        }
+    }
+}

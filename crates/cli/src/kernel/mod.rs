@@ -1,0 +1,232 @@
+//! What `run` and `bench` share: the kernel, its grid and its inputs.
+
+mod describe;
+mod expression;
+mod recipe;
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use gpulap::{Device, Scalar};
+use gpulap_bench::{Mismatch, Value, Workload};
+pub use recipe::{Recipe, Setting};
+
+use self::expression::Groups;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Arguments {
+    /// A .spv, .wgsl, .comp, .glsl or .hlsl file
+    kernel: PathBuf,
+
+    /// The device, as `gpulap devices` lists it
+    #[arg(long, value_name = "URI", default_value = "default")]
+    device: String,
+
+    /// The entry point
+    #[arg(long, value_name = "NAME")]
+    entry: Option<String>,
+
+    /// Workgroups on each axis. Each may be a sum over constants' names, such as 4096/TILE
+    #[arg(long, value_name = "X[,Y[,Z]]", default_value = "1")]
+    groups: Groups,
+
+    /// A buffer, once for each binding in order: 2x3xf32=1,2,3,4,5,6, 1024xf32, 1024xf32=1.5,
+    /// 1024xf32=random, @x.npy or 1024xf32=@x.bin
+    #[arg(long = "input", value_name = "VALUE")]
+    inputs: Vec<String>,
+
+    /// The next push constant, such as u32=1024 or 4xf32=0,0,0,1
+    #[arg(long = "constant", value_name = "VALUE")]
+    constants: Vec<String>,
+
+    /// A specialization constant or WGSL override, by id or name
+    #[arg(long = "spec", value_name = "ID=V", value_parser = Setting::constant)]
+    specialization: Vec<Setting>,
+
+    /// A macro for GLSL or HLSL
+    #[arg(short = 'D', value_name = "NAME[=VALUE]", value_parser = Setting::define)]
+    defines: Vec<Setting>,
+
+    /// A folder in which #include looks
+    #[arg(short = 'I', value_name = "DIR")]
+    includes: Vec<PathBuf>,
+
+    /// Write a buffer as one run leaves it: as NumPy's format if FILE ends in .npy, else raw
+    #[arg(long = "output", value_name = "INDEX=@FILE")]
+    outputs: Vec<Indexed<String>>,
+
+    /// Replace files that --output names
+    #[arg(long)]
+    force: bool,
+
+    /// What a buffer must hold after one run; otherwise the exit status is 1
+    #[arg(long = "expect", value_name = "INDEX=VALUE")]
+    expected: Vec<Indexed<String>>,
+
+    /// The type to compare and write a buffer as [default: its value's, or else the kernel's]
+    #[arg(long = "type", value_name = "INDEX=TYPE")]
+    types: Vec<Indexed<Scalar>>,
+
+    /// The absolute tolerance for floats [default: by type; 1e-6 for f32]
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    atol: Option<f64>,
+
+    /// The relative tolerance for floats [default: by type; 1e-5 for f32]
+    #[arg(long, value_name = "X", allow_negative_numbers = true)]
+    rtol: Option<f64>,
+
+    /// Give up on a run or batch that takes longer
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration)]
+    pub timeout: Duration,
+
+    /// List what the kernel takes, and run nothing
+    #[arg(long)]
+    pub describe: bool,
+}
+
+/// `INDEX=…`
+#[derive(Clone)]
+struct Indexed<T>(usize, T);
+
+impl<T: FromStr<Err: std::error::Error + Send + Sync + 'static>> FromStr for Indexed<T> {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parts =
+            text.split_once('=').and_then(|(index, rest)| Some((index.parse().ok()?, rest)));
+        let (index, rest) = parts.context("it must begin with a buffer's index, from 0, and =")?;
+        Ok(Self(index, rest.parse()?))
+    }
+}
+
+/// Seconds, or a number with `ms`, `s` or `m`.
+pub fn duration(text: &str) -> Result<Duration> {
+    let units = [("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("", 1.0)];
+    let seconds = units.iter().find_map(|(unit, scale)| {
+        text.strip_suffix(unit)?.trim().parse::<f64>().ok().map(|number| number * scale)
+    });
+    let duration = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.context("it is not a time such as 500ms, 2s or 1.5")
+}
+
+impl Arguments {
+    pub fn open_device(&self) -> Result<Device> {
+        Ok(Device::open(&self.device)?)
+    }
+
+    /// How to build the baseline.
+    pub fn recipe(&self) -> Recipe {
+        Recipe {
+            path: self.kernel.clone(),
+            entry: self.entry.clone(),
+            groups: self.groups.clone(),
+            settings: [&self.specialization[..], &self.defines].concat(),
+            includes: self.includes.clone(),
+        }
+    }
+
+    pub fn workload(&self) -> Result<Workload> {
+        let mut workload = Workload::new().tolerance(self.atol, self.rtol);
+        for (index, text) in self.inputs.iter().enumerate() {
+            workload = workload.input(text.parse().with_context(|| format!("input {index}"))?);
+        }
+        for Indexed(index, text) in &self.expected {
+            workload =
+                workload.expect(*index, text.parse().with_context(|| format!("--expect {index}"))?);
+        }
+        for &Indexed(index, element) in &self.types {
+            workload = workload.output_type(index, element);
+        }
+        Ok(workload.constants(self.constant_bytes()?))
+    }
+
+    /// Each begins at a multiple of the size of its numbers.
+    fn constant_bytes(&self) -> Result<Vec<u8>> {
+        const MOST_BYTES: u64 = 64 << 10;
+        let mut bytes = Vec::new();
+        for text in &self.constants {
+            let value: Value = text.parse().context("--constant")?;
+            ensure!(
+                value.bytes() <= MOST_BYTES,
+                "the constant {} is too large; make it an --input",
+                value.kind()
+            );
+            bytes.resize(bytes.len().next_multiple_of(value.element().bytes()), 0);
+            bytes.extend_from_slice(&value.contents()?);
+        }
+        Ok(bytes)
+    }
+
+    /// The files to write, once it is clear that none would be lost.
+    pub fn outputs(&self) -> Result<Outputs> {
+        let mut outputs: Vec<(usize, PathBuf)> = Vec::new();
+        for &Indexed(index, ref text) in &self.outputs {
+            let path = text.strip_prefix('@').filter(|path| !path.is_empty());
+            let path = PathBuf::from(
+                path.ok_or_else(|| anyhow!("write --output {index}=@FILE, not {text:?}"))?,
+            );
+            let count = self.inputs.len();
+            ensure!(index < count, "there is no output {index}: the {count} inputs count from 0");
+            ensure!(
+                outputs.iter().all(|(_, other)| *other != path),
+                "two outputs would go to {path:?}"
+            );
+            ensure!(!path.is_dir(), "cannot write output {index} to {path:?}, which is a folder");
+            if path.is_file() && !self.force {
+                bail!("{path:?} exists; name another file, or pass --force to replace it");
+            }
+            if let Some(folder) =
+                path.parent().filter(|it| !it.as_os_str().is_empty() && !it.is_dir())
+            {
+                bail!("cannot write output {index} to {path:?}: there is no folder {folder:?}");
+            }
+            outputs.push((index, path));
+        }
+        Ok(Outputs(outputs))
+    }
+}
+
+/// The buffers that go to files.
+pub struct Outputs(Vec<(usize, PathBuf)>);
+
+impl Outputs {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn has(&self, index: usize) -> bool {
+        self.0.iter().any(|(saved, _)| *saved == index)
+    }
+
+    pub fn save(&self, values: &[Value]) -> Result<()> {
+        Ok(self.0.iter().try_for_each(|(index, path)| values[*index].save(path))?)
+    }
+}
+
+/// A mismatch, with the flags that bear on it.
+pub fn explain(mismatch: &Mismatch) -> String {
+    let is_close = mismatch.tolerance.is_some() && {
+        let [expected, found] =
+            [mismatch.worst.expected, mismatch.worst.found].map(|it| it.to_f64());
+        (expected - found).abs() <= 0.05 * expected.abs()
+    };
+    format!(
+        "{mismatch}.{}",
+        if is_close { " If that is only rounding, raise --rtol or --atol." } else { "" }
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_time_has_a_unit_or_is_seconds() {
+        let millis = ["250ms", "2s", "1.5", "1m"].map(|text| duration(text).unwrap().as_millis());
+        assert_eq!(millis, [250, 2000, 1500, 60_000]);
+        assert!(["-1", "nan", "1e99", "soon", ""].iter().all(|text| duration(text).is_err()));
+    }
+}

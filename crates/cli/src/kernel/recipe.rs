@@ -1,0 +1,156 @@
+//! All that it takes to build one variant.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use gpulap::{Constant, Device, Kernel};
+use gpulap_bench::{Program, Source, Variant};
+
+use super::Groups;
+
+/// A value that is fixed when a kernel is built.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Setting {
+    /// It is a macro, and not a specialization constant or an override.
+    pub is_macro: bool,
+    /// A name, or a constant's id.
+    pub key: String,
+    pub value: String,
+}
+
+impl Setting {
+    /// `ID=V` or `NAME=V`.
+    pub fn constant(text: &str) -> Result<Self> {
+        let (key, value) = text.split_once('=').context("write ID=VALUE or NAME=VALUE")?;
+        let setting = Self { is_macro: false, key: key.into(), value: value.into() };
+        setting.number().map(|_| setting)
+    }
+
+    /// `NAME=VALUE`, or `NAME` for 1.
+    pub fn define(text: &str) -> Result<Self> {
+        let (key, value) = text.split_once('=').unwrap_or((text, "1"));
+        let is_name = key.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+        ensure!(is_name, "{key:?} is not the name of a macro");
+        Ok(Self { is_macro: true, key: key.into(), value: value.into() })
+    }
+
+    fn number(&self) -> Result<Constant> {
+        let text = self.value.trim();
+        let whole =
+            text.parse::<i64>().map(Constant::from).or(text.parse::<u64>().map(Constant::from));
+        let other = || {
+            text.parse::<f64>()
+                .map(Constant::from)
+                .ok()
+                .or(text.parse::<bool>().ok().map(Constant::from))
+        };
+        whole
+            .ok()
+            .or_else(other)
+            .with_context(|| format!("{text:?} is not a number, true or false"))
+    }
+
+    /// What a grid calls it, and its value if that is a count.
+    fn in_grid(&self) -> Option<(String, u64)> {
+        let name = if self.key.parse::<u32>().is_ok() {
+            format!("spec{}", self.key)
+        } else {
+            self.key.clone()
+        };
+        Some((name, self.value.parse().ok()?))
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}={}", self.key, self.value)
+    }
+}
+
+#[derive(Clone)]
+pub struct Recipe {
+    pub path: PathBuf,
+    pub entry: Option<String>,
+    pub groups: Groups,
+    /// Later ones count.
+    pub settings: Vec<Setting>,
+    pub includes: Vec<PathBuf>,
+}
+
+impl Recipe {
+    /// The recipe for `FILE[?KEY=VALUE&…]`, which inherits all that it does not say.
+    pub fn variant(&self, text: &str) -> Result<Self> {
+        let is_plain = std::path::Path::new(text).exists();
+        let (path, query) = text.rsplit_once('?').filter(|_| !is_plain).unwrap_or((text, ""));
+        let mut recipe = Self { path: path.into(), ..self.clone() };
+        if !recipe.has_macros() {
+            recipe.settings.retain(|setting| !setting.is_macro);
+        }
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            match pair.split_once('=') {
+                Some(("entry", name)) => recipe.entry = Some(name.into()),
+                Some(("groups", groups)) => recipe.groups = groups.parse()?,
+                Some(("spec", setting)) => recipe.settings.push(Setting::constant(setting)?),
+                Some(("D", setting)) => recipe.settings.push(Setting::define(setting)?),
+                _ => bail!("{pair:?} is none of entry=NAME, groups=X,Y,Z, spec=ID=V and D=NAME=V"),
+            }
+        }
+        Ok(recipe)
+    }
+
+    pub fn has_macros(&self) -> bool {
+        Source::new(&self.path).has_macros()
+    }
+
+    pub fn compile(&self) -> Result<Program> {
+        let mut source = self.includes.iter().fold(Source::new(&self.path), Source::include);
+        for Setting { key, value, .. } in self.settings.iter().filter(|setting| setting.is_macro) {
+            source = source.define(key, value);
+        }
+        Ok(self.entry.iter().fold(source, Source::entry_point).compile()?)
+    }
+
+    pub fn kernel(&self, device: &Device, program: &Program) -> Result<Kernel> {
+        let constants = self.settings.iter().filter(|setting| !setting.is_macro);
+        let constants: Vec<_> =
+            constants.map(|it| Ok((&it.key, it.number()?))).collect::<Result<_>>()?;
+        // SAFETY: running the user's own kernel is what was asked for, and nothing else is at stake
+        // in this process.
+        let kernel = unsafe {
+            program.build(device, |builder| {
+                let builder =
+                    self.entry.iter().fold(builder, |builder, name| builder.entry_point(name));
+                let file = program.path().file_name().unwrap_or_default().to_string_lossy();
+                let is_main = self.entry.as_deref().is_none_or(|name| name == "main");
+                let builder = if is_main { builder.name(file) } else { builder };
+                constants.into_iter().fold(builder, |builder, (key, value)| match key.parse() {
+                    Ok(id) => builder.constant(id, value),
+                    Err(_) => builder.named_constant(key, value),
+                })
+            })
+        };
+        Ok(kernel?)
+    }
+
+    /// `program` is what it compiles to.
+    pub fn build(&self, name: &str, device: &Device, program: &Program) -> Result<Variant> {
+        let kernel = self.kernel(device, program)?;
+        let sizes = ["wx", "wy", "wz"].into_iter().zip(kernel.workgroup_size());
+        let sizes = sizes.map(|(name, size)| (name.to_owned(), size.into()));
+        let names: Vec<_> =
+            sizes.chain(self.settings.iter().filter_map(Setting::in_grid)).collect();
+        Ok(Variant::new(name, kernel, self.groups.evaluate(&names)?).declaring(program.bindings()?))
+    }
+
+    /// The same for each entry point, unless one has been chosen.
+    pub fn entries(&self, program: &Program) -> Result<Vec<Self>> {
+        let names = program.entry_points()?;
+        Ok(match self.entry.is_none() && names.len() > 1 {
+            true => {
+                names.into_iter().map(|name| Self { entry: Some(name), ..self.clone() }).collect()
+            }
+            false => vec![self.clone()],
+        })
+    }
+}
