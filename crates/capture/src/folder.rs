@@ -1,0 +1,285 @@
+//! Reading and writing a capture's files.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter, Read, Write};
+use std::path::{Path, PathBuf};
+
+use lz4_flex::frame::{FrameDecoder, FrameEncoder, FrameInfo};
+use serde::Deserialize;
+
+use crate::{Change, Error, Hex, Manifest, Memory, Result, VERSION};
+
+/// It is written last, so a folder without it is not a capture.
+pub const MANIFEST_FILE: &str = "capture.toml";
+
+const MAX_MANIFEST_BYTES: u64 = 16 << 20;
+const MAX_CODE_BYTES: u64 = 256 << 20;
+
+const COMPRESSED: &str = ".lz4";
+
+/// LZ4 can shrink nothing by more.
+const BEST_RATIO: u64 = 255;
+
+/// A capture whose manifest is consistent, and whose files are there and could be as large as it
+/// says. Their contents are checked as they are read.
+#[derive(Clone, Debug)]
+pub struct Capture {
+    folder: PathBuf,
+    /// What it holds.
+    pub manifest: Manifest,
+}
+
+impl Capture {
+    /// Reads the manifest, and nothing large.
+    pub fn open(folder: impl Into<PathBuf>) -> Result<Self> {
+        let mut capture = Self { folder: folder.into(), manifest: Manifest::default() };
+        if !capture.folder.join(MANIFEST_FILE).exists() {
+            return Err(capture.error(match capture.folder.is_dir() {
+                true => format!("it has no {MANIFEST_FILE}, so it is unfinished or is no capture"),
+                false => "there is no such folder".into(),
+            }));
+        }
+        let bytes = capture.small_file("the manifest", MANIFEST_FILE, MAX_MANIFEST_BYTES)?;
+        capture.manifest =
+            parse(&bytes).map_err(|it| capture.error(format!("{MANIFEST_FILE}: {it}")))?;
+        capture.open_file("kernel.file", &capture.manifest.kernel.file)?;
+        for position in 0..capture.manifest.memory.len() {
+            for (field, name, bytes) in capture.files(position) {
+                capture.open_sized(&field, name, bytes)?;
+            }
+        }
+        Ok(capture)
+    }
+
+    /// Where it is.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The kernel's code.
+    pub fn code(&self) -> Result<Vec<u8>> {
+        self.small_file("kernel.file", &self.manifest.kernel.file, MAX_CODE_BYTES)
+    }
+
+    /// One of [`Manifest::memory`], as it was just before the dispatch.
+    pub fn before(&self, position: usize) -> Result<Vec<u8>> {
+        self.read(position, 0)
+    }
+
+    /// Turns what [`Self::before`] gave into what was there just after.
+    pub fn apply_change(&self, position: usize, contents: &mut [u8]) -> Result<()> {
+        if let Some(Change { offset, bytes, .. }) = self.manifest.memory[position].after {
+            contents[offset as usize..][..bytes as usize].copy_from_slice(&self.read(position, 1)?);
+        }
+        Ok(())
+    }
+
+    /// The size of all its files.
+    pub fn stored_bytes(&self) -> u64 {
+        let memory = (0..self.manifest.memory.len()).flat_map(|it| self.files(it)).map(|it| it.1);
+        let names = memory.chain([MANIFEST_FILE, &self.manifest.kernel.file]);
+        let names = std::collections::BTreeSet::from_iter(names);
+        names
+            .iter()
+            .filter_map(|name| fs::metadata(self.folder.join(name)).ok())
+            .map(|it| it.len())
+            .sum()
+    }
+
+    /// The field, name and size of a memory's file for before, and of any for after.
+    fn files(&self, position: usize) -> Vec<(String, &str, u64)> {
+        let Memory { bytes, before, after, .. } = &self.manifest.memory[position];
+        let after =
+            after.iter().map(|it| (format!("memory[{position}].after"), &*it.file, it.bytes));
+        [(format!("memory[{position}]"), &**before, *bytes)].into_iter().chain(after).collect()
+    }
+
+    fn read(&self, position: usize, which: usize) -> Result<Vec<u8>> {
+        let (field, name, bytes) = self.files(position).swap_remove(which);
+        let file = BufReader::new(self.open_sized(&field, name, bytes)?);
+        let mut contents = Vec::new();
+        // One more is asked for, so that a frame is read to its checksum.
+        let room = contents.try_reserve_exact(bytes as usize + 1).map_err(io::Error::from);
+        let read = room.and_then(|()| match name.ends_with(COMPRESSED) {
+            true => FrameDecoder::new(file).take(bytes + 1).read_to_end(&mut contents),
+            false => file.take(bytes + 1).read_to_end(&mut contents),
+        });
+        match read {
+            Ok(read) if read as u64 == bytes => Ok(contents),
+            Ok(read) if read as u64 > bytes => {
+                Err(self.error(format!("{field}.bytes is {bytes}, and {name} holds more")))
+            }
+            Ok(read) => {
+                Err(self.error(format!("{field}.bytes is {bytes}, and {name} holds {read}")))
+            }
+            Err(cause) => {
+                Err(self.error(format!("{field}: {name} is damaged or cannot be read: {cause}")))
+            }
+        }
+    }
+
+    fn open_sized(&self, field: &str, name: &str, bytes: u64) -> Result<File> {
+        let (file, stored) = self.open_file(field, name)?;
+        let could_hold = match name.ends_with(COMPRESSED) {
+            true => bytes <= stored.saturating_mul(BEST_RATIO),
+            false => bytes == stored,
+        };
+        let wrong =
+            || format!("{field}.bytes is {bytes}, which the {stored} bytes of {name} cannot hold");
+        if could_hold { Ok(file) } else { Err(self.error(wrong())) }
+    }
+
+    fn small_file(&self, field: &str, name: &str, most: u64) -> Result<Vec<u8>> {
+        let ((mut file, stored), mut contents) = (self.open_file(field, name)?, Vec::new());
+        if stored > most {
+            return Err(
+                self.error(format!("{field}: {name} has {stored} bytes, and may have {most}"))
+            );
+        }
+        file.read_to_end(&mut contents)
+            .map_err(|cause| self.error(format!("{field}: {name}: {cause}")))?;
+        Ok(contents)
+    }
+
+    /// Returns its size too. A link cannot lead out of the folder, nor to a pipe or a device.
+    fn open_file(&self, field: &str, name: &str) -> Result<(File, u64)> {
+        let open = || {
+            let path = self.folder.join(name).canonicalize()?;
+            if !path.starts_with(self.folder.canonicalize()?) || !path.is_file() {
+                return Err(io::Error::other("it is not a file within the capture"));
+            }
+            File::open(path).and_then(|file| file.metadata().map(|it| (file, it.len())))
+        };
+        open().map_err(|cause| self.error(format!("{field}: cannot read {name}: {cause}")))
+    }
+
+    fn error(&self, problem: String) -> Error {
+        Error { folder: self.folder.clone(), problem }
+    }
+}
+
+fn parse(bytes: &[u8]) -> std::result::Result<Manifest, String> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u64,
+    }
+
+    let text = str::from_utf8(bytes).map_err(|_| "it is not UTF-8; save it so")?;
+    let text = text.trim_start_matches('\u{feff}');
+    let explain = |error: toml::de::Error| {
+        let start = error.span().map_or(0, |span| span.start);
+        let number = text.get(..start).map_or(0, |before| before.matches('\n').count());
+        let line: String = text.lines().nth(number).unwrap_or_default().chars().take(80).collect();
+        format!("line {}, {line:?}: {}", number + 1, error.message())
+    };
+    // A newer one may have fields that are not known here.
+    let Versioned { version } = toml::from_str(text).map_err(explain)?;
+    if !(1..=VERSION.into()).contains(&version) {
+        return Err(format!(
+            "version is {version}, and this gpulap reads up to {VERSION}; use a newer gpulap"
+        ));
+    }
+    let manifest: Manifest = toml::from_str(text).map_err(explain)?;
+    manifest.check().map(|()| manifest)
+}
+
+/// Fills a new folder with a capture.
+pub struct Writer {
+    capture: Capture,
+    compresses: bool,
+}
+
+impl Writer {
+    /// Makes the folder, and writes the code. `manifest` has no memory yet, and its version and the
+    /// name of the kernel's file are filled in.
+    pub fn create(
+        folder: &Path,
+        mut manifest: Manifest,
+        code: &[u8],
+        compresses: bool,
+    ) -> Result<Self> {
+        (manifest.version, manifest.kernel.file) = (VERSION, "kernel.spv".into());
+        let writer = Self { capture: Capture { folder: folder.into(), manifest }, compresses };
+        let file = folder.join(&writer.capture.manifest.kernel.file);
+        let written =
+            fs::create_dir_all(folder.join("memory")).and_then(|()| fs::write(file, code));
+        written.map_err(|cause| writer.failed(&cause))?;
+        Ok(writer)
+    }
+
+    /// What will be written at the end.
+    pub fn manifest(&mut self) -> &mut Manifest {
+        &mut self.capture.manifest
+    }
+
+    /// Adds the next of [`Manifest::memory`]. Of `after`, which is as long, only the stretch from
+    /// the first change to the last is stored.
+    pub fn add_memory(&mut self, address: Option<u64>, before: &[u8], after: &[u8]) -> Result<()> {
+        let stem = format!("memory/{}", self.capture.manifest.memory.len());
+        let change = changed(before, after).map(|range| {
+            let (offset, bytes) = (range.start as u64, range.len() as u64);
+            Ok(Change { offset, bytes, file: self.write(&format!("{stem}.after"), &after[range])? })
+        });
+        let memory = Memory {
+            bytes: before.len() as u64,
+            address: address.map(Hex),
+            after: change.transpose()?,
+            before: self.write(&format!("{stem}.before"), before)?,
+        };
+        self.capture.manifest.memory.push(memory);
+        Ok(())
+    }
+
+    /// Writes the manifest, which makes it a capture.
+    pub fn finish(self) -> Result<Capture> {
+        self.capture.save().map(|()| self.capture)
+    }
+
+    /// Returns the file's name.
+    fn write(&self, stem: &str, contents: &[u8]) -> Result<String> {
+        let name = format!("{stem}{}", if self.compresses { COMPRESSED } else { ".bin" });
+        let write = |mut file: File| {
+            if !self.compresses {
+                return file.write_all(contents);
+            }
+            let info = FrameInfo::new().content_checksum(true);
+            let mut encoder = FrameEncoder::with_frame_info(info, BufWriter::new(file));
+            encoder.write_all(contents)?;
+            encoder.finish()?.flush()
+        };
+        File::create(self.capture.folder.join(&name))
+            .and_then(write)
+            .map_err(|it| self.failed(&it))?;
+        Ok(name)
+    }
+
+    fn failed(&self, cause: &io::Error) -> Error {
+        self.capture.error(format!("it cannot be written: {cause}"))
+    }
+}
+
+impl Capture {
+    /// Writes the manifest as it is now, all at once.
+    pub fn save(&self) -> Result<()> {
+        self.manifest.check().map_err(|problem| self.error(problem))?;
+        let text = toml::to_string(&self.manifest).map_err(io::Error::other);
+        let (partial, whole) =
+            (self.folder.join("manifest.partial"), self.folder.join(MANIFEST_FILE));
+        let written = text
+            .and_then(|text| fs::write(&partial, text))
+            .and_then(|()| fs::rename(partial, whole));
+        written.map_err(|cause| self.error(format!("it cannot be written: {cause}")))
+    }
+}
+
+/// From the first byte that differs to the last.
+fn changed(before: &[u8], after: &[u8]) -> Option<std::ops::Range<usize>> {
+    // Whole pages are compared far faster than bytes.
+    const PAGE: usize = 4096;
+    let pages = || before.chunks(PAGE).zip(after.chunks(PAGE));
+    let start = pages().position(|(old, new)| old != new)? * PAGE;
+    let end = before.len().min((pages().rposition(|(old, new)| old != new)? + 1) * PAGE);
+    let bytes = || before[start..end].iter().zip(&after[start..end]);
+    let differs = |(old, new): (&u8, &u8)| old != new;
+    Some(start + bytes().position(differs)?..start + bytes().rposition(differs)? + 1)
+}

@@ -1,0 +1,33 @@
+//! The capture folder: one dispatch, with its code and all the memory that it can reach.
+//!
+//! A probe writes a *snapshot*, which is a capture with plain files, no list of pointers and
+//! perhaps more memory than is needed. `gpulap capture` makes the capture from that.
+//!
+//! This crate is internal to gpulap. The format is promised to users, and `docs/formats.md`
+//! specifies it; this API is not.
+
+#![forbid(unsafe_code)]
+
+mod check;
+mod folder;
+mod hex;
+mod manifest;
+
+use std::path::PathBuf;
+
+pub use folder::{Capture, MANIFEST_FILE, Writer};
+pub use hex::{Hex, HexBytes};
+pub use manifest::*;
+
+/// Why a capture cannot be read or written.
+#[derive(Debug, thiserror::Error)]
+#[error("the capture {folder:?}: {problem}")]
+pub struct Error {
+    /// The capture.
+    pub folder: PathBuf,
+    /// What is wrong, with the field or file.
+    pub problem: String,
+}
+
+/// The result of anything that touches a capture.
+pub type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,213 @@
+//! What `capture.toml` holds.
+//!
+//! People edit it, so a field that is not known is an error. A new field needs a new version.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Hex, HexBytes};
+
+/// The version that is written, and the newest that is read.
+pub const VERSION: u32 = 1;
+
+/// One dispatch, with all that it takes to run it again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    /// The format's version.
+    pub version: u32,
+    /// What ran.
+    pub kernel: Kernel,
+    /// How it was launched.
+    pub dispatch: Dispatch,
+    /// Where it came from. Replay does not depend on this.
+    #[serde(default)]
+    pub origin: Origin,
+    /// What its descriptors referred to, by set, binding and element.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bindings: Vec<Binding>,
+    /// Ranges of memory. No two overlap, so bindings that do refer to the same one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub memory: Vec<Memory>,
+    /// The places that hold an address within that memory.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pointers: Vec<Pointers>,
+}
+
+/// A kernel as the program built it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Kernel {
+    /// Its name in a report.
+    pub name: String,
+    /// Its id in a recording.
+    #[serde(default)]
+    pub id: Hex,
+    /// The file that holds the program's own code.
+    pub file: String,
+    /// The function with which it begins.
+    pub entry_point: String,
+    /// The subgroup size that the program required.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subgroup_size: Option<u32>,
+    /// The features that a device needs for it, as `gpulap devices` names them.
+    #[serde(default)]
+    pub features: Vec<String>,
+    /// The driver's extensions that it needs besides.
+    #[serde(default)]
+    pub extensions: Vec<String>,
+    /// The specialization constants that the program set.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub specialization: Vec<Specialization>,
+}
+
+/// One specialization constant.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Specialization {
+    /// Its id.
+    pub id: u32,
+    /// Its bytes, little-endian.
+    pub value: HexBytes,
+}
+
+/// The arguments of a dispatch.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dispatch {
+    /// Its workgroups. Those of an indirect dispatch are what was in memory.
+    pub groups: [u32; 3],
+    /// Its push constants from offset 0, with the program's own addresses.
+    #[serde(default)]
+    pub constants: HexBytes,
+}
+
+/// Where a dispatch was captured.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Origin {
+    /// The interface, such as `vulkan`.
+    pub api: String,
+    /// The hardware's name.
+    pub device: String,
+    /// The driver's name and version.
+    pub driver: String,
+    /// The process's id.
+    pub pid: u32,
+    /// Which of that process's matching dispatches it was, from 1.
+    pub nth: u64,
+    /// Its grid was read from memory.
+    pub indirect: bool,
+    /// What such a dispatch took in the program.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ns: Option<u64>,
+    /// How that was timed: `shader` or `timestamp`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timing: Option<String>,
+    /// What a replay gave when it was made: `exact`, `within tolerance` or `different`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
+}
+
+/// One descriptor.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Binding {
+    /// Its set.
+    pub set: u32,
+    /// Its number in that set.
+    pub binding: u32,
+    /// Its position, if the binding is an array.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub element: u32,
+    /// The position in [`Manifest::memory`] of what it refers to.
+    pub memory: usize,
+    /// Where it begins there.
+    pub offset: u64,
+    /// Its size.
+    pub bytes: u64,
+    /// For a texel buffer, how its bytes are read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub texels: Option<Texels>,
+}
+
+/// The format of a texel buffer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Texels {
+    /// The type of each channel, such as `f32` or `u8`.
+    #[serde(rename = "type")]
+    pub scalar: String,
+    /// From 1 to 4.
+    pub channels: u32,
+    /// Integers are read as fractions.
+    #[serde(default)]
+    pub normalized: bool,
+}
+
+/// One range of memory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Memory {
+    /// Its size.
+    pub bytes: u64,
+    /// Where its first byte was, if the kernel could reach it by address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<Hex>,
+    /// The file that holds it as it was just before the dispatch. One that ends in `.lz4` is an
+    /// LZ4 frame, and any other is plain.
+    pub before: String,
+    /// The bytes that the dispatch changed, if it changed any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<Change>,
+}
+
+/// A part of some memory as it was just after the dispatch. The rest was as before.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Change {
+    /// Where the part begins.
+    pub offset: u64,
+    /// Its size.
+    pub bytes: u64,
+    /// The file that holds it.
+    pub file: String,
+}
+
+/// The 8-byte addresses in one place. A replay moves each along with the memory that it is in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Pointers {
+    /// The position in [`Manifest::memory`] that holds them. Without one, the constants do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<usize>,
+    /// The offsets of those that the kernel's types declare.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub declared: Vec<u64>,
+    /// The offsets of those that only look like addresses, and may be plain numbers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub guessed: Vec<u64>,
+}
+
+impl Pointers {
+    /// The offsets of both kinds.
+    pub fn offsets(&self) -> impl Iterator<Item = u64> {
+        self.declared.iter().chain(&self.guessed).copied()
+    }
+}
+
+impl Manifest {
+    /// The position of the memory that a program's address lies in, with its offset there.
+    ///
+    /// An address just past the end counts too, as a loop's bound may be one.
+    pub fn locate(&self, address: u64) -> Option<(usize, u64)> {
+        let offsets = self.memory.iter().enumerate().filter_map(|(position, memory)| {
+            let offset = address.checked_sub(memory.address?.0)?;
+            (offset <= memory.bytes).then_some((position, offset))
+        });
+        offsets.min_by_key(|&(_, offset)| offset)
+    }
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
+}
