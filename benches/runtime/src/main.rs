@@ -3,11 +3,13 @@
 //!
 //! The ways take turns, since a machine's speed drifts.
 
+mod batch;
 mod chain;
 mod memory;
 mod raw;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -30,6 +32,9 @@ struct Options {
     /// The size of an upload.
     #[arg(long, default_value_t = 1 << 30)]
     upload_bytes: u64,
+    /// Only time a raw batch of this GLSL kernel, and print the nanoseconds of one dispatch.
+    #[arg(long)]
+    batch_of: Option<PathBuf>,
 }
 
 /// By measurement, then by way.
@@ -69,6 +74,10 @@ impl Results {
 fn main() -> Result<()> {
     let (options, mut results) = (Options::parse(), Results::default());
     let queue = Device::open(&options.device)?.queue();
+    if let Some(kernel) = &options.batch_of {
+        println!("{}", batch::time(&queue, kernel)?);
+        return Ok(());
+    }
     // These go first, as they raise an idle GPU's clocks.
     memory::uploads(&queue, &options, &mut results)?;
     chain::run(&queue, &options, &mut results)?;

@@ -1,6 +1,7 @@
 //! What recording and the runtime cost, and how true the times are, beside the baselines in one run.
 
 mod arm;
+mod batches;
 mod chain;
 mod llama;
 mod log;
@@ -57,6 +58,10 @@ enum Part {
     SmallDecode,
     /// The runtime, beside raw Vulkan, wgpu and IREE.
     Runtime,
+    /// `gpulap bench`, beside a raw batch.
+    Batches,
+    /// `gpulap bench` on a kernel against itself, 100 times.
+    Verdicts,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -73,6 +78,8 @@ pub fn run(options: &Options) -> Result<()> {
             Part::Prompt => llama::PROMPT.run(&mut session),
             Part::SmallDecode => llama::SMALL_DECODE.run(&mut session),
             Part::Runtime => runtime::run(&mut session),
+            Part::Batches => batches::against_raw(&mut session),
+            Part::Verdicts => batches::against_itself(&mut session),
         };
         if let Err(error) = outcome {
             session.log.failure(&format!("{part:?}"), &error);

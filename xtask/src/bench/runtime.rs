@@ -91,7 +91,9 @@ pub fn run(session: &mut Session) -> Result<()> {
         );
     }
     for what in ["round trip", "one-shot round trip"] {
-        let extra = median(what, "gpulap") - median(what, "raw");
+        // The two take turns, and a wait's length drifts by more than they differ.
+        let [ours, raw] = ["gpulap", "raw"].map(|way| all.get(&(what.into(), way.into())));
+        let extra = ours.zip(raw).map_or(f64::NAN, |(ours, raw)| ours.less(raw).median());
         log.target(&format!("{what}, over raw"), extra, MOST_ROUND_TRIP_EXTRA_US, "µs");
     }
     log.target("allocate and free", median("allocate and free", "gpulap"), MOST_POOL_US, "µs");

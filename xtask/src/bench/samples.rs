@@ -9,6 +9,12 @@ impl Samples {
         quantile(self.0.concat(), 0.5)
     }
 
+    /// Each less the one that was taken beside it.
+    pub fn less(&self, others: &Self) -> Self {
+        let pairs = self.0.concat().into_iter().zip(others.0.concat());
+        Self(vec![pairs.map(|(own, other)| own - other).collect()])
+    }
+
     /// The middle half's width, and how far apart the starts' own medians are, against the median.
     pub fn spread(&self) -> String {
         let width = |values: Vec<f64>, low, high| {

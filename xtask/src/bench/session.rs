@@ -26,7 +26,7 @@ pub struct Session {
     pub software: bool,
     pub rounds: usize,
     arms: Vec<Arm>,
-    limit: Duration,
+    pub limit: Duration,
     layers: tempfile::TempDir,
 }
 

@@ -1,0 +1,137 @@
+//! Whether `gpulap bench` tells the truth: about a time, about a difference, and about none.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+use std::{fs, hint, thread};
+
+use anyhow::{Context, Result, anyhow};
+use serde_json::Value;
+
+use super::samples::Samples;
+use super::session::Session;
+
+/// However many rounds it runs, it takes every element to `2 * a`.
+const KERNEL: &str = "#version 450
+layout(local_size_x = 256) in;
+layout(push_constant) uniform Constants { float a; };
+layout(binding = 0) buffer Values { float v[]; };
+void main() {
+    float x = v[gl_GlobalInvocationID.x];
+    for (int round = 0; round < ROUNDS; round++) x = x * 0.5 + a;
+    v[gl_GlobalInvocationID.x] = x;
+}";
+
+const MOST_PERCENT_FROM_RAW: f64 = 3.0;
+const MOST_PERCENT_APART: f64 = 1.0;
+const MOST_SECONDS: f64 = 1.0;
+const REPEATS: usize = 3;
+const TRIALS: usize = 100;
+
+fn write_kernel(folder: &Path, rounds: u32) -> Result<PathBuf> {
+    let path = folder.join(format!("rounds-{rounds}.comp"));
+    fs::write(&path, KERNEL.replace("ROUNDS", &rounds.to_string()))?;
+    Ok(path)
+}
+
+fn bench(session: &Session, kernel: &Path) -> Command {
+    let mut command = session.products.command("gpulap");
+    command.arg("bench").arg(kernel).args(["--input=256xf32", "--constant=f32=1", "--format=json"]);
+    command
+}
+
+fn number(value: &Value) -> Result<f64> {
+    value.as_f64().context("a figure is missing")
+}
+
+/// Kernels from about 2 µs to 1 ms, beside a batch that is written by hand and timed by the host.
+pub fn against_raw(session: &mut Session) -> Result<()> {
+    const TITLE: &str = "gpulap bench, beside a raw batch, in µs a dispatch";
+    let all_rounds: &[u32] =
+        if session.software { &[1, 1000] } else { &[1, 4000, 50_000, 400_000] };
+    let folder = tempfile::tempdir()?;
+    session.log.heading(TITLE);
+    for &rounds in all_rounds {
+        let kernel = write_kernel(folder.path(), rounds)?;
+        let mut raw = session.products.command("gpulap-runtime-bench");
+        let raw_ns = number(&session.run_alone(TITLE, raw.arg("--batch-of").arg(&kernel))?)?;
+
+        let (mut medians, mut seconds) = (Vec::new(), Vec::new());
+        for _ in 0..REPEATS {
+            let began = Instant::now();
+            let printed = session.run_alone(TITLE, &mut bench(session, &kernel))?;
+            seconds.push(began.elapsed().as_secs_f64());
+            medians.push(number(&printed["variants"][0]["median_ns"])?);
+        }
+        // That opens the device and builds the kernel, and does no more.
+        let began = Instant::now();
+        gpulap_harness::output(bench(session, &kernel).arg("--describe"), session.limit)?;
+        let opening = began.elapsed().as_secs_f64();
+
+        let (least, most) =
+            medians.iter().fold((f64::MAX, 0.0), |(a, b), &it| (it.min(a), it.max(b)));
+        let (median, seconds) = (Samples(vec![medians]).median(), Samples(vec![seconds]).median());
+        let log = &mut session.log;
+        log.line(format!(
+            "    {rounds} rounds: raw {:.3}, bench {:.3}, in {seconds:.2} s",
+            raw_ns / 1e3,
+            median / 1e3
+        ));
+        log.target("from raw", 100.0 * (median / raw_ns - 1.0).abs(), MOST_PERCENT_FROM_RAW, "%");
+        log.target("between repeats", 100.0 * (most / least - 1.0), MOST_PERCENT_APART, "%");
+        log.target("after the device opens", seconds - opening, MOST_SECONDS, "s");
+    }
+
+    let rounds = all_rounds[all_rounds.len() / 2];
+    let [baseline, longer] =
+        [rounds, rounds + rounds / 32].map(|it| write_kernel(folder.path(), it));
+    let printed =
+        session.run_alone(TITLE, bench(session, &baseline?).arg("--against").arg(longer?))?;
+    let rival = &printed["variants"][1];
+    let [low, high] = ["speedup_low", "speedup_high"].map(|field| number(&rival[field]));
+    session.log.line(format!(
+        "    3.1% more rounds: {}, {:.4} to {:.4} times as fast",
+        rival["verdict"], low?, high?
+    ));
+    if rival["verdict"] != "slower" && !session.software {
+        session.log.failure("3.1% more rounds", &anyhow!("the difference was not found"));
+    }
+    Ok(())
+}
+
+/// A kernel against itself, while a thread keeps one core busy.
+pub fn against_itself(session: &mut Session) -> Result<()> {
+    const TITLE: &str = "gpulap bench, a kernel against itself beside a busy core";
+    let (folder, done) = (tempfile::tempdir()?, AtomicBool::new(false));
+    let (kernel, twin) = (write_kernel(folder.path(), 100)?, folder.path().join("twin.comp"));
+    fs::copy(&kernel, &twin)?;
+    session.log.heading(TITLE);
+    let verdicts = thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.load(Relaxed) {
+                hint::spin_loop();
+            }
+        });
+        let trial = |_| {
+            let mut command = bench(session, &kernel);
+            let printed = session
+                .run_alone(TITLE, command.args(["--max-time=0.6", "--against"]).arg(&twin))?;
+            Ok(printed["variants"][1]["verdict"].clone())
+        };
+        let verdicts: Result<Vec<Value>> = (0..TRIALS).map(trial).collect();
+        done.store(true, Relaxed);
+        verdicts
+    })?;
+    let count = |verdict: &str| verdicts.iter().filter(|it| *it == verdict).count();
+    let [same, inconclusive, faster, slower] =
+        ["same", "inconclusive", "faster", "slower"].map(count);
+    session.log.line(format!(
+        "    {same} same, {inconclusive} inconclusive, {faster} faster, {slower} slower"
+    ));
+    if faster + slower > 1 {
+        session.log.failure("verdicts", &anyhow!("more than 1 in {TRIALS} found a difference"));
+    }
+    Ok(())
+}
