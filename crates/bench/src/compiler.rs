@@ -13,6 +13,11 @@ use crate::value::failed;
 /// The oldest that the runtime opens.
 const TARGET: &str = "vulkan1.2";
 
+/// glslang marks HLSL's buffers in a way that later versions of SPIR-V forbid.
+const HLSL_TARGET: &str = "vulkan1.1";
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
 /// In the order of preference.
 const COMPILERS: [&str; 3] = ["glslc", "glslangValidator", "glslang"];
 
@@ -28,7 +33,23 @@ impl Job<'_> {
     /// Returns SPIR-V.
     pub fn compile(&self) -> Result<Vec<u8>> {
         let folder = tempfile::tempdir().map_err(failed("make a folder for", self.path))?;
-        let output = folder.path().join("kernel.spv");
+        let text = fs::read(self.path).map_err(failed("read", self.path))?;
+        let Some(text) = text.strip_prefix(BYTE_ORDER_MARK) else {
+            return self.compile_in(folder.path());
+        };
+        // Neither compiler takes the mark, so they get a copy without it.
+        let copy = folder.path().join("unmarked");
+        fs::write(&copy, text).map_err(failed("write", &copy))?;
+        let beside = Path::new(".").join(self.path).with_file_name("");
+        let includes = &[&[beside], self.includes].concat();
+        Job { path: &copy, includes, ..*self }.compile_in(folder.path()).map_err(|error| {
+            let [copy, own] = [&copy, self.path].map(Path::to_string_lossy);
+            gpulap::Error::new(error.kind(), error.to_string().replace(&*copy, &own))
+        })
+    }
+
+    fn compile_in(&self, folder: &Path) -> Result<Vec<u8>> {
+        let output = folder.join("kernel.spv");
         for compiler in COMPILERS {
             let ran = self.command(compiler).arg("-o").arg(&output).stdin(Stdio::null()).output();
             let ran = match ran {
@@ -41,6 +62,13 @@ impl Job<'_> {
                 said.lines().filter(|line| !line.is_empty() && Path::new(line) != self.operand());
             let said = lines.collect::<Vec<_>>().join("\n");
             ensure!(ran.status.success(), InvalidKernel, "{compiler} has refused it:\n{said}");
+            // That is only a warning, and the kernel that comes with it does nothing.
+            ensure!(
+                !said.contains("Entry point not found"),
+                InvalidKernel,
+                "it has no function {:?} to be the entry point",
+                self.hlsl_entry_point.unwrap_or("main")
+            );
             return fs::read(&output).map_err(failed("read what was compiled from", self.path));
         }
         Err(error!(
@@ -52,14 +80,15 @@ impl Job<'_> {
 
     fn command(&self, compiler: &str) -> Command {
         let mut command = Command::new(compiler);
+        let target = if self.hlsl_entry_point.is_some() { HLSL_TARGET } else { TARGET };
         match (compiler, self.hlsl_entry_point) {
             ("glslc", entry_point) => {
-                command.args(["-fshader-stage=compute", &format!("--target-env={TARGET}"), "-x"]);
+                command.args(["-fshader-stage=compute", &format!("--target-env={target}"), "-x"]);
                 command.arg(if entry_point.is_some() { "hlsl" } else { "glsl" });
                 command.args(entry_point.map(|name| format!("-fentry-point={name}")))
             }
             (_, entry_point) => {
-                command.args(["-V", "-S", "comp", "--target-env", TARGET]);
+                command.args(["-V", "-S", "comp", "--target-env", target]);
                 command.args(entry_point.iter().flat_map(|name| ["-D", "-e", name]))
             }
         };
