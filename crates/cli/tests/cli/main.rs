@@ -1,9 +1,15 @@
-//! The `gpulap` binary, with shell scripts for programs. Only `devices` needs Vulkan.
+//! The `gpulap` binary. `record` has shell scripts for programs, and needs no Vulkan.
 
+mod bench;
+mod desk;
 mod devices;
+mod languages;
+mod npy;
 mod record;
 mod report;
 mod signals;
+mod values;
+mod variants;
 
 use std::fs;
 use std::path::Path;
@@ -73,7 +79,7 @@ fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
 
 #[test]
 fn every_help_has_an_example() {
-    for command in ["", "record", "report", "devices"] {
+    for command in ["", "record", "report", "run", "bench", "devices"] {
         let ran = run(gpulap(".", &format!("{command} --help")));
         assert!(
             ran.status == 0 && ran.stdout.contains(&format!("\n  gpulap {command}")),

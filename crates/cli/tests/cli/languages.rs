@@ -1,0 +1,164 @@
+//! Kernels in each language, and their compilers.
+
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use super::desk::{Desk, entry_point, wgsl};
+use super::{Ran, run};
+
+const GLSL: &str = "#version 460
+layout(binding = 0) buffer Values { uint values[]; };
+void main() { values[gl_WorkGroupID.x] *= FACTOR; }
+";
+
+const HLSL: &str = "[[vk::binding(0)]] RWStructuredBuffer<uint> values;
+[numthreads(1, 1, 1)] void main(uint3 id : SV_GroupID) { values[id.x] *= FACTOR; }
+[numthreads(1, 1, 1)] void add(uint3 id : SV_GroupID) { values[id.x] += FACTOR; }
+";
+
+const PAIR: &str = "--groups 2 --input 2xu32=1,2";
+
+fn installed(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|it| it.join(program)).find(|it| it.is_file())
+}
+
+/// `gpulap run` with glslang alone on the path, and with glslc alone if it is installed.
+fn with_each_compiler(desk: &Desk, arguments: &str) -> Vec<Ran> {
+    let glslang = installed("glslangValidator").expect("glslang-tools is installed");
+    let alone = |compiler: PathBuf| {
+        let folder = tempfile::tempdir().unwrap();
+        symlink(&compiler, folder.path().join(compiler.file_name().unwrap())).unwrap();
+        run(desk.command(&format!("run {arguments}")).env("PATH", folder.path()))
+    };
+    [glslang].into_iter().chain(installed("glslc")).map(alone).collect()
+}
+
+#[track_caller]
+fn assert_each_prints(desk: &Desk, arguments: &str, lines: &str) {
+    for ran in with_each_compiler(desk, &format!("{PAIR} {arguments}")) {
+        ran.assert_prints(lines);
+    }
+}
+
+#[test]
+fn glsl_and_hlsl_take_macros() {
+    let desk = Desk::new().with("k.comp", GLSL).with("k.glsl", GLSL).with("k.hlsl", HLSL);
+    assert_each_prints(&desk, "k.comp -D FACTOR=2 -DFACTOR=7", "0=2xu32=7,14");
+    assert_each_prints(&desk, "k.glsl -D FACTOR", "0=2xu32=1,2");
+    assert_each_prints(&desk, "k.hlsl -D FACTOR=3", "0=2xu32=3,6");
+    assert_each_prints(&desk, "k.hlsl -D FACTOR=3 --entry add", "0=2xu32=4,5");
+}
+
+#[test]
+fn a_header_is_found_beside_the_kernel_or_through_a_flag() {
+    let includes = "#include \"near.h\"\n#include \"far.h\"\n";
+    // Only glslc turns this on unasked.
+    let extension = "#extension GL_GOOGLE_include_directive : require";
+    let desk = Desk::new()
+        .with("src/k.comp", GLSL.replacen('\n', &format!("\n{extension}\n{includes}"), 1))
+        .with("src/k.hlsl", format!("{includes}{HLSL}"))
+        .with("src/marked.hlsl", format!("\u{feff}{includes}{HLSL}"))
+        .with("src/near.h", "#define NEAR 2\n")
+        .with("lib/far.h", "#define FACTOR (NEAR + 3)\n");
+    for kernel in ["src/k.comp", "src/k.hlsl", "src/marked.hlsl"] {
+        assert_each_prints(&desk, &format!("{kernel} -I lib"), "0=2xu32=5,10");
+        for ran in with_each_compiler(&desk, &format!("{kernel} {PAIR}")) {
+            ran.assert_says(2, &[kernel, "far.h"]);
+        }
+    }
+}
+
+#[test]
+fn spirv_needs_no_compiler_and_takes_constants_by_id_or_name() {
+    let constant = "\nlayout(constant_id = 4) const uint FACTOR = 2;\n";
+    let desk = Desk::new().with("k.comp", GLSL.replacen('\n', constant, 1));
+    let mut glslang = Command::new("glslangValidator");
+    assert_eq!(run(glslang.args(["-V", "k.comp", "-o", "k.spv"]).current_dir(&desk)).status, 0);
+    for (flag, values) in [("", "2,4"), ("--spec 4=3", "3,6"), ("--spec FACTOR=5", "5,10")] {
+        let ran = run(desk.command(&format!("run k.spv {PAIR} {flag}")).env("PATH", ""));
+        ran.assert_prints(&format!("0=2xu32={values}"));
+    }
+    desk.run(&format!("k.spv {PAIR} --spec 9=1")).assert_refusal(2, "9");
+    desk.run(&format!("k.spv {PAIR} -D A=1")).assert_refusal(2, "cannot define A");
+
+    fs::write(desk.path("cut.spv"), &desk.read("k.spv")[..101]).unwrap();
+    desk.run(&format!("cut.spv {PAIR}")).assert_refusal(2, "cut.spv");
+}
+
+#[test]
+fn a_missing_compiler_is_named_with_its_package() {
+    let desk = Desk::new().with("k.comp", GLSL);
+    for command in ["run", "bench", "bench --sweep FACTOR=1,2"] {
+        let ran = run(desk.command(&format!("{command} k.comp {PAIR}")).env("PATH", desk.as_ref()));
+        ran.assert_refusal(2, "need glslc or glslangValidator on the path. Install one");
+    }
+}
+
+#[test]
+fn an_error_shows_its_file_and_line() {
+    let desk = Desk::new()
+        .with("k.comp", GLSL)
+        .with("k.hlsl", HLSL)
+        .with("k.wgsl", wgsl("u32", "a[i] = FACTOR;"));
+    for (kernel, place) in [("k.comp", "k.comp:3"), ("k.hlsl", "k.hlsl:2"), ("k.wgsl", "k.wgsl:4:")]
+    {
+        for ran in with_each_compiler(&desk, &format!("{kernel} {PAIR}")) {
+            ran.assert_says(2, &[place, "FACTOR"]);
+        }
+    }
+}
+
+#[test]
+fn a_file_from_a_windows_editor_runs() {
+    let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let desk = Desk::new()
+        .with("K.COMP", saved(GLSL))
+        .with("k.hlsl", saved(HLSL))
+        .with("k.wgsl", saved(&wgsl("u32", "a[i] *= 3;")));
+    for arguments in ["K.COMP -D FACTOR=3", "k.hlsl -D FACTOR=3", "k.wgsl"] {
+        assert_each_prints(&desk, arguments, "0=2xu32=3,6");
+    }
+    for ran in with_each_compiler(&desk, &format!("K.COMP {PAIR}")) {
+        ran.assert_says(2, &["K.COMP:3"]);
+    }
+}
+
+#[test]
+fn a_name_may_look_like_a_flag() {
+    let desk = Desk::new().with("-é'$.comp", GLSL);
+    assert_each_prints(&desk, "-D FACTOR=3 -- -é'$.comp", "0=2xu32=3,6");
+}
+
+#[test]
+fn the_entry_point_is_main_unless_one_that_exists_is_named() {
+    let source = wgsl("u32", "a[i] *= 3;") + &entry_point("add", "a[i] += 3;");
+    let desk = Desk::new().with("k.wgsl", &source).with("k.comp", GLSL).with("k.hlsl", HLSL);
+    let desk = desk.with("other.wgsl", source.replace("main", "triple"));
+    desk.run(&format!("k.wgsl {PAIR} --entry add")).assert_prints("0=2xu32=4,5");
+    desk.run(&format!("k.wgsl {PAIR}")).assert_prints("0=2xu32=3,6");
+    desk.run(&format!("other.wgsl {PAIR}")).assert_says(2, &["triple", "add"]);
+    desk.run(&format!("k.wgsl {PAIR} --entry sum")).assert_says(2, &["sum", "main", "add"]);
+    for kernel in ["k.comp", "k.hlsl"] {
+        for ran in with_each_compiler(&desk, &format!("{kernel} {PAIR} -D FACTOR --entry sum")) {
+            ran.assert_says(2, &[kernel, "sum"]);
+        }
+    }
+}
+
+#[test]
+fn a_file_that_is_no_kernel_is_refused_by_name() {
+    let desk = Desk::new().with("k.cu", "").with("empty.wgsl", "").with("text.spv", "void main");
+    desk.run("k.cu").assert_refusal(2, "cannot tell the language of \"k.cu\"");
+    desk.run("none.wgsl").assert_refusal(2, "cannot read \"none.wgsl\"");
+    desk.run("empty.wgsl").assert_refusal(2, "empty.wgsl");
+    desk.run("text.spv").assert_refusal(2, "text.spv");
+}
+
+#[test]
+fn describe_lists_what_a_kernel_takes() {
+    let desk = Desk::new().with("k.comp", GLSL);
+    desk.run("k.comp -D FACTOR --describe")
+        .assert_says(0, &["main: workgroups of 1x1x1", "set 0, binding 0", "storage", "u32"]);
+}
