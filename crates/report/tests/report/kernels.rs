@@ -1,13 +1,13 @@
 //! The ranking of kernels.
 
-use gpulap_report::Request;
+use gpulap_report::{Request, View};
 use gpulap_synthetic::{dispatch, flagged, kernel, untimed};
 use gpulap_trace::record::{Clock, Kernel, Statistic, Untimed};
 use gpulap_trace::write::{Command, ShapeRef};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::{assert_says, json, pick, pick_each, record, table};
+use crate::{assert_says, json, pick, pick_each, record, table, view};
 
 /// Two variants of `matmul`, of which the second is costlier, and many short `norm`s.
 fn ranked() -> TempDir {
@@ -184,4 +184,25 @@ fn each_drivers_statistics_are_understood() {
     );
     assert_eq!(report["kernels"][1]["statistics"]["SGPRs"], 9);
     assert_says(&table(&folder, &Request::default()), "Invocations  Registers    Shared  Spills");
+}
+
+#[test]
+fn a_batch_is_divided_by_its_repeats_and_busy_time_is_not() {
+    let batch = |repeats, start_ns, end_ns| {
+        let shape =
+            ShapeRef::Dispatch { kernel: 0, groups: None, indirect: true, constants: &[], repeats };
+        Command { shape, ..dispatch(0, start_ns, end_ns) }
+    };
+    let folder = record(&["step"], |producer| {
+        producer.run(0, 0, &[batch(10, 0, 2000), batch(1, 2000, 2500), batch(4, 2500, 3700)]);
+    });
+    let report = json(&folder, &Request::default());
+    assert_eq!(pick(&report, "dispatches busy_ns"), json!([3, 3700]));
+    assert_eq!(
+        pick_each(&report["kernels"], "count total_ns min_ns median_ns max_ns share"),
+        json!([[3, 1000, 200, 300, 500, 1.0]])
+    );
+    assert_says(report["warnings"][0].as_str().unwrap(), "repeated dispatches up to 10 times");
+    let rows = &json(&folder, &view(View::Dispatches))["executions"];
+    assert_eq!(pick_each(rows, "repeats duration_ns"), json!([[10, 200], [1, 500], [4, 300]]));
 }

@@ -1,6 +1,7 @@
 //! The cases, by topic.
 
 mod bad_input;
+mod batches;
 mod commands;
 mod devices;
 mod failures;
@@ -21,6 +22,7 @@ mod queues;
 mod recorded;
 mod semaphores;
 mod sharing;
+mod timestamps;
 mod transfers;
 mod views;
 
@@ -29,6 +31,7 @@ use crate::case::Case;
 pub fn all() -> Vec<Case> {
     [
         bad_input::CASES,
+        batches::CASES,
         commands::CASES,
         devices::CASES,
         failures::CASES,
@@ -49,6 +52,7 @@ pub fn all() -> Vec<Case> {
         recorded::CASES,
         semaphores::CASES,
         sharing::CASES,
+        timestamps::CASES,
         transfers::CASES,
         views::CASES,
     ]

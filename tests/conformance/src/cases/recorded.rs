@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use gpulap_harness::{Recording, Running};
 
+use super::batches::{BATCHES, count_in_batches, timed_batches};
 use super::prelude::*;
 use crate::case::{PRODUCTS, WATCHDOG, ensure_clean};
 
@@ -13,6 +14,7 @@ cases![
     report_reads_a_profiles_folder,
     each_dispatch_is_recorded_once,
     also_while_the_program_profiles_itself,
+    a_batch_is_recorded_as_one_dispatch,
 ];
 
 const COUNTS: [(&str, u64); 2] = [("again", 6), ("once", 1)];
@@ -75,4 +77,22 @@ fn also_while_the_program_profiles_itself(test: &Test) -> Result<()> {
         assert_eq!(timed, BTreeMap::from(COUNTS));
         Ok(())
     })
+}
+
+fn a_batch_is_recorded_as_one_dispatch(test: &Test) -> Result<()> {
+    if test.is_inner() {
+        return count_in_batches(test);
+    }
+    test.needs(Features::TIMESTAMPS)?;
+    for timing in &test.device.capabilities().timing {
+        let recording = Recording::new(&PRODUCTS)?;
+        let mut command = recording.record(&["--timing", &timing.to_string()], &test.again()?);
+        ensure_clean(&Running::start(&mut command)?.finish(WATCHDOG / 4)?)?;
+        let read = gpulap::recording::Recording::open(recording.path())?;
+        assert_eq!(timed_batches(&read), BATCHES, "{timing}");
+        let summary = recording.summary()?;
+        assert_eq!(summary.counts(), BTreeMap::from([("count", 4)]), "{timing}");
+        assert!(summary.warnings.iter().any(|it| it.contains("up to 50 times")), "{summary:?}");
+    }
+    Ok(())
 }

@@ -1,0 +1,144 @@
+//! Batch mode.
+
+use std::num::NonZeroU32;
+
+use gpulap::{Commands, Device, Dispatch, Hook, Kernel, Timing};
+
+use super::prelude::*;
+
+cases![
+    each_repeat_sees_what_the_last_wrote,
+    an_indirect_grid_and_a_slot_are_repeated_too,
+    the_device_option_repeats_only_the_callers_dispatches,
+    a_batch_is_one_dispatch_under_every_method,
+    a_filtered_batch_is_counted_once,
+    a_hook_runs_once_round_a_batch,
+];
+
+const THRICE: NonZeroU32 = NonZeroU32::new(3).unwrap();
+
+/// The grid and the repeats of what [`count_in_batches`] dispatches.
+pub const BATCHES: [(u32, u32); 4] = [(1, 3), (2, 3), (3, 1), (4, 50)];
+
+pub fn count_in_batches(test: &Test) -> Result<()> {
+    let (queue, count, total) = (test.device.queue(), test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
+    let mut commands = test.device.commands();
+    for (groups, repeats) in BATCHES {
+        commands.set_batch(repeats.try_into()?);
+        commands.dispatch(&count, groups, &[&total], &())?;
+    }
+    queue.run(commands).submit()?;
+    assert_eq!(queue.read::<u32>(&total)?, [212]);
+    Ok(())
+}
+
+/// The grid and the repeats of each dispatch, all of which must have a time.
+pub fn timed_batches(recording: &gpulap::recording::Recording) -> Vec<(u32, u32)> {
+    let dispatches = recording.dispatches();
+    assert!(dispatches.iter().all(|it| it.time.is_ok()), "{dispatches:?}");
+    dispatches.iter().map(|it| (it.grid.map_or(0, |grid| grid[0]), it.repeats)).collect()
+}
+
+fn each_repeat_sees_what_the_last_wrote(test: &Test) -> Result<()> {
+    let (queue, append) = (test.device.queue(), test.wgsl(APPEND)?);
+    let (values, mut commands) = (test.buffer(&[0_u32; 640])?, test.device.commands());
+    commands.dispatch(&append, 10, &[&values], &1_u32)?;
+    commands.set_batch(THRICE);
+    commands.dispatch(&append, 10, &[&values], &2_u32)?;
+    commands.dispatch(&append, 10, &[&values], &3_u32)?;
+    commands.set_batch(NonZeroU32::MIN);
+    commands.dispatch(&append, 10, &[&values], &4_u32)?;
+    queue.run(commands).submit()?;
+    assert_same(&queue.read::<u32>(&values)?, &[12_223_334; 640], "the digits");
+    Ok(())
+}
+
+fn an_indirect_grid_and_a_slot_are_repeated_too(test: &Test) -> Result<()> {
+    let (queue, count) = (test.device.queue(), test.wgsl(COUNT)?);
+    let (grid, mut commands) = (test.buffer(&[5_u32, 1, 1])?, test.device.commands());
+    let slot = commands.slot(4);
+    commands.set_batch(THRICE);
+    commands.dispatch(&count, Grid::indirect(&grid), &[&slot], &())?;
+    let (commands, totals) = (commands.finish(), [test.buffer(&[0_u32])?, test.buffer(&[0_u32])?]);
+    for total in [0, 1, 0] {
+        queue.execute(&commands, &[&totals[total]]).submit()?;
+    }
+    assert_eq!([queue.read::<u32>(&totals[0])?, queue.read(&totals[1])?], [[30], [15]]);
+    Ok(())
+}
+
+fn the_device_option_repeats_only_the_callers_dispatches(test: &Test) -> Result<()> {
+    let device = test.open(|options| options.batch(THRICE))?;
+    let (queue, append) = (device.queue(), build(&device, APPEND)?);
+    let value = queue.upload(&[0_u32])?;
+    queue.dispatch(&append, 1, &[&value], &2_u32).submit()?;
+    let mut commands = device.commands();
+    commands.set_batch(NonZeroU32::MIN);
+    commands.dispatch(&append, 1, &[&value], &3_u32)?;
+    queue.run(commands).submit()?;
+    let _guard = device.add_hook(Bracket(append.clone()))?;
+    queue.dispatch(&append, 1, &[&value], &4_u32).submit()?;
+    assert_eq!(queue.read::<u32>(&value)?, [222_314_449]);
+
+    assert_fails(Device::open("default?batch=0"), InvalidArgument, &["batch", "from 1"]);
+    Ok(())
+}
+
+fn a_batch_is_one_dispatch_under_every_method(test: &Test) -> Result<()> {
+    test.needs(Features::TIMESTAMPS)?;
+    for &timing in [Timing::Auto].iter().chain(&test.device.capabilities().timing) {
+        let profile = test.device.profile(ProfileOptions::memory().timing(timing))?;
+        count_in_batches(test)?;
+        let recording = profile.end()?.recording.context("no recording")?;
+        assert_eq!(timed_batches(&recording), BATCHES, "{timing}");
+    }
+    Ok(())
+}
+
+fn a_filtered_batch_is_counted_once(test: &Test) -> Result<()> {
+    test.needs(Features::TIMESTAMPS)?;
+    let profile = test.device.profile(ProfileOptions::memory().kernel("another"))?;
+    count_in_batches(test)?;
+    let dispatches = profile.end()?.recording.context("no recording")?.dispatches();
+    let found = Vec::from_iter(dispatches.iter().map(|it| (it.time.is_ok(), it.repeats)));
+    assert_eq!(found, BATCHES.map(|(_, repeats)| (false, repeats)));
+    Ok(())
+}
+
+/// Appends 1 before each dispatch, and 9 after it.
+struct Bracket(Kernel);
+
+impl Hook for Bracket {
+    fn before(&self, dispatch: &Dispatch, commands: &mut Commands) -> gpulap::Result<()> {
+        commands.dispatch(&self.0, 1, &[&dispatch.arguments[0]], &1_u32)
+    }
+
+    fn after(&self, dispatch: &Dispatch, commands: &mut Commands) -> gpulap::Result<()> {
+        commands.dispatch(&self.0, 1, &[&dispatch.arguments[0]], &9_u32)
+    }
+}
+
+fn a_hook_runs_once_round_a_batch(test: &Test) -> Result<()> {
+    #[derive(Default)]
+    struct Times(Mutex<Vec<Option<Duration>>>);
+    impl Hook for Times {
+        fn completed(&self, _: &Dispatch, time: Option<Duration>) {
+            self.0.lock().unwrap().push(time);
+        }
+    }
+    test.needs(Features::TIMESTAMPS)?;
+    let (queue, append, value) = (test.device.queue(), test.wgsl(APPEND)?, test.buffer(&[0_u32])?);
+    let (times, extra) =
+        (Arc::new(Times::default()), test.device.kernel(Code::wgsl(APPEND)).name("extra").build()?);
+    let _hooks = [test.device.add_hook(Arc::clone(&times))?, test.device.add_hook(Bracket(extra))?];
+    let profile = test.device.profile(ProfileOptions::statistics())?;
+    let mut commands = test.device.commands();
+    commands.set_batch(THRICE);
+    commands.dispatch(&append, 1, &[&value], &5_u32)?;
+    queue.run(commands).submit()?;
+    assert_eq!(queue.read::<u32>(&value)?, [15_559]);
+    let statistics = profile.end()?.statistics;
+    let own = statistics.iter().find(|it| it.name == "append").context("it was not counted")?;
+    assert_eq!((own.count, &*times.0.lock().unwrap()), (1, &vec![Some(own.total)]));
+    Ok(())
+}
