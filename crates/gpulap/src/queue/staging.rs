@@ -15,15 +15,15 @@ use super::Submitter;
 use crate::commands::ensure_same_length;
 use crate::{AsBytes, Buffer, Queue, Result, Timepoint};
 
-const CHUNK_BYTES: u64 = 4 << 20;
+const CHUNK_BYTES: u64 = 2 << 20;
 
 /// Each thread has this many chunks on their way at most.
 const CHUNKS_AHEAD: usize = 2;
 
-const MAX_THREADS: u64 = 8;
+const MAX_THREADS: u64 = 16;
 
 /// A thread is worth starting for this many chunks.
-const CHUNKS_PER_THREAD: u64 = 4;
+const CHUNKS_PER_THREAD: u64 = 8;
 
 /// Up to this much is written with the command itself.
 const INLINE_BYTES: usize = 16 << 10;

@@ -4,7 +4,7 @@ use std::slice;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ash::prelude::VkResult;
 use ash::vk;
@@ -16,7 +16,10 @@ use super::conv::c_string;
 use super::external::TIMELINE_HANDLE;
 use super::gpu::{Gpu, Owned};
 use super::lanes::Place;
-use crate::Features;
+use crate::{DeviceKind, Features};
+
+/// A wait polls for this long before it sleeps, since waking takes longer than a small kernel does.
+const POLLING: Duration = Duration::from_micros(50);
 
 /// A list that is on the stack in all but unusual batches.
 pub(super) type Few<T> = SmallVec<[T; 8]>;
@@ -116,8 +119,16 @@ impl HardwareQueue {
 
     /// Returns false if the time ran out.
     pub fn wait(&self, tick: u64, timeout: Duration) -> VkResult<bool> {
-        Ok(wait(self.timeline.gpu(), *self.timeline, tick, timeout)?
-            && self.reached().map(|_| true)?)
+        let (gpu, began) = (self.timeline.gpu(), Instant::now());
+        // A software device needs the core that polling would take.
+        let is_software = gpu.capabilities.kind == DeviceKind::Software;
+        while !is_software && began.elapsed() < timeout.min(POLLING) {
+            if self.reached()? >= tick {
+                return Ok(true);
+            }
+            std::hint::spin_loop();
+        }
+        Ok(wait(gpu, *self.timeline, tick, timeout)? && self.reached().map(|_| true)?)
     }
 
     /// Locks the queue, and waits for all that has been submitted to it.
