@@ -45,6 +45,7 @@ macro_rules! ensure {
 
 mod bandwidth;
 mod benchmark;
+mod capture;
 mod compare;
 mod compiler;
 mod laps;
@@ -55,6 +56,7 @@ mod value;
 mod workload;
 
 pub use benchmark::{Benchmark, Mode, Progress, Run};
+pub use capture::{Capture, CapturedInput};
 pub use compare::{Difference, Mismatch};
 pub use gpulap;
 pub use report::{Interval, Outcome, Report, Times, Verdict};

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use gpulap::{Argument, Buffer, Commands, ErrorKind, Queue, Result, Timepoint};
+use gpulap_capture::Relocation;
 
 use crate::workload::Fitted;
 use crate::{Workload, about};
@@ -10,15 +11,16 @@ use crate::{Workload, about};
 /// Enough for any binding.
 const COPY_ALIGNMENT: u64 = 256;
 
-struct Input {
+/// One of a workload's memories.
+struct Region {
     /// Its copies, one after another.
     working: Buffer,
     bytes: u64,
-    /// What it is restored from, if any variant writes it.
+    /// What its first copies are restored from, if any variant may write it.
     original: Option<Buffer>,
 }
 
-impl Input {
+impl Region {
     fn stride(&self) -> u64 {
         self.bytes.next_multiple_of(COPY_ALIGNMENT)
     }
@@ -28,9 +30,9 @@ impl Input {
         self.working.slice(start..start + self.bytes)
     }
 
-    /// Records making every copy like the first, in steps that double.
-    fn spread(&self, commands: &mut Commands) -> Result<()> {
-        let (mut done, all) = (self.stride(), self.working.bytes());
+    /// Records making all that follows the `ready` bytes like them, in steps that double.
+    fn spread(&self, commands: &mut Commands, ready: u64) -> Result<()> {
+        let (mut done, all) = (ready.next_multiple_of(COPY_ALIGNMENT), self.working.bytes());
         while done < all {
             let step = done.min(all - done);
             commands.copy(&self.working.slice(..step)?, &self.working.slice(done..done + step)?)?;
@@ -44,8 +46,10 @@ impl Input {
 pub(crate) struct Rig<'a> {
     pub queue: Queue,
     pub copies: u64,
-    inputs: Vec<Input>,
-    constants: &'a [u8],
+    workload: &'a Workload,
+    regions: Vec<Region>,
+    /// Which of those a variant may write.
+    written: Vec<bool>,
     timeout: Duration,
 }
 
@@ -56,59 +60,107 @@ impl<'a> Rig<'a> {
         variants: &[&Fitted],
         timeout: Duration,
     ) -> Result<Self> {
-        let upload = |index: usize| {
-            let (contents, device) = (workload.inputs[index].contents_at(index)?, queue.device());
-            let (working, bytes) = (queue.upload(&contents)?, contents.len() as u64);
-            working.set_name(format!("input {index}"));
-            let is_written = variants.iter().any(|variant| variant.writes(index));
-            let original = is_written.then(|| device.buffer(bytes)).transpose()?;
-            original
-                .iter()
-                .try_for_each(|original| queue.copy(&working, original).submit().map(drop))?;
-            Ok(Input { working, bytes, original })
-        };
-        let inputs = (0..workload.inputs.len())
-            .map(|index| upload(index).map_err(about(format_args!("input {index}"))));
-        let inputs = inputs.collect::<Result<_>>()?;
-        Ok(Self { queue, copies: 1, inputs, constants: &workload.constants, timeout })
+        let is_addressed =
+            |memory| workload.captured.as_ref().is_some_and(|it| it.is_addressed(memory));
+        let mut written: Vec<bool> = (0..workload.memories().len()).map(is_addressed).collect();
+        for index in 0..workload.inputs.len() {
+            written[workload.locate(index).0] |= variants.iter().any(|it| it.writes(index));
+        }
+        let mut rig = Self { queue, copies: 1, workload, regions: Vec::new(), written, timeout };
+        rig.load(1).map(|()| rig)
     }
 
     /// The size of one copy of the inputs.
     pub fn bytes(&self) -> u64 {
-        self.inputs.iter().map(|input| input.bytes).sum()
+        self.regions.iter().map(|region| region.bytes).sum()
     }
 
-    /// Gives each input this many copies.
-    pub fn multiply(&mut self, copies: u64) -> Result<()> {
-        let mut commands = self.queue.device().commands();
-        for input in &mut self.inputs {
-            let first = input.copy(0)?;
-            input.working = self.queue.device().buffer(input.stride() * copies)?;
-            commands.copy(&first, &input.copy(0)?)?;
-            input.spread(&mut commands)?;
-        }
+    /// Puts this many fresh copies of the inputs on the device.
+    pub fn load(&mut self, copies: u64) -> Result<()> {
+        let what = if self.workload.captured.is_some() { "memory" } else { "input" };
+        self.regions.clear();
         self.copies = copies;
-        self.queue.run(commands).submit().map(drop)
+        for (memory, bytes) in self.workload.memories().into_iter().enumerate() {
+            let all = bytes.next_multiple_of(COPY_ALIGNMENT) * (copies - 1) + bytes;
+            let name = format!("{what} {memory}");
+            let working = self.queue.device().buffer(all).map_err(about(&name))?;
+            working.set_name(name);
+            self.regions.push(Region { working, bytes, original: None });
+        }
+        for memory in 0..self.regions.len() {
+            let original = self.fill(memory).map_err(about(format_args!("{what} {memory}")))?;
+            self.regions[memory].original = original;
+        }
+        Ok(())
+    }
+
+    /// Returns what to restore it from.
+    fn fill(&self, memory: usize) -> Result<Option<Buffer>> {
+        let (region, contents) = (&self.regions[memory], self.workload.memory_contents(memory)?);
+        // The pointers in each copy lead to that copy's own memory.
+        let are_alike =
+            !self.workload.captured.as_ref().is_some_and(|it| it.holds_pointers(memory));
+        let ready = if are_alike { region.copy(0)? } else { region.working.clone() };
+        if are_alike {
+            self.queue.write(&ready, &contents)?;
+        } else {
+            for copy in 0..self.copies {
+                self.queue
+                    .write(&region.copy(copy)?, &self.moved(Some(memory), &contents, copy)?)?;
+            }
+        }
+        let mut commands = self.commands();
+        region.spread(&mut commands, ready.bytes())?;
+        let original = self.written[memory].then(|| self.queue.device().buffer(ready.bytes()));
+        let original = original.transpose()?;
+        original.iter().try_for_each(|original| commands.copy(&ready, original))?;
+        self.queue.run(commands).submit().map(|_| original)
+    }
+
+    /// Where one copy of a capture's memory is, if its kernel follows addresses.
+    fn relocation(&self, copy: u64) -> Result<Option<Relocation<'a>>> {
+        let captured = self.workload.captured.as_deref();
+        let Some(captured) = captured.filter(|it| !it.manifest.pointers.is_empty()) else {
+            return Ok(None);
+        };
+        let bases = self.regions.iter().map(|region| region.copy(copy)?.address());
+        Ok(Some(Relocation { manifest: &captured.manifest, bases: bases.collect::<Result<_>>()? }))
+    }
+
+    /// The contents of a memory, or else the constants, with pointers into one copy.
+    fn moved(&self, memory: Option<usize>, contents: &[u8], copy: u64) -> Result<Vec<u8>> {
+        let mut moved = contents.to_vec();
+        self.relocation(copy)?.inspect(|relocation| relocation.apply(memory, &mut moved));
+        Ok(moved)
+    }
+
+    fn input(&self, index: usize, copy: u64) -> Result<Buffer> {
+        let (memory, offset) = self.workload.locate(index);
+        self.regions[memory].copy(copy)?.slice(offset..offset + self.workload.inputs[index].bytes())
     }
 
     /// Records putting back all that a variant may have written.
     pub fn restore(&self, commands: &mut Commands) -> Result<()> {
-        for input in &self.inputs {
-            if let Some(original) = &input.original {
-                commands.copy(original, &input.copy(0)?)?;
-                input.spread(commands)?;
+        for region in &self.regions {
+            if let Some(original) = &region.original {
+                commands.copy(original, &region.working.slice(..original.bytes())?)?;
+                region.spread(commands, original.bytes())?;
             }
         }
+        // No barrier is placed for memory that a kernel reaches through pointers.
+        commands.barrier();
         Ok(())
     }
 
     /// Records a variant's dispatch on one copy of the inputs.
     pub fn dispatch(&self, commands: &mut Commands, fitted: &Fitted, copy: u64) -> Result<()> {
-        let buffers = fitted.inputs.iter().map(|&index| self.inputs[index].copy(copy));
+        let buffers = fitted.inputs.iter().map(|&index| self.input(index, copy));
         let buffers: Vec<Buffer> = buffers.collect::<Result<_>>()?;
         let arguments: Vec<&dyn Argument> = buffers.iter().map(|buffer| buffer as _).collect();
         let (kernel, groups) = (&fitted.variant.kernel, fitted.variant.groups);
-        commands.dispatch(kernel, groups, &arguments, &self.constants[..kernel.constant_bytes()])
+        self.regions.iter().try_for_each(|region| commands.retain(&region.working))?;
+        let constants = self.moved(None, &self.workload.constants, copy)?;
+        commands.dispatch(kernel, groups, &arguments, &constants[..kernel.constant_bytes()])
     }
 
     /// Runs a variant once, from fresh inputs.
@@ -126,8 +178,16 @@ impl<'a> Rig<'a> {
         commands
     }
 
+    /// What an input holds, with a captured program's own addresses.
     pub fn read(&self, index: usize) -> Result<Vec<u8>> {
-        self.queue.read(&self.inputs[index].copy(0)?)
+        let mut contents = self.queue.read(&self.input(index, 0)?)?;
+        if let Some((relocation, captured)) =
+            self.relocation(0)?.zip(self.workload.captured.as_ref())
+        {
+            let [_, programs] = captured.values(&captured.inputs[index]);
+            relocation.undo(&programs.contents()?, &mut contents);
+        }
+        Ok(contents)
     }
 
     /// Waits for work that runs the variant with this name.

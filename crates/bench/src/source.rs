@@ -131,6 +131,18 @@ enum Text {
 }
 
 impl Program {
+    pub(crate) fn spirv(path: PathBuf, code: Vec<u8>) -> Self {
+        Self { path, text: Text::Spirv(code) }
+    }
+
+    /// Its SPIR-V, unless it is WGSL, which is compiled for a device.
+    pub fn as_spirv(&self) -> Option<&[u8]> {
+        match &self.text {
+            Text::Spirv(code) => Some(code),
+            Text::Wgsl(_) => None,
+        }
+    }
+
     /// The file that it came from.
     pub fn path(&self) -> &Path {
         &self.path

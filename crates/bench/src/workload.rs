@@ -1,9 +1,12 @@
 //! What a kernel is given, and whether it fits.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use gpulap::{Access, Capabilities, Kernel, Parameter, ParameterKind, Place, Result, Scalar};
 
+use crate::capture::Captured;
 use crate::compare::Tolerance;
 use crate::value::number::is_float;
 use crate::{Value, about};
@@ -19,6 +22,8 @@ pub struct Workload {
     pub(crate) expected: BTreeMap<usize, Value>,
     pub(crate) tolerance: Tolerance,
     types: BTreeMap<usize, Scalar>,
+    /// With a capture, inputs are parts of its memories. Without, each is a memory of its own.
+    pub(crate) captured: Option<Arc<Captured>>,
 }
 
 impl Workload {
@@ -68,9 +73,41 @@ impl Workload {
         Self { tolerance: Tolerance { absolute: atol, relative: rtol }, ..self }
     }
 
+    pub(crate) fn replaying(captured: Arc<Captured>) -> Self {
+        let mut workload = Self::new().constants(&*captured.manifest.dispatch.constants.0);
+        for (index, input) in captured.inputs.iter().enumerate() {
+            let [before, after] = captured.values(input);
+            workload = workload.input(before).expect(index, after);
+        }
+        Self { captured: Some(captured), ..workload }
+    }
+
+    /// The size of each memory.
+    pub(crate) fn memories(&self) -> Vec<u64> {
+        match &self.captured {
+            Some(captured) => captured.manifest.memory.iter().map(|it| it.bytes).collect(),
+            None => self.inputs.iter().map(Value::bytes).collect(),
+        }
+    }
+
+    pub(crate) fn memory_contents(&self, memory: usize) -> Result<Cow<'_, [u8]>> {
+        match &self.captured {
+            Some(captured) => Ok(captured.contents[memory][0].as_slice().into()),
+            None => self.inputs[memory].contents_at(memory),
+        }
+    }
+
+    /// The memory that an input lies in, and its offset there.
+    pub(crate) fn locate(&self, index: usize) -> (usize, u64) {
+        let captured = self.captured.as_ref().map(|it| it.inputs[index]);
+        captured.map_or((index, 0), |input| (input.memory, input.offset))
+    }
+
     /// Refuses what no kernel could be given on this device.
     pub(crate) fn check(&self, device: &Capabilities) -> Result<()> {
         let (limits, count) = (&device.limits, self.inputs.len());
+        let captured = self.captured.as_ref().map_or(count, |it| it.inputs.len());
+        ensure!(captured == count, InvalidArgument, "no input can be added to a capture's");
         let most = limits.buffer_bytes.min(limits.memory_bytes);
         for (index, input) in self.inputs.iter().enumerate() {
             let (kind, bytes, name) = (input.kind(), input.bytes(), &device.name);
@@ -166,6 +203,9 @@ impl Variant {
 
     /// Where each of the workload's inputs goes, when this is the kernel that defines that.
     pub(crate) fn places(&self, workload: &Workload) -> Result<Vec<Place>> {
+        if let Some(captured) = &workload.captured {
+            return Ok(captured.inputs.iter().filter_map(|input| input.place).collect());
+        }
         let (parameters, given) = (self.kernel.parameters(), workload.inputs.len());
         let mut places: Vec<Place> = parameters.iter().map(|parameter| parameter.place).collect();
         if places.len() != given {
@@ -201,7 +241,11 @@ impl Variant {
     ) -> Result<Fitted> {
         let (name, groups, limit) = (&self.name, self.groups, device.limits.grid);
         ensure!(
-            groups.iter().zip(limit).all(|(&count, most)| (1..=most).contains(&count)),
+            groups.iter().zip(limit).all(|(&count, most)| (1..=most).contains(&count))
+                || workload
+                    .captured
+                    .as_ref()
+                    .is_some_and(|it| it.manifest.dispatch.groups == groups),
             InvalidArgument,
             "{name}: the grid {groups:?} is not within 1 and the device's limit of {limit:?}"
         );

@@ -12,12 +12,16 @@ mod check;
 mod folder;
 mod hex;
 mod manifest;
+mod reach;
+mod relocate;
 
 use std::path::PathBuf;
 
 pub use folder::{Capture, MANIFEST_FILE, Writer};
 pub use hex::{Hex, HexBytes};
 pub use manifest::*;
+pub use reach::{Reach, Spot};
+pub use relocate::{Relocation, address_at};
 
 /// Why a capture cannot be read or written.
 #[derive(Debug, thiserror::Error)]

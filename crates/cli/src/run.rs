@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use gpulap_bench::Benchmark;
 
+use crate::kernel::fidelity::Fidelity;
 use crate::{Checks, console, kernel};
 
 /// Run a kernel once, and print, save or check what it writes
@@ -12,24 +13,34 @@ use crate::{Checks, console, kernel};
 #[command(after_help = "Examples:
   gpulap run scale.wgsl --input 4xf32=1,2,3,4 --constant f32=10 --expect 0=4xf32=10,20,30,40
   gpulap run matmul.comp -D TILE=16 --groups 512/TILE,512/TILE \\
-      --input @a.npy --input @b.npy --input 512x512xf32 --output 2=@c.npy")]
+      --input @a.npy --input @b.npy --input 512x512xf32 --output 2=@c.npy
+  gpulap run matvec.lapcap --emit-source matvec.comp")]
 pub struct Arguments {
     #[command(flatten)]
     kernel: kernel::Arguments,
+
+    /// How `gpulap capture` checks its result.
+    #[arg(long, hide = true)]
+    fidelity: bool,
 }
 
-pub fn run(Arguments { kernel: arguments }: Arguments) -> Result<Checks> {
-    let recipe = arguments.recipe();
-    if arguments.describe {
-        return recipe.describe(&arguments.open_device()?).map(|()| Checks::Passed);
+pub fn run(Arguments { kernel: arguments, fidelity }: Arguments) -> Result<Checks> {
+    let recipe = arguments.recipe()?;
+    if let Some(capture) = recipe.capture.as_ref().filter(|_| fidelity) {
+        return Fidelity::serve(capture).map(|()| Checks::Passed);
     }
-    let (program, workload, files) =
-        (recipe.compile()?, arguments.workload()?, arguments.outputs()?);
-    let device = arguments.open_device()?;
+    if let Some(checks) = arguments.inspect(&recipe)? {
+        return Ok(checks);
+    }
+    let (program, files) = (recipe.compile()?, arguments.outputs(&recipe)?);
+    let (workload, device) = (arguments.workload(&recipe)?, arguments.open_device(&recipe)?);
     let variant = recipe.build("the kernel", &device, &program)?;
     let ran = Benchmark::new(&device, &workload, variant)?.timeout(arguments.timeout).run()?;
     files.save(&ran.outputs)?;
     ran.mismatches.iter().for_each(|mismatch| console::say(&kernel::explain(mismatch)));
+    if recipe.capture.is_some() && ran.mismatches.is_empty() {
+        console::say("the outputs match the program's");
+    }
 
     let out = &mut io::stdout().lock();
     let mut printed = ran.written.iter().filter(|&&index| !files.has(index));

@@ -65,6 +65,17 @@ impl Module<'_> {
         })
     }
 
+    /// The text of the file that it was compiled from, if it carries that.
+    pub fn source_text(&self) -> Option<Vec<u8>> {
+        let string = |id| Some(self.definition(id).ok().filter(|i| i.is(Op::String))?.string(1));
+        let from_debug = self.all(Op::ExtInst).filter(|i| i.has(3, DEBUG_SOURCE));
+        let mut from_debug = from_debug.filter_map(|source| string(source.operand(5).ok()?));
+        let mut pieces = self.globals.iter().skip_while(|i| !i.is(Op::Source));
+        let mut text = pieces.next().map(|source| source.string(3)).unwrap_or_default();
+        text.extend(pieces.take_while(|i| i.is(Op::SourceContinued)).flat_map(|i| i.string(0)));
+        Some(text).filter(|text| !text.is_empty()).or_else(|| from_debug.next())
+    }
+
     /// The names of its bindings by set and binding or, if it keeps none, of its helper functions.
     pub fn hints(&self) -> Vec<Vec<u8>> {
         let mut bindings: Vec<_> = self.all(Op::Variable).filter_map(|v| self.binding(v)).collect();

@@ -11,6 +11,7 @@ mod builder;
 mod check;
 pub mod clock;
 mod constant;
+pub mod copy;
 mod embedded;
 mod entry;
 mod identity;

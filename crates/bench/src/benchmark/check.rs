@@ -15,7 +15,7 @@ use crate::{Mismatch, Outcome, Report, Value, Verdict, Workload};
 pub struct Run {
     /// What each input holds afterwards.
     pub outputs: Vec<Value>,
-    /// The indices of those that the kernel may have written.
+    /// The indices of those that the kernel may have written, or that it changed in a capture.
     pub written: Vec<usize>,
     /// Each that is not as expected.
     pub mismatches: Vec<Mismatch>,
@@ -28,12 +28,16 @@ pub(super) fn run(rig: &Rig<'_>, workload: &Workload, fitted: &Fitted) -> Result
     let expected = expected(workload, fitted)?;
     rig.run(fitted)?;
     let indices = 0..workload.inputs.len();
+    let is_written = |&index: &usize| match &workload.captured {
+        Some(captured) => captured.inputs[index].changed,
+        None => fitted.writes(index),
+    };
     Ok(Run {
         outputs: indices
             .clone()
             .map(|index| output(rig, workload, fitted, index))
             .collect::<Result<_>>()?,
-        written: indices.filter(|&index| fitted.writes(index)).collect(),
+        written: indices.filter(is_written).collect(),
         mismatches: compare(rig, workload, &expected)?,
     })
 }

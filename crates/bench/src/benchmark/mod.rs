@@ -163,6 +163,14 @@ impl<'a> Benchmark<'a> {
         )
     }
 
+    /// The same with its memory at other addresses, on which no output should depend.
+    pub fn run_elsewhere(&self) -> Result<Run> {
+        let baseline = &self.variants[0].0;
+        let rig = || Rig::new(self.device.queue(), self.workload, &[baseline], self.timeout);
+        let _occupying = rig()?;
+        check::run(&rig()?, self.workload, baseline)
+    }
+
     /// Checks each variant from fresh inputs, and times those that are right.
     pub fn measure(&self) -> Result<Report> {
         self.measure_with(|_| ())

@@ -76,7 +76,7 @@ impl Benchmark<'_> {
         if self.mode == Mode::Rotate {
             // Fewer will do for a short batch, since the cache is emptied before each.
             let past_cache = self.cache_bytes.saturating_mul(2).div_ceil(rig.bytes().max(1));
-            rig.multiply(past_cache.saturating_add(1).min(batch.get().into()))?;
+            rig.load(past_cache.saturating_add(1).min(batch.get().into()))?;
         }
         let mut prepare = rig.commands();
         rig.restore(&mut prepare)?;
@@ -153,8 +153,35 @@ impl Benchmark<'_> {
                 format!("Time ran out before the median was known to 1%; sample for longer: {names}.")
             }),
         ];
-        report.warnings.extend(warnings.into_iter().flatten());
+        let unlike = self.unlike_the_program(report);
+        report.warnings.extend(warnings.into_iter().chain([unlike]).flatten());
     }
+
+    /// A replay that takes another time than the program did may rank variants differently too.
+    fn unlike_the_program(&self, report: &Report) -> Option<String> {
+        let origin = &self.workload.captured.as_ref()?.manifest.origin;
+        if origin.device != report.device {
+            return Some(format!("It was captured on another device, {}.", origin.device));
+        }
+        let (there, here) = (origin.duration_ns? as f64, report.variants[0].times.as_ref()?);
+        let here = here.median_ns.value;
+        is_unlike(here, there, report.empty_ns?).then(|| {
+            format!(
+                "The baseline takes {:.1} µs here and took {:.1} µs in the program, where other work \
+                 may overlap it or the cache may hold other data. Try another mode, and confirm a \
+                 gain in the program.",
+                here / 1e3,
+                there / 1e3
+            )
+        })
+    }
+}
+
+/// A replay's time holds up to a whole `barrier` more than the program's.
+fn is_unlike(replay_ns: f64, program_ns: f64, barrier_ns: f64) -> bool {
+    const MARGIN: f64 = 0.15;
+    let usual = program_ns * (1.0 - MARGIN)..=program_ns * (1.0 + MARGIN) + barrier_ns;
+    !usual.contains(&replay_ns)
 }
 
 /// One batch for all, so that the timestamps' own cost weighs the same on each.
@@ -181,4 +208,13 @@ fn choose_batch(rig: &Rig<'_>, stopwatch: &Stopwatch, variants: &[&Fitted]) -> R
         (quickest, slowest) = (quickest.min(each), slowest.max(each));
     }
     Ok(batch_for(BATCH_NS, quickest).min(batch_for(LONGEST_BATCH_NS, slowest)))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_replay_may_differ_from_its_program_by_15_percent_and_a_barrier() {
+        let verdicts = [840.0, 860.0, 1340.0, 1360.0].map(|ns| super::is_unlike(ns, 1000.0, 200.0));
+        assert_eq!(verdicts, [true, false, false, true]);
+    }
 }

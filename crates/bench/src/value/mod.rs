@@ -36,7 +36,8 @@ pub struct Value {
 
 #[derive(Clone, Debug)]
 enum Contents {
-    Given(Arc<Vec<u8>>),
+    /// From this offset on.
+    Given(Arc<Vec<u8>>, usize),
     Filled(Number),
     Random,
     Raw(PathBuf),
@@ -47,7 +48,7 @@ impl Value {
     /// The little-endian numbers in `bytes`, with the last dimension contiguous.
     pub fn new(element: Scalar, shape: &[u64], bytes: Vec<u8>) -> Result<Self> {
         let given = bytes.len() as u64;
-        let value = Self::with(element, shape, Contents::Given(Arc::new(bytes)))?;
+        let value = Self::with(element, shape, Contents::Given(Arc::new(bytes), 0))?;
         let (kind, needed) = (value.kind(), value.bytes);
         ensure!(given == needed, InvalidArgument, "{kind} takes {needed} bytes, not {given}");
         Ok(value)
@@ -67,6 +68,12 @@ impl Value {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let header = npy::Header::of(path.as_ref())?;
         Self::with(header.element, &header.shape, Contents::Npy(path.as_ref().into()))
+    }
+
+    /// Some bytes that lie within `whole`, which is shared.
+    pub(crate) fn part_of(whole: &Arc<Vec<u8>>, offset: u64, bytes: u64) -> Self {
+        let contents = Contents::Given(Arc::clone(whole), offset as usize);
+        Self { element: Scalar::U8, shape: vec![bytes], bytes, contents }
     }
 
     fn with(element: Scalar, shape: &[u64], contents: Contents) -> Result<Self> {
@@ -120,7 +127,9 @@ impl Value {
             Ok(bytes)
         };
         let made = match &self.contents {
-            Contents::Given(bytes) => return Ok(Cow::Borrowed(bytes)),
+            Contents::Given(whole, start) => {
+                return Ok(whole[*start..][..self.bytes as usize].into());
+            }
             Contents::Filled(number) => generate(&mut || *number),
             Contents::Random => {
                 let mut random = fastrand::Rng::with_seed(position as u64);
@@ -148,7 +157,7 @@ impl fmt::Display for Value {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.kind())?;
         let bytes = match &self.contents {
-            Contents::Given(bytes) => bytes,
+            Contents::Given(whole, start) => &whole[*start..][..self.bytes as usize],
             Contents::Filled(number) => return write!(formatter, "={number}"),
             Contents::Random => return formatter.write_str("=random"),
             Contents::Raw(path) | Contents::Npy(path) => {

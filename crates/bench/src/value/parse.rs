@@ -73,7 +73,7 @@ fn numbers(text: &str, like: &Value) -> Result<Contents> {
     );
     let mut bytes = Vec::new();
     numbers.into_iter().for_each(|number| number.write(&mut bytes));
-    Ok(Contents::Given(bytes.into()))
+    Ok(Contents::Given(bytes.into(), 0))
 }
 
 fn file(path: &Path, like: &Value) -> Result<Contents> {

@@ -24,7 +24,8 @@ const BAR_STEPS: u64 = 1000;
 #[command(after_help = "Examples:
   gpulap bench saxpy.comp --groups 4096 --input 1048576xf32=random --input 1048576xf32=random \\
       --constant f32=2 --bytes 12M --against 'vectorized.comp?groups=1024'
-  gpulap bench saxpy.comp --sweep 0=64,128,256 --groups 1048576/wx ...")]
+  gpulap bench saxpy.comp --sweep 0=64,128,256 --groups 1048576/wx ...
+  gpulap bench matvec.lapcap --against matvec.comp")]
 pub struct Arguments {
     #[command(flatten)]
     kernel: kernel::Arguments,
@@ -39,9 +40,9 @@ pub struct Arguments {
     #[arg(long, value_name = "KEY=V1,V2,...")]
     sweep: Vec<sweep::Axis>,
 
-    /// Where the inputs are when the kernel begins
-    #[arg(long, value_enum, default_value_t)]
-    mode: ModeName,
+    /// Where the inputs are when the kernel begins [default: batch, or rotate for a capture]
+    #[arg(long, value_enum)]
+    mode: Option<ModeName>,
 
     /// Dispatches in a batch [default: about 2 ms of them]
     #[arg(long, value_name = "N")]
@@ -72,10 +73,9 @@ pub struct Arguments {
     format: Format,
 }
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum)]
 enum ModeName {
     /// In the cache, as far as they fit
-    #[default]
     Batch,
     /// In memory: the batch goes through copies of them
     Rotate,
@@ -84,7 +84,7 @@ enum ModeName {
 }
 
 /// A positive number, perhaps with a prefix such as `M` or `Gi`.
-fn amount(text: &str) -> Result<f64> {
+pub fn amount(text: &str) -> Result<f64> {
     let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let prefix = text[number.len()..].trim_end_matches('B');
     let (letter, base) =
@@ -107,13 +107,13 @@ fn show(bar: &ProgressBar, stage: &'static str, fraction: f64) {
 }
 
 pub fn run(arguments: Arguments) -> Result<Checks> {
-    let (kernel, recipe) = (&arguments.kernel, arguments.kernel.recipe());
-    if kernel.describe {
-        return recipe.describe(&kernel.open_device()?).map(|()| Checks::Passed);
+    let (kernel, recipe) = (&arguments.kernel, arguments.kernel.recipe()?);
+    if let Some(checks) = kernel.inspect(&recipe)? {
+        return Ok(checks);
     }
-    let (workload, files) = (kernel.workload()?, kernel.outputs()?);
+    let (files, workload) = (kernel.outputs(&recipe)?, kernel.workload(&recipe)?);
     let sweep = sweep::points(&arguments.sweep, &recipe)?;
-    let (device, is_sweep) = (kernel.open_device()?, !sweep.is_empty());
+    let (device, is_sweep) = (kernel.open_device(&recipe)?, !sweep.is_empty());
 
     // It draws only on a terminal.
     let bar = ProgressBar::new(BAR_STEPS).with_finish(ProgressFinish::AndClear);
@@ -127,7 +127,8 @@ pub fn run(arguments: Arguments) -> Result<Checks> {
         .timeout(kernel.timeout)
         .min_time(arguments.min_time)
         .copy_bandwidth(arguments.bytes.is_some());
-    benchmark.mode(match arguments.mode {
+    let usual_mode = if recipe.capture.is_some() { ModeName::Rotate } else { ModeName::Batch };
+    benchmark.mode(match arguments.mode.unwrap_or(usual_mode) {
         ModeName::Batch => Mode::Batch,
         ModeName::Rotate => Mode::Rotate,
         ModeName::Cold => Mode::Cold,

@@ -3,31 +3,93 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use gpulap::{Access, Device, ParameterKind, Place};
-use gpulap_report::output::{Cell, Column, Table};
+use gpulap::{Access, Device, Kernel, Parameter, ParameterKind, Place};
+use gpulap_bench::{Capture, CapturedInput};
+use gpulap_report::output::{Cell, Column, Table, units};
 
 use super::Recipe;
 use crate::console;
 
+/// One input. Memory that a capture reaches by address is no parameter.
+struct Row<'a> {
+    index: usize,
+    parameter: Option<&'a Parameter>,
+    captured: Option<CapturedInput>,
+}
+
+impl Row<'_> {
+    fn declared(&self, text: impl FnOnce(&Parameter) -> Option<String>) -> Cell<'static> {
+        self.parameter.and_then(text).map(Cell::text).into()
+    }
+}
+
+fn columns<'a>(is_capture: bool) -> Vec<Column<Row<'a>>> {
+    type Of<'a> = Column<Row<'a>>;
+    let mut columns = vec![
+        Of::table("Input", |row| Cell::Id(row.index as u64)),
+        Of::table("Name", |row| row.declared(|it| Some(it.name.clone()))).elastic(),
+        Of::table("At", |row| {
+            let at = row.parameter.map(|it| it.place).or(row.captured.and_then(|it| it.place));
+            Cell::text(at.map_or("an address".into(), place))
+        }),
+        Of::table("Kind", |row| row.declared(|it| Some(kind(it.kind).into()))),
+        Of::table("Access", |row| {
+            row.declared(|it| Some(if it.access == Access::Read { "read" } else { "write" }.into()))
+        }),
+        Of::table("Type", |row| row.declared(|it| Some(it.element?.to_string()))),
+    ];
+    columns.extend(match is_capture {
+        false => vec![Of::table("At least", |row| {
+            row.parameter.map(|it| Cell::Size(it.least_bytes)).into()
+        })],
+        true => vec![
+            Of::table("Bytes", |row| row.captured.map(|it| Cell::Count(it.bytes)).into()),
+            Of::table("Memory", |row| {
+                row.captured.map(|it| Cell::text(format!("{}+{}", it.memory, it.offset))).into()
+            }),
+            Of::table("Changed", |row| row.captured.map(|it| Cell::Flag(it.changed)).into()),
+        ],
+    });
+    columns
+}
+
+fn rows<'a>(kernel: &'a Kernel, capture: Option<&Capture>) -> Vec<Row<'a>> {
+    let parameters = kernel.parameters().iter();
+    let at = |input: &CapturedInput| parameters.clone().find(|it| Some(it.place) == input.place);
+    let pairs: Vec<_> = match capture {
+        Some(capture) => capture.inputs().into_iter().map(|it| (at(&it), Some(it))).collect(),
+        None => parameters.clone().map(|it| (Some(it), None)).collect(),
+    };
+    let row = |(index, (parameter, captured))| Row { index, parameter, captured };
+    pairs.into_iter().enumerate().map(row).collect()
+}
+
+fn captured_lines(capture: &Capture) -> Vec<String> {
+    let ([x, y, z], name, device) = (capture.groups(), capture.name(), capture.device());
+    let took = capture.duration().map(|it| format!(" in {}", units::time(it.as_nanos() as u64)));
+    let words =
+        capture.constants().as_chunks().0.iter().map(|&it| u32::from_le_bytes(it).to_string());
+    let specialization = capture.specialization().map(|(id, bits)| format!("{id}={bits}"));
+    let list = |title: &str, items: Vec<String>| {
+        (!items.is_empty()).then(|| format!("{title}: {}", items.join(" ")))
+    };
+    let lines = [
+        Some(format!("{name}: {x}x{y}x{z} groups{} on {device}", took.unwrap_or_default())),
+        list("Specialization, as unsigned bits", specialization.collect()),
+        list("Constants, as u32", words.collect()),
+    ];
+    lines.into_iter().flatten().collect()
+}
+
 impl Recipe {
     /// Prints what each of its kernels takes.
     pub fn describe(&self, device: &Device) -> Result<()> {
-        type Of = Column<(usize, gpulap::Parameter)>;
-        let columns = [
-            Of::table("Input", |(index, _)| Cell::Id(*index as u64)),
-            Of::table("Name", |(_, it)| Cell::text(&it.name)).elastic(),
-            Of::table("At", |(_, it)| Cell::text(place(it.place))),
-            Of::table("Kind", |(_, it)| Cell::text(kind(it.kind))),
-            Of::table("Access", |(_, it)| {
-                Cell::text(if it.access == Access::Read { "read" } else { "write" })
-            }),
-            Of::table("Type", |(_, it)| {
-                it.element.map(|element| Cell::text(element.to_string())).into()
-            }),
-            Of::table("At least", |(_, it)| Cell::Size(it.least_bytes)),
-        ];
         let (program, screen, out) =
             (self.compile()?, console::screen(io::stdout()), &mut io::stdout().lock());
+        let capture = self.capture.as_deref();
+        for line in capture.into_iter().flat_map(captured_lines) {
+            screen.write_line(&line, out)?;
+        }
         for recipe in self.entries(&program)? {
             let kernel = recipe.kernel(device, &program)?;
             let ([x, y, z], shared, constants) =
@@ -37,9 +99,9 @@ impl Recipe {
                 "{entry}: workgroups of {x}x{y}x{z}, {shared} bytes shared, {constants} bytes of constants"
             );
             screen.write_line(&line, out)?;
-            let rows: Vec<_> = kernel.parameters().iter().cloned().enumerate().collect();
+            let rows = rows(&kernel, capture);
             if !rows.is_empty() {
-                Table::begin(&columns, &rows, screen, out)?;
+                Table::begin(&columns(capture.is_some()), &rows, screen, out)?;
             }
         }
         Ok(out.flush()?)

@@ -1,24 +1,28 @@
 //! What `run` and `bench` share: the kernel, its grid and its inputs.
 
 mod describe;
+mod emit;
 mod expression;
+pub mod fidelity;
 mod recipe;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use gpulap::{Device, Scalar};
-use gpulap_bench::{Mismatch, Value, Workload};
+use gpulap_bench::{Capture, Mismatch, Value, Workload};
 pub use recipe::{Recipe, Setting};
 
 use self::expression::Groups;
+use crate::Checks;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Arguments {
-    /// A .spv, .wgsl, .comp, .glsl or .hlsl file
+    /// A .spv, .wgsl, .comp, .glsl or .hlsl file, or a capture
     kernel: PathBuf,
 
     /// The device, as `gpulap devices` lists it
@@ -30,8 +34,9 @@ pub struct Arguments {
     entry: Option<String>,
 
     /// Workgroups on each axis. Each may be a sum over constants' names, such as 4096/TILE
-    #[arg(long, value_name = "X[,Y[,Z]]", default_value = "1")]
-    groups: Groups,
+    /// [default: 1, or a capture's]
+    #[arg(long, value_name = "X[,Y[,Z]]")]
+    groups: Option<Groups>,
 
     /// A buffer, once for each binding in order: 2x3xf32=1,2,3,4,5,6, 1024xf32, 1024xf32=1.5,
     /// 1024xf32=random, @x.npy or 1024xf32=@x.bin
@@ -58,7 +63,7 @@ pub struct Arguments {
     #[arg(long = "output", value_name = "INDEX=@FILE")]
     outputs: Vec<Indexed<String>>,
 
-    /// Replace files that --output names
+    /// Replace files that --output and --emit-source name
     #[arg(long)]
     force: bool,
 
@@ -84,7 +89,11 @@ pub struct Arguments {
 
     /// List what the kernel takes, and run nothing
     #[arg(long)]
-    pub describe: bool,
+    describe: bool,
+
+    /// Write a capture's kernel as source to edit, and say whether that computes the same
+    #[arg(long, value_name = "FILE", conflicts_with = "describe")]
+    emit_source: Option<PathBuf>,
 }
 
 /// `INDEX=…`
@@ -113,23 +122,60 @@ pub fn duration(text: &str) -> Result<Duration> {
 }
 
 impl Arguments {
-    pub fn open_device(&self) -> Result<Device> {
-        Ok(Device::open(&self.device)?)
+    pub fn open_device(&self, recipe: &Recipe) -> Result<Device> {
+        let options =
+            recipe.capture.iter().try_fold(self.device.parse()?, |all, it| it.require(all));
+        Ok(Device::open_with(&options?)?)
     }
 
     /// How to build the baseline.
-    pub fn recipe(&self) -> Recipe {
-        Recipe {
+    pub fn recipe(&self) -> Result<Recipe> {
+        let is_capture =
+            self.kernel.is_dir() || self.kernel.extension().is_some_and(|it| it == "lapcap");
+        let capture = is_capture.then(|| Capture::open(&self.kernel)).transpose()?;
+        ensure!(
+            capture.is_none() || self.inputs.is_empty() && self.constants.is_empty(),
+            "a capture has its own inputs and constants; to change them, edit its capture.toml"
+        );
+        let [x, y, z] = capture.as_ref().map_or([1; 3], Capture::groups);
+        Ok(Recipe {
             path: self.kernel.clone(),
             entry: self.entry.clone(),
-            groups: self.groups.clone(),
+            groups: self.groups.clone().map_or_else(|| format!("{x},{y},{z}").parse(), Ok)?,
             settings: [&self.specialization[..], &self.defines].concat(),
             includes: self.includes.clone(),
-        }
+            capture: capture.map(Rc::new),
+        })
     }
 
-    pub fn workload(&self) -> Result<Workload> {
-        let mut workload = Workload::new().tolerance(self.atol, self.rtol);
+    /// Does what was asked for in place of running, if anything was.
+    pub fn inspect(&self, recipe: &Recipe) -> Result<Option<Checks>> {
+        if self.describe {
+            return recipe.describe(&self.open_device(recipe)?).map(|()| Some(Checks::Passed));
+        }
+        let Some(path) = &self.emit_source else { return Ok(None) };
+        let capture =
+            recipe.capture.as_ref().context("--emit-source takes a capture, not a file")?;
+        self.ensure_may_replace(path)?;
+        let is_same =
+            emit::emit(capture, &self.workload(recipe)?, &self.open_device(recipe)?, path)?;
+        Checks::of(is_same, Ok(())).map(Some)
+    }
+
+    fn ensure_may_replace(&self, path: &Path) -> Result<()> {
+        ensure!(
+            self.force || !path.is_file(),
+            "{path:?} exists; name another file, or pass --force to replace it"
+        );
+        Ok(())
+    }
+
+    pub fn workload(&self, recipe: &Recipe) -> Result<Workload> {
+        let workload = match &recipe.capture {
+            Some(capture) => capture.workload()?,
+            None => Workload::new().constants(self.constant_bytes()?),
+        };
+        let mut workload = workload.tolerance(self.atol, self.rtol);
         for (index, text) in self.inputs.iter().enumerate() {
             workload = workload.input(text.parse().with_context(|| format!("input {index}"))?);
         }
@@ -140,7 +186,7 @@ impl Arguments {
         for &Indexed(index, element) in &self.types {
             workload = workload.output_type(index, element);
         }
-        Ok(workload.constants(self.constant_bytes()?))
+        Ok(workload)
     }
 
     /// Each begins at a multiple of the size of its numbers.
@@ -161,23 +207,21 @@ impl Arguments {
     }
 
     /// The files to write, once it is clear that none would be lost.
-    pub fn outputs(&self) -> Result<Outputs> {
+    pub fn outputs(&self, recipe: &Recipe) -> Result<Outputs> {
         let mut outputs: Vec<(usize, PathBuf)> = Vec::new();
         for &Indexed(index, ref text) in &self.outputs {
             let path = text.strip_prefix('@').filter(|path| !path.is_empty());
             let path = PathBuf::from(
                 path.ok_or_else(|| anyhow!("write --output {index}=@FILE, not {text:?}"))?,
             );
-            let count = self.inputs.len();
+            let count = recipe.capture.as_ref().map_or(self.inputs.len(), |it| it.inputs().len());
             ensure!(index < count, "there is no output {index}: the {count} inputs count from 0");
             ensure!(
                 outputs.iter().all(|(_, other)| *other != path),
                 "two outputs would go to {path:?}"
             );
             ensure!(!path.is_dir(), "cannot write output {index} to {path:?}, which is a folder");
-            if path.is_file() && !self.force {
-                bail!("{path:?} exists; name another file, or pass --force to replace it");
-            }
+            self.ensure_may_replace(&path)?;
             if let Some(folder) =
                 path.parent().filter(|it| !it.as_os_str().is_empty() && !it.is_dir())
             {

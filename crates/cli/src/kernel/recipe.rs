@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 use gpulap::{Constant, Device, Kernel};
-use gpulap_bench::{Program, Source, Variant};
+use gpulap_bench::{Capture, Program, Source, Variant};
 
 use super::Groups;
 
@@ -76,6 +77,8 @@ pub struct Recipe {
     /// Later ones count.
     pub settings: Vec<Setting>,
     pub includes: Vec<PathBuf>,
+    /// What it replays. `path` is then that folder, or an edit of its kernel.
+    pub capture: Option<Rc<Capture>>,
 }
 
 impl Recipe {
@@ -104,6 +107,13 @@ impl Recipe {
     }
 
     pub fn compile(&self) -> Result<Program> {
+        if let Some(capture) = self.capture.as_ref().filter(|it| it.folder() == self.path) {
+            let has_macro = self.settings.iter().any(|setting| setting.is_macro);
+            return match has_macro {
+                true => bail!("a capture's kernel has no macros; write --against 'FILE?D=NAME=V'"),
+                false => Ok(capture.program()?),
+            };
+        }
         let mut source = self.includes.iter().fold(Source::new(&self.path), Source::include);
         for Setting { key, value, .. } in self.settings.iter().filter(|setting| setting.is_macro) {
             source = source.define(key, value);
@@ -115,10 +125,12 @@ impl Recipe {
         let constants = self.settings.iter().filter(|setting| !setting.is_macro);
         let constants: Vec<_> =
             constants.map(|it| Ok((&it.key, it.number()?))).collect::<Result<_>>()?;
+        let captured = self.capture.as_ref().map(|it| it.settings(program)).transpose()?;
         // SAFETY: running the user's own kernel is what was asked for, and nothing else is at stake
         // in this process.
         let kernel = unsafe {
             program.build(device, |builder| {
+                let builder = captured.into_iter().fold(builder, |builder, apply| apply(builder));
                 let builder =
                     self.entry.iter().fold(builder, |builder, name| builder.entry_point(name));
                 let file = program.path().file_name().unwrap_or_default().to_string_lossy();
@@ -138,15 +150,17 @@ impl Recipe {
         let kernel = self.kernel(device, program)?;
         let sizes = ["wx", "wy", "wz"].into_iter().zip(kernel.workgroup_size());
         let sizes = sizes.map(|(name, size)| (name.to_owned(), size.into()));
-        let names: Vec<_> =
-            sizes.chain(self.settings.iter().filter_map(Setting::in_grid)).collect();
+        let captured = self.capture.iter().flat_map(|capture| capture.specialization());
+        let captured = captured.map(|(id, bits)| (format!("spec{id}"), bits));
+        let settings = self.settings.iter().filter_map(Setting::in_grid);
+        let names: Vec<_> = sizes.chain(captured).chain(settings).collect();
         Ok(Variant::new(name, kernel, self.groups.evaluate(&names)?).declaring(program.bindings()?))
     }
 
     /// The same for each entry point, unless one has been chosen.
     pub fn entries(&self, program: &Program) -> Result<Vec<Self>> {
         let names = program.entry_points()?;
-        Ok(match self.entry.is_none() && names.len() > 1 {
+        Ok(match self.entry.is_none() && self.capture.is_none() && names.len() > 1 {
             true => {
                 names.into_iter().map(|name| Self { entry: Some(name), ..self.clone() }).collect()
             }

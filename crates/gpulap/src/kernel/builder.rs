@@ -23,6 +23,9 @@ pub(super) struct Request<'a> {
     pub name: Option<String>,
     /// A later one replaces an earlier.
     pub constants: Vec<(ConstantKey, Constant)>,
+    /// By id. Any of `constants` replaces one.
+    pub constant_bits: BTreeMap<u32, u64>,
+    pub raw_addresses: bool,
     pub workgroup_size: Option<[u32; 3]>,
     pub shared_bytes: Option<u32>,
     pub subgroup_size: Option<u32>,
@@ -43,6 +46,8 @@ impl<'a> KernelBuilder<'a> {
             entry_point: None,
             name: None,
             constants: Vec::new(),
+            constant_bits: BTreeMap::new(),
+            raw_addresses: false,
             workgroup_size: None,
             shared_bytes: None,
             subgroup_size: None,
@@ -75,6 +80,22 @@ impl<'a> KernelBuilder<'a> {
     /// Sets the specialization constant, or the WGSL override, with this name.
     pub fn named_constant(mut self, name: &str, value: impl Into<Constant>) -> Self {
         self.request.constants.push((ConstantKey::Name(name.into()), value.into()));
+        self
+    }
+
+    /// Sets a constant as Vulkan does: by the bits of its own type, and only if the code has this
+    /// id. [`Self::constant`] and [`Self::named_constant`] override this.
+    pub fn constant_bits(mut self, id: u32, bits: u64) -> Self {
+        self.request.constant_bits.insert(id, bits);
+        self
+    }
+
+    /// Makes the addresses among the kernel's constants plain bytes, and not parameters.
+    ///
+    /// A dispatch then [retains](crate::Commands::retain) no buffer through them, and places no
+    /// [barrier](crate::Commands::barrier) for them.
+    pub fn raw_addresses(mut self) -> Self {
+        self.request.raw_addresses = true;
         self
     }
 

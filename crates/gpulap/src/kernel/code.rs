@@ -6,8 +6,8 @@ use std::fmt;
 
 use gpulap_spirv::Module;
 
-use super::{spirv, wgsl};
-use crate::{KernelFormat, Result};
+use super::{requirements, spirv, wgsl};
+use crate::{Features, KernelFormat, Result};
 
 /// The code of one or more kernels.
 #[derive(Clone, Copy, Hash)]
@@ -86,6 +86,23 @@ impl<'a> Code<'a> {
             }
         };
         Ok(declared.into_iter().collect())
+    }
+
+    /// The features that it declares it needs. WGSL declares none: it is compiled for the device.
+    pub fn features(&self) -> Result<Features> {
+        self.in_module(requirements::features)
+    }
+
+    /// The [extensions](crate::DeviceOptions::extension) that it is known to need besides.
+    pub fn extensions(&self) -> Result<Vec<String>> {
+        self.in_module(|module| {
+            requirements::extensions(module).into_iter().map(Into::into).collect()
+        })
+    }
+
+    fn in_module<T: Default>(&self, read: impl FnOnce(&Module<'_>) -> T) -> Result<T> {
+        let Text::Spirv(binary) = self.0 else { return Ok(T::default()) };
+        Ok(read(&Module::parse(&binary.words()?).map_err(spirv::explain)?))
     }
 }
 

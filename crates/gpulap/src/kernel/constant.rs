@@ -60,6 +60,20 @@ impl fmt::Debug for Constant {
 }
 
 impl Constant {
+    /// What the low bits of `bits` mean as a `number`.
+    pub(super) fn from_bits(bits: u64, number: Number) -> Self {
+        let unused = 64 - number.bits;
+        match (number.kind, number.bits) {
+            (NumberKind::Bool, _) => (bits != 0).into(),
+            (NumberKind::Signed, _) => ((bits << unused) as i64 >> unused).into(),
+            (NumberKind::Float, 64) => f64::from_bits(bits).into(),
+            (NumberKind::Float, 32) => f32::from_bits(bits as u32).into(),
+            (NumberKind::Float, 16) => half::f16::from_bits(bits as u16).to_f64().into(),
+            (NumberKind::BFloat, 16) => half::bf16::from_bits(bits as u16).to_f64().into(),
+            _ => (bits << unused >> unused).into(),
+        }
+    }
+
     /// Its bits as a `number`, if that can hold it.
     pub(super) fn bits_as(self, number: Number) -> Option<u64> {
         let within = |least: i128, bits: u32| {
@@ -118,6 +132,17 @@ mod tests {
 
     fn bits(value: impl Into<Constant>, kind: NumberKind, bits: u32) -> Option<u64> {
         value.into().bits_as(Number { kind, bits })
+    }
+
+    #[test]
+    fn bits_come_back_as_they_went_in() {
+        use NumberKind::*;
+        let cases = [(Signed, 32, 0xffff_fffe), (Unsigned, 64, u64::MAX), (Float, 16, 0xc248)];
+        for (kind, width, given) in cases.into_iter().chain([(Float, 32, 1), (BFloat, 16, 0x3f81)])
+        {
+            let back = bits(Constant::from_bits(given, Number { kind, bits: width }), kind, width);
+            assert_eq!(back.map(|it| it << (64 - width) >> (64 - width)), Some(given));
+        }
     }
 
     #[test]

@@ -34,8 +34,12 @@ pub(super) fn plan(
     device: &Capabilities,
     debug_info: bool,
 ) -> Result<(KernelSource, Signature)> {
-    let Lowered { code, entry_point, specialization, reflection } =
+    let Lowered { code, entry_point, specialization, mut reflection } =
         lower(request, device, debug_info)?;
+    if request.raw_addresses {
+        reflection.block.addresses.clear();
+        reflection.block.plain_bytes = reflection.block.bytes;
+    }
     let module = Module::parse(&code).map_err(explain)?;
     requirements::check_features(&module, device)?;
     requirements::check_limits(&reflection, device)?;

@@ -1,5 +1,7 @@
 //! Checks that a device can run a kernel.
 
+use std::collections::BTreeSet;
+
 use gpulap_spirv::reflect::{BindingKind, Reflection};
 use gpulap_spirv::{Capability, Module};
 
@@ -52,11 +54,19 @@ fn extension(capability: Capability) -> Option<&'static str> {
     }
 }
 
+pub(super) fn features(module: &Module<'_>) -> Features {
+    module.capabilities().map(feature).collect()
+}
+
+pub(super) fn extensions(module: &Module<'_>) -> BTreeSet<&'static str> {
+    module.capabilities().filter_map(extension).collect()
+}
+
 pub(super) fn check_features(module: &Module<'_>, device: &Capabilities) -> Result<()> {
     let name = &device.name;
-    let lacking = module.capabilities().map(feature).collect::<Features>() - device.features;
+    let lacking = features(module) - device.features;
     ensure!(lacking.is_empty(), Unsupported, "it needs {lacking}, which {name} lacks or has off");
-    for wanted in module.capabilities().filter_map(extension) {
+    for wanted in extensions(module) {
         ensure!(
             device.extensions.iter().any(|known| known == wanted),
             Unsupported,

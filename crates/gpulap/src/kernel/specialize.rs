@@ -129,6 +129,10 @@ pub(super) fn specialize(frontend: &impl Frontend, request: &Request<'_>) -> Res
     };
 
     let mut values = vec![None; tunables.constants.len()];
+    for (value, declared) in values.iter_mut().zip(&tunables.constants) {
+        let bits = declared.id.and_then(|id| request.constant_bits.get(&id));
+        *value = bits.map(|&bits| Constant::from_bits(bits, declared.number));
+    }
     for (key, value) in &request.constants {
         values[tunables.position(key)?] = Some(*value);
     }

@@ -88,15 +88,15 @@ pub fn empty_kernel() -> Vec<u32> {
     kernel.assemble(builder, VERSION_1_0, &[], AddressingModel::Logical)
 }
 
-struct Kernel<'a> {
-    main: Id,
-    interface: &'a [Id],
-    invocations: u32,
+pub(crate) struct Kernel<'a> {
+    pub main: Id,
+    pub interface: &'a [Id],
+    pub invocations: u32,
 }
 
 impl Kernel<'_> {
     /// `needs` holds capabilities, then extensions.
-    fn assemble(
+    pub fn assemble(
         &self,
         builder: Builder,
         version: u32,

@@ -3,6 +3,7 @@
 mod bindings;
 mod block;
 mod constants;
+mod pointers;
 mod types;
 mod workgroup;
 
@@ -10,6 +11,7 @@ pub use bindings::{Binding, BindingKind};
 pub use block::{Address, Block};
 pub use constants::SpecConstant;
 use foldhash::{HashMap, HashSet};
+pub use pointers::{PointerTypes, TypeId};
 use spirv::{Capability, Op, StorageClass};
 pub(crate) use types::Types;
 pub use types::{Number, NumberKind};
@@ -43,6 +45,11 @@ pub struct Settings {
 }
 
 impl Module<'_> {
+    /// The extensions of SPIR-V that it declares.
+    pub fn extensions(&self) -> impl Iterator<Item = Vec<u8>> {
+        self.all(Op::Extension).map(|extension| extension.string(0))
+    }
+
     /// The capabilities that it declares, less those that are newer than this crate.
     pub fn capabilities(&self) -> impl Iterator<Item = Capability> {
         self.all(Op::Capability).filter_map(|it| Capability::from_u32(it.operand(0).ok()?))
@@ -58,6 +65,11 @@ impl<'a> EntryPoint<'a> {
             workgroup_size: reflector.workgroup_size_ids(),
             shared_arrays: reflector.shared_arrays()?,
         })
+    }
+
+    /// Where its types say that addresses are.
+    pub fn pointer_types(&self, specialization: &[Specialization]) -> Result<PointerTypes> {
+        Ok(Reflector::new(self, specialization)?.pointer_types())
     }
 
     /// Its interface. Anything but buffers is refused.

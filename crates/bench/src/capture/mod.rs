@@ -1,0 +1,201 @@
+//! A dispatch that `gpulap capture` has saved.
+
+mod memory;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gpulap::{Device, DeviceOptions, Features, KernelBuilder, Place, Result, TexelFormat};
+use gpulap_capture::{Binding, Manifest};
+pub(crate) use memory::Captured;
+
+use crate::{Program, Variant, Workload, about};
+
+/// A captured dispatch: a kernel, its inputs, and the outputs that the program got.
+///
+/// ```no_run
+/// use gpulap::Device;
+/// use gpulap_bench::{Benchmark, Capture, Mode, Source};
+///
+/// let capture = Capture::open("matvec.lapcap")?;
+/// let device = Device::open_with(&capture.require("default".parse()?)?)?;
+/// let workload = capture.workload()?;
+/// let edited = Source::new("faster.comp").compile()?;
+/// // SAFETY: both kernels are trusted.
+/// let [baseline, rival] = unsafe {
+///     [capture.variant("baseline", &device, &capture.program()?)?, capture.variant("edit", &device, &edited)?]
+/// };
+/// let mut benchmark = Benchmark::new(&device, &workload, baseline)?;
+/// println!("{}", benchmark.against(rival)?.mode(Mode::Rotate).measure()?);
+/// # Ok::<(), gpulap::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Capture(gpulap_capture::Capture);
+
+/// One of a capture's inputs.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct CapturedInput {
+    /// Its binding. Without one, the kernel reaches it by address.
+    pub place: Option<Place>,
+    /// Its size.
+    pub bytes: u64,
+    /// Inputs with the same number here share memory, and may overlap.
+    pub memory: usize,
+    /// Where it begins in that memory.
+    pub offset: u64,
+    /// The dispatch changed some of it, or bytes on both sides of it.
+    pub changed: bool,
+}
+
+impl Capture {
+    /// Reads and checks its manifest, and nothing large.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        gpulap_capture::Capture::open(folder.as_ref()).map(Self).map_err(refuse)
+    }
+
+    fn manifest(&self) -> &Manifest {
+        &self.0.manifest
+    }
+
+    /// Where it is.
+    pub fn folder(&self) -> &Path {
+        self.0.folder()
+    }
+
+    /// What the program's kernel is called.
+    pub fn name(&self) -> &str {
+        &self.manifest().kernel.name
+    }
+
+    /// The function with which that begins.
+    pub fn entry_point(&self) -> &str {
+        &self.manifest().kernel.entry_point
+    }
+
+    /// The hardware on which it was captured.
+    pub fn device(&self) -> &str {
+        &self.manifest().origin.device
+    }
+
+    /// What such a dispatch took in the program, if that is known.
+    pub fn duration(&self) -> Option<Duration> {
+        self.manifest().origin.duration_ns.map(Duration::from_nanos)
+    }
+
+    /// Its grid.
+    pub fn groups(&self) -> [u32; 3] {
+        self.manifest().dispatch.groups
+    }
+
+    /// Its push constants, with the program's own addresses.
+    pub fn constants(&self) -> &[u8] {
+        &self.manifest().dispatch.constants.0
+    }
+
+    /// The id and the bits of each specialization constant that the program set.
+    pub fn specialization(&self) -> impl Iterator<Item = (u32, u64)> {
+        let bits = |bytes: &[u8]| bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        self.manifest().kernel.specialization.iter().map(move |it| (it.id, bits(&it.value.0)))
+    }
+
+    /// Its inputs by index: bindings by set and number, then memory that is reached by address.
+    pub fn inputs(&self) -> Vec<CapturedInput> {
+        let Manifest { bindings, memory: memories, .. } = self.manifest();
+        let input = |place, memory: usize, offset, bytes| {
+            let change = memories[memory].after.as_ref();
+            let changed = change
+                .is_some_and(|it| it.offset < offset + bytes && offset < it.offset + it.bytes);
+            CapturedInput { place, bytes, memory, offset, changed }
+        };
+        let bound = |&Binding { set, binding, element, memory, offset, bytes, .. }: &Binding| {
+            input(Some(Place::Binding { set, binding, element }), memory, offset, bytes)
+        };
+        let mut inputs: Vec<_> = bindings.iter().map(bound).collect();
+        inputs.sort_by_key(|input| input.place);
+        let addressed = memories.iter().enumerate().filter(|(_, it)| it.address.is_some());
+        inputs.extend(addressed.map(|(position, it)| input(None, position, 0, it.bytes)));
+        inputs
+    }
+
+    /// Adds the features and extensions that its kernel needs.
+    pub fn require(&self, options: DeviceOptions) -> Result<DeviceOptions> {
+        let kernel = &self.manifest().kernel;
+        let features: Features =
+            kernel.features.join(",").parse().map_err(self.field("kernel.features"))?;
+        Ok(kernel.extensions.iter().fold(options.require(features), DeviceOptions::extension))
+    }
+
+    /// Its kernel's code.
+    pub fn program(&self) -> Result<Program> {
+        let path = self.0.folder().join(&self.manifest().kernel.file);
+        Ok(Program::spirv(path, self.0.code().map_err(refuse)?))
+    }
+
+    /// Reads its memory. Every output is expected to be what the program got.
+    pub fn workload(&self) -> Result<Workload> {
+        Ok(Workload::replaying(Arc::new(Captured::read(&self.0, self.inputs())?)))
+    }
+
+    /// Builds its own code or an edit of it as the program would, with its grid.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Program::build`].
+    pub unsafe fn variant(&self, name: &str, device: &Device, code: &Program) -> Result<Variant> {
+        let configure = self.settings(code)?;
+        // SAFETY: the caller promises the same.
+        Ok(Variant::new(name, unsafe { code.build(device, configure) }?, self.groups()))
+    }
+
+    /// What gives a builder of `code` the program's entry point, constants, subgroup size and texel
+    /// formats, as far as it has them. Later calls on the builder override those.
+    pub fn settings<'a>(
+        &'a self,
+        code: &Program,
+    ) -> Result<impl for<'b> FnOnce(KernelBuilder<'b>) -> KernelBuilder<'b> + use<'a>> {
+        let kernel = &self.manifest().kernel;
+        let has_entry_point = code.entry_points()?.contains(&kernel.entry_point);
+        let formats = self.texel_formats(&code.bindings()?)?;
+        Ok(higher_ranked(move |builder| {
+            let mut builder = builder.name(&kernel.name).raw_addresses();
+            if has_entry_point {
+                builder = builder.entry_point(&kernel.entry_point);
+            }
+            for (id, bits) in self.specialization() {
+                builder = builder.constant_bits(id, bits);
+            }
+            for (set, binding, format) in formats {
+                builder = builder.texel_format(set, binding, format);
+            }
+            kernel.subgroup_size.into_iter().fold(builder, KernelBuilder::subgroup_size)
+        }))
+    }
+
+    fn texel_formats(&self, declared: &[(u32, u32)]) -> Result<Vec<(u32, u32, TexelFormat)>> {
+        let bindings = self.manifest().bindings.iter();
+        let bindings = bindings.filter(|it| declared.contains(&(it.set, it.binding)));
+        let formats =
+            bindings.filter_map(|it| Some((it, it.texels.as_ref()?))).map(|(it, texels)| {
+                let scalar = texels.scalar.parse().map_err(self.field("bindings.texels.type"))?;
+                let make =
+                    if texels.normalized { TexelFormat::normalized } else { TexelFormat::new };
+                Ok((it.set, it.binding, make(scalar, texels.channels)))
+            });
+        formats.collect()
+    }
+
+    fn field(&self, name: &str) -> impl FnOnce(gpulap::Error) -> gpulap::Error {
+        about(format!("the capture {:?}: {name}", self.0.folder()))
+    }
+}
+
+/// Makes the compiler infer a closure that takes any lifetime.
+fn higher_ranked<F: for<'b> FnOnce(KernelBuilder<'b>) -> KernelBuilder<'b>>(closure: F) -> F {
+    closure
+}
+
+fn refuse(error: gpulap_capture::Error) -> gpulap::Error {
+    error!(InvalidArgument, "{error}")
+}

@@ -1,0 +1,190 @@
+//! Finds the pointers in a snapshot, and keeps only the memory that its kernel can reach.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::ops::Range;
+use std::path::Path;
+
+use gpulap_spirv::reflect::{PointerTypes, TypeId};
+
+use crate::{Capture, Manifest, Pointers, Result, Writer, address_at};
+
+/// Bounds the walk through types. Scanning finds what it leaves.
+const TYPED_PARTS: u64 = 1 << 24;
+
+/// Where eight bytes are: in a memory of the snapshot, or else in the constants.
+pub type Spot = (Option<usize>, u64);
+
+/// What a kernel can reach from its constants and bindings.
+pub struct Reach<'a> {
+    snapshot: &'a Capture,
+    /// The memories that have been read.
+    contents: BTreeMap<usize, Vec<u8>>,
+    /// Those that some pointer leads to.
+    addressed: BTreeSet<usize>,
+    declared: BTreeSet<Spot>,
+    guessed: BTreeSet<Spot>,
+}
+
+impl<'a> Reach<'a> {
+    /// Follows the pointers that `types` declare, and then whatever else looks like one, if
+    /// `may_guess` lets it.
+    pub fn find(
+        snapshot: &'a Capture,
+        types: &PointerTypes,
+        may_guess: impl Fn(Spot) -> bool,
+    ) -> Result<Self> {
+        let (addressed, declared, guessed) = Default::default();
+        let mut reach = Self { snapshot, contents: BTreeMap::new(), addressed, declared, guessed };
+        if snapshot.manifest.memory.iter().any(|memory| memory.address.is_some()) {
+            reach.follow_types(types)?;
+            reach.scan(may_guess)?;
+        }
+        Ok(reach)
+    }
+
+    /// The places that only look as if they hold an address.
+    pub fn guessed(&self) -> impl Iterator<Item = Spot> {
+        self.guessed.iter().copied()
+    }
+
+    fn load(&mut self, memory: Option<usize>) -> Result<&[u8]> {
+        let Some(memory) = memory else { return Ok(&self.snapshot.manifest.dispatch.constants.0) };
+        if !self.contents.contains_key(&memory) {
+            self.contents.insert(memory, self.snapshot.before(memory)?);
+        }
+        Ok(&self.contents[&memory])
+    }
+
+    fn follow_types(&mut self, types: &PointerTypes) -> Result<()> {
+        let manifest = &self.snapshot.manifest;
+        let constants = 0..manifest.dispatch.constants.0.len() as u64;
+        let mut pending: Vec<(Option<usize>, Range<u64>, TypeId)> =
+            types.block.map(|block| (None, constants, block)).into_iter().collect();
+        for bound in &manifest.bindings {
+            let here = types.bindings.iter().filter(|it| it.0 == (bound.set, bound.binding));
+            let range = bound.offset..bound.offset + bound.bytes;
+            pending.extend(here.map(|it| (Some(bound.memory), range.clone(), it.1)));
+        }
+        let (mut seen, mut budget) = (HashSet::new(), TYPED_PARTS);
+        while let Some((memory, range, value)) = pending.pop() {
+            for (offset, pointee) in types.addresses(value, range.end - range.start, &mut budget) {
+                let address = address_at(self.load(memory)?, range.start + offset);
+                let Some((target, at)) = address.and_then(|it| manifest.locate(it)) else {
+                    continue;
+                };
+                self.declared.insert((memory, range.start + offset));
+                self.addressed.insert(target);
+                let next = pointee.filter(|&pointee| seen.insert((target, at, pointee)));
+                pending
+                    .extend(next.map(|it| (Some(target), at..manifest.memory[target].bytes, it)));
+            }
+        }
+        Ok(())
+    }
+
+    fn scan(&mut self, may_guess: impl Fn(Spot) -> bool) -> Result<()> {
+        let manifest = &self.snapshot.manifest;
+        let spans = manifest.memory.iter().filter_map(|it| Some((it.address?.0, it.bytes)));
+        let span = spans.map(|(start, bytes)| (start, start + bytes));
+        let (lowest, highest) = span.fold((u64::MAX, 0), |a, b| (a.0.min(b.0), a.1.max(b.1)));
+
+        let whole = |memory: usize| (Some(memory), 0..manifest.memory[memory].bytes);
+        let bound =
+            manifest.bindings.iter().map(|it| (Some(it.memory), it.offset..it.offset + it.bytes));
+        let mut pending = vec![(None, 0..manifest.dispatch.constants.0.len() as u64)];
+        pending.extend(bound.chain(self.addressed.iter().copied().map(whole)));
+        while let Some((memory, range)) = pending.pop() {
+            // Constants are often 32-bit numbers that the kernel joins.
+            let step = if memory.is_some() { 8 } else { 4 };
+            let contents = &self.load(memory)?[..range.end as usize];
+            let found = range.step_by(step).filter_map(|offset| {
+                let address = address_at(contents, offset)?;
+                let is_near = (lowest..=highest).contains(&address);
+                Some((offset, is_near.then(|| manifest.locate(address))??.0))
+            });
+            for (offset, target) in found.collect::<Vec<_>>() {
+                let near = (memory, offset.saturating_sub(7))..(memory, offset + 8);
+                let is_taken = |known: &BTreeSet<Spot>| known.range(near.clone()).next().is_some();
+                if !is_taken(&self.declared)
+                    && !is_taken(&self.guessed)
+                    && may_guess((memory, offset))
+                {
+                    self.guessed.insert((memory, offset));
+                    pending.extend(self.addressed.insert(target).then(|| whole(target)));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// All of a memory that is addressed. Of any other, each stretch that is bound.
+    fn pieces(&self, memory: usize) -> Vec<Range<u64>> {
+        let manifest = &self.snapshot.manifest;
+        let bound = manifest.bindings.iter().filter(|binding| binding.memory == memory);
+        let mut pieces: Vec<_> = bound.map(|it| it.offset..it.offset + it.bytes).collect();
+        pieces.extend(self.addressed.get(&memory).map(|_| 0..manifest.memory[memory].bytes));
+        pieces.sort_by_key(|piece| (piece.start, !piece.end));
+        pieces.dedup_by(|next, piece| {
+            let overlaps = next.start < piece.end;
+            if overlaps {
+                piece.end = piece.end.max(next.end);
+            }
+            overlaps
+        });
+        pieces
+    }
+
+    /// Writes a capture of what is reached, compressed. `manifest` is the snapshot's, with any changes
+    /// that do not concern memory.
+    pub fn write(mut self, folder: &Path, mut manifest: Manifest) -> Result<Capture> {
+        let memories = std::mem::take(&mut manifest.memory);
+        let mut writer = Writer::create(folder, manifest, &self.snapshot.code()?, true)?;
+        let constants = self.pointers(None, 0..u64::MAX, None);
+        writer.manifest().pointers.extend(constants);
+        for (memory, found) in memories.iter().enumerate() {
+            let pieces = self.pieces(memory);
+            if pieces.is_empty() {
+                continue;
+            }
+            let before = self.contents.remove(&memory);
+            let before = before.map_or_else(|| self.snapshot.before(memory), Ok)?;
+            let mut changed = found.after.as_ref().map(|_| before.clone());
+            changed.iter_mut().try_for_each(|it| self.snapshot.apply_change(memory, it))?;
+            let after = changed.as_ref().unwrap_or(&before);
+            let address = found.address.filter(|_| self.addressed.contains(&memory));
+            for piece in pieces {
+                let (manifest, old) = (writer.manifest(), &self.snapshot.manifest.bindings);
+                let position = manifest.memory.len();
+                for (new, old) in manifest.bindings.iter_mut().zip(old) {
+                    if old.memory == memory && (piece.start..=piece.end).contains(&old.offset) {
+                        (new.memory, new.offset) = (position, old.offset - piece.start);
+                    }
+                }
+                manifest.pointers.extend(self.pointers(
+                    Some(memory),
+                    piece.clone(),
+                    Some(position),
+                ));
+                let piece = piece.start as usize..piece.end as usize;
+                writer.add_memory(address.map(|it| it.0), &before[piece.clone()], &after[piece])?;
+            }
+        }
+        writer.finish()
+    }
+
+    /// Those in a piece of one of the snapshot's memories, which becomes the capture's `position`.
+    fn pointers(
+        &self,
+        memory: Option<usize>,
+        piece: Range<u64>,
+        position: Option<usize>,
+    ) -> Option<Pointers> {
+        let [declared, guessed] = [&self.declared, &self.guessed].map(|spots| {
+            let within = spots.range((memory, piece.start)..(memory, piece.end));
+            within.map(|(_, offset)| offset - piece.start).collect()
+        });
+        let pointers = Pointers { memory: position, declared, guessed };
+        let has_any = pointers.offsets().next().is_some();
+        has_any.then_some(pointers)
+    }
+}

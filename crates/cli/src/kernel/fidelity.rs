@@ -1,0 +1,110 @@
+//! Whether a capture replays to what its program got.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::{env, fmt};
+
+use anyhow::{Context, Result};
+use gpulap::{Device, DeviceOptions};
+use gpulap_bench::{Benchmark, Capture, Program, Workload};
+use serde::{Deserialize, Serialize};
+
+#[derive(Serialize, Deserialize)]
+pub enum Fidelity {
+    Exact,
+    WithinTolerance,
+    /// With the first mismatch.
+    Different(String),
+    /// With the reason why it could not be replayed.
+    Unknown(String),
+}
+
+impl Fidelity {
+    /// Replays it in a process of its own, because a pointer that was missed crashes the driver.
+    pub fn of(folder: &Path) -> Self {
+        let replay = || -> Result<Self> {
+            let mut command = Command::new(env::current_exe()?);
+            let ended = command
+                .args(["run", "--fidelity", "--"])
+                .arg(folder)
+                .stdin(Stdio::null())
+                .output()?;
+            let said = String::from_utf8_lossy(&ended.stderr);
+            let said = said.rsplit_once("gpulap: ").map(|(_, last)| last.trim().to_owned());
+            let found = ended.stdout.trim_ascii().rsplit(|&byte| byte == b'\n').next();
+            let found = found.and_then(|line| serde_json::from_slice(line).ok());
+            found.with_context(|| said.unwrap_or(format!("the replay ended with {}", ended.status)))
+        };
+        replay().unwrap_or_else(|error| Self::Unknown(format!("{error:#}")))
+    }
+
+    /// What that process does: it prints the answer.
+    pub fn serve(capture: &Capture) -> Result<()> {
+        let open = |options: DeviceOptions| Device::open_with(&capture.require(options)?);
+        let device = match open(DeviceOptions::default()) {
+            Ok(device) if device.name() == capture.device() => device,
+            default => {
+                let all = gpulap::drivers().into_iter().filter_map(|driver| driver.devices.ok());
+                let own = all.flatten().find(|device| device.name == capture.device());
+                own.map_or(default, |own| open(own.uri.parse()?))?
+            }
+        };
+        let found = Self::measure(capture, &capture.workload()?, &device, &capture.program()?)?;
+        println!("{}", serde_json::to_string(&found)?);
+        Ok(())
+    }
+
+    /// Runs `code` in place of the capture's kernel, in this process.
+    pub fn measure(
+        capture: &Capture,
+        workload: &Workload,
+        device: &Device,
+        code: &Program,
+    ) -> Result<Self> {
+        // SAFETY: running the user's own kernel is what was asked for.
+        let variant = unsafe { capture.variant(capture.name(), device, code) }?;
+        let mismatch = |workload: &Workload| -> Result<Option<String>> {
+            let benchmark = Benchmark::new(device, workload, variant.clone())?;
+            let mut found = benchmark.run()?.mismatches;
+            // A number that was wrongly taken for an address may survive one move by chance.
+            if found.is_empty() && capture.inputs().iter().any(|input| input.place.is_none()) {
+                found = benchmark.run_elsewhere()?.mismatches;
+            }
+            Ok(found.first().map(ToString::to_string))
+        };
+        Ok(match mismatch(&workload.clone().tolerance(Some(0.0), Some(0.0)))? {
+            None => Self::Exact,
+            Some(_) => mismatch(workload)?.map_or(Self::WithinTolerance, Self::Different),
+        })
+    }
+
+    pub fn is_faithful(&self) -> bool {
+        matches!(self, Self::Exact | Self::WithinTolerance)
+    }
+
+    /// What a manifest says.
+    pub fn word(&self) -> Option<&'static str> {
+        match self {
+            Self::Exact => Some("exact"),
+            Self::WithinTolerance => Some("within tolerance"),
+            Self::Different(_) => Some("different"),
+            Self::Unknown(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for Fidelity {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exact => formatter.write_str("it replays exactly as in the program"),
+            Self::WithinTolerance => formatter.write_str(
+                "it replays within tolerance but not exactly, as when atomics add in another order",
+            ),
+            Self::Different(mismatch) => write!(
+                formatter,
+                "its replay differs from what the program got, as when a kernel races: {mismatch}"
+            ),
+            Self::Unknown(reason) => write!(formatter, "it could not be replayed: {reason}"),
+        }
+    }
+}

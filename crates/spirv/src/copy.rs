@@ -1,0 +1,189 @@
+//! The kernel that copies memory round a dispatch which is being captured.
+//!
+//! It has no descriptors and no push constants, so it disturbs none of the program's. The address
+//! of its control block is part of its code, and the base of its grid says where it stands.
+//!
+//! All that it reads is 64-bit numbers. The control block holds how many jobs to look at, then a
+//! count of runs for each *site*, then the jobs. A job holds a [`key`], a flag that is set when it
+//! is done, and the addresses of its lists for before and after. A list holds its length, then a
+//! source, a destination and a size for each piece, all multiples of [`WORD_BYTES`].
+
+use spirv::{AddressingModel, BuiltIn, Capability, MemoryAccess, Op, StorageClass};
+
+use crate::builder::{Builder, Value, emit, string};
+use crate::clock::harvest::Kernel;
+
+/// How many sites there is room for.
+pub const SITES: u32 = 1 << 18;
+/// Where the counts of runs begin in the control block, in numbers.
+pub const FIRST_SITE: usize = 1;
+/// Where the jobs begin.
+pub const FIRST_JOB: usize = FIRST_SITE + SITES as usize;
+/// The numbers in a job.
+pub const JOB_NUMBERS: usize = 4;
+/// What one invocation copies at a time.
+pub const WORD_BYTES: u64 = 4;
+/// What the whole grid copies at a time.
+pub const STRIDE_BYTES: u64 = (GROUPS * INVOCATIONS) as u64 * WORD_BYTES;
+
+const GROUPS: u32 = 256;
+const INVOCATIONS: u32 = 128;
+const NUMBER_BYTES: u64 = 8;
+const PIECE_BYTES: u64 = 3 * NUMBER_BYTES;
+const PHASE_BITS: u32 = 2;
+/// A grid's axis holds only this much of a site's number on every device.
+const LOW_SITE_BITS: u32 = 15;
+const RUN_BITS: u32 = 40;
+const VERSION_1_3: u32 = 0x0001_0300;
+
+/// The three dispatches of a site.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    /// Copies the first list of the job for this run, if there is one.
+    Before,
+    /// Copies its second list.
+    After,
+    /// Marks it done, and counts the run.
+    Finish,
+}
+
+impl Phase {
+    /// The base of the grid, and its groups on the first axis.
+    pub fn grid(self, site: u32) -> ([u32; 3], u32) {
+        let (high, low) = (site >> LOW_SITE_BITS, site % (1 << LOW_SITE_BITS));
+        ([0, high << PHASE_BITS | self as u32, low], if self == Self::Finish { 1 } else { GROUPS })
+    }
+}
+
+/// Names one run, from 0, of a site. It is never 0.
+pub fn key(site: u32, run: u64) -> u64 {
+    ((u64::from(site) + 1) << RUN_BITS) + run
+}
+
+/// The code for a control block at this address. Its entry point is `main`.
+pub fn kernel(control: u64) -> Vec<u32> {
+    let mut builder = Builder::new();
+    let group = builder.built_in(BuiltIn::WorkgroupId);
+    let invocation = builder.built_in(BuiltIn::GlobalInvocationId);
+    let main = builder.function(|builder| {
+        let [_, y, z] = builder.load_vector(group).map(|axis| builder.convert(axis, 64));
+        let [lane, ..] = builder.load_vector(invocation);
+        let (lane, control) = (builder.convert(lane, 64), builder.u64(control));
+        let phase = builder.with_constant(Op::BitwiseAnd, y, (1 << PHASE_BITS) - 1);
+        let high = builder.with_constant(Op::ShiftRightLogical, y, PHASE_BITS.into());
+        let site = element(builder, z, high, 1 << LOW_SITE_BITS);
+        let counter = element(builder, control, site, NUMBER_BYTES);
+
+        let copies = builder.compare(Op::INotEqual, phase, Phase::Finish as u64);
+        builder.when(copies, |builder| {
+            with_job(builder, control, site, counter, |builder, job| {
+                let lists = element(builder, job, phase, NUMBER_BYTES);
+                let list = number(builder, lists, 2);
+                copy_list(builder, list, lane);
+            });
+        });
+        let place = element(builder, phase, lane, 1 << PHASE_BITS);
+        let finishes = builder.compare(Op::IEqual, place, Phase::Finish as u64);
+        builder.when(finishes, |builder| {
+            with_job(builder, control, site, counter, |builder, job| {
+                let (done, yes) = (builder.pointer(job, NUMBER_BYTES as i64), builder.u64(1));
+                builder.store(done, yes);
+            });
+            let runs = builder.pointer(counter, FIRST_SITE as i64 * NUMBER_BYTES as i64);
+            let so_far = builder.load(runs);
+            let more = builder.with_constant(Op::IAdd, so_far, 1);
+            builder.store(runs, more);
+        });
+    });
+
+    let mut needs = Vec::new();
+    for capability in [Capability::Int64, Capability::PhysicalStorageBufferAddresses] {
+        emit(&mut needs, Op::Capability, &[capability as u32]);
+    }
+    emit(&mut needs, Op::Extension, &string(b"SPV_KHR_physical_storage_buffer"));
+    let kernel = Kernel { main, interface: &[group.id, invocation.id], invocations: INVOCATIONS };
+    kernel.assemble(builder, VERSION_1_3, &needs, AddressingModel::PhysicalStorageBuffer64)
+}
+
+/// Runs `body` with the address of the job for this run of the site, if there is one.
+fn with_job(
+    builder: &mut Builder,
+    control: Value,
+    site: Value,
+    counter: Value,
+    body: impl FnOnce(&mut Builder, Value),
+) {
+    let run = number(builder, counter, FIRST_SITE);
+    let from_one = builder.with_constant(Op::IAdd, site, 1);
+    let key = element(builder, run, from_one, 1 << RUN_BITS);
+    let (first, jobs) = (builder.u64(0), number(builder, control, 0));
+    let table = builder.with_constant(Op::IAdd, control, FIRST_JOB as u64 * NUMBER_BYTES);
+    repeat(builder, first, jobs, 1, |builder, position| {
+        let job = element(builder, table, position, JOB_NUMBERS as u64 * NUMBER_BYTES);
+        let wanted = number(builder, job, 0);
+        let difference = builder.binary(Op::ISub, wanted, key);
+        let is_this_run = builder.compare(Op::IEqual, difference, 0);
+        builder.when(is_this_run, |builder| body(builder, job));
+    });
+}
+
+fn copy_list(builder: &mut Builder, list: Value, lane: Value) {
+    let (first, pieces) = (builder.u64(0), number(builder, list, 0));
+    let start = builder.with_constant(Op::IMul, lane, WORD_BYTES);
+    repeat(builder, first, pieces, 1, |builder, position| {
+        let piece = element(builder, list, position, PIECE_BYTES);
+        let [from, to, bytes] = [1, 2, 3].map(|index| number(builder, piece, index));
+        repeat(builder, start, bytes, STRIDE_BYTES, |builder, offset| {
+            let word = builder.uint_type(32);
+            let pointer = builder.pointer_type(StorageClass::PhysicalStorageBuffer, word);
+            let [from, to] = [from, to].map(|base| {
+                let address = builder.binary(Op::IAdd, base, offset);
+                builder.op(Op::ConvertUToPtr, pointer, &[address.id]).id
+            });
+            let (aligned, alignment) = (MemoryAccess::ALIGNED.bits(), WORD_BYTES as u32);
+            let value = builder.op(Op::Load, word, &[from, aligned, alignment]);
+            builder.statement(Op::Store, &[to, value.id, aligned, alignment]);
+        });
+    });
+}
+
+/// `base + index * stride`
+fn element(builder: &mut Builder, base: Value, index: Value, stride: u64) -> Value {
+    let offset = builder.with_constant(Op::IMul, index, stride);
+    builder.binary(Op::IAdd, base, offset)
+}
+
+/// Loads one of the numbers that begin at an address.
+fn number(builder: &mut Builder, address: Value, index: usize) -> Value {
+    let pointer = builder.pointer(address, index as i64 * NUMBER_BYTES as i64);
+    builder.load(pointer)
+}
+
+/// `for (index = start; index < end; index += step) { body }`
+fn repeat(
+    builder: &mut Builder,
+    start: Value,
+    end: Value,
+    step: u64,
+    body: impl FnOnce(&mut Builder, Value),
+) {
+    let [entry, header, inside, again, merge, next] = [(); 6].map(|()| builder.id());
+    let go_on_at = |builder: &mut Builder, label| {
+        builder.statement(Op::Branch, &[label]);
+        builder.statement(Op::Label, &[label]);
+    };
+    go_on_at(builder, entry);
+    go_on_at(builder, header);
+    let index = builder.op(Op::Phi, start.type_id, &[start.id, entry, next, again]);
+    let boolean = builder.type_id(Op::TypeBool, &[]);
+    let goes_on = builder.op(Op::ULessThan, boolean, &[index.id, end.id]);
+    builder.statement(Op::LoopMerge, &[merge, again, 0]);
+    builder.statement(Op::BranchConditional, &[goes_on.id, inside, merge]);
+    builder.statement(Op::Label, &[inside]);
+    body(builder, index);
+    go_on_at(builder, again);
+    let step = builder.u64(step);
+    builder.statement(Op::IAdd, &[index.type_id, next, index.id, step.id]);
+    builder.statement(Op::Branch, &[header]);
+    builder.statement(Op::Label, &[merge]);
+}
