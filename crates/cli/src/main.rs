@@ -1,6 +1,7 @@
 //! The `gpulap` command: arguments, launching and printing.
 
 mod bench;
+mod capture;
 mod console;
 mod devices;
 mod kernel;
@@ -13,7 +14,7 @@ use std::{env, io};
 
 use clap::{Parser, Subcommand};
 
-/// The exit status of any command but `record` on bad input.
+/// The exit status of any command but `record` and `capture` on bad input.
 const BAD_INPUT: u8 = 2;
 
 /// How a command's checks have gone. It is the exit status.
@@ -48,6 +49,7 @@ struct Arguments {
 enum Command {
     Record(record::Arguments),
     Report(report::Arguments),
+    Capture(capture::Arguments),
     Run(run::Arguments),
     Bench(bench::Arguments),
     Devices(devices::Arguments),
@@ -64,6 +66,7 @@ fn main() -> ExitCode {
     let outcome = match arguments.command {
         Command::Record(arguments) => return record::run(arguments),
         Command::Report(arguments) => report::run(arguments),
+        Command::Capture(arguments) => return capture::run(arguments),
         Command::Run(arguments) => return conclude(run::run(arguments)),
         Command::Bench(arguments) => return conclude(bench::run(arguments)),
         Command::Devices(arguments) => devices::run(arguments),
@@ -92,8 +95,9 @@ fn conclude(outcome: anyhow::Result<Checks>) -> ExitCode {
 fn refuse(error: &clap::Error) -> ExitCode {
     let _ = error.print();
     // A script must be able to tell `record`'s own failure from its program's status 2.
-    let is_record = env::args_os().nth(1).is_some_and(|command| command == "record");
-    ExitCode::from(match (error.use_stderr(), is_record) {
+    let runs_program =
+        env::args_os().nth(1).is_some_and(|command| command == "record" || command == "capture");
+    ExitCode::from(match (error.use_stderr(), runs_program) {
         (false, _) => 0,
         (true, true) => record::OWN_FAILURE,
         (true, false) => BAD_INPUT,

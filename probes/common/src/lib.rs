@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to gpulap and has no stable API.
 
+pub mod capture;
 mod collector;
 mod process;
 mod session;
@@ -9,5 +10,6 @@ pub mod settings;
 mod worker;
 
 pub use collector::{Collector, Source};
-pub use process::{copy_readable, loaded_files};
+pub use process::{at_exit, copy_readable, free_disk_bytes, loaded_files};
 pub use session::{Session, guard};
+pub use worker::Worker;

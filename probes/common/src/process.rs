@@ -1,11 +1,11 @@
 //! The few things that a probe asks of the operating system.
 
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_int, c_void};
 use std::io::{self, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::ptr;
 
 /// No supported system has smaller pages.
@@ -29,9 +29,20 @@ pub(crate) fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
 }
 
 /// Has `hook` run at exit, before all that were registered earlier.
-pub(crate) fn at_exit(hook: extern "C" fn()) {
+pub fn at_exit(hook: extern "C" fn()) {
     // SAFETY: the probe library is linked so that it is never unloaded.
     unsafe { libc::atexit(hook) };
+}
+
+/// How much more may be written to the disk that holds a folder, if that can be told.
+pub fn free_disk_bytes(folder: &Path) -> Option<u64> {
+    let (path, mut disk) =
+        (CString::new(folder.as_os_str().as_bytes()).ok()?, MaybeUninit::uninit());
+    // SAFETY: the path is a C string, and success fills `disk`.
+    let disk = unsafe {
+        (libc::statvfs(path.as_ptr(), disk.as_mut_ptr()) == 0).then(|| disk.assume_init())
+    }?;
+    (disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
 /// The files of the program and of its loaded libraries.

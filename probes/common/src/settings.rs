@@ -46,6 +46,7 @@ impl Settings {
             (KERNEL, options.kernel.as_ref().map_or("", |filter| filter.pattern()).into()),
             (SAMPLE, options.sample.to_string().into()),
             (COUNTERS, if options.count_invocations { "invocations" } else { "" }.into()),
+            (crate::capture::FOLDER, OsString::new()),
         ]
     }
 
@@ -70,7 +71,7 @@ impl Settings {
     }
 }
 
-fn parse<T: FromStr<Err: Display>>(
+pub(crate) fn parse<T: FromStr<Err: Display>>(
     lookup: impl Fn(&'static str) -> Option<OsString>,
     variable: &'static str,
 ) -> Result<Option<T>, BadVariable> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use crate::process;
 
 /// The thread ends when this is dropped. Nobody ever waits for it without a limit.
-pub(crate) struct Worker<R> {
+pub struct Worker<R> {
     requests: Sender<(R, Option<Sender<()>>)>,
 }
 

@@ -10,7 +10,9 @@ use ash::vk;
 use foldhash::HashSet;
 use gpulap_probe_common::guard;
 use gpulap_vulkan_timing::{CommandLog, LogBuilder, TimedKernel};
+use parking_lot::Mutex;
 
+use crate::capture::Recorded;
 use crate::device::Device;
 use crate::hooks::Next;
 use crate::push_constants::PushConstants;
@@ -63,6 +65,7 @@ pub struct CommandBuffer {
     pub family: u32,
     pub protected: bool,
     pub secondary: bool,
+    pub capture: Box<Mutex<Recorded>>,
     state: UnsafeCell<State>,
 }
 
@@ -77,9 +80,11 @@ impl CommandBuffer {
         secondary: bool,
     ) {
         let CommandPool { family, protected, .. } = *pool;
-        let (device, state) = (Arc::clone(device), UnsafeCell::default());
-        COMMAND_BUFFERS
-            .insert(handle, Box::new(Self { device, family, protected, secondary, state }));
+        let (device, capture, state) = (Arc::clone(device), Box::default(), UnsafeCell::default());
+        COMMAND_BUFFERS.insert(
+            handle,
+            Box::new(Self { device, family, protected, secondary, capture, state }),
+        );
     }
 
     pub fn unregister(handle: vk::CommandBuffer) {

@@ -11,6 +11,7 @@ use ash::vk::{self, Handle};
 use gpulap_probe_common::{Collector, Session, Source, guard};
 use gpulap_vulkan_timing::{TimedQueue, Timer};
 
+use crate::capture::Capturer;
 use crate::command_buffer::CommandPool;
 use crate::hooks::{Allocation, Next};
 use crate::kernel::{Kernel, Layout, Pipelines, ShaderCode};
@@ -36,6 +37,8 @@ pub struct Device {
     /// The program has been told that the device is lost, and the recording has been saved.
     pub loss_saved: AtomicBool,
     pub objects: Objects,
+    /// Present under `gpulap capture`.
+    pub capturer: Option<Box<Capturer>>,
 }
 
 /// The program's objects, as far as the layer needs them.
@@ -64,6 +67,11 @@ impl Device {
         // SAFETY: the caller promises a live dispatchable object.
         let device = DEVICES.get(unsafe { DispatchKey::of(handle) });
         device.expect("the loader calls a layer only for devices that it has helped to create")
+    }
+
+    /// For the hooks that only a capture has.
+    pub fn capturer(&self) -> &Capturer {
+        self.capturer.as_ref().expect("in a process that captures, every device does")
     }
 
     /// A queue, unless nothing that is put on it would be collected.

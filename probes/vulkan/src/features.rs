@@ -68,6 +68,8 @@ macro_rules! enable_promoted {
 }
 
 impl<'a> Request<'a> {
+    /// `addresses` adds buffer addresses and 64-bit integers, even without the shader clock.
+    ///
     /// # Safety
     ///
     /// `original` is valid.
@@ -75,7 +77,9 @@ impl<'a> Request<'a> {
         original: &vk::DeviceCreateInfo<'a>,
         capabilities: &Capabilities,
         enabled: Enabled,
+        addresses: bool,
     ) -> io::Result<Self> {
+        let addresses = addresses || enabled.shader_clock;
         // SAFETY: all that a valid info points to is valid.
         let (asked, chain, core) = unsafe {
             (
@@ -84,10 +88,13 @@ impl<'a> Request<'a> {
                 original.p_enabled_features.as_ref(),
             )
         };
-        let mut added = needed_extensions(capabilities, enabled);
+        let mut added = needed_extensions(capabilities, enabled, addresses);
         added.retain(|name| !asked.contains(name));
         let names = asked.iter().chain(&added).map(|name| name.as_ptr()).collect();
         let mut request = Self { original: *original, chain, core: core.copied(), names, added };
+        if addresses {
+            request.enable_addresses()?;
+        }
         request.enable_features(capabilities, enabled)?;
         Ok(request)
     }
@@ -99,15 +106,19 @@ impl<'a> Request<'a> {
         self.core.as_ref().map_or(info, |core| info.enabled_features(core))
     }
 
+    fn enable_addresses(&mut self) -> io::Result<()> {
+        self.core()?.shader_int64 = vk::TRUE;
+        enable_promoted!(
+            self.chain,
+            PhysicalDeviceBufferDeviceAddressFeatures.buffer_device_address
+        );
+        Ok(())
+    }
+
     fn enable_features(&mut self, capabilities: &Capabilities, enabled: Enabled) -> io::Result<()> {
         if enabled.shader_clock {
-            self.core()?.shader_int64 = vk::TRUE;
             let clock = self.chain.edit_or_add::<vk::PhysicalDeviceShaderClockFeaturesKHR<'_>>()?;
             clock.shader_device_clock = vk::TRUE;
-            enable_promoted!(
-                self.chain,
-                PhysicalDeviceBufferDeviceAddressFeatures.buffer_device_address
-            );
             enable_promoted!(
                 self.chain,
                 PhysicalDeviceShaderAtomicInt64Features.shader_buffer_int64_atomics
@@ -161,11 +172,15 @@ impl<'a> Request<'a> {
     }
 }
 
-fn needed_extensions(capabilities: &Capabilities, enabled: Enabled) -> Vec<&'static CStr> {
+fn needed_extensions(
+    capabilities: &Capabilities,
+    enabled: Enabled,
+    addresses: bool,
+) -> Vec<&'static CStr> {
     let before_1_2 = capabilities.api_version < vk::API_VERSION_1_2;
     let extensions = [
         (enabled.shader_clock, khr::shader_clock::NAME),
-        (enabled.shader_clock && before_1_2, khr::buffer_device_address::NAME),
+        (addresses && before_1_2, khr::buffer_device_address::NAME),
         (enabled.shader_clock && before_1_2, khr::shader_atomic_int64::NAME),
         (enabled.host_query_reset && before_1_2, ext::host_query_reset::NAME),
         (enabled.timeline_semaphores && before_1_2, khr::timeline_semaphore::NAME),

@@ -9,6 +9,7 @@
 //! This crate is internal to gpulap and has no stable API.
 
 mod batch;
+mod capture;
 mod chain;
 mod command_buffer;
 mod device;

@@ -3,6 +3,7 @@
 //! Each case is one function that holds both a program and what its report must say. To record the
 //! program, this binary runs itself as `gpulap-e2e --scenario CASE`, which also works by hand.
 
+mod captured;
 mod case;
 mod cases;
 mod os;

@@ -14,6 +14,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::PRODUCTS;
+use crate::captured::{Captured, OUTPUT};
 use crate::case::Skip;
 use crate::outcome::Outcome;
 
@@ -25,6 +26,8 @@ const POLL: Duration = Duration::from_millis(50);
 
 const LACKS_ABILITY: i32 = 77;
 const LACKS_VULKAN: i32 = 78;
+
+const PROGRAM_FAILED: &str = "the program failed";
 
 const UNVALIDATED: &str = "SCENARIO_UNVALIDATED";
 const RECORDED: &str = "SCENARIO_RECORDED";
@@ -114,6 +117,23 @@ impl Scenario {
         self.start()?.finish(0)
     }
 
+    /// Runs `gpulap capture`, which must end with this status and no complaint from validation.
+    pub fn capture(&self, flags: &[&str], status: i32) -> Result<Captured> {
+        let (folder, mut gpulap) = (tempfile::tempdir()?, PRODUCTS.command("gpulap"));
+        gpulap.current_dir(&folder).args(["capture", "-o", OUTPUT]).args(flags).arg("--");
+        gpulap.arg(self.program.get_program()).args(self.program.get_args()).env(RECORDED, "1");
+        gpulap.envs(self.program.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        let finished = Running::start(&mut gpulap)?.finish(LIMIT)?;
+        // With nothing captured, gpulap's status hides the program's.
+        if finished.stderr.contains("nothing was captured") && !finished.stdout.is_empty() {
+            let mut alone = Command::new(self.program.get_program());
+            unless_skipped(Running::start(alone.args(self.program.get_args()))?.finish(LIMIT)?)?;
+        }
+        let finished = expect_clean(finished, status)?;
+        ensure!(!finished.stderr.contains(PROGRAM_FAILED), "{}", finished.stderr);
+        Ok(Captured { folder, stderr: finished.stderr })
+    }
+
     pub fn start(&self) -> Result<Live<'_>> {
         let recording = Recording::new(&PRODUCTS)?;
         let mut command = recording
@@ -149,11 +169,8 @@ impl Live<'_> {
 
     /// Waits for gpulap to end with this status, and with no complaint from validation.
     pub fn finish(self, status: i32) -> Result<Outcome> {
-        let Finished { status: seen, stdout, stderr, .. } =
-            unless_skipped(self.gpulap.finish(LIMIT)?)?;
-        ensure!(seen.code() == Some(status), "expected status {status}, not {seen}\n{stderr}");
-        let complaints: Vec<_> = validation_errors(&stderr).take(3).collect();
-        ensure!(complaints.is_empty(), "{}", complaints.join("\n"));
+        let Finished { stdout, stderr, .. } =
+            expect_clean(unless_skipped(self.gpulap.finish(LIMIT)?)?, status)?;
         Ok(Outcome {
             timing: self.scenario.timing,
             lifetime: self.started.elapsed(),
@@ -163,6 +180,14 @@ impl Live<'_> {
             stderr,
         })
     }
+}
+
+fn expect_clean(finished: Finished, status: i32) -> Result<Finished> {
+    let Finished { status: seen, stderr, .. } = &finished;
+    ensure!(seen.code() == Some(status), "expected status {status}, not {seen}\n{stderr}");
+    let complaints: Vec<_> = validation_errors(stderr).take(3).collect();
+    ensure!(complaints.is_empty(), "{}", complaints.join("\n"));
+    Ok(finished)
 }
 
 pub fn validation_errors(stderr: &str) -> impl Iterator<Item = &str> {
@@ -183,7 +208,7 @@ fn unless_skipped(finished: Finished) -> Result<Finished> {
 pub fn exit_with(outcome: Result<()>) -> ! {
     let Err(error) = outcome else { process::exit(0) };
     let Some(lack) = error.downcast_ref::<Unsupported>() else {
-        eprintln!("the program failed: {error:#}");
+        eprintln!("{PROGRAM_FAILED}: {error:#}");
         process::exit(1)
     };
     println!("{lack}");

@@ -1,6 +1,7 @@
 //! Buffers of 32-bit words.
 
 use std::ptr;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use ash::vk;
@@ -8,10 +9,18 @@ use ash::vk;
 use crate::Gpu;
 use crate::owned::Owned;
 
-/// A buffer with an allocation of its own, usable for storage, transfers and indirect grids.
+const ORDINARY: vk::BufferUsageFlags = vk::BufferUsageFlags::from_raw(
+    vk::BufferUsageFlags::STORAGE_BUFFER.as_raw()
+        | vk::BufferUsageFlags::INDIRECT_BUFFER.as_raw()
+        | vk::BufferUsageFlags::TRANSFER_SRC.as_raw()
+        | vk::BufferUsageFlags::TRANSFER_DST.as_raw(),
+);
+
+/// A buffer that by default has an allocation of its own, and is usable for storage, transfers and
+/// indirect grids.
 pub struct Buffer<'g> {
     pub(crate) handle: Owned<'g, vk::Buffer>,
-    _memory: Owned<'g, vk::DeviceMemory>,
+    memory: Arc<Owned<'g, vk::DeviceMemory>>,
     /// Null if the host cannot see it.
     mapping: *mut u32,
     words: usize,
@@ -23,9 +32,14 @@ unsafe impl Sync for Buffer<'_> {}
 impl Gpu {
     /// A buffer that starts with these words, and that the host can read.
     pub fn buffer(&self, words: &[u32]) -> Result<Buffer<'_>> {
+        self.buffer_for(ORDINARY, words)
+    }
+
+    /// The same, for only these uses.
+    pub fn buffer_for(&self, usage: vk::BufferUsageFlags, words: &[u32]) -> Result<Buffer<'_>> {
         let visible = vk::MemoryPropertyFlags::HOST_VISIBLE;
         let buffer =
-            self.allocate(words.len(), visible | vk::MemoryPropertyFlags::HOST_COHERENT)?;
+            self.allocate(words.len(), usage, visible | vk::MemoryPropertyFlags::HOST_COHERENT)?;
         // SAFETY: the mapping is new, and as long as `words`.
         unsafe { ptr::copy_nonoverlapping(words.as_ptr(), buffer.mapping, words.len()) };
         Ok(buffer)
@@ -33,14 +47,15 @@ impl Gpu {
 
     /// A buffer of this many words in the device's fast memory, with undefined contents.
     pub fn device_buffer(&self, words: usize) -> Result<Buffer<'_>> {
-        self.allocate(words, vk::MemoryPropertyFlags::DEVICE_LOCAL)
+        self.allocate(words, ORDINARY, vk::MemoryPropertyFlags::DEVICE_LOCAL)
     }
 
-    fn allocate(&self, words: usize, flags: vk::MemoryPropertyFlags) -> Result<Buffer<'_>> {
-        let usage = vk::BufferUsageFlags::STORAGE_BUFFER
-            | vk::BufferUsageFlags::INDIRECT_BUFFER
-            | vk::BufferUsageFlags::TRANSFER_SRC
-            | vk::BufferUsageFlags::TRANSFER_DST;
+    fn allocate(
+        &self,
+        words: usize,
+        usage: vk::BufferUsageFlags,
+        flags: vk::MemoryPropertyFlags,
+    ) -> Result<Buffer<'_>> {
         let mut info = vk::BufferCreateInfo::default().size(4 * words as u64).usage(usage);
         if self.families.len() > 1 {
             info =
@@ -56,9 +71,14 @@ impl Gpu {
                 .filter(|(index, _)| needs.memory_type_bits >> index & 1 == 1)
                 .find(|(_, kind)| kind.property_flags.contains(flags))
                 .with_context(|| format!("the device has no {flags:?} memory for a buffer"))?;
-            let info = vk::MemoryAllocateInfo::default()
+            let mut info = vk::MemoryAllocateInfo::default()
                 .allocation_size(needs.size)
                 .memory_type_index(kind);
+            let mut addressable = vk::MemoryAllocateFlagsInfo::default()
+                .flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
+            if usage.contains(vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS) {
+                info = info.push_next(&mut addressable);
+            }
             let memory = self.own(device.allocate_memory(&info, None)?, ash::Device::free_memory);
             device.bind_buffer_memory(*handle, *memory, 0)?;
             let mapping = if flags.contains(vk::MemoryPropertyFlags::HOST_VISIBLE) {
@@ -66,7 +86,7 @@ impl Gpu {
             } else {
                 ptr::null_mut()
             };
-            Ok(Buffer { handle, _memory: memory, mapping, words })
+            Ok(Buffer { handle, memory: Arc::new(memory), mapping, words })
         }
     }
 }
@@ -81,6 +101,33 @@ impl Buffer<'_> {
         assert!(!self.mapping.is_null(), "the host cannot read a device buffer");
         // SAFETY: the mapping holds this many words for as long as the memory lives.
         unsafe { std::slice::from_raw_parts(self.mapping, self.words) }.to_vec()
+    }
+
+    /// Another storage buffer on its memory, from a byte offset on. The host cannot read that one.
+    pub fn alias(&self, offset: u64) -> Result<Self> {
+        let (gpu, bytes) = (self.handle.gpu, self.bytes() - offset);
+        let info =
+            vk::BufferCreateInfo::default().size(bytes).usage(vk::BufferUsageFlags::STORAGE_BUFFER);
+        // SAFETY: the buffer is new, and the memory is live and holds it.
+        let handle = unsafe {
+            let handle =
+                gpu.own(gpu.device.create_buffer(&info, None)?, ash::Device::destroy_buffer);
+            gpu.device.bind_buffer_memory(*handle, **self.memory, offset).map(|()| handle)?
+        };
+        Ok(Self {
+            handle,
+            memory: Arc::clone(&self.memory),
+            mapping: ptr::null_mut(),
+            words: bytes as usize / 4,
+        })
+    }
+
+    /// Its address, low word first, if it was made for one.
+    pub fn address(&self) -> [u32; 2] {
+        let info = vk::BufferDeviceAddressInfo::default().buffer(*self.handle);
+        // SAFETY: the buffer is live and bound.
+        let address = unsafe { self.handle.gpu.device.get_buffer_device_address(&info) };
+        [address as u32, (address >> 32) as u32]
     }
 
     pub(crate) fn bytes(&self) -> u64 {

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString};
 use std::mem::MaybeUninit;
 
 use anyhow::{Context, Result};
-use ash::{ext, vk};
+use ash::{ext, khr, vk};
 use parking_lot::Mutex;
 
 use crate::instance::Instance;
@@ -17,6 +17,7 @@ pub struct Gpu {
     pub(crate) device: ash::Device,
     pub(crate) debug: ext::debug_utils::Device,
     pub(crate) shader_objects: ext::shader_object::Device,
+    pub(crate) push_descriptors: khr::push_descriptor::Device,
     pub(crate) memory: vk::PhysicalDeviceMemoryProperties,
     /// The queue families that are open, each once.
     pub(crate) families: Vec<u32>,
@@ -80,6 +81,7 @@ impl Gpu {
         Ok(Self {
             debug: ext::debug_utils::Device::new(&instance.raw, &device),
             shader_objects: ext::shader_object::Device::new(&instance.raw, &device),
+            push_descriptors: khr::push_descriptor::Device::new(&instance.raw, &device),
             families: requests.iter().map(|request| request.queue_family_index).collect(),
             device,
             memory,

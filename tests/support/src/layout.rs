@@ -19,7 +19,7 @@ pub struct Layout<'g> {
 pub struct Bindings<'g> {
     pub(crate) layout: Arc<Owned<'g, vk::PipelineLayout>>,
     pub(crate) set: vk::DescriptorSet,
-    _pool: Owned<'g, vk::DescriptorPool>,
+    pub(crate) _pool: Owned<'g, vk::DescriptorPool>,
 }
 
 impl Gpu {
@@ -45,8 +45,16 @@ impl Gpu {
         };
         let bindings: Vec<_> = (0..buffers).map(binding).collect();
         let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
+        self.layout_from(&info, ranges)
+    }
+
+    pub(crate) fn layout_from(
+        &self,
+        info: &vk::DescriptorSetLayoutCreateInfo,
+        ranges: &[vk::PushConstantRange],
+    ) -> Result<Layout<'_>> {
         // SAFETY: everything that `info` points to outlives the call.
-        let set = unsafe { self.device.create_descriptor_set_layout(&info, None) }?;
+        let set = unsafe { self.device.create_descriptor_set_layout(info, None) }?;
         let set = self.own(set, ash::Device::destroy_descriptor_set_layout);
 
         let sets = [*set];

@@ -32,6 +32,7 @@
 
 mod buffer;
 mod commands;
+mod descriptors;
 mod draw;
 mod gpu;
 mod instance;
@@ -47,6 +48,7 @@ pub use ash::vk;
 
 pub use crate::buffer::Buffer;
 pub use crate::commands::{CommandBuffer, Commands, Usage};
+pub use crate::descriptors::{Range, SetKind, Template, TexelView};
 pub use crate::draw::Drawing;
 pub use crate::gpu::Gpu;
 pub use crate::instance::VALIDATION_PREFIX;

@@ -21,16 +21,22 @@ pub enum Unsupported {
 /// An optional feature, with the extensions that bring it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
+    /// Buffer device addresses.
+    Addresses,
     /// Picking from an array of storage buffers by a variable index.
     BufferArrayIndexing,
     /// Resetting queries from the host.
     HostQueryReset,
+    /// Inline uniform blocks.
+    InlineBlocks,
     /// Code chained to a pipeline's stage, with no module.
     InlineCode,
     /// The Vulkan memory model, without device scope.
     MemoryModel,
     /// Pipeline statistics queries.
     PipelineStatistics,
+    /// Push descriptors.
+    PushDescriptors,
     /// The device-wide clock in shaders.
     ShaderClock,
     /// Shader objects.
@@ -41,6 +47,8 @@ pub enum Need {
     Timeline,
     /// Arrays of descriptors without a size.
     UnsizedDescriptorArrays,
+    /// Changing storage buffers in a set that is bound.
+    UpdateAfterBind,
     /// Stores from vertex shaders.
     VertexStores,
     /// Workgroup sizes given by `LocalSizeId`.
@@ -51,6 +59,7 @@ impl Need {
     pub(crate) fn extension(self) -> Option<&'static CStr> {
         match self {
             Self::InlineCode => Some(khr::maintenance5::NAME),
+            Self::PushDescriptors => Some(khr::push_descriptor::NAME),
             Self::ShaderClock => Some(khr::shader_clock::NAME),
             Self::ShaderObject => Some(ext::shader_object::NAME),
             _ => None,
@@ -156,6 +165,12 @@ impl Features {
             *match need {
                 Need::BufferArrayIndexing => {
                     &mut all.core.features.shader_storage_buffer_array_dynamic_indexing
+                }
+                Need::Addresses => &mut all.version_1_2.buffer_device_address,
+                Need::InlineBlocks => &mut all.version_1_3.inline_uniform_block,
+                Need::PushDescriptors => continue,
+                Need::UpdateAfterBind => {
+                    &mut all.version_1_2.descriptor_binding_storage_buffer_update_after_bind
                 }
                 Need::HostQueryReset => &mut all.version_1_2.host_query_reset,
                 Need::InlineCode => &mut all.maintenance5.maintenance5,

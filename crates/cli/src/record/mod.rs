@@ -1,8 +1,9 @@
 //! `gpulap record`.
 
-mod diagnosis;
+pub mod diagnosis;
 mod environment;
 mod folder;
+mod launcher;
 mod probe;
 mod program;
 mod signals;
@@ -12,7 +13,7 @@ use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 
 use anyhow::Result;
 use gpulap_probe_common::settings::Settings;
@@ -23,8 +24,7 @@ use gpulap_trace::record::Families;
 
 use crate::console;
 use folder::Folder;
-use program::Program;
-use signals::Signals;
+pub use launcher::Launcher;
 
 /// The exit status for a failure of ours, as `env` and `timeout` have it.
 pub const OWN_FAILURE: u8 = 125;
@@ -94,7 +94,7 @@ impl Arguments {
     }
 }
 
-fn at_least_one(text: &str) -> Result<NonZeroU32, String> {
+pub fn at_least_one(text: &str) -> Result<NonZeroU32, String> {
     text.parse().map_err(|_| format!("it must be a whole number from 1 to {}", u32::MAX))
 }
 
@@ -103,8 +103,7 @@ pub fn run(arguments: Arguments) -> ExitCode {
 }
 
 fn record(arguments: &Arguments) -> Result<ExitCode> {
-    let layer_folder = probe::unpack()?;
-    let signals = Signals::hold()?;
+    let launcher = Launcher::new()?;
     let name = Path::new(&arguments.command[0]);
     let mut folder = match &arguments.output {
         Some(path) => Folder::at(path, arguments.force)?,
@@ -112,10 +111,7 @@ fn record(arguments: &Arguments) -> Result<ExitCode> {
     };
     let settings = Settings { output: folder.absolute().into(), options: arguments.options() };
 
-    let mut command = Command::new(name);
-    command.args(&arguments.command[1..]).envs(settings.to_variables());
-    command.envs(environment::for_layer(&layer_folder, |name| std::env::var_os(name)));
-    let program = match Program::start(command, signals) {
+    let program = match launcher.start(&arguments.command, settings.to_variables()) {
         Ok(program) => program,
         Err(failure) => {
             folder.discard();
@@ -171,7 +167,7 @@ fn conclude(folder: &Folder, arguments: &Arguments) -> Result<()> {
 }
 
 /// A path as one types it in a shell, such that it is not taken for a flag.
-fn as_argument(path: &Path) -> String {
+pub fn as_argument(path: &Path) -> String {
     let path = path.to_string_lossy();
     let path = if path.starts_with('-') { format!("./{path}") } else { path.into() };
     shlex::try_quote(&path).map_or_else(|_| path.clone(), String::from)

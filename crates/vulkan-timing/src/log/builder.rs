@@ -198,6 +198,11 @@ impl LogBuilder {
         self.program_statistics = self.program_statistics.saturating_sub(1);
     }
 
+    /// Whether the program counts the invocations of a dispatch that is recorded now.
+    pub fn is_in_program_statistics(&self) -> bool {
+        self.program_statistics > 0
+    }
+
     /// Opens a debug label.
     pub fn open_label(&mut self, text: &[u8]) {
         if self.end_batch() {

@@ -11,8 +11,10 @@ use gpulap_trace::options::Timing;
 use gpulap_trace::record::Families;
 use gpulap_vulkan_timing::{AdoptObject, Capabilities, Enabled, Timer, TimerInfo};
 
+use super::capture::{can_have_addresses, new_capturer};
 use super::instance::{Instance, address};
 use super::{Next, typed};
+use crate::capture::{self, HostMemory};
 use crate::command_buffer::CommandBuffer;
 use crate::device::{DEVICES, Device, Objects, TimerSource};
 use crate::features::{self, Request};
@@ -24,6 +26,8 @@ struct Plan {
     session: &'static Session,
     capabilities: Capabilities,
     enabled: Enabled,
+    /// A capture is wanted, and the device can have what its copies need.
+    addresses: bool,
     added_extensions: Vec<&'static CStr>,
     spans_gpus: bool,
     warnings: Vec<String>,
@@ -52,9 +56,10 @@ pub unsafe extern "system" fn create_device(
 
         let mut plan = Plan::new(&instance, physical, info);
         let mut result = vk::Result::ERROR_INITIALIZATION_FAILED;
-        if plan.enabled != Enabled::default() {
+        if plan.enabled != Enabled::default() || plan.addresses {
             layer.advance();
-            let request = guard(|| Request::new(info, &plan.capabilities, plan.enabled).ok());
+            let request =
+                guard(|| Request::new(info, &plan.capabilities, plan.enabled, plan.addresses).ok());
             if let Some(request) = request.flatten() {
                 result = create(physical, &request.info(), allocator, out);
                 plan.added_extensions = request.added;
@@ -97,8 +102,18 @@ impl Plan {
         let wanted = !(spans_gpus || session.sink.is_stopped());
         let enabled = wanted.then(|| Enabled::wanted(&capabilities, &session.options));
         let (enabled, added_extensions, warnings) = (enabled.unwrap_or_default(), vec![], vec![]);
-        let mut plan =
-            Self { session, capabilities, enabled, added_extensions, spans_gpus, warnings };
+        let addresses = capture::wanted().is_some() && !spans_gpus
+            // SAFETY: the caller promises valid arguments.
+            && unsafe { can_have_addresses(&instance.next, physical, &capabilities, &extensions) };
+        let mut plan = Self {
+            session,
+            capabilities,
+            enabled,
+            addresses,
+            added_extensions,
+            spans_gpus,
+            warnings,
+        };
         if session.options.families.contains(Families::DISPATCH) {
             plan.explain(&extensions);
         }
@@ -137,7 +152,7 @@ impl Plan {
     }
 
     fn give_up_features(&mut self, error: vk::Result) {
-        (self.enabled, self.added_extensions) = Default::default();
+        (self.enabled, self.addresses, self.added_extensions) = Default::default();
         self.warnings.push(format!(
             "{} could not be opened with the features that timing prefers ({error:?}), so it is \
              timed with plain timestamps.",
@@ -155,7 +170,15 @@ impl Plan {
         get_proc_addr: vk::PFN_vkGetDeviceProcAddr,
         info: &vk::DeviceCreateInfo<'_>,
     ) -> Device {
-        let Self { session, capabilities, enabled, added_extensions, spans_gpus, warnings } = self;
+        let Self {
+            session,
+            capabilities,
+            enabled,
+            addresses,
+            added_extensions,
+            spans_gpus,
+            warnings,
+        } = self;
         // SAFETY: the device is live.
         let lookup = |name: &CStr| unsafe { get_proc_addr(handle, name.as_ptr()) };
         let before_1_2 = capabilities.api_version < vk::API_VERSION_1_2;
@@ -178,13 +201,25 @@ impl Plan {
 
         // SAFETY: each function is looked up by its name, and `info` describes the device, whose
         // queues no other thread can have yet.
-        let (next, timer) = unsafe {
+        let (next, timer, capturer) = unsafe {
             let queues = raw::array(info.p_queue_create_infos, info.queue_create_info_count);
             let mut families: Vec<u32> = queues.iter().map(|q| q.queue_family_index).collect();
             families.sort_unstable();
             families.dedup();
             let device = ash::Device::load_with(|name| address(lookup_core(name)), handle);
             let adopt = loader::adopt_function(info.p_next);
+            let capturer = capture::wanted().map(|wanted| {
+                let (device, types, families) =
+                    (device.clone(), memory_types.clone(), families.clone());
+                let memory = addresses.then_some(HostMemory { device, types, families });
+                Box::new(new_capturer(
+                    wanted,
+                    &capabilities,
+                    &features::extensions(info),
+                    memory,
+                    lookup,
+                ))
+            });
             let mut timer = Timer::new(TimerInfo {
                 device: device.clone(),
                 capabilities,
@@ -200,6 +235,7 @@ impl Plan {
             (
                 Next::load(|name| lookup(name).or_else(|| debug_command(instance, name))),
                 Arc::new(timer),
+                capturer,
             )
         };
         warnings.into_iter().for_each(|warning| session.sink.warn(warning));
@@ -217,6 +253,7 @@ impl Plan {
             has_unseen_commands: AtomicBool::new(false),
             loss_saved: AtomicBool::new(false),
             objects,
+            capturer,
         }
     }
 }

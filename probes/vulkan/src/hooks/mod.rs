@@ -1,5 +1,6 @@
 //! The commands that the layer stands in for, and how they are looked up.
 
+mod capture;
 mod commands;
 mod debug;
 mod device;
@@ -19,6 +20,7 @@ use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ash::vk::{self, Handle};
+pub use capture::Next as CaptureNext;
 pub use memory::Allocation;
 pub use table::Next;
 
@@ -113,7 +115,7 @@ fn ours(name: &CStr) -> vk::PFN_vkVoidFunction {
         // SAFETY: it is a function pointer.
         return unsafe { erase::<vk::PFN_vkGetDeviceProcAddr>(get_device_proc_addr) };
     }
-    table::hook(name)
+    crate::capture::wanted().and_then(|_| capture::hook(name)).or_else(|| table::hook(name))
 }
 
 fn may_do_work(name: &CStr) -> bool {

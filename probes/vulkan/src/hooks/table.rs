@@ -8,7 +8,7 @@ use super::*;
 
 /// Stands for a command that the next layer lacks. A program can still reach our hook for it by
 /// asking the instance, and some set debug names without checking for the extension.
-extern "system" fn absent() -> vk::Result {
+pub extern "system" fn absent() -> vk::Result {
     vk::Result::SUCCESS
 }
 
@@ -50,6 +50,7 @@ macro_rules! hooks {
         }
     };
 }
+pub(super) use hooks;
 
 hooks! {
     device::destroy_device: PFN_vkDestroyDevice = c"vkDestroyDevice",

@@ -16,6 +16,7 @@ use gpulap_vulkan_timing::{
 };
 pub use pipelines::Pipelines;
 
+use crate::capture::Original;
 use crate::command_buffer::Bound;
 use crate::device::Device;
 use crate::raw;
@@ -36,6 +37,8 @@ pub struct Kernel {
     pub bound: Bound,
     /// For a shader object, the instrumented one that is bound in its place.
     pub twin: Option<vk::ShaderEXT>,
+    /// Present under `gpulap capture`.
+    pub original: Option<Arc<Original>>,
     id: u64,
     first_name: Vec<u8>,
 }
@@ -46,6 +49,7 @@ impl Kernel {
         let name = cut(name);
         let current = if name.is_empty() { &self.first_name } else { name };
         self.bound.kernel.selected = device.timer.selects(current, self.id);
+        self.original.iter().for_each(|original| original.rename(current));
         let kernel = self.bound.kernel.index;
         device.session.sink.catalog(&record::Rename {
             kernel,
@@ -69,6 +73,7 @@ pub struct Unregistered {
     facts: KernelFacts,
     /// Where its layout's constants for compute end.
     range_bytes: u32,
+    original: Option<Arc<Original>>,
 }
 
 impl Source {
@@ -106,8 +111,20 @@ impl Source {
         };
         // SAFETY: the driver has accepted these ranges, or is about to be given them.
         let instrumented = unsafe { device.timer.instrument(&parsed, layout.as_deref()) };
-        let range_bytes = layout.map_or(0, |layout| layout.compute_bytes);
-        (Unregistered { facts: parsed.facts(&name, name_source), range_bytes }, instrumented)
+        let range_bytes = layout.as_ref().map_or(0, |layout| layout.compute_bytes);
+        let facts = parsed.facts(&name, name_source);
+        let original = device.capturer.is_some().then(|| {
+            let original = Original::new(
+                code.words,
+                entry_point,
+                specialization,
+                facts.id(),
+                layout.is_some(),
+            );
+            original.rename(facts.name());
+            Arc::new(original)
+        });
+        (Unregistered { facts, range_bytes, original }, instrumented)
     }
 }
 
@@ -119,11 +136,11 @@ impl Unregistered {
         handle: Result<HandleTarget, Fallback>,
         statistics: Vec<Statistic>,
     ) -> Kernel {
-        let Self { facts, range_bytes } = self;
+        let Self { facts, range_bytes, original } = self;
         let (id, first_name) = (facts.id(), facts.name().to_vec());
         // Beyond what the kernel declares lie other kernels' leftovers.
         let constant_bytes = facts.constant_bytes.unwrap_or(range_bytes).min(range_bytes);
         let kernel = device.timer.register(facts, handle, statistics);
-        Kernel { bound: Bound { kernel, constant_bytes }, twin: None, id, first_name }
+        Kernel { bound: Bound { kernel, constant_bytes }, twin: None, original, id, first_name }
     }
 }

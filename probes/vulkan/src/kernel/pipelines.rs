@@ -1,12 +1,14 @@
 //! A device's compute pipelines, and how a thread finds one without taking a lock.
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use ash::vk::{self, Handle};
 
 use super::Kernel;
+use crate::capture::Original;
 use crate::command_buffer::Bound;
 use crate::registry::Registry;
 
@@ -43,6 +45,10 @@ impl Pipelines {
 
     pub fn update(&self, pipeline: vk::Pipeline, update: impl FnOnce(&mut Kernel)) -> Option<()> {
         self.kernels.update(pipeline, update).map(|()| self.changed())
+    }
+
+    pub fn original(&self, pipeline: vk::Pipeline) -> Option<Arc<Original>> {
+        self.kernels.read(pipeline, |kernel| kernel.original.clone())?
     }
 
     /// What a command buffer must know of the pipeline once it is bound.

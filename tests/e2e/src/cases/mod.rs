@@ -1,5 +1,7 @@
 //! The cases, by topic.
 
+mod capture_bindings;
+mod capture_dispatches;
 mod clocks;
 mod command_buffers;
 mod concurrency;
@@ -18,6 +20,8 @@ use crate::case::Case;
 
 pub fn all() -> Vec<Case> {
     [
+        capture_bindings::CASES,
+        capture_dispatches::CASES,
         clocks::CASES,
         command_buffers::CASES,
         concurrency::CASES,

@@ -1,0 +1,142 @@
+//! `gpulap capture`.
+
+mod finish;
+mod missed;
+mod output;
+
+use std::ffi::OsString;
+use std::fs;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use gpulap_capture::{Capture, MANIFEST_FILE};
+use gpulap_probe_common::capture::Wanted;
+use gpulap_probe_common::settings::Settings;
+use gpulap_trace::options::{KernelFilter, Options};
+
+use crate::record::{Launcher, OWN_FAILURE, as_argument, at_least_one};
+use crate::{bench, console};
+use output::Output;
+
+/// The copy kernel looks through every capture that has been asked for.
+const MAX_COUNT: i64 = 1000;
+
+/// A shell's statuses above this mean a signal.
+const SIGNALLED: u8 = 128;
+
+/// Run a program, and save one dispatch with its code and memory
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  gpulap capture --kernel 'mul_mat_vec_q4*' -o mv.lapcap -- llama-bench -m model.gguf
+  gpulap capture --kernel 9f3a61c2 --nth 40 --count 3 -- ./solver")]
+pub struct Arguments {
+    /// The kernels whose name matches, or that have this id
+    #[arg(long, value_name = "GLOB")]
+    kernel: KernelFilter,
+
+    /// Which of their executions, from 1, in submission order within a process
+    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=i64::MAX as u64))]
+    nth: u64,
+
+    /// Capture this many in a row, each as NAME-NTH.lapcap
+    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=MAX_COUNT))]
+    count: u32,
+
+    /// Capture in the Nth process to open a device [default: the first to get to --nth]
+    #[arg(long, value_name = "N", value_parser = at_least_one)]
+    process: Option<NonZeroU32>,
+
+    /// The capture's folder [default: a new name, from the kernel's]
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+
+    /// Replace the capture in that folder
+    #[arg(long)]
+    force: bool,
+
+    /// Refuse to save more memory than this, such as 500M or 2Gi
+    #[arg(long, value_name = "BYTES", default_value = "8G", value_parser = bench::amount)]
+    max_size: f64,
+
+    /// Leave out the hint of what to do next
+    #[arg(short, long)]
+    quiet: bool,
+
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(arguments: Arguments) -> ExitCode {
+    capture(&arguments).unwrap_or_else(|error| console::fail(&error, OWN_FAILURE))
+}
+
+fn capture(arguments: &Arguments) -> Result<ExitCode> {
+    let launcher = Launcher::new()?;
+    let output = Output::new(arguments.output.as_deref(), arguments.force, arguments.count > 1)?;
+    let wanted = Wanted {
+        folder: output.staging().into(),
+        kernel: arguments.kernel.clone(),
+        nth: arguments.nth,
+        count: arguments.count,
+        process: arguments.process.map(NonZeroU32::get),
+        max_bytes: arguments.max_size as u64,
+    };
+    wanted.executions().try_for_each(|nth| output.check(nth))?;
+    let recording = wanted.folder.join("run.lap");
+    fs::create_dir(&recording).with_context(|| format!("cannot create {}", recording.display()))?;
+
+    let settings = Settings { output: recording.clone(), options: Options::default() };
+    let variables = [settings.to_variables(), wanted.to_variables()].concat();
+    let status = match launcher.start(&arguments.command, variables) {
+        Ok(program) => program.wait()?,
+        Err(failure) => {
+            console::say(&failure.message);
+            return Ok(failure.status.into());
+        }
+    };
+    let succeeded = collect(&wanted, &recording, &output, arguments.quiet);
+    Ok(if succeeded || status > SIGNALLED { status } else { OWN_FAILURE }.into())
+}
+
+/// Makes a capture of each snapshot, and explains those that are missing. Returns whether there is
+/// one for every wanted execution that the program got to, and it got to the first.
+fn collect(wanted: &Wanted, recording: &Path, output: &Output, quiet: bool) -> bool {
+    let (mut last, mut failed) = (None, false);
+    for nth in wanted.executions() {
+        let snapshot = wanted.snapshot(nth);
+        if snapshot.join(MANIFEST_FILE).exists() {
+            match keep(&snapshot, nth, recording, output) {
+                Ok(path) => last = Some(path),
+                Err(error) => {
+                    console::say_in_lines(&format!("{error:#}"));
+                    failed = true;
+                }
+            }
+        } else if let Ok(excuse) = fs::read_to_string(wanted.excuse(nth)) {
+            console::say(&format!("cannot capture execution {nth} of {excuse}"));
+            failed = true;
+        } else if nth == wanted.nth {
+            console::say_in_lines(&missed::explain(wanted, recording));
+            return false;
+        } else {
+            let (reached, count) = (nth - wanted.nth, wanted.count);
+            console::say(&format!("warning: the program ran only {reached} of the {count} wanted"));
+            break;
+        }
+    }
+    if let Some(path) = last.filter(|_| !quiet) {
+        console::say(&format!("to time it: gpulap bench {}", as_argument(&path)));
+    }
+    !failed
+}
+
+fn keep(snapshot: &Path, nth: u64, recording: &Path, output: &Output) -> Result<PathBuf> {
+    let path = output.path(&Capture::open(snapshot)?.manifest.kernel.name, nth);
+    output.replace(&path, || finish::finish(snapshot, recording, &path))?;
+    Ok(path)
+}

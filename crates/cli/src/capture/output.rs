@@ -1,0 +1,138 @@
+//! Where captures go, and the staging folder in which they are made.
+
+use std::fs;
+use std::path::{self, Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use gpulap_capture::MANIFEST_FILE;
+use tempfile::TempDir;
+
+const EXTENSION: &str = "lapcap";
+
+/// A default name keeps this many characters of the kernel's.
+const MAX_STEM_CHARS: usize = 48;
+
+pub struct Output {
+    asked: Option<PathBuf>,
+    force: bool,
+    /// Each name ends in its execution's number.
+    numbered: bool,
+    /// Beside the captures, so that a rename makes each appear whole.
+    staging: TempDir,
+}
+
+impl Output {
+    pub fn new(asked: Option<&Path>, force: bool, numbered: bool) -> Result<Self> {
+        let named = asked.is_none_or(|path| path.file_name().is_some());
+        ensure!(named, "-o must end in a name for the capture");
+        let beside = path::absolute(asked.unwrap_or(EXTENSION.as_ref()));
+        let beside = beside.context("cannot find the current folder")?;
+        let parent = beside.parent().unwrap_or(&beside);
+        let staging = TempDir::with_prefix_in(".gpulap-staging-", parent).map_err(|error| {
+            anyhow!(
+                "cannot write to {}: {}; pass -o with a name in a folder that you can write to",
+                parent.display(),
+                error.kind()
+            )
+        })?;
+        Ok(Self { asked: asked.map(|path| path.components().collect()), force, numbered, staging })
+    }
+
+    /// Absolute. It is removed when this is dropped.
+    pub fn staging(&self) -> &Path {
+        self.staging.path()
+    }
+
+    /// Refuses a name that is taken, before the program runs.
+    pub fn check(&self, nth: u64) -> Result<()> {
+        self.asked_path(nth).map_or(Ok(()), |path| self.check_path(&path))
+    }
+
+    /// Where the capture of an execution of this kernel goes.
+    pub fn path(&self, kernel: &str, nth: u64) -> PathBuf {
+        self.asked_path(nth).unwrap_or_else(|| {
+            let plain = |c: char| if c.is_alphanumeric() || c == '-' { c } else { '_' };
+            let stem: String =
+                kernel.trim_start_matches('-').chars().take(MAX_STEM_CHARS).map(plain).collect();
+            let stem = if stem.is_empty() { "kernel" } else { &stem };
+            let names = (1_u64..).map(|attempt| match attempt {
+                1 => format!("{stem}.{EXTENSION}"),
+                _ => format!("{stem}.{attempt}.{EXTENSION}"),
+            });
+            let mut paths = names.map(|name| self.with_number(name.as_ref(), nth));
+            paths.find(|path| !is_taken(path)).unwrap_or_default()
+        })
+    }
+
+    /// Has `make` create `path`. What was there is lost only if that succeeds.
+    pub fn replace(&self, path: &Path, make: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.check_path(path)?;
+        if !is_taken(path) {
+            return make();
+        }
+        let aside = self.staging().join("replaced");
+        let _ = fs::remove_dir_all(&aside);
+        fs::rename(path, &aside).with_context(|| format!("cannot replace {}", path.display()))?;
+        make().inspect_err(|_| _ = fs::rename(&aside, path))
+    }
+
+    fn asked_path(&self, nth: u64) -> Option<PathBuf> {
+        self.asked.as_deref().map(|path| self.with_number(path, nth))
+    }
+
+    fn with_number(&self, path: &Path, nth: u64) -> PathBuf {
+        if !self.numbered {
+            return path.into();
+        }
+        let has_extension = path.extension().is_some_and(|it| it == EXTENSION);
+        let stem = if has_extension { path.file_stem() } else { path.file_name() };
+        let mut name = stem.unwrap_or_default().to_owned();
+        name.push(format!("-{nth}.{EXTENSION}"));
+        path.with_file_name(name)
+    }
+
+    fn check_path(&self, path: &Path) -> Result<()> {
+        let Ok(found) = fs::symlink_metadata(path) else { return Ok(()) };
+        let shown = path.display();
+        ensure!(found.is_dir(), "{shown} exists and is not a folder; pass another -o");
+        let entries = entries(path).with_context(|| format!("cannot list {shown}"))?;
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let is_capture = path.join(MANIFEST_FILE).is_file();
+        ensure!(is_capture, "{shown} already exists and is not a capture; pass another -o");
+        ensure!(
+            self.force,
+            "{shown} already exists; pass --force to replace the capture in it, or another -o"
+        );
+        match entries.iter().find_map(|entry| foreign(entry)) {
+            Some(entry) => Err(anyhow!(
+                "{} is no part of a capture, so --force leaves it; move it, or pass another -o",
+                entry.display()
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+fn is_taken(path: &Path) -> bool {
+    fs::symlink_metadata(path).is_ok()
+}
+
+fn entries(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
+}
+
+/// What gpulap did not write, in or under one entry of a capture.
+fn foreign(entry: &Path) -> Option<PathBuf> {
+    let is_memory = |file: &PathBuf| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let parts: Vec<_> = name.split('.').collect();
+        matches!(parts[..], [number, "before" | "after", "bin" | "lz4"] if number.parse::<u32>().is_ok())
+    };
+    match (entry.file_name()?.to_str(), entry.is_dir()) {
+        (Some(MANIFEST_FILE | "kernel.spv"), false) => None,
+        (Some("memory"), true) => entries(entry).ok()?.into_iter().find(|file| !is_memory(file)),
+        _ => Some(entry.into()),
+    }
+}

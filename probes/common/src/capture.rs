@@ -1,0 +1,99 @@
+//! How `gpulap capture` tells the probes what to capture, and where they leave their answers.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::ErrorKind;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use gpulap_trace::options::KernelFilter;
+
+use crate::settings::parse;
+
+pub(crate) const FOLDER: &str = "GPULAP_CAPTURE";
+const KERNEL: &str = "GPULAP_CAPTURE_KERNEL";
+const NTH: &str = "GPULAP_CAPTURE_NTH";
+const COUNT: &str = "GPULAP_CAPTURE_COUNT";
+const PROCESS: &str = "GPULAP_CAPTURE_PROCESS";
+const MAX_BYTES: &str = "GPULAP_CAPTURE_MAX_BYTES";
+
+/// The dispatches to capture.
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    /// The staging folder, which exists. Absolute, as the program may change directory.
+    pub folder: PathBuf,
+    /// The kernels whose executions count.
+    pub kernel: KernelFilter,
+    /// The first execution to capture, from 1.
+    pub nth: u64,
+    /// How many to capture in a row.
+    pub count: u32,
+    /// Which of the processes that open a device, from 1. Otherwise the first to get to `nth`.
+    pub process: Option<u32>,
+    /// The most memory that all the snapshots together may hold.
+    pub max_bytes: u64,
+}
+
+impl Wanted {
+    /// The variables to set, after those of the recording.
+    pub fn to_variables(&self) -> Vec<(&'static str, OsString)> {
+        vec![
+            (FOLDER, self.folder.clone().into()),
+            (KERNEL, self.kernel.pattern().into()),
+            (NTH, self.nth.to_string().into()),
+            (COUNT, self.count.to_string().into()),
+            (PROCESS, self.process.map(|it| it.to_string()).unwrap_or_default().into()),
+            (MAX_BYTES, self.max_bytes.to_string().into()),
+        ]
+    }
+
+    /// What the variables ask for, if they ask for a capture.
+    pub fn from_variables(variable: impl Fn(&'static str) -> Option<OsString>) -> Option<Self> {
+        Some(Self {
+            folder: variable(FOLDER).filter(|path| !path.is_empty())?.into(),
+            kernel: parse(&variable, KERNEL).ok()??,
+            nth: parse(&variable, NTH).ok()??,
+            count: parse(&variable, COUNT).ok()??,
+            process: parse(&variable, PROCESS).ok()?,
+            max_bytes: parse(&variable, MAX_BYTES).ok()??,
+        })
+    }
+
+    /// The numbers of the executions to capture.
+    pub fn executions(&self) -> Range<u64> {
+        self.nth..self.nth.saturating_add(self.count.into())
+    }
+
+    /// The folder for the snapshot of one execution.
+    pub fn snapshot(&self, nth: u64) -> PathBuf {
+        self.folder.join(format!("snapshot-{nth}"))
+    }
+
+    /// The file that says why an execution that was submitted has no whole snapshot.
+    pub fn excuse(&self, nth: u64) -> PathBuf {
+        self.folder.join(format!("excuse-{nth}"))
+    }
+
+    /// Gives this process its place, from 1, among those that have opened a device.
+    pub fn take_process_number(&self) -> Option<u32> {
+        let taken = (1..).map(|number| (number, File::create_new(self.process_marker(number))));
+        let mut untaken = taken.filter(|(_, made)| {
+            !made.as_ref().is_err_and(|error| error.kind() == ErrorKind::AlreadyExists)
+        });
+        untaken.next().and_then(|(number, made)| made.is_ok().then_some(number))
+    }
+
+    /// How many processes have opened a device.
+    pub fn processes(&self) -> u32 {
+        (1..).take_while(|&number| self.process_marker(number).exists()).count() as u32
+    }
+
+    /// Makes this process the one that captures, unless another is.
+    pub fn claim(&self) -> bool {
+        File::create_new(self.folder.join("claimed")).is_ok()
+    }
+
+    fn process_marker(&self, number: u32) -> PathBuf {
+        self.folder.join(format!("process-{number}"))
+    }
+}

@@ -1,0 +1,220 @@
+//! What a command buffer has bound, and the copies that go round a matching dispatch.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use ash::vk;
+use gpulap_probe_common::guard;
+use gpulap_spirv::copy::Phase;
+use parking_lot::Mutex;
+
+use super::copier::{Copier, SiteNumber};
+use super::descriptors::Set;
+use super::{Capturer, Descriptors, Original, progress};
+use crate::command_buffer::CommandBuffer;
+
+const NAMED_LATE: &str = "it was named after it was recorded; pass its id as --kernel";
+const CONDITIONAL: &str = "it is under conditional rendering";
+
+/// What capturing keeps for one command buffer. It lasts until that is begun again or freed, since
+/// the device may be running its sites until then.
+#[derive(Default)]
+pub struct Recorded {
+    pub kernel: Option<(Runnable, Arc<Original>)>,
+    pub is_conditional: bool,
+    sets: BTreeMap<u32, BoundSet>,
+    /// Every dispatch in order, with those of its secondaries. A name may yet make any of them match.
+    pub executions: Vec<Execution>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Runnable {
+    Pipeline(vk::Pipeline),
+    Shader(vk::ShaderEXT),
+}
+
+#[derive(Clone)]
+pub enum BoundSet {
+    /// With its dynamic offsets.
+    Allocated(Arc<Mutex<Set>>, Vec<u32>),
+    Pushed(Arc<Set>),
+    InDescriptorBuffer,
+}
+
+#[derive(Clone, Copy)]
+pub enum Launch {
+    Direct { base: [u32; 3], groups: [u32; 3] },
+    Indirect(vk::Buffer, u64),
+}
+
+#[derive(Clone)]
+pub struct Execution {
+    pub kernel: Arc<Original>,
+    /// Or why it has none.
+    pub site: Result<Arc<Site>, Cow<'static, str>>,
+}
+
+/// A dispatch with our copies round it.
+pub struct Site {
+    pub number: SiteNumber,
+    pub launch: Launch,
+    pub constants: Vec<u8>,
+    pub sets: BTreeMap<u32, BoundSet>,
+    /// It is in a secondary that has been executed under conditional rendering, after which the
+    /// device's count of its runs may not be ours.
+    conditional: AtomicBool,
+    submitted_runs: AtomicU64,
+}
+
+impl Site {
+    /// Returns which run is about to be submitted, from 0.
+    pub fn count_run(&self) -> u64 {
+        self.submitted_runs.fetch_add(1, Relaxed)
+    }
+
+    pub fn obstacle(&self) -> Option<&'static str> {
+        self.conditional.load(Relaxed).then_some(CONDITIONAL)
+    }
+}
+
+impl Recorded {
+    pub fn bind_sets(
+        &mut self,
+        known: &Descriptors,
+        first: u32,
+        sets: &[vk::DescriptorSet],
+        mut offsets: &[u32],
+    ) {
+        for (number, handle) in (first..).zip(sets) {
+            self.sets.remove(&number);
+            if let Some(set) = known.sets.get(handle) {
+                let own;
+                (own, offsets) =
+                    offsets.split_at(set.lock().layout.dynamic_count().min(offsets.len()));
+                self.sets.insert(number, BoundSet::Allocated(Arc::clone(set), own.to_vec()));
+            }
+        }
+    }
+
+    pub fn bind_descriptor_buffers(&mut self, first: u32, count: u32) {
+        let numbers = (first..).take(count as usize);
+        self.sets.extend(numbers.map(|number| (number, BoundSet::InDescriptorBuffer)));
+    }
+
+    /// Changes a pushed set. Earlier sites keep what they had.
+    pub fn push(
+        &mut self,
+        known: &Descriptors,
+        layout: vk::PipelineLayout,
+        number: u32,
+        change: impl FnOnce(&mut Set),
+    ) {
+        let mut set = match self.sets.remove(&number) {
+            Some(BoundSet::Pushed(set)) => set,
+            _ => Arc::default(),
+        };
+        let layout = known.pipeline_layouts.read(layout, |all| all.get(number as usize).cloned());
+        if let Some(layout) = layout.flatten() {
+            Arc::make_mut(&mut set).layout = layout;
+            change(Arc::make_mut(&mut set));
+            self.sets.insert(number, BoundSet::Pushed(set));
+        }
+    }
+
+    /// Notes a run of a secondary.
+    pub fn call(&mut self, executions: &[Execution]) {
+        if self.is_conditional {
+            let sites = executions.iter().filter_map(|it| it.site.as_ref().ok());
+            sites.for_each(|site| site.conditional.store(true, Relaxed));
+        }
+        self.executions.extend_from_slice(executions);
+    }
+}
+
+/// Puts our copies round the dispatch that `dispatch` records, if its kernel matches.
+///
+/// # Safety
+///
+/// The caller is recording the command buffer, at a place where this dispatch is valid.
+pub unsafe fn bracket(handle: vk::CommandBuffer, launch: Launch, dispatch: impl FnOnce(&Capturer)) {
+    // SAFETY: the caller promises this. The program's kernel is bound again just as it was.
+    unsafe {
+        let buffer = CommandBuffer::of(handle);
+        let capturer = buffer.device.capturer();
+        let Some((copier, site, runnable)) = guard(|| note(buffer, launch)).flatten() else {
+            return dispatch(capturer);
+        };
+        let copy = |phases: &[Phase]| {
+            copier.record(handle, &site.number, phases);
+            buffer.log(|log| log.other_work());
+            match runnable {
+                Runnable::Pipeline(pipeline) => {
+                    let point = vk::PipelineBindPoint::COMPUTE;
+                    (capturer.next.cmd_bind_pipeline)(handle, point, pipeline);
+                }
+                Runnable::Shader(shader) => {
+                    let stage = vk::ShaderStageFlags::COMPUTE;
+                    (capturer.next.cmd_bind_shaders)(handle, 1, &stage, &shader);
+                }
+            }
+        };
+        copy(&[Phase::Before]);
+        dispatch(capturer);
+        copy(&[Phase::After, Phase::Finish]);
+    }
+}
+
+/// Lists a dispatch. Returns what it takes to bracket it, if it is to be.
+///
+/// # Safety
+///
+/// The caller is recording the command buffer.
+unsafe fn note(
+    buffer: &CommandBuffer,
+    launch: Launch,
+) -> Option<(Arc<Copier>, Arc<Site>, Runnable)> {
+    let mut recorded = buffer.capture.lock();
+    let (runnable, kernel) = recorded.kernel.clone().filter(|_| !progress::is_over())?;
+    let site = match kernel.matches() {
+        // SAFETY: the caller promises this.
+        true => unsafe { new_site(buffer, &recorded, launch) },
+        false => Err(NAMED_LATE.into()),
+    };
+    let listed = site.as_ref().map(|(_, site)| Arc::clone(site)).map_err(Cow::clone);
+    recorded.executions.push(Execution { kernel, site: listed });
+    site.ok().map(|(copier, site)| (copier, site, runnable))
+}
+
+/// # Safety
+///
+/// The caller is recording the command buffer.
+unsafe fn new_site(
+    buffer: &CommandBuffer,
+    recorded: &Recorded,
+    launch: Launch,
+) -> Result<(Arc<Copier>, Arc<Site>), Cow<'static, str>> {
+    let copier = buffer.device.capturer().copier.lock().clone()?;
+    // SAFETY: the caller promises this.
+    let seen = unsafe {
+        buffer.update(|state| {
+            let is_counted = state.builder.as_ref()?.is_in_program_statistics();
+            Some((is_counted, state.constants.compute(state.bound?.constant_bytes).to_vec()))
+        })
+    };
+    let (is_counted, constants) = seen.flatten().ok_or("its command buffer was not followed")?;
+    let obstacles = [
+        (buffer.protected, "its command buffer is protected"),
+        (recorded.is_conditional, CONDITIONAL),
+        (is_counted, "it is in a pipeline statistics query, which would count gpulap's copies too"),
+    ];
+    if let Some((_, obstacle)) = obstacles.into_iter().find(|(applies, _)| *applies) {
+        return Err(obstacle.into());
+    }
+    let crowded = "too many matching dispatches are recorded at once; narrow --kernel";
+    let (number, sets) = (copier.take_site().ok_or(crowded)?, recorded.sets.clone());
+    let (conditional, submitted_runs) = Default::default();
+    Ok((copier, Arc::new(Site { number, launch, constants, sets, conditional, submitted_runs })))
+}

@@ -1,0 +1,175 @@
+//! The copy kernel on one device, and the control block through which it is armed.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use ash::prelude::VkResult;
+use ash::vk::{self, AccessFlags as Access, PipelineStageFlags as Stage};
+use gpulap_spirv::copy::{self, FIRST_JOB, FIRST_SITE, JOB_NUMBERS, Phase, SITES};
+use parking_lot::Mutex;
+
+use super::host_memory::{HostMemory, Place};
+
+/// lavapipe ends a kernel's loops after 65,535 turns in all.
+const SOFTWARE_LOOP_TURNS: u64 = 60_000;
+
+pub struct Copier {
+    pub memory: HostMemory,
+    is_software: bool,
+    control: Place,
+    layout: vk::PipelineLayout,
+    pipeline: vk::Pipeline,
+    free_sites: Arc<Mutex<Vec<u32>>>,
+}
+
+/// The number of a site, which is free again once this is dropped.
+pub struct SiteNumber {
+    number: u32,
+    free: Arc<Mutex<Vec<u32>>>,
+}
+
+/// One stretch for the kernel to copy. All three are multiples of a word.
+#[derive(Clone, Copy)]
+pub struct Piece {
+    pub from: u64,
+    pub to: u64,
+    pub bytes: u64,
+}
+
+/// The copies for one run of a site. Dropping it disarms that.
+pub struct Job {
+    copier: Arc<Copier>,
+    position: usize,
+    _lists: Place,
+}
+
+impl Copier {
+    /// Has room for this many jobs.
+    pub fn new(memory: HostMemory, jobs: u32, is_software: bool) -> VkResult<Self> {
+        let control = memory.numbers(FIRST_JOB + jobs as usize * JOB_NUMBERS)?;
+        control.numbers().iter().for_each(|number| number.store(0, Relaxed));
+        let code = copy::kernel(control.address());
+        let free_sites = Arc::new(Mutex::new((0..SITES).rev().collect()));
+        let (layout, pipeline) = Default::default();
+        let mut copier = Self { memory, is_software, control, layout, pipeline, free_sites };
+        let device = &copier.memory.device;
+        // SAFETY: the code is ours and valid, and needs only what the device has enabled.
+        unsafe {
+            copier.layout = device.create_pipeline_layout(&Default::default(), None)?;
+            let info = vk::ShaderModuleCreateInfo::default().code(&code);
+            let module = device.create_shader_module(&info, None)?;
+            let stage = vk::PipelineShaderStageCreateInfo::default()
+                .stage(vk::ShaderStageFlags::COMPUTE)
+                .module(module)
+                .name(c"main");
+            let info = vk::ComputePipelineCreateInfo::default()
+                .flags(vk::PipelineCreateFlags::DISPATCH_BASE)
+                .stage(stage)
+                .layout(copier.layout);
+            let made = device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None);
+            device.destroy_shader_module(module, None);
+            copier.pipeline = made.map_err(|(_, error)| error)?[0];
+        }
+        Ok(copier)
+    }
+
+    /// A site that has never run, unless all are in use.
+    pub fn take_site(&self) -> Option<SiteNumber> {
+        let number = self.free_sites.lock().pop()?;
+        self.control.numbers()[FIRST_SITE + number as usize].store(0, Release);
+        Some(SiteNumber { number, free: Arc::clone(&self.free_sites) })
+    }
+
+    /// Records phases of a site between full barriers, and leaves our pipeline bound.
+    ///
+    /// # Safety
+    ///
+    /// The caller is recording the command buffer, at a place where a dispatch is valid.
+    pub unsafe fn record(&self, buffer: vk::CommandBuffer, site: &SiteNumber, phases: &[Phase]) {
+        let (device, access) = (&self.memory.device, Access::MEMORY_READ | Access::MEMORY_WRITE);
+        let memory = [vk::MemoryBarrier::default()
+            .src_access_mask(access)
+            .dst_access_mask(access | Access::HOST_READ)];
+        let (before, after) = (Stage::ALL_COMMANDS, Stage::ALL_COMMANDS | Stage::HOST);
+        // SAFETY: the caller promises the place, and the pipeline needs no other state.
+        unsafe {
+            let barrier = || {
+                let flags = vk::DependencyFlags::empty();
+                device.cmd_pipeline_barrier(buffer, before, after, flags, &memory, &[], &[]);
+            };
+            barrier();
+            device.cmd_bind_pipeline(buffer, vk::PipelineBindPoint::COMPUTE, self.pipeline);
+            for phase in phases {
+                let ([x, y, z], groups) = phase.grid(site.number);
+                device.cmd_dispatch_base(buffer, x, y, z, groups, 1, 1);
+                barrier();
+            }
+        }
+    }
+
+    /// Whether the kernel would get to the end of these pieces.
+    pub fn can_copy(&self, pieces: &[Piece]) -> bool {
+        let turns: u64 = pieces.iter().map(|it| it.bytes / copy::STRIDE_BYTES + 3).sum();
+        !self.is_software || turns <= SOFTWARE_LOOP_TURNS
+    }
+
+    /// Arms a run of a site that is about to be submitted. Each job has a position of its own.
+    pub fn arm(
+        self: &Arc<Self>,
+        position: usize,
+        (site, run): (&SiteNumber, u64),
+        [before, after]: [&[Piece]; 2],
+    ) -> VkResult<Job> {
+        let list = |pieces: &[Piece]| {
+            let numbers = pieces.iter().flat_map(|it| [it.from, it.to, it.bytes]);
+            Vec::from_iter([pieces.len() as u64].into_iter().chain(numbers))
+        };
+        let (before, after) = (list(before), list(after));
+        let lists = self.memory.numbers(before.len() + after.len())?;
+        for (place, &number) in lists.numbers().iter().zip(before.iter().chain(&after)) {
+            place.store(number, Relaxed);
+        }
+        let [key, _, first, second] = self.job(position);
+        first.store(lists.address(), Relaxed);
+        second.store(lists.address() + size_of_val(&*before) as u64, Relaxed);
+        key.store(copy::key(site.number, run), Release);
+        self.control.numbers()[0].fetch_max(position as u64 + 1, Release);
+        Ok(Job { copier: Arc::clone(self), position, _lists: lists })
+    }
+
+    fn job(&self, position: usize) -> &[AtomicU64; JOB_NUMBERS] {
+        &self.control.numbers()[FIRST_JOB..].as_chunks().0[position]
+    }
+}
+
+impl Job {
+    /// Whether both lists have been copied, and the host can read the copies.
+    pub fn is_done(&self) -> bool {
+        let [_, done, ..] = self.copier.job(self.position);
+        done.load(Acquire) != 0
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        let [key, ..] = self.copier.job(self.position);
+        key.store(0, Release);
+    }
+}
+
+impl Drop for SiteNumber {
+    fn drop(&mut self) {
+        self.free.lock().push(self.number);
+    }
+}
+
+impl Drop for Copier {
+    fn drop(&mut self) {
+        // SAFETY: both are ours, and a copier is kept until its device is idle for good.
+        unsafe {
+            self.memory.device.destroy_pipeline(self.pipeline, None);
+            self.memory.device.destroy_pipeline_layout(self.layout, None);
+        }
+    }
+}

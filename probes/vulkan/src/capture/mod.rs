@@ -1,0 +1,118 @@
+//! Capturing dispatches for `gpulap capture`. Nothing here runs in an ordinary recording.
+//!
+//! Each dispatch of a matching kernel is a *site*, with a copy kernel of ours before and after it.
+//! Which execution is wanted is known only at submit, where that run of the site is *armed* with
+//! the ranges to copy. A thread of ours writes the snapshot once the device has made the copies.
+
+mod bracket;
+mod copier;
+mod descriptors;
+mod flights;
+mod host_memory;
+mod original;
+mod progress;
+mod ranges;
+mod resources;
+mod snapshot;
+mod texels;
+
+use std::env;
+use std::sync::{Arc, LazyLock};
+
+use ash::vk::{self, Handle};
+pub use bracket::{Launch, Recorded, Runnable, bracket};
+pub use copier::Copier;
+pub use descriptors::{Descriptors, SetLayout, Template};
+pub use flights::Flights;
+use gpulap_capture::Origin;
+use gpulap_probe_common::capture::Wanted;
+pub use host_memory::HostMemory;
+pub use original::Original;
+use parking_lot::Mutex;
+pub use progress::note_device;
+pub use resources::{Resources, View};
+
+use crate::command_buffer::CommandBuffer;
+use crate::hooks::CaptureNext;
+
+/// Why a dispatch cannot be captured. It reads as the end of "it was not captured because".
+pub type Refusal = String;
+
+/// What to capture, if anything.
+pub fn wanted() -> Option<&'static Wanted> {
+    static WANTED: LazyLock<Option<Wanted>> = LazyLock::new(|| Wanted::from_variables(env::var_os));
+    WANTED.as_ref()
+}
+
+/// What capturing keeps for one device. Locks are taken in the order of these fields.
+pub struct Capturer {
+    /// The recording's hooks, or else the next layer's commands.
+    pub next: CaptureNext,
+    pub wanted: &'static Wanted,
+    /// Present if buffers can be given addresses.
+    pub addresses: Option<ash::Device>,
+    pub origin: Origin,
+    /// Those that the program enabled.
+    pub extensions: Vec<String>,
+    pub resources: Mutex<Resources>,
+    pub descriptors: Mutex<Descriptors>,
+    pub copier: Mutex<Result<Arc<Copier>, Refusal>>,
+    pub flights: Arc<Flights>,
+}
+
+impl Capturer {
+    /// Counts the executions in command buffers that are about to be submitted, and arms those
+    /// that are wanted. Returns their numbers.
+    ///
+    /// # Safety
+    ///
+    /// The command buffers are live.
+    pub unsafe fn arm(&self, buffers: impl Iterator<Item = vk::CommandBuffer>) -> Vec<u64> {
+        let mut armed = Vec::new();
+        for handle in buffers.take_while(|_| !progress::is_over()) {
+            // SAFETY: the caller promises this.
+            let executions = unsafe { CommandBuffer::of(handle) }.capture.lock().executions.clone();
+            for execution in executions {
+                let run = execution.site.as_ref().map(|site| (site, site.count_run()));
+                let kernel = &execution.kernel;
+                let Some(nth) = kernel.matches().then(|| progress::count(self.wanted)).flatten()
+                else {
+                    continue;
+                };
+                // No buffer may go between the choice of its ranges and their being in flight.
+                let resources = self.resources.lock();
+                let flight = run.map_err(|reason| reason.to_string()).and_then(|(site, run)| {
+                    snapshot::Snapshot::arm(self, &resources, kernel, site, run, nth)
+                });
+                match flight {
+                    Ok(snapshot) => {
+                        let unfinished = "the program ended before its snapshot was written";
+                        excuse(nth, &kernel.name(), unfinished);
+                        self.flights.add(snapshot);
+                        armed.push(nth);
+                    }
+                    Err(refusal) => excuse(nth, &kernel.name(), &refusal),
+                }
+            }
+        }
+        armed
+    }
+
+    /// Destroys a buffer or frees memory, as soon as no copy of ours will read it.
+    pub fn release(&self, object: impl Handle, release: impl FnOnce() + Send + 'static) {
+        self.flights.when_unread(object.as_raw(), Box::new(release));
+    }
+
+    /// Writes what is left, and destroys all that is ours. The device is idle.
+    pub fn close(&self) {
+        self.flights.close();
+        *self.copier.lock() = Err("its device was destroyed".into());
+    }
+}
+
+/// Leaves word of why an execution has no snapshot. It is ignored if one is written after all.
+fn excuse(nth: u64, kernel: &str, reason: &str) {
+    if let Some(wanted) = wanted() {
+        let _ = std::fs::write(wanted.excuse(nth), format!("{kernel}: {reason}"));
+    }
+}

@@ -1,0 +1,124 @@
+//! The hooks that only a capture has. They stand above the recording's, like a layer of their own.
+
+mod buffers;
+mod commands;
+mod descriptors;
+mod device;
+
+use std::ffi::CStr;
+use std::mem;
+
+use ash::vk;
+pub use device::{can_have_addresses, new_capturer};
+
+use super::table::{absent, hooks};
+use super::{erase, typed};
+
+/// Hooks that take a note and then pass the call on.
+macro_rules! note_before {
+    ($($hook:ident($handle:ident: $kind:ty $(, $argument:ident: $type:ty)* $(,)?) $(-> $result:ty)?
+        => |$capturer:ident| $note:expr;)*) => {$(
+        pub unsafe extern "system" fn $hook($handle: $kind $(, $argument: $type)*) $(-> $result)? {
+            // SAFETY: the arguments are the program's, and the note reads only what they point to.
+            unsafe {
+                let device = crate::device::Device::of($handle);
+                let $capturer = device.capturer();
+                gpulap_probe_common::guard(|| $note);
+                ($capturer.next.$hook)($handle $(, $argument)*)
+            }
+        }
+    )*};
+}
+use note_before;
+
+/// Hooks that pass the call on, and take a note if it succeeds.
+macro_rules! note_after {
+    ($($hook:ident($handle:ident: $kind:ty $(, $argument:ident: $type:ty)* $(,)?)
+        => |$capturer:ident| $note:expr;)*) => {$(
+        pub unsafe extern "system" fn $hook($handle: $kind $(, $argument: $type)*) -> vk::Result {
+            // SAFETY: the arguments are the program's, and results are read only after success.
+            unsafe {
+                let device = crate::device::Device::of($handle);
+                let $capturer = device.capturer();
+                let result = ($capturer.next.$hook)($handle $(, $argument)*);
+                if result == vk::Result::SUCCESS {
+                    gpulap_probe_common::guard(|| $note);
+                }
+                result
+            }
+        }
+    )*};
+}
+use note_after;
+
+type Allocator<'a> = *const vk::AllocationCallbacks<'a>;
+
+hooks! {
+    device::destroy_device: PFN_vkDestroyDevice = c"vkDestroyDevice",
+    device::create_compute_pipelines: PFN_vkCreateComputePipelines = c"vkCreateComputePipelines",
+    device::create_shaders: PFN_vkCreateShadersEXT = c"vkCreateShadersEXT",
+    device::queue_submit: PFN_vkQueueSubmit = c"vkQueueSubmit",
+    device::queue_submit2: PFN_vkQueueSubmit2 = c"vkQueueSubmit2KHR" | c"vkQueueSubmit2",
+    device::queue_wait_idle: PFN_vkQueueWaitIdle = c"vkQueueWaitIdle",
+    device::device_wait_idle: PFN_vkDeviceWaitIdle = c"vkDeviceWaitIdle",
+    device::wait_for_fences: PFN_vkWaitForFences = c"vkWaitForFences",
+    device::get_fence_status: PFN_vkGetFenceStatus = c"vkGetFenceStatus",
+    device::wait_semaphores: PFN_vkWaitSemaphores = c"vkWaitSemaphoresKHR" | c"vkWaitSemaphores",
+
+    buffers::allocate_memory: PFN_vkAllocateMemory = c"vkAllocateMemory",
+    buffers::free_memory: PFN_vkFreeMemory = c"vkFreeMemory",
+    buffers::create_buffer: PFN_vkCreateBuffer = c"vkCreateBuffer",
+    buffers::destroy_buffer: PFN_vkDestroyBuffer = c"vkDestroyBuffer",
+    buffers::get_requirements: PFN_vkGetDeviceBufferMemoryRequirements =
+        c"vkGetDeviceBufferMemoryRequirementsKHR" | c"vkGetDeviceBufferMemoryRequirements",
+    buffers::bind_buffer_memory: PFN_vkBindBufferMemory = c"vkBindBufferMemory",
+    buffers::bind_buffer_memory2: PFN_vkBindBufferMemory2 =
+        c"vkBindBufferMemory2KHR" | c"vkBindBufferMemory2",
+    buffers::create_view: PFN_vkCreateBufferView = c"vkCreateBufferView",
+    buffers::destroy_view: PFN_vkDestroyBufferView = c"vkDestroyBufferView",
+
+    descriptors::create_set_layout: PFN_vkCreateDescriptorSetLayout = c"vkCreateDescriptorSetLayout",
+    descriptors::destroy_set_layout: PFN_vkDestroyDescriptorSetLayout =
+        c"vkDestroyDescriptorSetLayout",
+    descriptors::create_pipeline_layout: PFN_vkCreatePipelineLayout = c"vkCreatePipelineLayout",
+    descriptors::destroy_pipeline_layout: PFN_vkDestroyPipelineLayout = c"vkDestroyPipelineLayout",
+    descriptors::create_template: PFN_vkCreateDescriptorUpdateTemplate =
+        c"vkCreateDescriptorUpdateTemplateKHR" | c"vkCreateDescriptorUpdateTemplate",
+    descriptors::destroy_template: PFN_vkDestroyDescriptorUpdateTemplate =
+        c"vkDestroyDescriptorUpdateTemplateKHR" | c"vkDestroyDescriptorUpdateTemplate",
+    descriptors::allocate_sets: PFN_vkAllocateDescriptorSets = c"vkAllocateDescriptorSets",
+    descriptors::free_sets: PFN_vkFreeDescriptorSets = c"vkFreeDescriptorSets",
+    descriptors::reset_pool: PFN_vkResetDescriptorPool = c"vkResetDescriptorPool",
+    descriptors::destroy_pool: PFN_vkDestroyDescriptorPool = c"vkDestroyDescriptorPool",
+    descriptors::update_sets: PFN_vkUpdateDescriptorSets = c"vkUpdateDescriptorSets",
+    descriptors::update_with_template: PFN_vkUpdateDescriptorSetWithTemplate =
+        c"vkUpdateDescriptorSetWithTemplateKHR" | c"vkUpdateDescriptorSetWithTemplate",
+
+    commands::begin_command_buffer: PFN_vkBeginCommandBuffer = c"vkBeginCommandBuffer",
+    commands::cmd_execute_commands: PFN_vkCmdExecuteCommands = c"vkCmdExecuteCommands",
+    commands::cmd_begin_condition: PFN_vkCmdBeginConditionalRenderingEXT =
+        c"vkCmdBeginConditionalRenderingEXT",
+    commands::cmd_end_condition: PFN_vkCmdEndConditionalRenderingEXT =
+        c"vkCmdEndConditionalRenderingEXT",
+    commands::cmd_bind_pipeline: PFN_vkCmdBindPipeline = c"vkCmdBindPipeline",
+    commands::cmd_bind_shaders: PFN_vkCmdBindShadersEXT = c"vkCmdBindShadersEXT",
+    commands::cmd_bind_sets: PFN_vkCmdBindDescriptorSets = c"vkCmdBindDescriptorSets",
+    commands::cmd_bind_sets2: PFN_vkCmdBindDescriptorSets2KHR =
+        c"vkCmdBindDescriptorSets2KHR" | c"vkCmdBindDescriptorSets2",
+    commands::cmd_push_set: PFN_vkCmdPushDescriptorSetKHR =
+        c"vkCmdPushDescriptorSetKHR" | c"vkCmdPushDescriptorSet",
+    commands::cmd_push_set2: PFN_vkCmdPushDescriptorSet2KHR =
+        c"vkCmdPushDescriptorSet2KHR" | c"vkCmdPushDescriptorSet2",
+    commands::cmd_push_with_template: PFN_vkCmdPushDescriptorSetWithTemplateKHR =
+        c"vkCmdPushDescriptorSetWithTemplateKHR" | c"vkCmdPushDescriptorSetWithTemplate",
+    commands::cmd_push_with_template2: PFN_vkCmdPushDescriptorSetWithTemplate2KHR =
+        c"vkCmdPushDescriptorSetWithTemplate2KHR" | c"vkCmdPushDescriptorSetWithTemplate2",
+    commands::cmd_set_buffer_offsets: PFN_vkCmdSetDescriptorBufferOffsetsEXT =
+        c"vkCmdSetDescriptorBufferOffsetsEXT",
+    commands::cmd_set_buffer_offsets2: PFN_vkCmdSetDescriptorBufferOffsets2EXT =
+        c"vkCmdSetDescriptorBufferOffsets2EXT",
+    commands::cmd_dispatch: PFN_vkCmdDispatch = c"vkCmdDispatch",
+    commands::cmd_dispatch_base: PFN_vkCmdDispatchBase =
+        c"vkCmdDispatchBaseKHR" | c"vkCmdDispatchBase",
+    commands::cmd_dispatch_indirect: PFN_vkCmdDispatchIndirect = c"vkCmdDispatchIndirect",
+}

@@ -1,0 +1,205 @@
+//! `gpulap capture`: picking an execution, and refusing one.
+
+use gpulap_capture::Capture;
+use gpulap_support::{Gpu, Kernel, SetKind};
+
+use super::prelude::*;
+use crate::captured::{OUTPUT, contents};
+
+cases! {
+    &["auto"] => [
+        middle_of_a_command_buffer, third_run_of_a_resubmitted_buffer, one_run_of_a_secondary,
+        indirect_grid, shader_object, specialized, several_in_a_row, program_for_vulkan_1_0,
+        exit_without_waiting, nothing_matches, too_few_executions, too_large, non_zero_base, image,
+        named_after_recording,
+    ],
+}
+
+/// A case whose program has a tally and a kernel named `add`, and must get to this total.
+fn tallying(
+    test: &Test,
+    total: u32,
+    program: impl FnOnce(&Gpu, &Tally, &Kernel) -> Result<()>,
+) -> Result<crate::scenario::Scenario> {
+    test.scenario(|| {
+        let gpu = open()?;
+        let tally = Tally::new(&gpu)?;
+        program(&gpu, &tally, &tally.kernel("add")?)?;
+        tally.expect(total)
+    })
+}
+
+fn expect_step(capture: &Capture, before: u32, groups: u32, after: u32) -> Result<()> {
+    assert_eq!(capture.manifest.dispatch.groups, [groups, 1, 1]);
+    assert_eq!(contents(capture, 0)?, [[before], [after]]);
+    Ok(())
+}
+
+/// The dispatches after it rely on the pipeline, set and constants that were bound before.
+fn middle_of_a_command_buffer(test: &Test) -> Result<()> {
+    let scenario = tallying(test, 100 + 5 * 6, |gpu, tally, add| {
+        let other = tally.kernel("other")?;
+        gpu.queue().run(|commands| {
+            tally.add(commands, &other, 100);
+            commands.bind(add).push(&tally.layout, &[5]);
+            (1..=3).for_each(|groups| _ = commands.dispatch([groups, 1, 1]).barrier());
+        })
+    })?;
+    let capture = scenario.capture(&["--kernel", "a*", "--nth", "2"], 0)?.exact()?;
+    let manifest = &capture.manifest;
+    assert_eq!((&*manifest.kernel.name, manifest.origin.nth), ("add", 2));
+    assert_eq!(manifest.dispatch.constants.0, [5, 0, 0, 0]);
+    let original = Spirv::compute(crate::tally::SOURCE)?.0;
+    assert_eq!(capture.code()?, Vec::from_iter(original.iter().flat_map(|it| it.to_le_bytes())));
+    expect_step(&capture, 105, 2, 115)
+}
+
+/// All five are pending at once, behind a signal that comes after the submit.
+fn third_run_of_a_resubmitted_buffer(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open_needing(&[Need::Timeline])?;
+        let (tally, gate, queue) = (Tally::new(&gpu)?, gpu.timeline()?, gpu.queue());
+        let add = tally.kernel("add")?;
+        let recorded = queue.record(Usage::Simultaneous, |it| tally.add(it, &add, 3))?;
+        let (run, waits) = ([&recorded], [(&gate, 1)]);
+        let pending = (0..5).map(|_| queue.submit(&[Batch { waits: &waits, ..Batch::of(&run) }]));
+        let pending = pending.collect::<Result<Vec<_>>>()?;
+        gate.signal(1)?;
+        pending.into_iter().try_for_each(|it| it.wait())?;
+        tally.expect(15)
+    })?;
+    expect_step(&*scenario.capture(&["--kernel", "add", "--nth", "3"], 0)?.exact()?, 6, 3, 9)
+}
+
+fn one_run_of_a_secondary(test: &Test) -> Result<()> {
+    let scenario = tallying(test, 8, |gpu, tally, add| {
+        let inner =
+            gpu.queue().record_secondary(Usage::Simultaneous, |it| tally.add(it, add, 2))?;
+        gpu.queue().run(|commands| _ = commands.execute(&[&inner, &inner]).execute(&[&inner; 2]))
+    })?;
+    expect_step(&*scenario.capture(&["--kernel", "add", "--nth", "3"], 0)?.exact()?, 4, 2, 6)
+}
+
+fn indirect_grid(test: &Test) -> Result<()> {
+    let scenario = tallying(test, 7, |gpu, tally, add| {
+        let (grid, source) = (gpu.buffer(&[0; 3])?, gpu.buffer(&[7, 1, 1])?);
+        gpu.queue().run(|commands| {
+            tally.prepare(commands.copy(&source, &grid).barrier(), add).dispatch_indirect(&grid);
+            commands.barrier().fill(&grid, 9).barrier();
+        })
+    })?;
+    let capture = scenario.capture(&["--kernel", "add"], 0)?.exact()?;
+    assert!(capture.manifest.origin.indirect);
+    expect_step(&capture, 0, 7, 7)
+}
+
+fn shader_object(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open_needing(&[Need::ShaderObject])?;
+        let tally = Tally::new(&gpu)?;
+        let add = tally.layout.kernel(&tally.code).name("add").build_object()?;
+        gpu.queue().run(|commands| {
+            tally.add(commands, &add, 1);
+            commands.dispatch([2, 1, 1]).barrier().dispatch([4, 1, 1]).barrier();
+        })?;
+        tally.expect(7)
+    })?;
+    expect_step(&*scenario.capture(&["--kernel", "add", "--nth", "2"], 0)?.exact()?, 1, 2, 3)
+}
+
+fn specialized(test: &Test) -> Result<()> {
+    const BODY: &str =
+        "layout(constant_id = 3) const uint STEP = 1; void main() { total += STEP; }";
+    let scenario = tallying(test, 40, |_, tally, _| {
+        let code = crate::tally::with_total(BODY)?;
+        tally.run(&tally.layout.kernel(&code).name("step").specialize(3, 40).build()?, 1)
+    })?;
+    let capture = scenario.capture(&["--kernel", "step"], 0)?.exact()?;
+    let constant = &capture.manifest.kernel.specialization[0];
+    assert_eq!((constant.id, &*constant.value.0), (3, &[40, 0, 0, 0][..]));
+    expect_step(&capture, 0, 1, 40)
+}
+
+fn several_in_a_row(test: &Test) -> Result<()> {
+    let scenario =
+        tallying(test, 10, |_, tally, add| (1..=4).try_for_each(|it| tally.run(add, it)))?;
+    let captured = scenario.capture(&["--kernel", "add", "--nth", "2", "--count", "2"], 0)?;
+    assert_eq!(captured.entries()?, ["out-2.lapcap", "out-3.lapcap"]);
+    expect_step(&captured.open("out-2.lapcap")?, 1, 2, 3)?;
+    expect_step(&captured.open("out-3.lapcap")?, 3, 3, 6)
+}
+
+fn program_for_vulkan_1_0(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let style = gpulap_support::FeatureStyle::Plain;
+        let setup = Setup { version: vk::API_VERSION_1_0, style, ..Setup::default() };
+        count_to_three(&open_with(setup)?, "add")
+    })?;
+    expect_step(&*scenario.capture(&["--kernel", "add"], 0)?.exact()?, 0, 3, 3)
+}
+
+/// The status is the program's too.
+fn exit_without_waiting(test: &Test) -> Result<()> {
+    let scenario = tallying(test, 3, |gpu, tally, add| {
+        let recorded = gpu.queue().record(Usage::Once, |it| tally.add(it, add, 3))?;
+        let _pending = gpu.queue().start(&recorded)?;
+        std::process::exit(9)
+    })?;
+    let captured = scenario.unvalidated().capture(&["--kernel", "add"], 9)?;
+    expect_step(&captured.open(OUTPUT)?, 0, 3, 3)
+}
+
+fn refuse_one_dispatch(test: &Test, flags: &[&str], words: &str) -> Result<()> {
+    let scenario = test.scenario(|| count_to_three(&open()?, "seen"))?;
+    scenario.capture(flags, 125)?.expect_refusal(words)
+}
+
+fn nothing_matches(test: &Test) -> Result<()> {
+    refuse_one_dispatch(test, &["--kernel", "absent"], "1  seen")
+}
+
+fn too_few_executions(test: &Test) -> Result<()> {
+    refuse_one_dispatch(test, &["--kernel", "seen", "--nth", "2"], "fewer than 2 times")
+}
+
+fn too_large(test: &Test) -> Result<()> {
+    refuse_one_dispatch(
+        test,
+        &["--kernel", "seen", "--max-size", "3"],
+        "4 bytes, and --max-size is 3",
+    )
+}
+
+fn non_zero_base(test: &Test) -> Result<()> {
+    let scenario = tallying(test, 2, |gpu, tally, _| {
+        let based = tally.layout.kernel(&tally.code).name("based").with_base().build()?;
+        gpu.queue()
+            .run(|it| _ = tally.prepare(it, &based).dispatch_from([1, 0, 0], [2, 1, 1]).barrier())
+    })?;
+    scenario.capture(&["--kernel", "based"], 125)?.expect_refusal("non-zero base")
+}
+
+/// The grid is empty, so the kernel does without the image that it names.
+fn image(test: &Test) -> Result<()> {
+    const SOURCE: &str = "#version 450
+    layout(binding = 0, r32ui) uniform uimage2D picture;
+    void main() { imageStore(picture, ivec2(0), uvec4(1)); }";
+    let scenario = test.scenario(|| {
+        let (gpu, bindings) = (open()?, [(vk::DescriptorType::STORAGE_IMAGE, 1)]);
+        let layout = gpu.layout_of(SetKind::Plain, &bindings)?;
+        let paint = layout.kernel(&Spirv::compute(SOURCE)?).name("paint").build()?;
+        let set = layout.empty_set(SetKind::Plain, &bindings)?;
+        gpu.queue().run(|commands| _ = commands.bind(&paint).bind_buffers(&set).dispatch([0; 3]))
+    })?;
+    let captured = scenario.unvalidated().capture(&["--kernel", "paint"], 125)?;
+    captured.expect_refusal("an image \"picture\"")
+}
+
+fn named_after_recording(test: &Test) -> Result<()> {
+    let scenario = tallying(test, 1, |gpu, tally, add| {
+        let recorded = gpu.queue().record(Usage::Once, |it| tally.add(it, add, 1))?;
+        add.rename("late")?;
+        gpu.queue().start(&recorded)?.wait()
+    })?;
+    scenario.capture(&["--kernel", "late"], 125)?.expect_refusal("pass its id")
+}
