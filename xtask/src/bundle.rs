@@ -70,7 +70,7 @@ fn tools_archive(cache: &Cache) -> Result<PathBuf> {
     for program in ["llama-bench", "llama-logits"].map(|name| llama_bin.join(name)) {
         copy_with_libraries(&program, &llama.join("bin"), &llama.join("lib"))?;
     }
-    for program in ["glslangValidator", "spirv-as"] {
+    for program in ["glslangValidator", "spirv-as", "spirv-cross"] {
         copy_with_libraries(&on_path(program)?, &vulkan.join("bin"), &vulkan.join("lib"))?;
     }
     let (iree, folder) = (peers::iree(cache)?, stage.path().join("iree/bin"));

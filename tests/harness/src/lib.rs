@@ -8,4 +8,4 @@ mod recording;
 
 pub use crate::process::{Finished, Running, output};
 pub use crate::products::{Products, Profile, cargo, workspace_root};
-pub use crate::recording::{Dispatch, KernelRow, Recording, Summary};
+pub use crate::recording::{Dispatch, KernelRow, Recording, Summary, pass_program};

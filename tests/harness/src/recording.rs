@@ -88,13 +88,7 @@ impl Recording {
     pub fn record(&self, flags: &[impl AsRef<str>], program: &Command) -> Command {
         let mut gpulap = self.products.command("gpulap");
         gpulap.args(["record", "-o"]).arg(self.path()).args(flags.iter().map(AsRef::as_ref));
-        gpulap.arg("--").arg(program.get_program()).args(program.get_args());
-        for (name, value) in program.get_envs() {
-            match value {
-                Some(value) => gpulap.env(name, value),
-                None => gpulap.env_remove(name),
-            };
-        }
+        pass_program(&mut gpulap, program);
         gpulap
     }
 
@@ -163,5 +157,16 @@ impl Dispatch {
     /// When it ran, if it was timed.
     pub fn interval(&self) -> Option<std::ops::Range<i64>> {
         Some(self.start_ns?..self.start_ns? + self.duration_ns?)
+    }
+}
+
+/// Ends a command line of gpulap's with a program, and gives it that one's variables.
+pub fn pass_program(gpulap: &mut Command, program: &Command) {
+    gpulap.arg("--").arg(program.get_program()).args(program.get_args());
+    for (name, value) in program.get_envs() {
+        match value {
+            Some(value) => gpulap.env(name, value),
+            None => gpulap.env_remove(name),
+        };
     }
 }

@@ -47,7 +47,7 @@ pub(super) fn prepare(place: &Place, compiler_flags: &[&str]) -> Result<Client> 
     profiled.arg("--device_profiling_mode=dispatch-events,executable-metadata");
     output(profiled.arg(format!("--device_profiling_output={}", profile.display())), LIMIT)?;
     let kernels = Kernels::Counted(counts(&bin, &profile)?);
-    Ok(Client { command: runner(), result_file: Some(result), kernels })
+    Ok(Client { command: runner(), result_file: Some(result), kernels, uses_images: false })
 }
 
 fn counts(bin: &Path, profile: &Path) -> Result<BTreeMap<String, u64>> {

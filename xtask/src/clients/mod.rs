@@ -1,5 +1,6 @@
-//! Real programs, recorded on lavapipe with each timing method.
+//! Real programs, recorded on lavapipe with each timing method, and captured.
 
+mod captures;
 mod iree;
 mod programs;
 
@@ -36,6 +37,8 @@ struct Client {
     /// Where it leaves its result, if it does not print it.
     result_file: Option<PathBuf>,
     kernels: Kernels,
+    /// None of its kernels can be captured.
+    uses_images: bool,
 }
 
 /// What we know of a program's kernels without gpulap.
@@ -117,6 +120,9 @@ impl Client {
             println!(
                 "  {timing:9}  same result, {dispatches} dispatches of {kernels} kernels{note}"
             );
+            if timing == "timestamp" {
+                self.check_captures(products, &recording, &expected)?;
+            }
         }
         Ok(())
     }

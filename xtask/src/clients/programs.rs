@@ -63,6 +63,11 @@ impl Name {
                 (ffmpeg, Kernels::Including(names))
             }
         };
-        Ok(Client { command, result_file: None, kernels })
+        Ok(Client {
+            command,
+            result_file: None,
+            kernels,
+            uses_images: matches!(self, Self::Ffmpeg),
+        })
     }
 }
