@@ -1,0 +1,150 @@
+//! RenderDoc, through its in-application API.
+
+use std::ffi::{CStr, CString, c_void};
+use std::path::{self, Path, PathBuf};
+use std::{fs, io, ptr};
+
+use libloading::Library;
+use renderdoc_sys::{RENDERDOC_API_1_1_2 as Api, eRENDERDOC_API_Version_1_1_2 as VERSION};
+
+use crate::{Debugger, Error};
+
+const REMEDY: &str = "Start the program from RenderDoc, or install it (Debian: renderdoccmd) and \
+                      set ENABLE_VULKAN_RENDERDOC_CAPTURE=1";
+
+type GetApi = unsafe extern "C" fn(version: u32, api: *mut *const Api) -> i32;
+
+/// One of RenderDoc's functions.
+macro_rules! function {
+    ($self:ident.$($field:ident).+) => {
+        $self.api.$($field).+.expect("RenderDoc fills its whole table")
+    };
+}
+
+pub struct RenderDoc {
+    api: Api,
+    /// RenderDoc only looks this up, and never reads through it.
+    device: usize,
+    in_progress: Option<Range>,
+    _library: Library,
+}
+
+struct Range {
+    /// The file that was asked for, and the tool's own template to put back.
+    redirected: Option<(PathBuf, CString)>,
+}
+
+pub fn connect(device: usize) -> Result<RenderDoc, Error> {
+    let absent = |reason| Error::Absent { reason, remedy: REMEDY };
+    let library = loaded_library().ok_or_else(|| absent("RenderDoc is not in this process"))?;
+    // SAFETY: the signature is that of `renderdoc_app.h`, and the table is read only after success.
+    let api = unsafe {
+        let (get_api, mut api) = (library.get::<GetApi>(b"RENDERDOC_GetAPI").ok(), ptr::null());
+        get_api.and_then(|get_api| (get_api(VERSION, &mut api) == 1).then(|| *api))
+    };
+    let api = api.ok_or_else(|| absent("this RenderDoc is older than 1.1"))?;
+    Ok(RenderDoc { api, device, in_progress: None, _library: library })
+}
+
+/// Loading it now would be too late: it must have seen the device being made.
+#[cfg(unix)]
+fn loaded_library() -> Option<Library> {
+    let flags = libc::RTLD_NOW | libc::RTLD_NOLOAD;
+    // SAFETY: nothing is loaded, so no initializer runs.
+    unsafe { libloading::os::unix::Library::open(Some("librenderdoc.so"), flags) }
+        .ok()
+        .map(Library::from)
+}
+
+#[cfg(windows)]
+fn loaded_library() -> Option<Library> {
+    libloading::os::windows::Library::open_already_loaded("renderdoc.dll").ok().map(Library::from)
+}
+
+impl RenderDoc {
+    fn device(&self) -> *mut c_void {
+        ptr::without_provenance_mut(self.device)
+    }
+
+    /// Sets the start of the names that it gives its files. Returns the one before.
+    fn swap_template(&self, template: &CStr) -> CString {
+        // SAFETY: each union has one function under two names. The old string is copied at once.
+        unsafe {
+            let old = function!(self.__bindgen_anon_3.GetCaptureFilePathTemplate)();
+            let old = CStr::from_ptr(old).to_owned();
+            function!(self.__bindgen_anon_2.SetCaptureFilePathTemplate)(template.as_ptr());
+            old
+        }
+    }
+
+    fn last_capture(&self) -> Option<PathBuf> {
+        let (get, mut length) = (function!(self.GetCapture), 0);
+        // SAFETY: any of the results may be null, and the buffer has the length that it asked for.
+        let path = unsafe {
+            let last = function!(self.GetNumCaptures)().checked_sub(1)?;
+            get(last, ptr::null_mut(), &mut length, ptr::null_mut());
+            let mut path = vec![0_u8; length as usize];
+            get(last, path.as_mut_ptr().cast(), &mut length, ptr::null_mut());
+            path
+        };
+        Some(CStr::from_bytes_until_nul(&path).ok()?.to_str().ok()?.into())
+    }
+
+    /// Makes it write beside `file`, so that a rename is enough.
+    fn redirect(&self, file: &Path) -> io::Result<(PathBuf, CString)> {
+        let file = path::absolute(file)?;
+        let template = file.to_str().ok_or_else(|| io::Error::other("its name is not UTF-8"))?;
+        let template = CString::new(format!("{template}.part"))?;
+        // RenderDoc would tell only its log, and only at the end, that it cannot write there.
+        fs::File::create_new(&file)?;
+        fs::remove_file(&file)?;
+        Ok((file, self.swap_template(&template)))
+    }
+
+    fn restore(&self, range: Range) -> Option<PathBuf> {
+        let (file, template) = range.redirected?;
+        self.swap_template(&template);
+        Some(file)
+    }
+}
+
+impl Debugger for RenderDoc {
+    fn start(&mut self, file: Option<&Path>) -> Result<(), Error> {
+        if self.is_capturing() {
+            return Err(Error::Busy);
+        }
+        let redirect = |path: &Path| {
+            self.redirect(path).map_err(|cause| Error::File { path: path.into(), cause })
+        };
+        let range = Range { redirected: file.map(redirect).transpose()? };
+        // SAFETY: a device that it does not know is ignored, and no window is needed.
+        unsafe { function!(self.StartFrameCapture)(self.device(), ptr::null_mut()) };
+        if !self.is_capturing() {
+            self.restore(range);
+            return Err(Error::Absent {
+                reason: "RenderDoc cannot see the device",
+                remedy: REMEDY,
+            });
+        }
+        self.in_progress = Some(range);
+        Ok(())
+    }
+
+    fn stop(&mut self) -> Result<PathBuf, Error> {
+        let range = self.in_progress.take().ok_or(Error::Failed)?;
+        // SAFETY: as for the start.
+        let ended = unsafe { function!(self.EndFrameCapture)(self.device(), ptr::null_mut()) };
+        let wanted = self.restore(range);
+        let written = self.last_capture().filter(|_| ended == 1).ok_or(Error::Failed)?;
+        let Some(path) = wanted else { return Ok(written) };
+        match fs::rename(written, &path) {
+            Ok(()) => Ok(path),
+            Err(cause) => Err(Error::File { path, cause }),
+        }
+    }
+
+    fn is_capturing(&self) -> bool {
+        // SAFETY: it may be called at any time.
+        unsafe { function!(self.IsFrameCapturing)() == 1 }
+    }
+}
