@@ -5,6 +5,7 @@
 pub mod capture;
 mod collector;
 mod process;
+pub mod replace;
 mod session;
 pub mod settings;
 mod worker;

@@ -47,6 +47,7 @@ impl Settings {
             (SAMPLE, options.sample.to_string().into()),
             (COUNTERS, if options.count_invocations { "invocations" } else { "" }.into()),
             (crate::capture::FOLDER, OsString::new()),
+            (crate::replace::FOLDER, OsString::new()),
         ]
     }
 

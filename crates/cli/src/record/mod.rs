@@ -3,9 +3,11 @@
 pub mod diagnosis;
 mod environment;
 mod folder;
+mod hint;
 mod launcher;
 mod probe;
 mod program;
+mod replace;
 mod signals;
 pub mod witness;
 
@@ -17,7 +19,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use gpulap_probe_common::settings::Settings;
-use gpulap_report::{Request, Screen};
+use gpulap_report::{Request, Screen, Typical};
 use gpulap_trace::options::{KernelFilter, Options, Timing};
 use gpulap_trace::read::Recording;
 use gpulap_trace::record::Families;
@@ -25,6 +27,7 @@ use gpulap_trace::record::Families;
 use crate::console;
 use folder::Folder;
 pub use launcher::Launcher;
+use replace::{Edit, Staged};
 
 /// The exit status for a failure of ours, as `env` and `timeout` have it.
 pub const OWN_FAILURE: u8 = 125;
@@ -36,7 +39,8 @@ const KERNELS_SHOWN: usize = 40;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   gpulap record -- llama-bench -m model.gguf
-  gpulap record -o run.lap --timing timestamp --data all -- ./solver")]
+  gpulap record -o run.lap --timing timestamp --data all -- ./solver
+  gpulap record --replace 9f3a61c2=faster.comp -- ./solver")]
 pub struct Arguments {
     /// The recording's folder [default: PROGRAM-N.lap, with the first free N]
     #[arg(short, long, value_name = "DIR")]
@@ -67,6 +71,10 @@ pub struct Arguments {
     /// What to count for each timed dispatch
     #[arg(long, value_name = "NAME,…", value_enum, value_delimiter = ',')]
     counters: Vec<Counter>,
+
+    /// Run this SPIR-V, GLSL or HLSL in place of the kernel that has this id
+    #[arg(long, value_name = "ID=FILE")]
+    replace: Vec<Edit>,
 
     /// Print no table, only warnings
     #[arg(short, long)]
@@ -99,10 +107,14 @@ pub fn at_least_one(text: &str) -> Result<NonZeroU32, String> {
 }
 
 pub fn run(arguments: Arguments) -> ExitCode {
-    record(&arguments).unwrap_or_else(|error| console::fail(&error, OWN_FAILURE))
+    record(&arguments).unwrap_or_else(|error| {
+        console::say_in_lines(&format!("{error:#}"));
+        OWN_FAILURE.into()
+    })
 }
 
 fn record(arguments: &Arguments) -> Result<ExitCode> {
+    let edits = Staged::new(&arguments.replace)?;
     let launcher = Launcher::new()?;
     let name = Path::new(&arguments.command[0]);
     let mut folder = match &arguments.output {
@@ -110,8 +122,10 @@ fn record(arguments: &Arguments) -> Result<ExitCode> {
         None => Folder::named_after(name)?,
     };
     let settings = Settings { output: folder.absolute().into(), options: arguments.options() };
+    let mut variables = settings.to_variables();
+    variables.extend(edits.as_ref().map(Staged::variable));
 
-    let program = match launcher.start(&arguments.command, settings.to_variables()) {
+    let program = match launcher.start(&arguments.command, variables) {
         Ok(program) => program,
         Err(failure) => {
             folder.discard();
@@ -129,6 +143,9 @@ fn record(arguments: &Arguments) -> Result<ExitCode> {
         && !console::is_closed_pipe(&error)
     {
         console::say(&format!("{error:#}"));
+    }
+    if let Some(edits) = edits {
+        edits.report(arguments.quiet);
     }
     Ok(status.into())
 }
@@ -159,9 +176,16 @@ fn conclude(folder: &Folder, arguments: &Arguments) -> Result<()> {
         console::say(diagnosis::no_dispatch(&recording, &summary));
     }
     if !arguments.quiet {
-        // Not wrapped, so that it can be pasted.
+        // Not wrapped, so that they can be pasted.
+        let screen = Screen { width: None, ..screen };
         let hint = format!("Recorded. For more: gpulap report {}", as_argument(folder.path()));
-        Screen { width: None, ..screen }.write_line(&hint, &mut out)?;
+        screen.write_line(&hint, &mut out)?;
+        // A capture would get the program's own kernels, and not those that were timed.
+        let top = summary.top_kernel.filter(|_| arguments.replace.is_empty());
+        if let Some(typical) = top.and_then(|kernel| Typical::of(&recording, kernel)) {
+            let command = hint::capture_command(&typical, &arguments.command);
+            screen.write_line(&format!("To capture the top kernel: {command}"), &mut out)?;
+        }
     }
     Ok(out.flush()?)
 }

@@ -24,6 +24,34 @@ fn the_program_keeps_its_output_and_status_and_the_table_goes_to_standard_error(
 }
 
 #[test]
+fn the_table_ends_with_a_capture_command_that_a_shell_can_take() {
+    let folder = tempdir().unwrap();
+    make_recording(&folder, 3);
+    let script = format!("{DELIVER} # it's $HOME");
+    let ran = run(record(&folder, "", &script));
+    let (_, command) = ran.stderr.split_once("To capture the top kernel: ").unwrap();
+    let words = "gpulap capture --kernel saxpy --nth 1 -- sh -c".split(' ').chain([&*script]);
+    assert_eq!(shlex::split(command).unwrap(), Vec::from_iter(words));
+}
+
+#[test]
+fn a_bad_edit_is_refused_before_the_program_runs() {
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join("a.wgsl"), "").unwrap();
+    fs::write(folder.path().join("a.spv"), "text").unwrap();
+    for (edit, words) in [
+        ("a.spv", "as in 9f3a61c2=faster.comp"),
+        ("saxpy=a.spv", "is not a kernel's id"),
+        ("9f3a61c2=missing.spv", "missing.spv"),
+        ("9f3a61c2=a.wgsl", "a.wgsl is WGSL"),
+        ("9f3a61c2=a.spv", "a.spv: "),
+    ] {
+        run(record(&folder, &format!("--replace {edit}"), "touch ran")).assert_says(125, &[words]);
+    }
+    assert_eq!(names_in(&folder), ["a.spv", "a.wgsl"]);
+}
+
+#[test]
 fn flags_reach_the_probe() {
     let folder = tempdir().unwrap();
     let flags =
@@ -78,7 +106,7 @@ fn the_command_that_it_suggests_can_be_pasted() {
     let mut command = gpulap(&folder, "record");
     command.args(["--output=-my run.lap", "--", "sh", "-c", DELIVER]).env("COLUMNS", "30");
     let ran = run(command);
-    assert!(ran.stderr.ends_with(" gpulap report './-my run.lap'\n"), "{ran:?}");
+    assert!(ran.stderr.contains(" gpulap report './-my run.lap'\n"), "{ran:?}");
 }
 
 #[test]

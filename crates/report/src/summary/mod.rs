@@ -48,6 +48,9 @@ pub struct Summary {
     devices: Vec<Device>,
     /// What makes the figures less than the whole truth. They may quote untrusted text.
     pub warnings: Vec<String>,
+    /// In the view of kernels, the costliest row's position in [`Recording::kernels`].
+    #[serde(skip)]
+    pub top_kernel: Option<usize>,
 }
 
 /// What took the largest part of the span.
@@ -141,6 +144,7 @@ impl Summary {
             processes: recording.streams.iter().map(Process::of).collect(),
             devices,
             warnings,
+            top_kernel: None,
         }
     }
 }

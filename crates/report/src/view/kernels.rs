@@ -61,6 +61,8 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     rows.iter_mut().for_each(|row| row.share = fraction(row.times.total.ns(), all_ns));
     rows.sort_by_key(|row| row.name);
     rows.chunk_by_mut(|a, b| a.name == b.name).for_each(find_differences);
+    summary.top_kernel =
+        rows.iter().rev().max_by_key(|row| row.times.total.ns()).map(|row| row.kernel);
 
     if request.split && rows.iter().any(|row| row.variant.is_none()) {
         summary.warnings.push(format!(

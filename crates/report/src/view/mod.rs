@@ -10,11 +10,13 @@ mod memory;
 mod queues;
 mod times;
 mod transfers;
+mod typical;
 
 use std::io::Write;
 
 use gpulap_trace::read::{KernelEntry, Recording};
 use gpulap_trace::record::Families;
+pub use typical::Typical;
 
 use crate::output::{Column, Listing, Order};
 use crate::{Error, Request, Screen, Summary};

@@ -4,6 +4,7 @@ mod hostile;
 mod kernels;
 mod summary;
 mod text;
+mod typical;
 mod views;
 
 use std::path::Path;

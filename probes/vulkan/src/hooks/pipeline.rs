@@ -9,7 +9,7 @@ use gpulap_vulkan_timing::{Fallback, HandleTarget, PushRanges, statistics};
 
 use crate::chain::{self, ChainCopy};
 use crate::device::Device;
-use crate::kernel::{ShaderCode, Source, Unregistered};
+use crate::kernel::{Edit, ShaderCode, Source, Unregistered};
 use crate::raw;
 
 /// # Safety
@@ -87,16 +87,57 @@ pub unsafe extern "system" fn destroy_pipeline_layout(
     }
 }
 
+/// What a stage points to once it has other code than the program's.
+struct Recoded {
+    /// Null if the program gave its code in the chain alone.
+    module: vk::ShaderModule,
+    _pointed_to: (Arc<[u32]>, ChainCopy),
+}
+
+impl Recoded {
+    /// Gives the stage this code. After an error it is as it was.
+    ///
+    /// # Safety
+    ///
+    /// `stage` and `code` are valid for this device.
+    unsafe fn new(
+        device: &Device,
+        stage: &mut vk::PipelineShaderStageCreateInfo<'_>,
+        code: Arc<[u32]>,
+    ) -> Result<Self, Fallback> {
+        let (info, mut module) = (vk::ShaderModuleCreateInfo::default().code(&code), stage.module);
+        // SAFETY: the caller promises a valid chain.
+        let mut chain = unsafe { ChainCopy::new(stage.p_next) };
+        // Given both a module and code in the chain, drivers differ in which they take.
+        let chained = chain.edit::<vk::ShaderModuleCreateInfo<'_>>();
+        if let Some(chained) =
+            chained.map_err(|error| format!("its stage could not be copied: {error}"))?
+        {
+            (chained.p_code, chained.code_size) = (info.p_code, info.code_size);
+        }
+        if !module.is_null() {
+            let create = device.next.create_shader_module;
+            // SAFETY: the caller promises valid code.
+            let result = unsafe { create(device.handle, &info, std::ptr::null(), &mut module) };
+            result.result().map_err(Fallback::refused)?;
+        }
+        (stage.module, stage.p_next) = (module, chain.head());
+        Ok(Self { module, _pointed_to: (code, chain) })
+    }
+}
+
 /// One pipeline on its way to the driver.
 struct Candidate<'a> {
+    /// The program's, but for the user's edit.
     original: vk::ComputePipelineCreateInfo<'a>,
     /// With our code, and asking for statistics.
     ours: vk::ComputePipelineCreateInfo<'a>,
-    _pointed_to: (Vec<u32>, [ChainCopy; 2]),
+    edit: Option<Edit>,
+    recoded: Vec<Recoded>,
+    _chain: ChainCopy,
     /// The flags, from wherever the program put them.
     flags: vk::PipelineCreateFlags,
     kernel: Unregistered,
-    module: vk::ShaderModule,
     handle: Result<HandleTarget, Fallback>,
     has_statistics: bool,
 }
@@ -105,10 +146,10 @@ impl<'a> Candidate<'a> {
     /// # Safety
     ///
     /// `original` is valid for this device.
-    unsafe fn new(device: &Device, original: vk::ComputePipelineCreateInfo<'a>) -> Self {
+    unsafe fn new(device: &Device, mut original: vk::ComputePipelineCreateInfo<'a>) -> Self {
         let (stage, layout) = (&original.stage, device.objects.layouts.get(original.layout));
         // SAFETY: the caller promises a valid info.
-        let (source, mut chain, flags2) = unsafe {
+        let (mut source, mut chain, flags2) = unsafe {
             let code = stage_code(device, stage);
             (
                 Source::new(code, stage.p_name, stage.p_specialization_info, layout),
@@ -120,33 +161,29 @@ impl<'a> Candidate<'a> {
         let flags =
             flags2.map_or(original.flags, |all| vk::PipelineCreateFlags::from_raw(low_flags(all)));
 
-        let (mut ours, mut module, mut code) = (original, vk::ShaderModule::null(), Vec::new());
-        // SAFETY: the caller promises a valid chain.
-        let mut stage_chain = unsafe { ChainCopy::new(stage.p_next) };
+        let mut recoded = Vec::new();
+        let mut recode = |stage: &mut _, code| {
+            // SAFETY: the stage is valid, an edit is the user's to vouch for, and instrumented code
+            // is valid if what it was made from is.
+            unsafe { Recoded::new(device, stage, code) }.map(|it| recoded.push(it))
+        };
+        let edit = source.edit().filter(|edit| {
+            let given = recode(&mut original.stage, Arc::clone(&edit.words));
+            given.map_err(|_| edit.refused()).is_ok()
+        });
+        if let Some(edit) = &edit {
+            source.adopt(edit);
+            original.stage.p_name = edit.entry_point.as_ptr();
+        }
+
+        let mut ours = original;
         let (kernel, instrumented) = source.prepare(device);
         let handle = instrumented.and_then(|instrumented| {
-            code = instrumented.code;
-            let info = vk::ShaderModuleCreateInfo::default().code(&code);
-            // Given both a module and code in the chain, drivers differ in which they take.
-            let chained = stage_chain.edit::<vk::ShaderModuleCreateInfo<'_>>();
-            if let Some(chained) =
-                chained.map_err(|error| format!("its stage could not be copied: {error}"))?
-            {
-                (chained.p_code, chained.code_size) = (info.p_code, info.code_size);
-            }
-            if !stage.module.is_null() {
-                let create = device.next.create_shader_module;
-                // SAFETY: the code is valid if the original was.
-                let result = unsafe { create(device.handle, &info, std::ptr::null(), &mut module) };
-                result.result().map_err(Fallback::refused)?;
-            }
-            (ours.stage.module, ours.stage.p_next) = (module, stage_chain.head());
-            Ok(instrumented.handle)
+            recode(&mut ours.stage, instrumented.code.into()).map(|()| instrumented.handle)
         });
         let has_statistics =
             device.executables.is_some() && ask_for_statistics(&mut ours, &mut chain);
-        let _pointed_to = (code, [chain, stage_chain]);
-        Self { original, ours, _pointed_to, flags, kernel, module, handle, has_statistics }
+        Self { original, ours, edit, recoded, _chain: chain, flags, kernel, handle, has_statistics }
     }
 }
 
@@ -210,9 +247,14 @@ pub unsafe extern "system" fn create_compute_pipelines(
             result = create_singly(&mut candidates, out, create);
         }
         for (candidate, &pipeline) in candidates.into_iter().zip(&*out) {
-            let Candidate { kernel, module, handle: target, has_statistics, .. } = candidate;
-            if !module.is_null() {
+            let Candidate { kernel, edit, recoded, handle: target, has_statistics, .. } = candidate;
+            for module in recoded.iter().map(|it| it.module).filter(|module| !module.is_null()) {
                 (device.next.destroy_shader_module)(handle, module, std::ptr::null());
+            }
+            match edit {
+                Some(edit) if !pipeline.is_null() => edit.accepted(),
+                Some(edit) if is_error(result) => edit.refused(),
+                _ => {}
             }
             if !pipeline.is_null() {
                 guard(|| {

@@ -1,7 +1,7 @@
 //! Shader objects.
 //!
 //! A program may save one's binary for a later run, which would have no layer to push a handle.
-//! So it gets its own code, and an instrumented twin is bound in that one's place.
+//! So it gets its own code, and an instrumented or edited twin is bound in that one's place.
 
 use std::ptr;
 use std::sync::Arc;
@@ -51,24 +51,38 @@ pub unsafe extern "system" fn create_shaders(
 /// The driver has accepted `info`, whose ranges are `layout`'s.
 unsafe fn register(device: &Device, info: &vk::ShaderCreateInfoEXT<'_>, layout: &Layout) -> Kernel {
     // SAFETY: the info is valid. A binary is aligned for words too, and serves as an identity.
-    let source = unsafe {
+    let mut source = unsafe {
         let words = raw::array(info.p_code.cast::<u32>(), info.code_size / size_of::<u32>());
         let code = ShaderCode { words: words.into(), name: Vec::new() };
         Source::new(code, info.p_name, info.p_specialization_info, Some(Arc::clone(layout)))
     };
-    let mut twin = vk::ShaderEXT::null();
+    let create = |code: &[u32], p_name| {
+        let (p_code, code_size) = (code.as_ptr().cast(), size_of_val(code));
+        let info = vk::ShaderCreateInfoEXT { p_code, code_size, p_name, ..*info };
+        let mut shader = vk::ShaderEXT::null();
+        // SAFETY: an edit is the user's to vouch for, and instrumented code is valid if what it
+        // was made from is.
+        unsafe { (device.next.create_shaders)(device.handle, 1, &info, ptr::null(), &mut shader) }
+            .result_with_success(shader)
+    };
+    let (edit, mut entry_point, mut twin) = (source.edit(), info.p_name, None);
+    if let Some(edit) = &edit {
+        twin = create(&edit.words, edit.entry_point.as_ptr()).map_err(|_| edit.refused()).ok();
+        if twin.is_some() {
+            edit.accepted();
+            source.adopt(edit);
+            entry_point = edit.entry_point.as_ptr();
+        }
+    }
     let (kernel, instrumented) = source.prepare(device);
     let handle = instrumented.and_then(|instrumented| {
-        let (p_code, code_size) =
-            (instrumented.code.as_ptr().cast(), size_of_val(&*instrumented.code));
-        let info = vk::ShaderCreateInfoEXT { p_code, code_size, ..*info };
-        // SAFETY: the code is valid if the original was.
-        let result = unsafe {
-            (device.next.create_shaders)(device.handle, 1, &info, ptr::null(), &mut twin)
-        };
-        result.result_with_success(instrumented.handle).map_err(Fallback::refused)
+        let timed = create(&instrumented.code, entry_point).map_err(Fallback::refused)?;
+        if let Some(untimed) = twin.replace(timed) {
+            // SAFETY: it is ours, and has never been bound.
+            unsafe { (device.next.destroy_shader)(device.handle, untimed, ptr::null()) };
+        }
+        Ok(instrumented.handle)
     });
-    let twin = handle.is_ok().then_some(twin);
     let mut kernel = kernel.register(device, handle, Vec::new());
     kernel.twin = twin;
     kernel

@@ -2,6 +2,7 @@
 
 mod name;
 mod pipelines;
+mod replace;
 mod symbols;
 
 use std::sync::Arc;
@@ -9,12 +10,13 @@ use std::sync::Arc;
 use ash::vk;
 use gpulap_spirv::Specialization;
 use gpulap_trace::host::now_ns;
-use gpulap_trace::record::{self, Statistic};
+use gpulap_trace::record::{self, NameSource, Statistic};
 use gpulap_trace::write::cut;
 use gpulap_vulkan_timing::{
     Fallback, HandleTarget, Instrumented, KernelCode, KernelFacts, PushRanges,
 };
 pub use pipelines::Pipelines;
+pub use replace::Edit;
 
 use crate::capture::Original;
 use crate::command_buffer::Bound;
@@ -35,7 +37,7 @@ pub type Layout = Arc<PushRanges>;
 /// A pipeline or shader object that runs a kernel.
 pub struct Kernel {
     pub bound: Bound,
-    /// For a shader object, the instrumented one that is bound in its place.
+    /// For a shader object, the instrumented or edited one that is bound in its place.
     pub twin: Option<vk::ShaderEXT>,
     /// Present under `gpulap capture`.
     pub original: Option<Arc<Original>>,
@@ -66,6 +68,8 @@ pub struct Source {
     specialization: Vec<Specialization>,
     /// `None` with descriptor heaps, which have none.
     layout: Option<Layout>,
+    /// That of the program's kernel, if this is an edit of it.
+    name: Option<(Vec<u8>, NameSource)>,
 }
 
 /// A kernel that is yet to be entered in the recording.
@@ -98,17 +102,18 @@ impl Source {
         };
         let mut specialization: Vec<_> = entries.iter().filter_map(value).collect();
         specialization.sort();
-        Self { code, entry_point: entry_point.to_bytes().to_vec(), specialization, layout }
+        let entry_point = entry_point.to_bytes().to_vec();
+        Self { code, entry_point, specialization, layout, name: None }
     }
 
     /// Reads the code. Returns its description, and the code to compile instead if there is any.
     pub fn prepare(self, device: &Device) -> (Unregistered, Result<Instrumented, Fallback>) {
-        let Self { code, entry_point, specialization, layout } = self;
+        let Self { code, entry_point, specialization, layout, name } = self;
         let parsed = KernelCode::new(&code.words, &entry_point, &specialization);
-        let (name, name_source) = match device.session.sink.is_stopped() {
+        let (name, name_source) = name.unwrap_or_else(|| match device.session.sink.is_stopped() {
             true => Default::default(),
             false => name::choose(&code, parsed.module(), &entry_point, parsed.id()),
-        };
+        });
         // SAFETY: the driver has accepted these ranges, or is about to be given them.
         let instrumented = unsafe { device.timer.instrument(&parsed, layout.as_deref()) };
         let range_bytes = layout.as_ref().map_or(0, |layout| layout.compute_bytes);

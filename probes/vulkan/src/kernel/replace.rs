@@ -1,0 +1,115 @@
+//! The user's code in place of the program's, for `gpulap record --replace`.
+
+use std::ffi::CString;
+use std::io::Cursor;
+use std::sync::{Arc, LazyLock};
+use std::{env, fs};
+
+use gpulap_probe_common::replace::{Outcome, Replacements};
+use gpulap_spirv::reflect::{Binding, BindingKind, Reflection};
+use gpulap_spirv::{Module, kernel_id};
+use gpulap_trace::record::short_id;
+
+use super::{Source, name};
+
+static REPLACEMENTS: LazyLock<Option<Replacements>> =
+    LazyLock::new(|| Replacements::from_variables(env::var_os));
+
+/// Code that fits what the program gives one of its kernels.
+pub struct Edit {
+    pub words: Arc<[u32]>,
+    pub entry_point: CString,
+    /// That of the program's kernel.
+    id: u64,
+}
+
+impl Edit {
+    /// Tells the user that the driver has compiled it.
+    pub fn accepted(&self) {
+        note(self.id, &Ok(()));
+    }
+
+    /// Tells them that it would not.
+    pub fn refused(&self) {
+        note(self.id, &Err("the driver refused it".into()));
+    }
+}
+
+fn note(id: u64, outcome: &Outcome) {
+    if let Some(replacements) = &*REPLACEMENTS {
+        // The folder is gone if this process has outlived gpulap.
+        let _ = replacements.note(&short_id(id), outcome);
+    }
+}
+
+impl Source {
+    /// The user's edit of this kernel. If there is one that does not fit, they are told why.
+    pub fn edit(&self) -> Option<Edit> {
+        let replacements = REPLACEMENTS.as_ref()?;
+        let id = kernel_id(&self.code.words, &self.entry_point, &self.specialization);
+        let bytes = fs::read(replacements.code(&short_id(id))).ok()?;
+        let words: Arc<[u32]> = ash::util::read_spv(&mut Cursor::new(bytes)).ok()?.into();
+        let entry_point = self.fit(&words).map_err(|reason| note(id, &Err(reason))).ok()?;
+        Some(Edit { words, entry_point: CString::new(entry_point).ok()?, id })
+    }
+
+    /// Becomes the edit, but keeps its name, by which two recordings are compared.
+    pub fn adopt(&mut self, edit: &Edit) {
+        let module = Module::parse(&self.code.words).ok();
+        self.name = Some(name::choose(&self.code, module.as_ref(), &self.entry_point, edit.id));
+        self.code.words = Arc::clone(&edit.words);
+        self.entry_point = edit.entry_point.as_bytes().into();
+    }
+
+    /// The edit's entry point, if it needs nothing that the program does not give this kernel.
+    fn fit(&self, words: &[u32]) -> Result<Vec<u8>, String> {
+        let (_, given) = self
+            .interface(&self.code.words)
+            .map_err(|error| format!("the program's kernel cannot be read, as {error}"))?;
+        let (entry_point, needed) = self.interface(words).map_err(|error| error.to_string())?;
+        let pushed = self.layout.as_ref().map_or(given.block.bytes, |it| it.compute_bytes);
+        if needed.block.bytes > pushed {
+            return Err(format!(
+                "it has {} bytes of push constants, and the program gives {pushed}",
+                needed.block.bytes
+            ));
+        }
+        needed.bindings.iter().try_for_each(|binding| fit_binding(binding, &given.bindings))?;
+        Ok(entry_point)
+    }
+
+    /// A module's entry point of this kernel's name, or else `main`, as the program specializes it.
+    fn interface(&self, words: &[u32]) -> gpulap_spirv::Result<(Vec<u8>, Reflection)> {
+        let module = Module::parse(words)?;
+        let entry = module.entry_point(&self.entry_point);
+        let entry = entry.or_else(|missing| module.entry_point(b"main").or(Err(missing)))?;
+        Ok((entry.name().into(), entry.reflect(&self.specialization)?))
+    }
+}
+
+/// A program need bind only what its kernel uses, so an edit may count on nothing else.
+fn fit_binding(needed: &Binding, given: &[Binding]) -> Outcome {
+    let place = format!("binding {} of set {}", needed.binding, needed.set);
+    let given = given.iter().find(|it| (it.set, it.binding) == (needed.set, needed.binding));
+    let given =
+        given.ok_or_else(|| format!("it uses {place}, and the program's kernel does not"))?;
+    let count = |binding: &Binding| binding.length.unwrap_or(1);
+    if kind(needed) != kind(given) || count(needed) > count(given) {
+        let describe = |binding| match count(binding) {
+            1 => format!("a {}", kind(binding)),
+            count => format!("{count} {}s", kind(binding)),
+        };
+        let (needed, given) = (describe(needed), describe(given));
+        return Err(format!("it takes {needed} at {place}, and the program binds {given}"));
+    }
+    Ok(())
+}
+
+fn kind(binding: &Binding) -> &'static str {
+    match binding.kind {
+        BindingKind::Storage => "storage buffer",
+        BindingKind::Uniform => "uniform buffer",
+        BindingKind::UniformTexel => "uniform texel buffer",
+        BindingKind::StorageTexel(_) => "storage texel buffer",
+    }
+}
