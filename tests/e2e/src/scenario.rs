@@ -119,7 +119,12 @@ impl Scenario {
 
     /// Runs `gpulap capture`, which must end with this status and no complaint from validation.
     pub fn capture(&self, flags: &[&str], status: i32) -> Result<Captured> {
-        let (folder, mut gpulap) = (tempfile::tempdir()?, PRODUCTS.command("gpulap"));
+        self.capture_in(tempfile::tempdir()?, flags, status)
+    }
+
+    /// The same, in a folder that may hold something already.
+    pub fn capture_in(&self, folder: TempDir, flags: &[&str], status: i32) -> Result<Captured> {
+        let mut gpulap = PRODUCTS.command("gpulap");
         gpulap.current_dir(&folder).args(["capture", "-o", OUTPUT]).args(flags).arg("--");
         gpulap.arg(self.program.get_program()).args(self.program.get_args()).env(RECORDED, "1");
         gpulap.envs(self.program.get_envs().filter_map(|(name, value)| Some((name, value?))));

@@ -21,6 +21,8 @@ pub enum SetKind {
     UpdateAfterBind,
     /// In the command buffer. Needs [`Need::PushDescriptors`](crate::Need).
     Pushed,
+    /// In a buffer. Needs [`Need::DescriptorBuffers`](crate::Need).
+    InBuffer,
 }
 
 /// A part of a buffer, for a descriptor.
@@ -67,6 +69,9 @@ impl Gpu {
         let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
         let info = match kind {
             SetKind::Plain => info,
+            SetKind::InBuffer => {
+                info.flags(vk::DescriptorSetLayoutCreateFlags::DESCRIPTOR_BUFFER_EXT)
+            }
             SetKind::Pushed => info.flags(vk::DescriptorSetLayoutCreateFlags::PUSH_DESCRIPTOR_KHR),
             SetKind::UpdateAfterBind => info
                 .flags(vk::DescriptorSetLayoutCreateFlags::UPDATE_AFTER_BIND_POOL)
@@ -186,6 +191,28 @@ impl Commands<'_> {
         ))
     }
 
+    /// Takes the set from the start of a descriptor buffer.
+    pub fn bind_descriptor_buffer(&self, layout: &Layout, buffer: &Buffer) -> &Self {
+        let ([low, high], functions) =
+            (buffer.address().map(u64::from), &self.gpu.descriptor_buffers);
+        let info = vk::DescriptorBufferBindingInfoEXT::default()
+            .address(high << 32 | low)
+            .usage(vk::BufferUsageFlags::RESOURCE_DESCRIPTOR_BUFFER_EXT);
+        // SAFETY: the command buffer is recording, and the buffer and the layout are live.
+        unsafe {
+            functions.cmd_bind_descriptor_buffers(self.handle, &[info]);
+            functions.cmd_set_descriptor_buffer_offsets(
+                self.handle,
+                POINT,
+                **layout.handle,
+                0,
+                &[0],
+                &[0],
+            );
+        }
+        self
+    }
+
     /// Pushes one storage buffer.
     pub fn push_buffer(&self, layout: &Layout, binding: u32, range: Range) -> &Self {
         let (ranges, push) = ([range], &self.gpu.push_descriptors);
@@ -203,6 +230,42 @@ impl Commands<'_> {
         unsafe {
             push.cmd_push_descriptor_set_with_template(self.handle, *template.0, layout, 0, data)
         };
+        self
+    }
+}
+
+/// These need [`Need::BindingByStructure`](crate::Need).
+impl Commands<'_> {
+    /// [`Self::bind_buffers`] through `vkCmdBindDescriptorSets2`.
+    pub fn bind_buffers2(&self, bindings: &Bindings) -> &Self {
+        let (sets, info) = ([bindings.set], vk::BindDescriptorSetsInfoKHR::default());
+        let info = info.stage_flags(COMPUTE).layout(**bindings.layout).descriptor_sets(&sets);
+        // SAFETY: the command buffer is recording, and the set and its layout are live.
+        unsafe { (self.gpu.by_structure.fp().cmd_bind_descriptor_sets2_khr)(self.handle, &info) };
+        self
+    }
+
+    /// [`Self::push_buffer`] through `vkCmdPushDescriptorSet2`.
+    pub fn push_buffer2(&self, layout: &Layout, binding: u32, range: Range) -> &Self {
+        let (ranges, info) = ([range], vk::PushDescriptorSetInfoKHR::default());
+        let writes = [write(binding, Type::STORAGE_BUFFER).buffer_info(&ranges)];
+        let info = info.stage_flags(COMPUTE).layout(**layout.handle).descriptor_writes(&writes);
+        // SAFETY: as for `push_buffer`.
+        unsafe { (self.gpu.by_structure.fp().cmd_push_descriptor_set2_khr)(self.handle, &info) };
+        self
+    }
+
+    /// [`Self::push_through`] through `vkCmdPushDescriptorSetWithTemplate2`.
+    pub fn push_through2(&self, layout: &Layout, template: &Template, ranges: &[Range]) -> &Self {
+        let info = vk::PushDescriptorSetWithTemplateInfoKHR {
+            descriptor_update_template: *template.0,
+            layout: **layout.handle,
+            p_data: ranges.as_ptr().cast(),
+            ..Default::default()
+        };
+        let push = self.gpu.by_structure.fp().cmd_push_descriptor_set_with_template2_khr;
+        // SAFETY: as for `push_through`.
+        unsafe { push(self.handle, &info) };
         self
     }
 }

@@ -18,6 +18,8 @@ pub struct Gpu {
     pub(crate) debug: ext::debug_utils::Device,
     pub(crate) shader_objects: ext::shader_object::Device,
     pub(crate) push_descriptors: khr::push_descriptor::Device,
+    pub(crate) by_structure: khr::maintenance6::Device,
+    pub(crate) descriptor_buffers: ext::descriptor_buffer::Device,
     pub(crate) memory: vk::PhysicalDeviceMemoryProperties,
     /// The queue families that are open, each once.
     pub(crate) families: Vec<u32>,
@@ -82,6 +84,8 @@ impl Gpu {
             debug: ext::debug_utils::Device::new(&instance.raw, &device),
             shader_objects: ext::shader_object::Device::new(&instance.raw, &device),
             push_descriptors: khr::push_descriptor::Device::new(&instance.raw, &device),
+            by_structure: khr::maintenance6::Device::new(&instance.raw, &device),
+            descriptor_buffers: ext::descriptor_buffer::Device::new(&instance.raw, &device),
             families: requests.iter().map(|request| request.queue_family_index).collect(),
             device,
             memory,

@@ -79,6 +79,11 @@ impl<'a, 'g> KernelBuilder<'a, 'g> {
         Self { flags: vk::PipelineCreateFlags::DISPATCH_BASE, ..self }
     }
 
+    /// Makes it take its descriptors from buffers.
+    pub fn with_descriptor_buffers(self) -> Self {
+        Self { flags: vk::PipelineCreateFlags::DESCRIPTOR_BUFFER_EXT, ..self }
+    }
+
     /// Sets a specialization constant.
     pub fn specialize(mut self, constant_id: u32, value: u32) -> Self {
         let offset = self.values.len() as u32;

@@ -23,8 +23,12 @@ pub enum Unsupported {
 pub enum Need {
     /// Buffer device addresses.
     Addresses,
+    /// `vkCmdBindDescriptorSets2` and its like.
+    BindingByStructure,
     /// Picking from an array of storage buffers by a variable index.
     BufferArrayIndexing,
+    /// Descriptor buffers.
+    DescriptorBuffers,
     /// Resetting queries from the host.
     HostQueryReset,
     /// Inline uniform blocks.
@@ -33,6 +37,8 @@ pub enum Need {
     InlineCode,
     /// The Vulkan memory model, without device scope.
     MemoryModel,
+    /// Descriptors of no buffer.
+    NullDescriptors,
     /// Pipeline statistics queries.
     PipelineStatistics,
     /// Push descriptors.
@@ -58,7 +64,10 @@ pub enum Need {
 impl Need {
     pub(crate) fn extension(self) -> Option<&'static CStr> {
         match self {
+            Self::BindingByStructure => Some(khr::maintenance6::NAME),
+            Self::DescriptorBuffers => Some(ext::descriptor_buffer::NAME),
             Self::InlineCode => Some(khr::maintenance5::NAME),
+            Self::NullDescriptors => Some(ext::robustness2::NAME),
             Self::PushDescriptors => Some(khr::push_descriptor::NAME),
             Self::ShaderClock => Some(khr::shader_clock::NAME),
             Self::ShaderObject => Some(ext::shader_object::NAME),
@@ -154,6 +163,9 @@ pub(crate) struct Features {
     clock: vk::PhysicalDeviceShaderClockFeaturesKHR<'static>,
     shader_object: vk::PhysicalDeviceShaderObjectFeaturesEXT<'static>,
     maintenance5: vk::PhysicalDeviceMaintenance5FeaturesKHR<'static>,
+    maintenance6: vk::PhysicalDeviceMaintenance6FeaturesKHR<'static>,
+    descriptor_buffer: vk::PhysicalDeviceDescriptorBufferFeaturesEXT<'static>,
+    robustness: vk::PhysicalDeviceRobustness2FeaturesEXT<'static>,
     unknown: UnknownStructure,
 }
 
@@ -167,6 +179,9 @@ impl Features {
                     &mut all.core.features.shader_storage_buffer_array_dynamic_indexing
                 }
                 Need::Addresses => &mut all.version_1_2.buffer_device_address,
+                Need::BindingByStructure => &mut all.maintenance6.maintenance6,
+                Need::DescriptorBuffers => &mut all.descriptor_buffer.descriptor_buffer,
+                Need::NullDescriptors => &mut all.robustness.null_descriptor,
                 Need::InlineBlocks => &mut all.version_1_3.inline_uniform_block,
                 Need::PushDescriptors => continue,
                 Need::UpdateAfterBind => {
@@ -198,6 +213,15 @@ impl Features {
         }
         if self.maintenance5.maintenance5 == vk::TRUE {
             info = info.push_next(&mut self.maintenance5);
+        }
+        if self.maintenance6.maintenance6 == vk::TRUE {
+            info = info.push_next(&mut self.maintenance6);
+        }
+        if self.descriptor_buffer.descriptor_buffer == vk::TRUE {
+            info = info.push_next(&mut self.descriptor_buffer);
+        }
+        if self.robustness.null_descriptor == vk::TRUE {
+            info = info.push_next(&mut self.robustness);
         }
         info = match setup.style {
             FeatureStyle::ByVersion => info

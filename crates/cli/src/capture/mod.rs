@@ -1,6 +1,7 @@
 //! `gpulap capture`.
 
 mod finish;
+mod interrupt;
 mod missed;
 mod output;
 
@@ -79,7 +80,7 @@ fn capture(arguments: &Arguments) -> Result<ExitCode> {
     let launcher = Launcher::new()?;
     let output = Output::new(arguments.output.as_deref(), arguments.force, arguments.count > 1)?;
     let wanted = Wanted {
-        folder: output.staging().into(),
+        folder: output.staging().folder,
         kernel: arguments.kernel.clone(),
         nth: arguments.nth,
         count: arguments.count,
@@ -99,6 +100,10 @@ fn capture(arguments: &Arguments) -> Result<ExitCode> {
             return Ok(failure.status.into());
         }
     };
+    // The signal that ended the program may be waiting for us too.
+    if status <= SIGNALLED {
+        interrupt::allow(output.staging());
+    }
     let succeeded = collect(&wanted, &recording, &output, arguments.quiet);
     Ok(if succeeded || status > SIGNALLED { status } else { OWN_FAILURE }.into())
 }

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{self, Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use gpulap_capture::MANIFEST_FILE;
@@ -19,6 +20,47 @@ pub struct Output {
     numbered: bool,
     /// Beside the captures, so that a rename makes each appear whole.
     staging: TempDir,
+    replaced: Arc<Mutex<Option<PathBuf>>>,
+}
+
+/// The staging folder, for whoever may have to clear it away.
+pub struct Staging {
+    /// Absolute.
+    pub folder: PathBuf,
+    /// The home of the old capture that has been moved in here.
+    replaced: Arc<Mutex<Option<PathBuf>>>,
+}
+
+impl Staging {
+    /// Removes the folder. No other capture is moved aside while the result is held.
+    pub fn abandon(&self) -> impl Sized {
+        let held = self.restore();
+        let _ = fs::remove_dir_all(&self.folder);
+        held
+    }
+
+    fn set_aside(&self, path: &Path) -> std::io::Result<()> {
+        let mut replaced = self.lock();
+        let _ = fs::remove_dir_all(self.aside());
+        fs::rename(path, self.aside()).map(|()| *replaced = Some(path.into()))
+    }
+
+    /// Puts the old capture back, unless a new one has taken its place.
+    fn restore(&self) -> MutexGuard<'_, Option<PathBuf>> {
+        let mut replaced = self.lock();
+        if let Some(path) = replaced.take().filter(|path| !is_taken(path)) {
+            let _ = fs::rename(self.aside(), path);
+        }
+        replaced
+    }
+
+    fn aside(&self) -> PathBuf {
+        self.folder.join("replaced")
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<PathBuf>> {
+        self.replaced.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Output {
@@ -35,12 +77,18 @@ impl Output {
                 error.kind()
             )
         })?;
-        Ok(Self { asked: asked.map(|path| path.components().collect()), force, numbered, staging })
+        Ok(Self {
+            asked: asked.map(|path| path.components().collect()),
+            force,
+            numbered,
+            staging,
+            replaced: Arc::default(),
+        })
     }
 
-    /// Absolute. It is removed when this is dropped.
-    pub fn staging(&self) -> &Path {
-        self.staging.path()
+    /// It is removed when this is dropped.
+    pub fn staging(&self) -> Staging {
+        Staging { folder: self.staging.path().into(), replaced: Arc::clone(&self.replaced) }
     }
 
     /// Refuses a name that is taken, before the program runs.
@@ -70,10 +118,9 @@ impl Output {
         if !is_taken(path) {
             return make();
         }
-        let aside = self.staging().join("replaced");
-        let _ = fs::remove_dir_all(&aside);
-        fs::rename(path, &aside).with_context(|| format!("cannot replace {}", path.display()))?;
-        make().inspect_err(|_| _ = fs::rename(&aside, path))
+        let staging = self.staging();
+        staging.set_aside(path).with_context(|| format!("cannot replace {}", path.display()))?;
+        make().inspect_err(|_| drop(staging.restore()))
     }
 
     fn asked_path(&self, nth: u64) -> Option<PathBuf> {

@@ -95,7 +95,13 @@ impl Reflector<'_> {
                 let length = self.types.length(length).filter(|&length| length > 0);
                 (element, Some(length.ok_or_else(|| refuse("an empty or unknown array"))?))
             }
-            (Some(Op::TypeRuntimeArray), _) => return Err(refuse("an unsized array of bindings")),
+            (Some(Op::TypeRuntimeArray), &[element]) => {
+                // That it holds images says more than that it has no size.
+                if class == StorageClass::UniformConstant {
+                    self.texels(self.module.definition(element)?).map_err(refuse)?;
+                }
+                return Err(refuse("an unsized array of bindings"));
+            }
             _ => (pointee, None),
         };
         let (kind, least_bytes, numbers) = match class {

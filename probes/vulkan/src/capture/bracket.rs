@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use ash::vk;
 use gpulap_probe_common::guard;
@@ -63,10 +63,16 @@ pub struct Site {
     pub launch: Launch,
     pub constants: Vec<u8>,
     pub sets: BTreeMap<u32, BoundSet>,
-    /// It is in a secondary that has been executed under conditional rendering, after which the
-    /// device's count of its runs may not be ours.
-    conditional: AtomicBool,
+    /// Why the device's count of its runs may no longer be ours.
+    miscounted: OnceLock<&'static str>,
     submitted_runs: AtomicU64,
+}
+
+impl Execution {
+    /// Notes that a run which is counted at submit may not happen.
+    pub fn may_be_skipped(&self, reason: &'static str) {
+        self.site.iter().for_each(|site| _ = site.miscounted.set(reason));
+    }
 }
 
 impl Site {
@@ -76,7 +82,7 @@ impl Site {
     }
 
     pub fn obstacle(&self) -> Option<&'static str> {
-        self.conditional.load(Relaxed).then_some(CONDITIONAL)
+        self.miscounted.get().copied()
     }
 }
 
@@ -127,8 +133,7 @@ impl Recorded {
     /// Notes a run of a secondary.
     pub fn call(&mut self, executions: &[Execution]) {
         if self.is_conditional {
-            let sites = executions.iter().filter_map(|it| it.site.as_ref().ok());
-            sites.for_each(|site| site.conditional.store(true, Relaxed));
+            executions.iter().for_each(|execution| execution.may_be_skipped(CONDITIONAL));
         }
         self.executions.extend_from_slice(executions);
     }
@@ -215,6 +220,6 @@ unsafe fn new_site(
     }
     let crowded = "too many matching dispatches are recorded at once; narrow --kernel";
     let (number, sets) = (copier.take_site().ok_or(crowded)?, recorded.sets.clone());
-    let (conditional, submitted_runs) = Default::default();
-    Ok((copier, Arc::new(Site { number, launch, constants, sets, conditional, submitted_runs })))
+    let (miscounted, submitted_runs) = Default::default();
+    Ok((copier, Arc::new(Site { number, launch, constants, sets, miscounted, submitted_runs })))
 }

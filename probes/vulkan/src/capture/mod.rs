@@ -98,6 +98,21 @@ impl Capturer {
         armed
     }
 
+    /// Takes back [`Self::arm`] after the submission has failed.
+    ///
+    /// # Safety
+    ///
+    /// The command buffers are live.
+    pub unsafe fn disarm(&self, buffers: impl Iterator<Item = vk::CommandBuffer>, armed: &[u64]) {
+        const FAILED: &str = "a submission of its command buffer failed";
+        self.flights.abandon(|nth| armed.contains(&nth), FAILED);
+        for handle in buffers {
+            // SAFETY: the caller promises this.
+            let recorded = unsafe { CommandBuffer::of(handle) }.capture.lock();
+            recorded.executions.iter().for_each(|execution| execution.may_be_skipped(FAILED));
+        }
+    }
+
     /// Destroys a buffer or frees memory, as soon as no copy of ours will read it.
     pub fn release(&self, object: impl Handle, release: impl FnOnce() + Send + 'static) {
         self.flights.when_unread(object.as_raw(), Box::new(release));

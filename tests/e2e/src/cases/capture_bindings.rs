@@ -13,6 +13,8 @@ cases! {
         pushed_with_a_template, dynamic_offsets, array, inline_block, texel_buffers,
         overlapping_ranges, aliased_buffers, pointer_table_that_the_device_wrote,
         integer_that_looks_like_an_address, unused_buffer_destroyed_in_flight,
+        bound_by_structure, pushed_by_structure, pushed_with_a_template_by_structure, large_buffer,
+        null_descriptor, descriptor_buffer,
     ],
 }
 
@@ -138,6 +140,76 @@ fn pushed_with_a_template(test: &Test) -> Result<()> {
         let template = layout.template(SetKind::Pushed, 2)?;
         run(gpu, layout, ADD, |commands| _ = commands.push_through(layout, &template, &ranges))
     })
+}
+
+fn bound_by_structure(test: &Test) -> Result<()> {
+    sum(test, &[Need::BindingByStructure], SetKind::Plain, |gpu, layout, ranges| {
+        let set = layout.empty_set(SetKind::Plain, TWO)?;
+        set.write(0, STORAGE, &ranges);
+        run(gpu, layout, ADD, |commands| _ = commands.bind_buffers2(&set))
+    })
+}
+
+fn pushed_by_structure(test: &Test) -> Result<()> {
+    let needs = [Need::PushDescriptors, Need::BindingByStructure];
+    sum(test, &needs, SetKind::Pushed, |gpu, layout, [a, b]| {
+        run(gpu, layout, ADD, |it| _ = it.push_buffer2(layout, 0, a).push_buffer2(layout, 1, b))
+    })
+}
+
+/// The validation layer overlooks this command, so it is shown an ordinary push first.
+fn pushed_with_a_template_by_structure(test: &Test) -> Result<()> {
+    let needs = [Need::PushDescriptors, Need::BindingByStructure];
+    sum(test, &needs, SetKind::Pushed, |gpu, layout, [a, b]| {
+        let template = layout.template(SetKind::Pushed, 2)?;
+        run(gpu, layout, ADD, |commands| {
+            commands.push_through(layout, &template, &[b, a]).push_through2(
+                layout,
+                &template,
+                &[a, b],
+            );
+        })
+    })
+}
+
+/// It takes the copy kernel several strides, and ends in the middle of one.
+fn large_buffer(test: &Test) -> Result<()> {
+    let words = Vec::from_iter(1..=300_001);
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        let (a, b, layout) = (gpu.buffer(&words)?, gpu.buffer(&words)?, gpu.layout(2, 0)?);
+        let set = layout.bind(&[&a, &b])?;
+        run(&gpu, &layout, ADD, |commands| _ = commands.bind_buffers(&set))
+    })?;
+    let [before, after] = contents(&*scenario.capture(FLAGS, 0)?.exact()?, 1)?;
+    ensure!(before == words && after[..2] == [2, 4] && after[2..] == words[2..]);
+    Ok(())
+}
+
+fn null_descriptor(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open_needing(&[Need::NullDescriptors])?;
+        let ([_, b], layout) = (operands(&gpu)?, gpu.layout_of(SetKind::Plain, TWO)?);
+        let set = layout.empty_set(SetKind::Plain, TWO)?;
+        set.write(0, STORAGE, &[b.whole().buffer(vk::Buffer::null()), b.whole()]);
+        run(&gpu, &layout, ADD, |commands| _ = commands.bind_buffers(&set))
+    })?;
+    scenario.capture(FLAGS, 125)?.expect_refusal("binding 0 of set 0 is a null descriptor")
+}
+
+/// The grid is empty, so the descriptors are never read.
+fn descriptor_buffer(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open_needing(&[Need::Addresses, Need::DescriptorBuffers])?;
+        let usage = Uses::RESOURCE_DESCRIPTOR_BUFFER_EXT | Uses::SHADER_DEVICE_ADDRESS;
+        let (heap, layout) =
+            (gpu.buffer_for(usage, &[0; 1024])?, gpu.layout_of(SetKind::InBuffer, TWO)?);
+        let code = Spirv::compute(&format!("#version 450\n{ADD}"))?;
+        let kernel = layout.kernel(&code).name("wanted").with_descriptor_buffers().build()?;
+        gpu.queue()
+            .run(|it| _ = it.bind(&kernel).bind_descriptor_buffer(&layout, &heap).dispatch([0; 3]))
+    })?;
+    scenario.capture(FLAGS, 125)?.expect_refusal("in a descriptor buffer")
 }
 
 fn dynamic_offsets(test: &Test) -> Result<()> {

@@ -11,7 +11,7 @@ cases! {
         middle_of_a_command_buffer, third_run_of_a_resubmitted_buffer, one_run_of_a_secondary,
         indirect_grid, shader_object, specialized, several_in_a_row, program_for_vulkan_1_0,
         exit_without_waiting, nothing_matches, too_few_executions, too_large, non_zero_base, image,
-        named_after_recording,
+        sampler, named_after_recording,
     ],
 }
 
@@ -179,20 +179,36 @@ fn non_zero_base(test: &Test) -> Result<()> {
     scenario.capture(&["--kernel", "based"], 125)?.expect_refusal("non-zero base")
 }
 
-/// The grid is empty, so the kernel does without the image that it names.
-fn image(test: &Test) -> Result<()> {
-    const SOURCE: &str = "#version 450
-    layout(binding = 0, r32ui) uniform uimage2D picture;
-    void main() { imageStore(picture, ivec2(0), uvec4(1)); }";
+/// The grid is empty, so the kernel does without the resources that it names.
+fn refuse_resources(
+    test: &Test,
+    types: &[vk::DescriptorType],
+    body: &str,
+    words: &str,
+) -> Result<()> {
     let scenario = test.scenario(|| {
-        let (gpu, bindings) = (open()?, [(vk::DescriptorType::STORAGE_IMAGE, 1)]);
+        let (gpu, bindings) = (open()?, Vec::from_iter(types.iter().map(|&kind| (kind, 1))));
         let layout = gpu.layout_of(SetKind::Plain, &bindings)?;
-        let paint = layout.kernel(&Spirv::compute(SOURCE)?).name("paint").build()?;
-        let set = layout.empty_set(SetKind::Plain, &bindings)?;
-        gpu.queue().run(|commands| _ = commands.bind(&paint).bind_buffers(&set).dispatch([0; 3]))
+        let code = Spirv::compute(&format!("#version 450\n{body}"))?;
+        let paint = layout.kernel(&code).name("paint").build()?;
+        gpu.queue().run(|commands| _ = commands.bind(&paint).dispatch([0; 3]))
     })?;
-    let captured = scenario.unvalidated().capture(&["--kernel", "paint"], 125)?;
-    captured.expect_refusal("an image \"picture\"")
+    scenario.unvalidated().capture(&["--kernel", "paint"], 125)?.expect_refusal(words)
+}
+
+fn image(test: &Test) -> Result<()> {
+    const BODY: &str = "layout(binding = 0, r32ui) uniform uimage2D picture;
+    void main() { imageStore(picture, ivec2(0), uvec4(1)); }";
+    refuse_resources(test, &[vk::DescriptorType::STORAGE_IMAGE], BODY, "an image \"picture\"")
+}
+
+fn sampler(test: &Test) -> Result<()> {
+    const BODY: &str = "layout(binding = 0) uniform sampler nearest;
+    layout(binding = 1) uniform texture2D picture;
+    shared vec4 color;
+    void main() { nearest; color = textureLod(sampler2D(picture, nearest), vec2(0), 0); }";
+    let types = [vk::DescriptorType::SAMPLER, vk::DescriptorType::SAMPLED_IMAGE];
+    refuse_resources(test, &types, BODY, "a sampler \"nearest\"")
 }
 
 fn named_after_recording(test: &Test) -> Result<()> {

@@ -1,6 +1,7 @@
 //! The cases, by topic.
 
 mod capture_bindings;
+mod capture_command;
 mod capture_dispatches;
 mod clocks;
 mod command_buffers;
@@ -21,6 +22,7 @@ use crate::case::Case;
 pub fn all() -> Vec<Case> {
     [
         capture_bindings::CASES,
+        capture_command::CASES,
         capture_dispatches::CASES,
         clocks::CASES,
         command_buffers::CASES,

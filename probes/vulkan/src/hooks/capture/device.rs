@@ -169,11 +169,11 @@ macro_rules! submit_hooks {
                 let device = Device::of(queue);
                 let capturer = device.capturer();
                 let items = raw::array(batches, count).iter().flat_map(|batch| batch.items());
-                let armed = guard(|| capturer.arm(items.map(vk::$batch::buffer))).unwrap_or_default();
+                let buffers = items.map(vk::$batch::buffer);
+                let armed = guard(|| capturer.arm(buffers.clone())).unwrap_or_default();
                 let result = (capturer.next.$hook)(queue, count, batches, fence);
                 if result != vk::Result::SUCCESS {
-                    let reason = format!("its submission failed ({result:?})");
-                    guard(|| capturer.flights.abandon(|nth| armed.contains(&nth), &reason));
+                    guard(|| capturer.disarm(buffers, &armed));
                 }
                 result
             }
