@@ -50,6 +50,12 @@ impl Fidelity {
             }
         };
         let found = Self::measure(capture, &capture.workload()?, &device, &capture.program()?)?;
+        let found = match (found, device.name(), capture.device()) {
+            (Self::Different(mismatch), here, there) if here != there => Self::Different(format!(
+                "{mismatch}\nIt was captured on {there}, which gpulap cannot open, and replayed on {here}."
+            )),
+            (found, ..) => found,
+        };
         println!("{}", serde_json::to_string(&found)?);
         Ok(())
     }

@@ -6,6 +6,7 @@ mod devices;
 mod languages;
 mod npy;
 mod record;
+mod replay;
 mod report;
 mod signals;
 mod values;

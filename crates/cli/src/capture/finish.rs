@@ -1,0 +1,140 @@
+//! Makes a capture from a probe's snapshot, and checks it by replaying it.
+
+use std::convert::Infallible;
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use gpulap::Code;
+use gpulap_capture::{Capture, Manifest, Reach, Spot};
+use gpulap_report::output::units;
+use gpulap_spirv::{Module, Specialization};
+use gpulap_trace::read::{Action, Recording};
+use gpulap_trace::record::Clock;
+
+use crate::console;
+use crate::kernel::fidelity::Fidelity;
+
+/// No more guesses than this are doubted one at a time, since each takes a replay.
+const MAX_DOUBTS: usize = 16;
+
+/// No further guess is doubted after this long.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Which numbers that look like addresses are taken for addresses.
+#[derive(Clone, Copy)]
+enum Guesses {
+    All,
+    AllBut(Spot),
+    InConstants,
+    None,
+}
+
+impl Guesses {
+    fn admit(self, spot: Spot) -> bool {
+        match self {
+            Self::All => true,
+            Self::AllBut(doubted) => spot != doubted,
+            Self::InConstants => spot.0.is_none(),
+            Self::None => false,
+        }
+    }
+
+    /// What to try when the replay differs with all of `guessed`.
+    fn alternatives(guessed: &[Spot]) -> Vec<Self> {
+        let in_constants = guessed.iter().filter(|spot| spot.0.is_none()).count();
+        let single = guessed.iter().take(MAX_DOUBTS).copied().map(Self::AllBut);
+        let mixed = (1..guessed.len()).contains(&in_constants).then_some(Self::InConstants);
+        single.chain(mixed).chain((guessed.len() > 1).then_some(Self::None)).collect()
+    }
+}
+
+/// `recording` is that of the same run. `output` appears whole or not at all.
+pub fn finish(snapshot: &Path, recording: &Path, output: &Path) -> Result<()> {
+    let draft = snapshot.with_extension("draft");
+    let snapshot = Capture::open(snapshot)?;
+    let (code, mut manifest) = (snapshot.code()?, snapshot.manifest.clone());
+    let words: Vec<u32> = code.as_chunks().0.iter().copied().map(u32::from_ne_bytes).collect();
+    let module = Module::parse(&words)?;
+    let specialization = manifest.kernel.specialization.iter();
+    let specialization: Vec<_> =
+        specialization.map(|it| Specialization { id: it.id, value: it.value.0.clone() }).collect();
+    let entry = module.entry_point(manifest.kernel.entry_point.as_bytes())?;
+    let types = entry.pointer_types(&specialization)?;
+
+    // A program need not push the constants that its kernel never reads.
+    let (block, constants) =
+        (entry.reflect(&specialization)?.block, &mut manifest.dispatch.constants.0);
+    constants.resize(constants.len().max(block.bytes as usize), 0);
+    add_duration(&mut manifest, recording);
+    narrow_requirements(&mut manifest, &module, &code)?;
+
+    let attempt = |guesses: Guesses| -> Result<_> {
+        let reach = Reach::find(&snapshot, &types, |spot| guesses.admit(spot))?;
+        let guessed: Vec<Spot> = reach.guessed().collect();
+        let _ = fs::remove_dir_all(&draft);
+        let capture = reach.write(&draft, manifest.clone())?;
+        Ok((capture, Fidelity::of(&draft), guessed))
+    };
+    let (mut capture, mut fidelity, guessed) = attempt(Guesses::All)?;
+    if !fidelity.is_faithful() && !guessed.is_empty() {
+        let (began, alternatives) = (Instant::now(), Guesses::alternatives(&guessed).into_iter());
+        let alternatives = alternatives.take_while(|_| began.elapsed() < PATIENCE);
+        for guesses in alternatives.chain([Guesses::All]) {
+            (capture, fidelity, _) = attempt(guesses)?;
+            if fidelity.is_faithful() {
+                break;
+            }
+        }
+    }
+    capture.manifest.origin.check = fidelity.word().map(Into::into);
+    capture.save()?;
+    let (Manifest { kernel, origin, .. }, size) = (&capture.manifest, capture.stored_bytes());
+    fs::rename(&draft, output).with_context(|| format!("cannot move the capture to {output:?}"))?;
+
+    let took = origin.duration_ns.map(|ns| format!(", {} in the program", units::time(ns)));
+    let (took, size) = (took.unwrap_or_default(), units::size(size));
+    let (name, nth, output) = (&kernel.name, origin.nth, output.display());
+    console::say(&format!("captured dispatch {nth} of {name}{took}: {output} ({size})"));
+    console::say_in_lines(&fidelity.to_string());
+    Ok(())
+}
+
+/// Of all the extensions that the program enabled, keeps those that the kernel declares.
+fn narrow_requirements(manifest: &mut Manifest, module: &Module<'_>, code: &[u8]) -> Result<()> {
+    // Vulkan's name for an extension is SPIR-V's, but for the prefix and perhaps this word.
+    let stem = |name: &str| name.split_once('_').map(|(_, rest)| rest.replace("_shader_", "_"));
+    let declared: Vec<_> =
+        module.extensions().map(|it| stem(&String::from_utf8_lossy(&it))).collect();
+    // SAFETY: it is only read, and not run.
+    let code = unsafe { Code::spirv_bytes(code) };
+    let (kernel, known) = (&mut manifest.kernel, code.extensions()?);
+    kernel.features = code.features()?.names().collect();
+    kernel.extensions.retain(|name| known.contains(name) || declared.contains(&stem(name)));
+    Ok(())
+}
+
+/// The median of the executions with the same grid and constants, since the captured one itself runs
+/// between copies that disturb the caches.
+fn add_duration(manifest: &mut Manifest, recording: &Path) {
+    let Ok(recording) = Recording::open(&[recording]) else { return };
+    let (mut times, Manifest { kernel, dispatch, origin, .. }) = (Vec::new(), manifest);
+    let Ok(_) = recording.for_each_work::<Infallible>(|work| {
+        let alike = work.executions.iter().filter(|execution| {
+            let (shape, Action::Dispatch(ran)) = (work.shape(execution), execution.action) else {
+                return false;
+            };
+            recording.kernels[ran].record.id == kernel.id.0
+                && (shape.indirect || shape.groups == dispatch.groups)
+                && shape.constants.iter().zip(&dispatch.constants.0).all(|(a, b)| a == b)
+        });
+        times.extend(alike.filter_map(|it| it.duration_ns().ok().zip(it.flags.clock.ok())));
+        Ok(())
+    });
+    times.sort_unstable_by_key(|&(ns, _)| ns);
+    if let Some(&(ns, clock)) = times.get(times.len() / 2) {
+        origin.duration_ns = Some(ns);
+        origin.timing = Some(if clock == Clock::Shader { "shader" } else { "timestamp" }.into());
+    }
+}

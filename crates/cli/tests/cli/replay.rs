@@ -1,0 +1,179 @@
+//! `run` and `bench` on captures, which are written here without a program.
+
+use std::fs;
+
+use gpulap_bench::Source;
+use gpulap_capture::{Binding, Capture, HexBytes, Manifest, Pointers, Specialization, Writer};
+use serde_json::json;
+
+use super::desk::{Desk, each};
+
+const SCALE: &str = "#version 450
+layout(constant_id = 3) const float FACTOR = 1.0;
+layout(push_constant) uniform Constants { float bias; };
+layout(binding = 0) readonly buffer Source { float source[]; };
+layout(binding = 1) writeonly buffer Target { float target[]; };
+void main() { target[gl_WorkGroupID.x] = source[gl_WorkGroupID.x] * FACTOR + bias; }";
+
+/// It goes down a list of two nodes, and makes the second point back at the first.
+const LIST: &str = "#version 450
+#extension GL_EXT_buffer_reference : require
+layout(buffer_reference) buffer Node;
+layout(buffer_reference, buffer_reference_align = 8) buffer Node { Node next; uint value; };
+layout(push_constant) uniform Constants { Node head; };
+void main() { head.next.value += head.value; head.next.next = head; }";
+
+fn floats(numbers: &[f32]) -> Vec<u8> {
+    numbers.iter().flat_map(|it| it.to_le_bytes()).collect()
+}
+
+fn words(numbers: &[u64]) -> Vec<u8> {
+    numbers.iter().flat_map(|it| it.to_le_bytes()).collect()
+}
+
+fn begin(source: &str, groups: u32, constants: Vec<u8>) -> (Desk, Writer) {
+    let desk = Desk::new().with("k.comp", source);
+    let code = Source::new(desk.path("k.comp")).compile().unwrap();
+    let mut manifest = Manifest::default();
+    (manifest.kernel.name, manifest.kernel.entry_point) = ("captured".into(), "main".into());
+    (manifest.dispatch.groups, manifest.dispatch.constants) = ([groups, 1, 1], HexBytes(constants));
+    let writer = Writer::create(&desk.path("c.lapcap"), manifest, code.as_spirv().unwrap(), true);
+    (desk, writer.unwrap())
+}
+
+/// Two bindings of one memory, 256 bytes apart.
+fn scaled() -> Desk {
+    let (desk, mut writer) = begin(SCALE, 2, floats(&[0.5]));
+    let mut before = [0.0; 66];
+    before[..2].copy_from_slice(&[1.0, 2.0]);
+    let mut after = before;
+    after[64..].copy_from_slice(&[10.5, 20.5]);
+    writer.add_memory(None, &floats(&before), &floats(&after)).unwrap();
+    let bind = |binding, offset, bytes| {
+        Binding { set: 0, binding, element: 0, memory: 0, offset, bytes, texels: None }
+    };
+    writer.manifest().bindings = vec![bind(1, 256, 8), bind(0, 0, 264)];
+    // Vulkan ignores the one that the code lacks.
+    let constant = |id| Specialization { id, value: HexBytes(floats(&[10.0])) };
+    writer.manifest().kernel.specialization = vec![constant(3), constant(9)];
+    writer.finish().unwrap();
+    desk
+}
+
+fn listed() -> Desk {
+    let (first, second) = (0x7000_0000_1000, 0x7000_0000_9000);
+    let (desk, mut writer) = begin(LIST, 1, words(&[first]));
+    writer.add_memory(Some(first), &words(&[second, 5]), &words(&[second, 5])).unwrap();
+    writer.add_memory(Some(second), &words(&[0, 7]), &words(&[first, 12])).unwrap();
+    let at_start = |memory| Pointers { memory, declared: vec![0], guessed: vec![] };
+    writer.manifest().pointers = vec![at_start(None), at_start(Some(0))];
+    writer.finish().unwrap();
+    desk
+}
+
+#[test]
+fn a_replay_has_the_programs_constants_and_overlapping_bindings() {
+    let desk = scaled();
+    desk.run("c.lapcap --output 0=@all.bin").assert_says(0, &["1=2xf32=10.5,20.5", "match"]);
+    assert_eq!(desk.read("all.bin")[256..], floats(&[10.5, 20.5]));
+}
+
+#[test]
+fn a_replay_that_computes_something_else_fails() {
+    scaled().run("c.lapcap --spec 3=2").assert_says(1, &["output 1", "is 2.5, not 10.5"]);
+}
+
+#[test]
+fn pointers_move_with_their_memory_and_come_back_in_outputs() {
+    let desk = listed();
+    desk.run("c.lapcap --output 1=@node.bin").assert_says(0, &["match"]);
+    assert_eq!(desk.read("node.bin"), words(&[0x7000_0000_1000, 12]));
+    let report = desk.json("c.lapcap --against k.comp --batch 4", 0);
+    assert_eq!((&report["mode"], &report["copies"]), (&json!("rotate"), &json!(4)));
+    assert_eq!(each(&report, "outputs_match"), json!([true, true]));
+}
+
+#[test]
+fn edits_are_checked_against_what_the_program_got() {
+    let desk = scaled().with("wrong.comp", SCALE.replace("+ bias", "- bias"));
+    let report = desk.json("c.lapcap --against k.comp wrong.comp", 1);
+    assert_eq!(each(&report, "outputs_match"), json!([true, true, false]));
+    let report = desk.json("c.lapcap --sweep 3=10,11", 1);
+    assert_eq!(each(&report, "outputs_match"), json!([true, true, false]));
+}
+
+#[test]
+fn an_edit_that_does_not_fit_is_explained() {
+    let desk = scaled()
+        .with("moved.comp", SCALE.replace("binding = 1", "binding = 5"))
+        .with("longer.comp", SCALE.replace("float bias;", "float more, bias;"));
+    desk.bench("c.lapcap --against moved.comp").assert_says(2, &["binding 5", "does not have"]);
+    desk.bench("c.lapcap --against longer.comp").assert_says(2, &["8 bytes of constants", "has 4"]);
+    desk.run("c.lapcap --input 4xf32").assert_refusal(2, "its own inputs");
+}
+
+#[test]
+fn a_capture_describes_itself() {
+    let said = ["captured: 2x1x1 groups", "set 0, binding 1", "f32", "264", "0+256", "3=1092616192"];
+    scaled().run("c.lapcap --describe").assert_says(0, &said);
+}
+
+#[test]
+fn emitted_source_is_checked_and_replaces_no_file() {
+    let desk = scaled();
+    desk.run("c.lapcap --emit-source out.comp").assert_says(0, &["spirv-cross", "exactly"]);
+    desk.run("c.lapcap --emit-source out.comp").assert_refusal(2, "--force");
+}
+
+#[test]
+fn source_that_a_kernel_carries_is_preferred() {
+    let desk = scaled();
+    let mut compile = std::process::Command::new("glslangValidator");
+    compile.current_dir(&desk).args(["-V", "-g", "k.comp", "-o", "c.lapcap/kernel.spv"]);
+    assert!(compile.output().unwrap().status.success());
+    desk.run("c.lapcap --emit-source out.comp").assert_says(0, &["own source", "exactly"]);
+    assert_eq!(desk.read("out.comp").trim_ascii(), SCALE.as_bytes());
+}
+
+#[test]
+fn a_wrong_manifest_is_refused_by_its_field() {
+    let desk = scaled();
+    let path = desk.path("c.lapcap/capture.toml");
+    let good = fs::read_to_string(&path).unwrap();
+    let edits = [
+        ("version = 1", "version = 2", "version is 2"),
+        ("\"kernel.spv\"", "\"../k.comp\"", "kernel.file"),
+        ("\"kernel.spv\"", "\"/etc/hostname\"", "kernel.file"),
+        ("bytes = 264\nbefore", "bytes = 4000000000000\nbefore", "memory[0].bytes"),
+        ("bytes = 264\nbefore", "bytes = 268\nbefore", "memory[0].bytes"),
+        ("offset = 256", "offset = 260", "bindings[0].offset"),
+        ("memory = 0", "memory = 1", "bindings[0].memory"),
+        ("groups =", "grups =", "grups"),
+        ("features = []", "features = [\"warp\"]", "kernel.features"),
+    ];
+    for (old, new, field) in edits {
+        assert!(good.contains(old), "{old} in {good}");
+        fs::write(&path, good.replacen(old, new, 1)).unwrap();
+        desk.run("c.lapcap").assert_says(2, &[field]);
+    }
+    fs::remove_file(path).unwrap();
+    desk.run("c.lapcap").assert_refusal(2, "unfinished");
+}
+
+#[test]
+fn damaged_memory_is_refused() {
+    let desk = scaled();
+    let name = Capture::open(desk.path("c.lapcap")).unwrap().manifest.memory.remove(0).before;
+    let path = desk.path("c.lapcap").join(name);
+    let good = fs::read(&path).unwrap();
+    let mut flipped = good.clone();
+    flipped[14] ^= 1;
+    for bad in [&good[..good.len() / 2], &flipped] {
+        fs::write(&path, bad).unwrap();
+        desk.run("c.lapcap").assert_refusal(2, "memory[0]");
+    }
+    fs::write(desk.path("outside"), good).unwrap();
+    fs::remove_file(&path).unwrap();
+    std::os::unix::fs::symlink(desk.path("outside"), &path).unwrap();
+    desk.run("c.lapcap").assert_refusal(2, "memory[0]");
+}
