@@ -47,6 +47,7 @@ mod error;
 
 mod built_in;
 mod commands;
+mod debugger;
 mod device;
 mod drivers;
 mod hook;
@@ -65,6 +66,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use bytemuck;
 pub use commands::{Argument, AsBytes, CommandBuffer, Commands, Grid, Pattern, Slot};
+pub use debugger::{CaptureTo, DebuggerCapture};
 pub use device::{
     BindingLimits, Capabilities, Device, DeviceClock, DeviceGroup, DeviceId, DeviceKind,
     DeviceOptions, Driver, Features, Lane, LaneKind, Limits, Link, MatrixShape, Route, Statistics,

@@ -71,7 +71,7 @@ pub unsafe fn wrap_device(
             options,
         )
     };
-    Ok(Device::from_native(native?, options))
+    Device::from_native(native?, options)
 }
 
 /// The Vulkan objects beneath a device. Do not destroy them.

@@ -5,13 +5,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, thread};
 
 use super::{Core, list};
+use crate::debugger::Range;
 use crate::drivers::NativeDevice;
 use crate::memory::Backing;
 use crate::schedule::Scheduler;
 use crate::{
-    Affinity, Allocator, Buffer, CacheStatistics, Capabilities, Code, Commands, DeviceOptions,
-    Error, ExternalMemory, Features, Hook, HookGuard, KernelBuilder, LaneKind, Memory,
-    MemoryStatistics, Pool, Profile, ProfileOptions, Queue, Result,
+    Affinity, Allocator, Buffer, CacheStatistics, Capabilities, CaptureTo, Code, Commands,
+    DebuggerCapture, DeviceOptions, Error, ExternalMemory, Features, Hook, HookGuard,
+    KernelBuilder, LaneKind, Memory, MemoryStatistics, Pool, Profile, ProfileOptions, Queue,
+    Result,
 };
 
 /// An open device, from which all else is made.
@@ -21,17 +23,24 @@ use crate::{
 #[derive(Clone)]
 pub struct Device(Arc<Open>);
 
-struct Open(Arc<Core>);
+struct Open {
+    core: Arc<Core>,
+    /// A debugger's capture of its whole life.
+    capture: Option<Range>,
+}
 
 impl Drop for Open {
     fn drop(&mut self) {
-        let scheduler = Arc::clone(&self.0.scheduler);
+        let (scheduler, capture) = (Arc::clone(&self.core.scheduler), self.capture.take());
+        let close = move || {
+            scheduler.close();
+            drop(capture);
+        };
         if Scheduler::is_busy_on_this_thread() {
             // Without a thread, the device is left to the end of the process.
-            let _ =
-                thread::Builder::new().name("gpulap-close".into()).spawn(move || scheduler.close());
+            let _ = thread::Builder::new().name("gpulap-close".into()).spawn(close);
         } else {
-            scheduler.close();
+            close();
         }
     }
 }
@@ -63,15 +72,21 @@ impl Device {
     /// Opens the device that `options` name.
     pub fn open_with(options: &DeviceOptions) -> Result<Self> {
         let _span = tracing::debug_span!("open", ?options).entered();
-        Ok(Self::from_native(list::open(options)?, options))
+        Self::from_native(list::open(options)?, options)
     }
 
-    pub(crate) fn from_native(native: Arc<dyn NativeDevice>, options: &DeviceOptions) -> Self {
-        Self(Arc::new(Open(Core::new(native, options))))
+    pub(crate) fn from_native(
+        native: Arc<dyn NativeDevice>,
+        options: &DeviceOptions,
+    ) -> Result<Self> {
+        let mut open = Open { core: Core::new(native, options), capture: None };
+        let start = |to| Range::start(&open.core, to);
+        open.capture = options.debugger_capture.as_ref().map(start).transpose()?;
+        Ok(Self(Arc::new(open)))
     }
 
     pub(crate) fn core(&self) -> &Arc<Core> {
-        &self.0.0
+        &self.0.core
     }
 
     /// Tells it from other devices, on the same hardware too.
@@ -179,6 +194,17 @@ impl Device {
     /// Begins a profile of the work that is submitted from now on. It waits for earlier work.
     pub fn profile(&self, options: ProfileOptions) -> Result<Profile> {
         Profile::begin(self, options)
+    }
+
+    /// Has the debugger that the program runs under capture the work that is submitted while the
+    /// result lives. It waits for earlier work. For Vulkan that debugger is RenderDoc.
+    pub fn debugger_capture(&self, to: CaptureTo) -> Result<DebuggerCapture> {
+        DebuggerCapture::begin(self, &to)
+    }
+
+    /// Whether a debugger is capturing, whoever asked it to.
+    pub fn is_debugger_capturing(&self) -> bool {
+        self.core().native.debugger_target().connect().is_ok_and(|it| it.is_capturing())
     }
 
     /// Shows `hook` each dispatch that is submitted while the result lives.

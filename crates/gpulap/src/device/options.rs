@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
 
-use crate::{Capabilities, Error, Features, Result, Uuid};
+use crate::{Capabilities, CaptureTo, Error, Features, Result, Uuid};
 
 /// Which of a driver's devices is meant.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -40,6 +40,7 @@ pub(crate) enum CacheFolder {
 /// | `extensions=VK_EXT_shader_atomic_float` | [`Self::extension`] |
 /// | `validate=on` | [`Self::validate`] |
 /// | `debug=on` | [`Self::shader_debug_info`] |
+/// | `capture=FILE`, `capture=tool` | [`Self::debugger_capture`] |
 /// | `name=TEXT` | [`Self::name`] |
 /// | `cache=FOLDER`, `cache=off` | [`Self::kernel_cache`] |
 /// | `allocation_bytes=N` | [`Self::allocation_bytes`] |
@@ -54,6 +55,7 @@ pub struct DeviceOptions {
     pub(crate) extensions: Vec<String>,
     pub(crate) validate: bool,
     pub(crate) shader_debug_info: bool,
+    pub(crate) debugger_capture: Option<CaptureTo>,
     pub(crate) name: Option<String>,
     pub(crate) cache: CacheFolder,
     pub(crate) allocation_bytes: Option<u64>,
@@ -94,6 +96,13 @@ impl DeviceOptions {
     #[must_use]
     pub fn shader_debug_info(self, shader_debug_info: bool) -> Self {
         Self { shader_debug_info, ..self }
+    }
+
+    /// Has a [debugger capture](crate::Device::debugger_capture) all the device's work, until it
+    /// is dropped. Opening fails if there is no debugger.
+    #[must_use]
+    pub fn debugger_capture(self, to: CaptureTo) -> Self {
+        Self { debugger_capture: Some(to), ..self }
     }
 
     /// Names the device for debuggers and in errors.
@@ -164,6 +173,10 @@ impl DeviceOptions {
             "extensions" => value.split(',').fold(self, Self::extension),
             "validate" => self.validate(switch()?),
             "debug" => self.shader_debug_info(switch()?),
+            "capture" => self.debugger_capture(match value {
+                "" | "tool" => CaptureTo::Tool,
+                file => CaptureTo::File(file.into()),
+            }),
             "name" => self.name(value),
             "cache" => self.kernel_cache((!matches!(value, "off" | "")).then(|| value.into())),
             "allocation_bytes" => {
@@ -178,7 +191,7 @@ impl DeviceOptions {
             _ => Err(error!(
                 InvalidArgument,
                 "{key:?} is not an option; use require, without, extensions, validate, debug, \
-                 name, cache, allocation_bytes, batch or push_descriptors"
+                 capture, name, cache, allocation_bytes, batch or push_descriptors"
             ))?,
         })
     }

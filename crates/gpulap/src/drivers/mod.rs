@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use encoder::{CommandsInfo, Encoder, Launch, NativeGrid, Span, Work};
+use gpulap_debugger::Target;
 use gpulap_spirv::Specialization;
 use gpulap_trace::options::Options;
 use gpulap_trace::write::Sink;
@@ -104,6 +105,9 @@ pub(crate) trait NativeDevice: Any + Send + Sync {
     /// Begins to time the commands that are encoded with the result, and to write them to `sink`.
     /// It may wait for submitted work. `options` asks only for what the capabilities list.
     fn profile(&self, options: &Options, sink: Arc<Sink>) -> Result<Arc<dyn NativeProfiler>>;
+
+    /// What an external debugger knows it by.
+    fn debugger_target(&self) -> Target;
 
     /// Takes the errors that the driver's validation has reported.
     fn validation_errors(&self) -> Vec<String>;

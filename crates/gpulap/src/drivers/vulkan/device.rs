@@ -4,7 +4,8 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ash::vk;
+use ash::vk::{self, Handle};
+use gpulap_debugger::Target;
 use gpulap_trace::options::Options;
 use gpulap_trace::write::Sink;
 use parking_lot::RwLock;
@@ -191,6 +192,11 @@ impl NativeDevice for VulkanDevice {
 
     fn profile(&self, options: &Options, sink: Arc<Sink>) -> Result<Arc<dyn NativeProfiler>> {
         Ok(Arc::new(Profiler::start(self, options, sink).or_cannot("begin a profile")?))
+    }
+
+    fn debugger_target(&self) -> Target {
+        // SAFETY: the instance lives as long as this device.
+        unsafe { Target::vulkan(self.gpu.instance.raw.handle().as_raw() as _) }
     }
 
     fn validation_errors(&self) -> Vec<String> {

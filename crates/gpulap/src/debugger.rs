@@ -1,0 +1,97 @@
+//! Captures for an external debugger.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use gpulap_debugger::Debugger;
+
+use crate::device::Core;
+use crate::{Device, Error, ErrorKind, Result};
+
+/// Where a debugger's capture goes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CaptureTo {
+    /// To the tool that the program runs under, which lists it.
+    Tool,
+    /// To this file, which must not exist.
+    File(PathBuf),
+}
+
+/// A debugger's capture in progress. Dropping it ends the capture too, but hides any error.
+#[must_use = "the capture ends when this is dropped"]
+pub struct DebuggerCapture {
+    device: Device,
+    range: Range,
+}
+
+impl DebuggerCapture {
+    pub(crate) fn begin(device: &Device, to: &CaptureTo) -> Result<Self> {
+        device.wait_idle()?;
+        Ok(Self { device: device.clone(), range: Range::start(device.core(), to)? })
+    }
+
+    /// Waits for the work that has been submitted, and returns the capture's file.
+    pub fn finish(mut self) -> Result<PathBuf> {
+        // A capture of work that failed is what a debugger is for.
+        let _ = self.device.wait_idle();
+        self.range.stop()
+    }
+}
+
+impl Drop for DebuggerCapture {
+    fn drop(&mut self) {
+        let _ = self.device.wait_idle();
+    }
+}
+
+impl fmt::Debug for DebuggerCapture {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("DebuggerCapture").field(&self.device).finish()
+    }
+}
+
+/// A capture that ends when it is dropped. It keeps the driver's device alive, but not open.
+pub(crate) struct Range {
+    debugger: Box<dyn Debugger>,
+    is_stopped: bool,
+    _core: Arc<Core>,
+}
+
+impl Range {
+    pub fn start(core: &Arc<Core>, to: &CaptureTo) -> Result<Self> {
+        let mut debugger = core.native.debugger_target().connect().map_err(translate)?;
+        let file = match to {
+            CaptureTo::Tool => None,
+            CaptureTo::File(path) => Some(path.as_path()),
+        };
+        debugger.start(file).map_err(translate)?;
+        Ok(Self { debugger, is_stopped: false, _core: Arc::clone(core) })
+    }
+
+    fn stop(&mut self) -> Result<PathBuf> {
+        self.is_stopped = true;
+        self.debugger.stop().map_err(translate)
+    }
+}
+
+impl Drop for Range {
+    fn drop(&mut self) {
+        if !self.is_stopped
+            && let Err(error) = self.stop()
+        {
+            tracing::warn!(%error, "a debugger's capture was lost");
+        }
+    }
+}
+
+fn translate(error: gpulap_debugger::Error) -> Error {
+    use gpulap_debugger::Error::{Absent, Busy, Failed, File};
+    match error {
+        Absent { reason, remedy } => Error::missing(reason, remedy),
+        Busy => Error::new(ErrorKind::Busy, error.to_string()),
+        Failed => Error::new(ErrorKind::Driver, error.to_string()),
+        File { path, cause } => Error::io(format_args!("create {}", path.display()), cause),
+    }
+}
