@@ -15,6 +15,7 @@ const KERNEL: &str = "GPULAP_CAPTURE_KERNEL";
 const NTH: &str = "GPULAP_CAPTURE_NTH";
 const COUNT: &str = "GPULAP_CAPTURE_COUNT";
 const PROCESS: &str = "GPULAP_CAPTURE_PROCESS";
+const EXTERNAL: &str = "GPULAP_CAPTURE_EXTERNAL";
 const MAX_BYTES: &str = "GPULAP_CAPTURE_MAX_BYTES";
 
 /// The dispatches to capture.
@@ -32,6 +33,8 @@ pub struct Wanted {
     pub process: Option<u32>,
     /// The most memory that all the snapshots together may hold.
     pub max_bytes: u64,
+    /// An external debugger is to capture their submissions, and no snapshot is taken.
+    pub external: bool,
 }
 
 impl Wanted {
@@ -43,6 +46,7 @@ impl Wanted {
             (NTH, self.nth.to_string().into()),
             (COUNT, self.count.to_string().into()),
             (PROCESS, self.process.map(|it| it.to_string()).unwrap_or_default().into()),
+            (EXTERNAL, self.external.to_string().into()),
             (MAX_BYTES, self.max_bytes.to_string().into()),
         ]
     }
@@ -56,6 +60,7 @@ impl Wanted {
             count: parse(&variable, COUNT).ok()??,
             process: parse(&variable, PROCESS).ok()?,
             max_bytes: parse(&variable, MAX_BYTES).ok()??,
+            external: parse(&variable, EXTERNAL).ok()??,
         })
     }
 
@@ -67,6 +72,11 @@ impl Wanted {
     /// The folder for the snapshot of one execution.
     pub fn snapshot(&self, nth: u64) -> PathBuf {
         self.folder.join(format!("snapshot-{nth}"))
+    }
+
+    /// The file for an external debugger's capture, which appears once that is whole.
+    pub fn debugger_file(&self) -> PathBuf {
+        self.folder.join("external")
     }
 
     /// The file that says why an execution that was submitted has no whole snapshot.

@@ -4,6 +4,7 @@ mod finish;
 mod interrupt;
 mod missed;
 mod output;
+mod renderdoc;
 
 use std::ffi::OsString;
 use std::fs;
@@ -31,7 +32,8 @@ const SIGNALLED: u8 = 128;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   gpulap capture --kernel 'mul_mat_vec_q4*' -o mv.lapcap -- llama-bench -m model.gguf
-  gpulap capture --kernel 9f3a61c2 --nth 40 --count 3 -- ./solver")]
+  gpulap capture --kernel 9f3a61c2 --nth 40 --count 3 -- ./solver
+  gpulap capture --kernel 9f3a61c2 --tool renderdoc -o step.rdc -- ./solver")]
 pub struct Arguments {
     /// The kernels whose name matches, or that have this id
     #[arg(long, value_name = "GLOB")]
@@ -63,6 +65,10 @@ pub struct Arguments {
     #[arg(long, value_name = "BYTES", default_value = "8G", value_parser = bench::amount)]
     max_size: f64,
 
+    /// Have this debugger capture their whole submissions instead, into one file of its own
+    #[arg(long, value_enum, conflicts_with = "max_size")]
+    tool: Option<Tool>,
+
     /// Leave out the hint of what to do next
     #[arg(short, long)]
     quiet: bool,
@@ -70,6 +76,11 @@ pub struct Arguments {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Tool {
+    Renderdoc,
 }
 
 pub fn run(arguments: Arguments) -> ExitCode {
@@ -86,13 +97,24 @@ fn capture(arguments: &Arguments) -> Result<ExitCode> {
         count: arguments.count,
         process: arguments.process.map(NonZeroU32::get),
         max_bytes: arguments.max_size as u64,
+        external: arguments.tool.is_some(),
     };
-    wanted.executions().try_for_each(|nth| output.check(nth))?;
+    let (rdc, options, layers) = match arguments.tool {
+        Some(Tool::Renderdoc) => {
+            let (asked, program) = (arguments.output.as_deref(), arguments.command[0].as_ref());
+            let rdc = renderdoc::destination(asked, arguments.force, program)?;
+            (Some(rdc), renderdoc::options(), renderdoc::variables(&wanted.folder)?)
+        }
+        None => {
+            wanted.executions().try_for_each(|nth| output.check(nth))?;
+            (None, Options::default(), Vec::new())
+        }
+    };
     let recording = wanted.folder.join("run.lap");
     fs::create_dir(&recording).with_context(|| format!("cannot create {}", recording.display()))?;
 
-    let settings = Settings { output: recording.clone(), options: Options::default() };
-    let variables = [settings.to_variables(), wanted.to_variables()].concat();
+    let settings = Settings { output: recording.clone(), options };
+    let variables = [settings.to_variables(), wanted.to_variables(), layers].concat();
     let status = match launcher.start(&arguments.command, variables) {
         Ok(program) => program.wait()?,
         Err(failure) => {
@@ -104,7 +126,12 @@ fn capture(arguments: &Arguments) -> Result<ExitCode> {
     if status <= SIGNALLED {
         interrupt::allow(output.staging());
     }
-    let succeeded = collect(&wanted, &recording, &output, arguments.quiet);
+    let succeeded = match rdc {
+        Some(rdc) => renderdoc::collect(&wanted, &recording, &rdc, arguments.quiet)
+            .inspect_err(|error| console::say_in_lines(&format!("{error:#}")))
+            .is_ok(),
+        None => collect(&wanted, &recording, &output, arguments.quiet),
+    };
     Ok(if succeeded || status > SIGNALLED { status } else { OWN_FAILURE }.into())
 }
 

@@ -1,10 +1,8 @@
-//! The variables that make the Vulkan loader put our layer into the program.
+//! The variables that make the Vulkan loader put a layer of ours into the program.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
-
-use gpulap_probe_common::settings::VULKAN_LAYER_NAME;
 
 use super::probe;
 
@@ -16,10 +14,11 @@ const NAMING_SWITCHES: [(&str, &str); 1] = [("GGML_VK_DEBUG_MARKERS", "1")];
 /// Ours comes first in both lists: loader 1.3.239 stacks layers in the order in which it finds
 /// their manifests, and current loaders in the order in which they are named.
 pub fn for_layer(
+    layer: &str,
     layer_folder: &Path,
     variable: impl Fn(&str) -> Option<OsString>,
 ) -> Vec<(&'static str, OsString)> {
-    let layer = OsStr::new(VULKAN_LAYER_NAME);
+    let layer = OsStr::new(layer);
     let first_in = |name, separator, ours: &OsStr| {
         let theirs = variable(name).unwrap_or_default();
         // An outer gpulap's entries go, or the program would get two probes.
@@ -55,7 +54,8 @@ mod tests {
     fn changes(user: &[(&str, &str)]) -> Vec<String> {
         let variable =
             |name: &str| user.iter().find(|pair| pair.0 == name).map(|pair| pair.1.into());
-        let changes = for_layer(Path::new("/cache/gpulap-probe-2"), variable);
+        let changes =
+            for_layer("VK_LAYER_GPULAP_record", Path::new("/cache/gpulap-probe-2"), variable);
         changes.iter().map(|(name, value)| format!("{name}={}", value.display())).collect()
     }
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
+use gpulap_probe_common::settings::VULKAN_LAYER_NAME;
 
 use super::program::{Program, StartFailure};
 use super::signals::Signals;
@@ -22,15 +23,20 @@ impl Launcher {
         Ok(Self { layer_folder: probe::unpack()?, signals: Signals::hold()? })
     }
 
-    /// `words` are the program and its arguments, and `variables` tell the probe what to do.
+    /// `words` are the program and its arguments, and `variables` tell the probe what to do. Any
+    /// layers that they name go below it.
     pub fn start(
         self,
         words: &[OsString],
         variables: Vec<(&'static str, OsString)>,
     ) -> Result<Program, StartFailure> {
         let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).envs(variables);
-        command.envs(environment::for_layer(&self.layer_folder, |name| env::var_os(name)));
+        let variable = |name: &str| {
+            let given = variables.iter().find(|(given, _)| *given == name);
+            given.map(|(_, value)| value.clone()).or_else(|| env::var_os(name))
+        };
+        let layer = environment::for_layer(VULKAN_LAYER_NAME, &self.layer_folder, variable);
+        command.args(&words[1..]).envs(variables).envs(layer);
         Program::start(command, self.signals)
     }
 }

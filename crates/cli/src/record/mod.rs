@@ -1,7 +1,7 @@
 //! `gpulap record`.
 
 pub mod diagnosis;
-mod environment;
+pub mod environment;
 mod folder;
 mod hint;
 mod launcher;

@@ -7,6 +7,7 @@
 mod bracket;
 mod copier;
 mod descriptors;
+mod external;
 mod flights;
 mod host_memory;
 mod original;
@@ -23,6 +24,7 @@ use ash::vk::{self, Handle};
 pub use bracket::{Launch, Recorded, Runnable, bracket};
 pub use copier::Copier;
 pub use descriptors::{Descriptors, SetLayout, Template};
+pub use external::External;
 pub use flights::Flights;
 use gpulap_capture::Origin;
 use gpulap_probe_common::capture::Wanted;
@@ -58,6 +60,8 @@ pub struct Capturer {
     pub descriptors: Mutex<Descriptors>,
     pub copier: Mutex<Result<Arc<Copier>, Refusal>>,
     pub flights: Arc<Flights>,
+    /// Present if a debugger captures in our place.
+    pub external: Option<External>,
 }
 
 impl Capturer {
@@ -79,6 +83,10 @@ impl Capturer {
                 else {
                     continue;
                 };
+                if let Some(external) = &self.external {
+                    external.before_submit(nth, &kernel.name());
+                    continue;
+                }
                 // No buffer may go between the choice of its ranges and their being in flight.
                 let resources = self.resources.lock();
                 let flight = run.map_err(|reason| reason.to_string()).and_then(|(site, run)| {
@@ -120,6 +128,7 @@ impl Capturer {
 
     /// Writes what is left, and destroys all that is ours. The device is idle.
     pub fn close(&self) {
+        self.external.iter().for_each(External::stop);
         self.flights.close();
         *self.copier.lock() = Err("its device was destroyed".into());
     }

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use ash::khr::pipeline_executable_properties;
 use ash::vk::{self, Handle};
+use gpulap_debugger::Target;
 use gpulap_probe_common::{Session, guard};
 use gpulap_trace::options::Timing;
 use gpulap_trace::record::Families;
@@ -102,7 +103,7 @@ impl Plan {
         let wanted = !(spans_gpus || session.sink.is_stopped());
         let enabled = wanted.then(|| Enabled::wanted(&capabilities, &session.options));
         let (enabled, added_extensions, warnings) = (enabled.unwrap_or_default(), vec![], vec![]);
-        let addresses = capture::wanted().is_some() && !spans_gpus
+        let addresses = capture::wanted().is_some_and(|wanted| !wanted.external) && !spans_gpus
             // SAFETY: the caller promises valid arguments.
             && unsafe { can_have_addresses(&instance.next, physical, &capabilities, &extensions) };
         let mut plan = Self {
@@ -217,6 +218,7 @@ impl Plan {
                     &capabilities,
                     &features::extensions(info),
                     memory,
+                    Target::vulkan(instance.next.handle().as_raw() as _),
                     lookup,
                 ))
             });

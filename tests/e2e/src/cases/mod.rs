@@ -15,6 +15,8 @@ mod names;
 mod neighbours;
 mod options;
 mod queues;
+mod renderdoc;
+mod replace;
 mod views;
 
 use crate::case::Case;
@@ -36,6 +38,8 @@ pub fn all() -> Vec<Case> {
         neighbours::CASES,
         options::CASES,
         queues::CASES,
+        renderdoc::CASES,
+        replace::CASES,
         views::CASES,
     ]
     .concat()

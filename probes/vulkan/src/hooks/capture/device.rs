@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ash::vk::{self, Handle};
 use ash::{ext, khr};
 use gpulap_capture::Origin;
+use gpulap_debugger::Target;
 use gpulap_probe_common::capture::Wanted;
 use gpulap_probe_common::guard;
 use gpulap_vulkan_timing::Capabilities;
@@ -13,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::{Allocator, Next, note_after};
 use crate::batch::Batch;
-use crate::capture::{self, Capturer, Copier, Flights, HostMemory, Original};
+use crate::capture::{self, Capturer, Copier, External, Flights, HostMemory, Original};
 use crate::device::Device;
 use crate::hooks::table;
 use crate::{chain, raw};
@@ -58,6 +59,7 @@ pub unsafe fn new_capturer(
     capabilities: &Capabilities,
     extensions: &[&CStr],
     memory: Option<HostMemory>,
+    target: Target,
     lookup: impl Fn(&CStr) -> vk::PFN_vkVoidFunction,
 ) -> Capturer {
     capture::note_device(wanted);
@@ -89,6 +91,7 @@ pub unsafe fn new_capturer(
         descriptors: Mutex::default(),
         copier: Mutex::new(copier),
         flights: Flights::start(),
+        external: wanted.external.then(|| External::new(wanted, target)),
     }
 }
 
@@ -175,6 +178,7 @@ macro_rules! submit_hooks {
                 if result != vk::Result::SUCCESS {
                     guard(|| capturer.disarm(buffers, &armed));
                 }
+                guard(|| capturer.external.as_ref().map(External::after_submit));
                 result
             }
         }

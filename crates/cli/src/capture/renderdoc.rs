@@ -1,0 +1,126 @@
+//! `gpulap capture --tool renderdoc`.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use gpulap_probe_common::capture::Wanted;
+use gpulap_trace::options::{Options, Timing};
+use gpulap_trace::record::Families;
+use serde_json::Value;
+
+use super::missed;
+use crate::console;
+use crate::record::{as_argument, environment};
+
+const MANIFEST: &str = "vulkan/implicit_layer.d/renderdoc_capture.json";
+const LAYER_NAME: &str = "VK_LAYER_GPULAP_renderdoc";
+const MAGIC: [u8; 4] = *b"RDOC";
+
+/// Where the capture goes: `asked`, or else `PROGRAM-N.rdc` with the first free N.
+pub fn destination(asked: Option<&Path>, force: bool, program: &Path) -> Result<PathBuf> {
+    let is_free = |path: &Path| fs::symlink_metadata(path).is_err();
+    let Some(path) = asked else {
+        let stem = program.file_name().unwrap_or_default().display();
+        let mut names = (1_u64..).map(|number| PathBuf::from(format!("{stem}-{number}.rdc")));
+        return Ok(names.find(|path| is_free(path)).unwrap_or_default());
+    };
+    if !is_free(path) {
+        let (shown, mut start) = (path.display(), [0; MAGIC.len()]);
+        let is_read = path.is_file() && File::open(path)?.read_exact(&mut start).is_ok();
+        ensure!(
+            is_read && start == MAGIC,
+            "{shown} exists and is not RenderDoc's; pass another -o"
+        );
+        ensure!(force, "{shown} already exists; pass --force to replace it, or another -o");
+    }
+    Ok(path.into())
+}
+
+/// Dispatches are counted and none is timed, so that RenderDoc sees only the program's commands.
+pub fn options() -> Options {
+    let kernel = "no kernel is timed".parse().ok();
+    Options {
+        timing: Timing::Timestamp,
+        families: Families::DISPATCH,
+        kernel,
+        ..Options::default()
+    }
+}
+
+/// The variables that put RenderDoc's layer into the program, below ours.
+///
+/// It is installed as an implicit layer, and so would stand above and see each submission before
+/// we do. Hence an explicit copy of its manifest, in `folder`.
+pub fn variables(folder: &Path) -> Result<Vec<(&'static str, OsString)>> {
+    let installed = installed_manifest().context(
+        "RenderDoc's Vulkan layer is not installed; install it (Debian: apt install renderdoccmd), \
+         or register yours with: renderdoccmd vulkanlayer --register --user",
+    )?;
+    let (manifest, off_switches) = explicit_manifest(&installed)
+        .with_context(|| format!("cannot read {}", installed.display()))?;
+    let copy = folder.join("renderdoc.json");
+    fs::write(&copy, manifest.to_string())
+        .with_context(|| format!("cannot write {}", copy.display()))?;
+
+    let mut variables = environment::for_layer(LAYER_NAME, folder, |name| env::var_os(name));
+    // Once loaded, RenderDoc switches the implicit layer on, and a later instance would get both.
+    variables.extend(off_switches.into_iter().map(|name| (&*name.leak(), "1".into())));
+    Ok(variables)
+}
+
+/// Looks where the Vulkan loader does.
+fn installed_manifest() -> Option<PathBuf> {
+    let home = env::home_dir().unwrap_or_default();
+    let folders = |name, default: OsString| {
+        let list = env::var_os(name).filter(|list| !list.is_empty()).unwrap_or(default);
+        Vec::from_iter(env::split_paths(&list))
+    };
+    let folders = [
+        folders("XDG_CONFIG_HOME", home.join(".config").into()),
+        folders("XDG_CONFIG_DIRS", "/etc/xdg".into()),
+        vec!["/etc".into()],
+        folders("XDG_DATA_HOME", home.join(".local/share").into()),
+        folders("XDG_DATA_DIRS", "/usr/local/share:/usr/share".into()),
+    ];
+    folders.iter().flatten().map(|folder| folder.join(MANIFEST)).find(|path| path.is_file())
+}
+
+/// The copy, and the variables that switch the original off.
+fn explicit_manifest(installed: &Path) -> Result<(Value, Vec<String>)> {
+    let mut manifest: Value = serde_json::from_slice(&fs::read(installed)?)?;
+    let layer = manifest.get_mut("layer").and_then(Value::as_object_mut);
+    let layer = layer.context("it describes no layer")?;
+    layer.insert("name".into(), LAYER_NAME.into());
+    if let Some(Value::String(library)) = layer.get_mut("library_path")
+        && library.contains('/')
+    {
+        *library = installed.with_file_name("").join(&library).to_string_lossy().into();
+    }
+    layer.remove("enable_environment");
+    layer.remove("pre_instance_functions");
+    let off_switches = match layer.remove("disable_environment") {
+        Some(Value::Object(switches)) => switches.keys().cloned().collect(),
+        _ => Vec::new(),
+    };
+    Ok((manifest, off_switches))
+}
+
+/// Moves the capture to `path`, or explains why there is none.
+pub fn collect(wanted: &Wanted, recording: &Path, path: &Path, quiet: bool) -> Result<()> {
+    if !wanted.debugger_file().exists() {
+        match fs::read_to_string(wanted.excuse(wanted.nth)) {
+            Ok(excuse) => bail!("cannot capture execution {} of {excuse}", wanted.nth),
+            Err(_) => bail!(missed::explain(wanted, recording)),
+        }
+    }
+    fs::rename(wanted.debugger_file(), path)
+        .with_context(|| format!("cannot create {}", path.display()))?;
+    if !quiet {
+        console::say(&format!("captured; to open it: qrenderdoc {}", as_argument(path)));
+    }
+    Ok(())
+}

@@ -1,0 +1,56 @@
+//! Has an external debugger capture the wanted submissions, in place of a snapshot of ours.
+//!
+//! The debugger's layer is below this one, so it sees a submission after its capture has started.
+
+use gpulap_debugger::{Debugger, Target};
+use gpulap_probe_common::capture::Wanted;
+use parking_lot::Mutex;
+
+use super::{excuse, progress};
+
+pub struct External {
+    wanted: &'static Wanted,
+    target: Target,
+    /// With the name of the first wanted kernel.
+    in_progress: Mutex<Option<(Box<dyn Debugger>, String)>>,
+}
+
+impl External {
+    pub fn new(wanted: &'static Wanted, target: Target) -> Self {
+        Self { wanted, target, in_progress: Mutex::default() }
+    }
+
+    /// A wanted execution is about to be submitted. One capture holds them all.
+    pub fn before_submit(&self, nth: u64, kernel: &str) {
+        if nth != self.wanted.nth {
+            return;
+        }
+        let started = self.target.connect().and_then(|mut debugger| {
+            debugger.start(Some(&self.wanted.debugger_file())).map(|()| debugger)
+        });
+        match started {
+            Ok(debugger) => {
+                excuse(nth, kernel, "the program ended before the debugger had written its file");
+                *self.in_progress.lock() = Some((debugger, kernel.into()));
+            }
+            Err(error) => excuse(nth, kernel, &error.to_string()),
+        }
+    }
+
+    /// Ends the capture if it has all that is wanted.
+    pub fn after_submit(&self) {
+        if progress::is_over() {
+            self.stop();
+        }
+    }
+
+    /// Ends the capture, which waits for the device.
+    pub fn stop(&self) {
+        let in_progress = self.in_progress.lock().take();
+        if let Some((mut debugger, kernel)) = in_progress
+            && let Err(error) = debugger.stop()
+        {
+            excuse(self.wanted.nth, &kernel, &error.to_string());
+        }
+    }
+}

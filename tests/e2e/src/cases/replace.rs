@@ -1,0 +1,103 @@
+//! `gpulap record --replace`.
+
+use std::fs;
+
+use super::prelude::*;
+use crate::outcome::Outcome;
+use crate::scenario::Scenario;
+
+cases! {
+    BOTH_CLOCKS => [pipeline_keeps_its_name_and_specialization, inline_code, shader_object],
+    &["shader"] => [edit_that_does_not_fit, id_that_matches_nothing],
+}
+
+const HEAD: &str = "#version 450
+layout(constant_id = 0) const uint STEP = 1;
+layout(binding = 0) buffer Total { uint total; };
+";
+
+const TENFOLD: &str = "void main() { total += 10 * STEP; }";
+
+#[derive(Clone, Copy)]
+enum Form {
+    Module,
+    Inline,
+    Object,
+}
+
+/// Runs a kernel that adds 3, and prints the total. Its entry point is not `main`.
+fn program(test: &Test, form: Form) -> Result<Scenario> {
+    test.scenario(|| {
+        let gpu = match form {
+            Form::Module => open()?,
+            Form::Inline => open_needing(&[Need::InlineCode])?,
+            Form::Object => open_needing(&[Need::ShaderObject])?,
+        };
+        let tally = Tally::new(&gpu)?;
+        let source = format!("{HEAD} void main() {{ total += STEP; }}");
+        let code = Spirv::glsl("a.comp", &source, &["--source-entrypoint", "main", "-e", "step"])?;
+        let builder = tally.layout.kernel(&code).entry_point(c"step").specialize(0, 3);
+        let kernel = match form {
+            Form::Module => builder.build()?,
+            Form::Inline => builder.build_inline()?,
+            Form::Object => builder.build_object()?,
+        };
+        tally.run(&kernel, 1)?;
+        print!("{}", tally.total.read()[0]);
+        Ok(())
+    })
+}
+
+fn id_of_step(scenario: &Scenario) -> Result<String> {
+    Ok(scenario.record()?.summary.kernel("step")?.id.clone())
+}
+
+/// Records the program with an edit, and checks its total and what gpulap says.
+fn expect(scenario: Scenario, id: &str, body: &str, total: &str, words: &str) -> Result<Outcome> {
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("edit.comp");
+    fs::write(&file, [HEAD, body].concat())?;
+    let outcome =
+        scenario.flags(&[format!("--replace={id}={}", file.display()).leak()]).record()?;
+    ensure!(outcome.stdout == total, "the total is {}:\n{}", outcome.stdout, outcome.stderr);
+    ensure!(outcome.stderr.contains(words), "no {words:?} in:\n{}", outcome.stderr);
+    outcome.expect_counts(&[("step", 1)])?;
+    Ok(outcome)
+}
+
+fn replaces(test: &Test, form: Form) -> Result<()> {
+    let scenario = program(test, form)?;
+    let id = id_of_step(&scenario)?;
+    let outcome = expect(scenario, &id, TENFOLD, "30", "edit.comp replaced 1 kernel with the id")?;
+    ensure!(outcome.summary.kernel("step")?.id != id, "the edit has the original's id");
+    Ok(())
+}
+
+fn pipeline_keeps_its_name_and_specialization(test: &Test) -> Result<()> {
+    replaces(test, Form::Module)
+}
+
+fn inline_code(test: &Test) -> Result<()> {
+    replaces(test, Form::Inline)
+}
+
+fn shader_object(test: &Test) -> Result<()> {
+    replaces(test, Form::Object)
+}
+
+fn edit_that_does_not_fit(test: &Test) -> Result<()> {
+    let id = id_of_step(&program(test, Form::Module)?)?;
+    let edits = [
+        ("layout(binding = 1) buffer B { uint b; };", "it uses binding 1 of set 0, and the"),
+        ("layout(push_constant) uniform C { uint a, b; };", "8 bytes of push constants, and the"),
+    ];
+    edits.into_iter().try_for_each(|(declaration, words)| {
+        let body = format!("{declaration} void main() {{ total += b; }}");
+        expect(program(test, Form::Module)?, &id, &body, "3", words).map(drop)
+    })
+}
+
+fn id_that_matches_nothing(test: &Test) -> Result<()> {
+    let words = "replaced nothing: the program made no kernel with the id 0123abcd";
+    expect(program(test, Form::Module)?, "0123ABCD", TENFOLD, "3", words).map(drop)
+}
