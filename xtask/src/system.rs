@@ -9,7 +9,8 @@ use gpulap_harness::Products;
 /// The Debian packages that any of our Vulkan programs needs: the loader, lavapipe and glslang.
 pub const TO_RUN: &[&str] = &["libvulkan1", "mesa-vulkan-drivers", "glslang-tools"];
 /// Those that the tests need besides.
-pub const TO_TEST: &[&str] = &["vulkan-validationlayers", "spirv-tools", "renderdoccmd", "spirv-cross"];
+pub const TO_TEST: &[&str] =
+    &["vulkan-validationlayers", "spirv-tools", "renderdoccmd", "spirv-cross"];
 
 pub trait Run {
     /// Runs it with our standard streams. A bad status is an error.
