@@ -115,6 +115,9 @@ impl ShapeTimes {
     }
 }
 
+/// A kernel's id, and its grid if that is known.
+type Launch = (u64, Option<[u32; 3]>);
+
 struct Search<'a> {
     recording: &'a Recording,
     name: &'a str,
@@ -124,8 +127,8 @@ struct Search<'a> {
     executions: Vec<u64>,
     stretches: Vec<Stretch>,
     shapes: Vec<ShapeTimes>,
-    /// Positions in `shapes`, by id and grid and then by push constants.
-    positions: HashMap<(u64, Option<[u32; 3]>), HashMap<Vec<u8>, usize>>,
+    /// Positions in `shapes`, by launch and then by push constants.
+    positions: HashMap<Launch, HashMap<Vec<u8>, usize>>,
 }
 
 impl<'a> Search<'a> {
