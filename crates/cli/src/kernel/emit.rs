@@ -68,5 +68,5 @@ fn decompile(capture: &Capture, program: &Program, path: &Path) -> Result<Vec<u8
         "spirv-cross cannot read the kernel; try a newer one: {}",
         said.trim()
     );
-    Ok(ended.stdout)
+    Ok(super::array_copies::unfold(&String::from_utf8_lossy(&ended.stdout)).into())
 }

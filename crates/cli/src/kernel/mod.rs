@@ -1,5 +1,6 @@
 //! What `run` and `bench` share: the kernel, its grid and its inputs.
 
+mod array_copies;
 mod describe;
 mod emit;
 mod expression;

@@ -49,8 +49,14 @@ fn scaled() -> Desk {
     let mut after = before;
     after[64..].copy_from_slice(&[10.5, 20.5]);
     writer.add_memory(None, &floats(&before), &floats(&after)).unwrap();
-    let bind = |binding, offset, bytes| {
-        Binding { set: 0, binding, element: 0, memory: 0, offset, bytes, texels: None }
+    let bind = |binding, offset, bytes| Binding {
+        set: 0,
+        binding,
+        element: 0,
+        memory: 0,
+        offset,
+        bytes,
+        texels: None,
     };
     writer.manifest().bindings = vec![bind(1, 256, 8), bind(0, 0, 264)];
     // Vulkan ignores the one that the code lacks.
@@ -114,7 +120,8 @@ fn an_edit_that_does_not_fit_is_explained() {
 
 #[test]
 fn a_capture_describes_itself() {
-    let said = ["captured: 2x1x1 groups", "set 0, binding 1", "f32", "264", "0+256", "3=1092616192"];
+    let said =
+        ["captured: 2x1x1 groups", "set 0, binding 1", "f32", "264", "0+256", "3=1092616192"];
     scaled().run("c.lapcap --describe").assert_says(0, &said);
 }
 
