@@ -54,9 +54,14 @@ impl Copier {
         let (layout, pipeline) = Default::default();
         let mut copier = Self { memory, is_software, control, layout, pipeline, free_sites };
         let device = &copier.memory.device;
+        // The kernel has no constants. But lavapipe 22.3 forgets those that the program has just
+        // pushed when a pipeline without any is bound. Every device allows this many.
+        let ranges =
+            [vk::PushConstantRange::default().stage_flags(vk::ShaderStageFlags::COMPUTE).size(128)];
         // SAFETY: the code is ours and valid, and needs only what the device has enabled.
         unsafe {
-            copier.layout = device.create_pipeline_layout(&Default::default(), None)?;
+            let info = vk::PipelineLayoutCreateInfo::default().push_constant_ranges(&ranges);
+            copier.layout = device.create_pipeline_layout(&info, None)?;
             let info = vk::ShaderModuleCreateInfo::default().code(&code);
             let module = device.create_shader_module(&info, None)?;
             let stage = vk::PipelineShaderStageCreateInfo::default()

@@ -11,7 +11,7 @@ cases! {
         middle_of_a_command_buffer, third_run_of_a_resubmitted_buffer, one_run_of_a_secondary,
         indirect_grid, shader_object, specialized, several_in_a_row, program_for_vulkan_1_0,
         exit_without_waiting, nothing_matches, too_few_executions, too_large, non_zero_base, image,
-        sampler, named_after_recording,
+        sampler, named_after_recording, all_constant_space_used,
     ],
 }
 
@@ -52,6 +52,26 @@ fn middle_of_a_command_buffer(test: &Test) -> Result<()> {
     let original = Spirv::compute(crate::tally::SOURCE)?.0;
     assert_eq!(capture.code()?, Vec::from_iter(original.iter().flat_map(|it| it.to_le_bytes())));
     expect_step(&capture, 105, 2, 115)
+}
+
+/// With no room for the clock, nothing is pushed between our copy and the dispatch.
+fn all_constant_space_used(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        let words = gpu.properties().limits.max_push_constants_size / 4;
+        let tally = Tally::with_layout(&gpu, gpu.layout(1, 4 * words)?)?;
+        let source = format!(
+            "layout(push_constant) uniform Constants {{ uint words[{words}]; }};
+            void main() {{ total += words[{words} - 1]; }}"
+        );
+        let kernel = tally.custom_kernel("full", &source)?;
+        gpu.queue().run(|commands| {
+            tally.prepare(commands, &kernel).push(&tally.layout, &vec![7; words as usize]);
+            commands.dispatch([1; 3]).barrier();
+        })?;
+        tally.expect(7)
+    })?;
+    expect_step(&*scenario.capture(&["--kernel", "full"], 0)?.exact()?, 0, 1, 7)
 }
 
 /// All five are pending at once, behind a signal that comes after the submit.
