@@ -1,7 +1,7 @@
 //! A Vulkan layer that plays a faulty driver.
 //!
 //! It refuses to build any pipeline whose entry point is `fragile` and whose module reads the shader
-//! clock. On [cue](loss), it also hangs or loses the device.
+//! clock. On cue, it also hangs or loses the device.
 
 mod loss;
 

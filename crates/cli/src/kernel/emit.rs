@@ -54,7 +54,8 @@ fn decompile(capture: &Capture, program: &Program, path: &Path) -> Result<Vec<u8
     let mut code = tempfile::NamedTempFile::new()?;
     code.write_all(program.as_spirv().unwrap_or_default())?;
     let mut command = Command::new("spirv-cross");
-    command.arg(code.path()).args(["--vulkan-semantics", "--version", "460"]);
+    // Without temporaries, one load of a vector becomes a load of each part, which is far slower.
+    command.arg(code.path()).args(["--vulkan-semantics", "--version", "460", "--force-temporary"]);
     let ended = match command.args(["--entry", capture.entry_point()]).output() {
         Err(cause) if cause.kind() == ErrorKind::NotFound => bail!(
             "the kernel carries no source, and spirv-cross is not on the path; install it, as with \
