@@ -77,7 +77,10 @@ impl Workload {
         let mut workload = Self::new().constants(&*captured.manifest.dispatch.constants.0);
         for (index, input) in captured.inputs.iter().enumerate() {
             let [before, after] = captured.values(input);
-            workload = workload.input(before).expect(index, after);
+            workload = workload.input(before);
+            if !captured.repeats_another(index) {
+                workload = workload.expect(index, after);
+            }
         }
         Self { captured: Some(captured), ..workload }
     }

@@ -29,7 +29,7 @@ pub(super) fn run(rig: &Rig<'_>, workload: &Workload, fitted: &Fitted) -> Result
     rig.run(fitted)?;
     let indices = 0..workload.inputs.len();
     let is_written = |&index: &usize| match &workload.captured {
-        Some(captured) => captured.inputs[index].changed,
+        Some(captured) => captured.inputs[index].changed && !captured.repeats_another(index),
         None => fitted.writes(index),
     };
     Ok(Run {

@@ -38,6 +38,12 @@ impl Captured {
         self.contents[input.memory].each_ref().map(part)
     }
 
+    /// Whether an earlier input is the very same bytes, as when a program fills a spare binding.
+    pub fn repeats_another(&self, index: usize) -> bool {
+        let extent = |input: &CapturedInput| (input.memory, input.offset, input.bytes);
+        self.inputs[..index].iter().any(|other| extent(other) == extent(&self.inputs[index]))
+    }
+
     /// Whether a kernel can reach a memory that is none of its parameters.
     pub fn is_addressed(&self, memory: usize) -> bool {
         self.manifest.memory[memory].address.is_some()

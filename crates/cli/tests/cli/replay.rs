@@ -90,6 +90,17 @@ fn a_replay_that_computes_something_else_fails() {
 }
 
 #[test]
+fn a_range_that_is_bound_twice_is_reported_once() {
+    let desk = scaled();
+    let mut capture = Capture::open(desk.path("c.lapcap")).unwrap();
+    let spare = Binding { binding: 2, ..capture.manifest.bindings[0].clone() };
+    capture.manifest.bindings.push(spare);
+    capture.save().unwrap();
+    let ran = desk.run("c.lapcap --spec 3=2");
+    assert!(ran.stderr.contains("output 1") && !ran.stderr.contains("output 2"), "{ran:?}");
+}
+
+#[test]
 fn pointers_move_with_their_memory_and_come_back_in_outputs() {
     let desk = listed();
     desk.run("c.lapcap --output 1=@node.bin").assert_says(0, &["match"]);
