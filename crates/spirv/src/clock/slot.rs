@@ -26,7 +26,7 @@ const SIZE_MASK: u64 = 0b11;
 const MAX_SIZE: u8 = 3;
 pub(super) const MAX_CELLS: u32 = 1 << (2 * MAX_SIZE);
 
-/// Group ids do not begin at zero, so no group knows that it is among the first.
+/// No group knows that it is among the first, as when ids do not begin at zero.
 pub(super) const BASED: u64 = 1 << 2;
 
 /// The kernel also writes its grid, to the cell beside the first in the column before.
@@ -56,6 +56,11 @@ impl SlotShape {
     /// For a grid that is in device memory: the kernel reports it.
     pub fn indirect() -> Self {
         Self { size: MAX_SIZE, flags: WRITES_GRID as u8 }
+    }
+
+    /// The same for a device that begins groups in any order, so that each must read the start.
+    pub fn unordered(self) -> Self {
+        Self { flags: self.flags | BASED as u8, ..self }
     }
 
     /// The same with few cells: as exact, but slower for a large grid.

@@ -354,6 +354,9 @@ impl LogBuilder {
             Grid::Indirect => SlotShape::indirect(),
         };
         let Timer { gpu, device_pages, .. } = &*self.timer;
+        // Its threads each take a stretch of the grid, and any of them may be the first to run.
+        let is_software = gpu.capabilities.device_type == vk::PhysicalDeviceType::CPU;
+        let shape = if is_software { shape.unordered() } else { shape };
         let (number, slot) = self.log.cells.add(gpu, device_pages, shape).ok()?;
         site.flags.clock = Ok(Clock::Shader);
         site.places = [number; 2];
