@@ -11,9 +11,7 @@ use gpulap_probe_common::allocations::{Allocations, Place};
 use gpulap_probe_common::kernels::{Compiled, KernelBook};
 use gpulap_trace::host::now_ns;
 use gpulap_trace::options::Timing;
-use gpulap_trace::record::{
-    Clock, Counters, Direction, Families, Flags, Operation, Submit, Untimed,
-};
+use gpulap_trace::record::{Clock, Direction, Families, Flags, Operation, Submit, Untimed};
 use gpulap_trace::sampler::Chosen;
 use gpulap_trace::write::{Command, ShapeRef};
 
@@ -69,8 +67,6 @@ pub struct Recorder {
     /// By queue.
     streams: HashMap<u32, Stream>,
     held: Vec<Work>,
-    /// The launches being written whose durations are from counters, and so hold no wait.
-    measured: Vec<u32>,
     /// Only room to work in. Giving memory back would interrupt every thread of the program.
     spare: [Vec<Work>; 2],
     began_ns: u64,
@@ -87,7 +83,6 @@ impl Recorder {
             launches: Launches::default(),
             streams: HashMap::default(),
             held: Vec::new(),
-            measured: Vec::new(),
             spare: Default::default(),
             began_ns: now_ns(),
         }
@@ -113,6 +108,7 @@ impl Recorder {
         let is_ours = |ns| !may_be_foreign || (self.began_ns..=collected_ns).contains(&ns);
         for activity in activities {
             match activity {
+                _ if self.probe.counters.has_caused(&activity) => {}
                 Activity::Work(work) if is_ours(work.ns[1]) => new.push(work),
                 Activity::Work(work) => new.push(Work { ns: [0; 2], ..work }),
                 Activity::Call(call) if is_ours(call.ns[0]) => self.launches.add(call),
@@ -139,7 +135,7 @@ impl Recorder {
             self.held.extend(later);
         }
         ready.sort_unstable_by_key(order);
-        self.measured = self.probe.counters.fill_in(&mut ready);
+        self.probe.counters.fill_in(&mut ready);
 
         let mut submits = Vec::new();
         let has_launch = |work: &Work| self.launches.get(work.correlation).is_some();
@@ -183,8 +179,10 @@ impl Recorder {
         let launch = |work: &Work| self.launches.get(work.correlation);
         let mut commands = Vec::<Streamed<'_>>::with_capacity(run.len());
         for work in run {
+            // A measured launch ran alone, and only its duration is exact.
+            let is_measured = self.probe.counters.has_reading(work.correlation);
             let mut command = self.command(work, patience);
-            if !self.measured.contains(&work.correlation) {
+            if !is_measured {
                 command.ticks = stream.without_waiting(command.ticks);
             }
             let earlier = stream.last.filter(|&(last, _)| last == work.correlation && last != 0);
@@ -240,9 +238,7 @@ impl Recorder {
             What::Kernel(kernel, groups) => {
                 let describe = || self.describe(work.device, kernel);
                 let entry = self.kernels.entry((work.device, kernel), describe);
-                if let Some(values) = self.probe.counters.take_readings(work.correlation) {
-                    self.probe.session.sink.catalog(&Counters { id: describe().id(), values });
-                }
+                self.probe.counters.write_reading(self.probe, work.correlation, || describe().id());
                 let choice = self.kernels.choose(entry, groups);
                 flags.clock = choice.and(flags.clock);
                 flags.sampled = flags.clock.is_ok() && choice == Ok(Chosen::AtRandom);

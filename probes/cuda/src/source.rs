@@ -132,6 +132,7 @@ impl Source for Flusher {
         self.record(state, Patience::None);
         self.flush(state, FORCED);
         self.record(state, Patience::GivenUp);
+        self.probe.counters.write_the_rest(self.probe);
         if is_owed(state) {
             // Our buffers have gone to someone else's callback.
             self.give_way(state);

@@ -101,7 +101,7 @@ static void execute(const Call *call, uint32_t correlation) {
     uint64_t start = now();
     Call seen = *call;
     struct CUfunc_st counted;
-    if ((call->function || call->graph) && count_kernel(call)) {
+    if ((call->function || call->graph) && count_kernel(call, correlation)) {
         // The real one has no times for a kernel whose counters it reads.
         counted = *call->function;
         counted.fate = ZERO_TIMES;

@@ -81,12 +81,14 @@ CUptiResult cuptiProfilerHostGetMetricProperties(
 
 CUptiResult cuptiProfilerHostConfigAddMetrics(CUpti_Profiler_Host_ConfigAddMetrics_Params *p) {
     ENTER_WITH(CUpti_Profiler_Host_ConfigAddMetrics_Params, p);
-    // As in the real one, a refusal spoils the object.
+    // As in the real one, a refusal spoils the object, and each call has passes of its own.
     if (p->pHostObject->has_refused) return CUPTI_ERROR_UNKNOWN;
+    p->pHostObject->config.passes++;
     for (size_t i = 0; i < p->numMetrics; i++) {
         require(strchr(p->ppMetricNames[i], '.'), "a metric has no ending, which crashes CUPTI");
         p->pHostObject->has_refused = !exists(p->ppMetricNames[i]);
         if (p->pHostObject->has_refused) return CUPTI_ERROR_INVALID_PARAMETER;
+        if (strstr(p->ppMetricNames[i], "throughput")) p->pHostObject->config.passes += 4;
         char *names = p->pHostObject->config.names;
         size_t used = strlen(names);
         snprintf(names + used, sizeof(Config) - used, "%s,", p->ppMetricNames[i]);
@@ -104,6 +106,13 @@ CUptiResult cuptiProfilerHostGetConfigImage(CUpti_Profiler_Host_GetConfigImage_P
     ENTER_WITH(CUpti_Profiler_Host_GetConfigImage_Params, p);
     require(p->configImageSize == sizeof(Config), "the configuration image has a wrong size");
     memcpy(p->pConfigImage, &p->pHostObject->config, sizeof(Config));
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiProfilerHostGetNumOfPasses(CUpti_Profiler_Host_GetNumOfPasses_Params *p) {
+    ENTER_WITH(CUpti_Profiler_Host_GetNumOfPasses_Params, p);
+    require(p->configImageSize == sizeof(Config), "the configuration image has a wrong size");
+    memcpy(&p->numOfPasses, p->pConfigImage + offsetof(Config, passes), sizeof(size_t));
     return CUPTI_SUCCESS;
 }
 

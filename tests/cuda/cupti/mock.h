@@ -61,4 +61,4 @@ void observe(const Call *call);
 
 // ranges.c
 
-bool count_kernel(const Call *call);
+bool count_kernel(const Call *call, uint32_t correlation);

@@ -26,6 +26,7 @@ enum { MOST_RANGES = 16, IMAGE_MARK = 0x5EED };
 // A configuration image: the metrics' names, each between commas.
 typedef struct {
     char names[4096];
+    size_t passes;
 } Config;
 
 // A counter data image.

@@ -5,13 +5,14 @@
 #include "profiler.h"
 
 #if !HAS_RANGE_PROFILER
-bool count_kernel(const Call *call) {
+bool count_kernel(const Call *call, uint32_t correlation) {
     (void)call;
+    (void)correlation;
     return false;
 }
 #else
 static struct CUpti_RangeProfiler_Object {
-    bool is_enabled, is_started, empties_cache;
+    bool is_enabled, is_started, empties_cache, replays_kernels;
     Config config;
     uint8_t *image;
     // The ranges that are not yet decoded.
@@ -25,7 +26,7 @@ static CUpti_RangeProfiler_Object *enabled(CUpti_RangeProfiler_Object *profiler)
     return profiler;
 }
 
-bool count_kernel(const Call *call) {
+bool count_kernel(const Call *call, uint32_t correlation) {
     CUpti_RangeProfiler_Object *profiler = &profilers[call->context->device];
     if (!profiler->is_started) return false;
     require(!call->graph, "a graph was launched while the profiler was started");
@@ -33,7 +34,16 @@ bool count_kernel(const Call *call) {
     require(profiler->count < MOST_RANGES, "too many ranges");
     struct CUfunc_st *kernel = &profiler->kernels[profiler->count++];
     *kernel = *call->function;
-    if (!profiler->empties_cache) kernel->cacheable_bytes = 0;
+    // To replay a kernel CUPTI saves memory first, which brings that into the cache.
+    bool is_warm = mock_is_cache_warm || profiler->replays_kernels;
+    if (is_warm && !profiler->empties_cache) kernel->cacheable_bytes = 0;
+    if (!profiler->replays_kernels || profiler->empties_cache) {
+        // The real CUPTI then reports a kernel of its own, as part of the same launch.
+        static struct CUfunc_st wait = {.symbol = "WaitNs", .ns = 1000};
+        Call own = *call;
+        own.function = &wait;
+        record_work(&own, correlation);
+    }
     return true;
 }
 
@@ -96,10 +106,12 @@ CUptiResult cuptiRangeProfilerSetConfig(CUpti_RangeProfiler_SetConfig_Params *p)
     CUpti_RangeProfiler_Object *profiler = enabled(p->pRangeProfilerObject);
     require(p->configSize == sizeof(Config) && p->counterDataImageSize == sizeof(CounterData),
             "an image has a wrong size");
-    require(p->range == CUPTI_AutoRange && p->replayMode == CUPTI_KernelReplay,
-            "only automatic ranges with kernel replay are mocked");
+    require(p->range == CUPTI_AutoRange, "only automatic ranges are mocked");
     require(p->maxRangesPerPass && p->numNestingLevels && p->minNestingLevel, "a limit is zero");
     memcpy(&profiler->config, p->pConfig, sizeof(Config));
+    profiler->replays_kernels = p->replayMode == CUPTI_KernelReplay;
+    bool needs_no_replay = p->replayMode == CUPTI_UserReplay && profiler->config.passes == 1;
+    require(profiler->replays_kernels || needs_no_replay, "nobody would run the other passes");
     profiler->image = p->pCounterDataImage;
     return CUPTI_SUCCESS;
 }

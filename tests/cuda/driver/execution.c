@@ -8,6 +8,7 @@
 
 _Atomic uint64_t device_ns = 1000000000;
 _Atomic CUresult sticky_error;
+bool mock_is_cache_warm = true;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static sigjmp_buf before_kernel;
@@ -43,6 +44,7 @@ void mock_perform(const Call *call) {
     if (call->stream->is_capturing) return;
     if (call->graph && call->graph->built) run_graph(call->graph->built);
     if (!call->function) return;
+    if (call->function->cacheable_bytes > 0) mock_is_cache_warm = true;
     if (call->function->code) {
         Launch launch = new_launch(call->function, call->grid[0], call->block[0], call->arguments);
         run_launch(&launch);

@@ -89,6 +89,7 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
 }
 
 static CUresult allocate(CUdeviceptr *address, size_t bytes, bool is_on_host) {
+    if (pretends("no_memory")) return CUDA_ERROR_OUT_OF_MEMORY;
     *address = reserve(0, bytes);
     require(map(*address, bytes, PROT_READ | PROT_WRITE, MAP_FIXED), "out of memory");
     exchange(0, &(Mapping){*address, bytes});

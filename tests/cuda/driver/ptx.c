@@ -18,6 +18,7 @@ static void timestamp(const void *parameters, size_t block, size_t threads) {
 static void evict(const void *parameters, size_t block, size_t threads) {
     size_t end = (block + 1) * threads * THREAD_BYTES;
     (void)((const Pointers *)parameters)->from[end - 1];
+    if (end >= 2 * L2_BYTES) mock_is_cache_warm = false;
 }
 
 static void copy(const void *parameters, size_t block, size_t threads) {
@@ -32,6 +33,7 @@ static void do_nothing(const void *parameters, size_t block, size_t threads) {
 
 const Kernel PTX_KERNELS[] = {
     {"gpulap_timestamp", timestamp, 100, {8}},
+    {"gpulap_evict", evict, 100000, {8}},
     {"evict", evict, 100000, {8, 8}},
     {"copy", copy, 100000, {8, 8}},
     {"empty", do_nothing, 2000, {0}},

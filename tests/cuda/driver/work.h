@@ -78,3 +78,5 @@ extern void (*mock_observer)(const Call *call);
 void mock_perform(const Call *call);
 // Whether `cuInit` has found a GPU.
 extern bool mock_has_started;
+// Whether the L2 cache holds the kernels' cacheable data.
+extern bool mock_is_cache_warm;

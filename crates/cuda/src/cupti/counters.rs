@@ -9,6 +9,7 @@ use crate::{Error, Pointer, Result, text};
 
 const AUTO_RANGE: u32 = 1;
 const KERNEL_REPLAY: u32 = 2;
+const USER_REPLAY: u32 = 3;
 
 /// `CUPTI_CACHE_CONTROL_MODE_ALL`, and the first version that has it.
 const RESET_CACHES: u32 = 1;
@@ -157,6 +158,17 @@ impl Drop for Chip<'_> {
     }
 }
 
+/// What a [`Reader`]'s kernel finds in the L2 cache.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cache {
+    /// Nothing: CUPTI empties it before each pass, as Nsight Compute does.
+    Emptied,
+    /// What was there before the launch, since the kernel runs only once.
+    AsFound,
+    /// What its earlier passes left.
+    Warm,
+}
+
 /// Reads metrics round one launch at a time, in one context. CUPTI repeats the kernel as often as
 /// that takes, and restores memory in between.
 pub struct Reader<'a> {
@@ -165,8 +177,7 @@ pub struct Reader<'a> {
     /// The chip's name for each of those.
     names: Vec<CString>,
     configuration: Vec<u8>,
-    /// CUPTI can empty the L2 cache before each pass, as Nsight Compute does.
-    empties_cache: bool,
+    cache: Cache,
     data: Vec<u8>,
     /// From a start to its stop. While it exists, every launch in the context is slower.
     profiler: Option<Handle>,
@@ -181,14 +192,24 @@ impl<'a> Reader<'a> {
         if metrics.is_empty() {
             return Ok(None);
         }
-        let configuration = chip.configuration(&names)?;
-        let empties_cache = chip.cupti.version()? >= CACHE_CONTROL_VERSION;
+        let mut configuration = chip.configuration(&names)?;
+        let counted = call!(chip.cupti, cuptiProfilerHostGetNumOfPasses {
+            image_bytes: usize = configuration.len(), image: *mut u8 = configuration.as_mut_ptr(),
+            passes: usize = 0,
+        });
+        let cache = if chip.cupti.version()? >= CACHE_CONTROL_VERSION {
+            Cache::Emptied
+        } else if counted.is_ok_and(|counted| counted.passes == 1) {
+            Cache::AsFound
+        } else {
+            Cache::Warm
+        };
         Ok(Some(Self {
             chip,
             metrics,
             names,
             configuration,
-            empties_cache,
+            cache,
             data: Vec::new(),
             profiler: None,
         }))
@@ -199,10 +220,15 @@ impl<'a> Reader<'a> {
         &self.metrics
     }
 
+    /// What its kernels find in the L2 cache.
+    pub fn cache(&self) -> Cache {
+        self.cache
+    }
+
     /// Call it just before a launch in `context`, which is current.
     pub fn start(&mut self, context: Handle) -> Result<()> {
         let cupti = self.chip.cupti;
-        let object = if self.empties_cache {
+        let object = if self.cache == Cache::Emptied {
             call!(
                 cupti,
                 cuptiRangeProfilerEnable {
@@ -234,11 +260,13 @@ impl<'a> Reader<'a> {
         call!(cupti, cuptiRangeProfilerCounterDataImageInitialize {
             object: Handle = object, data_bytes: usize = data_bytes, data: *mut u8 = data,
         })?;
+        // To replay a kernel CUPTI first saves memory, which would pass through the cache.
+        let replay = if self.cache == Cache::AsFound { USER_REPLAY } else { KERNEL_REPLAY };
         call!(cupti, cuptiRangeProfilerSetConfig {
             object: Handle = object,
             configuration_bytes: usize = self.configuration.len(), configuration: *const u8 = self.configuration.as_ptr(),
             data_bytes: usize = data_bytes, data: *mut u8 = data,
-            range: u32 = AUTO_RANGE, replay: u32 = KERNEL_REPLAY, ranges_in_pass: usize = 1,
+            range: u32 = AUTO_RANGE, replay: u32 = replay, ranges_in_pass: usize = 1,
             nesting_levels: u16 = 1, least_level: u16 = 1, pass: usize = 0, target_level: u16 = 1,
         })?;
         call!(cupti, cuptiRangeProfilerStart { object: Handle = object }).map(drop)

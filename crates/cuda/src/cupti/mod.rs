@@ -64,6 +64,7 @@ functions! {
         cuptiProfilerHostConfigAddMetrics(call: Pointer);
         cuptiProfilerHostGetConfigImageSize(call: Pointer);
         cuptiProfilerHostGetConfigImage(call: Pointer);
+        cuptiProfilerHostGetNumOfPasses(call: Pointer);
         cuptiProfilerHostEvaluateToGpuValues(call: Pointer);
         cuptiRangeProfilerEnable(call: Pointer);
         cuptiRangeProfilerDisable(call: Pointer);

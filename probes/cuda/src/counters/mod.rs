@@ -1,21 +1,27 @@
 //! Reads hardware counters round the first launches of each matching kernel.
 
+mod eviction;
+mod readers;
+mod readings;
 mod turns;
 
 use std::cell::Cell;
+use std::ffi::CStr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use eviction::{Evicted, Evictions};
 use foldhash::HashMap;
-use gpulap_cuda::cupti::activity::Work;
+use gpulap_cuda::cupti::activity::{Activity, What, Work};
 use gpulap_cuda::cupti::callback::{self, CallData, Launch};
-use gpulap_cuda::cupti::counters::{Chip, Reader, remedy};
+use gpulap_cuda::cupti::counters::{Cache, remedy};
 use gpulap_cuda::driver::Handle;
-use gpulap_cuda::{Error, Pointer, Result, ask};
+use gpulap_cuda::{Error, Pointer, Result};
 use gpulap_probe_common::guard;
 use gpulap_trace::host::now_ns;
-use gpulap_trace::record::Statistic;
 use parking_lot::Mutex;
+use readers::{DURATION, Readers};
+use readings::Readings;
 use turns::Turns;
 
 use crate::{Probe, builds};
@@ -23,20 +29,21 @@ use crate::{Probe, builds};
 /// Each takes about half a second.
 const MAX_LAUNCHES: u32 = 8;
 
-/// The activity record of a measured launch has no times, so this is read as well.
-const DURATION: &str = "gpu__time_duration.sum";
+/// A kernel that CUPTI itself runs before a measured launch, and reports as part of that launch.
+const CUPTI_WAIT_KERNEL: &CStr = c"WaitNs";
 
 #[derive(Default)]
 pub struct Counters {
     turns: Turns,
     /// By context.
-    readers: Mutex<HashMap<Handle, Reader<'static>>>,
+    readers: Mutex<HashMap<Handle, Readers>>,
     /// By id, how many more of a kernel's launches to measure.
     left: Mutex<HashMap<u64, u32>>,
     /// By correlation: when a measured launch was made, and that plus its duration.
     times: Mutex<HashMap<u32, [u64; 2]>>,
-    /// By correlation: what was read. The launch's activity record tells of which kernel.
-    readings: Mutex<HashMap<u32, Vec<Statistic>>>,
+    readings: Mutex<Readings>,
+    evictions: Evictions,
+    has_started: AtomicBool,
     has_measured: AtomicBool,
     has_failed: AtomicBool,
 }
@@ -44,6 +51,9 @@ pub struct Counters {
 #[derive(Clone, Copy)]
 struct Measuring {
     start_ns: u64,
+    /// How many of its kernel's launches were measured before it.
+    earlier: u32,
+    evicted: Option<Evicted>,
 }
 
 // Neither has a destructor, since an exit handler may launch after those have run.
@@ -76,7 +86,7 @@ unsafe extern "C" fn on_event(_: Pointer, domain: u32, id: u32, data: Pointer) {
     // SAFETY: the domain and the id tell what the data is. A resource's begins with its context.
     guard(|| unsafe {
         if domain == callback::RESOURCE {
-            probe.counters.take_reader(*data.cast::<Handle>());
+            probe.counters.take_readers(*data.cast::<Handle>());
         } else if let Some(call) = data.cast::<CallData>().as_ref() {
             match call.is_entering() {
                 true => probe.counters.enter(probe, call, call.launch(id)),
@@ -92,36 +102,50 @@ impl Counters {
         self.has_measured.load(Relaxed)
     }
 
-    /// Gives measured launches their times, and returns their correlations. It waits for one that
-    /// is being measured.
-    pub fn fill_in(&self, work: &mut [Work]) -> Vec<u32> {
+    /// Gives measured launches their times. It waits for one that is being measured.
+    pub fn fill_in(&self, work: &mut [Work]) {
         self.turns.wait_for(|measured| work.iter().any(|it| it.correlation == measured));
         let mut times = self.times.lock();
-        if times.is_empty() {
-            return Vec::new();
+        if !times.is_empty() {
+            for work in work {
+                work.ns = times.remove(&work.correlation).unwrap_or(work.ns);
+            }
         }
-        let fill_in = |work: &mut Work| {
-            work.ns = times.remove(&work.correlation)?;
-            Some(work.correlation)
-        };
-        work.iter_mut().filter_map(fill_in).collect()
     }
 
-    /// What was read round a launch that has been [filled in](Self::fill_in), if anything was.
-    pub fn take_readings(&self, correlation: u32) -> Option<Vec<Statistic>> {
-        self.has_measured().then(|| self.readings.lock().remove(&correlation))?
+    /// Whether a launch was measured, and its reading is yet to be written.
+    pub fn has_reading(&self, correlation: u32) -> bool {
+        self.has_measured() && self.readings.lock().has(correlation)
+    }
+
+    /// Writes what was read round a launch that has been [filled in](Self::fill_in), if anything was.
+    pub fn write_reading(&self, probe: &Probe, correlation: u32, kernel_id: impl FnOnce() -> u64) {
+        if self.has_measured() {
+            self.readings.lock().write(&probe.session.sink, correlation, kernel_id);
+        }
+    }
+
+    /// Call it once no more launches will come.
+    pub fn write_the_rest(&self, probe: &Probe) {
+        self.readings.lock().write_the_rest(&probe.session.sink);
+    }
+
+    /// Whether an activity is part of the measuring, and not of the program.
+    pub fn has_caused(&self, activity: &Activity) -> bool {
+        self.has_started.load(Relaxed)
+            && (self.evictions.have_caused(activity) || is_kernel(activity, CUPTI_WAIT_KERNEL))
     }
 
     fn enter(&self, probe: &'static Probe, call: &CallData, launch: Option<Launch>) {
-        let is_wanted = launch.is_some_and(|launch| self.choose(probe, call, &launch));
-        let is_alone = self.turns.enter(call.correlation, is_wanted);
-        if !is_wanted {
-            return;
-        }
+        let chosen = launch.and_then(|it| Some((it.config.stream, self.choose(probe, call, &it)?)));
+        let is_alone = self.turns.enter(call.correlation, chosen.is_some());
+        let Some((stream, earlier)) = chosen else { return };
         if !is_alone {
             warn_of_crowding(probe);
-        } else if self.check(probe, self.start(probe, call.context)) == Some(true) {
-            MEASURING.set(Some(Measuring { start_ns: now_ns() }));
+        } else if let Some(Some(measuring)) =
+            self.check(probe, self.start(probe, call.context, stream, earlier))
+        {
+            MEASURING.set(Some(measuring));
         } else {
             self.turns.leave(true);
             self.turns.enter(call.correlation, false);
@@ -134,8 +158,8 @@ impl Counters {
         self.turns.leave(measuring.is_some());
     }
 
-    /// Whether this launch is one of those to measure.
-    fn choose(&self, probe: &Probe, call: &CallData, launch: &Launch) -> bool {
+    /// If this launch is one of those to measure, how many of its kernel's were before it.
+    fn choose(&self, probe: &Probe, call: &CallData, launch: &Launch) -> Option<u32> {
         let kernel = builds::launched(probe, call, launch);
         let (id, options) = (kernel.id(), &probe.session.options);
         let allowed = || if options.selects(&kernel.name(), id) { MAX_LAUNCHES } else { 0 };
@@ -147,44 +171,60 @@ impl Counters {
             // Measuring would wait for the stream, which ends a graph's capture.
             && probe.is_live(launch.config.stream);
         // A try counts even if it comes to nothing, which bounds the time that is lost.
-        let take_one = |left: &mut u32| left.checked_sub(1).map(|rest| *left = rest);
-        is_wanted && self.left.lock().get_mut(&id).and_then(take_one).is_some()
+        let mut left = is_wanted.then(|| self.left.lock())?;
+        let left = left.get_mut(&id)?;
+        *left = left.checked_sub(1)?;
+        Some(MAX_LAUNCHES - 1 - *left)
     }
 
-    /// Returns whether there is anything to read.
-    fn start(&self, probe: &'static Probe, context: Handle) -> Result<bool> {
-        let known = self.take_reader(context);
-        let Some(mut reader) = known.map_or_else(|| open(probe, context), |it| Ok(Some(it)))?
+    /// `None` if there is nothing to read.
+    fn start(
+        &self,
+        probe: &'static Probe,
+        context: Handle,
+        stream: Handle,
+        earlier: u32,
+    ) -> Result<Option<Measuring>> {
+        let known = self.take_readers(context);
+        let Some(mut readers) =
+            known.map_or_else(|| Readers::open(probe, context), |it| Ok(Some(it)))?
         else {
             self.has_failed.store(true, Relaxed);
-            return Ok(false);
+            return Ok(None);
         };
-        reader.start(context)?;
-        self.readers.lock().insert(context, reader);
-        Ok(true)
+        let reader = readers.for_launch(earlier);
+        self.has_started.store(true, Relaxed);
+        let mut evicted = None;
+        if reader.cache() == Cache::AsFound {
+            evicted = self.evictions.evict(probe, context, stream);
+        }
+        reader.start(context).inspect_err(|_| self.evictions.release(probe, evicted))?;
+        self.readers.lock().insert(context, readers);
+        Ok(Some(Measuring { start_ns: now_ns(), earlier, evicted }))
     }
 
-    fn finish(&self, probe: &Probe, call: &CallData, Measuring { start_ns }: Measuring) {
-        let Some(mut reader) = self.take_reader(call.context) else { return };
-        let (stopped, names) = (reader.stop(), reader.metrics().to_vec());
-        self.readers.lock().insert(call.context, reader);
+    fn finish(&self, probe: &Probe, call: &CallData, measuring: Measuring) {
+        let Measuring { start_ns, earlier, evicted } = measuring;
+        let Some(mut readers) = self.take_readers(call.context) else { return };
+        let stopped = readers.stop(earlier);
+        self.readers.lock().insert(call.context, readers);
+        self.evictions.release(probe, evicted);
         if !self.turns.is_unspoiled() {
             warn_of_crowding(probe);
         } else if call.has_succeeded()
-            && let Some(values) = self.check(probe, stopped)
+            && let Some(reading) = self.check(probe, stopped)
         {
             self.has_measured.store(true, Relaxed);
-            let named = || names.iter().zip(&values);
-            if let Some((_, &ns)) = named().find(|(name, _)| *name == DURATION) {
-                self.times.lock().insert(call.correlation, [start_ns, start_ns + ns as u64]);
+            if let Some(duration) = reading.values.iter().find(|it| it.name == DURATION) {
+                let end_ns = start_ns + duration.value as u64;
+                self.times.lock().insert(call.correlation, [start_ns, end_ns]);
             }
-            let values = named().map(|(name, &value)| Statistic { name: name.clone(), value });
-            self.readings.lock().insert(call.correlation, values.collect());
+            self.readings.lock().add(call.correlation, reading);
         }
     }
 
-    /// A reader is used outside the lock, since it may wait for the device.
-    fn take_reader(&self, context: Handle) -> Option<Reader<'static>> {
+    /// They are used outside the lock, since they may wait for the device.
+    fn take_readers(&self, context: Handle) -> Option<Readers> {
         self.readers.lock().remove(&context)
     }
 
@@ -194,27 +234,14 @@ impl Counters {
     }
 }
 
+fn is_kernel(activity: &Activity, symbol: &CStr) -> bool {
+    let Activity::Work(Work { what: What::Kernel(kernel, _), .. }) = activity else { return false };
+    // SAFETY: a delivered kernel points to our own copy of its symbol, which is never freed.
+    !kernel.symbol.is_null() && unsafe { CStr::from_ptr(kernel.symbol) } == symbol
+}
+
 fn warn_of_crowding(probe: &Probe) {
     let text = "Some launches were not measured, since one of another thread could not be kept \
                 apart from them. Launch from one thread to get their counters.";
     probe.session.sink.warn_of("cuda crowded counters", text);
-}
-
-/// `None` if the chip has none of the metrics.
-fn open(probe: &'static Probe, context: Handle) -> Result<Option<Reader<'static>>> {
-    // SAFETY: the context is current.
-    let ordinal = ask(|out| unsafe { probe.driver.cuCtxGetDevice(out) })?;
-    let chip = Chip::of(&probe.cupti, ordinal as usize, Some(context))?;
-    let wanted = Vec::from_iter(probe.session.options.metrics.iter().map(|it| &**it));
-    let others = wanted.iter().copied().filter(|&metric| metric != DURATION);
-    let reader = Reader::new(chip, &Vec::from_iter(others.chain([DURATION])))?;
-    let found = reader.as_ref().map_or(&[][..], Reader::metrics);
-    let (known, unknown): (Vec<&str>, Vec<&str>) =
-        wanted.iter().partition(|&metric| found.iter().any(|it| it == metric));
-    for metric in unknown {
-        probe.session.sink.warn(format!(
-            "This GPU has no counter {metric:?}; `gpulap devices --counters` lists those that it has."
-        ));
-    }
-    Ok(reader.filter(|_| !known.is_empty()))
 }

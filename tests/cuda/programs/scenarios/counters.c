@@ -90,9 +90,8 @@ SCENARIO(launches_at_once) {
 
 SCENARIO(cached_data) {
     use_device(0);
-    launch(KERNEL("often", .ns = 1000, .memory_percent = 90, .other_metrics = 100,
-                  .cacheable_bytes = 4096),
-           NULL, 5);
+    launch(KERNEL("often", .ns = 1000, .memory_percent = 90, .cacheable_bytes = 4096), NULL, 5);
+    launch(KERNEL("once", .ns = 1000, .cacheable_bytes = 8192), NULL, 1);
 }
 
 // By the host's clock, the measured launch begins before its predecessor ends.

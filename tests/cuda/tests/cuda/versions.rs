@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use gpulap_cuda_tests::{Mocks, Version};
 use gpulap_harness::{Outcome, Program, cases, expect_equal, expect_said};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::capture::{Captured, EXACT};
 use crate::counters::READ;
@@ -11,7 +11,9 @@ use crate::kernels::TWO_KERNELS;
 use crate::loading::{copy_into, expect_used, with_loaded};
 
 cases![
-    the_cache_is_emptied_where_cupti_can,
+    cached_data_in_a_preset,
+    cached_data_in_one_pass,
+    no_memory_to_evict_with,
     renamed_and_unknown_metrics,
     labels_outlast_polling,
     unsuited_copy,
@@ -29,30 +31,52 @@ const FIRST_WITH_CACHE_CONTROL: Version = Version(13, 4);
 fn measure(mocks: &Mocks, pretence: &str, counters: &str) -> Result<Option<Outcome>> {
     let program = Program::new(mocks, "cached_data").pretending(pretence);
     let outcome = program.record(&["--data=all", "--counters", counters])?;
-    expect_equal(outcome.summary.counts(), [("often", 5)].into())?;
+    expect_equal(outcome.summary.counts(), [("often", 5), ("once", 1)].into())?;
     if mocks.version() < FIRST_WITH_COUNTERS {
         return outcome.expect_warning(&["CUDA 12.6"]).map(|()| None);
     }
     Ok(Some(outcome))
 }
 
-/// The kernel reads 100 bytes that never fit the cache, and 4,096 that do.
-fn expect_bytes_read(mocks: &Mocks, outcome: &Outcome) -> Result<()> {
-    let bytes = if mocks.version() >= FIRST_WITH_CACHE_CONTROL { 4196.0 } else { 100.0 };
-    expect_equal(outcome.summary.kernel("often")?.more["counters"][READ].as_f64(), Some(bytes))
+fn bytes_read(outcome: &Outcome, kernel: &str) -> Result<Option<f64>> {
+    Ok(outcome.summary.kernel(kernel)?.more["counters"][READ].as_f64())
 }
 
-fn the_cache_is_emptied_where_cupti_can(mocks: &Mocks) -> Result<()> {
+fn cached_data_in_a_preset(mocks: &Mocks) -> Result<()> {
     let Some(outcome) = measure(mocks, "", "memory")? else { return Ok(()) };
+    expect_equal(bytes_read(&outcome, "often")?, Some(4096.0))?;
     expect_equal(&outcome.summary.kernel("often")?.more["memory_percent"], &json!(90.0))?;
-    expect_bytes_read(mocks, &outcome)
+    if mocks.version() >= FIRST_WITH_CACHE_CONTROL {
+        return expect_equal(bytes_read(&outcome, "once")?, Some(8192.0));
+    }
+    expect_equal(bytes_read(&outcome, "once")?, Some(0.0))?;
+    outcome.expect_warning(&["fits the L2 cache", "--cupti"])?;
+    outcome.expect_warning(&["only once", "L2 cache"])
+}
+
+/// The program allocates nothing, so the recording must not show the eviction's memory.
+fn cached_data_in_one_pass(mocks: &Mocks) -> Result<()> {
+    let Some(outcome) = measure(mocks, "", READ)? else { return Ok(()) };
+    expect_equal(bytes_read(&outcome, "often")?, Some(4096.0))?;
+    expect_equal(bytes_read(&outcome, "once")?, Some(8192.0))?;
+    expect_equal(outcome.rows("memory", &[])?, Vec::<Value>::new())
+}
+
+fn no_memory_to_evict_with(mocks: &Mocks) -> Result<()> {
+    match measure(mocks, "no_memory", READ)? {
+        Some(outcome) if mocks.version() < FIRST_WITH_CACHE_CONTROL => {
+            outcome.expect_warning(&["could not be emptied", "CUDA_ERROR_OUT_OF_MEMORY"])
+        }
+        Some(outcome) => expect_equal(bytes_read(&outcome, "often")?, Some(4096.0)),
+        None => Ok(()),
+    }
 }
 
 /// Neither a metric that the chip lacks nor one without an ending costs the others.
 fn renamed_and_unknown_metrics(mocks: &Mocks) -> Result<()> {
     let counters = "memory,dram__no_such.sum,sm__inst_executed";
     let Some(outcome) = measure(mocks, "gb202", counters)? else { return Ok(()) };
-    expect_bytes_read(mocks, &outcome)?;
+    expect_equal(bytes_read(&outcome, "often")?, Some(4096.0))?;
     expect_equal(&outcome.summary.kernel("often")?.more["limiter"], &json!("memory"))?;
     outcome.expect_warning(&["no counter", "dram__no_such.sum"])?;
     outcome.expect_warning(&["no counter", "sm__inst_executed"])
