@@ -3,12 +3,14 @@
 //! This crate is internal to gpulap and has no stable API.
 
 mod exchange;
+mod host_program;
 #[cfg(unix)]
 mod private;
 mod process;
 #[cfg(unix)]
 mod unix;
 pub use exchange::exchange_folders;
+pub use host_program::{are_other_threads_killed, at_exit, with_signals_blocked};
 #[cfg(unix)]
 pub use private::private_folder;
 pub use process::{exit_at_once, has_crashed};

@@ -15,7 +15,7 @@ use gpulap_report::{Format, Request, Screen, Summary, View, page};
 use gpulap_synthetic::{Producer, START_NS, dispatch, flagged, process};
 use gpulap_trace::read::Recording;
 use gpulap_trace::record::ClockSource;
-use gpulap_trace::write::{Command, ShapeRef};
+use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
 
 const DISPATCHES: u64 = 10_000_000;
 const KERNELS: u32 = 15;
@@ -142,13 +142,10 @@ fn generate(folder: &Path, dispatches: u64, per_submit: u64) {
             let (kernel, groups) = (shape % KERNELS, Some([32 + shape, 1, 1]));
             let constants = &constants[shape as usize];
             Command {
-                shape: ShapeRef::Dispatch {
-                    kernel,
-                    groups,
-                    indirect: false,
+                shape: ShapeRef::Dispatch(DispatchShape {
                     constants,
-                    repeats: 1,
-                },
+                    ..DispatchShape::new(kernel, groups)
+                }),
                 ..timed
             }
         };

@@ -15,7 +15,7 @@ use gpulap_trace::record::{
     Clock, ClockSample, ClockSource, Closed, Device, Families, Flags, Kernel, Process, Queue,
     ShaderClockSample, Submit, Untimed,
 };
-use gpulap_trace::write::{Block, Command, Encoder, ShapeRef, Submission};
+use gpulap_trace::write::{Block, Command, DispatchShape, Encoder, ShapeRef, Submission};
 pub use pytorch::pytorch_names;
 
 /// What the host's clock reads when a [`process`] starts.
@@ -87,8 +87,7 @@ impl Producer {
 
     /// Adds a sample of device 0's timestamp counter, between two host times.
     pub fn sample(&mut self, source: ClockSource, ticks: u64, bits: u32, host_ns: [u64; 2]) {
-        let ([before_ns, after_ns], source) = (host_ns, source.into());
-        self.encoder.catalog(&ClockSample { device: 0, source, ticks, bits, before_ns, after_ns });
+        self.encoder.catalog(&ClockSample::new(0, source, ticks, bits, host_ns));
     }
 
     /// Adds a sample of device 0's shader clock, between two timestamps.
@@ -132,7 +131,7 @@ impl Producer {
     /// Adds a submit, `at_ns` after [`START_NS`], and the commands that it ran.
     pub fn run(&mut self, queue: u32, at_ns: u64, commands: &[Command<'_>]) {
         let kernel = |command: &Command<'_>| match command.shape {
-            ShapeRef::Dispatch { kernel, .. } => Some(kernel),
+            ShapeRef::Dispatch(DispatchShape { kernel, .. }) => Some(kernel),
             ShapeRef::Transfer { .. } | ShapeRef::Copy { .. } => None,
         };
         let submission =
@@ -182,13 +181,7 @@ pub fn raw_dispatch(
     clock: Result<Clock, Untimed>,
     ticks: [u64; 2],
 ) -> Command<'static> {
-    let shape = ShapeRef::Dispatch {
-        kernel,
-        groups: Some([8, 2, 1]),
-        indirect: false,
-        constants: &[],
-        repeats: 1,
-    };
+    let shape = ShapeRef::Dispatch(DispatchShape::new(kernel, Some([8, 2, 1])));
     let flags = Flags::new(clock);
     Command { shape, flags, ticks, invocations: None }
 }

@@ -118,8 +118,7 @@ impl KernelFacts {
 
     /// The ids by which a filter may pick it: its own, and that of the program's kernel.
     pub fn ids(&self) -> [u64; 2] {
-        let record::Kernel { id, replaced_id, .. } = self.record;
-        [id, if replaced_id == 0 { id } else { replaced_id }]
+        self.record.ids()
     }
 
     /// Marks it as an edit of the kernel with these ids. It stays in that one's row of a report.
@@ -145,7 +144,7 @@ impl Timer {
         code: &KernelCode<'_>,
         ranges: Option<&PushRanges>,
     ) -> Result<Instrumented, Fallback> {
-        let offset = self.handle_offset().filter(|_| !self.sink.is_stopped());
+        let offset = self.handle_offset().filter(|_| !self.producer.sink.is_stopped());
         let offset = offset.ok_or(Fallback::ClockUnused)?;
         let ranges = ranges.ok_or("it has no pipeline layout")?;
         let stages = ranges.handle_stages?;
@@ -172,24 +171,14 @@ impl Timer {
     ) -> TimedKernel {
         let axes = facts.record.workgroup_size.iter();
         let invocations = axes.fold(1, |all: u32, &axis| all.saturating_mul(axis));
-        let kernel = TimedKernel {
-            index: self.sink.numbers.kernel(),
-            selected: self.selects(facts.name(), facts.ids()),
-            subgroups: invocations.div_ceil(self.gpu.capabilities.subgroup_size),
-            handle: handle.as_ref().ok().copied(),
-        };
-        let fallback = match handle {
-            Err(Fallback::Because(reason)) => reason,
+        let subgroups = invocations.div_ceil(self.gpu.capabilities.subgroup_size);
+        let fallback = match &handle {
+            Err(Fallback::Because(reason)) => reason.clone(),
             Err(Fallback::ClockUnused) | Ok(_) => String::new(),
         };
-        let index = kernel.index;
-        self.sink.catalog(&record::Kernel { index, fallback, statistics, ..facts.record });
-        kernel
-    }
-
-    /// Whether a kernel matches the filter, if there is one.
-    pub fn selects(&self, name: &[u8], ids: [u64; 2]) -> bool {
-        ids.into_iter().any(|id| self.options.selects(&String::from_utf8_lossy(name), id))
+        let entry =
+            self.producer.add_kernel(record::Kernel { fallback, statistics, ..facts.record });
+        TimedKernel { entry, subgroups, handle: handle.ok() }
     }
 }
 

@@ -5,19 +5,20 @@ use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 use ash::vk;
+use gpulap_producer::SubmissionWriter;
 use gpulap_trace::host::now_ns;
-use gpulap_trace::record::{Clock, Untimed};
-use gpulap_trace::write::{self, BatchWriter, Command, ShapeRef};
+use gpulap_trace::record::{Clock, Flags, Untimed};
+use gpulap_trace::write::{self, Command, DispatchShape, ShapeRef};
 
 use crate::calibrate::TruncatedClock;
-use crate::log::{Passed, Site, Step, Work};
+use crate::log::{Site, Step, Work};
 use crate::queries::Queries;
 use crate::queue::Entry;
 use crate::readback::{Piece, reading};
 use crate::run::Run;
 use crate::submit::Pending;
 use crate::ticket::Progress;
-use crate::{Grid, TimedQueue, Timer};
+use crate::{TimedQueue, Timer};
 
 /// How often a drain looks again.
 const DRAIN_INTERVAL: Duration = Duration::from_micros(200);
@@ -100,15 +101,15 @@ impl Timer {
     fn write_entry(&self, queue: &TimedQueue, entry: Entry, finished: bool) {
         match entry {
             Entry::OpenLabel(text) => {
-                self.sink.queues(|lanes| lanes.open_label(queue.index, &text))
+                self.producer.sink.queues(|lanes| lanes.open_label(queue.index, &text))
             }
-            Entry::CloseLabel => self.sink.queues(|lanes| lanes.close_label(queue.index)),
+            Entry::CloseLabel => self.producer.sink.queues(|lanes| lanes.close_label(queue.index)),
             Entry::Submission(mut pending) => {
                 let progress = mem::replace(&mut *pending.ticket.progress.lock(), Progress::Over);
                 if let Progress::Submitted(signal) = progress {
                     pending.seen_ns = queue.signals.first_seen_ns(signal);
                 }
-                self.write_submission(queue, &pending, finished);
+                self.write_submission(queue, &pending, &[], finished);
                 // SAFETY: the fence is signalled, and its ticket no longer names it.
                 let reset = |&fence| unsafe { self.gpu.device.reset_fences(&[fence]).is_ok() };
                 if !(finished && pending.fence.as_deref().is_none_or(reset)) {
@@ -124,6 +125,7 @@ impl Timer {
         &self,
         queue: &TimedQueue,
         pending: &Pending,
+        labels: &[String],
         finished: bool,
     ) -> Vec<Times> {
         let read = |run| match finished {
@@ -148,24 +150,14 @@ impl Timer {
         if let Some(&ticks) = span.first().or(times.iter().find_map(|t| t.timestamps.first())) {
             self.calibration.offer_timestamp(self, queue.family, ticks, bracket);
         }
-        let earliest_ticks = self.truncated_clock.map(|clock| {
+        let mut earliest_ticks = self.truncated_clock.map(|clock| {
             clock.ticks_at(pending.submitted_ns).max(queue.last_end_ticks.load(Relaxed))
         });
-        self.sink.queues(|lanes| {
-            let mut writer = RunWriter {
-                batches: lanes.submission(submission),
-                earliest_ticks,
-                passed: Passed::default(),
-                is_empty: true,
-            };
+        let ended_ns = pending.seen_ns.unwrap_or(submission.collected_ns);
+        self.producer.write_submission(submission, labels, ended_ns, |writer| {
             let mut runs = pending.runs.iter().zip(&times);
-            while writer.write(&mut runs) {}
-            queue.last_end_ticks.store(writer.earliest_ticks.unwrap_or(0), Relaxed);
-            if writer.passed.other_work || writer.is_empty {
-                writer
-                    .batches
-                    .end_with_other_work(pending.seen_ns.unwrap_or(submission.collected_ns));
-            }
+            while write_run(writer, &mut runs, &mut earliest_ticks) {}
+            queue.last_end_ticks.store(earliest_ticks.unwrap_or(0), Relaxed);
         });
         times
     }
@@ -191,49 +183,43 @@ impl Timer {
     }
 }
 
-struct RunWriter<'a> {
-    batches: BatchWriter<'a>,
-    /// With a truncated shader clock, the earliest that the next kernel can have begun.
-    earliest_ticks: Option<u64>,
-    /// What other command buffers have held since the last command.
-    passed: Passed,
-    /// No command has been written.
-    is_empty: bool,
-}
-
-impl RunWriter<'_> {
-    /// Writes the next run with those that it calls. Returns whether there was one.
-    fn write<'r>(&mut self, runs: &mut impl Iterator<Item = (&'r Run, &'r Times)>) -> bool {
-        let Some((run, times)) = runs.next() else { return false };
-        for step in &run.log.notes.steps {
-            match step {
-                Step::Command(site) => self.command(command(run, site, times)),
-                Step::OpenLabel(text) => self.batches.open_label(run.log.notes.bytes(text)),
-                Step::CloseLabel => self.batches.close_label(),
-                Step::Passed(passed) => {
-                    self.passed.barrier |= passed.barrier;
-                    self.passed.other_work |= passed.other_work;
+/// Writes the next run, with those that it calls. Returns whether there was one.
+///
+/// With a truncated shader clock, `earliest_ticks` is the earliest that its next kernel can begin.
+fn write_run<'a>(
+    writer: &mut SubmissionWriter<'_>,
+    runs: &mut impl Iterator<Item = (&'a Run, &'a Times)>,
+    earliest_ticks: &mut Option<u64>,
+) -> bool {
+    let Some((run, times)) = runs.next() else { return false };
+    for step in &run.log.notes.steps {
+        match step {
+            Step::Command(site) => {
+                let mut command = command(run, site, times);
+                if let (Some(earliest), Ok(Clock::Shader)) =
+                    (earliest_ticks.as_mut(), command.flags.clock)
+                {
+                    let [start, end] = command.ticks;
+                    let widened = TruncatedClock::widen(start, *earliest);
+                    *earliest = widened.wrapping_add(end.wrapping_sub(start));
+                    command.ticks = [widened, *earliest];
                 }
-                Step::Call => drop(self.write(runs)),
+                writer.command(command);
             }
+            Step::OpenLabel(text) => writer.batches.open_label(run.log.notes.bytes(text)),
+            Step::CloseLabel => writer.batches.close_label(),
+            Step::Passed(passed) => {
+                if passed.barrier {
+                    writer.barrier();
+                }
+                if passed.other_work {
+                    writer.other_work();
+                }
+            }
+            Step::Call => _ = write_run(writer, runs, earliest_ticks),
         }
-        true
     }
-
-    fn command(&mut self, mut command: Command<'_>) {
-        let passed = mem::take(&mut self.passed);
-        self.is_empty = false;
-        command.flags.after_barrier |= passed.barrier;
-        command.flags.after_other_work |= passed.other_work;
-        if let (Some(earliest), Ok(Clock::Shader)) = (&mut self.earliest_ticks, command.flags.clock)
-        {
-            let [start, end] = command.ticks;
-            let widened = TruncatedClock::widen(start, *earliest);
-            *earliest = widened.wrapping_add(end.wrapping_sub(start));
-            command.ticks = [widened, *earliest];
-        }
-        self.batches.command(&command);
-    }
+    true
 }
 
 pub(crate) fn command<'a>(run: &'a Run, site: &Site, times: &Times) -> Command<'a> {
@@ -249,28 +235,17 @@ pub(crate) fn command<'a>(run: &'a Run, site: &Site, times: &Times) -> Command<'
     });
     let shape = match &site.work {
         &Work::Transfer { operation, bytes } => ShapeRef::Transfer { operation, bytes },
-        Work::Dispatch { kernel, grid, constants } => ShapeRef::Dispatch {
-            kernel: *kernel,
-            groups: match *grid {
-                Grid::Direct { groups, .. } => Some(groups),
-                Grid::Indirect if site.flags.clock == Ok(Clock::Shader) => {
-                    reading(&times.readings, place + 1).and_then(|slot| slot.groups())
-                }
-                Grid::Indirect => None,
-            },
-            indirect: matches!(grid, Grid::Indirect),
-            constants: run.log.notes.bytes(constants),
-            repeats: site.repeats,
-        },
+        Work::Dispatch { kernel, grid, constants } => {
+            let mut shape = DispatchShape::new(*kernel, grid.groups());
+            if shape.indirect && site.flags.clock == Ok(Clock::Shader) {
+                shape.groups = reading(&times.readings, place + 1).and_then(|slot| slot.groups());
+            }
+            shape.constants = run.log.notes.bytes(constants);
+            shape.repeats = site.repeats;
+            shape.into()
+        }
     };
-    let mut flags = site.flags;
-    flags.clock = measured.and(flags.clock);
-    Command {
-        shape,
-        flags,
-        ticks: measured.unwrap_or_default(),
-        invocations: site
-            .invocations
-            .and_then(|query| times.statistics.get(query as usize).copied()),
-    }
+    let flags = Flags { clock: measured.and(site.flags.clock), ..site.flags };
+    let invocations = site.invocations.and_then(|query| times.statistics.get(query as usize));
+    Command { shape, flags, ticks: measured.unwrap_or_default(), invocations: invocations.copied() }
 }

@@ -24,13 +24,7 @@ impl Timer {
         labels: &[String],
         ended: bool,
     ) -> Vec<Option<u64>> {
-        for label in labels {
-            self.sink.queues(|lanes| lanes.open_label(queue.index, label.as_bytes()));
-        }
-        let times = self.write_submission(queue, &pending, ended);
-        for _ in labels {
-            self.sink.queues(|lanes| lanes.close_label(queue.index));
-        }
+        let times = self.write_submission(queue, &pending, labels, ended);
         self.calibration.sample_driver_if_due(self, true);
 
         let shader_tick_ns = self.shader_tick_ns();

@@ -86,7 +86,7 @@ impl<'a> Submission<'a> {
     /// Begins a call that submits this many command buffers.
     pub fn new(timer: &'a Timer, queue: &'a TimedQueue, command_buffers: usize) -> Self {
         let pending = Box::new(Pending {
-            number: timer.sink.numbers.submission(),
+            number: timer.producer.sink.numbers.submission(),
             submitted_ns: now_ns(),
             runs: SmallVec::new(),
             readback: Readback::default(),
@@ -116,7 +116,7 @@ impl<'a> Submission<'a> {
             match self.queue.signals.next(&self.timer.gpu) {
                 Ok((signal, fence)) => (self.signal, pending.fence) = (Some(signal), fence),
                 Err(error) => {
-                    self.timer.sink.stop(format!("a fence could not be created: {error}"));
+                    self.timer.producer.sink.stop(format!("a fence could not be created: {error}"));
                 }
             }
         }
@@ -264,7 +264,7 @@ impl<'a> Submission<'a> {
             if signalled == vk::Result::SUCCESS {
                 *self.pending.ticket.progress.lock() = Progress::Submitted(signal);
             } else if !timer.is_lost() {
-                timer.sink.stop(format!("a fence could not be submitted: {signalled}"));
+                timer.producer.sink.stop(format!("a fence could not be submitted: {signalled}"));
             }
         }
         if self.command_buffers > 0 {
@@ -288,27 +288,21 @@ impl<'a> Submission<'a> {
             return false;
         }
         if self.timer.records(Families::QUEUE) {
-            self.timer.sink.host(&self.submit_record(driver_ns));
+            self.timer.producer.write_submit(self.submit_record(driver_ns));
         }
         true
     }
 
     fn submit_record(&self, driver_ns: u64) -> Submit {
-        let mut record = Submit {
-            submission: self.pending.number,
-            queue: self.queue.index,
-            at_ns: self.pending.submitted_ns,
-            command_buffers: self.command_buffers as u32,
-            ..Submit::default()
-        };
+        let mut record =
+            Submit::new(self.pending.number, self.queue.index, self.pending.submitted_ns);
+        record.command_buffers = self.command_buffers as u32;
         let mut runs = &self.pending.runs[..];
         while let Some(Run { log, .. }) = runs.first() {
             record.dispatches += log.dispatches;
             record.kernels.extend(&log.kernels);
             runs = &runs[1 + log.calls.len()..];
         }
-        record.kernels.sort_unstable();
-        record.kernels.dedup();
         record.call_ns = now_ns() - record.at_ns;
         record.probe_ns = record.call_ns.saturating_sub(driver_ns);
         record

@@ -6,12 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ash::prelude::VkResult;
 use ash::vk;
+use gpulap_producer::Producer;
 use gpulap_spirv::clock::Width;
 use gpulap_trace::host::now_ns;
-use gpulap_trace::options::Options;
 use gpulap_trace::record::{self, Families};
-use gpulap_trace::sampler::Sampler;
-use gpulap_trace::write::Sink;
 use parking_lot::Mutex;
 
 use crate::calibrate::{Calibration, Trials, TruncatedClock};
@@ -41,19 +39,15 @@ pub struct TimerInfo {
     pub families: Vec<u32>,
     /// Nothing may be added to its commands, so they can only be counted.
     pub is_count_only: bool,
-    /// What to record.
-    pub options: Options,
-    /// Where to record it.
-    pub sink: Arc<Sink>,
+    /// What to record, and where.
+    pub producer: Arc<Producer>,
 }
 
 /// Times one device's commands.
 pub struct Timer {
     pub(crate) gpu: Gpu,
     pub(crate) index: u32,
-    pub(crate) options: Options,
-    pub(crate) sampler: Sampler,
-    pub(crate) sink: Arc<Sink>,
+    pub(crate) producer: Arc<Producer>,
     pub(crate) measurable: bool,
     /// Present while the shader clock is in use.
     pub(crate) clock_kernels: Option<ClockKernels>,
@@ -83,23 +77,20 @@ impl Timer {
     /// `info` is true of the device. The device lives until [`Self::destroy`], after which neither
     /// the timer nor anything made from it is used, other than to be dropped.
     pub unsafe fn new(info: TimerInfo) -> Self {
-        let TimerInfo { device, capabilities, enabled, adopt, families, sink, .. } = info;
-        let index = sink.numbers.device();
-        sink.catalog(&record::Device {
-            index,
+        let TimerInfo { device, capabilities, enabled, adopt, families, producer, .. } = info;
+        let index = producer.add_device(record::Device {
             api: "vulkan".into(),
             name: capabilities.name.clone(),
             driver: capabilities.driver.clone(),
             uuid: capabilities.uuid.map(Vec::from).unwrap_or_default(),
             tick_ns: capabilities.limits.timestamp_period.into(),
             software: capabilities.device_type == vk::PhysicalDeviceType::CPU,
+            ..record::Device::default()
         });
         Self {
             gpu: Gpu { device, capabilities, enabled, families, adopt, owned: Mutex::default() },
             index,
-            sampler: Sampler::new(info.options.sample),
-            options: info.options,
-            sink,
+            producer,
             measurable: !info.is_count_only,
             clock_kernels: None,
             truncated_clock: None,
@@ -137,13 +128,8 @@ impl Timer {
             (vk::QueueFlags::TRANSFER, "transfer"),
         ];
         let kind = kinds.iter().find(|(flag, _)| flags.contains(*flag)).map_or("other", |k| k.1);
-        let index = self.sink.numbers.queue();
-        self.sink.catalog(&record::Queue {
-            index,
-            device: self.index,
-            name: format!("{kind} {family}.{ordinal}"),
-            timestamp_bits: self.timestamp_bits(family),
-        });
+        let name = format!("{kind} {family}.{ordinal}");
+        let index = self.producer.add_queue(self.index, name, self.timestamp_bits(family));
         // Any other flag may be the one that lets several threads submit at once.
         let one_thread = vk::DeviceQueueCreateFlags::PROTECTED.contains(created_with);
         let signals = Signals::new(&self.gpu, one_thread);
@@ -188,7 +174,8 @@ impl Timer {
         }
         if let Some(fault) = fault {
             let name = &self.gpu.capabilities.name;
-            self.sink
+            self.producer
+                .sink
                 .warn(format!("{name} is timed with timestamps, not the shader clock: {fault}."));
         }
         self.trial_queue = began.is_ok().then_some(queue);
@@ -251,7 +238,7 @@ impl Timer {
 
     /// Whether any of these families is being recorded.
     pub fn records(&self, families: Families) -> bool {
-        self.options.families.intersects(families) && !self.sink.is_stopped()
+        self.producer.records(families)
     }
 
     /// Where instrumented kernels take their handle, or `None` if none are to be instrumented.
@@ -279,7 +266,7 @@ impl Timer {
     /// Notes that a call has returned `VK_ERROR_DEVICE_LOST`.
     pub fn note_lost(&self) {
         if !self.lost.swap(true, Relaxed) {
-            self.sink.catalog(&record::DeviceLost { device: self.index, at_ns: now_ns() });
+            self.producer.sink.catalog(&record::DeviceLost { device: self.index, at_ns: now_ns() });
         }
     }
 

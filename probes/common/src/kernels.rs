@@ -1,19 +1,10 @@
-//! Enters kernels in the recording for probes that know them only by symbol and launch.
-
-use std::hash::Hash;
+//! Describes a kernel that a probe knows only by its symbol and its launch.
 
 use cpp_demangle::Symbol;
-use foldhash::HashMap;
-use gpulap_trace::record::{Families, Kernel, NameSource, Statistic, Untimed};
-use gpulap_trace::sampler::{Chosen, GridSize, Sampler};
+use gpulap_producer::Producer;
+use gpulap_trace::record::{Families, Kernel, NameSource, Statistic};
 use gpulap_trace::write::cut;
-use parking_lot::Mutex;
 use xxhash_rust::xxh3::Xxh3;
-
-use crate::Session;
-
-/// Past this many, the book starts again: a kernel that is entered twice still makes one row.
-const MAX_KERNELS: usize = 1 << 16;
 
 /// What a launch tells of its kernel.
 pub struct Compiled<'a> {
@@ -45,67 +36,26 @@ impl Compiled<'_> {
         let demangled = mangled.flatten().and_then(|symbol| symbol.demangle().ok());
         demangled.unwrap_or_else(|| String::from_utf8_lossy(self.symbol).into())
     }
-}
 
-/// A kernel that has been entered.
-#[derive(Clone, Copy)]
-pub struct Entry {
-    /// Its number in the stream.
-    pub index: u32,
-    /// It matches `--kernel`.
-    pub selected: bool,
-}
-
-/// The kernels of one probe, by a key that is cheap to make.
-pub struct KernelBook<K> {
-    session: &'static Session,
-    entries: Mutex<HashMap<K, Entry>>,
-    sampler: Sampler,
-}
-
-impl<K: Hash + Eq> KernelBook<K> {
-    /// An empty book.
-    pub fn new(session: &'static Session) -> Self {
-        Self { session, entries: Mutex::default(), sampler: Sampler::new(session.options.sample) }
-    }
-
-    /// Whether to time a kernel's next dispatch, or why not.
-    pub fn choose(&self, kernel: Entry, groups: [u32; 3]) -> Result<Chosen, Untimed> {
-        if !kernel.selected {
-            return Err(Untimed::Filtered);
+    /// The record that adds the kernel to this producer's stream.
+    pub fn to_record(&self, producer: &Producer) -> Kernel {
+        let source = if self.is_named { NameSource::EntryPoint } else { NameSource::Made };
+        let mut statistics = Vec::new();
+        if producer.records(Families::METADATA) {
+            for &(name, value) in &self.statistics {
+                statistics.push(Statistic { name: name.into(), value: value as f64 });
+            }
         }
-        self.sampler.choose(kernel.index, GridSize::of(Some(groups)))
-    }
-
-    /// Finds a kernel, or enters it as `describe` has it.
-    pub fn entry<'a>(&self, key: K, describe: impl FnOnce() -> Compiled<'a>) -> Entry {
-        let mut entries = self.entries.lock();
-        if entries.len() >= MAX_KERNELS {
-            entries.clear();
-        }
-        *entries.entry(key).or_insert_with(|| self.enter(&describe()))
-    }
-
-    fn enter(&self, kernel: &Compiled<'_>) -> Entry {
-        let Session { sink, options, .. } = self.session;
-        let (index, id, name) = (sink.numbers.kernel(), kernel.id(), kernel.name());
-        let statistics = kernel.statistics.iter();
-        let statistics = statistics.filter(|_| options.families.contains(Families::METADATA));
-        let statistic =
-            |&(name, value): &(&str, u64)| Statistic { name: name.into(), value: value as f64 };
-        let source = if kernel.is_named { NameSource::EntryPoint } else { NameSource::Made };
-        sink.catalog(&Kernel {
-            index,
-            id,
-            code_id: kernel.code_id,
-            name: cut(name.as_bytes()).into(),
+        Kernel {
+            id: self.id(),
+            code_id: self.code_id,
+            name: cut(self.name().as_bytes()).into(),
             name_source: source.into(),
-            entry_point: cut(kernel.symbol).into(),
-            workgroup_size: kernel.workgroup_size.into(),
-            statistics: statistics.map(statistic).collect(),
+            entry_point: cut(self.symbol).into(),
+            workgroup_size: self.workgroup_size.into(),
+            statistics,
             ..Kernel::default()
-        });
-        Entry { index, selected: options.selects(&name, id) }
+        }
     }
 }
 

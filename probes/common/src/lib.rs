@@ -6,19 +6,27 @@
 
 pub mod allocations;
 pub mod capture;
-mod collector;
 pub mod kernels;
 pub mod labels;
 #[expect(unsafe_code, reason = "it calls the operating system")]
 mod process;
 pub mod replace;
-#[expect(unsafe_code, reason = "a forked child must find its session without a lock")]
-mod session;
-mod streamed;
-mod worker;
 
-pub use collector::{Collector, Source};
-pub use process::{at_exit, copy_readable, free_disk_bytes, loaded_files};
-pub use session::{Session, guard};
-pub use streamed::Streamed;
-pub use worker::Worker;
+use std::panic;
+use std::sync::Once;
+
+use gpulap_producer::Session;
+pub use process::{copy_readable, loaded_files};
+
+/// Returns this process's session. The first call prepares the probe library.
+pub fn session() -> &'static Session {
+    static PREPARE: Once = Once::new();
+    PREPARE.call_once(|| {
+        // The program's standard error is not ours to write to. This library has its own copy of
+        // the standard library, so a Rust program's panic hook is not affected.
+        panic::set_hook(Box::new(|_| {}));
+        // The program may clear its environment before these are first needed.
+        let _ = (capture::wanted(), replace::wanted());
+    });
+    Session::get()
+}

@@ -6,7 +6,7 @@ use std::{mem, ptr};
 use foldhash::HashMap;
 use gpulap_cuda::cupti::activity::{Activity, What, Work};
 use gpulap_cuda::driver::Handle;
-use gpulap_probe_common::guard;
+use gpulap_producer::guard;
 use gpulap_trace::host::now_ns;
 use parking_lot::Mutex;
 

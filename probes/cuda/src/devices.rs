@@ -2,9 +2,9 @@
 
 use foldhash::HashMap;
 use gpulap_cuda::driver::Identity;
+use gpulap_producer::Producer;
 use gpulap_trace::host::now_ns;
 use gpulap_trace::record::{ClockSample, ClockSource, Device, Queue};
-use gpulap_trace::write::Sink;
 
 use crate::Probe;
 
@@ -54,35 +54,28 @@ impl Devices {
         *self.numbers.entry(ordinal).or_insert_with(|| {
             let identity = self.identities.as_ref().and_then(|all| all.get(ordinal as usize));
             let version = driver.version().map(|(major, minor)| format!("CUDA {major}.{minor}"));
-            let (index, ns) = (session.sink.numbers.device(), now_ns());
-            session.sink.catalog(&Device {
-                index,
+            let index = session.add_device(Device {
                 api: "cuda".into(),
                 name: identity
                     .map_or_else(|| format!("CUDA device {ordinal}"), |it| it.name.clone()),
                 driver: version.unwrap_or_default(),
                 uuid: identity.map(|it| it.uuid.into()).unwrap_or_default(),
                 tick_ns: 1.0,
-                software: false,
+                ..Device::default()
             });
-            // CUPTI has put its times on the host's clock already.
-            let source = ClockSource::Driver.into();
-            session.sink.catalog(&ClockSample {
-                device: index,
-                source,
-                ticks: ns,
-                bits: 64,
-                before_ns: ns,
-                after_ns: ns,
-            });
+            // CUPTI has already put its times on the host's clock.
+            let ns = now_ns();
+            session.sink.catalog(&ClockSample::new(index, ClockSource::Driver, ns, 64, [ns, ns]));
             index
         })
     }
 
     pub fn queue(&mut self, ordinal: u32, stream: u32) -> u32 {
-        let (sink, device) = (&self.probe.session.sink, self.number(ordinal));
+        let device = self.number(ordinal);
         let queues = self.queues.entry(ordinal).or_default();
-        let taken = queues.remove(&stream).unwrap_or_else(|| enter(sink, device, stream, queues));
+        let taken = queues
+            .remove(&stream)
+            .unwrap_or_else(|| enter(self.probe.session, device, stream, queues));
         self.uses += 1;
         queues.insert(stream, Taken { last_use: self.uses, ..taken });
         taken.index
@@ -90,22 +83,21 @@ impl Devices {
 }
 
 /// Finds a queue for a stream that has none: a new one, or else the one that has idled longest.
-fn enter(sink: &Sink, device: u32, stream: u32, queues: &mut HashMap<u32, Taken>) -> Taken {
-    let name = |index, name| sink.catalog(&Queue { index, device, name, timestamp_bits: 64 });
-    let idlest = || queues.iter().min_by_key(|(_, it)| it.last_use).map(|(&id, &it)| (id, it));
-    let Some((owner, taken)) = (queues.len() >= MAX_QUEUES).then(idlest).flatten() else {
-        let index = sink.numbers.queue();
-        name(index, format!("stream {stream}"));
+fn enter(producer: &Producer, device: u32, stream: u32, queues: &mut HashMap<u32, Taken>) -> Taken {
+    if queues.len() < MAX_QUEUES {
+        let index = producer.add_queue(device, format!("stream {stream}"), 64);
         return Taken { index, last_use: 0, is_shared: false };
-    };
+    }
+    let (&owner, &taken) = queues.iter().min_by_key(|(_, it)| it.last_use).expect("it is full");
     queues.remove(&owner);
     if !taken.is_shared {
-        name(taken.index, format!("stream {owner} and others"));
+        let name = format!("stream {owner} and others");
+        producer.sink.catalog(&Queue { index: taken.index, device, name, timestamp_bits: 64 });
         let text = format!(
             "The program used more than {MAX_QUEUES} CUDA streams on one device, so some share a \
              queue here. Every kernel still has its own times."
         );
-        sink.warn_of("cuda streams", text);
+        producer.sink.warn_of("cuda streams", text);
     }
     Taken { is_shared: true, ..taken }
 }

@@ -26,7 +26,8 @@ use gpulap_cuda::ask;
 use gpulap_cuda::cupti::activity::kind;
 use gpulap_cuda::cupti::{Callback, Cupti, explain};
 use gpulap_cuda::driver::{Driver, Handle, driver};
-use gpulap_probe_common::{Session, guard, loaded_files};
+use gpulap_probe_common::loaded_files;
+use gpulap_producer::{Session, guard};
 use gpulap_trace::options::Timing;
 use gpulap_trace::record::Families;
 use gpulap_trace::settings::CUPTI;
@@ -112,7 +113,7 @@ fn may_have_peers() -> bool {
 /// Starts recording, if that is wanted and possible. The driver calls this from `cuInit`.
 pub fn load() {
     guard(|| {
-        let session = Session::get();
+        let session = gpulap_probe_common::session();
         if !session.sink.is_stopped() && PROBE.get().is_none() {
             let unrecorded =
                 |problem| session.sink.warn(format!("CUDA work was not recorded: {problem}."));
@@ -144,6 +145,6 @@ fn start(session: &'static Session) -> Result<(), String> {
     }
     counters::subscribe(probe);
     capture::subscribe(probe);
-    session.watch(Arc::new(source::Flusher::new(probe)));
+    session.add_source(Arc::new(source::Flusher::new(probe)));
     Ok(())
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{process, ptr, slice};
 
-use gpulap_probe_common::guard;
+use gpulap_producer::guard;
 
 use crate::texts::Texts;
 use crate::{labels, launches};

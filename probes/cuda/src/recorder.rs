@@ -6,14 +6,14 @@ use std::mem;
 
 use foldhash::HashMap;
 use gpulap_cuda::cupti::activity::{Activity, Kernel, Memory, What, Work};
-use gpulap_probe_common::Streamed;
 use gpulap_probe_common::allocations::{Allocations, Place};
-use gpulap_probe_common::kernels::{Compiled, KernelBook};
+use gpulap_probe_common::kernels::Compiled;
+use gpulap_producer::{KernelTable, StreamedCommand};
 use gpulap_trace::host::now_ns;
 use gpulap_trace::options::Timing;
 use gpulap_trace::record::{Clock, Direction, Families, Flags, Operation, Submit, Untimed};
 use gpulap_trace::sampler::Chosen;
-use gpulap_trace::write::{Command, ShapeRef};
+use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
 
 use crate::Probe;
 use crate::builds::{Builds, Loaded};
@@ -60,7 +60,7 @@ pub struct Recorder {
     probe: &'static Probe,
     devices: Devices,
     /// By device too.
-    kernels: KernelBook<(u32, Kernel)>,
+    kernels: KernelTable<(u32, Kernel)>,
     builds: RefCell<Builds>,
     allocations: Allocations,
     launches: Launches,
@@ -77,7 +77,7 @@ impl Recorder {
         Self {
             probe,
             devices: Devices::new(probe),
-            kernels: KernelBook::new(probe.session),
+            kernels: KernelTable::default(),
             builds: RefCell::default(),
             allocations: Allocations::new(&probe.session.sink),
             launches: Launches::default(),
@@ -144,7 +144,7 @@ impl Recorder {
             self.write(run, collected_ns, patience, &mut submits);
         }
         submits.sort_by_key(|submit| submit.at_ns);
-        submits.iter().for_each(|submit| self.probe.session.sink.host(submit));
+        submits.into_iter().for_each(|submit| self.probe.session.write_submit(submit));
         self.spare = [new, ready];
         self.spare.iter_mut().for_each(Vec::clear);
     }
@@ -177,7 +177,7 @@ impl Recorder {
             (self.probe.session, self.devices.queue(run[0].device, run[0].stream));
         let mut stream = self.streams.remove(&queue).unwrap_or_default();
         let launch = |work: &Work| self.launches.get(work.correlation);
-        let mut commands = Vec::<Streamed<'_>>::with_capacity(run.len());
+        let mut commands = Vec::<StreamedCommand<'_>>::with_capacity(run.len());
         for work in run {
             // A measured launch ran alone, and only its duration is exact.
             let is_measured = self.probe.counters.has_reading(work.correlation);
@@ -192,19 +192,18 @@ impl Recorder {
                 Some(work.ns[0]).filter(|&ns| ns != 0).or(commands.last().map(|it| it.at_ns));
             let at_ns = launch(work).map(|it| it.ns[0]).or(start_ns).unwrap_or(collected_ns);
             if let Some(launch) = launch(work).filter(|_| session.options.names(Families::QUEUE)) {
-                let call_ns = launch.ns[1].saturating_sub(at_ns);
-                let submit =
-                    Submit { submission: number, queue, at_ns, call_ns, ..Submit::default() };
-                submits.extend(earlier.is_none().then_some(submit));
-                if let (Some(submit), ShapeRef::Dispatch { kernel, .. }) =
+                if earlier.is_none() {
+                    let call_ns = launch.ns[1].saturating_sub(at_ns);
+                    submits.push(Submit { call_ns, ..Submit::new(number, queue, at_ns) });
+                }
+                if let (Some(submit), ShapeRef::Dispatch(dispatch)) =
                     (submits.last_mut(), command.shape)
                     && submit.submission == number
                 {
-                    submit.dispatches += 1;
-                    submit.kernels.extend((!submit.kernels.contains(&kernel)).then_some(kernel));
+                    submit.add_dispatch(dispatch.kernel);
                 }
             }
-            commands.push(Streamed { number, at_ns, command });
+            commands.push(StreamedCommand { number, at_ns, command });
         }
         let (has_launches, none) = (launch(&run[0]).is_some(), Labels::default());
         session.write_streamed(
@@ -224,7 +223,7 @@ impl Recorder {
     }
 
     fn command(&self, work: &Work, patience: Patience) -> Command<'static> {
-        let options = &self.probe.session.options;
+        let session = self.probe.session;
         let mut flags = Flags::new(match work.ns {
             [_, 0] if patience == Patience::GivenUp => Err(Untimed::Unfinished),
             [0, _] | [_, 0] => Err(Untimed::BadReading),
@@ -237,16 +236,17 @@ impl Recorder {
             What::Fill(bytes) => ShapeRef::Transfer { operation: Operation::Fill, bytes },
             What::Kernel(kernel, groups) => {
                 let describe = || self.describe(work.device, kernel);
-                let entry = self.kernels.entry((work.device, kernel), describe);
+                let entry = self
+                    .kernels
+                    .entry(session, (work.device, kernel), || describe().to_record(session));
                 self.probe.counters.write_reading(self.probe, work.correlation, || describe().id());
-                let choice = self.kernels.choose(entry, groups);
+                let choice = session.choose(entry, Some(groups), false);
                 flags.clock = choice.and(flags.clock);
                 flags.sampled = flags.clock.is_ok() && choice == Ok(Chosen::AtRandom);
-                flags.isolated = options.timing == Timing::Isolated;
+                flags.isolated = session.options.timing == Timing::Isolated;
                 flags.under_counters = self.probe.counters.has_measured();
                 flags.in_graph = work.in_graph;
-                let (kernel, groups) = (entry.index, Some(groups));
-                ShapeRef::Dispatch { kernel, groups, indirect: false, constants: &[], repeats: 1 }
+                DispatchShape::new(entry.index, Some(groups)).into()
             }
         };
         Command { shape, flags, ticks: work.ns, invocations: None }

@@ -7,7 +7,7 @@ use std::{mem, ptr, thread};
 use gpulap_cuda::cupti::MULTIPLE_SUBSCRIBERS;
 use gpulap_cuda::driver::Handle;
 use gpulap_cuda::{Pointer, ask};
-use gpulap_probe_common::Source;
+use gpulap_producer::Source;
 use gpulap_trace::host::now_ns;
 use gpulap_trace::record::Dropped;
 use parking_lot::Mutex;

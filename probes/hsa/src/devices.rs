@@ -2,12 +2,9 @@
 
 use foldhash::HashMap;
 use gpulap_hsa::{Agent, Clock};
-use gpulap_trace::record::{ClockSample, ClockSource, Device, Queue};
-use gpulap_trace::write::Sink;
+use gpulap_producer::{CLOCK_SAMPLE_PERIOD_NS, Producer};
+use gpulap_trace::record::{ClockSample, ClockSource, Device};
 use parking_lot::Mutex;
-
-/// Often enough to follow the drift between two clocks.
-const SAMPLE_PERIOD_NS: u64 = 250_000_000;
 
 struct Entered {
     record: Device,
@@ -17,13 +14,13 @@ struct Entered {
 }
 
 pub struct Devices {
-    sink: &'static Sink,
+    producer: &'static Producer,
     by_agent: Mutex<HashMap<u64, Entered>>,
 }
 
 impl Devices {
-    pub fn new(sink: &'static Sink) -> Self {
-        Self { sink, by_agent: Mutex::default() }
+    pub fn new(producer: &'static Producer) -> Self {
+        Self { producer, by_agent: Mutex::default() }
     }
 
     pub fn number(&self, agent: &Agent) -> u32 {
@@ -34,14 +31,15 @@ impl Devices {
     pub fn add_queue(&self, agent: &Agent) -> u32 {
         self.with(agent, |device| {
             device.queues += 1;
-            self.enter_queue(device.record.index, format!("queue {}", device.queues - 1))
+            self.producer.add_queue(device.record.index, format!("queue {}", device.queues - 1), 64)
         })
     }
 
     /// The queue that stands for all of an agent's copy engines.
     pub fn copy_queue(&self, agent: &Agent) -> u32 {
         self.with(agent, |Entered { record, copy_queue, .. }| {
-            *copy_queue.get_or_insert_with(|| self.enter_queue(record.index, "copies".into()))
+            *copy_queue
+                .get_or_insert_with(|| self.producer.add_queue(record.index, "copies".into(), 64))
         })
     }
 
@@ -50,19 +48,22 @@ impl Devices {
         self.with(agent, |device| {
             if device.record.tick_ns != clock.tick_ns {
                 device.record.tick_ns = clock.tick_ns;
-                self.sink.catalog(&device.record);
+                self.producer.sink.catalog(&device.record);
             }
-            if device.sampled_ns.is_none_or(|last_ns| clock.after_ns >= last_ns + SAMPLE_PERIOD_NS)
+            if device
+                .sampled_ns
+                .is_none_or(|last_ns| clock.after_ns >= last_ns + CLOCK_SAMPLE_PERIOD_NS)
             {
                 device.sampled_ns = Some(clock.after_ns);
-                self.sink.catalog(&ClockSample {
-                    device: device.record.index,
-                    source: ClockSource::Driver.into(),
-                    ticks: clock.ticks,
-                    bits: 64,
-                    before_ns: clock.before_ns,
-                    after_ns: clock.after_ns,
-                });
+                let host_ns = [clock.before_ns, clock.after_ns];
+                let sample = ClockSample::new(
+                    device.record.index,
+                    ClockSource::Driver,
+                    clock.ticks,
+                    64,
+                    host_ns,
+                );
+                self.producer.sink.catalog(&sample);
             }
         });
     }
@@ -72,22 +73,15 @@ impl Devices {
     }
 
     fn enter(&self, agent: &Agent) -> Entered {
-        let record = Device {
-            index: self.sink.numbers.device(),
+        let mut record = Device {
             api: "hsa".into(),
             name: agent.name.clone(),
             driver: format!("ROCr {}", agent.architecture),
             uuid: agent.uuid.clone().unwrap_or_default().into(),
-            tick_ns: 0.0,
             software: !agent.is_gpu,
+            ..Device::default()
         };
-        self.sink.catalog(&record);
+        record.index = self.producer.add_device(record.clone());
         Entered { record, queues: 0, copy_queue: None, sampled_ns: None }
-    }
-
-    fn enter_queue(&self, device: u32, name: String) -> u32 {
-        let index = self.sink.numbers.queue();
-        self.sink.catalog(&Queue { index, device, name, timestamp_bits: 64 });
-        index
     }
 }

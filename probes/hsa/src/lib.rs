@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use gpulap_hsa::ApiTable;
 use gpulap_hsa::Interceptor;
-use gpulap_probe_common::{Collector, Session, guard};
+use gpulap_producer::{Collector, Session, guard};
 use parking_lot::Mutex;
 
 use recorder::Recorder;
@@ -33,7 +33,7 @@ static WATCH: Mutex<Option<(&Session, Arc<Collector>)>> = Mutex::new(None);
 #[expect(unsafe_code, reason = "the runtime's table is a raw pointer")]
 pub unsafe fn load(table: *mut ApiTable) {
     guard(|| {
-        let session = Session::get();
+        let session = gpulap_probe_common::session();
         if session.sink.is_stopped() {
             return;
         }
@@ -42,7 +42,7 @@ pub unsafe fn load(table: *mut ApiTable) {
         // SAFETY: the caller promises the same.
         match unsafe { Interceptor::load(table, recorder.clone()) } {
             Ok(interceptor) => {
-                let collector = session.watch(Arc::new(Finished::new(interceptor, recorder)));
+                let collector = session.add_source(Arc::new(Finished::new(interceptor, recorder)));
                 *WATCH.lock() = collector.map(|collector| (session, collector));
             }
             Err(declined) => session.sink.warn(format!("Nothing was intercepted, as {declined}.")),
@@ -54,7 +54,7 @@ pub unsafe fn load(table: *mut ApiTable) {
 pub fn unload() {
     guard(|| {
         let watch = WATCH.lock().take();
-        watch.inspect(|(session, collector)| session.unwatch(collector, || {}));
+        watch.inspect(|(session, collector)| session.remove_source(collector, || {}));
         Interceptor::current().inspect(|interceptor| interceptor.unload());
     });
 }

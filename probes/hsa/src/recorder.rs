@@ -6,13 +6,13 @@ use gpulap_hsa::{
     Record, Ticks, Tool, Transfer,
 };
 use gpulap_probe_common::allocations::{Allocations, Place};
-use gpulap_probe_common::kernels::{Compiled, Entry, KernelBook};
-use gpulap_probe_common::{Session, Streamed, guard};
+use gpulap_probe_common::kernels::Compiled;
+use gpulap_producer::{KernelEntry, KernelTable, Session, StreamedCommand, guard};
 use gpulap_trace::host::now_ns;
 use gpulap_trace::options::Timing;
 use gpulap_trace::record::{self, Families, Flags, Operation, Submit, Untimed};
 use gpulap_trace::sampler::Chosen;
-use gpulap_trace::write::{Command, ShapeRef};
+use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
 use parking_lot::Mutex;
 
 use crate::devices::Devices;
@@ -25,7 +25,7 @@ type KernelKey = (u64, [u32; 3]);
 pub struct Recorder {
     session: &'static Session,
     devices: Devices,
-    kernels: KernelBook<KernelKey>,
+    kernels: KernelTable<KernelKey>,
     allocations: Allocations,
     labels: Tracks,
     /// By queue, the notes of the last dispatch that was announced.
@@ -39,25 +39,18 @@ impl Recorder {
         }
         Self {
             session,
-            devices: Devices::new(&session.sink),
-            kernels: KernelBook::new(session),
+            devices: Devices::new(session),
+            kernels: KernelTable::default(),
             allocations: Allocations::new(&session.sink),
             labels: Tracks::default(),
             announced: Mutex::default(),
         }
     }
 
-    fn records(&self, family: Families) -> bool {
-        self.session.options.families.contains(family)
-    }
-
-    fn isolates(&self) -> bool {
-        self.session.options.timing == Timing::Isolated
-    }
-
-    fn kernel(&self, record: &Record) -> Entry {
-        let (kernel, packet) = (record.kernel(), record.packet());
-        self.kernels.entry((kernel.serial(), packet.workgroup_size()), || Compiled {
+    fn kernel(&self, record: &Record) -> KernelEntry {
+        let kernel = record.kernel();
+        let packet = record.packet();
+        let describe = || Compiled {
             symbol: kernel.name().as_bytes(),
             is_named: kernel.has_symbol(),
             workgroup_size: packet.workgroup_size(),
@@ -66,40 +59,42 @@ impl Recorder {
                 ("LDS size", packet.group_bytes().into()),
                 ("Scratch size", packet.private_bytes().into()),
             ],
-        })
+        };
+        let key = (kernel.serial(), packet.workgroup_size());
+        self.kernels.entry(self.session, key, || describe().to_record(self.session))
     }
 
-    /// Numbers a dispatch's submission, and returns whether to time it.
-    fn submit(&self, queue: &Queue, record: &mut Record) -> bool {
-        let Session { sink, options, .. } = self.session;
-        if sink.is_stopped() || !self.session.takes_work() {
-            return false;
+    /// Numbers a dispatch's submission. Returns its flags, or `None` if it is not to be timed.
+    fn submit(&self, queue: &Queue, record: &mut Record) -> Option<Flags> {
+        let session = self.session;
+        if session.sink.is_stopped() || !session.accepts_work() {
+            return None;
         }
         let kernel = self.kernel(record);
-        let choice = self.kernels.choose(kernel, record.packet().groups());
-        let is_sampled = choice == Ok(Chosen::AtRandom);
-        let submission = sink.numbers.submission();
-        record.notes = Notes { submission, kernel, is_sampled }.into();
-        if let Some(labels) = roctx::open_ranges().filter(|_| self.records(Families::DISPATCH)) {
-            self.labels.of(queue.note).lock().submit(submission, labels);
-        }
-        if options.names(Families::QUEUE) {
+        let choice = session.choose(kernel, Some(record.packet().groups()), false);
+        let mut flags = Flags::new(choice.map(|_| record::Clock::Driver));
+        flags.sampled = choice == Ok(Chosen::AtRandom);
+        flags.isolated = choice.is_ok() && session.options.timing == Timing::Isolated;
+        let submission = session.sink.numbers.submission();
+        record.notes = Notes { submission, kernel: kernel.index, flags }.into();
+        if session.options.names(Families::QUEUE) {
             self.write_submit(queue, record);
         }
-        self.records(Families::DISPATCH) && choice.is_ok()
+        if !session.records(Families::DISPATCH) {
+            return None;
+        }
+        if let Some(labels) = roctx::open_ranges() {
+            self.labels.of(queue.note).lock().submit(submission, labels);
+        }
+        choice.is_ok().then_some(flags)
     }
 
     fn write_submit(&self, queue: &Queue, record: &Record) {
         let Some(Notes { submission, kernel, .. }) = Notes::of(record) else { return };
-        self.session.sink.host(&Submit {
-            submission,
-            queue: queue.note as u32,
-            at_ns: record.submitted_ns(),
-            command_buffers: 1,
-            dispatches: 1,
-            kernels: vec![kernel.index],
-            ..Submit::default()
-        });
+        let mut submit = Submit::new(submission, queue.note as u32, record.submitted_ns());
+        submit.command_buffers = 1;
+        submit.add_dispatch(kernel);
+        self.session.write_submit(submit);
     }
 
     /// Names a dispatch that is taking long, in case the program is killed while it hangs.
@@ -110,63 +105,49 @@ impl Recorder {
         }
     }
 
-    fn streamed(&self, record: &Record) -> Option<Streamed<'static>> {
-        let Notes { submission, kernel, is_sampled } = Notes::of(record)?;
-        let skipped = if kernel.selected { Untimed::NotSampled } else { Untimed::Filtered };
-        let shape = ShapeRef::Dispatch {
-            kernel: kernel.index,
-            groups: Some(record.packet().groups()),
-            indirect: false,
-            constants: &[],
-            repeats: 1,
-        };
-        let mut command = command(shape, record.time(), skipped);
-        let was_chosen = record.time() != Err(hsa::Untimed::Skipped);
-        command.flags.after_barrier = record.is_after_barrier();
-        command.flags.isolated = was_chosen && self.isolates();
-        command.flags.sampled = is_sampled;
-        Some(Streamed { number: submission, at_ns: record.submitted_ns(), command })
+    fn streamed(&self, record: &Record) -> Option<StreamedCommand<'static>> {
+        let Notes { submission, kernel, flags } = Notes::of(record)?;
+        let shape = DispatchShape::new(kernel, Some(record.packet().groups()));
+        let mut command = command(shape.into(), record.time());
+        let clock = flags.clock.and(command.flags.clock);
+        command.flags = Flags { clock, after_barrier: record.is_after_barrier(), ..flags };
+        Some(StreamedCommand { number: submission, at_ns: record.submitted_ns(), command })
     }
 }
 
-/// What a dispatch's record carries for us.
+/// What we keep in a dispatch's record from its submission to its end.
 struct Notes {
     submission: u64,
-    kernel: Entry,
-    is_sampled: bool,
+    kernel: u32,
+    /// How the dispatch was chosen for timing.
+    flags: Flags,
 }
 
 impl Notes {
-    /// `None` if the dispatch is left out of the recording.
+    /// Returns `None` if the dispatch is left out of the recording.
     fn of(record: &Record) -> Option<Self> {
         let [submission, packed] = record.notes;
-        let kernel = Entry { index: (packed >> 2) as u32, selected: packed & 1 != 0 };
-        (submission != 0).then_some(Self { submission, kernel, is_sampled: packed & 2 != 0 })
+        let flags = Flags::from_bits(packed as u32);
+        (submission != 0).then_some(Self { submission, kernel: (packed >> 32) as u32, flags })
     }
 }
 
 impl From<Notes> for [u64; 2] {
-    fn from(Notes { submission, kernel, is_sampled }: Notes) -> Self {
-        let bits = u64::from(is_sampled) << 1 | u64::from(kernel.selected);
-        [submission, u64::from(kernel.index) << 2 | bits]
+    fn from(Notes { submission, kernel, flags }: Notes) -> Self {
+        [submission, u64::from(kernel) << 32 | u64::from(flags.to_bits())]
     }
 }
 
-fn command(
-    shape: ShapeRef<'static>,
-    time: Result<Ticks, hsa::Untimed>,
-    skipped: Untimed,
-) -> Command<'static> {
-    let clock = time.map(|_| record::Clock::Driver).map_err(|reason| match reason {
-        hsa::Untimed::Skipped => skipped,
+fn command(shape: ShapeRef<'static>, time: Result<Ticks, hsa::Untimed>) -> Command<'static> {
+    let ticks = time.map(|ticks| [ticks.start, ticks.end]).map_err(|reason| match reason {
+        hsa::Untimed::Skipped => Untimed::Filtered,
         hsa::Untimed::Unfinished => Untimed::Unfinished,
         hsa::Untimed::NoSignal => Untimed::NoRoom,
         hsa::Untimed::Unreadable => Untimed::BadReading,
         hsa::Untimed::SharedSignal => Untimed::Unsupported,
         _ => Untimed::Unknown,
     });
-    let ticks = time.map_or([0; 2], |ticks| [ticks.start, ticks.end]);
-    Command { shape, flags: Flags::new(clock), ticks, invocations: None }
+    Command::new(shape, record::Clock::Driver, ticks)
 }
 
 impl Tool for Recorder {
@@ -177,18 +158,18 @@ impl Tool for Recorder {
     }
 
     fn dispatch(&self, dispatch: &Dispatch<'_>, record: &mut Record) -> Inserted {
-        let is_timed = guard(|| self.submit(dispatch.queue, record)) == Some(true);
-        if !is_timed {
-            record.skip();
+        match guard(|| self.submit(dispatch.queue, record)).flatten() {
+            Some(flags) if flags.isolated => {
+                return Inserted::default().before(Packet::barrier()).after(Packet::barrier());
+            }
+            Some(_) => {}
+            None => record.skip(),
         }
-        match is_timed && self.isolates() {
-            true => Inserted::default().before(Packet::barrier()).after(Packet::barrier()),
-            false => Inserted::default(),
-        }
+        Inserted::default()
     }
 
     fn finished(&self, queue: &Queue, records: &[Record], clock: &Clock) {
-        if self.records(Families::DISPATCH) {
+        if self.session.records(Families::DISPATCH) {
             guard(|| {
                 self.devices.offer_clock(&queue.agent, clock);
                 let mut commands = Vec::with_capacity(records.len());
@@ -211,23 +192,18 @@ impl Tool for Recorder {
     }
 
     fn times_transfers(&self) -> bool {
-        self.records(Families::DEVICE)
+        self.session.records(Families::DEVICE)
     }
 
     fn transferred(&self, agent: &Agent, transfers: &[Transfer], clock: &Clock) {
         guard(|| {
             self.devices.offer_clock(agent, clock);
-            let commands =
-                transfers.iter().map(|&Transfer { bytes, submitted_ns, time, .. }| {
-                    let shape = ShapeRef::Transfer { operation: Operation::Copy, bytes };
-                    let number = self.session.sink.numbers.submission();
-                    Streamed {
-                        number,
-                        at_ns: submitted_ns,
-                        command: command(shape, time, Untimed::Filtered),
-                    }
-                });
-            let commands = Vec::from_iter(commands);
+            let streamed = |&Transfer { bytes, submitted_ns, time, .. }| StreamedCommand {
+                number: self.session.sink.numbers.submission(),
+                at_ns: submitted_ns,
+                command: command(ShapeRef::Transfer { operation: Operation::Copy, bytes }, time),
+            };
+            let commands: Vec<_> = transfers.iter().map(streamed).collect();
             let queue = self.devices.copy_queue(agent);
             self.session.write_streamed(queue, clock.after_ns, &commands, true, |_, _| {});
         });
@@ -238,7 +214,7 @@ impl Tool for Recorder {
         // Pinned host memory is no GPU's own, and is listed with the first.
         let first_gpu = || Interceptor::current()?.agents().iter().find(|agent| agent.is_gpu);
         let gpu = if device_local { Some(allocation.agent) } else { first_gpu() };
-        if let Some(gpu) = gpu.filter(|_| self.records(Families::MEMORY)) {
+        if let Some(gpu) = gpu.filter(|_| self.session.records(Families::MEMORY)) {
             guard(|| {
                 let (device, heap) = (self.devices.number(gpu), allocation.pool as u32);
                 let place = Place { device, heap, device_local, host_visible: !device_local };

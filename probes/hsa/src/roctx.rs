@@ -6,8 +6,8 @@ use std::mem;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gpulap_probe_common::guard;
 use gpulap_probe_common::labels::{Label, Labels, MAX_DEPTH};
+use gpulap_producer::guard;
 use libloading::os::unix::{Library, RTLD_NOW};
 
 /// AMD's name for it, and that of the copy in PyTorch's wheels.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gpulap_hsa::Interceptor;
-use gpulap_probe_common::Source;
+use gpulap_producer::Source;
 use gpulap_trace::host::now_ns;
 use parking_lot::Mutex;
 

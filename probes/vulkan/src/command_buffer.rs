@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use ash::vk;
 use foldhash::HashSet;
-use gpulap_probe_common::guard;
+use gpulap_producer::guard;
 use gpulap_vulkan_timing::{CommandLog, LogBuilder, TimedKernel};
 use parking_lot::Mutex;
 

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use ash::khr::pipeline_executable_properties;
 use ash::vk::{self, Handle};
 use gpulap_probe_common::allocations::Allocations;
-use gpulap_probe_common::{Collector, Session, guard};
+use gpulap_producer::{Collector, Session, guard};
 use gpulap_spirv::Capability;
 use gpulap_vulkan_timing::{TimedQueue, Timer};
 use parking_lot::Mutex;
@@ -99,7 +99,7 @@ impl Device {
     /// A queue, unless nothing that is put on it would be collected.
     pub fn queue(&self, handle: vk::Queue) -> Option<Arc<TimedQueue>> {
         let collected = self.collector.is_some() && !self.timer.is_lost();
-        (collected && self.session.takes_work()).then(|| self.objects.queues.get(handle))?
+        (collected && self.session.accepts_work()).then(|| self.objects.queues.get(handle))?
     }
 
     /// Passes on a call's result. If the device is lost, first writes all that is known: the

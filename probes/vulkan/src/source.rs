@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpulap_probe_common::Source;
+use gpulap_producer::Source;
 use gpulap_vulkan_timing::Timer;
 
 pub struct TimerSource(pub Arc<Timer>);

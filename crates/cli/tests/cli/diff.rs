@@ -4,7 +4,7 @@ use gpulap_synthetic::{
     Producer, START_NS, dispatch, kernel, process, rank, raw_dispatch, untimed,
 };
 use gpulap_trace::record::{Clock, Device, Kernel, Process, Untimed};
-use gpulap_trace::write::{Command, ShapeRef};
+use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 
@@ -243,13 +243,7 @@ fn a_kernel_that_lost_its_large_grids_is_not_called_faster() {
         let mut producer = Producer::new(&runs.folder.path().join(name), &process(1), &["a"]);
         for (start_ns, size) in (0..).step_by(10_000).zip(grids.repeat(20)) {
             let groups = Some([size, 1, 1]);
-            let shape = ShapeRef::Dispatch {
-                kernel: 0,
-                groups,
-                indirect: false,
-                constants: &[],
-                repeats: 1,
-            };
+            let shape = ShapeRef::Dispatch(DispatchShape::new(0, groups));
             let timed = dispatch(0, start_ns, start_ns + 100 * u64::from(size));
             producer.run(0, start_ns, &[Command { shape, ..timed }]);
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use gpulap_synthetic::{Producer, START_NS, dispatch, process, untimed};
 use gpulap_trace::record::{Memory, MemoryAction, Operation, Process, Untimed};
-use gpulap_trace::write::{Command, ShapeRef};
+use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
 
@@ -164,7 +164,7 @@ fn perfetto_keeps_names_when_constants_never_repeat() {
     for step in 0..DISPATCHES {
         let (constants, groups) = (&step.to_be_bytes().repeat(512), None);
         let shape =
-            ShapeRef::Dispatch { kernel: 0, groups, indirect: false, constants, repeats: 1 };
+            ShapeRef::Dispatch(DispatchShape { constants, ..DispatchShape::new(0, groups) });
         producer.run(0, step, &[Command { shape, ..dispatch(0, step * 10, step * 10 + 5) }]);
     }
     producer.close();

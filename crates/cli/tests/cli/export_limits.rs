@@ -2,7 +2,7 @@
 
 use gpulap_synthetic::{Producer, START_NS, dispatch, kernel, process};
 use gpulap_trace::record::{Device, Kernel, Memory, Process, Queue, Specialization};
-use gpulap_trace::write::{Command, ShapeRef};
+use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
 use serde_json::Value;
 
 use crate::desk::Desk;
@@ -78,7 +78,7 @@ fn a_kernels_shapes() {
         let shaped = |number| {
             let (groups, constants) = (Some([number + 1, 1, 1]), &[]);
             let shape =
-                ShapeRef::Dispatch { kernel: 0, groups, indirect: false, constants, repeats: 1 };
+                ShapeRef::Dispatch(DispatchShape { constants, ..DispatchShape::new(0, groups) });
             Command { shape, ..in_turn(0, number) }
         };
         let page = page(&recorded(|it| it.run(0, 0, &Vec::from_iter((0..count).map(shaped)))));

@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use gpulap_synthetic::{Producer, START_NS, dispatch, process, pytorch_names};
 use gpulap_trace::record::{Direction, Memory, MemoryAction, Process};
-use gpulap_trace::write::{self, ShapeRef, Submission};
+use gpulap_trace::write::{self, DispatchShape, ShapeRef, Submission};
 
 use crate::desk::{Desk, wgsl};
 use crate::{make_recording, run};
@@ -43,13 +43,10 @@ fn model(folder: &Path) {
         let (at, (groups, columns, ns)) =
             (step * 100_000, [(32, 1024, 30_000), (64, 4096, 50_000)][step as usize % 2]);
         let constants = [7_u32, columns].map(u32::to_le_bytes);
-        let matmul = ShapeRef::Dispatch {
-            kernel: 1,
-            groups: Some([groups, 1, 1]),
-            indirect: false,
+        let matmul = ShapeRef::Dispatch(DispatchShape {
             constants: constants.as_flattened(),
-            repeats: 1,
-        };
+            ..DispatchShape::new(1, Some([groups, 1, 1]))
+        });
         let copy = ShapeRef::Copy { direction: Direction::DeviceToHost, bytes: 4096 };
         let commands = [
             write::Command { shape: matmul, ..dispatch(1, at + 4000, at + 4000 + ns) },
@@ -72,8 +69,11 @@ fn pytorch(folder: &Path) {
         let run = |n: u64| dispatch(n as u32, at + n * 1000, at + n * 990 + 900);
         let mut commands = Vec::from_iter((0..names.len() as u64).map(run));
         let constants = &constants;
-        commands[0].shape =
-            ShapeRef::Dispatch { kernel: 0, groups: None, indirect: false, constants, repeats: 1 };
+        commands[0].shape = ShapeRef::Dispatch(DispatchShape {
+            indirect: false,
+            constants,
+            ..DispatchShape::new(0, None)
+        });
         let collected_ns = START_NS + at + 100_000;
         let submission = Submission { number, collected_ns, ..Submission::default() };
         let mut batch = producer.encoder.submission(submission);

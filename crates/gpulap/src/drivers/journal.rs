@@ -1,37 +1,34 @@
-//! Writes a profile's stream for a driver that has only pairs of timestamps to offer.
+//! Records the work of a driver whose only means of timing is a pair of timestamps.
 //!
 //! The driver keeps a [`Note`] of each command, asks which to time, and hands back their ticks.
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use gpulap_producer::{CLOCK_SAMPLE_PERIOD_NS, KernelEntry, KernelTable, Producer};
 use gpulap_trace::host::now_ns;
-use gpulap_trace::options::Options;
 use gpulap_trace::record::{
-    self, Clock, ClockSample, ClockSource, DeviceLost, Families, Flags, NameSource, Operation,
-    Submit, Untimed,
+    self, Clock, ClockSample, ClockSource, DeviceLost, Families, NameSource, Operation, Submit,
+    Untimed,
 };
-use gpulap_trace::sampler::{Chosen, GridSize, Sampler};
-use gpulap_trace::write::{Command, ShapeRef, Sink, Submission, cut};
+use gpulap_trace::sampler::Chosen;
+use gpulap_trace::write::{Command, DispatchShape, ShapeRef, Submission, cut};
 use parking_lot::Mutex;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::KernelSource;
 use crate::{Capabilities, DeviceKind};
 
-/// Often enough to follow the drift between two clocks.
-const SAMPLE_PERIOD_NS: u64 = 250_000_000;
-
-/// What a recording says of one command.
+/// What a recording needs to know about one command.
 pub(crate) enum Note {
     Dispatch {
         kernel: Arc<KernelSource>,
-        /// `None` if they are in a buffer.
+        /// `None` if the grid is in a buffer.
         groups: Option<[u32; 3]>,
         constants: Box<[u8]>,
         repeats: u32,
     },
     Transfer(Operation, u64),
-    /// A reading of the clock that the caller asked for.
+    /// A timestamp that the caller asked for.
     Timestamp,
     Barrier,
     BeginLabel(String),
@@ -43,16 +40,15 @@ pub(crate) type Reading = Result<[u64; 2], Untimed>;
 
 /// One device in one stream.
 pub(crate) struct Journal {
-    options: Options,
-    sampler: Sampler,
+    pub producer: Arc<Producer>,
+    /// The device's number in the stream.
     pub device: u32,
-    sink: Arc<Sink>,
     tick_ns: f64,
-    /// By hardware queue.
+    /// The stream's number for each hardware queue.
     queues: Vec<u32>,
-    /// By id and name: its number, and whether it matches the filter.
-    kernels: Mutex<HashMap<(u64, String), (u32, bool)>>,
-    sampled_ns: Mutex<Option<u64>>,
+    /// Keyed by a hash of the kernel's id and name.
+    kernels: KernelTable<u64>,
+    last_clock_sample_ns: Mutex<Option<u64>>,
 }
 
 /// A batch between its submission and its end.
@@ -60,38 +56,33 @@ pub(crate) struct Entry {
     queue: u32,
     number: u64,
     submitted_ns: u64,
-    /// For each note: whether it is to be timed, or why not.
+    /// For each note, whether it is to be timed, or why not.
     pub choices: Vec<Result<Chosen, Untimed>>,
 }
 
 impl Journal {
-    pub fn new(capabilities: &Capabilities, options: &Options, sink: Arc<Sink>) -> Self {
-        let (device, clock) = (sink.numbers.device(), capabilities.clock);
-        let tick_ns = clock.map_or(0.0, |clock| clock.tick_ns);
-        sink.catalog(&record::Device {
-            index: device,
+    pub fn new(capabilities: &Capabilities, producer: Arc<Producer>) -> Self {
+        let tick_ns = capabilities.clock.map_or(0.0, |clock| clock.tick_ns);
+        let device = producer.add_device(record::Device {
             api: capabilities.uri.split(':').next().unwrap_or_default().into(),
             name: capabilities.name.clone(),
             driver: capabilities.driver.clone(),
             uuid: capabilities.uuid.0.into(),
             tick_ns,
             software: capabilities.kind == DeviceKind::Software,
+            ..record::Device::default()
         });
+        let timestamp_bits = capabilities.clock.map_or(0, |clock| clock.bits);
         let count = capabilities.lanes.iter().map(|lane| lane.hardware_queue + 1).max();
-        let queue = |number| {
-            let (index, name) = (sink.numbers.queue(), format!("queue {number}"));
-            let timestamp_bits = clock.map_or(0, |clock| clock.bits);
-            sink.catalog(&record::Queue { index, device, name, timestamp_bits });
-            index
-        };
-        let queues = (0..count.unwrap_or(0)).map(queue).collect();
-        let (options, kernels, sampled_ns) = (options.clone(), Mutex::default(), Mutex::default());
-        let sampler = Sampler::new(options.sample);
-        Self { options, sampler, device, sink, tick_ns, queues, kernels, sampled_ns }
+        let queues = (0..count.unwrap_or(0))
+            .map(|number| producer.add_queue(device, format!("queue {number}"), timestamp_bits))
+            .collect();
+        let kernels = KernelTable::default();
+        Self { producer, device, tick_ns, queues, kernels, last_clock_sample_ns: Mutex::default() }
     }
 
-    pub fn records(&self, family: Families) -> bool {
-        self.options.families.contains(family)
+    pub fn records(&self, families: Families) -> bool {
+        self.producer.records(families)
     }
 
     /// Decides what to time in a batch that is about to be submitted.
@@ -103,12 +94,7 @@ impl Journal {
     ) -> Entry {
         let choose = |note: &Note| match note {
             Note::Dispatch { kernel, groups, .. } if self.records(Families::DISPATCH) => {
-                match self.kernel(kernel) {
-                    (_, false) => Err(Untimed::Filtered),
-                    _ if groups.is_some_and(|groups| groups.contains(&0)) => Err(Untimed::Empty),
-                    _ if is_reusable => Ok(Chosen::Always),
-                    (number, true) => self.sampler.choose(number, GridSize::of(*groups)),
-                }
+                self.producer.choose(self.kernel(kernel), *groups, is_reusable)
             }
             Note::Transfer(..) if self.records(Families::DEVICE) => Ok(Chosen::Always),
             _ => Err(Untimed::Filtered),
@@ -116,42 +102,30 @@ impl Journal {
         Entry {
             choices: notes.map(choose).collect(),
             queue: self.queues[hardware_queue],
-            number: self.sink.numbers.submission(),
+            number: self.producer.sink.numbers.submission(),
             submitted_ns: now_ns(),
         }
     }
 
-    /// The driver has taken the batch.
+    /// Records the submit call, once the driver has accepted the batch.
     pub fn submitted<'a>(&self, entry: &Entry, notes: impl Iterator<Item = &'a Note>) {
         if !self.records(Families::QUEUE) {
             return;
         }
-        let call_ns = now_ns() - entry.submitted_ns;
-        let mut kernels = Vec::from_iter(notes.filter_map(|note| match note {
-            Note::Dispatch { kernel, .. } => Some(self.kernel(kernel).0),
-            _ => None,
-        }));
-        let dispatches = kernels.len() as u64;
-        kernels.sort_unstable();
-        kernels.dedup();
-        let (submission, queue, at_ns) = (entry.number, entry.queue, entry.submitted_ns);
-        let (probe_ns, command_buffers) = (0, 1);
-        let record = Submit {
-            submission,
-            queue,
-            at_ns,
-            call_ns,
-            probe_ns,
-            command_buffers,
-            dispatches,
-            kernels,
-        };
-        self.sink.host(&record);
+        let mut submit = Submit::new(entry.number, entry.queue, entry.submitted_ns);
+        submit.call_ns = now_ns() - entry.submitted_ns;
+        submit.command_buffers = 1;
+        for note in notes {
+            if let Note::Dispatch { kernel, .. } = note {
+                submit.add_dispatch(self.kernel(kernel).index);
+            }
+        }
+        self.producer.write_submit(submit);
     }
 
     /// Writes a batch, and returns the nanoseconds of each dispatch where they are known.
     ///
-    /// `span` is of the whole batch, and `None` if that never ended.
+    /// `span` is the reading for the whole batch, or `None` if the batch never ended.
     pub fn finish<'a>(
         &self,
         entry: &Entry,
@@ -159,25 +133,26 @@ impl Journal {
         span: Option<Reading>,
         labels: &[String],
     ) -> Vec<Option<u64>> {
-        let timed = commands.zip(&entry.choices);
-        let commands = Vec::from_iter(timed.map(|((note, read), choice)| (note, choice.and(read))));
+        let commands: Vec<(&Note, Reading)> = commands
+            .zip(&entry.choices)
+            .map(|((note, reading), choice)| (note, choice.and(reading)))
+            .collect();
         if span.is_none() {
-            self.sink.catalog(&DeviceLost { device: self.device, at_ns: now_ns() });
+            self.producer.sink.catalog(&DeviceLost { device: self.device, at_ns: now_ns() });
         }
-        if self.records(Families::DISPATCH) || self.records(Families::DEVICE) {
+        if self.records(Families::DISPATCH | Families::DEVICE) {
             self.write(entry, &commands, span, labels);
         }
-        let duration = |reading: &Reading, repeats: u32| {
-            let [start, end] = reading.ok().filter(|ticks| !ticks.contains(&0))?;
-            Some(
-                (end.checked_sub(start)? as f64 * self.tick_ns).round() as u64 / u64::from(repeats),
-            )
-        };
-        let durations = commands.iter().filter_map(|(note, reading)| match note {
-            Note::Dispatch { repeats, .. } => Some(duration(reading, *repeats)),
+        let durations = commands.iter().filter_map(|&(note, reading)| match *note {
+            Note::Dispatch { repeats, .. } => Some(self.duration_ns(reading, repeats)),
             _ => None,
         });
         durations.collect()
+    }
+
+    fn duration_ns(&self, reading: Reading, repeats: u32) -> Option<u64> {
+        let [start, end] = reading.ok().filter(|ticks| !ticks.contains(&0))?;
+        Some((end.checked_sub(start)? as f64 * self.tick_ns).round() as u64 / u64::from(repeats))
     }
 
     fn write(
@@ -195,46 +170,34 @@ impl Journal {
             unfinished: span.is_none(),
             span_ticks: span.and_then(Result::ok).filter(|_| self.records(Families::DEVICE)),
         };
-        // Before the lanes are locked, since a new kernel is written to the catalog.
-        let shapes = Vec::from_iter(commands.iter().map(|(note, _)| self.shape(note)));
-        self.sink.queues(|lanes| {
-            labels.iter().for_each(|label| lanes.open_label(entry.queue, label.as_bytes()));
-            let (mut batches, mut flags) =
-                (lanes.submission(submission), Flags::new(Ok(Clock::Timestamp)));
-            for ((&(note, reading), shape), &choice) in
-                commands.iter().zip(shapes).zip(&entry.choices)
-            {
-                match (note, shape) {
+        // A new kernel is added to the catalog, which must happen before the queues are locked.
+        let shapes: Vec<_> = commands.iter().map(|(note, _)| self.shape(note)).collect();
+        self.producer.write_submission(submission, labels, submission.collected_ns, |writer| {
+            for (position, &(note, reading)) in commands.iter().enumerate() {
+                match (note, shapes[position]) {
                     (_, Some(shape)) => {
-                        flags.clock = reading.map(|_| Clock::Timestamp);
-                        flags.sampled = reading.is_ok() && choice == Ok(Chosen::AtRandom);
-                        let ticks = reading.unwrap_or_default();
-                        batches.command(&Command { shape, flags, ticks, invocations: None });
-                        flags = Flags::new(flags.clock);
+                        let mut command = Command::new(shape, Clock::Timestamp, reading);
+                        command.flags.sampled =
+                            reading.is_ok() && entry.choices[position] == Ok(Chosen::AtRandom);
+                        writer.command(command);
                     }
-                    (Note::Barrier, _) => flags.after_barrier = true,
-                    (Note::BeginLabel(text), _) => batches.open_label(text.as_bytes()),
-                    (Note::EndLabel, _) => batches.close_label(),
-                    _ => flags.after_other_work = true,
+                    (Note::Barrier, _) => writer.barrier(),
+                    (Note::BeginLabel(text), _) => writer.batches.open_label(text.as_bytes()),
+                    (Note::EndLabel, _) => writer.batches.close_label(),
+                    _ => writer.other_work(),
                 }
             }
-            if flags.after_other_work {
-                batches.end_with_other_work(submission.collected_ns);
-            } else {
-                drop(batches);
-            }
-            labels.iter().for_each(|_| lanes.close_label(entry.queue));
         });
     }
 
-    /// `None` if it is no command, or its family is not recorded.
+    /// Returns `None` if the note is not a command, or if its family is not recorded.
     fn shape<'a>(&self, note: &'a Note) -> Option<ShapeRef<'a>> {
         match *note {
             Note::Dispatch { ref kernel, groups, ref constants, repeats }
                 if self.records(Families::DISPATCH) =>
             {
-                let (kernel, indirect) = (self.kernel(kernel).0, groups.is_none());
-                Some(ShapeRef::Dispatch { kernel, groups, indirect, constants, repeats })
+                let shape = DispatchShape::new(self.kernel(kernel).index, groups);
+                Some(DispatchShape { constants, repeats, ..shape }.into())
             }
             Note::Transfer(operation, bytes) if self.records(Families::DEVICE) => {
                 Some(ShapeRef::Transfer { operation, bytes })
@@ -243,48 +206,45 @@ impl Journal {
         }
     }
 
-    /// Ties the device's clock to the host's, if that is due.
+    /// Relates the device's clock to the host's, if a new sample is due.
     ///
-    /// `calibrate` asks the driver for a reading. Failing that, `written` is one from `entry`.
+    /// `calibrate` asks the driver for its clock. If that fails, the timestamp that `entry` has
+    /// `written` is used instead.
     pub fn sample_clock(
         &self,
         calibrate: impl FnOnce() -> Option<u64>,
         entry: &Entry,
         written: Option<u64>,
     ) {
-        let (mut sampled_ns, now) = (self.sampled_ns.lock(), now_ns());
-        if sampled_ns.is_some_and(|last_ns| now < last_ns + SAMPLE_PERIOD_NS) {
+        let mut last_sample_ns = self.last_clock_sample_ns.lock();
+        let now = now_ns();
+        if last_sample_ns.is_some_and(|last_ns| now < last_ns + CLOCK_SAMPLE_PERIOD_NS) {
             return;
         }
         let (source, ticks, before_ns) = match (calibrate(), written) {
-            (Some(ticks), _) => (ClockSource::Driver.into(), ticks, now),
-            (None, Some(ticks)) => (ClockSource::Command.into(), ticks, entry.submitted_ns),
+            (Some(ticks), _) => (ClockSource::Driver, ticks, now),
+            (None, Some(ticks)) => (ClockSource::Command, ticks, entry.submitted_ns),
             (None, None) => return,
         };
-        let (device, after_ns) = (self.device, now_ns());
-        *sampled_ns = Some(after_ns);
-        self.sink.catalog(&ClockSample { device, source, ticks, bits: 64, before_ns, after_ns });
+        let sample = ClockSample::new(self.device, source, ticks, 64, [before_ns, now_ns()]);
+        *last_sample_ns = Some(sample.after_ns);
+        self.producer.sink.catalog(&sample);
     }
 
-    fn kernel(&self, source: &KernelSource) -> (u32, bool) {
-        let KernelSource { id, name, .. } = source;
-        *self.kernels.lock().entry((*id, name.clone())).or_insert_with(|| {
-            let index = self.sink.numbers.kernel();
-            let constant = |it: &gpulap_spirv::Specialization| record::Specialization {
-                id: it.id,
-                value: it.value.clone(),
-            };
-            self.sink.catalog(&record::Kernel {
-                index,
-                id: *id,
-                name: cut(name.as_bytes()).into(),
-                name_source: NameSource::Object.into(),
-                entry_point: cut(source.entry_point.as_bytes()).into(),
-                workgroup_size: source.workgroup_size.into(),
-                specialization: source.specialization.iter().map(constant).collect(),
-                ..record::Kernel::default()
-            });
-            (index, self.options.selects(name, *id))
+    fn kernel(&self, source: &KernelSource) -> KernelEntry {
+        let key = xxh3_64_with_seed(source.name.as_bytes(), source.id);
+        let constant = |it: &gpulap_spirv::Specialization| record::Specialization {
+            id: it.id,
+            value: it.value.clone(),
+        };
+        self.kernels.entry(&self.producer, key, || record::Kernel {
+            id: source.id,
+            name: cut(source.name.as_bytes()).into(),
+            name_source: NameSource::Object.into(),
+            entry_point: cut(source.entry_point.as_bytes()).into(),
+            workgroup_size: source.workgroup_size.into(),
+            specialization: source.specialization.iter().map(constant).collect(),
+            ..record::Kernel::default()
         })
     }
 }

@@ -18,8 +18,7 @@ use std::time::Duration;
 
 pub(crate) use encoder::{CommandsInfo, Encoder, Launch, NativeGrid, Span, Work};
 use gpulap_debugger::Target;
-use gpulap_trace::options::Options;
-use gpulap_trace::write::Sink;
+use gpulap_producer::Producer;
 pub(crate) use source::{
     CudaLaunch, CudaSource, Interface, KernelSource, NativeBinding, Original, SubgroupFlags,
 };
@@ -159,10 +158,10 @@ pub(crate) trait NativeDevice: Any + Send + Sync {
 
     /// Begins to time the commands that are encoded with the result, and to write them to `sink`.
     /// It may wait for submitted work. `options` asks only for what the capabilities list.
-    fn profile(&self, options: &Options, sink: Arc<Sink>) -> Result<Arc<dyn NativeProfiler>>;
+    fn profile(&self, producer: Arc<Producer>) -> Result<Arc<dyn NativeProfiler>>;
 
     /// Where to record memory for `gpulap record`, if no probe does, and its number there.
-    fn own_recording(&self) -> Option<(&Arc<Sink>, u32)> {
+    fn own_recording(&self) -> Option<(&Arc<Producer>, u32)> {
         None
     }
 

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::{Arc, Weak};
 
+use gpulap_producer::Producer;
 use gpulap_trace::host::now_ns;
 use gpulap_trace::record::{self, MemoryAction};
-use gpulap_trace::write::Sink;
 use parking_lot::Mutex;
 
 use crate::drivers::{NativeBuffer, NativeDevice};
@@ -60,7 +60,7 @@ struct Ledger {
     scheduler: Weak<Scheduler>,
     statistics: Mutex<MemoryStatistics>,
     /// The profile that records memory, with the device's number in it.
-    witness: Mutex<Option<(Weak<Sink>, u32)>>,
+    witness: Mutex<Option<(Weak<Producer>, u32)>>,
 }
 
 impl Heap {
@@ -120,8 +120,11 @@ impl Heap {
         usage.peak_bytes = usage.peak_bytes.max(usage.bytes);
         drop(statistics);
 
-        let own =
-            self.0.native.own_recording().map(|(sink, device)| (Arc::downgrade(sink), device));
+        let own = self
+            .0
+            .native
+            .own_recording()
+            .map(|(producer, device)| (Arc::downgrade(producer), device));
         block.witnesses = [self.0.witness.lock().clone(), own];
         block.record(MemoryAction::Allocate);
         block.record(MemoryAction::BindBuffer);
@@ -134,8 +137,9 @@ impl Heap {
         Block { id, native, memory, bytes, heap, counted: false, witnesses: [None, None] }
     }
 
-    pub(crate) fn set_witness(&self, witness: Option<(&Arc<Sink>, u32)>) {
-        *self.0.witness.lock() = witness.map(|(sink, device)| (Arc::downgrade(sink), device));
+    pub(crate) fn set_witness(&self, witness: Option<(&Arc<Producer>, u32)>) {
+        *self.0.witness.lock() =
+            witness.map(|(producer, device)| (Arc::downgrade(producer), device));
     }
 
     pub(crate) fn device_id(&self) -> u64 {
@@ -169,7 +173,7 @@ pub struct Block {
     bytes: u64,
     counted: bool,
     /// The recordings that saw it allocated. No other is told when it is freed.
-    witnesses: [Option<(Weak<Sink>, u32)>; 2],
+    witnesses: [Option<(Weak<Producer>, u32)>; 2],
 }
 
 impl Block {
@@ -184,13 +188,13 @@ impl Block {
     }
 
     fn record(&self, action: MemoryAction) {
-        for (sink, device) in self.witnesses.iter().flatten() {
-            sink.upgrade().inspect(|sink| self.record_in(sink, *device, action));
+        for (producer, device) in self.witnesses.iter().flatten() {
+            producer.upgrade().inspect(|producer| self.record_in(producer, *device, action));
         }
     }
 
-    fn record_in(&self, sink: &Sink, device: u32, action: MemoryAction) {
-        sink.host(&record::Memory {
+    fn record_in(&self, producer: &Producer, device: u32, action: MemoryAction) {
+        producer.sink.host(&record::Memory {
             device,
             at_ns: now_ns(),
             action: action.into(),

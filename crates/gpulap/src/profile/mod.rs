@@ -3,17 +3,16 @@
 mod choices;
 mod observers;
 mod options;
-mod writer;
 
 use std::sync::Arc;
 use std::{fmt, fs, io};
 
 pub use choices::{Families, Timing};
+use gpulap_producer::{Producer, Writer};
 use gpulap_trace::record::Process;
 use gpulap_trace::write::Sink;
 pub(crate) use observers::{Observers, Timer};
 pub use options::ProfileOptions;
-pub(crate) use writer::Writer;
 
 use self::options::Output;
 use crate::recording::{KernelStatistics, Recording};
@@ -39,7 +38,7 @@ use crate::{Device, Error, Result};
 pub struct Profile {
     device: Device,
     output: Output,
-    sink: Arc<Sink>,
+    producer: Arc<Producer>,
     timer: Arc<Timer>,
     writer: Option<Writer>,
     has_ended: bool,
@@ -57,26 +56,36 @@ pub struct Profiled {
 
 impl Profile {
     pub(crate) fn begin(device: &Device, options: ProfileOptions) -> Result<Self> {
-        let (core, (output, options)) = (device.core(), options.resolve(device)?);
-        let (timer, sink) = core.observers.begin_profile(core, || {
-            let sink = Arc::new(match &output {
+        let core = device.core();
+        let (output, options) = options.resolve(device)?;
+        let (timer, producer) = core.observers.begin_profile(core, || {
+            let sink = match &output {
                 Output::Folder(folder) => {
                     prepare(folder)?;
                     Sink::new(folder, &Process::current(&options))
                 }
                 Output::Memory => Sink::in_memory(&Process::current(&options)),
                 Output::Statistics => Sink::discarding(),
-            });
-            Ok((core.native.profile(&options, Arc::clone(&sink))?, sink))
+            };
+            let producer = Arc::new(Producer::new(sink, options));
+            Ok((core.native.profile(Arc::clone(&producer))?, producer))
         })?;
-        if options.families.contains(Families::MEMORY.in_trace()) {
-            core.source.heap.set_witness(Some((&sink, timer.native.device_number())));
+        if producer.records(Families::MEMORY.in_trace()) {
+            core.source.heap.set_witness(Some((&producer, timer.native.device_number())));
         }
-        let mut profile =
-            Self { device: device.clone(), output, sink, timer, writer: None, has_ended: false };
+        let mut profile = Self {
+            device: device.clone(),
+            output,
+            producer,
+            timer,
+            writer: None,
+            has_ended: false,
+        };
         if !matches!(profile.output, Output::Statistics) {
             profile.write(false)?;
-            profile.writer = Some(Writer::spawn(Arc::clone(&profile.sink))?);
+            let producer = Arc::clone(&profile.producer);
+            let writer = Writer::spawn(move || producer.sink.flush(false));
+            profile.writer = Some(writer.map_err(|cause| Error::io("start a thread", cause))?);
         }
         Ok(profile)
     }
@@ -101,7 +110,7 @@ impl Profile {
         self.close()?;
         let recording = match &self.output {
             Output::Folder(folder) => Some(Recording::open(folder)?),
-            Output::Memory => Some(Recording::from_stream(self.sink.take_bytes())?),
+            Output::Memory => Some(Recording::from_stream(self.producer.sink.take_bytes())?),
             Output::Statistics => None,
         };
         Ok(Profiled { statistics: self.statistics(), recording })
@@ -116,13 +125,15 @@ impl Profile {
         core.observers.end_profile();
         let _ = self.device.wait_idle();
         self.timer.native.end();
-        self.writer = None;
+        if let Some(writer) = self.writer.take() {
+            writer.join();
+        }
         self.write(true)
     }
 
     fn write(&self, close: bool) -> Result<()> {
-        self.sink.flush(close);
-        match self.sink.fault() {
+        self.producer.sink.flush(close);
+        match self.producer.sink.fault() {
             Some(reason) => Err(error!(Io, "the profile has stopped recording: {reason}")),
             None => Ok(()),
         }

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use foldhash::HashMap;
+use gpulap_producer::Producer;
 use gpulap_trace::options::Options;
 use gpulap_trace::record::Families;
 use gpulap_trace::write::Sink;
@@ -110,7 +111,8 @@ impl Observers {
         let mut timer = self.state.lock().hooks_timer.clone();
         if timer.is_none() && core.capabilities.features.contains(Features::TIMESTAMPS) {
             let options = Options { families: Families::DISPATCH, ..Options::default() };
-            timer = Some(Timer::new(core.native.profile(&options, Arc::new(Sink::discarding()))?));
+            let producer = Arc::new(Producer::new(Sink::discarding(), options));
+            timer = Some(Timer::new(core.native.profile(producer)?));
         }
         let id = crate::unique_id();
         self.change(|state| {

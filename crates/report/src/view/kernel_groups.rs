@@ -112,7 +112,8 @@ impl<'a> Grouper<'a> {
                 (group.kernel, group.used) = (kernel, true);
             }
             group.fell_back = group.fell_back.or(fell_back(self.recording, kernel));
-            group.replaced_id = group.replaced_id.or(replaced_id(self.recording, kernel));
+            group.replaced_id =
+                group.replaced_id.or(self.recording.kernels[kernel].record.replaces());
         }
         self.groups.retain(|group| group.used);
         self.groups
@@ -134,7 +135,7 @@ impl<'a> Grouper<'a> {
             shapes.insert(self.key.clone(), self.groups.len());
             let variant = Some(Variant { groups, constants: shape.constants.clone() });
             let fell_back = fell_back(self.recording, kernel);
-            let replaced_id = replaced_id(self.recording, kernel);
+            let replaced_id = self.recording.kernels[kernel].record.replaces();
             self.groups.push(Group {
                 kernel,
                 variant,
@@ -150,8 +151,4 @@ impl<'a> Grouper<'a> {
 
 fn fell_back(recording: &Recording, kernel: usize) -> Option<usize> {
     (!recording.kernels[kernel].record.fallback.is_empty()).then_some(kernel)
-}
-
-fn replaced_id(recording: &Recording, kernel: usize) -> Option<u64> {
-    Some(recording.kernels[kernel].record.replaced_id).filter(|&id| id != 0)
 }

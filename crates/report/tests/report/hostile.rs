@@ -9,7 +9,7 @@ use gpulap_trace::frame::{BlockHeader, STREAM_HEADER_BYTES};
 use gpulap_trace::record::{
     ClockSource, Dropped, Flags, Memory, Operation, Overhead, Process, Submit,
 };
-use gpulap_trace::write::{Command, ShapeRef, Submission};
+use gpulap_trace::write::{Command, DispatchShape, ShapeRef, Submission};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -79,8 +79,11 @@ fn add(producer: &mut Producer, kind: u8, [a, b, c, d, e, f]: Numbers) -> u64 {
             };
             let mut batch = encoder.submission(submission);
             let (kernel, constants) = (b as u32 % 3, &f.to_le_bytes()[..7]);
-            let dispatch =
-                ShapeRef::Dispatch { kernel, groups: None, indirect: false, constants, repeats: 1 };
+            let dispatch = ShapeRef::Dispatch(DispatchShape {
+                indirect: false,
+                constants,
+                ..DispatchShape::new(kernel, None)
+            });
             let copy = ShapeRef::Transfer { operation: Operation::Copy, bytes: f };
             for (shape, bits, ticks) in
                 [(dispatch, a, [c, d]), (copy, 16, [d, e]), (dispatch, 40, [e, f])]

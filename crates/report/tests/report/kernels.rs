@@ -3,7 +3,7 @@
 use gpulap_report::{Request, View};
 use gpulap_synthetic::{dispatch, flagged, kernel, untimed};
 use gpulap_trace::record::{Clock, Kernel, Statistic, Untimed};
-use gpulap_trace::write::{Command, ShapeRef};
+use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -21,7 +21,7 @@ fn ranked() -> TempDir {
 
 fn shaped(groups: u32, constants: &[u8], duration_ns: u64) -> Command<'_> {
     let groups = Some([groups, 1, 1]);
-    let shape = ShapeRef::Dispatch { kernel: 0, groups, indirect: false, constants, repeats: 1 };
+    let shape = ShapeRef::Dispatch(DispatchShape { constants, ..DispatchShape::new(0, groups) });
     Command { shape, ..dispatch(0, 0, duration_ns) }
 }
 
@@ -189,8 +189,7 @@ fn each_drivers_statistics_are_understood() {
 #[test]
 fn a_batch_is_divided_by_its_repeats_and_busy_time_is_not() {
     let batch = |repeats, start_ns, end_ns| {
-        let shape =
-            ShapeRef::Dispatch { kernel: 0, groups: None, indirect: true, constants: &[], repeats };
+        let shape = ShapeRef::Dispatch(DispatchShape { repeats, ..DispatchShape::new(0, None) });
         Command { shape, ..dispatch(0, start_ns, end_ns) }
     };
     let folder = record(&["step"], |producer| {

@@ -3,7 +3,7 @@
 use gpulap_report::{Format, Request, Screen, View};
 use gpulap_synthetic::{dispatch, pytorch_names};
 use gpulap_trace::record::Warning;
-use gpulap_trace::write::{Command, ShapeRef};
+use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
 use serde_json::json;
 use tempfile::TempDir;
 use unicode_width::UnicodeWidthStr;
@@ -110,7 +110,7 @@ fn split_rows_show_the_constant_in_which_they_differ() {
         for (constants, ns) in shapes.iter().zip([900, 800, 700]) {
             let groups = Some([1; 3]);
             let shape =
-                ShapeRef::Dispatch { kernel: 0, groups, indirect: false, constants, repeats: 1 };
+                ShapeRef::Dispatch(DispatchShape { constants, ..DispatchShape::new(0, groups) });
             producer.run(0, 0, &[Command { shape, ..dispatch(0, 0, ns) }]);
         }
     });

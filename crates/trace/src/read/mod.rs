@@ -199,8 +199,7 @@ pub struct KernelEntry {
 impl KernelEntry {
     /// Whether `filter` picks it. An edit also goes by the id of the kernel that it replaced.
     pub fn matches(&self, filter: &KernelFilter) -> bool {
-        let replaced_id = Some(self.record.replaced_id).filter(|&id| id != 0);
-        replaced_id.into_iter().chain([self.record.id]).any(|id| filter.matches(&self.name, id))
+        self.record.ids().into_iter().any(|id| filter.matches(&self.name, id))
     }
 }
 

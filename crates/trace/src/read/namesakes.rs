@@ -22,7 +22,7 @@ pub(super) fn tell_apart(kernels: &mut [KernelEntry]) {
     let are_shared = Vec::from_iter(kernels.iter().map(is_shared));
     for (kernel, _) in kernels.iter_mut().zip(are_shared).filter(|&(_, is_shared)| is_shared) {
         // An edit keeps the name of what it replaced, by which two recordings are compared.
-        let id = Some(kernel.record.replaced_id).filter(|&id| id != 0).unwrap_or(kernel.record.id);
+        let id = kernel.record.replaces().unwrap_or(kernel.record.id);
         kernel.name = format!("{}@{}", kernel.name, short_id(id));
     }
 }

@@ -169,6 +169,18 @@ pub struct Kernel {
     pub replaced_id: u64,
 }
 
+impl Kernel {
+    /// The id of the program's own kernel, if this one is an edit that ran in its place.
+    pub fn replaces(&self) -> Option<u64> {
+        (self.replaced_id != 0).then_some(self.replaced_id)
+    }
+
+    /// The ids by which a filter may select the kernel: its own, and that of the program's kernel.
+    pub fn ids(&self) -> [u64; 2] {
+        [self.id, self.replaces().unwrap_or(self.id)]
+    }
+}
+
 /// A kernel's id as people see it: the first eight hexadecimal digits.
 pub fn short_id(id: u64) -> String {
     format!("{:08x}", id >> 32)

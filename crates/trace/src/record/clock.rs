@@ -36,6 +36,14 @@ pub struct ClockSample {
     pub after_ns: u64,
 }
 
+impl ClockSample {
+    /// A reading of `bits` valid bits that was taken between two host times.
+    pub fn new(device: u32, source: ClockSource, ticks: u64, bits: u32, host_ns: [u64; 2]) -> Self {
+        let [before_ns, after_ns] = host_ns;
+        Self { device, source: source.into(), ticks, bits, before_ns, after_ns }
+    }
+}
+
 /// The 64-bit shader clock read `shader_ticks` at some moment between two timestamps.
 ///
 /// Its unit and origin are unspecified, so these samples are all that is known of either.

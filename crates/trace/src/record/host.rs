@@ -33,6 +33,19 @@ pub struct Submit {
     pub kernels: Vec<u32>,
 }
 
+impl Submit {
+    /// A call that holds no work yet.
+    pub fn new(submission: u64, queue: u32, at_ns: u64) -> Self {
+        Self { submission, queue, at_ns, ..Self::default() }
+    }
+
+    /// Counts a dispatch of this kernel.
+    pub fn add_dispatch(&mut self, kernel: u32) {
+        self.dispatches += 1;
+        self.kernels.push(kernel);
+    }
+}
+
 /// What a [`Memory`] record tells of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
 #[repr(i32)]

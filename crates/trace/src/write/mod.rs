@@ -1,5 +1,6 @@
 //! Turns records into blocks. The caller decides when and where they are written.
 
+mod command;
 mod destination;
 mod queue;
 mod sink;
@@ -7,8 +8,9 @@ mod sink;
 use std::collections::BTreeMap;
 use std::mem;
 
+pub use command::{Command, DispatchShape, ShapeRef};
 pub use destination::is_named_by_producer;
-pub use queue::{BatchWriter, Command, ShapeRef, Submission};
+pub use queue::{BatchWriter, Submission};
 pub use sink::{Numbers, Sink};
 
 pub use crate::text::{MAX_TEXT_BYTES, cut};
@@ -73,6 +75,11 @@ impl Encoder {
     /// An encoder that leaves out what is submitted outside `period`.
     pub fn within(period: Period) -> Self {
         Self { period, ..Self::default() }
+    }
+
+    /// The period whose submissions are kept.
+    pub fn period(&self) -> Period {
+        self.period
     }
 
     /// Adds a record to the catalog lane.

@@ -5,9 +5,9 @@ use std::mem;
 use foldhash::HashMap;
 use prost::Message;
 
-use super::{Block, OpenBlock, cut};
+use super::{Block, Command, OpenBlock, ShapeRef, cut};
 use crate::frame::Lane;
-use crate::record::{Batch, Clock, Direction, Flags, LabelName, Operation, Shape};
+use crate::record::{Batch, Clock, LabelName};
 
 /// A submission with more commands or label marks than this is cut into several batches.
 const MAX_BATCH_ENTRIES: usize = 4096;
@@ -30,98 +30,6 @@ pub struct Submission {
     pub unfinished: bool,
     /// Timestamps before and after all of it.
     pub span_ticks: Option<[u64; 2]>,
-}
-
-/// A borrowed [`Shape`].
-#[derive(Clone, Copy, Debug)]
-pub enum ShapeRef<'a> {
-    /// A kernel's execution.
-    Dispatch {
-        /// The kernel's number.
-        kernel: u32,
-        /// The grid, if known.
-        groups: Option<[u32; 3]>,
-        /// The grid was read from device memory.
-        indirect: bool,
-        /// The push constants.
-        constants: &'a [u8],
-        /// How many times it ran in a row.
-        repeats: u32,
-    },
-    /// Any other operation.
-    Transfer {
-        /// Which one.
-        operation: Operation,
-        /// How much it moves; 0 if unknown.
-        bytes: u64,
-    },
-    /// A copy whose direction is known.
-    Copy {
-        /// From where to where.
-        direction: Direction,
-        /// How much it moves.
-        bytes: u64,
-    },
-}
-
-impl ShapeRef<'_> {
-    /// Bytes that are equal exactly when the shapes are, and cheaper to make than the record.
-    fn write_key(&self, key: &mut Vec<u8>) {
-        key.clear();
-        match *self {
-            Self::Dispatch { kernel, groups, indirect, constants, repeats } => {
-                let [x, y, z] = groups.unwrap_or_default();
-                key.extend([Operation::Dispatch as u8, groups.is_some().into(), indirect.into()]);
-                key.extend_from_slice(
-                    [kernel, x, y, z, repeats].map(u32::to_le_bytes).as_flattened(),
-                );
-                key.extend_from_slice(constants);
-            }
-            Self::Transfer { operation, bytes } => {
-                key.push(operation as u8);
-                key.extend(bytes.to_le_bytes());
-            }
-            Self::Copy { direction, bytes } => {
-                key.extend([Operation::Copy as u8, direction as u8]);
-                key.extend(bytes.to_le_bytes());
-            }
-        }
-    }
-
-    fn to_record(self) -> Shape {
-        match self {
-            Self::Dispatch { kernel, groups, indirect, constants, repeats } => Shape {
-                kernel,
-                groups: groups.map(Vec::from).unwrap_or_default(),
-                constants: constants.to_vec(),
-                indirect,
-                repeats: if repeats > 1 { repeats } else { 0 },
-                ..Shape::default()
-            },
-            Self::Transfer { operation, bytes } => {
-                Shape { operation: operation.into(), bytes, ..Shape::default() }
-            }
-            Self::Copy { direction, bytes } => Shape {
-                operation: Operation::Copy.into(),
-                direction: direction.into(),
-                bytes,
-                ..Shape::default()
-            },
-        }
-    }
-}
-
-/// One execution of a command.
-#[derive(Clone, Copy, Debug)]
-pub struct Command<'a> {
-    /// What it did.
-    pub shape: ShapeRef<'a>,
-    /// How it was timed.
-    pub flags: Flags,
-    /// Its raw start and end on the clock that `flags` names. Ignored without one.
-    pub ticks: [u64; 2],
-    /// The invocations that the device counted.
-    pub invocations: Option<u64>,
 }
 
 struct OpenLabel {
@@ -337,12 +245,12 @@ impl<'a> BatchWriter<'a> {
             lane.batch.durations.push(end.wrapping_sub(start) as i64);
             *previous_end = end;
         }
-        lane.block.dispatches += u64::from(matches!(command.shape, ShapeRef::Dispatch { .. }));
+        lane.block.dispatches += u64::from(matches!(command.shape, ShapeRef::Dispatch(_)));
     }
 
     /// Ends a submission whose last command is followed by work that the recording does not hold.
     /// That had ended by this host time.
-    pub fn end_with_other_work(self, ended_ns: u64) {
+    pub fn end_with_other_work(&mut self, ended_ns: u64) {
         let after_ns = ended_ns.saturating_sub(self.submission.submitted_ns);
         self.lane.batch.other_work_ended_after_ns = after_ns.max(1);
     }

@@ -6,7 +6,7 @@ use gpulap_trace::host::now_ns;
 use gpulap_trace::options::Options;
 use gpulap_trace::read::Recording;
 use gpulap_trace::record::{Device, Flags, Kernel, Operation, Process, Queue, Untimed};
-use gpulap_trace::write::{Command, ShapeRef, Sink, Submission};
+use gpulap_trace::write::{Command, DispatchShape, ShapeRef, Sink, Submission};
 use tempfile::TempDir;
 
 use crate::{assert_only_warning, read, read_all};
@@ -31,13 +31,11 @@ fn submit(sink: &Sink, dispatches: u32) {
         let mut writer = lanes.submission(Submission { number, ..Submission::default() });
         for index in 0..dispatches {
             let constants = &index.to_le_bytes().repeat(1024);
-            let shape = ShapeRef::Dispatch {
-                kernel: 0,
-                groups: None,
+            let shape = ShapeRef::Dispatch(DispatchShape {
                 indirect: false,
                 constants,
-                repeats: 1,
-            };
+                ..DispatchShape::new(0, None)
+            });
             let flags = Flags { clock: Err(Untimed::Filtered), ..Flags::from_bits(0) };
             writer.command(&Command { shape, flags, ticks: [0; 2], invocations: None });
         }

@@ -106,6 +106,13 @@ impl Calibration {
 fn write_sample(timer: &Timer, source: ClockSource, bits: u32, ticks: u64, bracket: [u64; 2]) {
     if ticks != 0 && bits != 0 {
         let ([before_ns, after_ns], device, source) = (bracket, timer.index, source.into());
-        timer.sink.catalog(&ClockSample { device, source, ticks, bits, before_ns, after_ns });
+        timer.producer.sink.catalog(&ClockSample {
+            device,
+            source,
+            ticks,
+            bits,
+            before_ns,
+            after_ns,
+        });
     }
 }

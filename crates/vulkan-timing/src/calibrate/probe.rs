@@ -105,7 +105,7 @@ impl ClockProbe {
         let [readings @ ClockReadings { before, shader, after }, _] =
             self.beside(&timestamps, timer)?;
         timer.calibration.shader_rate.lock().add(readings, bracket[1], self.bits, timer.tick_ns());
-        timer.sink.catalog(&ShaderClockSample {
+        timer.producer.sink.catalog(&ShaderClockSample {
             device: timer.index,
             shader_ticks: shader,
             before_ticks: before,

@@ -119,7 +119,7 @@ impl<'a> Trials<'a> {
         let [plain, stamped, clocked, harvest] = quickest;
         let known = |ns: f64| if ns.is_finite() { ns.max(0.0) } else { 0.0 };
         let timestamp_ns = known(stamped - plain) / f64::from(COST_DISPATCHES);
-        timer.sink.catalog(&Overhead {
+        timer.producer.sink.catalog(&Overhead {
             device: timer.index,
             barrier_ns: known(plain - timestamp_ns) / f64::from(COST_DISPATCHES),
             timestamp_ns,

@@ -34,7 +34,7 @@ impl LogBuilder {
     /// If a dispatch repeats the batch's first, counts it there and returns that one's handle.
     pub(super) fn repeat(&mut self, kernel: &TimedKernel) -> Option<u64> {
         let first = self.batch.as_mut()?.first.as_mut()?;
-        if first.kernel != kernel.index {
+        if first.kernel != kernel.entry.index {
             self.end_repeats();
             return None;
         }
@@ -48,7 +48,7 @@ impl LogBuilder {
     pub(super) fn await_repeats(&mut self, kernel: &TimedKernel, handle: u64) {
         if let Some(batch) = &mut self.batch {
             let open = mem::replace(&mut self.open, Open::Repeated);
-            batch.first = Some(First { kernel: kernel.index, handle, open, repeats: 1 });
+            batch.first = Some(First { kernel: kernel.entry.index, handle, open, repeats: 1 });
         }
     }
 

@@ -83,23 +83,17 @@ impl LogBuilder {
 
     /// Whether to time a dispatch.
     fn choose(&self, kernel: &TimedKernel, grid: Grid) -> Result<Chosen, Untimed> {
-        if !kernel.selected {
-            Err(Untimed::Filtered)
-        } else if grid.is_empty() {
-            Err(Untimed::Empty)
-        } else if !self.measurable {
-            Err(Untimed::Unsupported)
-        } else if self.log.once {
-            self.timer.sampler.choose(kernel.index, grid.size())
-        } else {
-            // In a command buffer that runs again, a dispatch passed over would be missed for good.
-            Ok(Chosen::Always)
+        if !self.measurable {
+            // A filter or an empty grid is the better reason, where there is one.
+            let choice = self.timer.producer.choose(kernel.entry, grid.groups(), true);
+            return choice.and(Err(Untimed::Unsupported));
         }
+        self.timer.producer.choose(kernel.entry, grid.groups(), !self.log.once)
     }
 
     /// Whether a dispatch that is timed gets a barrier on each side.
     fn isolates(&self, has_slot: bool) -> bool {
-        match self.timer.options.timing {
+        match self.timer.producer.options.timing {
             Timing::Isolated => true,
             Timing::Timestamp => false,
             _ if has_slot || !self.has_timestamps => false,

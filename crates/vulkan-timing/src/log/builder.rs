@@ -78,7 +78,7 @@ impl LogBuilder {
         let simultaneous = usage.contains(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE);
         // A simultaneous secondary runs several times in one submit, whatever else it says.
         let once = once && !simultaneous;
-        let (options, measurable) = (&timer.options, timer.measurable && !protected);
+        let (options, measurable) = (&timer.producer.options, timer.measurable && !protected);
         Self {
             measurable,
             slots_suffice: measurable
@@ -124,12 +124,12 @@ impl LogBuilder {
     #[inline]
     pub fn begin_dispatch(&mut self, kernel: &TimedKernel, grid: Grid, constants: &[u8]) {
         self.log.dispatches += 1;
-        if self.log.kernels.last() != Some(&kernel.index) {
-            self.log.kernels.push(kernel.index);
+        if self.log.kernels.last() != Some(&kernel.entry.index) {
+            self.log.kernels.push(kernel.entry.index);
         }
         let constants = self.log.notes.keep(constants);
-        let mut site = self.site(Work::Dispatch { kernel: kernel.index, grid, constants });
-        let usual = self.slots_suffice && kernel.selected && !grid.is_empty();
+        let mut site = self.site(Work::Dispatch { kernel: kernel.entry.index, grid, constants });
+        let usual = self.slots_suffice && kernel.entry.selected && !grid.is_empty();
         let handle = match usual.then(|| self.take_slot(&mut site, kernel, grid)).flatten() {
             Some(handle) => {
                 self.push(site, Open::Logged);
@@ -264,15 +264,9 @@ impl LogBuilder {
 
     fn site(&mut self, work: Work) -> Site {
         let passed = mem::take(&mut self.passed);
-        let flags = Flags {
-            clock: Err(Untimed::Unsupported),
-            after_barrier: passed.barrier,
-            after_other_work: passed.other_work,
-            isolated: false,
-            sampled: false,
-            under_counters: false,
-            in_graph: false,
-        };
+        let mut flags = Flags::new(Err(Untimed::Unsupported));
+        flags.after_barrier = passed.barrier;
+        flags.after_other_work = passed.other_work;
         Site { work, flags, places: [0; 2], repeats: 1, invocations: None }
     }
 

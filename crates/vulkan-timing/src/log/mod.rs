@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 pub use batch::BATCH_LABEL;
 pub use builder::LogBuilder;
+use gpulap_producer::KernelEntry;
 use gpulap_spirv::clock::Slot;
 use gpulap_trace::record::{Flags, Operation};
-use gpulap_trace::sampler::GridSize;
 pub(crate) use notes::{Notes, SpareNotes};
 
 use crate::HandleTarget;
@@ -26,10 +26,8 @@ use crate::ticket::Uses;
 /// What timing needs to know of the kernel that a dispatch runs.
 #[derive(Clone, Copy, Debug)]
 pub struct TimedKernel {
-    /// Its number in the stream.
-    pub index: u32,
-    /// It matches the filter, if there is one.
-    pub selected: bool,
+    /// The kernel in the recording.
+    pub entry: KernelEntry,
     /// Subgroups in a workgroup, roughly.
     pub subgroups: u32,
     /// Where it takes a slot's handle, if it is instrumented.
@@ -38,7 +36,8 @@ pub struct TimedKernel {
 
 impl TimedKernel {
     /// Stands for one whose binding was not seen. No kernel's record has its number.
-    pub const UNKNOWN: Self = Self { index: u32::MAX, selected: true, subgroups: 1, handle: None };
+    pub const UNKNOWN: Self =
+        Self { entry: KernelEntry { index: u32::MAX, selected: true }, subgroups: 1, handle: None };
 }
 
 /// How many workgroups a dispatch runs.
@@ -56,11 +55,11 @@ pub enum Grid {
 }
 
 impl Grid {
-    fn size(self) -> GridSize {
-        GridSize::of(match self {
+    pub(crate) fn groups(self) -> Option<[u32; 3]> {
+        match self {
             Self::Direct { groups, .. } => Some(groups),
             Self::Indirect => None,
-        })
+        }
     }
 
     fn is_empty(self) -> bool {

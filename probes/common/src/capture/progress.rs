@@ -3,7 +3,6 @@
 use parking_lot::Mutex;
 
 use super::{Refusal, Wanted};
-use crate::free_disk_bytes;
 
 struct Progress {
     /// A forked child starts afresh.
@@ -56,7 +55,9 @@ pub fn reserve(wanted: &Wanted, reachable: u64, copied: u64) -> Result<(), Refus
     drop(progress);
     // The capture is made beside its snapshot.
     let needed = 2 * copied;
-    if let Some(free) = free_disk_bytes(&wanted.folder).filter(|&free| free < needed) {
+    // Some network file systems report a size of zero.
+    let disk = fs4::statvfs(&wanted.folder).ok().filter(|disk| disk.total_space() > 0);
+    if let Some(free) = disk.map(|disk| disk.available_space()).filter(|&free| free < needed) {
         return Err(format!(
             "it may need {needed} bytes of disk, and {free} are free; pass -o on another disk"
         ));

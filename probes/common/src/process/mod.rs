@@ -6,8 +6,7 @@ mod system;
 
 use std::io;
 
-pub use system::{at_exit, free_disk_bytes, loaded_files};
-pub(crate) use system::{has_lost_its_threads, without_signals};
+pub use system::loaded_files;
 
 /// No supported system has smaller pages.
 const MIN_PAGE_BYTES: usize = 4096;

@@ -1,58 +1,14 @@
-//! On Linux, and on macOS for the command line, which links to this crate.
+//! On Linux and macOS.
 
-use std::ffi::CString;
 use std::io::{self, Read};
-use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::ptr;
-
-/// Runs `spawn` with all signals blocked, so that a thread which it starts inherits that.
-///
-/// The program's signals then never land on a thread of ours, and a file size limit makes our
-/// writes fail instead of killing it.
-pub fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: the first call fills `all`, and the second fills `before`.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-    }
-    let result = spawn();
-    // SAFETY: `before` was filled above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
-    result
-}
-
-/// Threads live on while exit handlers run.
-pub fn has_lost_its_threads() -> bool {
-    false
-}
-
-/// Has `hook` run at exit, before all that were registered earlier.
-pub fn at_exit(hook: extern "C" fn()) {
-    // SAFETY: the probe library is linked so that it is never unloaded.
-    unsafe { libc::atexit(hook) };
-}
-
-/// How much more may be written to the disk that holds a folder, if that can be told.
-pub fn free_disk_bytes(folder: &Path) -> Option<u64> {
-    let (path, mut disk) =
-        (CString::new(folder.as_os_str().as_bytes()).ok()?, MaybeUninit::uninit());
-    // SAFETY: the path is a C string, and success fills `disk`.
-    let disk = unsafe {
-        (libc::statvfs(path.as_ptr(), disk.as_mut_ptr()) == 0).then(|| disk.assume_init())
-    }?;
-    (disk.f_blocks > 0).then(|| {
-        (u128::from(disk.f_bavail) * u128::from(disk.f_frsize)).try_into().unwrap_or(u64::MAX)
-    })
-}
+use std::path::PathBuf;
 
 /// The files of the program and of its loaded libraries.
 #[cfg(target_os = "linux")]
 pub fn loaded_files() -> Vec<PathBuf> {
     use std::ffi::{CStr, OsStr, c_int, c_void};
+    use std::os::unix::ffi::OsStrExt;
 
     unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
         // SAFETY: the C library passes a valid description, and our own pointer.
@@ -93,6 +49,8 @@ pub fn memory_reader() -> io::Result<impl FnMut(*const u8, &mut [u8]) -> io::Res
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
+    use std::ptr;
+
     use super::*;
     use crate::copy_readable;
 

@@ -21,7 +21,7 @@ use gpulap_cuda::Pointer;
 use gpulap_cuda::cupti::callback::{self, CallData, Launch, ModuleEvent};
 use gpulap_cuda::driver::Handle;
 use gpulap_probe_common::capture::{UNFINISHED, Wanted, excuse, progress, wanted};
-use gpulap_probe_common::guard;
+use gpulap_producer::guard;
 use snapshot::Snapshot;
 
 use crate::{Probe, builds};

@@ -17,7 +17,7 @@ use gpulap_cuda::cupti::callback::{self, CallData, Launch};
 use gpulap_cuda::cupti::counters::{Cache, remedy};
 use gpulap_cuda::driver::Handle;
 use gpulap_cuda::{Error, Pointer, Result};
-use gpulap_probe_common::guard;
+use gpulap_producer::guard;
 use gpulap_trace::host::now_ns;
 use parking_lot::Mutex;
 use readers::{DURATION, Readers};

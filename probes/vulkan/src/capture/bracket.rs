@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use ash::vk;
-use gpulap_probe_common::guard;
+use gpulap_producer::guard;
 use gpulap_spirv::copy::Phase;
 use parking_lot::Mutex;
 

@@ -7,7 +7,8 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use gpulap_probe_common::{Worker, at_exit, guard};
+use gpulap_os::at_exit;
+use gpulap_producer::{Worker, guard};
 use parking_lot::Mutex;
 
 use super::snapshot::Snapshot;
@@ -112,7 +113,7 @@ impl Flights {
     fn ask(&self, limit: Duration) {
         if self.shared.unwritten.load(Acquire) > 0 {
             match &self.writer {
-                Some(writer) => _ = writer.ask(limit, WRITE_LIMIT),
+                Some(writer) => _ = writer.send_and_wait(limit, WRITE_LIMIT),
                 None => self.shared.write(limit),
             }
         }

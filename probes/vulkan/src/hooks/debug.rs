@@ -1,7 +1,7 @@
 //! Names and labels, from debug utils and from the older debug markers.
 
 use ash::vk::{self, Handle};
-use gpulap_probe_common::guard;
+use gpulap_producer::guard;
 use gpulap_vulkan_timing::LogBuilder;
 
 use super::absent;

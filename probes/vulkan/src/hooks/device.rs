@@ -1,7 +1,7 @@
 //! Creating and destroying devices.
 
 use ash::vk::{self, Handle};
-use gpulap_probe_common::guard;
+use gpulap_producer::guard;
 use gpulap_vulkan_timing::Enabled;
 
 use super::device_plan::Plan;
@@ -75,7 +75,7 @@ pub unsafe extern "system" fn destroy_device(
             device.timer.destroy();
         };
         match &device.collector {
-            Some(collector) => device.session.unwatch(collector, destroy),
+            Some(collector) => device.session.remove_source(collector, destroy),
             None => destroy(),
         }
         // A program may leave its pools to go with the device.

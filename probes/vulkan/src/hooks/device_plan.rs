@@ -8,7 +8,7 @@ use ash::khr::pipeline_executable_properties;
 use ash::vk::{self, Handle};
 use gpulap_debugger::Target;
 use gpulap_probe_common::allocations::Allocations;
-use gpulap_probe_common::{Session, guard};
+use gpulap_producer::{Session, guard};
 use gpulap_vulkan_timing::{AdoptObject, Capabilities, Enabled, Timer, TimerInfo};
 
 use super::capture::{can_have_addresses, new_capturer};
@@ -44,7 +44,7 @@ impl Plan {
         physical: vk::PhysicalDevice,
         info: &vk::DeviceCreateInfo<'_>,
     ) -> Self {
-        let session = Session::get();
+        let session = gpulap_probe_common::session();
         // SAFETY: the caller promises valid arguments.
         let (capabilities, extensions, group) = unsafe {
             (
@@ -157,8 +157,7 @@ impl Plan {
                 adopt,
                 families,
                 is_count_only,
-                options: session.options.clone(),
-                sink: Arc::clone(&session.sink),
+                producer: Arc::clone(session),
             });
             guard(|| start(&mut timer, &device, adopt, queues, &objects));
             (
@@ -174,7 +173,8 @@ impl Plan {
             next,
             get_proc_addr,
             session,
-            collector: guard(|| session.watch(Arc::new(TimerSource(Arc::clone(&timer))))).flatten(),
+            collector: guard(|| session.add_source(Arc::new(TimerSource(Arc::clone(&timer)))))
+                .flatten(),
             timer,
             added_extensions,
             // SAFETY: the device has been created from it.

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::sync::Arc;
 
 use ash::vk::{self, Handle};
-use gpulap_probe_common::{Session, guard};
+use gpulap_producer::guard;
 
 use super::{address, typed};
 use crate::loader::{DispatchKey, NextLayer};
@@ -42,7 +42,7 @@ pub unsafe extern "system" fn create_instance(
     allocator: *const vk::AllocationCallbacks<'_>,
     out: *mut vk::Instance,
 ) -> vk::Result {
-    let recording = guard(|| !Session::get().sink.is_stopped()) == Some(true);
+    let recording = guard(|| !gpulap_probe_common::session().sink.is_stopped()) == Some(true);
     // SAFETY: the info is valid and comes from the loader, and `out` is read only after success.
     unsafe {
         let kind = vk::StructureType::LOADER_INSTANCE_CREATE_INFO;

@@ -2,7 +2,7 @@
 
 use ash::vk::{self, Handle};
 use gpulap_probe_common::allocations::Place;
-use gpulap_probe_common::guard;
+use gpulap_producer::guard;
 use gpulap_trace::host::now_ns;
 use gpulap_trace::record::{Families, MemoryAction};
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ash::vk::{self, Handle};
-use gpulap_probe_common::guard;
+use gpulap_producer::guard;
 use gpulap_spirv::Module;
 use gpulap_vulkan_timing::{Fallback, HandleTarget, PushRanges, statistics};
 

@@ -7,7 +7,7 @@ use std::ptr;
 use std::sync::Arc;
 
 use ash::vk::{self, Handle};
-use gpulap_probe_common::guard;
+use gpulap_producer::guard;
 use gpulap_vulkan_timing::{Fallback, PushRanges};
 
 use crate::device::Device;

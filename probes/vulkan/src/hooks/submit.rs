@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::{io, ptr};
 
 use ash::vk::{self, Handle};
-use gpulap_probe_common::guard;
+use gpulap_producer::guard;
 use gpulap_trace::host::now_ns;
 use gpulap_vulkan_timing::{CommandLog, Signal, Submission};
 use smallvec::SmallVec;

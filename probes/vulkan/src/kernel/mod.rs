@@ -55,9 +55,9 @@ impl Kernel {
     pub fn rename(&mut self, device: &Device, name: &[u8]) {
         let name = cut(name);
         let current = if name.is_empty() { &self.first_name } else { name };
-        self.bound.kernel.selected = device.timer.selects(current, self.ids);
+        self.bound.kernel.entry.selected = device.session.selects(current, self.ids);
         self.original.iter().for_each(|original| original.rename(current));
-        let kernel = self.bound.kernel.index;
+        let kernel = self.bound.kernel.entry.index;
         device.session.sink.catalog(&record::Rename {
             kernel,
             name: name.to_vec(),

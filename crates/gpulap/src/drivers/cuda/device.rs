@@ -6,8 +6,7 @@ use std::time::Duration;
 use gpulap_cuda::ask;
 use gpulap_cuda::driver::{Driver, Handle};
 use gpulap_debugger::Target;
-use gpulap_trace::options::Options;
-use gpulap_trace::write::Sink;
+use gpulap_producer::Producer;
 
 use super::buffer::CudaBuffer;
 use super::encoder::CudaEncoder;
@@ -199,8 +198,8 @@ impl NativeDevice for CudaDevice {
         self.queues[point.timeline].wait(point.tick, timeout)
     }
 
-    fn profile(&self, options: &Options, sink: Arc<Sink>) -> Result<Arc<dyn NativeProfiler>> {
-        let journal = Journal::new(&self.gpu.capabilities, options, sink);
+    fn profile(&self, producer: Arc<Producer>) -> Result<Arc<dyn NativeProfiler>> {
+        let journal = Journal::new(&self.gpu.capabilities, producer);
         Ok(Arc::new(Profiler::new(&self.gpu, journal)?))
     }
 

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use ash::vk::{self, Handle};
 use gpulap_debugger::Target;
-use gpulap_trace::options::Options;
-use gpulap_trace::write::Sink;
+use gpulap_producer::Producer;
 use parking_lot::RwLock;
 
 use super::buffer::VulkanBuffer;
@@ -190,8 +189,8 @@ impl NativeDevice for VulkanDevice {
         other.is_some_and(|it| external::can_share(&self.gpu, &it.gpu, Features::EXTERNAL_MEMORY))
     }
 
-    fn profile(&self, options: &Options, sink: Arc<Sink>) -> Result<Arc<dyn NativeProfiler>> {
-        Ok(Arc::new(Profiler::start(self, options, sink).or_cannot("begin a profile")?))
+    fn profile(&self, producer: Arc<Producer>) -> Result<Arc<dyn NativeProfiler>> {
+        Ok(Arc::new(Profiler::start(self, producer).or_cannot("begin a profile")?))
     }
 
     fn debugger_target(&self) -> Target {

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use ash::prelude::VkResult;
 use ash::{ext, khr, vk};
+use gpulap_producer::Producer;
 use gpulap_trace::host::now_ns;
 use gpulap_trace::options::Options;
 use gpulap_trace::settings::Settings;
-use gpulap_trace::write::Sink;
 use gpulap_vulkan_timing::{Detached, Enabled, Submission, TimedQueue, Timer, TimerInfo};
 
 use super::commands::VulkanCommands;
@@ -34,11 +34,11 @@ pub(super) struct Profiler {
 }
 
 impl Profiler {
-    pub fn start(device: &VulkanDevice, options: &Options, sink: Arc<Sink>) -> VkResult<Self> {
+    pub fn start(device: &VulkanDevice, producer: Arc<Producer>) -> VkResult<Self> {
         let (gpu, queues) = (&*device.gpu, Arc::clone(&device.queues));
         // The layer would record our own dispatches as the program's.
         let may_dispatch = Settings::output_from(env::var_os).is_none();
-        let mut enabled = enabled(gpu, options);
+        let mut enabled = enabled(gpu, &producer.options);
         enabled.shader_clock &= may_dispatch;
         let info = TimerInfo {
             device: gpu.raw.clone(),
@@ -59,8 +59,7 @@ impl Profiler {
             adopt: None,
             families: gpu.families.clone(),
             is_count_only: false,
-            options: options.clone(),
-            sink,
+            producer,
         };
         let handles: Vec<_> = queues.iter().map(|queue| *queue.lock()).collect();
         // A trial would give up if it had to wait long for the program's work.

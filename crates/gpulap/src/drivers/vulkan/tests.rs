@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ash::vk;
+use gpulap_producer::Producer;
 use gpulap_trace::options::Options;
 use gpulap_trace::record::Families;
 use gpulap_trace::write::Sink;
@@ -138,7 +139,8 @@ fn each_dispatch_is_timed_by_every_method() {
                 families: Families::all(),
                 ..Options::default()
             };
-            let profiler = device.profile(&options, Arc::new(Sink::discarding())).unwrap();
+            let profiler =
+                device.profile(Arc::new(Producer::new(Sink::discarding(), options))).unwrap();
             let (buffers, kernels) = ([&*total], [&*kernel]);
             let (work, profiler) = (Work::TRANSFERS | Work::KERNELS, Some(&profiler));
             let info =

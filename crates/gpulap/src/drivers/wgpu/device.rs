@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gpulap_debugger::Target;
-use gpulap_trace::options::Options;
+use gpulap_producer::Producer;
 use gpulap_trace::record::Families;
-use gpulap_trace::write::Sink;
 
 use super::buffer::WgpuBuffer;
 use super::commands::WgpuCommands;
@@ -110,11 +109,12 @@ impl NativeDevice for WgpuDevice {
     unsafe fn submit(&self, batch: &Batch<'_>) -> Result<Option<Box<dyn Measurement>>> {
         let first = batch.commands.first().map(|it| ours::<WgpuCommands>(&**it));
         let recorder = self.recorder.as_ref().filter(|_| first.is_some());
-        let journals = [recorder.map(|it| &it.journal), first.and_then(|it| it.journal.as_ref())];
-        let pending = recorder.map(Recorder::pending);
+        let in_flight = recorder.and_then(Recorder::begin_batch);
+        let own_journal = recorder.filter(|_| in_flight.is_some()).map(|it| &it.journal);
+        let journals = [own_journal, first.and_then(|it| it.journal.as_ref())];
         let times = self.queue.submit(batch, journals.into_iter().flatten().cloned().collect())?;
         Ok(times.map(|mut times| {
-            times._pending = pending;
+            times._in_flight = in_flight;
             Box::new(times) as _
         }))
     }
@@ -127,13 +127,13 @@ impl NativeDevice for WgpuDevice {
         self.queue.progress.wait(point.tick, timeout)
     }
 
-    fn profile(&self, options: &Options, sink: Arc<Sink>) -> Result<Arc<dyn NativeProfiler>> {
-        Ok(Arc::new(Profiler(Arc::new(Journal::new(&self.gpu.capabilities, options, sink)))))
+    fn profile(&self, producer: Arc<Producer>) -> Result<Arc<dyn NativeProfiler>> {
+        Ok(Arc::new(Profiler(Arc::new(Journal::new(&self.gpu.capabilities, producer)))))
     }
 
-    fn own_recording(&self) -> Option<(&Arc<Sink>, u32)> {
+    fn own_recording(&self) -> Option<(&Arc<Producer>, u32)> {
         let recorder = self.recorder.as_ref().filter(|it| it.journal.records(Families::MEMORY))?;
-        Some((recorder.sink(), recorder.journal.device))
+        Some((&recorder.journal.producer, recorder.journal.device))
     }
 
     fn debugger_target(&self) -> Target {

@@ -7,7 +7,7 @@ use gpulap_trace::record::{Families, Untimed};
 use super::commands::{Step, WgpuCommands};
 use super::gpu::Gpu;
 use super::native;
-use super::recorder::Pending;
+use super::recorder::InFlightGuard;
 use super::timestamps::Lease;
 use crate::drivers::journal::{Entry, Journal, Note, Reading};
 use crate::drivers::{Measurement, NativeCommands, NativeProfiler, ours};
@@ -33,7 +33,7 @@ pub(super) struct BatchTimes {
     /// That of the whole batch.
     pub span: Result<usize, Untimed>,
     pub lease: Lease,
-    pub _pending: Option<Pending>,
+    pub _in_flight: Option<InFlightGuard>,
 }
 
 impl BatchTimes {
@@ -77,7 +77,7 @@ impl BatchTimes {
             entries,
             span,
             lease: Lease::default(),
-            _pending: None,
+            _in_flight: None,
         };
         (times, numbers.start)
     }

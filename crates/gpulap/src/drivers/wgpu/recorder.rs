@@ -1,120 +1,92 @@
-//! Under `gpulap record`, a device records itself: no probe can see Direct3D 12 or Metal.
+//! Under `gpulap record`, a device records itself, because no probe can see Direct3D 12 or Metal.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Once, Weak};
-use std::{env, process};
+use std::collections::VecDeque;
+use std::env;
+use std::sync::Arc;
+use std::time::Duration;
 
+use gpulap_producer::{Collector, Session, Source};
+use gpulap_trace::host::now_ns;
 use gpulap_trace::options::Timing;
-use gpulap_trace::record::Process;
 use gpulap_trace::settings::{Settings, VULKAN_LAYER_NAME};
-use gpulap_trace::write::Sink;
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 use super::native;
 use crate::Capabilities;
 use crate::drivers::journal::Journal;
-use crate::profile::Writer;
-
-/// Those that are still open when the program exits.
-static OPEN: Mutex<Vec<Weak<Stream>>> = Mutex::new(Vec::new());
-
-struct Stream {
-    sink: Arc<Sink>,
-    /// Batches that have been submitted, and not yet written.
-    pending: AtomicUsize,
-    pid: u32,
-}
-
-impl Stream {
-    /// A forked child would write its parent's records a second time, or meet a lock held for good.
-    fn close(&self) {
-        if self.pid == process::id() {
-            self.sink.flush(self.pending.load(Acquire) == 0);
-        }
-    }
-}
 
 pub(super) struct Recorder {
     pub journal: Arc<Journal>,
-    stream: Arc<Stream>,
-    writer: Option<Writer>,
+    session: &'static Session,
+    in_flight: Arc<InFlight>,
+    collector: Arc<Collector>,
 }
 
-/// Keeps a stream from looking complete while a batch is missing from it.
-pub(super) struct Pending(Arc<Stream>);
+/// The batches that have been submitted and not yet written. The scheduler writes each as it ends.
+#[derive(Default)]
+struct InFlight {
+    /// Oldest first, which is also the order in which they end.
+    submitted_ns: Mutex<VecDeque<u64>>,
+    written: Condvar,
+}
+
+/// Counts one batch as in flight until it is dropped.
+pub(super) struct InFlightGuard(Arc<InFlight>);
 
 impl Recorder {
-    /// `None` unless a recording is wanted that the Vulkan layer will not make.
+    /// Returns `None` unless a recording is wanted that the Vulkan layer will not make.
     pub fn start(capabilities: &Capabilities) -> Option<Self> {
         let layers = env::var("VK_INSTANCE_LAYERS").unwrap_or_default();
         let has_layer =
             native::BACKEND == wgpu::Backend::Vulkan && layers.contains(VULKAN_LAYER_NAME);
-        let folder = Settings::output_from(env::var_os).filter(|_| !has_layer)?;
-        let mut options = Settings::options_from(env::var_os).unwrap_or_default();
-        let period = Settings::period_from(env::var_os).unwrap_or_default();
-        let sink = Arc::new(Sink::new(&folder, &Process::current(&options).within(period)));
-        if !matches!(options.timing, Timing::Auto | Timing::Timestamp) {
-            sink.warn(format!("{} has only timestamps, whatever --timing says.", capabilities.uri));
-            options.timing = Timing::Timestamp;
+        if has_layer || Settings::output_from(env::var_os).is_none() {
+            return None;
         }
-        let journal = Arc::new(Journal::new(capabilities, &options, Arc::clone(&sink)));
-        let writer = Writer::spawn(Arc::clone(&sink));
-        let writer = writer.inspect_err(|error| sink.stop(error.to_string())).ok();
-        sink.flush(false);
-
-        let stream = Arc::new(Stream { sink, pending: AtomicUsize::new(0), pid: process::id() });
-        static HOOKED: Once = Once::new();
-        // SAFETY: the hook is a plain function that does not unwind.
-        HOOKED.call_once(|| _ = unsafe { libc::atexit(close_all) });
-        let mut open = OPEN.lock();
-        open.retain(|stream| stream.strong_count() > 0);
-        open.push(Arc::downgrade(&stream));
-        Some(Self { journal, stream, writer })
+        let session = Session::get();
+        if !matches!(session.options.timing, Timing::Auto | Timing::Timestamp) {
+            let device = &capabilities.uri;
+            session.sink.warn(format!("{device} has only timestamps, whatever --timing says."));
+        }
+        let journal = Arc::new(Journal::new(capabilities, Arc::clone(session)));
+        let in_flight = Arc::<InFlight>::default();
+        let collector = session.add_source(in_flight.clone())?;
+        Some(Self { journal, session, in_flight, collector })
     }
 
-    pub fn sink(&self) -> &Arc<Sink> {
-        &self.stream.sink
-    }
-
-    pub fn pending(&self) -> Pending {
-        self.stream.pending.fetch_add(1, Release);
-        Pending(Arc::clone(&self.stream))
+    /// Returns `None` if a batch that is submitted now is not to be recorded.
+    pub fn begin_batch(&self) -> Option<InFlightGuard> {
+        if !self.session.accepts_work() {
+            return None;
+        }
+        self.in_flight.submitted_ns.lock().push_back(now_ns());
+        Some(InFlightGuard(Arc::clone(&self.in_flight)))
     }
 }
 
 impl Drop for Recorder {
     fn drop(&mut self) {
-        self.writer = None;
-        self.stream.close();
+        self.session.remove_source(&self.collector, || {});
     }
 }
 
-impl Drop for Pending {
+impl Drop for InFlightGuard {
     fn drop(&mut self) {
-        self.0.pending.fetch_sub(1, Release);
+        self.0.submitted_ns.lock().pop_front();
+        self.0.written.notify_all();
     }
 }
 
-extern "C" fn close_all() {
-    if let Some(open) = OPEN.try_lock() {
-        open.iter().filter_map(Weak::upgrade).for_each(|stream| stream.close());
-    }
-}
+impl Source for InFlight {
+    fn collect(&self) {}
 
-#[cfg(test)]
-mod tests {
-    use std::fs;
-
-    use super::*;
-
-    #[test]
-    fn only_the_process_that_opened_a_stream_writes_it() {
-        for (pid, files) in [(process::id() + 1, 0), (process::id(), 1)] {
-            let folder = tempfile::tempdir().unwrap();
-            let sink = Arc::new(Sink::new(folder.path(), &Process::current(&Default::default())));
-            Stream { sink, pending: AtomicUsize::new(0), pid }.close();
-            assert_eq!(fs::read_dir(folder.path()).unwrap().count(), files);
+    fn drain(&self, timeout: Duration) {
+        let mut in_flight = self.submitted_ns.lock();
+        if self.written.wait_while_for(&mut in_flight, |it| !it.is_empty(), timeout).timed_out() {
+            Session::get().sink.stop("the program ended while its GPU work was running".into());
         }
+    }
+
+    fn oldest_pending_ns(&self) -> Option<u64> {
+        self.submitted_ns.lock().front().copied()
     }
 }

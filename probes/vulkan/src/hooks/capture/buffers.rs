@@ -3,7 +3,7 @@
 use std::ptr;
 
 use ash::vk::{self, Handle};
-use gpulap_probe_common::guard;
+use gpulap_producer::guard;
 
 use super::{Allocator, note_after, note_before};
 use crate::capture::{Capturer, View};

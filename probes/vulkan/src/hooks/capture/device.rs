@@ -8,7 +8,7 @@ use ash::{ext, khr};
 use gpulap_capture::Origin;
 use gpulap_debugger::Target;
 use gpulap_probe_common::capture::Wanted;
-use gpulap_probe_common::guard;
+use gpulap_producer::guard;
 use gpulap_vulkan_timing::Capabilities;
 use parking_lot::Mutex;
 

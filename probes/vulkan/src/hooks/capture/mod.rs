@@ -25,7 +25,7 @@ macro_rules! note_before {
             unsafe {
                 let device = crate::device::Device::of($handle);
                 let $capturer = device.capturer();
-                gpulap_probe_common::guard(|| $note);
+                gpulap_producer::guard(|| $note);
                 ($capturer.next.$hook)($handle $(, $argument)*)
             }
         }
@@ -44,7 +44,7 @@ macro_rules! note_after {
                 let $capturer = device.capturer();
                 let result = ($capturer.next.$hook)($handle $(, $argument)*);
                 if result == vk::Result::SUCCESS {
-                    gpulap_probe_common::guard(|| $note);
+                    gpulap_producer::guard(|| $note);
                 }
                 result
             }

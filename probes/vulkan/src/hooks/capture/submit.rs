@@ -1,7 +1,7 @@
 //! Arms the wanted executions as they are submitted, and saves them when the program waits.
 
 use ash::vk;
-use gpulap_probe_common::guard;
+use gpulap_producer::guard;
 
 use super::note_after;
 use crate::batch::Batch;

@@ -1,15 +1,18 @@
-//! A background thread that ticks, and that can be asked for something with a time limit.
+//! A background thread that runs periodically, and that also takes requests.
+//!
+//! Only such threads touch the disk or poll a driver, and they block all signals. The program's
+//! threads send them requests and wait with a timeout, so `exit` from a signal handler cannot
+//! deadlock.
 
 use std::io;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crate::process;
-
-/// The thread ends when this is dropped. Nobody ever waits for it without a limit.
+/// A handle to the thread. The thread ends soon after the handle is dropped.
 pub struct Worker<R> {
     requests: Sender<(R, Option<Sender<()>>)>,
+    thread: JoinHandle<()>,
 }
 
 impl<R: Send + 'static> Worker<R> {
@@ -32,21 +35,27 @@ impl<R: Send + 'static> Worker<R> {
                 }
             }
         };
-        process::without_signals(|| thread::Builder::new().name(name.into()).spawn(run))?;
-        Ok(Self { requests })
+        let spawn = || thread::Builder::new().name(name.into()).spawn(run);
+        Ok(Self { requests, thread: gpulap_os::with_signals_blocked(spawn)? })
     }
 
-    /// Makes a request, and returns at once.
-    pub fn tell(&self, request: R) {
+    /// Sends a request without waiting for it.
+    pub fn send(&self, request: R) {
         let _ = self.requests.send((request, None));
     }
 
-    /// Makes a request, and returns whether it was carried out within `limit`.
-    pub fn ask(&self, request: R, limit: Duration) -> bool {
-        if process::has_lost_its_threads() {
+    /// Sends a request, and returns whether it was carried out within `timeout`.
+    pub fn send_and_wait(&self, request: R, timeout: Duration) -> bool {
+        if gpulap_os::are_other_threads_killed() {
             return false;
         }
         let (done, reply) = mpsc::channel();
-        self.requests.send((request, Some(done))).is_ok() && reply.recv_timeout(limit).is_ok()
+        self.requests.send((request, Some(done))).is_ok() && reply.recv_timeout(timeout).is_ok()
+    }
+
+    /// Ends the thread, and waits for that.
+    pub fn join(self) {
+        drop(self.requests);
+        let _ = self.thread.join();
     }
 }
