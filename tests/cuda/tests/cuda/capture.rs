@@ -96,6 +96,7 @@ fn wrong_edits(mocks: &Mocks) -> Result<()> {
         ("off_by_one", "differs"),
         ("idle", "unwritten"),
         ("without_negatives", "other_inputs"),
+        ("tiring", "repeat"),
         ("stray", "out_of_bounds"),
         ("faulting", "fault"),
     ];
