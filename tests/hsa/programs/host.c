@@ -36,7 +36,7 @@ uint64_t clock_ns(clockid_t clock) {
 }
 
 void pause_ns(long ns) {
-    nanosleep(&(struct timespec){.tv_nsec = ns}, NULL);
+    nanosleep(&(struct timespec){.tv_sec = ns / SECOND, .tv_nsec = ns % SECOND}, NULL);
 }
 
 hsa_signal_t new_signal(hsa_signal_value_t value) {

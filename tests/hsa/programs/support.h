@@ -7,7 +7,7 @@
 #include "../../harness/c/scenario.h"
 #include "../simulator/work.h"
 
-enum { US = 1000, MS = 1000 * US };
+enum { US = 1000, MS = 1000 * US, SECOND = 1000 * MS };
 
 // host.c
 

@@ -60,3 +60,24 @@ SCENARIO(counted_kernels) {
     close_stream(stream);
     CHECK(hsa_shut_down());
 }
+
+static _Atomic bool has_waited_long;
+
+// Its time lies between the example's wait for unfinished work and the default.
+static void *note_long_wait(void *) {
+    pause_ns(1500 * MS);
+    has_waited_long = true;
+    return NULL;
+}
+
+// It must run under that example too.
+SCENARIO(shut_down_while_counting) {
+    open_runtime();
+    stream = open_stream(gpus[0], 64);
+    add_gate(stream);
+    DISPATCH(stream, load_kernel(gpus[0], "stuck.kd"), 1 * US);
+    pthread_t timer;
+    CHECK(pthread_create(&timer, NULL, note_long_wait, NULL));
+    CHECK(hsa_shut_down());
+    EXPECT(!has_waited_long);
+}

@@ -17,6 +17,7 @@ cases![
     example_tool,
     beside_the_example_tool,
     counters_example,
+    a_tool_sets_the_exit_wait,
     ranges_are_labels,
 ];
 
@@ -73,6 +74,11 @@ fn counters_example(simulator: &Simulator) -> Result<()> {
     let finished = with_example(simulator, "counted_kernels", "counters").run()?.succeeded()?;
     let said = "counters: read those of counted\n".repeat(3) + "counters: 3 of 5 were timed\n";
     expect_equal(finished.stderr, said)
+}
+
+/// The program fails if shutting down with a stuck dispatch takes the default wait.
+fn a_tool_sets_the_exit_wait(simulator: &Simulator) -> Result<()> {
+    with_example(simulator, "shut_down_while_counting", "counters").run()?.succeeded().map(drop)
 }
 
 fn ranges_are_labels(simulator: &Simulator) -> Result<()> {
