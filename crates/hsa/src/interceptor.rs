@@ -64,14 +64,16 @@ impl Interceptor {
     ) -> Result<&'static Self, Declined> {
         // SAFETY: the runtime is inside `hsa_init`, where only tools touch the table, in turn.
         let tables = unsafe { Tables::of(table) }?;
+        let runtime = Runtime::read(&tables)?;
+        let release = Release::of(&runtime, table.cast(), tables.amd_slots());
         let interceptor = Box::leak(Box::new(Self {
-            runtime: Runtime::read(&tables)?,
+            runtime,
             kernels: Kernels::default(),
             queues: Queues::default(),
             copies: Copies::default(),
             relay: Relay::default(),
             vendor_packets: AtomicU64::new(0),
-            release: Release::of(table.cast(), tables.amd_slots()),
+            release,
             tool: RwLock::new(Some(tool)),
             is_timing: AtomicBool::new(true),
             exit_wait: Mutex::new(DEFAULT_EXIT_WAIT),

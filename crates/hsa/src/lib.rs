@@ -49,7 +49,8 @@
 //! - It knows the tables of ROCm 5.2 and later, up to version 1.31 of AMD's interface, and takes
 //!   longer ones of the same major version.
 //! - Cooperative and counted queues are not intercepted, nor is a queue of over 256 packets on a
-//!   runtime that may be ROCm 7.2.1 or a later 7.2. [`Missed`] counts them.
+//!   runtime that may be ROCm 7.2.1, a later 7.2 or a preview of that time. [`Missed`] counts
+//!   them.
 //! - An earlier tool in `HSA_TOOLS_LIB` sees queues made by `hsa_amd_queue_intercept_create`, and
 //!   not by `hsa_queue_create`. List yours before one that hooks only the latter.
 //! - If rocprofiler-sdk is active, the runtime loads no tool unless

@@ -1,10 +1,12 @@
-//! What is known of the loaded runtime's release, for which it has no query.
+//! What is known of the loaded runtime's release, which no one query tells.
 
 use std::ffi::{CStr, OsStr, c_void};
 use std::mem::MaybeUninit;
 use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::{env, fs};
+
+use crate::runtime::{Runtime, ask};
 
 /// Set to 1, it says that the runtime has been patched against the overflow.
 pub const TRUST_VARIABLE: &str = "GPULAP_HSA_TRUST_INTERCEPTION";
@@ -18,6 +20,12 @@ const MAY_OVERFLOW: RangeInclusive<usize> = 75..=80;
 
 /// The releases among those that copy nothing, as the library's file name has them.
 const BEFORE_STAGING: RangeInclusive<u32> = 70_000..=70_200;
+
+/// `HSA_AMD_SYSTEM_INFO_EXT_VERSION_MINOR`.
+const INTERFACE_MINOR_VERSION: u32 = 0x208;
+
+/// ROCm 7.1 answers that with this, however it was packaged. 7.2.0 has the same answer as 7.2.1.
+const INTERFACE_BEFORE_STAGING: u16 = 14;
 
 /// A batch copy's operations had other layouts in earlier tables.
 const SETTLED_BATCHES: usize = 87;
@@ -33,8 +41,9 @@ pub(crate) struct Release {
 
 impl Release {
     /// `table` is any address within the runtime's library.
-    pub(crate) fn of(table: *const c_void, amd_slots: usize) -> Self {
+    pub(crate) fn of(runtime: &Runtime, table: *const c_void, amd_slots: usize) -> Self {
         let may_overflow = MAY_OVERFLOW.contains(&amd_slots)
+            && interface(runtime).is_none_or(|minor| minor > INTERFACE_BEFORE_STAGING)
             && !number(table).is_some_and(|number| BEFORE_STAGING.contains(&number))
             && env::var_os(TRUST_VARIABLE).is_none_or(|value| value != "1");
         Self { may_overflow, amd_slots }
@@ -52,6 +61,12 @@ impl Release {
     pub(crate) fn is_reviewed(self) -> bool {
         self.amd_slots <= REVIEWED
     }
+}
+
+/// The minor version of AMD's interface.
+fn interface(runtime: &Runtime) -> Option<u16> {
+    // SAFETY: the runtime is open while it loads its tools, and the answer has 16 bits.
+    ask(0, |out| unsafe { (runtime.system_get_info)(INTERFACE_MINOR_VERSION, out) })
 }
 
 /// The 70201 of `libhsa-runtime64.so.1.18.70201`. A copy in a Python wheel has none.

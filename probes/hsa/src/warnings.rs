@@ -41,8 +41,9 @@ fn of_plain_queues(missed: &Missed) -> String {
     if overflowing_queues > 0 {
         text += &format!(
             " Of those queues, {overflowing_queues} could have crashed the program: the runtime may \
-             be that of ROCm 7.2.1 or a later 7.2, whose interception overflows a buffer. Use \
-             another ROCm, or set {TRUST_VARIABLE}=1 if yours is older or patched."
+             be that of ROCm 7.2.1, a later 7.2 or a preview of that time, whose interception \
+             overflows a buffer. Use another ROCm, or set {TRUST_VARIABLE}=1 if yours is 7.2.0 or \
+             patched."
         );
     }
     text

@@ -127,6 +127,8 @@ typedef struct {
     const char *name;
     // Of AMD's table. Zeros leave it as the headers have it.
     uint32_t major, slots;
+    // The minor version of AMD's interface. With zero, a query for it fails.
+    uint16_t interface;
     Batches batches;
 } Release;
 

@@ -16,9 +16,16 @@ void nap(void) {
     nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
 }
 
+// `HSA_AMD_SYSTEM_INFO_EXT_VERSION_MINOR`, which the oldest headers lack.
+enum { INTERFACE_MINOR_VERSION = 0x208 };
+
 hsa_status_t sim_system_get_info(hsa_system_info_t attribute, void *value) {
     if (!runtime_generation) return HSA_STATUS_ERROR_NOT_INITIALIZED;
-    switch (attribute) {
+    switch ((int)attribute) {
+        case INTERFACE_MINOR_VERSION:
+            if (!release()->interface) return HSA_STATUS_ERROR_INVALID_ARGUMENT;
+            *(uint16_t *)value = release()->interface;
+            return HSA_STATUS_SUCCESS;
         case HSA_SYSTEM_INFO_TIMESTAMP:
             *(uint64_t *)value = clock_ticks();
             return HSA_STATUS_SUCCESS;

@@ -9,8 +9,9 @@ static const Release RELEASES[] = {
     {"5.5", .major = 1, .slots = 51, .batches = ONE_PACKET},
     {"5.7", .major = 1, .slots = 55, .batches = ONE_PACKET},
     {"7.0", .major = 2, .slots = 74, .batches = ONE_PACKET},
-    {"7.2.0", .major = 2, .slots = 76, .batches = PAST_THE_END},
-    {"7.2.1", .major = 2, .slots = 76, .batches = STAGED_IN_256},
+    {"7.1", .major = 2, .slots = 76, .interface = 14, .batches = PAST_THE_END},
+    {"7.2.0", .major = 2, .slots = 76, .interface = 15, .batches = PAST_THE_END},
+    {"7.2.1", .major = 2, .slots = 76, .interface = 15, .batches = STAGED_IN_256},
     {"newest", .major = 2, .slots = 91, .batches = STAGED},
     {"future", .major = 2, .slots = MOST_SLOTS, .batches = STAGED},
 };

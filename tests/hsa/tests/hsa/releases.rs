@@ -11,6 +11,7 @@ use crate::options::TWO_KERNELS;
 cases![
     every_table,
     batches_that_wrap,
+    rocm_7_1_in_a_wheel,
     an_overflowing_runtime_is_left_alone,
     cooperative_queue,
     counted_queue,
@@ -50,6 +51,11 @@ fn batches_that_wrap(simulator: &Simulator) -> Result<()> {
     let program = on(simulator, "7.2.0", "wrapping_batches");
     let outcome = program.variable("LD_LIBRARY_PATH", folder.path()).record(&[])?;
     outcome.expect_exactly(&[SHORT_QUEUE, LONG_QUEUE])
+}
+
+/// Its table is that of 7.2.1, and its file's name has no number.
+fn rocm_7_1_in_a_wheel(simulator: &Simulator) -> Result<()> {
+    expect_dispatches_and_copies(simulator, "7.1")
 }
 
 fn an_overflowing_runtime_is_left_alone(simulator: &Simulator) -> Result<()> {
