@@ -1,4 +1,4 @@
-//! What a cubin's symbols and instructions tell of one kernel.
+//! Reads a kernel's variables and instructions from a cubin.
 
 use std::ops::RangeInclusive;
 
@@ -9,8 +9,9 @@ use object::{Endianness, Object, ObjectSection, ObjectSymbol};
 const VARIABLES: [&str; 3] = [".nv.global", ".nv.global.init", CONSTANTS];
 const CONSTANTS: &str = ".nv.constant3";
 
-/// The low 9 bits of the instructions that use textures, and surfaces. Nothing else in a cubin tells
-/// of them, and their handles are small numbers. These are as nvcc makes them for sm_75 to sm_120.
+/// The low 9 bits of the instructions that use textures and surfaces, as nvcc emits them for sm_75
+/// to sm_120. Nothing else in a cubin reveals their use, since their handles are just small
+/// numbers.
 const IMAGE_OPCODES: [RangeInclusive<u16>; 2] = [0x160..=0x16d, 0x199..=0x19e];
 
 /// Older GPUs have instructions of another size.
@@ -38,7 +39,7 @@ impl<'a> Cubin<'a> {
         Some(Self { file: ElfFile64::parse(bytes).ok()?, bytes })
     }
 
-    /// The instructions of a kernel, if it is here.
+    /// The instructions of a kernel, if the cubin has it.
     pub fn code(&self, symbol: &[u8]) -> Option<&'a [u8]> {
         let section = self.file.symbol_by_name_bytes(symbol)?.section_index()?;
         self.file.section_by_index(section).ok()?.data().ok()

@@ -225,12 +225,12 @@ pub fn driver() -> Result<&'static Driver, &'static str> {
     DRIVER.get_or_init(|| unsafe { Driver::load(FILE.as_ref()) }).as_ref().map_err(|it| &**it)
 }
 
-/// What tells one GPU from another.
+/// Identifies a GPU.
 #[derive(Clone, Debug)]
 pub struct Identity {
     /// The product's name.
     pub name: String,
-    /// The same as Vulkan's.
+    /// The same UUID as in Vulkan.
     pub uuid: [u8; 16],
 }
 
@@ -255,7 +255,7 @@ impl Driver {
         }
     }
 
-    /// It may be called any number of times.
+    /// Calls `cuInit`, which may be done any number of times.
     pub fn initialize(&self) -> Result<()> {
         // SAFETY: it takes no flags.
         unsafe { self.cuInit(0) }
@@ -271,7 +271,8 @@ impl Driver {
     pub fn identities(&self) -> Result<Vec<Identity>> {
         // SAFETY: each call is given room for its answer.
         let identity = |ordinal| unsafe {
-            let (device, mut name) = (ask(|out| self.cuDeviceGet(out, ordinal))?, [0; 256]);
+            let device = ask(|out| self.cuDeviceGet(out, ordinal))?;
+            let mut name = [0; 256];
             self.cuDeviceGetName(&mut name, 255, device)?;
             let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy();
             Ok(Identity {

@@ -1,4 +1,4 @@
-//! The driver's functions with which a capture looks into somebody else's launch.
+//! The driver functions with which a capture inspects the program's launch.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -47,14 +47,16 @@ impl Driver {
     ///
     /// The function is alive.
     pub unsafe fn parameters(&self, function: Handle) -> Result<Vec<Range<u32>>> {
-        let (mut places, mut offset, mut bytes) = (Vec::new(), 0, 0);
+        let mut ranges = Vec::new();
+        let mut offset = 0;
+        let mut bytes = 0;
         loop {
             // SAFETY: the caller promises the function, and each answer has room.
             match unsafe {
-                self.cuFuncGetParamInfo(function, places.len(), &mut offset, &mut bytes)
+                self.cuFuncGetParamInfo(function, ranges.len(), &mut offset, &mut bytes)
             } {
-                Ok(()) => places.push(offset as u32..(offset + bytes) as u32),
-                Err(error) if error.code == Some(INVALID_VALUE) => return Ok(places),
+                Ok(()) => ranges.push(offset as u32..(offset + bytes) as u32),
+                Err(error) if error.code == Some(INVALID_VALUE) => return Ok(ranges),
                 Err(error) => return Err(error),
             }
         }

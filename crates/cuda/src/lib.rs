@@ -1,7 +1,8 @@
 //! NVIDIA's libraries, loaded at run time: the driver, NVRTC, NVTX and CUPTI.
 //!
 //! The declarations are our own. cudarc's are fixed to one release of CUDA, find a library only by
-//! its name and panic on a missing symbol, none of which will do inside someone else's program.
+//! its name and panic on a missing symbol. None of that is acceptable inside someone else's
+//! program.
 //!
 //! This crate is internal to gpulap and has no stable API.
 

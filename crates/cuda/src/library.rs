@@ -13,14 +13,14 @@ pub struct Error {
     pub function: &'static str,
     /// What it returned; `None` if this version of the library lacks it.
     pub code: Option<u32>,
-    /// The same in the library's words.
+    /// The library's name for that code.
     pub reason: String,
 }
 
 /// The result of a call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What a call writes through its pointer.
+/// Makes a call that has an output parameter, and returns that.
 pub fn ask<T: Default>(call: impl FnOnce(*mut T) -> Result<()>) -> Result<T> {
     let mut answer = T::default();
     call(&raw mut answer).map(|()| answer)
@@ -38,7 +38,7 @@ pub unsafe fn text(pointer: *const c_char) -> String {
 }
 
 /// Defines a table with a method for each function, under its C name. The table needs a method
-/// `describe`, which puts a code into words.
+/// `describe`, which names an error code.
 macro_rules! functions {
     ($(#[$about:meta])* $table:ident { $($name:ident($($parameter:ident: $type:ty),*);)* }) => {
         $(#[$about])*

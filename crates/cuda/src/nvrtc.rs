@@ -8,19 +8,19 @@ use std::{env, fs};
 use libloading::Library;
 
 use crate::driver::Handle;
-use crate::search::Part;
+use crate::search::ToolkitLibrary;
 use crate::{Result, ask, text};
 
-/// Names its file or folder.
+/// The environment variable that names NVRTC's file or folder.
 pub const VARIABLE: &str = "GPULAP_NVRTC";
 /// What to do if there is none.
 pub const REMEDY: &str = "Install the CUDA toolkit or the wheel nvidia-cuda-nvrtc (for CUDA 12, \
                           nvidia-cuda-nvrtc-cu12), name NVRTC's file or folder in GPULAP_NVRTC, or \
                           give the kernel as PTX or a cubin.";
-const PART: Part = Part { name: "nvrtc", wheel: "cuda_nvrtc" };
+const LIBRARY: ToolkitLibrary = ToolkitLibrary { name: "nvrtc", wheel: "cuda_nvrtc" };
 
 functions! {
-    /// Its functions.
+    /// NVRTC's functions.
     Nvrtc {
         nvrtcVersion(major: *mut u32, minor: *mut u32);
         nvrtcCreateProgram(
@@ -51,7 +51,7 @@ pub struct Compiler {
 pub struct Compiled {
     /// The machine code.
     pub cubin: Vec<u8>,
-    /// What that was assembled from.
+    /// The PTX that the machine code was assembled from.
     pub ptx: String,
     /// The symbol of the name that was given.
     pub symbol: Option<String>,
@@ -63,7 +63,7 @@ pub fn compiler(driver_major: u32) -> Result<&'static Compiler, &'static str> {
     let find = || {
         let given = env::var_os(VARIABLE).filter(|it| !it.is_empty()).map(PathBuf::from);
         let mut first_error = None;
-        for file in PART.candidates(given.as_deref(), &[], driver_major) {
+        for file in LIBRARY.candidates(given.as_deref(), &[], driver_major) {
             match Compiler::open(&file) {
                 Ok(compiler) => return Ok(compiler),
                 Err(error) => _ = first_error.get_or_insert(error),
@@ -75,7 +75,7 @@ pub fn compiler(driver_major: u32) -> Result<&'static Compiler, &'static str> {
 }
 
 impl Nvrtc {
-    /// The function that would tell returns no code, so it is not in the table.
+    /// `nvrtcGetErrorString` does not return a code, so it does not fit in the table.
     fn describe(&self, _: u32) -> Option<String> {
         None
     }
@@ -104,7 +104,7 @@ impl Compiler {
         Ok(Self { nvrtc, _builtins, includes: includes.filter(is_cudas).collect() })
     }
 
-    /// Compiles `source`. `name` is a kernel's in C++, which may instantiate a template.
+    /// Compiles `source`. `name` is a kernel's C++ name, which may instantiate a template.
     ///
     /// The error is the compiler's log.
     pub fn compile(
@@ -118,7 +118,8 @@ impl Compiler {
         let options = options.iter().cloned().chain(includes);
         let options = options.map(|it| terminated(it.as_bytes())).collect::<Result<Vec<_>, _>>()?;
         let name = name.map(|name| terminated(name.as_bytes())).transpose()?;
-        let (source, none) = (terminated(source)?, std::ptr::null());
+        let source = terminated(source)?;
+        let none = std::ptr::null();
         // SAFETY: the texts are terminated.
         let program = ask(|out| unsafe {
             self.nvrtc.nvrtcCreateProgram(
@@ -150,7 +151,8 @@ struct Program<'a>(&'a Nvrtc, Handle);
 
 impl Program<'_> {
     fn compile(&self, name: Option<&CStr>, options: &[CString]) -> Result<Compiled> {
-        let (&Self(nvrtc, program), name) = (self, name.map(CStr::as_ptr));
+        let &Self(nvrtc, program) = self;
+        let name = name.map(CStr::as_ptr);
         let options = Vec::from_iter(options.iter().map(|it| it.as_ptr()));
         // SAFETY: the program is alive, the texts are terminated, and each answer has room.
         unsafe {

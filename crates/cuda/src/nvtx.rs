@@ -55,7 +55,7 @@ unsafe extern "C" fn module_table(module: u32, table: *mut *const &Slot, size: *
 #[derive(Clone, Copy)]
 pub struct Tool(());
 
-/// `None` unless there is one.
+/// Loads the profiler that the environment names, if there is one.
 pub fn tool() -> Option<Tool> {
     type Initialize = unsafe extern "C" fn(extern "C" fn(u32) -> *const c_void) -> i32;
     static TOOL: OnceLock<Option<Tool>> = OnceLock::new();

@@ -1,12 +1,12 @@
-//! Where a library of the CUDA toolkit may be.
+//! Searches for a library of the CUDA toolkit.
 
 use std::env;
 use std::path::{Path, PathBuf};
 
 /// A library of the toolkit.
 #[derive(Clone, Copy)]
-pub struct Part {
-    /// Such as `cupti`.
+pub struct ToolkitLibrary {
+    /// The library's base name, such as `cupti`.
     pub name: &'static str,
     /// Its folder among NVIDIA's wheels for CUDA 12. Those for 13 share one.
     pub wheel: &'static str,
@@ -19,7 +19,7 @@ const NEIGHBOURS: [&str; 6] =
 /// The major versions that we know, the newest first.
 const MAJORS: [u32; 2] = [13, 12];
 
-impl Part {
+impl ToolkitLibrary {
     /// The files to try, best first, for a driver of this major version.
     ///
     /// `given` is the user's choice of a file or folder, which is then the only one. `loaded` are
@@ -31,9 +31,12 @@ impl Part {
         driver_major: u32,
     ) -> Vec<PathBuf> {
         let usable = MAJORS.into_iter().filter(|&major| major <= driver_major);
-        let names = Vec::from_iter(usable.map(|major| match cfg!(windows) {
-            true => format!("{}64_{major}0_0.dll", self.name),
-            false => format!("lib{}.so.{major}", self.name),
+        let names = Vec::from_iter(usable.map(|major| {
+            if cfg!(windows) {
+                format!("{}64_{major}0_0.dll", self.name)
+            } else {
+                format!("lib{}.so.{major}", self.name)
+            }
         }));
         let within = |folders: Vec<PathBuf>| {
             let files =
@@ -126,7 +129,7 @@ mod tests {
         };
         let wheels = [file("cu13/lib/libcupti.so.13"), file("cuda_cupti/lib/libcupti.so.12")];
         let loaded = [file("cuda_runtime/lib/libcudart.so.12"), "/x/libcupti-ab12.so.12".into()];
-        let part = Part { name: "cupti", wheel: "cuda_cupti" };
+        let part = ToolkitLibrary { name: "cupti", wheel: "cuda_cupti" };
         assert_eq!(part.candidates(None, &loaded, 13)[..3], [&loaded[1..], &wheels].concat());
         assert_eq!(part.candidates(None, &loaded[..1], 12)[0], wheels[1]);
         assert_eq!(part.candidates(wheels[0].parent(), &loaded, 13), wheels[..1]);
@@ -138,7 +141,8 @@ mod tests {
         let lib = prefix.path().join("lib");
         fs::create_dir_all(lib.join("python3.12")).unwrap();
         let wheel = |name| lib.join("python3.12/site-packages/nvidia").join(name).join("lib");
-        let folders = Part { name: "nvrtc", wheel: "cuda_nvrtc" }.in_environment(prefix.path());
+        let folders =
+            ToolkitLibrary { name: "nvrtc", wheel: "cuda_nvrtc" }.in_environment(prefix.path());
         assert_eq!(folders, [wheel("cu13"), wheel("cuda_nvrtc"), lib.clone()]);
     }
 }

@@ -1,4 +1,4 @@
-//! The frame of a tool that reads hardware counters round a program's first dispatches, and then
+//! The frame of a tool that reads hardware counters around a program's first dispatches, and then
 //! gets out of its way.
 //!
 //! Barriers stand where a real tool puts the packets that AMD's `aqlprofile` makes.
@@ -34,7 +34,8 @@ impl Tool for Measuring {
             interceptor.set_timing(false);
             interceptor.set_tool(Some(Arc::new(Waiting)));
         }
-        let (start, stop) = (Packet::barrier(), Packet::barrier());
+        let start = Packet::barrier();
+        let stop = Packet::barrier();
         Inserted::default().before(start).after(stop).then(|record| {
             READ.fetch_add(1, Relaxed);
             eprintln!("counters: read those of {}", record.kernel().name());
@@ -78,7 +79,7 @@ pub unsafe extern "C" fn OnLoad(table: *mut ApiTable) -> bool {
     // SAFETY: this is `OnLoad`, and `OnUnload` unloads.
     let loaded = unsafe { Interceptor::load(table, Arc::new(Measuring)) };
     loaded
-        .inspect(|interceptor| interceptor.set_exit_wait(Duration::from_millis(100)))
+        .inspect(|interceptor| interceptor.set_exit_wait(Duration::from_secs(60)))
         .inspect_err(|declined| eprintln!("counters: {declined}"))
         .is_ok()
 }

@@ -1,4 +1,4 @@
-//! The machine's processors, and which memory pools are whose.
+//! The machine's agents, and which memory pools belong to each.
 
 use std::ffi::CStr;
 

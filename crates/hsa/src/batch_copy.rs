@@ -24,7 +24,7 @@ pub(crate) struct CopyOperation {
     from_agent: Handle,
     to_agent: Handle,
     to: Pointer,
-    /// Or the address of their list.
+    /// The size, or the address of a list of sizes.
     bytes: usize,
     /// The size of a swap's other side.
     other_bytes: usize,
@@ -34,7 +34,7 @@ pub(crate) struct CopyOperation {
 const _: () = assert!(size_of::<CopyOperation>() == 128);
 
 impl CopyOperation {
-    /// Its GPU, and how much it moves.
+    /// Returns the operation's GPU, and how many bytes it moves.
     ///
     /// # Safety
     ///
@@ -89,7 +89,7 @@ pub(crate) unsafe fn copy(
             let start = |signal| start(&CopyOperation { signal, ..*only });
             return context.copies.copy(context, gpu, bytes, only.signal, start);
         }
-        // Their one signal has room for the times of only one.
+        // The copies share one signal, which can hold the times of only one.
         all.iter().for_each(|operation| context.relay.forget(operation.signal));
         let status = start(operations);
         for (gpu, bytes) in all.iter().filter(|_| status == SUCCESS).map(|it| it.describe(context))

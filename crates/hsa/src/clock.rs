@@ -18,7 +18,7 @@ pub struct Ticks {
     pub end: u64,
 }
 
-/// A reading of the system clock between two of `CLOCK_MONOTONIC`, which ties them together.
+/// A reading of the system clock between two readings of `CLOCK_MONOTONIC`, which relates the two.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Clock {

@@ -1,7 +1,7 @@
 //! Asynchronous copies, which go to a copy engine and through no queue.
 //!
-//! There is no packet to put behind one. So a timed copy completes a signal of ours, whose handler
-//! then completes the program's.
+//! No packet can be put behind such a copy. So a timed copy completes a signal of ours, whose
+//! handler then completes the program's.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, OnceLock};
@@ -48,13 +48,13 @@ struct Watch {
 impl Copies {
     pub(crate) fn are_timed(&self, context: &Interceptor) -> bool {
         *self.are_timed.get_or_init(|| {
-            context.tell(|tool| tool.times_transfers()) == Some(true)
+            context.call_tool(|tool| tool.times_transfers()) == Some(true)
                 // SAFETY: the runtime is open.
                 && unsafe { (context.runtime.async_copy_enable)(true) } == SUCCESS
         })
     }
 
-    /// Lets `start` start a copy with the signal that it is given.
+    /// Calls `start`, which starts a copy with the signal that it is given.
     pub(crate) fn copy(
         &self,
         context: &'static Interceptor,
@@ -63,7 +63,8 @@ impl Copies {
         theirs: Option<Signal>,
         start: impl FnOnce(Option<Signal>) -> Status,
     ) -> Status {
-        let (submitted_ns, outcome) = (now_ns(), Outcome::default());
+        let submitted_ns = now_ns();
+        let outcome = Outcome::default();
         // The runtime may return from an empty copy without touching the signal.
         let is_wanted =
             agent.is_some() && bytes > 0 && context.is_timing() && self.are_timed(context);
@@ -90,7 +91,8 @@ impl Copies {
         self.add(context, agent, Entry { bytes, submitted_ns: now_ns(), outcome });
     }
 
-    /// The handler is registered first: failing later would leave the program's signal hanging.
+    /// Registers the handler before the copy starts. If that failed afterwards, nothing would
+    /// complete the program's signal.
     fn watch(
         &self,
         context: &'static Interceptor,
@@ -129,7 +131,7 @@ impl Copies {
         }
     }
 
-    /// Reports copies to the tool. Returns when the oldest that is left was asked for.
+    /// Reports copies to the tool. Returns when the oldest remaining copy was started.
     pub(crate) fn collect(&self, context: &Interceptor, take: Take) -> Option<u64> {
         let _collecting = self.collecting.lock();
         let mut all = self.waiting.lock();
@@ -139,8 +141,9 @@ impl Copies {
             all.values().filter_map(|waiting| Some(waiting.front()?.submitted_ns)).min();
         drop(all);
         for (agent, transfers) in ended {
-            let (agent, clock) = (&context.agents()[agent], Clock::read(&context.runtime));
-            context.tell(|tool| tool.transferred(agent, &transfers, &clock));
+            let agent = &context.agents()[agent];
+            let clock = Clock::read(&context.runtime);
+            context.call_tool(|tool| tool.transferred(agent, &transfers, &clock));
         }
         oldest_ns
     }
@@ -166,7 +169,7 @@ fn pop(waiting: &mut VecDeque<Entry>, take: Take) -> Vec<Transfer> {
 }
 
 impl Watch {
-    /// Has the handler run with nothing to do, since it cannot be taken back.
+    /// Makes the handler run with nothing to do, since it cannot be unregistered.
     fn cancel(&self) {
         let theirs = self.theirs.lock().take();
         theirs.inspect(|&theirs| self.context.relay.settle(theirs, self.ours, None));

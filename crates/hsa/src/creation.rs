@@ -1,4 +1,8 @@
 //! Creates the program's queues, as intercepting ones wherever that is safe.
+//!
+//! Where the runtime's interception is unsafe, a queue is left alone. AMD's own tools hook write
+//! indices and doorbells instead, but a mistake in that hangs the program, and it cannot be tested
+//! without an AMD GPU.
 
 use std::{ptr, slice};
 
@@ -53,9 +57,9 @@ pub(crate) struct Descriptor {
 const _: () = assert!(size_of::<Descriptor>() == 96);
 
 impl Request {
-    /// Creates an intercepting queue that nobody has adopted yet, or says why it must be plain.
+    /// Creates an intercepting queue that is not tracked yet, or says why the queue must be plain.
     unsafe fn intercepting(self, context: &Interceptor) -> Result<RawQueue, Reason> {
-        // The agent has one of these for all users, and the wrapper would delete it.
+        // The agent has one cooperative queue for all users, and the wrapper would delete it.
         if self.kind == COOPERATIVE {
             return Err(Reason::Shared);
         }
@@ -75,7 +79,7 @@ impl Request {
     ///
     /// # Safety
     ///
-    /// As for that.
+    /// As for `hsa_queue_create`.
     pub(crate) unsafe fn create(self, context: &'static Interceptor, out: *mut RawQueue) -> Status {
         let Self { agent, size, kind, on_error, data, private, group } = self;
         // SAFETY: the arguments are the program's, and `out` is read only after success.
@@ -102,7 +106,8 @@ impl Request {
 }
 
 impl Descriptor {
-    /// `None` if it asks for what an intercepting queue cannot give, or the runtime would refuse.
+    /// Returns `None` if it asks for what an intercepting queue lacks, or what the runtime would
+    /// refuse.
     fn request(&self, agent: Handle) -> Option<Request> {
         let is_ordinary = self.flags & !RING_ON_DEVICE == 0
             && self.reserved_header == [0; 3]
@@ -171,7 +176,7 @@ impl Descriptor {
 ///
 /// # Safety
 ///
-/// As for that.
+/// As for `hsa_amd_queue_create`.
 pub(crate) unsafe fn create_described(
     context: &'static Interceptor,
     agent: Handle,

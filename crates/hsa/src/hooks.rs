@@ -1,5 +1,5 @@
-//! The functions that take the place of the runtime's. Each has the rules of the one that it
-//! stands in for, and passes on the program's own arguments.
+//! The functions that replace the runtime's. Each has the safety rules of the function that it
+//! replaces, and passes on the program's own arguments.
 
 use std::cell::Cell;
 
@@ -131,20 +131,21 @@ hooks! {
     fn pool_allocate(context, pool: Handle, bytes: usize, flags: u32, out: *mut Pointer) {
         let status = (context.runtime.pool_allocate)(pool, bytes, flags, out);
         if let (SUCCESS, Some((pool, agent))) = (status, context.agents_by_handle().pool(pool)) {
-            let (address, bytes) = ((*out).addr() as u64, bytes as u64);
-            context.tell(|tool| tool.allocated(&Allocation { agent, pool, address, bytes }));
+            let address = (*out).addr() as u64;
+            let bytes = bytes as u64;
+            context.call_tool(|tool| tool.allocated(&Allocation { agent, pool, address, bytes }));
         }
         status
     }
 
-    // The tool hears first, since another thread may be given the same address at once.
+    // The tool is told first, since another thread may be given the same address at once.
     fn pool_free(context, address: Pointer) {
-        context.tell(|tool| tool.freed(address.addr() as u64));
+        context.call_tool(|tool| tool.freed(address.addr() as u64));
         (context.runtime.pool_free)(address)
     }
 
     fn memory_free(context, address: Pointer) {
-        context.tell(|tool| tool.freed(address.addr() as u64));
+        context.call_tool(|tool| tool.freed(address.addr() as u64));
         (context.runtime.memory_free)(address)
     }
 

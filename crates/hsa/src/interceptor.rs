@@ -22,16 +22,16 @@ use crate::{Agent, ApiTable, Declined, Missed, Queue, Record, Tool, hooks};
 
 const DEFAULT_EXIT_WAIT: Duration = Duration::from_secs(2);
 
-/// How often a drain looks again.
+/// How often a drain polls.
 const DRAIN_INTERVAL: Duration = Duration::from_micros(200);
 
 /// The runtime's functions take no data of ours. Each is leaked, as a hook may still be running.
 static CURRENT: AtomicPtr<Interceptor> = AtomicPtr::new(ptr::null_mut());
 
-/// Stands between the program and the runtime, and tells a [`Tool`] what passes.
+/// Intercepts the program's calls to the runtime, and reports them to a [`Tool`].
 ///
-/// It has no thread. To hear of dispatches soon after they end, call [`Self::collect`] from one of
-/// yours. A program may exit without shutting the runtime down: call [`Self::drain`] at exit.
+/// It has no thread. To get dispatches soon after they end, call [`Self::collect`] from one of
+/// yours. A program may exit without shutting the runtime down, so call [`Self::drain`] at exit.
 pub struct Interceptor {
     pub(crate) runtime: Runtime,
     pub(crate) kernels: Kernels,
@@ -45,7 +45,7 @@ pub struct Interceptor {
     exit_wait: Mutex<Duration>,
     agents: OnceLock<Agents>,
     reported: Mutex<Missed>,
-    /// Read for as long as the runtime is called from outside its own calls.
+    /// A read lock is held whenever we call the runtime from outside its own calls.
     is_loaded: RwLock<bool>,
     /// A forked child has no use of the runtime, and may have inherited our locks held.
     pid: u32,
@@ -87,30 +87,31 @@ impl Interceptor {
         Ok(interceptor)
     }
 
-    /// The one that this library loaded last.
+    /// The interceptor that this library loaded last.
     pub fn current() -> Option<&'static Self> {
         // SAFETY: the pointer is null, or was leaked by `load`.
         unsafe { CURRENT.load(Acquire).as_ref() }
     }
 
-    /// Gives all callbacks from now on to another tool, or with `None` to nobody. Returns the last.
+    /// Sends all later callbacks to another tool, or with `None` to no tool. Returns the previous
+    /// tool.
     ///
-    /// The new one hears of the queues and dispatches that the old one began, with the notes that
-    /// it gave them. Without a tool, packets pass unchanged. A callback may call this, and those
+    /// The new tool is told about the queues and dispatches that began under the old one, with the
+    /// old one's notes. Without a tool, packets pass unchanged. A callback may call this. Callbacks
     /// that other threads have begun may still be running when it returns.
     pub fn set_tool(&self, tool: Option<Arc<dyn Tool>>) -> Option<Arc<dyn Tool>> {
         std::mem::replace(&mut self.tool.write(), tool)
     }
 
-    /// Switches the timing of later dispatches and copies on, as it is at first, or off.
+    /// Switches the timing of later dispatches and copies on or off. It is on at first.
     ///
-    /// While it is off, the tool still hears of each, as [`Untimed::Skipped`](crate::Untimed).
+    /// While it is off, the tool is still told of each, as [`Untimed::Skipped`](crate::Untimed).
     pub fn set_timing(&self, is_on: bool) {
         self.is_timing.store(is_on, Relaxed);
     }
 
-    /// Sets how long unfinished work may hold up [`Self::unload`], or the destruction of its queue.
-    /// At first that is 2 s.
+    /// Sets how long unfinished work may delay [`Self::unload`], or the destruction of its queue.
+    /// The default is 2 s.
     pub fn set_exit_wait(&self, limit: Duration) {
         *self.exit_wait.lock() = limit;
     }
@@ -134,7 +135,7 @@ impl Interceptor {
     pub fn drain(&self, limit: Duration) {
         self.while_loaded(|| {
             self.suspect_hidden_queues();
-            patiently(limit, |take| self.take(take));
+            drain_with(limit, |take| self.take(take));
         });
     }
 
@@ -163,14 +164,14 @@ impl Interceptor {
         self.agents.get_or_init(|| Agents::of(&self.runtime))
     }
 
-    /// A copy between two CPUs has none, and is not the GPU's work.
+    /// The first of these agents that is a GPU. A copy between two CPUs has none.
     pub(crate) fn first_gpu(&self, agents: &[Handle]) -> Option<&Agent> {
         let known = self.agents_by_handle();
         agents.iter().filter_map(|&agent| known.get(agent)).find(|agent| agent.is_gpu)
     }
 
-    /// Calls the tool. `None` if there is none, or it panicked.
-    pub(crate) fn tell<T>(&self, call: impl FnOnce(&dyn Tool) -> T) -> Option<T> {
+    /// Calls the tool. Returns `None` if there is no tool, or if it panicked.
+    pub(crate) fn call_tool<T>(&self, call: impl FnOnce(&dyn Tool) -> T) -> Option<T> {
         let tool = self.tool.read().clone()?;
         panic::catch_unwind(AssertUnwindSafe(|| call(&*tool))).ok()
     }
@@ -208,16 +209,17 @@ impl Interceptor {
         let missed = Missed { vendor_packets, ..self.queues.plain.missed(&self.runtime) };
         if *reported != missed {
             *reported = missed;
-            // If the tool were the first to ask, it would take the lock that this runs under again.
+            // Load the agents now: if the tool asked first, it would take the lock that we already
+            // hold.
             self.agents_by_handle();
-            self.tell(|tool| tool.missed(&missed));
+            self.call_tool(|tool| tool.missed(&missed));
         }
         oldest_ns.into_iter().flatten().min()
     }
 }
 
 /// Collects until nothing is left. Past `limit`, takes the rest as unfinished.
-pub(crate) fn patiently(limit: Duration, collect: impl Fn(Take) -> Option<u64>) {
+pub(crate) fn drain_with(limit: Duration, collect: impl Fn(Take) -> Option<u64>) {
     let began = Instant::now();
     while collect(Take::Ended).is_some() {
         if began.elapsed() >= limit {
@@ -239,7 +241,7 @@ mod tests {
     fn a_drain_gives_up_only_at_its_limit() {
         for (left, gives_up) in [(None, false), (Some(7), true)] {
             let gave_up = Cell::new(false);
-            patiently(Duration::from_millis(1), |take| {
+            drain_with(Duration::from_millis(1), |take| {
                 gave_up.set(take == Take::All);
                 left
             });

@@ -33,7 +33,7 @@ impl Kernel {
         Arc::new(Self { name, serial: LOADED.fetch_add(1, Relaxed), executable })
     }
 
-    /// Its symbol, still mangled, less the `.kd`. Without one, `kernel@` and its address.
+    /// Its mangled symbol, without the `.kd`. If it has no symbol, `kernel@` and its address.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -43,7 +43,7 @@ impl Kernel {
         self.executable.is_some()
     }
 
-    /// Tells it from every other kernel of this process. Its address may be used again.
+    /// A number that is unique in this process, unlike its address, which may be reused.
     pub fn serial(&self) -> u64 {
         self.serial
     }

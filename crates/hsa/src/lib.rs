@@ -30,7 +30,7 @@
 //! }
 //! ```
 //!
-//! Build it as a `cdylib`. `examples/slowest.rs` also puts packets round each dispatch, and
+//! Build it as a `cdylib`. `examples/slowest.rs` also puts packets around each dispatch, and
 //! `examples/counters.rs` waits for them and changes its callbacks while the program runs.
 //!
 //! # What the program sees
@@ -39,9 +39,9 @@
 //! had its own, a barrier packet that follows it completes that one, so later packets do not
 //! overlap it. Asking the runtime for the times of that signal still gives the dispatch's.
 //!
-//! Nothing here ends the program. A queue that cannot be intercepted is created plainly, a packet
-//! whose callback panics is passed on as it came, and [`Tool::missed`] tells of what went unseen.
-//! A forked child's calls go straight to the runtime.
+//! Nothing here ends the program. A queue that cannot be intercepted is created as a plain queue, a
+//! packet whose callback panics is passed on unchanged, and [`Tool::missed`] reports what was not
+//! seen. A forked child's calls go straight to the runtime.
 //!
 //! # Limits
 //!

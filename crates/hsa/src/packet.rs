@@ -65,9 +65,8 @@ impl Packet {
         (self.0[0] == DISPATCH || is_extended).then_some(DispatchPacket(*self))
     }
 
-    /// For a packet that is no dispatch, whether the next cannot start before the earlier ones
-    /// have completed.
-    pub(crate) fn holds_back_the_next(&self) -> bool {
+    /// For a packet that is not a dispatch, whether the next packet must wait for all earlier ones.
+    pub(crate) fn blocks_later_packets(&self) -> bool {
         self.header() & BARRIER_BIT != 0
     }
 
@@ -80,8 +79,9 @@ impl Packet {
         self
     }
 
-    /// A barrier that completes this packet's signal in its stead, with the same fences.
-    pub(crate) fn stand_in(&self) -> Option<Self> {
+    /// A barrier that completes this packet's signal in its place, with the same fences. It waits
+    /// by its barrier bit and not on our signal, which may have been reused by then.
+    pub(crate) fn signal_barrier(&self) -> Option<Self> {
         let barrier = Self::barrier();
         let fenced = barrier.with_header(barrier.header() | self.header() & FENCES);
         Some(fenced.completing(self.completion_signal()?))
@@ -119,7 +119,7 @@ impl DispatchPacket {
         self.0.as_bytes()
     }
 
-    /// Not for tools: one could insert it again, when its arguments and signal are gone.
+    /// This is private, because a tool could insert the packet again after its arguments are freed.
     pub(crate) fn packet(&self) -> &Packet {
         &self.0
     }
@@ -142,7 +142,8 @@ impl DispatchPacket {
     /// Work-items in the grid, up to `u32::MAX` on each axis.
     pub fn grid_size(&self) -> [u32; 3] {
         if self.is_extended() {
-            let (groups, workgroup) = (self.groups(), self.workgroup_size());
+            let groups = self.groups();
+            let workgroup = self.workgroup_size();
             return std::array::from_fn(|axis| groups[axis].saturating_mul(workgroup[axis]));
         }
         self.axes(|axis| self.word(12 + 4 * axis))
@@ -154,7 +155,8 @@ impl DispatchPacket {
             let clusters = [self.word(12), self.half_word(16), self.half_word(18)];
             return self.axes(|axis| clusters[axis].saturating_mul(self.0.0[20 + axis].into()));
         }
-        let (grid, workgroup) = (self.grid_size(), self.workgroup_size());
+        let grid = self.grid_size();
+        let workgroup = self.workgroup_size();
         std::array::from_fn(|axis| grid[axis].div_ceil(workgroup[axis].max(1)))
     }
 
@@ -213,10 +215,13 @@ mod tests {
     }
 
     #[test]
-    fn a_stand_in_has_the_signal_and_the_fences() {
+    fn a_signal_barrier_has_the_signal_and_the_fences() {
         let plain = dispatch(1, [1; 3], [1; 3]).0;
-        assert_eq!(plain.stand_in(), None);
-        let stand_in = plain.completing(Signal::new(77).unwrap()).stand_in().unwrap();
-        assert_eq!((stand_in.header(), stand_in.completion_signal()), (0x1503, Signal::new(77)));
+        assert_eq!(plain.signal_barrier(), None);
+        let signal_barrier = plain.completing(Signal::new(77).unwrap()).signal_barrier().unwrap();
+        assert_eq!(
+            (signal_barrier.header(), signal_barrier.completion_signal()),
+            (0x1503, Signal::new(77))
+        );
     }
 }

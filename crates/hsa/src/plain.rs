@@ -1,4 +1,4 @@
-//! Accounts for the queues whose packets are not seen.
+//! Counts the *plain* queues, which are those that are not intercepted.
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
@@ -9,7 +9,7 @@ use crate::runtime::{RawQueue, Runtime};
 /// Why a queue is not intercepted.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reason {
-    /// The runtime would not, or the program asked for what an intercepting queue lacks.
+    /// The runtime refused, or the program asked for what an intercepting queue lacks.
     Refused,
     /// It is a cooperative or a counted queue, which has several users.
     Shared,
@@ -29,9 +29,9 @@ struct Live {
 #[derive(Default)]
 struct State {
     live: HashMap<RawQueue, Live>,
-    /// Nothing tells when these end, so they are never read.
+    /// We are not told when these queues are destroyed, so they are never read.
     unknown: HashSet<RawQueue>,
-    /// With the packets of those that are gone.
+    /// This includes the packets of destroyed queues.
     missed: Missed,
 }
 
@@ -75,7 +75,7 @@ impl PlainQueues {
         }
     }
 
-    /// Notes that there is, or may well be, a queue whose address is not known.
+    /// Notes that there probably is a queue whose address we do not know.
     pub(crate) fn suspect_unknown(&self) {
         let missed = &mut self.0.lock().missed;
         missed.unknown_queues = missed.unknown_queues.max(1);

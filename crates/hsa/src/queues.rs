@@ -10,7 +10,7 @@ use gpulap_os::now_ns;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crate::interceptor::patiently;
+use crate::interceptor::drain_with;
 use crate::plain::{PlainQueues, Reason};
 use crate::runtime::{Handle, Pointer, RawQueue, SUCCESS, Status, Writer};
 use crate::tracker::{Take, Tracker};
@@ -36,7 +36,7 @@ pub(crate) struct Queues {
 }
 
 impl Queues {
-    /// Has the packets of a new intercepting queue pass through us, or else counts it as plain.
+    /// Intercepts the packets of a new intercepting queue, or else counts it as plain.
     ///
     /// # Safety
     ///
@@ -49,7 +49,7 @@ impl Queues {
             // SAFETY: the queue is live.
             return unsafe { self.plain.add(runtime, raw, Reason::Refused) };
         };
-        let note = context.tell(|tool| tool.queue_created(agent)).unwrap_or(0);
+        let note = context.call_tool(|tool| tool.queue_created(agent)).unwrap_or(0);
         let intercepted = Arc::new(Intercepted {
             context,
             queue: Queue { address: raw.0 as u64, agent: agent.clone(), note },
@@ -64,7 +64,7 @@ impl Queues {
             self.intercepted.lock().insert(raw, intercepted);
             self.has_adopted.store(true, Relaxed);
         } else {
-            context.tell(|tool| tool.queue_destroyed(&intercepted.queue));
+            context.call_tool(|tool| tool.queue_destroyed(&intercepted.queue));
             // SAFETY: the queue is live.
             unsafe { self.plain.add(runtime, raw, Reason::Refused) };
         }
@@ -98,10 +98,12 @@ impl Queues {
             return destroy();
         };
         intercepted.collect(Take::Ended);
-        if let Some(Err(status)) = context.tell(|tool| tool.may_destroy_queue(&intercepted.queue)) {
+        if let Some(Err(status)) =
+            context.call_tool(|tool| tool.may_destroy_queue(&intercepted.queue))
+        {
             return status.get();
         }
-        patiently(context.exit_wait(), |take| intercepted.collect(take));
+        drain_with(context.exit_wait(), |take| intercepted.collect(take));
         // Taken out first, since another thread may be given the same address at once.
         self.intercepted.lock().remove(&raw);
         let status = destroy();
@@ -109,7 +111,7 @@ impl Queues {
             // The runtime's own thread passes on packets that had to wait, up to the last moment.
             intercepted.collect(Take::All);
             intercepted.tracker.release(context, true);
-            context.tell(|tool| tool.queue_destroyed(&intercepted.queue));
+            context.call_tool(|tool| tool.queue_destroyed(&intercepted.queue));
         } else {
             self.intercepted.lock().insert(raw, intercepted);
         }
@@ -150,7 +152,7 @@ impl Intercepted {
         if packet.is_unknown() {
             self.context.vendor_packets.fetch_add(1, Relaxed);
         }
-        if packet.holds_back_the_next() {
+        if packet.blocks_later_packets() {
             self.after_barrier.store(true, Relaxed);
         }
         self.context.relay.forget(packet.completion_signal());
@@ -169,9 +171,10 @@ impl Intercepted {
             time: Err(if context.is_timing() { Untimed::Unfinished } else { Untimed::Skipped }),
         };
         self.after_barrier.store(false, Relaxed);
-        let (agent, original) = (&queue.agent, packet.packet());
+        let agent = &queue.agent;
+        let original = packet.packet();
         let dispatch = Dispatch { agent, queue, index, packet: &packet, kernel: &kernel };
-        let inserted = context.tell(|tool| tool.dispatch(&dispatch, &mut record));
+        let inserted = context.call_tool(|tool| tool.dispatch(&dispatch, &mut record));
         let mut inserted = inserted.unwrap_or_else(|| {
             record.skip();
             Inserted::default()
@@ -186,11 +189,11 @@ impl Intercepted {
         batch.push(signals.timing.map_or(*original, |ours| original.completing(ours)));
         batch.extend_from_slice(&inserted.after);
         batch.extend(signals.closing.map(|ours| Packet::fence().completing(ours)));
-        batch.extend(signals.timing.and_then(|_| original.stand_in()));
+        batch.extend(signals.timing.and_then(|_| original.signal_barrier()));
     }
 
-    /// Where a batch has the packet at this position. ROCm 7.1 and 7.2.0 point into the ring, with a
-    /// count that may go on at its start.
+    /// The address of the packet at this position in a batch. ROCm 7.1 and 7.2.0 point into the
+    /// ring, with a count that may wrap to its start.
     fn locate(&self, first: *const Packet, position: usize) -> *const Packet {
         let packet = first.wrapping_add(position);
         let has_wrapped = self.ring.contains(&first.addr()) && packet.addr() >= self.ring.end;

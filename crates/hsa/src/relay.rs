@@ -1,4 +1,4 @@
-//! The times that belong to the program's signals.
+//! Answers the program's questions about the times of its own signals.
 //!
 //! The runtime keeps a command's times in its completion signal. Where ours took the place of the
 //! program's, a program that times itself, as HIP events do, must be answered from here.

@@ -1,4 +1,4 @@
-//! What is known of the loaded runtime's release, which no one query tells.
+//! Identifies the loaded runtime's release, which no single query reports.
 
 use std::ffi::{CStr, OsStr, c_void};
 use std::mem::MaybeUninit;
@@ -11,11 +11,12 @@ use crate::runtime::{Runtime, ask};
 /// Set to 1, it says that the runtime has been patched against the overflow.
 pub const TRUST_VARIABLE: &str = "GPULAP_HSA_TRUST_INTERCEPTION";
 
-/// ROCm 7.2.1 copies a batch that wraps round an intercepting queue into this many packets, however
-/// long it is. A queue that is no longer cannot overflow them.
+/// ROCm 7.2.1 copies a batch that wraps around an intercepting queue into a buffer of this many
+/// packets, however long the batch is. A queue of at most this size cannot overflow it.
 const STAGED_PACKETS: u32 = 256;
 
-/// The lengths of AMD's table from ROCm 7.1, whose table 7.2.1 shares, until the overflow was mended.
+/// The lengths of AMD's table from ROCm 7.1, whose table 7.2.1 shares, until the overflow was
+/// fixed.
 const MAY_OVERFLOW: RangeInclusive<usize> = 75..=80;
 
 /// The releases among those that copy nothing, as the library's file name has them.
@@ -30,7 +31,7 @@ const INTERFACE_BEFORE_STAGING: u16 = 14;
 /// A batch copy's operations had other layouts in earlier tables.
 const SETTLED_BATCHES: usize = 87;
 
-/// The longest table that has been read for ways to create a queue.
+/// The longest table that we have reviewed for ways to create a queue.
 const REVIEWED: usize = 91;
 
 #[derive(Clone, Copy)]

@@ -131,7 +131,7 @@ functions! {
     Amd(86) described_queue_create(Handle, *mut Descriptor, u32) -> Status;
 }
 
-/// What a query writes through its pointer, if it succeeds.
+/// Makes a query that has an output parameter, and returns that if it succeeds.
 pub(crate) fn ask<T>(mut answer: T, query: impl FnOnce(Pointer) -> Status) -> Option<T> {
     (query((&raw mut answer).cast()) == SUCCESS).then_some(answer)
 }
@@ -153,7 +153,7 @@ pub(crate) unsafe extern "C" fn push_handle(handle: Handle, all: Pointer) -> Sta
 /// Who will wait for a signal.
 #[derive(Clone, Copy)]
 pub(crate) enum Waiter {
-    /// A handler, which an interrupt wakes. A process has only some thousands of those.
+    /// A handler, which an interrupt wakes. A process has only a few thousand interrupts.
     Handler = 0,
     /// Nobody: it is polled.
     Nobody = 1,

@@ -39,7 +39,7 @@ pub struct ApiTable {
     amd: *mut Version,
 }
 
-/// Why a runtime cannot be intercepted. It has been left as it was.
+/// Why a runtime cannot be intercepted. It has been left unchanged.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("this HSA runtime is not supported: {0}. Those of ROCm 5.2 and later are")]
 pub struct Declined(String);
@@ -85,7 +85,8 @@ impl Tables {
         }
         // SAFETY: a table of that version and size has both fields.
         let (core, amd) = unsafe { ((*table).core, (*table).amd) };
-        let (of_core, of_amd) = (version(core, "core table")?, version(amd, "AMD table")?);
+        let of_core = version(core, "core table")?;
+        let of_amd = version(amd, "AMD table")?;
         if !of_core.is(1..=2, 125..=usize::MAX) {
             return unknown("core table", of_core);
         }

@@ -11,8 +11,9 @@ use crate::{Agent, Clock, DispatchPacket, Kernel, Packet, Ticks};
 
 /// The callbacks of a tool. Each may be called on any thread, and does nothing by default.
 ///
-/// Those that the program's own calls cause run inside them, and so must not wait for the device.
-/// None may destroy a queue or shut the runtime down. More may be added, each with a default.
+/// Callbacks that are caused by the program's own calls run inside those calls, and so must not
+/// wait for the device. No callback may destroy a queue or shut the runtime down. More callbacks
+/// may be added, each with a default.
 #[expect(unused_variables, reason = "the parameters' names are documentation")]
 pub trait Tool: Send + Sync + 'static {
     /// The program has created a queue. The answer becomes its [`Queue::note`].
@@ -27,7 +28,8 @@ pub trait Tool: Send + Sync + 'static {
         Inserted::default()
     }
 
-    /// These dispatches are over. Each comes once, and those of a queue come in their order.
+    /// These dispatches have ended. Each is reported once, and those of a queue are reported in
+    /// order.
     ///
     /// It is called from [`Interceptor::collect`](crate::Interceptor::collect), when a queue is
     /// destroyed, and on the program's thread once some thousands are waiting.
@@ -45,12 +47,13 @@ pub trait Tool: Send + Sync + 'static {
 
     /// Whether to time asynchronous copies, and not only report them. It is asked once.
     ///
-    /// The program then learns of each one's end through a thread of the runtime's, and so later.
+    /// If so, the program learns of each copy's end through a thread of the runtime, which is
+    /// slower.
     fn times_transfers(&self) -> bool {
         false
     }
 
-    /// These asynchronous copies of one GPU are over. They come in the order of their calls.
+    /// These asynchronous copies of one GPU have ended. They come in the order of their calls.
     fn transferred(&self, agent: &Agent, transfers: &[Transfer], clock: &Clock) {}
 
     /// The program has allocated from a memory pool.
@@ -59,7 +62,7 @@ pub trait Tool: Send + Sync + 'static {
     /// The program is about to free memory, which need not have come from a pool.
     fn freed(&self, address: u64) {}
 
-    /// More has gone unseen. The counts are those since the tool was loaded.
+    /// More work has been missed. The counts are totals since the tool was loaded.
     fn missed(&self, missed: &Missed) {}
 }
 
@@ -95,7 +98,7 @@ pub struct Dispatch<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Untimed {
-    /// It had not ended when waiting for it had to stop.
+    /// It had not ended when the wait for it timed out.
     Unfinished,
     /// The tool did not want it timed.
     Skipped,
@@ -110,7 +113,7 @@ pub enum Untimed {
 /// Follows a dispatch from [`Tool::dispatch`] to [`Tool::finished`].
 #[derive(Clone, Debug)]
 pub struct Record {
-    /// The tool's own, to carry what it likes from the one to the other.
+    /// Space for the tool's own data, which is kept from the one callback to the other.
     pub notes: [u64; 2],
     pub(crate) kernel: Arc<Kernel>,
     pub(crate) packet: DispatchPacket,
@@ -151,7 +154,8 @@ impl Record {
     }
 }
 
-/// Packets to put round a dispatch. If it is timed, the program's signal is completed after all.
+/// Packets to put before and after a dispatch. If the dispatch is timed, the program's signal is
+/// completed after all of them.
 #[derive(Clone, Debug, Default)]
 pub struct Inserted {
     pub(crate) before: SmallVec<[Packet; 1]>,
@@ -159,7 +163,7 @@ pub struct Inserted {
     pub(crate) completion: Option<Completion>,
 }
 
-/// What to call when a dispatch and the packets round it have completed.
+/// What to call when a dispatch and the packets around it have completed.
 #[derive(Clone)]
 pub(crate) struct Completion(pub(crate) Arc<dyn Fn(&Record) + Send + Sync + RefUnwindSafe>);
 
@@ -170,27 +174,28 @@ impl fmt::Debug for Completion {
 }
 
 impl Inserted {
-    /// Adds one to those before it.
+    /// Adds a packet before the dispatch.
     #[must_use]
     pub fn before(mut self, packet: Packet) -> Self {
         self.before.push(packet);
         self
     }
 
-    /// Adds one to those after it.
+    /// Adds a packet after the dispatch.
     #[must_use]
     pub fn after(mut self, packet: Packet) -> Self {
         self.after.push(packet);
         self
     }
 
-    /// Has `completed` called once the dispatch and all these packets have completed, and the host
-    /// can read what they wrote. Hardware counters are read so: start, stop, and then the results.
+    /// Calls `completed` once the dispatch and all these packets have completed, and the host can
+    /// read what they wrote. This is how hardware counters are read: start, stop, and then read the
+    /// results.
     ///
-    /// It is called at most once, just before [`Tool::finished`] hears of the dispatch, and later
-    /// packets of the queue do not overlap these. Let it own the memory that the packets use: if
-    /// waiting for them has to stop, it is neither called nor dropped. If the runtime has no signal
-    /// to spare, nothing is inserted, and it is dropped.
+    /// It is called at most once, just before the dispatch is passed to [`Tool::finished`], and
+    /// later packets of the queue do not overlap these. Let it own the memory that the packets use:
+    /// if the wait for them times out, it is neither called nor dropped. If the runtime has no
+    /// signal to spare, nothing is inserted, and it is dropped.
     #[must_use]
     pub fn then(
         mut self,
@@ -227,7 +232,7 @@ pub struct Allocation<'a> {
     pub bytes: u64,
 }
 
-/// What may have held dispatches that the tool was not told of.
+/// Queues and packets that may have held dispatches which the tool was not told about.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Missed {
@@ -235,13 +240,13 @@ pub struct Missed {
     pub vendor_packets: u64,
     /// Queues that could not be intercepted.
     pub plain_queues: u64,
-    /// Packets of any kind that were written to those.
+    /// Packets of any kind that were written to those queues.
     pub plain_packets: u64,
-    /// Those among them that have several users: cooperative and counted queues.
+    /// How many of those queues have several users, as cooperative and counted queues do.
     pub shared_queues: u64,
-    /// Those among them on which the runtime's interception may overflow a buffer, as that of
-    /// ROCm 7.2.1 does. [`TRUST_VARIABLE`](crate::TRUST_VARIABLE) has them intercepted.
+    /// How many of those queues could make the runtime's interception overflow a buffer, as that of
+    /// ROCm 7.2.1 does. Set [`TRUST_VARIABLE`](crate::TRUST_VARIABLE) to intercept them anyway.
     pub overflowing_queues: u64,
-    /// At least so many further queues were created in a way that is not known.
+    /// At least this many more queues were created in an unknown way.
     pub unknown_queues: u64,
 }

@@ -1,6 +1,7 @@
 //! Follows one queue's dispatches until they end, with a pooled signal for each.
 //!
-//! Signals are polled. A handler for each would cost an interrupt and a thread's wake-up.
+//! Signals are polled. A handler for each would wake a thread, and a process has only a few
+//! thousand interrupts.
 
 use std::collections::VecDeque;
 use std::{mem, panic};
@@ -14,18 +15,18 @@ use crate::{Clock, Interceptor, Queue, Record, Ticks, Untimed};
 /// With this many waiting, the program's own thread collects, so that the pool stays small.
 const COLLECT_AT: usize = 8192;
 
-/// With this many, the oldest is given up: it may be a kernel that runs for good.
+/// With this many waiting, the oldest is abandoned, since it may be a kernel that never ends.
 pub(crate) const GIVE_UP_AT: usize = 1 << 17;
 
 /// Records are handed to the tool this many at a time, and their signals reused at once.
 const CHUNK: usize = 512;
 
-/// Those of ours that a dispatch's packets must complete.
+/// Our signals that a dispatch's packets must complete.
 #[derive(Clone, Copy)]
 pub(crate) struct Signals {
     /// The dispatch's own, if it is timed.
     pub(crate) timing: Option<Signal>,
-    /// That of a barrier behind the tool's packets, if the tool waits for them.
+    /// The signal of a barrier behind the tool's packets, if the tool waits for them.
     pub(crate) closing: Option<Signal>,
 }
 
@@ -122,7 +123,7 @@ impl Tracker {
             self.put_back(signals);
             left -= finished.len();
             let clock = Clock::read(&context.runtime);
-            context.tell(|tool| tool.finished(queue, finished, &clock));
+            context.call_tool(|tool| tool.finished(queue, finished, &clock));
             finished.clear();
         }
     }
@@ -136,7 +137,8 @@ impl Tracker {
 
     /// The oldest entries, each with whether it has ended.
     fn pop(&self, context: &Interceptor, take: Take, most: usize) -> Vec<(Entry, bool)> {
-        let (waiting, mut popped) = (&mut self.state.lock().waiting, Vec::new());
+        let waiting = &mut self.state.lock().waiting;
+        let mut popped = Vec::new();
         while let Some(entry) = waiting.front().filter(|_| popped.len() < most) {
             // SAFETY: the signal is ours, and live.
             let is_done = |signal| unsafe { (context.runtime.signal_load)(signal) } <= 0;
@@ -163,7 +165,7 @@ impl Tracker {
 }
 
 impl Entry {
-    /// Reads its times and calls its completion. If it has ended, its signals are made fit for another.
+    /// Reads the dispatch's times and calls its completion. If it has ended, its signals are reset.
     fn finish(&mut self, context: &Interceptor, queue: &Queue, has_ended: bool) {
         let Self { record, signals, completion } = self;
         let runtime = &context.runtime;

@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::{fs, io};
 
-/// Gives each of two folders the other's name, in one step that no crash can interrupt.
+/// Swaps the names of two folders in one step, which no crash can interrupt.
 ///
-/// Windows and network file systems have no such step. There it takes three renames, by way of the
-/// name `NEW.old`, and `old` lacks a folder between the first two.
+/// Windows and network file systems cannot do that. There it takes three renames through the name
+/// `NEW.old`, and nothing has the name `old` between the first two.
 pub fn exchange_folders(new: &Path, old: &Path) -> io::Result<()> {
     #[cfg(unix)]
     {

@@ -13,14 +13,14 @@ pub fn now_ns() -> u64 {
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
-/// Differs between hosts, and whenever [`now_ns`] begins anew. Empty if that cannot be told.
+/// Differs between hosts, and whenever [`now_ns`] restarts. Empty if it is unknown.
 pub fn boot_id() -> String {
     fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
 }
 
 /// When this process was started, in the system's own unit.
 pub fn own_start() -> Option<u64> {
-    // `/proc` may belong to a namespace in which our number is another's.
+    // `/proc` may belong to a namespace in which another process has our pid.
     read_start("self")
 }
 

@@ -16,13 +16,14 @@ pub fn now_ns() -> u64 {
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
-/// Differs between hosts, and whenever [`now_ns`] begins anew. Empty if that cannot be told.
+/// Differs between hosts, and whenever [`now_ns`] restarts. Empty if it is unknown.
 pub fn boot_id() -> String {
     let mut id = [0_u8; 64];
-    let (name, mut room) = (c"kern.bootsessionuuid", id.len());
-    // SAFETY: `room` is the buffer's size, and no new value is given.
+    let name = c"kern.bootsessionuuid";
+    let mut length = id.len();
+    // SAFETY: `length` is the buffer's size, and no new value is given.
     unsafe {
-        libc::sysctlbyname(name.as_ptr(), id.as_mut_ptr().cast(), &mut room, ptr::null_mut(), 0)
+        libc::sysctlbyname(name.as_ptr(), id.as_mut_ptr().cast(), &mut length, ptr::null_mut(), 0)
     };
     CStr::from_bytes_until_nul(&id).unwrap_or_default().to_string_lossy().into_owned()
 }
@@ -35,7 +36,8 @@ pub fn own_start() -> Option<u64> {
 /// When a process of this host was started, unless it has ended.
 pub fn start_of(pid: u32) -> Option<u64> {
     const BYTES: c_int = size_of::<libc::proc_bsdinfo>() as c_int;
-    let (pid, mut info) = (pid.try_into().ok()?, MaybeUninit::<libc::proc_bsdinfo>::uninit());
+    let pid = pid.try_into().ok()?;
+    let mut info = MaybeUninit::<libc::proc_bsdinfo>::uninit();
     // SAFETY: the size is that of `info`, which is read only if all of it was filled.
     let info = unsafe {
         let filled =

@@ -13,7 +13,7 @@ const ALL_WRITE: u32 = 0o002;
 ///
 /// Use the path that it returns, which has no link that could be pointed elsewhere later.
 pub fn private_folder(folder: &Path) -> io::Result<PathBuf> {
-    // In a user namespace, the administrator's files have another number.
+    // In a user namespace, root's files appear under another uid.
     let trusted = [rustix::process::geteuid().as_raw(), 0, fs::metadata("/")?.uid()];
     let inspect = |path: &Path| {
         let found = fs::symlink_metadata(path)?;
@@ -22,7 +22,7 @@ pub fn private_folder(folder: &Path) -> io::Result<PathBuf> {
     };
 
     let mut real = PathBuf::new();
-    // A step at a time, so that nothing is created where another's link leads.
+    // Go one component at a time, so that nothing is created behind another user's link.
     for part in std::path::absolute(folder)?.components() {
         real.push(part);
         match inspect(&real) {

@@ -19,7 +19,7 @@ pub fn exit_at_once(status: u8) -> ! {
     std::process::exit(status.into())
 }
 
-/// Whether a process died of its own fault, and was not interrupted or killed.
+/// Whether a process crashed, as opposed to being interrupted or killed.
 #[cfg(unix)]
 pub fn has_crashed(status: ExitStatus) -> bool {
     use std::os::unix::process::ExitStatusExt;
@@ -29,7 +29,7 @@ pub fn has_crashed(status: ExitStatus) -> bool {
     matches!(status.signal(), Some(SIGABRT | SIGBUS | SIGFPE | SIGILL | SIGSEGV | SIGTRAP))
 }
 
-/// Whether a process died of its own fault, and was not interrupted or killed.
+/// Whether a process crashed, as opposed to being interrupted or killed.
 #[cfg(windows)]
 pub fn has_crashed(status: ExitStatus) -> bool {
     use windows_sys::Win32::Foundation::STATUS_CONTROL_C_EXIT;

@@ -48,16 +48,19 @@ pub fn host_name() -> String {
     env::var("COMPUTERNAME").unwrap_or_default()
 }
 
-/// Differs between hosts, and whenever [`now_ns`] begins anew. Empty if that cannot be told.
+/// Differs between hosts, and whenever [`now_ns`] restarts. Empty if it is unknown.
 pub fn boot_id() -> String {
     let key = w!(
         r"SYSTEM\CurrentControlSet\Control\Session Manager\Memory Management\PrefetchParameters"
     );
-    let (mut boots, mut room) = (0_u32, size_of::<u32>() as u32);
-    // SAFETY: both names end in zero, and `room` is the size of `boots`.
+    let mut boots = 0_u32;
+    let mut length = size_of::<u32>() as u32;
+    // SAFETY: both names end in zero, and `length` is the size of `boots`.
     let status = unsafe {
-        let (name, kind, value) = (w!("BootId"), RRF_RT_REG_DWORD, (&raw mut boots).cast());
-        RegGetValueW(HKEY_LOCAL_MACHINE, key, name, kind, ptr::null_mut(), value, &mut room)
+        let name = w!("BootId");
+        let kind = RRF_RT_REG_DWORD;
+        let value = (&raw mut boots).cast();
+        RegGetValueW(HKEY_LOCAL_MACHINE, key, name, kind, ptr::null_mut(), value, &mut length)
     };
     let host = host_name();
     let is_known = status == ERROR_SUCCESS && !host.is_empty();
@@ -109,7 +112,7 @@ pub(crate) fn usual_cache_folder() -> Option<PathBuf> {
     env::var_os("LOCALAPPDATA").map(PathBuf::from)
 }
 
-/// Those of a live process, in units of 100 ns.
+/// The times of a running process, in units of 100 ns.
 struct Times {
     started: u64,
     used: u64,

@@ -102,9 +102,11 @@ struct Cost {
 fn measure(dispatches: u64, job: impl FnOnce() -> Outcome<Summary>) -> Outcome<Cost> {
     const RESET_PEAK: &str = "5";
     fs::write("/proc/self/clear_refs", RESET_PEAK)?;
-    let (start, cpu_start) = (Instant::now(), cpu_seconds()?);
+    let start = Instant::now();
+    let cpu_start = cpu_seconds()?;
     let summary = job()?;
-    let (seconds, cpu_seconds) = (start.elapsed().as_secs_f64(), cpu_seconds()? - cpu_start);
+    let seconds = start.elapsed().as_secs_f64();
+    let cpu_seconds = cpu_seconds()? - cpu_start;
     assert!(summary.complete && summary.dispatches == dispatches, "{summary:?}");
 
     let status = fs::read_to_string("/proc/self/status")?;
@@ -139,7 +141,8 @@ fn generate(folder: &Path, dispatches: u64, per_submit: u64) {
             now_ns = start_ns + 1000 + u64::from(shape) * 300 + random.u64(..1000);
             let timed =
                 flagged(dispatch(0, start_ns, now_ns), |flags| flags.after_barrier = after_barrier);
-            let (kernel, groups) = (shape % KERNELS, Some([32 + shape, 1, 1]));
+            let kernel = shape % KERNELS;
+            let groups = Some([32 + shape, 1, 1]);
             let constants = &constants[shape as usize];
             Command {
                 shape: ShapeRef::Dispatch(DispatchShape {

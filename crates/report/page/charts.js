@@ -15,7 +15,7 @@ const AXIS_WIDTH = 62;
 const LAST_QUANTILE = 0.995;
 
 /**
- * A figure that is drawn anew whenever its width changes.
+ * A figure that is drawn again whenever its width changes.
  * @param {string} label @param {number} height @param {number} left
  * @param {(frame: Frame) => Element[]} draw
  */

@@ -70,7 +70,7 @@ export class Timeline {
     document.addEventListener("themechange", () => this.#repaint());
   }
 
-  /** Marks a stretch of time, and brings it and what is round it into view. @param {Stretch} stretch */
+  /** Marks a stretch of time, and brings it and what is around it into view. @param {Stretch} stretch */
   visit(stretch) {
     const { start, duration, isGap } = stretch;
     const margin = duration * (isGap ? 0.4 : 4);

@@ -35,7 +35,7 @@ pub struct Request {
     pub sort: Option<String>,
     /// Only this many are written.
     pub top: Option<usize>,
-    /// Kernels come apart by id, grid and push constants, and transfers by size and direction.
+    /// Split kernels by id, grid and push constants, and transfers by size and direction.
     pub split: bool,
     /// Only these kernels count towards the rows. The summary still covers all.
     pub kernel: Option<KernelFilter>,
@@ -52,7 +52,7 @@ pub enum Error {
         /// What the view has.
         known: Vec<&'static str>,
     },
-    /// The output refused.
+    /// The output could not be written.
     #[error("cannot write the report")]
     Write(#[from] io::Error),
 }

@@ -113,7 +113,8 @@ impl Producer {
     /// Adds only the host's record of a submit, `at_ns` after [`START_NS`], that runs `kernels`.
     pub fn submit(&mut self, queue: u32, at_ns: u64, kernels: &[u32]) -> Submission {
         self.submissions += 1;
-        let (number, submitted_ns) = (self.submissions, START_NS + at_ns);
+        let number = self.submissions;
+        let submitted_ns = START_NS + at_ns;
         self.encoder.host(&Submit {
             submission: number,
             queue,
@@ -171,7 +172,8 @@ impl Producer {
 
 /// The record of a kernel whose short id is `index + 1`.
 pub fn kernel(index: u32, name: impl AsRef<[u8]>) -> Kernel {
-    let (id, name) = ((u64::from(index) + 1) << 32, name.as_ref().to_vec());
+    let id = (u64::from(index) + 1) << 32;
+    let name = name.as_ref().to_vec();
     Kernel { index, id, name, workgroup_size: vec![64, 1, 1], ..Kernel::default() }
 }
 

@@ -35,13 +35,13 @@ pub fn stream_header() -> [u8; STREAM_HEADER_BYTES] {
     header
 }
 
-/// One of the sequences of blocks that a stream interleaves.
+/// One of the sequences of blocks that are interleaved in a stream.
 ///
 /// Each is in time order, so a reader can load the catalog first and then merge the queues,
 /// holding one block of each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Lane {
-    /// What the other lanes refer to, and what is known of the stream itself.
+    /// The definitions that the other lanes refer to, and facts about the stream itself.
     Catalog,
     /// Calls that the program made.
     Host,

@@ -4,10 +4,11 @@
 pub const MEMORY_THROUGHPUT: &str =
     "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed";
 
-/// The same for the multiprocessors.
+/// The share of their peak that the multiprocessors reached.
 pub const COMPUTE_THROUGHPUT: &str = "sm__throughput.avg.pct_of_peak_sustained_elapsed";
 
-/// Names that stand for several. The first two each have both shares, to tell which is the limit.
+/// Names that stand for several metrics. The first two include both shares, so that a report can
+/// say which one limits the kernel.
 pub const PRESETS: [(&str, &[&str]); 3] = [
     (
         "memory",

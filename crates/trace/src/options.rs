@@ -32,7 +32,7 @@ pub enum Timing {
     Timestamp,
     /// The clock that the kernel reads itself, on any driver that has one.
     Shader,
-    /// Barriers round each dispatch, and the clock that `Auto` picks.
+    /// Barriers around each dispatch, and the clock that `Auto` picks.
     Isolated,
 }
 
@@ -104,11 +104,11 @@ impl KernelFilter {
         self.0.glob().glob()
     }
 
-    /// Whether the kernel is picked.
+    /// Whether the filter selects this kernel.
     ///
-    /// A name that equals the pattern is, so that one with brackets can be pasted as it stands.
-    /// An id must be given whole: `a*` means names. A name counts with and without the `@id` that
-    /// reports add to it, since only they know whether other code shares it.
+    /// A name that equals the pattern is selected, so that a name with brackets can be pasted as it
+    /// is. An id must be given whole: `a*` matches only names. A name matches with and without the
+    /// `@id` that reports add when other code shares the name.
     pub fn matches(&self, name: &str, id: u64) -> bool {
         let suffix = format!("@{}", short_id(id));
         let is_named = |name: &str| self.pattern() == name || self.0.is_match(name);
@@ -153,7 +153,7 @@ pub struct Options {
     pub timing: Timing,
     /// What is recorded.
     pub families: Families,
-    /// The user named them. Otherwise each API records what is cheap on it.
+    /// Whether the user listed the families. If not, each API records what is cheap on it.
     pub families_are_named: bool,
     /// Only these kernels are timed. The others are counted.
     pub kernel: Option<KernelFilter>,
@@ -161,7 +161,7 @@ pub struct Options {
     pub sample: NonZeroU32,
     /// Each timed dispatch's invocations are counted too.
     pub count_invocations: bool,
-    /// The hardware counters to read round matching kernels, by the vendor's names.
+    /// The hardware counters to read around matching kernels, by the vendor's names.
     pub metrics: Vec<String>,
 }
 
@@ -176,7 +176,7 @@ impl Options {
         self.kernel.as_ref().is_none_or(|filter| filter.matches(name, id))
     }
 
-    /// Whether dispatches are timed by lot.
+    /// Whether only a random sample of the dispatches is timed.
     #[inline]
     pub fn samples(&self) -> bool {
         self.sample.get() > 1

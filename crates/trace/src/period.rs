@@ -1,13 +1,13 @@
-//! The stretch of time whose work a producer records.
+//! The period of time whose work a producer records.
 
 use crate::record::Process;
 
-/// Two readings of one clock. The start belongs to it, and the end does not.
+/// A range of times on one clock, which includes its start and excludes its end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Period {
-    /// `None` for no limit.
+    /// The start, or `None` for no limit.
     pub from_ns: Option<u64>,
-    /// Likewise.
+    /// The end, or `None` for no limit.
     pub until_ns: Option<u64>,
 }
 
@@ -24,12 +24,12 @@ impl Period {
 }
 
 impl Process {
-    /// In host times, when what it submits is recorded.
+    /// The host times between which this process's submissions are recorded.
     pub fn period(&self) -> Period {
         Period { from_ns: self.recorded_from_ns, until_ns: self.recorded_until_ns }
     }
 
-    /// Limits it to a period of the wall clock, which all hosts of a job share.
+    /// Limits recording to a period of the wall clock, which all hosts of a job share.
     #[must_use]
     pub fn within(self, unix: Period) -> Self {
         let host_ns = |unix_ns: u64| {

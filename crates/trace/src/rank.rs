@@ -15,9 +15,9 @@ pub struct Rank {
 }
 
 impl Rank {
-    /// What the innermost launcher gave, if any did.
+    /// The rank that the innermost launcher assigned, if any did.
     ///
-    /// Launchers nest, and each passes on the variables of those round it: `srun` starts one
+    /// Launchers nest, and each passes on the variables of those around it: `srun` starts one
     /// `torchrun` or one MPI daemon on each host, which then starts the ranks. So they are asked
     /// from the inside out.
     pub fn from_variables(variable: impl Fn(&'static str) -> Option<OsString>) -> Option<Self> {
@@ -31,7 +31,7 @@ impl Rank {
         let step = number("SLURM_STEP_ID").filter(|&step| step < FIRST_SPECIAL_STEP);
         let slurm = step.and(rank("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"));
         let pmix = number("PMIX_RANK").map(|number| Self { number, of: None });
-        // PMIx has no variable for the job's size, so Slurm speaks for it where they agree.
+        // PMIx has no variable for the job's size, so use Slurm's if the two ranks agree.
         let pmix = pmix.filter(|pmix| slurm.is_none_or(|slurm| slurm.number != pmix.number));
         torch.or(open_mpi).or(pmi).or(pmix).or(slurm)
     }

@@ -6,14 +6,15 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::record::Untimed;
 
-/// So many executions of each kernel are always timed, at each size of its grid. Chance would miss
-/// one that seldom runs, however long it takes.
+/// This many executions of each kernel are always timed, at each grid size. A random sample would
+/// miss a kernel that seldom runs, however long it takes.
 pub const FIRST_EXECUTIONS: u32 = 16;
 
 /// Kernels with higher numbers are always timed.
 const MAX_KERNELS: usize = 1 << 14;
 
-/// A number of workgroups, to within a factor of two. Only dispatches of one size stand for each other.
+/// A number of workgroups, to within a factor of two. A sampled dispatch stands only for dispatches
+/// of the same size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct GridSize(u8);
 
@@ -40,14 +41,15 @@ pub struct Sampler {
 /// Why a dispatch is timed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Chosen {
-    /// It stands only for itself.
+    /// It is timed regardless of sampling, and stands only for itself.
     Always,
-    /// It also stands for those that were passed over.
+    /// It was drawn at random, and also stands for the dispatches that were skipped.
     AtRandom,
 }
 
 impl Sampler {
-    /// It times each kernel's first executions, and a random one in so many of the rest.
+    /// Creates a sampler that times each kernel's first executions, and one in `one_in` of the
+    /// rest.
     pub fn new(one_in: NonZeroU32) -> Self {
         let kernels = if one_in.get() > 1 { MAX_KERNELS } else { 0 };
         Self { one_in, seen: (0..kernels).map(|_| Default::default()).collect() }
@@ -58,7 +60,7 @@ impl Sampler {
     pub fn choose(&self, kernel: u32, size: GridSize) -> Result<Chosen, Untimed> {
         let Some(seen) = self.seen.get(kernel as usize) else { return Ok(Chosen::Always) };
         let number = seen[usize::from(size.0)].fetch_add(1, Relaxed).wrapping_add(1);
-        // The 32nd, the 64th and so on show whether it slows down, even if chance picks none.
+        // The 32nd, the 64th and so on show whether the kernel slows down, even if none is drawn.
         if number <= FIRST_EXECUTIONS || number.is_power_of_two() {
             Ok(Chosen::Always)
         } else if fastrand::u32(..self.one_in.get()) == 0 {

@@ -18,9 +18,10 @@ pub(crate) fn stored_command(arguments: impl IntoIterator<Item = Vec<u8>>) -> Ve
     cut_command(mask_command(arguments))
 }
 
-/// The arguments that fit, and then `…` if some do not, so that nobody takes it for the whole.
+/// The arguments that fit, followed by `…` if any were left out.
 fn cut_command(arguments: impl IntoIterator<Item = Vec<u8>>) -> Vec<Vec<u8>> {
-    let (mut kept, mut bytes) = (Vec::new(), 0);
+    let mut kept = Vec::new();
+    let mut bytes = 0;
     for argument in arguments {
         bytes += argument.len() + 1;
         if bytes > MAX_TEXT_BYTES {
@@ -32,8 +33,8 @@ fn cut_command(arguments: impl IntoIterator<Item = Vec<u8>>) -> Vec<Vec<u8>> {
     kept
 }
 
-/// Cuts the name of a host or a device.
-pub(crate) fn cut_place(name: &mut String) {
+/// Truncates the name of a host or a device.
+pub(crate) fn truncate_name(name: &mut String) {
     name.truncate(name.floor_char_boundary(MAX_PLACE_BYTES));
 }
 

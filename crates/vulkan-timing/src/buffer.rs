@@ -1,4 +1,4 @@
-//! Buffers of our own on somebody else's device, each with an allocation to itself.
+//! Our own buffers on the program's device, each with a dedicated allocation.
 
 use std::ptr;
 
@@ -9,15 +9,15 @@ use ash::vk::{self, MemoryPropertyFlags as Properties};
 pub struct BufferInfo<'a> {
     /// The device's memory types.
     pub types: &'a [vk::MemoryType],
-    /// The families that the device has queues of. All may use the buffer.
+    /// The queue families that may use the buffer.
     pub families: &'a [u32],
-    /// Its size.
+    /// The buffer's size.
     pub bytes: u64,
-    /// What it is for.
+    /// The buffer's usage.
     pub usage: vk::BufferUsageFlags,
-    /// What its memory must be.
+    /// Properties that its memory must have.
     pub required: Properties,
-    /// What that is besides, if it can be.
+    /// Properties that its memory should also have, if possible.
     pub preferred: Properties,
 }
 
@@ -25,19 +25,19 @@ pub struct BufferInfo<'a> {
 pub struct RawBuffer {
     pub(crate) buffer: vk::Buffer,
     pub(crate) memory: vk::DeviceMemory,
-    /// 0 unless its usage asks for one.
+    /// The device address, or 0 unless the usage asks for one.
     pub address: u64,
-    /// Null unless it is required to be host-visible.
+    /// The host mapping, or null unless the memory is required to be host-visible.
     pub mapping: *mut u8,
 }
 
 impl RawBuffer {
-    /// Leaves nothing behind if it fails.
+    /// Creates the buffer and its memory. On failure, nothing is left allocated.
     ///
     /// # Safety
     ///
-    /// The device is live, `info` is true of it, and it has addresses enabled if the usage asks
-    /// for one.
+    /// The device is live, `info` describes it, and it has addresses enabled if the usage asks for
+    /// one.
     pub unsafe fn new(device: &ash::Device, info: &BufferInfo<'_>) -> VkResult<Self> {
         let mut create = vk::BufferCreateInfo::default().size(info.bytes).usage(info.usage);
         if info.families.len() > 1 {
@@ -45,19 +45,24 @@ impl RawBuffer {
                 .sharing_mode(vk::SharingMode::CONCURRENT)
                 .queue_family_indices(info.families);
         }
-        // SAFETY: the caller promises the same, and nothing else has the buffer yet.
+        // SAFETY: the caller upholds the same contract, and nothing else has the buffer yet.
         unsafe {
-            let (buffer, memory) = (device.create_buffer(&create, None)?, vk::DeviceMemory::null());
+            let buffer = device.create_buffer(&create, None)?;
+            let memory = vk::DeviceMemory::null();
             let mut made = Self { buffer, memory, address: 0, mapping: ptr::null_mut() };
-            made.back(device, info).inspect_err(|_| made.destroy(device))?;
+            made.allocate_memory(device, info).inspect_err(|_| made.destroy(device))?;
             Ok(made)
         }
     }
 
     /// # Safety
     ///
-    /// The buffer has just been created from these.
-    unsafe fn back(&mut self, device: &ash::Device, info: &BufferInfo<'_>) -> VkResult<()> {
+    /// The buffer has just been created on `device` from `info`.
+    unsafe fn allocate_memory(
+        &mut self,
+        device: &ash::Device,
+        info: &BufferInfo<'_>,
+    ) -> VkResult<()> {
         let has_address = info.usage.contains(vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS);
         // SAFETY: the memory's type, size and flags are those that the buffer requires.
         unsafe {
@@ -86,9 +91,9 @@ impl RawBuffer {
 
     /// # Safety
     ///
-    /// It is this device's, and neither the device nor the host will use it again.
+    /// The buffer belongs to `device`, and neither the device nor the host will use it again.
     pub unsafe fn destroy(&self, device: &ash::Device) {
-        // SAFETY: the caller promises the same. Freeing null memory does nothing.
+        // SAFETY: the caller upholds the same contract. Freeing null memory does nothing.
         unsafe {
             device.destroy_buffer(self.buffer, None);
             device.free_memory(self.memory, None);

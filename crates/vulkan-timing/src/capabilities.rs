@@ -23,7 +23,7 @@ pub struct Capabilities {
     pub families: Vec<vk::QueueFamilyProperties>,
     /// Whether kernels can time themselves, or what the driver lacks for that.
     pub shader_clock: Result<(), &'static str>,
-    /// Whose driver it is; 0 if it does not say.
+    /// Which driver this is; 0 if it does not say.
     pub(crate) driver_id: vk::DriverId,
     /// The extension through which the host can read the device's clock.
     pub calibration: Option<&'static CStr>,
@@ -156,7 +156,8 @@ impl Capabilities {
         let calibration = [khr::calibrated_timestamps::NAME, ext::calibrated_timestamps::NAME];
         self.calibration = calibration.into_iter().find(|&name| has(name));
         if driver.driver_id.as_raw() != 0 {
-            let (name, info) = (driver.driver_name_as_c_str(), driver.driver_info_as_c_str());
+            let name = driver.driver_name_as_c_str();
+            let info = driver.driver_info_as_c_str();
             self.driver = format!("{} {}", text(name), text(info));
         }
     }
@@ -170,8 +171,8 @@ impl Capabilities {
 
     /// Whether a timestamp is known to wait for the command before it, and to hold up the next.
     ///
-    /// On RADV and ANV it is an event at the end of the pipeline that stalls nothing, so the first
-    /// of several kernels that overlap would be billed for them all.
+    /// On RADV and ANV a timestamp is an end-of-pipe event that stalls nothing, so the first of
+    /// several overlapping kernels would get the time of them all.
     pub fn timestamps_separate_commands(&self) -> bool {
         [vk::DriverId::NVIDIA_PROPRIETARY, vk::DriverId::MESA_LLVMPIPE].contains(&self.driver_id)
     }
@@ -191,7 +192,7 @@ fn text<E>(string: Result<&CStr, E>) -> String {
     string.map(|string| string.to_string_lossy().into_owned()).unwrap_or_default()
 }
 
-/// What has been switched on in a device for the sake of timing. The default is nothing.
+/// The features that have been enabled on a device for timing. The default is none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Enabled {
     /// The device clock, 64-bit integers and atomics, and buffer device addresses.

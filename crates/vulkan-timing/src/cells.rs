@@ -1,4 +1,8 @@
-//! The clock cells of one command buffer.
+//! The device memory in which one command buffer's kernels store their clock readings.
+//!
+//! Each dispatch has a *slot*, which is a few *cells* that its workgroups update atomically. The
+//! cells lie 256 bytes apart, because atomics on neighbouring addresses queue up in a few slices of
+//! the GPU's cache. That more than doubled the time of a large grid of short workgroups.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -7,8 +11,8 @@ use gpulap_spirv::clock::{SHEET_BYTES, Sheet, Slot, SlotShape};
 
 use crate::commands::{Commands, Scope};
 use crate::gpu::Gpu;
-use crate::lease::Lease;
 use crate::memory::{Page, Pages, Region};
+use crate::pool::Pooled;
 
 /// Past this many pages a command buffer gets narrow slots, so that a very long one still fits.
 const WIDE_PAGES: usize = (16 << 20) / SHEET_BYTES as usize;
@@ -16,18 +20,19 @@ const WIDE_PAGES: usize = (16 << 20) / SHEET_BYTES as usize;
 /// Room for this many is made at once, so that most command buffers allocate only once.
 const USUAL_SLOTS: usize = 120;
 
-/// Slots, numbered from 0. The harvest leaves their memory zero, as the next user needs it.
+/// Slots, numbered from 0. The resolve pass leaves their memory zeroed for the next use.
 #[derive(Default)]
 pub(crate) struct Cells {
     /// Each with the number of the first slot that was added after it.
-    pages: Vec<(Lease<Page>, usize)>,
+    pages: Vec<(Pooled<Page>, usize)>,
     /// What is left of the last page.
     sheet: Option<Sheet>,
     slots: Vec<Slot>,
 }
 
 impl Cells {
-    /// A new slot and its number. If the slot has one for the grid, that has the next number.
+    /// Adds a slot, and returns it with its number. An indirect dispatch's grid takes the next
+    /// number.
     #[inline]
     pub fn add(&mut self, gpu: &Gpu, source: &Pages, shape: SlotShape) -> VkResult<(u32, Slot)> {
         let shape = if self.pages.len() > WIDE_PAGES { shape.narrowed() } else { shape };
@@ -55,18 +60,18 @@ impl Cells {
         &self.slots
     }
 
-    /// Records moving what `other` holds into new pages of these, and returns its slots there.
+    /// Records commands that move `other`'s readings into new pages, and returns its slots there.
     ///
     /// The caller places the barriers before and after.
-    pub fn take_over(
+    pub fn move_from(
         &mut self,
         commands: Commands<'_>,
         source: &Pages,
         other: &Self,
     ) -> VkResult<Vec<Slot>> {
-        // All are taken first: half a copy would never be harvested.
+        // Take all pages first, because a partial copy would never be resolved.
         let copies = other.pages.iter().map(|_| source.take(commands.gpu));
-        let copies: Vec<Lease<Page>> = copies.collect::<VkResult<_>>()?;
+        let copies: Vec<Pooled<Page>> = copies.collect::<VkResult<_>>()?;
         let mut moved = Vec::with_capacity(other.slots.len());
         let ends = other.pages.iter().skip(1).map(|(_, first)| *first).chain([other.slots.len()]);
         for (((from, first), end), to) in other.pages.iter().zip(ends).zip(copies) {
@@ -81,13 +86,13 @@ impl Cells {
         Ok(moved)
     }
 
-    /// The pages that may not be zero. They count as zero from now on: the caller makes them so.
+    /// Returns the pages that may not be zero, and marks them clean. The caller must zero them.
     pub fn take_dirty(&self) -> impl Iterator<Item = Region> {
         let is_dirty = |page: &Page| page.dirty.load(Relaxed) && page.dirty.swap(false, Relaxed);
         self.pages.iter().filter(move |(page, _)| is_dirty(page)).map(|(page, _)| whole(page))
     }
 
-    /// Notes that the cells were not cleared, or will not be harvested.
+    /// Notes that the cells were not cleared, or will not be resolved.
     pub fn mark_dirty(&self) {
         self.pages.iter().for_each(|(page, _)| page.dirty.store(true, Relaxed));
     }

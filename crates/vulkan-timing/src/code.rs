@@ -1,4 +1,4 @@
-//! A kernel's code: making it time itself, and entering it in the recording.
+//! Instruments a kernel's code with clock readings, and adds the kernel to the recording.
 
 use ash::vk;
 use gpulap_spirv::clock::{self, HANDLE_BYTES};
@@ -17,11 +17,11 @@ pub struct KernelCode<'a> {
     id: u64,
 }
 
-/// What a recording says of a kernel, as far as that is known before it is compiled.
+/// The part of a kernel's record that is known before it is compiled.
 #[derive(Clone)]
 pub struct KernelFacts {
     record: record::Kernel,
-    /// Where its push constants end, if its code tells.
+    /// Where its push constants end, if its code declares that.
     pub constant_bytes: Option<u32>,
 }
 
@@ -36,9 +36,9 @@ pub struct Instrumented {
 /// Why a kernel does not time itself.
 #[derive(Clone, Debug)]
 pub enum Fallback {
-    /// None does: the shader clock is not in use.
+    /// The shader clock is not in use on this device.
     ClockUnused,
-    /// The end of "it was left alone because".
+    /// The reason, worded to follow "it was not instrumented because".
     Because(String),
 }
 
@@ -62,16 +62,17 @@ impl<'a> KernelCode<'a> {
         entry_point: &'a [u8],
         specialization: &'a [Specialization],
     ) -> Self {
-        let (module, id) = (Module::parse(words), kernel_id(words, entry_point, specialization));
+        let module = Module::parse(words);
+        let id = kernel_id(words, entry_point, specialization);
         Self { words, entry_point, specialization, module, id }
     }
 
-    /// Identifies it across runs.
+    /// Identifies the kernel across runs.
     pub fn id(&self) -> u64 {
         self.id
     }
 
-    /// The same, whatever its specialization.
+    /// Identifies the code, regardless of its specialization.
     fn code_id(&self) -> u64 {
         if self.specialization.is_empty() {
             self.id
@@ -85,9 +86,10 @@ impl<'a> KernelCode<'a> {
         self.module.as_ref().ok()
     }
 
-    /// Describes it under a name.
+    /// Describes the kernel under this name.
     pub fn facts(&self, name: &[u8], name_source: NameSource) -> KernelFacts {
-        let (entry, specialization) = (self.entry().ok(), self.specialization);
+        let entry = self.entry().ok();
+        let specialization = self.specialization;
         let workgroup_size = entry.as_ref().and_then(|entry| entry.workgroup_size(specialization));
         let to_record = |Specialization { id, value }| record::Specialization { id, value };
         KernelFacts {
@@ -121,7 +123,7 @@ impl KernelFacts {
         self.record.ids()
     }
 
-    /// Marks it as an edit of the kernel with these ids. It stays in that one's row of a report.
+    /// Marks the kernel as an edit of the one with these ids, whose row in a report it then shares.
     pub fn replace(&mut self, id: u64, code_id: u64) {
         self.record.replaced_id = id;
         self.record.code_id = code_id;
@@ -156,13 +158,13 @@ impl Timer {
             clock::instrument(&entry, code.specialization, free, self.clock_width())
         });
         let code = instrumented.map_err(|error| error.to_string())?.code;
-        // SAFETY: the caller promises the same.
+        // SAFETY: the caller upholds the same contract.
         let layout = unsafe { self.push_layout(&ranges.ranges) };
         let layout = layout.map_err(|error| format!("a layout could not be created: {error}"))?;
         Ok(Instrumented { code, handle: HandleTarget { layout, stages, offset } })
     }
 
-    /// Enters a compiled kernel in the recording.
+    /// Adds a compiled kernel to the recording.
     pub fn register(
         &self,
         facts: KernelFacts,

@@ -11,16 +11,16 @@ use gpulap_trace::record::{Clock, Flags, Untimed};
 use gpulap_trace::write::{self, Command, DispatchShape, ShapeRef};
 
 use crate::calibrate::TruncatedClock;
-use crate::log::{Site, Step, Work};
+use crate::log::{LoggedCommand, Step, Work};
+use crate::overlap::Progress;
 use crate::queries::Queries;
 use crate::queue::Entry;
-use crate::readback::{Piece, reading};
+use crate::readback::{PageRange, reading};
 use crate::run::Run;
-use crate::submit::Pending;
-use crate::ticket::Progress;
+use crate::submit::InFlight;
 use crate::{TimedQueue, Timer};
 
-/// How often a drain looks again.
+/// How often a drain polls.
 const DRAIN_INTERVAL: Duration = Duration::from_micros(200);
 
 /// What the device measured in one run.
@@ -39,7 +39,8 @@ impl Timer {
     pub fn collect(&self) -> bool {
         let (mut collected, mut left) = (false, false);
         for queue in self.queues() {
-            // No more than are there now, so that a busy queue cannot starve the others.
+            // Collect only the entries that are there now, so that a busy queue cannot starve the
+            // others.
             let waiting = queue.entries.lock().len();
             collected |= (0..waiting).take_while(|_| self.collect_oldest(&queue)).count() > 0;
             left |= !queue.entries.lock().is_empty();
@@ -72,15 +73,16 @@ impl Timer {
         queues.filter_map(|queue| queue.entries.lock().iter().find_map(submitted_ns)).min()
     }
 
-    /// Notes which submissions have ended, when the program has just waited for some. If the
-    /// device is lost a moment later, those are then not blamed.
+    /// Notes which submissions have ended. Call it after the program has waited, so that a later
+    /// device loss is not blamed on them.
     pub fn note_progress(&self) {
         self.for_each_queue(|queue| _ = queue.signals.refresh(&self.gpu));
     }
 
     /// Returns whether there was an entry that had ended.
     fn collect_oldest(&self, queue: &TimedQueue) -> bool {
-        // Taken out, so that no submit call waits for the lock while it is examined.
+        // The entry is removed first, so that no submit call waits for the lock while it is
+        // examined.
         let Some(entry) = queue.entries.lock().pop_front() else { return false };
         let status = match &entry {
             Entry::Submission(pending) => pending.has_finished(&self.gpu),
@@ -101,19 +103,22 @@ impl Timer {
     fn write_entry(&self, queue: &TimedQueue, entry: Entry, finished: bool) {
         match entry {
             Entry::OpenLabel(text) => {
-                self.producer.sink.queues(|lanes| lanes.open_label(queue.index, &text))
+                self.producer.sink.queues(|encoder| encoder.open_label(queue.index, &text))
             }
-            Entry::CloseLabel => self.producer.sink.queues(|lanes| lanes.close_label(queue.index)),
+            Entry::CloseLabel => {
+                self.producer.sink.queues(|encoder| encoder.close_label(queue.index))
+            }
             Entry::Submission(mut pending) => {
-                let progress = mem::replace(&mut *pending.ticket.progress.lock(), Progress::Over);
+                let progress = mem::replace(&mut *pending.state.progress.lock(), Progress::Retired);
                 if let Progress::Submitted(signal) = progress {
                     pending.seen_ns = queue.signals.first_seen_ns(signal);
                 }
                 self.write_submission(queue, &pending, &[], finished);
-                // SAFETY: the fence is signalled, and its ticket no longer names it.
+                // SAFETY: the fence is signalled, and its submission's state no longer refers to
+                // it.
                 let reset = |&fence| unsafe { self.gpu.device.reset_fences(&[fence]).is_ok() };
                 if !(finished && pending.fence.as_deref().is_none_or(reset)) {
-                    // The device may still write to what it holds.
+                    // The device may still write to the submission's memory.
                     self.abandoned.lock().push(*pending);
                 }
             }
@@ -124,13 +129,16 @@ impl Timer {
     pub(crate) fn write_submission(
         &self,
         queue: &TimedQueue,
-        pending: &Pending,
+        pending: &InFlight,
         labels: &[String],
         finished: bool,
     ) -> Vec<Times> {
-        let read = |run| match finished {
-            true => self.read_times(pending, run),
-            false => Times { lost: Some(Untimed::Unfinished), ..Times::default() },
+        let read = |run| {
+            if finished {
+                self.read_times(pending, run)
+            } else {
+                Times { lost: Some(Untimed::Unfinished), ..Times::default() }
+            }
         };
         let times: Vec<Times> = pending.runs.iter().map(read).collect();
         let span = if finished { pending.span.read(&self.gpu) } else { Vec::new() };
@@ -144,8 +152,8 @@ impl Timer {
         };
 
         let bracket = [submission.submitted_ns, submission.collected_ns];
-        if let Some(probe) = pending.clock.as_ref().filter(|_| finished) {
-            probe.write(self, bracket);
+        if let Some(sampler) = pending.clock.as_ref().filter(|_| finished) {
+            sampler.write(self, bracket);
         }
         if let Some(&ticks) = span.first().or(times.iter().find_map(|t| t.timestamps.first())) {
             self.calibration.offer_timestamp(self, queue.family, ticks, bracket);
@@ -162,18 +170,18 @@ impl Timer {
         times
     }
 
-    fn read_times(&self, pending: &Pending, run: &Run) -> Times {
+    fn read_times(&self, pending: &InFlight, run: &Run) -> Times {
         let concurrent = run.shared.as_ref().is_some_and(|shared| shared.concurrent.load(Relaxed));
         if let Some(reason) = run.lost.or(concurrent.then_some(Untimed::Concurrent)) {
             return Times { lost: Some(reason), ..Times::default() };
         }
-        let results = |copied: &[Piece], queries: &Queries| match copied {
+        let results = |copied: &[PageRange], queries: &Queries| match copied {
             [] => queries.read(&self.gpu),
             _ => pending.readback.read(copied),
         };
         Times {
             lost: None,
-            readings: match &run.log.harvested {
+            readings: match &run.log.resolved {
                 Some(readings) => run.log.staging.read(readings),
                 None => pending.readback.read(&run.readings),
             },
@@ -192,10 +200,10 @@ fn write_run<'a>(
     earliest_ticks: &mut Option<u64>,
 ) -> bool {
     let Some((run, times)) = runs.next() else { return false };
-    for step in &run.log.notes.steps {
+    for step in &run.log.list.steps {
         match step {
-            Step::Command(site) => {
-                let mut command = command(run, site, times);
+            Step::Command(logged) => {
+                let mut command = command(run, logged, times);
                 if let (Some(earliest), Ok(Clock::Shader)) =
                     (earliest_ticks.as_mut(), command.flags.clock)
                 {
@@ -206,13 +214,13 @@ fn write_run<'a>(
                 }
                 writer.command(command);
             }
-            Step::OpenLabel(text) => writer.batches.open_label(run.log.notes.bytes(text)),
+            Step::OpenLabel(text) => writer.batches.open_label(run.log.list.bytes(text)),
             Step::CloseLabel => writer.batches.close_label(),
-            Step::Passed(passed) => {
-                if passed.barrier {
+            Step::Gap(gap) => {
+                if gap.barrier {
                     writer.barrier();
                 }
-                if passed.other_work {
+                if gap.other_work {
                     writer.other_work();
                 }
             }
@@ -222,30 +230,31 @@ fn write_run<'a>(
     true
 }
 
-pub(crate) fn command<'a>(run: &'a Run, site: &Site, times: &Times) -> Command<'a> {
-    let place = site.places[0];
-    let measured = site.flags.clock.and_then(|clock| match (times.lost, clock) {
+pub(crate) fn command<'a>(run: &'a Run, logged: &LoggedCommand, times: &Times) -> Command<'a> {
+    let location = logged.locations[0];
+    let measured = logged.flags.clock.and_then(|clock| match (times.lost, clock) {
         (Some(reason), _) => Err(reason),
         (None, Clock::Timestamp | Clock::Driver) => {
-            Ok(site.places.map(|query| times.timestamps[query as usize]))
+            Ok(logged.locations.map(|query| times.timestamps[query as usize]))
         }
         (None, Clock::Shader) => {
-            reading(&times.readings, place).and_then(|slot| slot.ticks()).ok_or(Untimed::Empty)
+            reading(&times.readings, location).and_then(|slot| slot.ticks()).ok_or(Untimed::Empty)
         }
     });
-    let shape = match &site.work {
+    let shape = match &logged.work {
         &Work::Transfer { operation, bytes } => ShapeRef::Transfer { operation, bytes },
         Work::Dispatch { kernel, grid, constants } => {
             let mut shape = DispatchShape::new(*kernel, grid.groups());
-            if shape.indirect && site.flags.clock == Ok(Clock::Shader) {
-                shape.groups = reading(&times.readings, place + 1).and_then(|slot| slot.groups());
+            if shape.indirect && logged.flags.clock == Ok(Clock::Shader) {
+                shape.groups =
+                    reading(&times.readings, location + 1).and_then(|slot| slot.groups());
             }
-            shape.constants = run.log.notes.bytes(constants);
-            shape.repeats = site.repeats;
+            shape.constants = run.log.list.bytes(constants);
+            shape.repeats = logged.repeats;
             shape.into()
         }
     };
-    let flags = Flags { clock: measured.and(site.flags.clock), ..site.flags };
-    let invocations = site.invocations.and_then(|query| times.statistics.get(query as usize));
+    let flags = Flags { clock: measured.and(logged.flags.clock), ..logged.flags };
+    let invocations = logged.invocations.and_then(|query| times.statistics.get(query as usize));
     Command { shape, flags, ticks: measured.unwrap_or_default(), invocations: invocations.copied() }
 }

@@ -53,7 +53,8 @@ impl<'a> Commands<'a> {
     pub fn barrier(self, before: Scope, after: Scope) {
         let memory =
             [vk::MemoryBarrier::default().src_access_mask(before.1).dst_access_mask(after.1)];
-        let (device, flags) = (&self.gpu.device, vk::DependencyFlags::empty());
+        let device = &self.gpu.device;
+        let flags = vk::DependencyFlags::empty();
         // SAFETY: see `new`. Each scope's accesses belong to its stages.
         unsafe {
             device.cmd_pipeline_barrier(self.buffer, before.0, after.0, flags, &memory, &[], &[]);
@@ -92,7 +93,8 @@ impl<'a> Commands<'a> {
 
     /// Writes the time once all earlier commands have finished.
     pub fn timestamp(self, query: Query) {
-        let (device, stage) = (&self.gpu.device, Stage::BOTTOM_OF_PIPE);
+        let device = &self.gpu.device;
+        let stage = Stage::BOTTOM_OF_PIPE;
         // SAFETY: see `new`. A query is handed out once after each reset.
         unsafe { device.cmd_write_timestamp(self.buffer, stage, query.pool, query.index) };
     }
@@ -111,11 +113,13 @@ impl<'a> Commands<'a> {
     /// Copies results that earlier commands on this queue write, waiting for them.
     pub fn copy_queries(self, range: QueryRange, to: Region) {
         let flags = vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT;
-        let (QueryRange { pool, first, count }, stride) = (range, size_of::<u64>() as u64);
+        let QueryRange { pool, first, count } = range;
+        let stride = size_of::<u64>() as u64;
         debug_assert_eq!(to.bytes, u64::from(count) * stride);
         // SAFETY: see `new`. The region has room for the range.
         unsafe {
-            let (device, buffer) = (&self.gpu.device, self.buffer);
+            let device = &self.gpu.device;
+            let buffer = self.buffer;
             device.cmd_copy_query_pool_results(
                 buffer, pool, first, count, to.buffer, to.offset, stride, flags,
             );
@@ -138,7 +142,7 @@ impl<'a> Commands<'a> {
 
     /// Runs the kernel last [bound](Self::bind).
     pub fn dispatch(self, groups: u32) {
-        // SAFETY: see `new`. Our kernels touch only the leased memory that their handle names.
+        // SAFETY: see `new`. Our kernels touch only the pooled memory that their handle names.
         unsafe { self.gpu.device.cmd_dispatch(self.buffer, groups, 1, 1) };
     }
 }

@@ -1,4 +1,4 @@
-//! Submissions whose maker knows by itself when they end, and so needs no signal or collector.
+//! Submissions whose caller knows when they end, and that therefore need no signal or collector.
 
 use gpulap_trace::record::Clock;
 use gpulap_trace::write::Command;
@@ -6,14 +6,14 @@ use gpulap_trace::write::Command;
 use crate::calibrate::elapsed;
 use crate::collect::command;
 use crate::log::{Step, Work};
-use crate::submit::Pending;
+use crate::submit::InFlight;
 use crate::{TimedQueue, Timer};
 
 /// A submission that has been made, and must be [completed](Timer::complete).
-pub struct Detached(pub(crate) Box<Pending>);
+pub struct Detached(pub(crate) Box<InFlight>);
 
 impl Timer {
-    /// Writes a submission to `queue`, within these labels. Unless it has `ended`, it is given up.
+    /// Writes a submission to `queue`, inside these labels. If it has not `ended`, it is abandoned.
     ///
     /// Returns the nanoseconds that each of its dispatches took, where that is known. They are in
     /// order if it runs no secondaries. A queue's submissions are to be completed in order.
@@ -31,10 +31,10 @@ impl Timer {
         let mut durations = Vec::new();
         for (run, times) in pending.runs.iter().zip(&times) {
             let end = durations.len() + run.log.dispatches as usize;
-            durations.extend(run.log.notes.steps.iter().filter_map(|step| match step {
-                Step::Command(site) if matches!(site.work, Work::Dispatch { .. }) => {
-                    let total = self.duration(&command(run, site, times), queue, shader_tick_ns);
-                    Some(total.map(|ns| ns / u64::from(site.repeats)))
+            durations.extend(run.log.list.steps.iter().filter_map(|step| match step {
+                Step::Command(logged) if matches!(logged.work, Work::Dispatch { .. }) => {
+                    let total = self.duration(&command(run, logged, times), queue, shader_tick_ns);
+                    Some(total.map(|ns| ns / u64::from(logged.repeats)))
                 }
                 _ => None,
             }));
@@ -42,7 +42,7 @@ impl Timer {
             durations.resize(end, None);
         }
         if !ended {
-            // The device may still write to what it holds.
+            // The device may still write to the submission's memory.
             self.abandoned.lock().push(*pending);
         }
         durations

@@ -24,7 +24,8 @@ pub(crate) enum Owned {
     Semaphore(vk::Semaphore),
 }
 
-/// A live device. Its holder may assume that it, and all that it [owns](Self::own), is valid.
+/// A live device. The device and every object that it [owns](Self::own) stay valid while this
+/// exists.
 pub(crate) struct Gpu {
     pub device: ash::Device,
     pub capabilities: Capabilities,

@@ -59,21 +59,22 @@ impl OwnKernel {
 /// The pipelines that the shader clock needs.
 #[derive(Clone, Copy)]
 pub(crate) struct ClockKernels {
-    pub harvest: OwnKernel,
+    pub resolve: OwnKernel,
     /// The empty kernel, instrumented as the program's are.
     pub read_clock: OwnKernel,
 }
 
 impl ClockKernels {
     pub fn new(gpu: &Gpu, layouts: &PushLayouts) -> VkResult<Self> {
-        let (empty, offset) = (clock::empty_kernel(), handle_offset(gpu));
+        let empty = clock::empty_kernel();
+        let offset = handle_offset(gpu);
         let instrumented = Module::parse(&empty).and_then(|module| {
             let free = offset..offset + HANDLE_BYTES;
             clock::instrument(&module.entry_point(b"main")?, &[], free, clock::Width::Full)
         });
         let code = instrumented.map_err(|_| vk::Result::ERROR_INITIALIZATION_FAILED)?.code;
         Ok(Self {
-            harvest: OwnKernel::new(gpu, layouts, &clock::harvest_kernel(), 0)?,
+            resolve: OwnKernel::new(gpu, layouts, &clock::harvest_kernel(), 0)?,
             read_clock: OwnKernel::new(gpu, layouts, &code, offset)?,
         })
     }

@@ -1,11 +1,18 @@
 //! Times Vulkan commands: clock cells, queries and calibration.
 //!
-//! A [`Timer`] serves one device. While a command buffer is recorded, a [`LogBuilder`] gives each
-//! command a place for its times and notes it in a [`CommandLog`]. Those places are fixed from
-//! then on, so a [`Submission`] follows each execution with a command buffer that moves the times
-//! somewhere fresh. [`Timer::collect`] later writes them to the recording, or [`Timer::complete`]
-//! does for a caller that knows when its work has ended. Nothing here waits for the device, except
-//! when a timer starts or stops.
+//! A [`Timer`] serves one device. While a command buffer is recorded, a [`LogBuilder`] assigns each
+//! command a location for its times, and notes that in a [`CommandLog`]. A location is a pair of
+//! timestamp queries, or a *slot* of device memory in which an instrumented kernel stores its own
+//! clock readings.
+//!
+//! The locations are fixed from then on, but the command buffer may run many times. So a
+//! [`Submission`] follows each execution with a *resolve pass*, which reduces each slot to a start
+//! and an end in fresh host memory and clears it. The pass goes in the program's own batch, because
+//! that batch's semaphores may let another queue run the command buffer again.
+//!
+//! [`Timer::collect`] later writes the times to the recording. A caller that knows when its work
+//! has ended uses [`Timer::complete`] instead. Nothing here waits for the device, except when a
+//! timer starts or stops.
 //!
 //! This crate is internal to gpulap and has no stable API.
 
@@ -19,9 +26,10 @@ mod commands;
 mod detached;
 mod gpu;
 mod kernels;
-mod lease;
 mod log;
 mod memory;
+mod overlap;
+mod pool;
 mod push;
 mod queries;
 mod queue;
@@ -30,7 +38,6 @@ mod run;
 mod signal;
 mod statistics;
 mod submit;
-mod ticket;
 mod timer;
 
 pub use buffer::{BufferInfo, RawBuffer};

@@ -10,16 +10,16 @@ use gpulap_spirv::clock::{CELL_BYTES, SHEET_BYTES};
 use gpulap_trace::host::now_ns;
 
 use crate::gpu::{Gpu, Owned};
-use crate::lease::{Lease, Pool};
+use crate::pool::{Pool, Pooled};
 use crate::{BufferInfo, RawBuffer};
 
-/// The size of a page of host memory. One of device memory is a sheet of cells.
+/// The size of a page of host memory. A page of device memory is one sheet of cells.
 pub(crate) const HOST_PAGE_BYTES: u64 = 4 << 10;
 
 /// Each buffer is as large as all before it, within these bounds.
 const BUFFER_BYTES: std::ops::RangeInclusive<u64> = 1 << 20..=16 << 20;
 
-/// A full device is not asked again at every dispatch.
+/// After an allocation fails, none is tried for this long.
 const RETRY_AFTER_NS: u64 = 1_000_000_000;
 
 /// A range of one of our buffers.
@@ -55,7 +55,7 @@ pub(crate) struct Pages {
     page_bytes: u64,
     limit_bytes: u64,
     allocated_bytes: AtomicU64,
-    /// The host time until which the device is taken to be full.
+    /// The host time until which the device is assumed to be full.
     retry_ns: AtomicU64,
 }
 
@@ -76,7 +76,7 @@ impl Pages {
         Self { pool, required, preferred, page_bytes, limit_bytes, allocated_bytes, retry_ns }
     }
 
-    pub fn take(&self, gpu: &Gpu) -> VkResult<Lease<Page>> {
+    pub fn take(&self, gpu: &Gpu) -> VkResult<Pooled<Page>> {
         self.pool.take(|| {
             let allocated = self.allocated_bytes.load(Relaxed);
             if allocated >= self.limit_bytes || now_ns() < self.retry_ns.load(Relaxed) {

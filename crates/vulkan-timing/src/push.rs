@@ -1,4 +1,5 @@
-//! Where slot handles go in push constants.
+//! Finds room in push constants for the *handle* that tells an instrumented kernel where its slot
+//! is.
 
 use ash::prelude::VkResult;
 use ash::vk;
@@ -24,8 +25,9 @@ pub struct HandleTarget {
 
 /// A layout's push-constant ranges, with room for a handle if that can be made.
 ///
-/// The handle always has the last 8 bytes of the space. Constants outlive the binding of another
-/// pipeline, so any lower place could overwrite what the program means to use again.
+/// The handle is in the last 8 bytes of the space, in every layout. Push constants outlive the
+/// binding of another pipeline, so any lower offset could overwrite values that the program still
+/// needs.
 #[derive(Clone, Debug)]
 pub struct PushRanges {
     /// The ranges with which to create the layout.

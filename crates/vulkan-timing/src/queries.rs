@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use crate::commands::Commands;
 use crate::gpu::{Gpu, Owned};
-use crate::lease::{Lease, Pool};
+use crate::pool::{Pool, Pooled};
 
 const BLOCK_QUERIES: u32 = 64;
 const BLOCKS_PER_POOL: u32 = 64;
@@ -36,7 +36,7 @@ impl QueryBlocks {
         Self { query_type, pool: Pool::default() }
     }
 
-    fn take(&self, gpu: &Gpu) -> VkResult<Lease<Query>> {
+    fn take(&self, gpu: &Gpu) -> VkResult<Pooled<Query>> {
         self.pool.take(|| {
             let mut info = vk::QueryPoolCreateInfo::default()
                 .query_type(self.query_type)
@@ -56,16 +56,16 @@ impl QueryBlocks {
 /// The queries of one command buffer, numbered from 0 in the order of their use.
 #[derive(Default)]
 pub(crate) struct Queries {
-    blocks: SmallVec<[Lease<Query>; 2]>,
+    blocks: SmallVec<[Pooled<Query>; 2]>,
     used: u32,
 }
 
 impl Queries {
     /// Makes sure that `count` more can be used. Returns whether that recorded a command.
     ///
-    /// A command buffer that runs `once` can have its queries reset by the host, for nothing.
-    /// Any other resets them itself, and always before their use: if a reset could come last, a
-    /// copy on another queue might wait for ever.
+    /// The host resets the queries of a command buffer that runs `once`, which costs the device
+    /// nothing. Any other command buffer resets its own, and always before their use. If a reset
+    /// could come last, a copy on another queue might wait for ever.
     pub fn reserve(
         &mut self,
         commands: Commands<'_>,
@@ -100,7 +100,7 @@ impl Queries {
     }
 
     /// Writes a timestamp to the next reserved query, and returns its number.
-    pub fn stamp(&mut self, commands: Commands<'_>) -> u32 {
+    pub fn write_timestamp(&mut self, commands: Commands<'_>) -> u32 {
         let (number, query) = self.next();
         commands.timestamp(query);
         number

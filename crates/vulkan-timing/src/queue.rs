@@ -11,12 +11,12 @@ use parking_lot::Mutex;
 
 use crate::commands::Commands;
 use crate::gpu::{Gpu, Owned};
-use crate::lease::{Lease, Pool};
+use crate::pool::{Pool, Pooled};
 use crate::signal::Signals;
-use crate::submit::Pending;
+use crate::submit::InFlight;
 
 pub(crate) enum Entry {
-    Submission(Box<Pending>),
+    Submission(Box<InFlight>),
     OpenLabel(Vec<u8>),
     CloseLabel,
 }
@@ -52,7 +52,7 @@ impl TimedQueue {
         }
     }
 
-    /// Opens a debug label round the submissions that follow.
+    /// Opens a debug label around the submissions that follow.
     pub fn open_label(&self, text: &[u8]) {
         self.entries.lock().push_back(Entry::OpenLabel(cut(text).to_vec()));
     }
@@ -67,7 +67,7 @@ impl TimedQueue {
         &self,
         gpu: &Gpu,
         record: impl FnOnce(Commands<'_>) -> VkResult<T>,
-    ) -> VkResult<(Lease<vk::CommandBuffer>, T)> {
+    ) -> VkResult<(Pooled<vk::CommandBuffer>, T)> {
         let mut pool = self.command_pool.lock();
         let buffer = self.command_buffers.take(|| self.allocate(gpu, &mut pool))?;
         let once = vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT;

@@ -1,4 +1,4 @@
-//! Host memory into which the device puts one submission's times.
+//! Host memory into which the device writes one submission's times.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -10,37 +10,37 @@ use smallvec::SmallVec;
 use crate::commands::{Commands, Scope};
 use crate::gpu::Gpu;
 use crate::kernels::OwnKernel;
-use crate::lease::Lease;
 use crate::memory::{HOST_PAGE_BYTES, Page, Pages, Region, word};
+use crate::pool::Pooled;
 use crate::queries::{Queries, QueryRange};
 
 const READING_BYTES: u64 = size_of::<Reading>() as u64;
 const RESULT_BYTES: u64 = size_of::<u64>() as u64;
 
-/// In a table, the second word of an entry that the harvest has not written. No reading is this.
+/// Marks the second word of a table entry that has not been resolved. No reading has this value.
 const UNWRITTEN: u64 = u64::MAX;
 
 /// A run of words within one page of a [`Readback`].
 #[derive(Clone, Copy)]
-pub(crate) struct Piece {
+pub(crate) struct PageRange {
     page: usize,
     offset: u64,
     bytes: u64,
 }
 
 /// Where a sequence of words has been put, in order.
-pub(crate) type Pieces = SmallVec<[Piece; 2]>;
+pub(crate) type PageRanges = SmallVec<[PageRange; 2]>;
 
 #[derive(Default)]
 pub(crate) struct Readback {
-    pages: SmallVec<[Lease<Page>; 1]>,
-    /// In the last page.
+    pages: SmallVec<[Pooled<Page>; 1]>,
+    /// How much of the last page is used.
     used_bytes: u64,
 }
 
 impl Readback {
-    /// Room for at least `least` bytes and at most `most`.
-    fn reserve(&mut self, gpu: &Gpu, source: &Pages, least: u64, most: u64) -> VkResult<Piece> {
+    /// Reserves at least `least` bytes and at most `most`.
+    fn reserve(&mut self, gpu: &Gpu, source: &Pages, least: u64, most: u64) -> VkResult<PageRange> {
         let mut offset = self.used_bytes.next_multiple_of(READING_BYTES);
         if self.pages.is_empty() || offset + least > HOST_PAGE_BYTES {
             self.pages.push(source.take(gpu)?);
@@ -48,37 +48,37 @@ impl Readback {
         }
         let bytes = most.min(HOST_PAGE_BYTES - offset);
         self.used_bytes = offset + bytes;
-        Ok(Piece { page: self.pages.len() - 1, offset, bytes })
+        Ok(PageRange { page: self.pages.len() - 1, offset, bytes })
     }
 
-    fn region(&self, piece: Piece) -> Region {
-        self.pages[piece.page].region(piece.offset, piece.bytes)
+    fn region(&self, range: PageRange) -> Region {
+        self.pages[range.page].region(range.offset, range.bytes)
     }
 
-    fn words(&self, piece: Piece) -> &[AtomicU64] {
-        &self.pages[piece.page].words[word(piece.offset)..word(piece.offset + piece.bytes)]
+    fn words(&self, range: PageRange) -> &[AtomicU64] {
+        &self.pages[range.page].words[word(range.offset)..word(range.offset + range.bytes)]
     }
 
-    /// Makes the table with which the harvest kernel reduces `slots` to readings.
-    pub fn table(&mut self, gpu: &Gpu, source: &Pages, mut slots: &[Slot]) -> VkResult<Pieces> {
-        let mut pieces = Pieces::new();
+    /// Builds the table of slot handles, which the resolve kernel replaces with their readings.
+    pub fn table(&mut self, gpu: &Gpu, source: &Pages, mut slots: &[Slot]) -> VkResult<PageRanges> {
+        let mut ranges = PageRanges::new();
         while !slots.is_empty() {
             let wanted = slots.len() as u64 * READING_BYTES;
-            let piece = self.reserve(gpu, source, READING_BYTES, wanted)?;
-            let (now, later) = slots.split_at((piece.bytes / READING_BYTES) as usize);
-            for ([first, second], slot) in self.words(piece).as_chunks().0.iter().zip(now) {
+            let range = self.reserve(gpu, source, READING_BYTES, wanted)?;
+            let (now, later) = slots.split_at((range.bytes / READING_BYTES) as usize);
+            for ([first, second], slot) in self.words(range).as_chunks().0.iter().zip(now) {
                 first.store(slot.handle(), Relaxed);
                 second.store(UNWRITTEN, Relaxed);
             }
-            pieces.push(piece);
+            ranges.push(range);
             slots = later;
         }
-        Ok(pieces)
+        Ok(ranges)
     }
 
-    /// Whether the harvest has replaced every word of the table that was made for `slots`.
-    pub fn has_arrived(&self, table: &[Piece], slots: &[Slot]) -> bool {
-        let entries = table.iter().flat_map(|&piece| self.words(piece).as_chunks().0);
+    /// Whether the resolve pass has replaced every word of the table that was made for `slots`.
+    pub fn has_arrived(&self, table: &[PageRange], slots: &[Slot]) -> bool {
+        let entries = table.iter().flat_map(|&range| self.words(range).as_chunks().0);
         entries.zip(slots).all(|([first, second], slot)| {
             first.load(Acquire) != slot.handle() && second.load(Acquire) != UNWRITTEN
         })
@@ -87,25 +87,26 @@ impl Readback {
     /// Records the reduction of a [table](Self::table), after all kernels so far.
     ///
     /// The caller places the barrier that follows.
-    pub fn harvest(&self, commands: Commands<'_>, kernel: OwnKernel, table: &[Piece]) {
+    pub fn resolve(&self, commands: Commands<'_>, kernel: OwnKernel, table: &[PageRange]) {
         commands.barrier(Scope::KERNELS, Scope::KERNELS);
         commands.bind(kernel);
-        for piece in table {
-            commands.push_handle(kernel.input, self.pages[piece.page].address + piece.offset);
-            commands.dispatch((piece.bytes / READING_BYTES) as u32);
+        for range in table {
+            commands.push_handle(kernel.input, self.pages[range.page].address + range.offset);
+            commands.dispatch((range.bytes / READING_BYTES) as u32);
         }
     }
 
-    /// Records all that it takes for the host to read `slots`, or else nothing.
-    pub fn harvest_alone(
+    /// Records the resolve pass and the barrier that let the host read `slots`. On failure it
+    /// records nothing.
+    pub fn resolve_for_host(
         &mut self,
         commands: Commands<'_>,
         source: &Pages,
         kernel: OwnKernel,
         slots: &[Slot],
-    ) -> VkResult<Pieces> {
+    ) -> VkResult<PageRanges> {
         let table = self.table(commands.gpu, source, slots)?;
-        self.harvest(commands, kernel, &table);
+        self.resolve(commands, kernel, &table);
         commands.barrier(Scope::KERNELS, Scope::HOST);
         Ok(table)
     }
@@ -116,12 +117,12 @@ impl Readback {
         commands: Commands<'_>,
         source: &Pages,
         queries: &Queries,
-    ) -> VkResult<Pieces> {
-        let copy = |range: QueryRange| {
-            let bytes = u64::from(range.count) * RESULT_BYTES;
-            let piece = self.reserve(commands.gpu, source, bytes, bytes)?;
-            commands.copy_queries(range, self.region(piece));
-            Ok(piece)
+    ) -> VkResult<PageRanges> {
+        let copy = |used: QueryRange| {
+            let bytes = u64::from(used.count) * RESULT_BYTES;
+            let range = self.reserve(commands.gpu, source, bytes, bytes)?;
+            commands.copy_queries(used, self.region(range));
+            Ok(range)
         };
         queries.ranges().map(copy).collect()
     }
@@ -132,30 +133,30 @@ impl Readback {
         commands: Commands<'_>,
         source: &Pages,
         regions: &[Region],
-    ) -> VkResult<Pieces> {
+    ) -> VkResult<PageRanges> {
         let copy = |&from: &Region| {
-            let piece = self.reserve(commands.gpu, source, from.bytes, from.bytes)?;
-            commands.copy(from, self.region(piece));
-            Ok(piece)
+            let range = self.reserve(commands.gpu, source, from.bytes, from.bytes)?;
+            commands.copy(from, self.region(range));
+            Ok(range)
         };
         regions.iter().map(copy).collect()
     }
 
-    pub fn regions(&self, pieces: &[Piece]) -> Vec<Region> {
-        pieces.iter().map(|&piece| self.region(piece)).collect()
+    pub fn regions(&self, ranges: &[PageRange]) -> Vec<Region> {
+        ranges.iter().map(|&range| self.region(range)).collect()
     }
 
     /// The words that the device has written. Its submission must have finished.
-    pub fn read(&self, pieces: &[Piece]) -> Vec<u64> {
-        let mut words = Vec::with_capacity(pieces.iter().map(|piece| word(piece.bytes)).sum());
-        for &piece in pieces {
-            words.extend(self.words(piece).iter().map(|word| word.load(Relaxed)));
+    pub fn read(&self, ranges: &[PageRange]) -> Vec<u64> {
+        let mut words = Vec::with_capacity(ranges.iter().map(|range| word(range.bytes)).sum());
+        for &range in ranges {
+            words.extend(self.words(range).iter().map(|word| word.load(Relaxed)));
         }
         words
     }
 }
 
-/// The reading of the slot with this number, in what [`Readback::read`] gave for a harvest.
+/// The reading of the slot with this number, in the words that [`Readback::read`] returned.
 pub(crate) fn reading(words: &[u64], slot: u32) -> Option<Reading> {
     words.as_chunks().0.get(slot as usize).copied().map(Reading)
 }

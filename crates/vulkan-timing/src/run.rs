@@ -1,4 +1,4 @@
-//! One execution of one command buffer, and the moving of its times to the host.
+//! One execution of one command buffer, and how its times reach the host.
 
 use std::sync::Arc;
 
@@ -8,27 +8,33 @@ use gpulap_trace::record::Untimed;
 
 use crate::commands::{Commands, Scope};
 use crate::log::{CallTimes, MovedTimes};
-use crate::readback::{Pieces, Readback};
-use crate::ticket::Use;
+use crate::overlap::PendingRun;
+use crate::readback::{PageRanges, Readback};
 use crate::{CommandLog, Timer};
 
 pub(crate) struct Run {
     pub log: Arc<CommandLog>,
     moved: Option<Arc<MovedTimes>>,
-    /// Why its times cannot be had.
+    /// Why its times are not available.
     pub lost: Option<Untimed>,
-    pub shared: Option<Arc<Use>>,
+    pub shared: Option<Arc<PendingRun>>,
     /// Each of these is empty if the host reads from the log itself.
-    pub readings: Pieces,
-    pub timestamps: Pieces,
-    pub statistics: Pieces,
+    pub readings: PageRanges,
+    pub timestamps: PageRanges,
+    pub statistics: PageRanges,
 }
 
 impl Run {
-    pub fn new(log: &Arc<CommandLog>, times: &CallTimes, shared: Option<Arc<Use>>) -> Self {
-        let (log, (moved, lost, readings, timestamps, statistics)) =
-            (Arc::clone(log), Default::default());
-        let mut run = Self { log, moved, lost, shared, readings, timestamps, statistics };
+    pub fn new(log: &Arc<CommandLog>, times: &CallTimes, shared: Option<Arc<PendingRun>>) -> Self {
+        let mut run = Self {
+            log: Arc::clone(log),
+            moved: None,
+            lost: None,
+            shared,
+            readings: PageRanges::new(),
+            timestamps: PageRanges::new(),
+            statistics: PageRanges::new(),
+        };
         match times {
             CallTimes::InPlace => {}
             CallTimes::Moved(moved) => run.moved = Some(Arc::clone(moved)),
@@ -37,8 +43,8 @@ impl Run {
         run
     }
 
-    pub fn unharvested_slots(&self) -> &[Slot] {
-        match (&self.moved, &self.log.harvested) {
+    pub fn unresolved_slots(&self) -> &[Slot] {
+        match (&self.moved, &self.log.resolved) {
             (Some(moved), _) => &moved.slots,
             (None, Some(_)) => &[],
             (None, None) => self.log.cells.slots(),
@@ -57,17 +63,19 @@ impl Run {
     }
 }
 
-/// Records moving the times of `runs` into `readback`, which frees their places for another run.
+/// Records commands that move the times of `runs` into `readback`, which frees their queries and
+/// slots for another run.
 pub(crate) fn move_times(
     timer: &Timer,
     commands: Commands<'_>,
     readback: &mut Readback,
     runs: &mut [Run],
 ) -> VkResult<()> {
-    let (pages, mut table) = (&timer.host_pages, Pieces::new());
+    let pages = &timer.host_pages;
+    let mut table = PageRanges::new();
     // Moved times are already behind a barrier, and a copy of queries waits by itself.
     for run in runs.iter_mut().filter(|run| run.lost.is_none()) {
-        run.readings = readback.table(commands.gpu, pages, run.unharvested_slots())?;
+        run.readings = readback.table(commands.gpu, pages, run.unresolved_slots())?;
         table.extend_from_slice(&run.readings);
         if let Some(moved) = &run.moved {
             run.timestamps = readback.copy_regions(commands, pages, &moved.timestamps)?;
@@ -79,7 +87,7 @@ pub(crate) fn move_times(
     }
     let mut ours = Scope::TRANSFERS;
     if let Some(kernels) = timer.clock_kernels.filter(|_| !table.is_empty()) {
-        readback.harvest(commands, kernels.harvest, &table);
+        readback.resolve(commands, kernels.resolve, &table);
         ours = ours | Scope::KERNELS;
     }
     commands.barrier(ours, ours | Scope::HOST);

@@ -1,4 +1,4 @@
-//! How the end of a submission is seen, without ever waiting for it.
+//! Detects the end of a submission without waiting for it.
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicU64;
@@ -10,7 +10,7 @@ use gpulap_trace::host::now_ns;
 use parking_lot::Mutex;
 
 use crate::gpu::{Gpu, Owned};
-use crate::lease::{Lease, Pool};
+use crate::pool::{Pool, Pooled};
 
 /// What must be signalled after all of a submit call's command buffers.
 #[derive(Clone, Copy, Debug)]
@@ -27,10 +27,11 @@ pub enum Signal {
 pub(crate) struct Signals {
     timeline: Option<vk::Semaphore>,
     last_value: AtomicU64,
-    /// The highest value seen so far. A lost device no longer tells.
+    /// The highest value seen so far. It is kept because a lost device no longer reports it.
     reached: AtomicU64,
-    /// Values that have been seen and not yet asked about, each with the host time of that.
-    sightings: Mutex<VecDeque<(u64, u64)>>,
+    /// Values that have been reached and not yet asked about, each with the host time when it was
+    /// seen.
+    first_seen: Mutex<VecDeque<(u64, u64)>>,
     fences: Pool<vk::Fence>,
 }
 
@@ -49,8 +50,8 @@ impl Signals {
         Self { timeline: wanted.then(create).flatten(), ..Self::default() }
     }
 
-    /// The next signal, with the lease on it if it is a fence.
-    pub fn next(&self, gpu: &Gpu) -> VkResult<(Signal, Option<Lease<vk::Fence>>)> {
+    /// Returns the next signal, with its pooled fence if it is one.
+    pub fn next(&self, gpu: &Gpu) -> VkResult<(Signal, Option<Pooled<vk::Fence>>)> {
         Ok(match self.timeline {
             Some(timeline) => {
                 (Signal::Timeline(timeline, self.last_value.fetch_add(1, Relaxed) + 1), None)
@@ -59,8 +60,8 @@ impl Signals {
         })
     }
 
-    /// An unsignalled fence. It must be so again when the lease is dropped.
-    pub fn fence(&self, gpu: &Gpu) -> VkResult<Lease<vk::Fence>> {
+    /// Takes an unsignalled fence. It must be unsignalled again when it is dropped.
+    pub fn fence(&self, gpu: &Gpu) -> VkResult<Pooled<vk::Fence>> {
         self.fences.take(|| {
             // SAFETY: the device is live.
             let fence = unsafe { gpu.device.create_fence(&Default::default(), None) };
@@ -68,7 +69,7 @@ impl Signals {
         })
     }
 
-    /// Looks how far the timeline has got, if anything is outstanding on it.
+    /// Polls the timeline, if anything is outstanding on it.
     pub fn refresh(&self, gpu: &Gpu) -> VkResult<()> {
         let outstanding = self.reached.load(Relaxed) < self.last_value.load(Relaxed);
         if let Some(timeline) = self.timeline.filter(|_| outstanding) {
@@ -78,25 +79,25 @@ impl Signals {
             if value <= self.last_value.load(Relaxed)
                 && self.reached.fetch_max(value, Relaxed) < value
             {
-                self.sightings.lock().push_back((value, now_ns()));
+                self.first_seen.lock().push_back((value, now_ns()));
             }
         }
         Ok(())
     }
 
-    /// When a signal was first seen, which a wait of the program's may have done long before the
-    /// collector. Ask in the order of submission.
+    /// When a signal was first seen. A wait by the program may have seen it long before the
+    /// collector does. Call this in the order of submission.
     pub fn first_seen_ns(&self, signal: Signal) -> Option<u64> {
         let Signal::Timeline(_, value) = signal else { return None };
-        let mut sightings = self.sightings.lock();
-        while sightings.pop_front_if(|(seen, _)| *seen < value).is_some() {}
-        sightings.front().map(|&(_, ns)| ns)
+        let mut first_seen = self.first_seen.lock();
+        while first_seen.pop_front_if(|(seen, _)| *seen < value).is_some() {}
+        first_seen.front().map(|&(_, ns)| ns)
     }
 
     /// # Safety
     ///
-    /// `signal` is one of these, has been submitted, and is not being reset.
-    pub unsafe fn has_come(&self, gpu: &Gpu, signal: Signal) -> VkResult<bool> {
+    /// `signal` belongs to this queue, has been submitted, and is not being reset.
+    pub unsafe fn is_signalled(&self, gpu: &Gpu, signal: Signal) -> VkResult<bool> {
         let reached = |value| self.reached.load(Relaxed) >= value;
         match signal {
             Signal::Timeline(_, value) if reached(value) => Ok(true),

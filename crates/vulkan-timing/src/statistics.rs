@@ -6,7 +6,7 @@ use ash::khr::pipeline_executable_properties::DeviceFn;
 use ash::vk::{self, PipelineExecutableStatisticFormatKHR as Format};
 use gpulap_trace::record::Statistic;
 
-/// Registers, shared memory and the like. Empty if the driver does not tell.
+/// Returns registers, shared memory and the like, or nothing if the driver does not report them.
 ///
 /// # Safety
 ///
@@ -17,10 +17,8 @@ pub unsafe fn statistics(
     device: vk::Device,
     pipeline: vk::Pipeline,
 ) -> Vec<Statistic> {
-    let (list, get) = (
-        functions.get_pipeline_executable_properties_khr,
-        functions.get_pipeline_executable_statistics_khr,
-    );
+    let list = functions.get_pipeline_executable_properties_khr;
+    let get = functions.get_pipeline_executable_statistics_khr;
     let (mut executables, mut count) = (0, 0);
     let whole = vk::PipelineInfoKHR::default().pipeline(pipeline);
     let first = vk::PipelineExecutableInfoKHR::default().pipeline(pipeline);

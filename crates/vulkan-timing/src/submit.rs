@@ -11,17 +11,17 @@ use gpulap_trace::record::{Families, Submit, Untimed};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crate::calibrate::ClockProbe;
+use crate::calibrate::ClockSampler;
 use crate::commands::Commands;
 use crate::gpu::Gpu;
-use crate::lease::Lease;
 use crate::log::CallTimes;
 use crate::memory::Region;
+use crate::overlap::{Progress, SubmissionState};
+use crate::pool::Pooled;
 use crate::queries::Queries;
 use crate::queue::Entry;
 use crate::readback::Readback;
 use crate::run::{Run, move_times};
-use crate::ticket::{Progress, Ticket};
 use crate::{CommandLog, Detached, Signal, TimedQueue, Timer};
 
 /// A command buffer of ours, and how many of the batch's own go before it.
@@ -33,36 +33,36 @@ pub struct Insertion {
     pub buffer: vk::CommandBuffer,
 }
 
-/// A submission that has not been collected, with all that it needs kept alive.
-pub(crate) struct Pending {
+/// A submission that has not been collected. It keeps its resources alive.
+pub(crate) struct InFlight {
     pub number: u64,
     pub submitted_ns: u64,
     /// Each primary is followed by its calls.
     pub runs: SmallVec<[Run; 1]>,
     pub readback: Readback,
     pub span: Queries,
-    pub clock: Option<ClockProbe>,
-    /// The device signals its end. Otherwise only its readings tell.
+    pub clock: Option<ClockSampler>,
+    /// Whether the device signals its end. Otherwise only the arrival of its readings shows that.
     pub signalled: bool,
     /// When that signal was first seen, once it is collected.
     pub seen_ns: Option<u64>,
     /// Held if its signal is a fence.
-    pub fence: Option<Lease<vk::Fence>>,
-    pub ticket: Arc<Ticket>,
-    command_buffers: SmallVec<[Lease<vk::CommandBuffer>; 2]>,
+    pub fence: Option<Pooled<vk::Fence>>,
+    pub state: Arc<SubmissionState>,
+    command_buffers: SmallVec<[Pooled<vk::CommandBuffer>; 2]>,
 }
 
-impl Pending {
+impl InFlight {
     /// Whether all of it has run, and its readings have arrived.
     pub fn has_finished(&self, gpu: &Gpu) -> VkResult<bool> {
         let awaited = |run: &Run| run.lost.is_none() && run.log.awaits_readings();
-        Ok((!self.signalled || self.ticket.has_finished(gpu)?) && !self.runs.iter().any(awaited))
+        Ok((!self.signalled || self.state.has_finished(gpu)?) && !self.runs.iter().any(awaited))
     }
 }
 
-impl Drop for Pending {
+impl Drop for InFlight {
     fn drop(&mut self) {
-        *self.ticket.progress.lock() = Progress::Over;
+        *self.state.progress.lock() = Progress::Retired;
     }
 }
 
@@ -73,11 +73,11 @@ impl Drop for Pending {
 pub struct Submission<'a> {
     timer: &'a Timer,
     queue: &'a TimedQueue,
-    pending: Box<Pending>,
+    pending: Box<InFlight>,
     signal: Option<Signal>,
-    /// The runs before this one have their harvest.
-    harvested: usize,
-    /// The program's command buffers in all batches, and in those planned.
+    /// The runs before this one have a resolve pass.
+    resolved: usize,
+    /// How many command buffers the program submits in all batches, and how many have been planned.
     command_buffers: usize,
     planned: usize,
 }
@@ -85,7 +85,7 @@ pub struct Submission<'a> {
 impl<'a> Submission<'a> {
     /// Begins a call that submits this many command buffers.
     pub fn new(timer: &'a Timer, queue: &'a TimedQueue, command_buffers: usize) -> Self {
-        let pending = Box::new(Pending {
+        let pending = Box::new(InFlight {
             number: timer.producer.sink.numbers.submission(),
             submitted_ns: now_ns(),
             runs: SmallVec::new(),
@@ -95,24 +95,26 @@ impl<'a> Submission<'a> {
             signalled: false,
             seen_ns: None,
             fence: None,
-            ticket: Arc::new(Ticket {
+            state: Arc::new(SubmissionState {
                 queue: queue.index,
                 signals: Arc::clone(&queue.signals),
                 progress: Mutex::new(Progress::Planned),
             }),
             command_buffers: SmallVec::new(),
         });
-        Self { timer, queue, pending, signal: None, harvested: 0, command_buffers, planned: 0 }
+        Self { timer, queue, pending, signal: None, resolved: 0, command_buffers, planned: 0 }
     }
 
-    /// What must tell that the submission has ended, once every batch is planned.
+    /// Returns what to signal at the end of the submission. Call it once every batch is planned.
     ///
-    /// A signal holds up the device's next submission, so there is none where readings can tell.
+    /// A submission of nothing but long, one-time runs of kernels gets no signal, and the collector
+    /// polls its readings instead. A signal delays the device's next submission: one on every
+    /// submit costs llama.cpp 1% to 4%.
     pub fn signal(&mut self) -> Option<Signal> {
         let pending = &mut *self.pending;
-        let tells_its_end = pending.command_buffers.is_empty()
-            && pending.runs.iter().all(|run| run.log.tells_its_end());
-        if !tells_its_end && !mem::replace(&mut pending.signalled, true) {
+        let readings_prove_end = pending.command_buffers.is_empty()
+            && pending.runs.iter().all(|run| run.log.readings_prove_end());
+        if !readings_prove_end && !mem::replace(&mut pending.signalled, true) {
             match self.queue.signals.next(&self.timer.gpu) {
                 Ok((signal, fence)) => (self.signal, pending.fence) = (Some(signal), fence),
                 Err(error) => {
@@ -123,9 +125,10 @@ impl<'a> Submission<'a> {
         self.signal
     }
 
-    /// Says what to put between one batch's command buffers, in order.
+    /// Returns the command buffers to insert between one batch's own, in order.
     ///
-    /// It belongs in that batch: the batch's semaphores may let another queue run them again.
+    /// They must go in that batch, because its semaphores may let another queue run its buffers
+    /// again.
     pub fn plan_batch(
         &mut self,
         logs: &[Arc<CommandLog>],
@@ -135,7 +138,8 @@ impl<'a> Submission<'a> {
         if logs.is_empty() {
             return insertions;
         }
-        let (first, last) = (self.planned == 0, self.planned + logs.len() == self.command_buffers);
+        let first = self.planned == 0;
+        let last = self.planned + logs.len() == self.command_buffers;
         self.planned += logs.len();
         let mut insert = |position, buffer: Option<vk::CommandBuffer>| {
             insertions.extend(buffer.map(|buffer| Insertion { position, buffer }));
@@ -148,23 +152,24 @@ impl<'a> Submission<'a> {
         insert(0, prepared.unwrap_or_default());
         // Runs that begin on cells which are not zero are lost, and so are all that follow them.
         let mut lost = prepared.is_err().then_some(Untimed::NoRoom);
-        let mut unharvested = HashSet::default();
+        let mut unresolved = HashSet::default();
         for (position, log) in logs.iter().enumerate() {
-            if logs.len() > 1 && repeats(log, &mut unharvested) && lost.is_none() {
-                let harvest = match log.resumes_rendering {
-                    true => Err(Untimed::Unsupported),
-                    false => self.harvest(false),
+            if logs.len() > 1 && repeats(log, &mut unresolved) && lost.is_none() {
+                let resolve = if log.resumes_rendering {
+                    Err(Untimed::Unsupported)
+                } else {
+                    self.resolve(false)
                 };
-                insert(position, harvest.unwrap_or_default());
-                lost = harvest.err();
+                insert(position, resolve.unwrap_or_default());
+                lost = resolve.err();
             }
             self.add_runs(log);
         }
         if let Some(reason) = lost {
-            self.pending.runs[self.harvested..].iter_mut().for_each(|run| run.lose(reason));
+            self.pending.runs[self.resolved..].iter_mut().for_each(|run| run.lose(reason));
         }
         let ends_span = last && !protected && !self.pending.span.is_empty();
-        insert(logs.len(), self.harvest(ends_span).unwrap_or_default());
+        insert(logs.len(), self.resolve(ends_span).unwrap_or_default());
         insertions
     }
 
@@ -172,24 +177,24 @@ impl<'a> Submission<'a> {
         let calls = primary.calls.iter().map(|call| (&call.log, &call.times));
         for (log, times) in [(primary, &CallTimes::InPlace)].into_iter().chain(calls) {
             let shared = (log.simultaneous && log.has_times())
-                .then(|| log.uses.add(&self.timer.gpu, &self.pending.ticket));
+                .then(|| log.pending_runs.add(&self.timer.gpu, &self.pending.state));
             self.pending.runs.push(Run::new(log, times, shared));
         }
     }
 
     fn record(
         &mut self,
-        record: impl FnOnce(Commands<'_>, &mut Pending) -> VkResult<()>,
+        record: impl FnOnce(Commands<'_>, &mut InFlight) -> VkResult<()>,
     ) -> VkResult<vk::CommandBuffer> {
         let pending = &mut *self.pending;
-        let (lease, ()) =
+        let (pooled, ()) =
             self.queue.record(&self.timer.gpu, |commands| record(commands, pending))?;
-        let buffer = *lease;
-        pending.command_buffers.push(lease);
+        let buffer = *pooled;
+        pending.command_buffers.push(pooled);
         Ok(buffer)
     }
 
-    /// What goes before a batch: zeroing cells that are new, and the span's first timestamp.
+    /// Records what goes before a batch: zeroing new cells, and the span's first timestamp.
     fn prepare(
         &mut self,
         logs: &[Arc<CommandLog>],
@@ -205,20 +210,22 @@ impl<'a> Submission<'a> {
             commands.zero_all(&dirty);
             if begins_span {
                 pending.span.reserve(commands, &timer.timestamps, 2, true)?;
-                pending.span.stamp(commands);
+                pending.span.write_timestamp(commands);
             }
             Ok(())
         });
         recorded.map(Some).inspect_err(|_| self.pending.span = Queries::default())
     }
 
-    /// What goes after runs: the span's last timestamp, moving their times somewhere fresh, and
-    /// now and then a sample of the clocks.
-    fn harvest(&mut self, ends_span: bool) -> Result<Option<vk::CommandBuffer>, Untimed> {
-        let (timer, family, from) = (self.timer, self.queue.family, self.harvested);
-        self.harvested = self.pending.runs.len();
+    /// Records what goes after runs: the span's last timestamp, the move of their times to fresh
+    /// memory, and occasionally a sample of the clocks.
+    fn resolve(&mut self, ends_span: bool) -> Result<Option<vk::CommandBuffer>, Untimed> {
+        let timer = self.timer;
+        let family = self.queue.family;
+        let from = self.resolved;
+        self.resolved = self.pending.runs.len();
         let live = || self.pending.runs[from..].iter().filter(|run| run.lost.is_none());
-        let moves = live().any(|run| run.copies_queries() || !run.unharvested_slots().is_empty());
+        let moves = live().any(|run| run.copies_queries() || !run.unresolved_slots().is_empty());
         let samples = self.pending.clock.is_none()
             && live().any(|run| !run.log.cells.slots().is_empty())
             && timer.calibration.shader_sample_due(timer, family);
@@ -229,19 +236,19 @@ impl<'a> Submission<'a> {
         let mut clock = None;
         let recorded = self.record(|commands, pending| {
             if ends_span {
-                pending.span.stamp(commands);
+                pending.span.write_timestamp(commands);
             }
             if moves {
                 move_times(timer, commands, &mut pending.readback, &mut pending.runs[from..])?;
             }
             if samples {
-                clock = Some(ClockProbe::record(timer, commands, family)?);
+                clock = Some(ClockSampler::record(timer, commands, family)?);
             }
             Ok(())
         });
         let Ok(buffer) = recorded else {
             self.pending.runs[from..].iter_mut().for_each(|run| run.lose(Untimed::NoRoom));
-            clock.iter().for_each(ClockProbe::abandon);
+            clock.iter().for_each(ClockSampler::abandon);
             return Err(Untimed::NoRoom);
         };
         self.pending.clock = self.pending.clock.take().or(clock);
@@ -262,7 +269,7 @@ impl<'a> Submission<'a> {
         }
         if let Some(signal) = self.signal {
             if signalled == vk::Result::SUCCESS {
-                *self.pending.ticket.progress.lock() = Progress::Submitted(signal);
+                *self.pending.state.progress.lock() = Progress::Submitted(signal);
             } else if !timer.is_lost() {
                 timer.producer.sink.stop(format!("a fence could not be submitted: {signalled}"));
             }
@@ -272,7 +279,7 @@ impl<'a> Submission<'a> {
         }
     }
 
-    /// Ends a call that had no [`Self::signal`], and leaves it to the caller to see its end.
+    /// Ends a call that had no [`Self::signal`]. The caller must detect the submission's end.
     ///
     /// The arguments are as for [`Self::finish`]. Returns `None` if the call has failed.
     pub fn detach(self, result: vk::Result, driver_ns: u64) -> Option<Detached> {
@@ -284,7 +291,7 @@ impl<'a> Submission<'a> {
         if ![vk::Result::SUCCESS, vk::Result::ERROR_DEVICE_LOST].contains(&result) {
             // Nothing will run, so nothing will be zeroed.
             self.pending.runs.iter().for_each(|run| run.log.cells.mark_dirty());
-            self.pending.clock.iter().for_each(ClockProbe::abandon);
+            self.pending.clock.iter().for_each(ClockSampler::abandon);
             return false;
         }
         if self.timer.records(Families::QUEUE) {
@@ -309,13 +316,13 @@ impl<'a> Submission<'a> {
     }
 }
 
-/// Whether `log` would overwrite times in `unharvested`, which then starts again from it.
-fn repeats(log: &Arc<CommandLog>, unharvested: &mut HashSet<usize>) -> bool {
+/// Whether `log` would overwrite times in `unresolved`, which then starts again from it.
+fn repeats(log: &Arc<CommandLog>, unresolved: &mut HashSet<usize>) -> bool {
     let keys = || log.with_calls().filter(|log| log.has_times()).map(CommandLog::key);
-    let repeats = keys().any(|key| unharvested.contains(&key));
+    let repeats = keys().any(|key| unresolved.contains(&key));
     if repeats {
-        unharvested.clear();
+        unresolved.clear();
     }
-    unharvested.extend(keys());
+    unresolved.extend(keys());
     repeats
 }

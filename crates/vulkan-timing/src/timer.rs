@@ -15,12 +15,12 @@ use parking_lot::Mutex;
 use crate::calibrate::{Calibration, Trials, TruncatedClock};
 use crate::gpu::{AdoptObject, Gpu};
 use crate::kernels::ClockKernels;
-use crate::log::SpareNotes;
+use crate::log::StepListPool;
 use crate::memory::Pages;
 use crate::push::{self, PushLayouts};
 use crate::queries::QueryBlocks;
 use crate::signal::Signals;
-use crate::submit::Pending;
+use crate::submit::InFlight;
 use crate::{Capabilities, Enabled, TimedQueue};
 
 /// What a [`Timer`] is made from.
@@ -29,7 +29,7 @@ pub struct TimerInfo {
     pub device: ash::Device,
     /// What its physical device offers.
     pub capabilities: Capabilities,
-    /// What has been switched on in it.
+    /// The features that have been enabled on it.
     pub enabled: Enabled,
     /// `vkGetCalibratedTimestamps`, if that is enabled.
     pub read_device_clock: Option<vk::PFN_vkGetCalibratedTimestampsKHR>,
@@ -37,7 +37,8 @@ pub struct TimerInfo {
     pub adopt: Option<AdoptObject>,
     /// The families that it has queues of.
     pub families: Vec<u32>,
-    /// Nothing may be added to its commands, so they can only be counted.
+    /// Whether it is unsafe to add commands to the program's, so that dispatches can only be
+    /// counted.
     pub is_count_only: bool,
     /// What to record, and where.
     pub producer: Arc<Producer>,
@@ -58,9 +59,9 @@ pub struct Timer {
     pub(crate) timestamps: QueryBlocks,
     pub(crate) statistics: QueryBlocks,
     pub(crate) push_layouts: PushLayouts,
-    pub(crate) spare_notes: SpareNotes,
-    /// Submissions that were given up, and that the device may still be running.
-    pub(crate) abandoned: Mutex<Vec<Pending>>,
+    pub(crate) step_lists: StepListPool,
+    /// Submissions that were abandoned, and that the device may still be running.
+    pub(crate) abandoned: Mutex<Vec<InFlight>>,
     /// One of our own trials may still be running.
     pub(crate) trial_unfinished: AtomicBool,
     queues: Mutex<Vec<Arc<TimedQueue>>>,
@@ -70,12 +71,13 @@ pub struct Timer {
 }
 
 impl Timer {
-    /// Enters a device in the recording. It uses timestamps unless it is [started](Self::start).
+    /// Adds a device to the recording. It is timed with timestamps until it is
+    /// [started](Self::start).
     ///
     /// # Safety
     ///
-    /// `info` is true of the device. The device lives until [`Self::destroy`], after which neither
-    /// the timer nor anything made from it is used, other than to be dropped.
+    /// `info` describes the device. The device lives until [`Self::destroy`]. After that, the timer
+    /// and everything made from it are only dropped.
     pub unsafe fn new(info: TimerInfo) -> Self {
         let TimerInfo { device, capabilities, enabled, adopt, families, producer, .. } = info;
         let index = producer.add_device(record::Device {
@@ -100,7 +102,7 @@ impl Timer {
             timestamps: QueryBlocks::new(vk::QueryType::TIMESTAMP),
             statistics: QueryBlocks::new(vk::QueryType::PIPELINE_STATISTICS),
             push_layouts: PushLayouts::default(),
-            spare_notes: SpareNotes::default(),
+            step_lists: StepListPool::default(),
             abandoned: Mutex::default(),
             trial_unfinished: AtomicBool::new(false),
             queues: Mutex::default(),
@@ -109,7 +111,7 @@ impl Timer {
         }
     }
 
-    /// Enters a queue in the recording: the one with this `ordinal` in its family.
+    /// Adds the queue with this `ordinal` in its family to the recording.
     ///
     /// # Safety
     ///
@@ -159,7 +161,7 @@ impl Timer {
             fault = kernels.err().map(|error| format!("its kernels do not build ({error})"));
             self.clock_kernels = kernels.ok();
         }
-        // SAFETY: the caller promises the same.
+        // SAFETY: the caller upholds the same contract.
         let began = unsafe {
             Trials::new(self, &queue).recognize_clock().and_then(|truncated| {
                 self.truncated_clock = truncated;
@@ -214,14 +216,14 @@ impl Timer {
     /// Its submissions have been [drained](Self::drain) or [completed](Self::complete), and no
     /// thread uses it.
     pub unsafe fn destroy(&self) {
-        // What a device is still using goes with the device instead.
+        // Objects that the device is still using are freed with the device instead.
         if self.is_idle() || self.is_lost() {
             // SAFETY: every submission of ours has ended, or counts as ended.
             unsafe { self.gpu.destroy_owned() };
         }
     }
 
-    /// Whether nothing has been given up that the device may still be running.
+    /// Whether no abandoned work may still be running.
     fn is_idle(&self) -> bool {
         self.abandoned.lock().is_empty() && !self.trial_unfinished.load(Relaxed)
     }
@@ -306,7 +308,7 @@ impl Timer {
     }
 
     /// Whether a submission on this family is timed as a whole. One that ends with draws or copies
-    /// always is, since nothing else tells them from the idle time that follows.
+    /// always is, because nothing else separates them from the idle time that follows.
     pub(crate) fn spans(&self, family: u32, ends_with_other_work: bool) -> bool {
         let is_wanted = self.records(Families::DEVICE)
             || (ends_with_other_work && self.records(Families::DISPATCH));

@@ -6,17 +6,17 @@ use gpulap_trace::record::{Families, Kernel, NameSource, Statistic};
 use gpulap_trace::write::cut;
 use xxhash_rust::xxh3::Xxh3;
 
-/// What a launch tells of its kernel.
+/// What a launch reveals about its kernel.
 pub struct Compiled<'a> {
-    /// As the linker has it.
+    /// The mangled symbol.
     pub symbol: &'a [u8],
-    /// Otherwise `symbol` is made up.
+    /// False if `symbol` is a placeholder.
     pub is_named: bool,
     /// Invocations in a workgroup.
     pub workgroup_size: [u32; 3],
-    /// Tells it from other code with that symbol; 0 if nothing does.
+    /// Distinguishes the kernel from other code with the same symbol; 0 if nothing does.
     pub code_id: u64,
-    /// Under the names that a report knows.
+    /// Compiler statistics, under the names that a report knows.
     pub statistics: Vec<(&'static str, u64)>,
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gpulap_trace::write::{BatchWriter, cut};
 
-/// As deep as a recording keeps them.
+/// The deepest nesting that a recording keeps.
 pub const MAX_DEPTH: usize = 32;
 
 /// One opening of a label.
@@ -14,17 +14,17 @@ pub struct Label {
     pub domain: usize,
 }
 
-/// Outermost first.
+/// Open labels, outermost first.
 pub type Labels = Arc<[Arc<Label>]>;
 
 impl Label {
-    /// Its text is cut to the length that a recording keeps.
+    /// Creates a label, with its text cut to the length that a recording keeps.
     pub fn new(domain: usize, text: &[u8]) -> Arc<Self> {
         Arc::new(Self { text: cut(text).into(), domain })
     }
 }
 
-/// Closes and opens labels on a queue that has `open`, so that it has `wanted`.
+/// Closes and opens labels on a queue to change them from `open` to `wanted`.
 pub fn follow(open: &mut Labels, wanted: &Labels, batches: &mut BatchWriter<'_>) {
     if !Arc::ptr_eq(open, wanted) {
         let shared = open.iter().zip(wanted.iter()).take_while(|(a, b)| Arc::ptr_eq(a, b)).count();

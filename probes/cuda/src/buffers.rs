@@ -1,29 +1,29 @@
-//! The buffers that CUPTI fills, from when it asks for one until its records have been taken.
+//! The buffers that CUPTI fills with activity records.
 
 use std::ffi::CStr;
 use std::{mem, ptr};
 
 use foldhash::HashMap;
-use gpulap_cuda::cupti::activity::{Activity, What, Work};
+use gpulap_cuda::cupti::activity::{Activity, Work, WorkKind};
 use gpulap_cuda::driver::Handle;
 use gpulap_producer::guard;
 use gpulap_trace::host::now_ns;
 use parking_lot::Mutex;
 
-use crate::texts::Texts;
+use crate::interner::Interner;
 use crate::{Probe, launches};
 
 /// Room for some 4,500 kernels.
 const BUFFER_WORDS: usize = 1 << 17;
 
-/// With this many lent, CUPTI gets no more, and drops records and counts them.
+/// With this many buffers lent, CUPTI gets no more, so it drops records and counts them.
 const MAX_LENT: usize = 256;
 const MAX_IDLE: usize = 8;
 
-/// Records beyond this many, some 40 MB, are dropped if the collector has not come for them.
+/// Records beyond this many, about 40 MB, are dropped if the collector has not taken them.
 const MAX_WAITING: usize = 1 << 19;
 
-/// Words, for their alignment.
+/// A buffer is made of words, for their alignment.
 type Buffer = Box<[u64]>;
 
 #[derive(Default)]
@@ -43,11 +43,11 @@ pub struct Delivered {
 pub struct Buffers {
     pool: Mutex<Pool>,
     delivered: Mutex<Delivered>,
-    symbols: Texts,
+    symbols: Interner,
 }
 
 impl Buffers {
-    /// Exchanges what has been delivered for `empty`, whose room is used next.
+    /// Swaps the delivered records for `empty`, whose capacity is reused.
     pub fn exchange(&self, empty: &mut Delivered) {
         mem::swap(&mut *self.delivered.lock(), empty);
     }
@@ -72,22 +72,23 @@ impl Buffers {
     ///
     /// The activities are those of a buffer that CUPTI is handing over.
     unsafe fn deliver(&self, activities: impl Iterator<Item = Activity>) {
-        let (delivered, mut copies) = (&mut *self.delivered.lock(), HashMap::default());
+        let delivered = &mut *self.delivered.lock();
+        let mut copies = HashMap::default();
         for mut activity in activities {
             if matches!(&activity, Activity::Call(call) if !launches::is_launch(call)) {
                 continue;
             }
-            if let Activity::Work(Work { what: What::Kernel(kernel, ..), .. }) = &mut activity
+            if let Activity::Work(Work { what: WorkKind::Kernel(kernel, ..), .. }) = &mut activity
                 && !kernel.symbol.is_null()
             {
                 // SAFETY: it is a C string for as long as the handing over lasts.
-                let keep = || self.symbols.keep(unsafe { CStr::from_ptr(kernel.symbol) });
-                let copy = *copies.entry(kernel.symbol).or_insert_with(keep);
+                let intern = || self.symbols.intern(unsafe { CStr::from_ptr(kernel.symbol) });
+                let copy = *copies.entry(kernel.symbol).or_insert_with(intern);
                 kernel.symbol = copy.map_or(ptr::null(), CStr::as_ptr);
             }
             if delivered.activities.len() < MAX_WAITING {
                 delivered.activities.push(activity);
-            } else if matches!(activity, Activity::Work(Work { what: What::Kernel(..), .. })) {
+            } else if matches!(activity, Activity::Work(Work { what: WorkKind::Kernel(..), .. })) {
                 delivered.dropped += 1;
             }
         }
@@ -117,7 +118,8 @@ pub unsafe extern "C" fn completed(
 ) {
     let Some(Probe { buffers, cupti, .. }) = Probe::get() else { return };
     guard(|| {
-        // It stays lent until its records are delivered, which is what a drain waits for.
+        // The buffer counts as lent until its records are delivered, because a drain waits for
+        // that.
         if buffers.pool.lock().lent.contains_key(&start.addr()) {
             // SAFETY: the buffer is one of ours, which CUPTI has filled that far.
             unsafe { buffers.deliver(cupti.activities(start, filled_bytes)) };
@@ -158,10 +160,10 @@ mod tests {
             let (ns, in_graph) = ([1, 2], false);
             Activity::Work(Work { what, ns, device: 0, stream: 0, correlation: 0, in_graph })
         };
-        let kernels = iter::repeat_n(ran(What::Kernel(kernel, [1; 3])), 524_288 + 3);
+        let kernels = iter::repeat_n(ran(WorkKind::Kernel(kernel, [1; 3])), 524_288 + 3);
         let (buffers, mut taken) = (Buffers::default(), Delivered::default());
         // SAFETY: none has a symbol.
-        unsafe { buffers.deliver(kernels.chain([ran(What::Copy(4, 0))])) };
+        unsafe { buffers.deliver(kernels.chain([ran(WorkKind::Copy(4, 0))])) };
         buffers.exchange(&mut taken);
         assert_eq!((taken.activities.len(), taken.dropped), (524_288, 3));
     }

@@ -1,8 +1,9 @@
-//! Tells apart the builds of a kernel that share its symbol, as those of Triton do.
+//! Distinguishes the builds of a kernel that share one symbol, as Triton's do.
 //!
-//! CUPTI shows a module's code only to its one subscriber, which must be left to the program. But
-//! each loaded module has a copy of the symbol at an address of its own. So a build is known by its
-//! symbol, its registers, and how many others with the same of both were launched before it.
+//! CUPTI shows a module's code only to its one subscriber, and that role must be left to the
+//! program. But each loaded module has its own copy of the symbol, at its own address. So a build
+//! is identified by its symbol, its register count, and how many builds with the same symbol and
+//! count were launched before it.
 
 use foldhash::HashMap;
 use gpulap_cuda::ask;
@@ -18,7 +19,7 @@ use crate::Probe;
 /// Past this many, numbering starts again.
 const MAX_BUILDS: usize = 1 << 18;
 
-/// CUPTI reports no fewer, though the driver does.
+/// CUPTI never reports fewer registers than this, although the driver does.
 const LEAST_REGISTERS: u32 = 16;
 
 /// `CU_FUNC_ATTRIBUTE_NUM_REGS`.
@@ -29,7 +30,7 @@ pub struct Loaded<'a> {
     /// Its device or context. Each has its own copies of the same code.
     pub owner: usize,
     pub symbol: &'a [u8],
-    /// Where CUPTI has that.
+    /// The address of CUPTI's copy of the symbol.
     pub symbol_address: usize,
 }
 
@@ -70,10 +71,12 @@ pub fn launched<'a>(probe: &Probe, call: &'a CallData, launch: &Launch) -> Compi
     }
 }
 
-/// Those that subscribers have seen. Their symbols have other addresses than in activity records.
+/// The builds that callbacks have seen. Their symbols have other addresses than in activity
+/// records.
 pub type LaunchedBuilds = Mutex<Builds>;
 
-/// What is launched is a function, or a library's kernel that has one in each context.
+/// The launched handle is either a function, or a library's kernel that has a function in each
+/// context.
 fn registers(probe: &Probe, launched: Handle) -> Option<u32> {
     // SAFETY: the handle is about to be launched, and each call refuses one of the other kind.
     unsafe {

@@ -1,4 +1,4 @@
-//! Enters devices and streams in the recording, as they are first used.
+//! Adds devices and streams to the recording when they are first used.
 
 use foldhash::HashMap;
 use gpulap_cuda::driver::Identity;
@@ -8,13 +8,14 @@ use gpulap_trace::record::{ClockSample, ClockSource, Device, Queue};
 
 use crate::Probe;
 
-/// For each device. A program may make a stream for every request, CUPTI's records do not tell
-/// when one ends, and each queue takes memory here, in the encoder and in every reader.
+/// The most queues for each device. A program may create a stream for every request, and CUPTI's
+/// records do not say when one is destroyed. Each queue takes memory here, in the encoder and in
+/// every reader, so further streams share queues.
 const MAX_QUEUES: usize = 1024;
 
-/// A queue that a stream has.
+/// The queue that is assigned to a stream.
 #[derive(Clone, Copy)]
-struct Taken {
+struct AssignedQueue {
     index: u32,
     last_use: u64,
     /// Another stream had it before.
@@ -27,7 +28,7 @@ pub struct Devices {
     identities: Option<Vec<Identity>>,
     numbers: HashMap<u32, u32>,
     /// By ordinal, then stream.
-    queues: HashMap<u32, HashMap<u32, Taken>>,
+    queues: HashMap<u32, HashMap<u32, AssignedQueue>>,
     uses: u64,
 }
 
@@ -42,8 +43,9 @@ impl Devices {
         }
     }
 
-    /// The driver answers only once `cuInit` has returned, and no longer as the program exits.
-    pub fn look(&mut self) {
+    /// Asks for the devices' names. The driver answers only between the end of `cuInit` and the
+    /// exit.
+    pub fn identify(&mut self) {
         if self.identities.is_none() {
             self.identities = self.probe.driver.identities().ok();
         }
@@ -73,31 +75,36 @@ impl Devices {
     pub fn queue(&mut self, ordinal: u32, stream: u32) -> u32 {
         let device = self.number(ordinal);
         let queues = self.queues.entry(ordinal).or_default();
-        let taken = queues
+        let assigned = queues
             .remove(&stream)
-            .unwrap_or_else(|| enter(self.probe.session, device, stream, queues));
+            .unwrap_or_else(|| assign_queue(self.probe.session, device, stream, queues));
         self.uses += 1;
-        queues.insert(stream, Taken { last_use: self.uses, ..taken });
-        taken.index
+        queues.insert(stream, AssignedQueue { last_use: self.uses, ..assigned });
+        assigned.index
     }
 }
 
 /// Finds a queue for a stream that has none: a new one, or else the one that has idled longest.
-fn enter(producer: &Producer, device: u32, stream: u32, queues: &mut HashMap<u32, Taken>) -> Taken {
+fn assign_queue(
+    producer: &Producer,
+    device: u32,
+    stream: u32,
+    queues: &mut HashMap<u32, AssignedQueue>,
+) -> AssignedQueue {
     if queues.len() < MAX_QUEUES {
         let index = producer.add_queue(device, format!("stream {stream}"), 64);
-        return Taken { index, last_use: 0, is_shared: false };
+        return AssignedQueue { index, last_use: 0, is_shared: false };
     }
-    let (&owner, &taken) = queues.iter().min_by_key(|(_, it)| it.last_use).expect("it is full");
+    let (&owner, &assigned) = queues.iter().min_by_key(|(_, it)| it.last_use).expect("it is full");
     queues.remove(&owner);
-    if !taken.is_shared {
+    if !assigned.is_shared {
         let name = format!("stream {owner} and others");
-        producer.sink.catalog(&Queue { index: taken.index, device, name, timestamp_bits: 64 });
+        producer.sink.catalog(&Queue { index: assigned.index, device, name, timestamp_bits: 64 });
         let text = format!(
             "The program used more than {MAX_QUEUES} CUDA streams on one device, so some share a \
              queue here. Every kernel still has its own times."
         );
         producer.sink.warn_of("cuda streams", text);
     }
-    Taken { is_shared: true, ..taken }
+    AssignedQueue { is_shared: true, ..assigned }
 }

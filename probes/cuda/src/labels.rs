@@ -9,21 +9,22 @@ pub use gpulap_probe_common::labels::{Labels, follow};
 use gpulap_trace::host::now_ns;
 use parking_lot::Mutex;
 
-/// A call is heard of well within this time, or within this many changes of its thread.
-const MEMORY_NS: u64 = 30_000_000_000;
+/// A call's record arrives well within this time, or within this many changes of its thread's
+/// labels.
+const HISTORY_NS: u64 = 30_000_000_000;
 const MAX_CHANGES: usize = 1 << 17;
 
 #[derive(Default)]
 struct Thread {
-    /// By rising time, what was open from then on.
+    /// The labels that were open from each time on, oldest first.
     changes: VecDeque<(u64, Labels)>,
-    /// Those that are open beyond the depth.
+    /// How many labels are open beyond the greatest depth.
     hidden: usize,
 }
 
 static THREADS: LazyLock<Mutex<HashMap<u32, Thread>>> = LazyLock::new(Mutex::default);
 
-/// Returns its depth, from 0.
+/// Opens a label, and returns its depth, from 0.
 pub fn open(domain: usize, text: &[u8]) -> i32 {
     change(|open, hidden| {
         match open.len() {
@@ -34,7 +35,7 @@ pub fn open(domain: usize, text: &[u8]) -> i32 {
     })
 }
 
-/// Closes the domain's innermost, and returns its depth; -1 if there is none.
+/// Closes the domain's innermost label, and returns its depth; -1 if there is none.
 pub fn close(domain: usize) -> i32 {
     change(|open, hidden| {
         if *hidden > 0 {
@@ -73,8 +74,8 @@ pub fn at(thread: u32, ns: u64) -> Labels {
     threads.get(&thread).and_then(find).unwrap_or_default()
 }
 
-pub fn forget_the_past() {
-    let is_old = |&(ns, _): &(u64, Labels)| ns + MEMORY_NS < now_ns();
+pub fn drop_old_history() {
+    let is_old = |&(ns, _): &(u64, Labels)| ns + HISTORY_NS < now_ns();
     THREADS.lock().retain(|_, Thread { changes, .. }| {
         while changes.get(1).is_some_and(is_old) {
             changes.pop_front();

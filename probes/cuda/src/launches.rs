@@ -24,13 +24,13 @@ const MAX_CALL_ID: u32 = 2000;
 /// The driver's queues hold a few thousand launches, so the work of older calls has been seen.
 const MAX_CALLS: usize = 1 << 17;
 
-/// How long a label waits for another thread to switch the records on. Its launches need them.
+/// How long a label waits for another thread to enable the call records, which its launches need.
 const SWITCH_LIMIT: Duration = Duration::from_secs(1);
 
-/// Records are switched on once both hold, in whichever order that comes about.
+/// Records are enabled once both hold, in whichever order that comes about.
 struct Switch {
     is_wanted: bool,
-    /// CUPTI is ours. Otherwise we would switch off calls that the program's profiler wants.
+    /// Whether we hold CUPTI. Otherwise we would disable calls that the program's profiler wants.
     is_allowed: bool,
 }
 
@@ -40,7 +40,7 @@ static ARE_ENABLED: AtomicBool = AtomicBool::new(false);
 /// The kind of record and the id of each function that starts work.
 static STARTERS: OnceLock<HashSet<(u32, u32)>> = OnceLock::new();
 
-/// Before 12.5 CUPTI records every call or none, and a loop that polls would crowd launches out.
+/// Before 12.5 CUPTI records every call or none, and a polling loop would displace the launches.
 pub fn is_launch(call: &Call) -> bool {
     STARTERS.get().is_some_and(|starters| starters.contains(&(call.kind, call.function)))
 }
@@ -132,7 +132,7 @@ pub struct Launches {
 
 impl Launches {
     pub fn add(&mut self, Call { ns, thread, correlation, .. }: Call) {
-        // The runtime's call holds the driver's, and is the program's own.
+        // The runtime's call contains the driver's, and is the one that the program made.
         if let Some(known) = self.by_correlation.get_mut(&correlation) {
             known.ns = [known.ns[0].min(ns[0]), known.ns[1].max(ns[1])];
             return;

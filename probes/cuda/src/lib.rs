@@ -10,12 +10,12 @@ mod capture;
 mod clock;
 mod counters;
 mod devices;
+mod interner;
 mod labels;
 mod launches;
 pub mod nvtx;
 mod recorder;
 mod source;
-mod texts;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -32,7 +32,7 @@ use gpulap_trace::options::Timing;
 use gpulap_trace::record::Families;
 use gpulap_trace::settings::CUPTI;
 
-/// What CUPTI's callbacks share. They take no data of ours.
+/// The state that CUPTI's callbacks share. It is global, because they take no data of ours.
 struct Probe {
     session: &'static Session,
     driver: &'static Driver,
@@ -104,8 +104,8 @@ impl Probe {
     }
 }
 
-/// Records of copies between peers slow each node of a graph, so one GPU does without. The driver
-/// cannot be asked while it is being initialized.
+/// Records of copies between peers slow each node of a graph, so they are left off with one GPU.
+/// The driver cannot be asked for the count while it is being initialized.
 fn may_have_peers() -> bool {
     !fs::read_dir("/proc/driver/nvidia/gpus").is_ok_and(|gpus| gpus.count() == 1)
 }
@@ -123,12 +123,14 @@ pub fn load() {
 }
 
 fn start(session: &'static Session) -> Result<(), String> {
-    let (driver, given) = (driver()?, env::var_os(CUPTI).filter(|path| !path.is_empty()));
+    let driver = driver()?;
+    let given = env::var_os(CUPTI).filter(|path| !path.is_empty());
     // SAFETY: the clock is a plain function of a library that is never unloaded.
     let connect =
         |cupti: &Cupti| unsafe { cupti.cuptiActivityRegisterTimestampCallback(clock::read) };
     let cupti = Cupti::find(driver, given.as_ref().map(AsRef::as_ref), &loaded_files(), connect)?;
-    let ((buffers, counters, is_subscribed), pid) = (Default::default(), process::id());
+    let (buffers, counters, is_subscribed) = Default::default();
+    let pid = process::id();
     let probe = PROBE.get_or_init(|| Probe {
         session,
         driver,

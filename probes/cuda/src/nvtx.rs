@@ -1,4 +1,4 @@
-//! Stands behind NVTX, and turns its pushed ranges into labels.
+//! The probe is also the NVTX injection library, and turns pushed ranges into labels.
 //!
 //! CUPTI could do that, but would have to be named in the environment before it is known which
 //! copy the program will load.
@@ -11,10 +11,10 @@ use std::{process, ptr, slice};
 
 use gpulap_producer::guard;
 
-use crate::texts::Texts;
+use crate::interner::Interner;
 use crate::{labels, launches};
 
-/// Gives one of NVTX's tables.
+/// Returns one of NVTX's tables.
 pub type GetTable = unsafe extern "C" fn(u32) -> *const c_void;
 
 type Function = *const ();
@@ -29,7 +29,7 @@ static PID: AtomicU32 = AtomicU32::new(0);
 #[repr(C)]
 struct Callbacks {
     bytes: usize,
-    /// Gives a module's places for functions, and the number of the last.
+    /// Returns a module's function slots, and the number of the last.
     get_module: unsafe extern "C" fn(u32, *mut *const *mut Function, *mut u32) -> i32,
 }
 
@@ -62,14 +62,15 @@ pub unsafe fn attach(get_table: GetTable) -> bool {
         (12, create_domain as _),
         (13, create_wide_domain as _),
     ];
-    // SAFETY: the tables are laid out as in `nvtxTypes.h`, and each function has its place's type.
+    // SAFETY: the tables are laid out as in `nvtxTypes.h`, and each function has its slot's type.
     unsafe {
         let callbacks = get_table(CALLBACKS).cast::<Callbacks>().as_ref();
         let Some(callbacks) = callbacks.filter(|it| it.bytes >= size_of::<Callbacks>()) else {
             return false;
         };
         for (module, functions) in [(CORE, &core[..]), (DOMAINS, &domains)] {
-            let (mut places, mut last) = (ptr::null(), 0);
+            let mut places = ptr::null();
+            let mut last = 0;
             if (callbacks.get_module)(module, &mut places, &mut last) != 0 {
                 for &(number, function) in
                     functions.iter().filter(|&&(number, _)| number < last as usize)
@@ -106,10 +107,10 @@ unsafe fn wide(text: *const libc::wchar_t) -> Vec<u8> {
     String::from_iter(units.iter().map(character)).into()
 }
 
-/// A lasting copy, whose address is the handle. One that finds no room reads as empty.
+/// Interns a string, whose address is then its handle. If there is no room, it reads as empty.
 fn intern(text: &[u8]) -> *const c_char {
-    static TEXTS: LazyLock<Texts> = LazyLock::new(Texts::default);
-    carefully(None, || TEXTS.keep(&CString::new(text).ok()?)).unwrap_or_default().as_ptr()
+    static TEXTS: LazyLock<Interner> = LazyLock::new(Interner::default);
+    carefully(None, || TEXTS.intern(&CString::new(text).ok()?)).unwrap_or_default().as_ptr()
 }
 
 fn push(domain: usize, text: &[u8]) -> i32 {

@@ -5,8 +5,8 @@ use std::ffi::CStr;
 use std::mem;
 
 use foldhash::HashMap;
-use gpulap_cuda::cupti::activity::{Activity, Kernel, Memory, What, Work};
-use gpulap_probe_common::allocations::{Allocations, Place};
+use gpulap_cuda::cupti::activity::{Activity, Kernel, Memory, Work, WorkKind};
+use gpulap_probe_common::allocations::{Allocations, Location};
 use gpulap_probe_common::kernels::Compiled;
 use gpulap_producer::{KernelTable, StreamedCommand};
 use gpulap_trace::host::now_ns;
@@ -26,14 +26,15 @@ const MAX_RUN: usize = 1024;
 
 const UNNAMED: &CStr = c"(unnamed kernel)";
 
-/// What to do with work whose launch has not been heard of.
+/// Which flush has delivered the records, which decides what happens to incomplete work.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Patience {
-    /// The call's record may be in a buffer that the next flush brings.
-    OneMoreRound,
-    None,
-    /// The same, and work that has no end by now never ended.
-    GivenUp,
+pub enum Flush {
+    /// Work whose launch call is not known yet is held, since the next flush may bring the call.
+    Periodic,
+    /// All work is written.
+    Draining,
+    /// All work is written, and work that has no end time is recorded as unfinished.
+    Last,
 }
 
 #[derive(Default)]
@@ -67,7 +68,7 @@ pub struct Recorder {
     /// By queue.
     streams: HashMap<u32, Stream>,
     held: Vec<Work>,
-    /// Only room to work in. Giving memory back would interrupt every thread of the program.
+    /// Scratch space. Freeing it would interrupt every thread of the program.
     spare: [Vec<Work>; 2],
     began_ns: u64,
 }
@@ -88,8 +89,8 @@ impl Recorder {
         }
     }
 
-    pub fn look_at_devices(&mut self) {
-        self.devices.look();
+    pub fn identify_devices(&mut self) {
+        self.devices.identify();
     }
 
     pub fn oldest_held_ns(&self) -> Option<u64> {
@@ -100,11 +101,12 @@ impl Recorder {
     pub fn add(
         &mut self,
         activities: impl Iterator<Item = Activity>,
-        patience: Patience,
+        flush: Flush,
         may_be_foreign: bool,
     ) {
         let [mut new, mut ready] = mem::take(&mut self.spare);
-        let (mut memory, collected_ns) = (Vec::new(), now_ns());
+        let mut memory = Vec::new();
+        let collected_ns = now_ns();
         let is_ours = |ns| !may_be_foreign || (self.began_ns..=collected_ns).contains(&ns);
         for activity in activities {
             match activity {
@@ -116,7 +118,7 @@ impl Recorder {
                 Activity::Call(_) | Activity::Memory(_) => {}
             }
         }
-        labels::forget_the_past();
+        labels::drop_old_history();
         memory.sort_by_key(|event| event.ns);
         memory.into_iter().for_each(|event| self.add_memory(event));
 
@@ -128,7 +130,7 @@ impl Recorder {
         new.sort_unstable_by_key(order);
         for stream in new.chunk_by(is_on_one_stream) {
             let waits = |work: &Work| self.launches.get(work.correlation).is_none();
-            let may_wait = patience == Patience::OneMoreRound && launches::are_enabled();
+            let may_wait = flush == Flush::Periodic && launches::are_enabled();
             let first_held = may_wait.then(|| stream.iter().position(waits)).flatten();
             let (now, later) = stream.split_at(first_held.unwrap_or(stream.len()));
             ready.extend(now);
@@ -141,7 +143,7 @@ impl Recorder {
         let has_launch = |work: &Work| self.launches.get(work.correlation).is_some();
         let runs = ready.chunk_by(|a, b| is_on_one_stream(a, b) && has_launch(a) == has_launch(b));
         for run in Vec::from_iter(runs.flat_map(|run| run.chunks(MAX_RUN))) {
-            self.write(run, collected_ns, patience, &mut submits);
+            self.write(run, collected_ns, flush, &mut submits);
         }
         submits.sort_by_key(|submit| submit.at_ns);
         submits.into_iter().for_each(|submit| self.probe.session.write_submit(submit));
@@ -149,11 +151,11 @@ impl Recorder {
         self.spare.iter_mut().for_each(Vec::clear);
     }
 
-    /// Meets kernels in the order of their launches, as a capture does, and not stream by stream.
+    /// Numbers builds in the order of their launches, as a capture does, and not stream by stream.
     fn number_builds(&self, all: &[Work]) {
         let mut first_launches: HashMap<(u32, Kernel), u32> = HashMap::default();
         for work in all {
-            if let What::Kernel(kernel, _) = work.what {
+            if let WorkKind::Kernel(kernel, _) = work.what {
                 let first = first_launches.entry((work.device, kernel)).or_insert(u32::MAX);
                 *first = work.correlation.min(*first);
             }
@@ -166,22 +168,16 @@ impl Recorder {
     }
 
     /// `run` is of one stream, and all or none of its launches are known.
-    fn write(
-        &mut self,
-        run: &[Work],
-        collected_ns: u64,
-        patience: Patience,
-        submits: &mut Vec<Submit>,
-    ) {
-        let (session, queue) =
-            (self.probe.session, self.devices.queue(run[0].device, run[0].stream));
+    fn write(&mut self, run: &[Work], collected_ns: u64, flush: Flush, submits: &mut Vec<Submit>) {
+        let session = self.probe.session;
+        let queue = self.devices.queue(run[0].device, run[0].stream);
         let mut stream = self.streams.remove(&queue).unwrap_or_default();
         let launch = |work: &Work| self.launches.get(work.correlation);
         let mut commands = Vec::<StreamedCommand<'_>>::with_capacity(run.len());
         for work in run {
             // A measured launch ran alone, and only its duration is exact.
             let is_measured = self.probe.counters.has_reading(work.correlation);
-            let mut command = self.command(work, patience);
+            let mut command = self.command(work, flush);
             if !is_measured {
                 command.ticks = stream.without_waiting(command.ticks);
             }
@@ -205,7 +201,8 @@ impl Recorder {
             }
             commands.push(StreamedCommand { number, at_ns, command });
         }
-        let (has_launches, none) = (launch(&run[0]).is_some(), Labels::default());
+        let has_launches = launch(&run[0]).is_some();
+        let none = Labels::default();
         session.write_streamed(
             queue,
             collected_ns,
@@ -222,19 +219,19 @@ impl Recorder {
         self.streams.insert(queue, stream);
     }
 
-    fn command(&self, work: &Work, patience: Patience) -> Command<'static> {
+    fn command(&self, work: &Work, flush: Flush) -> Command<'static> {
         let session = self.probe.session;
         let mut flags = Flags::new(match work.ns {
-            [_, 0] if patience == Patience::GivenUp => Err(Untimed::Unfinished),
+            [_, 0] if flush == Flush::Last => Err(Untimed::Unfinished),
             [0, _] | [_, 0] => Err(Untimed::BadReading),
             _ => Ok(Clock::Driver),
         });
         // A stream runs its work in order.
         flags.after_barrier = true;
         let shape = match work.what {
-            What::Copy(bytes, kind) => ShapeRef::Copy { direction: direction(kind), bytes },
-            What::Fill(bytes) => ShapeRef::Transfer { operation: Operation::Fill, bytes },
-            What::Kernel(kernel, groups) => {
+            WorkKind::Copy(bytes, kind) => ShapeRef::Copy { direction: direction(kind), bytes },
+            WorkKind::Fill(bytes) => ShapeRef::Transfer { operation: Operation::Fill, bytes },
+            WorkKind::Kernel(kernel, groups) => {
                 let describe = || self.describe(work.device, kernel);
                 let entry = self
                     .kernels
@@ -283,9 +280,9 @@ impl Recorder {
             _ => return,
         };
         if is_allocation {
-            let place =
-                Place { device: self.devices.number(device), heap, device_local, host_visible };
-            self.allocations.allocate(address, bytes, place, ns);
+            let location =
+                Location { device: self.devices.number(device), heap, device_local, host_visible };
+            self.allocations.allocate(address, bytes, location, ns);
         } else {
             self.allocations.free(address, ns);
         }

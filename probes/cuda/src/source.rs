@@ -1,4 +1,8 @@
-//! Has CUPTI hand over its records on a timer, and notices when the program takes CUPTI over.
+//! Flushes CUPTI's records periodically, and notices when the program takes CUPTI over.
+//!
+//! CUPTI has one subscription, and a program's own profiler would silently get nothing if we held
+//! it. So we take it only for counters and captures. A takeover shows when CUPTI stops reading our
+//! clock, or keeps our buffers.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -13,13 +17,13 @@ use gpulap_trace::record::Dropped;
 use parking_lot::Mutex;
 
 use crate::buffers::Delivered;
-use crate::recorder::{Patience, Recorder};
+use crate::recorder::{Flush, Recorder};
 use crate::{Probe, clock};
 
 /// CUPTI by itself hands over only full buffers, so a killed program would leave nothing.
 const FLUSH_PERIOD_NS: u64 = 75_000_000;
 
-/// How often a drain looks again.
+/// How often a drain polls.
 const DRAIN_INTERVAL: Duration = Duration::from_millis(2);
 
 /// Also hands over records that are incomplete.
@@ -31,8 +35,8 @@ struct State {
     delivered: Delivered,
     flushed_ns: u64,
     dropped: u64,
-    /// The program has put its own callbacks in the place of ours.
-    is_displaced: bool,
+    /// Whether the program has replaced our callbacks with its own.
+    is_taken_over: bool,
 }
 
 pub struct Flusher {
@@ -47,24 +51,24 @@ impl Flusher {
             delivered: Delivered::default(),
             flushed_ns: now_ns(),
             dropped: 0,
-            is_displaced: false,
+            is_taken_over: false,
         };
         Self { probe, state: state.into() }
     }
 
-    /// Once the program has CUPTI, it is left alone there.
+    /// Flushes, unless the program has taken CUPTI over.
     fn flush(&self, state: &mut State, flags: u32) {
         state.flushed_ns = now_ns();
-        if !state.is_displaced && clock::is_replaced(&self.probe.cupti) {
-            self.give_way(state);
+        if !state.is_taken_over && clock::is_replaced(&self.probe.cupti) {
+            self.note_takeover(state);
         }
-        if !state.is_displaced {
+        if !state.is_taken_over {
             // SAFETY: this thread is in no callback of CUPTI's.
             let _ = unsafe { self.probe.cupti.cuptiActivityFlushAll(flags) };
         }
     }
 
-    /// Asking could make the program's own subscription fail, so this is for the very end.
+    /// Asking could make the program's own subscription fail, so this is done only at the very end.
     fn has_another_subscriber(&self) -> bool {
         unsafe extern "C" fn ignore(_: Pointer, _: u32, _: u32, _: Pointer) {}
         let cupti = &self.probe.cupti;
@@ -77,8 +81,8 @@ impl Flusher {
             && tried.is_err_and(|error| error.code == Some(MULTIPLE_SUBSCRIBERS))
     }
 
-    fn give_way(&self, state: &mut State) {
-        state.is_displaced = true;
+    fn note_takeover(&self, state: &mut State) {
+        state.is_taken_over = true;
         self.probe.session.sink.warn_of(
             "cupti",
             "The program uses CUPTI itself, as torch.profiler does, and CUPTI serves one client. \
@@ -87,14 +91,14 @@ impl Flusher {
         );
     }
 
-    fn record(&self, state: &mut State, patience: Patience) {
+    fn record(&self, state: &mut State, flush: Flush) {
         let Probe { buffers, cupti, session, .. } = self.probe;
         buffers.exchange(&mut state.delivered);
-        state.recorder.add(state.delivered.activities.drain(..), patience, state.is_displaced);
+        state.recorder.add(state.delivered.activities.drain(..), flush, state.is_taken_over);
         // SAFETY: the answer is a number.
         let count =
             || ask(|out| unsafe { cupti.cuptiActivityGetNumDroppedRecords(Handle(0), 0, out) });
-        let by_cupti = if state.is_displaced { 0 } else { count().unwrap_or(0) as u64 };
+        let by_cupti = if state.is_taken_over { 0 } else { count().unwrap_or(0) as u64 };
         let dispatches = mem::take(&mut state.delivered.dropped) + by_cupti;
         if dispatches > 0 {
             state.dropped += dispatches;
@@ -111,32 +115,33 @@ impl Flusher {
 impl Source for Flusher {
     fn collect(&self) {
         let state = &mut *self.state.lock();
-        state.recorder.look_at_devices();
+        state.recorder.identify_devices();
         if now_ns() >= state.flushed_ns + FLUSH_PERIOD_NS {
             self.flush(state, 0);
-            self.record(state, Patience::OneMoreRound);
+            self.record(state, Flush::Periodic);
         }
     }
 
     fn drain(&self, limit: Duration) {
-        let (state, began) = (&mut *self.state.lock(), Instant::now());
-        let is_owed =
-            |state: &State| !state.is_displaced && self.probe.buffers.oldest_lent_ns().is_some();
-        state.recorder.look_at_devices();
+        let state = &mut *self.state.lock();
+        let began = Instant::now();
+        let has_lent_buffers =
+            |state: &State| !state.is_taken_over && self.probe.buffers.oldest_lent_ns().is_some();
+        state.recorder.identify_devices();
         let is_shared = self.has_another_subscriber();
         self.flush(state, 0);
-        while is_owed(state) && began.elapsed() < limit {
+        while has_lent_buffers(state) && began.elapsed() < limit {
             thread::sleep(DRAIN_INTERVAL);
             self.flush(state, 0);
         }
-        self.record(state, Patience::None);
+        self.record(state, Flush::Draining);
         self.flush(state, FORCED);
-        self.record(state, Patience::GivenUp);
-        self.probe.counters.write_the_rest(self.probe);
-        if is_owed(state) {
+        self.record(state, Flush::Last);
+        self.probe.counters.write_remaining(self.probe);
+        if has_lent_buffers(state) {
             // Our buffers have gone to someone else's callback.
-            self.give_way(state);
-        } else if is_shared && !state.is_displaced {
+            self.note_takeover(state);
+        } else if is_shared && !state.is_taken_over {
             let text = "The program uses CUPTI itself, and CUPTI serves one client. This recording \
                         has what gpulap got; any work that is missing here went to the program.";
             self.probe.session.sink.warn_of("cupti", text);
@@ -150,6 +155,6 @@ impl Source for Flusher {
             .chain(state.recorder.oldest_held_ns())
             .chain([state.flushed_ns])
             .min()
-            .filter(|_| !state.is_displaced)
+            .filter(|_| !state.is_taken_over)
     }
 }

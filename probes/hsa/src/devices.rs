@@ -1,4 +1,4 @@
-//! Enters agents and their queues in the recording, as they are first used.
+//! Adds agents and their queues to the recording when they are first used.
 
 use foldhash::HashMap;
 use gpulap_hsa::{Agent, Clock};
@@ -6,7 +6,7 @@ use gpulap_producer::{CLOCK_SAMPLE_PERIOD_NS, Producer};
 use gpulap_trace::record::{ClockSample, ClockSource, Device};
 use parking_lot::Mutex;
 
-struct Entered {
+struct DeviceState {
     record: Device,
     queues: u32,
     copy_queue: Option<u32>,
@@ -15,7 +15,7 @@ struct Entered {
 
 pub struct Devices {
     producer: &'static Producer,
-    by_agent: Mutex<HashMap<u64, Entered>>,
+    by_agent: Mutex<HashMap<u64, DeviceState>>,
 }
 
 impl Devices {
@@ -37,13 +37,13 @@ impl Devices {
 
     /// The queue that stands for all of an agent's copy engines.
     pub fn copy_queue(&self, agent: &Agent) -> u32 {
-        self.with(agent, |Entered { record, copy_queue, .. }| {
+        self.with(agent, |DeviceState { record, copy_queue, .. }| {
             *copy_queue
                 .get_or_insert_with(|| self.producer.add_queue(record.index, "copies".into(), 64))
         })
     }
 
-    /// Must precede the work that it is to place.
+    /// Records a clock sample if one is due. Call this before writing the work that needs it.
     pub fn offer_clock(&self, agent: &Agent, clock: &Clock) {
         self.with(agent, |device| {
             if device.record.tick_ns != clock.tick_ns {
@@ -68,11 +68,11 @@ impl Devices {
         });
     }
 
-    fn with<T>(&self, agent: &Agent, work: impl FnOnce(&mut Entered) -> T) -> T {
+    fn with<T>(&self, agent: &Agent, work: impl FnOnce(&mut DeviceState) -> T) -> T {
         work(self.by_agent.lock().entry(agent.handle).or_insert_with(|| self.enter(agent)))
     }
 
-    fn enter(&self, agent: &Agent) -> Entered {
+    fn enter(&self, agent: &Agent) -> DeviceState {
         let mut record = Device {
             api: "hsa".into(),
             name: agent.name.clone(),
@@ -82,6 +82,6 @@ impl Devices {
             ..Device::default()
         };
         record.index = self.producer.add_device(record.clone());
-        Entered { record, queues: 0, copy_queue: None, sampled_ns: None }
+        DeviceState { record, queues: 0, copy_queue: None, sampled_ns: None }
     }
 }

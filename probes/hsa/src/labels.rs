@@ -10,20 +10,20 @@ use parking_lot::Mutex;
 
 /// The labels of one queue.
 #[derive(Default)]
-pub struct Track {
-    /// The submissions at which they change, and that have not been written.
+pub struct QueueLabels {
+    /// The submissions at which the labels change, and that have not been written.
     changes: VecDeque<(u64, Labels)>,
-    /// Those of the last submission.
+    /// The labels of the last submission.
     submitted: Labels,
-    /// Those that the recording has open.
+    /// The labels that are open in the recording.
     written: Labels,
 }
 
 #[derive(Default)]
-pub struct Tracks(Mutex<HashMap<u64, Arc<Mutex<Track>>>>);
+pub struct LabelsByQueue(Mutex<HashMap<u64, Arc<Mutex<QueueLabels>>>>);
 
-impl Tracks {
-    pub fn of(&self, queue: u64) -> Arc<Mutex<Track>> {
+impl LabelsByQueue {
+    pub fn of(&self, queue: u64) -> Arc<Mutex<QueueLabels>> {
         Arc::clone(self.0.lock().entry(queue).or_default())
     }
 
@@ -32,7 +32,7 @@ impl Tracks {
     }
 }
 
-impl Track {
+impl QueueLabels {
     /// Submissions come in the order of their numbers.
     pub fn submit(&mut self, submission: u64, labels: Labels) {
         let is_same = labels.iter().map(Arc::as_ptr).eq(self.submitted.iter().map(Arc::as_ptr));

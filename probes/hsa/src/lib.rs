@@ -39,7 +39,7 @@ pub unsafe fn load(table: *mut ApiTable) {
         }
         roctx::listen();
         let recorder = Arc::new(Recorder::new(session));
-        // SAFETY: the caller promises the same.
+        // SAFETY: the caller upholds the same contract.
         match unsafe { Interceptor::load(table, recorder.clone()) } {
             Ok(interceptor) => {
                 let collector = session.add_source(Arc::new(Finished::new(interceptor, recorder)));

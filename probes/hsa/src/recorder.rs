@@ -1,11 +1,11 @@
-//! Turns what the interceptor tells into records. Each dispatch and copy is a submission.
+//! Turns the interceptor's events into records. Each dispatch and each copy is a submission.
 
 use foldhash::HashMap;
 use gpulap_hsa::{
     self as hsa, Agent, Allocation, Clock, Dispatch, Inserted, Interceptor, Missed, Packet, Queue,
     Record, Ticks, Tool, Transfer,
 };
-use gpulap_probe_common::allocations::{Allocations, Place};
+use gpulap_probe_common::allocations::{Allocations, Location};
 use gpulap_probe_common::kernels::Compiled;
 use gpulap_producer::{KernelEntry, KernelTable, Session, StreamedCommand, guard};
 use gpulap_trace::host::now_ns;
@@ -16,7 +16,7 @@ use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
 use parking_lot::Mutex;
 
 use crate::devices::Devices;
-use crate::labels::Tracks;
+use crate::labels::LabelsByQueue;
 use crate::{roctx, warnings};
 
 /// A kernel may be dispatched with any workgroup, but a recording's kernel has one.
@@ -27,7 +27,7 @@ pub struct Recorder {
     devices: Devices,
     kernels: KernelTable<KernelKey>,
     allocations: Allocations,
-    labels: Tracks,
+    labels: LabelsByQueue,
     /// By queue, the notes of the last dispatch that was announced.
     announced: Mutex<HashMap<u64, [u64; 2]>>,
 }
@@ -42,7 +42,7 @@ impl Recorder {
             devices: Devices::new(session),
             kernels: KernelTable::default(),
             allocations: Allocations::new(&session.sink),
-            labels: Tracks::default(),
+            labels: LabelsByQueue::default(),
             announced: Mutex::default(),
         }
     }
@@ -97,7 +97,8 @@ impl Recorder {
         self.session.write_submit(submit);
     }
 
-    /// Names a dispatch that is taking long, in case the program is killed while it hangs.
+    /// Records the submit of a dispatch that is taking long, in case the program is killed while it
+    /// hangs.
     pub fn announce(&self, queue: &Queue, record: &Record) {
         let is_new = self.announced.lock().insert(queue.note, record.notes) != Some(record.notes);
         if is_new && !self.session.options.names(Families::QUEUE) {
@@ -211,14 +212,15 @@ impl Tool for Recorder {
 
     fn allocated(&self, allocation: &Allocation<'_>) {
         let device_local = allocation.agent.is_gpu;
-        // Pinned host memory is no GPU's own, and is listed with the first.
+        // Pinned host memory belongs to no GPU, and is listed with the first.
         let first_gpu = || Interceptor::current()?.agents().iter().find(|agent| agent.is_gpu);
         let gpu = if device_local { Some(allocation.agent) } else { first_gpu() };
         if let Some(gpu) = gpu.filter(|_| self.session.records(Families::MEMORY)) {
             guard(|| {
-                let (device, heap) = (self.devices.number(gpu), allocation.pool as u32);
-                let place = Place { device, heap, device_local, host_visible: !device_local };
-                self.allocations.allocate(allocation.address, allocation.bytes, place, now_ns());
+                let device = self.devices.number(gpu);
+                let heap = allocation.pool as u32;
+                let location = Location { device, heap, device_local, host_visible: !device_local };
+                self.allocations.allocate(allocation.address, allocation.bytes, location, now_ns());
             });
         }
     }

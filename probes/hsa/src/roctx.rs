@@ -1,4 +1,4 @@
-//! Hears of the ranges that the program opens with `libroctx64`.
+//! Tracks the ranges that the program opens with `libroctx64`.
 
 use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_int};
@@ -10,7 +10,7 @@ use gpulap_probe_common::labels::{Label, Labels, MAX_DEPTH};
 use gpulap_producer::guard;
 use libloading::os::unix::{Library, RTLD_NOW};
 
-/// AMD's name for it, and that of the copy in PyTorch's wheels.
+/// AMD's file name, and that of the copy in PyTorch's wheels.
 const LIBRARIES: [&str; 2] = ["libroctx64.so.4", "libroctx64.so"];
 
 const RANGE_PUSH: u32 = 1;
@@ -24,7 +24,7 @@ static IS_LISTENING: AtomicBool = AtomicBool::new(false);
 #[derive(Default)]
 struct Ranges {
     open: Labels,
-    /// Those that are open beyond the depth.
+    /// How many ranges are open beyond the greatest depth.
     hidden: usize,
 }
 
@@ -36,7 +36,7 @@ thread_local! {
 /// that a profiler of the program's own keeps the callback if it takes it later.
 pub fn listen() {
     for name in LIBRARIES.into_iter().filter(|_| !IS_LISTENING.load(Relaxed)) {
-        // SAFETY: nothing is loaded anew, and the function has had this type since it was added.
+        // SAFETY: nothing is loaded again, and the function has had this type since it was added.
         unsafe {
             let Ok(library) = Library::open(Some(name), RTLD_NOW | libc::RTLD_NOLOAD) else {
                 continue;
@@ -46,13 +46,13 @@ pub fn listen() {
                 register(on_call);
                 IS_LISTENING.store(true, Relaxed);
             }
-            // Loaded a second time, it would have forgotten the callback.
+            // If the library were unloaded and loaded again, it would lose the callback.
             mem::forget(library);
         }
     }
 }
 
-/// What this thread has open, if ranges are being heard of.
+/// The ranges that this thread has open, if ranges are being tracked.
 pub fn open_ranges() -> Option<Labels> {
     let open = || RANGES.try_with(|ranges| ranges.borrow().open.clone()).ok();
     IS_LISTENING.load(Relaxed).then(open)?

@@ -1,4 +1,4 @@
-//! The CUDA driver's and NVTX's ways into the probe.
+//! The entry points that the CUDA driver and NVTX call.
 
 use gpulap_probe_cuda::nvtx::{self, GetTable};
 
@@ -16,6 +16,6 @@ pub extern "C" fn InitializeInjection() -> i32 {
 /// `get_table` is NVTX's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn InitializeInjectionNvtx2(get_table: GetTable) -> i32 {
-    // SAFETY: the caller promises the same.
+    // SAFETY: the caller upholds the same contract.
     unsafe { nvtx::attach(get_table) }.into()
 }

@@ -1,8 +1,9 @@
-//! The HSA runtime's way into the probe.
+//! The entry points that the HSA runtime calls.
 
 use gpulap_probe_hsa::ApiTable;
 
-/// The HSA runtime calls this from `hsa_init`. It would tell later tools of a `false`.
+/// The HSA runtime calls this from `hsa_init`. It always returns true, because the runtime would
+/// report a failure to later tools.
 ///
 /// # Safety
 ///
@@ -14,7 +15,7 @@ pub unsafe extern "C" fn OnLoad(table: *mut ApiTable) -> bool {
     true
 }
 
-/// And this from `hsa_shut_down`.
+/// The HSA runtime calls this from `hsa_shut_down`.
 #[unsafe(no_mangle)]
 pub extern "C" fn OnUnload() {
     gpulap_probe_hsa::unload();

@@ -1,9 +1,9 @@
-//! The Vulkan loader's way into the layer.
+//! The entry point that the Vulkan loader calls.
 
 use ash::vk;
 use gpulap_probe_vulkan::Negotiation;
 
-/// The loader calls this first, and learns all else from it.
+/// The loader calls this first, and gets the layer's other functions from it.
 #[unsafe(no_mangle)]
 pub extern "system" fn vkNegotiateLoaderLayerInterfaceVersion(
     negotiation: Option<&mut Negotiation>,

@@ -13,9 +13,9 @@ use crate::raw;
 /// Every unsafe method needs the batch to be valid. One that edits leaves it pointing into `edit`,
 /// which may be moved but must outlive its use.
 pub trait Batch: Copy + Default {
-    /// How it lists a command buffer.
+    /// How the structure lists a command buffer.
     type Item: Copy;
-    /// How it lists a semaphore.
+    /// How the structure lists a semaphore.
     type Semaphore: Copy;
 
     fn buffer(item: &Self::Item) -> vk::CommandBuffer;
@@ -28,11 +28,11 @@ pub trait Batch: Copy + Default {
     /// Whether a signal can be added. If not, it needs an empty batch of its own.
     fn takes_signal(&self) -> bool;
 
-    /// Makes it signal a timeline once all commands so far have finished.
+    /// Makes the batch signal a timeline once all earlier commands have finished.
     unsafe fn signal(&mut self, edit: &mut Edit<Self>, semaphore: vk::Semaphore, value: u64);
 }
 
-/// What an edited batch points to. It is all on the heap.
+/// The arrays that an edited batch points to. They are on the heap, so this may be moved.
 pub struct Edit<B: Batch> {
     items: Vec<B::Item>,
     device_masks: Vec<u32>,
@@ -55,7 +55,8 @@ fn spliced<T: Copy>(
     insertions: &[Insertion],
     ours: impl Fn(vk::CommandBuffer) -> T,
 ) -> Vec<T> {
-    let (mut all, mut copied) = (Vec::with_capacity(items.len() + insertions.len()), 0);
+    let mut all = Vec::with_capacity(items.len() + insertions.len());
+    let mut copied = 0;
     for &Insertion { position, buffer } in insertions {
         all.extend_from_slice(&items[copied..position]);
         all.push(ours(buffer));
@@ -97,7 +98,7 @@ impl Batch for vk::SubmitInfo<'_> {
             if let Some(group) = chain.edit::<vk::DeviceGroupSubmitInfo<'_>>()? {
                 let masks =
                     raw::array(group.p_command_buffer_device_masks, group.command_buffer_count);
-                // Ours are added only on a device of one GPU.
+                // Our command buffers are added only on a device with one GPU.
                 edit.device_masks = spliced(masks, insertions, |_| 1);
                 (group.p_command_buffer_device_masks, group.command_buffer_count) =
                     parts(&edit.device_masks);
@@ -108,7 +109,7 @@ impl Batch for vk::SubmitInfo<'_> {
         Ok(())
     }
 
-    /// A chained structure may have an array that runs beside the semaphores.
+    /// A chained structure may have an array that is parallel to the semaphores.
     fn takes_signal(&self) -> bool {
         self.p_next.is_null()
     }
@@ -117,7 +118,7 @@ impl Batch for vk::SubmitInfo<'_> {
         // SAFETY: the batch is valid.
         let own = unsafe { raw::array(self.p_signal_semaphores, self.signal_semaphore_count) };
         edit.semaphores = [own, &[semaphore]].concat();
-        // Without a chain its own are binary, and their values are ignored.
+        // Without a chain, the program's semaphores are binary, and their values are ignored.
         edit.values = vec![value; edit.semaphores.len()];
         let mut timeline = vk::TimelineSemaphoreSubmitInfo::default();
         (timeline.p_signal_semaphore_values, timeline.signal_semaphore_value_count) =

@@ -1,7 +1,8 @@
 //! Reads `pNext` chains, and edits copies of them.
 //!
-//! A program's chain is constant, and may hold structures that are newer than this layer. To
-//! change one link, all before it must be copied, whatever they are.
+//! A program's chain is constant, and may hold structures that are newer than this layer. To change
+//! one link, all links before it must be copied. Unknown structures have an unknown size, so they
+//! are copied by a system call, which cannot fault.
 
 use std::ffi::c_void;
 use std::{io, iter, ptr};
@@ -77,7 +78,8 @@ impl ChainCopy {
     /// Our copy of the link of type `T`, which is added at the front if the chain has none.
     pub fn edit_or_add<T: TaggedStructure + Default>(&mut self) -> io::Result<&mut T> {
         if self.edit::<T>()?.is_none() {
-            let (node, head) = (Box::into_raw(Box::new([0; NODE_WORDS])), self.head());
+            let node = Box::into_raw(Box::new([0; NODE_WORDS]));
+            let head = self.head();
             // SAFETY: the node is large enough for a `T` (see `edit`), which is a link.
             unsafe {
                 node.cast::<T>().write(T::default());

@@ -79,7 +79,7 @@ impl CommandBuffer {
         pool: &CommandPool,
         secondary: bool,
     ) {
-        // An unseen one may have had this handle.
+        // A command buffer whose allocation we missed may have had this handle.
         COMMAND_BUFFERS.remove(handle).inspect(|_| _ = GENERATION.fetch_add(1, Release));
         COMMAND_BUFFERS.insert(handle, Self::new(Arc::clone(device), pool, secondary));
     }
@@ -121,8 +121,8 @@ impl CommandBuffer {
     /// The command buffer is live.
     #[cold]
     unsafe fn look_up(handle: vk::CommandBuffer, generation: u64) -> *const Self {
-        // If its allocation was not seen, nothing is known of its pool. As a protected one, it gets
-        // no command of ours but the null handles that instrumented kernels need.
+        // If its allocation was not seen, its pool is unknown. Treating it as protected means that
+        // it is not timed, and gets only the null handles that instrumented kernels need.
         let unseen = || {
             let pool = CommandPool { family: 0, protected: true, buffers: HashSet::default() };
             // SAFETY: the caller promises that it is live.
@@ -152,9 +152,9 @@ impl CommandBuffer {
     ///
     /// # Safety
     ///
-    /// The same.
+    /// As for [`Self::update`].
     pub unsafe fn log<T>(&self, change: impl FnOnce(&mut LogBuilder) -> T) -> Option<T> {
-        // SAFETY: the caller promises the same.
+        // SAFETY: the caller upholds the same contract.
         unsafe { self.update(|state| state.builder.as_mut().map(change)) }.flatten()
     }
 

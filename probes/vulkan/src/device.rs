@@ -22,7 +22,7 @@ use crate::registry::Registry;
 
 pub static DEVICES: Registry<Arc<Device>> = Registry::new();
 
-/// It stays when it is destroyed, for a call that comes too late.
+/// The newest device. It is kept after its destruction, for a call that comes too late.
 static NEWEST: Mutex<Option<Arc<Device>>> = Mutex::new(None);
 
 pub struct Device {
@@ -64,7 +64,7 @@ pub struct Objects {
 }
 
 impl Device {
-    /// Enters a device that has just been created.
+    /// Registers a device that has just been created.
     ///
     /// # Safety
     ///
@@ -91,12 +91,12 @@ impl Device {
         device.expect("there is no object to call a hook on before a device has been created")
     }
 
-    /// For the hooks that only a capture has.
+    /// The capture state. Only the capture's hooks may call this.
     pub fn capturer(&self) -> &Capturer {
         self.capturer.as_ref().expect("in a process that captures, every device does")
     }
 
-    /// A queue, unless nothing that is put on it would be collected.
+    /// Finds a queue, unless its work would not be collected.
     pub fn queue(&self, handle: vk::Queue) -> Option<Arc<TimedQueue>> {
         let collected = self.collector.is_some() && !self.timer.is_lost();
         (collected && self.session.accepts_work()).then(|| self.objects.queues.get(handle))?

@@ -1,4 +1,7 @@
 //! What a program's extensions allow the layer to do. `extensions.txt` classifies them.
+//!
+//! An extension is unsafe until it has been reviewed. It may add a way to dispatch that pushes no
+//! handle, and an instrumented kernel would then write through whatever its push constants hold.
 
 use std::ffi::CStr;
 
@@ -6,19 +9,19 @@ use ash::vk;
 
 const REVIEWED: &str = include_str!("extensions.txt");
 
-/// A later version may have made any extension part of itself.
+/// A later version of Vulkan may have promoted any extension.
 const REVIEWED_VERSION: (u32, u32) = (1, 4);
 
-/// What stands in the way on one device. Each is the name of an extension or a version.
+/// What restricts timing on one device. Each value is the name of an extension or a version.
 #[derive(Debug, Default, PartialEq)]
 pub struct Restrictions {
     /// Nothing may be added to the program's command buffers.
     pub no_commands: Option<String>,
     /// No kernel may be instrumented.
     pub no_shader_clock: Option<String>,
-    /// These launch kernels by commands that the layer does not see into.
+    /// These extensions launch kernels through commands that the layer cannot inspect.
     pub hide_kernels: Vec<String>,
-    /// Nothing is known of these, so no kernel may be instrumented either.
+    /// These extensions are unknown, so no kernel may be instrumented.
     pub unreviewed: Vec<String>,
 }
 

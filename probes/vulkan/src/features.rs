@@ -1,4 +1,4 @@
-//! Switches on, in a copy of a device's create info, what timing needs.
+//! Enables the features that timing needs, in a copy of a device's create info.
 
 use std::ffi::{CStr, c_char};
 use std::io;

@@ -1,10 +1,10 @@
 //! The Vulkan layer.
 //!
-//! It sees what a program creates, records and submits, and passes all that matters for timing to
-//! `gpulap-vulkan-timing`. Each function in `hooks` stands in for the Vulkan command of the same
-//! name, and inherits that command's rules as its safety contract: the program has promised valid
-//! arguments and external synchronization. A hook does its own work inside a `guard`, and calls
-//! the next layer whatever became of it.
+//! It sees what a program creates, records and submits, and passes everything that matters for
+//! timing to `gpulap-vulkan-timing`. Each function in `hooks` intercepts the Vulkan command of the
+//! same name, and has that command's rules as its safety contract: the program promises valid
+//! arguments and external synchronization. A hook does its own work inside a `guard`, and calls the
+//! next layer even if that work fails or the handle is unknown.
 //!
 //! This crate is internal to gpulap and has no stable API.
 

@@ -59,7 +59,7 @@ pub struct NextLayer {
     info: *mut LoaderInfo,
     after: *const Link,
     pub get_instance_proc_addr: vk::PFN_vkGetInstanceProcAddr,
-    /// Something else, while an instance is created.
+    /// Not valid while an instance is being created.
     pub get_device_proc_addr: Option<vk::PFN_vkGetDeviceProcAddr>,
 }
 
@@ -77,8 +77,8 @@ impl NextLayer {
         }
     }
 
-    /// Makes the chain describe the layer after the next. Do so before each call of the next,
-    /// which moves it further.
+    /// Makes the chain describe the layer after the next. Call this before each call to the next
+    /// layer, which advances the chain further.
     pub fn advance(&self) {
         // SAFETY: the loader's links are there for layers to change.
         unsafe { (*self.info).value = self.after.cast() };

@@ -39,7 +39,8 @@ impl PushConstants {
         handle_offset: Option<u32>,
         own_layout: impl Fn() -> Option<vk::PipelineLayout>,
     ) {
-        let (start, end) = (offset as usize, offset as usize + bytes.len());
+        let start = offset as usize;
+        let end = offset as usize + bytes.len();
         if stages.contains(vk::ShaderStageFlags::COMPUTE) && end <= MAX_BYTES {
             self.grow(end)[start..].copy_from_slice(bytes);
         }

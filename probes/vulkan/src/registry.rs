@@ -25,7 +25,8 @@ impl<V> Registry<V> {
     }
 
     pub fn insert(&self, handle: impl Handle, value: V) {
-        let (key, mut map) = (handle.as_raw(), self.0.write());
+        let key = handle.as_raw();
+        let mut map = self.0.write();
         let count = map.get(&key).map_or(0, |(_, count)| *count);
         map.insert(key, (value, count + 1));
     }

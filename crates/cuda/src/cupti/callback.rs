@@ -1,4 +1,4 @@
-//! What a subscriber is told of the driver's calls.
+//! The data that CUPTI passes to a subscriber's callback.
 
 use std::ffi::{CStr, c_char};
 use std::slice;
@@ -8,9 +8,9 @@ use crate::driver::{Handle, LaunchConfig};
 
 /// The domain of the driver's calls.
 pub const DRIVER: u32 = 1;
-/// That of the runtime's.
+/// The domain of the runtime's calls.
 pub const RUNTIME: u32 = 2;
-/// That of contexts and modules coming and going.
+/// The domain of events about contexts and modules.
 pub const RESOURCE: u32 = 3;
 
 /// A context is about to be destroyed.
@@ -18,10 +18,10 @@ pub const CONTEXT_DESTROY_STARTING: u32 = 2;
 
 /// A module has been loaded, perhaps only now that one of its kernels is launched.
 pub const MODULE_LOADED: u32 = 6;
-/// One is about to go.
+/// A module is about to be unloaded.
 pub const MODULE_UNLOAD_STARTING: u32 = 7;
 
-/// `cuModuleLoad` and its kin, whose first argument receives the module.
+/// `cuModuleLoad` and its variants, whose first argument receives the module.
 pub const MODULE_LOADS: [u32; 4] = [18, 19, 20, 21];
 /// `cuGraphLaunch`.
 pub const GRAPH_LAUNCHES: [u32; 2] = [514, 515];
@@ -46,11 +46,11 @@ pub struct CallData {
     pub arguments: Pointer,
     result: *const u32,
     symbol: *const c_char,
-    /// The one that is current.
+    /// The current context.
     pub context: Handle,
     _context_id: u32,
     _own: *mut u64,
-    /// What its activity records have too.
+    /// The correlation id, which the call's activity records have too.
     pub correlation: u32,
 }
 
@@ -80,7 +80,7 @@ impl ModuleEvent {
     }
 }
 
-/// One launch, however it was asked for.
+/// One launch, whichever function made it.
 #[derive(Clone, Copy, Debug)]
 pub struct Launch {
     /// A `CUfunction` or a `CUkernel`.
@@ -91,7 +91,7 @@ pub struct Launch {
     pub is_cooperative: bool,
     /// A pointer to each argument, or null.
     pub arguments: *const Pointer,
-    /// Or else a list that holds them packed.
+    /// If `arguments` is null, a list that holds them packed.
     pub extra: *const Pointer,
 }
 
@@ -114,7 +114,7 @@ struct ExtendedArguments {
 }
 
 impl CallData {
-    /// Otherwise the call is about to return.
+    /// Whether the call is being entered, as opposed to returning.
     pub fn is_entering(&self) -> bool {
         self.site == 0
     }
@@ -135,7 +135,7 @@ impl CallData {
     ///
     /// # Safety
     ///
-    /// `id` is what came with this, in the driver's domain.
+    /// `id` is the callback id that came with this data, in the driver's domain.
     pub unsafe fn launch(&self, id: u32) -> Option<Launch> {
         let pair = LAUNCHES.into_iter().find(|pair| pair.contains(&id))?;
         // SAFETY: the id tells what the arguments are.
@@ -154,7 +154,8 @@ impl CallData {
                 let given = self.arguments.cast::<PlainArguments>();
                 let PlainArguments { function, grid, block, shared_bytes, stream, arguments } =
                     *given;
-                let (attributes, attribute_count) = (std::ptr::null(), 0);
+                let attributes = std::ptr::null();
+                let attribute_count = 0;
                 let config =
                     LaunchConfig { grid, block, shared_bytes, stream, attributes, attribute_count };
                 let extra = if pair == PLAIN { *given.add(1).cast() } else { std::ptr::null() };

@@ -21,15 +21,15 @@ const RENAMED: [(&str, &str); 2] = [
     ("dram__bytes_write.", "dram__bytes_op_write."),
 ];
 
-/// Each kind of metric, with an ending that makes one of it a number.
+/// Each kind of metric, with a suffix that turns a base metric of that kind into one number.
 const KINDS: [(&str, &str); 3] = [
     ("counter", ".sum"),
     ("ratio", ".ratio"),
     ("throughput", ".avg.pct_of_peak_sustained_elapsed"),
 ];
 
-/// Calls a function whose one argument is a structure of these fields, after a size and a null.
-/// Gives the structure back. Its size is counted to the end of the last field.
+/// Calls a function whose one argument is a structure of a size, a null pointer and these fields.
+/// Returns the structure. Its size is counted to the end of the last field.
 macro_rules! call {
     ($cupti:expr, $function:ident { $($field:ident: $type:ty = $value:expr),* $(,)? }) => {{
         #[repr(C)]
@@ -40,7 +40,8 @@ macro_rules! call {
             $($field: $type,)*
             end: (),
         }
-        let (bytes, private) = (std::mem::offset_of!(Arguments, end), ptr::null_mut());
+        let bytes = std::mem::offset_of!(Arguments, end);
+        let private = ptr::null_mut();
         let mut arguments = Arguments { bytes, private, $($field: $value,)* end: () };
         // SAFETY: each use lists the header's fields, and what they point to outlives the call.
         unsafe { $cupti.$function((&raw mut arguments).cast()) }.map(|()| arguments)
@@ -50,11 +51,11 @@ macro_rules! call {
 /// A metric that a chip has.
 #[derive(Clone, Debug)]
 pub struct Metric {
-    /// With an ending, so that it can be asked for as it is.
+    /// The name with a suffix, ready to be passed to `--counters`.
     pub name: String,
     /// `counter`, `ratio` or `throughput`.
     pub kind: &'static str,
-    /// In NVIDIA's words.
+    /// NVIDIA's description.
     pub description: String,
 }
 
@@ -62,12 +63,13 @@ pub struct Metric {
 pub struct Chip<'a> {
     cupti: &'a Cupti,
     object: Handle,
-    /// CUPTI goes on reading it.
+    /// CUPTI keeps a pointer to this.
     _available: Vec<u8>,
 }
 
 impl<'a> Chip<'a> {
-    /// Of the device with this ordinal. With a context, only what can be read there is offered.
+    /// The chip of the device with this ordinal. With a context, it offers only the metrics that
+    /// can be read there.
     pub fn of(cupti: &'a Cupti, ordinal: usize, context: Option<Handle>) -> Result<Self> {
         call!(cupti, cuptiProfilerInitialize {})?;
         let chip = call!(cupti, cuptiDeviceGetChipName { device: usize = ordinal, name: *const c_char = ptr::null() })?;
@@ -91,10 +93,10 @@ impl<'a> Chip<'a> {
         Ok(Self { cupti, object: host.object, _available: available })
     }
 
-    /// All that it has.
+    /// Lists all of the chip's metrics.
     pub fn metrics(&self) -> Result<Vec<Metric>> {
         let mut metrics = Vec::new();
-        for (number, (kind, ending)) in (0..).zip(KINDS) {
+        for (number, (kind, suffix)) in (0..).zip(KINDS) {
             let listed = call!(self.cupti, cuptiProfilerHostGetBaseMetrics {
                 object: Handle = self.object, kind: u32 = number,
                 names: *const *const c_char = ptr::dangling(), count: usize = 0,
@@ -105,13 +107,13 @@ impl<'a> Chip<'a> {
                 let name = unsafe { CStr::from_ptr(name) };
                 let description = self.description(name).unwrap_or_default();
                 let name = name.to_string_lossy().into_owned();
-                metrics.push(Metric { name: name + ending, kind, description });
+                metrics.push(Metric { name: name + suffix, kind, description });
             }
         }
         Ok(metrics)
     }
 
-    /// It fails if the chip has no such metric.
+    /// Describes a metric, or fails if the chip does not have it.
     fn description(&self, name: &CStr) -> Result<String> {
         let properties = call!(self.cupti, cuptiProfilerHostGetMetricProperties {
             object: Handle = self.object, name: *const c_char = name.as_ptr(),
@@ -121,7 +123,7 @@ impl<'a> Chip<'a> {
         Ok(unsafe { text(properties.texts[0]) })
     }
 
-    /// The chip's own name for a metric, if it has it. CUPTI crashes on one without an ending.
+    /// The chip's own name for a metric, if it has it. CUPTI crashes on a name without a suffix.
     fn name_of(&self, metric: &str) -> Option<CString> {
         let renamed =
             |(usual, own): &(&str, &str)| Some(format!("{own}{}", metric.strip_prefix(usual)?));
@@ -130,8 +132,8 @@ impl<'a> Chip<'a> {
         names.filter_map(|name| CString::new(name).ok()).find(|name| self.description(name).is_ok())
     }
 
-    /// The chip must have them all: once it has refused one, it refuses every other. They are added
-    /// in one call, since those of different calls never share a pass.
+    /// Builds the configuration for metrics that the chip has; after refusing one, CUPTI refuses
+    /// every other. They are added in one call, since those of different calls never share a pass.
     fn configuration(&self, names: &[CString]) -> Result<Vec<u8>> {
         let names = pointers(names);
         call!(self.cupti, cuptiProfilerHostConfigAddMetrics {
@@ -169,22 +171,23 @@ pub enum Cache {
     Warm,
 }
 
-/// Reads metrics round one launch at a time, in one context. CUPTI repeats the kernel as often as
+/// Reads metrics around one launch at a time, in one context. CUPTI repeats the kernel as often as
 /// that takes, and restores memory in between.
 pub struct Reader<'a> {
     chip: Chip<'a>,
     metrics: Vec<String>,
-    /// The chip's name for each of those.
+    /// The chip's name for each of the metrics.
     names: Vec<CString>,
     configuration: Vec<u8>,
     cache: Cache,
     data: Vec<u8>,
-    /// From a start to its stop. While it exists, every launch in the context is slower.
+    /// The range profiler exists only between a start and its stop, because it slows every launch
+    /// in the context.
     profiler: Option<Handle>,
 }
 
 impl<'a> Reader<'a> {
-    /// Reads those of the metrics that the chip has. `None` if it has none.
+    /// Creates a reader for those of the metrics that the chip has, or `None` if it has none.
     pub fn new(chip: Chip<'a>, wanted: &[&str]) -> Result<Option<Self>> {
         let known =
             wanted.iter().filter_map(|&metric| Some((metric.to_owned(), chip.name_of(metric)?)));
@@ -225,7 +228,7 @@ impl<'a> Reader<'a> {
         self.cache
     }
 
-    /// Call it just before a launch in `context`, which is current.
+    /// Call this just before a launch in `context`, which must be current.
     pub fn start(&mut self, context: Handle) -> Result<()> {
         let cupti = self.chip.cupti;
         let object = if self.cache == Cache::Emptied {
@@ -250,13 +253,15 @@ impl<'a> Reader<'a> {
     }
 
     fn configure(&mut self, object: Handle) -> Result<()> {
-        let (cupti, names) = (self.chip.cupti, pointers(&self.names));
+        let cupti = self.chip.cupti;
+        let names = pointers(&self.names);
         let size = call!(cupti, cuptiRangeProfilerGetCounterDataSize {
             object: Handle = object, names: *const *const c_char = names.as_ptr(), count: usize = names.len(),
             ranges: usize = 1, nodes: u32 = 1, data_bytes: usize = 0,
         })?;
         self.data.resize(size.data_bytes, 0);
-        let (data_bytes, data) = (self.data.len(), self.data.as_mut_ptr());
+        let data_bytes = self.data.len();
+        let data = self.data.as_mut_ptr();
         call!(cupti, cuptiRangeProfilerCounterDataImageInitialize {
             object: Handle = object, data_bytes: usize = data_bytes, data: *mut u8 = data,
         })?;
@@ -272,7 +277,7 @@ impl<'a> Reader<'a> {
         call!(cupti, cuptiRangeProfilerStart { object: Handle = object }).map(drop)
     }
 
-    /// Call it just after that launch.
+    /// Call this just after that launch. Returns the values of [`Self::metrics`].
     pub fn stop(&mut self) -> Result<Vec<f64>> {
         let values = self.evaluate();
         self.disable();
@@ -280,7 +285,8 @@ impl<'a> Reader<'a> {
     }
 
     fn evaluate(&self) -> Result<Vec<f64>> {
-        let (cupti, object) = (self.chip.cupti, self.profiler.unwrap_or_default());
+        let cupti = self.chip.cupti;
+        let object = self.profiler.unwrap_or_default();
         call!(
             cupti,
             cuptiRangeProfilerStop {
@@ -291,7 +297,8 @@ impl<'a> Reader<'a> {
             }
         )?;
         call!(cupti, cuptiRangeProfilerDecodeData { object: Handle = object, dropped: usize = 0 })?;
-        let (names, mut values) = (pointers(&self.names), vec![0.0; self.names.len()]);
+        let names = pointers(&self.names);
+        let mut values = vec![0.0; self.names.len()];
         call!(cupti, cuptiProfilerHostEvaluateToGpuValues {
             object: Handle = self.chip.object, data: *const u8 = self.data.as_ptr(), data_bytes: usize = self.data.len(),
             range: usize = 0, names: *const *const c_char = names.as_ptr(), count: usize = names.len(),

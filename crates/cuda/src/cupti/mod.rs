@@ -1,15 +1,17 @@
-//! CUPTI, NVIDIA's interface for profilers, in what versions 12 and 13 have in common.
+//! CUPTI, NVIDIA's interface for profilers. Only what versions 12 and 13 share is used, so one
+//! build serves both.
 
 pub mod activity;
 pub mod callback;
 pub mod counters;
+mod records;
 
 use std::ffi::c_char;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use crate::driver::{Driver, Handle};
-use crate::search::Part;
+use crate::search::ToolkitLibrary;
 use crate::{Error, Pointer, Result, ask, text};
 
 /// `cuptiGetVersion` of CUDA 12.0. Earlier ones have other records.
@@ -23,16 +25,16 @@ const THREAD_BUFFERS: u32 = 9;
 /// What CUPTI 12 and 13 answer when they cannot connect to the driver: `NOT_INITIALIZED`, `UNKNOWN`.
 const NOT_CONNECTED: [u32; 2] = [15, 999];
 
-const PART: Part = Part { name: "cupti", wheel: "cuda_cupti" };
+const LIBRARY: ToolkitLibrary = ToolkitLibrary { name: "cupti", wheel: "cuda_cupti" };
 
 /// Another client holds CUPTI's one subscription.
 pub const MULTIPLE_SUBSCRIBERS: u32 = 39;
 
-/// CUPTI asks for a buffer, its size, and the most records to put there.
+/// The callback with which CUPTI asks for a buffer, its size, and the most records to put there.
 pub type Requested = unsafe extern "C" fn(*mut *mut u8, *mut usize, *mut usize);
-/// It gives one back, with its size and how much of it is records.
+/// The callback with which CUPTI returns a buffer, with its size and how much of it is filled.
 pub type Completed = unsafe extern "C" fn(Handle, u32, *mut u8, usize, usize);
-/// It tells a subscriber of an event in a domain.
+/// The callback with which CUPTI tells a subscriber about an event in a domain.
 pub type Callback = unsafe extern "C" fn(Pointer, u32, u32, Pointer);
 
 functions! {
@@ -80,9 +82,10 @@ functions! {
 impl Cupti {
     /// Loads the best copy, or says why there is none and what to install.
     ///
-    /// `given` is the user's choice. `loaded` are the files of the program and its libraries. Only a
-    /// call that needs the driver shows whether a copy suits it, so one that fails `connect` is
-    /// passed over. The driver must have started, or be starting: CUPTI 13.2 crashes without one.
+    /// `given` is the user's choice. `loaded` are the files of the program and its libraries. Only
+    /// a call that needs the driver shows whether a copy suits it, so a copy for which `connect`
+    /// fails is skipped. The driver must have started, or be starting: CUPTI 13.2 crashes without
+    /// one.
     pub fn find(
         driver: &Driver,
         given: Option<&Path>,
@@ -91,10 +94,10 @@ impl Cupti {
     ) -> Result<Self, String> {
         let (major, _) = driver.version().map_err(|error| error.to_string())?;
         let mut problem = None;
-        for file in PART.candidates(given, loaded, major) {
+        for file in LIBRARY.candidates(given, loaded, major) {
             match Self::open(&file, major, &connect) {
                 Ok(cupti) => return Ok(cupti),
-                // A bare name that the system does not know is no news.
+                // It is not worth reporting that the loader does not know a bare name.
                 Err(_) if given.is_none() && !file.is_absolute() => {}
                 Err(reason) => _ = problem.get_or_insert(reason),
             }
@@ -123,13 +126,12 @@ impl Cupti {
         let version = cupti.version().map_err(unusable)?;
         // From 13.0 on it is the release, as in 130000.
         let is_usable = version >= OLDEST_VERSION && version / 10_000 <= driver_major;
-        let unfit = || {
-            format!(
+        if !is_usable {
+            return Err(format!(
                 "{} has version {version}, which does not suit a driver for CUDA {driver_major}",
                 file.display()
-            )
-        };
-        is_usable.then_some(()).ok_or_else(unfit)?;
+            ));
+        }
         connect(&cupti).map_err(unusable)?;
         Ok(cupti)
     }

@@ -1,4 +1,4 @@
-//! What something cost in each recording, and how sure the ratio of two such costs is.
+//! What something cost in each recording, and the uncertainty of the ratio of two such costs.
 
 use gpulap_stats::{Course, Estimate, SumNoise, ratio_between_runs};
 use gpulap_trace::read::Execution;
@@ -15,7 +15,7 @@ const ASSUMED_SOFTWARE_NOISE: f64 = 1.5;
 /// A few runs can agree more closely than this by chance.
 const LEAST_MEASURED_NOISE: f64 = 1.005;
 
-/// An interval of 99% reaches this many standard errors.
+/// A 99% interval extends this many standard errors to each side.
 const STANDARD_ERRORS: f64 = 2.58;
 
 /// A recording that has this many times the other's dispatches has done more work.
@@ -24,7 +24,7 @@ const MORE_WORK: f64 = 1.01;
 /// Mean grids that are this many times apart belong to different problems.
 const OTHER_GRIDS: f64 = 1.1;
 
-/// How far two runs of the same program are taken to differ.
+/// How much two runs of the same program are assumed to differ.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Noise {
     /// By this factor, beyond what the one recording of each side shows within itself.
@@ -73,14 +73,13 @@ impl Cost {
         (1..self.count()).contains(&self.timed())
     }
 
-    /// Of all its dispatches. Those that have no time count as the others do, or losing times
-    /// would look like a gain.
+    /// The time of all its dispatches. Untimed ones count at the mean of the others, or losing
+    /// times would look like a gain.
     pub(super) fn ns(&self) -> f64 {
-        match self.total.is_estimate() {
-            true => self.total.ns() as f64,
-            false => {
-                self.total.timed().ns as f64 * self.count() as f64 / self.timed().max(1) as f64
-            }
+        if self.total.is_estimate() {
+            self.total.ns() as f64
+        } else {
+            self.total.timed().ns as f64 * self.count() as f64 / self.timed().max(1) as f64
         }
     }
 
@@ -89,9 +88,10 @@ impl Cost {
         let sums = self.total.timed();
         let timed = sums.count.max(1) as f64;
         let untimed = (self.count() - sums.count) as f64;
-        let deviation_ns = match sums.count < Course::LEAST_SAMPLES {
-            true => sums.ns as f64 / timed,
-            false => sums.deviation_ns(),
+        let deviation_ns = if sums.count < Course::LEAST_SAMPLES {
+            sums.ns as f64 / timed
+        } else {
+            sums.deviation_ns()
         };
         let margin_ns = STANDARD_ERRORS * deviation_ns * (untimed * (1.0 + untimed / timed)).sqrt();
         // A kernel's first executions are always timed, so they are no random sample of the rest.
@@ -101,7 +101,8 @@ impl Cost {
 
     fn noise_beside(&self, new: &Self) -> SumNoise {
         let noise = self.course.sum_noise(&new.course);
-        // What stands out in the run that has more dispatches may be just those, and no stall.
+        // An outlier in the run that has more dispatches may be just those dispatches, and not a
+        // stall.
         let does_more = |a: &Self, b: &Self| a.count() as f64 > b.count() as f64 * MORE_WORK;
         SumNoise {
             old_excess: if does_more(self, new) { 0.0 } else { noise.old_excess },
@@ -114,8 +115,9 @@ impl Cost {
 /// One thing's old and new costs, in the order of the recordings. A side that lacks it has none.
 pub(super) type Costs<'a> = [&'a [Cost]; 2];
 
-/// Whether a kernel was given other problems, so that the time of a dispatch says nothing. A new
-/// grid alone may be the edit, and a new count alone a longer run, but both together are neither.
+/// Whether a kernel was given different problems, so that the time of a dispatch is not comparable.
+/// A new grid alone may be the edit, and a new count alone may be a longer run, but both together
+/// mean other inputs.
 pub(super) fn has_other_problems(costs: Costs<'_>) -> bool {
     let [(old_count, old_grid), (new_count, new_grid)] = costs.map(|runs| {
         let count = runs.iter().map(Cost::count).sum::<u64>() as f64;
@@ -163,7 +165,7 @@ pub(super) fn measured_mean_ratio(costs: Costs<'_>) -> Option<Estimate> {
 #[derive(Clone, Copy, Default)]
 struct Measurement {
     ns: f64,
-    /// Without the stalls that another run shows it to have had.
+    /// The time without the stalls that comparison with another run reveals.
     steady_ns: f64,
 }
 
@@ -177,8 +179,9 @@ impl Measurement {
     }
 }
 
-/// One stall among a few runs would swamp their spread, so that is taken without stalls. But what
-/// looks like one may be the very change, so the bounds allow for either side's being real.
+/// One stall among a few runs would dominate their spread, so the spread is taken without stalls.
+/// But what looks like a stall may be the change itself, so the bounds allow for either side's
+/// stalls being real.
 fn measured_ratio(sides: [Vec<Measurement>; 2]) -> Option<Estimate> {
     let [old, new] =
         sides.each_ref().map(|runs| Vec::from_iter(runs.iter().map(|it| it.steady_ns)));
@@ -210,7 +213,8 @@ fn ratio_within_runs(parts: &[Costs<'_>], assumed: f64) -> Option<Estimate> {
         least_old_ns += old.ns() * (1.0 - noise.old_excess);
         least_new_ns += new.ns() * (1.0 - noise.new_excess);
         let sampling_ns = old.sampling_margin_ns().hypot(new.sampling_margin_ns());
-        // Stretches show the error of sampling too, unless it lies in a few long dispatches.
+        // The spread between blocks includes the sampling error too, unless that lies in a few long
+        // dispatches.
         variance += (noise.margin * new.ns()).max(sampling_ns).powi(2);
     }
     let margin_ns = variance.sqrt();

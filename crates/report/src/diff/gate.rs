@@ -1,7 +1,7 @@
 //! `--fail-above`: whether anything got slower by more than a limit.
 //!
-//! A check fails on what is surely over the limit. It passes only if the total is surely within
-//! twice the limit, so noise can make it undecided, but cannot make it pass.
+//! The check fails on what is certainly over the limit. It passes only if the total is certainly
+//! within twice the limit. So noise can make it undecided, but cannot make it pass.
 
 use gpulap_stats::{Course, Estimate};
 use serde::Serialize;
@@ -15,7 +15,7 @@ use crate::output::units::{self, change, counted};
 const NAMED: usize = 3;
 const NAME_WIDTH: usize = 48;
 
-/// A noisy kernel holds up a pass only if it may have added this share of the total.
+/// A noisy kernel prevents a pass only if it may have added this share of the total.
 const NOTABLE_SHARE: f64 = 0.01;
 
 /// The outcome of the check.
@@ -35,7 +35,7 @@ pub struct Gate {
 pub enum Outcome {
     /// Nothing looks slower by more than the limit, and the noise could not hide twice as much.
     Passed,
-    /// Something is surely slower by more than the limit.
+    /// Something is certainly slower by more than the limit.
     Failed,
     /// The recordings cannot tell.
     Undecided,
@@ -48,10 +48,10 @@ impl Gate {
             (Outcome::Undecided, mismatch)
         } else if let Some(regression) = check.sure_regression() {
             (Outcome::Failed, regression)
-        } else if let Some(doubt) = check.doubt() {
-            (Outcome::Undecided, doubt)
+        } else if let Some(reason_for_doubt) = check.reason_for_doubt() {
+            (Outcome::Undecided, reason_for_doubt)
         } else {
-            (Outcome::Passed, check.assurance())
+            (Outcome::Passed, check.reason_for_pass())
         };
         Self { fail_above_percent: percent, outcome, reason }
     }
@@ -60,7 +60,7 @@ impl Gate {
 struct Check<'a> {
     diff: &'a Diff,
     percent: f64,
-    /// The same, as a ratio.
+    /// The limit as a ratio.
     limit: f64,
 }
 
@@ -74,16 +74,16 @@ impl Check<'_> {
         }
         // A run that was cut short has less work, and would make the other look slow.
         let sums = self.sums().chain(self.workers());
-        let mut sums = sums.filter(|_| self.diff.blind_spot.is_none());
+        let mut sums = sums.filter(|_| self.diff.incomparable.is_none());
         let (subject, ratio) = sums.find(|(_, ratio)| ratio.low > self.limit)?;
         Some(format!("{subject} take over {percent}% longer: {}.", with_interval(ratio)))
     }
 
-    /// Why the check cannot pass, though nothing is surely over the limit.
-    fn doubt(&self) -> Option<String> {
+    /// Why the check cannot pass, although nothing is certainly over the limit.
+    fn reason_for_doubt(&self) -> Option<String> {
         let Self { diff, percent, limit } = *self;
-        if let Some(blind_spot) = &diff.blind_spot {
-            return Some(blind_spot.clone());
+        if let Some(incomparable) = &diff.incomparable {
+            return Some(incomparable.clone());
         }
         if diff.workloads.differ() && diff.workloads.dropped_share > limit - 1.0 {
             return Some(format!(
@@ -102,7 +102,7 @@ impl Check<'_> {
         }
         if diff.total.is_none() || diff.kernels.iter().all(|kernel| kernel.ratio.is_none()) {
             return Some(format!(
-                "No kernel was timed {} times on like work on both sides, so the noise is unknown. Record \
+                "No kernel was timed {} times on comparable work on both sides, so the noise is unknown. Record \
                  longer runs, or several a side.",
                 Course::LEAST_SAMPLES
             ));
@@ -114,7 +114,7 @@ impl Check<'_> {
             Noise::Measured => "Record more runs, or raise --fail-above.",
         };
         let may_be_over = |ratio: &Estimate| ratio.value > limit || ratio.high > 2.0 * limit - 1.0;
-        // Among many workers, some one will have a wide interval by chance.
+        // Among many workers, one will have a wide interval by chance.
         let slow_worker = || self.workers().find(|(_, ratio)| ratio.value > 2.0 * limit - 1.0);
         let slow_sum = self.sums().find(|(_, ratio)| may_be_over(ratio));
         if let Some((subject, ratio)) = slow_sum.or_else(slow_worker) {
@@ -136,7 +136,7 @@ impl Check<'_> {
         })
     }
 
-    fn assurance(&self) -> String {
+    fn reason_for_pass(&self) -> String {
         let mut words = format!("Nothing is surely over {}% slower.", self.percent);
         if let Some(total) = self.diff.total {
             words += &format!(" All kernels together: {}.", with_interval(total));
@@ -155,7 +155,7 @@ impl Check<'_> {
         sums.into_iter().filter_map(|(subject, ratio)| Some((subject.into(), ratio?)))
     }
 
-    /// Likewise, the total of each rank or device.
+    /// The total of each rank or device, with the subject of a sentence about it.
     fn workers(&self) -> impl Iterator<Item = (String, Estimate)> {
         self.diff.workers.iter().map(|&(worker, ratio)| (worker.kernels(), ratio))
     }

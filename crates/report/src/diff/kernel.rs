@@ -6,15 +6,15 @@ use gpulap_stats::Estimate;
 use super::Side;
 use super::cost::{Costs, Noise, has_other_problems, measured_mean_ratio, total_ratio};
 
-/// A kernel is the same only if it is surely within this many times of what it was.
+/// A kernel counts as unchanged only if it is certainly within this factor of what it was.
 const SAME_WITHIN: f64 = 1.05;
 
 /// How a kernel compares with what it was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
-    /// By more than the noise.
+    /// It is slower by more than the noise.
     Slower,
-    /// By more than the noise.
+    /// It is faster by more than the noise.
     Faster,
     /// Only the new recording has it.
     Appeared,
@@ -78,7 +78,7 @@ impl KernelDiff {
         }
     }
 
-    /// None for a kernel that only one side timed, which the totals leave out.
+    /// The costs of both sides. They are empty if only one side timed the kernel.
     pub(super) fn costs(&self) -> Costs<'_> {
         let sides = [&self.old, &self.new].map(|it| it.as_ref().filter(|_| !self.is_half_timed()));
         sides.map(|side| side.map_or(&[][..], |side| &side.costs))
@@ -131,23 +131,24 @@ fn dispatch_ratio(old: &Side, new: &Side, noise: Noise) -> Option<Estimate> {
     Some(if is_sure(&typical) || !mean_has_moved { typical } else { mean })
 }
 
-/// What a kernel named `name@id` keeps when its code is edited.
-fn likeness(side: &Side) -> Option<(&str, u64)> {
+/// The part of a name like `name@id`, and the count, that stay the same when the code is edited.
+fn edit_invariant(side: &Side) -> Option<(&str, u64)> {
     let (name, id) = side.name.rsplit_once('@')?;
     (id == side.id).then_some((name, side.count))
 }
 
-/// Pairs those without a partner that share a generated name and a count of dispatches, in the
-/// order of their creation. A group that has grown or shrunk gives no telling which is which.
-fn pair_namesakes(old: &[Side], new: &[Side], partners: &mut [Option<usize>]) {
+/// Pairs unmatched kernels that share a generated name and a count of dispatches, in the order of
+/// their creation. A group that has grown or shrunk is left alone, since the pairs would be
+/// guesses.
+fn pair_generated_names(old: &[Side], new: &[Side], partners: &mut [Option<usize>]) {
     let taken: HashSet<usize> = partners.iter().flatten().copied().collect();
     let left_of_old = (0..old.len()).filter(|at| !taken.contains(at)).map(|at| (0, at));
     let left_of_new = (0..new.len()).filter(|&at| partners[at].is_none()).map(|at| (1, at));
     let mut groups: HashMap<_, [Vec<_>; 2]> = HashMap::default();
     for (which, at) in left_of_old.chain(left_of_new) {
         let side = &[old, new][which][at];
-        if let Some(likeness) = likeness(side) {
-            groups.entry(likeness).or_default()[which].push((side.position, at));
+        if let Some(edit_invariant) = edit_invariant(side) {
+            groups.entry(edit_invariant).or_default()[which].push((side.position, at));
         }
     }
     for [mut old, mut new] in groups.into_values().filter(|[old, new]| old.len() == new.len()) {
@@ -159,7 +160,7 @@ fn pair_namesakes(old: &[Side], new: &[Side], partners: &mut [Option<usize>]) {
     }
 }
 
-/// Matches by name, what is left by id, and then kernels with a generated name by their order.
+/// Matches kernels by name, the rest by id, and then those with a generated name by their order.
 pub(super) fn pair(old: Vec<Side>, new: Vec<Side>, noise: Noise) -> Vec<KernelDiff> {
     let mut by_name: HashMap<&str, usize> =
         old.iter().enumerate().map(|(at, side)| (&*side.name, at)).collect();
@@ -176,7 +177,7 @@ pub(super) fn pair(old: Vec<Side>, new: Vec<Side>, noise: Noise) -> Vec<KernelDi
             std::iter::from_fn(|| sharers.pop()).find_map(|at| by_name.remove(&*old[at].name))
         });
     }
-    pair_namesakes(&old, &new, &mut partners);
+    pair_generated_names(&old, &new, &mut partners);
 
     let mut old: Vec<_> = old.into_iter().map(Some).collect();
     let judge = |old: Option<Side>, new: Option<Side>| {

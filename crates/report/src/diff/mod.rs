@@ -1,11 +1,11 @@
 //! Compares the kernels of old and new recordings. `docs/commands.md` specifies the output.
 
 mod cost;
-mod doubts;
 mod gate;
 mod kernel;
 mod page;
 mod side;
+mod warnings;
 mod workers;
 mod workload;
 mod write;
@@ -47,15 +47,15 @@ pub struct Diff {
     pub kernels: Vec<KernelDiff>,
     /// The recordings to compare with.
     pub old: Runs,
-    /// Those that are judged.
+    /// The recordings that are judged.
     pub new: Runs,
     /// How many times as long all kernels together take.
     #[serde(serialize_with = "as_change")]
     total: Option<Estimate>,
-    /// The same for the slowest rank of each side, which the other ranks of a job wait for.
+    /// The same ratio for the slowest rank of each side, which the other ranks of a job wait for.
     #[serde(serialize_with = "as_change")]
     slowest_rank: Option<Estimate>,
-    /// The same for each rank or device that does a fair part of the work.
+    /// The same ratio for each rank or device that does a significant part of the work.
     #[serde(skip)]
     workers: Vec<(Worker, Estimate)>,
     #[serde(rename = "workloads_differ", serialize_with = "whether_they_differ")]
@@ -68,7 +68,7 @@ pub struct Diff {
     noise: Noise,
     /// Why the totals cannot be compared.
     #[serde(skip)]
-    blind_spot: Option<String>,
+    incomparable: Option<String>,
 }
 
 /// The recordings of one side as a whole.
@@ -78,7 +78,7 @@ pub struct Runs {
     pub recordings: usize,
     /// The sum of the totals of the kernels that are compared.
     pub total_ns: u64,
-    /// As in the first one's report.
+    /// The summary of the first recording.
     #[serde(flatten)]
     pub summary: Summary,
 }
@@ -92,7 +92,8 @@ impl Diff {
     pub fn of(old: &[Recording], new: &[Recording], request: &Request) -> io::Result<Self> {
         let before = Gathered::of(old, request.kernel.as_ref())?;
         let after = Gathered::of(new, request.kernel.as_ref())?;
-        let is_software = doubts::devices(old).chain(doubts::devices(new)).any(|it| it.software);
+        let is_software =
+            warnings::devices(old).chain(warnings::devices(new)).any(|it| it.software);
         let noise = Noise::of(old.len() + new.len(), is_software);
         let mut kernels = kernel::pair(before.kernels, after.kernels, noise);
         kernels.sort_by_key(|kernel| {
@@ -102,7 +103,7 @@ impl Diff {
 
         let summaries = [&before.summaries[..], &after.summaries[..]];
         let own_warnings = warnings_of_recordings(summaries);
-        let blind_spot = doubts::blind_spot([old, new], summaries, &kernels);
+        let incomparable = warnings::incomparable([old, new], summaries, &kernels);
         let runs = |mut summaries: Vec<Summary>, side: usize| {
             let totals = kernels.iter().map(|kernel| kernel.totals_ns()[side]);
             let total_ns = totals.fold(0, u64::saturating_add);
@@ -121,14 +122,14 @@ impl Diff {
             gate: None,
             warnings: Vec::new(),
             noise,
-            blind_spot,
+            incomparable,
         };
         diff.gate = request.fail_above_percent.map(|percent| Gate::of(&diff, percent));
         let workloads = diff.workloads.differ().then(|| diff.workloads.in_words());
         let doubts = [
             // A gate gives a mismatch as its reason.
             diff.mismatch().map_or(workloads, |it| diff.gate.is_none().then_some(it)),
-            doubts::other_devices(old, new),
+            warnings::other_devices(old, new),
             diff.other_timing(),
             diff.half_timed(),
             is_software.then(|| {
@@ -150,7 +151,8 @@ impl Diff {
         if counts.is_empty() {
             return "There is no kernel to compare.".into();
         }
-        let (old_ns, new_ns) = (self.old.total_ns, self.new.total_ns);
+        let old_ns = self.old.total_ns;
+        let new_ns = self.new.total_ns;
         let moved = kernel::ratio(old_ns, new_ns).map(|it| format!(" ({})", change(it - 1.0)));
         format!(
             "{}: {}. Their time went from {} to {}{}.",

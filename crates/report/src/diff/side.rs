@@ -43,7 +43,7 @@ pub struct Side {
 }
 
 impl Side {
-    /// Joins what each of `recordings` says, of those that have the kernel, by their positions.
+    /// Joins the figures of the recordings that have the kernel. Each part comes with its position.
     fn join(parts: Vec<(usize, Self)>, recordings: usize) -> Option<Self> {
         let mean = |figure: fn(&Self) -> Option<u64>, absences: usize| {
             let known = Vec::from_iter(parts.iter().filter_map(|(_, part)| figure(part)));

@@ -1,6 +1,6 @@
 //! Compares the ranks of a job, or the GPUs of a program, one by one.
 //!
-//! The others wait for any one that has slowed down, though it hardly moves their total.
+//! The others wait for one that has slowed down, although it hardly changes their total.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use gpulap_trace::read::{Recording, Work};
 
 use super::cost::{Cost, Noise, total_ratio};
 
-/// One that does less than this share of the busiest one's work holds nobody up.
+/// A worker with less than this share of the busiest one's work delays nobody.
 const LEAST_SHARE: f64 = 0.1;
 
 /// What runs a part of the work.
@@ -23,13 +23,14 @@ pub(super) enum Worker {
 impl Worker {
     pub(super) fn of(recording: &Recording, work: &Work, has_several_ranks: bool) -> Option<Self> {
         let queue = &recording.queues[work.queue];
-        match has_several_ranks {
-            true => recording.streams[queue.stream].process.rank.map(Self::Rank),
-            false => Some(Self::Device(queue.device)),
+        if has_several_ranks {
+            recording.streams[queue.stream].process.rank.map(Self::Rank)
+        } else {
+            Some(Self::Device(queue.device))
         }
     }
 
-    /// As the subject of a sentence.
+    /// The worker's kernels, as the subject of a sentence.
     pub(super) fn kernels(self) -> String {
         match self {
             Self::Rank(rank) => format!("The kernels of rank {rank}"),

@@ -1,4 +1,4 @@
-//! Whether both sides did the same work, without which their times say little.
+//! Checks whether both sides did the same work, without which their times mean little.
 
 use super::cost::Cost;
 use super::{KernelDiff, Side};
@@ -17,7 +17,7 @@ pub(super) struct Workloads {
     pub(super) dropped_share: f64,
     /// What the added ones take, as a share of the same.
     added_share: f64,
-    /// Some added dispatches may have no time, and could then have taken any.
+    /// Whether some added dispatches may be untimed, so that their cost is unknown.
     pub(super) adds_untimed: bool,
 }
 

@@ -24,7 +24,8 @@ pub enum Format {
 impl Diff {
     /// CSV has no place for the warnings, so the caller should show them some other way.
     pub fn write(&self, format: Format, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
-        let (columns, rows) = (columns(), &self.kernels[..]);
+        let columns = columns();
+        let rows = &self.kernels[..];
         match format {
             Format::Json => write_json_rows("kernels", &columns, rows, self, out),
             Format::Csv => write_csv(&columns, rows, screen, out),
@@ -113,10 +114,14 @@ pub fn columns() -> Vec<Column<KernelDiff>> {
         .names()
         .spare(),
         Of::field("matched_by", |row| {
-            let by = |(old, new): (&Side, &Side)| match old.name == new.name {
-                true => "name",
-                false if old.ids.is_disjoint(&new.ids) => "order",
-                false => "id",
+            let by = |(old, new): (&Side, &Side)| {
+                if old.name == new.name {
+                    "name"
+                } else if old.ids.is_disjoint(&new.ids) {
+                    "order"
+                } else {
+                    "id"
+                }
             };
             row.sides().map(by).map(Cell::text).into()
         }),
@@ -150,7 +155,7 @@ fn change(ratio: Option<f64>) -> Cell<'static> {
     ratio.map(|ratio| Cell::Change(ratio - 1.0)).into()
 }
 
-/// How far the interval reaches towards no change, so that a larger change is a sure one.
+/// How far the interval extends towards no change. A larger change than this is significant.
 fn noise(row: &KernelDiff) -> Cell<'_> {
     let reach =
         row.ratio.map(|it| if it.value < 1.0 { it.high - it.value } else { it.value - it.low });

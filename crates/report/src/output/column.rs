@@ -22,11 +22,11 @@ pub enum Cell<'a> {
     Moment(i64),
     /// How many.
     Count(u64),
-    /// How many there were, and how many there are.
+    /// An old count and a new count.
     Recount(u64, u64),
     /// How long, in nanoseconds.
     Time(u64),
-    /// The same, but estimated from a sample.
+    /// Nanoseconds, estimated from a sample.
     EstimatedTime(u64),
     /// How many bytes.
     Size(u64),
@@ -97,7 +97,7 @@ impl<'a> Cell<'a> {
         matches!(self, Self::Text(_) | Self::Pairs(_))
     }
 
-    /// Amounts fall; names, ids and moments rise; what is missing comes last.
+    /// Quantities sort descending; names, ids and timestamps ascending. Missing values come last.
     pub(super) fn rank(&self, other: &Self) -> Ordering {
         match (self, other) {
             (Self::Missing, Self::Missing) => Ordering::Equal,
@@ -188,7 +188,7 @@ impl<R> Column<R> {
         Self { heading: Some(heading), ..self }
     }
 
-    /// The table leaves it out if it is empty, or to make room.
+    /// The table leaves this column out if it is empty, or if there is no room.
     pub fn spare(self) -> Self {
         Self { spare: true, ..self.optional() }
     }
@@ -203,7 +203,8 @@ impl<R> Column<R> {
         Self { elastic: true, ..self }
     }
 
-    /// Its text tells the rows apart, so it is shortened by keeping what differs between them.
+    /// This column's text identifies the rows, so it is shortened by keeping what differs between
+    /// them.
     pub fn names(self) -> Self {
         Self { has_names: true, ..self.elastic() }
     }

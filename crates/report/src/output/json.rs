@@ -68,7 +68,7 @@ pub(super) fn end(rest: &impl Serialize, out: &mut dyn Write) -> io::Result<()> 
     writeln!(out)
 }
 
-/// JSON escapes only ASCII controls. The others can stand nowhere but in a string.
+/// Escapes the control characters that JSON leaves alone. They can occur only inside a string.
 fn write_inert(json: &str, out: &mut dyn Write) -> io::Result<()> {
     let mut written = 0;
     for (at, active) in json.char_indices().filter(|&(_, c)| c > '~' && is_active(c)) {

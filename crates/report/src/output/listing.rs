@@ -55,7 +55,8 @@ impl<'a, R> Listing<'a, R> {
             Format::Json => json::begin(rows_field, out).map(|()| Sink::Json(out))?,
             Format::Csv => Sink::Csv(Box::new(csv::begin(&columns, out)?)),
         };
-        let (top, held) = (order.top, Vec::new());
+        let top = order.top;
+        let held = Vec::new();
         Ok(Self { columns, sort_key, top, held, offered: 0, written: 0, screen, sink })
     }
 

@@ -48,7 +48,8 @@ fn code(text: &str) -> String {
     // A backslash of the text's own must not cancel the one that escapes a pipe.
     let text = if text.contains(r"\|") { text.replace('\\', r"\\") } else { text.into() };
     let longest_run = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
-    let (fence, padding) = ("`".repeat(longest_run + 1), if longest_run > 0 { " " } else { "" });
+    let fence = "`".repeat(longest_run + 1);
+    let padding = if longest_run > 0 { " " } else { "" };
     format!("{fence}{padding}{}{padding}{fence}", text.replace('|', r"\|"))
 }
 

@@ -1,4 +1,4 @@
-//! Keeps untrusted text from acting on a terminal, and fits it to one.
+//! Escapes untrusted text for a terminal, and fits text to the terminal's width.
 
 use std::borrow::Cow;
 use std::fmt::Write;

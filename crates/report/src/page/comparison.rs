@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::html;
 use super::names::{Name, SHORT_WIDTH};
 use super::samples::Samples;
-use super::shell;
 use crate::output::{Cell, Column, shown};
 
 /// A page that is being put together. All its text may be untrusted.
@@ -16,17 +16,17 @@ use crate::output::{Cell, Column, shown};
 pub struct Comparison {
     title: String,
     headline: String,
-    /// It follows the headline.
+    /// A sentence that follows the headline.
     pub lead: Option<String>,
-    /// They come first: a time means nothing if the result is wrong.
+    /// Shown first, because a time means nothing if the result is wrong.
     pub checks: Vec<Check>,
-    /// They stand above the table.
+    /// Shown above the table.
     pub warnings: Vec<String>,
-    /// What the table's columns mean. It stands right below the table.
+    /// What the table's columns mean, shown right below the table.
     pub legend: Option<String>,
-    /// They stand last.
+    /// Shown last.
     pub notes: Vec<String>,
-    /// One is shown at a time: that of the selected row.
+    /// Only the chart of the selected row is shown.
     pub charts: Vec<Chart>,
     headings: Vec<&'static str>,
     rows: Vec<Row>,
@@ -36,7 +36,7 @@ pub struct Comparison {
 struct Row {
     /// What its first cell holds.
     name: Name,
-    /// Each as it is shown, and as it sorts.
+    /// Each cell's text, and the value by which it sorts.
     cells: Vec<(String, Value)>,
     tone: Option<Tone>,
     chart: Option<usize>,
@@ -53,7 +53,7 @@ pub struct Check {
     pub tone: Option<Tone>,
     /// The name of the check that failed.
     pub reason: Option<String>,
-    /// Of the element that tells most.
+    /// The error of the worst element.
     pub error: Option<String>,
     /// The limit for that element.
     pub allowed: Option<String>,
@@ -134,6 +134,6 @@ impl Comparison {
 
     /// Writes the page.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        shell::write(self, out)
+        html::write(self, out)
     }
 }

@@ -12,9 +12,10 @@ use super::samples::Samples;
 use crate::view::kernel_facts::{all_words, differing_words};
 use crate::view::kernel_groups::Group;
 
-/// The chart over time shows one execution, at random, from each of this many equal runs of them.
+/// The chart over time divides the executions into this many equal parts, and shows a random one of
+/// each.
 const STRATA: u64 = 600;
-/// And the slowest, which chance would miss.
+/// It also shows this many of the slowest, which a random choice would miss.
 const SLOWEST: usize = 20;
 const MAX_SHAPES: usize = 40;
 

@@ -7,7 +7,7 @@ use gpulap_trace::read::Recording;
 use gpulap_trace::record::Memory;
 use serde::Serialize;
 
-use crate::view::ledger::Ledger;
+use crate::view::live_memory::LiveMemory;
 
 /// The chart has this many colours, and shows the heaps with the highest peaks.
 pub(super) const MAX_HEAPS: usize = 8;
@@ -72,18 +72,18 @@ impl History {
 
 pub(super) struct Heaps<'a> {
     recording: &'a Recording,
-    ledger: Ledger,
+    live_memory: LiveMemory,
     /// By device and heap.
     histories: BTreeMap<(usize, u32), History>,
 }
 
 impl<'a> Heaps<'a> {
     pub(super) fn new(recording: &'a Recording) -> Self {
-        Self { recording, ledger: Ledger::default(), histories: BTreeMap::new() }
+        Self { recording, live_memory: LiveMemory::default(), histories: BTreeMap::new() }
     }
 
     pub(super) fn add(&mut self, device: usize, record: &Memory) {
-        if let Some((heap, live_bytes)) = self.ledger.add(device, record) {
+        if let Some((heap, live_bytes)) = self.live_memory.add(device, record) {
             let epoch = &self.recording.streams[self.recording.devices[device].stream].epoch;
             let history = self.histories.entry((device, heap)).or_default();
             history.add((epoch.rebase(record.at_ns), live_bytes));

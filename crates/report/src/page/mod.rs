@@ -1,17 +1,21 @@
 //! Pages for a browser: one file each, which needs nothing else.
 //!
-//! This side gathers the data, within limits that keep any page small. The scripts in `page/` build
-//! the page from it, and `page/model.d.ts` is what the two agree on.
+//! This module gathers the data, within limits that keep any page small. The scripts in `page/`
+//! build the page from it, and `page/model.d.ts` defines the data that both use.
+//!
+//! The scripts are modules that need no build step, and their types are in JSDoc comments. Text
+//! reaches the page only as text nodes (`dom.js`), and a content security policy forbids every
+//! fetch.
 
-mod census;
 mod comparison;
+mod counts;
 mod details;
 mod heaps;
+mod html;
 mod names;
 mod packed;
 mod recording;
 mod samples;
-mod shell;
 mod tracks;
 
 pub use comparison::{Chart, Check, Comparison, Series, Tone};

@@ -1,4 +1,4 @@
-//! Many small numbers in little text. `page/packed.js` reads them.
+//! Packs many small numbers into a short text, which `page/packed.js` reads.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use prost::encoding::encode_varint;
@@ -22,7 +22,7 @@ impl Serialize for Packed {
     }
 }
 
-/// Turns rising moments into the steps between them, which are small.
+/// Turns rising times into the differences between them, which are small.
 pub(super) fn steps_from(mut last_ns: i64) -> impl FnMut(i64) -> u64 {
     move |ns| ns.abs_diff(std::mem::replace(&mut last_ns, ns))
 }

@@ -10,12 +10,12 @@ use gpulap_trace::read::{Action, Call, Recording, Window};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::census::Census;
+use super::counts::Counts;
 use super::details::{Detail, Sampler};
 use super::heaps::{Heap, MAX_HEAPS};
 use super::names::Name;
 use super::tracks::{Timeline, Tracks};
-use super::{MAX_CHARTS, MAX_ROWS, MAX_TEXT_WIDTH, shell};
+use super::{MAX_CHARTS, MAX_ROWS, MAX_TEXT_WIDTH, html};
 use crate::output::text::shorten;
 use crate::view::kernels::excess_in_words;
 use crate::view::{self, Job};
@@ -58,9 +58,9 @@ struct Table {
 
 /// Writes the page of `recording`.
 pub fn write(recording: Recording, title: &str, out: &mut dyn Write) -> Result<Summary, Error> {
-    let (ranking, mut census) = both(
+    let (ranking, mut counts) = both(
         || report(&recording, View::Kernels, "kernels", MAX_KERNELS),
-        || Census::of(&recording),
+        || Counts::of(&recording),
     )?;
     let (mut ranking, summary) = ranking?;
     let row_of = rows_of_kernels(&recording, &ranking.rows);
@@ -68,18 +68,18 @@ pub fn write(recording: Recording, title: &str, out: &mut dyn Write) -> Result<S
     let timed = |row: &Row| number(row, "count") - number(row, "untimed");
     let costliest = ranking.rows.iter().take(MAX_CHARTS);
     let mut samplers: Vec<_> = costliest.map(|row| Sampler::new(timed(row))).collect();
-    for group in mem::take(&mut census.shapes) {
+    for group in mem::take(&mut counts.shapes) {
         if let Some(sampler) = row_of[group.kernel].and_then(|row| samplers.get_mut(row)) {
             sampler.add_shape(&recording, group);
         }
     }
-    let tracks = Tracks::new(&recording, &census, &row_of, ranking.rows.len());
+    let tracks = Tracks::new(&recording, &counts, &row_of, ranking.rows.len());
     let (views, timeline) = both(
-        || other_views(&recording, &census),
+        || other_views(&recording, &counts),
         || trace(&recording, &row_of, tracks, &mut samplers),
     )?;
 
-    let mut details: Vec<_> = samplers.into_iter().map(|it| it.finish(census.extent().0)).collect();
+    let mut details: Vec<_> = samplers.into_iter().map(|it| it.finish(counts.extent().0)).collect();
     if !recording.is_delayed() {
         add_capture_commands(recording, &row_of, &mut details);
     }
@@ -96,20 +96,20 @@ pub fn write(recording: Recording, title: &str, out: &mut dyn Write) -> Result<S
         row.remove("statistics");
         Kernel { row: with_short_texts(row), name, detail: details.next() }
     });
-    census.heaps.truncate(MAX_HEAPS);
+    counts.heaps.truncate(MAX_HEAPS);
     let page = Page {
         title,
         summary: &summary,
         what_ran: (summary.dispatches > 0).then(|| summary.what_ran()),
         verdict: summary.verdict(),
-        notes: excess.into_iter().chain(summary.small_print()).collect(),
+        notes: excess.into_iter().chain(summary.notes()).collect(),
         kernels: kernels.collect(),
         kernel_limits: ranking.notes,
         timeline,
-        heaps: census.heaps,
+        heaps: counts.heaps,
         views: views?,
     };
-    shell::write(&page, out)?;
+    html::write(&page, out)?;
     Ok(summary)
 }
 
@@ -132,10 +132,13 @@ fn report(
     field: &str,
     limit: usize,
 ) -> Result<(Table, Summary), Error> {
-    let (format, top, split) = (Format::Json, Some(limit + 1), view == View::Transfers);
+    let format = Format::Json;
+    let top = Some(limit + 1);
+    let split = view == View::Transfers;
     let request = Request { view, format, top, split, ..Request::default() };
     let mut json = Vec::new();
-    let (request, screen) = (&request, Screen::default());
+    let request = &request;
+    let screen = Screen::default();
     let summary = view::write(Job { recording, request, is_brief: true, screen, out: &mut json })?;
     let mut document: Value = serde_json::from_slice(&json).map_err(io::Error::from)?;
     let mut rows: Vec<Row> =
@@ -150,19 +153,19 @@ fn report(
 /// Each takes a pass, so those that would be empty are not made.
 fn other_views(
     recording: &Recording,
-    census: &Census,
+    counts: &Counts,
 ) -> Result<BTreeMap<&'static str, Table>, Error> {
     let has_ranks = recording.streams.iter().any(|stream| stream.process.rank.is_some());
     let views = [
         (View::Ranks, "ranks", has_ranks),
-        (View::Transfers, "transfers", census.has_transfers),
-        (View::Memory, "memory", !census.heaps.is_empty()),
-        (View::Queues, "queues", census.loads.iter().any(|it| it.commands + it.submits > 0)),
-        (View::Labels, "labels", census.has_labels),
+        (View::Transfers, "transfers", counts.has_transfers),
+        (View::Memory, "memory", !counts.heaps.is_empty()),
+        (View::Queues, "queues", counts.loads.iter().any(|it| it.commands + it.submits > 0)),
+        (View::Labels, "labels", counts.has_labels),
     ];
     let table = |(view, field, _)| {
         let (Table { rows, mut notes }, _) = report(recording, view, field, MAX_ROWS)?;
-        if view == View::Memory && census.heaps.len() > MAX_HEAPS {
+        if view == View::Memory && counts.heaps.len() > MAX_HEAPS {
             notes.push(format!("The chart has the {MAX_HEAPS} heaps with the highest peaks."));
         }
         Ok((field, Table { rows: rows.into_iter().map(with_short_texts).collect(), notes }))

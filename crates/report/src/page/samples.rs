@@ -1,4 +1,4 @@
-//! Any number of durations, as few enough to draw a histogram from.
+//! Reduces any number of durations to few enough bins for a histogram.
 
 use foldhash::HashMap;
 use serde::{Serialize, Serializer};

@@ -1,4 +1,5 @@
-//! The timeline: every command and submit call, or else how busy each stretch of time was.
+//! The timeline: every command and submit call or, for a long recording, how busy each interval
+//! was.
 
 use std::cmp::Reverse;
 
@@ -7,7 +8,7 @@ use gpulap_trace::read::{Action, Execution, Recording, Work};
 use gpulap_trace::record::{Direction, Operation, Submit};
 use serde::Serialize;
 
-use super::census::{Census, Load};
+use super::counts::{Counts, Load};
 use super::packed::{Packed, steps_from};
 use crate::output::units::{size, time};
 use crate::summary::operation_name;
@@ -107,7 +108,8 @@ impl Layout {
         };
         let width = self.bucket_ns.unwrap_or(1);
         let offset = |ns: i64| ns.clamp(self.start_ns, self.end_ns).abs_diff(self.start_ns);
-        let (start, end) = (offset(slice.start_ns), offset(slice.end_ns));
+        let start = offset(slice.start_ns);
+        let end = offset(slice.end_ns);
         buckets[(start / width) as usize].slices += 1;
         *covered_ns = start.max(*covered_ns);
         while *covered_ns < end {
@@ -160,19 +162,19 @@ pub(super) struct Tracks<'a> {
     /// From 1.
     details: HashMap<Detail, usize>,
     limits: Vec<String>,
-    /// The slices of one stretch of work, to be sorted.
+    /// The slices of one batch of work, to be sorted.
     batch: Vec<Slice>,
 }
 
 impl<'a> Tracks<'a> {
     pub(super) fn new(
         recording: &'a Recording,
-        census: &'a Census,
+        counts: &'a Counts,
         row_of: &'a [Option<usize>],
         rows: usize,
     ) -> Self {
-        let slices_of = |queue: usize| census.loads[queue].commands + census.loads[queue].submits;
-        let mut queues: Vec<_> = (0..census.loads.len()).filter(|&it| slices_of(it) > 0).collect();
+        let slices_of = |queue: usize| counts.loads[queue].commands + counts.loads[queue].submits;
+        let mut queues: Vec<_> = (0..counts.loads.len()).filter(|&it| slices_of(it) > 0).collect();
         queues.sort_by_key(|&queue| Reverse(slices_of(queue)));
         let mut limits = Vec::new();
         if queues.len() > MAX_QUEUES {
@@ -183,7 +185,7 @@ impl<'a> Tracks<'a> {
             queues.truncate(MAX_QUEUES);
         }
 
-        let (start_ns, end_ns) = census.extent();
+        let (start_ns, end_ns) = counts.extent();
         let slices: u64 = queues.iter().map(|&queue| slices_of(queue)).sum();
         let bucket_ns = (slices > MAX_SLICES).then(|| {
             let buckets = (MAX_BUCKETS / (2 * queues.len())).min(MAX_BUCKETS_IN_TRACK);
@@ -199,7 +201,7 @@ impl<'a> Tracks<'a> {
         }));
 
         let layout = Layout { start_ns, end_ns, bucket_ns, rows };
-        let mut contents: Vec<_> = census.loads.iter().map(|_| None).collect();
+        let mut contents: Vec<_> = counts.loads.iter().map(|_| None).collect();
         for queue in queues {
             contents[queue] = Some([layout.content(), layout.content()]);
         }
@@ -208,7 +210,7 @@ impl<'a> Tracks<'a> {
             row_of,
             layout,
             contents,
-            loads: &census.loads,
+            loads: &counts.loads,
             others: vec!["a cheaper kernel"],
             details: HashMap::default(),
             limits,
@@ -281,7 +283,8 @@ impl<'a> Tracks<'a> {
 
     #[inline]
     fn slice(&mut self, work: &Work, execution: &Execution) -> Option<Slice> {
-        let (time, shape) = (execution.time.ok()?, work.shape(execution));
+        let time = execution.time.ok()?;
+        let shape = work.shape(execution);
         let (what, detail) = match execution.action {
             Action::Dispatch(kernel) => (
                 self.row_of[kernel].unwrap_or(self.layout.rows),
@@ -293,7 +296,9 @@ impl<'a> Tracks<'a> {
             ),
             Action::Unknown => (self.other(None), None),
         };
-        let (start_ns, end_ns, detail) = (time.start_ns, time.end_ns, self.number(detail));
+        let start_ns = time.start_ns;
+        let end_ns = time.end_ns;
+        let detail = self.number(detail);
         Some(Slice { start_ns, end_ns, what, detail, submission: execution.submission })
     }
 
@@ -310,9 +315,10 @@ impl<'a> Tracks<'a> {
     fn number(&mut self, detail: Option<Detail>) -> usize {
         let Some(detail) = detail.filter(|_| self.layout.bucket_ns.is_none()) else { return 0 };
         let next = self.details.len() + 1;
-        match next <= MAX_DETAILS {
-            true => *self.details.entry(detail).or_insert(next),
-            false => self.details.get(&detail).copied().unwrap_or(0),
+        if next <= MAX_DETAILS {
+            *self.details.entry(detail).or_insert(next)
+        } else {
+            self.details.get(&detail).copied().unwrap_or(0)
         }
     }
 }
@@ -320,7 +326,8 @@ impl<'a> Tracks<'a> {
 /// A device, with as much of its process as tells it from the others.
 pub(super) fn place(recording: &Recording, device: usize) -> String {
     let device = &recording.devices[device];
-    let (name, process) = (&device.record.name, &recording.streams[device.stream].process);
+    let name = &device.record.name;
+    let process = &recording.streams[device.stream].process;
     match process.rank {
         Some(rank) => format!("rank {rank}, {name}"),
         None if recording.devices.iter().all(|it| it.stream == device.stream) => name.clone(),

@@ -47,7 +47,8 @@ impl Counts {
                 }
                 Err(_) => continue,
             };
-            let (flags, duration_ns) = (execution.flags, interval.duration_ns());
+            let flags = execution.flags;
+            let duration_ns = interval.duration_ns();
             if is_dispatch {
                 self.methods.insert(Methods::of(flags));
                 self.kernel_ns = self.kernel_ns.saturating_add(duration_ns);

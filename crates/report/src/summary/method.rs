@@ -57,7 +57,7 @@ impl Methods {
         self.0 & Self::TIMESTAMP != 0
     }
 
-    /// Such a driver is given one command at a time, and no command buffers.
+    /// Whether the driver timed the commands. Such a driver has no command buffers.
     pub(super) fn is_by_driver(self) -> bool {
         self.0 & !Self::COUNTERS == Self::DRIVER
     }
@@ -85,9 +85,9 @@ fn describe(reason: Untimed) -> (&'static str, &'static str) {
     match reason {
         Untimed::Unknown => ("unknown", "for an unknown reason"),
         Untimed::Filtered => ("filtered", "outside --kernel"),
-        Untimed::NotSampled => ("not_sampled", "passed over by --sample"),
+        Untimed::NotSampled => ("not_sampled", "skipped by --sample"),
         Untimed::Unsupported => ("unsupported", "where nothing can be timed"),
-        Untimed::NoRoom => ("no_room", "beyond the probe's room for times"),
+        Untimed::NoRoom => ("no_room", "because the probe's memory for times was full"),
         Untimed::Concurrent => ("concurrent", "in a command buffer on two queues at once"),
         Untimed::Unfinished => ("unfinished", "in submissions that never finished"),
         Untimed::Empty => ("empty", "in which no invocation ran"),

@@ -50,7 +50,7 @@ pub struct Summary {
     unfinished: Vec<Unfinished>,
     processes: Vec<Process>,
     devices: Vec<Device>,
-    /// What makes the figures less than the whole truth. They may quote untrusted text.
+    /// Warnings about what is missing or unreliable. They may quote untrusted text.
     pub warnings: Vec<String>,
     /// In the view of kernels, the costliest row's position in [`Recording::kernels`].
     #[serde(skip)]
@@ -123,7 +123,7 @@ impl Summary {
             )
         }));
         warnings.extend(counts.methods.has_counters().then(|| {
-            "Hardware counters were read. That repeats kernels and holds the program up, so take \
+            "Hardware counters were read. That repeats kernels and slows the program down, so take \
              the gaps, and the durations marked †, from a run without --counters."
                 .into()
         }));
@@ -182,7 +182,7 @@ impl Bound {
             + idle(Cause::Stall)
             + host_ns
             + idle(Cause::Unexplained);
-        // Of equals the last wins, so nothing timed means unknown.
+        // On a tie the last wins, so a recording with no times is unknown.
         let parts = [
             (work, occupancy.busy_ns - hidden_barriers_ns),
             (Self::Barriers, barriers_ns),

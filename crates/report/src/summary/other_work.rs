@@ -6,14 +6,15 @@ use std::collections::BinaryHeap;
 use foldhash::HashMap;
 use gpulap_trace::read::{Action, Work};
 
-/// The stretches in which there may have been such work. They are read in rising order.
+/// The intervals in which there may have been such work. They are queried in rising order.
 #[derive(Default)]
 pub(super) struct OtherWork {
-    /// By queue, the latest end of a timed command. Work that follows it is billed from there.
+    /// By queue, the latest end of a timed command. Untimed work that follows is counted from
+    /// there.
     queue_ends_ns: HashMap<usize, i64>,
-    /// The start and end of each stretch that no question has reached.
-    stretches: BinaryHeap<Reverse<(i64, i64)>>,
-    /// The latest end of those that one has.
+    /// The start and end of each interval that no query has reached yet.
+    intervals: BinaryHeap<Reverse<(i64, i64)>>,
+    /// The latest end of the intervals that have been reached.
     until_ns: Option<i64>,
 }
 
@@ -23,7 +24,7 @@ impl OtherWork {
         let queue_end_ns = self.queue_ends_ns.entry(work.queue).or_insert(i64::MIN);
         let mut add = |after_ns: i64, end_ns: i64| {
             let start_ns = after_ns.max(earliest_ns);
-            self.stretches.extend((start_ns < end_ns).then_some(Reverse((start_ns, end_ns))));
+            self.intervals.extend((start_ns < end_ns).then_some(Reverse((start_ns, end_ns))));
         };
         let mut is_pending = false;
         for execution in &work.executions {
@@ -49,10 +50,10 @@ impl OtherWork {
     pub(super) fn within(&mut self, start_ns: i64, end_ns: i64) -> u64 {
         let mut counted_to_ns = self.until_ns.unwrap_or(start_ns).clamp(start_ns, end_ns);
         let mut covered_ns = counted_to_ns.abs_diff(start_ns);
-        while let Some(&Reverse((from_ns, to_ns))) = self.stretches.peek()
+        while let Some(&Reverse((from_ns, to_ns))) = self.intervals.peek()
             && from_ns < end_ns
         {
-            self.stretches.pop();
+            self.intervals.pop();
             self.until_ns = self.until_ns.max(Some(to_ns));
             let to_ns = to_ns.clamp(counted_to_ns, end_ns);
             covered_ns += to_ns.abs_diff(from_ns.clamp(counted_to_ns, to_ns));

@@ -8,7 +8,7 @@ use super::{Bound, Cause, Gap, Summary};
 use crate::output::name::shorten_name;
 use crate::output::units::{counted, fraction, percent, time};
 
-/// JSON has more.
+/// JSON lists more gaps than this.
 const GAPS_SHOWN: usize = 3;
 
 /// A gap's neighbours are shortened to this.
@@ -33,8 +33,8 @@ impl Summary {
         lines
     }
 
-    /// What a page says besides its charts.
-    pub(crate) fn small_print(&self) -> Vec<String> {
+    /// The notes that a page shows besides its charts.
+    pub(crate) fn notes(&self) -> Vec<String> {
         let scope = [self.period(), self.window(), self.what_was_untimed()];
         let method = (self.span_ns > 0).then(|| self.cost().into_iter().chain(self.caveats()));
         scope.into_iter().flatten().chain(method.into_iter().flatten()).collect()
@@ -45,9 +45,10 @@ impl Summary {
         let from_ns = self.processes.iter().filter_map(|it| it.recorded_from_ns).min();
         let until_ns = self.processes.iter().filter_map(|it| it.recorded_until_ns).max();
         let limits = limits([from_ns, until_ns], time)?;
-        let caveat = match self.delayed {
-            true => " Dispatches cannot be counted from here for capture --nth.",
-            false => "",
+        let caveat = if self.delayed {
+            " Dispatches cannot be counted from here for capture --nth."
+        } else {
+            ""
         };
         Some(format!("Only what was submitted{limits} was recorded.{caveat}"))
     }
@@ -81,23 +82,28 @@ impl Summary {
     /// `None` if nothing was timed.
     pub(crate) fn verdict(&self) -> Option<String> {
         let verdict = match self.bound {
-            Bound::Kernels => "Kernels bound the run.",
-            Bound::Transfers => "Transfers bound the run.",
-            Bound::Barriers => "Barriers bound the run.",
-            Bound::Stalls => "Stalls bound the run.",
-            Bound::Host => "The host bounds the run.",
-            Bound::Gaps => "Gaps between commands bound the run.",
-            Bound::Unknown => "Too much is untimed to tell what bounds the run.",
+            Bound::Kernels => "GPU-bound: kernels take the largest share of the time.",
+            Bound::Transfers => {
+                "Transfer-bound: copies and fills take the largest share of the time."
+            }
+            Bound::Barriers => "Barrier-bound: barriers take the largest share of the time.",
+            Bound::Stalls => "Stalls within submissions take the largest share of the time.",
+            Bound::Host => {
+                "CPU-bound: the GPU spends the largest share of the time waiting for work."
+            }
+            Bound::Gaps => "Gaps between commands take the largest share of the time.",
+            Bound::Unknown => "Too much work is untimed to say what limits the run.",
         };
-        (self.span_ns > 0).then(|| {
-            format!(
-                "GPU busy {}{} of {} elapsed ({}). {verdict}",
-                if self.idle_ns() + self.busy_ns < self.span_ns { "at least " } else { "" },
-                time(self.busy_ns),
-                time(self.span_ns),
-                self.share(self.busy_ns),
-            )
-        })
+        if self.span_ns == 0 {
+            return None;
+        }
+        Some(format!(
+            "GPU busy {}{} of {} elapsed ({}). {verdict}",
+            if self.idle_ns() + self.busy_ns < self.span_ns { "at least " } else { "" },
+            time(self.busy_ns),
+            time(self.span_ns),
+            self.share(self.busy_ns),
+        ))
     }
 
     fn idle_ns(&self) -> u64 {
@@ -122,7 +128,9 @@ impl Summary {
                 Cause::Queued => "between submissions, submitted but not yet started",
                 Cause::Untimed => "in gaps that hold untimed dispatches",
                 Cause::OtherWork => "in gaps that hold draws, copies or other untimed work",
-                Cause::Unexplained => "between commands; --data queue tells if the host was late",
+                Cause::Unexplained => {
+                    "between commands; --data queue shows whether the host was late"
+                }
             };
             format!("  {:>7}  {:>5}  {place}", time(ns), self.share(ns))
         };

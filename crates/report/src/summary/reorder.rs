@@ -4,7 +4,7 @@ use std::cmp::{Ordering, Reverse};
 use std::collections::{BinaryHeap, VecDeque};
 use std::mem;
 
-/// An item keeps its place if it is no less than all of the last this many.
+/// An item is in order if it is no less than the last this many items.
 const SLACK: usize = 1024;
 
 /// No more items wait than this, whatever a damaged recording says of its times.

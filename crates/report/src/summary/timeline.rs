@@ -29,7 +29,7 @@ pub(crate) enum Cause {
     Stall,
     /// The host had not yet submitted the next command.
     Host,
-    /// It had, but the device had not started it.
+    /// The host had submitted the next command, but the device had not started it.
     Queued,
     /// Dispatches that have no times ran, or may have.
     Untimed,
@@ -51,7 +51,7 @@ impl Cause {
         Self::OtherWork,
     ];
 
-    /// Otherwise the device may have been busy.
+    /// Whether the device was certainly idle. With the other causes it may have been busy.
     pub(crate) fn is_idle(self) -> bool {
         !matches!(self, Self::Untimed | Self::OtherWork)
     }
@@ -82,7 +82,7 @@ pub(crate) struct Occupancy {
 /// Commands that overlap start in any order, so a gap's neighbours need not be neighbours in their
 /// submission. Something stood between them exactly if their counts differ.
 #[derive(Clone, Copy, Default)]
-struct Passed {
+struct GapCounts {
     barriers: u32,
     untimed: u32,
 }
@@ -96,11 +96,11 @@ struct Run {
     queue: u32,
     /// It is a submission by itself, as every command of a CUDA stream or an HSA queue is.
     is_streamed: bool,
-    passed: Passed,
+    gap_counts: GapCounts,
 }
 
 impl Run {
-    /// Whether the device had it in hand, behind `last`, when that ended.
+    /// Whether the command was already queued behind `last` when that ended.
     fn was_behind(&self, last: &Self) -> bool {
         let was_waiting =
             self.is_streamed && self.submitted_ns.is_some_and(|ns| ns <= last.interval.end_ns);
@@ -111,7 +111,7 @@ impl Run {
 /// Sweeps over commands in the order in which they start.
 #[derive(Default)]
 pub(crate) struct Timeline {
-    passed: Passed,
+    gap_counts: GapCounts,
     other_work: OtherWork,
     waiting: Reorder<Run>,
     /// Of the commands swept so far, the one that ends last.
@@ -122,15 +122,17 @@ pub(crate) struct Timeline {
 impl Timeline {
     pub(crate) fn add(&mut self, recording: &Recording, work: &Work) {
         let count = |counter: &mut u32, seen: bool| *counter = counter.wrapping_add(seen.into());
-        let passed = &mut self.passed;
+        let gap_counts = &mut self.gap_counts;
         self.other_work.add(work);
         for execution in &work.executions {
-            let (action, flags) = (execution.action, execution.flags);
-            count(&mut passed.barriers, flags.after_barrier || flags.isolated);
+            let action = execution.action;
+            let flags = execution.flags;
+            count(&mut gap_counts.barriers, flags.after_barrier || flags.isolated);
             match (execution.time, action) {
                 (Ok(interval), _) => {
                     let Execution { submitted_ns, submission, .. } = *execution;
-                    let (queue, passed) = (work.queue as u32, *passed);
+                    let queue = work.queue as u32;
+                    let gap_counts = *gap_counts;
                     let is_streamed = work.is_streamed;
                     let run = Run {
                         interval,
@@ -139,12 +141,12 @@ impl Timeline {
                         submission,
                         queue,
                         is_streamed,
-                        passed,
+                        gap_counts,
                     };
                     self.waiting.push(interval.start_ns, run);
                 }
                 (Err(Untimed::Empty), _) => {}
-                (Err(_), Action::Dispatch(_)) => count(&mut passed.untimed, true),
+                (Err(_), Action::Dispatch(_)) => count(&mut gap_counts.untimed, true),
                 (Err(_), _) => {}
             }
         }
@@ -211,7 +213,7 @@ impl Occupancy {
             }
         };
         let Interval { start_ns, end_ns } = interval;
-        if last.passed.untimed != next.passed.untimed {
+        if last.gap_counts.untimed != next.gap_counts.untimed {
             charge(Cause::Untimed, start_ns, end_ns);
         } else if next.submitted_ns.is_none() && !next.was_behind(last) {
             charge(Cause::Unexplained, start_ns, end_ns);
@@ -221,7 +223,7 @@ impl Occupancy {
             charge(Cause::Queued, submitted_ns, end_ns);
         } else if is_stall(recording, next.queue, gap_ns) {
             charge(Cause::Stall, start_ns, end_ns);
-        } else if last.passed.barriers != next.passed.barriers {
+        } else if last.gap_counts.barriers != next.gap_counts.barriers {
             charge(Cause::Barrier, start_ns, end_ns);
         } else {
             charge(Cause::WithinSubmission, start_ns, end_ns);

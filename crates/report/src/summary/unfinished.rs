@@ -23,7 +23,7 @@ enum State {
     DeviceLost,
     /// The producer gave up waiting for it.
     Abandoned,
-    /// The stream ends before any word of it.
+    /// The stream ends without any record of its end.
     Uncollected,
 }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::kernel_facts::number;
 
-/// Below this share of both peaks, neither is the limit. NVIDIA's own rule has the same figure.
+/// Below this share of both peaks, neither is the limit. NVIDIA's own rule uses the same figure.
 const BUSY_PERCENT: f64 = 60.0;
 
 pub(super) struct Counters {

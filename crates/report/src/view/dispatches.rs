@@ -27,7 +27,9 @@ struct Row<'a> {
 }
 
 pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
-    let (recording, request, picked) = (job.recording, job.request, job.picked_kernels());
+    let recording = job.recording;
+    let request = job.request;
+    let picked = job.picked_kernels();
     let facts = once_each(recording, |it| &it.record, |it| Rc::new(KernelFacts::of(it)));
     // In JSON, `dispatches` is their count.
     let mut listing = job.list("executions", columns(recording.streams.len() > 1), None)?;

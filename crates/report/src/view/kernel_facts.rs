@@ -61,7 +61,7 @@ impl KernelFacts {
     }
 }
 
-/// For each of the recording's kernels, what `make` gives for a `part` of it.
+/// For each of the recording's kernels, the result of `make` for a `part` of it.
 ///
 /// Any number of kernels may share one large part, so they share what is made of it too.
 pub(crate) fn once_each<P: ?Sized, T: Clone>(

@@ -20,7 +20,7 @@ pub(crate) struct Variant {
 
 #[derive(Default)]
 pub(crate) struct Group {
-    /// The kernel that speaks for the group: its costliest.
+    /// The kernel that represents the group, which is its costliest.
     pub(crate) kernel: usize,
     /// `None` for a whole name, or for what is left of one beyond [`MAX_SHAPES`].
     pub(crate) variant: Option<Variant>,
@@ -30,7 +30,7 @@ pub(crate) struct Group {
     pub(super) invocations: Option<u64>,
     /// A kernel of the group that could not use the shader clock.
     pub(super) fell_back: Option<usize>,
-    /// The id of one in whose place an edit ran.
+    /// The id of the program's kernel, if an edit ran in its place.
     pub(super) replaced_id: Option<u64>,
     used: bool,
 }

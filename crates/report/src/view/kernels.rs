@@ -40,7 +40,7 @@ struct Row<'a> {
     slowest: Option<Slowest>,
     invocations: Option<u64>,
     fallback: Option<&'a str>,
-    /// That of a kernel of the row in whose place an edit ran.
+    /// The id of the program's kernel, if an edit ran in its place.
     replaced_id: Option<u64>,
     variant: Option<Variant>,
     /// The push constants that tell this row from the others of its name.
@@ -54,7 +54,9 @@ impl AsRef<Times> for Row<'_> {
 }
 
 pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
-    let (recording, request, picked) = (job.recording, job.request, job.picked_kernels());
+    let recording = job.recording;
+    let request = job.request;
+    let picked = job.picked_kernels();
     let is_brief = job.is_brief;
     let listing = job.list("kernels", columns(request.split), Some("total"))?;
     let mut grouper = Grouper::new(recording, request.split, &picked);
@@ -104,7 +106,8 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
         variant: group.variant,
         differences: String::new(),
     };
-    let (groups, mut all_ranks) = (grouper.finish(), RankTotals::default());
+    let groups = grouper.finish();
+    let mut all_ranks = RankTotals::default();
     groups.iter().for_each(|group| all_ranks.absorb(&group.ranks));
     let mut rows: Vec<_> = groups.into_iter().map(row).collect();
     let all_ns = rows.iter().map(|row| row.times.total.ns()).fold(0, u64::saturating_add);
@@ -129,19 +132,20 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     listing.finish(rows, &footnotes, summary)
 }
 
-fn find_differences(namesakes: &mut [Row<'_>]) {
-    let variants = namesakes.iter().filter_map(|row| row.variant.as_ref());
+fn find_differences(same_name: &mut [Row<'_>]) {
+    let variants = same_name.iter().filter_map(|row| row.variant.as_ref());
     let differences = differing_words(variants.map(|variant| &variant.constants[..]));
-    for (row, text) in namesakes.iter_mut().filter(|row| row.variant.is_some()).zip(differences) {
+    for (row, text) in same_name.iter_mut().filter(|row| row.variant.is_some()).zip(differences) {
         row.differences = text;
     }
 }
 
 /// Explains why the kernels' totals add up to `all_ns`, if that is more than the GPU was busy.
 pub(crate) fn excess_in_words(all_ns: u64, summary: &Summary) -> Option<String> {
-    let cause = match summary.estimated {
-        true => "they include estimates for the dispatches that were not sampled",
-        false => "kernels that ran at the same time each count in full",
+    let cause = if summary.estimated {
+        "they include estimates for the dispatches that were not sampled"
+    } else {
+        "kernels that ran at the same time each count in full"
     };
     (all_ns as f64 > summary.busy_ns as f64 * NOTABLE_EXCESS).then(|| {
         format!("The totals add up to {}, more than the GPU's busy time: {cause}.", time(all_ns))

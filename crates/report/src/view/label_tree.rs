@@ -65,7 +65,7 @@ impl LabelTree {
         Self { paths, text_bytes: 0, overflowed: false, open: vec![Vec::new(); queues] }
     }
 
-    /// Takes `visit` through `work`, in order.
+    /// Calls `visit` with each step of `work`, in order.
     pub(crate) fn walk<E>(
         &mut self,
         work: &Work,
@@ -125,7 +125,8 @@ impl LabelTree {
         let outer = &mut self.paths[parent];
         outer.children.insert(label.into(), number);
         let prefix = if parent == ROOT { String::new() } else { format!("{} > ", outer.text) };
-        let (depth, name_at) = (outer.depth + 1, prefix.len());
+        let depth = outer.depth + 1;
+        let name_at = prefix.len();
         let text: Rc<str> = (prefix + &String::from_utf8_lossy(label)).into();
         self.text_bytes += text.len();
         self.paths.push(Path { parent, depth, text, name_at, children: HashMap::default() });

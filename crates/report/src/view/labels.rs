@@ -101,7 +101,8 @@ struct Row {
 }
 
 pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
-    let (recording, picked) = (job.recording, job.picked_kernels());
+    let recording = job.recording;
+    let picked = job.picked_kernels();
     let as_tree = job.request.sort.is_none();
     let listing = job.list("labels", columns(as_tree), None)?;
     let queues = recording.queues.len();
@@ -133,7 +134,8 @@ fn depth_first(paths: &[Path], enclosed: &[Enclosed]) -> Vec<Row> {
     let mut rows = Vec::new();
     let mut pending = std::mem::take(&mut children[ROOT]);
     while let Some(number) = pending.pop() {
-        let (path, enclosed) = (&paths[number], enclosed[number].clone());
+        let path = &paths[number];
+        let enclosed = enclosed[number].clone();
         rows.push(Row {
             path: path.text.clone(),
             name: path.name().into(),
@@ -147,9 +149,10 @@ fn depth_first(paths: &[Path], enclosed: &[Enclosed]) -> Vec<Row> {
 
 fn columns(as_tree: bool) -> Vec<Column<Row>> {
     type Of = Column<Row>;
-    let label = match as_tree {
-        true => Of::table("Label", |row| Cell::text("  ".repeat(row.depth - 1) + &row.name)),
-        false => Of::table("Label", |row| Cell::text(&*row.path)),
+    let label = if as_tree {
+        Of::table("Label", |row| Cell::text("  ".repeat(row.depth - 1) + &row.name))
+    } else {
+        Of::table("Label", |row| Cell::text(&*row.path))
     };
     vec![
         label.names(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gpulap_trace::read::Call;
 use gpulap_trace::record::{Device, Families, Memory, MemoryAction, Process};
 
-use super::ledger::Ledger;
+use super::live_memory::LiveMemory;
 use super::{Job, if_empty, missing_family};
 use crate::output::{Cell, Column};
 use crate::summary::survey;
@@ -29,15 +29,16 @@ struct Heap {
 struct Heaps {
     /// By device and number.
     heaps: BTreeMap<(usize, u32), Heap>,
-    ledger: Ledger,
+    live_memory: LiveMemory,
 }
 
 impl Heaps {
     /// What is `inherited` from before the window is live in it, but was not allocated in it.
     fn add(&mut self, device: usize, record: &Memory, inherited: bool) {
         let Ok(action) = MemoryAction::try_from(record.action) else { return };
-        let heap = self.heaps.entry((device, self.ledger.heap_of(device, record))).or_default();
-        if let Some((_, live_bytes)) = self.ledger.add(device, record) {
+        let heap =
+            self.heaps.entry((device, self.live_memory.heap_of(device, record))).or_default();
+        if let Some((_, live_bytes)) = self.live_memory.add(device, record) {
             heap.live_bytes = live_bytes;
         }
         if action == MemoryAction::Allocate {
@@ -79,7 +80,8 @@ struct Row<'a> {
 }
 
 pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
-    let (recording, window) = (job.recording, job.recording.window());
+    let recording = job.recording;
+    let window = job.recording.window();
     let listing = job.list("memory", columns(), None)?;
     let mut all = Heaps::default();
     let on_call = |call: Call<'_>| {

@@ -9,7 +9,7 @@ use crate::output::{Cell, Column};
 use crate::summary::{Cause, Occupancy, Timeline, survey};
 use crate::{Error, Summary};
 
-/// From the queue's lane.
+/// Figures from the work that ran on the queue.
 #[derive(Default)]
 struct OnDevice {
     submissions: u64,
@@ -18,7 +18,7 @@ struct OnDevice {
     submission_ns: Option<u64>,
 }
 
-/// From the host's lane.
+/// Figures from the host's submit calls.
 #[derive(Clone, Copy, Default)]
 struct OnHost {
     submissions: u64,

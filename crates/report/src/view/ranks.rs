@@ -35,7 +35,9 @@ struct Row<'a> {
 }
 
 pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
-    let (recording, request, picked) = (job.recording, job.request, job.picked_kernels());
+    let recording = job.recording;
+    let request = job.request;
+    let picked = job.picked_kernels();
     let listing = job.list("ranks", columns(), None)?;
     let mut accounts: BTreeMap<Owner, Account> = BTreeMap::new();
     for stream in 0..recording.streams.len() {
@@ -67,8 +69,8 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
         })
     };
     // A rank that ran nothing is worth a row. A launcher that merely listed the devices is not.
-    let is_news = |row: &Row<'_>| row.process.rank.is_some() || row.total.count > 0;
-    let rows: Vec<_> = accounts.into_values().filter_map(row).filter(is_news).collect();
+    let is_worth_a_row = |row: &Row<'_>| row.process.rank.is_some() || row.total.count > 0;
+    let rows: Vec<_> = accounts.into_values().filter_map(row).filter(is_worth_a_row).collect();
     let footnotes = if_empty(rows.is_empty(), &no_dispatch(request, &summary));
     listing.finish(rows, &footnotes, summary)
 }

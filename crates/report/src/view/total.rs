@@ -1,4 +1,4 @@
-//! The sum of commands' durations, which is an estimate if sampling passed some over.
+//! The sum of commands' durations, which is an estimate if sampling skipped some.
 
 use gpulap_trace::read::Execution;
 use gpulap_trace::record::Untimed;
@@ -30,20 +30,20 @@ impl Sums {
         self.squares += other.squares;
     }
 
-    /// What so many more would take at the mean of these.
+    /// What `count` more would take, at the mean of these.
     fn scaled_ns(&self, count: u64) -> u64 {
         let ns = (u128::from(self.ns) * u128::from(count)).checked_div(self.count.into());
         ns.unwrap_or(0).try_into().unwrap_or(u64::MAX)
     }
 
-    /// There must be two or more.
+    /// The standard deviation. There must be two or more durations.
     pub(crate) fn deviation_ns(&self) -> f64 {
         let count = self.count as f64;
         ((self.squares - (self.ns as f64).powi(2) / count).max(0.0) / (count - 1.0)).sqrt()
     }
 }
 
-/// Commands that stand for each other.
+/// Commands of one grid size, among which the sampled ones stand for the skipped ones.
 #[derive(Clone, Copy, Debug, Default)]
 struct Stratum {
     timed: Sums,
@@ -73,7 +73,7 @@ impl Stratum {
         self.passed_over += other.passed_over;
     }
 
-    /// What those that were passed over took.
+    /// The estimated time of the skipped commands.
     fn unseen_ns(&self) -> u64 {
         let Sums { count, ns, .. } = self.timed;
         let basis = if self.sampled.count > 0 {
@@ -87,7 +87,7 @@ impl Stratum {
         basis.scaled_ns(self.passed_over)
     }
 
-    /// How far a 95% interval reaches from [`Self::unseen_ns`], if there are samples enough.
+    /// The half-width of a 95% interval around [`Self::unseen_ns`], if there are enough samples.
     fn reach_ns(&self) -> Option<f64> {
         let samples = Some(self.sampled.count).filter(|&count| count >= LEAST_SAMPLES)? as f64;
         let unseen = self.passed_over as f64;
@@ -98,7 +98,7 @@ impl Stratum {
     }
 }
 
-/// A sum of durations in which timed commands stand for those that were passed over.
+/// A sum of durations in which timed commands stand for those that were skipped.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Total {
     pub(crate) count: u64,
@@ -144,8 +144,9 @@ impl Total {
         all
     }
 
-    /// For each size of which some were passed over, what they are estimated from. Within a label
-    /// or a window none of that size may have been timed, and then it is all the others.
+    /// For each grid size with skipped commands, the durations that they are estimated from. Within
+    /// a label or a window, none of that size may have been timed, and then all other sizes are
+    /// used.
     fn bases(&self) -> impl Iterator<Item = Stratum> {
         let strata = || self.strata.iter().map(|(_, stratum)| stratum);
         strata().filter(|stratum| stratum.passed_over > 0).map(move |stratum| {
@@ -162,8 +163,8 @@ impl Total {
         self.bases().map(|basis| basis.unseen_ns()).fold(self.timed().ns, u64::saturating_add)
     }
 
-    /// The bounds of an estimate: its 95% interval. A size with few random samples adds what it
-    /// would if all that were passed over took as long as its shortest, or as its longest.
+    /// The 95% interval of an estimate. For a size with few random samples, it assumes that all
+    /// skipped commands took as long as the shortest timed one, or as the longest.
     pub(crate) fn interval_ns(&self) -> Option<[u64; 2]> {
         let mut bounds_ns = self.is_estimate().then(|| [self.timed().ns; 2])?;
         let mut reach_ns = 0.0_f64;

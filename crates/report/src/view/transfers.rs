@@ -48,7 +48,8 @@ impl AsRef<Times> for Row {
 }
 
 pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
-    let (recording, split) = (job.recording, job.request.split);
+    let recording = job.recording;
+    let split = job.request.split;
     let listing = job.list("transfers", columns(split), Some("total"))?;
     let mut groups: BTreeMap<Kind, (Tally, Volume)> = BTreeMap::new();
     let on_work = |work: &Work| {
@@ -73,7 +74,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
         Ok(())
     };
     let mut summary = survey(recording, on_work, |_| {})?;
-    // Some APIs tell of their copies unasked.
+    // Some APIs record their copies without being asked.
     summary.warnings.extend(
         missing_family(recording, Families::DEVICE, "transfers").filter(|_| groups.is_empty()),
     );

@@ -1,4 +1,4 @@
-//! Finds the execution that best stands for a kernel, in the terms of `gpulap capture`.
+//! Finds a kernel's most typical execution, and the flags of `gpulap capture` that select it.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -47,7 +47,7 @@ impl Typical {
         Self::of_each(recording, &[kernel], Window::default()).pop()?
     }
 
-    /// The same for several kernels, in the same two passes, among those that start in `window`.
+    /// Like [`Self::of`] for several kernels at once, among the executions that start in `window`.
     pub(crate) fn of_each(
         recording: &Recording,
         kernels: &[usize],
@@ -57,14 +57,16 @@ impl Typical {
         let search = |&kernel: &usize| Search::new(recording, kernel, max_shapes);
         let mut searches: Vec<_> = kernels.iter().map(search).collect();
         let named = searches_of_kernels(recording, &searches, |it, kernel| it.name == kernel.name);
-        for_each_match(recording, &named, |search, place, work, execution| {
+        for_each_match(recording, &named, |search, position, work, execution| {
             if execution.time.ok().is_none_or(|time| window.contains(time.start_ns)) {
-                searches[search].add(place, work, execution);
+                searches[search].add(position, work, execution);
             }
         });
         searches.iter_mut().for_each(Search::choose);
         let matched = searches_of_kernels(recording, &searches, Search::matches);
-        for_each_match(recording, &matched, |search, place, _, _| searches[search].count(place));
+        for_each_match(recording, &matched, |search, position, _, _| {
+            searches[search].count(position)
+        });
         searches.into_iter().map(Search::finish).collect()
     }
 
@@ -86,7 +88,8 @@ impl Typical {
         let Self { pattern, nth, process, .. } = self;
         let process = process.map(|number| format!(" --process {number}")).unwrap_or_default();
         let words: Vec<_> = program.iter().map(|word| quote(word.as_ref())).collect();
-        let (pattern, words) = (quote(pattern), words.join(" "));
+        let pattern = quote(pattern);
+        let words = words.join(" ");
         format!("gpulap capture --kernel {pattern} --nth {nth}{process} -- {words}")
     }
 
@@ -118,9 +121,9 @@ fn searches_of_kernels<'a>(
 fn for_each_match(
     recording: &Recording,
     matching: &[Vec<usize>],
-    mut visit: impl FnMut(usize, Place, &Work, &Execution),
+    mut visit: impl FnMut(usize, Position, &Work, &Execution),
 ) {
-    let mut turn = 0;
+    let mut sequence = 0;
     let Ok(_) = recording.for_each_work(|work| {
         let queue = &recording.queues[work.queue];
         if UNCAPTURABLE.contains(&&*recording.devices[queue.device].record.api) {
@@ -130,17 +133,17 @@ fn for_each_match(
         // `gpulap capture` neither takes nor counts a graph's launches.
         for execution in work.executions.iter().filter(|it| !it.flags.in_graph) {
             let Action::Dispatch(kernel) = execution.action else { continue };
-            turn += 1;
+            sequence += 1;
             let submission = execution.submission;
             for &search in &matching[kernel] {
-                visit(search, Place { turn, stream, submission, kernel }, work, execution);
+                visit(search, Position { sequence, stream, submission, kernel }, work, execution);
             }
         }
         Ok::<_, Infallible>(())
     });
 }
 
-/// A filter that picks a name by being it, if that survives a terminal and is no flag.
+/// A filter that is the name itself, unless that cannot be typed or looks like a flag.
 fn typeable(name: &str) -> Option<KernelFilter> {
     let fits = (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.starts_with('-');
     let is_intact = printable(name) == name && !name.contains(char::REPLACEMENT_CHARACTER);
@@ -148,9 +151,9 @@ fn typeable(name: &str) -> Option<KernelFilter> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Place {
-    /// Among all dispatches, as they are read.
-    turn: u64,
+struct Position {
+    /// Its position among all dispatches, in the order of reading.
+    sequence: u64,
     stream: usize,
     submission: u64,
     kernel: usize,
@@ -159,7 +162,7 @@ struct Place {
 /// Executions that took about as long as each other.
 struct Band {
     count: u64,
-    first: Place,
+    first: Position,
 }
 
 #[derive(Default)]
@@ -170,16 +173,16 @@ struct ShapeTimes {
 }
 
 impl ShapeTimes {
-    fn add(&mut self, execution: &Execution, place: Place) {
+    fn add(&mut self, execution: &Execution, position: Position) {
         self.total.add(execution);
         if let Ok(duration_ns) = execution.duration_ns() {
             let coarseness = duration_ns.max(1).ilog2().saturating_sub(BAND_BITS);
             let shortest = duration_ns >> coarseness << coarseness;
-            self.bands.entry(shortest).or_insert(Band { count: 0, first: place }).count += 1;
+            self.bands.entry(shortest).or_insert(Band { count: 0, first: position }).count += 1;
         }
     }
 
-    fn typical(&self) -> Option<Place> {
+    fn typical(&self) -> Option<Position> {
         let half = self.bands.values().map(|band| band.count).sum::<u64>().div_ceil(2);
         let mut so_far = 0;
         let (&median, _) = self.bands.iter().find(|(_, band)| {
@@ -189,7 +192,7 @@ impl ShapeTimes {
         // Within a band's width of the median, the earlier is the better.
         let distance = |duration: u64| duration.abs_diff(median).max(median >> BAND_BITS);
         let places = self.bands.iter().map(|(&ns, band)| (distance(ns), band.first));
-        places.min().map(|(_, place)| place)
+        places.min().map(|(_, position)| position)
     }
 }
 
@@ -206,7 +209,7 @@ struct Search<'a> {
     all: ShapeTimes,
     /// Positions in `shapes`, by launch and then by push constants.
     positions: HashMap<Launch, HashMap<Vec<u8>, usize>>,
-    chosen: Option<Place>,
+    chosen: Option<Position>,
     /// The executions of the chosen one's process that were submitted no later than it.
     nth: u64,
     /// For each stream, how many executions the pattern matches.
@@ -229,20 +232,20 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Passes over shapes beyond the limit.
-    fn add(&mut self, place: Place, work: &Work, execution: &Execution) {
-        let kernel = &self.recording.kernels[place.kernel];
+    /// Skips shapes beyond the limit.
+    fn add(&mut self, position: Position, work: &Work, execution: &Execution) {
+        let kernel = &self.recording.kernels[position.kernel];
         let shape = work.shape(execution);
-        self.all.add(execution, place);
+        self.all.add(execution, position);
         let launch = (kernel.record.id, triple(&shape.groups));
         let known = self.positions.get(&launch).and_then(|it| it.get(&shape.constants));
-        let position = known.copied().unwrap_or(self.shapes.len());
-        if position == self.shapes.len() && position < self.max_shapes {
-            self.positions.entry(launch).or_default().insert(shape.constants.clone(), position);
+        let index = known.copied().unwrap_or(self.shapes.len());
+        if index == self.shapes.len() && index < self.max_shapes {
+            self.positions.entry(launch).or_default().insert(shape.constants.clone(), index);
             self.shapes.push(ShapeTimes::default());
         }
-        if let Some(times) = self.shapes.get_mut(position) {
-            times.add(execution, place);
+        if let Some(times) = self.shapes.get_mut(index) {
+            times.add(execution, position);
         }
     }
 
@@ -252,7 +255,8 @@ impl<'a> Search<'a> {
         let are_few = self.shapes.len() < MIN_EXECUTIONS as usize;
         self.chosen = costliest.filter(|_| are_repeated || are_few).unwrap_or(&self.all).typical();
         // A name may have several ids, so the id is known only now.
-        let id = self.chosen.map(|place| short_id(self.recording.kernels[place.kernel].record.id));
+        let id =
+            self.chosen.map(|position| short_id(self.recording.kernels[position.kernel].record.id));
         self.filter = typeable(self.name).or_else(|| id?.parse().ok());
     }
 
@@ -261,16 +265,17 @@ impl<'a> Search<'a> {
     }
 
     /// Work is read in the order in which it ran, and queues overtake each other.
-    fn count(&mut self, place: Place) {
-        self.executions[place.stream] += 1;
+    fn count(&mut self, position: Position) {
+        self.executions[position.stream] += 1;
         self.nth += u64::from(self.chosen.is_some_and(|chosen| {
-            place.stream == chosen.stream
-                && (place.submission, place.turn) <= (chosen.submission, chosen.turn)
+            position.stream == chosen.stream
+                && (position.submission, position.sequence) <= (chosen.submission, chosen.sequence)
         }));
     }
 
     fn finish(self) -> Option<Typical> {
-        let (Place { stream, .. }, nth) = (self.chosen?, self.nth);
+        let Position { stream, .. } = self.chosen?;
+        let nth = self.nth;
         let rivals = self.executions.iter().filter(|&&count| count >= nth).count();
         let opened_device =
             |&stream: &usize| self.recording.devices.iter().any(|it| it.stream == stream);

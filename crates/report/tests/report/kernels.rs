@@ -52,7 +52,7 @@ matmul  90.0%      3  9.00 µs  2.00 µs  6.00 µs  6.00 µs
 norm    10.0%      4  1.00 µs   250 ns   250 ns   250 ns
 
 7 dispatches on Made-up GPU, timed by the shader clock.
-GPU busy 10.0 µs of 10.0 µs elapsed (100.0%). Kernels bound the run.
+GPU busy 10.0 µs of 10.0 µs elapsed (100.0%). GPU-bound: kernels take the largest share of the time.
 Measuring cost 200 ns in submit calls.
 ";
     assert_eq!(table(ranked(), &Request::default()), expected);

@@ -70,7 +70,7 @@ fn every_gap_has_a_cause() {
     let table = table(&folder, &Request::default());
     assert_says(
         &table,
-        "GPU busy at least 490 ns of 1.60 µs elapsed (30.6%). The host bounds the run.",
+        "GPU busy at least 490 ns of 1.60 µs elapsed (30.6%). CPU-bound: the GPU spends the largest share of the time waiting for work.",
     );
     assert_says(&table, "Idle 1.08 µs:");
     assert_says(&table, "Untimed 30 ns:");

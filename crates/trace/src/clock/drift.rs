@@ -56,22 +56,22 @@ impl Drift {
 
     /// What the second clock read when the first read `at`.
     ///
-    /// Readings come nearly in order, so the stretch of the last one saves most searches.
+    /// Readings come nearly in order, so remembering the `last` segment saves most searches.
     #[inline]
-    pub(super) fn apply(&self, at: f64, last: &mut Stretch) -> f64 {
+    pub(super) fn apply(&self, at: f64, last: &mut Segment) -> f64 {
         if !last.range.contains(&at) {
-            *last = self.stretch(at);
+            *last = self.segment(at);
         }
         at + last.offset + last.slope * (at - last.origin)
     }
 
-    fn stretch(&self, at: f64) -> Stretch {
+    fn segment(&self, at: f64) -> Segment {
         let (earlier, later) = self.points.split_at(self.points.partition_point(|p| p.0 <= at));
-        let level = |range, offset| Stretch { range, offset, ..Stretch::default() };
+        let level = |range, offset| Segment { range, offset, ..Segment::default() };
         match (earlier.last(), later.first()) {
             (Some(&(origin, offset)), Some(&(end, end_offset))) => {
                 let slope = (end_offset - offset) / (end - origin);
-                Stretch { range: origin..end, origin, offset, slope }
+                Segment { range: origin..end, origin, offset, slope }
             }
             (Some(&(last, offset)), None) => level(last..f64::MAX, offset),
             (None, Some(&(first, offset))) => level(f64::MIN..first, offset),
@@ -82,7 +82,7 @@ impl Drift {
 
 /// A straight part of a [`Drift`]. The default one covers nothing.
 #[derive(Debug, Default)]
-pub(super) struct Stretch {
+pub(super) struct Segment {
     range: Range<f64>,
     origin: f64,
     offset: f64,
@@ -100,7 +100,7 @@ mod tests {
             Bracket { at: 100.0, low: 109.0, high: 111.0 },
             Bracket { at: 200.0, low: 230.0, high: 900.0 },
         ]);
-        let mut last = Stretch::default();
+        let mut last = Segment::default();
         let mapped = [-50.0, 0.0, 100.0, 150.0, 200.0, 300.0].map(|at| drift.apply(at, &mut last));
         assert_eq!(mapped, [-40.0, 10.0, 110.0, 170.0, 230.0, 330.0]);
     }

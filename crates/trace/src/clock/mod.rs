@@ -13,13 +13,13 @@ pub(crate) use place::{Bounds, Placer, Track};
 
 use crate::record::{ClockSample, ClockSource, ShaderClockSample};
 use counter::{Counter, is_zero};
-use drift::{Bracket, Drift, Stretch};
+use drift::{Bracket, Drift, Segment};
 use shader::ShaderClock;
 
 /// No time lies further from the recording's start (36 years), so that differences cannot overflow.
 const HORIZON_NS: i64 = 1 << 60;
 
-/// Two views of one moment that differ by more than this are of different clocks.
+/// Two readings of one moment that differ by more than this must come from different clocks.
 const TOLERANCE_NS: f64 = 5e6;
 
 /// What one host's monotonic clock read at the recording's start.
@@ -38,26 +38,26 @@ impl Epoch {
     }
 }
 
-/// What ties a device's clock to the host's.
+/// How a device's clock is related to the host's.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Placement {
     /// The driver's calibration, which is good to microseconds.
     Calibrated,
     /// Timestamps that a queue wrote while the host waited.
     Bracketed,
-    /// The same, because the driver's calibration reads another clock.
+    /// Timestamps that a queue wrote, because the driver's calibration reads another clock.
     Disagreeing {
         /// How far apart the two are.
         by_ns: f64,
     },
-    /// Only the times of submits.
+    /// Only the host times of the submits.
     Anchored,
 }
 
 /// All that is known of one device's clocks.
 #[derive(Debug)]
 pub struct DeviceClock {
-    /// What ties it to the host.
+    /// How the clocks are related to the host's.
     pub placement: Placement,
     tick_ns: Option<f64>,
     calibration: Option<Calibration>,
@@ -65,8 +65,8 @@ pub struct DeviceClock {
 }
 
 impl DeviceClock {
-    /// How far before its submit or after its collection work may be placed. `None` if nothing but
-    /// its submit places it.
+    /// How far before its submit, or after its collection, work may be placed. Returns `None` if
+    /// the clock is not calibrated.
     pub(crate) fn slack_ns(&self) -> Option<i64> {
         let trusted =
             self.calibration.as_ref().filter(|_| self.placement != Placement::Anchored)?;
@@ -139,15 +139,17 @@ impl Reading {
     fn of(sample: &ClockSample, epoch: Epoch) -> Option<Self> {
         let [before_ns, after_ns] =
             [sample.before_ns, sample.after_ns].map(|host_ns| epoch.rebase(host_ns) as f64);
-        let (ticks, bits) = (sample.ticks, valid_bits(sample.bits));
+        let ticks = sample.ticks;
+        let bits = valid_bits(sample.bits);
         let usable = !is_zero(ticks, bits) && before_ns <= after_ns;
         usable.then_some(Self { ticks, bits, before_ns, after_ns })
     }
 
-    /// Good enough to count wraps by, and no better.
+    /// A rough reading, which is only good enough to count how often the counter has wrapped.
     fn at_collection(sample: &ShaderClockSample, epoch: Epoch) -> Self {
         let at_ns = epoch.rebase(sample.collected_ns) as f64;
-        let (ticks, bits) = (sample.after_ticks, valid_bits(sample.bits));
+        let ticks = sample.after_ticks;
+        let bits = valid_bits(sample.bits);
         Self { ticks, bits, before_ns: at_ns, after_ns: at_ns }
     }
 
@@ -183,11 +185,12 @@ impl Calibration {
         Some(Self { counter, drift: Drift::through(brackets), uncertainty_ns: pin.width_ns() })
     }
 
-    /// How far outside its bracket this puts any of `readings`, beyond its own uncertainty.
+    /// The furthest that this calibration puts any of `readings` outside its bracket, beyond its
+    /// own uncertainty.
     fn largest_miss_ns(&self, readings: &[Reading]) -> f64 {
         let miss = |reading: &Reading| {
             let bracket = reading.bracket(&self.counter);
-            let host_ns = self.drift.apply(bracket.at, &mut Stretch::default());
+            let host_ns = self.drift.apply(bracket.at, &mut Segment::default());
             (bracket.low - host_ns).max(host_ns - bracket.high) - self.uncertainty_ns
         };
         readings.iter().map(miss).fold(0.0, f64::max)

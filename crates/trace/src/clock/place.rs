@@ -1,7 +1,7 @@
 //! Turns pairs of readings into intervals on the recording's timeline.
 
 use super::counter::{Counter, is_zero, signed_difference};
-use super::drift::Stretch;
+use super::drift::Segment;
 use super::{DeviceClock, HORIZON_NS, Placement, TOLERANCE_NS};
 use crate::record::{Clock, Untimed};
 
@@ -38,14 +38,14 @@ pub(crate) struct Bounds {
 /// Finds the host times of one device's readings, during one pass over a recording.
 pub(crate) struct Placer<'a> {
     clock: &'a DeviceClock,
-    /// Stands in for a calibration: pinned at the first reading.
+    /// Replaces a missing calibration. It is anchored at the first reading.
     own_counter: Option<Counter>,
     /// What has been added to keep work inside its bounds.
     correction_ns: Option<f64>,
-    /// Where on the shader clock's drift, and on the timestamps', the last reading was.
-    shader_stretch: Stretch,
-    stretch: Stretch,
-    /// The calibration put some work where it cannot have run.
+    /// The segments of the shader clock's drift and of the timestamps' drift that were last used.
+    shader_segment: Segment,
+    segment: Segment,
+    /// Whether the calibration put some work at a time when it cannot have run.
     pub(crate) overruled: bool,
 }
 
@@ -55,8 +55,8 @@ impl<'a> Placer<'a> {
             clock,
             own_counter: None,
             correction_ns: None,
-            shader_stretch: Stretch::default(),
-            stretch: Stretch::default(),
+            shader_segment: Segment::default(),
+            segment: Segment::default(),
             overruled: false,
         }
     }
@@ -89,10 +89,10 @@ impl<'a> Placer<'a> {
             return self.own_counter.get_or_insert(pin).nominal_ns(ticks, bits, near_ns);
         };
         let nominal_ns = match (clock, &self.clock.shader) {
-            (Clock::Shader, Some(shader)) => shader.nominal_ns(ticks, &mut self.shader_stretch),
+            (Clock::Shader, Some(shader)) => shader.nominal_ns(ticks, &mut self.shader_segment),
             _ => calibration.counter.nominal_ns(ticks, bits, near_ns),
         };
-        calibration.drift.apply(nominal_ns, &mut self.stretch)
+        calibration.drift.apply(nominal_ns, &mut self.segment)
     }
 }
 
@@ -111,7 +111,7 @@ pub(crate) struct Track {
     scale: Result<Scale, Untimed>,
     /// The last good interval's end, raw and placed.
     last_end: Option<(u64, i64)>,
-    /// That interval is in the current batch.
+    /// Whether that interval is in the current batch.
     in_batch: bool,
     /// The last timestamp that was rejected as an end. The next command may have it as its start.
     rejected: Option<u64>,
@@ -148,7 +148,8 @@ impl Track {
         };
         let duration_ns = elapsed_ns(end, start);
         let reversed = signed_difference(end, start, scale.bits) < 0;
-        // A bad start says nothing against the end, so one bad reading spoils two commands at most.
+        // A bad start does not make the end suspect, so one bad reading affects two commands at
+        // most.
         if is_zero(start, scale.bits) || self.rejected == Some(start) {
             return Err(Untimed::BadReading);
         }

@@ -1,7 +1,7 @@
-//! The shader clock's rate and origin, fitted to the timestamps round its samples.
+//! The shader clock's rate and origin, fitted to the timestamps around its samples.
 
 use super::counter::{Counter, is_zero, signed_difference};
-use super::drift::{Bracket, Drift, Stretch};
+use super::drift::{Bracket, Drift, Segment};
 use super::{Epoch, is_plausible_tick, valid_bits};
 use crate::record::ShaderClockSample;
 
@@ -45,7 +45,7 @@ impl ShaderClock {
     }
 
     #[inline]
-    pub(super) fn nominal_ns(&self, ticks: u64, last: &mut Stretch) -> f64 {
+    pub(super) fn nominal_ns(&self, ticks: u64, last: &mut Segment) -> f64 {
         self.drift
             .apply(signed_difference(ticks, self.origin_ticks, 64) as f64 * self.tick_ns, last)
     }

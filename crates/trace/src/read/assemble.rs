@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::catalog::DeviceRecords;
-use super::folder::Producer;
-use super::{DeviceEntry, Ending, KernelEntry, Names, QueueEntry, Recording, Stream, namesakes};
+use super::folder::LoadedStream;
+use super::{DeviceEntry, Ending, KernelEntry, Names, QueueEntry, Recording, Stream, shared_names};
 use crate::clock::{DeviceClock, Epoch};
 use crate::frame::Lane;
 use crate::record::{Device, Kernel, Process, Queue, Rename};
 
-pub(super) fn assemble(producers: Vec<Producer>) -> Recording {
-    let mut producers: Vec<_> = epochs(&producers).into_iter().zip(producers).collect();
-    producers.sort_by_key(|(epoch, producer)| {
+pub(super) fn assemble(streams: Vec<LoadedStream>) -> Recording {
+    let mut streams: Vec<_> = epochs(&streams).into_iter().zip(streams).collect();
+    streams.sort_by_key(|(epoch, producer)| {
         producer
             .catalog
             .process
@@ -20,16 +20,16 @@ pub(super) fn assemble(producers: Vec<Producer>) -> Recording {
             .map_or(i64::MAX, |process| epoch.rebase(process.opened_ns))
     });
     let mut recording = Recording::default();
-    for (epoch, producer) in producers {
+    for (epoch, producer) in streams {
         recording.add_stream(producer, epoch);
     }
-    namesakes::tell_apart(&mut recording.kernels);
+    shared_names::add_id_suffixes(&mut recording.kernels);
     recording
 }
 
 /// Streams of one boot share a monotonic clock. Different boots are aligned by the wall clock.
-fn epochs(producers: &[Producer]) -> Vec<Epoch> {
-    let processes = || producers.iter().map(|producer| producer.catalog.process.as_ref());
+fn epochs(streams: &[LoadedStream]) -> Vec<Epoch> {
+    let processes = || streams.iter().map(|producer| producer.catalog.process.as_ref());
     let mut first_of_boot: HashMap<&str, &Process> = HashMap::new();
     for process in processes().flatten().filter(|process| !process.boot_id.is_empty()) {
         let first = first_of_boot.entry(&process.boot_id).or_insert(process);
@@ -46,8 +46,8 @@ fn epochs(producers: &[Producer]) -> Vec<Epoch> {
 }
 
 impl Recording {
-    fn add_stream(&mut self, producer: Producer, epoch: Epoch) {
-        let Producer { source, mut index, mut catalog, stopped, unreadable, running_at_ns } =
+    fn add_stream(&mut self, producer: LoadedStream, epoch: Epoch) {
+        let LoadedStream { source, mut index, mut catalog, stopped, unreadable, running_at_ns } =
             producer;
         for &lane in index.lanes.keys() {
             if let Lane::Queue(index) = lane {

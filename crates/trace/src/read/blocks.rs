@@ -6,10 +6,10 @@ use std::io::{self, BufReader, Cursor, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 
-use prost::encoding::{DecodeContext, skip_field};
+use prost::encoding::{DecodeContext, WireType, decode_key, skip_field};
 
 use super::Source;
-use super::wire::{DELIMITED, delimited, varint};
+use super::wire::delimited;
 use crate::frame::{BlockHeader, Lane, MAGIC, MAJOR_VERSION, STREAM_HEADER_BYTES};
 
 /// A record or block is not what a producer would have written.
@@ -55,15 +55,15 @@ impl BlockAt {
     }
 }
 
-/// What a walk over a stream's block headers finds.
+/// The positions of a stream's blocks, found by walking their headers.
 #[derive(Debug, Default)]
 pub(super) struct Index {
     pub(super) lanes: BTreeMap<Lane, Vec<BlockAt>>,
     /// The file ends exactly with a block of the catalog.
     pub(super) ends_with_catalog: bool,
-    /// How many stretches had to be skipped to find the next block.
+    /// How many damaged ranges had to be skipped to find the next block.
     pub(super) damaged: u64,
-    /// Where to go on once the stream has grown.
+    /// Where to continue once the stream has grown.
     pub(super) end: u64,
 }
 
@@ -88,7 +88,8 @@ impl Index {
     fn walk(mut file: impl Read + Seek, bytes: Range<u64>) -> Result<Self, BadStream> {
         check_header(&mut file)?;
 
-        let (mut offset, length) = (bytes.start.max(STREAM_HEADER_BYTES as u64), bytes.end);
+        let mut offset = bytes.start.max(STREAM_HEADER_BYTES as u64);
+        let length = bytes.end;
         let mut index = Self { end: offset, ..Self::default() };
         file.seek(SeekFrom::Start(offset))?;
         let mut searching = false;
@@ -160,10 +161,9 @@ impl Records {
     pub(super) fn next(&mut self) -> Result<Option<(u32, &[u8])>, Damaged> {
         let mut rest = &self.payload[std::mem::take(&mut self.unread)];
         while !rest.is_empty() {
-            let key = varint(&mut rest).and_then(|key| u32::try_from(key).ok()).ok_or(Damaged)?;
-            let (kind, wire_type) = (key >> 3, u64::from(key & 7));
-            if wire_type != DELIMITED {
-                skip_field(wire_type.try_into()?, kind, &mut rest, DecodeContext::default())?;
+            let (kind, wire_type) = decode_key(&mut rest)?;
+            if wire_type != WireType::LengthDelimited {
+                skip_field(wire_type, kind, &mut rest, DecodeContext::default())?;
                 continue;
             }
             let record = delimited(&mut rest).ok_or(Damaged)?;
@@ -174,7 +174,7 @@ impl Records {
     }
 }
 
-/// Gives `visit` each record of `blocks`. Returns how many blocks were damaged.
+/// Calls `visit` with each record of `blocks`. Returns how many blocks were damaged.
 pub(super) fn for_each_record(
     source: &Source,
     blocks: &[BlockAt],

@@ -9,7 +9,7 @@ use super::wire::Refill;
 use super::{Findings, Recording, Stream, Window};
 use crate::record::{Memory, MemoryAction, Record, Submit};
 
-/// A call that the program made. The record's own numbers and times are its stream's.
+/// A call that the program made. The numbers and times inside the record are those of its stream.
 #[derive(Clone, Copy, Debug)]
 pub enum Call<'a> {
     /// It handed work to a queue.
@@ -29,7 +29,7 @@ pub enum Call<'a> {
 }
 
 impl Recording {
-    /// Gives `visit` every call, one stream after another.
+    /// Calls `visit` with every call, one stream after another.
     ///
     /// Calls on a queue or device whose record was lost are left out.
     pub fn for_each_call(&self, mut visit: impl FnMut(Call<'_>)) -> Findings {
@@ -65,7 +65,7 @@ impl Stream {
                         // Threads write their records a little out of order, so one that is from
                         // before the window may still come.
                         _ if window.contains(at_ns) || window.begins_after(at_ns) => {
-                            self.hand_over(inherited.take(), window, visit);
+                            self.visit_inherited(inherited.take(), window, visit);
                             visit(Call::Memory { device, record: &record });
                         }
                         _ => {}
@@ -75,11 +75,11 @@ impl Stream {
             }
             Ok(())
         });
-        self.hand_over(inherited, window, visit);
+        self.visit_inherited(inherited, window, visit);
         damaged
     }
 
-    fn hand_over(
+    fn visit_inherited(
         &self,
         inherited: Option<Inherited>,
         window: Window,

@@ -9,7 +9,7 @@ use crate::record::{
     ClockSample, Closed, Counters, Device, DeviceLost, Dropped, Kernel, Overhead, Process, Queue,
     Record, Rename, ShaderClockSample, Warning,
 };
-use crate::text::{cut_place, stored_command};
+use crate::text::{stored_command, truncate_name};
 
 /// How many samples of a clock, or names of a kernel, are enough to read the latest work.
 const RECENT: usize = 256;
@@ -48,13 +48,13 @@ impl Catalog {
         match kind {
             Process::KIND => {
                 let mut process = Process::decode(bytes)?;
-                cut_place(&mut process.host);
+                truncate_name(&mut process.host);
                 self.process =
                     Some(Process { command: stored_command(process.command), ..process });
             }
             Device::KIND => {
                 let mut device = Device::decode(bytes)?;
-                cut_place(&mut device.name);
+                truncate_name(&mut device.name);
                 self.device(device.index).device.replace(device);
             }
             Queue::KIND => {
@@ -108,7 +108,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// Drops most of what piles up with time.
+    /// Drops most of the records that accumulate over time.
     pub(super) fn forget_history(&mut self) {
         fn keep_recent<T>(records: &mut Vec<T>) {
             records.drain(..records.len().saturating_sub(RECENT));

@@ -1,4 +1,4 @@
-//! Finds the producers in recording folders, and reads what each says of itself.
+//! Finds the streams in recording folders, and loads their catalogs.
 
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsStr;
@@ -43,19 +43,19 @@ pub enum OpenError {
     },
 }
 
-/// What one producer left behind.
-pub(super) struct Producer {
+/// One stream, with its catalog loaded and its other blocks indexed.
+pub(super) struct LoadedStream {
     pub(super) source: Source,
     pub(super) index: Index,
     pub(super) catalog: Catalog,
-    /// Its reason for stopping early.
+    /// Why its producer stopped early, if it did.
     pub(super) stopped: Option<String>,
     pub(super) unreadable: Option<BadStream>,
     /// If its process is known to be running, the host time at which the stream was measured.
     pub(super) running_at_ns: Option<u64>,
 }
 
-impl Producer {
+impl LoadedStream {
     pub(super) fn new(source: Source, index: Index) -> Self {
         Self::after(Catalog::default(), source, index)
     }
@@ -69,7 +69,8 @@ impl Producer {
 
     fn read(path: PathBuf) -> Result<Self, OpenError> {
         let stopped = read_note(&path.with_extension(STOPPED_EXTENSION));
-        let (source, read_ns) = (Source::File(path.clone()), host::now_ns());
+        let source = Source::File(path.clone());
+        let read_ns = host::now_ns();
         let (index, unreadable) = match path.is_file().then(|| Index::of(&source)) {
             None => (Index::default(), None),
             Some(Ok(index)) => (index, None),
@@ -86,25 +87,25 @@ impl Producer {
 
 /// Reads the producers in `folders`. A folder that is given twice counts once, and so does a copy
 /// of a stream.
-pub(super) fn producers(folders: &[impl AsRef<Path>]) -> Result<Vec<Producer>, OpenError> {
+pub(super) fn streams(folders: &[impl AsRef<Path>]) -> Result<Vec<LoadedStream>, OpenError> {
     let mut seen = HashSet::new();
-    let mut producers = Vec::new();
+    let mut streams = Vec::new();
     for folder in folders.iter().map(AsRef::as_ref) {
         if seen.insert(folder.canonicalize().unwrap_or_else(|_| folder.into())) {
-            producers.extend(producers_in(folder)?);
+            streams.extend(streams_in(folder)?);
         }
     }
     // A stream's name holds its host, its pid and the moment at which it was opened.
     let mut names = HashSet::new();
-    producers.retain(|Producer { source, catalog, .. }| {
+    streams.retain(|LoadedStream { source, catalog, .. }| {
         let process = catalog.process.as_ref().map(|it| (it.pid, it.opened_unix_ns));
         let bytes = source.path().metadata().map_or(0, |file| file.len());
         names.insert((source.path().file_name().map(OsStr::to_owned), process, bytes))
     });
-    Ok(producers)
+    Ok(streams)
 }
 
-fn producers_in(folder: &Path) -> Result<Vec<Producer>, OpenError> {
+fn streams_in(folder: &Path) -> Result<Vec<LoadedStream>, OpenError> {
     let streams = stream_paths(folder).map_err(|reason| match reason.kind() {
         io::ErrorKind::NotADirectory => OpenError::NotARecording(folder.into()),
         _ => OpenError::Unreadable { path: folder.into(), reason },
@@ -112,15 +113,15 @@ fn producers_in(folder: &Path) -> Result<Vec<Producer>, OpenError> {
     if streams.is_empty() && !folder.join(EMPTY_MARKER).exists() {
         return Err(OpenError::NotARecording(folder.into()));
     }
-    let mut producers: Vec<_> =
-        streams.into_iter().map(Producer::read).collect::<Result<_, _>>()?;
-    if producers.iter().all(|producer| producer.unreadable.is_some())
-        && let Some(Producer { source: Source::File(path), unreadable: Some(problem), .. }) =
-            producers.pop()
+    let mut streams: Vec<_> =
+        streams.into_iter().map(LoadedStream::read).collect::<Result<_, _>>()?;
+    if streams.iter().all(|producer| producer.unreadable.is_some())
+        && let Some(LoadedStream { source: Source::File(path), unreadable: Some(problem), .. }) =
+            streams.pop()
     {
         return Err(OpenError::Stream { path, problem });
     }
-    Ok(producers)
+    Ok(streams)
 }
 
 /// Includes streams that are missing, if a note tells that their producer stopped.

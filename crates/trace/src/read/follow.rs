@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use super::assemble::assemble;
 use super::blocks::Index;
 use super::catalog::Catalog;
-use super::folder::{Producer, stream_paths};
+use super::folder::{LoadedStream, stream_paths};
 use super::{Recording, Source};
 
 /// Remembers how far each stream of a folder has been read.
 ///
-/// What it holds, and what a look costs besides the new blocks, depend on the number of processes
-/// and kernels but not on how long they have run.
+/// Apart from the new blocks, its memory and its cost for each call depend on the number of
+/// processes and kernels, and not on how long they have run.
 pub struct Follower {
     folder: PathBuf,
     bookmarks: BTreeMap<PathBuf, Bookmark>,
@@ -35,8 +35,8 @@ impl Follower {
 
     /// The whole blocks that have been written since the last call, as a recording of their own.
     ///
-    /// Its positions and its start differ from call to call. What cannot be read now is tried again
-    /// the next time.
+    /// Positions and the start time differ from call to call. A stream that cannot be read now is
+    /// tried again the next time.
     pub fn news(&mut self) -> Recording {
         let Ok(paths) = stream_paths(&self.folder) else { return Recording::default() };
         self.bookmarks.retain(|path, _| paths.contains(path));
@@ -46,14 +46,14 @@ impl Follower {
 }
 
 impl Bookmark {
-    fn read_on(&mut self, path: PathBuf) -> Option<Producer> {
+    fn read_on(&mut self, path: PathBuf) -> Option<LoadedStream> {
         let source = Source::File(path);
         let index = Index::after(&source, self.offset).ok()?;
         self.offset = index.end;
         if index.lanes.is_empty() {
             return None;
         }
-        let producer = Producer::after(mem::take(&mut self.catalog), source, index);
+        let producer = LoadedStream::after(mem::take(&mut self.catalog), source, index);
         self.catalog = producer.catalog.clone();
         self.catalog.forget_history();
         Some(producer)

@@ -6,7 +6,7 @@ use super::{Ending, Recording, Stream};
 use crate::clock::Placement;
 use crate::record::Families;
 
-/// What only a pass over the lanes can find wrong.
+/// The problems that are only found by reading all the work and calls.
 #[derive(Debug, Default)]
 pub struct Findings {
     /// By stream.
@@ -33,7 +33,7 @@ impl Findings {
     }
 }
 
-/// What a recording lacks.
+/// What is missing from a recording.
 #[derive(Debug)]
 pub struct Health {
     /// Every producer closed its stream, and no block is damaged. Otherwise the loss is unknown.
@@ -45,7 +45,7 @@ pub struct Health {
 }
 
 impl Recording {
-    /// Judges the recording, given what passes over it found.
+    /// Reports what is missing, including the problems that earlier passes found.
     pub fn health(&self, findings: &Findings) -> Health {
         let mut health = Health { complete: true, dropped: 0, warnings: Vec::new() };
         for (position, stream) in self.streams.iter().enumerate() {

@@ -4,15 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
-use super::lane::LaneReader;
+use super::queue::QueueReader;
 use super::{Findings, Recording, Work};
 use crate::clock::Placer;
 
 impl Recording {
-    /// Gives `visit` the work of all queues, holding one block of each.
+    /// Calls `visit` with the work of all queues. It holds one block of each queue in memory.
     ///
-    /// Each queue's work keeps its order, and queues take turns by [`Work::start_ns`]. The first
-    /// error of `visit` ends the pass.
+    /// Each queue's work keeps its order, and the queues are merged by [`Work::start_ns`]. The
+    /// first error from `visit` ends the pass.
     pub fn for_each_work<E>(
         &self,
         mut visit: impl FnMut(&Work) -> Result<(), E>,
@@ -21,10 +21,10 @@ impl Recording {
         let mut placers: Vec<_> =
             self.devices.iter().map(|device| Placer::new(&device.clock)).collect();
         let mut lanes: Vec<_> =
-            (0..self.queues.len()).map(|queue| Some(LaneReader::new(self, queue))).collect();
+            (0..self.queues.len()).map(|queue| Some(QueueReader::new(self, queue))).collect();
 
-        // Returns the lane's turn, or frees its buffers if it has ended.
-        let mut advance = |slot: &mut Option<LaneReader<'_>>| {
+        // Returns the lane's sort key, or frees its buffers if it has ended.
+        let mut advance = |slot: &mut Option<QueueReader<'_>>| {
             let lane = slot.as_mut()?;
             let queue = &self.queues[lane.work.queue];
             if lane.advance(&mut placers[queue.device]) {
@@ -34,15 +34,15 @@ impl Recording {
             *slot = None;
             None
         };
-        let mut turns: BinaryHeap<_> = lanes.iter_mut().filter_map(&mut advance).collect();
-        while let Some(mut turn) = turns.peek_mut() {
-            let Reverse((_, queue)) = *turn;
+        let mut heap: BinaryHeap<_> = lanes.iter_mut().filter_map(&mut advance).collect();
+        while let Some(mut first) = heap.peek_mut() {
+            let Reverse((_, queue)) = *first;
             if let Some(lane) = &lanes[queue] {
                 visit(&lane.work)?;
             }
             match advance(&mut lanes[queue]) {
-                Some(next) => *turn = next,
-                None => drop(PeekMut::pop(turn)),
+                Some(next) => *first = next,
+                None => drop(PeekMut::pop(first)),
             }
         }
         findings.overruled_devices.extend((0..placers.len()).filter(|&i| placers[i].overruled));

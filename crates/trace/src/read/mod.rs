@@ -15,10 +15,10 @@ mod catalog;
 mod folder;
 mod follow;
 mod health;
-mod lane;
 mod merge;
-mod namesakes;
+mod queue;
 mod ranks;
+mod shared_names;
 mod source;
 mod window;
 mod wire;
@@ -40,7 +40,7 @@ use crate::clock::{DeviceClock, Epoch};
 use crate::options::KernelFilter;
 use crate::record::{Device, Dropped, Families, Kernel, Overhead, Process, Queue};
 use blocks::{BlockAt, Index};
-use folder::Producer;
+use folder::LoadedStream;
 use source::Source;
 
 /// One or more recording folders, on one timeline.
@@ -62,19 +62,19 @@ impl Recording {
     ///
     /// Damage is an error only if it leaves nothing to read; see [`Recording::health`].
     pub fn open(folders: &[impl AsRef<Path>]) -> Result<Self, OpenError> {
-        folder::producers(folders).map(assemble::assemble)
+        folder::streams(folders).map(assemble::assemble)
     }
 
-    /// Opens one stream that is in memory, as [`Sink::take_bytes`] gives it.
+    /// Opens one stream that is in memory, as [`Sink::take_bytes`] returns it.
     ///
     /// [`Sink::take_bytes`]: crate::write::Sink::take_bytes
     pub fn from_stream(bytes: Vec<u8>) -> Result<Self, BadStream> {
         let source = Source::Memory(bytes);
         let index = Index::of(&source)?;
-        Ok(assemble::assemble(vec![Producer::new(source, index)]))
+        Ok(assemble::assemble(vec![LoadedStream::new(source, index)]))
     }
 
-    /// The kernels, less the placeholders for those whose record was lost.
+    /// The kernels, without the placeholders for those whose record was lost.
     pub fn recorded_kernels(&self) -> impl Iterator<Item = &KernelEntry> {
         let placeholders: BTreeSet<_> =
             self.streams.iter().map(|stream| stream.unknown_kernel.original).collect();
@@ -105,13 +105,13 @@ impl Recording {
 pub struct Stream {
     /// Its file; empty if it is in memory.
     pub path: PathBuf,
-    /// Who wrote it; all defaults if even that was lost.
+    /// The process that wrote it. All fields are defaults if that record was lost.
     pub process: Process,
     /// Puts its host times on the recording's timeline.
     pub epoch: Epoch,
     /// How it ends.
     pub ending: Ending,
-    /// What its producer threw away, in all.
+    /// The total that its producer had to drop.
     pub dropped: Dropped,
     source: Source,
     warnings: Vec<String>,
@@ -192,22 +192,23 @@ pub struct KernelEntry {
     pub name: String,
     /// What was recorded; a placeholder if that was lost.
     pub record: Arc<Kernel>,
-    /// The mean of each hardware counter that was read round it.
+    /// The mean of each hardware counter that was read around it.
     pub counters: Arc<[(String, f64)]>,
 }
 
 impl KernelEntry {
-    /// Whether `filter` picks it. An edit also goes by the id of the kernel that it replaced.
+    /// Whether `filter` selects the kernel. An edit also matches by the id of the kernel it
+    /// replaced.
     pub fn matches(&self, filter: &KernelFilter) -> bool {
         self.record.ids().into_iter().any(|id| filter.matches(&self.name, id))
     }
 }
 
-/// Which of a kernel's entries holds at which host time.
+/// The names that a kernel has had, as positions in [`Recording::kernels`].
 #[derive(Debug)]
 struct Names {
     original: usize,
-    /// By rising time.
+    /// Each new name with the host time from which it holds, oldest first.
     renames: Vec<(u64, usize)>,
 }
 

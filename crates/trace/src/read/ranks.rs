@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Recording;
 
-/// A warning lists this many runs of missing ranks.
+/// A warning lists at most this many ranges of missing ranks.
 const RUNS_LISTED: usize = 8;
 
 impl Recording {
@@ -13,7 +13,7 @@ impl Recording {
         self.streams.iter().filter_map(|stream| stream.process.rank).collect()
     }
 
-    /// `--append` cannot tell a job's next rank from the next job.
+    /// Warns of a job that ran twice, because `--append` cannot tell another rank from another job.
     pub(super) fn repeated_job_warning(&self) -> Option<String> {
         let used = self.queues.iter().filter(|queue| !queue.blocks.is_empty());
         let streams = BTreeSet::from_iter(used.map(|queue| queue.stream));
@@ -28,12 +28,14 @@ impl Recording {
         ))
     }
 
-    /// A launcher's remote hosts are easily left unrecorded, and the rest then looks whole.
+    /// Warns of missing ranks. It is easy to leave a launcher's remote hosts unrecorded, and the
+    /// recording would then look complete.
     pub(super) fn missing_ranks_warning(&self) -> Option<String> {
         // A stream in memory is one process's view of itself.
         let on_disk = self.streams.iter().filter(|stream| !stream.path.as_os_str().is_empty());
         let size = on_disk.map(|stream| stream.process.job_size).max()?;
-        let (mut runs, mut next) = (Vec::new(), 0);
+        let mut runs = Vec::new();
+        let mut next = 0;
         for rank in self.ranks().range(..size).copied().chain([size]) {
             match rank - next {
                 0 => {}

@@ -1,12 +1,12 @@
-//! Cuts a recording to a stretch of its time.
+//! Restricts a recording to a window of time.
 
 use std::ops::Range;
 
 use super::blocks::BlockAt;
-use super::lane::first_batch;
+use super::queue::first_batch;
 use super::{Execution, QueueEntry, Recording, Work};
 
-/// A stretch of a recording's timeline, with its start and without its end.
+/// A range of a recording's timeline, which includes its start and excludes its end.
 ///
 /// A command belongs, whole, to the window in which it starts, and a call to the one in which it
 /// is made. So windows that touch count everything once. A command that has no time goes with the
@@ -15,7 +15,7 @@ use super::{Execution, QueueEntry, Recording, Work};
 pub struct Window {
     /// Nanoseconds since the recording's start; `None` for no limit.
     pub from_ns: Option<i64>,
-    /// Likewise.
+    /// The end, on the same scale; `None` for no limit.
     pub until_ns: Option<i64>,
 }
 
@@ -56,7 +56,8 @@ impl Recording {
 
     /// The blocks of a queue that may hold work of the window, found by bisection.
     pub(super) fn blocks_in_window(&self, queue: &QueueEntry) -> Range<usize> {
-        let (stream, blocks) = (&self.streams[queue.stream], &queue.blocks[..]);
+        let stream = &self.streams[queue.stream];
+        let blocks = &queue.blocks[..];
         // Without a calibration, where work is placed depends on all that came before it.
         let Some(slack_ns) = self.devices[queue.device].clock.slack_ns() else {
             return 0..blocks.len();
@@ -83,7 +84,7 @@ impl Recording {
 impl Work {
     /// Keeps what belongs to `window`, and returns whether anything does.
     ///
-    /// `kept` is only room to work in.
+    /// `kept` is scratch space.
     pub(super) fn cut(&mut self, window: Window, kept: &mut Vec<usize>) -> bool {
         let start = |execution: &Execution| execution.time.ok().map(|time| time.start_ns);
         let mut at_ns = self.executions.iter().find_map(start).unwrap_or(self.submitted_ns);

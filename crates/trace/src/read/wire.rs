@@ -1,20 +1,19 @@
 //! Fast paths for the two records that come by the million.
 //!
-//! They take what our own writer produces. Anything else, new fields included, goes to prost,
-//! which is several times slower on records this small.
+//! They handle what our own writer produces. Anything else, including new fields, goes to prost's
+//! generic decoder, which is several times slower on records this small.
 
 use prost::Message;
+use prost::encoding::WireType::{self, LengthDelimited, Varint};
+use prost::encoding::{decode_key, decode_varint};
 
 use super::blocks::Damaged;
 use crate::record::{Batch, Submit};
 
-const VARINT: u64 = 0;
-pub(super) const DELIMITED: u64 = 2;
-
 /// A record that can be decoded into the buffers of an earlier one.
 pub(super) trait Refill: Message + Sized {
-    /// Reads the value of one field. `None` leaves the record to prost.
-    fn field(&mut self, number: u64, wire_type: u64, rest: &mut &[u8]) -> Option<()>;
+    /// Reads the value of one field. Returns `None` if the generic decoder is needed.
+    fn field(&mut self, number: u32, wire_type: WireType, rest: &mut &[u8]) -> Option<()>;
 
     #[inline]
     fn refill(&mut self, bytes: &[u8]) -> Result<(), Damaged> {
@@ -28,9 +27,9 @@ pub(super) trait Refill: Message + Sized {
     #[inline]
     fn refill_quickly(&mut self, mut rest: &[u8]) -> Option<()> {
         self.clear();
-        while let Some((&key, value)) = rest.split_first() {
-            rest = value;
-            self.field(u64::from(key >> 3), u64::from(key & 7), &mut rest)?;
+        while !rest.is_empty() {
+            let (number, wire_type) = decode_key(&mut rest).ok()?;
+            self.field(number, wire_type, &mut rest)?;
         }
         Some(())
     }
@@ -38,32 +37,25 @@ pub(super) trait Refill: Message + Sized {
 
 impl Refill for Batch {
     #[inline]
-    fn field(&mut self, number: u64, wire_type: u64, rest: &mut &[u8]) -> Option<()> {
+    fn field(&mut self, number: u32, wire_type: WireType, rest: &mut &[u8]) -> Option<()> {
         match (number, wire_type) {
-            (1, VARINT) => self.submission = varint(rest)?,
-            (2, VARINT) => self.submitted_ns = varint(rest)?,
-            (3, VARINT) => self.collected_after_ns = varint(rest)?,
-            (4, VARINT) => self.continued = varint(rest)? != 0,
-            (5, VARINT) => self.unfinished = varint(rest)? != 0,
-            (6, DELIMITED) => packed(rest, &mut self.span_ticks, |n| n)?,
-            (7, DELIMITED) => packed(rest, &mut self.shapes, |n| n as u32)?,
-            (8, DELIMITED) => packed(rest, &mut self.flags, |n| n as u32)?,
-            (9, DELIMITED) => packed(rest, &mut self.start_deltas, zigzag)?,
-            (10, DELIMITED) => packed(rest, &mut self.durations, zigzag)?,
-            (11, DELIMITED) => packed(rest, &mut self.invocations, |n| n)?,
-            (12, DELIMITED) => packed(rest, &mut self.open_labels, |n| n as u32)?,
-            (13, DELIMITED) => packed(rest, &mut self.mark_positions, |n| n as u32)?,
-            (14, DELIMITED) => packed(rest, &mut self.mark_names, |n| n as u32)?,
-            (15, DELIMITED) => packed(rest, &mut self.submission_deltas, zigzag)?,
-            (16, DELIMITED) => {
-                // From here on a key has a second byte.
-                *rest = rest.strip_prefix(&[1])?;
-                packed(rest, &mut self.submitted_deltas, zigzag)?;
-            }
-            (17, VARINT) => {
-                *rest = rest.strip_prefix(&[1])?;
-                self.other_work_ended_after_ns = varint(rest)?;
-            }
+            (1, Varint) => self.submission = varint(rest)?,
+            (2, Varint) => self.submitted_ns = varint(rest)?,
+            (3, Varint) => self.collected_after_ns = varint(rest)?,
+            (4, Varint) => self.continued = varint(rest)? != 0,
+            (5, Varint) => self.unfinished = varint(rest)? != 0,
+            (6, LengthDelimited) => packed(rest, &mut self.span_ticks, |n| n)?,
+            (7, LengthDelimited) => packed(rest, &mut self.shapes, |n| n as u32)?,
+            (8, LengthDelimited) => packed(rest, &mut self.flags, |n| n as u32)?,
+            (9, LengthDelimited) => packed(rest, &mut self.start_deltas, zigzag)?,
+            (10, LengthDelimited) => packed(rest, &mut self.durations, zigzag)?,
+            (11, LengthDelimited) => packed(rest, &mut self.invocations, |n| n)?,
+            (12, LengthDelimited) => packed(rest, &mut self.open_labels, |n| n as u32)?,
+            (13, LengthDelimited) => packed(rest, &mut self.mark_positions, |n| n as u32)?,
+            (14, LengthDelimited) => packed(rest, &mut self.mark_names, |n| n as u32)?,
+            (15, LengthDelimited) => packed(rest, &mut self.submission_deltas, zigzag)?,
+            (16, LengthDelimited) => packed(rest, &mut self.submitted_deltas, zigzag)?,
+            (17, Varint) => self.other_work_ended_after_ns = varint(rest)?,
             _ => return None,
         }
         Some(())
@@ -72,16 +64,16 @@ impl Refill for Batch {
 
 impl Refill for Submit {
     #[inline]
-    fn field(&mut self, number: u64, wire_type: u64, rest: &mut &[u8]) -> Option<()> {
+    fn field(&mut self, number: u32, wire_type: WireType, rest: &mut &[u8]) -> Option<()> {
         match (number, wire_type) {
-            (1, VARINT) => self.submission = varint(rest)?,
-            (2, VARINT) => self.queue = varint(rest)? as u32,
-            (3, VARINT) => self.at_ns = varint(rest)?,
-            (4, VARINT) => self.call_ns = varint(rest)?,
-            (5, VARINT) => self.probe_ns = varint(rest)?,
-            (6, VARINT) => self.command_buffers = varint(rest)? as u32,
-            (7, VARINT) => self.dispatches = varint(rest)?,
-            (8, DELIMITED) => packed(rest, &mut self.kernels, |n| n as u32)?,
+            (1, Varint) => self.submission = varint(rest)?,
+            (2, Varint) => self.queue = varint(rest)? as u32,
+            (3, Varint) => self.at_ns = varint(rest)?,
+            (4, Varint) => self.call_ns = varint(rest)?,
+            (5, Varint) => self.probe_ns = varint(rest)?,
+            (6, Varint) => self.command_buffers = varint(rest)? as u32,
+            (7, Varint) => self.dispatches = varint(rest)?,
+            (8, LengthDelimited) => packed(rest, &mut self.kernels, |n| n as u32)?,
             _ => return None,
         }
         Some(())
@@ -89,17 +81,8 @@ impl Refill for Submit {
 }
 
 #[inline(always)]
-pub(super) fn varint(rest: &mut &[u8]) -> Option<u64> {
-    let mut value = 0;
-    for position in 0..10 {
-        let byte = *rest.get(position)?;
-        value |= u64::from(byte & 0x7f) << (7 * position);
-        if byte < 0x80 {
-            *rest = &rest[position + 1..];
-            return Some(value);
-        }
-    }
-    None
+fn varint(rest: &mut &[u8]) -> Option<u64> {
+    decode_varint(rest).ok()
 }
 
 /// Takes a length, and that many bytes.

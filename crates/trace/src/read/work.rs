@@ -30,13 +30,13 @@ pub struct Execution {
     pub time: Result<Interval, Untimed>,
     /// How the producer meant to time it.
     pub flags: Flags,
-    /// How many times it ran in a row within [`Self::time`]: 1, but in batch mode.
+    /// How many times it ran in a row within [`Self::time`]. This is 1 except in batch mode.
     pub repeats: u32,
-    /// If its process took a sample, what it has in common with those that it stands for.
+    /// Under `--sample`, its grid size. A sampled dispatch stands only for others of that size.
     pub sampled_size: GridSize,
     /// Its submission's number in its stream.
     pub submission: u64,
-    /// When that was made, if known.
+    /// When that submission was made, if known.
     pub submitted_ns: Option<i64>,
     pub(super) shape: u32,
 }
@@ -109,8 +109,8 @@ impl Work {
         self.submitted_ns.saturating_add_unsigned(self.batch.collected_after_ns)
     }
 
-    /// If work that the recording does not hold follows the last command, a time by which that had
-    /// ended. A submission without any command is taken to be all such work.
+    /// If unrecorded work follows the last command, returns a time by which that work had ended. A
+    /// submission without any command is assumed to be all unrecorded work.
     pub fn other_work_until_ns(&self) -> Option<i64> {
         match self.batch.other_work_ended_after_ns {
             0 if self.batch.shapes.is_empty() && !self.continued => Some(self.collected_ns()),
@@ -137,7 +137,7 @@ impl Work {
         &self.label_names.records[number as usize].text
     }
 
-    /// Checks all that the accessors and the lane take for granted.
+    /// Checks everything that the accessors and the reader assume about the batch.
     #[inline]
     pub(super) fn check_batch(&self) -> Result<(), Damaged> {
         let batch = &self.batch;

@@ -64,10 +64,10 @@ pub struct Process {
     /// How many ranks its job has; 0 if unknown.
     #[prost(uint32, tag = "13")]
     pub job_size: u32,
-    /// What it submitted before this host time was left out.
+    /// Work that was submitted before this host time was left out.
     #[prost(uint64, optional, tag = "14")]
     pub recorded_from_ns: Option<u64>,
-    /// What it submitted at this host time or later was left out.
+    /// Work that was submitted at this host time or later was left out.
     #[prost(uint64, optional, tag = "15")]
     pub recorded_until_ns: Option<u64>,
 }
@@ -158,7 +158,7 @@ pub struct Kernel {
     /// Why it has timestamps on a device that uses the shader clock; otherwise empty.
     #[prost(string, tag = "8")]
     pub fallback: String,
-    /// What the driver's compiler says of it, in the driver's words.
+    /// The driver's compiler statistics, under the driver's names.
     #[prost(message, repeated, tag = "9")]
     pub statistics: Vec<Statistic>,
     /// Equal for kernels that differ only in specialization or block size; 0 if unknown.
@@ -208,13 +208,13 @@ pub struct Statistic {
     pub value: f64,
 }
 
-/// What hardware counters read round one dispatch.
+/// The hardware counters of one dispatch.
 #[derive(Clone, PartialEq, Message)]
 pub struct Counters {
     /// The [id](Kernel::id) of its kernel.
     #[prost(fixed64, tag = "1")]
     pub id: u64,
-    /// Under the vendor's names for them.
+    /// The values, under the vendor's names.
     #[prost(message, repeated, tag = "2")]
     pub values: Vec<Statistic>,
 }
@@ -286,7 +286,7 @@ pub struct DeviceLost {
     pub at_ns: u64,
 }
 
-/// The producer has written all that it knows.
+/// Marks that the producer has written everything so far.
 ///
 /// A stream is complete if this is the last record of its last block. More may follow, as when a
 /// program opens another device; the stream is then incomplete until the next one.

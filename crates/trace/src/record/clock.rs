@@ -6,7 +6,7 @@ use prost::{Enumeration, Message};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
 #[repr(i32)]
 pub enum ClockSource {
-    /// A queue wrote the timestamp. The bracket is wide, but it is surely the clock that times
+    /// A queue wrote the timestamp. The bracket is wide, but this is certainly the clock that times
     /// commands.
     Command = 0,
     /// The driver's calibration call. The bracket is narrow, but some drivers read another clock.

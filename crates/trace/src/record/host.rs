@@ -2,7 +2,7 @@
 
 use prost::{Enumeration, Message};
 
-/// The program handed work to a queue. Written then, so it outlives a hang.
+/// The program submitted work to a queue. This is written at once, so that it survives a hang.
 ///
 /// If it has command buffers, a [`Batch`](super::Batch) follows on its queue's lane once it ends.
 #[derive(Clone, PartialEq, Message)]
@@ -46,7 +46,7 @@ impl Submit {
     }
 }
 
-/// What a [`Memory`] record tells of.
+/// The kind of event in a [`Memory`] record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
 #[repr(i32)]
 pub enum MemoryAction {
@@ -72,7 +72,7 @@ pub struct Memory {
     /// What happened.
     #[prost(enumeration = "MemoryAction", tag = "3")]
     pub action: i32,
-    /// The allocation's number on this device, from 1. Never reused, as handles are.
+    /// The allocation's number on this device, from 1. Unlike a handle, it is never reused.
     #[prost(uint64, tag = "4")]
     pub allocation: u64,
     /// The size of the allocation, or of what was bound to it (0 if unknown).

@@ -18,7 +18,7 @@ pub use queue::*;
 
 use crate::period::Period;
 
-/// A message that can stand in a block.
+/// A message that a block can hold.
 pub trait Record: prost::Message + Default {
     /// Its field number in the block's payload.
     const KIND: u32;

@@ -76,8 +76,8 @@ pub struct LabelName {
     pub text: Vec<u8>,
 }
 
-/// Consecutive commands in columns: of one submission, or each its own. A long submission takes
-/// several batches.
+/// Consecutive commands, stored in columns. They belong to one submission, or each is a submission
+/// by itself. A long submission takes several batches.
 #[derive(Clone, PartialEq, Message)]
 pub struct Batch {
     /// The submission's number, as in its [`Submit`](super::Submit).
@@ -104,11 +104,11 @@ pub struct Batch {
     /// For each command, its [`Flags`].
     #[prost(uint32, repeated, tag = "8")]
     pub flags: Vec<u32>,
-    /// For each command with a clock, its start less the end of the batch's previous command on
+    /// For each command with a clock, its start minus the end of the batch's previous command on
     /// the same clock (0 for the first), modulo 2⁶⁴.
     #[prost(sint64, repeated, tag = "9")]
     pub start_deltas: Vec<i64>,
-    /// For each command with a clock, its end less its start, modulo 2⁶⁴.
+    /// For each command with a clock, its end minus its start, modulo 2⁶⁴.
     #[prost(sint64, repeated, tag = "10")]
     pub durations: Vec<i64>,
     /// For each command, 1 more than the invocations counted, or 0. Empty if none were counted.
@@ -123,15 +123,16 @@ pub struct Batch {
     /// For each of those, 1 more than the [`LabelName`] that it opens, or 0 to close the innermost.
     #[prost(uint32, repeated, tag = "14")]
     pub mark_names: Vec<u32>,
-    /// Unless this is empty, each command was a submission by itself. For each, its number less
-    /// the one before, which for the first is [`Self::submission`].
+    /// If this is not empty, each command was a submission by itself. It holds each one's number
+    /// minus the previous number, starting from [`Self::submission`].
     #[prost(sint64, repeated, tag = "15")]
     pub submission_deltas: Vec<i64>,
-    /// Likewise their host times, from [`Self::submitted_ns`]; empty if those are unknown.
+    /// The same for their host times, starting from [`Self::submitted_ns`]. Empty if they are
+    /// unknown.
     #[prost(sint64, repeated, tag = "16")]
     pub submitted_deltas: Vec<i64>,
-    /// Unless this is 0, work that the recording does not hold follows the submission's last
-    /// command, and had ended this long after the submit. Only in its last batch.
+    /// If this is not 0, unrecorded work follows the submission's last command, and had ended this
+    /// long after the submit. Only the submission's last batch has it.
     #[prost(uint64, tag = "17")]
     pub other_work_ended_after_ns: u64,
 }
@@ -165,7 +166,7 @@ pub enum Untimed {
     Unknown = 0,
     /// Its kernel does not match the filter.
     Filtered = 1,
-    /// Sampling passed it over.
+    /// It was not in the random sample.
     NotSampled = 2,
     /// It cannot be timed where it ran: a queue without timestamps, or protected work.
     Unsupported = 3,
@@ -188,15 +189,15 @@ pub enum Untimed {
 pub struct Flags {
     /// The clock that timed it, or why none did.
     pub clock: Result<Clock, Untimed>,
-    /// A barrier of the program's stands between the previous command and this one.
+    /// The program has a barrier between the previous command and this one.
     pub after_barrier: bool,
-    /// Other work, which the recording does not hold, may stand there too: draws, for instance.
+    /// Unrecorded work, such as a draw, may lie between the previous command and this one.
     pub after_other_work: bool,
-    /// The probe put barriers round it.
+    /// The probe put barriers around it.
     pub isolated: bool,
     /// It was picked at random, so it stands for those that are [`Untimed::NotSampled`].
     pub sampled: bool,
-    /// Hardware counters were read round it, which may have changed its time.
+    /// Hardware counters were read around it, which may have changed its time.
     pub under_counters: bool,
     /// It is a kernel that a CUDA graph launched.
     pub in_graph: bool,
@@ -214,7 +215,7 @@ impl Flags {
     const UNDER_COUNTERS: u32 = 1 << 14;
     const IN_GRAPH: u32 = 1 << 15;
 
-    /// For a command of which nothing more is known.
+    /// Flags with only the clock set.
     pub fn new(clock: Result<Clock, Untimed>) -> Self {
         Self { clock, ..Self::from_bits(0) }
     }

@@ -36,7 +36,7 @@ pub fn mask_command(arguments: impl IntoIterator<Item = Vec<u8>>) -> impl Iterat
     })
 }
 
-/// What an argument is, to judge by the one before it.
+/// What an argument is expected to be, given the one before it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Expected {
     Anything,
@@ -147,7 +147,7 @@ fn named_value(text: &[u8], name: Range<usize>, is_script: bool) -> Option<(Rang
     Some((value, is_secret))
 }
 
-/// The value that begins at `start`, without the quotes or brackets round it. `before_name` tells
+/// The value that begins at `start`, without the quotes or brackets around it. `before_name` tells
 /// whether it is one of a list, which a comma or a bracket ends.
 fn word(text: &[u8], start: usize, before_name: Option<u8>) -> Range<usize> {
     let (opening, closing): (usize, &[u8]) = match text[start..] {

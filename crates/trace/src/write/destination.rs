@@ -19,7 +19,7 @@ pub(super) enum Destination {
 }
 
 impl Destination {
-    /// An error is the reason to stop.
+    /// Appends the blocks. An error says why recording must stop.
     pub(super) fn append(&self, blocks: &[Block], created: &mut bool) -> Result<(), String> {
         match self {
             Self::File(path) => {
@@ -43,10 +43,11 @@ impl Destination {
         }
     }
 
-    /// Leaves word for the reader of why the stream ends early.
+    /// Records why the stream ends early, for the reader.
     pub(super) fn note_fault(&self, reason: &str) {
         match self {
-            // On a full disk this leaves an empty file, which says as much.
+            // On a full disk this leaves an empty file, which the reader takes to mean exactly
+            // that.
             Self::File(path) => drop(fs::write(path.with_extension(STOPPED_EXTENSION), reason)),
             Self::Memory { stream, .. } => {
                 let text = format!("Recording stopped early: {reason}.");
@@ -76,7 +77,7 @@ pub fn is_named_by_producer(path: &Path) -> bool {
         && u64::from_str_radix(moment, 16).is_ok()
 }
 
-/// Opens the file anew each time: a program may close descriptors that it does not know, and then
+/// Opens the file again each time: a program may close descriptors that it does not know, and then
 /// get the same number for a file of its own.
 fn append_to_file(path: &Path, blocks: &[Block], created: &mut bool) -> io::Result<()> {
     let file = OpenOptions::new().append(true).create_new(!*created).open(path)?;

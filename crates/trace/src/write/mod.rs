@@ -61,7 +61,7 @@ impl OpenBlock {
     }
 }
 
-/// Encodes one stream, less its [header](crate::frame::stream_header).
+/// Encodes one stream, without its [header](crate::frame::stream_header).
 #[derive(Default)]
 pub struct Encoder {
     catalog: OpenBlock,

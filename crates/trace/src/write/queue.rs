@@ -34,7 +34,8 @@ pub struct Submission {
 
 struct OpenLabel {
     text: Vec<u8>,
-    /// For a label of the queue itself, how many unclosed openings it stands for besides its first.
+    /// For a label on the queue itself, how many more times it has been opened without being
+    /// closed.
     reopenings: Option<u64>,
 }
 
@@ -47,14 +48,14 @@ pub(super) struct QueueLane {
     open_labels: Vec<OpenLabel>,
     /// Open labels beyond [`MAX_LABEL_DEPTH`].
     hidden_labels: u64,
-    /// There has been such a label.
+    /// Whether any label has ever been beyond that depth.
     pub(super) has_hidden_labels: bool,
     /// How many labels have stayed open since the last batch. The next batch opens the others
     /// with marks, so that two regions of the same name stay two.
     lasting_labels: usize,
     batch: Batch,
     previous_end: [u64; Clock::ALL.len()],
-    /// The number and time of the submission that the batch's last command was.
+    /// The submission number and submit time of the batch's last command.
     previous_submit: [u64; 2],
     key: Vec<u8>,
 }
@@ -192,7 +193,8 @@ impl QueueLane {
 pub struct BatchWriter<'a> {
     lane: &'a mut QueueLane,
     submission: Submission,
-    /// Otherwise only its labels are followed, since they may stay open into one that is kept.
+    /// If the submission is not kept, only its labels are tracked, since they may stay open into
+    /// one that is.
     is_kept: bool,
 }
 
@@ -213,8 +215,8 @@ impl<'a> BatchWriter<'a> {
         self.push(command);
     }
 
-    /// Adds a command that was a submission by itself. All of the writer's must be so, and either
-    /// all or none have a time.
+    /// Adds a command that was a submission by itself. Do not mix this with [`Self::command`] in
+    /// one writer, and give a time for all commands or for none.
     pub fn submitted(&mut self, number: u64, at_ns: Option<u64>, command: &Command<'_>) {
         if !self.is_kept {
             return;
@@ -248,8 +250,7 @@ impl<'a> BatchWriter<'a> {
         lane.block.dispatches += u64::from(matches!(command.shape, ShapeRef::Dispatch(_)));
     }
 
-    /// Ends a submission whose last command is followed by work that the recording does not hold.
-    /// That had ended by this host time.
+    /// Notes that unrecorded work follows the last command, and had ended by this host time.
     pub fn end_with_other_work(&mut self, ended_ns: u64) {
         let after_ns = ended_ns.saturating_sub(self.submission.submitted_ns);
         self.lane.batch.other_work_ended_after_ns = after_ns.max(1);

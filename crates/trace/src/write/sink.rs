@@ -30,22 +30,22 @@ pub struct Numbers {
 }
 
 impl Numbers {
-    /// The next device's.
+    /// Returns the next device number.
     pub fn device(&self) -> u32 {
         self.devices.fetch_add(1, Relaxed)
     }
 
-    /// The next queue's.
+    /// Returns the next queue number.
     pub fn queue(&self) -> u32 {
         self.queues.fetch_add(1, Relaxed)
     }
 
-    /// The next kernel's.
+    /// Returns the next kernel number.
     pub fn kernel(&self) -> u32 {
         self.kernels.fetch_add(1, Relaxed)
     }
 
-    /// The next submission's.
+    /// Returns the next submission number.
     pub fn submission(&self) -> u64 {
         self.submissions.fetch_add(1, Relaxed) + 1
     }
@@ -90,7 +90,7 @@ impl Sink {
         Self::of(process, Destination::File(folder.join(stream_name(process))))
     }
 
-    /// A stream of at most 1 GiB, which [`Self::take_bytes`] gives.
+    /// A stream of at most 1 GiB, which [`Self::take_bytes`] returns.
     pub fn in_memory(process: &Process) -> Self {
         Self::in_memory_up_to(MAX_MEMORY_BYTES, process)
     }
@@ -132,12 +132,12 @@ impl Sink {
         }
     }
 
-    /// Whether it takes no more records, so that its producer may as well make none.
+    /// Whether the sink accepts no more records, so that its producer can skip making them.
     pub fn is_stopped(&self) -> bool {
         self.stopped.load(Relaxed)
     }
 
-    /// Takes no more records. The next flush writes those that it has, and notes the reason.
+    /// Stops accepting records. The next flush writes the remaining ones, and notes the reason.
     pub fn stop(&self, reason: String) {
         if !self.stopped.swap(true, Relaxed) {
             *self.fault.lock() = Some(reason);
@@ -156,7 +156,7 @@ impl Sink {
         self.fault.lock().clone()
     }
 
-    /// Ends a stream in memory, and gives what has been flushed. Other sinks give nothing.
+    /// Ends a stream in memory, and returns what has been flushed. Other sinks return nothing.
     pub fn take_bytes(&self) -> Vec<u8> {
         let Destination::Memory { stream, .. } = &self.destination else { return Vec::new() };
         self.progress.lock().ended = true;
@@ -216,7 +216,7 @@ impl Sink {
         }
     }
 
-    /// Appends all that is waiting. With `close`, also says that nothing more is known.
+    /// Appends all waiting blocks. With `close`, it also marks the stream as complete so far.
     pub fn flush(&self, close: bool) {
         let mut progress = self.progress.lock();
         if progress.ended {

@@ -63,7 +63,9 @@ fn a_period_keeps_its_submissions_with_the_labels_and_memory_from_before() {
     producer.close();
 
     let recording = Recording::open(&[&folder]).unwrap();
-    let (mut works, mut submits, mut allocations) = (Vec::new(), Vec::new(), Vec::new());
+    let mut works = Vec::new();
+    let mut submits = Vec::new();
+    let mut allocations = Vec::new();
     let Ok(_) = recording.for_each_work(|work| {
         let labels = work.open_labels().chain(work.marks().filter_map(|mark| mark.opens));
         works.push((work.start_ns, labels.collect::<Vec<_>>().join(&b' ')));

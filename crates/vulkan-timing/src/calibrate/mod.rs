@@ -1,7 +1,7 @@
 //! Takes the samples that tie the shader clock to timestamps, and timestamps to the host.
 
-mod probe;
 mod rate;
+mod sampler;
 mod trial;
 mod truncated;
 mod verify;
@@ -14,16 +14,16 @@ use ash::vk;
 use gpulap_trace::host::now_ns;
 use gpulap_trace::record::{ClockSample, ClockSource};
 use parking_lot::Mutex;
-pub(crate) use probe::ClockProbe;
 use rate::ShaderRate;
 pub(crate) use rate::elapsed;
+pub(crate) use sampler::ClockSampler;
 pub(crate) use trial::Trials;
 pub(crate) use truncated::TruncatedClock;
 
 use crate::Timer;
 
 /// Clocks drift by a few parts in a million, so samples this far apart hold them to a microsecond.
-const BUSY_INTERVAL: Duration = Duration::from_millis(250);
+const BUSY_INTERVAL: Duration = Duration::from_nanos(gpulap_producer::CLOCK_SAMPLE_PERIOD_NS);
 const IDLE_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Of this many calls, the one with the narrowest bracket is kept.
@@ -34,15 +34,17 @@ const DRIVER_ATTEMPTS: usize = 3;
 struct LastTime(AtomicU64);
 
 impl LastTime {
-    /// Whether `interval` has passed. If so, it begins again.
+    /// Whether `interval` has passed. If so, the time is reset to now.
     fn is_due(&self, interval: Duration) -> bool {
-        let (last, now) = (self.0.load(Relaxed), now_ns());
+        let last = self.0.load(Relaxed);
+        let now = now_ns();
         u128::from(now.saturating_sub(last)) >= interval.as_nanos()
             && self.0.compare_exchange(last, now, Relaxed, Relaxed).is_ok()
     }
 }
 
 /// Keeps a device's clocks sampled while the program runs.
+#[derive(Default)]
 pub(crate) struct Calibration {
     read_device_clock: Option<vk::PFN_vkGetCalibratedTimestampsKHR>,
     last_driver_sample: LastTime,
@@ -53,24 +55,16 @@ pub(crate) struct Calibration {
 
 impl Calibration {
     pub fn new(read_device_clock: Option<vk::PFN_vkGetCalibratedTimestampsKHR>) -> Self {
-        let (last_driver_sample, last_command_sample, last_shader_sample, shader_rate) =
-            Default::default();
-        Self {
-            read_device_clock,
-            last_driver_sample,
-            last_command_sample,
-            last_shader_sample,
-            shader_rate,
-        }
+        Self { read_device_clock, ..Self::default() }
     }
 
-    /// Whether the next harvest on this family should hold a [`ClockProbe`].
+    /// Whether the next resolve pass on this family should hold a [`ClockSampler`].
     pub fn shader_sample_due(&self, timer: &Timer, family: u32) -> bool {
         timer.timestamp_bits(family) > 0 && self.last_shader_sample.is_due(BUSY_INTERVAL)
     }
 
-    /// Now and then keeps a timestamp that the program's work wrote, as a check on the driver's
-    /// calibration or in its place.
+    /// Occasionally keeps a timestamp that the program's work wrote, to check or replace the
+    /// driver's calibration.
     pub fn offer_timestamp(&self, timer: &Timer, family: u32, ticks: u64, bracket: [u64; 2]) {
         if ticks != 0 && self.last_command_sample.is_due(BUSY_INTERVAL) {
             write_sample(timer, ClockSource::Command, timer.timestamp_bits(family), ticks, bracket);
@@ -89,7 +83,9 @@ impl Calibration {
         let attempt = || {
             let domain =
                 vk::CalibratedTimestampInfoKHR::default().time_domain(vk::TimeDomainKHR::DEVICE);
-            let (mut ticks, mut deviation, before) = (0, 0, now_ns());
+            let mut ticks = 0;
+            let mut deviation = 0;
+            let before = now_ns();
             // SAFETY: the extension is enabled, and there is room for the one result asked for.
             let result =
                 unsafe { read(timer.gpu.device.handle(), 1, &domain, &mut ticks, &mut deviation) };
@@ -105,14 +101,6 @@ impl Calibration {
 
 fn write_sample(timer: &Timer, source: ClockSource, bits: u32, ticks: u64, bracket: [u64; 2]) {
     if ticks != 0 && bits != 0 {
-        let ([before_ns, after_ns], device, source) = (bracket, timer.index, source.into());
-        timer.producer.sink.catalog(&ClockSample {
-            device,
-            source,
-            ticks,
-            bits,
-            before_ns,
-            after_ns,
-        });
+        timer.producer.sink.catalog(&ClockSample::new(timer.index, source, ticks, bits, bracket));
     }
 }

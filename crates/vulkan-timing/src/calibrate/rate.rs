@@ -1,6 +1,6 @@
-//! The shader clock's rate, for those who want durations while the program still runs.
+//! Estimates the shader clock's rate, for callers that want durations while the program runs.
 
-use super::probe::ClockReadings;
+use super::sampler::ClockReadings;
 
 /// A running least-squares fit of timestamps to the shader clock, in which each sample is trusted
 /// by the inverse square of its bracket's width.
@@ -14,7 +14,7 @@ pub(crate) struct ShaderRate {
     covariance: f64,
 }
 
-/// Readings, and how far both clocks had come since the first.
+/// Readings, and how far both clocks have advanced since the first.
 #[derive(Clone, Copy)]
 struct Sample {
     readings: ClockReadings,
@@ -39,7 +39,8 @@ impl ShaderRate {
         self.last = Some(Sample { readings, host_ns, shader_ticks, device_ns });
 
         let width_ns = width.max(1) as f64 * tick_ns;
-        let (middle_ns, weight) = (device_ns + width_ns / 2.0, width_ns.powi(-2));
+        let middle_ns = device_ns + width_ns / 2.0;
+        let weight = width_ns.powi(-2);
         let from_mean = shader_ticks - self.mean_ticks;
         self.weight += weight;
         self.mean_ticks += from_mean * (weight / self.weight);

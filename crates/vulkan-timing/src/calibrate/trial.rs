@@ -1,5 +1,5 @@
-//! Submissions of our own, made while the program cannot use its queues: when a timer
-//! starts, and when it stops.
+//! Our own calibration submissions. They run when a timer starts and when it stops, while the
+//! program cannot use its queues.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
@@ -11,9 +11,9 @@ use gpulap_spirv::clock::SlotShape;
 use gpulap_trace::host::now_ns;
 use gpulap_trace::record::Overhead;
 
-use super::probe::ClockReadings;
+use super::sampler::ClockReadings;
 use super::verify::Timestamps;
-use super::{ClockProbe, TruncatedClock, elapsed};
+use super::{ClockSampler, TruncatedClock, elapsed};
 use crate::cells::Cells;
 use crate::commands::{Commands, Scope};
 use crate::kernels::OwnKernel;
@@ -27,16 +27,16 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// Samples in a burst. The first are slow, and any may be disturbed.
 const BURST_SAMPLES: usize = 4;
 
-/// Between the first two bursts, so that even a short run gives the shader clock's rate.
+/// The time between the first two bursts, so that even a short run shows the shader clock's rate.
 const BURST_DISTANCE: Duration = Duration::from_millis(3);
 
 /// Enough workgroups to reach every compute unit, each of which may have a clock of its own.
 const WIDE_GROUPS: u32 = 1024;
 
-/// A truncated clock may wrap during one.
+/// The wide trial is repeated, because a truncated clock may wrap during it.
 const WIDE_TRIES: usize = 2;
 
-/// Dispatches over which each cost is averaged, and the tries of which the quickest counts.
+/// Each cost is averaged over this many dispatches, and the fastest of several tries counts.
 const COST_DISPATCHES: u32 = 16;
 const COST_TRIES: usize = 3;
 
@@ -54,12 +54,13 @@ impl<'a> Trials<'a> {
         Self { timer, queue }
     }
 
-    /// Reads the clocks once, to learn whether the shader's is truncated.
+    /// Reads the clocks once, to learn whether the shader clock is truncated.
     pub fn recognize_clock(&self) -> VkResult<Option<TruncatedClock>> {
         let Self { timer, queue } = *self;
-        let (probe, [_, after_ns]) = self.run(|c| ClockProbe::record(timer, c, queue.family))?;
+        let (sampler, [_, after_ns]) =
+            self.run(|c| ClockSampler::record(timer, c, queue.family))?;
         let is_software = timer.gpu.capabilities.device_type == vk::PhysicalDeviceType::CPU;
-        Ok(probe.readings(timer).and_then(|[readings, _]| {
+        Ok(sampler.readings(timer).and_then(|[readings, _]| {
             TruncatedClock::recognize(readings, after_ns, timer.tick_ns(), is_software)
         }))
     }
@@ -72,10 +73,10 @@ impl<'a> Trials<'a> {
         thread::sleep(BURST_DISTANCE / 2);
         let mut wide = Vec::new();
         for _ in 0..WIDE_TRIES {
-            let (probe, _) = self.run(|commands| {
-                ClockProbe::record_with_grid(timer, commands, queue.family, WIDE_GROUPS)
+            let (sampler, _) = self.run(|commands| {
+                ClockSampler::record_with_grid(timer, commands, queue.family, WIDE_GROUPS)
             })?;
-            wide.extend(probe.readings(timer));
+            wide.extend(sampler.readings(timer));
         }
         thread::sleep(BURST_DISTANCE / 2);
         let Some(last) = self.sample_clocks()?.filter(|last| last.shader > first.shader) else {
@@ -88,13 +89,14 @@ impl<'a> Trials<'a> {
         Ok(if is_verified { Ok(()) } else { Err("it disagreed with timestamps in a trial") })
     }
 
-    /// Takes a burst of samples. Returns the one whose timestamps are closest, if it has all clocks.
+    /// Takes a burst of samples, and returns the complete one whose timestamps are closest
+    /// together.
     pub fn sample_clocks(&self) -> VkResult<Option<ClockReadings>> {
         let Self { timer, queue } = *self;
         let mut samples = Vec::new();
         for _ in 0..BURST_SAMPLES {
-            let (probe, bracket) = self.run(|c| ClockProbe::record(timer, c, queue.family))?;
-            samples.extend(probe.write(timer, bracket));
+            let (sampler, bracket) = self.run(|c| ClockSampler::record(timer, c, queue.family))?;
+            samples.extend(sampler.write(timer, bracket));
         }
         timer.calibration.sample_driver(timer);
         let bits = timer.timestamp_bits(queue.family);
@@ -108,15 +110,15 @@ impl<'a> Trials<'a> {
         let empty = OwnKernel::empty(&timer.gpu, &timer.push_layouts)?;
         let mask = u64::MAX >> (64 - timer.timestamp_bits(self.queue.family).min(64));
         let tick_ns = timer.tick_ns();
-        let mut quickest = [f64::INFINITY; 4];
+        let mut fastest = [f64::INFINITY; 4];
         for _ in 0..COST_TRIES {
             let (trial, _) = self.run(|commands| CostTrial::record(timer, commands, empty))?;
             let stamps = trial.marks.read(&timer.gpu);
-            for (quickest, pair) in quickest.iter_mut().zip(stamps.windows(2)) {
-                *quickest = quickest.min((pair[1].wrapping_sub(pair[0]) & mask) as f64 * tick_ns);
+            for (fastest, pair) in fastest.iter_mut().zip(stamps.windows(2)) {
+                *fastest = fastest.min((pair[1].wrapping_sub(pair[0]) & mask) as f64 * tick_ns);
             }
         }
-        let [plain, stamped, clocked, harvest] = quickest;
+        let [plain, stamped, clocked, resolve] = fastest;
         let known = |ns: f64| if ns.is_finite() { ns.max(0.0) } else { 0.0 };
         let timestamp_ns = known(stamped - plain) / f64::from(COST_DISPATCHES);
         timer.producer.sink.catalog(&Overhead {
@@ -124,7 +126,7 @@ impl<'a> Trials<'a> {
             barrier_ns: known(plain - timestamp_ns) / f64::from(COST_DISPATCHES),
             timestamp_ns,
             shader_ns: known(clocked - plain) / f64::from(COST_DISPATCHES),
-            harvest_ns: known(harvest - timestamp_ns),
+            harvest_ns: known(resolve - timestamp_ns),
         });
         Ok(())
     }
@@ -132,9 +134,11 @@ impl<'a> Trials<'a> {
     /// Runs commands and waits for them. Returns the host times between which they ran.
     fn run<T>(&self, record: impl FnOnce(Commands<'_>) -> VkResult<T>) -> VkResult<(T, [u64; 2])> {
         let Self { timer, queue } = *self;
-        let (device, fence) = (&timer.gpu.device, queue.signals.fence(&timer.gpu)?);
+        let device = &timer.gpu.device;
+        let fence = queue.signals.fence(&timer.gpu)?;
         let (buffer, recorded) = queue.record(&timer.gpu, record)?;
-        let (buffers, before) = ([*buffer], now_ns());
+        let buffers = [*buffer];
+        let before = now_ns();
         let batch = vk::SubmitInfo::default().command_buffers(&buffers);
         // SAFETY: the queue is ours for now (see `new`), and the fence is not in use.
         let ran = unsafe {
@@ -147,7 +151,7 @@ impl<'a> Trials<'a> {
         match ran {
             Ok(after) => Ok((recorded, [before, after])),
             Err(error) => {
-                // The device may yet use them, so they must not be handed out again.
+                // The device may still use these, so they must not return to their pools.
                 timer.trial_unfinished.store(true, Relaxed);
                 std::mem::forget((fence, buffer, recorded));
                 Err(error)
@@ -156,8 +160,8 @@ impl<'a> Trials<'a> {
     }
 }
 
-/// Timestamps round four stretches: plain dispatches, dispatches with a timestamp each and, with
-/// the shader clock, instrumented dispatches and their harvest.
+/// Timestamps around four phases: plain dispatches, dispatches with a timestamp each and, with the
+/// shader clock, instrumented dispatches and their resolve pass.
 #[derive(Default)]
 struct CostTrial {
     marks: Queries,
@@ -180,16 +184,16 @@ impl CostTrial {
 
         commands.bind(empty);
         for stamped in [false, true] {
-            marks.stamp(commands);
+            marks.write_timestamp(commands);
             for _ in 0..COST_DISPATCHES {
                 commands.dispatch(1);
                 if stamped {
-                    extra_timestamps.stamp(commands);
+                    extra_timestamps.write_timestamp(commands);
                 }
                 barrier();
             }
         }
-        marks.stamp(commands);
+        marks.write_timestamp(commands);
         if let Some(kernels) = timer.clock_kernels {
             commands.bind(kernels.read_clock);
             for slot in cells.slots() {
@@ -197,11 +201,15 @@ impl CostTrial {
                 commands.dispatch(1);
                 barrier();
             }
-            marks.stamp(commands);
-            let harvest =
-                readback.harvest_alone(commands, &timer.host_pages, kernels.harvest, cells.slots());
-            harvest.inspect_err(|_| cells.mark_dirty())?;
-            marks.stamp(commands);
+            marks.write_timestamp(commands);
+            let resolve = readback.resolve_for_host(
+                commands,
+                &timer.host_pages,
+                kernels.resolve,
+                cells.slots(),
+            );
+            resolve.inspect_err(|_| cells.mark_dirty())?;
+            marks.write_timestamp(commands);
         }
         Ok(trial)
     }

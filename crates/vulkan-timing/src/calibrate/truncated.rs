@@ -1,13 +1,13 @@
 //! A shader clock that gives only the low 32 bits of the timestamp counter, as lavapipe's does.
 //!
-//! At a nanosecond a tick it wraps every 4.3 s. Kernels are instrumented to count through a wrap,
-//! which keeps durations right. Here their readings get the upper bits back.
+//! At a nanosecond a tick, it wraps every 4.3 s. Kernels are instrumented to count through a wrap,
+//! which keeps durations right. This module restores the upper bits of their readings.
 
 use gpulap_spirv::clock::LOW_CLOCK_SLACK;
 
-use super::probe::ClockReadings;
+use super::sampler::ClockReadings;
 
-/// What ties such a clock to the host's.
+/// Relates such a clock to the host's.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct TruncatedClock {
     origin_ticks: u64,
@@ -16,7 +16,8 @@ pub(crate) struct TruncatedClock {
 }
 
 impl TruncatedClock {
-    /// Recognizes one from readings that were taken shortly before the host time `at_ns`.
+    /// Detects a truncated clock from readings that were taken shortly before the host time
+    /// `at_ns`.
     pub fn recognize(
         readings: ClockReadings,
         at_ns: u64,
@@ -24,7 +25,7 @@ impl TruncatedClock {
         is_software: bool,
     ) -> Option<Self> {
         let ClockReadings { before, shader, after } = readings;
-        // A whole counter looks the same while it is young, and Turnip's restarts at each suspend.
+        // A full counter looks the same until it passes 2³², and Turnip's restarts at each suspend.
         if u32::try_from(before).is_ok() && !is_software {
             return None;
         }

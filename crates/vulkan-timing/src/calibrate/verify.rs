@@ -1,7 +1,7 @@
 //! Whether the shader clock keeps step with timestamps, wherever on the device it is read.
 
 use super::elapsed;
-use super::probe::ClockReadings;
+use super::sampler::ClockReadings;
 
 /// Either clock may move in steps of up to a microsecond.
 const STEPS_NS: f64 = 2000.0;
@@ -16,8 +16,8 @@ pub(super) struct Timestamps {
 impl Timestamps {
     /// Whether a steady clock could have given the `middle` reading between the other two.
     ///
-    /// Each reading was made between its timestamps for certain. So a disturbed trial only proves
-    /// less, and never condemns a good clock.
+    /// Each reading was certainly made between its timestamps. So a disturbed trial only proves
+    /// less, and never rejects a good clock.
     pub fn agree_with(self, [first, middle, last]: [ClockReadings; 3]) -> bool {
         let ns = |ticks| Some(elapsed([first.before, ticks], self.bits)? as f64 * self.tick_ns);
         let since_first = |reading: ClockReadings| elapsed([first.shader, reading.shader], 64);

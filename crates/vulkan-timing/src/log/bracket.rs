@@ -1,76 +1,81 @@
-//! Times the commands that need more than a slot: timestamps, barriers or a query round them.
+//! Times the commands that need more than a slot: timestamps, barriers or a query around them.
 
 use gpulap_trace::options::Timing;
 use gpulap_trace::record::{Clock, Families, Untimed};
 use gpulap_trace::sampler::Chosen;
 
-use super::builder::Open;
-use super::{Grid, LogBuilder, Site, Step, TimedKernel, Work};
+use super::builder::AfterCommand;
+use super::{Grid, LogBuilder, LoggedCommand, Step, TimedKernel, Work};
 use crate::commands::{Commands, Scope};
 use crate::queries::Query;
 
 impl LogBuilder {
     /// Returns the dispatch's handle.
     #[inline(never)]
-    pub(super) fn begin_unusual_dispatch(
+    pub(super) fn begin_slow_dispatch(
         &mut self,
-        site: Site,
+        logged: LoggedCommand,
         kernel: &TimedKernel,
         grid: Grid,
     ) -> u64 {
         self.repeat(kernel).unwrap_or_else(|| {
-            let handle = self.begin_bracket(site, kernel, grid);
+            let handle = self.begin_bracket(logged, kernel, grid);
             self.await_repeats(kernel, handle);
             handle
         })
     }
 
-    fn begin_bracket(&mut self, mut site: Site, kernel: &TimedKernel, grid: Grid) -> u64 {
+    fn begin_bracket(
+        &mut self,
+        mut logged: LoggedCommand,
+        kernel: &TimedKernel,
+        grid: Grid,
+    ) -> u64 {
         if !self.timer.records(Families::DISPATCH) {
-            self.passed.barrier = site.flags.after_barrier;
+            self.gap.barrier = logged.flags.after_barrier;
             return 0;
         }
         let (mut statistics, mut handle) = (None, None);
         match self.choose(kernel, grid) {
             Ok(chosen) => {
-                site.flags.sampled = chosen == Chosen::AtRandom;
-                handle = self.take_slot(&mut site, kernel, grid);
-                site.flags.isolated = self.isolates(handle.is_some());
-                if site.flags.isolated {
+                logged.flags.sampled = chosen == Chosen::AtRandom;
+                handle = self.take_slot(&mut logged, kernel, grid);
+                logged.flags.isolated = self.isolates(handle.is_some());
+                if logged.flags.isolated {
                     self.commands().barrier(Scope::ALL, Scope::ALL);
                 }
-                statistics = self.begin_statistics(&mut site);
+                statistics = self.begin_statistics(&mut logged);
                 if handle.is_none() {
-                    self.begin_timestamps(&mut site);
+                    self.begin_timestamps(&mut logged);
                 }
             }
-            Err(reason) => site.flags.clock = Err(reason),
+            Err(reason) => logged.flags.clock = Err(reason),
         }
-        self.push(site, Open::Bracketed(statistics));
+        self.push(logged, AfterCommand::Bracketed(statistics));
         handle.unwrap_or(0)
     }
 
     #[inline(never)]
     pub(super) fn close_bracket(&mut self, statistics: Option<Query>) {
         let drains_transfers = self.drains_transfers();
-        let Some(Step::Command(site)) = self.log.notes.steps.last_mut() else { return };
+        let Some(Step::Command(logged)) = self.log.list.steps.last_mut() else { return };
         // SAFETY: see `new`.
         let commands = unsafe { Commands::new(&self.timer.gpu, self.buffer) };
-        self.last_stamp = None;
-        if drains_transfers && matches!(site.work, Work::Transfer { .. }) {
+        self.last_timestamp = None;
+        if drains_transfers && matches!(logged.work, Work::Transfer { .. }) {
             commands.barrier(Scope::ALL, Scope::ALL);
         }
-        if site.flags.clock == Ok(Clock::Timestamp) {
-            site.places[1] = self.log.timestamps.stamp(commands);
-            self.last_stamp = Some(site.places[1]);
+        if logged.flags.clock == Ok(Clock::Timestamp) {
+            logged.locations[1] = self.log.timestamps.write_timestamp(commands);
+            self.last_timestamp = Some(logged.locations[1]);
         }
         if let Some(query) = statistics {
             commands.end_query(query);
-            self.last_stamp = None;
+            self.last_timestamp = None;
         }
-        if site.flags.isolated {
+        if logged.flags.isolated {
             commands.barrier(Scope::ALL, Scope::ALL);
-            self.last_stamp = None;
+            self.last_timestamp = None;
         }
     }
 
@@ -101,24 +106,26 @@ impl LogBuilder {
         }
     }
 
-    pub(super) fn begin_timestamps(&mut self, site: &mut Site) {
+    pub(super) fn begin_timestamps(&mut self, logged: &mut LoggedCommand) {
         if !(self.measurable && self.has_timestamps) {
             return;
         }
         // SAFETY: see `new`.
         let commands = unsafe { Commands::new(&self.timer.gpu, self.buffer) };
-        let (queries, once) = (&mut self.log.timestamps, self.log.once);
-        site.flags.clock = match queries.reserve(commands, &self.timer.timestamps, 2, once) {
+        let queries = &mut self.log.timestamps;
+        let once = self.log.once;
+        logged.flags.clock = match queries.reserve(commands, &self.timer.timestamps, 2, once) {
             Ok(recorded_reset) => {
-                let shared = self.last_stamp.filter(|_| !recorded_reset && !site.flags.isolated);
-                site.places[0] = shared.unwrap_or_else(|| queries.stamp(commands));
+                let shared =
+                    self.last_timestamp.filter(|_| !recorded_reset && !logged.flags.isolated);
+                logged.locations[0] = shared.unwrap_or_else(|| queries.write_timestamp(commands));
                 Ok(Clock::Timestamp)
             }
             Err(_) => Err(Untimed::NoRoom),
         };
     }
 
-    fn begin_statistics(&mut self, site: &mut Site) -> Option<Query> {
+    fn begin_statistics(&mut self, logged: &mut LoggedCommand) -> Option<Query> {
         if !self.timer.gpu.enabled.pipeline_statistics || self.program_statistics > 0 {
             return None;
         }
@@ -127,8 +134,8 @@ impl LogBuilder {
         self.log.statistics.reserve(commands, &self.timer.statistics, 1, self.log.once).ok()?;
         let (number, query) = self.log.statistics.next();
         commands.begin_query(query);
-        site.invocations = Some(number);
-        self.last_stamp = None;
+        logged.invocations = Some(number);
+        self.last_timestamp = None;
         Some(query)
     }
 }

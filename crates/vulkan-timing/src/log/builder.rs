@@ -11,51 +11,52 @@ use gpulap_trace::record::{Clock, Families, Flags, Operation, Untimed};
 use gpulap_trace::write::cut;
 
 use super::batch::{BATCH_LABEL, Batch};
-use super::{CommandLog, Grid, Notes, Passed, Site, Step, TimedKernel, Work};
+use super::{CommandLog, Gap, Grid, LoggedCommand, Step, StepList, TimedKernel, Work};
 use crate::Timer;
 use crate::commands::{Commands, Scope};
 use crate::queries::Query;
 
-/// A shorter command buffer shares its batch's harvest, and so may overlap the next in the batch.
-const OWN_HARVEST_SLOTS: usize = 8;
+/// A command buffer with fewer slots shares its batch's resolve pass, and so may overlap the next
+/// one.
+const MIN_SLOTS_TO_RESOLVE_INLINE: usize = 8;
 
 /// Builds the [`CommandLog`] of a command buffer that is being recorded.
 ///
-/// Tell it of every command that does work. Those that it can time are bracketed: call a `begin_`
-/// method, record the command, and call [`Self::end_command`].
+/// Tell it about every command that does work. For a command that it can time, call a `begin_`
+/// method, record the command, and then call [`Self::end_command`].
 pub struct LogBuilder {
     pub(super) timer: Arc<Timer>,
     pub(super) buffer: vk::CommandBuffer,
     pub(super) log: CommandLog,
-    /// For each secondary whose times are in place, its call.
+    /// For each secondary whose times have not been moved, its position in [`CommandLog::calls`].
     pub(super) in_place: HashMap<usize, usize>,
     /// Nothing can be measured in a protected command buffer, or in one for several GPUs.
     pub(super) measurable: bool,
     pub(super) has_timestamps: bool,
-    /// A dispatch that has a slot needs nothing else.
-    pub(super) slots_suffice: bool,
-    /// It may end inside a render pass, where no command of ours can follow.
+    /// Whether a dispatch that has a slot needs no other command. That is the fast path.
+    pub(super) is_fast_path: bool,
+    /// Whether the command buffer may end inside a render pass, where we cannot add commands.
     pub(super) suspends_rendering: bool,
     /// The timestamp after the previous command, while nothing has run since.
-    pub(super) last_stamp: Option<u32>,
-    pub(super) passed: Passed,
+    pub(super) last_timestamp: Option<u32>,
+    pub(super) gap: Gap,
     /// The program's own statistics queries that are active. Two at once are not allowed.
     pub(super) program_statistics: u32,
-    pub(super) open: Open,
+    pub(super) after_command: AfterCommand,
     pub(super) batch: Option<Batch>,
 }
 
 /// What must follow the command that is being recorded.
 #[derive(Clone, Copy, Default)]
-pub(super) enum Open {
-    /// It is not logged.
+pub(super) enum AfterCommand {
+    /// The command is not logged, and counts as other work.
     #[default]
     Unlogged,
-    /// Nothing.
+    /// The command is logged, and needs nothing after it.
     Logged,
-    /// Whatever its site, the last step, calls for, and the end of this query.
+    /// The command needs its closing timestamp or barrier, and the end of this statistics query.
     Bracketed(Option<Query>),
-    /// Nothing yet: it is one of a batch.
+    /// The command is a repeat in batch mode, and is closed after the last repeat.
     Repeated,
 }
 
@@ -78,10 +79,11 @@ impl LogBuilder {
         let simultaneous = usage.contains(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE);
         // A simultaneous secondary runs several times in one submit, whatever else it says.
         let once = once && !simultaneous;
-        let (options, measurable) = (&timer.producer.options, timer.measurable && !protected);
+        let options = &timer.producer.options;
+        let measurable = timer.measurable && !protected;
         Self {
             measurable,
-            slots_suffice: measurable
+            is_fast_path: measurable
                 && timer.records(Families::DISPATCH)
                 && !(once && options.samples())
                 && options.timing != Timing::Isolated
@@ -90,17 +92,17 @@ impl LogBuilder {
             log: CommandLog {
                 once,
                 simultaneous,
-                notes: Notes::new(&timer.spare_notes),
+                list: StepList::new(&timer.step_lists),
                 ..CommandLog::default()
             },
             timer,
             buffer,
             suspends_rendering: false,
             in_place: HashMap::default(),
-            last_stamp: None,
-            passed: Passed::default(),
+            last_timestamp: None,
+            gap: Gap::default(),
             program_statistics: 0,
-            open: Open::Unlogged,
+            after_command: AfterCommand::Unlogged,
             batch: None,
         }
     }
@@ -108,81 +110,85 @@ impl LogBuilder {
     /// Ends the log, just before the command buffer ends.
     pub fn finish(mut self, primary: bool) -> Arc<CommandLog> {
         self.end_batch();
-        self.hand_on_passed();
-        let is_long = self.log.cells.slots().len() >= OWN_HARVEST_SLOTS;
+        self.log_gap();
+        let is_long = self.log.cells.slots().len() >= MIN_SLOTS_TO_RESOLVE_INLINE;
         if primary && self.log.once && is_long && !self.suspends_rendering {
-            self.harvest();
+            self.resolve();
         }
         self.log.kernels.sort_unstable();
         self.log.kernels.dedup();
         Arc::new(self.log)
     }
 
-    /// Precedes a dispatch. An instrumented kernel always gets a handle, if only a null one.
+    /// Call this before a dispatch. An instrumented kernel always gets a handle, even if it is
+    /// null.
     ///
-    /// A program's caches are cold when it gets here, so the usual case touches little code.
+    /// The fast path takes no lock and touches little code. It runs with cold caches between the
+    /// driver's own writes, where either would cost more than everything else.
     #[inline]
     pub fn begin_dispatch(&mut self, kernel: &TimedKernel, grid: Grid, constants: &[u8]) {
         self.log.dispatches += 1;
         if self.log.kernels.last() != Some(&kernel.entry.index) {
             self.log.kernels.push(kernel.entry.index);
         }
-        let constants = self.log.notes.keep(constants);
-        let mut site = self.site(Work::Dispatch { kernel: kernel.entry.index, grid, constants });
-        let usual = self.slots_suffice && kernel.entry.selected && !grid.is_empty();
-        let handle = match usual.then(|| self.take_slot(&mut site, kernel, grid)).flatten() {
+        let constants = self.log.list.keep(constants);
+        let mut logged =
+            self.logged(Work::Dispatch { kernel: kernel.entry.index, grid, constants });
+        let is_fast = self.is_fast_path && kernel.entry.selected && !grid.is_empty();
+        let handle = match is_fast.then(|| self.take_slot(&mut logged, kernel, grid)).flatten() {
             Some(handle) => {
-                self.push(site, Open::Logged);
+                self.push(logged, AfterCommand::Logged);
                 handle
             }
-            None => self.begin_unusual_dispatch(site, kernel, grid),
+            None => self.begin_slow_dispatch(logged, kernel, grid),
         };
         if let Some(target) = kernel.handle {
             self.commands().push_handle(target, handle);
         }
     }
 
-    /// Precedes a copy, fill or update.
+    /// Call this before a copy, fill or update.
     pub fn begin_transfer(&mut self, operation: Operation, bytes: u64) {
         self.end_repeats();
         self.log.has_other_work = true;
         if self.timer.records(Families::DEVICE) {
-            let mut site = self.site(Work::Transfer { operation, bytes });
+            let mut logged = self.logged(Work::Transfer { operation, bytes });
             if self.drains_transfers() {
                 self.commands().barrier(Scope::ALL, Scope::ALL);
-                self.last_stamp = None;
+                self.last_timestamp = None;
             }
-            self.begin_timestamps(&mut site);
-            self.push(site, Open::Bracketed(None));
+            self.begin_timestamps(&mut logged);
+            self.push(logged, AfterCommand::Bracketed(None));
         }
     }
 
-    /// Follows the command that a `begin_` method preceded.
+    /// Call this after the command for which a `begin_` method was called.
     #[inline]
     pub fn end_command(&mut self) {
-        match mem::take(&mut self.open) {
-            Open::Unlogged => self.other_work(),
-            Open::Logged => self.last_stamp = None,
-            Open::Repeated => {}
-            Open::Bracketed(statistics) => self.close_bracket(statistics),
+        match mem::take(&mut self.after_command) {
+            AfterCommand::Unlogged => self.other_work(),
+            AfterCommand::Logged => self.last_timestamp = None,
+            AfterCommand::Repeated => {}
+            AfterCommand::Bracketed(statistics) => self.close_bracket(statistics),
         }
     }
 
     /// Notes a barrier that does no work of its own.
     pub fn barrier(&mut self) {
-        self.passed.barrier = true;
+        self.gap.barrier = true;
     }
 
-    /// Notes a command that takes time and is not logged, so that no kernel is billed for it.
+    /// Notes a command that takes time and is not logged, so that its time is not given to a
+    /// kernel.
     pub fn other_work(&mut self) {
-        self.passed.other_work = true;
+        self.gap.other_work = true;
         self.log.has_other_work = true;
-        self.last_stamp = None;
+        self.last_timestamp = None;
     }
 
     /// Makes the next timed command take its own first timestamp.
     pub(super) fn forget_timestamp(&mut self) {
-        self.last_stamp = None;
+        self.last_timestamp = None;
     }
 
     /// Notes a dynamic render pass, which may be shared with the command buffers before and after.
@@ -197,7 +203,7 @@ impl LogBuilder {
         self.program_statistics += 1;
     }
 
-    /// Notes that it has ended one.
+    /// Notes that the program has ended a pipeline statistics query.
     pub fn end_program_statistics(&mut self) {
         self.program_statistics = self.program_statistics.saturating_sub(1);
     }
@@ -210,24 +216,21 @@ impl LogBuilder {
     /// Opens a debug label.
     pub fn open_label(&mut self, text: &[u8]) {
         if self.end_batch() {
-            // So it was the program's own label after all, and will be closed as one.
+            // A label inside a batch shows that the program itself used our label's name.
             self.push_label(BATCH_LABEL.as_bytes());
         }
-        match text == BATCH_LABEL.as_bytes() {
-            true => self.begin_batch(),
-            false => self.push_label(text),
-        }
+        if text == BATCH_LABEL.as_bytes() { self.begin_batch() } else { self.push_label(text) }
     }
 
     fn push_label(&mut self, text: &[u8]) {
-        let text = self.log.notes.keep(cut(text));
-        self.log.notes.steps.push(Step::OpenLabel(text));
+        let text = self.log.list.keep(cut(text));
+        self.log.list.steps.push(Step::OpenLabel(text));
     }
 
     /// Closes the innermost debug label, which another command buffer may have opened.
     pub fn close_label(&mut self) {
         if !self.end_batch() {
-            self.log.notes.steps.push(Step::CloseLabel);
+            self.log.list.steps.push(Step::CloseLabel);
         }
     }
 
@@ -236,52 +239,53 @@ impl LogBuilder {
         unsafe { Commands::new(&self.timer.gpu, self.buffer) }
     }
 
-    /// A command buffer that runs once can end with its harvest, which saves submitting another.
-    fn harvest(&mut self) {
-        let (timer, CommandLog { cells, staging, harvested, .. }) = (&self.timer, &mut self.log);
+    /// Appends the resolve pass to a one-time command buffer, which saves submitting another.
+    fn resolve(&mut self) {
+        let timer = &self.timer;
+        let CommandLog { cells, staging, resolved, .. } = &mut self.log;
         if let Some(kernels) = timer.clock_kernels {
             // SAFETY: see `new`. It has slots, so it has held dispatches.
             let commands = unsafe { Commands::new(&timer.gpu, self.buffer) };
             let Ok(table) = staging.table(&timer.gpu, &timer.host_pages, cells.slots()) else {
                 return;
             };
-            staging.harvest(commands, kernels.harvest, &table);
-            // The host watches for the words themselves. Where they are known to arrive without a
-            // barrier, the next command buffer is spared waiting for them.
+            staging.resolve(commands, kernels.resolve, &table);
+            // The host polls the readings themselves. Where they are known to arrive without a
+            // barrier, leave it out, so that the next command buffer need not wait for them.
             if !timer.gpu.capabilities.writes_through_to_host() {
                 commands.barrier(Scope::KERNELS, Scope::HOST);
             }
-            *harvested = Some(table);
+            *resolved = Some(table);
         }
     }
 
-    /// Leaves what has passed for the next command, wherever that is.
-    pub(super) fn hand_on_passed(&mut self) {
-        if self.passed != Passed::default() {
-            self.log.notes.steps.push(Step::Passed(mem::take(&mut self.passed)));
+    /// Logs the current gap for the next command, which is in another command buffer.
+    pub(super) fn log_gap(&mut self) {
+        if self.gap != Gap::default() {
+            self.log.list.steps.push(Step::Gap(mem::take(&mut self.gap)));
         }
     }
 
-    fn site(&mut self, work: Work) -> Site {
-        let passed = mem::take(&mut self.passed);
+    fn logged(&mut self, work: Work) -> LoggedCommand {
+        let gap = mem::take(&mut self.gap);
         let mut flags = Flags::new(Err(Untimed::Unsupported));
-        flags.after_barrier = passed.barrier;
-        flags.after_other_work = passed.other_work;
-        Site { work, flags, places: [0; 2], repeats: 1, invocations: None }
+        flags.after_barrier = gap.barrier;
+        flags.after_other_work = gap.other_work;
+        LoggedCommand { work, flags, locations: [0; 2], repeats: 1, invocations: None }
     }
 
     #[inline]
-    pub(super) fn push(&mut self, site: Site, open: Open) {
-        self.log.notes.steps.push(Step::Command(site));
-        self.log.notes.prefetch();
-        self.open = open;
+    pub(super) fn push(&mut self, logged: LoggedCommand, after_command: AfterCommand) {
+        self.log.list.steps.push(Step::Command(logged));
+        self.log.list.prefetch();
+        self.after_command = after_command;
     }
 
     /// Gives the dispatch of an instrumented kernel a slot, and returns its handle.
     #[inline]
     pub(super) fn take_slot(
         &mut self,
-        site: &mut Site,
+        logged: &mut LoggedCommand,
         kernel: &TimedKernel,
         grid: Grid,
     ) -> Option<u64> {
@@ -293,8 +297,8 @@ impl LogBuilder {
         let Timer { gpu, device_pages, .. } = &*self.timer;
         let shape = if gpu.capabilities.launches_in_order() { shape } else { shape.unordered() };
         let (number, slot) = self.log.cells.add(gpu, device_pages, shape).ok()?;
-        site.flags.clock = Ok(Clock::Shader);
-        site.places = [number; 2];
+        logged.flags.clock = Ok(Clock::Shader);
+        logged.locations = [number; 2];
         Some(slot.handle())
     }
 }

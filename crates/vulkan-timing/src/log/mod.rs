@@ -3,8 +3,8 @@
 mod batch;
 mod bracket;
 mod builder;
-mod notes;
 mod secondary;
+mod steps;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,14 +14,14 @@ pub use builder::LogBuilder;
 use gpulap_producer::KernelEntry;
 use gpulap_spirv::clock::Slot;
 use gpulap_trace::record::{Flags, Operation};
-pub(crate) use notes::{Notes, SpareNotes};
+pub(crate) use steps::{StepList, StepListPool};
 
 use crate::HandleTarget;
 use crate::cells::Cells;
 use crate::memory::Region;
+use crate::overlap::PendingRuns;
 use crate::queries::Queries;
-use crate::readback::{Pieces, Readback};
-use crate::ticket::Uses;
+use crate::readback::{PageRanges, Readback};
 
 /// What timing needs to know of the kernel that a dispatch runs.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +35,7 @@ pub struct TimedKernel {
 }
 
 impl TimedKernel {
-    /// Stands for one whose binding was not seen. No kernel's record has its number.
+    /// Stands for a kernel whose binding was not seen. No kernel record has this number.
     pub const UNKNOWN: Self =
         Self { entry: KernelEntry { index: u32::MAX, selected: true }, subgroups: 1, handle: None };
 }
@@ -43,14 +43,14 @@ impl TimedKernel {
 /// How many workgroups a dispatch runs.
 #[derive(Clone, Copy, Debug)]
 pub enum Grid {
-    /// The command says.
+    /// The grid is in the command.
     Direct {
         /// Workgroups on each axis.
         groups: [u32; 3],
-        /// The first is not (0, 0, 0).
+        /// Whether the first workgroup is not (0, 0, 0).
         based: bool,
     },
-    /// Device memory says.
+    /// The grid is in device memory.
     Indirect,
 }
 
@@ -67,7 +67,7 @@ impl Grid {
     }
 }
 
-/// A range of [`Notes::bytes`].
+/// A range of [`StepList::bytes`].
 pub(crate) type Bytes = Range<u32>;
 
 pub(crate) enum Work {
@@ -76,28 +76,29 @@ pub(crate) enum Work {
 }
 
 /// One recorded command.
-pub(crate) struct Site {
+pub(crate) struct LoggedCommand {
     pub work: Work,
     pub flags: Flags,
-    /// With timestamps, the numbers of its two queries. With the shader clock, its slot's, twice.
-    pub places: [u32; 2],
+    /// With timestamps, the numbers of its two queries. With the shader clock, its slot's number,
+    /// twice.
+    pub locations: [u32; 2],
     /// How many times it runs in a row.
     pub repeats: u32,
     /// The number of its statistics query.
     pub invocations: Option<u32>,
 }
 
-/// What has been recorded since the last command that is logged.
+/// What the program has recorded since the last logged command.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct Passed {
+pub(crate) struct Gap {
     pub barrier: bool,
     pub other_work: bool,
 }
 
 pub(crate) enum Step {
-    Command(Site),
-    /// It precedes the next command, which is in another command buffer.
-    Passed(Passed),
+    Command(LoggedCommand),
+    /// A gap before the next command, which is in another command buffer.
+    Gap(Gap),
     OpenLabel(Bytes),
     CloseLabel,
     /// Runs the next of [`CommandLog::calls`].
@@ -114,11 +115,11 @@ pub(crate) struct Call {
 /// Where a call's times are when the command buffer that made it ends.
 #[derive(Clone)]
 pub(crate) enum CallTimes {
-    /// Still in the secondary's own places.
+    /// They are still in the secondary's own queries and slots.
     InPlace,
-    /// In the caller's, because the secondary ran again.
+    /// They were moved to the caller's memory, because the secondary ran again.
     Moved(Arc<MovedTimes>),
-    /// Mixed up with another execution's.
+    /// They are mixed up with another execution's.
     Lost,
 }
 
@@ -128,8 +129,8 @@ pub(crate) struct MovedTimes {
     pub statistics: Vec<Region>,
 }
 
-/// The record of one command buffer. It keeps the places for its times for as long as it lives,
-/// so the program may reset or free the command buffer before they are read.
+/// The log of one command buffer. It owns the queries and slots for its times, so the program may
+/// reset or free the command buffer before they are read.
 #[derive(Default)]
 pub struct CommandLog {
     /// It will be submitted at most once.
@@ -138,23 +139,23 @@ pub struct CommandLog {
     pub(crate) simultaneous: bool,
     /// It continues a suspended render pass, so no command may be put directly before it.
     pub(crate) resumes_rendering: bool,
-    /// It holds work that its harvest need not wait for: copies, draws or secondaries.
+    /// It holds work that its resolve pass need not wait for: copies, draws or secondaries.
     pub(crate) has_other_work: bool,
-    pub(crate) notes: Notes,
+    pub(crate) list: StepList,
     /// Every execution of a secondary, those in secondaries too, in order.
     pub(crate) calls: Vec<Call>,
-    /// Its secondaries' are included.
+    /// How many dispatches it holds, including those of its secondaries.
     pub(crate) dispatches: u64,
     /// The kernels of those dispatches.
     pub(crate) kernels: Vec<u32>,
     pub(crate) cells: Cells,
     pub(crate) timestamps: Queries,
     pub(crate) statistics: Queries,
-    /// Holds the query results of [`CallTimes::Moved`], and [`Self::harvested`].
+    /// Holds the query results of [`CallTimes::Moved`], and [`Self::resolved`].
     pub(crate) staging: Readback,
-    /// Where its readings go, if it ends with its own harvest.
-    pub(crate) harvested: Option<Pieces>,
-    pub(crate) uses: Uses,
+    /// Where its readings go, if it ends with its own resolve pass.
+    pub(crate) resolved: Option<PageRanges>,
+    pub(crate) pending_runs: PendingRuns,
 }
 
 impl CommandLog {
@@ -168,33 +169,33 @@ impl CommandLog {
         !(self.cells.slots().is_empty() && self.timestamps.is_empty() && self.statistics.is_empty())
     }
 
-    /// Whether work that is not timed may follow its last command. `None` if it holds neither.
+    /// Whether untimed work may follow its last command. Returns `None` if it holds no work at all.
     pub(crate) fn ends_with_other_work(&self) -> Option<bool> {
-        self.notes.steps.iter().rev().find_map(|step| match step {
+        self.list.steps.iter().rev().find_map(|step| match step {
             Step::Command(_) => Some(false),
-            Step::Passed(Passed { other_work: true, .. }) | Step::Call => Some(true),
-            Step::Passed(_) | Step::OpenLabel(_) | Step::CloseLabel => None,
+            Step::Gap(Gap { other_work: true, .. }) | Step::Call => Some(true),
+            Step::Gap(_) | Step::OpenLabel(_) | Step::CloseLabel => None,
         })
     }
 
-    /// Whether its readings, by arriving, tell that all of it has run.
-    pub(crate) fn tells_its_end(&self) -> bool {
+    /// Whether the arrival of its readings proves that all of it has run.
+    pub(crate) fn readings_prove_end(&self) -> bool {
         let has_queries = !(self.timestamps.is_empty() && self.statistics.is_empty());
-        self.harvested.is_some() && !self.has_other_work && !has_queries
+        self.resolved.is_some() && !self.has_other_work && !has_queries
     }
 
-    /// Whether it ends with its own harvest, and not all of that has arrived.
+    /// Whether it ends with its own resolve pass, and some of the readings have not arrived.
     pub(crate) fn awaits_readings(&self) -> bool {
-        let arrived = |table: &Pieces| self.staging.has_arrived(table, self.cells.slots());
-        self.harvested.as_ref().is_some_and(|table| !arrived(table))
+        let arrived = |table: &PageRanges| self.staging.has_arrived(table, self.cells.slots());
+        self.resolved.as_ref().is_some_and(|table| !arrived(table))
     }
 
-    /// Itself, then the log of each of its calls.
+    /// This log, followed by the log of each of its calls.
     pub(crate) fn with_calls(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
         [self].into_iter().chain(self.calls.iter().map(|call| &call.log))
     }
 
-    /// Tells live logs apart.
+    /// A number that is unique among live logs.
     pub(crate) fn key(self: &Arc<Self>) -> usize {
         Arc::as_ptr(self).addr()
     }

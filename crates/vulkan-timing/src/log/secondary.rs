@@ -1,8 +1,8 @@
 //! Logs the execution of secondary command buffers.
 //!
-//! Their times stay where they are until the submission's harvest. Only if one is about to run a
-//! second time are they moved out of its way, with transfer commands: a dispatch of ours would
-//! count in the program's queries, and could be skipped by its conditional rendering.
+//! A secondary's times stay where they are until the submission's resolve pass. They are moved only
+//! if it is about to run a second time. That uses transfer commands, because a dispatch of ours
+//! would count in the program's queries, and could be skipped by its conditional rendering.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ impl LogBuilder {
         secondary.with_calls().any(|log| self.in_place.contains_key(&log.key()))
     }
 
-    /// Precedes the execution of a secondary command buffer.
+    /// Call this before the execution of a secondary command buffer.
     pub fn call(&mut self, secondary: &Arc<CommandLog>) {
         self.end_repeats();
         let mut mixed = false;
@@ -39,14 +39,14 @@ impl LogBuilder {
             if mixed {
                 call.times = CallTimes::Lost;
             }
-            // Cells that nothing empties would spoil the next execution too.
+            // Cells that are not cleared would corrupt the next execution's times too.
             if call.log.has_times() && !matches!(call.times, CallTimes::Moved(_)) {
                 self.in_place.insert(call.log.key(), self.log.calls.len());
             }
             self.log.calls.push(call);
         }
-        self.hand_on_passed();
-        self.log.notes.steps.push(Step::Call);
+        self.log_gap();
+        self.log.list.steps.push(Step::Call);
         self.log.dispatches += secondary.dispatches;
         self.log.kernels.extend(&secondary.kernels);
         self.log.resumes_rendering |= secondary.resumes_rendering;
@@ -57,18 +57,19 @@ impl LogBuilder {
     }
 
     fn move_times(&mut self, from: &CommandLog) -> VkResult<MovedTimes> {
-        let (timer, log) = (&*self.timer, &mut self.log);
+        let timer = &*self.timer;
+        let log = &mut self.log;
         // SAFETY: see `new`. A secondary with times holds commands that are valid only outside a
         // render pass, on a queue that can also copy.
         let commands = unsafe { Commands::new(&timer.gpu, self.buffer) };
         commands.barrier(Scope::ALL, Scope::TRANSFERS);
         let mut stage = |queries| {
-            let pieces = log.staging.copy_queries(commands, &timer.host_pages, queries)?;
-            VkResult::Ok(log.staging.regions(&pieces))
+            let ranges = log.staging.copy_queries(commands, &timer.host_pages, queries)?;
+            VkResult::Ok(log.staging.regions(&ranges))
         };
         let moved = stage(&from.timestamps).and_then(|timestamps| {
             let statistics = stage(&from.statistics)?;
-            let slots = log.cells.take_over(commands, &timer.device_pages, &from.cells)?;
+            let slots = log.cells.move_from(commands, &timer.device_pages, &from.cells)?;
             Ok(MovedTimes { slots, timestamps, statistics })
         });
         commands.barrier(Scope::TRANSFERS, Scope::ALL);

@@ -13,8 +13,8 @@ const MIN_PAGE_BYTES: usize = 4096;
 
 /// Copies memory into `to`, as far as it is readable. Returns how many bytes that was.
 ///
-/// This is how to copy a structure of unknown size. The kernel does the reading, so running past
-/// the structure's end is neither undefined nor a fault.
+/// Use this to copy a structure of unknown size. The operating system does the reading, so running
+/// past the structure's end is neither undefined behaviour nor a fault.
 pub fn copy_readable(from: *const u8, to: &mut [u8]) -> io::Result<usize> {
     let mut read = system::memory_reader()?;
     let mut copied = 0;

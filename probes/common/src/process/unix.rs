@@ -57,8 +57,8 @@ mod tests {
     #[test]
     fn a_copy_stops_where_the_memory_does() {
         const MAPPED: usize = 128 << 10;
-        let (access, kind) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let kind = libc::MAP_PRIVATE | libc::MAP_ANON;
         // SAFETY: a new mapping, whose second half is then made unreadable.
         let last_bytes = unsafe {
             let start = libc::mmap(ptr::null_mut(), MAPPED, access, kind, -1, 0).cast::<u8>();

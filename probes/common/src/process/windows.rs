@@ -16,7 +16,8 @@ pub fn memory_reader() -> io::Result<impl FnMut(*const u8, &mut [u8]) -> io::Res
     Ok(|from: *const u8, to: &mut [u8]| {
         // SAFETY: the kernel checks the source, and the size is that of the target.
         let is_read = unsafe {
-            let (own, target) = (GetCurrentProcess(), to.as_mut_ptr().cast());
+            let own = GetCurrentProcess();
+            let target = to.as_mut_ptr().cast();
             ReadProcessMemory(own, from.cast(), target, to.len(), ptr::null_mut()) != 0
         };
         Ok(if is_read { to.len() } else { 0 })

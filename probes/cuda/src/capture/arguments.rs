@@ -14,20 +14,20 @@ const CLUSTER: u32 = 4;
 const PACKED: usize = 1;
 const PACKED_SIZE: usize = 2;
 
-/// The block of parameters.
+/// Copies a launch's parameters into one block.
 ///
 /// # Safety
 ///
 /// The launch's pointers are valid, and `layout` is its function's.
 pub unsafe fn block(launch: &Launch, layout: &[Range<u32>]) -> Vec<u8> {
-    let mut block = vec![0; layout.iter().map(|place| place.end as usize).max().unwrap_or(0)];
-    // SAFETY: the caller promises an argument for each place, or a list of pairs that ends in 0.
+    let mut block = vec![0; layout.iter().map(|range| range.end as usize).max().unwrap_or(0)];
+    // SAFETY: the caller promises an argument for each range, or a list of pairs that ends in 0.
     unsafe {
         if !launch.arguments.is_null() {
-            for (index, place) in layout.iter().enumerate() {
+            for (index, range) in layout.iter().enumerate() {
                 let argument = launch.arguments.add(index).read().cast::<u8>();
-                block[place.start as usize..place.end as usize]
-                    .copy_from_slice(slice::from_raw_parts(argument, place.len()));
+                block[range.start as usize..range.end as usize]
+                    .copy_from_slice(slice::from_raw_parts(argument, range.len()));
             }
         } else if !launch.extra.is_null() {
             let pairs = (0..).map(|index| launch.extra.add(2 * index));
@@ -42,7 +42,7 @@ pub unsafe fn block(launch: &Launch, layout: &[Range<u32>]) -> Vec<u8> {
     block
 }
 
-/// What bears on the result. Priorities, events and cache preferences do not.
+/// The attributes that affect the result. Priorities, events and cache preferences do not.
 ///
 /// # Safety
 ///

@@ -11,61 +11,63 @@ use parking_lot::{Condvar, Mutex};
 /// both forms of `cuMemFreeAsync`.
 pub const CALLS: [u32; 7] = [38, 245, 302, 330, 552, 600, 601];
 
-/// It is shorter than the wait for a stream, so a kernel that needs the held thread ends in time.
+/// The timeout is shorter than the wait for a stream, so a kernel that needs the blocked thread
+/// ends in time.
 pub static FREES: Gate = Gate::new(Duration::from_secs(30));
 
 pub struct Gate {
     state: Mutex<State>,
     changed: Condvar,
-    patience: Duration,
+    timeout: Duration,
 }
 
 struct State {
-    /// The thread of each open snapshot, and when its hold lapses.
+    /// The thread of each open snapshot, and when its hold expires.
     holders: Vec<(ThreadId, Instant)>,
     /// Frees that have been let through, and have not returned.
-    under_way: usize,
+    in_progress: usize,
 }
 
 /// Other threads' frees wait while it lives.
 pub struct Hold<'a>(&'a Gate, ThreadId);
 
 impl Gate {
-    const fn new(patience: Duration) -> Self {
-        let state = Mutex::new(State { holders: Vec::new(), under_way: 0 });
-        Self { state, changed: Condvar::new(), patience }
+    const fn new(timeout: Duration) -> Self {
+        let state = Mutex::new(State { holders: Vec::new(), in_progress: 0 });
+        Self { state, changed: Condvar::new(), timeout }
     }
 
     /// Waits for the frees that are under way.
     pub fn hold(&self) -> Hold<'_> {
-        let (thread, lapse) = (thread::current().id(), Instant::now() + self.patience);
+        let thread = thread::current().id();
+        let deadline = Instant::now() + self.timeout;
         let mut state = self.state.lock();
-        state.holders.push((thread, lapse));
-        self.changed.wait_while_until(&mut state, |state| state.under_way > 0, lapse);
+        state.holders.push((thread, deadline));
+        self.changed.wait_while_until(&mut state, |state| state.in_progress > 0, deadline);
         Hold(self, thread)
     }
 
-    /// A free is entered.
+    /// Call this when a free is entered.
     pub fn enter(&self) {
         let mut state = self.state.lock();
-        while let Some(lapse) = state.lapse_of_others() {
-            self.changed.wait_until(&mut state, lapse);
+        while let Some(deadline) = state.deadline_of_others() {
+            self.changed.wait_until(&mut state, deadline);
         }
-        state.under_way += 1;
+        state.in_progress += 1;
     }
 
-    /// It is about to return.
+    /// Call this when the free is about to return.
     pub fn leave(&self) {
         let mut state = self.state.lock();
-        state.under_way = state.under_way.saturating_sub(1);
+        state.in_progress = state.in_progress.saturating_sub(1);
         self.changed.notify_all();
     }
 }
 
 impl State {
-    fn lapse_of_others(&self) -> Option<Instant> {
+    fn deadline_of_others(&self) -> Option<Instant> {
         let others = self.holders.iter().filter(|(holder, _)| *holder != thread::current().id());
-        others.map(|&(_, lapse)| lapse).find(|&lapse| Instant::now() < lapse)
+        others.map(|&(_, deadline)| deadline).find(|&deadline| Instant::now() < deadline)
     }
 }
 
@@ -84,7 +86,7 @@ mod tests {
     const SHORT: Duration = Duration::from_millis(100);
     const LONG: Duration = Duration::from_secs(60);
 
-    /// `waiter`, on another thread, returns after `release` and well before a wait would lapse.
+    /// Checks that `waiter`, on another thread, returns after `release` and well before a timeout.
     fn assert_waits(waiter: impl FnOnce() + Send, release: impl FnOnce()) {
         let began = Instant::now();
         thread::scope(|scope| {
@@ -113,7 +115,7 @@ mod tests {
     }
 
     #[test]
-    fn both_waits_lapse() {
+    fn both_waits_time_out() {
         let (gate, began) = (Gate::new(SHORT), Instant::now());
         let hold = gate.hold();
         thread::scope(|scope| _ = scope.spawn(|| gate.enter()));

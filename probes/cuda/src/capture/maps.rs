@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use gpulap_capture::merged;
 
-/// In order, and apart.
+/// Sorted ranges that do not overlap.
 pub struct Maps(Vec<Range<u64>>);
 
 impl Maps {

@@ -9,14 +9,17 @@ use gpulap_cuda::driver::{Driver, Handle, NOT_READY, driver};
 use gpulap_cuda::inspect::{Inspector, RANGE_START, RELAXED, inspector};
 use gpulap_probe_common::capture::Refusal;
 
-use super::reach::Space;
+use super::reach::AddressSpace;
 
 /// A stream may be waiting for something that the launching thread has yet to do.
-const PATIENCE: Duration = Duration::from_secs(60);
+const STREAM_TIMEOUT: Duration = Duration::from_secs(60);
 
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
-/// While it lives, this thread's calls leave alone the graphs that other streams are recording.
+/// Reads memory on the launch's own stream.
+///
+/// While this lives, the thread is in the relaxed capture mode. The default stream, or a wait in
+/// another mode, would invalidate a graph that some other stream is recording.
 pub struct Memory {
     driver: &'static Driver,
     inspector: &'static Inspector,
@@ -27,13 +30,15 @@ pub struct Memory {
 impl Memory {
     /// Waits for a stream, which is not being recorded into a graph.
     pub fn after(stream: Handle) -> Result<Self, Refusal> {
-        let (driver, inspector, mut mode) = (driver()?, inspector()?, RELAXED);
+        let driver = driver()?;
+        let inspector = inspector()?;
+        let mut mode = RELAXED;
         // SAFETY: it swaps a number.
         let swapped = unsafe { inspector.cuThreadExchangeStreamCaptureMode(&mut mode) };
         swapped.map_err(|error| error.to_string())?;
-        let (memory, began) =
-            (Self { driver, inspector, stream, earlier_mode: mode }, Instant::now());
-        while began.elapsed() < PATIENCE {
+        let memory = Self { driver, inspector, stream, earlier_mode: mode };
+        let began = Instant::now();
+        while began.elapsed() < STREAM_TIMEOUT {
             // SAFETY: the stream is the launch's.
             match unsafe { inspector.cuStreamQuery(stream) } {
                 Ok(()) => return Ok(memory),
@@ -41,13 +46,15 @@ impl Memory {
                 Err(error) => return Err(format!("work on its stream has failed ({error})")),
             }
         }
-        Err(format!("its stream was still busy after {PATIENCE:?}; try another --nth"))
+        Err(format!("its stream was still busy after {STREAM_TIMEOUT:?}; try another --nth"))
     }
 }
 
-impl Space for Memory {
+impl AddressSpace for Memory {
     fn mapping(&self, address: u64) -> Option<(Range<u64>, u64)> {
-        let (mut start, mut bytes, inspector) = (0, 0, self.inspector);
+        let mut start = 0;
+        let mut bytes = 0;
+        let inspector = self.inspector;
         // SAFETY: both take any number, and their answers have 8 bytes.
         let owner = unsafe {
             inspector.cuMemGetAddressRange_v2(&mut start, &mut bytes, address).ok()?;

@@ -1,8 +1,9 @@
 //! Capturing launches for `gpulap capture`. Nothing here runs in an ordinary recording.
 //!
-//! As a wanted launch is entered, its thread waits for the stream and saves all that the kernel can
-//! reach. As the launch returns, it waits again, and saves what has changed. Memory passes through
-//! the host only in small pieces.
+//! When a wanted launch is entered, its thread waits for the stream and saves all memory that the
+//! kernel can reach. When the launch returns, the thread waits again, and saves what has changed.
+//! Memory passes through the host in small pieces: once to find pointers and the total size, once
+//! into the snapshot's files, and after the launch to be compared with those.
 
 mod arguments;
 mod frees;
@@ -56,7 +57,7 @@ unsafe extern "C" fn on_event(_: Pointer, domain: u32, id: u32, data: Pointer) {
         }
         match data.cast::<ModuleEvent>().as_ref().and_then(ModuleEvent::module) {
             Some((number, _)) if id == callback::MODULE_UNLOAD_STARTING => modules::remove(number),
-            // The last wanted launch may itself load its module, so this goes on to the end.
+            // The last wanted launch may itself load its module, so modules are tracked to the end.
             Some((number, cubin)) => modules::add(number, cubin),
             None => {}
         }
@@ -65,7 +66,7 @@ unsafe extern "C" fn on_event(_: Pointer, domain: u32, id: u32, data: Pointer) {
 
 /// # Safety
 ///
-/// `id` is what came with the call.
+/// `id` is the callback id that came with the call.
 unsafe fn on_call(probe: &Probe, wanted: &'static Wanted, id: u32, call: &CallData) {
     static GRAPH_IS_NOTED: Once = Once::new();
     if callback::GRAPH_LAUNCHES.contains(&id) {
@@ -91,7 +92,8 @@ unsafe fn on_call(probe: &Probe, wanted: &'static Wanted, id: u32, call: &CallDa
 fn enter(probe: &Probe, wanted: &'static Wanted, call: &CallData, launch: &Launch) {
     let kernel = builds::launched(probe, call, launch);
     let name = kernel.name();
-    // A launch that a graph records does not run now, and waiting for it would spoil the graph.
+    // A launch that is recorded into a graph does not run now, and waiting for it would invalidate
+    // the graph.
     let runs = wanted.kernel.matches(&name, kernel.id()) && probe.is_live(launch.config.stream);
     let Some(nth) = runs.then(|| progress::count(wanted)).flatten() else { return };
     excuse(nth, &name, UNFINISHED);

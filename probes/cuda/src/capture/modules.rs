@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 struct Module {
     cubin: Arc<[u8]>,
-    /// Not known for a library's, which the driver loads when it likes.
+    /// Unknown for a library's module, which the driver loads lazily.
     handle: Option<Handle>,
 }
 
@@ -29,7 +29,7 @@ pub fn remove(number: u32) {
     MODULES.lock().remove(&number);
 }
 
-/// Gives its handle to the module that this thread has loaded since the last call, if any.
+/// Assigns the handle to the module that this thread has loaded since the last call, if any.
 pub fn identify(handle: Option<Handle>) {
     let mut modules = MODULES.lock();
     if let Some(module) = JUST_LOADED.take().and_then(|number| modules.get_mut(&number)) {
@@ -37,8 +37,8 @@ pub fn identify(handle: Option<Handle>) {
     }
 }
 
-/// The cubin of a module. Several may have one symbol, as the variants of a Triton kernel do, so the
-/// newest that `has_kernel` is only the last resort.
+/// The cubin of a module. Several modules may have the same symbol, as the variants of a Triton
+/// kernel do, so the newest one that `has_kernel` is only a last resort.
 pub fn find(handle: Handle, has_kernel: impl Fn(&[u8]) -> bool) -> Option<Arc<[u8]>> {
     let modules = MODULES.lock();
     let newest = |handle| {

@@ -1,6 +1,8 @@
 //! Finds the allocations that a kernel can reach, by asking the driver about each number.
 //!
-//! So it does not matter how they were made: plain, pooled, managed, mapped or reserved.
+//! Allocations are not tracked, so it does not matter how they were made: plain, pooled, managed,
+//! mapped or reserved. Numbers in memory are first checked against the process's mappings, where
+//! CUDA reserves its addresses.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,11 +12,11 @@ use gpulap_probe_common::capture::Refusal;
 
 use super::maps::Maps;
 
-/// Numbers outside this are not worth a call.
+/// Numbers outside this range cannot be addresses.
 const ADDRESSES: Range<u64> = 1 << 32..1 << 57;
 
-pub trait Space {
-    /// The mapped range round an address, and a number that those of one allocation share.
+pub trait AddressSpace {
+    /// The mapped range around an address, and a number that those of one allocation share.
     fn mapping(&self, address: u64) -> Option<(Range<u64>, u64)>;
 
     /// Fills `contents` with what lies from an address on.
@@ -35,11 +37,11 @@ impl Reached {
         self.range.end - self.range.start
     }
 
-    /// Reads what it holds now, by offset. A free that was queued earlier, or held for too long, may
-    /// have taken it.
+    /// Returns a function that reads the current contents, by offset. This fails if the memory has
+    /// been freed meanwhile.
     pub fn reader(
         &self,
-        space: &impl Space,
+        space: &impl AddressSpace,
     ) -> Result<impl Fn(u64, &mut [u8]) -> Result<(), Refusal>, Refusal> {
         let Range { start, end } = self.range;
         if self.is_root || allocation(space, start).is_some_and(|now| now.end >= end) {
@@ -50,10 +52,11 @@ impl Reached {
     }
 }
 
-/// Lists `roots`, and all that they and the parameters lead to, in the order of finding. `check` is
-/// told the total size before each read. Numbers in memory that are outside `maps` are passed over.
+/// Lists `roots`, and all memory that they and the parameters point to, in the order of discovery.
+/// `check` gets the total size before each read. Numbers in memory that are outside `maps` are
+/// skipped.
 pub fn find(
-    space: &impl Space,
+    space: &impl AddressSpace,
     maps: Option<Maps>,
     parameters: &[u8],
     roots: impl Iterator<Item = Range<u64>>,
@@ -62,7 +65,8 @@ pub fn find(
     let mut found = Found::default();
     roots.for_each(|range| found.add(range, false));
     found.follow(space, parameters, true);
-    // The driver has vouched for these, so they show whether it reserves its addresses on this system.
+    // The driver has confirmed these ranges, so they show whether its addresses appear in the maps
+    // here.
     found.maps = maps.filter(|maps| found.all.iter().all(|it| maps.contain(it.range.start)));
     let mut next = 0;
     while let Some(reached) = found.all.get(next).cloned() {
@@ -82,7 +86,7 @@ struct Found {
     /// Positions in `all`.
     by_start: BTreeMap<u64, usize>,
     bytes: u64,
-    /// It spares a call to the driver for each of an array's large integers.
+    /// The maps save a call to the driver for each large integer in an array.
     maps: Option<Maps>,
 }
 
@@ -93,7 +97,7 @@ impl Found {
         self.all.push(Reached { range, is_pointed_to, is_root: !is_pointed_to });
     }
 
-    fn follow(&mut self, space: &impl Space, contents: &[u8], are_parameters: bool) {
+    fn follow(&mut self, space: &impl AddressSpace, contents: &[u8], are_parameters: bool) {
         let numbers = possible_addresses(contents, are_parameters);
         for (_, address) in numbers.filter(|(_, number)| ADDRESSES.contains(number)) {
             let below = self.by_start.range(..=address).next_back().map(|(_, &it)| it);
@@ -109,7 +113,7 @@ impl Found {
 }
 
 /// A reserved range is mapped piece by piece, and an array may lie across the pieces.
-fn allocation(space: &impl Space, address: u64) -> Option<Range<u64>> {
+fn allocation(space: &impl AddressSpace, address: u64) -> Option<Range<u64>> {
     let (mut range, owner) = space.mapping(address)?;
     let piece = |address| space.mapping(address).filter(|it| it.1 == owner).map(|it| it.0);
     while let Some(before) = range.start.checked_sub(1).and_then(piece) {
@@ -133,7 +137,7 @@ mod tests {
     const SPACE: Words =
         Words(&[(0, BASE + 16), (1, 0), (1, BASE), (1, 7), (2, 0), (3, BASE + 48), (4, 0)]);
 
-    impl Space for Words {
+    impl AddressSpace for Words {
         fn mapping(&self, address: u64) -> Option<(Range<u64>, u64)> {
             let (owner, _) = self.0.get(address.checked_sub(BASE)? as usize / 8)?;
             Some((address / 8 * 8..address / 8 * 8 + 8, *owner))

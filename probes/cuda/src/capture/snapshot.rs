@@ -1,4 +1,4 @@
-//! One launch, from the reading before it to its folder.
+//! Saves one launch, with the memory from before and after it.
 
 use std::ffi::CString;
 use std::ops::Range;
@@ -28,7 +28,7 @@ const IMAGES: &str = "it uses a texture or a surface, which a capture cannot hol
 
 pub struct Snapshot {
     stream: Handle,
-    /// It has each of `memories` as it was before the launch, at the same position.
+    /// Holds each of `memories` as it was before the launch, at the same position.
     writer: Writer,
     memories: Vec<Reached>,
     /// For each of the first `memories`, which are variables, whether it held what the cubin gives it.
@@ -47,7 +47,8 @@ impl Snapshot {
         kernel: &Compiled<'_>,
         launch: &Launch,
     ) -> Result<Self, Refusal> {
-        let (inspector, stream) = (inspector()?, launch.config.stream);
+        let inspector = inspector()?;
+        let stream = launch.config.stream;
         let memory = Memory::after(stream)?;
         let (function, module) = load(inspector, launch.function).map_err(|it| it.to_string())?;
         let has_kernel =
@@ -69,7 +70,8 @@ impl Snapshot {
             parsed.variables().filter_map(|it| Some((locate(probe.driver, module, it.name)?, it)));
         let (roots, variables): (Vec<_>, Vec<_>) = located.unzip();
         let check = |bytes| progress::check_size(wanted, bytes);
-        // Not before the stream is idle, since it may be waiting for a thread that frees.
+        // Frees are blocked only now, because the stream may have been waiting for a thread that
+        // frees.
         let _frees = FREES.hold();
         let memories = reach::find(&memory, Maps::own(), &parameters, roots.into_iter(), check)?;
         let bytes = memories.iter().map(Reached::bytes).sum();
@@ -105,7 +107,7 @@ impl Snapshot {
         Ok(Self { stream, writer, memories, are_initial, _frees })
     }
 
-    /// Completes it, or else writes the reason why not.
+    /// Completes the snapshot, or writes the reason why that failed.
     pub fn end(mut self, was_launched: bool) {
         let nth = self.writer.manifest().origin.nth;
         let name = self.writer.manifest().kernel.name.clone();
@@ -167,7 +169,9 @@ fn load(inspector: &Inspector, launched: Handle) -> gpulap_cuda::Result<(Handle,
 }
 
 fn locate(driver: &Driver, module: Handle, name: &str) -> Option<Range<u64>> {
-    let (name, mut start, mut bytes) = (CString::new(name).ok()?, 0, 0);
+    let name = CString::new(name).ok()?;
+    let mut start = 0;
+    let mut bytes = 0;
     // SAFETY: the module is loaded, and the answers are numbers.
     unsafe { driver.cuModuleGetGlobal_v2(&mut start, &mut bytes, module, name.as_ptr()) }.ok()?;
     Some(start..start + bytes as u64)

@@ -1,4 +1,4 @@
-//! Drives the program's data out of the L2 cache, by reading more than that holds.
+//! Evicts the program's data from the L2 cache, by reading more than the cache holds.
 
 use std::ffi::CStr;
 use std::ops::Range;
@@ -48,7 +48,8 @@ impl Evictions {
         let driver = probe.driver;
         // SAFETY: the driver is about to be given the same stream.
         let idle = unsafe { driver.cuStreamSynchronize(stream) };
-        let evicted = idle.and_then(|()| aside(driver, context, || self.read_memory(driver)));
+        let evicted =
+            idle.and_then(|()| on_helper_thread(driver, context, || self.read_memory(driver)));
         let warn = |error: &_| {
             let text = format!(
                 "The L2 cache could not be emptied before a measured launch ({error}), so its DRAM \
@@ -62,7 +63,7 @@ impl Evictions {
     pub fn release(&self, probe: &Probe, evicted: Option<Evicted>) {
         if let Some(Evicted { context, address }) = evicted {
             // That fails only in a context that is lost.
-            let _ = aside(probe.driver, context, || self.free(probe.driver, address));
+            let _ = on_helper_thread(probe.driver, context, || self.free(probe.driver, address));
         }
     }
 
@@ -78,7 +79,7 @@ impl Evictions {
         }
     }
 
-    /// Gives the address of the memory that it has read.
+    /// Returns the address of the memory that was read.
     fn read_memory(&self, driver: &Driver) -> Result<u64> {
         // SAFETY: the answers are numbers.
         let cache_bytes = unsafe {
@@ -93,7 +94,7 @@ impl Evictions {
     }
 
     fn allocate(&self, driver: &Driver, bytes: usize) -> Result<u64> {
-        // The lock keeps the allocation's record from being judged before its address is known.
+        // The lock keeps the allocation's record from being examined before its address is known.
         let mut allocations = self.allocations.lock();
         let began_ns = now_ns();
         // SAFETY: the answer is a number.
@@ -146,17 +147,17 @@ unsafe fn run_kernel(driver: &Driver, address: u64, blocks: u32) -> Result<()> {
 }
 
 /// Calls the driver from another thread, since CUPTI does not support that inside a callback.
-fn aside<T: Send>(
+fn on_helper_thread<T: Send>(
     driver: &Driver,
     context: Handle,
     work: impl FnOnce() -> Result<T> + Send,
 ) -> Result<T> {
     let in_context = || {
-        // Our own launch is neither measured nor made to wait its turn.
+        // Our own launch is neither measured nor blocked by the launch lock.
         IS_IN_CALLBACK.set(true);
         // SAFETY: the context is that of a launch under way, and the thread is our own.
         unsafe {
-            // Otherwise an allocation would spoil the graphs that other threads are recording.
+            // Otherwise an allocation would invalidate the graphs that other threads are recording.
             if let Ok(inspector) = inspector() {
                 inspector.cuThreadExchangeStreamCaptureMode(&mut { RELAXED })?;
             }

@@ -1,9 +1,9 @@
-//! Reads hardware counters round the first launches of each matching kernel.
+//! Reads hardware counters around the first launches of each matching kernel.
 
 mod eviction;
+mod launch_lock;
 mod readers;
 mod readings;
-mod turns;
 
 use std::cell::Cell;
 use std::ffi::CStr;
@@ -12,21 +12,21 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use eviction::{Evicted, Evictions};
 use foldhash::HashMap;
-use gpulap_cuda::cupti::activity::{Activity, What, Work};
+use gpulap_cuda::cupti::activity::{Activity, Work, WorkKind};
 use gpulap_cuda::cupti::callback::{self, CallData, Launch};
 use gpulap_cuda::cupti::counters::{Cache, remedy};
 use gpulap_cuda::driver::Handle;
 use gpulap_cuda::{Error, Pointer, Result};
 use gpulap_producer::guard;
 use gpulap_trace::host::now_ns;
+use launch_lock::LaunchLock;
 use parking_lot::Mutex;
 use readers::{DURATION, Readers};
 use readings::Readings;
-use turns::Turns;
 
 use crate::{Probe, builds};
 
-/// Each takes about half a second.
+/// How many launches of a kernel are measured. Each takes about half a second.
 const MAX_LAUNCHES: u32 = 8;
 
 /// A kernel that CUPTI itself runs before a measured launch, and reports as part of that launch.
@@ -34,7 +34,7 @@ const CUPTI_WAIT_KERNEL: &CStr = c"WaitNs";
 
 #[derive(Default)]
 pub struct Counters {
-    turns: Turns,
+    launch_lock: LaunchLock,
     /// By context.
     readers: Mutex<HashMap<Handle, Readers>>,
     /// By id, how many more of a kernel's launches to measure.
@@ -68,7 +68,7 @@ pub fn subscribe(probe: &'static Probe) {
     if probe.session.options.metrics.is_empty() {
         return;
     }
-    // A graph is not measured, but must wait its turn too.
+    // A graph is not measured, but must take the launch lock too.
     let launches = callback::LAUNCHES.as_flattened().iter().chain(&callback::GRAPH_LAUNCHES);
     let launches = launches.map(|&id| (callback::DRIVER, id));
     let events = launches.chain([(callback::RESOURCE, callback::CONTEXT_DESTROY_STARTING)]);
@@ -88,9 +88,10 @@ unsafe extern "C" fn on_event(_: Pointer, domain: u32, id: u32, data: Pointer) {
         if domain == callback::RESOURCE {
             probe.counters.take_readers(*data.cast::<Handle>());
         } else if let Some(call) = data.cast::<CallData>().as_ref() {
-            match call.is_entering() {
-                true => probe.counters.enter(probe, call, call.launch(id)),
-                false => probe.counters.leave(probe, call),
+            if call.is_entering() {
+                probe.counters.enter(probe, call, call.launch(id))
+            } else {
+                probe.counters.leave(probe, call)
             }
         }
     });
@@ -102,9 +103,10 @@ impl Counters {
         self.has_measured.load(Relaxed)
     }
 
-    /// Gives measured launches their times. It waits for one that is being measured.
+    /// Fills in the times of measured launches. If one of them is being measured, this waits for
+    /// it.
     pub fn fill_in(&self, work: &mut [Work]) {
-        self.turns.wait_for(|measured| work.iter().any(|it| it.correlation == measured));
+        self.launch_lock.wait_for(|measured| work.iter().any(|it| it.correlation == measured));
         let mut times = self.times.lock();
         if !times.is_empty() {
             for work in work {
@@ -118,7 +120,8 @@ impl Counters {
         self.has_measured() && self.readings.lock().has(correlation)
     }
 
-    /// Writes what was read round a launch that has been [filled in](Self::fill_in), if anything was.
+    /// Writes what was read around a launch that has been [filled in](Self::fill_in), if anything
+    /// was.
     pub fn write_reading(&self, probe: &Probe, correlation: u32, kernel_id: impl FnOnce() -> u64) {
         if self.has_measured() {
             self.readings.lock().write(&probe.session.sink, correlation, kernel_id);
@@ -126,8 +129,8 @@ impl Counters {
     }
 
     /// Call it once no more launches will come.
-    pub fn write_the_rest(&self, probe: &Probe) {
-        self.readings.lock().write_the_rest(&probe.session.sink);
+    pub fn write_remaining(&self, probe: &Probe) {
+        self.readings.lock().write_remaining(&probe.session.sink);
     }
 
     /// Whether an activity is part of the measuring, and not of the program.
@@ -138,30 +141,32 @@ impl Counters {
 
     fn enter(&self, probe: &'static Probe, call: &CallData, launch: Option<Launch>) {
         let chosen = launch.and_then(|it| Some((it.config.stream, self.choose(probe, call, &it)?)));
-        let is_alone = self.turns.enter(call.correlation, chosen.is_some());
+        let is_exclusive = self.launch_lock.enter(call.correlation, chosen.is_some());
         let Some((stream, earlier)) = chosen else { return };
-        if !is_alone {
-            warn_of_crowding(probe);
+        if !is_exclusive {
+            warn_of_overlap(probe);
         } else if let Some(Some(measuring)) =
             self.check(probe, self.start(probe, call.context, stream, earlier))
         {
             MEASURING.set(Some(measuring));
         } else {
-            self.turns.leave(true);
-            self.turns.enter(call.correlation, false);
+            self.launch_lock.leave(true);
+            self.launch_lock.enter(call.correlation, false);
         }
     }
 
     fn leave(&self, probe: &Probe, call: &CallData) {
         let measuring = MEASURING.take();
         measuring.inspect(|&measuring| self.finish(probe, call, measuring));
-        self.turns.leave(measuring.is_some());
+        self.launch_lock.leave(measuring.is_some());
     }
 
-    /// If this launch is one of those to measure, how many of its kernel's were before it.
+    /// If this launch is to be measured, returns how many launches of its kernel were measured
+    /// before.
     fn choose(&self, probe: &Probe, call: &CallData, launch: &Launch) -> Option<u32> {
         let kernel = builds::launched(probe, call, launch);
-        let (id, options) = (kernel.id(), &probe.session.options);
+        let id = kernel.id();
+        let options = &probe.session.options;
         let allowed = || if options.selects(&kernel.name(), id) { MAX_LAUNCHES } else { 0 };
         let has_more = *self.left.lock().entry(id).or_insert_with(allowed) > 0;
         let is_wanted = has_more
@@ -170,8 +175,11 @@ impl Counters {
             && probe.session.is_in_period(now_ns())
             // Measuring would wait for the stream, which ends a graph's capture.
             && probe.is_live(launch.config.stream);
-        // A try counts even if it comes to nothing, which bounds the time that is lost.
-        let mut left = is_wanted.then(|| self.left.lock())?;
+        // An attempt counts even if it fails, which bounds the time that is lost.
+        if !is_wanted {
+            return None;
+        }
+        let mut left = self.left.lock();
         let left = left.get_mut(&id)?;
         *left = left.checked_sub(1)?;
         Some(MAX_LAUNCHES - 1 - *left)
@@ -209,8 +217,8 @@ impl Counters {
         let stopped = readers.stop(earlier);
         self.readers.lock().insert(call.context, readers);
         self.evictions.release(probe, evicted);
-        if !self.turns.is_unspoiled() {
-            warn_of_crowding(probe);
+        if !self.launch_lock.has_stayed_exclusive() {
+            warn_of_overlap(probe);
         } else if call.has_succeeded()
             && let Some(reading) = self.check(probe, stopped)
         {
@@ -223,7 +231,7 @@ impl Counters {
         }
     }
 
-    /// They are used outside the lock, since they may wait for the device.
+    /// Readers are used outside the lock, since they may wait for the device.
     fn take_readers(&self, context: Handle) -> Option<Readers> {
         self.readers.lock().remove(&context)
     }
@@ -235,13 +243,15 @@ impl Counters {
 }
 
 fn is_kernel(activity: &Activity, symbol: &CStr) -> bool {
-    let Activity::Work(Work { what: What::Kernel(kernel, _), .. }) = activity else { return false };
+    let Activity::Work(Work { what: WorkKind::Kernel(kernel, _), .. }) = activity else {
+        return false;
+    };
     // SAFETY: a delivered kernel points to our own copy of its symbol, which is never freed.
     !kernel.symbol.is_null() && unsafe { CStr::from_ptr(kernel.symbol) } == symbol
 }
 
-fn warn_of_crowding(probe: &Probe) {
-    let text = "Some launches were not measured, since one of another thread could not be kept \
-                apart from them. Launch from one thread to get their counters.";
+fn warn_of_overlap(probe: &Probe) {
+    let text = "Some launches were not measured, because another thread's launches overlapped \
+                them. Launch from one thread to get their counters.";
     probe.session.sink.warn_of("cuda crowded counters", text);
 }

@@ -1,4 +1,4 @@
-//! Which metrics are read round which launch.
+//! Which metrics are read around which launch.
 //!
 //! Before 13.4 CUPTI cannot empty the L2 cache between a kernel's passes, so data that fits it
 //! seems never to come from DRAM. But a single pass finds the cache as we leave it. So every second
@@ -15,10 +15,10 @@ use crate::Probe;
 /// The activity record of a measured launch has no times, so this is read as well.
 pub const DURATION: &str = "gpu__time_duration.sum";
 
-/// How the names of DRAM's metrics begin. Its bytes fit into one pass; the cache's hit rate does not.
+/// The prefix of the DRAM metrics. The DRAM bytes fit into one pass; the cache's hit rate does not.
 const DRAM: &str = "dram__";
 
-/// Those of one context.
+/// The readers of one context.
 pub struct Readers {
     all: Reader<'static>,
     /// Some of the same metrics in one pass, if `all` reads them from a warm cache.
@@ -45,7 +45,8 @@ impl Readers {
         Ok(Some(Self { all, cold: cold.filter(|reader| reader.cache() == Cache::AsFound) }))
     }
 
-    /// The reader for a launch whose kernel has been measured so often. The first reads everything.
+    /// The reader for a launch, given how many launches of its kernel were measured `earlier`. The
+    /// first launch reads everything.
     pub fn for_launch(&mut self, earlier: u32) -> &mut Reader<'static> {
         self.cold.as_mut().filter(|_| earlier % 2 == 1).unwrap_or(&mut self.all)
     }

@@ -1,4 +1,4 @@
-//! What has been read, on its way into the recording.
+//! Counter values that are waiting to be written to the recording.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use gpulap_trace::record::{Counters, Statistic};
 use gpulap_trace::write::Sink;
 
-/// What was read round one launch.
+/// What was read around one launch.
 pub struct Reading {
     pub values: Vec<Statistic>,
     /// Read from a warm cache, so they count only if no launch reads them from a cold one.
@@ -16,7 +16,7 @@ pub struct Reading {
 
 #[derive(Default)]
 pub struct Readings {
-    /// By correlation. The launch's activity record tells of which kernel.
+    /// By correlation id. Only the launch's activity record says which kernel it ran.
     waiting: HashMap<u32, Reading>,
     /// By the kernel's id.
     provisional: BTreeMap<u64, Vec<Statistic>>,
@@ -52,7 +52,7 @@ impl Readings {
         sink.catalog(&Counters { id, values });
     }
 
-    pub fn write_the_rest(&mut self, sink: &Sink) {
+    pub fn write_remaining(&mut self, sink: &Sink) {
         if !self.provisional.is_empty() {
             let text = "Some kernels were measured only once, so their DRAM bytes leave out what \
                         the L2 cache held. Launch them twice, ask for those counters alone, or pass \

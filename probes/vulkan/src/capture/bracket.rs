@@ -1,4 +1,4 @@
-//! What a command buffer has bound, and the copies that go round a matching dispatch.
+//! Tracks what a command buffer has bound, and records copies before and after a matching dispatch.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -19,14 +19,15 @@ use crate::command_buffer::CommandBuffer;
 const NAMED_LATE: &str = "it was named after it was recorded; pass its id as --kernel";
 const CONDITIONAL: &str = "it is under conditional rendering";
 
-/// What capturing keeps for one command buffer. It lasts until that is begun again or freed, since
-/// the device may be running its sites until then.
+/// The capture state of one command buffer. It lasts until the command buffer is begun again or
+/// freed, since the device may be running its sites until then.
 #[derive(Default)]
 pub struct Recorded {
     pub kernel: Option<(Runnable, Arc<Original>)>,
     pub is_conditional: bool,
     sets: BTreeMap<u32, BoundSet>,
-    /// Every dispatch in order, with those of its secondaries. A name may yet make any of them match.
+    /// Every dispatch in order, including those of secondaries. Any may still match once it is
+    /// renamed.
     pub executions: Vec<Execution>,
 }
 
@@ -38,7 +39,7 @@ pub enum Runnable {
 
 #[derive(Clone)]
 pub enum BoundSet {
-    /// With its dynamic offsets.
+    /// A set from a pool, with its dynamic offsets.
     Allocated(Arc<Mutex<Set>>, Vec<u32>),
     Pushed(Arc<Set>),
     InDescriptorBuffer,
@@ -58,17 +59,17 @@ pub enum Launch {
 #[derive(Clone)]
 pub struct Execution {
     pub kernel: Arc<Original>,
-    /// Or why it has none.
+    /// The dispatch's site, or why it has none.
     pub site: Result<Arc<Site>, Cow<'static, str>>,
 }
 
-/// A dispatch with our copies round it.
+/// A dispatch with our copies around it.
 pub struct Site {
     pub number: SiteNumber,
     pub launch: Launch,
     pub constants: Vec<u8>,
     pub sets: BTreeMap<u32, BoundSet>,
-    /// Why the device's count of its runs may no longer be ours.
+    /// Why the device's count of this site's runs may differ from ours.
     miscounted: OnceLock<&'static str>,
     submitted_runs: AtomicU64,
 }
@@ -144,7 +145,7 @@ impl Recorded {
     }
 }
 
-/// Puts our copies round the dispatch that `dispatch` records, if its kernel matches.
+/// Puts our copies around the dispatch that `dispatch` records, if its kernel matches.
 ///
 /// # Safety
 ///
@@ -177,7 +178,7 @@ pub unsafe fn bracket(handle: vk::CommandBuffer, launch: Launch, dispatch: impl 
     }
 }
 
-/// Lists a dispatch. Returns what it takes to bracket it, if it is to be.
+/// Lists a dispatch. If it needs copies, returns what is needed to record them.
 ///
 /// # Safety
 ///
@@ -223,8 +224,9 @@ unsafe fn new_site(
     if let Some((_, obstacle)) = obstacles.into_iter().find(|(applies, _)| *applies) {
         return Err(obstacle.into());
     }
-    let crowded = "too many matching dispatches are recorded at once; narrow --kernel";
-    let (number, sets) = (copier.take_site().ok_or(crowded)?, recorded.sets.clone());
+    let too_many = "too many matching dispatches are recorded at once; narrow --kernel";
+    let number = copier.take_site().ok_or(too_many)?;
+    let sets = recorded.sets.clone();
     let (miscounted, submitted_runs) = Default::default();
     Ok((copier, Arc::new(Site { number, launch, constants, sets, miscounted, submitted_runs })))
 }

@@ -10,7 +10,7 @@ use gpulap_spirv::copy::{self, FIRST_JOB, FIRST_SITE, JOB_NUMBERS, Phase, Piece,
 use gpulap_vulkan_timing::compute_pipeline;
 use parking_lot::Mutex;
 
-use super::host_memory::{HostMemory, Place};
+use super::host_memory::{HostMemory, Suballocation};
 
 /// lavapipe ends a kernel's loops after 65,535 turns in all.
 const SOFTWARE_LOOP_TURNS: u64 = 60_000;
@@ -18,7 +18,7 @@ const SOFTWARE_LOOP_TURNS: u64 = 60_000;
 pub struct Copier {
     pub memory: HostMemory,
     is_software: bool,
-    control: Place,
+    control: Suballocation,
     layout: vk::PipelineLayout,
     pipeline: vk::Pipeline,
     free_sites: Arc<Mutex<Vec<u32>>>,
@@ -34,7 +34,7 @@ pub struct SiteNumber {
 pub struct Job {
     copier: Arc<Copier>,
     position: usize,
-    _lists: Place,
+    _lists: Suballocation,
 }
 
 impl Copier {
@@ -74,11 +74,13 @@ impl Copier {
     ///
     /// The caller is recording the command buffer, at a place where a dispatch is valid.
     pub unsafe fn record(&self, buffer: vk::CommandBuffer, site: &SiteNumber, phases: &[Phase]) {
-        let (device, access) = (&self.memory.device, Access::MEMORY_READ | Access::MEMORY_WRITE);
+        let device = &self.memory.device;
+        let access = Access::MEMORY_READ | Access::MEMORY_WRITE;
         let memory = [vk::MemoryBarrier::default()
             .src_access_mask(access)
             .dst_access_mask(access | Access::HOST_READ)];
-        let (before, after) = (Stage::ALL_COMMANDS, Stage::ALL_COMMANDS | Stage::HOST);
+        let before = Stage::ALL_COMMANDS;
+        let after = Stage::ALL_COMMANDS | Stage::HOST;
         // SAFETY: the caller promises the place, and the pipeline needs no other state.
         unsafe {
             let barrier = || {
@@ -95,12 +97,12 @@ impl Copier {
         }
     }
 
-    /// Whether the kernel would get to the end of these pieces.
+    /// Whether the copy kernel can copy all these pieces within a software device's loop limit.
     pub fn can_copy(&self, pieces: &[Piece]) -> bool {
         !self.is_software || copy::loop_turns(pieces) <= SOFTWARE_LOOP_TURNS
     }
 
-    /// Arms a run of a site that is about to be submitted. Each job has a position of its own.
+    /// Arms a run of a site that is about to be submitted. Each job needs its own `position`.
     pub fn arm(
         self: &Arc<Self>,
         position: usize,
@@ -111,10 +113,11 @@ impl Copier {
             let numbers = pieces.iter().flat_map(Piece::numbers);
             Vec::from_iter([pieces.len() as u64].into_iter().chain(numbers))
         };
-        let (before, after) = (list(before), list(after));
+        let before = list(before);
+        let after = list(after);
         let lists = self.memory.numbers(before.len() + after.len())?;
-        for (place, &number) in lists.numbers().iter().zip(before.iter().chain(&after)) {
-            place.store(number, Relaxed);
+        for (memory_range, &number) in lists.numbers().iter().zip(before.iter().chain(&after)) {
+            memory_range.store(number, Relaxed);
         }
         let [key, _, first, second] = self.job(position);
         first.store(lists.address(), Relaxed);
@@ -152,7 +155,8 @@ impl Drop for SiteNumber {
 
 impl Drop for Copier {
     fn drop(&mut self) {
-        // SAFETY: both are ours, and a copier is kept until its device is idle for good.
+        // SAFETY: both objects are ours, and a copier is kept until its device is idle for the last
+        // time.
         unsafe {
             self.memory.device.destroy_pipeline(self.pipeline, None);
             self.memory.device.destroy_pipeline_layout(self.layout, None);

@@ -1,4 +1,9 @@
-//! The copies of a range, of which the copy kernel fills only the blocks that it flags.
+//! The host copies of one range, from before and after the dispatch.
+//!
+//! Only blocks that hold something are stored. Before the dispatch, one pass flags the blocks that
+//! are not zero and the next copies them. After it, two passes do the same for the blocks that
+//! changed. A kernel that overwrites everything still needs two whole copies: to reuse one, the
+//! device would have to wait for the host in the middle of a command buffer.
 
 use std::hint::black_box;
 use std::ops::Range;
@@ -8,35 +13,35 @@ use gpulap_capture::Writer;
 use gpulap_spirv::copy::{BLOCK_BYTES, BLOCK_FLAGS, Piece};
 
 use super::Refusal;
-use super::host_memory::{HostMemory, Place};
-use super::ranges::{Merged, Reach};
+use super::host_memory::{HostMemory, Suballocation};
+use super::ranges::{MemoryAccess, Merged};
 
-/// Copies that leave the program less than this, or than their own size, are given up. A driver
-/// that runs out of memory while it compiles a kernel ends the process.
+/// The capture is refused if its copies leave the program less memory than this, or than their own
+/// size. A driver that runs out of memory while it compiles a kernel ends the process.
 const HEADROOM_BYTES: u64 = 256 << 20;
 
 pub struct Copied {
     range: Merged,
     /// The bytes at the start of each copy that are never written.
     padding: u64,
-    flags: Place,
-    before: Place,
+    flags: Suballocation,
+    before: Suballocation,
     /// Absent if the kernel cannot write the range.
-    after: Option<Place>,
+    after: Option<Suballocation>,
 }
 
-/// Each is also the position of its flag among those of a block.
+/// Each value is also the position of its flag among a block's flags.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Moment {
     Before,
     After,
 }
 
-/// Makes room for the copies of these ranges.
+/// Allocates the copies of these ranges.
 pub fn allocate(
     memory: &HostMemory,
     ranges: Vec<Merged>,
-    reaches: &[Reach],
+    accesses: &[MemoryAccess],
 ) -> Result<Vec<Copied>, Refusal> {
     let flag_bytes = |range: &Merged| {
         range.copy_bytes().div_ceil(BLOCK_BYTES) * size_of::<[u64; BLOCK_FLAGS]>() as u64
@@ -51,7 +56,7 @@ pub fn allocate(
              program on a smaller input"
         )
     };
-    let mut flags = memory.places(&sizes).map_err(|error| no_memory(&format!("{error:?}")))?;
+    let mut flags = memory.allocate(&sizes).map_err(|error| no_memory(&format!("{error:?}")))?;
     if !can_allocate(total.min(HEADROOM_BYTES)) {
         return Err(no_memory("they would leave the program too little"));
     }
@@ -62,16 +67,16 @@ pub fn allocate(
     for ((range, flags), before) in ranges.into_iter().zip(flags).zip(befores) {
         flags.numbers().iter().for_each(|flag| flag.store(0, Relaxed));
         let after = if range.may_write { afters.next() } else { None };
-        all.push(Copied { padding: range.padding(reaches), range, flags, before, after });
+        all.push(Copied { padding: range.padding(accesses), range, flags, before, after });
     }
     Ok(all)
 }
 
 fn can_allocate(bytes: u64) -> bool {
-    let mut room = Vec::<u8>::new();
-    let is_reserved = room.try_reserve_exact(bytes as usize).is_ok();
+    let mut reserved = Vec::<u8>::new();
+    let is_reserved = reserved.try_reserve_exact(bytes as usize).is_ok();
     // The compiler may otherwise remove an allocation that nothing uses.
-    black_box(&room);
+    black_box(&reserved);
     is_reserved
 }
 
@@ -80,9 +85,9 @@ impl Copied {
         self.after.is_some()
     }
 
-    pub fn pieces(&self, reaches: &[Reach]) -> Vec<Piece> {
-        let after = self.after.as_ref().map_or(0, Place::address);
-        self.range.pieces(reaches, [self.flags.address(), self.before.address(), after])
+    pub fn pieces(&self, accesses: &[MemoryAccess]) -> Vec<Piece> {
+        let after = self.after.as_ref().map_or(0, Suballocation::address);
+        self.range.pieces(accesses, [self.flags.address(), self.before.address(), after])
     }
 
     /// Adds the range to a snapshot.
@@ -108,17 +113,17 @@ impl Copied {
     ///
     /// The device has finished with the copies.
     pub unsafe fn read(&self, moment: Moment, offset: u64, mut contents: &mut [u8]) {
-        let mut at = self.range.lead() + offset;
+        let mut at = self.range.offset_in_copy() + offset;
         while !contents.is_empty() {
             let is_padding = at < self.padding;
             let end =
                 if is_padding { self.padding } else { (at + 1).next_multiple_of(BLOCK_BYTES) };
             let part;
             (part, contents) = contents.split_at_mut(contents.len().min((end - at) as usize));
-            match self.holder(moment, at / BLOCK_BYTES) {
-                Some(place) if !is_padding => {
+            match self.copy_of_block(moment, at / BLOCK_BYTES) {
+                Some(memory_range) if !is_padding => {
                     // SAFETY: the caller promises this.
-                    let stored = unsafe { place.bytes() };
+                    let stored = unsafe { memory_range.bytes() };
                     part.copy_from_slice(&stored[at as usize..][..part.len()]);
                 }
                 _ => part.fill(0),
@@ -127,8 +132,8 @@ impl Copied {
         }
     }
 
-    /// The copy that has a block, unless that was all zeros.
-    fn holder(&self, moment: Moment, block: u64) -> Option<&Place> {
+    /// The copy that holds a block, or `None` if the block was all zeros.
+    fn copy_of_block(&self, moment: Moment, block: u64) -> Option<&Suballocation> {
         if moment == Moment::After && self.is_stored(Moment::After, block) {
             return self.after.as_ref();
         }
@@ -142,7 +147,9 @@ impl Copied {
         let Some(first) = changed.next() else { return 0..0 };
         let last = changed.next_back().unwrap_or(first);
         let offset = |block: u64| {
-            (block * BLOCK_BYTES).saturating_sub(self.range.lead()).min(self.range.bytes())
+            (block * BLOCK_BYTES)
+                .saturating_sub(self.range.offset_in_copy())
+                .min(self.range.bytes())
         };
         offset(first)..offset(last + 1)
     }

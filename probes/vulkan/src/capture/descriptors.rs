@@ -16,7 +16,7 @@ pub struct Descriptors {
     pub set_layouts: Registry<Arc<SetLayout>>,
     pub pipeline_layouts: Registry<Vec<Arc<SetLayout>>>,
     pub templates: Registry<Arc<Template>>,
-    /// Shared with the sites that use them, which look only at submit.
+    /// Shared with the sites that use them, which read them only at submit.
     pub sets: HashMap<vk::DescriptorSet, Arc<Mutex<Set>>>,
     pools: HashMap<vk::DescriptorPool, HashSet<vk::DescriptorSet>>,
 }
@@ -27,7 +27,7 @@ pub struct SetLayout(BTreeMap<u32, (Type, u32)>);
 
 pub struct Template {
     pub entries: Vec<vk::DescriptorUpdateTemplateEntry>,
-    /// What it pushes for, if it pushes.
+    /// The bind point, if this is a template for push descriptors.
     pub point: vk::PipelineBindPoint,
 }
 
@@ -72,9 +72,9 @@ impl Descriptors {
 
     pub fn copy(&self, copy: &vk::CopyDescriptorSet<'_>) -> Option<()> {
         let from = self.sets.get(&copy.src_set)?.lock();
-        let places = from.layout.places(copy.src_binding, copy.src_array_element);
-        let copied = places.take(copy.descriptor_count as usize);
-        let copied: Vec<_> = copied.map(|place| from.elements.get(&place).copied()).collect();
+        let elements_from = from.layout.elements_from(copy.src_binding, copy.src_array_element);
+        let copied = elements_from.take(copy.descriptor_count as usize);
+        let copied: Vec<_> = copied.map(|key| from.elements.get(&key).copied()).collect();
         // The two may be the same set.
         drop(from);
         let mut to = self.sets.get(&copy.dst_set)?.lock();
@@ -92,12 +92,12 @@ impl SetLayout {
 
     /// How many dynamic offsets a set takes.
     pub fn dynamic_count(&self) -> usize {
-        self.dynamic_places().count()
+        self.dynamic_elements().count()
     }
 
-    /// Which of those belongs to an element.
+    /// The position of an element's dynamic offset.
     pub fn dynamic_position(&self, binding: u32, element: u32) -> Option<usize> {
-        self.dynamic_places().position(|place| place == (binding, element))
+        self.dynamic_elements().position(|key| key == (binding, element))
     }
 
     /// The size of a binding, if it is an inline uniform block.
@@ -105,14 +105,14 @@ impl SetLayout {
         self.0.get(&binding).filter(|it| it.0 == Type::INLINE_UNIFORM_BLOCK).map(|it| it.1)
     }
 
-    fn dynamic_places(&self) -> impl Iterator<Item = (u32, u32)> {
+    fn dynamic_elements(&self) -> impl Iterator<Item = (u32, u32)> {
         let kinds = [Type::STORAGE_BUFFER_DYNAMIC, Type::UNIFORM_BUFFER_DYNAMIC];
         let dynamic = self.0.iter().filter(move |(_, (kind, _))| kinds.contains(kind));
         dynamic.flat_map(|(&binding, &(_, length))| (0..length).map(move |it| (binding, it)))
     }
 
-    /// The elements from one on. An update runs over from each binding into the next.
-    fn places(&self, binding: u32, element: u32) -> impl Iterator<Item = (u32, u32)> {
+    /// The elements from this one on. An update overflows from each binding into the next.
+    fn elements_from(&self, binding: u32, element: u32) -> impl Iterator<Item = (u32, u32)> {
         let mut to_skip = element;
         self.0.range(binding..).flat_map(move |(&binding, &(_, length))| {
             let first = to_skip.min(length);
@@ -198,10 +198,10 @@ impl Set {
         element: u32,
         descriptors: impl Iterator<Item = Option<Descriptor>>,
     ) {
-        for (place, descriptor) in self.layout.places(binding, element).zip(descriptors) {
+        for (key, descriptor) in self.layout.elements_from(binding, element).zip(descriptors) {
             match descriptor {
-                Some(descriptor) => self.elements.insert(place, descriptor),
-                None => self.elements.remove(&place),
+                Some(descriptor) => self.elements.insert(key, descriptor),
+                None => self.elements.remove(&key),
             };
         }
     }

@@ -1,6 +1,7 @@
-//! Has an external debugger capture the wanted submissions, in place of a snapshot of ours.
+//! Lets an external debugger capture the wanted submissions, in place of our own snapshot.
 //!
-//! The debugger's layer is below this one, so it sees a submission after its capture has started.
+//! The debugger's layer is loaded below this one, through an explicit copy of its manifest. As an
+//! implicit layer, it would see each submission before we could start its capture.
 
 use gpulap_debugger::{Debugger, Target};
 use gpulap_probe_common::capture::Wanted;
@@ -11,7 +12,7 @@ use super::{excuse, progress};
 pub struct External {
     wanted: &'static Wanted,
     target: Target,
-    /// With the name of the first wanted kernel.
+    /// The running capture, with the name of the first wanted kernel.
     in_progress: Mutex<Option<(Box<dyn Debugger>, String)>>,
 }
 

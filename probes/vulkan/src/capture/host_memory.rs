@@ -1,4 +1,4 @@
-//! Memory of ours that kernels reach by address, and the host by a mapping.
+//! Our own memory, which kernels reach by address and the host through a mapping.
 
 use std::ptr;
 use std::sync::Arc;
@@ -11,10 +11,10 @@ use gpulap_vulkan_timing::{BufferInfo, RawBuffer};
 /// Small ranges share a buffer of up to this size, since a device allows few allocations.
 const SHARED_BYTES: u64 = 256 << 20;
 
-/// What a place is aligned to.
+/// The alignment of a suballocation.
 const ALIGNMENT: u64 = size_of::<u64>() as u64;
 
-/// The source of such memory. The device has addresses enabled, and outlives all that is made here.
+/// Allocates such memory. The device has addresses enabled, and outlives every allocation.
 pub struct HostMemory {
     pub device: ash::Device,
     pub types: Vec<vk::MemoryType>,
@@ -27,23 +27,24 @@ pub struct HostBuffer {
     raw: RawBuffer,
 }
 
-// SAFETY: the mapping may be used from any thread, and is reached only as `Place` allows.
+// SAFETY: the mapping may be used from any thread, and is reached only as `Suballocation` allows.
 unsafe impl Send for HostBuffer {}
 // SAFETY: as above.
 unsafe impl Sync for HostBuffer {}
 
-/// A part of a buffer that no other place overlaps.
-pub struct Place {
+/// A part of a buffer that no other suballocation overlaps.
+pub struct Suballocation {
     buffer: Arc<HostBuffer>,
     offset: u64,
     bytes: u64,
 }
 
 impl HostMemory {
-    /// One place for each size, with undefined contents.
-    pub fn places(&self, sizes: &[u64]) -> VkResult<Vec<Place>> {
+    /// Allocates one range for each size, with undefined contents.
+    pub fn allocate(&self, sizes: &[u64]) -> VkResult<Vec<Suballocation>> {
         let padded = |bytes: u64| bytes.max(1).next_multiple_of(ALIGNMENT);
-        let (mut places, mut rest) = (Vec::new(), sizes);
+        let mut suballocations = Vec::new();
+        let mut rest = sizes;
         while !rest.is_empty() {
             let ends = rest.iter().scan(0, |end, &bytes| {
                 *end += padded(bytes);
@@ -55,16 +56,16 @@ impl HostMemory {
             let buffer = Arc::new(self.buffer(sharing.iter().copied().map(padded).sum())?);
             let mut offset = 0;
             for &bytes in sharing {
-                places.push(Place { buffer: Arc::clone(&buffer), offset, bytes });
+                suballocations.push(Suballocation { buffer: Arc::clone(&buffer), offset, bytes });
                 offset += padded(bytes);
             }
         }
-        Ok(places)
+        Ok(suballocations)
     }
 
-    /// A place for this many 64-bit numbers, with undefined contents.
-    pub fn numbers(&self, count: usize) -> VkResult<Place> {
-        Ok(self.places(&[(count * size_of::<u64>()) as u64])?.remove(0))
+    /// Allocates this many 64-bit numbers, with undefined contents.
+    pub fn numbers(&self, count: usize) -> VkResult<Suballocation> {
+        Ok(self.allocate(&[(count * size_of::<u64>()) as u64])?.remove(0))
     }
 
     fn buffer(&self, bytes: u64) -> VkResult<HostBuffer> {
@@ -86,26 +87,27 @@ impl HostMemory {
 
 impl Drop for HostBuffer {
     fn drop(&mut self) {
-        // SAFETY: it is ours, and places are kept for as long as a kernel may use them.
+        // SAFETY: the buffer is ours, and its suballocations are kept for as long as a kernel may
+        // use them.
         unsafe { self.raw.destroy(&self.device) };
     }
 }
 
-impl Place {
+impl Suballocation {
     pub fn address(&self) -> u64 {
         self.buffer.raw.address + self.offset
     }
 
-    /// As numbers that the device may be using too.
+    /// The memory as numbers, which the device may be using at the same time.
     pub fn numbers(&self) -> &[AtomicU64] {
         let count = self.bytes as usize / size_of::<u64>();
-        // SAFETY: the place is aligned, and lies within a mapping that lasts as long as its buffer.
+        // SAFETY: the range is aligned, and lies within a mapping that lasts as long as its buffer.
         unsafe { &*ptr::slice_from_raw_parts(self.start().cast(), count) }
     }
 
     /// # Safety
     ///
-    /// The device does not use the place during the borrow.
+    /// The device does not use the range during the borrow.
     pub unsafe fn bytes(&self) -> &[u8] {
         // SAFETY: as for `numbers`, and nothing else writes it.
         unsafe { &*ptr::slice_from_raw_parts(self.start(), self.bytes as usize) }

@@ -1,20 +1,25 @@
 //! Capturing dispatches for `gpulap capture`. Nothing here runs in an ordinary recording.
 //!
-//! Each dispatch of a matching kernel is a *site*, with a copy kernel of ours before and after it.
-//! Which execution is wanted is known only at submit, where that run of the site is *armed* with
-//! the ranges to copy. A thread of ours writes the snapshot once the device has made the copies.
+//! Each dispatch of a matching kernel is a *site*, with our copy kernel before and after it. Which
+//! execution is wanted is known only at submit. That run of the site is then *armed* with the
+//! ranges to copy, and our thread writes the snapshot once the device has made the copies.
+//!
+//! The device counts each site's runs, and a job names a site and a run. So one run can be armed
+//! while others are pending, and nothing waits inside a submit. The copy kernel has no descriptors
+//! and no push constants, so only the program's pipeline or shader has to be bound again. The
+//! address of its control block is in its code, and the base of its grid names the site.
 
 mod bracket;
 mod copier;
 mod copies;
 mod descriptors;
 mod external;
-mod flights;
 mod host_memory;
 mod original;
 mod ranges;
 mod resources;
 mod snapshot;
+mod snapshot_queue;
 mod texels;
 
 use std::sync::Arc;
@@ -24,7 +29,6 @@ pub use bracket::{Launch, Recorded, Runnable, bracket};
 pub use copier::Copier;
 pub use descriptors::{Descriptors, SetLayout, Template};
 pub use external::External;
-pub use flights::Flights;
 use gpulap_capture::Origin;
 pub use gpulap_probe_common::capture::progress::note_device;
 pub use gpulap_probe_common::capture::{Refusal, wanted};
@@ -33,6 +37,7 @@ pub use host_memory::HostMemory;
 pub use original::{Original, Subgroups};
 use parking_lot::Mutex;
 pub use resources::{Resources, View};
+pub use snapshot_queue::SnapshotQueue;
 
 use crate::command_buffer::CommandBuffer;
 use crate::hooks::CaptureNext;
@@ -45,12 +50,12 @@ pub struct Capturer {
     /// Present if buffers can be given addresses.
     pub addresses: Option<ash::Device>,
     pub origin: Origin,
-    /// Those that the program enabled.
+    /// The extensions that the program enabled.
     pub extensions: Vec<String>,
     pub resources: Mutex<Resources>,
     pub descriptors: Mutex<Descriptors>,
     pub copier: Mutex<Result<Arc<Copier>, Refusal>>,
-    pub flights: Arc<Flights>,
+    pub snapshots: Arc<SnapshotQueue>,
     /// Present if a debugger captures in our place.
     pub external: Option<External>,
 }
@@ -78,15 +83,15 @@ impl Capturer {
                     external.before_submit(nth, &kernel.name());
                     continue;
                 }
-                // No buffer may go between the choice of its ranges and their being in flight.
+                // No buffer may be destroyed between choosing the ranges and queueing the snapshot.
                 let resources = self.resources.lock();
-                let flight = run.map_err(|reason| reason.to_string()).and_then(|(site, run)| {
+                let snapshot = run.map_err(|reason| reason.to_string()).and_then(|(site, run)| {
                     snapshot::Snapshot::arm(self, &resources, kernel, site, run, nth)
                 });
-                match flight {
+                match snapshot {
                     Ok(snapshot) => {
                         excuse(nth, &kernel.name(), UNFINISHED);
-                        self.flights.add(snapshot);
+                        self.snapshots.add(snapshot);
                         armed.push(nth);
                     }
                     Err(refusal) => excuse(nth, &kernel.name(), &refusal),
@@ -96,14 +101,14 @@ impl Capturer {
         armed
     }
 
-    /// Takes back [`Self::arm`] after the submission has failed.
+    /// Undoes [`Self::arm`] after the submission has failed.
     ///
     /// # Safety
     ///
     /// The command buffers are live.
     pub unsafe fn disarm(&self, buffers: impl Iterator<Item = vk::CommandBuffer>, armed: &[u64]) {
         const FAILED: &str = "a submission of its command buffer failed";
-        self.flights.abandon(|nth| armed.contains(&nth), FAILED);
+        self.snapshots.abandon(|nth| armed.contains(&nth), FAILED);
         for handle in buffers {
             // SAFETY: the caller promises this.
             let recorded = unsafe { CommandBuffer::of(handle) }.capture.lock();
@@ -113,13 +118,13 @@ impl Capturer {
 
     /// Destroys a buffer or frees memory, as soon as no copy of ours will read it.
     pub fn release(&self, object: impl Handle, release: impl FnOnce() + Send + 'static) {
-        self.flights.when_unread(object.as_raw(), Box::new(release));
+        self.snapshots.when_unread(object.as_raw(), Box::new(release));
     }
 
-    /// Writes what is left, and destroys all that is ours. The device is idle.
+    /// Writes what is left, and destroys our objects. The device must be idle.
     pub fn close(&self) {
         self.external.iter().for_each(External::stop);
-        self.flights.close();
+        self.snapshots.close();
         *self.copier.lock() = Err("its device was destroyed".into());
     }
 }

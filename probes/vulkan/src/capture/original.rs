@@ -12,7 +12,7 @@ pub struct Original {
     pub entry_point: Vec<u8>,
     pub specialization: Vec<Specialization>,
     pub id: u64,
-    /// Only a kernel that takes its resources from descriptor heaps has none.
+    /// False only for a kernel that takes its resources from descriptor heaps.
     pub has_layout: bool,
     /// Set once the pipeline or shader object has been created.
     pub subgroups: OnceLock<Subgroups>,
@@ -51,7 +51,7 @@ impl Original {
         self.name.lock().clone()
     }
 
-    /// Whether `--kernel` picks it, under the name that it has now.
+    /// Whether `--kernel` selects the kernel under its current name.
     pub fn matches(&self) -> bool {
         self.matches.load(Relaxed)
     }

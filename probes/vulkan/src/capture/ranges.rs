@@ -5,12 +5,12 @@ use gpulap_spirv::copy::{Piece, WORD_BYTES};
 use super::Refusal;
 use super::resources::Span;
 
-/// No device asks more of a binding's offset.
+/// No device requires a larger alignment for a binding's offset.
 const BINDING_ALIGNMENT: u64 = 256;
 
-/// A range, and how the kernel gets at it.
+/// A range of memory, and how the kernel accesses it.
 #[derive(Clone, Copy)]
-pub struct Reach {
+pub struct MemoryAccess {
     pub span: Span,
     pub may_write: bool,
     pub by_address: bool,
@@ -18,24 +18,24 @@ pub struct Reach {
 
 /// Ranges of one allocation that overlap.
 pub struct Merged {
-    /// Their positions in what was merged, by rising start.
+    /// Their positions in the input, sorted by start.
     pub members: Vec<usize>,
-    /// It may lie before the first member, to keep all their offsets aligned.
+    /// This may lie before the first member, to keep all their offsets aligned.
     pub start: u64,
     pub end: u64,
     pub address: Option<u64>,
     pub may_write: bool,
 }
 
-/// The result is in the order of each one's first mention.
-pub fn merge(reaches: &[Reach]) -> Result<Vec<Merged>, Refusal> {
-    let mut order = Vec::from_iter(0..reaches.len());
-    order.sort_by_key(|&position| (reaches[position].span.memory, reaches[position].span.start));
+/// Merges overlapping ranges. The result is ordered by each one's first member in the input.
+pub fn merge(accesses: &[MemoryAccess]) -> Result<Vec<Merged>, Refusal> {
+    let mut order = Vec::from_iter(0..accesses.len());
+    order.sort_by_key(|&position| (accesses[position].span.memory, accesses[position].span.start));
     let mut all = Vec::<Merged>::new();
     for position in order {
-        let Reach { span, may_write, .. } = reaches[position];
+        let MemoryAccess { span, may_write, .. } = accesses[position];
         let overlaps = |last: &&mut Merged| {
-            reaches[last.members[0]].span.memory == span.memory && span.start < last.end
+            accesses[last.members[0]].span.memory == span.memory && span.start < last.end
         };
         match all.last_mut().filter(overlaps) {
             Some(last) => {
@@ -48,7 +48,7 @@ pub fn merge(reaches: &[Reach]) -> Result<Vec<Merged>, Refusal> {
             }
         }
     }
-    all.iter_mut().try_for_each(|merged| merged.settle_start(reaches))?;
+    all.iter_mut().try_for_each(|merged| merged.align_start(accesses))?;
     all.sort_by_key(|merged| merged.members.iter().copied().min());
     Ok(all)
 }
@@ -59,8 +59,8 @@ impl Merged {
         Self { members: vec![position], start, end, address: None, may_write: false }
     }
 
-    fn settle_start(&mut self, reaches: &[Reach]) -> Result<(), Refusal> {
-        let members = || self.members.iter().map(|&position| reaches[position]);
+    fn align_start(&mut self, accesses: &[MemoryAccess]) -> Result<(), Refusal> {
+        let members = || self.members.iter().map(|&position| accesses[position]);
         let addressed = members().filter(|it| it.by_address);
         let mut addresses = addressed.map(|it| it.span.address - (it.span.start - self.start));
         self.address = addresses.next();
@@ -77,27 +77,32 @@ impl Merged {
         self.end - self.start
     }
 
-    /// Where it begins in its copy, which is of whole words.
-    pub fn lead(&self) -> u64 {
+    /// The range's offset in its copy, which consists of whole words.
+    pub fn offset_in_copy(&self) -> u64 {
         self.start % WORD_BYTES
     }
 
     /// The size of its copy.
     pub fn copy_bytes(&self) -> u64 {
-        (self.lead() + self.bytes()).next_multiple_of(WORD_BYTES)
+        (self.offset_in_copy() + self.bytes()).next_multiple_of(WORD_BYTES)
     }
 
     /// The bytes at the start of its copy that no member has.
-    pub fn padding(&self, reaches: &[Reach]) -> u64 {
-        self.lead() + reaches[self.members[0]].span.start - self.start
+    pub fn padding(&self, accesses: &[MemoryAccess]) -> u64 {
+        self.offset_in_copy() + accesses[self.members[0]].span.start - self.start
     }
 
-    /// What to copy to get it all, given the addresses of its flags and copies. Each part is read
-    /// through a buffer that has it.
-    pub fn pieces(&self, reaches: &[Reach], [flags, before, after]: [u64; 3]) -> Vec<Piece> {
-        let first = self.start - self.lead();
-        let (mut pieces, mut copied) = (Vec::new(), first);
-        for span in self.members.iter().map(|&position| reaches[position].span) {
+    /// The pieces that copy the whole range, given the addresses of its flags and copies. Each
+    /// piece is read through a buffer that contains it.
+    pub fn pieces(
+        &self,
+        accesses: &[MemoryAccess],
+        [flags, before, after]: [u64; 3],
+    ) -> Vec<Piece> {
+        let first = self.start - self.offset_in_copy();
+        let mut pieces = Vec::new();
+        let mut copied = first;
+        for span in self.members.iter().map(|&position| accesses[position].span) {
             let start = copied.max(span.start - span.start % WORD_BYTES);
             let end = span.end.next_multiple_of(WORD_BYTES);
             if start < end {

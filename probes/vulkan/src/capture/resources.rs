@@ -53,7 +53,7 @@ impl Resources {
         self.buffers.remove(&handle);
     }
 
-    /// `address` is asked only about a buffer that was added.
+    /// Notes a binding. `address` is called only for a buffer that was added.
     pub fn bind(
         &mut self,
         handle: vk::Buffer,
@@ -71,7 +71,7 @@ impl Resources {
         self.buffers.retain(|_, buffer| buffer.backing.is_none_or(|(own, ..)| own != memory));
     }
 
-    /// Where a range lies, or what it is instead.
+    /// Finds a range in memory. An error describes what the range is instead.
     pub fn span(&self, range: vk::DescriptorBufferInfo) -> Result<Span, &'static str> {
         let vk::DescriptorBufferInfo { buffer: handle, offset, range: bytes } = range;
         if handle.is_null() {
@@ -97,7 +97,7 @@ impl Resources {
         })
     }
 
-    /// Every buffer that a kernel could reach by address, by address.
+    /// Every buffer that a kernel could reach by address, sorted by address.
     pub fn addressable(&self) -> Result<Vec<Span>, Refusal> {
         let reachable = self.buffers.iter().filter(|(_, buffer)| {
             buffer.is_addressable && (buffer.is_sparse || buffer.backing.is_some())

@@ -1,4 +1,4 @@
-//! One wanted execution: what to copy for it, and how to write the copies down.
+//! One wanted execution: what to copy for it, and how to save the copies.
 
 use std::sync::Arc;
 
@@ -13,14 +13,14 @@ use super::bracket::{BoundSet, Launch, Site};
 use super::copier::Job;
 use super::copies::{self, Copied, Moment};
 use super::descriptors::{Descriptor, Set};
-use super::ranges::{self, Merged, Reach};
+use super::ranges::{self, MemoryAccess, Merged};
 use super::resources::{Resources, Span};
 use super::{Capturer, Original, Refusal, progress, texels};
 
 const GRID_BYTES: u64 = size_of::<[u32; 3]>() as u64;
 
 pub struct Snapshot {
-    /// First, so that it is disarmed before the places and the site go.
+    /// This field is first, so that the job is disarmed before its memory and site are freed.
     job: Job,
     wanted: &'static Wanted,
     kernel: Arc<Original>,
@@ -37,7 +37,7 @@ pub struct Snapshot {
 /// What a dispatch can reach.
 #[derive(Default)]
 struct Reachable {
-    reaches: Vec<Reach>,
+    accesses: Vec<MemoryAccess>,
     /// One for each of the first reaches, with no memory yet.
     bindings: Vec<Binding>,
     inline_blocks: Vec<(Binding, Vec<u8>)>,
@@ -54,32 +54,33 @@ impl Snapshot {
         nth: u64,
     ) -> Result<Self, Refusal> {
         site.obstacle().map_or(Ok(()), Err)?;
-        let (wanted, copier) = (capturer.wanted, capturer.copier.lock().clone()?);
+        let wanted = capturer.wanted;
+        let copier = capturer.copier.lock().clone()?;
         let (groups, grid) = grid(site.launch, resources)?;
         let reachable = Reachable::of(kernel, site, resources)?;
-        let mut merged = ranges::merge(&reachable.reaches)?;
+        let mut merged = ranges::merge(&reachable.accesses)?;
         let mut manifest = describe(capturer, kernel, site, nth, groups);
         manifest.bindings = reachable.place_bindings(&merged);
 
         let disk_bytes = merged.iter().map(|it| it.bytes() * (1 + u64::from(it.may_write))).sum();
         progress::reserve(wanted, merged.iter().map(Merged::bytes).sum(), disk_bytes)?;
 
-        let Reachable { mut reaches, inline_blocks, .. } = reachable;
+        let Reachable { mut accesses, inline_blocks, .. } = reachable;
         // The grid is copied as one more range, which is no part of the capture's memory.
         if let Some(span) = grid {
-            merged.push(Merged::alone(reaches.len(), span));
-            reaches.push(Reach { span, may_write: false, by_address: false });
+            merged.push(Merged::alone(accesses.len(), span));
+            accesses.push(MemoryAccess { span, may_write: false, by_address: false });
         }
-        let mut copies = copies::allocate(&copier.memory, merged, &reaches)?;
-        let first: Vec<Piece> = copies.iter().flat_map(|it| it.pieces(&reaches)).collect();
+        let mut copies = copies::allocate(&copier.memory, merged, &accesses)?;
+        let first: Vec<Piece> = copies.iter().flat_map(|it| it.pieces(&accesses)).collect();
         let writable = copies.iter().filter(|it| it.may_change());
-        let second: Vec<Piece> = writable.flat_map(|it| it.pieces(&reaches)).collect();
+        let second: Vec<Piece> = writable.flat_map(|it| it.pieces(&accesses)).collect();
         let grid = grid.and_then(|_| copies.pop());
         if !copier.can_copy(&first) {
             return Err("it can reach more than a software device can copy at once".into());
         }
         let job = copier.arm((nth - wanted.nth) as usize, (&site.number, run), [&first, &second]);
-        let spans = reaches.iter().map(|reach| reach.span);
+        let spans = accesses.iter().map(|reach| reach.span);
         Ok(Self {
             job: job.map_err(|error| format!("there is no memory for its lists ({error:?})"))?,
             wanted,
@@ -110,10 +111,10 @@ impl Snapshot {
         super::excuse(self.nth(), &self.manifest.kernel.name, reason);
     }
 
-    /// Writes it, if it is copied.
+    /// Writes the snapshot, if the device has made its copies.
     pub fn write(self) {
         if self.is_copied()
-            // SAFETY: the device has finished with the places.
+            // SAFETY: the device has finished with the copies.
             && let Err(error) = unsafe { self.write_copies() }
         {
             self.abandon(&format!("its snapshot failed: {}", error.problem));
@@ -149,8 +150,8 @@ fn grid(launch: Launch, resources: &Resources) -> Result<([u32; 3], Option<Span>
         Launch::Direct { base: [0, 0, 0], groups } => Ok((groups, None)),
         Launch::Direct { base, .. } => Err(format!("its grid has a non-zero base, {base:?}")),
         Launch::IndirectAt(address) => {
-            let place = resources.locate(address, GRID_BYTES);
-            let (buffer, offset) = place.ok_or("its grid is in no buffer that has memory")?;
+            let location = resources.locate(address, GRID_BYTES);
+            let (buffer, offset) = location.ok_or("its grid is in no buffer that has memory")?;
             grid(Launch::Indirect(buffer, offset), resources)
         }
         Launch::Indirect(buffer, offset) => {
@@ -161,7 +162,7 @@ fn grid(launch: Launch, resources: &Resources) -> Result<([u32; 3], Option<Span>
     }
 }
 
-/// The manifest, less bindings and memory.
+/// The manifest, without bindings and memory.
 fn describe(
     capturer: &Capturer,
     kernel: &Original,
@@ -218,12 +219,16 @@ impl Reachable {
         }
         if module.capabilities().any(|it| it == Capability::PhysicalStorageBufferAddresses) {
             let spans = resources.addressable()?.into_iter();
-            all.reaches.extend(spans.map(|span| Reach { span, may_write: true, by_address: true }));
+            all.accesses.extend(spans.map(|span| MemoryAccess {
+                span,
+                may_write: true,
+                by_address: true,
+            }));
         }
         Ok(all)
     }
 
-    /// Adds every element of a binding, or says what it is instead.
+    /// Adds every element of a binding. An error describes why it cannot be captured.
     fn add(
         &mut self,
         used: &reflect::Binding,
@@ -263,7 +268,11 @@ impl Reachable {
                 _ => return Err(format!("partly bound: element {element} holds no buffer")),
             };
             self.bindings.push(entry(element, span.end - span.start, texels));
-            self.reaches.push(Reach { span, may_write: !used.read_only, by_address: false });
+            self.accesses.push(MemoryAccess {
+                span,
+                may_write: !used.read_only,
+                by_address: false,
+            });
         }
         Ok(())
     }
@@ -273,7 +282,7 @@ impl Reachable {
         let mut bindings = self.bindings.clone();
         for (memory, range) in merged.iter().enumerate() {
             for &member in range.members.iter().filter(|&&member| member < self.bindings.len()) {
-                let offset = self.reaches[member].span.start - range.start;
+                let offset = self.accesses[member].span.start - range.start;
                 (bindings[member].memory, bindings[member].offset) = (memory, offset);
             }
         }

@@ -1,7 +1,7 @@
-//! Stand-ins for commands that the next layer lacks.
+//! Stubs for commands that the next layer lacks.
 //!
-//! A program can still reach our hook for one by asking the instance. Each stand-in has the
-//! signature of its command, does nothing, and fails if it can.
+//! A program can still reach our hook for such a command by asking the instance. Each stub has the
+//! signature of its command, does nothing, and returns an error if it can.
 
 use ash::vk;
 
@@ -22,17 +22,17 @@ impl Outcome for vk::Result {
     const ABSENT: Self = RESULT;
 }
 
-/// Holds any function of a command's type. A trait could not be given to that type itself, which is
-/// generic over the lifetimes of its structures.
+/// Wraps a function of a command's type. A trait cannot be implemented for that type itself,
+/// because it is generic over the lifetimes of its structures.
 pub struct Signature<F>(pub F);
 
-macro_rules! stand_ins {
+macro_rules! stubs {
     () => {};
     ($first:ident $($rest:ident)*) => {
         impl<$first, $($rest,)* R: Outcome> Signature<unsafe extern "system" fn($first $(, $rest)*) -> R> {
             /// A function of this type that does nothing.
             #[allow(dead_code, reason = "not every number of arguments occurs")]
-            pub fn stand_in(self) -> vk::PFN_vkVoidFunction {
+            pub fn stub(self) -> vk::PFN_vkVoidFunction {
                 extern "system" fn absent<$first, $($rest,)* R: Outcome>(_: $first $(, _: $rest)*) -> R {
                     R::ABSENT
                 }
@@ -41,10 +41,10 @@ macro_rules! stand_ins {
                 unsafe { erase(function) }
             }
         }
-        stand_ins!($($rest)*);
+        stubs!($($rest)*);
     };
 }
-stand_ins!(A B C D E F G H I J K);
+stubs!(A B C D E F G H I J K);
 
 #[cfg(test)]
 mod tests {
@@ -55,7 +55,7 @@ mod tests {
 
     #[test]
     fn an_absent_command_does_nothing_and_fails_if_it_can() {
-        // SAFETY: no command is found, and the stand-ins read none of their arguments.
+        // SAFETY: no command is found, and the stubs read none of their arguments.
         unsafe {
             let next = Next::load(|_| None);
             (next.cmd_dispatch_base)(vk::CommandBuffer::null(), 1, 2, 3, 4, 5, 6);

@@ -1,4 +1,4 @@
-//! A command buffer's life, and the commands that give it structure.
+//! Beginning, ending and resetting command buffers; secondaries, barriers and queries.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,7 +16,8 @@ pub unsafe extern "system" fn begin_command_buffer(
     // SAFETY: the arguments are the program's. The builder is dropped when recording ends, and
     // only a secondary's inheritance is valid to read.
     unsafe {
-        let (buffer, info) = (CommandBuffer::of(handle), &*info);
+        let buffer = CommandBuffer::of(handle);
+        let info = &*info;
         let result = (buffer.next().begin_command_buffer)(handle, info);
         buffer.update(|state| {
             state.reset();
@@ -68,7 +69,8 @@ pub unsafe extern "system" fn cmd_execute_commands(
 ) {
     // SAFETY: the arguments are the program's, and each part is as valid as the whole.
     unsafe {
-        let (buffer, secondaries) = (CommandBuffer::of(handle), raw::array(secondaries, count));
+        let buffer = CommandBuffer::of(handle);
+        let secondaries = raw::array(secondaries, count);
         let execute = |part: &[vk::CommandBuffer]| {
             (buffer.next().cmd_execute_commands)(handle, part.len() as u32, part.as_ptr());
         };

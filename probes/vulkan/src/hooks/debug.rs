@@ -38,7 +38,8 @@ pub unsafe extern "system" fn set_object_name(
 ) -> vk::Result {
     // SAFETY: the arguments are the program's.
     unsafe {
-        let (device, name) = (Device::of(handle), raw::text((*info).p_object_name));
+        let device = Device::of(handle);
+        let name = raw::text((*info).p_object_name);
         note_name(&device, (*info).object_type, (*info).object_handle, name.to_bytes());
         unless_absent((device.next.set_object_name)(handle, info))
     }
@@ -50,7 +51,8 @@ pub unsafe extern "system" fn marker_set_object_name(
 ) -> vk::Result {
     // SAFETY: the arguments are the program's.
     unsafe {
-        let (device, name) = (Device::of(handle), raw::text((*info).p_object_name));
+        let device = Device::of(handle);
+        let name = raw::text((*info).p_object_name);
         // The two enumerations agree on the objects of Vulkan 1.0.
         let kind = vk::ObjectType::from_raw((*info).object_type.as_raw());
         note_name(&device, kind, (*info).object, name.to_bytes());
@@ -94,7 +96,8 @@ pub unsafe extern "system" fn queue_begin_label(
 ) {
     // SAFETY: the arguments are the program's.
     unsafe {
-        let (device, text) = (Device::of(handle), raw::text((*label).p_label_name));
+        let device = Device::of(handle);
+        let text = raw::text((*label).p_label_name);
         guard(|| device.queue(handle).map(|queue| queue.open_label(text.to_bytes())));
         (device.next.queue_begin_label)(handle, label);
     }

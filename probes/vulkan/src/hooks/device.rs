@@ -78,7 +78,7 @@ pub unsafe extern "system" fn destroy_device(
             Some(collector) => device.session.remove_source(collector, destroy),
             None => destroy(),
         }
-        // A program may leave its pools to go with the device.
+        // A program may leave its pools to be freed with the device.
         let pools = device.objects.command_pools.drain();
         pools.into_iter().flat_map(|pool| pool.buffers).for_each(CommandBuffer::unregister);
     });

@@ -137,8 +137,9 @@ impl Plan {
             let device = ash::Device::load_with(|name| address(lookup_core(name)), handle);
             let adopt = loader::adopt_function(info.p_next);
             let capturer = capture::wanted().map(|wanted| {
-                let (device, types, families) =
-                    (device.clone(), memory_types.clone(), families.clone());
+                let device = device.clone();
+                let types = memory_types.clone();
+                let families = families.clone();
                 let memory = addresses.then_some(HostMemory { device, types, families });
                 Box::new(new_capturer(
                     wanted,
@@ -195,7 +196,7 @@ fn debug_command(instance: &Instance, name: &CStr) -> vk::PFN_vkVoidFunction {
     name.to_string_lossy().contains("DebugUtils").then(|| instance.lookup(name)).flatten()
 }
 
-/// Enters every queue, and calibrates on the first that can.
+/// Adds every queue to the timer, and calibrates on the first suitable one.
 ///
 /// # Safety
 ///
@@ -214,9 +215,10 @@ unsafe fn start(
             let info = vk::DeviceQueueInfo2::default().queue_family_index(family).flags(flags);
             // SAFETY: the queue exists. One with flags needs the second call, and Vulkan 1.1.
             let (handle, queue) = unsafe {
-                let handle = match flags.is_empty() {
-                    true => device.get_device_queue(family, ordinal),
-                    false => device.get_device_queue2(&info.queue_index(ordinal)),
+                let handle = if flags.is_empty() {
+                    device.get_device_queue(family, ordinal)
+                } else {
+                    device.get_device_queue2(&info.queue_index(ordinal))
                 };
                 if let Some(adopt) = adopt {
                     let _ = adopt(device.handle(), handle.as_raw() as _);

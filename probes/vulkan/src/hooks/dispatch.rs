@@ -30,7 +30,8 @@ pub unsafe extern "system" fn cmd_bind_shaders(
     stages: *const vk::ShaderStageFlags,
     shaders: *const vk::ShaderEXT,
 ) {
-    // SAFETY: the arguments are the program's, but for a twin, which is made like its original.
+    // SAFETY: the arguments are the program's, except for a replacement shader, which is created
+    // like its original.
     unsafe {
         let buffer = CommandBuffer::of(handle);
         let compute =
@@ -55,7 +56,8 @@ pub unsafe extern "system" fn cmd_bind_shaders(
 /// `info` is a valid push to this command buffer, which the caller is recording.
 #[inline(always)]
 unsafe fn note_push(buffer: &CommandBuffer, info: &vk::PushConstantsInfoKHR<'_>) {
-    let (device, timer) = (&buffer.device, &buffer.device.timer);
+    let device = &buffer.device;
+    let timer = &buffer.device.timer;
     // SAFETY: the caller promises the bytes. The ranges are those of a live layout.
     unsafe {
         let own_layout =
@@ -128,7 +130,7 @@ pub unsafe extern "system" fn cmd_push_data(
     }
 }
 
-/// Only that bank's constants are recorded.
+/// Whether a push is for the first bank, which is the only one that is recorded.
 ///
 /// # Safety
 ///
@@ -164,7 +166,8 @@ unsafe fn dispatch(handle: vk::CommandBuffer, grid: Grid, record: impl FnOnce(&C
             state.bound?.kernel.handle?;
             for word in state.constants.under_handle() {
                 let HandleTarget { layout, stages, offset } = word.target;
-                let (size, value) = (word.value.len() as u32, word.value.as_ptr().cast());
+                let size = word.value.len() as u32;
+                let value = word.value.as_ptr().cast();
                 (buffer.next().cmd_push_constants)(handle, layout, stages, offset, size, value);
             }
             Some(())

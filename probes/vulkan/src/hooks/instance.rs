@@ -72,8 +72,8 @@ pub unsafe extern "system" fn create_instance(
 
         if result == vk::Result::SUCCESS {
             let lookup = |name: &CStr| address(get_proc_addr(*out, name.as_ptr()));
-            let (next, api_version) =
-                (ash::Instance::load_with(lookup, *out), application.api_version);
+            let next = ash::Instance::load_with(lookup, *out);
+            let api_version = application.api_version;
             let instance = Instance { next, api_version, get_proc_addr };
             INSTANCES.insert(DispatchKey::of(*out), Arc::new(instance));
         }

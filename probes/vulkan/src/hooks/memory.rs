@@ -1,7 +1,7 @@
 //! Allocating, freeing and binding device memory.
 
 use ash::vk::{self, Handle};
-use gpulap_probe_common::allocations::Place;
+use gpulap_probe_common::allocations::Location;
 use gpulap_producer::guard;
 use gpulap_trace::host::now_ns;
 use gpulap_trace::record::{Families, MemoryAction};
@@ -12,18 +12,20 @@ use crate::raw;
 fn note_allocation(device: &Device, memory: vk::DeviceMemory, info: &vk::MemoryAllocateInfo<'_>) {
     let kind =
         device.memory_types.get(info.memory_type_index as usize).copied().unwrap_or_default();
-    let place = Place {
+    let location = Location {
         device: device.timer.index(),
         heap: kind.heap_index,
         device_local: kind.property_flags.contains(vk::MemoryPropertyFlags::DEVICE_LOCAL),
         host_visible: kind.property_flags.contains(vk::MemoryPropertyFlags::HOST_VISIBLE),
     };
-    guard(|| device.allocations.allocate(memory.as_raw(), info.allocation_size, place, now_ns()));
+    guard(|| {
+        device.allocations.allocate(memory.as_raw(), info.allocation_size, location, now_ns())
+    });
 }
 
 fn note_buffer_binding(device: &Device, buffer: vk::Buffer, memory: vk::DeviceMemory, offset: u64) {
-    let (action, bytes) =
-        (MemoryAction::BindBuffer, device.objects.buffer_sizes.get(buffer).unwrap_or(0));
+    let action = MemoryAction::BindBuffer;
+    let bytes = device.objects.buffer_sizes.get(buffer).unwrap_or(0);
     guard(|| device.allocations.bind(memory.as_raw(), action, offset, bytes, now_ns()));
 }
 
@@ -41,7 +43,8 @@ pub unsafe extern "system" fn allocate_memory(
 ) -> vk::Result {
     // SAFETY: the arguments are the program's, and `out` is read only after success.
     unsafe {
-        let (device, info) = (Device::of(handle), &*info);
+        let device = Device::of(handle);
+        let info = &*info;
         let result = (device.next.allocate_memory)(handle, info, allocator, out);
         if result == vk::Result::SUCCESS && device.timer.records(Families::MEMORY) {
             note_allocation(&device, *out, info);

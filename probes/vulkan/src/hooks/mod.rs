@@ -1,4 +1,4 @@
-//! The commands that the layer stands in for, and how they are looked up.
+//! The commands that the layer intercepts, and how they are looked up.
 
 mod absent;
 mod capture;
@@ -29,8 +29,9 @@ pub use table::Next;
 use crate::device::Device;
 use crate::{features, raw};
 
-/// Commands that only set state, or that can only stand inside a render pass, whose beginning is
-/// hooked. Any other command that is not hooked may take time on the device.
+/// Commands that only set state, or that are only valid inside a render pass, whose beginning is
+/// hooked. Any other unhooked command may take time on the device. If a device offers one, every
+/// dispatch with timestamps gets two of its own, and no gap counts as idle.
 const IDLE_COMMANDS: [&str; 15] = [
     "vkCmdBeginConditionalRendering",
     "vkCmdBeginTransformFeedback",

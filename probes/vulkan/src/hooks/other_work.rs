@@ -1,4 +1,4 @@
-//! Commands that take time on the device and are not logged. No kernel may be billed for them.
+//! Commands that take time on the device and are not logged. Their time must not go to a kernel.
 
 use std::ffi::c_void;
 

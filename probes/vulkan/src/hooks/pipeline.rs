@@ -28,7 +28,8 @@ pub unsafe extern "system" fn create_shader_module(
 ) -> vk::Result {
     // SAFETY: the arguments are the program's, and `out` is read only after success.
     unsafe {
-        let (device, words) = (Device::of(handle), words(&*info));
+        let device = Device::of(handle);
+        let words = words(&*info);
         let result = (device.next.create_shader_module)(handle, info, allocator, out);
         let only_draws = || Module::parse(words).is_ok_and(|m| m.entry_points().next().is_none());
         if result == vk::Result::SUCCESS && guard(only_draws) == Some(false) {
@@ -62,7 +63,8 @@ pub unsafe extern "system" fn create_pipeline_layout(
 ) -> vk::Result {
     // SAFETY: the arguments are the program's, with ranges that are as valid as its own.
     unsafe {
-        let (device, info) = (Device::of(handle), *info);
+        let device = Device::of(handle);
+        let info = *info;
         let ranges = raw::array(info.p_push_constant_ranges, info.push_constant_range_count);
         let layout = PushRanges::new(ranges, device.timer.handle_offset());
         let widened = info.push_constant_ranges(&layout.ranges);
@@ -87,7 +89,7 @@ pub unsafe extern "system" fn destroy_pipeline_layout(
     }
 }
 
-/// What a stage points to once it has other code than the program's.
+/// The objects that a stage points to once its code has been replaced.
 struct Recoded {
     /// Null if the program gave its code in the chain alone.
     module: vk::ShaderModule,
@@ -95,7 +97,7 @@ struct Recoded {
 }
 
 impl Recoded {
-    /// Gives the stage this code. After an error it is as it was.
+    /// Replaces the stage's code. After an error, the stage is unchanged.
     ///
     /// # Safety
     ///
@@ -105,7 +107,8 @@ impl Recoded {
         stage: &mut vk::PipelineShaderStageCreateInfo<'_>,
         code: Arc<[u32]>,
     ) -> Result<Self, Fallback> {
-        let (info, mut module) = (vk::ShaderModuleCreateInfo::default().code(&code), stage.module);
+        let info = vk::ShaderModuleCreateInfo::default().code(&code);
+        let mut module = stage.module;
         // SAFETY: the caller promises a valid chain.
         let mut chain = unsafe { ChainCopy::new(stage.p_next) };
         // Given both a module and code in the chain, drivers differ in which they take.
@@ -126,11 +129,11 @@ impl Recoded {
     }
 }
 
-/// One pipeline on its way to the driver.
+/// One pipeline that is about to be created.
 struct Candidate<'a> {
-    /// The program's, but for the user's edit.
+    /// The program's create info, with the user's edit if there is one.
     original: vk::ComputePipelineCreateInfo<'a>,
-    /// With our code, and asking for statistics.
+    /// The same with our instrumented code, and with the flag that asks for statistics.
     ours: vk::ComputePipelineCreateInfo<'a>,
     edit: Option<Edit>,
     recoded: Vec<Recoded>,
@@ -147,11 +150,12 @@ impl<'a> Candidate<'a> {
     ///
     /// `original` is valid for this device.
     unsafe fn new(device: &Device, mut original: vk::ComputePipelineCreateInfo<'a>) -> Self {
-        let (stage, layout) = (&original.stage, device.objects.layouts.get(original.layout));
+        let stage = &original.stage;
+        let layout = device.objects.layouts.get(original.layout);
         // SAFETY: the caller promises a valid info.
         let identity = unsafe { precompiled_identity(device, &original) };
         let is_precompiled = identity.is_some();
-        // SAFETY: the same.
+        // SAFETY: the caller promises a valid info.
         let (mut source, mut chain, flags2) = unsafe {
             let mut code = stage_code(device, stage);
             // The driver ignores any code beside its binaries.
@@ -168,8 +172,8 @@ impl<'a> Candidate<'a> {
 
         let mut recoded = Vec::new();
         let mut recode = |stage: &mut _, code| {
-            // SAFETY: the stage is valid, an edit is the user's to vouch for, and instrumented code
-            // is valid if what it was made from is.
+            // SAFETY: the stage is valid, the user is responsible for an edit, and instrumenting
+            // valid code gives valid code.
             unsafe { Recoded::new(device, stage, code) }.map(|it| recoded.push(it))
         };
         let edit = source.edit(device).filter(|edit| {
@@ -237,10 +241,12 @@ pub unsafe extern "system" fn create_compute_pipelines(
     // SAFETY: the arguments are the program's, and each candidate is as valid as its original.
     unsafe {
         let device = Device::of(handle);
-        let (infos, out) = (raw::array(infos, count), raw::array_mut(out, count));
+        let infos = raw::array(infos, count);
+        let out = raw::array_mut(out, count);
         let create = |infos: &[vk::ComputePipelineCreateInfo<'_>], out: &mut [vk::Pipeline]| {
             out.fill(vk::Pipeline::null());
-            let (next, count) = (device.next.create_compute_pipelines, infos.len() as u32);
+            let next = device.next.create_compute_pipelines;
+            let count = infos.len() as u32;
             next(handle, cache, count, infos.as_ptr(), allocator, out.as_mut_ptr())
         };
         let prepare = || infos.iter().map(|&info| Candidate::new(&device, info)).collect();

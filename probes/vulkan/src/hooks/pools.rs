@@ -18,7 +18,8 @@ pub unsafe extern "system" fn create_command_pool(
         let result = (device.next.create_command_pool)(handle, info, allocator, out);
         if result == vk::Result::SUCCESS {
             let protected = (*info).flags.contains(vk::CommandPoolCreateFlags::PROTECTED);
-            let (family, buffers) = ((*info).queue_family_index, Default::default());
+            let family = (*info).queue_family_index;
+            let buffers = Default::default();
             device.objects.command_pools.insert(*out, CommandPool { family, protected, buffers });
         }
         result
@@ -63,7 +64,8 @@ pub unsafe extern "system" fn allocate_command_buffers(
 ) -> vk::Result {
     // SAFETY: the arguments are the program's, and `out` is read only after success.
     unsafe {
-        let (device, info) = (Device::of(handle), &*info);
+        let device = Device::of(handle);
+        let info = &*info;
         let result = (device.next.allocate_command_buffers)(handle, info, out);
         if result == vk::Result::SUCCESS {
             let secondary = info.level == vk::CommandBufferLevel::SECONDARY;

@@ -1,7 +1,8 @@
 //! Shader objects.
 //!
-//! A program may save one's binary for a later run, which would have no layer to push a handle.
-//! So it gets its own code, and an instrumented or edited twin is bound in that one's place.
+//! A program may save a shader object's binary for a later run, which would have no layer to push a
+//! handle. So the program gets its own code, and we bind an instrumented or edited twin in its
+//! place.
 
 use std::ptr;
 use std::sync::Arc;
@@ -24,8 +25,9 @@ pub unsafe extern "system" fn create_shaders(
 ) -> vk::Result {
     // SAFETY: the arguments are the program's, with ranges that are as valid as its own.
     unsafe {
-        let (device, infos) = (Device::of(handle), raw::array(infos, count));
-        // Every stage's are widened, to stay compatible with the layouts, which all are.
+        let device = Device::of(handle);
+        let infos = raw::array(infos, count);
+        // The ranges of every stage are widened, to stay compatible with the widened layouts.
         let widen = |info: &vk::ShaderCreateInfoEXT<'_>| {
             let ranges = raw::array(info.p_push_constant_ranges, info.push_constant_range_count);
             Arc::new(PushRanges::new(ranges, device.timer.handle_offset()))
@@ -64,15 +66,18 @@ unsafe fn register(device: &Device, info: &vk::ShaderCreateInfoEXT<'_>, layout: 
         )
     };
     let create = |code: &[u32], p_name| {
-        let (p_code, code_size) = (code.as_ptr().cast(), size_of_val(code));
+        let p_code = code.as_ptr().cast();
+        let code_size = size_of_val(code);
         let info = vk::ShaderCreateInfoEXT { p_code, code_size, p_name, ..*info };
         let mut shader = vk::ShaderEXT::null();
-        // SAFETY: an edit is the user's to vouch for, and instrumented code is valid if what it
-        // was made from is.
+        // SAFETY: the user is responsible for an edit, and instrumenting valid code gives valid
+        // code.
         unsafe { (device.next.create_shaders)(device.handle, 1, &info, ptr::null(), &mut shader) }
             .result_with_success(shader)
     };
-    let (edit, mut entry_point, mut twin) = (source.edit(device), info.p_name, None);
+    let edit = source.edit(device);
+    let mut entry_point = info.p_name;
+    let mut twin = None;
     if let Some(edit) = &edit {
         twin = create(&edit.words, edit.entry_point.as_ptr()).map_err(|_| edit.refused()).ok();
         if twin.is_some() {

@@ -1,4 +1,4 @@
-//! Submitting work, and the waits that tell of a lost device. Nothing here waits by itself.
+//! Submitting work, and the waits that can report a lost device. These hooks never add a wait.
 
 use std::sync::Arc;
 use std::{io, ptr};
@@ -16,8 +16,8 @@ use crate::raw;
 
 type Few<T> = SmallVec<[T; 4]>;
 
-/// One-time command buffers that have given up their logs. The program may keep thousands of them
-/// unreset, and their places for times are needed again.
+/// One-time command buffers whose logs have been taken. The program may keep thousands of them
+/// without a reset, and their queries and slots are needed again.
 type Spent<'a> = Few<(&'a CommandBuffer, Arc<CommandLog>)>;
 
 /// Adds our command buffers and our signal to copies of the batches, which point into the edits.
@@ -30,7 +30,8 @@ unsafe fn plan<B: Batch>(
     batches: &[B],
     spent: &mut Spent<'_>,
 ) -> io::Result<(Few<B>, Few<Edit<B>>)> {
-    let (mut batches, mut edits) = (Few::from_slice(batches), Few::new());
+    let mut batches = Few::from_slice(batches);
+    let mut edits = Few::new();
     for batch in &mut batches {
         // SAFETY: the caller promises this.
         unsafe {
@@ -53,7 +54,8 @@ unsafe fn plan<B: Batch>(
         }
     }
     if let Some(Signal::Timeline(semaphore, value)) = submission.signal() {
-        let (mut last, mut edit) = (B::default(), Edit::default());
+        let mut last = B::default();
+        let mut edit = Edit::default();
         if batches.last().is_some_and(B::takes_signal) {
             last = batches.pop().unwrap_or_default();
         }
@@ -141,7 +143,7 @@ submit_hooks! {
     queue_submit2(SubmitInfo2);
 }
 
-/// A program often aborts as soon as one of these fails, before a signal of ours is looked at.
+/// A program often aborts as soon as one of these waits fails, before our signals are polled.
 macro_rules! wait_hooks {
     ($($hook:ident($handle:ident: $kind:ty $(, $argument:ident: $type:ty)*);)*) => {$(
         pub unsafe extern "system" fn $hook($handle: $kind $(, $argument: $type)*) -> vk::Result {

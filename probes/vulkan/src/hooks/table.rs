@@ -14,8 +14,8 @@ macro_rules! hooks {
         }
 
         impl Next {
-            /// Takes each command under the first of its names that `lookup` knows. An
-            /// extension's comes first: a driver may offer a core name that the program's version
+            /// Loads each command under the first of its names that `lookup` knows. The extension's
+            /// name comes first, because a driver may offer a core name that the program's version
             /// does not have.
             ///
             /// # Safety
@@ -23,12 +23,12 @@ macro_rules! hooks {
             /// `lookup` returns the command of that name, if anything.
             pub unsafe fn load(lookup: impl Fn(&CStr) -> vk::PFN_vkVoidFunction) -> Self {
                 let load = |names: &[&CStr]| names.iter().find_map(|name| lookup(name));
-                // SAFETY: each has the type of its name, and a stand-in is never null.
+                // SAFETY: each has the type of its name, and a stub is never null.
                 unsafe {
                     Self {$(
                         $hook: {
-                            let stand_in = Signature($module::$hook as vk::$type).stand_in();
-                            typed(load(&[$($name),+]).or(stand_in)).unwrap_unchecked()
+                            let stub = Signature($module::$hook as vk::$type).stub();
+                            typed(load(&[$($name),+]).or(stub)).unwrap_unchecked()
                         },
                     )*}
                 }

@@ -1,4 +1,4 @@
-//! Which SPIR-V capabilities a program has made its device ready for.
+//! Which SPIR-V capabilities the program has enabled on its device.
 
 use ash::vk;
 use gpulap_spirv::Capability::{self, *};
@@ -28,7 +28,7 @@ const WITHOUT_FEATURE: [Capability; 19] = [
     SignedZeroInfNanPreserve,
 ];
 
-/// Those that need no feature, and the common ones whose feature is enabled.
+/// The capabilities that need no feature, and the common ones whose feature is enabled.
 ///
 /// # Safety
 ///

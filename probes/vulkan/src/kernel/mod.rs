@@ -84,7 +84,7 @@ struct Replaced {
     code_id: u64,
 }
 
-/// A kernel that is yet to be entered in the recording.
+/// A kernel that has not been added to the recording yet.
 pub struct Unregistered {
     facts: KernelFacts,
     /// Where its layout's constants for compute end, if it has a layout.
@@ -123,9 +123,12 @@ impl Source {
         let Self { code, entry_point, specialization, layout, replaced } = self;
         let parsed = KernelCode::new(&code.words, &entry_point, &specialization);
         let name = replaced.as_ref().map(|replaced| replaced.name.clone());
-        let (name, name_source) = name.unwrap_or_else(|| match device.session.sink.is_stopped() {
-            true => Default::default(),
-            false => name::choose(&code, parsed.module(), &entry_point, parsed.id()),
+        let (name, name_source) = name.unwrap_or_else(|| {
+            if device.session.sink.is_stopped() {
+                Default::default()
+            } else {
+                name::choose(&code, parsed.module(), &entry_point, parsed.id())
+            }
         });
         // SAFETY: the driver has accepted these ranges, or is about to be given them.
         let instrumented = unsafe { device.timer.instrument(&parsed, layout.as_deref()) };
@@ -150,7 +153,8 @@ impl Source {
 }
 
 impl Unregistered {
-    /// Enters the compiled kernel in the recording. `handle` is its target, or why it has none.
+    /// Adds the compiled kernel to the recording. `handle` is where it takes its handle, or why it
+    /// is not instrumented.
     pub fn register(
         self,
         device: &Device,
@@ -158,8 +162,9 @@ impl Unregistered {
         statistics: Vec<Statistic>,
     ) -> Kernel {
         let Self { facts, range_bytes, original } = self;
-        let (ids, first_name) = (facts.ids(), facts.name().to_vec());
-        // Beyond what the kernel declares lie other kernels' leftovers.
+        let ids = facts.ids();
+        let first_name = facts.name().to_vec();
+        // Bytes beyond what the kernel declares are left over from other kernels.
         let constant_bytes = facts.constant_bytes.into_iter().chain(range_bytes).min().unwrap_or(0);
         let kernel = device.timer.register(facts, handle, statistics);
         Kernel { bound: Bound { kernel, constant_bytes }, twin: None, original, ids, first_name }

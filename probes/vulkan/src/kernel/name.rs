@@ -5,7 +5,7 @@ use gpulap_trace::record::{NameSource, short_id};
 
 use super::{ShaderCode, symbols};
 
-/// A made-up name holds this many of the module's own.
+/// A generated name uses this many of the names in the module.
 const MAX_HINTS: usize = 3;
 
 /// The best name that there is, and where it came from.
@@ -27,21 +27,22 @@ pub fn choose(
     } else if let Some(symbol) = symbols::find(&code.words) {
         (symbol, NameSource::Symbol)
     } else {
-        (made_up(&module.map(Module::hints).unwrap_or_default(), id), NameSource::Made)
+        (generated_name(&module.map(Module::hints).unwrap_or_default(), id), NameSource::Made)
     }
 }
 
 /// The label in a name from Dawn, such as `DawnDbg=1;Dawn_ComputePipeline_label`, which may have
 /// none. Any other name stays as it is.
 pub fn without_dawn_prefix(name: &[u8]) -> &[u8] {
-    match name.starts_with(b"DawnDbg=") {
-        true => name.splitn(3, |&byte| byte == b'_').nth(2).unwrap_or_default(),
-        false => name,
+    if name.starts_with(b"DawnDbg=") {
+        name.splitn(3, |&byte| byte == b'_').nth(2).unwrap_or_default()
+    } else {
+        name
     }
 }
 
-/// Such as `input+weights+output@9f3a61c2`: no character that a shell or a glob minds.
-fn made_up(hints: &[Vec<u8>], id: u64) -> Vec<u8> {
+/// Generates a name such as `input+weights+output@9f3a61c2`, which is safe in a shell and a glob.
+fn generated_name(hints: &[Vec<u8>], id: u64) -> Vec<u8> {
     let words = hints[..hints.len().min(MAX_HINTS)].join(&b'+');
     let words = if words.is_empty() { b"kernel" } else { words.as_slice() };
     [words, b"@", short_id(id).as_bytes()].concat()
@@ -61,7 +62,7 @@ mod tests {
     #[test]
     fn a_made_up_name_is_short_and_ends_in_the_id() {
         let hints = ["a", "b", "c", "d"].map(Vec::from);
-        assert_eq!(made_up(&hints, 0x9f3a_61c2 << 32), b"a+b+c@9f3a61c2");
-        assert_eq!(made_up(&[], 1 << 32), b"kernel@00000001");
+        assert_eq!(generated_name(&hints, 0x9f3a_61c2 << 32), b"a+b+c@9f3a61c2");
+        assert_eq!(generated_name(&[], 1 << 32), b"kernel@00000001");
     }
 }

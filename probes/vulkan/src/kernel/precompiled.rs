@@ -6,7 +6,7 @@ use crate::device::Device;
 use crate::hooks::typed;
 use crate::{chain, newer as vk, raw};
 
-/// If a pipeline is precompiled, words that tell it from any other and are the same in every run.
+/// If a pipeline is precompiled, returns words that identify it in every run.
 ///
 /// # Safety
 ///
@@ -31,7 +31,7 @@ pub unsafe fn precompiled_identity(
             }
         }
     };
-    // With a byte in each word, it cannot be taken for SPIR-V.
+    // With one byte in each word, the result cannot be mistaken for SPIR-V.
     Some(bytes.into_iter().map(u32::from).collect())
 }
 

@@ -1,4 +1,4 @@
-//! The user's code in place of the program's, for `gpulap record --replace`.
+//! The user's code in location of the program's, for `gpulap record --replace`.
 
 use std::ffi::CString;
 use std::fs;
@@ -13,11 +13,11 @@ use gpulap_trace::record::short_id;
 use super::{Replaced, Source, name};
 use crate::device::Device;
 
-/// Code that fits what the program gives one of its kernels.
+/// The user's code, checked against what the program provides to one of its kernels.
 pub struct Edit {
     pub words: Arc<[u32]>,
     pub entry_point: CString,
-    /// That of the program's kernel.
+    /// The id of the program's kernel.
     id: u64,
 }
 
@@ -27,7 +27,7 @@ impl Edit {
         note(self.id, &Ok(()));
     }
 
-    /// Tells them that it would not.
+    /// Tells the user that the driver has refused it.
     pub fn refused(&self) {
         note(self.id, &Err("the driver refused it".into()));
     }
@@ -41,7 +41,7 @@ fn note(id: u64, outcome: &Outcome) {
 }
 
 impl Source {
-    /// The user's edit of this kernel. If there is one that does not fit, they are told why.
+    /// The user's edit of this kernel. If there is one that does not fit, the user is told why.
     pub fn edit(&self, device: &Device) -> Option<Edit> {
         let replacements = wanted()?;
         let id = kernel_id(&self.code.words, &self.entry_point, &self.specialization);
@@ -51,7 +51,7 @@ impl Source {
         Some(Edit { words, entry_point: CString::new(entry_point).ok()?, id })
     }
 
-    /// Becomes the edit, but keeps its name, by which two recordings are compared.
+    /// Switches to the edit's code. The name stays, because recordings are compared by name.
     pub fn adopt(&mut self, edit: &Edit) {
         let module = Module::parse(&self.code.words).ok();
         self.replaced = Some(Replaced {
@@ -88,12 +88,13 @@ impl Source {
         let own = declared(&self.code.words);
         let mut lacking = declared(words);
         lacking.retain(|it| !own.contains(it) && !device.shader_capabilities.contains(it));
-        match lacking.is_empty() {
-            true => Ok(()),
-            false => Err(format!(
+        if lacking.is_empty() {
+            Ok(())
+        } else {
+            Err(format!(
                 "it needs the capabilities {lacking:?}, for which the program is not known to have \
                  enabled the device's features"
-            )),
+            ))
         }
     }
 
@@ -108,18 +109,19 @@ impl Source {
 
 /// A program need bind only what its kernel uses, so an edit may count on nothing else.
 fn fit_binding(needed: &Binding, given: &[Binding]) -> Outcome {
-    let place = format!("binding {} of set {}", needed.binding, needed.set);
+    let location = format!("binding {} of set {}", needed.binding, needed.set);
     let given = given.iter().find(|it| (it.set, it.binding) == (needed.set, needed.binding));
     let given =
-        given.ok_or_else(|| format!("it uses {place}, and the program's kernel does not"))?;
+        given.ok_or_else(|| format!("it uses {location}, and the program's kernel does not"))?;
     let count = |binding: &Binding| binding.length.unwrap_or(1);
     if kind(needed) != kind(given) || count(needed) > count(given) {
         let describe = |binding| match count(binding) {
             1 => format!("a {}", kind(binding)),
             count => format!("{count} {}s", kind(binding)),
         };
-        let (needed, given) = (describe(needed), describe(given));
-        return Err(format!("it takes {needed} at {place}, and the program binds {given}"));
+        let needed = describe(needed);
+        let given = describe(given);
+        return Err(format!("it takes {needed} at {location}, and the program binds {given}"));
     }
     Ok(())
 }

@@ -27,10 +27,10 @@ pub fn find(code: &[u32]) -> Option<Vec<u8>> {
     let loaded = loaded_files();
     let Index { files, symbols } = &mut *INDEX.lock();
     for file in loaded.into_iter().filter(|file| files.insert(file.clone())) {
-        // A file that cannot be read just names nothing.
+        // A file that cannot be read provides no names.
         let _ = for_each_embedded_module(&file, |symbol, code| {
             if let Some(hash) = body_hash(code) {
-                // Where two share their code, the same one wins in every run.
+                // If two symbols have the same code, choose the same one in every run.
                 let name = symbols.entry(hash).or_insert_with(|| symbol.to_vec());
                 if (symbol.len(), symbol) < (name.len(), name.as_slice()) {
                     *name = symbol.to_vec();
@@ -49,7 +49,8 @@ fn tidy(symbol: &[u8]) -> &[u8] {
 
 /// The variable's own name, from a symbol of C++ or Rust: `_ZN4ncnnL5blurE` gives `blur`.
 fn unmangled(symbol: &[u8]) -> Option<&[u8]> {
-    let (mut rest, mut last) = (symbol.strip_prefix(b"_Z")?, None);
+    let mut rest = symbol.strip_prefix(b"_Z")?;
+    let mut last = None;
     while let Some(start) = rest.iter().position(u8::is_ascii_digit) {
         let digits = rest[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
         let length = str::from_utf8(&rest[start..start + digits]).ok()?.parse().ok()?;

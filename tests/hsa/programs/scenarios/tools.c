@@ -61,12 +61,13 @@ SCENARIO(counted_kernels) {
     CHECK(hsa_shut_down());
 }
 
-static _Atomic bool has_waited_long;
+static _Atomic bool has_opened;
 
-// Its time lies between the example's wait for unfinished work and the default.
-static void *note_long_wait(void *) {
-    pause_ns(1500 * MS);
-    has_waited_long = true;
+// The gate opens after the default wait for unfinished work, and within the example's.
+static void *open_late(void *gate) {
+    pause_ns(2500ull * MS);
+    has_opened = true;
+    hsa_signal_store_screlease(*(hsa_signal_t *)gate, 0);
     return NULL;
 }
 
@@ -74,10 +75,11 @@ static void *note_long_wait(void *) {
 SCENARIO(shut_down_while_counting) {
     open_runtime();
     stream = open_stream(gpus[0], 64);
-    add_gate(stream);
-    DISPATCH(stream, load_kernel(gpus[0], "stuck.kd"), 1 * US);
-    pthread_t timer;
-    CHECK(pthread_create(&timer, NULL, note_long_wait, NULL));
+    hsa_signal_t gate = add_gate(stream);
+    DISPATCH(stream, load_kernel(gpus[0], "late.kd"), 1 * US);
+    pthread_t opener;
+    CHECK(pthread_create(&opener, NULL, open_late, &gate));
     CHECK(hsa_shut_down());
-    EXPECT(!has_waited_long);
+    EXPECT(has_opened);
+    CHECK(pthread_join(opener, NULL));
 }

@@ -76,7 +76,7 @@ fn counters_example(simulator: &Simulator) -> Result<()> {
     expect_equal(finished.stderr, said)
 }
 
-/// The program fails if shutting down with a stuck dispatch takes the default wait.
+/// The program fails if shutting down gives up on a late dispatch after the default wait.
 fn a_tool_sets_the_exit_wait(simulator: &Simulator) -> Result<()> {
     with_example(simulator, "shut_down_while_counting", "counters").run()?.succeeded().map(drop)
 }

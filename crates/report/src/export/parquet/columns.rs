@@ -40,18 +40,18 @@ pub(super) fn all<'a>() -> Vec<Column<'a>> {
     use Values::{Flag, GroupText, Number, Rising, Text, Time, Word};
     let column = |name, values| Column { name, values };
     vec![
-        column("recording", Text(|row| &row.place.recording)),
-        column("host", Text(|row| &row.place.host)),
-        column("rank", Number(|row| row.place.stream.process.rank.map(i64::from))),
-        column("pid", Number(|row| Some(row.place.stream.process.pid.into()))),
-        column("device", Number(|row| Some(row.place.queue.record.device.into()))),
-        column("device_name", Text(|row| &row.place.device_name)),
-        column("queue", Number(|row| Some(row.place.queue.record.index.into()))),
+        column("recording", Text(|row| &row.queue_info.recording)),
+        column("host", Text(|row| &row.queue_info.host)),
+        column("rank", Number(|row| row.queue_info.stream.process.rank.map(i64::from))),
+        column("pid", Number(|row| Some(row.queue_info.stream.process.pid.into()))),
+        column("device", Number(|row| Some(row.queue_info.queue.record.device.into()))),
+        column("device_name", Text(|row| &row.queue_info.device_name)),
+        column("queue", Number(|row| Some(row.queue_info.queue.record.index.into()))),
         column("kernel", Text(|row| &row.kernel.name)),
         column("id", Text(|row| &row.kernel.id)),
         column(
             "time",
-            Time(|row| row.place.unix_us(start_ns(row).or(row.submitted_ns).unwrap_or(0))),
+            Time(|row| row.queue_info.unix_us(start_ns(row).or(row.submitted_ns).unwrap_or(0))),
         ),
         column("start_ns", Rising(start_ns)),
         column("duration_ns", Number(|row| row.execution.duration_ns().ok().map(signed))),
@@ -145,7 +145,8 @@ fn write<T: DataType>(
     mut cells: impl ExactSizeIterator<Item = Option<T::T>>,
     chunk: &mut SerializedColumnWriter<'_>,
 ) -> Result<()> {
-    let (mut values, mut present) = (Vec::new(), Vec::new());
+    let mut values = Vec::new();
+    let mut present = Vec::new();
     while cells.len() > 0 {
         for cell in cells.by_ref().take(BATCH_ROWS) {
             present.push(i16::from(cell.is_some()));

@@ -12,14 +12,14 @@ use crate::output::text::hex;
 use crate::view::kernel_facts::{KernelFacts, once_each, triple};
 use crate::view::label_tree::{LabelTree, Step};
 
-/// Readers share out and skip whole groups, and two of them are in memory here.
+/// Readers distribute and skip whole groups. Two groups are in memory here at once.
 const GROUP_ROWS: usize = 1 << 17;
 
 /// A group ends early once its constants and labels are this long.
 const GROUP_TEXT_BYTES: usize = 32 << 20;
 
 /// What the rows of a queue share.
-pub(super) struct Place<'a> {
+pub(super) struct QueueInfo<'a> {
     pub(super) stream: &'a Stream,
     pub(super) queue: &'a QueueEntry,
     pub(super) recording: ByteArray,
@@ -27,7 +27,7 @@ pub(super) struct Place<'a> {
     pub(super) device_name: ByteArray,
 }
 
-impl<'a> Place<'a> {
+impl<'a> QueueInfo<'a> {
     fn of(recording: &'a Recording, queue: &'a QueueEntry) -> Self {
         let stream = &recording.streams[queue.stream];
         let folder = stream.path.parent().map(|folder| match folder.file_name() {
@@ -76,7 +76,7 @@ impl Kernel {
 
 /// By their positions in the recording.
 pub(super) struct Catalog<'a> {
-    places: Vec<Place<'a>>,
+    queues_info: Vec<QueueInfo<'a>>,
     kernels: Vec<Kernel>,
 }
 
@@ -87,14 +87,18 @@ impl<'a> Catalog<'a> {
             kernel.name = entry.name.as_str().into();
         }
         Self {
-            places: recording.queues.iter().map(|queue| Place::of(recording, queue)).collect(),
+            queues_info: recording
+                .queues
+                .iter()
+                .map(|queue| QueueInfo::of(recording, queue))
+                .collect(),
             kernels,
         }
     }
 }
 
 pub(super) struct Row<'a> {
-    pub(super) place: &'a Place<'a>,
+    pub(super) queue_info: &'a QueueInfo<'a>,
     pub(super) kernel: &'a Kernel,
     pub(super) execution: Execution,
     pub(super) groups: Option<[u32; 3]>,
@@ -120,7 +124,8 @@ impl Group<'_> {
         if let Some(&position) = known.get(key) {
             return position;
         }
-        let (position, text) = (self.texts.len() as u32, make());
+        let position = self.texts.len() as u32;
+        let text = make();
         self.text_bytes += text.len();
         self.texts.push(text.into_bytes().into());
         known.insert(key.into(), position);
@@ -140,7 +145,7 @@ pub(super) struct Gatherer<'a> {
 
 impl<'a> Gatherer<'a> {
     pub(super) fn new(catalog: &'a Catalog<'a>) -> Self {
-        let tree = LabelTree::new(catalog.places.len());
+        let tree = LabelTree::new(catalog.queues_info.len());
         let (constants, labels) = Default::default();
         Self { catalog, tree, group: Group::default(), constants, labels }
     }
@@ -157,7 +162,7 @@ impl<'a> Gatherer<'a> {
             let Action::Dispatch(kernel) = execution.action else { return Ok(()) };
             let shape = work.shape(&execution);
             let row = Row {
-                place: &catalog.places[work.queue],
+                queue_info: &catalog.queues_info[work.queue],
                 kernel: &catalog.kernels[kernel],
                 execution,
                 groups: triple(&shape.groups),

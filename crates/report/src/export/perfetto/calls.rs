@@ -10,7 +10,7 @@ use gpulap_trace::record::{Memory, Submit};
 use super::flow_id;
 use super::tracks::Tracks;
 use super::writer::{Flow, Row, Slice, Value, Writer};
-use crate::view::ledger::Ledger;
+use crate::view::live_memory::LiveMemory;
 
 struct Heap {
     track: u64,
@@ -25,7 +25,7 @@ struct Calls<'a, 'out> {
     submits: Vec<Row>,
     /// By device and number.
     heaps: HashMap<(usize, u32), Heap>,
-    ledger: Ledger,
+    live_memory: LiveMemory,
 }
 
 pub(super) fn write(
@@ -34,8 +34,8 @@ pub(super) fn write(
     writer: &mut Writer<'_>,
 ) -> io::Result<()> {
     let submits = tracks.queues.iter().map(|&queue| Row::new(queue, "Host submits")).collect();
-    let (heaps, ledger) = Default::default();
-    let mut calls = Calls { recording, tracks, writer, submits, heaps, ledger };
+    let (heaps, live_memory) = Default::default();
+    let mut calls = Calls { recording, tracks, writer, submits, heaps, live_memory };
     let mut written = Ok(());
     // The survey finds the same damage, and reports it.
     recording.for_each_call(|call| match call {
@@ -61,10 +61,12 @@ impl Calls<'_, '_> {
     }
 
     fn memory(&mut self, device: usize, record: &Memory) -> io::Result<()> {
-        let Some((number, live_bytes)) = self.ledger.add(device, record) else { return Ok(()) };
+        let Some((number, live_bytes)) = self.live_memory.add(device, record) else {
+            return Ok(());
+        };
         let heap = self.heaps.entry((device, number)).or_insert_with(|| {
-            let place = if record.device_local { "device" } else { "host" };
-            let name = format!("Memory in heap {number} ({place})");
+            let name_track = if record.device_local { "device" } else { "host" };
+            let name = format!("Memory in heap {number} ({name_track})");
             let track = self.writer.counter_of_bytes(self.tracks.devices[device], &name);
             Heap { track, changed_ns: 0 }
         });

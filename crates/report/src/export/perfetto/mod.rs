@@ -1,10 +1,10 @@
 //! The timeline as a trace in Perfetto's own format, written as it is read.
 
 mod calls;
-mod lanes;
 mod queue;
 mod schema;
 mod strings;
+mod track_pool;
 mod tracks;
 mod wire;
 mod writer;
@@ -37,9 +37,10 @@ pub fn write(recording: &Recording, out: &mut dyn Write) -> io::Result<Summary> 
 
     summary.warnings.extend(missing_family(recording, Families::DISPATCH, "dispatches"));
     summary.warnings.extend(labels.overflow().into_iter().chain(writer.losses()));
-    // The trace travels without the command's messages.
+    // The warnings go into the trace too, since it is shared without the command's messages.
     if let Some(&process) = tracks.processes.first() {
-        let (mut row, at_ns) = (Row::new(process, "Warnings"), recording.window().from_ns);
+        let mut row = Row::new(process, "Warnings");
+        let at_ns = recording.window().from_ns;
         for warning in &summary.warnings {
             writer.instant(&mut row, at_ns.unwrap_or(0), Slice::plain("warning", warning))?;
         }

@@ -1,4 +1,4 @@
-//! What ran on one queue: its commands, the labels round them, and whole submissions.
+//! What ran on one queue: its commands, the labels around them, and whole submissions.
 
 use std::io;
 
@@ -101,7 +101,8 @@ impl Queue {
             Action::Transfer(_) => ("transfer", None),
             Action::Unknown => ("unknown", None),
         };
-        let (shape, submission) = (work.shape(execution), execution.submission);
+        let shape = work.shape(execution);
+        let submission = execution.submission;
         let constants = Some(&shape.constants[..]).filter(|bytes| !bytes.is_empty());
         let arguments = &[
             ("id", id.map(Text::Id).map(Value::Text)),

@@ -9,13 +9,13 @@ use super::schema::interned;
 use super::wire::Fields;
 use crate::output::text::hex;
 
-/// Push constants can hold a counter, so all is forgotten once it takes about this much memory.
+/// Push constants can hold a counter, so the table is cleared once it takes about this much memory.
 const MAX_BYTES: usize = 32 << 20;
 
 /// What an entry takes besides its key.
 const ENTRY_BYTES: usize = 96;
 
-/// A text, in the form that is at hand. It is spelled out only when it is new.
+/// A text in the form that the caller has. It is formatted only when it is new.
 #[derive(Clone, Copy)]
 pub(super) enum Text<'a> {
     Category(&'static str),
@@ -27,7 +27,7 @@ pub(super) enum Text<'a> {
 }
 
 impl<'a> Text<'a> {
-    fn spell(self) -> (u64, Cow<'a, str>) {
+    fn format(self) -> (u64, Cow<'a, str>) {
         match self {
             Self::Category(name) => (interned::CATEGORIES, name.into()),
             Self::EventName(name) => (interned::EVENT_NAMES, name.into()),
@@ -85,7 +85,7 @@ impl Strings {
             Text::Grid(grid) => _ = self.grids.insert(grid, number),
             Text::Hex(bytes) => _ = self.hexes.insert(bytes.into(), number),
         }
-        let (table, spelled) = text.spell();
+        let (table, spelled) = text.format();
         self.bytes += ENTRY_BYTES + spelled.len();
         self.fresh.message(table, |entry| {
             entry.number(interned::IID, number);

@@ -21,7 +21,8 @@ pub(super) struct Tracks {
 impl Tracks {
     pub(super) fn declare(recording: &Recording, writer: &mut Writer<'_>) -> Self {
         // Perfetto knows a process by its pid alone, but hosts and containers repeat those.
-        let (mut taken, mut spare) = (BTreeSet::from([0]), FIRST_SPARE_PID);
+        let mut taken = BTreeSet::from([0]);
+        let mut spare = FIRST_SPARE_PID;
         let process = |Stream { process, .. }: &Stream| {
             let is_free = process.pid < FIRST_SPARE_PID && taken.insert(process.pid);
             spare += u32::from(!is_free);

@@ -49,11 +49,7 @@ impl Fields {
     }
 
     #[inline]
-    fn varint(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.0.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.0.push(value as u8);
+    fn varint(&mut self, value: u64) {
+        prost::encoding::encode_varint(value, &mut self.0);
     }
 }

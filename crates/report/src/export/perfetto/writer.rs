@@ -6,9 +6,9 @@ use std::io::{self, Write};
 
 use gpulap_trace::clock::Interval;
 
-use super::lanes::{Lanes, MAX_LANES};
 use super::schema::{annotation, counter, event, packet, process, trace, track};
 use super::strings::{Strings, Text};
+use super::track_pool::{MAX_TRACKS, TrackPool};
 use super::wire::Fields;
 use crate::output::units::counted;
 
@@ -24,14 +24,14 @@ const SEQUENCE: u64 = 1;
 pub(super) struct Row {
     parent: u64,
     name: String,
-    lanes: Lanes,
+    track_pool: TrackPool,
     /// The track of its instants.
     instants: Option<u64>,
 }
 
 impl Row {
     pub(super) fn new(parent: u64, name: impl Into<String>) -> Self {
-        Self { parent, name: name.into(), lanes: Lanes::default(), instants: None }
+        Self { parent, name: name.into(), track_pool: TrackPool::default(), instants: None }
     }
 }
 
@@ -71,14 +71,15 @@ pub(super) struct Writer<'a> {
     slices: u64,
     /// Slices that began before time 0, which Perfetto would drop.
     moved: u64,
-    /// Slices that found no lane.
-    crowded: u64,
+    /// Slices that found no free track.
+    without_track: u64,
 }
 
 impl<'a> Writer<'a> {
     pub(super) fn new(out: &'a mut dyn Write) -> Self {
         let (packets, strings) = Default::default();
-        let mut writer = Self { out, packets, strings, tracks: 0, slices: 0, moved: 0, crowded: 0 };
+        let mut writer =
+            Self { out, packets, strings, tracks: 0, slices: 0, moved: 0, without_track: 0 };
         writer.forget_strings();
         writer
     }
@@ -93,12 +94,12 @@ impl<'a> Writer<'a> {
     }
 
     pub(super) fn child(&mut self, parent: u64, name: &str) -> u64 {
-        self.track(|descriptor| place(descriptor, parent, name))
+        self.track(|descriptor| name_track(descriptor, parent, name))
     }
 
     pub(super) fn counter_of_bytes(&mut self, parent: u64, name: &str) -> u64 {
         self.track(|descriptor| {
-            place(descriptor, parent, name);
+            name_track(descriptor, parent, name);
             descriptor.message(track::COUNTER, |it| it.number(counter::UNIT, counter::UNIT_BYTES));
         })
     }
@@ -109,7 +110,7 @@ impl<'a> Writer<'a> {
                 event.number(event::COUNTER_VALUE, value.min(i64::MAX as u64));
             });
         });
-        self.spill()
+        self.flush_if_full()
     }
 
     pub(super) fn slice(
@@ -121,15 +122,15 @@ impl<'a> Writer<'a> {
         let early_ns = time.start_ns.min(0);
         self.moved += u64::from(early_ns < 0);
         let time = Interval { start_ns: time.start_ns - early_ns, end_ns: time.end_ns - early_ns };
-        let Some(track) = row.lanes.take(time, || self.child(row.parent, &row.name)) else {
-            self.crowded += 1;
+        let Some(track) = row.track_pool.take(time, || self.child(row.parent, &row.name)) else {
+            self.without_track += 1;
             return self.instant(row, time.start_ns, slice);
         };
         self.begin(event::TYPE_BEGIN, track, time.start_ns, slice);
         write_packet(&mut self.packets, |packet| {
             write_event(packet, event::TYPE_END, track, time.end_ns, |_| {});
         });
-        self.spill()
+        self.flush_if_full()
     }
 
     pub(super) fn instant(
@@ -140,7 +141,7 @@ impl<'a> Writer<'a> {
     ) -> io::Result<()> {
         let track = *row.instants.get_or_insert_with(|| self.child(row.parent, &row.name));
         self.begin(event::TYPE_INSTANT, track, at_ns, slice);
-        self.spill()
+        self.flush_if_full()
     }
 
     /// Where the trace so far differs from the recording.
@@ -149,10 +150,10 @@ impl<'a> Writer<'a> {
         let moved = slices(self.moved).map(|slices| {
             format!("An inexact clock put {slices} before the start; they begin at 0 instead.")
         });
-        let crowded = slices(self.crowded).map(|slices| {
-            format!("More than {MAX_LANES} slices overlap, so instants stand for {slices}.")
+        let without_track = slices(self.without_track).map(|slices| {
+            format!("More than {MAX_TRACKS} slices overlap, so instants stand for {slices}.")
         });
-        moved.into_iter().chain(crowded)
+        moved.into_iter().chain(without_track)
     }
 
     /// Returns a warning if the trace is very large.
@@ -201,7 +202,7 @@ impl<'a> Writer<'a> {
     }
 
     #[inline]
-    fn spill(&mut self) -> io::Result<()> {
+    fn flush_if_full(&mut self) -> io::Result<()> {
         if self.packets.0.len() >= BUFFER_BYTES {
             self.out.write_all(&self.packets.0)?;
             self.packets.0.clear();
@@ -256,7 +257,7 @@ fn describe(event: &mut Fields, slice: Slice<'_>, strings: &mut Strings) {
     }
 }
 
-fn place(descriptor: &mut Fields, parent: u64, name: &str) {
+fn name_track(descriptor: &mut Fields, parent: u64, name: &str) {
     descriptor.number(track::PARENT_UUID, parent);
     descriptor.text(track::NAME, name);
 }

@@ -1,7 +1,7 @@
 //! Shortens the names in a column by keeping what differs between them.
 //!
 //! Tables, Markdown and pages all take their names from here. A name that does not fit first loses
-//! its C++ boilerplate, and then the words that do least to tell it from the others.
+//! its C++ boilerplate, and then the words that distinguish it least from the others.
 
 mod signature;
 mod words;
@@ -24,7 +24,7 @@ const FILLER: [&str; 10] =
 /// A name can be 64 KiB long. Only this many columns of it are weighed word by word.
 const WEIGHED_WIDTH: usize = 1000;
 
-/// How often names that came out alike are tried again, before they are numbered.
+/// How often names that were shortened to the same text are retried, before they are numbered.
 const RETRIES: usize = 4;
 
 /// `name` alone in at most `width` columns.
@@ -42,7 +42,7 @@ pub(crate) fn shorten_names(names: &[impl AsRef<str>], width: usize) -> Vec<Stri
     let (bare, marks): (Vec<_>, Vec<_>) = inert.iter().map(|name| split_mark(name)).unzip();
     let simple = simplify_all(&bare);
     let words = Vec::from_iter(simple.iter().map(|name| Words::of(name)));
-    let mut wishes = telling_words(&words);
+    let mut wishes = distinctive_words(&words);
     let fit = |at: usize, wishes: &[usize], suffix: &str| {
         let suffix = format!("{suffix}{}", marks[at]);
         let room = width.saturating_sub(suffix.width());
@@ -55,7 +55,7 @@ pub(crate) fn shorten_names(names: &[impl AsRef<str>], width: usize) -> Vec<Stri
 
     let mut short = Vec::from_iter((0..distinct.len()).map(|at| fit(at, &wishes[at], "")));
     for _ in 0..RETRIES {
-        for group in lookalikes(&short) {
+        for group in equal_texts(&short) {
             let fork = first_difference(group.iter().map(|&at| &words[at]));
             for at in group {
                 wishes[at].insert(0, fork);
@@ -63,7 +63,7 @@ pub(crate) fn shorten_names(names: &[impl AsRef<str>], width: usize) -> Vec<Stri
             }
         }
     }
-    for (number, at) in (1..).zip(lookalikes(&short).into_iter().flatten()) {
+    for (number, at) in (1..).zip(equal_texts(&short).into_iter().flatten()) {
         short[at] = fit(at, &wishes[at], &format!(" ({number})"));
     }
     let position = |name: &str| distinct.partition_point(|&other| other < name);
@@ -79,7 +79,7 @@ fn split_mark(name: &str) -> (&str, &str) {
 fn simplify_all(names: &[&str]) -> Vec<String> {
     let simplify = |name: &&str| shorten(&signature::simplify(name), WEIGHED_WIDTH).into_owned();
     let mut simple = Vec::from_iter(names.iter().map(simplify));
-    for group in lookalikes(&simple) {
+    for group in equal_texts(&simple) {
         let first = Words::of(names[group[0]]);
         // Whole names are long, so only two are split at a time.
         let shared = group.iter().map(|&at| Words::of(names[at]).shared_with(&first));
@@ -94,7 +94,7 @@ fn simplify_all(names: &[&str]) -> Vec<String> {
 }
 
 /// The positions of each set of equal texts.
-fn lookalikes(texts: &[String]) -> Vec<Vec<usize>> {
+fn equal_texts(texts: &[String]) -> Vec<Vec<usize>> {
     let mut groups: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
     texts.iter().enumerate().for_each(|(at, text)| groups.entry(text).or_default().push(at));
     groups.into_values().filter(|group| group.len() > 1).collect()
@@ -106,8 +106,8 @@ fn first_difference<'a>(mut names: impl Iterator<Item = &'a Words<'a>>) -> usize
     names.map(|other| other.shared_with(first)).min().unwrap_or(0)
 }
 
-/// For each name, the positions of the words that are worth keeping, the most telling first.
-fn telling_words(names: &[Words<'_>]) -> Vec<Vec<usize>> {
+/// For each name, the positions of the words that are worth keeping, the most distinctive first.
+fn distinctive_words(names: &[Words<'_>]) -> Vec<Vec<usize>> {
     let mut names_with: HashMap<&str, usize> = HashMap::default();
     for word in names.iter().flat_map(|name| BTreeSet::from_iter(&name.list)) {
         *names_with.entry(word).or_default() += 1;
@@ -128,7 +128,7 @@ fn is_meaningful(word: &str) -> bool {
     word.len() > 1 && !is_filler && !word.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// For each name, the positions at which it parts from some name that began like it.
+/// For each name, the positions at which it diverges from another name with the same beginning.
 fn forks(names: &[Words<'_>]) -> Vec<Vec<usize>> {
     let mut forks = vec![Vec::new(); names.len()];
     let mut order = Vec::from_iter(0..names.len());

@@ -1,4 +1,4 @@
-//! Takes out of a demangled C++ name what says little about the kernel.
+//! Removes the parts of a demangled C++ name that say little about the kernel.
 
 /// A cast of a template argument to one of these only repeats the parameter's type.
 const BUILT_IN_TYPES: [&str; 6] = ["unsigned ", "long", "int)", "short)", "char)", "bool)"];

@@ -44,8 +44,8 @@ impl<'a> Words<'a> {
         self.list.iter().zip(&other.list).take_while(|(own, other)| own == other).count()
     }
 
-    /// The text in `width` columns: those of the `wanted` words that fit, the first wish first, and
-    /// then as much of its beginning as there is room for.
+    /// The text in `width` columns: the `wanted` words that fit, in order of preference, and then
+    /// as much of its beginning as there is room for.
     pub(super) fn fit(&self, wanted: impl Iterator<Item = usize>, width: usize) -> String {
         if self.text.width() <= width {
             return self.text.into();

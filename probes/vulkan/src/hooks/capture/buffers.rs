@@ -35,7 +35,8 @@ impl<'a> Addressed<'a> {
                 std::mem::replace(usage, *usage | address).contains(address)
             }
             None => {
-                let (usage, address) = (info.usage, vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS);
+                let usage = info.usage;
+                let address = vk::BufferUsageFlags::SHADER_DEVICE_ADDRESS;
                 info.usage |= address;
                 usage.contains(address)
             }
@@ -73,7 +74,8 @@ pub unsafe extern "system" fn get_requirements(
 ) {
     // SAFETY: the arguments are the program's.
     unsafe {
-        let (device, info) = (Device::of(handle), *info);
+        let device = Device::of(handle);
+        let info = *info;
         let ours = Addressed::new(device.capturer(), *info.p_create_info);
         let info = ours.as_ref().map_or(info, |ours| info.create_info(&ours.info));
         (device.capturer().next.get_requirements)(handle, &info, out);
@@ -88,7 +90,8 @@ pub unsafe extern "system" fn allocate_memory(
 ) -> vk::Result {
     // SAFETY: the arguments are the program's, with a flag that the device has enabled.
     unsafe {
-        let (device, mut info) = (Device::of(handle), *info);
+        let device = Device::of(handle);
+        let mut info = *info;
         let mut chain = ChainCopy::new(info.p_next);
         if device.capturer().addresses.is_some() {
             let Ok(flags) = chain.edit_or_add::<vk::MemoryAllocateFlagsInfo<'_>>() else {
@@ -101,7 +104,7 @@ pub unsafe extern "system" fn allocate_memory(
     }
 }
 
-/// A program's allocator, for a destruction that may have to wait.
+/// A copy of the program's allocator, for a destruction that may be postponed.
 struct KeptAllocator(Option<vk::AllocationCallbacks<'static>>);
 
 impl KeptAllocator {
@@ -139,7 +142,7 @@ pub unsafe extern "system" fn free_memory(
         capturer.resources.lock().remove_memory(memory);
         // The program may unmap imported pages as soon as this returns.
         if capturer.extensions.iter().any(|name| name == "VK_EXT_external_memory_host") {
-            guard(|| capturer.flights.await_reads(memory.as_raw()));
+            guard(|| capturer.snapshots.await_reads(memory.as_raw()));
         }
         let allocator =
             KeptAllocator(allocator.cast::<vk::AllocationCallbacks<'_>>().as_ref().copied());

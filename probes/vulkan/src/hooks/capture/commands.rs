@@ -37,7 +37,7 @@ unsafe fn push(
 
 /// # Safety
 ///
-/// The same.
+/// As for [`push`].
 unsafe fn push_with_template(
     capturer: &Capturer,
     handle: vk::CommandBuffer,
@@ -47,7 +47,8 @@ unsafe fn push_with_template(
 ) {
     // SAFETY: the caller promises this.
     unsafe {
-        let (mut recorded, known) = (recorded(handle), capturer.descriptors.lock());
+        let mut recorded = recorded(handle);
+        let known = capturer.descriptors.lock();
         if let Some(template) =
             known.templates.get(template).filter(|it| it.point == Point::COMPUTE)
         {
@@ -98,7 +99,8 @@ note_before! {
         handle: vk::CommandBuffer, point: Point, layout: vk::PipelineLayout, first: u32,
         count: u32, sets: *const vk::DescriptorSet, offset_count: u32, offsets: *const u32,
     ) => |capturer| if point == Point::COMPUTE {
-        let (sets, offsets) = (raw::array(sets, count), raw::array(offsets, offset_count));
+        let sets = raw::array(sets, count);
+        let offsets = raw::array(offsets, offset_count);
         recorded(handle).bind_sets(&capturer.descriptors.lock(), first, sets, offsets);
     };
 
@@ -131,7 +133,8 @@ note_before! {
     cmd_push_with_template2(
         handle: vk::CommandBuffer, info: *const vk::PushDescriptorSetWithTemplateInfoKHR<'_>,
     ) => |capturer| {
-        let (template, data) = ((*info).descriptor_update_template, (*info).p_data);
+        let template = (*info).descriptor_update_template;
+        let data = (*info).p_data;
         push_with_template(capturer, handle, ((*info).layout, (*info).set), template, data);
     };
 

@@ -42,7 +42,8 @@ note_after! {
         handle: vk::Device, info: *const vk::DescriptorSetAllocateInfo<'_>,
         out: *mut vk::DescriptorSet,
     ) => |capturer| {
-        let (mut known, count) = (capturer.descriptors.lock(), (*info).descriptor_set_count);
+        let mut known = capturer.descriptors.lock();
+        let count = (*info).descriptor_set_count;
         let layouts = raw::array((*info).p_set_layouts, count);
         for (&set, &layout) in raw::array(out, count).iter().zip(layouts) {
             known.allocate((*info).descriptor_pool, set, layout);

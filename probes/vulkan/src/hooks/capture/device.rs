@@ -13,7 +13,7 @@ use gpulap_vulkan_timing::Capabilities;
 use parking_lot::Mutex;
 
 use super::{Allocator, Next};
-use crate::capture::{self, Capturer, Copier, External, Flights, HostMemory};
+use crate::capture::{self, Capturer, Copier, External, HostMemory, SnapshotQueue};
 use crate::device::Device;
 use crate::hooks::table;
 
@@ -88,7 +88,7 @@ pub unsafe fn new_capturer(
         resources: Mutex::default(),
         descriptors: Mutex::default(),
         copier: Mutex::new(copier),
-        flights: Flights::start(),
+        snapshots: SnapshotQueue::start(),
         external: wanted.external.then(|| External::new(wanted, target)),
     }
 }

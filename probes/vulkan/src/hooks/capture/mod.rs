@@ -1,4 +1,5 @@
-//! The hooks that only a capture has. They stand above the recording's, like a layer of their own.
+//! The hooks that only a capture has. They run before the recording's hooks, like a separate layer.
+//! Their own commands go straight to the driver, and so are not recorded.
 
 mod buffers;
 mod commands;
@@ -16,7 +17,7 @@ use super::table::hooks;
 use super::{erase, typed};
 use crate::newer as vk;
 
-/// Hooks that take a note and then pass the call on.
+/// Hooks that update our state and then pass the call on.
 macro_rules! note_before {
     ($($hook:ident($handle:ident: $kind:ty $(, $argument:ident: $type:ty)* $(,)?) $(-> $result:ty)?
         => |$capturer:ident| $note:expr;)*) => {$(
@@ -33,7 +34,7 @@ macro_rules! note_before {
 }
 use note_before;
 
-/// Hooks that pass the call on, and take a note if it succeeds.
+/// Hooks that pass the call on, and update our state if it succeeds.
 macro_rules! note_after {
     ($($hook:ident($handle:ident: $kind:ty $(, $argument:ident: $type:ty)* $(,)?)
         => |$capturer:ident| $note:expr;)*) => {$(

@@ -41,12 +41,12 @@ submit_hooks! {
 }
 
 note_after! {
-    queue_wait_idle(queue: vk::Queue) => |capturer| capturer.flights.catch_up();
-    device_wait_idle(handle: vk::Device) => |capturer| capturer.flights.catch_up();
-    get_fence_status(handle: vk::Device, fence: vk::Fence) => |capturer| capturer.flights.catch_up();
+    queue_wait_idle(queue: vk::Queue) => |capturer| capturer.snapshots.wait_until_written();
+    device_wait_idle(handle: vk::Device) => |capturer| capturer.snapshots.wait_until_written();
+    get_fence_status(handle: vk::Device, fence: vk::Fence) => |capturer| capturer.snapshots.wait_until_written();
     wait_for_fences(
         handle: vk::Device, count: u32, fences: *const vk::Fence, all: vk::Bool32, timeout: u64,
-    ) => |capturer| capturer.flights.catch_up();
+    ) => |capturer| capturer.snapshots.wait_until_written();
     wait_semaphores(handle: vk::Device, info: *const vk::SemaphoreWaitInfo<'_>, timeout: u64)
-        => |capturer| capturer.flights.catch_up();
+        => |capturer| capturer.snapshots.wait_until_written();
 }

@@ -1,4 +1,4 @@
-//! What makes a comparison less than it seems, in sentences.
+//! Warnings about what makes a comparison unreliable.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use crate::Summary;
 use crate::output::units::counted;
 
 impl Diff {
-    /// Why no kernel has two sides, if none has.
+    /// Explains why no kernel is in both recordings, if that is so.
     pub(super) fn mismatch(&self) -> Option<String> {
         let lack = |summary: &Summary| match summary.dispatches {
             0 if summary.is_cut() => "has no dispatch that started between --from and --until",
@@ -56,8 +56,8 @@ impl Diff {
     }
 }
 
-/// Why the totals cannot be compared, so that a regression could hide or be made up.
-pub(super) fn blind_spot(
+/// Why the totals cannot be compared, so that a regression could be missed or invented.
+pub(super) fn incomparable(
     [old, new]: [&[Recording]; 2],
     [old_summaries, new_summaries]: [&[Summary]; 2],
     kernels: &[KernelDiff],
@@ -91,7 +91,7 @@ pub(super) fn blind_spot(
     Some(format!("{article} {which} recording {lack}."))
 }
 
-/// Those that have a queue.
+/// The devices that have a queue.
 pub(super) fn devices(recordings: &[Recording]) -> impl Iterator<Item = &Device> {
     recordings.iter().flat_map(|it| it.queues.iter().map(|queue| &it.devices[queue.device].record))
 }

@@ -1,4 +1,4 @@
-//! The first pass: how much there is, which decides what the page can hold of it.
+//! The first pass, which counts the recording's contents to decide how much the page can show.
 
 use std::convert::Infallible;
 
@@ -15,7 +15,7 @@ pub(super) struct Load {
 }
 
 #[derive(Default)]
-pub(super) struct Census {
+pub(super) struct Counts {
     /// The first start and the last end of the timed commands and the submit calls.
     extent: Option<(i64, i64)>,
     /// For each queue.
@@ -27,15 +27,15 @@ pub(super) struct Census {
     pub(super) heaps: Vec<Heap>,
 }
 
-impl Census {
+impl Counts {
     pub(super) fn of(recording: &Recording) -> Self {
         let loads = vec![Load::default(); recording.queues.len()];
-        let mut census = Self { loads, ..Self::default() };
+        let mut counts = Self { loads, ..Self::default() };
         let every_kernel = vec![true; recording.kernels.len()];
         let mut grouper = Grouper::new(recording, true, &every_kernel);
         let Ok(_) = recording.for_each_work(|work| {
             grouper.add(work);
-            census.add(work);
+            counts.add(work);
             Ok::<_, Infallible>(())
         });
         let mut heaps = Heaps::new(recording);
@@ -43,12 +43,12 @@ impl Census {
             Call::Submit { queue, record } => {
                 let epoch = &recording.streams[recording.queues[queue].stream].epoch;
                 let start_ns = epoch.rebase(record.at_ns);
-                census.cover(start_ns, start_ns.saturating_add_unsigned(record.call_ns));
-                census.loads[queue].submits += 1;
+                counts.cover(start_ns, start_ns.saturating_add_unsigned(record.call_ns));
+                counts.loads[queue].submits += 1;
             }
             Call::Memory { device, record } => heaps.add(device, record),
         });
-        Self { shapes: grouper.finish(), heaps: heaps.finish(), ..census }
+        Self { shapes: grouper.finish(), heaps: heaps.finish(), ..counts }
     }
 
     /// Where the timeline starts and ends; never empty.

@@ -1,4 +1,4 @@
-//! Snapshots that await the device, and the thread that writes them.
+//! Snapshots that are waiting for the device, and the thread that writes them.
 
 use std::mem;
 use std::sync::atomic::AtomicUsize;
@@ -16,48 +16,48 @@ use super::snapshot::Snapshot;
 const PERIOD: Duration = Duration::from_millis(10);
 
 /// How long the program waits for a dispatch that may itself be waiting for the program.
-const DEVICE_LIMIT: Duration = Duration::from_secs(5);
+const DEVICE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// How long it may be paused for the disk.
-const WRITE_LIMIT: Duration = Duration::from_secs(600);
+/// How long the program may be paused for the disk.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// `exit` may be called by a signal handler, on a thread that holds the lock.
-const EXIT_LOCK_LIMIT: Duration = Duration::from_millis(100);
+const EXIT_LOCK_TIMEOUT: Duration = Duration::from_millis(100);
 
-/// Those of every device, with the process that has their thread.
-static ALL: Mutex<Vec<(u32, Weak<Flights>)>> = Mutex::new(Vec::new());
+/// Every device's queue of snapshots, with the process that owns its thread.
+static ALL: Mutex<Vec<(u32, Weak<SnapshotQueue>)>> = Mutex::new(Vec::new());
 
 type Destruction = Box<dyn FnOnce() + Send>;
 
-pub struct Flights {
+pub struct SnapshotQueue {
     shared: Arc<Shared>,
-    /// It is asked to wait so long for the device.
+    /// A request says how long to wait for the device.
     writer: Option<Worker<Duration>>,
-    /// What the program has destroyed, and a copy has yet to read.
+    /// Objects that the program has destroyed, but that a copy still has to read.
     postponed: Mutex<Vec<(u64, Destruction)>>,
 }
 
 #[derive(Default)]
 struct Shared {
     waiting: Mutex<Vec<Snapshot>>,
-    /// Those that wait, and those being written.
+    /// How many snapshots are waiting or being written.
     unwritten: AtomicUsize,
 }
 
-impl Flights {
+impl SnapshotQueue {
     pub fn start() -> Arc<Self> {
         let shared = Arc::<Shared>::default();
         let own = Arc::clone(&shared);
         let work =
             move |limit: Option<Duration>| _ = guard(|| own.write(limit.unwrap_or_default()));
         let writer = Worker::spawn("gpulap-capture", PERIOD, work).ok();
-        let flights = Arc::new(Self { shared, writer, postponed: Mutex::default() });
+        let snapshots = Arc::new(Self { shared, writer, postponed: Mutex::default() });
         let mut all = ALL.lock();
-        all.retain(|(_, flights)| flights.strong_count() > 0);
-        all.push((std::process::id(), Arc::downgrade(&flights)));
+        all.retain(|(_, snapshots)| snapshots.strong_count() > 0);
+        all.push((std::process::id(), Arc::downgrade(&snapshots)));
         // Hooks run newest first, so this one precedes those of the driver.
         at_exit(on_exit);
-        flights
+        snapshots
     }
 
     pub fn add(&self, snapshot: Snapshot) {
@@ -65,7 +65,7 @@ impl Flights {
         self.shared.waiting.lock().push(snapshot);
     }
 
-    /// Gives up those that `is_lost` picks by number. The device will never run them.
+    /// Abandons the snapshots whose number `is_lost` accepts. The device will never run them.
     pub fn abandon(&self, is_lost: impl Fn(u64) -> bool, reason: &str) {
         for snapshot in self.shared.take(|snapshot| is_lost(snapshot.nth())) {
             snapshot.abandon(reason);
@@ -73,34 +73,35 @@ impl Flights {
         }
     }
 
-    /// Pauses until all that the device has copied is on disk. A program that has seen its results
-    /// may end without warning.
-    pub fn catch_up(&self) {
-        self.ask(Duration::ZERO);
+    /// Waits until everything that the device has copied is on disk. A program that has seen its
+    /// results may end without warning.
+    pub fn wait_until_written(&self) {
+        self.write_and_wait(Duration::ZERO);
         let unread = |(object, _): &mut (u64, _)| !self.will_read(*object);
         let due: Vec<_> = self.postponed.lock().extract_if(.., unread).collect();
         due.into_iter().for_each(|(_, destroy)| destroy());
     }
 
-    /// Runs `destroy` now, unless a copy has yet to read the object. A program is free to destroy
-    /// a buffer that its kernel could reach and does not use.
+    /// Runs `destroy` now, or once no copy has to read the object. A kernel that uses addresses has
+    /// every addressable buffer copied, and the program may destroy those that it knows are unused.
     pub fn when_unread(&self, object: u64, destroy: Destruction) {
-        match self.will_read(object) {
-            true => self.postponed.lock().push((object, destroy)),
-            false => destroy(),
+        if self.will_read(object) {
+            self.postponed.lock().push((object, destroy))
+        } else {
+            destroy()
         }
     }
 
-    /// Waits, with a limit, until no copy will read the object.
+    /// Waits, with a timeout, until no copy will read the object.
     pub fn await_reads(&self, object: u64) {
         if self.will_read(object) {
-            self.ask(DEVICE_LIMIT);
+            self.write_and_wait(DEVICE_TIMEOUT);
         }
     }
 
-    /// For when the device is idle, and about to be destroyed.
+    /// Call this when the device is idle and about to be destroyed.
     pub fn close(&self) {
-        self.ask(Duration::ZERO);
+        self.write_and_wait(Duration::ZERO);
         self.abandon(|_| true, "the device never ran it to the end");
         let postponed = mem::take(&mut *self.postponed.lock());
         postponed.into_iter().for_each(|(_, destroy)| destroy());
@@ -110,10 +111,10 @@ impl Flights {
         self.shared.waiting.lock().iter().any(|snapshot| snapshot.will_read(object))
     }
 
-    fn ask(&self, limit: Duration) {
+    fn write_and_wait(&self, limit: Duration) {
         if self.shared.unwritten.load(Acquire) > 0 {
             match &self.writer {
-                Some(writer) => _ = writer.send_and_wait(limit, WRITE_LIMIT),
+                Some(writer) => _ = writer.send_and_wait(limit, WRITE_TIMEOUT),
                 None => self.shared.write(limit),
             }
         }
@@ -121,7 +122,7 @@ impl Flights {
 }
 
 impl Shared {
-    /// Writes those that are copied, or that come to be within `limit`.
+    /// Writes the snapshots whose copies are done, or are done within `limit`.
     fn write(&self, limit: Duration) {
         let started = Instant::now();
         loop {
@@ -143,8 +144,9 @@ impl Shared {
 
 extern "C" fn on_exit() {
     guard(|| {
-        let all = ALL.try_lock_for(EXIT_LOCK_LIMIT).map(|mut all| mem::take(&mut *all));
+        let all = ALL.try_lock_for(EXIT_LOCK_TIMEOUT).map(|mut all| mem::take(&mut *all));
         let own = all.into_iter().flatten().filter(|(pid, _)| *pid == std::process::id());
-        own.filter_map(|(_, flights)| flights.upgrade()).for_each(|it| it.ask(DEVICE_LIMIT));
+        own.filter_map(|(_, snapshots)| snapshots.upgrade())
+            .for_each(|it| it.write_and_wait(DEVICE_TIMEOUT));
     });
 }

@@ -3,9 +3,9 @@
 use std::mem;
 
 use super::{Bytes, Step};
-use crate::lease::Pool;
+use crate::pool::Pool;
 
-/// Capacity that is kept whatever was used of it.
+/// This much capacity is always kept for reuse.
 const MIN_KEPT: usize = 256;
 
 /// Larger buffers are not kept.
@@ -15,29 +15,30 @@ const CACHE_LINE_BYTES: usize = 64;
 
 /// Steps and the bytes that they refer to.
 ///
-/// The memory goes back to a pool, because growing fresh memory would cost the recording thread
-/// more than all else that is done for a dispatch.
+/// The memory returns to a pool, because growing fresh memory would cost the recording thread more
+/// than everything else that is done for a dispatch.
 #[derive(Default)]
-pub(crate) struct Notes {
+pub(crate) struct StepList {
     pub steps: Vec<Step>,
     /// Push constants and label texts.
     bytes: Vec<u8>,
-    home: Option<SpareNotes>,
+    pool: Option<StepListPool>,
 }
 
-pub(crate) type SpareNotes = Pool<(Vec<Step>, Vec<u8>)>;
+pub(crate) type StepListPool = Pool<(Vec<Step>, Vec<u8>)>;
 
-impl Notes {
-    pub fn new(spares: &SpareNotes) -> Self {
+impl StepList {
+    pub fn new(spares: &StepListPool) -> Self {
         let (steps, bytes) = spares.pop().unwrap_or_default();
-        Self { steps, bytes, home: Some(spares.clone()) }
+        Self { steps, bytes, pool: Some(spares.clone()) }
     }
 
-    /// Fetches the memory that the next few commands will write. The collector's core read it
-    /// last, and the driver's next lock would wait until it had come over.
+    /// Prefetches the memory that the next few commands will write. It was last in the cache of the
+    /// collector's core, and the driver's next lock would otherwise wait for the transfer.
     #[inline]
     pub fn prefetch(&self) {
-        let (steps, bytes) = (self.steps.as_ptr_range().end, self.bytes.as_ptr_range().end);
+        let steps = self.steps.as_ptr_range().end;
+        let bytes = self.bytes.as_ptr_range().end;
         prefetch_for_writing(steps.cast::<u8>().wrapping_add(2 * CACHE_LINE_BYTES));
         prefetch_for_writing(bytes.wrapping_add(3 * CACHE_LINE_BYTES));
         prefetch_for_writing(bytes.wrapping_add(4 * CACHE_LINE_BYTES));
@@ -56,19 +57,19 @@ impl Notes {
     }
 }
 
-impl Drop for Notes {
+impl Drop for StepList {
     fn drop(&mut self) {
-        if let Some(home) = &self.home {
-            home.push((emptied(&mut self.steps), emptied(&mut self.bytes)));
+        if let Some(pool) = &self.pool {
+            pool.push((emptied(&mut self.steps), emptied(&mut self.bytes)));
         }
     }
 }
 
-/// Keeps room in proportion to what was used, so that one long log does not inflate every spare.
+/// Keeps capacity in proportion to what was used, so that one long log does not inflate the pool.
 fn emptied<T>(used: &mut Vec<T>) -> Vec<T> {
-    let room = (8 * used.len()).clamp(MIN_KEPT, MAX_KEPT_BYTES / size_of::<T>());
+    let capacity = (8 * used.len()).clamp(MIN_KEPT, MAX_KEPT_BYTES / size_of::<T>());
     used.clear();
-    used.shrink_to(room);
+    used.shrink_to(capacity);
     mem::take(used)
 }
 

@@ -1,4 +1,4 @@
-//! Keeps apart kernels with different code to which a compiler has given one name.
+//! Distinguishes kernels that have different code but the same generated name.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use crate::record::{NameSource, short_id};
 const DAWN_ENTRY_POINT: &[u8] = b"dawn_entry_point";
 
 /// Adds `@id` to each generated name that stands for more than one code.
-pub(super) fn tell_apart(kernels: &mut [KernelEntry]) {
+pub(super) fn add_id_suffixes(kernels: &mut [KernelEntry]) {
     // `None` once a second code has been seen.
     let mut only_code: HashMap<&str, Option<u64>> = HashMap::new();
     for kernel in kernels.iter().filter(|kernel| has_generated_name(kernel)) {
@@ -27,8 +27,8 @@ pub(super) fn tell_apart(kernels: &mut [KernelEntry]) {
     }
 }
 
-/// A program that gives one name to several pipelines means them to count as one. Dawn's labels
-/// name operators, though, each of which generates many kernels.
+/// A program that gives one name to several pipelines wants them counted as one. Dawn is the
+/// exception: its labels name operators, and each operator generates many kernels.
 fn has_generated_name(KernelEntry { name, record, .. }: &KernelEntry) -> bool {
     let is_from_program =
         record.name_source == NameSource::Object as i32 || name.as_bytes() != record.name;
@@ -55,7 +55,7 @@ mod tests {
             counters: Default::default(),
         };
         let mut kernels = Vec::from_iter(ids_and_codes.iter().map(entry));
-        tell_apart(&mut kernels);
+        add_id_suffixes(&mut kernels);
         kernels.into_iter().map(|kernel| kernel.name).collect()
     }
 

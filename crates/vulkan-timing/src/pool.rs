@@ -1,4 +1,4 @@
-//! Pools whose items come back by themselves.
+//! Object pools whose items return when they are dropped.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -22,7 +22,7 @@ impl<T> Clone for Pool<T> {
 }
 
 impl<T> Pool<T> {
-    /// Takes a free item for good, if there is one.
+    /// Removes a free item from the pool, if there is one.
     pub fn pop(&self) -> Option<T> {
         self.0.lock().pop()
     }
@@ -35,28 +35,28 @@ impl<T> Pool<T> {
     pub fn take<I: IntoIterator<Item = T>>(
         &self,
         make: impl FnOnce() -> VkResult<I>,
-    ) -> VkResult<Lease<T>> {
+    ) -> VkResult<Pooled<T>> {
         let mut item = self.pop();
         if item.is_none() {
-            // Unlocked, as the driver may take a while.
+            // The pool is not locked here, because the driver may take a while.
             let made = make()?;
             let mut free = self.0.lock();
             free.extend(made);
             item = free.pop();
         }
         let item = item.ok_or(ash::vk::Result::ERROR_OUT_OF_POOL_MEMORY)?;
-        Ok(Lease { item: Some(item), home: Arc::clone(&self.0) })
+        Ok(Pooled { item: Some(item), pool: Arc::clone(&self.0) })
     }
 }
 
-/// An item that returns to its pool when dropped. That calls no Vulkan function, so a lease may
-/// outlive the device.
-pub(crate) struct Lease<T> {
+/// An item that returns to its pool when dropped. That calls no Vulkan function, so it may outlive
+/// the device.
+pub(crate) struct Pooled<T> {
     item: Option<T>,
-    home: Arc<Mutex<Vec<T>>>,
+    pool: Arc<Mutex<Vec<T>>>,
 }
 
-impl<T> Deref for Lease<T> {
+impl<T> Deref for Pooled<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -64,8 +64,8 @@ impl<T> Deref for Lease<T> {
     }
 }
 
-impl<T> Drop for Lease<T> {
+impl<T> Drop for Pooled<T> {
     fn drop(&mut self) {
-        self.home.lock().extend(self.item.take());
+        self.pool.lock().extend(self.item.take());
     }
 }

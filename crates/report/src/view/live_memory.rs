@@ -4,14 +4,14 @@ use foldhash::HashMap;
 use gpulap_trace::record::{Memory, MemoryAction};
 
 #[derive(Default)]
-pub(crate) struct Ledger {
+pub(crate) struct LiveMemory {
     /// The heap and size of each live allocation, by device and number.
     allocations: HashMap<(usize, u64), (u32, u64)>,
     /// By device and heap.
     live_bytes: HashMap<(usize, u32), u64>,
 }
 
-impl Ledger {
+impl LiveMemory {
     /// Only an allocation's own record is sure to name its heap.
     pub(crate) fn heap_of(&self, device: usize, record: &Memory) -> u32 {
         self.allocations.get(&(device, record.allocation)).map_or(record.heap, |&(heap, _)| heap)

@@ -1,4 +1,4 @@
-//! The file round a page's data: its styles, and its scripts as one.
+//! The HTML file around a page's data, with its styles and its scripts.
 
 use std::io::{self, Write};
 

@@ -9,9 +9,9 @@ use crate::Timer;
 use crate::cells::Cells;
 use crate::commands::{Commands, Scope};
 use crate::queries::Queries;
-use crate::readback::{Pieces, Readback, reading};
+use crate::readback::{PageRanges, Readback, reading};
 
-/// A reading of the shader clock, and the timestamps round it.
+/// A reading of the shader clock, and the timestamps around it.
 #[derive(Clone, Copy)]
 pub(crate) struct ClockReadings {
     pub before: u64,
@@ -19,19 +19,19 @@ pub(crate) struct ClockReadings {
     pub after: u64,
 }
 
-/// Commands that read the clocks, and the places for what they read.
+/// Commands that read the clocks, and the memory that receives their readings.
 ///
-/// On a device without the shader clock they are just the timestamps.
+/// On a device without the shader clock, only the timestamps are read.
 #[derive(Default)]
-pub(crate) struct ClockProbe {
+pub(crate) struct ClockSampler {
     bits: u32,
     timestamps: Queries,
     cells: Cells,
     readback: Readback,
-    readings: Pieces,
+    readings: PageRanges,
 }
 
-impl ClockProbe {
+impl ClockSampler {
     /// Records the commands, for a family with kernels and timestamps.
     ///
     /// After an error the command buffer must not be submitted.
@@ -39,16 +39,16 @@ impl ClockProbe {
         Self::record_with_grid(timer, commands, family, 1)
     }
 
-    /// The same, with so many workgroups that read the shader clock.
+    /// Like [`Self::record`], with this many workgroups reading the shader clock.
     pub fn record_with_grid(
         timer: &Timer,
         commands: Commands<'_>,
         family: u32,
         groups: u32,
     ) -> VkResult<Self> {
-        let mut probe = Self { bits: timer.timestamp_bits(family), ..Self::default() };
-        probe.record_commands(timer, commands, groups).inspect_err(|_| probe.abandon())?;
-        Ok(probe)
+        let mut sampler = Self { bits: timer.timestamp_bits(family), ..Self::default() };
+        sampler.record_commands(timer, commands, groups).inspect_err(|_| sampler.abandon())?;
+        Ok(sampler)
     }
 
     fn record_commands(
@@ -59,7 +59,7 @@ impl ClockProbe {
     ) -> VkResult<()> {
         self.timestamps.reserve(commands, &timer.timestamps, 2, true)?;
         let Some(kernels) = timer.clock_kernels else {
-            self.timestamps.stamp(commands);
+            self.timestamps.write_timestamp(commands);
             return Ok(());
         };
         let shape = SlotShape::direct([groups, 1, 1], 1, false).unordered();
@@ -67,13 +67,17 @@ impl ClockProbe {
         commands.zero_all(&self.cells.take_dirty().collect::<Vec<_>>());
         commands.bind(kernels.read_clock);
         commands.push_handle(kernels.read_clock.input, slot.handle());
-        self.timestamps.stamp(commands);
-        // Nothing waits for a timestamp unless it is told to.
+        self.timestamps.write_timestamp(commands);
+        // Without a barrier, the kernel could start before the timestamp is written.
         commands.barrier(Scope::ALL, Scope::ALL);
         commands.dispatch(groups);
-        self.timestamps.stamp(commands);
-        self.readings =
-            self.readback.harvest_alone(commands, &timer.host_pages, kernels.harvest, &[slot])?;
+        self.timestamps.write_timestamp(commands);
+        self.readings = self.readback.resolve_for_host(
+            commands,
+            &timer.host_pages,
+            kernels.resolve,
+            &[slot],
+        )?;
         Ok(())
     }
 
@@ -82,13 +86,13 @@ impl ClockProbe {
         self.cells.mark_dirty();
     }
 
-    /// What the commands have read, if that is all three clocks: with the shader clock's earliest
-    /// reading, and with its latest.
+    /// Returns the timestamps with the shader clock's earliest reading, and with its latest.
+    /// Returns `None` if any of the three is missing.
     pub fn readings(&self, timer: &Timer) -> Option<[ClockReadings; 2]> {
-        self.beside(&self.timestamps.read(&timer.gpu), timer)
+        self.with_timestamps(&self.timestamps.read(&timer.gpu), timer)
     }
 
-    fn beside(&self, timestamps: &[u64], timer: &Timer) -> Option<[ClockReadings; 2]> {
+    fn with_timestamps(&self, timestamps: &[u64], timer: &Timer) -> Option<[ClockReadings; 2]> {
         let [before, after] = timestamps.try_into().ok()?;
         let with = |shader| {
             let widened = timer.truncated_clock.map(|_| TruncatedClock::widen(shader, before));
@@ -103,7 +107,7 @@ impl ClockProbe {
         let timestamps = self.timestamps.read(&timer.gpu);
         write_sample(timer, ClockSource::Command, self.bits, *timestamps.first()?, bracket);
         let [readings @ ClockReadings { before, shader, after }, _] =
-            self.beside(&timestamps, timer)?;
+            self.with_timestamps(&timestamps, timer)?;
         timer.calibration.shader_rate.lock().add(readings, bracket[1], self.bits, timer.tick_ns());
         timer.producer.sink.catalog(&ShaderClockSample {
             device: timer.index,

@@ -15,15 +15,15 @@ use crate::sampler::GridSize;
 /// No batch is larger, which bounds what its columns can grow to.
 const MAX_BATCH_BYTES: usize = 1 << 20;
 
-/// What a shape does, short of the kernel's name, which depends on the time.
+/// What a shape does. The kernel's name is not resolved yet, because it depends on the time.
 #[derive(Clone, Copy)]
 enum ShapeAction<'a> {
-    /// With its repeats.
+    /// The kernel, how many times it repeats, and its grid size.
     Dispatch(&'a Names, u32, GridSize),
     Other(Action),
 }
 
-pub(super) struct LaneReader<'a> {
+pub(super) struct QueueReader<'a> {
     stream: &'a Stream,
     blocks: slice::Iter<'a, BlockAt>,
     records: Records,
@@ -37,7 +37,7 @@ pub(super) struct LaneReader<'a> {
     pub(super) damaged_blocks: u64,
 }
 
-impl<'a> LaneReader<'a> {
+impl<'a> QueueReader<'a> {
     pub(super) fn new(recording: &'a Recording, queue: usize) -> Self {
         let entry = &recording.queues[queue];
         let device = &recording.devices[entry.device].clock;
@@ -67,7 +67,7 @@ impl<'a> LaneReader<'a> {
                 }
                 Ok(false) => return false,
                 Err(Damaged) => {
-                    // What follows in the block may count on what was lost.
+                    // The rest of the block may refer to what was lost.
                     self.records = Records::default();
                     self.damaged_blocks += 1;
                 }
@@ -132,9 +132,10 @@ impl<'a> LaneReader<'a> {
         let mut stored_times = batch.start_deltas.iter().zip(&batch.durations);
         let mut previous_ends = [0_u64; Clock::ALL.len()];
         let mut earliest = i64::MAX;
-        let (mut submission, mut submitted_ns) = (batch.submission, batch.submitted_ns);
-        let (mut numbers, mut moments) =
-            (batch.submission_deltas.iter(), batch.submitted_deltas.iter());
+        let mut submission = batch.submission;
+        let mut submitted_ns = batch.submitted_ns;
+        let mut numbers = batch.submission_deltas.iter();
+        let mut moments = batch.submitted_deltas.iter();
         let has_moments = batch.submitted_deltas.len() == batch.submission_deltas.len();
         work.executions.clear();
         work.executions.extend(batch.shapes.iter().zip(&batch.flags).map(|(&shape, &bits)| {
