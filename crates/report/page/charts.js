@@ -118,7 +118,7 @@ export function histograms(all, rowHeight) {
 }
 
 /**
- * Durations against the moments at which they began.
+ * A scatter plot of durations against start times.
  * @param {Float64Array} starts @param {Float64Array} lengths @param {Scale} run @param {string} colour
  * @param {(at: number) => void} pick
  */
@@ -139,7 +139,7 @@ export function scatter(starts, lengths, run, colour, pick) {
 }
 
 /**
- * Levels that hold until the next one.
+ * A step chart: each level holds until the next one.
  * @param {{levels: [number, number][], colour: string}[]} all @param {Scale} run
  */
 export function steps(all, run) {

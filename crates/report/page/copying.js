@@ -1,4 +1,4 @@
-// Text that is there to be copied: a command, or the whole of a name.
+// Text with a copy button: a command, or a kernel's full name.
 
 import { button, el, notes } from "./dom.js";
 
@@ -15,7 +15,7 @@ export function copyable(text) {
 }
 
 /**
- * A name as a heading. If that leaves something out, the whole name folds out below it.
+ * A name as a heading. If it is shortened, the full name can be expanded below it.
  * @param {import("./model").Name} name @param {Element} [icon]
  */
 export function nameHeading({ long, whole, is_cut }, icon) {

@@ -1,12 +1,12 @@
-// Keeps the reader's place in the browser's history, so that Back and a reload return to it.
+// Keeps the page's view state in the browser's history, so that Back and a reload return to it.
 
-/** Browsers limit how often an entry may change, and a drag changes the place in every frame. */
+/** Browsers limit how often an entry may change, and a drag changes the state in every frame. */
 const SAVE_DELAY_MS = 200;
 
 /** @type {Map<string, {read: () => unknown, restore: (state: any) => void}>} */
 const remembered = new Map();
 let saveTimer = 0;
-/** Tells this page from one that was written to the same file before, whose places mean nothing here. */
+/** Distinguishes this page from an earlier one in the same file, whose saved states do not apply. */
 let edition = 0;
 
 function currentPlace() {
@@ -19,7 +19,7 @@ function savePlace() {
 }
 
 function restorePlace() {
-  // A link in the header makes an entry that has no place yet.
+  // A link in the header makes an entry that has no saved state yet.
   if (history.state?.edition !== edition) return savePlace();
   const { parts } = history.state;
   for (const [name, { restore }] of remembered) restore(parts[name]);
@@ -27,7 +27,7 @@ function restorePlace() {
 }
 
 /**
- * Makes a part of the page's state a part of the place.
+ * Registers a part of the page whose state is saved in the history.
  * @template State
  * @param {string} name @param {() => State} read @param {(state: State) => void} restore
  */
@@ -48,7 +48,7 @@ export function jump(go) {
   savePlace();
 }
 
-/** Call it once the page is built. @param {string} data What it was built from. */
+/** Restores the saved state, once the page is built. @param {string} data The page's data. */
 export function startHistory(data) {
   for (let at = 0; at < data.length; at++) edition = (Math.imul(edition, 31) + data.charCodeAt(at)) | 0;
   restorePlace();

@@ -1,4 +1,4 @@
-// All that is known of one kernel.
+// The panel with the details of one kernel.
 
 import { histograms, scatter } from "./charts.js";
 import { kernelColour } from "./colours.js";
@@ -49,7 +49,7 @@ function shapeTable(shapes) {
 
 /**
  * @param {import("./model").RecordingPage} page @param {number} rank
- * @param {(stretch: import("./painter.js").Stretch) => void} visit Shows an execution on the timeline.
+ * @param {(interval: import("./painter.js").Interval) => void} visit Shows an execution on the timeline.
  */
 export function kernelPanel({ kernels, timeline }, rank, visit) {
   const [kernel, colour] = [kernels[rank], kernelColour(rank)];

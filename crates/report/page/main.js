@@ -5,7 +5,7 @@ import { button, el, printable } from "./dom.js";
 import { startHistory } from "./history.js";
 import { recordingSections } from "./recording.js";
 
-/** It follows the system until it is pressed. */
+/** The theme button. The theme follows the system's until the button is pressed. */
 function themeSwitch() {
   const system = matchMedia("(prefers-color-scheme: dark)");
   const toggle = button("", () => wear(document.documentElement.dataset.theme !== "dark"));

@@ -8,7 +8,7 @@ export type Samples = [ns: number, count: number][];
 
 export type Row = Record<string, string | number | boolean | null | undefined>;
 
-/** Each length keeps what tells the name from the others on the page. */
+/** A name in three lengths. Each keeps what distinguishes it from the others on the page. */
 export interface Name {
   tiny: string;
   short: string;
@@ -47,7 +47,7 @@ export interface Kernel {
 
 export interface KernelDetail {
   samples: Samples;
-  /** For each chosen execution: its start less the last one's, and its duration. */
+  /** For each chosen execution: its start as a delta from the previous one, and its duration. */
   executions: Packed;
   shapes: Shape[];
   more_shapes: number;
@@ -57,7 +57,7 @@ export interface KernelDetail {
 export interface Shape {
   id: string;
   groups: number[] | null;
-  /** Null for the shapes that are not told apart. */
+  /** Null in the row that combines the remaining shapes. */
   constants: string | null;
   count: number;
   total_ns: number;
@@ -90,7 +90,7 @@ export interface TrackData {
   place: string;
   queue: number;
   is_host: boolean;
-  /** Slices: start less the last one's, duration, what, detail, submission. Or buckets: count, then a share for each colour. */
+  /** Slices: start as a delta, duration, what, detail, submission. Or buckets: count, then a share for each colour. */
   data: Packed;
 }
 
@@ -103,7 +103,7 @@ export interface TimelineData {
   others: string[];
   details: string[];
   tracks: TrackData[];
-  /** What it leaves out. */
+  /** Notes on what the timeline leaves out. */
   limits: string[];
 }
 

@@ -1,4 +1,4 @@
-// The answer, before any detail: where the time went.
+// The overview at the top of the page: where the time went.
 
 import { breakdown } from "./charts.js";
 import { COLOURS, NAMED_COLOURS, OTHER_KERNELS } from "./colours.js";
@@ -6,7 +6,7 @@ import { el, notes, warnings } from "./dom.js";
 import { percent, time } from "./units.js";
 
 /** @typedef {import("./model").RecordingPage} RecordingPage */
-/** @typedef {import("./painter.js").Stretch} Stretch */
+/** @typedef {import("./painter.js").Interval} Interval */
 
 const IDLE_CAUSES = [
   ["host_ns", "Waiting for the host", "Between submissions, before the host submitted the next"],
@@ -23,13 +23,13 @@ const IDLE_CAUSES = [
 function kernelTime({ kernels }, pick) {
   const named = kernels.slice(0, NAMED_COLOURS);
   const parts = named.map((it, rank) => ({ label: it.name.short, ns: it.total_ns, colour: COLOURS[rank], pick: () => pick(rank) }));
-  // The table may leave kernels out, but a share is of all.
+  // The table may leave kernels out, but shares are of the total time of all kernels.
   const rest = kernels[0].total_ns / (kernels[0].share ?? 1) - parts.reduce((sum, part) => sum + part.ns, 0);
   const others = { label: "Other kernels", ns: kernels.length > named.length ? rest : 0, colour: COLOURS[OTHER_KERNELS] };
   return el("div", { class: "card" }, el("h4", {}, "Time in kernels"), breakdown([...parts, others]));
 }
 
-/** @param {RecordingPage} page @param {(stretch: Stretch) => void} visit */
+/** @param {RecordingPage} page @param {(interval: Interval) => void} visit */
 function elapsedTime({ summary: { busy_ns, span_ns, idle } }, visit) {
   const causes = IDLE_CAUSES.map(([name, label, hint], at) => ({ label, hint, ns: idle[name], colour: `--idle-${at}` }));
   const gaps = idle.largest_gaps.slice(0, 3).map((gap) => {
@@ -55,7 +55,7 @@ function headline({ kernels: [top], summary }) {
 
 /**
  * @param {RecordingPage} page @param {(rank: number) => void} pick
- * @param {(stretch: Stretch) => void} visit
+ * @param {(interval: Interval) => void} visit
  */
 export function overview(page, pick, visit) {
   const { summary, kernels } = page;

@@ -1,7 +1,7 @@
-// The other end of `src/page/packed.rs`.
+// Decodes the numbers that `src/page/packed.rs` encodes.
 
 /**
- * Reads records of `width` numbers each, and gives one array for each of their fields.
+ * Reads records of `width` numbers each, and returns one array for each of their fields.
  * @param {import("./model").Packed} text @param {number} width
  */
 export function unpack(text, width) {
@@ -25,7 +25,7 @@ export function unpack(text, width) {
 }
 
 /**
- * Turns steps into the places that they lead to from `origin`.
+ * Turns deltas into absolute values, starting from `origin`.
  * @param {Float64Array} steps @param {number} origin
  */
 export function accumulate(steps, origin) {

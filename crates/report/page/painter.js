@@ -1,4 +1,4 @@
-// Draws the timeline's tracks on a canvas, and knows what it drew where.
+// Draws the timeline's tracks on a canvas, and finds the slice under a point.
 
 import { COLOURS } from "./colours.js";
 import { printable } from "./dom.js";
@@ -8,7 +8,7 @@ import { moment } from "./units.js";
 
 /** @typedef {Slices | import("./track.js").Buckets} Track */
 /** @typedef {{track: Slices, at: number}} Slice */
-/** @typedef {{start: number, duration: number, name: string, isGap: boolean}} Stretch A gap, or an execution. */
+/** @typedef {{start: number, duration: number, name: string, isGap: boolean}} Interval A gap, or an execution. */
 /** @typedef {{track: Track, top: number, height: number, columns: Columns | null}} Band */
 
 const RULER_HEIGHT = 24;
@@ -33,7 +33,7 @@ export class Painter {
     let top = RULER_HEIGHT + TRACK_GAP;
     /** @type {Band[]} */
     this.bands = tracks.map((track) => {
-      const height = track.track.is_host ? LANE_HEIGHT : Math.max(QUEUE_HEIGHT, track.laneCount * LANE_HEIGHT);
+      const height = track.track.is_host ? LANE_HEIGHT : Math.max(QUEUE_HEIGHT, track.levelCount * LANE_HEIGHT);
       top += height + TRACK_GAP;
       return { track, top: top - height - TRACK_GAP, height, columns: null };
     });
@@ -54,18 +54,18 @@ export class Painter {
   sliceAt(x, y) {
     const band = this.bandAt(y);
     if (!band || band.columns || !(band.track instanceof Slices)) return null;
-    const [track, lane] = [band.track, Math.floor(((y - band.top) / band.height) * band.track.laneCount)];
+    const [track, level] = [band.track, Math.floor(((y - band.top) / band.height) * band.track.levelCount)];
     for (const slack of [0, 2]) {
       const [from, to] = [this.timeAt(x - slack), this.timeAt(x + slack)];
       const [first, last] = track.within(from, to);
       for (let at = last - 1; at >= first; at--) {
-        if (track.lanes[at] === lane && track.starts[at] + track.durations[at] >= from) return { track, at };
+        if (track.levels[at] === level && track.starts[at] + track.durations[at] >= from) return { track, at };
       }
     }
     return null;
   }
 
-  /** Forgets what it worked out for the last view. @param {number} from @param {number} to */
+  /** Sets the visible interval, and drops what was cached for the last one. @param {number} from @param {number} to */
   look(from, to) {
     [this.from, this.to] = [from, to];
     const width = Math.max(1, this.canvas.clientWidth);
@@ -76,7 +76,7 @@ export class Painter {
     }
   }
 
-  /** @param {(Slice | Stretch | null)[]} marks A slice is outlined, and joined to its submission's other end. */
+  /** @param {(Slice | Interval | null)[]} marks A slice is outlined, and joined to its submission's other end. */
   paint(marks) {
     const { canvas, height } = this;
     // Browsers refuse a canvas that is taller than about 16,000 pixels.
@@ -136,8 +136,8 @@ export class Painter {
   #box({ top, height }, track, at) {
     const left = Math.max(-2, this.#x(track.starts[at]));
     const right = Math.min(this.canvas.clientWidth + 2, this.#x(track.starts[at] + track.durations[at]));
-    const lane = height / track.laneCount;
-    return { x: left, y: top + track.lanes[at] * lane, width: Math.max(1, right - left), height: lane - 1 };
+    const level = height / track.levelCount;
+    return { x: left, y: top + track.levels[at] * level, width: Math.max(1, right - left), height: level - 1 };
   }
 
   /** @param {Band} band @param {Slices} track @param {string[]} fills @param {string} text */
@@ -156,7 +156,7 @@ export class Painter {
     }
   }
 
-  /** @param {Stretch} stretch @param {string} colour */
+  /** @param {Interval} interval @param {string} colour */
   #shade({ start, duration }, colour) {
     const left = Math.max(-2, this.#x(start));
     const width = Math.max(1, Math.min(this.canvas.clientWidth + 2, this.#x(start + duration)) - left);
@@ -182,7 +182,7 @@ export class Painter {
     if (other < 0) return;
     this.#context.lineWidth = 1;
     this.#context.beginPath();
-    // From the edge, or a far submit's line would strike through the names beside the slice.
+    // Start at the edge, or a distant submit's line would strike through the names beside the slice.
     this.#context.moveTo(this.#x(track.starts[at]), twin.top < own.top ? own.top - 1 : box.y + box.height + 1);
     this.#context.lineTo(this.#x(twin.track.starts[other]), twin.top + LANE_HEIGHT / 2);
     this.#context.stroke();

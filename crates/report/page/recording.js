@@ -62,9 +62,9 @@ export function recordingSections(page) {
       table.focus();
     });
   }
-  /** @param {import("./painter.js").Stretch} stretch */
-  function visit(stretch) {
-    if (timeline) jump(() => timeline.visit(stretch));
+  /** @param {import("./painter.js").Interval} interval */
+  function visit(interval) {
+    if (timeline) jump(() => timeline.visit(interval));
   }
 
   const timeline = page.timeline.tracks.length > 0 ? new Timeline(page, select) : null;

@@ -7,9 +7,9 @@ import { placeChanged, remember } from "./history.js";
  * @template R
  * @typedef {object} Column
  * @property {string} heading
- * @property {(row: R) => string | number | boolean | null | undefined} rank What it sorts by.
+ * @property {(row: R) => string | number | boolean | null | undefined} rank The sort key.
  * @property {(row: R) => import("./dom.js").Child | import("./dom.js").Child[]} show
- * @property {boolean} [wraps] Any part of its text may be what tells the rows apart, so none is cut off.
+ * @property {boolean} [wraps] Any part of its text may be what distinguishes the rows, so none is cut off.
  */
 
 /**
@@ -48,7 +48,7 @@ export class Table {
     this.#onSelect = onSelect;
     this.#columns = columns;
     this.#heads = columns.map((column, at) => {
-      // At first amounts fall and names rise.
+      // On the first click, quantities sort descending and names ascending.
       const sort = () => this.#sort({ column: at, rises: this.#order?.column === at ? !this.#order.rises : isText[at] });
       return el("th", { class: kind(at), scope: "col" }, el("button", { onclick: sort }, column.heading));
     });
@@ -79,7 +79,7 @@ export class Table {
     placeChanged();
   }
 
-  /** Makes its order and its selected row a part of the reader's place. @param {string} name */
+  /** Saves the sort order and the selected row in the browser's history. @param {string} name */
   rememberAs(name) {
     const rows = [...this.#lines.keys()];
     const selected = () => [...this.#lines.values()].findIndex((line) => line.hasAttribute("aria-selected"));
@@ -99,7 +99,7 @@ export class Table {
     this.element.scrollTop = (this.#lines.get(row)?.offsetTop ?? 0) - this.element.clientHeight / 2;
   }
 
-  /** Gives how many rows are left. If the selected one is not among them, the first is selected. @param {(row: R) => boolean} keep */
+  /** Filters the rows, and returns how many are left. If the selected one is not among them, the first is selected. @param {(row: R) => boolean} keep */
   filter(keep) {
     for (const [row, line] of this.#lines) line.hidden = !keep(row);
     const stop = this.#offerToTab();
@@ -134,7 +134,7 @@ export class Table {
     lines[to]?.focus();
   }
 
-  /** What is missing always comes last. @param {Order | null} order Without one, the rows are as they were given. */
+  /** Missing values always sort last. @param {Order | null} order Without one, the rows are as they were given. */
   #sort(order) {
     this.#order = order;
     this.#heads.forEach((head) => head.removeAttribute("aria-sort"));
@@ -154,7 +154,7 @@ export class Table {
 }
 
 /**
- * A box that keeps the rows that hold every word typed into it. The key `/` leads to it.
+ * A search box that keeps the rows that contain every word typed. The `/` key focuses it.
  * @template R
  * @param {Table<R>} table @param {(row: R) => string} textOf @param {string} what
  * @param {HTMLElement} panel It shows the selected row, and so is blank while none is found.

@@ -1,4 +1,4 @@
-// The timeline's controls: zooming, panning, and telling what is under the pointer.
+// The timeline's controls: zooming, panning, and describing what is under the pointer.
 
 import { COLOURS } from "./colours.js";
 import { button, el, notes, section } from "./dom.js";
@@ -8,7 +8,7 @@ import { Buckets, Slices } from "./track.js";
 import { count, moment, percent, time } from "./units.js";
 
 /** @typedef {import("./painter.js").Slice} Slice */
-/** @typedef {import("./painter.js").Stretch} Stretch */
+/** @typedef {import("./painter.js").Interval} Interval */
 
 const HELP =
   "Click to select. Drag to pan. Ctrl + wheel, pinch or double-click to zoom. Keys: ← → pan, + − zoom, 0 shows all, " +
@@ -23,7 +23,7 @@ export class Timeline {
   #kernels;
   #painter;
   #pick;
-  /** It stays until something else is marked. @type {Slice | Stretch | null} */
+  /** The marked item, which stays until another is marked. @type {Slice | Interval | null} */
   #marked = null;
   /** @type {Slice | null} */
   #pointed = null;
@@ -70,12 +70,12 @@ export class Timeline {
     document.addEventListener("themechange", () => this.#repaint());
   }
 
-  /** Marks a stretch of time, and brings it and what is around it into view. @param {Stretch} stretch */
-  visit(stretch) {
-    const { start, duration, isGap } = stretch;
+  /** Marks an interval, and brings it and what is around it into view. @param {Interval} interval */
+  visit(interval) {
+    const { start, duration, isGap } = interval;
     const margin = duration * (isGap ? 0.4 : 4);
     this.#show(start - margin, start + duration + margin);
-    this.#mark(stretch);
+    this.#mark(interval);
     for (const { track } of this.#painter.bands) {
       if (isGap || !(track instanceof Slices) || track.track.is_host) continue;
       const [first, last] = track.within(start, start);
@@ -108,7 +108,7 @@ export class Timeline {
     this.#repaint();
   }
 
-  /** @param {number} factor @param {number} [pivot] The moment that stays in place. */
+  /** @param {number} factor @param {number} [pivot] The time that stays at the same position. */
   #zoom(factor, pivot) {
     const [from, to] = this.#view;
     pivot ??= (from + to) / 2;
@@ -144,7 +144,7 @@ export class Timeline {
     return name.short.length <= room ? name.short : name.tiny;
   }
 
-  /** @param {Slice | Stretch | null} mark */
+  /** @param {Slice | Interval | null} mark */
   #describe(mark) {
     if (!mark) return [];
     const line = (/** @type {string} */ name, /** @type {string[]} */ ...facts) => [
@@ -157,7 +157,7 @@ export class Timeline {
     return line(this.#name(mark), when, this.#data.details[track.details[at]], `submission ${track.submissions[at]}`);
   }
 
-  /** @param {Slice | Stretch | null} mark */
+  /** @param {Slice | Interval | null} mark */
   #mark(mark) {
     this.#marked = mark;
     this.#markedText.replaceChildren(...this.#describe(mark));

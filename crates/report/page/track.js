@@ -3,13 +3,13 @@
 import { COLOURS, OTHER_KERNELS, TRANSFERS } from "./colours.js";
 import { accumulate, unpack } from "./packed.js";
 
-/** Commands that overlap more deeply than this share the last lane. */
-const MAX_LANES = 6;
+/** Commands that overlap more deeply than this share the last level. */
+const MAX_LEVELS = 6;
 
-/** A bucket's shares are in these parts of its width. */
+/** A bucket's shares are integers out of this many. */
 const SHARE_PARTS = 10_000;
 
-/** How busy each of some equal stretches of time was, and with what. */
+/** How busy each of several equal intervals was, and with which kernels. */
 export class Columns {
   /** @param {number} from @param {number} to @param {number} length */
   constructor(from, to, length) {
@@ -18,7 +18,7 @@ export class Columns {
     this.length = length;
     /** For each column, the share of each colour. */
     this.shares = new Float32Array(length * COLOURS.length);
-    /** How many slices began in each. */
+    /** How many slices began in each column. */
     this.counts = new Float64Array(length);
   }
 
@@ -40,7 +40,7 @@ export class Columns {
 }
 
 /**
- * The first position in rising `values` that holds more than `limit`.
+ * The first position in ascending `values` that holds more than `limit`.
  * @param {Float64Array} values @param {number} limit
  */
 function firstAbove(values, limit) {
@@ -53,7 +53,7 @@ function firstAbove(values, limit) {
   return low;
 }
 
-/** A track that has every slice, by rising start. */
+/** A track that has every slice, sorted by start. */
 export class Slices {
   /** @param {import("./model").TrackData} track @param {number} origin @param {number} kernelCount */
   constructor(track, origin, kernelCount) {
@@ -65,21 +65,21 @@ export class Slices {
     this.details = details;
     this.submissions = submissions;
     this.kernelCount = kernelCount;
-    this.lanes = new Uint8Array(steps.length);
+    this.levels = new Uint8Array(steps.length);
     /** The latest end of each slice and those before it. */
     this.reaches = new Float64Array(steps.length);
-    const laneEnds = [-Infinity];
+    const levelEnds = [-Infinity];
     for (let at = 0, reach = -Infinity; at < steps.length; at++) {
-      let lane = 0;
-      while (lane < MAX_LANES - 1 && laneEnds[lane] > this.starts[at]) lane++;
-      this.lanes[at] = lane;
-      laneEnds[lane] = this.starts[at] + durations[at];
-      this.reaches[at] = reach = Math.max(reach, laneEnds[lane]);
+      let level = 0;
+      while (level < MAX_LEVELS - 1 && levelEnds[level] > this.starts[at]) level++;
+      this.levels[at] = level;
+      levelEnds[level] = this.starts[at] + durations[at];
+      this.reaches[at] = reach = Math.max(reach, levelEnds[level]);
     }
-    this.laneCount = laneEnds.length;
+    this.levelCount = levelEnds.length;
   }
 
-  /** The positions from which and before which slices touch a stretch. @param {number} from @param {number} to */
+  /** The half-open range of indices of the slices that overlap an interval. @param {number} from @param {number} to */
   within(from, to) {
     return [firstAbove(this.reaches, from - 1), firstAbove(this.starts, to)];
   }
@@ -104,7 +104,7 @@ export class Slices {
 
 /** A track that has only how busy each of its equal buckets was. */
 export class Buckets {
-  laneCount = 1;
+  levelCount = 1;
 
   /** @param {import("./model").TrackData} track @param {number} origin @param {number} width */
   constructor(track, origin, width) {

@@ -22,7 +22,7 @@ export const percent = (fraction) => `${(fraction * 100).toFixed(1)}%`;
 export const count = (number) => number.toLocaleString("en-US");
 
 /**
- * A time with just the digits that tell it from one `step` away.
+ * A time with just the digits that distinguish it from one `step` away.
  * @param {number} ns @param {number} step
  */
 export function moment(ns, step) {

@@ -81,7 +81,7 @@ export function viewSections(page) {
   });
 }
 
-/** What a reader of a bug report asks first. @param {RecordingPage} page */
+/** The section on the machine, driver and command, which a bug report needs. @param {RecordingPage} page */
 export function sources({ summary: { processes, devices } }) {
   const rows = processes.map((process) => ({ ...process, command: process.command.join(" ") }));
   const processColumns = [...PROCESS, field("Command", "command"), field("Recorded by", "producer"), field("Closed", "closed", yesOrNo)];

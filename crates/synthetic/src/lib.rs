@@ -144,7 +144,7 @@ impl Producer {
         self.write(full);
     }
 
-    /// Ends every lane's block here.
+    /// Ends every channel's block here.
     pub fn flush(&mut self) {
         let all = self.encoder.take_all();
         self.write(all);

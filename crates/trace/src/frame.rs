@@ -40,8 +40,8 @@ pub fn stream_header() -> [u8; STREAM_HEADER_BYTES] {
 /// Each is in time order, so a reader can load the catalog first and then merge the queues,
 /// holding one block of each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Lane {
-    /// The definitions that the other lanes refer to, and facts about the stream itself.
+pub enum Channel {
+    /// The definitions that the other channels refer to, and facts about the stream itself.
     Catalog,
     /// Calls that the program made.
     Host,
@@ -49,7 +49,7 @@ pub enum Lane {
     Queue(u32),
 }
 
-impl Lane {
+impl Channel {
     /// Numbers between the host's and this one are kept for later versions.
     const FIRST_QUEUE: u32 = 16;
 
@@ -75,20 +75,20 @@ impl Lane {
 pub struct BlockHeader {
     /// The payload's size.
     pub payload_bytes: u32,
-    /// The block's lane, or `None` for one that this version does not know.
-    pub lane: Option<Lane>,
+    /// The block's channel, or `None` for one that this version does not know.
+    pub channel: Option<Channel>,
     payload_checksum: u32,
 }
 
 impl BlockHeader {
-    /// The stored size: length, lane, the payload's CRC-32, and the CRC-32 of those three.
+    /// The stored size: length, channel, the payload's CRC-32, and the CRC-32 of those three.
     pub const BYTES: usize = 16;
 
     /// The stored header for `payload`.
-    pub fn encode(lane: Lane, payload: &[u8]) -> [u8; Self::BYTES] {
+    pub fn encode(channel: Channel, payload: &[u8]) -> [u8; Self::BYTES] {
         let mut header = [0; Self::BYTES];
         header[..4].copy_from_slice(&(payload.len() as u32).to_le_bytes());
-        header[4..8].copy_from_slice(&lane.number().to_le_bytes());
+        header[4..8].copy_from_slice(&channel.number().to_le_bytes());
         header[8..12].copy_from_slice(&crc32fast::hash(payload).to_le_bytes());
         let checksum = crc32fast::hash(&header[..12]);
         header[12..].copy_from_slice(&checksum.to_le_bytes());
@@ -101,7 +101,7 @@ impl BlockHeader {
         let intact = word(3) == crc32fast::hash(&bytes[..12]);
         (intact && word(0) as usize <= MAX_PAYLOAD_BYTES).then(|| Self {
             payload_bytes: word(0),
-            lane: Lane::from_number(word(1)),
+            channel: Channel::from_number(word(1)),
             payload_checksum: word(2),
         })
     }

@@ -11,7 +11,7 @@ use gpulap_report::diff::{self, Diff};
 use gpulap_report::export::{parquet, perfetto};
 use gpulap_report::{Format, Leaderboard, Request, Screen, Typical, View, page};
 use gpulap_synthetic::{Producer, START_NS, dispatch, kernel, rank, raw_dispatch, untimed};
-use gpulap_trace::frame::{BlockHeader, Lane, STREAM_HEADER_BYTES, stream_header};
+use gpulap_trace::frame::{BlockHeader, Channel, STREAM_HEADER_BYTES, stream_header};
 use gpulap_trace::read::{Follower, Recording, Window};
 use gpulap_trace::record::{
     Clock, ClockSource, Counters, DeviceLost, Dropped, Kernel, Memory, Operation, Overhead, Rename,
@@ -22,7 +22,8 @@ use gpulap_trace::write::{Command, ShapeRef};
 use super::parts;
 
 /// A part's tag is a position here, or one of the next two.
-const LANES: [Lane; 4] = [Lane::Catalog, Lane::Host, Lane::Queue(0), Lane::Queue(1)];
+const CHANNELS: [Channel; 4] =
+    [Channel::Catalog, Channel::Host, Channel::Queue(0), Channel::Queue(1)];
 const UNFRAMED: u8 = 4;
 const NEXT_STREAM: u8 = 5;
 
@@ -85,7 +86,7 @@ fn blocks_of(stream: &[u8]) -> Vec<(u8, Vec<u8>)> {
     while let Some(header) = rest.first_chunk().and_then(BlockHeader::decode) {
         let payload;
         (payload, rest) = rest[BlockHeader::BYTES..].split_at(header.payload_bytes as usize);
-        let tag = LANES.iter().position(|&lane| header.lane == Some(lane)).unwrap();
+        let tag = CHANNELS.iter().position(|&channel| header.channel == Some(channel)).unwrap();
         blocks.push((tag as u8, payload.into()));
     }
     blocks
@@ -99,7 +100,8 @@ fn write_streams(input: &[u8], folder: &Path) {
             UNFRAMED => stream.extend(part),
             NEXT_STREAM => streams.push(stream_header().into()),
             _ => {
-                stream.extend(BlockHeader::encode(LANES[usize::from(tag) % LANES.len()], part));
+                stream
+                    .extend(BlockHeader::encode(CHANNELS[usize::from(tag) % CHANNELS.len()], part));
                 stream.extend(part);
             }
         }

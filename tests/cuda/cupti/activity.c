@@ -68,8 +68,8 @@ void record_call(CUpti_CallbackId id, uint64_t start, uint32_t correlation) {
 // Streams overlap, unless the kind that serializes is enabled.
 static uint64_t schedule(const Call *call, uint64_t ns) {
     static uint64_t ends[DEVICES][MOST_STREAMS];
-    int lane = kinds[CUPTI_ACTIVITY_KIND_KERNEL] ? 0 : call->stream->id;
-    uint64_t *end = &ends[call->context->device][lane], start = now() + LAUNCH_LATENCY_NS;
+    int timeline = kinds[CUPTI_ACTIVITY_KIND_KERNEL] ? 0 : call->stream->id;
+    uint64_t *end = &ends[call->context->device][timeline], start = now() + LAUNCH_LATENCY_NS;
     if (start < *end) start = *end;
     *end = start + ns;
     return start;

@@ -81,7 +81,7 @@ CUptiResult cuptiProfilerHostGetMetricProperties(
 
 CUptiResult cuptiProfilerHostConfigAddMetrics(CUpti_Profiler_Host_ConfigAddMetrics_Params *p) {
     ENTER_WITH(CUpti_Profiler_Host_ConfigAddMetrics_Params, p);
-    // As in the real one, a refusal spoils the object, and each call has passes of its own.
+    // As in the real one, a refusal corrupts the object, and each call has passes of its own.
     if (p->pHostObject->has_refused) return CUPTI_ERROR_UNKNOWN;
     p->pHostObject->config.passes++;
     for (size_t i = 0; i < p->numMetrics; i++) {

@@ -37,7 +37,7 @@ const Kernel PTX_KERNELS[] = {
     {"evict", evict, 100000, {8, 8}},
     {"copy", copy, 100000, {8, 8}},
     {"empty", do_nothing, 2000, {0}},
-    // The mock has no shared memory to spoil.
+    // The mock has no shared memory to corrupt.
     {"spoil", do_nothing, 2000, {0}},
     {0},
 };

@@ -1,4 +1,4 @@
-//! The things that programs do to themselves, which the standard library does not offer.
+//! System calls for test programs that signal, fork or limit themselves.
 
 use std::ffi::CString;
 use std::io;

@@ -1,4 +1,4 @@
-//! Running a case's program: first the side of the checks, then the program's own.
+//! Runs a case's program: the parent process makes the checks, and the child is the program.
 
 use std::ffi::OsStr;
 use std::path::Path;

@@ -1,5 +1,5 @@
-//! The work that most programs do: kernels that add to a total, which shows that each ran as often
-//! as it should have.
+//! The workload of most cases: kernels that add to a total, which shows that each ran as often as
+//! it should have.
 
 use anyhow::{Result, ensure};
 use gpulap_support::{Bindings, Buffer, Commands, Gpu, Kernel, Layout, Spirv};

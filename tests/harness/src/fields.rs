@@ -28,7 +28,8 @@ impl Fields {
         Ok(())
     }
 
-    /// Gives the type of a field that must be there, but that only some machines have a value for.
+    /// Returns the type of a field that must be there, but that only some machines have a value
+    /// for.
     pub fn may_be_null(&mut self, path: &str, kind: &'static str) -> Result<()> {
         self.0.get_mut(path).with_context(|| format!("{path} has gone"))?.insert(kind);
         Ok(())

@@ -37,7 +37,7 @@ impl Program {
         self
     }
 
-    /// Gives the simulator a fault or a circumstance.
+    /// Returns the simulator a fault or a circumstance.
     pub fn pretending(self, what: &str) -> Self {
         self.variable("SIMULATOR_PRETEND", what)
     }

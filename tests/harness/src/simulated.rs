@@ -55,9 +55,10 @@ impl<S: Send + Sync + 'static> Release<S> {
     fn run(&self, body: Body<S>) -> Result<Completion, Failed> {
         let Some(headers) = &self.headers else {
             let reason = "the vendor's headers are missing; `cargo xtask test` installs them";
-            return match env::var("CI").is_ok_and(|value| value == "true") {
-                true => Err(reason.into()),
-                false => Ok(Completion::ignored_with(reason)),
+            return if env::var("CI").is_ok_and(|value| value == "true") {
+                Err(reason.into())
+            } else {
+                Ok(Completion::ignored_with(reason))
             };
         };
         let simulator = self.simulator.get_or_init(|| (self.build)(headers));

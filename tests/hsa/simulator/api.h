@@ -118,7 +118,7 @@ EXPORTED_FUNCTIONS(DECLARE)
 __typeof__(hsa_queue_create) sim_amd_queue_intercept_create;
 hsa_status_t sim_amd_queue_intercept_register(hsa_queue_t *queue, Interceptor call, void *data);
 
-// How an intercepting queue hands over the packets that are ready, if they wrap round its ring.
+// How an intercepting queue hands over the packets that are ready, if they wrap around its ring.
 typedef enum { ONE_PACKET, UP_TO_THE_END, PAST_THE_END, STAGED_IN_256, STAGED } Batches;
 
 enum { MOST_SLOTS = 100 };

@@ -1,4 +1,4 @@
-//! What gpulap's instrumented kernels and its harvest kernel would do to memory.
+//! Simulates the writes of gpulap's instrumented kernels and of its resolve kernel.
 
 use ash::vk::{self, Handle};
 use gpulap_spirv::clock::{CELL_BYTES, harvest_kernel};
@@ -28,7 +28,7 @@ pub enum Code {
     #[default]
     Plain,
     Instrumented,
-    Harvest,
+    Resolve,
 }
 
 impl Code {
@@ -39,7 +39,7 @@ impl Code {
             }
             Self::Instrumented
         } else if words == harvest_kernel() {
-            Self::Harvest
+            Self::Resolve
         } else {
             Self::Plain
         }
@@ -50,7 +50,7 @@ impl Code {
         match self {
             Self::Plain => None,
             Self::Instrumented => Some(HANDLE_OFFSET),
-            Self::Harvest => Some(0),
+            Self::Resolve => Some(0),
         }
     }
 }
@@ -71,7 +71,7 @@ impl Simulation {
             (Code::Plain, _) | (Code::Instrumented, Some(0)) => {}
             (_, None) => complain("a kernel of gpulap's runs without its push constant"),
             (Code::Instrumented, Some(handle)) => self.read_clock(handle, groups, times),
-            (Code::Harvest, Some(table)) => {
+            (Code::Resolve, Some(table)) => {
                 for entry in (0..u64::from(groups)).map(|group| table + group * CELL_BYTES) {
                     let [handle, _] = self.exchange(entry, [0; 2]);
                     let reading = self.exchange(handle & !(CELL_BYTES - 1), [0; 2]);

@@ -194,6 +194,6 @@ pub extern "system" fn query_results(
         }
         results.iter().all(Result::is_ok)
     };
-    let patience = if flags.contains(vk::QueryResultFlags::WAIT) { u64::MAX } else { 0 };
-    wait_until(patience, vk::Result::NOT_READY, copy_out)
+    let timeout_ns = if flags.contains(vk::QueryResultFlags::WAIT) { u64::MAX } else { 0 };
+    wait_until(timeout_ns, vk::Result::NOT_READY, copy_out)
 }

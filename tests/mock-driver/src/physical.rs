@@ -111,8 +111,9 @@ pub extern "system" fn features(_: usize, out: &mut vk::PhysicalDeviceFeatures) 
 
 pub extern "system" fn features2(device: usize, out: &mut vk::PhysicalDeviceFeatures2) {
     features(device, &mut out.features);
-    let (chain, clock, reset) =
-        (Chain(out.p_next), has_shader_clock().into(), CONFIG.host_query_reset.into());
+    let chain = Chain(out.p_next);
+    let clock = has_shader_clock().into();
+    let reset = CONFIG.host_query_reset.into();
     chain.fill(|it: &mut vk::PhysicalDeviceVulkan12Features| {
         (it.host_query_reset, it.timeline_semaphore) = (reset, vk::TRUE);
         (it.buffer_device_address, it.shader_buffer_int64_atomics) = (clock, clock);

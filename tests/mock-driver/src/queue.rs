@@ -67,7 +67,7 @@ fn batch(device: &Simulation, queue: vk::Queue, info: &vk::SubmitInfo) -> Batch 
     }
 }
 
-/// Polls until the condition holds, the device is lost, or patience runs out.
+/// Polls until the condition holds, the device is lost, or the timeout expires.
 pub fn wait_until(
     patience_ns: u64,
     too_late: vk::Result,

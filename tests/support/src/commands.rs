@@ -72,7 +72,7 @@ fn allocate(
 }
 
 impl CommandBuffer<'_> {
-    /// Records it anew. Beginning resets it.
+    /// Records it again. Beginning resets it.
     pub fn record(&mut self, usage: Usage, fill: impl FnOnce(&Commands)) -> Result<()> {
         let flags = match usage {
             Usage::Once => vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT,

@@ -193,8 +193,8 @@ impl Commands<'_> {
 
     /// Takes the set from the start of a descriptor buffer.
     pub fn bind_descriptor_buffer(&self, layout: &Layout, buffer: &Buffer) -> &Self {
-        let ([low, high], functions) =
-            (buffer.address().map(u64::from), &self.gpu.descriptor_buffers);
+        let [low, high] = buffer.address().map(u64::from);
+        let functions = &self.gpu.descriptor_buffers;
         let info = vk::DescriptorBufferBindingInfoEXT::default()
             .address(high << 32 | low)
             .usage(vk::BufferUsageFlags::RESOURCE_DESCRIPTOR_BUFFER_EXT);
@@ -224,8 +224,9 @@ impl Commands<'_> {
 
     /// Pushes as many ranges as the template has.
     pub fn push_through(&self, layout: &Layout, template: &Template, ranges: &[Range]) -> &Self {
-        let (push, layout, data) =
-            (&self.gpu.push_descriptors, **layout.handle, ranges.as_ptr().cast());
+        let push = &self.gpu.push_descriptors;
+        let layout = **layout.handle;
+        let data = ranges.as_ptr().cast();
         // SAFETY: as for `push_buffer`, and the ranges are laid out as the template expects.
         unsafe {
             push.cmd_push_descriptor_set_with_template(self.handle, *template.0, layout, 0, data)

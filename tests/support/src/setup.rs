@@ -1,4 +1,5 @@
-//! What a program asks of its device, and how it words the request.
+//! The features that a test program requests of its device, and the structures that carry the
+//! request.
 
 use std::ffi::{CStr, c_void};
 

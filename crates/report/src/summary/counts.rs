@@ -75,10 +75,10 @@ impl Counts {
 
 impl Readings {
     fn cost_ns(&self, overhead: &Overhead, work: &Work) -> f64 {
-        let harvests = u32::from(self.shader > 0 && !work.continued);
+        let resolves = u32::from(self.shader > 0 && !work.continued);
         // A cost that is lost in noise can be measured as negative.
         f64::from(self.shader) * overhead.shader_ns.max(0.0)
             + f64::from(self.timestamps) * overhead.timestamp_ns.max(0.0)
-            + f64::from(harvests) * overhead.harvest_ns.max(0.0)
+            + f64::from(resolves) * overhead.harvest_ns.max(0.0)
     }
 }

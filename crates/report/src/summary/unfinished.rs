@@ -70,7 +70,7 @@ impl Backlogs {
         }
     }
 
-    /// Notes a submit that is later than all the work on its queue's lane.
+    /// Notes a submit that is later than all the work in its queue's channel.
     pub(super) fn add_submit(&mut self, recording: &Recording, queue: usize, submit: &Submit) {
         let stream = &recording.streams[recording.queues[queue].stream];
         let work_is_recorded = stream.families().intersects(Families::DISPATCH | Families::DEVICE);

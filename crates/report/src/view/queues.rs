@@ -38,11 +38,11 @@ struct Row<'a> {
 pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     let recording = job.recording;
     let listing = job.list("queues", columns(), None)?;
-    let mut lanes: Vec<(OnDevice, Timeline)> =
+    let mut per_queue: Vec<(OnDevice, Timeline)> =
         recording.queues.iter().map(|_| Default::default()).collect();
     let mut calls = vec![OnHost::default(); recording.queues.len()];
     let on_work = |work: &Work| {
-        let (on_device, timeline) = &mut lanes[work.queue];
+        let (on_device, timeline) = &mut per_queue[work.queue];
         let stream = &recording.streams[recording.queues[work.queue].stream];
         on_device.add(work, stream.families().contains(Families::DEVICE));
         timeline.add(recording, work);
@@ -69,7 +69,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
             }
         }
     }
-    let parts = recording.queues.iter().zip(lanes).zip(calls);
+    let parts = recording.queues.iter().zip(per_queue).zip(calls);
     let rows = parts.map(|((queue, (on_device, timeline)), on_host)| Row {
         process: &recording.streams[queue.stream].process,
         device: &recording.devices[queue.device].record,
@@ -107,7 +107,7 @@ impl Row<'_> {
         self.submissions() + dispatches + transfers > 0 || self.on_host.call_ns.is_some()
     }
 
-    /// Either lane may be missing, or end sooner than the other.
+    /// Either channel may be missing, or end sooner than the other.
     fn submissions(&self) -> u64 {
         self.on_host.submissions.max(self.on_device.submissions)
     }

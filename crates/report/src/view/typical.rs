@@ -276,10 +276,10 @@ impl<'a> Search<'a> {
     fn finish(self) -> Option<Typical> {
         let Position { stream, .. } = self.chosen?;
         let nth = self.nth;
-        let rivals = self.executions.iter().filter(|&&count| count >= nth).count();
+        let candidates = self.executions.iter().filter(|&&count| count >= nth).count();
         let opened_device =
             |&stream: &usize| self.recording.devices.iter().any(|it| it.stream == stream);
-        let process = (rivals > 1).then(|| (0..=stream).filter(opened_device).count());
+        let process = (candidates > 1).then(|| (0..=stream).filter(opened_device).count());
         Some(Typical { pattern: self.filter?.pattern().into(), nth, process, stream })
     }
 }

@@ -112,7 +112,7 @@ fn reseal(original: &[u8], changed: &mut [u8]) {
     while let Some(header) = original[at..].first_chunk().and_then(BlockHeader::decode) {
         let (stored, rest) = changed[at..].split_at_mut(BlockHeader::BYTES);
         let payload = &rest[..header.payload_bytes as usize];
-        stored.copy_from_slice(&BlockHeader::encode(header.lane.unwrap(), payload));
+        stored.copy_from_slice(&BlockHeader::encode(header.channel.unwrap(), payload));
         at += BlockHeader::BYTES + payload.len();
     }
 }

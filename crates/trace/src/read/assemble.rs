@@ -7,7 +7,7 @@ use super::catalog::DeviceRecords;
 use super::folder::LoadedStream;
 use super::{DeviceEntry, Ending, KernelEntry, Names, QueueEntry, Recording, Stream, shared_names};
 use crate::clock::{DeviceClock, Epoch};
-use crate::frame::Lane;
+use crate::frame::Channel;
 use crate::record::{Device, Kernel, Process, Queue, Rename};
 
 pub(super) fn assemble(streams: Vec<LoadedStream>) -> Recording {
@@ -49,8 +49,8 @@ impl Recording {
     fn add_stream(&mut self, producer: LoadedStream, epoch: Epoch) {
         let LoadedStream { source, mut index, mut catalog, stopped, unreadable, running_at_ns } =
             producer;
-        for &lane in index.lanes.keys() {
-            if let Lane::Queue(index) = lane {
+        for &channel in index.channels.keys() {
+            if let Channel::Queue(index) = channel {
                 let placeholder = Queue { index, device: u32::MAX, ..Queue::default() };
                 catalog.queues.entry(index).or_insert(placeholder);
             }
@@ -67,7 +67,7 @@ impl Recording {
         }
         let mut queues = BTreeMap::new();
         for (number, record) in catalog.queues {
-            let blocks = index.lanes.remove(&Lane::Queue(number)).unwrap_or_default();
+            let blocks = index.channels.remove(&Channel::Queue(number)).unwrap_or_default();
             queues.insert(number, self.queues.len());
             self.queues.push(QueueEntry {
                 stream,
@@ -107,7 +107,7 @@ impl Recording {
             dropped: catalog.dropped,
             warnings: catalog.warnings.into_values().collect(),
             damaged_blocks: index.damaged,
-            host_blocks: index.lanes.remove(&Lane::Host).unwrap_or_default(),
+            host_blocks: index.channels.remove(&Channel::Host).unwrap_or_default(),
             devices,
             queues,
             kernels,

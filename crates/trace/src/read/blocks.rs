@@ -10,7 +10,7 @@ use prost::encoding::{DecodeContext, WireType, decode_key, skip_field};
 
 use super::Source;
 use super::wire::delimited;
-use crate::frame::{BlockHeader, Lane, MAGIC, MAJOR_VERSION, STREAM_HEADER_BYTES};
+use crate::frame::{BlockHeader, Channel, MAGIC, MAJOR_VERSION, STREAM_HEADER_BYTES};
 
 /// A record or block is not what a producer would have written.
 #[derive(Clone, Copy, Debug)]
@@ -58,7 +58,7 @@ impl BlockAt {
 /// The positions of a stream's blocks, found by walking their headers.
 #[derive(Debug, Default)]
 pub(super) struct Index {
-    pub(super) lanes: BTreeMap<Lane, Vec<BlockAt>>,
+    pub(super) channels: BTreeMap<Channel, Vec<BlockAt>>,
     /// The file ends exactly with a block of the catalog.
     pub(super) ends_with_catalog: bool,
     /// How many damaged ranges had to be skipped to find the next block.
@@ -110,11 +110,11 @@ impl Index {
             if offset > length {
                 break;
             }
-            if let Some(lane) = header.lane {
-                index.lanes.entry(lane).or_default().push(block);
+            if let Some(channel) = header.channel {
+                index.channels.entry(channel).or_default().push(block);
             }
             index.end = offset;
-            index.ends_with_catalog = offset == length && header.lane == Some(Lane::Catalog);
+            index.ends_with_catalog = offset == length && header.channel == Some(Channel::Catalog);
             file.seek_relative(header.payload_bytes.into())?;
         }
         Ok(index)

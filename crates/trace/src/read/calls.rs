@@ -1,4 +1,4 @@
-//! Reads the host lanes.
+//! Reads the host channels.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Loads one stream's catalog lane.
+//! Loads one stream's catalog channel.
 
 use std::collections::BTreeMap;
 

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use super::Source;
 use super::blocks::{BadStream, Index, for_each_record};
 use super::catalog::Catalog;
-use crate::frame::{EMPTY_MARKER, Lane, STOPPED_EXTENSION, STREAM_EXTENSION};
+use crate::frame::{Channel, EMPTY_MARKER, STOPPED_EXTENSION, STREAM_EXTENSION};
 use crate::host;
 use crate::record::Process;
 
@@ -62,7 +62,7 @@ impl LoadedStream {
 
     /// `catalog` is what the blocks before those of `index` defined.
     pub(super) fn after(mut catalog: Catalog, source: Source, mut index: Index) -> Self {
-        let blocks = index.lanes.remove(&Lane::Catalog).unwrap_or_default();
+        let blocks = index.channels.remove(&Channel::Catalog).unwrap_or_default();
         index.damaged += for_each_record(&source, &blocks, |kind, bytes| catalog.add(kind, bytes));
         Self { source, index, catalog, stopped: None, unreadable: None, running_at_ns: None }
     }

@@ -50,7 +50,7 @@ impl Bookmark {
         let source = Source::File(path);
         let index = Index::after(&source, self.offset).ok()?;
         self.offset = index.end;
-        if index.lanes.is_empty() {
+        if index.channels.is_empty() {
             return None;
         }
         let producer = LoadedStream::after(mem::take(&mut self.catalog), source, index);

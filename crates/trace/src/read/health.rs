@@ -15,7 +15,7 @@ pub struct Findings {
 }
 
 impl Findings {
-    /// Adds what a pass over other lanes found.
+    /// Adds what a pass over other channels found.
     pub fn absorb(&mut self, other: Self) {
         for (stream, blocks) in other.damaged_blocks {
             self.add_damage(stream, blocks);

@@ -1,4 +1,4 @@
-//! Merges every queue's lane into one sequence.
+//! Merges every queue's channel into one sequence.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -20,27 +20,27 @@ impl Recording {
         let mut findings = Findings::default();
         let mut placers: Vec<_> =
             self.devices.iter().map(|device| Placer::new(&device.clock)).collect();
-        let mut lanes: Vec<_> =
+        let mut channels: Vec<_> =
             (0..self.queues.len()).map(|queue| Some(QueueReader::new(self, queue))).collect();
 
-        // Returns the lane's sort key, or frees its buffers if it has ended.
+        // Returns the channel's sort key, or frees its buffers if it has ended.
         let mut advance = |slot: &mut Option<QueueReader<'_>>| {
-            let lane = slot.as_mut()?;
-            let queue = &self.queues[lane.work.queue];
-            if lane.advance(&mut placers[queue.device]) {
-                return Some(Reverse((lane.work.start_ns, lane.work.queue)));
+            let channel = slot.as_mut()?;
+            let queue = &self.queues[channel.work.queue];
+            if channel.advance(&mut placers[queue.device]) {
+                return Some(Reverse((channel.work.start_ns, channel.work.queue)));
             }
-            findings.add_damage(queue.stream, lane.damaged_blocks);
+            findings.add_damage(queue.stream, channel.damaged_blocks);
             *slot = None;
             None
         };
-        let mut heap: BinaryHeap<_> = lanes.iter_mut().filter_map(&mut advance).collect();
+        let mut heap: BinaryHeap<_> = channels.iter_mut().filter_map(&mut advance).collect();
         while let Some(mut first) = heap.peek_mut() {
             let Reverse((_, queue)) = *first;
-            if let Some(lane) = &lanes[queue] {
-                visit(&lane.work)?;
+            if let Some(channel) = &channels[queue] {
+                visit(&channel.work)?;
             }
-            match advance(&mut lanes[queue]) {
+            match advance(&mut channels[queue]) {
                 Some(next) => *first = next,
                 None => drop(PeekMut::pop(first)),
             }

@@ -1,7 +1,7 @@
 //! Reads recordings of any length in bounded memory.
 //!
 //! [`Recording::open`] walks the block headers and loads the catalogs. After that,
-//! [`Recording::for_each_work`] and [`Recording::for_each_call`] stream the other lanes, as often
+//! [`Recording::for_each_work`] and [`Recording::for_each_call`] stream the other channels, as often
 //! as is needed and from any thread.
 //!
 //! The numbers that a stream gives its devices, queues and kernels become positions in the

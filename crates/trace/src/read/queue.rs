@@ -1,4 +1,4 @@
-//! Reads one queue's lane, a batch at a time.
+//! Reads one queue's channel, a batch at a time.
 
 use std::slice;
 
@@ -189,7 +189,7 @@ pub(super) fn first_batch(source: &Source, block: &BlockAt) -> Option<Batch> {
 }
 
 impl Recording {
-    /// The number of the last submission whose work is on the queue's lane; 0 if there is none.
+    /// The number of the last submission whose work is on the queue's channel; 0 if there is none.
     pub fn last_collected(&self, queue: usize) -> u64 {
         let queue = &self.queues[queue];
         let in_block = |block| {

@@ -62,7 +62,7 @@ impl Recording {
         let Some(slack_ns) = self.devices[queue.device].clock.slack_ns() else {
             return 0..blocks.len();
         };
-        // A submission runs between its submit and its collection, and both rise along a lane.
+        // A submission runs between its submit and its collection, and both rise along a channel.
         let ended_before = |block: &BlockAt, ns: i64| {
             first_batch(&stream.source, block).is_some_and(|batch| {
                 let collected_ns = batch.submitted_ns.saturating_add(batch.collected_after_ns);

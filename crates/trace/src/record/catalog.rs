@@ -101,7 +101,7 @@ pub struct Device {
 /// One of a device's queues.
 #[derive(Clone, PartialEq, Message)]
 pub struct Queue {
-    /// Its number in this stream, and so its lane.
+    /// Its number in this stream, and so its channel.
     #[prost(uint32, tag = "1")]
     pub index: u32,
     /// The device that it belongs to.
@@ -270,7 +270,7 @@ pub struct Dropped {
     /// Dispatches lost since the last such record.
     #[prost(uint64, tag = "1")]
     pub dispatches: u64,
-    /// Blocks lost since the last such record, the host lane's included.
+    /// Blocks lost since the last such record, the host channel's included.
     #[prost(uint64, tag = "2")]
     pub blocks: u64,
 }

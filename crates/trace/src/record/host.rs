@@ -4,7 +4,7 @@ use prost::{Enumeration, Message};
 
 /// The program submitted work to a queue. This is written at once, so that it survives a hang.
 ///
-/// If it has command buffers, a [`Batch`](super::Batch) follows on its queue's lane once it ends.
+/// If it has command buffers, a [`Batch`](super::Batch) follows on its queue's channel once it ends.
 #[derive(Clone, PartialEq, Message)]
 pub struct Submit {
     /// Its number in this stream, from 1. Numbers rise within a queue.

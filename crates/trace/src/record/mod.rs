@@ -24,10 +24,10 @@ pub trait Record: prost::Message + Default {
     const KIND: u32;
 }
 
-/// A record of the catalog lane.
+/// A record of the catalog channel.
 pub trait CatalogRecord: Record {}
 
-/// A record of the host lane.
+/// A record of the host channel.
 pub trait HostRecord: Record {
     /// Whether a recording of this period holds it.
     fn belongs_in(&self, period: Period) -> bool;
@@ -47,11 +47,11 @@ impl HostRecord for Memory {
 }
 
 macro_rules! kinds {
-    ($($record:ident = $kind:literal $(in $lane:ident)?,)*) => {$(
+    ($($record:ident = $kind:literal $(in $channel:ident)?,)*) => {$(
         impl Record for $record {
             const KIND: u32 = $kind;
         }
-        $(impl $lane for $record {})?
+        $(impl $channel for $record {})?
     )*};
 }
 

@@ -15,19 +15,19 @@ pub use sink::{Numbers, Sink};
 
 pub use crate::text::{MAX_TEXT_BYTES, cut};
 
-use crate::frame::{BlockHeader, Lane, MAX_PAYLOAD_BYTES};
+use crate::frame::{BlockHeader, Channel, MAX_PAYLOAD_BYTES};
 use crate::period::Period;
 use crate::record::{CatalogRecord, HostRecord, Record};
-use queue::QueueLane;
+use queue::QueueChannel;
 
-/// A block is sealed once it is this large, which bounds what a reader holds for each lane.
+/// A block is sealed once it is this large, which bounds what a reader holds for each channel.
 const TARGET_PAYLOAD_BYTES: usize = 128 << 10;
 
 /// A sealed block, ready to append to its stream.
 #[derive(Debug)]
 pub struct Block {
-    /// Its lane.
-    pub lane: Lane,
+    /// Its channel.
+    pub channel: Channel,
     /// How many dispatches would be lost with it.
     pub dispatches: u64,
     /// Header and payload.
@@ -50,14 +50,14 @@ impl OpenBlock {
         self.payload.len() >= TARGET_PAYLOAD_BYTES
     }
 
-    fn seal(&mut self, lane: Lane) -> Option<Block> {
+    fn seal(&mut self, channel: Channel) -> Option<Block> {
         if self.payload.is_empty() {
             return None;
         }
         debug_assert!(self.payload.len() <= MAX_PAYLOAD_BYTES);
-        let bytes = [&BlockHeader::encode(lane, &self.payload), &self.payload[..]].concat();
+        let bytes = [&BlockHeader::encode(channel, &self.payload), &self.payload[..]].concat();
         self.payload.clear();
-        Some(Block { lane, dispatches: mem::take(&mut self.dispatches), bytes })
+        Some(Block { channel, dispatches: mem::take(&mut self.dispatches), bytes })
     }
 }
 
@@ -66,7 +66,7 @@ impl OpenBlock {
 pub struct Encoder {
     catalog: OpenBlock,
     host: OpenBlock,
-    queues: BTreeMap<u32, QueueLane>,
+    queues: BTreeMap<u32, QueueChannel>,
     sealed: Vec<Block>,
     period: Period,
 }
@@ -82,44 +82,44 @@ impl Encoder {
         self.period
     }
 
-    /// Adds a record to the catalog lane.
+    /// Adds a record to the catalog channel.
     pub fn catalog(&mut self, record: &impl CatalogRecord) {
         self.catalog.push(record);
         if self.catalog.is_full() {
-            self.sealed.extend(self.catalog.seal(Lane::Catalog));
+            self.sealed.extend(self.catalog.seal(Channel::Catalog));
         }
     }
 
-    /// Adds a record to the host lane.
+    /// Adds a record to the host channel.
     pub fn host(&mut self, record: &impl HostRecord) {
         if !record.belongs_in(self.period) {
             return;
         }
         self.host.push(record);
         if self.host.is_full() {
-            self.sealed.extend(self.host.seal(Lane::Host));
+            self.sealed.extend(self.host.seal(Channel::Host));
         }
     }
 
     /// Begins a submission that has ended. It is whole when the returned writer is dropped.
     pub fn submission(&mut self, submission: Submission) -> BatchWriter<'_> {
         let is_kept = self.period.contains(submission.submitted_ns);
-        BatchWriter::new(self.lane(submission.queue), submission, is_kept)
+        BatchWriter::new(self.channel(submission.queue), submission, is_kept)
     }
 
     /// Opens a label on a queue, between submissions. If the queue's innermost label has the same
     /// name, this begins a new region of that label instead of nesting.
     pub fn open_label(&mut self, queue: u32, text: &[u8]) {
-        self.lane(queue).open_queue_label(text);
+        self.channel(queue).open_queue_label(text);
     }
 
     /// Closes a queue's innermost label, between submissions.
     pub fn close_label(&mut self, queue: u32) {
-        self.lane(queue).close_label();
+        self.channel(queue).close_label();
     }
 
     fn has_hidden_labels(&self) -> bool {
-        self.queues.values().any(|lane| lane.has_hidden_labels)
+        self.queues.values().any(|channel| channel.has_hidden_labels)
     }
 
     /// Takes the blocks that have filled up.
@@ -127,25 +127,25 @@ impl Encoder {
     /// The catalog is sealed with them and comes first, so that any prefix of a stream defines
     /// all that it refers to.
     pub fn take_full(&mut self) -> Vec<Block> {
-        for lane in self.queues.values_mut() {
-            self.sealed.append(&mut lane.sealed);
+        for channel in self.queues.values_mut() {
+            self.sealed.append(&mut channel.sealed);
         }
         if !self.sealed.is_empty() {
-            self.sealed.extend(self.catalog.seal(Lane::Catalog));
-            self.sealed.sort_by_key(|block| block.lane);
+            self.sealed.extend(self.catalog.seal(Channel::Catalog));
+            self.sealed.sort_by_key(|block| block.channel);
         }
         mem::take(&mut self.sealed)
     }
 
-    /// Seals every lane and takes all blocks.
+    /// Seals every channel and takes all blocks.
     pub fn take_all(&mut self) -> Vec<Block> {
-        self.sealed.extend(self.catalog.seal(Lane::Catalog));
-        self.sealed.extend(self.host.seal(Lane::Host));
-        self.queues.values_mut().for_each(QueueLane::seal);
+        self.sealed.extend(self.catalog.seal(Channel::Catalog));
+        self.sealed.extend(self.host.seal(Channel::Host));
+        self.queues.values_mut().for_each(QueueChannel::seal);
         self.take_full()
     }
 
-    fn lane(&mut self, queue: u32) -> &mut QueueLane {
-        self.queues.entry(queue).or_insert_with(|| QueueLane::new(queue))
+    fn channel(&mut self, queue: u32) -> &mut QueueChannel {
+        self.queues.entry(queue).or_insert_with(|| QueueChannel::new(queue))
     }
 }

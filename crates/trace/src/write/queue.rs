@@ -1,4 +1,4 @@
-//! Encodes a queue's lane: shapes and labels once a block, commands in columns.
+//! Encodes a queue's channel: shapes and labels once a block, commands in columns.
 
 use std::mem;
 
@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use prost::Message;
 
 use super::{Block, Command, OpenBlock, ShapeRef, cut};
-use crate::frame::Lane;
+use crate::frame::Channel;
 use crate::record::{Batch, Clock, LabelName};
 
 /// A submission with more commands or label marks than this is cut into several batches.
@@ -39,7 +39,7 @@ struct OpenLabel {
     reopenings: Option<u64>,
 }
 
-pub(super) struct QueueLane {
+pub(super) struct QueueChannel {
     queue: u32,
     block: OpenBlock,
     pub(super) sealed: Vec<Block>,
@@ -60,7 +60,7 @@ pub(super) struct QueueLane {
     key: Vec<u8>,
 }
 
-impl QueueLane {
+impl QueueChannel {
     pub(super) fn new(queue: u32) -> Self {
         Self {
             queue,
@@ -80,7 +80,7 @@ impl QueueLane {
     }
 
     pub(super) fn seal(&mut self) {
-        self.sealed.extend(self.block.seal(Lane::Queue(self.queue)));
+        self.sealed.extend(self.block.seal(Channel::Queue(self.queue)));
         self.shapes.clear();
         self.label_names.clear();
     }
@@ -191,7 +191,7 @@ impl QueueLane {
 
 /// Takes one submission's commands and labels, in order.
 pub struct BatchWriter<'a> {
-    lane: &'a mut QueueLane,
+    channel: &'a mut QueueChannel,
     submission: Submission,
     /// If the submission is not kept, only its labels are tracked, since they may stay open into
     /// one that is.
@@ -199,11 +199,15 @@ pub struct BatchWriter<'a> {
 }
 
 impl<'a> BatchWriter<'a> {
-    pub(super) fn new(lane: &'a mut QueueLane, submission: Submission, is_kept: bool) -> Self {
+    pub(super) fn new(
+        channel: &'a mut QueueChannel,
+        submission: Submission,
+        is_kept: bool,
+    ) -> Self {
         if is_kept {
-            lane.begin_batch(&submission, false);
+            channel.begin_batch(&submission, false);
         }
-        Self { lane, submission, is_kept }
+        Self { channel, submission, is_kept }
     }
 
     /// Adds a command.
@@ -222,7 +226,7 @@ impl<'a> BatchWriter<'a> {
             return;
         }
         self.make_room();
-        let QueueLane { batch, previous_submit: [last, last_ns], .. } = &mut *self.lane;
+        let QueueChannel { batch, previous_submit: [last, last_ns], .. } = &mut *self.channel;
         batch.submission_deltas.push(number.wrapping_sub(mem::replace(last, number)) as i64);
         batch
             .submitted_deltas
@@ -232,53 +236,53 @@ impl<'a> BatchWriter<'a> {
 
     #[inline]
     fn push(&mut self, command: &Command<'_>) {
-        let lane = &mut *self.lane;
-        let shape = lane.shape_number(command.shape);
+        let channel = &mut *self.channel;
+        let shape = channel.shape_number(command.shape);
         if let Some(invocations) = command.invocations {
-            lane.batch.invocations.resize(lane.batch.shapes.len(), 0);
-            lane.batch.invocations.push(invocations.saturating_add(1));
+            channel.batch.invocations.resize(channel.batch.shapes.len(), 0);
+            channel.batch.invocations.push(invocations.saturating_add(1));
         }
-        lane.batch.shapes.push(shape);
-        lane.batch.flags.push(command.flags.to_bits());
+        channel.batch.shapes.push(shape);
+        channel.batch.flags.push(command.flags.to_bits());
         if let Ok(clock) = command.flags.clock {
             let [start, end] = command.ticks;
-            let previous_end = &mut lane.previous_end[clock as usize];
-            lane.batch.start_deltas.push(start.wrapping_sub(*previous_end) as i64);
-            lane.batch.durations.push(end.wrapping_sub(start) as i64);
+            let previous_end = &mut channel.previous_end[clock as usize];
+            channel.batch.start_deltas.push(start.wrapping_sub(*previous_end) as i64);
+            channel.batch.durations.push(end.wrapping_sub(start) as i64);
             *previous_end = end;
         }
-        lane.block.dispatches += u64::from(matches!(command.shape, ShapeRef::Dispatch(_)));
+        channel.block.dispatches += u64::from(matches!(command.shape, ShapeRef::Dispatch(_)));
     }
 
     /// Notes that unrecorded work follows the last command, and had ended by this host time.
     pub fn end_with_other_work(&mut self, ended_ns: u64) {
         let after_ns = ended_ns.saturating_sub(self.submission.submitted_ns);
-        self.lane.batch.other_work_ended_after_ns = after_ns.max(1);
+        self.channel.batch.other_work_ended_after_ns = after_ns.max(1);
     }
 
     /// Opens a label, which may stay open into later submissions.
     pub fn open_label(&mut self, text: &[u8]) {
         self.make_room();
-        if self.lane.open_label(text, None) && self.is_kept {
-            self.lane.mark(Some(self.lane.open_labels.len() - 1));
+        if self.channel.open_label(text, None) && self.is_kept {
+            self.channel.mark(Some(self.channel.open_labels.len() - 1));
         }
     }
 
     /// Closes the innermost label, if there is one.
     pub fn close_label(&mut self) {
         self.make_room();
-        if self.lane.close_label() && self.is_kept {
-            self.lane.mark(None);
+        if self.channel.close_label() && self.is_kept {
+            self.channel.mark(None);
         }
     }
 
     fn make_room(&mut self) {
-        let batch = &self.lane.batch;
+        let batch = &self.channel.batch;
         let entries = batch.shapes.len() + batch.mark_names.len();
-        let is_full = entries >= MAX_BATCH_ENTRIES || (entries > 0 && self.lane.block.is_full());
+        let is_full = entries >= MAX_BATCH_ENTRIES || (entries > 0 && self.channel.block.is_full());
         if is_full && self.is_kept {
-            self.lane.end_batch();
-            self.lane.begin_batch(&self.submission, true);
+            self.channel.end_batch();
+            self.channel.begin_batch(&self.submission, true);
         }
     }
 }
@@ -286,7 +290,7 @@ impl<'a> BatchWriter<'a> {
 impl Drop for BatchWriter<'_> {
     fn drop(&mut self) {
         if self.is_kept {
-            self.lane.end_batch();
+            self.channel.end_batch();
         }
     }
 }

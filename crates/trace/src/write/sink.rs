@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::destination::{Destination, stream_name};
 use super::queue::MAX_LABEL_DEPTH;
 use super::{Block, Encoder};
-use crate::frame::{Lane, stream_header};
+use crate::frame::{Channel, stream_header};
 use crate::host;
 use crate::record::{CatalogRecord, Closed, Dropped, HostRecord, Process, Warning};
 
@@ -74,7 +74,7 @@ pub struct Sink {
     /// This stream's numbers.
     pub numbers: Numbers,
     destination: Destination,
-    /// The catalog and host lanes. They have their own lock, so that the program's threads never
+    /// The catalog and host channels. They have their own lock, so that the program's threads never
     /// wait while a long submission is encoded.
     calls: Mutex<Encoder>,
     queues: Mutex<Encoder>,
@@ -179,12 +179,12 @@ impl Sink {
         self.catalog(&Warning { text: text.into(), topic: topic.into() });
     }
 
-    /// Adds a record to the host lane.
+    /// Adds a record to the host channel.
     pub fn host(&self, record: &impl HostRecord) {
         self.encode(&self.calls, |encoder| encoder.host(record));
     }
 
-    /// Lets `write` add submissions and labels to the queues' lanes.
+    /// Lets `write` add submissions and labels to the queues' channels.
     ///
     /// It is not called if they would be thrown away.
     pub fn queues(&self, write: impl FnOnce(&mut Encoder)) {
@@ -202,7 +202,7 @@ impl Sink {
     fn enqueue(&self, blocks: Vec<Block>) {
         for block in blocks {
             let mut backlog = self.backlog.lock();
-            if backlog.bytes < MAX_BACKLOG_BYTES || block.lane == Lane::Catalog {
+            if backlog.bytes < MAX_BACKLOG_BYTES || block.channel == Channel::Catalog {
                 backlog.bytes += block.bytes.len();
                 backlog.blocks.push(block);
             } else {
@@ -256,7 +256,7 @@ impl Sink {
         blocks.extend(calls.take_all());
         drop(calls);
         blocks.extend(queues.take_all());
-        blocks.sort_by_key(|block| block.lane);
+        blocks.sort_by_key(|block| block.channel);
         blocks
     }
 }

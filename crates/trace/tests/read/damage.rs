@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use gpulap_synthetic::{Producer, dispatch, process};
-use gpulap_trace::frame::{BlockHeader, Lane, STREAM_HEADER_BYTES};
+use gpulap_trace::frame::{BlockHeader, Channel, STREAM_HEADER_BYTES};
 use gpulap_trace::read::Recording;
 use gpulap_trace::record::{Batch, Dropped, Record, Shape};
 use prost::encoding::message;
@@ -26,9 +26,9 @@ fn intact(folder: impl AsRef<Path>) -> (PathBuf, Vec<u8>) {
     (path, bytes)
 }
 
-fn with_first_block(stream: &[u8], lane: Lane, payload: &[u8]) -> Vec<u8> {
+fn with_first_block(stream: &[u8], channel: Channel, payload: &[u8]) -> Vec<u8> {
     let (header, blocks) = stream.split_at(STREAM_HEADER_BYTES);
-    [header, &BlockHeader::encode(lane, payload), payload, blocks].concat()
+    [header, &BlockHeader::encode(channel, payload), payload, blocks].concat()
 }
 
 fn refusal(path: impl AsRef<Path>) -> String {
@@ -72,15 +72,15 @@ fn a_flipped_byte_anywhere_costs_one_block_and_is_reported() {
 }
 
 #[test]
-fn unknown_kinds_lanes_and_minor_versions_are_skipped() {
+fn unknown_kinds_channels_and_minor_versions_are_skipped() {
     let folder = tempdir().unwrap();
     let (path, mut bytes) = intact(&folder);
     let (all, _) = read(&folder);
     let mut novelty = Vec::new();
     message::encode(999, &process(7), &mut novelty);
     prost::encoding::uint64::encode(998, &42, &mut novelty);
-    for lane in [Lane::Catalog, Lane::Host, Lane::Queue(0), Lane::Host] {
-        bytes = with_first_block(&bytes, lane, &novelty);
+    for channel in [Channel::Catalog, Channel::Host, Channel::Queue(0), Channel::Host] {
+        bytes = with_first_block(&bytes, channel, &novelty);
     }
     let header = &mut bytes[STREAM_HEADER_BYTES..][..BlockHeader::BYTES];
     header[4] = 9;
@@ -111,7 +111,7 @@ fn a_batch_that_contradicts_itself_is_damage() {
         let mut payload = Vec::new();
         message::encode(Shape::KIND, &Shape::default(), &mut payload);
         message::encode(Batch::KIND, batch, &mut payload);
-        fs::write(&path, with_first_block(&bytes, Lane::Queue(0), &payload)).unwrap();
+        fs::write(&path, with_first_block(&bytes, Channel::Queue(0), &payload)).unwrap();
         let (seen, health) = read(&folder);
         let is_sound = *batch == sound;
         assert_eq!((seen.len(), health.complete), (2 * BLOCKS + usize::from(is_sound), is_sound));

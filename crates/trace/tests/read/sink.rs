@@ -26,9 +26,9 @@ fn described(sink: Sink) -> Sink {
 
 /// Each dispatch has constants of its own, and so takes about 4 KB.
 fn submit(sink: &Sink, dispatches: u32) {
-    sink.queues(|lanes| {
+    sink.queues(|channels| {
         let number = sink.numbers.submission();
-        let mut writer = lanes.submission(Submission { number, ..Submission::default() });
+        let mut writer = channels.submission(Submission { number, ..Submission::default() });
         for index in 0..dispatches {
             let constants = &index.to_le_bytes().repeat(1024);
             let shape = ShapeRef::Dispatch(DispatchShape {
@@ -98,9 +98,9 @@ fn commands_that_are_each_a_submission_keep_their_numbers_and_times() {
     let submits = Vec::from_iter((0..5000).map(|it| (7 + 3 * it, 1000 + 10 * it - it % 2 * 25)));
     for has_times in [true, false] {
         let ((folder, sink), now_ns) = (open(), now_ns());
-        sink.queues(|lanes| {
+        sink.queues(|channels| {
             let first = Submission { number: 7, submitted_ns: now_ns, ..Submission::default() };
-            let mut writer = lanes.submission(first);
+            let mut writer = channels.submission(first);
             let shape = ShapeRef::Transfer { operation: Operation::Copy, bytes: 1 };
             let flags = Flags::new(Err(Untimed::Filtered));
             for &(number, after_ns) in &submits {

@@ -1,4 +1,4 @@
-//! Returns a measured launch exclusive use of the GPU, because the profiler would count any other
+//! Lets a measured launch have the GPU to itself, because the profiler would count any other
 //! launch as part of it.
 //!
 //! This is not an ordinary lock. A launch may not return until another thread has made its own, so

@@ -8,6 +8,7 @@ mod device;
 mod device_plan;
 mod device_warnings;
 mod dispatch;
+mod forward;
 mod instance;
 mod memory;
 mod other_work;
@@ -19,6 +20,7 @@ mod table;
 mod transfer;
 
 use std::ffi::{CStr, c_char, c_void};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
 
@@ -49,6 +51,10 @@ const IDLE_COMMANDS: [&str; 15] = [
     "vkCmdWriteMarkerToMemory",
     "vkCmdWriteTimestamp",
 ];
+
+fn state_of(device: &Arc<Device>) -> &Arc<Device> {
+    device
+}
 
 /// A function as Vulkan's lookups return it.
 ///

@@ -7,6 +7,7 @@ use gpulap_producer::guard;
 use gpulap_spirv::Module;
 use gpulap_vulkan_timing::{Fallback, HandleTarget, PushRanges, statistics};
 
+use super::forward::{Allocator, note_after, note_before};
 use crate::chain::{self, ChainCopy};
 use crate::device::Device;
 use crate::kernel::{Edit, ShaderCode, Source, Unregistered, precompiled_identity};
@@ -20,45 +21,35 @@ unsafe fn words<'a>(info: &vk::ShaderModuleCreateInfo<'a>) -> &'a [u32] {
     unsafe { raw::array(info.p_code, info.code_size / size_of::<u32>()) }
 }
 
-pub unsafe extern "system" fn create_shader_module(
-    handle: vk::Device,
-    info: *const vk::ShaderModuleCreateInfo<'_>,
-    allocator: *const vk::AllocationCallbacks<'_>,
-    out: *mut vk::ShaderModule,
-) -> vk::Result {
-    // SAFETY: the arguments are the program's, and `out` is read only after success.
-    unsafe {
-        let device = Device::of(handle);
+note_after! {
+    create_shader_module(
+        handle: vk::Device, info: *const vk::ShaderModuleCreateInfo<'_>, allocator: Allocator<'_>,
+        out: *mut vk::ShaderModule
+    ) => |device| {
         let words = words(&*info);
-        let result = (device.next.create_shader_module)(handle, info, allocator, out);
-        let only_draws = || Module::parse(words).is_ok_and(|m| m.entry_points().next().is_none());
-        if result == vk::Result::SUCCESS && guard(only_draws) == Some(false) {
-            device
-                .objects
-                .modules
-                .insert(*out, ShaderCode { words: words.into(), name: Vec::new() });
+        let only_draws = Module::parse(words).is_ok_and(|it| it.entry_points().next().is_none());
+        if !only_draws {
+            let code = ShaderCode { words: words.into(), name: Vec::new() };
+            device.objects.modules.insert(*out, code);
         }
-        result
-    }
+    };
 }
 
-pub unsafe extern "system" fn destroy_shader_module(
-    handle: vk::Device,
-    module: vk::ShaderModule,
-    allocator: *const vk::AllocationCallbacks<'_>,
-) {
-    // SAFETY: the arguments are the program's.
-    unsafe {
-        let device = Device::of(handle);
-        device.objects.modules.remove(module);
-        (device.next.destroy_shader_module)(handle, module, allocator);
-    }
+note_before! {
+    destroy_shader_module(handle: vk::Device, module: vk::ShaderModule, allocator: Allocator<'_>)
+        => |device| device.objects.modules.remove(module);
+
+    destroy_pipeline_layout(handle: vk::Device, layout: vk::PipelineLayout, allocator: Allocator<'_>)
+        => |device| device.objects.layouts.remove(layout);
+
+    destroy_pipeline(handle: vk::Device, pipeline: vk::Pipeline, allocator: Allocator<'_>)
+        => |device| device.objects.pipelines.remove(pipeline);
 }
 
 pub unsafe extern "system" fn create_pipeline_layout(
     handle: vk::Device,
     info: *const vk::PipelineLayoutCreateInfo<'_>,
-    allocator: *const vk::AllocationCallbacks<'_>,
+    allocator: Allocator<'_>,
     out: *mut vk::PipelineLayout,
 ) -> vk::Result {
     // SAFETY: the arguments are the program's, with ranges that are as valid as its own.
@@ -73,19 +64,6 @@ pub unsafe extern "system" fn create_pipeline_layout(
             device.objects.layouts.insert(*out, Arc::new(layout));
         }
         result
-    }
-}
-
-pub unsafe extern "system" fn destroy_pipeline_layout(
-    handle: vk::Device,
-    layout: vk::PipelineLayout,
-    allocator: *const vk::AllocationCallbacks<'_>,
-) {
-    // SAFETY: the arguments are the program's.
-    unsafe {
-        let device = Device::of(handle);
-        device.objects.layouts.remove(layout);
-        (device.next.destroy_pipeline_layout)(handle, layout, allocator);
     }
 }
 
@@ -235,7 +213,7 @@ pub unsafe extern "system" fn create_compute_pipelines(
     cache: vk::PipelineCache,
     count: u32,
     infos: *const vk::ComputePipelineCreateInfo<'_>,
-    allocator: *const vk::AllocationCallbacks<'_>,
+    allocator: Allocator<'_>,
     out: *mut vk::Pipeline,
 ) -> vk::Result {
     // SAFETY: the arguments are the program's, and each candidate is as valid as its original.
@@ -318,17 +296,4 @@ fn create_singly(
         }
     }
     overall
-}
-
-pub unsafe extern "system" fn destroy_pipeline(
-    handle: vk::Device,
-    pipeline: vk::Pipeline,
-    allocator: *const vk::AllocationCallbacks<'_>,
-) {
-    // SAFETY: the arguments are the program's.
-    unsafe {
-        let device = Device::of(handle);
-        device.objects.pipelines.remove(pipeline);
-        (device.next.destroy_pipeline)(handle, pipeline, allocator);
-    }
 }

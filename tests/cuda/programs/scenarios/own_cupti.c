@@ -25,7 +25,7 @@ static void lend(uint8_t **buffer, size_t *size, size_t *most_records) {
     *most_records = 0;
 }
 
-// Like PyTorch's, it passes over a buffer that it did not lend.
+// Like PyTorch's, it skips a buffer that it did not lend.
 static void count(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t used) {
     (void)context, (void)stream;
     if (size != 65536) return;

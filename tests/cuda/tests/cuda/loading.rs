@@ -59,8 +59,8 @@ fn beside_cuda_libraries(mocks: &Mocks) -> Result<()> {
     let wheel = if mocks.major() == 12 { "nvidia/cuda_cupti/lib" } else { "nvidia/cu13/lib" };
     for (runtime, cupti) in [("lib", "lib"), ("nvidia/cuda_runtime/lib", wheel)] {
         let root = tempfile::tempdir()?;
-        let (folder, copy) =
-            (root.path().join(runtime), copy_into(mocks, &root.path().join(cupti))?);
+        let folder = root.path().join(runtime);
+        let copy = copy_into(mocks, &root.path().join(cupti))?;
         fs::create_dir_all(&folder)?;
         let runtime = folder.join(format!("libcudart.so.{}", mocks.major()));
         let empty = ["-shared", "-xc", "/dev/null"];

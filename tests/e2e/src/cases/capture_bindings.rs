@@ -1,4 +1,4 @@
-//! `gpulap capture`: each way for a kernel to get at memory.
+//! `gpulap capture`: each way for a kernel to access memory.
 
 use gpulap_capture::Capture;
 use gpulap_support::{Buffer, Commands, Gpu, Kernel, Layout, SetKind};
@@ -178,7 +178,9 @@ fn large_buffer(test: &Test) -> Result<()> {
     let words = Vec::from_iter(1..=300_001);
     let scenario = test.scenario(|| {
         let gpu = open()?;
-        let (a, b, layout) = (gpu.buffer(&words)?, gpu.buffer(&words)?, gpu.layout(2, 0)?);
+        let a = gpu.buffer(&words)?;
+        let b = gpu.buffer(&words)?;
+        let layout = gpu.layout(2, 0)?;
         let set = layout.bind(&[&a, &b])?;
         run(&gpu, &layout, ADD, |commands| _ = commands.bind_buffers(&set))
     })?;
@@ -203,8 +205,8 @@ fn descriptor_buffer(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| {
         let gpu = open_needing(&[Need::Addresses, Need::DescriptorBuffers])?;
         let usage = Uses::RESOURCE_DESCRIPTOR_BUFFER_EXT | Uses::SHADER_DEVICE_ADDRESS;
-        let (heap, layout) =
-            (gpu.buffer_for(usage, &[0; 1024])?, gpu.layout_of(SetKind::InBuffer, TWO)?);
+        let heap = gpu.buffer_for(usage, &[0; 1024])?;
+        let layout = gpu.layout_of(SetKind::InBuffer, TWO)?;
         let code = Spirv::compute(&format!("#version 450\n{ADD}"))?;
         let kernel = layout.kernel(&code).name("wanted").with_descriptor_buffers().build()?;
         gpu.queue()

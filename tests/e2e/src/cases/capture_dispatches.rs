@@ -79,7 +79,9 @@ fn all_constant_space_used(test: &Test) -> Result<()> {
 fn third_run_of_a_resubmitted_buffer(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| {
         let gpu = open_needing(&[Need::Timeline])?;
-        let (tally, gate, queue) = (Tally::new(&gpu)?, gpu.timeline()?, gpu.queue());
+        let tally = Tally::new(&gpu)?;
+        let gate = gpu.timeline()?;
+        let queue = gpu.queue();
         let add = tally.kernel("add")?;
         let recorded = queue.record(Usage::Simultaneous, |it| tally.add(it, &add, 3))?;
         let (run, waits) = ([&recorded], [(&gate, 1)]);

@@ -1,4 +1,4 @@
-//! Every life that a command buffer can lead. Each execution must count once.
+//! Every life cycle of a command buffer. Each execution must count once.
 
 use super::prelude::*;
 
@@ -28,7 +28,9 @@ fn resubmitted(test: &Test) -> Result<()> {
 fn pending_several_times(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| {
         let gpu = open_needing(&[Need::Timeline])?;
-        let (tally, queue, gate) = (Tally::new(&gpu)?, gpu.queue(), gpu.timeline()?);
+        let tally = Tally::new(&gpu)?;
+        let queue = gpu.queue();
+        let gate = gpu.timeline()?;
         let kernel = tally.kernel("again")?;
         let buffer = queue.record(Usage::Simultaneous, |it| tally.add(it, &kernel, 2))?;
         let gated = [Batch { waits: &[(&gate, 1)], run: &[&buffer], ..Batch::default() }];
@@ -58,7 +60,9 @@ fn secondaries(test: &Test) -> Result<()> {
         let (tally, queue) = (Tally::new(&gpu)?, gpu.queue());
         let (outer, inner) = (tally.kernel("outer")?, tally.kernel("inner")?);
         let adding = |n| queue.record_secondary(Usage::Repeated, |it| tally.add(it, &inner, n));
-        let (two, three, _unused) = (adding(2)?, adding(3)?, adding(100)?);
+        let two = adding(2)?;
+        let three = adding(3)?;
+        let _unused = adding(100)?;
         let primary = queue.record(Usage::Repeated, |commands| {
             tally.add(commands, &outer, 1);
             commands.execute(&[&two, &three]);
@@ -161,7 +165,9 @@ fn very_many_pending(test: &Test) -> Result<()> {
     const EACH: u32 = 100;
     let scenario = test.scenario(|| {
         let gpu = open_needing(&[Need::Timeline])?;
-        let (tally, queue, gate) = (Tally::new(&gpu)?, gpu.queue(), gpu.timeline()?);
+        let tally = Tally::new(&gpu)?;
+        let queue = gpu.queue();
+        let gate = gpu.timeline()?;
         let kernel = tally.kernel("tiny")?;
         let (mut buffers, mut pending) = (Vec::new(), Vec::new());
         for _ in 0..SUBMITS {

@@ -59,7 +59,9 @@ fn threads_share_a_queue(test: &Test) -> Result<()> {
 fn one_thread_waits_and_another_signals(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| {
         let gpu = open_needing(&[Need::Timeline])?;
-        let (tally, queue, timeline) = (Tally::new(&gpu)?, gpu.queue(), gpu.timeline()?);
+        let tally = Tally::new(&gpu)?;
+        let queue = gpu.queue();
+        let timeline = gpu.timeline()?;
         let kernel = tally.kernel("relay")?;
         let buffer = queue.record(Usage::Once, |commands| tally.add(commands, &kernel, 3))?;
         thread::scope(|scope| {
@@ -91,8 +93,8 @@ fn several_queues(test: &Test) -> Result<()> {
     let outcome = scenario.flags(&["--data", "all"]).record()?;
     let queues = outcome.stdout.parse()?;
     expect_threads(&outcome, queues)?;
-    let lanes = BTreeSet::from_iter(outcome.dispatches()?.into_iter().map(|it| it.queue));
-    assert_eq!(lanes.len(), queues);
+    let used_queues = BTreeSet::from_iter(outcome.dispatches()?.into_iter().map(|it| it.queue));
+    assert_eq!(used_queues.len(), queues);
     Ok(())
 }
 

@@ -80,7 +80,9 @@ fn from_a_base(test: &Test) -> Result<()> {
 fn indirect(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| {
         let gpu = open()?;
-        let (tally, queue, grid) = (Tally::new(&gpu)?, gpu.queue(), gpu.device_buffer(3)?);
+        let tally = Tally::new(&gpu)?;
+        let queue = gpu.queue();
+        let grid = gpu.device_buffer(3)?;
         let kernel = tally.kernel("indirect")?;
         let reader = queue.record(Usage::Repeated, |commands| {
             tally.prepare(commands, &kernel).dispatch_indirect(&grid).barrier();
@@ -153,10 +155,14 @@ fn inline_code(test: &Test) -> Result<()> {
 fn both_submit_calls(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| {
         let gpu = open_needing(&[Need::Synchronization2])?;
-        let (tally, queue, semaphore) = (Tally::new(&gpu)?, gpu.queue(), gpu.semaphore()?);
+        let tally = Tally::new(&gpu)?;
+        let queue = gpu.queue();
+        let semaphore = gpu.semaphore()?;
         let kernel = tally.kernel("step")?;
         let adding = |groups| queue.record(Usage::Repeated, |it| tally.add(it, &kernel, groups));
-        let (one, two, four) = (adding(1)?, adding(2)?, adding(4)?);
+        let one = adding(1)?;
+        let two = adding(2)?;
+        let four = adding(4)?;
         let batches = [
             Batch { run: &[&one, &two], signals: &[(&semaphore, 0)], ..Batch::default() },
             Batch::default(),

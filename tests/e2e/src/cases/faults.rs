@@ -1,4 +1,4 @@
-//! Programs that end badly, and machines that let them down.
+//! Programs that crash or hang, lost devices, and disks that fail.
 
 use std::process::{self, Command};
 use std::{mem, thread};

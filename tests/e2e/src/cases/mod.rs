@@ -16,13 +16,13 @@ mod names;
 mod neighbours;
 mod newer_vulkan;
 mod options;
-mod ordeals;
 mod other_vendors;
 mod queues;
 mod rankings;
 mod ranks;
 mod renderdoc;
 mod replace;
+mod stress;
 mod surroundings;
 mod views;
 
@@ -48,11 +48,11 @@ pub fn all() -> Vec<Case> {
         options::CASES,
         other_vendors::CASES,
         rankings::CASES,
-        ordeals::CASES,
         queues::CASES,
         ranks::CASES,
         renderdoc::CASES,
         replace::CASES,
+        stress::CASES,
         surroundings::CASES,
         views::CASES,
     ]

@@ -82,8 +82,9 @@ fn copy_is_not_billed_to_the_next_kernel(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| {
         let gpu = open()?;
         let tally = Tally::new(&gpu)?;
-        let (kernel, from, to) =
-            (tally.kernel("next")?, gpu.device_buffer(WORDS)?, gpu.device_buffer(WORDS)?);
+        let kernel = tally.kernel("next")?;
+        let from = gpu.device_buffer(WORDS)?;
+        let to = gpu.device_buffer(WORDS)?;
         gpu.queue().run(|commands| tally.add(commands.copy(&from, &to).barrier(), &kernel, 10))
     })?;
     let scenario = scenario.on_mock(Config { driver: Driver::Radv, ..Config::default() })?;

@@ -1,4 +1,5 @@
-//! What would make the table untrue: shared names, rare kernels, draws, and options without effect.
+//! What could make the ranking wrong: shared names, rare kernels, draws, and options without
+//! effect.
 
 use std::thread;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Four ranks under Open MPI's `mpirun`, which is either inside `gpulap record` or round it.
+//! Four ranks under Open MPI's `mpirun`, which is either inside `gpulap record` or around it.
 
 use std::env;
 use std::process::Command;

@@ -38,8 +38,8 @@ fn only_the_wanted_submissions(test: &Test) -> Result<()> {
         let xml = fs::read_to_string(captured.folder.path().join("out.xml"))?;
         xml.split(r#"name="vkCmdDispatch""#).skip(1).map(groups_x).collect()
     };
-    let (one, last_two) =
-        (grids("--kernel add --nth 2")?, grids("--kernel add --nth 3 --count 5")?);
+    let one = grids("--kernel add --nth 2")?;
+    let last_two = grids("--kernel add --nth 3 --count 5")?;
     ensure!(one == [2] && last_two == [3, 4], "the captures hold {one:?} and {last_two:?}");
     capture("--kernel other", 125)?.expect_refusal("no kernel that matches")
 }

@@ -10,7 +10,7 @@ cases! {
     &["shader"] => [memory, split_sort_and_top],
 }
 
-/// The outer label opens in one submission and closes in the next, round a secondary.
+/// The outer label opens in one submission and closes in the next, around a secondary.
 fn labels(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| {
         let gpu = open()?;

@@ -21,7 +21,7 @@ static void run_one(hsa_queue_t *queue, const char *symbol) {
     drain(stream, 1);
 }
 
-// Two batches that each fill most of the ring, so that the second wraps round it.
+// Two batches that each fill most of the ring, so that the second wraps around it.
 static void wrap(uint32_t size, const char *symbol) {
     Kernel kernel = load_kernel(gpus[0], symbol);
     Stream *stream = open_stream(gpus[0], size);

@@ -26,11 +26,11 @@ impl TrackPool {
     #[inline]
     pub(super) fn take(&mut self, interval: Interval, add: impl FnOnce() -> u64) -> Option<u64> {
         let Interval { start_ns, end_ns } = interval;
-        if let Some((free_ns, track)) = self.compact.iter_mut().find(|lane| lane.0 <= start_ns) {
+        if let Some((free_ns, track)) = self.compact.iter_mut().find(|track| track.0 <= start_ns) {
             *free_ns = end_ns;
             return Some(*track);
         }
-        if let Some(mut soonest) = self.others.peek_mut().filter(|lane| lane.0.0 <= start_ns) {
+        if let Some(mut soonest) = self.others.peek_mut().filter(|track| track.0.0 <= start_ns) {
             soonest.0.0 = end_ns;
             return Some(soonest.0.1);
         }
@@ -55,8 +55,8 @@ mod tests {
         let mut take = |start_ns, end_ns| {
             track_pool.take(Interval { start_ns, end_ns }, || added.next().unwrap())
         };
-        assert!((0..MAX_TRACKS as u64).all(|lane| take(0, 10) == Some(lane)));
+        assert!((0..MAX_TRACKS as u64).all(|track| take(0, 10) == Some(track)));
         assert_eq!(take(9, 20), None);
-        assert!((0..MAX_TRACKS as u64).all(|lane| take(10, 20) == Some(lane)));
+        assert!((0..MAX_TRACKS as u64).all(|track| take(10, 20) == Some(track)));
     }
 }

@@ -13,48 +13,16 @@ use std::ffi::CStr;
 pub use device::{can_have_addresses, new_capturer};
 
 use super::absent::Signature;
+use super::forward::{Allocator, note_after, note_before};
 use super::table::hooks;
 use super::{erase, typed};
+use crate::capture::Capturer;
+use crate::device::Device;
 use crate::newer as vk;
 
-/// Hooks that update our state and then pass the call on.
-macro_rules! note_before {
-    ($($hook:ident($handle:ident: $kind:ty $(, $argument:ident: $type:ty)* $(,)?) $(-> $result:ty)?
-        => |$capturer:ident| $note:expr;)*) => {$(
-        pub unsafe extern "system" fn $hook($handle: $kind $(, $argument: $type)*) $(-> $result)? {
-            // SAFETY: the arguments are the program's, and the note reads only what they point to.
-            unsafe {
-                let device = crate::device::Device::of($handle);
-                let $capturer = device.capturer();
-                gpulap_producer::guard(|| $note);
-                ($capturer.next.$hook)($handle $(, $argument)*)
-            }
-        }
-    )*};
+fn state_of(device: &Device) -> &Capturer {
+    device.capturer()
 }
-use note_before;
-
-/// Hooks that pass the call on, and update our state if it succeeds.
-macro_rules! note_after {
-    ($($hook:ident($handle:ident: $kind:ty $(, $argument:ident: $type:ty)* $(,)?)
-        => |$capturer:ident| $note:expr;)*) => {$(
-        pub unsafe extern "system" fn $hook($handle: $kind $(, $argument: $type)*) -> vk::Result {
-            // SAFETY: the arguments are the program's, and results are read only after success.
-            unsafe {
-                let device = crate::device::Device::of($handle);
-                let $capturer = device.capturer();
-                let result = ($capturer.next.$hook)($handle $(, $argument)*);
-                if result == vk::Result::SUCCESS {
-                    gpulap_producer::guard(|| $note);
-                }
-                result
-            }
-        }
-    )*};
-}
-use note_after;
-
-type Allocator<'a> = *const vk::AllocationCallbacks<'a>;
 
 hooks! {
     device::destroy_device: PFN_vkDestroyDevice = c"vkDestroyDevice",

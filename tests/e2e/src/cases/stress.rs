@@ -1,4 +1,5 @@
-//! Kills, cuts and crowds. With `GPULAP_THOROUGH`, as `cargo xtask faults` sets it, there are many.
+//! Stress tests: programs that are killed, recordings that are truncated, and many recorders at
+//! once. With `GPULAP_THOROUGH`, which `cargo xtask faults` sets, each is repeated many times.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
