@@ -1,6 +1,8 @@
-//! The kernels that measuring needs. For CUDA they are PTX, so that a cubin needs no NVRTC.
+//! The kernels that the benchmark itself runs, in WGSL and in PTX.
 
-use gpulap::{Access, Code, Commands, Device, Kernel, KernelBuilder, KernelFormat, Result, Takes};
+use gpulap::{Access, Code, Commands, Device, Kernel, KernelBuilder, Result, Takes};
+
+use crate::api::Api;
 
 const KERNELS: &str = "
 @group(0) @binding(0) var<storage, read> source: array<vec4<u32>>;
@@ -42,12 +44,9 @@ pub(crate) fn spoil_shared_memory(device: &Device, commands: &mut Commands) -> R
     commands.dispatch(&kernel, BLOCKS, &[], &())
 }
 
-pub(crate) fn is_cuda(device: &Device) -> bool {
-    device.capabilities().kernel_formats.contains(&KernelFormat::Ptx)
-}
-
+/// A builder for the PTX kernels, or `None` if the device takes the WGSL ones.
 fn in_ptx(device: &Device) -> Option<KernelBuilder<'_>> {
     // SAFETY: each kernel stays within the memory that its grid covers, and the grids are this crate's.
     let code = unsafe { Code::ptx(include_str!("built_in.ptx")) };
-    is_cuda(device).then(|| device.kernel(code))
+    Api::of_device(device).has_ptx_built_ins().then(|| device.kernel(code))
 }

@@ -1,4 +1,4 @@
-//! Making and rewording the runtime's errors, which are this crate's too.
+//! Helpers that create and reword errors. This crate uses the runtime's error type.
 
 use std::fmt::Display;
 use std::io;
@@ -22,20 +22,25 @@ macro_rules! ensure {
     };
 }
 
-/// The same error, said of `subject`.
+/// Returns a function that prefixes an error's message with `subject`.
 pub(crate) fn about(subject: impl Display) -> impl FnOnce(Error) -> Error {
     move |error| error.about(subject)
 }
 
-/// The same error, with one text in its reason replaced by another.
+/// Returns a copy of `error` in whose reason `from` is replaced by `to`.
 pub(crate) fn replace(error: &Error, from: &str, to: &str) -> Error {
     let reworded = Error::new(error.kind(), error.reason().replace(from, to));
     error.remedy().into_iter().fold(reworded, Error::with_remedy)
 }
 
-/// `doing` completes "cannot".
+/// Returns a function that turns an I/O error into "cannot DOING PATH: CAUSE".
 pub(crate) fn failed(doing: &str, path: &Path) -> impl Fn(io::Error) -> Error {
     move |cause| error!(Io, "cannot {doing} {path:?}: {cause}")
+}
+
+/// Converts the error of reading a SPIR-V module.
+pub(crate) fn invalid_kernel(cause: impl Display) -> Error {
+    error!(InvalidKernel, "{cause}")
 }
 
 #[cfg(test)]

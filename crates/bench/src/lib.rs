@@ -40,6 +40,7 @@
 #[macro_use]
 mod error;
 
+mod api;
 mod bandwidth;
 mod benchmark;
 mod blob;
@@ -47,11 +48,14 @@ mod buffers;
 mod built_in;
 mod capture;
 mod check;
+mod decompile;
+mod finish;
 mod inputs;
 mod instrumented;
 mod isolation;
 mod mismatch;
 mod ptx;
+mod recipe;
 mod report;
 mod runner;
 mod source;
@@ -74,3 +78,21 @@ pub use text::parse_count;
 pub use value::{Number, Value};
 pub use variant::Variant;
 pub use workload::Workload;
+
+/// The steps of `gpulap run`, `bench` and `capture`, for gpulap's own front ends.
+///
+/// Unlike the rest of this crate, this module may change in any release.
+#[doc(hidden)]
+pub mod unstable {
+    pub use crate::capture::describe::{describe_constants, describe_cuda_launch};
+    pub use crate::capture::fidelity::Fidelity;
+    pub use crate::decompile::EmittedSource;
+    pub use crate::finish::replay::serve_replay_request;
+    pub use crate::finish::{FinishOptions, FinishedCapture, finish_snapshot};
+    pub use crate::recipe::cuda_launch::CudaLaunch;
+    pub use crate::recipe::grid::GridExpression;
+    pub use crate::recipe::setting::Setting;
+    pub use crate::recipe::sweep::SweepAxis;
+    pub use crate::recipe::variant_set::{BenchOptions, LeftOut, Measurement, VariantSet};
+    pub use crate::recipe::{KernelOptions, Recipe};
+}

@@ -1,7 +1,8 @@
 //! The capture folder: one dispatch, with its code and all the memory that it can reach.
 //!
 //! A probe writes a *snapshot*, which is a capture with plain files, no list of pointers and
-//! perhaps more memory than is needed. `gpulap capture` makes the capture from that.
+//! perhaps more memory than is needed. `gpulap capture` makes the capture from the snapshot.
+//! This crate also defines how the probes are asked for a snapshot, or to replace a kernel.
 //!
 //! This crate is internal to gpulap. The format is promised to users, and `docs/formats.md`
 //! specifies it; this API is not.
@@ -15,6 +16,8 @@ mod manifest;
 mod pieces;
 mod reach;
 mod relocate;
+mod replacements;
+mod request;
 mod size;
 mod writer;
 
@@ -26,6 +29,8 @@ pub use manifest::*;
 pub use pieces::{PlainMemory, ReadAt, for_each_piece};
 pub use reach::{Reach, Spot, merged, possible_addresses};
 pub use relocate::{Relocation, address_at};
+pub use replacements::{ReplacementOutcome, Replacements};
+pub use request::{CaptureRequest, LARGE_SNAPSHOT_BYTES};
 pub use writer::Writer;
 
 /// Why a capture cannot be read or written.

@@ -10,13 +10,13 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use crate::{console, os};
 
-/// A browser that still runs after this long has started.
-const FAILURE_LIMIT: Duration = Duration::from_secs(2);
+/// A browser that is still running after this long is taken to have started successfully.
+const START_TIMEOUT: Duration = Duration::from_secs(2);
 
 const IN_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b':');
 
-/// A failure is only a warning, since the page is there all the same.
+/// Opens `page`. A failure is only a warning, since the page has been written anyway.
 pub fn show(page: &Path) {
     if let Err(error) = open(page) {
         console::say(&format!(
@@ -31,7 +31,7 @@ fn open(page: &Path) -> Result<()> {
     let url = format!("file://{}", percent_encode(&os::url_path(&page), IN_PATH));
     let chosen = env::var("BROWSER").unwrap_or_default();
     let chosen: Vec<_> = chosen
-        .split(char::from(os::LIST_SEPARATOR))
+        .split(char::from(gpulap_launch::LIST_SEPARATOR))
         .filter_map(|entry| command(entry, &url))
         .collect();
     let mut outcome = Ok(());
@@ -44,12 +44,14 @@ fn open(page: &Path) -> Result<()> {
     outcome
 }
 
-/// One entry of `BROWSER`: a program, or a command line in which `%s` may stand for the address.
+/// Parses one entry of `BROWSER`: a program, or a command line in which `%s` stands for the URL.
 fn command(entry: &str, url: &str) -> Option<Command> {
     let words = if Path::new(entry).is_file() { vec![entry.into()] } else { shlex::split(entry)? };
     let mut command = Command::new(words.first()?);
     command.args(words[1..].iter().map(|word| word.replace("%s", url)));
-    command.args((!entry.contains("%s")).then_some(url));
+    if !entry.contains("%s") {
+        command.arg(url);
+    }
     Some(command)
 }
 
@@ -57,12 +59,12 @@ fn start(browser: &mut Command) -> Result<()> {
     let mut child =
         browser.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     let started = Instant::now();
-    while started.elapsed() < FAILURE_LIMIT {
+    while started.elapsed() < START_TIMEOUT {
         if let Some(status) = child.try_wait()? {
             ensure!(status.success(), "{status}");
             break;
         }
-        thread::sleep(FAILURE_LIMIT / 100);
+        thread::sleep(START_TIMEOUT / 100);
     }
     Ok(())
 }

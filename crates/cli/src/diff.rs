@@ -73,7 +73,7 @@ pub fn run(arguments: Arguments) -> Result<Checks> {
     let old = open_each(&old, window)?;
     let new = open_each(&new, window)?;
     if let Some(page) = &page {
-        old.iter().chain(&new).try_for_each(|recording| page.keep_out_of(recording))?;
+        old.iter().chain(&new).try_for_each(|recording| page.ensure_outside(recording))?;
     }
     let diff = Diff::of(&old, &new, &Request { kernel, fail_above_percent: fail_above })?;
 

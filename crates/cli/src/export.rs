@@ -83,7 +83,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         Some(path) => OutputFile::new(&path, force)?,
         None => OutputFile::unused(&stem(&recordings[0]), target.extensions()[0])?,
     };
-    file.keep_out_of(&recording)?;
+    file.ensure_outside(&recording)?;
     let title = Vec::from_iter(recordings.iter().map(|it| stem(it).to_string_lossy().into_owned()));
     let summary = file.write(|out| {
         anyhow::Ok(match target {

@@ -1,4 +1,4 @@
-//! The `gpulap` command: arguments, launching and printing.
+//! The `gpulap` command: it parses arguments, calls the libraries and prints their results.
 
 mod bench;
 mod browser;
@@ -11,11 +11,11 @@ mod diff;
 mod doctor;
 mod export;
 mod kernel;
-mod launcher;
+mod launch;
 mod man;
 mod os;
 mod output_file;
-mod paths;
+
 #[cfg(test)]
 mod promise;
 mod quantity;
@@ -32,17 +32,17 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 /// The exit status of any command but `record` and `capture` on bad input.
 const BAD_INPUT: u8 = 2;
 
-/// How a command's checks have gone. It is the exit status.
+/// The result of a command's checks. Its value is the exit status.
 #[derive(Clone, Copy)]
 enum Checks {
     Passed = 0,
     Failed = 1,
-    /// Some of them could not be made.
+    /// Some of the checks could not be run.
     Incomplete = 2,
 }
 
 impl Checks {
-    /// A reader that has had enough changes nothing about the checks.
+    /// A failure to print the result is an error, unless the reader merely closed the pipe.
     fn of(passed: bool, printed: io::Result<()>) -> anyhow::Result<Self> {
         match printed {
             Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
@@ -84,22 +84,18 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    os::assist_if_asked();
+    os::survive_file_size_limit();
+    gpulap_launch::serve_if_helper();
     let arguments = match parse_arguments() {
         Ok(arguments) => arguments,
-        Err(error) => return refuse(&error),
+        Err(error) => return print_usage(&error),
     };
-    os::survive_file_size_limit();
-    if matches!(arguments.command, Command::Record(_) | Command::Capture(_)) {
-        // SAFETY: no thread has been started.
-        unsafe { launcher::nesting::leave_outer_gpulap() };
-    }
     let outcome = match arguments.command {
-        Command::Record(arguments) => return launcher::exit_code(record::run(&arguments)),
+        Command::Record(arguments) => return launch::exit_code(record::run(&arguments)),
         Command::Report(arguments) => report::run(arguments),
         Command::Export(arguments) => export::run(arguments),
         Command::Diff(arguments) => return conclude(diff::run(arguments)),
-        Command::Capture(arguments) => return launcher::exit_code(capture::run(&arguments)),
+        Command::Capture(arguments) => return launch::exit_code(capture::run(arguments)),
         Command::Run(arguments) => return conclude(run::run(arguments)),
         Command::Bench(arguments) => return conclude(bench::run(arguments)),
         Command::Devices(arguments) => devices::run(arguments),
@@ -117,7 +113,7 @@ fn main() -> ExitCode {
     }
 }
 
-/// A choice such as `--format JSON` may be in any case.
+/// Parses the command line. The value of a choice may be in any case, as in `--format JSON`.
 fn parse_arguments() -> Result<Arguments, clap::Error> {
     let in_any_case = |argument: clap::Arg| {
         let takes_values = argument.get_action().takes_values();
@@ -127,7 +123,7 @@ fn parse_arguments() -> Result<Arguments, clap::Error> {
     Arguments::from_arg_matches(&command.try_get_matches()?)
 }
 
-/// Ends a command that has checks, and may have run the user's kernel.
+/// Returns the exit status of a command that has checks, and that may have run the user's kernel.
 fn conclude(outcome: anyhow::Result<Checks>) -> ExitCode {
     let error = match outcome {
         Ok(checks) => return ExitCode::from(checks as u8),
@@ -142,14 +138,14 @@ fn conclude(outcome: anyhow::Result<Checks>) -> ExitCode {
 }
 
 /// Prints a usage error, or the help or version that was asked for.
-fn refuse(error: &clap::Error) -> ExitCode {
+fn print_usage(error: &clap::Error) -> ExitCode {
     let _ = error.print();
-    // A script must be able to tell `record`'s own failure from its program's status 2.
+    // A script must be able to distinguish `record`'s own failure from its program's status 2.
     let runs_program =
         env::args_os().nth(1).is_some_and(|command| command == "record" || command == "capture");
     ExitCode::from(match (error.use_stderr(), runs_program) {
         (false, _) => 0,
-        (true, true) => launcher::OWN_FAILURE,
+        (true, true) => launch::OWN_FAILURE,
         (true, false) => BAD_INPUT,
     })
 }

@@ -1,4 +1,4 @@
-//! A file that appears whole or not at all, and replaces another only on request.
+//! An output file that is written atomically, and replaces an existing file only on request.
 
 use std::ffi::OsStr;
 use std::fmt::Display;
@@ -7,10 +7,10 @@ use std::io::{BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf, is_separator};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use gpulap_launch::is_taken;
 use gpulap_trace::read::Recording;
 use tempfile::NamedTempFile;
 
-use crate::paths::is_taken;
 use crate::{console, os};
 
 pub struct OutputFile {
@@ -45,8 +45,8 @@ impl OutputFile {
         Self::new(&paths.find(|path| !is_taken(path)).unwrap_or_default(), false)
     }
 
-    /// Not even `--force` may replace what is being read.
-    pub fn keep_out_of(&self, recording: &Recording) -> Result<()> {
+    /// Refuses a path that is one of the recording's own files, even with `--force`.
+    pub fn ensure_outside(&self, recording: &Recording) -> Result<()> {
         let target = self.target();
         let mut streams = recording.streams.iter().filter_map(|it| it.path.canonicalize().ok());
         ensure!(
@@ -65,7 +65,7 @@ impl OutputFile {
         console::say(&format!("wrote {}", self.path.display()));
     }
 
-    /// Has `fill` write the contents. If anything fails, what was at the path stays.
+    /// Calls `fill` to write the contents. If anything fails, an existing file is left unchanged.
     pub fn write<T, E: Into<anyhow::Error>>(
         &self,
         fill: impl FnOnce(&mut BufWriter<&File>) -> Result<T, E>,
@@ -79,13 +79,13 @@ impl OutputFile {
         self.complete(draft).map(|()| filled)
     }
 
-    /// The same for a `save` that takes a path, and picks its format by the extension.
+    /// Like [`Self::write`], for a function that takes a path and picks the format by its extension.
     pub fn save<E: Display>(&self, save: impl FnOnce(&Path) -> Result<(), E>) -> Result<()> {
         let extension = self.path.extension().unwrap_or_default().to_string_lossy();
         let draft = self.draft_ending_in(format!(".partial.{extension}").trim_end_matches('.'))?;
         save(draft.path()).map_err(|error| {
-            let [draft, own] = [format!("{:?}", draft.path()), self.path.display().to_string()];
-            anyhow!(error.to_string().replace(&draft, &own))
+            let draft = format!("{:?}", draft.path());
+            anyhow!(error.to_string().replace(&draft, &self.path.to_string_lossy()))
         })?;
         self.complete(draft)
     }
@@ -109,7 +109,7 @@ impl OutputFile {
         format!("cannot write {}", self.path.display())
     }
 
-    /// A link stays, and what it leads to is replaced.
+    /// The file to replace. A symbolic link is kept, and its target is replaced.
     fn target(&self) -> PathBuf {
         self.path.canonicalize().unwrap_or_else(|_| self.path.clone())
     }
@@ -118,13 +118,14 @@ impl OutputFile {
         self.draft_ending_in(".partial")
     }
 
-    /// Beside the target, so that a rename completes it. Not hidden, since a signal leaves it.
+    /// Creates a temporary file beside the target, so that it can be renamed into place. It is not
+    /// hidden, since a signal would leave it behind.
     fn draft_ending_in(&self, suffix: &str) -> Result<NamedTempFile> {
         let target = self.target();
         let folder = target.parent().filter(|folder| *folder != Path::new(""));
         let folder = folder.unwrap_or(Path::new("."));
         let mut draft = tempfile::Builder::new();
-        os::make_ordinary(draft.prefix("gpulap-").suffix(suffix));
+        os::use_default_permissions(draft.prefix("gpulap-").suffix(suffix));
         draft.tempfile_in(folder).map_err(|error| {
             anyhow!(
                 "cannot write to {}: {}; name a file in a folder that you can write to",

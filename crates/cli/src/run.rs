@@ -1,12 +1,10 @@
 //! `gpulap run`.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 
 use anyhow::Result;
 use gpulap_bench::Benchmark;
 
-use crate::capture::replay::Replay;
 use crate::{Checks, console, kernel};
 
 /// Run a kernel once, and print, save or check what it writes
@@ -19,27 +17,18 @@ use crate::{Checks, console, kernel};
 pub struct Arguments {
     #[command(flatten)]
     kernel: kernel::Arguments,
-
-    /// How `gpulap capture` checks its result.
-    #[arg(long, hide = true)]
-    fidelity: bool,
-
-    /// Where that check puts a copy which holds only the memory that the kernel touches.
-    #[arg(long, hide = true, requires = "fidelity")]
-    trim_to: Option<PathBuf>,
 }
 
-pub fn run(Arguments { kernel: arguments, fidelity, trim_to }: Arguments) -> Result<Checks> {
+pub fn run(Arguments { kernel: arguments }: Arguments) -> Result<Checks> {
     let recipe = arguments.recipe()?;
-    if let Some(capture) = recipe.capture.as_ref().filter(|_| fidelity) {
-        return Replay::serve(capture, trim_to.as_deref()).map(|()| Checks::Passed);
-    }
     if let Some(checks) = arguments.inspect(&recipe)? {
         return Ok(checks);
     }
-    let (program, files) = (recipe.compile()?, arguments.outputs(&recipe)?);
-    let (workload, device) = (arguments.workload(&recipe)?, arguments.open_device(&recipe)?);
-    let variant = recipe.build("the kernel", &device, &program)?;
+    let code = recipe.compile()?;
+    let files = arguments.outputs(&recipe)?;
+    let workload = arguments.workload(&recipe)?;
+    let device = recipe.open_device(&arguments.device)?;
+    let variant = recipe.build("the kernel", &device, &code)?;
     let mut benchmark = Benchmark::new(&device, &workload, variant)?;
     let ran = benchmark.timeout(arguments.timeout).checks(arguments.checks()).run()?;
     files.save(&ran.outputs)?;
@@ -49,7 +38,7 @@ pub fn run(Arguments { kernel: arguments, fidelity, trim_to }: Arguments) -> Res
     }
     if ran.is_compared_with_program && ran.mismatches.is_empty() {
         console::say("the outputs match the program's");
-    } else if recipe.capture.is_some() && !ran.is_compared_with_program {
+    } else if recipe.capture().is_some() && !ran.is_compared_with_program {
         console::say("the inputs are not the program's, so its outputs are not expected");
     }
 

@@ -1,10 +1,6 @@
 //! The expressions of `--groups`.
 
-// It is private to a binary.
-#[path = "../../../crates/cli/src/kernel/expression.rs"]
-mod expression;
-
-use expression::Groups;
+use gpulap_bench::unstable::GridExpression;
 
 pub fn seeds() -> Vec<Vec<u8>> {
     ["100/TILE, 1 + 2*3, 4096/(wx*2)-2", "((most-most))+4294967295"].map(Vec::from).into()
@@ -12,7 +8,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 
 pub fn check(input: &[u8]) -> Option<()> {
     let names = [("TILE".into(), 48), ("wx".into(), 64), ("most".into(), u64::MAX)];
-    let evaluate = |text: &str| text.parse::<Groups>().ok()?.evaluate(&names).ok();
+    let evaluate = |text: &str| text.parse::<GridExpression>().ok()?.evaluate(&names).ok();
     let text = String::from_utf8_lossy(input);
     let groups = evaluate(&text)?;
     let compact: String = text.split_whitespace().collect();

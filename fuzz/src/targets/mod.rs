@@ -1,7 +1,9 @@
-//! For each parser: sound inputs to start from, and all that gpulap does with what it accepts.
+//! The fuzz targets. Each has valid inputs to start from, and a check that parses an input and then
+//! uses it as gpulap would.
 //!
-//! The command line's tests compile this module too, and give it seeded changes of those inputs.
+//! The command line's tests compile this module too, and give it seeded mutations of those inputs.
 
+mod arrays;
 mod capture;
 mod grid;
 mod npy;
@@ -18,11 +20,12 @@ pub struct Target {
     pub check: fn(&[u8]) -> Option<()>,
 }
 
-pub const ALL: [Target; 7] = [
+pub const ALL: [Target; 8] = [
     Target { name: "recording", seeds: recording::seeds, check: recording::check },
     Target { name: "capture", seeds: capture::seeds, check: capture::check },
     Target { name: "value", seeds: value::seeds, check: value::check },
     Target { name: "npy", seeds: npy::seeds, check: npy::check },
+    Target { name: "arrays", seeds: arrays::seeds, check: arrays::check },
     Target { name: "uri", seeds: uri::seeds, check: uri::check },
     Target { name: "grid", seeds: grid::seeds, check: grid::check },
     Target { name: "spirv", seeds: spirv::seeds, check: spirv::check },

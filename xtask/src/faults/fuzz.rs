@@ -8,7 +8,8 @@ use gpulap_harness::workspace_root;
 
 use crate::system::Run;
 
-const PARSERS: [&str; 7] = ["recording", "capture", "value", "npy", "uri", "grid", "spirv"];
+const PARSERS: [&str; 8] =
+    ["recording", "capture", "value", "npy", "arrays", "uri", "grid", "spirv"];
 
 /// An input that takes longer counts as a hang.
 const HANG_SECONDS: u64 = 5;

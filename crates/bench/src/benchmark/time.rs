@@ -10,6 +10,7 @@ use super::batches::Batches;
 use super::schedule::{Changes, Schedule};
 use super::variables::Variables;
 use super::{Benchmark, Stage};
+use crate::api::Api;
 use crate::bandwidth::Evictor;
 use crate::check::Judge;
 use crate::inputs::Inputs;
@@ -112,8 +113,7 @@ impl Benchmark<'_> {
             (None, Mode::Cold) => NonZeroU32::MIN,
             (None, _) => choose_batch(&mut judge.runner, &stopwatch, &inputs, &changes, &entrants)?,
         };
-        // CUDA's equal graphs take equal times.
-        let mut recordings = (!built_in::is_cuda(self.device)).then_some(1);
+        let mut recordings = Api::of_device(self.device).has_command_buffer_bias().then_some(1);
         if let Some(recordings) = recordings.as_mut().filter(|_| self.batch.is_none())
             && let Some(shorter) = NonZeroU32::new(wanted.get() / RECORDINGS_PER_SAMPLE)
         {

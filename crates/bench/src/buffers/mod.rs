@@ -12,7 +12,7 @@ pub(crate) use placement::{Overrun, Placement};
 
 use self::placement::Guards;
 use crate::blob::{Blob, windows};
-use crate::capture::cuda;
+
 use crate::inputs::Inputs;
 use crate::instrumented::{Instrumented, Log};
 use crate::variant::Fitted;
@@ -124,12 +124,8 @@ impl<'a> DeviceBuffers<'a> {
 
     /// Each captured CUDA variable that a variant has too, with its memory.
     fn variables_of(&self, fitted: &Fitted) -> Result<Vec<(usize, Buffer)>> {
-        match self.workload.captured.as_deref().filter(|it| it.manifest.cuda.is_some()) {
-            Some(captured) => {
-                cuda::globals(self.queue.device(), &captured.manifest, &fitted.variant)
-            }
-            None => Ok(Vec::new()),
-        }
+        let Some(captured) = &self.workload.captured else { return Ok(Vec::new()) };
+        captured.api().global_variables(self.queue.device(), &captured.manifest, &fitted.variant)
     }
 
     /// Records giving a variant's CUDA variables their captured values.

@@ -1,11 +1,12 @@
 //! Where memory is put. Code that cannot be instrumented shows a stray access only by what lies
 //! round its buffers.
 
-use gpulap::{Buffer, Device, Queue, Result, cuda};
+use gpulap::{Buffer, Device, Queue, Result};
 
 use super::{DeviceBuffers, Region, allocate};
 use crate::Workload;
-use crate::capture::cuda::{GRANULE, homes};
+use crate::api::Api;
+use crate::capture::cuda::GRANULE;
 
 /// A guard region has at least this much.
 const GUARD_BYTES: u64 = 256 << 10;
@@ -44,12 +45,13 @@ pub(crate) struct Overrun {
 
 /// As a program would have it. A CUDA capture gets the program's own addresses where it can.
 pub(super) fn usual(device: &Device, workload: &Workload) -> Result<Vec<Region>> {
-    let captured = workload.captured.as_deref().filter(|it| it.manifest.cuda.is_some());
-    let homes = captured.map(|captured| homes(device, &captured.manifest)).transpose()?;
-    let mut homes = homes.into_iter().flatten();
-    let region = |(memory, bytes)| {
-        let buffer = match homes.next().flatten() {
-            Some(home) => home,
+    let at_original_addresses = match &workload.captured {
+        Some(it) => it.api().buffers_at_original_addresses(device, &it.manifest)?,
+        None => Vec::new(),
+    };
+    let region = |(memory, bytes): (usize, u64)| {
+        let buffer = match at_original_addresses.get(memory).cloned().flatten() {
+            Some(buffer) => buffer,
             None => allocate(device, workload, memory, bytes)?,
         };
         Ok(Region::new(buffer, bytes, 1))
@@ -95,11 +97,11 @@ impl Placement {
 
 /// At least this much memory with nothing mapped near it, if the device can make that.
 fn spaced(device: &Device, memory: usize, bytes: u64) -> Result<Option<Buffer>> {
-    if !crate::built_in::is_cuda(device) || memory as u64 >= MAX_SPACED {
+    if memory as u64 >= MAX_SPACED {
         return Ok(None);
     }
     let address = FIRST_ADDRESS + memory as u64 * SPACING + GRANULE;
-    cuda::buffer_at(device, address, bytes.max(1).next_multiple_of(GRANULE))
+    Api::of_device(device).buffer_at(device, address, bytes.max(1).next_multiple_of(GRANULE))
 }
 
 /// NaN in every type of float. It differs between memories, so that copying one guard region to

@@ -21,7 +21,7 @@ pub(super) fn configure<'a>(builder: KernelBuilder<'a>, launch: &CudaLaunch) -> 
 
 /// What some code calls the program's kernel, if it declares that: the symbol, or else the C++ name.
 /// Only a device can list the kernels of CUDA code.
-pub(super) fn entry_point<'a>(kernel: &'a Kernel, code: &[u8]) -> Option<&'a str> {
+pub(crate) fn entry_point<'a>(kernel: &'a Kernel, code: &[u8]) -> Option<&'a str> {
     if mentions(code, &kernel.entry_point).next().is_some() {
         return Some(&kernel.entry_point);
     }
@@ -82,7 +82,10 @@ pub(crate) fn globals(
 }
 
 /// A buffer for each memory whose own address the driver grants.
-pub(crate) fn homes(device: &Device, manifest: &Manifest) -> Result<Vec<Option<Buffer>>> {
+pub(crate) fn buffers_at_original_addresses(
+    device: &Device,
+    manifest: &Manifest,
+) -> Result<Vec<Option<Buffer>>> {
     let ranges: Vec<_> = manifest.memory.iter().map(home).collect();
     let mut homes = vec![None; ranges.len()];
     for span in spans(ranges.iter().flatten()) {

@@ -5,16 +5,15 @@
 
 use gpulap_capture::{Manifest, Memory};
 
+use crate::api::Api;
+
 /// A memory keeps at least this alignment, which is enough for any binding or type.
 const ALIGNMENT: u64 = 256;
-
-/// Every Vulkan device allows a buffer of this size.
-const MAX_VULKAN_BYTES: u64 = 1 << 30;
 
 /// Gives the position and offset that each memory now has. The manifest no longer tells of files.
 pub(super) fn join(manifest: &mut Manifest) -> Vec<(usize, u64)> {
     let apart = std::mem::take(&mut manifest.memory);
-    let most = if manifest.cuda.is_some() { u64::MAX } else { MAX_VULKAN_BYTES };
+    let most = Api::of_capture(manifest).max_buffer_bytes();
     // A variable has a place of its own, in its module.
     let start = |it: &Memory| it.address.filter(|_| it.global.is_none()).map(|it| it.0);
     let mut order = Vec::from_iter(0..apart.len());

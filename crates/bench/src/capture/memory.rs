@@ -8,7 +8,8 @@ use gpulap_capture::{Capture, Manifest, address_at, merged};
 
 use super::filler::Coverage;
 use super::join::join;
-use super::{CapturedInput, refuse};
+use super::{CapturedInput, invalid_capture};
+use crate::api::Api;
 use crate::blob::Blob;
 use crate::check::TypeHints;
 
@@ -66,25 +67,22 @@ impl Captured {
         let mut hashes = Vec::new();
         for (stored, &(memory, offset)) in places.iter().enumerate() {
             let mut writer = before[memory].writer(offset);
-            hashes.push(capture.read_before(stored, &mut writer).map_err(refuse)?);
+            hashes.push(capture.read_before(stored, &mut writer).map_err(invalid_capture)?);
         }
         let mut after = before.clone();
         for (stored, &(memory, offset)) in places.iter().enumerate() {
             if let Some(change) = &capture.manifest.memory[stored].after {
                 let mut writer = after[memory].writer(offset + change.offset);
-                capture.read_change(stored, &mut writer).map_err(refuse)?;
+                capture.read_change(stored, &mut writer).map_err(invalid_capture)?;
             }
         }
-        let mut hints = TypeHints::default();
-        if manifest.cuda.is_some() {
-            hints = TypeHints::of_cuda(&manifest.kernel.name, &capture.code().map_err(refuse)?);
-        }
+        let hints = Api::of_capture(&manifest).type_hints(capture)?;
         let is_edited = is_edited(&capture.manifest, &hashes);
         let mut coverage = Vec::new();
         for (position, stored) in capture.manifest.memory.iter().enumerate() {
             let Some(touched) = &stored.touched else { continue };
             let (memory, start) = places[position];
-            let bitmap = capture.touched_bitmap(position).map_err(refuse)?;
+            let bitmap = capture.touched_bitmap(position).map_err(invalid_capture)?;
             let part =
                 Coverage::new(memory, start..start + stored.bytes, touched.cell_bytes, &bitmap);
             // A file that the user has put data of their own into has no filler any more.
@@ -106,6 +104,10 @@ impl Captured {
             hints,
             repeats,
         })
+    }
+
+    pub fn api(&self) -> Api {
+        Api::of_capture(&self.manifest)
     }
 
     /// A variable that points into an allocation. A kernel has only one of it, so it leads to the

@@ -1,9 +1,12 @@
 //! A dispatch that `gpulap capture` has saved.
 
 pub(crate) mod cuda;
+pub(crate) mod describe;
+pub(crate) mod fidelity;
 mod filler;
 mod join;
 mod memory;
+pub(crate) mod subgroups;
 mod trim;
 
 use std::path::Path;
@@ -15,6 +18,8 @@ use gpulap::{Device, DeviceOptions, Features, Kernel, KernelBuilder, Place, Resu
 use gpulap_capture::{Binding, Manifest};
 pub(crate) use memory::Captured;
 
+use self::subgroups::Overrides;
+use crate::api::Api;
 use crate::{Compiled, Variant, Workload, about};
 
 /// A captured dispatch: a kernel, its inputs, and the outputs that the program got.
@@ -56,21 +61,25 @@ pub struct CapturedInput {
 impl Capture {
     /// Reads and checks its manifest, and nothing large.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
-        gpulap_capture::Capture::open(folder.as_ref()).map(Self).map_err(refuse)
+        gpulap_capture::Capture::open(folder.as_ref()).map(Self).map_err(invalid_capture)
     }
 
     fn manifest(&self) -> &Manifest {
         &self.0.manifest
     }
 
-    /// Where it is.
+    pub(crate) fn api(&self) -> Api {
+        Api::of_capture(self.manifest())
+    }
+
+    /// The capture's folder.
     pub fn folder(&self) -> &Path {
         self.0.folder()
     }
 
     /// Whether it is a CUDA launch, which only a `cuda` device can replay.
     pub fn is_cuda(&self) -> bool {
-        self.manifest().cuda.is_some()
+        self.api() == Api::Cuda
     }
 
     /// Whether it leaves out memory that its kernel did not touch, which then replays as zeros.
@@ -144,8 +153,7 @@ impl Capture {
     /// Its kernel's code.
     pub fn code(&self) -> Result<Compiled> {
         let path = self.0.folder().join(&self.manifest().kernel.file);
-        let make = if self.is_cuda() { Compiled::cubin } else { Compiled::spirv };
-        Ok(make(path, self.0.code().map_err(refuse)?))
+        Ok(self.api().captured_code(path, self.0.code().map_err(invalid_capture)?))
     }
 
     /// Reads its memory. Every output is expected to be what the program got, unless the inputs
@@ -173,6 +181,9 @@ impl Capture {
     /// Builds `code` with the program's entry point, constants, subgroups, texel formats and
     /// CUDA launch, as far as it has them. What `configure` sets overrides those.
     ///
+    /// The program's full subgroups are required only if the width of the code's workgroup is a
+    /// multiple of their size.
+    ///
     /// # Safety
     ///
     /// As for [`Compiled::build`].
@@ -182,17 +193,31 @@ impl Capture {
         code: &'a Compiled,
         configure: impl FnOnce(KernelBuilder<'a>) -> KernelBuilder<'a>,
     ) -> Result<Kernel> {
+        // SAFETY: the caller promises the same.
+        unsafe { self.build_with(device, code, Overrides::default(), configure) }
+    }
+
+    /// Like [`Self::build`], where `overrides` repeats what `configure` does to the workgroup.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Compiled::build`].
+    pub(crate) unsafe fn build_with<'a>(
+        &self,
+        device: &'a Device,
+        code: &'a Compiled,
+        overrides: Overrides<'_>,
+        configure: impl FnOnce(KernelBuilder<'a>) -> KernelBuilder<'a>,
+    ) -> Result<Kernel> {
         let kernel = &self.manifest().kernel;
-        let entry_point = match self.is_cuda() {
-            true => cuda::entry_point(kernel, code.bytes()),
-            false => {
-                code.entry_points()?.contains(&kernel.entry_point).then_some(&*kernel.entry_point)
-            }
-        };
+        let entry_point = self.api().entry_point(kernel, code)?;
+        let overrides =
+            Overrides { entry_point: overrides.entry_point.or(entry_point), ..overrides };
+        let full_subgroups = self.requires_full_subgroups(device, code, overrides);
         let formats = self.texel_formats(&code.bindings()?)?;
         let as_captured = |builder: KernelBuilder<'a>| {
             let mut builder = builder.name(&kernel.name).raw_addresses(true);
-            builder = builder.full_subgroups(kernel.full_subgroups);
+            builder = builder.full_subgroups(full_subgroups);
             builder = builder.varying_subgroup_size(kernel.varying_subgroup_size);
             builder = self.manifest().cuda.iter().fold(builder, cuda::configure);
             builder = entry_point.into_iter().fold(builder, KernelBuilder::entry_point);
@@ -226,6 +251,6 @@ impl Capture {
     }
 }
 
-fn refuse(error: gpulap_capture::Error) -> gpulap::Error {
+pub(crate) fn invalid_capture(error: gpulap_capture::Error) -> gpulap::Error {
     error!(InvalidArgument, "{error}")
 }

@@ -7,7 +7,7 @@ use gpulap::Result;
 use gpulap_capture::{Manifest, Writer};
 
 use super::filler::Coverage;
-use super::{Captured, refuse};
+use super::{Captured, invalid_capture};
 use crate::blob::{Blob, windows};
 use crate::instrumented::Footprint;
 
@@ -37,8 +37,8 @@ impl Captured {
         }
 
         let memories = std::mem::take(&mut manifest.memory);
-        let code = self.stored.code().map_err(refuse)?;
-        let mut writer = Writer::create(folder, manifest, &code, true).map_err(refuse)?;
+        let code = self.stored.code().map_err(invalid_capture)?;
+        let mut writer = Writer::create(folder, manifest, &code, true).map_err(invalid_capture)?;
         let mut after = self.after.clone();
         for (memory, (touched, is_trimmed)) in memories.iter().zip(&coverage) {
             touched.fill(&mut after[touched.memory], 0)?;
@@ -46,18 +46,20 @@ impl Captured {
             let read_after = reader(&after[touched.memory], touched.range.start);
             let address = memory.address.map(|address| address.0);
             let position =
-                writer.add_before(address, memory.bytes, &read_before).map_err(refuse)?;
+                writer.add_before(address, memory.bytes, &read_before).map_err(invalid_capture)?;
             if let Some(change) = &memory.after {
                 let changed = change.offset..change.offset + change.bytes;
-                writer.add_after(position, changed, &read_before, &read_after).map_err(refuse)?;
+                writer
+                    .add_after(position, changed, &read_before, &read_after)
+                    .map_err(invalid_capture)?;
             }
             if *is_trimmed {
                 writer
                     .add_touched(position, touched.cell_bytes, &touched.bitmap())
-                    .map_err(refuse)?;
+                    .map_err(invalid_capture)?;
             }
         }
-        writer.finish().map(|_| true).map_err(refuse)
+        writer.finish().map(|_| true).map_err(invalid_capture)
     }
 
     /// What to keep of the stored memory at `position`.

@@ -46,6 +46,11 @@ impl Compiled {
         }
     }
 
+    /// The words of its SPIR-V, if it is SPIR-V.
+    pub(crate) fn spirv_words(&self) -> Option<Vec<u32>> {
+        Some(self.as_spirv()?.as_chunks().0.iter().copied().map(u32::from_ne_bytes).collect())
+    }
+
     /// Whether it is for the driver `cuda`.
     pub fn is_cuda(&self) -> bool {
         matches!(self.text, Text::Cuda { .. } | Text::Ptx(_) | Text::Cubin(_))

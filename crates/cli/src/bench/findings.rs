@@ -13,7 +13,7 @@ pub fn wrong(report: &Report) -> Vec<String> {
         let (check, explanation) = outcome.reason.zip(outcome.explanation.as_ref())?;
         let advice = match check {
             Check::Unwritten | Check::OtherInputs
-                if !outcome.mismatches.iter().any(kernel::is_near) =>
+                if !outcome.mismatches.iter().any(kernel::may_be_rounding) =>
             {
                 let others =
                     Check::ALL.iter().filter(|&&other| other != check).map(Check::to_string);

@@ -1,10 +1,8 @@
 //! `gpulap bench`.
 
-mod field;
 mod findings;
 mod page;
 mod print;
-mod sweep;
 
 use std::env;
 use std::num::NonZeroU32;
@@ -13,11 +11,11 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use gpulap_bench::{Benchmark, Check, Mode, Verdict, Worker, supervise};
+use gpulap_bench::unstable::{BenchOptions, SweepAxis, VariantSet};
+use gpulap_bench::{Check, Mode, Verdict, Worker, supervise};
 use gpulap_report::Format;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use self::field::Field;
 use self::print::Results;
 use crate::output_file::OutputFile;
 use crate::quantity::{amount, at_least_one, duration};
@@ -45,7 +43,7 @@ pub struct Arguments {
     /// Try each of these values, in every combination. KEY is a constant's id, a macro, or a WGSL
     /// override; spec:NAME is a constant by name
     #[arg(long, value_name = "KEY=V1,V2,...")]
-    sweep: Vec<sweep::Axis>,
+    sweep: Vec<SweepAxis>,
 
     /// Where the inputs are when the kernel begins [default: batch, or rotate for a capture]
     #[arg(long, value_enum)]
@@ -59,7 +57,7 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", default_value = "300ms", value_parser = duration)]
     min_time: Duration,
 
-    /// Stop after this long even if the intervals are wide [default: 1.5s for each variant]
+    /// Stop after this long even if the confidence intervals are wide [default: 1.5s for each variant]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     max_time: Option<Duration>,
 
@@ -71,11 +69,11 @@ pub struct Arguments {
     #[arg(long, value_name = "N", value_parser = amount)]
     flops: Option<f64>,
 
-    /// The device's cache, for the modes rotate and cold [default: 128Mi for a discrete GPU]
+    /// The size of the device's cache, for the modes rotate and cold [default: 128Mi for a discrete GPU]
     #[arg(long, value_name = "BYTES", value_parser = amount)]
     cache_size: Option<f64>,
 
-    /// How the result is written
+    /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 
@@ -86,22 +84,15 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum ModeName {
-    /// In the cache, as far as they fit
+    /// Warm cache: the inputs stay in the cache, as far as they fit
     Batch,
-    /// In memory: the batch goes through copies of them
+    /// Cold cache: the dispatches of a batch cycle through copies of the inputs
     Rotate,
-    /// In memory, and each dispatch is timed alone
+    /// Cold cache, and each dispatch is timed alone
     Cold,
 }
 
-fn show(bar: &ProgressBar, stage: &str, fraction: f64) {
-    if bar.message() != stage {
-        bar.set_message(stage.to_owned());
-    }
-    bar.set_position((fraction * BAR_STEPS as f64) as u64);
-}
-
-/// Runs this very command as a worker, which prints the result.
+/// Runs this same command again as a supervised worker, which prints the result.
 fn run_supervised() -> Result<Checks> {
     let status = supervise(Command::new(env::current_exe()?).args(env::args_os().skip(1)))?;
     match status.code() {
@@ -113,39 +104,27 @@ fn run_supervised() -> Result<Checks> {
 }
 
 impl Arguments {
-    fn configure<'a>(
-        &self,
-        benchmark: &mut Benchmark<'a>,
-        worker: Option<&'a Worker>,
-        is_capture: bool,
-    ) {
-        benchmark
-            .checks(self.kernel.checks())
-            .timeout(self.kernel.timeout)
-            .min_time(self.min_time)
-            .copy_bandwidth(self.bytes.is_some());
-        let usual_mode = if is_capture { ModeName::Rotate } else { ModeName::Batch };
-        benchmark.mode(match self.mode.unwrap_or(usual_mode) {
-            ModeName::Batch => Mode::Batch,
-            ModeName::Rotate => Mode::Rotate,
-            ModeName::Cold => Mode::Cold,
-        });
-        if let Some(worker) = worker {
-            benchmark.isolated(worker);
-        }
-        if let Some(batch) = self.batch {
-            benchmark.batch(batch);
-        }
-        if let Some(time) = self.max_time {
-            benchmark.max_time(time);
-        }
-        if let Some(bytes) = self.cache_size {
-            benchmark.cache_bytes(bytes as u64);
+    fn options(&self) -> BenchOptions {
+        BenchOptions {
+            against: self.against.clone(),
+            sweep: self.sweep.clone(),
+            checks: self.kernel.checks().into(),
+            mode: self.mode.map(|name| match name {
+                ModeName::Batch => Mode::Batch,
+                ModeName::Rotate => Mode::Rotate,
+                ModeName::Cold => Mode::Cold,
+            }),
+            batch: self.batch,
+            min_time: self.min_time,
+            max_time: self.max_time,
+            timeout: self.kernel.timeout,
+            cache_bytes: self.cache_size.map(|bytes| bytes as u64),
+            copy_bandwidth: self.bytes.is_some(),
         }
     }
 }
 
-pub fn run(mut arguments: Arguments) -> Result<Checks> {
+pub fn run(arguments: Arguments) -> Result<Checks> {
     let worker = Worker::current()?;
     let is_isolated = arguments.kernel.checks().contains(&Check::Fault);
     if worker.is_none() && is_isolated && !arguments.kernel.only_inspects() {
@@ -155,47 +134,33 @@ pub fn run(mut arguments: Arguments) -> Result<Checks> {
     if let Some(checks) = arguments.kernel.inspect(&recipe)? {
         return Ok(checks);
     }
-    let sweep = sweep::plan(&arguments.sweep, &recipe, &mut arguments.against)?;
-    let (kernel, worker) = (&arguments.kernel, worker.as_ref());
-    let (files, workload) = (kernel.outputs(&recipe)?, kernel.workload(&recipe)?);
+    let kernel = &arguments.kernel;
+    let variants = VariantSet::new(recipe.clone(), arguments.options())?;
+    let files = kernel.outputs(&recipe)?;
+    let workload = kernel.workload(&recipe)?;
     let page =
         arguments.html.as_ref().map(|path| OutputFile::new(path, kernel.force)).transpose()?;
-    let (device, is_sweep) = (kernel.open_device(&recipe)?, !sweep.is_empty());
+    let device = recipe.open_device(&kernel.device)?;
 
-    // It draws only on a terminal.
+    // The bar is drawn only on a terminal.
     let bar = ProgressBar::new(BAR_STEPS).with_finish(ProgressFinish::AndClear);
     bar.set_style(ProgressStyle::with_template("{msg:10} {bar:40} {elapsed}")?);
-    let mut field = Field {
-        device: &device,
-        workload: &workload,
-        worker,
-        configure: &|benchmark| arguments.configure(benchmark, worker, recipe.capture.is_some()),
-        bar: &bar,
-        left_out: Vec::new(),
-    };
-    let benchmark = if is_sweep || !arguments.against.is_empty() {
-        field.variants(&recipe, &arguments.against, &sweep)?
-    } else {
-        field.entry_points(&recipe)?
-    };
-    let mut report =
-        benchmark.measure_with_progress(|it| show(&bar, &it.stage.to_string(), it.fraction))?;
+    let measured = variants.measure(&device, &workload, worker.as_ref(), &mut |stage, done| {
+        if bar.message() != stage {
+            bar.set_message(stage.to_owned());
+        }
+        bar.set_position((done * BAR_STEPS as f64) as u64);
+    })?;
     bar.finish_and_clear();
-    // Not earlier, since a worker that is started again would find the files there.
+    // The files are written last, since a restarted worker would refuse to overwrite them.
     if !files.is_empty() {
-        files.save(&benchmark.run()?.outputs)?;
+        files.save(&measured.benchmark.run()?.outputs)?;
     }
 
-    if is_sweep {
-        let median = |it: &gpulap_bench::Outcome| {
-            it.times.as_ref().map_or(f64::INFINITY, |it| it.median_ns.value)
-        };
-        report.variants[1..].sort_by(|a, b| median(a).total_cmp(&median(b)));
-    }
-    let are_right = report.variants.iter().all(|outcome| outcome.verdict != Verdict::Wrong);
+    let are_right = measured.report.variants.iter().all(|it| it.verdict != Verdict::Wrong);
     let results = Results {
-        report,
-        left_out: field.left_out,
+        report: measured.report,
+        left_out: measured.left_out,
         bytes: arguments.bytes,
         flops: arguments.flops,
     };

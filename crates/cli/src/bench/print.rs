@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use gpulap_bench::unstable::LeftOut;
 use gpulap_bench::{
     BufferPart, Check, Difference, Estimate, Mismatch, Mode, Outcome, Report, Times,
 };
@@ -9,7 +10,6 @@ use gpulap_report::Format;
 use gpulap_report::output::{self, Cell, Column, SCHEMA, Table, units};
 use serde_json::{Value, json};
 
-use super::field::LeftOut;
 use super::findings;
 use crate::console;
 

@@ -12,13 +12,13 @@ use serde::Serialize;
 
 use self::abilities::Abilities;
 use crate::console;
-use crate::launcher::cuda::CuptiChoice;
+use crate::launch::CuptiChoice;
 
 /// List the devices and what they offer, and the drivers that cannot be used
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  gpulap devices --format json\n  gpulap devices --counters")]
 pub struct Arguments {
-    /// How the list is written
+    /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 
@@ -49,7 +49,7 @@ struct Device {
     uuid: Option<String>,
     /// The values of `--timing` that work on it.
     timing: Vec<String>,
-    /// The one that `auto` picks.
+    /// The timing method that `auto` picks.
     auto_timing: Option<String>,
     #[serde(flatten)]
     abilities: Abilities,
@@ -139,7 +139,7 @@ impl Device {
         }
     }
 
-    /// Isolation goes without saying: it works wherever another method does.
+    /// Lists the timing methods but `isolated`, which works wherever another method does.
     fn timing_in_words(&self) -> String {
         let methods = self.timing.iter().filter(|&method| method != "isolated");
         let marked = methods.map(|method| match &self.auto_timing {

@@ -3,14 +3,14 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use gpulap::{Access, Device, Parameter, ParameterKind, Place};
+use gpulap::{Access, Parameter, ParameterKind, Place};
+use gpulap_bench::unstable::{Recipe, describe_constants, describe_cuda_launch};
 use gpulap_bench::{Capture, CapturedInput};
 use gpulap_report::output::{Cell, Column, Table, units};
 
-use super::{Recipe, captured_constants};
 use crate::console;
 
-/// One input. Memory that a capture reaches by address is no parameter.
+/// One input. Memory that a capture reaches by address has no parameter.
 struct Row<'a> {
     index: usize,
     parameter: Option<&'a Parameter>,
@@ -38,18 +38,19 @@ fn columns<'a>(is_capture: bool) -> Vec<Column<Row<'a>>> {
         }),
         Of::table("Type", |row| row.declared(|it| Some(it.element?.to_string()))),
     ];
-    columns.extend(match is_capture {
-        false => vec![Of::table("At least", |row| {
-            row.parameter.map(|it| Cell::Size(it.least_bytes)).into()
-        })],
-        true => vec![
+    if is_capture {
+        columns.extend([
             Of::table("Bytes", |row| row.captured.map(|it| Cell::Count(it.bytes)).into()),
             Of::table("Memory", |row| {
                 row.captured.map(|it| Cell::text(format!("{}+{}", it.memory, it.offset))).into()
             }),
             Of::table("Changed", |row| row.captured.map(|it| Cell::Flag(it.changed)).into()),
-        ],
-    });
+        ]);
+    } else {
+        columns.push(Of::table("At least", |row| {
+            row.parameter.map(|it| Cell::Size(it.least_bytes)).into()
+        }));
+    }
     columns
 }
 
@@ -65,68 +66,59 @@ fn rows<'a>(parameters: &'a [Parameter], capture: Option<&Capture>) -> Vec<Row<'
 }
 
 fn captured_lines(capture: &Capture) -> Vec<String> {
-    let ([x, y, z], name, device) = (capture.grid(), capture.name(), capture.device());
+    let [x, y, z] = capture.grid();
+    let name = capture.name();
+    let device = capture.device();
     let took = capture.duration().map(|it| format!(" in {}", units::time(it.as_nanos() as u64)));
     let mut lines =
         vec![format!("{name}: {x}x{y}x{z} groups{} on {device}", took.unwrap_or_default())];
-    lines.extend(captured_constants::lines(capture));
-    lines.extend(capture.is_trimmed().then(|| format!("Note: {}.", super::TRIMMED)));
+    lines.extend(describe_constants(capture));
+    if capture.is_trimmed() {
+        lines.push(format!("Note: {}.", super::TRIMMED));
+    }
     lines
 }
 
-/// What the manifest alone tells of a capture's kernel.
-fn write_without_device(capture: &Capture, out: &mut dyn Write) -> Result<()> {
-    let screen = console::screen(io::stdout());
-    if let Some(launch) = gpulap_capture::Capture::open(capture.folder())?.manifest.cuda {
-        let [x, y, z] = launch.block;
-        let line = format!(
-            "{}: workgroups of {x}x{y}x{z}, {} bytes of dynamic shared memory, {} bytes of constants",
-            capture.entry_point(),
-            launch.shared_bytes,
-            capture.constants().len()
-        );
-        screen.write_line(&line, out)?;
-    }
-    Table::begin(&columns(true), &rows(&[], Some(capture)), screen, out)?;
-    Ok(out.flush()?)
+/// Prints the parameters of each kernel. Most of a capture can be described without a device.
+pub fn print(recipe: &Recipe, device_uri: &str) -> Result<()> {
+    let written = write(recipe, device_uri, &mut io::stdout().lock());
+    written.or_else(|error| if console::is_closed_pipe(&error) { Ok(()) } else { Err(error) })
 }
 
-impl Recipe {
-    /// Prints what each of its kernels takes. A capture tells most of that without a device.
-    pub fn describe(&self, device: Result<Device>) -> Result<()> {
-        let written = self.write_description(device, &mut io::stdout().lock());
-        written.or_else(|error| if console::is_closed_pipe(&error) { Ok(()) } else { Err(error) })
+fn write(recipe: &Recipe, device_uri: &str, out: &mut dyn Write) -> Result<()> {
+    let code = recipe.compile()?;
+    let screen = console::screen(io::stdout());
+    let capture = recipe.capture();
+    for line in capture.into_iter().flat_map(captured_lines) {
+        screen.write_line(&line, out)?;
     }
-
-    fn write_description(&self, device: Result<Device>, out: &mut dyn Write) -> Result<()> {
-        let (program, screen) = (self.compile()?, console::screen(io::stdout()));
-        let capture = self.capture.as_deref();
-        for line in capture.into_iter().flat_map(captured_lines) {
-            screen.write_line(&line, out)?;
-        }
-        let device = match (device, capture) {
-            (Err(error), Some(capture)) => {
-                console::say(&format!("it cannot be replayed here: {error:#}"));
-                return write_without_device(capture, out);
+    let device = match (recipe.open_device(device_uri), capture) {
+        (Err(error), Some(capture)) => {
+            console::say(&format!("it cannot be replayed here: {error}"));
+            if let Some(line) = describe_cuda_launch(capture) {
+                screen.write_line(&line, out)?;
             }
-            (device, _) => device?,
-        };
-        for recipe in self.entries(&program)? {
-            let kernel = recipe.kernel(&device, &program)?;
-            let ([x, y, z], shared, constants) =
-                (kernel.workgroup_size(), kernel.shared_bytes(), kernel.constant_bytes());
-            let entry = kernel.entry_point();
-            let line = format!(
-                "{entry}: workgroups of {x}x{y}x{z}, {shared} bytes shared, {constants} bytes of constants"
-            );
-            screen.write_line(&line, out)?;
-            let rows = rows(kernel.parameters(), capture);
-            if !rows.is_empty() {
-                Table::begin(&columns(capture.is_some()), &rows, screen, out)?;
-            }
+            Table::begin(&columns(true), &rows(&[], Some(capture)), screen, out)?;
+            return Ok(out.flush()?);
         }
-        Ok(out.flush()?)
+        (device, _) => device?,
+    };
+    for recipe in recipe.per_entry_point(&code)? {
+        let kernel = recipe.kernel(&device, &code)?;
+        let [x, y, z] = kernel.workgroup_size();
+        let line = format!(
+            "{}: workgroups of {x}x{y}x{z}, {} bytes shared, {} bytes of constants",
+            kernel.entry_point(),
+            kernel.shared_bytes(),
+            kernel.constant_bytes()
+        );
+        screen.write_line(&line, out)?;
+        let rows = rows(kernel.parameters(), capture);
+        if !rows.is_empty() {
+            Table::begin(&columns(capture.is_some()), &rows, screen, out)?;
+        }
     }
+    Ok(out.flush()?)
 }
 
 fn place(place: Place) -> String {

@@ -1,33 +1,24 @@
 //! What `run` and `bench` share: the kernel, its grid and its inputs.
 
-mod array_copies;
-mod captured_constants;
 mod describe;
-mod emit;
-mod expression;
-pub mod fidelity;
-mod launch;
 mod outputs;
-mod recipe;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use gpulap::{Device, Scalar};
+use gpulap::Scalar;
+use gpulap_bench::unstable::{CudaLaunch, GridExpression, KernelOptions, Recipe, Setting};
 use gpulap_bench::{Capture, Check, Language, Value, Workload};
-use gpulap_capture::MANIFEST_FILE;
-pub use outputs::{Outputs, advice, is_near};
-pub use recipe::{Recipe, Setting};
+pub use outputs::{Outputs, advice, may_be_rounding};
 
-use self::expression::Groups;
-use self::launch::Launch;
+use crate::output_file::OutputFile;
 use crate::quantity::duration;
 use crate::{Checks, console};
 
-/// What someone who looks at a trimmed capture's memory must know.
+/// The note for a user who looks at a trimmed capture's memory.
 const TRIMMED: &str =
     "the capture holds only the memory that its kernel touched, and the rest reads as zeros";
 
@@ -44,16 +35,16 @@ pub struct Arguments {
 
     /// The device, as `gpulap devices` lists it. For a CUDA kernel, default means cuda
     #[arg(long, value_name = "URI", default_value = "default")]
-    device: String,
+    pub device: String,
 
     /// The entry point
     #[arg(long, value_name = "NAME")]
     entry: Option<String>,
 
-    /// Workgroups on each axis. Each may be a sum over constants' names, such as 4096/TILE
+    /// Workgroups on each axis. Each may be an expression over constants' names, such as 4096/TILE
     /// [default: 1, or a capture's]
     #[arg(long, value_name = "X[,Y[,Z]]")]
-    groups: Option<Groups>,
+    groups: Option<GridExpression>,
 
     /// A buffer, once for each binding in order: 2x3xf32=1,2,3,4,5,6, 1024xf32, 1024xf32=1.5,
     /// 1024xf32=random, @x.npy, @x.npz:NAME, @x.safetensors:NAME, 32x32xf32=@x.csv or
@@ -63,7 +54,7 @@ pub struct Arguments {
     inputs: Vec<String>,
 
     /// The next push constant, such as u32=1024 or 4xf32=0,0,0,1; for CUDA, the next parameter
-    /// that is no pointer
+    /// that is not a pointer
     #[arg(long = "constant", value_name = "VALUE")]
     constants: Vec<String>,
 
@@ -79,12 +70,12 @@ pub struct Arguments {
     #[arg(short = 'I', value_name = "DIR")]
     includes: Vec<PathBuf>,
 
-    /// Write a buffer as one run leaves it: as .npy, .npz, .safetensors, .csv or .tsv if FILE ends
+    /// Save a buffer's contents after one run: as .npy, .npz, .safetensors, .csv or .tsv if FILE ends
     /// so, else raw
     #[arg(long = "output", value_name = "INDEX=@FILE")]
     outputs: Vec<Indexed<String>>,
 
-    /// Replace the files that other flags name for writing
+    /// Replace output files that exist
     #[arg(long)]
     pub force: bool,
 
@@ -95,7 +86,7 @@ pub struct Arguments {
     /// The type to compare and write a buffer as. INDEX+BYTES=TYPE is for the part that begins there
     /// [default: its value's, or else the kernel's, or else inferred]
     #[arg(long = "type", value_name = "INDEX=TYPE")]
-    types: Vec<Placed<Scalar>>,
+    types: Vec<IndexedPart<Scalar>>,
 
     /// The checks to run, of differs, unwritten, other_inputs, repeat, out_of_bounds and fault
     /// [default: all]
@@ -114,7 +105,7 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration)]
     pub timeout: Duration,
 
-    /// List what the kernel takes, and run nothing
+    /// List the kernel's parameters, and run nothing
     #[arg(long)]
     describe: bool,
 
@@ -122,11 +113,29 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE", conflicts_with = "describe")]
     emit_source: Option<PathBuf>,
 
-    #[command(flatten)]
-    launch: Launch,
+    /// For CUDA, the threads of a block on each axis. Each may be an expression over macros' names
+    #[arg(long, value_name = "X[,Y[,Z]]")]
+    block: Option<GridExpression>,
+
+    /// For CUDA, the dynamic shared memory of a block. It may be an expression over macros' names
+    #[arg(long, value_name = "BYTES")]
+    shared: Option<GridExpression>,
+
+    /// For CUDA, the blocks of a cluster on each axis
+    #[arg(long, value_name = "X[,Y[,Z]]")]
+    cluster: Option<GridExpression>,
+
+    /// For CUDA, use a cooperative launch, whose blocks can wait for each other
+    #[arg(long)]
+    cooperative: bool,
+
+    /// For CUDA, a letter for each parameter: i for an input, c for a constant [default: by their
+    /// sizes]
+    #[arg(long, value_name = "LETTERS")]
+    order: Option<String>,
 }
 
-/// `INDEX=…`
+/// A value for one buffer, written as `INDEX=…`.
 #[derive(Clone)]
 struct Indexed<T>(usize, T);
 
@@ -143,13 +152,13 @@ impl<T: FromStr<Err: std::error::Error + Send + Sync + 'static>> FromStr for Ind
 
 /// `INDEX=…` for a whole input, or `INDEX+BYTES=…` for the part that begins there.
 #[derive(Clone)]
-struct Placed<T> {
+struct IndexedPart<T> {
     index: usize,
     offset: Option<u64>,
     value: T,
 }
 
-impl<T: FromStr<Err: std::error::Error + Send + Sync + 'static>> FromStr for Placed<T> {
+impl<T: FromStr<Err: std::error::Error + Send + Sync + 'static>> FromStr for IndexedPart<T> {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
@@ -168,77 +177,88 @@ impl Arguments {
         self.checks.as_deref().unwrap_or(Check::ALL)
     }
 
-    /// Whether it asks for something in place of running the kernel.
+    /// Whether `--describe` or `--emit-source` was given, so that the kernel is not run as usual.
     pub fn only_inspects(&self) -> bool {
         self.describe || self.emit_source.is_some()
     }
 
-    pub fn open_device(&self, recipe: &Recipe) -> Result<Device> {
-        let uri = match self.device.strip_prefix("default") {
-            _ if !recipe.is_cuda() => self.device.clone(),
-            Some(rest) => format!("cuda{rest}"),
-            None if self.device.starts_with(|c: char| c.is_ascii_digit()) => {
-                format!("cuda://{}", self.device)
-            }
-            None => self.device.clone(),
-        };
-        let options = recipe.capture.iter().try_fold(uri.parse()?, |all, it| it.require(all));
-        Ok(Device::open_with(&options?)?)
-    }
-
     /// How to build the baseline.
     pub fn recipe(&self) -> Result<Recipe> {
-        let path = capture_or_file(&self.kernel);
-        let is_capture = path.is_dir() || path.extension().is_some_and(|it| it == "lapcap");
-        let capture = is_capture.then(|| Capture::open(&path)).transpose()?;
-        ensure!(
-            capture.is_none() || self.constants.is_empty(),
-            "a capture has its own constants; to change them, edit its capture.toml"
-        );
-        let usual_grid = capture.as_ref().map_or([1; 3], Capture::grid);
-        Ok(Recipe {
-            path,
+        let options = KernelOptions {
+            path: self.kernel.clone(),
             language: self.language,
             entry: self.entry.clone(),
-            groups: self.groups.clone().unwrap_or_else(|| usual_grid.into()),
+            grid: self.groups.clone(),
             settings: [&self.specialization[..], &self.defines].concat(),
             includes: self.includes.clone(),
-            launch: self.launch.clone().given(self.inputs.len(), &self.constant_values()?),
-            capture: capture.map(Rc::new),
-        })
+            launch: CudaLaunch {
+                block: self.block.clone(),
+                shared: self.shared.clone(),
+                cluster: self.cluster.clone(),
+                cooperative: self.cooperative,
+                order: self.order.clone(),
+                input_count: self.inputs.len(),
+                constant_sizes: self
+                    .constant_values()?
+                    .iter()
+                    .map(|it| it.bytes() as u32)
+                    .collect(),
+            },
+        };
+        // SAFETY: the user asked to run their own kernels, and this process does nothing else.
+        let recipe = unsafe { Recipe::open(options) }?;
+        ensure!(
+            recipe.capture().is_none() || self.constants.is_empty(),
+            "a capture has its own constants; to change them, edit its capture.toml"
+        );
+        Ok(recipe)
     }
 
-    /// Does what was asked for in place of running, if anything was.
+    /// Carries out `--describe` or `--emit-source`. Returns `None` if neither was given.
     pub fn inspect(&self, recipe: &Recipe) -> Result<Option<Checks>> {
         if self.describe {
-            return recipe.describe(self.open_device(recipe)).map(|()| Some(Checks::Passed));
+            describe::print(recipe, &self.device)?;
+            return Ok(Some(Checks::Passed));
         }
-        let Some(path) = &self.emit_source else { return Ok(None) };
-        let capture =
-            recipe.capture.as_ref().context("--emit-source takes a capture, not a file")?;
+        self.emit_source.as_ref().map(|path| self.write_source(recipe, path)).transpose()
+    }
+
+    fn write_source(&self, recipe: &Recipe, path: &Path) -> Result<Checks> {
+        ensure!(recipe.capture().is_some(), "--emit-source takes a capture, not a file");
         outputs::ensure_may_replace(path, self.force)?;
-        let is_same = emit::emit(
-            capture,
-            &self.workload(recipe)?,
-            &self.open_device(recipe)?,
-            path,
-            self.force,
-        )?;
-        Checks::of(is_same, Ok(())).map(Some)
+        let file = OutputFile::new(path, self.force)?;
+        let workload = self.workload(recipe)?;
+        let source = recipe.emit_source(&recipe.open_device(&self.device)?, &workload, path)?;
+        file.write(|out| out.write_all(&source.text))?;
+        let origin = if source.is_decompiled {
+            "the kernel through spirv-cross"
+        } else {
+            "the kernel's own source"
+        };
+        let fidelity = source.fidelity;
+        console::say_in_lines(&format!("{} holds {origin}; unedited, {fidelity}", path.display()));
+        Checks::of(fidelity.is_faithful(), Ok(()))
     }
 
     pub fn workload(&self, recipe: &Recipe) -> Result<Workload> {
-        let workload = match &recipe.capture {
-            Some(capture) => self.captured_workload(capture)?,
-            None => self.given_workload(recipe.is_cuda())?,
-        };
-        let workload = self.atol.into_iter().fold(workload, Workload::atol);
-        let mut workload = self.rtol.into_iter().fold(workload, Workload::rtol);
+        let mut workload = recipe.workload(&self.constant_values()?)?;
+        for (position, text) in self.inputs.iter().enumerate() {
+            workload = match recipe.capture() {
+                Some(capture) => replace_input(workload, capture, text)?,
+                None => workload.input(text.parse().with_context(|| format!("input {position}"))?),
+            };
+        }
+        if let Some(atol) = self.atol {
+            workload = workload.atol(atol);
+        }
+        if let Some(rtol) = self.rtol {
+            workload = workload.rtol(rtol);
+        }
         for Indexed(index, text) in &self.expected {
             workload =
                 workload.expect(*index, text.parse().with_context(|| format!("--expect {index}"))?);
         }
-        for &Placed { index, offset, value: element } in &self.types {
+        for &IndexedPart { index, offset, value: element } in &self.types {
             workload = match offset {
                 Some(offset) => workload.part_type(index, offset, element),
                 None => workload.output_type(index, element),
@@ -247,56 +267,12 @@ impl Arguments {
         Ok(workload)
     }
 
-    fn captured_workload(&self, capture: &Capture) -> Result<Workload> {
-        let parse = |text: &String| {
-            let usage = "a capture has its own inputs; to replace one, write --input INDEX=VALUE";
-            let placed: Placed<String> = text.parse().context(usage)?;
-            let value: Value =
-                placed.value.parse().with_context(|| format!("input {}", placed.index))?;
-            let (index, given) = (placed.index, value.bytes());
-            if let Some(input) = capture.inputs().get(index).filter(|_| placed.offset.is_none()) {
-                ensure!(
-                    input.bytes == given,
-                    "input {index} has {} bytes, and {} has {given}; give as many, or write \
-                     --input {index}+0=VALUE to replace only its start",
-                    input.bytes,
-                    value.kind()
-                );
-            }
-            Ok((index, placed.offset.unwrap_or(0), value))
-        };
-        let replacements: Vec<_> = self.inputs.iter().map(parse).collect::<Result<_>>()?;
-        let replace =
-            |workload: Workload, (index, offset, value)| workload.replace(index, offset, value);
-        Ok(replacements.into_iter().fold(capture.workload()?, replace))
-    }
-
-    /// Each constant begins at a multiple of the size of its numbers. CUDA's are placed by the runtime.
-    fn given_workload(&self, is_cuda: bool) -> Result<Workload> {
-        let (mut workload, mut constants) = (Workload::new(), Vec::new());
-        for value in self.constant_values()? {
-            let (element, size) = (value.element(), value.element().bytes());
-            if !is_cuda {
-                constants.resize(constants.len().next_multiple_of(size), 0);
-            }
-            let start = constants.len();
-            constants.extend_from_slice(&value.contents()?);
-            for offset in (start..constants.len()).step_by(size) {
-                workload = workload.constant_type(offset, element);
-            }
-        }
-        for (index, text) in self.inputs.iter().enumerate() {
-            workload = workload.input(text.parse().with_context(|| format!("input {index}"))?);
-        }
-        Ok(workload.constants(constants))
-    }
-
     fn constant_values(&self) -> Result<Vec<Value>> {
-        const MOST_BYTES: u64 = 64 << 10;
+        const MAX_BYTES: u64 = 64 << 10;
         let parse = |text: &String| {
             let value: Value = text.parse().context("--constant")?;
             ensure!(
-                value.bytes() <= MOST_BYTES,
+                value.bytes() <= MAX_BYTES,
                 "the constant {} is too large; make it an --input",
                 value.kind()
             );
@@ -305,26 +281,30 @@ impl Arguments {
         self.constants.iter().map(parse).collect()
     }
 
-    /// The files to write, once it is clear that none would be lost.
+    /// The files to write. It fails if one of them would overwrite a file without `--force`.
     pub fn outputs(&self, recipe: &Recipe) -> Result<Outputs> {
-        let count = recipe.capture.as_ref().map_or(self.inputs.len(), |it| it.inputs().len());
-        if !self.outputs.is_empty() && recipe.capture.as_ref().is_some_and(|it| it.is_trimmed()) {
+        let count = recipe.capture().map_or(self.inputs.len(), |it| it.inputs().len());
+        if !self.outputs.is_empty() && recipe.capture().is_some_and(Capture::is_trimmed) {
             console::say(TRIMMED);
         }
         Outputs::new(&self.outputs, count, self.force)
     }
 }
 
-/// A capture's manifest stands for its folder.
-fn capture_or_file(path: &Path) -> PathBuf {
-    match path.parent().filter(|_| path.ends_with(MANIFEST_FILE)) {
-        Some(folder) if folder.as_os_str().is_empty() => ".".into(),
-        Some(folder) => folder.into(),
-        None => path.into(),
+/// Applies one `--input INDEX[+BYTES]=VALUE` to a capture's workload.
+fn replace_input(workload: Workload, capture: &Capture, text: &str) -> Result<Workload> {
+    let usage = "a capture has its own inputs; to replace one, write --input INDEX=VALUE";
+    let IndexedPart::<String> { index, offset, value } = text.parse().context(usage)?;
+    let value: Value = value.parse().with_context(|| format!("input {index}"))?;
+    if let Some(input) = capture.inputs().get(index).filter(|_| offset.is_none()) {
+        ensure!(
+            input.bytes == value.bytes(),
+            "input {index} has {} bytes, and {} has {}; give as many, or write \
+             --input {index}+0=VALUE to replace only its start",
+            input.bytes,
+            value.kind(),
+            value.bytes()
+        );
     }
-}
-
-/// The words of SPIR-V that is in the host's byte order.
-pub fn spirv_words(code: &[u8]) -> Vec<u32> {
-    code.as_chunks().0.iter().copied().map(u32::from_ne_bytes).collect()
+    Ok(workload.replace(index, offset.unwrap_or(0), value))
 }

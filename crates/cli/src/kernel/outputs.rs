@@ -1,4 +1,4 @@
-//! What becomes of a run's buffers: the files that they go to, and the words for a wrong one.
+//! Saves a run's buffers to files, and advises on buffers that are wrong.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use crate::output_file::OutputFile;
 pub struct Outputs(Vec<(usize, PathBuf)>);
 
 impl Outputs {
-    /// The kernel has `count` buffers.
+    /// Checks the requested files before anything runs. The kernel has `count` buffers.
     pub(super) fn new(asked: &[Indexed<String>], count: usize, force: bool) -> Result<Self> {
         let mut outputs: Vec<(usize, PathBuf)> = Vec::new();
         for &Indexed(index, ref text) in asked {
@@ -53,10 +53,10 @@ impl Outputs {
     pub fn save(&self, values: &[Value]) -> Result<()> {
         self.0.iter().try_for_each(|(index, path)| {
             // A pipe or a device cannot be replaced, and has nothing to lose.
-            match path.exists() && !path.is_file() {
-                true => Ok(values[*index].save(path)?),
-                false => OutputFile::new(path, true)?.save(|draft| values[*index].save(draft)),
+            if path.exists() && !path.is_file() {
+                return Ok(values[*index].save(path)?);
             }
+            OutputFile::new(path, true)?.save(|draft| values[*index].save(draft))
         })
     }
 }
@@ -70,12 +70,12 @@ pub(super) fn ensure_may_replace(path: &Path, force: bool) -> Result<()> {
 }
 
 /// Whether rounding could explain a mismatch.
-pub fn is_near(mismatch: &Mismatch) -> bool {
+pub fn may_be_rounding(mismatch: &Mismatch) -> bool {
     mismatch.tolerance.is_some()
         && mismatch.error() <= 0.05 * mismatch.worst.expected.to_f64().abs()
 }
 
-/// The flags that bear on some mismatches, as sentences that each begin with a space.
+/// Suggests flags that may explain the mismatches, in sentences that each begin with a space.
 pub fn advice(parts: &[BufferPart], mismatches: &[Mismatch]) -> String {
     let is_guessed = |part: &&BufferPart| {
         matches!(part.source, TypeSource::Values | TypeSource::Unknown)
@@ -85,7 +85,7 @@ pub fn advice(parts: &[BufferPart], mismatches: &[Mismatch]) -> String {
     let may_be_packed =
         |it: &&Mismatch| it.element == Scalar::U32 && it.differing * 16 < it.elements;
     let mut advice = String::new();
-    if !mismatches.is_empty() && mismatches.iter().all(is_near) {
+    if !mismatches.is_empty() && mismatches.iter().all(may_be_rounding) {
         advice += " If that is only rounding, raise --rtol or --atol.";
     }
     if let Some(BufferPart { index, offset, element, .. }) = parts.iter().find(is_guessed) {

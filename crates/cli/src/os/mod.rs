@@ -1,7 +1,7 @@
-//! What the command line does differently on each operating system, under the same names.
+//! The parts of the command line that differ between operating systems. Each has the same names.
 
-#[cfg_attr(unix, path = "unix/mod.rs")]
-#[cfg_attr(windows, path = "windows/mod.rs")]
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
 pub use system::*;

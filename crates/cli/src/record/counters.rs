@@ -11,7 +11,7 @@ pub enum Counter {
 }
 
 impl Counter {
-    /// Each once.
+    /// The metrics of all these counters, without duplicates.
     pub fn metrics(all: &[Self]) -> Vec<String> {
         let mut metrics = Vec::new();
         for counter in all {

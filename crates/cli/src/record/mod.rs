@@ -1,40 +1,33 @@
 //! `gpulap record`.
 
-mod bounds;
 mod counters;
-mod folder;
 mod live;
-mod old_recording;
 mod panel;
-mod replace;
 
 use std::env;
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use gpulap_launch::{
+    BackgroundThread, Bounds, Existing, FolderContents, HAS_PROBE, RecordOptions, Replacement,
+    ReplacementReport, diagnosis,
+};
 use gpulap_report::{Request, Screen, Typical};
 use gpulap_trace::options::{KernelFilter, Options, Timing};
 use gpulap_trace::rank::Rank;
 use gpulap_trace::read::{Follower, Recording};
 use gpulap_trace::record::Families;
 use gpulap_trace::secrets::{MASK, mask_command};
-use gpulap_trace::settings::Settings;
 
+use self::counters::Counter;
+use self::panel::Panel;
 use crate::console;
-use crate::launcher::companion::Companion;
-use crate::launcher::cuda::CuptiChoice;
-use crate::launcher::{Launcher, OWN_FAILURE, diagnosis, probe};
-use crate::paths::as_argument;
-use crate::quantity::{at_least_one, in_any_case};
-use bounds::Bounds;
-use counters::Counter;
-use folder::{Existing, Folder};
-use old_recording::OldRecording;
-use panel::Panel;
-use replace::{Edit, Staged};
+use crate::launch::{CuptiChoice, OWN_FAILURE, as_argument, caller};
+use crate::quantity::{at_least_one, duration, in_any_case};
 
 /// The table after a run lists this many kernels; `report` lists all.
 const KERNELS_SHOWN: usize = 40;
@@ -62,7 +55,7 @@ pub struct Arguments {
     append: bool,
 
     /// How to time dispatches: auto, shader (the kernel reads the clock), timestamp (queries
-    /// between dispatches) or isolated (barriers round each)
+    /// between dispatches) or isolated (barriers around each dispatch)
     #[arg(long, value_name = "METHOD", default_value_t, value_parser = in_any_case::<Timing>)]
     timing: Timing,
 
@@ -89,10 +82,15 @@ pub struct Arguments {
 
     /// Run this SPIR-V, GLSL or HLSL in place of the kernel that has this id
     #[arg(long, value_name = "ID=FILE")]
-    replace: Vec<Edit>,
+    replace: Vec<Replacement>,
 
-    #[command(flatten)]
-    bounds: Bounds,
+    /// Leave out what is submitted in the program's first TIME, such as 30s or 500ms
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    delay: Option<Duration>,
+
+    /// Stop recording this long after the delay; the program runs on
+    #[arg(long, value_name = "TIME", value_parser = nonzero_duration)]
+    duration: Option<Duration>,
 
     /// Show the costliest kernels while the program runs
     #[arg(long)]
@@ -107,8 +105,14 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
+fn nonzero_duration(text: &str) -> Result<Duration> {
+    let time = duration(text)?;
+    ensure!(!time.is_zero(), "it would record nothing; leave it out to record to the end");
+    Ok(time)
+}
+
 impl Arguments {
-    /// Its rank, if it is one of the recorders that a launcher has started on one folder.
+    /// This process's rank, if it is one of several recorders of a job that share a folder.
     fn shared_rank(&self) -> Option<u32> {
         Rank::from_variables(env::var_os).filter(|_| self.append).map(|rank| rank.number)
     }
@@ -117,119 +121,127 @@ impl Arguments {
         !self.quiet && self.shared_rank().is_none_or(|rank| rank == 0)
     }
 
-    fn existing(&self) -> Existing {
-        match (self.force, self.append) {
-            (true, _) => Existing::Replace,
-            (_, true) => Existing::Join,
-            _ => Existing::Refuse,
-        }
+    fn bounds(&self) -> Bounds {
+        Bounds { delay: self.delay, duration: self.duration }
     }
 
-    fn options(&self) -> Options {
-        Options {
-            timing: self.timing,
-            families: self.data.unwrap_or_default(),
-            families_are_named: self.data.is_some(),
-            kernel: self.kernel.clone(),
-            sample: self.sample,
-            count_invocations: self.counters.contains(&Counter::Invocations),
-            metrics: Counter::metrics(&self.counters),
+    fn options(&self) -> RecordOptions {
+        RecordOptions {
+            command: self.command.clone(),
+            output: self.output.clone(),
+            existing: match (self.force, self.append) {
+                (true, _) => Existing::Replace,
+                (_, true) => Existing::Append,
+                _ => Existing::Refuse,
+            },
+            probe: Options {
+                timing: self.timing,
+                families: self.data.unwrap_or_default(),
+                families_are_named: self.data.is_some(),
+                kernel: self.kernel.clone(),
+                sample: self.sample,
+                count_invocations: self.counters.contains(&Counter::Invocations),
+                metrics: Counter::metrics(&self.counters),
+            },
+            bounds: self.bounds(),
+            cupti: self.cupti.path.clone(),
+            replacements: self.replace.clone(),
+            follow: self.live,
         }
     }
 }
 
 /// Returns the program's status.
 pub fn run(arguments: &Arguments) -> Result<u32> {
-    if !arguments.replace.is_empty() {
-        probe::require("--replace")?;
-    }
-    let edits = Staged::new(&arguments.replace)?;
-    let launcher = Launcher::new()?;
-    let name = Path::new(&arguments.command[0]);
-    let folder = match &arguments.output {
-        Some(path) => Folder::at(path, arguments.existing())?,
-        None => Folder::named_after(name)?,
-    };
-    let mut old = if arguments.force { OldRecording::in_folder(folder.path())? } else { None };
-    let follower = arguments.live.then(|| Follower::from_now(folder.absolute()));
-    let (options, period) = (arguments.options(), arguments.bounds.period());
-    let settings = Settings { output: folder.absolute().into(), options, period };
-    let mut variables = settings.to_variables();
-    variables.extend(arguments.cupti.variable());
-    variables.extend(edits.as_ref().map(Staged::variable));
-
-    let program = match launcher.start(&arguments.command, variables) {
-        Ok(program) => program,
-        Err(failure) => {
-            folder.discard();
-            console::say(&failure.message);
-            return Ok(failure.status.into());
+    let recorded = gpulap_launch::record(&caller()?, &arguments.options(), |folder, follower| {
+        start_printers(folder, follower, arguments)
+    })?;
+    // A script must not take an old recording for this run's, nor an original kernel's times for
+    // those of its replacement.
+    let failure_status = if recorded.status == 0 { OWN_FAILURE.into() } else { recorded.status };
+    match recorded.contents {
+        FolderContents::OldRecording => {
+            console::say(&format!(
+                "no dispatch was recorded, so {} still holds the old recording; record into a new \
+                 folder to learn why",
+                recorded.folder.display()
+            ));
+            return Ok(failure_status);
         }
-    };
-    let companions = accompany(follower, &folder, arguments);
-    let status = match &mut old {
-        Some(old) => old.watch_during(|| program.wait())?,
-        None => program.wait()?,
-    };
-    drop(companions);
-    if let Some(old) = old
-        && old.stays(status == 0)?
-    {
-        console::say(&format!(
-            "no dispatch was recorded, so {} still holds the old recording; record into a new \
-             folder to learn why",
-            folder.path().display()
-        ));
-        // A script must not go on to take the old recording for this run's.
-        return Ok(if status == 0 { OWN_FAILURE.into() } else { status });
+        FolderContents::Nothing => {
+            console::say(diagnosis::NEVER_LOADED);
+            // A process that starts after the end leaves no stream.
+            if let Some(explanation) = arguments.duration.and(arguments.bounds().explanation()) {
+                console::say(&format!("or it loaded too late: {explanation}"));
+            }
+        }
+        FolderContents::Streams => {
+            // A failure to print the table does not change the exit status.
+            if let Err(error) = print_summary(&recorded.folder, arguments)
+                && !console::is_closed_pipe(&error)
+            {
+                console::say(&format!("{error:#}"));
+            }
+        }
     }
-
-    // From here on the status is the program's, whatever becomes of the report.
-    if let Err(error) = conclude(&folder, arguments)
-        && !console::is_closed_pipe(&error)
-    {
-        console::say(&format!("{error:#}"));
-    }
-    // A script would otherwise take the original's times for the edit's.
-    let has_missed = edits.is_some_and(|edits| !edits.report(arguments.quiet));
-    Ok(if has_missed && status == 0 { OWN_FAILURE.into() } else { status })
+    recorded.replacements.iter().for_each(|report| print_replacement(report, arguments.quiet));
+    let is_complete =
+        |report: &ReplacementReport| report.replaced > 0 && report.refusals.is_empty();
+    Ok(if recorded.replacements.iter().all(is_complete) { recorded.status } else { failure_status })
 }
 
-/// Starts what speaks while the program runs.
-fn accompany(follower: Option<Follower>, folder: &Folder, arguments: &Arguments) -> Vec<Companion> {
-    let live = follower.map(|follower| {
+/// Starts the threads that print while the program runs.
+fn start_printers(
+    folder: &Path,
+    follower: Option<Follower>,
+    arguments: &Arguments,
+) -> Vec<BackgroundThread> {
+    let mut threads = Vec::new();
+    if let Some(follower) = follower {
         let panel = Panel::new();
-        Companion::spawn(move |run| live::show(&run, follower, panel))
-    });
-    let end = arguments.bounds.end().filter(|_| arguments.gives_hints()).map(|end| {
-        let folder = as_argument(folder.path());
-        Companion::spawn(move |run| bounds::announce_end(&run, end, &folder))
-    });
+        threads.push(BackgroundThread::spawn(move |stop| live::show(&stop, follower, panel)));
+    }
+    if let Some(end) = arguments.bounds().end().filter(|_| arguments.gives_hints()) {
+        // The user of a server need not wait for it to end.
+        let folder = as_argument(folder);
+        let hint = format!("--duration is over, and the program runs on: gpulap report {folder}");
+        threads.push(BackgroundThread::spawn(move |stop| {
+            if stop.sleep(end) {
+                console::say(&hint);
+            }
+        }));
+    }
     let warn = |error| console::say(&format!("warning: cannot start a thread: {error}"));
-    live.into_iter().chain(end).filter_map(|spawned| spawned.map_err(warn).ok()).collect()
+    threads.into_iter().filter_map(|spawned| spawned.map_err(warn).ok()).collect()
 }
 
-fn conclude(folder: &Folder, arguments: &Arguments) -> Result<()> {
-    if folder.has_no_streams() {
-        console::say(diagnosis::NEVER_LOADED);
-        // A process that starts after the end leaves no stream.
-        let excuse = arguments.bounds.end().and(arguments.bounds.excuse());
-        excuse.inspect(|excuse| console::say(&format!("or it loaded too late: {excuse}")));
-        if arguments.output.is_some() {
-            return folder.mark_empty();
-        }
-        folder.discard();
-        return Ok(());
+fn print_replacement(report: &ReplacementReport, quiet: bool) {
+    let ReplacementReport { replacement: Replacement { id, file }, replaced, refusals } = report;
+    let file = file.display();
+    if *replaced == 0 && refusals.is_empty() {
+        console::say(&format!(
+            "{file} replaced nothing: the program made no kernel with the id {id}; take the id \
+             from a recording without --replace"
+        ));
+    } else if *replaced > 0 && !quiet {
+        let kernels = if *replaced == 1 { "kernel" } else { "kernels" };
+        console::say(&format!("{file} replaced {replaced} {kernels} with the id {id}"));
     }
-    // If every rank read all that the others have written so far, none would show the whole job.
+    for reason in refusals {
+        console::say(&format!("{file} did not replace {id}: {reason}"));
+    }
+}
+
+fn print_summary(folder: &Path, arguments: &Arguments) -> Result<()> {
+    // A rank that ends early could show only a part of the job, so no rank prints a table.
     if arguments.shared_rank().is_some() {
         if arguments.gives_hints() {
-            let folder = as_argument(folder.path());
+            let folder = as_argument(folder);
             console::say(&format!("when all ranks have ended: gpulap report {folder}"));
         }
         return Ok(());
     }
-    let recording = Recording::open(&[folder.path()])?;
+    let recording = Recording::open(&[folder])?;
     let request = Request { top: Some(KERNELS_SHOWN), ..Request::default() };
     let mut table = Vec::new();
     let screen = console::screen(io::stderr());
@@ -243,25 +255,25 @@ fn conclude(folder: &Folder, arguments: &Arguments) -> Result<()> {
         out.write_all(&table)?;
     }
     if summary.dispatches == 0 && arguments.data.unwrap_or_default().contains(Families::DISPATCH) {
-        match arguments.bounds.excuse().filter(|_| !recording.devices.is_empty()) {
-            Some(excuse) => console::say(&format!("no dispatch was recorded: {excuse}")),
+        match arguments.bounds().explanation().filter(|_| !recording.devices.is_empty()) {
+            Some(explanation) => console::say(&format!("no dispatch was recorded: {explanation}")),
             None => console::say(diagnosis::no_dispatch(&recording, &summary)),
         }
     }
     if !arguments.quiet {
-        // Not wrapped, so that they can be pasted.
+        // The hints are not wrapped, so that they can be pasted.
         let screen = Screen { width: None, ..screen };
-        let hint = format!("Recorded. For more: gpulap report {}", as_argument(folder.path()));
+        let hint = format!("Recorded. For more: gpulap report {}", as_argument(folder));
         screen.write_line(&hint, &mut out)?;
-        // A capture would get the program's own kernels, and not those that were timed. And it
-        // counts dispatches from the program's start.
-        let can_capture = probe::EXISTS && arguments.replace.is_empty() && !recording.is_delayed();
+        // A capture would get the program's own kernels and not their replacements, and it counts
+        // dispatches from the program's start and not from a delay.
+        let can_capture = HAS_PROBE && arguments.replace.is_empty() && !recording.is_delayed();
         let top = summary.top_kernel.filter(|_| can_capture);
         if let Some(typical) = top.and_then(|kernel| Typical::of(&recording, kernel)) {
             let program =
                 mask_command(arguments.command.iter().map(|it| it.as_encoded_bytes().into()));
             let program = program.map(|word| String::from_utf8_lossy(&word).into_owned());
-            let command = typical.command(&Vec::from_iter(program));
+            let command = typical.command(&program.collect::<Vec<_>>());
             if command.contains(MASK) {
                 let note = format!("In the next line, {MASK} stands for a secret of your command.");
                 screen.write_line(&note, &mut out)?;

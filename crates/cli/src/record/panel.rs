@@ -11,16 +11,16 @@ use terminal_size::terminal_size_of;
 
 use crate::os::Terminal;
 
-/// A headline, headings and eight kernels.
+/// The panel's height: a headline, the column headings and eight kernels.
 pub const LINES: usize = 10;
 
-/// The program keeps at least this many.
+/// The program keeps at least this many lines of the terminal.
 const PROGRAM_LINES: usize = 6;
 
-/// These keep the program's colours as well as its position.
+/// These two codes preserve the program's colours as well as its cursor position.
 const SAVE_CURSOR: &str = "\x1b7";
 const RESTORE_CURSOR: &str = "\x1b8";
-/// Down a line in the same column, scrolling if need be.
+/// Moves down a line in the same column, and scrolls if necessary.
 const INDEX: &str = "\x1bD";
 const SCROLL_ALL: &str = "\x1b[r";
 const ERASE_BELOW: &str = "\x1b[J";
@@ -34,7 +34,7 @@ struct Size {
     rows: usize,
 }
 
-/// Dropping it gives the lines back.
+/// The reserved lines, which are released when this is dropped.
 pub struct Panel {
     /// The terminal's size when the lines were taken.
     taken: Option<Size>,
@@ -42,9 +42,8 @@ pub struct Panel {
 }
 
 impl Panel {
-    /// `None` unless standard error is a terminal that has room for it.
-    ///
-    /// It holds Ctrl-Z back, so call it before any thread starts.
+    /// Returns `None` unless standard error is a terminal that has room for it.
+    /// This blocks the signal of Ctrl-Z, so call it before any thread starts.
     pub fn new() -> Option<Self> {
         size()?;
         Some(Self { taken: None, terminal: Terminal::open()? })
@@ -53,12 +52,12 @@ impl Panel {
     /// Shows the text that is made for the panel's width.
     pub fn draw(&mut self, text: impl FnOnce(Screen) -> String) {
         let Some(size) = size().filter(|_| self.terminal.is_in_foreground()) else {
-            return self.give_back();
+            return self.release();
         };
         let last_scrolled = size.rows - LINES;
         let mut codes = String::new();
         if self.taken != Some(size) {
-            self.give_back();
+            self.release();
             let _ = write!(codes, "{}\x1b[{LINES}A", INDEX.repeat(LINES));
             self.taken = Some(size);
         }
@@ -74,15 +73,15 @@ impl Panel {
         send(&(codes + RESTORE_CURSOR));
     }
 
-    /// Stops us if Ctrl-Z was pressed, but first leaves the whole terminal to the shell.
-    pub fn obey_suspension(&mut self) {
+    /// If Ctrl-Z was pressed, releases the lines to the shell and suspends this process.
+    pub fn suspend_if_asked(&mut self) {
         if self.terminal.wants_suspension() {
-            self.give_back();
+            self.release();
             self.terminal.suspend();
         }
     }
 
-    fn give_back(&mut self) {
+    fn release(&mut self) {
         if self.taken.take().is_some() {
             send(&[SAVE_CURSOR, SCROLL_ALL, RESTORE_CURSOR, ERASE_BELOW].concat());
         }
@@ -91,18 +90,18 @@ impl Panel {
 
 impl Drop for Panel {
     fn drop(&mut self) {
-        self.give_back();
+        self.release();
     }
 }
 
-/// `None` if the terminal is too small.
+/// The terminal's size, or `None` if it is too small for the panel.
 fn size() -> Option<Size> {
     let (width, height) = terminal_size_of(io::stderr())?;
     let size = Size { columns: width.0.into(), rows: height.0.into() };
     (size.columns > 1 && size.rows >= LINES + PROGRAM_LINES).then_some(size)
 }
 
-/// One write, so that the program never finds the cursor in the panel.
+/// Writes the codes in one call, so that the program never finds the cursor in the panel.
 fn send(codes: &str) {
     let _ = io::stderr().write_all(codes.as_bytes());
 }

@@ -19,18 +19,18 @@ struct Job {
     pid: Pid,
     stdout: BufReader<ChildStdout>,
     /// The path of its status under `/proc`.
-    witness_status: String,
+    monitor_status: String,
     _folder: TempDir,
 }
 
 impl Job {
-    /// Returns once the program has run `setup` and the witness exists; it then runs `rest`.
+    /// Returns once the program has run `setup` and the monitor exists; it then runs `rest`.
     fn start(setup: &str, rest: &str) -> Self {
         let folder = tempdir().unwrap();
         make_recording(&folder, 1);
-        let find = "until witness=$(grep -lsx 'signal-witness' -z $(grep -ls \"^PPid:.$PPID$\" \
+        let find = "until monitor=$(grep -lsx 'signal-monitor' -z $(grep -ls \"^PPid:.$PPID$\" \
                     /proc/*/status | sed s/status/cmdline/)); do :; done";
-        let script = format!("{DELIVER}; {setup}; {find}; echo $witness; {rest}");
+        let script = format!("{DELIVER}; {setup}; {find}; echo $monitor; {rest}");
         let mut command = record(&folder, "", &script);
         command
             .process_group(0)
@@ -40,14 +40,14 @@ impl Job {
         let mut child = command.spawn().unwrap();
         let (mut stdout, mut found) = (BufReader::new(child.stdout.take().unwrap()), String::new());
         stdout.read_line(&mut found).unwrap();
-        let witness_status = found.strip_suffix("cmdline\n").expect(&found).to_owned() + "status";
+        let monitor_status = found.strip_suffix("cmdline\n").expect(&found).to_owned() + "status";
         let pid = Pid::from_raw(child.id() as i32);
-        Self { child, pid, stdout, witness_status, _folder: folder }
+        Self { child, pid, stdout, monitor_status, _folder: folder }
     }
 
-    /// On a busy machine the witness may take longer to start than gpulap would wait for it.
-    fn wait_until_the_witness_has_taken_its_signals(&self) {
-        while !fs::read_to_string(&self.witness_status).unwrap().contains(NONE_PENDING) {
+    /// On a busy machine the monitor may take longer to start than gpulap would wait for it.
+    fn wait_until_the_monitor_has_taken_its_signals(&self) {
+        while !fs::read_to_string(&self.monitor_status).unwrap().contains(NONE_PENDING) {
             thread::yield_now();
         }
     }
@@ -88,7 +88,7 @@ fn a_signal_arrives_once_whether_it_is_sent_to_us_or_to_the_group() {
     kill(job.pid, Signal::SIGSTOP).unwrap();
     killpg(job.pid, Signal::SIGUSR1).unwrap();
     assert_eq!(job.line(), "usr1\n");
-    job.wait_until_the_witness_has_taken_its_signals();
+    job.wait_until_the_monitor_has_taken_its_signals();
     kill(job.pid, Signal::SIGCONT).unwrap();
     kill(job.pid, Signal::SIGTERM).unwrap();
     assert_eq!(job.line(), "term\n");

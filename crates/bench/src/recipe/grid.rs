@@ -1,0 +1,188 @@
+//! Parses and evaluates grid expressions, such as `4096/TILE, 2`.
+
+use std::str::FromStr;
+
+use gpulap::{Error, Result};
+
+use crate::{about, parse_count};
+
+/// This limit also bounds the depth of the parser's recursion.
+const MAX_CHARACTERS: usize = 256;
+
+/// One to three axes, each an arithmetic expression over whole numbers and named variables.
+/// Division rounds up, so that the grid covers all the work.
+#[derive(Clone, Debug)]
+pub struct GridExpression(String);
+
+impl FromStr for GridExpression {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        ensure!(
+            text.len() <= MAX_CHARACTERS,
+            InvalidArgument,
+            "a grid has {MAX_CHARACTERS} characters at most"
+        );
+        let axes = without_brackets(text.trim());
+        check_for_thousands(axes)?;
+        let is_like_4x4 =
+            !axes.starts_with("0x") && axes.split(['x', '×']).all(|it| parse_count(it).is_some());
+        let axes = if is_like_4x4 { axes.replace(['x', '×'], ",") } else { axes.into() };
+        ensure!(axes.split(',').count() <= 3, InvalidArgument, "a grid has three axes at most");
+        Ok(Self(axes))
+    }
+}
+
+/// Strips the outer brackets of `(4, 2, 1)`, `(4,)` or `[4, 2]`, but not of `(a + b), (c + d)`.
+fn without_brackets(text: &str) -> &str {
+    let inner = [('(', ')'), ('[', ']'), ('{', '}')]
+        .into_iter()
+        .find_map(|(opening, closing)| text.strip_prefix(opening)?.strip_suffix(closing));
+    let stays_open = |inner: &&str| {
+        let step = |depth: u32, c| {
+            if c == ')' { depth.checked_sub(1) } else { Some(depth + u32::from(c == '(')) }
+        };
+        inner.chars().try_fold(0, step).is_some()
+    };
+    inner.filter(stays_open).map_or(text, |inner| inner.trim().trim_end_matches(','))
+}
+
+/// Refuses texts such as `1,024` and `65,536`, which are more likely one number each than two axes.
+fn check_for_thousands(text: &str) -> Result<()> {
+    let leading = text.split(|c: char| "+-*/".contains(c)).next().unwrap_or_default();
+    let parts = Vec::from_iter(leading.split(',').map(str::trim));
+    let is_digits = |part: &&str| part.bytes().all(|byte| byte.is_ascii_digit());
+    let is_padded = |part: &&str| part.len() == 3 && part.starts_with('0') && is_digits(part);
+    let joined = parts.concat();
+    let is_power_of_two = (1..=3).contains(&parts[0].len())
+        && parts[1..].iter().all(|part| part.len() == 3)
+        && joined.parse().is_ok_and(u64::is_power_of_two);
+    ensure!(
+        parts.len() == 1 || !is_power_of_two && !parts[1..].iter().any(is_padded),
+        InvalidArgument,
+        "{text} is ambiguous; write one number without commas, as in 65536, or axes as in 16x384"
+    );
+    Ok(())
+}
+
+impl GridExpression {
+    /// Evaluates each axis. If a name is in `variables` twice, its later value is used.
+    pub fn evaluate(&self, variables: &[(String, u64)]) -> Result<[u32; 3]> {
+        let mut groups = [1; 3];
+        for (count, text) in groups.iter_mut().zip(self.0.split(',')) {
+            let value = Parser { rest: text, variables }.axis();
+            *count = value.map_err(about(format_args!("the grid {:?}", self.0)))?;
+        }
+        Ok(groups)
+    }
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+    variables: &'a [(String, u64)],
+}
+
+impl Parser<'_> {
+    fn axis(mut self) -> Result<u32> {
+        let value = self.sum()?;
+        ensure!(self.rest.trim().is_empty(), InvalidArgument, "{:?} was not expected", self.rest);
+        value.try_into().map_err(|_| error!(InvalidArgument, "{value} is too large"))
+    }
+
+    fn take(&mut self, any_of: &str) -> Option<char> {
+        self.rest = self.rest.trim_start();
+        let next = self.rest.chars().next().filter(|&next| any_of.contains(next))?;
+        self.rest = &self.rest[1..];
+        Some(next)
+    }
+
+    fn sum(&mut self) -> Result<u64> {
+        self.chain("+-", Self::product)
+    }
+
+    fn product(&mut self) -> Result<u64> {
+        self.chain("*/", Self::operand)
+    }
+
+    fn chain(&mut self, operators: &str, operand: fn(&mut Self) -> Result<u64>) -> Result<u64> {
+        let mut left = operand(self)?;
+        while let Some(operator) = self.take(operators) {
+            let right = operand(self)?;
+            let result = match operator {
+                '+' => left.checked_add(right),
+                '-' => left.checked_sub(right),
+                '*' => left.checked_mul(right),
+                _ => (right > 0).then(|| left.div_ceil(right)),
+            };
+            left = result.ok_or_else(|| {
+                error!(InvalidArgument, "{left} {operator} {right} is not a count")
+            })?;
+        }
+        Ok(left)
+    }
+
+    fn operand(&mut self) -> Result<u64> {
+        if self.take("(").is_some() {
+            let value = self.sum()?;
+            ensure!(self.take(")").is_some(), InvalidArgument, "a bracket is not closed");
+            return Ok(value);
+        }
+        let end = self.rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let word;
+        (word, self.rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
+        let named =
+            || self.variables.iter().rfind(|(name, _)| name == word).map(|&(_, value)| value);
+        parse_count(word).or_else(named).ok_or_else(|| {
+            let known: Vec<&str> = self.variables.iter().map(|(name, _)| name.as_str()).collect();
+            let known = known.join(", ");
+            error!(InvalidArgument, "{word:?} is neither a whole number nor one of {known}")
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn evaluate(text: &str) -> Result<[u32; 3], String> {
+        let variables = [("TILE".into(), 1), ("TILE".into(), 48), ("wx".into(), 64)];
+        text.parse::<GridExpression>()
+            .and_then(|it| it.evaluate(&variables))
+            .map_err(|it| it.to_string())
+    }
+
+    #[test]
+    fn division_rounds_up_and_binds_tighter_than_a_sum() {
+        assert_eq!(evaluate("7"), Ok([7, 1, 1]));
+        assert_eq!(evaluate("100/TILE, 1 + 2*3, 4096/(wx*2)-2"), Ok([3, 7, 30]));
+    }
+
+    #[test]
+    fn a_grid_may_be_written_as_in_other_tools() {
+        for text in ["(4096, 2, 1)", "[4K,2]", "4_096x2", "4096 × 2 × 1", "(0x1000,2,)", "(4K),(2)"]
+        {
+            assert_eq!(evaluate(text), Ok([4096, 2, 1]), "{text}");
+        }
+        assert_eq!(evaluate("16x384"), Ok([16, 384, 1]));
+        assert_eq!(evaluate("16,256"), Ok([16, 256, 1]));
+        for text in ["1,024", "65,536", "1,000,000", "4,194,304", "1,024/wx", "65,536/wx"] {
+            assert!(evaluate(text).unwrap_err().contains("ambiguous"), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_bad_grid_is_quoted_with_its_fault() {
+        let cases = [
+            ("4/tile", "\"tile\" is neither a whole number nor one of TILE"),
+            ("4/0", "4 / 0 is not a count"),
+            ("1,2,3,4", "three axes"),
+            ("(4", "not closed"),
+            ("4é", "\"é\" was not expected"),
+            ("65536*65536", "4294967296 is too large"),
+            ("4,", "\"\" is neither"),
+        ];
+        for (text, words) in cases {
+            assert!(evaluate(text).unwrap_err().contains(words), "{:?}", evaluate(text));
+        }
+    }
+}

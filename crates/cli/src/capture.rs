@@ -1,0 +1,101 @@
+//! `gpulap capture`.
+
+use std::ffi::OsString;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use gpulap_launch::CaptureOptions;
+use gpulap_trace::options::KernelFilter;
+
+use crate::console;
+use crate::launch::{OWN_FAILURE, as_argument, caller};
+use crate::quantity::{amount, at_least_one};
+
+/// The probe's copy kernel searches the list of all requested captures, so the list must be short.
+const MAX_COUNT: i64 = 1000;
+
+/// Run a program, and save one dispatch with its code and memory
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  gpulap capture --kernel 'mul_mat_vec_q4*' -o mv.lapcap -- llama-bench -m model.gguf
+  gpulap capture --kernel 9f3a61c2 --nth 40 --count 3 -- ./solver
+  gpulap capture --kernel 9f3a61c2 --tool renderdoc -o step.rdc -- ./solver")]
+pub struct Arguments {
+    /// Capture a kernel whose name matches, or that has this id
+    #[arg(long, value_name = "GLOB")]
+    kernel: KernelFilter,
+
+    /// Which execution of those kernels to capture, from 1, in submission order within a process
+    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=i64::MAX as u64))]
+    nth: u64,
+
+    /// Capture this many consecutive executions, each as NAME-NTH.lapcap
+    #[arg(long, value_name = "N", default_value = "1")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=MAX_COUNT))]
+    count: u32,
+
+    /// Capture in the Nth process to open a device [default: the first to get to --nth]
+    #[arg(long, value_name = "N", value_parser = at_least_one)]
+    process: Option<NonZeroU32>,
+
+    /// The capture's folder [default: a new name, from the kernel's]
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+
+    /// Replace the capture in that folder
+    #[arg(long)]
+    force: bool,
+
+    /// Refuse to save more memory than this, such as 500M or 2Gi
+    #[arg(long, value_name = "BYTES", default_value = "8G", value_parser = amount)]
+    max_size: f64,
+
+    /// Keep all the memory that a Vulkan kernel can reach, and not only what it touches
+    #[arg(long, conflicts_with = "tool")]
+    all_memory: bool,
+
+    /// Have this debugger capture the whole submissions instead, into one file of its own format
+    #[arg(long, value_enum, conflicts_with = "max_size")]
+    tool: Option<Tool>,
+
+    /// Leave out the hint of what to do next
+    #[arg(short, long)]
+    quiet: bool,
+
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Tool {
+    Renderdoc,
+}
+
+/// Returns the program's status, unless a capture failed.
+pub fn run(arguments: Arguments) -> Result<u32> {
+    let options = CaptureOptions {
+        command: arguments.command,
+        kernel: arguments.kernel,
+        nth: arguments.nth,
+        count: arguments.count,
+        process: arguments.process.map(NonZeroU32::get),
+        output: arguments.output,
+        force: arguments.force,
+        max_bytes: arguments.max_size as u64,
+        all_memory: arguments.all_memory,
+        with_renderdoc: arguments.tool.is_some(),
+    };
+    let captured = gpulap_launch::capture(&caller()?, &options)?;
+    if let Some(path) = captured.paths.last().filter(|_| !arguments.quiet) {
+        let hint = match arguments.tool {
+            Some(Tool::Renderdoc) => "captured; to open it: qrenderdoc",
+            None => "to time it: gpulap bench",
+        };
+        console::say(&format!("{hint} {}", as_argument(path)));
+    }
+    let is_own_failure = captured.has_failed && !captured.was_signalled();
+    Ok(if is_own_failure { OWN_FAILURE.into() } else { captured.status })
+}
