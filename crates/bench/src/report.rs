@@ -150,7 +150,23 @@ impl Times {
 }
 
 impl Outcome {
-    /// Gives it its verdict, if both it and the baseline have been timed.
+    pub(crate) fn new(name: String, verdict: Verdict) -> Self {
+        Self {
+            name,
+            verdict,
+            outputs_match: None,
+            mismatches: Vec::new(),
+            times: None,
+            speedup: None,
+            reason: None,
+            explanation: None,
+            checks: Vec::new(),
+            max_error: None,
+            allowed_error: None,
+        }
+    }
+
+    /// Sets the speedup and the verdict, if this variant has been timed.
     pub(crate) fn compare_with(&mut self, baseline: &Times) {
         let speedup =
             self.times.as_ref().and_then(|it| race::speedup(&baseline.samples_ns, &it.samples_ns));

@@ -31,8 +31,9 @@ pub enum Mode {
     /// those that a kernel both reads and changes.
     #[default]
     Batch,
-    /// In memory: a batch goes through copies of them, as a program streams its weights. If there is
-    /// room for too few, the report warns, and a batch that was not set is shortened.
+    /// In memory: a batch cycles through copies of the inputs, as a program streams its weights. If
+    /// there is room for too few copies, the batch is shortened, or the report warns if the batch
+    /// was set.
     Rotate,
     /// In memory, and the device is idle: each dispatch is timed alone, after the cache is emptied.
     Cold,

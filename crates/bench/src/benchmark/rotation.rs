@@ -38,6 +38,10 @@ impl Rotation<'_> {
         if copies == wanted || copies.saturating_mul(touched_bytes) > past_cache {
             return Plan { copies, batch, warning: None };
         }
+        if !is_given {
+            let batch = NonZeroU32::new(copies as u32).unwrap_or(NonZeroU32::MIN);
+            return Plan { copies, batch, warning: None };
+        }
         let cause = match pointing_variable {
             Some(symbol) => format!(
                 "The variable {symbol} holds pointers, so there is only one copy of the inputs"
@@ -47,18 +51,10 @@ impl Rotation<'_> {
                  be used, and there is room for only {copies}"
             ),
         };
-        if is_given {
-            let warning = format!(
-                "{cause}. Later dispatches of a batch may find them in the cache; with a batch of \
-                 {copies} none does."
-            );
-            return Plan { copies, batch, warning: Some(warning) };
-        }
         let warning = format!(
-            "{cause}. So a batch is {copies} rather than {batch}, and its time is less certain; mode \
-             batch has no such limit."
+            "{cause}. Later dispatches of a batch may find them in the cache; with a batch of \
+             {copies} none does."
         );
-        let batch = NonZeroU32::new(copies as u32).unwrap_or(NonZeroU32::MIN);
         Plan { copies, batch, warning: Some(warning) }
     }
 }
@@ -90,8 +86,8 @@ mod tests {
     #[test]
     fn too_few_copies_shorten_only_a_batch_that_was_not_given() {
         let sparse = Rotation { touched_bytes: 0, ..USUAL };
-        assert_eq!([false, true].map(|it| planned(sparse, it)), [(32, 32, true), (32, 64, true)]);
-        assert_eq!(planned(Rotation { room_bytes: 1000, ..USUAL }, false), (2, 2, true));
+        assert_eq!([false, true].map(|it| planned(sparse, it)), [(32, 32, false), (32, 64, true)]);
+        assert_eq!(planned(Rotation { room_bytes: 1000, ..USUAL }, false), (2, 2, false));
     }
 
     #[test]
@@ -103,6 +99,6 @@ mod tests {
     #[test]
     fn a_variable_with_pointers_allows_one_copy() {
         let tied = Rotation { pointing_variable: Some("table"), ..USUAL };
-        assert_eq!([false, true].map(|it| planned(tied, it)), [(1, 1, true), (1, 64, true)]);
+        assert_eq!([false, true].map(|it| planned(tied, it)), [(1, 1, false), (1, 64, true)]);
     }
 }

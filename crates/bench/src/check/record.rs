@@ -120,22 +120,14 @@ impl<'a> Record<'a> {
     }
 
     fn outcome(&self, can_confirm: bool) -> Outcome {
+        let is_candidate = self.role == Role::Candidate;
+        let verdict = if is_candidate { Verdict::Inconclusive } else { Verdict::Baseline };
         let mut outcome = Outcome {
-            name: self.fitted.variant.name.clone(),
-            verdict: if self.role == Role::Candidate {
-                Verdict::Inconclusive
-            } else {
-                Verdict::Baseline
-            },
             outputs_match: (self.is_confirmed && can_confirm).then_some(true),
-            mismatches: Vec::new(),
-            times: None,
-            speedup: None,
-            reason: None,
-            explanation: None,
             checks: self.checks.iter().copied().collect(),
             max_error: self.margin.map(|margin| margin.error),
             allowed_error: self.margin.map(|margin| margin.allowed),
+            ..Outcome::new(self.fitted.variant.name.clone(), verdict)
         };
         if let Some(Failure { check, explanation, mismatches }) = &self.failure {
             let worst = mismatches.iter().max_by(|a, b| a.error().total_cmp(&b.error()));
@@ -198,21 +190,33 @@ impl Judge<'_> {
         }
         if self.checks.contains(&Check::OtherInputs) && self.is_standing(0) {
             match self.other_trials {
-                [0, 0] => report.warnings.push("No input is floating point or random, so no other values were tried, and a shortcut for the given ones would pass.".into()),
-                [0, _] => report.warnings.push("The baseline fails or gives mostly NaN on all other values, so a shortcut for the given ones would pass.".into()),
+                // The user of a capture did not choose its inputs, and has nothing simple to change.
+                [0, 0] if self.workload.captured.is_some() => report.notes.push(
+                    "No other values were tried, since no input is floating point.".into(),
+                ),
+                [0, 0] => report.warnings.push(
+                    "No input is floating point or random, so no other values were tried, and a \
+                     shortcut for the given ones would pass. Make an input random."
+                        .into(),
+                ),
+                [0, _] => report.warnings.push(
+                    "The baseline fails or gives mostly NaN on all other values, so a shortcut for \
+                     the given ones would pass. Try other inputs too."
+                        .into(),
+                ),
                 _ => {}
             }
         }
         if self.checks.contains(&Check::OutOfBounds)
             && candidates.iter().any(|it| !it.is_fully_inspected)
         {
-            report.notes.push(if candidates.iter().all(|it| it.checks.contains(&Check::OutOfBounds)) {
-                "Accesses that cannot be instrumented are checked by guard regions. Those cannot see \
-                 a stray read within an allocation, unless it can change an output."
-                    .into()
+            let is_checked = candidates.iter().all(|it| it.checks.contains(&Check::OutOfBounds));
+            let note = if is_checked {
+                "Bounds were checked with guard regions, which miss some stray reads."
             } else {
-                "Bounds were not checked, since the baseline does not run between guard regions.".into()
-            });
+                "Bounds were not checked, since the baseline does not run between guard regions."
+            };
+            report.notes.push(note.into());
         }
         let is_opaque =
             |record: &&Record<'_>| record.instrumented.is_none() && !record.is_perturbed;
@@ -220,7 +224,8 @@ impl Judge<'_> {
             && let Some(record) = candidates.into_iter().find(is_opaque)
         {
             report.notes.push(format!(
-                "The code of {} could not be rewritten, so a race or a stray access to shared memory shows only if it happens to change an output.",
+                "The code of {} could not be rewritten, so a race or a stray access to shared \
+                 memory shows only if it happens to change an output.",
                 record.fitted.variant.name
             ));
         }

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use gpulap_bench::unstable::{BenchOptions, SweepAxis, VariantSet};
-use gpulap_bench::{Check, Mode, Verdict, Worker, supervise};
+use gpulap_bench::{Capture, Check, Mode, Verdict, Worker, supervise};
 use gpulap_report::Format;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -161,6 +161,7 @@ pub fn run(arguments: Arguments) -> Result<Checks> {
     let results = Results {
         report: measured.report,
         left_out: measured.left_out,
+        program_time: recipe.capture().and_then(Capture::duration),
         bytes: arguments.bytes,
         flops: arguments.flops,
     };

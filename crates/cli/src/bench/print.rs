@@ -1,6 +1,7 @@
 //! A benchmark's result as a table, JSON or CSV.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
 use gpulap_bench::unstable::LeftOut;
 use gpulap_bench::{
@@ -16,7 +17,9 @@ use crate::console;
 pub struct Results {
     pub report: Report,
     pub left_out: Vec<LeftOut>,
-    /// What one dispatch moves, and computes.
+    /// What a captured dispatch took in its program.
+    pub program_time: Option<Duration>,
+    /// The bytes that one dispatch moves, and the operations that it does.
     pub bytes: Option<f64>,
     pub flops: Option<f64>,
 }
@@ -163,30 +166,20 @@ impl Results {
     }
 
     fn method(&self) -> Vec<String> {
-        let Report { device, mode, batch, copies, empty_ns, copy_bytes_per_second, .. } =
-            &self.report;
+        let Report { device, mode, batch, empty_ns, copy_bytes_per_second, .. } = &self.report;
         let Some(empty) = empty_ns.map(|ns| units::time(ns.round() as u64)) else {
             return Vec::new();
         };
-        let how = match mode {
-            Mode::Batch if *copies > 1 => format!(
-                "batches of {batch} over {copies} copies of what is changed, which may stay in the cache"
-            ),
-            Mode::Batch => {
-                format!("batches of {batch} on the same buffers, which may stay in the cache")
-            }
-            Mode::Rotate => {
-                let noun = if *copies == 1 { "copy" } else { "copies" };
-                format!("batches of {batch} over {copies} {noun} of the inputs, none in the cache")
-            }
-            _ => "single runs, after the cache is emptied".into(),
-        };
+        let cache = if *mode == Mode::Batch { "warm" } else { "cold" };
+        let dispatches = if *batch == 1 { "dispatch" } else { "dispatches" };
         let mut lines = vec![
-            format!("{device}, mode {mode}: {how}."),
-            format!(
-                "Times are for one dispatch with its barrier. An empty dispatch takes {empty}."
-            ),
+            format!("{device}, mode {mode}: {cache} cache, {batch} {dispatches} per batch."),
+            format!("Times are for one dispatch and its barrier. An empty dispatch takes {empty}."),
         ];
+        if let Some(time) = self.program_time {
+            let time = units::time(time.as_nanos() as u64);
+            lines.push(format!("In the program, the baseline took {time}."));
+        }
         lines.extend(copy_bytes_per_second.map(|rate| {
             format!("The device copies at {}, reads and writes together.", units::rate(rate as u64))
         }));

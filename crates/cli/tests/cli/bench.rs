@@ -67,7 +67,7 @@ fn csv_has_the_fields_of_json() {
 fn the_table_says_how_it_measured_and_fits_the_terminal() {
     let arguments = format!("bench {STEP} {BRIEFLY} --batch 8 --bytes 1k --flops 1k");
     let at = |width: &str| run(desk().command(&arguments).env("COLUMNS", width));
-    let phrases = ["Outliers", "CPU", "Of copy", "FLOP/s", "batches of 8", "An empty dispatch"];
+    let phrases = ["Outliers", "CPU", "Of copy", "FLOP/s", "warm cache, 8", "An empty dispatch"];
     at("200").assert_says(0, &phrases);
     let narrow = at("60");
     narrow.assert_says(0, &["Median"]);

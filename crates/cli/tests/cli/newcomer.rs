@@ -20,6 +20,9 @@ fn the_readmes_tour_works_in_a_folder_with_spaces_and_accents() {
     shell.env("PATH", format!("{programs}:{}", env::var("PATH").unwrap()));
     let ran = run(shell.env("XDG_CACHE_HOME", desk.path("mes données/caché")));
     ran.assert_says(0, &["145 dispatches", "as on the CPU", "replays exactly", "baseline"]);
+    // On a software device, the one warning is that the times are not a GPU's.
+    let mut warnings = ran.stdout.lines().filter(|line| line.starts_with("Warning"));
+    assert!(warnings.all(|line| line.contains("runs on the CPU")), "{ran:?}");
     let made = ["caché", "count.comp", "count.lapcap", "demo.html", "demo.lap", "notes.txt"];
     assert_eq!(names_in(desk.path("mes données")), made);
 }

@@ -118,16 +118,9 @@ fn copies_of_a_block_that_is_barely_touched_are_many_but_capped() {
     let given = plan("--batch 32");
     assert!(matches!(&given, (7, 32, said) if said.contains("a batch of 7")), "{given:?}");
     // The device's speed chooses a power of two, and each of them has one right outcome.
-    match plan("") {
-        (7, 7, said) => assert!(said.contains("7 rather than"), "{said}"),
-        (copies, batch @ (1 | 2 | 4), said) => {
-            assert!(
-                copies == batch && !said.contains("room for only"),
-                "{copies}, {batch}: {said}"
-            );
-        }
-        other => panic!("{other:?}"),
-    }
+    let (copies, batch, said) = plan("");
+    assert!(copies == batch && [1, 2, 4, 7].contains(&batch), "{copies}, {batch}");
+    assert!(!said.contains("room for only"), "{said}");
 }
 
 #[test]
