@@ -2,7 +2,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-/// No input of a few kilobytes has a use for more.
+/// No input of a few kilobytes needs a larger allocation than this.
 const MAX_BYTES: usize = 128 << 20;
 
 struct Capped;

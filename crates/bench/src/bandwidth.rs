@@ -1,17 +1,17 @@
-//! Memory that is larger than the device's cache: to empty that, and to measure the bandwidth.
+//! Evicts the device's cache and measures its bandwidth, with buffers larger than the cache.
 
 use gpulap::{Buffer, Commands, DeviceKind, Kernel, Queue, Result};
 
 use crate::built_in;
 use crate::stopwatch::Stopwatch;
 
-/// What one workgroup of its kernels covers.
+/// The bytes that one workgroup of the built-in kernels covers.
 const GROUP_BYTES: u64 = 256 * 16;
 
 /// Every device can bind this much, and run a grid that covers it.
 const PART_BYTES: u64 = 128 << 20;
 
-/// No driver tells the size of its cache. These are above those of nearly all devices of each kind.
+/// No driver reports its cache size. These sizes exceed those of nearly all devices of each kind.
 pub(crate) fn assumed_cache_bytes(kind: DeviceKind) -> u64 {
     match kind {
         DeviceKind::Software => 4 << 20,
@@ -20,7 +20,7 @@ pub(crate) fn assumed_cache_bytes(kind: DeviceKind) -> u64 {
     }
 }
 
-/// Zeros of twice the cache's size, in parts that can be bound.
+/// Allocates zeros of twice the cache's size, in parts that are small enough to bind.
 fn zeros(queue: &Queue, cache_bytes: u64) -> Result<Vec<Buffer>> {
     let bytes = cache_bytes.saturating_mul(2).clamp(1, u64::MAX / 2).next_multiple_of(GROUP_BYTES);
     let whole = queue.device().buffer(bytes).map_err(crate::about("twice the cache's size"))?;
@@ -52,7 +52,7 @@ impl Evictor {
         Ok(Self { kernel, zeros: zeros(queue, cache_bytes)?, unwritten: device.buffer(16)? })
     }
 
-    /// Records what leaves nothing of earlier commands in the cache.
+    /// Records commands that evict all earlier data from the cache.
     pub fn evict(&self, commands: &mut Commands) -> Result<()> {
         commands.barrier();
         self.zeros
@@ -61,7 +61,8 @@ impl Evictor {
     }
 }
 
-/// Bytes read and written in a second, by the faster of a kernel and the device's own copy.
+/// Measures the bytes read and written per second by a copy kernel or the device's own copy,
+/// whichever is faster.
 pub(crate) fn measure(queue: &Queue, stopwatch: &Stopwatch<'_>, cache_bytes: u64) -> Result<f64> {
     let (sources, targets) = (zeros(queue, cache_bytes)?, zeros(queue, cache_bytes)?);
     let kernel = built_in::over_memory(queue.device(), "copy")?;
@@ -70,7 +71,7 @@ pub(crate) fn measure(queue: &Queue, stopwatch: &Stopwatch<'_>, cache_bytes: u64
         let timed = stopwatch.record("a copy", 1, |recorder| {
             recorder.span(|commands| pairs.try_for_each(|(from, to)| copy(commands, from, to)))
         });
-        stopwatch.quickest_ns(&timed?)
+        stopwatch.fastest_ns(&timed?)
     };
     let own = time(&|commands, from, to| commands.copy(from, to))?;
     let by_kernel = time(&|commands, from, to| dispatch(commands, &kernel, from, to))?;

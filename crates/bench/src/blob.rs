@@ -36,7 +36,7 @@ enum Chunk {
     Spilled { file: Arc<File>, offset: u64, bytes: usize },
 }
 
-/// It has no name, so it goes with the process.
+/// The temporary file for chunks beyond the budget. It has no name, so it ends with the process.
 struct SpillFile {
     file: Option<Arc<File>>,
     end: u64,
@@ -62,7 +62,7 @@ fn pieces(range: Range<u64>) -> impl Iterator<Item = (usize, Range<usize>)> {
 }
 
 impl Blob {
-    /// It takes almost no room until it is written.
+    /// Creates a blob of zeros, which takes almost no memory until it is written.
     pub fn zeros(bytes: u64) -> Result<Self> {
         let mut chunks = Vec::new();
         if bytes >= CHUNK_BYTES {
@@ -92,7 +92,7 @@ impl Blob {
         Ok(joined.into())
     }
 
-    /// A chunk that holds these bytes already stays shared.
+    /// Writes bytes at an offset. A chunk that already holds these bytes stays shared.
     pub fn write(&mut self, offset: u64, mut bytes: &[u8]) -> Result<()> {
         for (number, piece) in pieces(offset..offset + bytes.len() as u64) {
             let new;
@@ -115,7 +115,7 @@ impl Blob {
         Ok(())
     }
 
-    /// Sets each byte of a range. The chunks that this changes whole become one.
+    /// Sets each byte of a range. All the chunks that are filled completely share one allocation.
     pub fn fill(&mut self, range: Range<u64>, byte: u8) -> Result<()> {
         if range.is_empty() {
             return Ok(());
@@ -141,7 +141,7 @@ impl Blob {
         Self { chunks, bytes }
     }
 
-    /// Writes what it is given from an offset on.
+    /// Returns a writer that starts at an offset.
     pub fn writer(&mut self, offset: u64) -> impl io::Write + '_ {
         Writer { blob: self, offset }
     }
@@ -157,7 +157,7 @@ impl Blob {
         pieces(range).all(|(number, _)| Arc::ptr_eq(&self.chunks[number], &other.chunks[number]))
     }
 
-    /// Both blobs' bytes in a range, unless they are equal.
+    /// Returns both blobs' bytes in a range, or `None` if they are equal there.
     pub fn differing<'a>(
         &'a self,
         other: &'a Self,
@@ -170,7 +170,7 @@ impl Blob {
         Ok((pair[0] != pair[1]).then_some(pair))
     }
 
-    /// From the first byte of a range in which the two differ to the last.
+    /// Returns the extent from the first byte of a range in which the two differ to the last.
     pub fn changed_extent(&self, other: &Self, range: Range<u64>) -> Result<Option<Range<u64>>> {
         let mut extent: Option<Range<u64>> = None;
         for window in windows(range) {

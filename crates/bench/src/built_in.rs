@@ -17,7 +17,7 @@ fn evict(@builtin(global_invocation_id) id: vec3<u32>) {
 @compute @workgroup_size(256)
 fn copy(@builtin(global_invocation_id) id: vec3<u32>) { copied[id.x] = source[id.x]; }";
 
-/// `evict` or `copy`. The caller's grid covers no more than the source.
+/// Builds the kernel `evict` or `copy`. The caller's grid must not cover more than the source.
 pub(crate) fn over_memory(device: &Device, entry_point: &str) -> Result<Kernel> {
     let takes = [Access::Read, Access::Write].map(Takes::Buffer);
     let builder = in_ptx(device).map(|it| it.workgroup_size([256, 1, 1]).takes(&takes));
@@ -34,8 +34,8 @@ pub(crate) fn empty(device: &Device) -> Result<Kernel> {
 
 /// Records filling shared memory with NaN. A CUDA kernel that reads it too early would otherwise
 /// find what the last kernel left there, which is often the right value.
-pub(crate) fn spoil_shared_memory(device: &Device, commands: &mut Commands) -> Result<()> {
-    /// More than any GPU has multiprocessors, each of which has room for one such block.
+pub(crate) fn poison_shared_memory(device: &Device, commands: &mut Commands) -> Result<()> {
+    /// No GPU has this many multiprocessors, and each has room for only one such block.
     const BLOCKS: u32 = 512;
     let Some(builder) = in_ptx(device) else { return Ok(()) };
     let builder = builder.entry_point("spoil").name("gpulap::spoil").workgroup_size([256, 1, 1]);

@@ -37,7 +37,7 @@ impl Inputs {
         Ok(Self { memories, constants: workload.constants.clone() })
     }
 
-    /// Puts back each of a capture's pointers in memory, as `original` has it.
+    /// Restores each of a capture's pointers in memory from `original`.
     pub fn keep_pointers(&mut self, original: &Self, workload: &Workload) -> Result<()> {
         for pointer in workload.captured.iter().flat_map(|captured| &captured.pointers) {
             if let Some(memory) = pointer.memory {

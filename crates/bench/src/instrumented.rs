@@ -32,7 +32,7 @@ impl Tracking {
     pub const BOUNDS: Self = Self { footprint: false, races: false };
 }
 
-/// What a kernel's code tells without running.
+/// What is known about a kernel from its code alone.
 pub(crate) struct CodeFacts {
     /// For each parameter, whether some access may read it.
     pub loads: Vec<bool>,
@@ -95,8 +95,8 @@ pub(crate) struct Instrumented {
 }
 
 impl Instrumented {
-    /// It is for dispatches that may reach so many memories, by binding or by address. `arguments`
-    /// has one for each of the kernel's parameters.
+    /// Instruments a kernel for dispatches that may reach `memory_count` memories, by binding or by
+    /// address. `arguments` has an entry for each of the kernel's parameters.
     pub fn new(
         device: &Device,
         original: &Kernel,
@@ -128,7 +128,7 @@ impl Instrumented {
         Ok(Self { device, original, arguments, program: Arc::new(program), kernel })
     }
 
-    /// Records clearing a log and one dispatch.
+    /// Records commands that clear a log and run one dispatch.
     pub fn record(
         &self,
         commands: &mut Commands,
@@ -156,7 +156,7 @@ impl Instrumented {
         commands.update(&buffer.slice(..size_of_val(&*header) as u64)?, &header)?;
 
         buffers.insert(bindings.len(), buffer.clone());
-        let buffers = Vec::from_iter(buffers.iter().map(|buffer| buffer as &dyn Argument));
+        let buffers: Vec<_> = buffers.iter().map(|buffer| buffer as &dyn Argument).collect();
         memories.iter().try_for_each(|memory| commands.retain(memory))?;
         // No barrier is placed for memory that a kernel reaches through pointers.
         commands.barrier();
@@ -166,7 +166,7 @@ impl Instrumented {
     }
 }
 
-/// The bindings through which the kernel reads what it writes through another, and those others.
+/// Finds the pairs of overlapping bindings of which the kernel reads one and writes the other.
 fn aliased(sites: &[Site], bindings: &[Bound]) -> Vec<usize> {
     let reads = |&position: &usize| sites_of(sites, position).any(|site| site.reads);
     let writes = |&position: &usize| sites_of(sites, position).any(|site| site.writes);
@@ -253,7 +253,7 @@ fn with_accesses<T>(
         return Err(error!(Unsupported, "cannot check the accesses of {name}: it has no SPIR-V"));
     };
     let constant = |(id, value): (u32, &[u8])| Specialization { id, value: value.into() };
-    let specialization = Vec::from_iter(kernel.specialization().map(constant));
+    let specialization: Vec<_> = kernel.specialization().map(constant).collect();
     let mut texels = Vec::new();
     for (descriptor, parameter) in kernel.parameters().iter().enumerate() {
         if let ParameterKind::UniformTexel(format) | ParameterKind::StorageTexel(format) =

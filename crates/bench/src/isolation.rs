@@ -1,8 +1,8 @@
 //! Runs a benchmark where a crash or a hang costs only the variant that caused it.
 //!
-//! A kernel's fault can end the process or ruin its device, so the work is done in a second process.
-//! That *worker* notes each step before it takes it. If it dies in one, the *supervisor* starts it
-//! again with the list of the steps that were fatal, and the new worker leaves those out.
+//! A kernel's fault can end the process or lose its device, so the work is done in a second
+//! process. That *worker* logs each step before it takes it. If it dies in a step, the *supervisor*
+//! restarts it with the list of fatal steps, and the new worker skips those.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
@@ -22,10 +22,10 @@ const FOLDER_VARIABLE: &str = "GPULAP_BENCH_WORKER";
 /// One [`Note`] on each line: those of earlier workers, and then this one's.
 const NOTES: &str = "notes";
 
-/// The supervisor holds a lock on it, so a worker that gets the lock has been left behind.
-const LIFELINE: &str = "lifeline";
+/// The supervisor locks this file, so a worker that gets the lock knows that the supervisor is gone.
+const SUPERVISOR_LOCK: &str = "lock";
 
-/// The exit status of a worker that has given up. The supervisor goes by the notes.
+/// The exit status of a worker that has given up. The supervisor reads the cause from the notes.
 const GAVE_UP: u8 = 2;
 
 #[derive(Serialize, Deserialize)]
@@ -88,8 +88,8 @@ pub fn supervise(worker: &mut Command) -> Result<ExitStatus> {
 
 fn run_once(worker: &mut Command, history: &[Note]) -> io::Result<(ExitStatus, Vec<Note>)> {
     let folder = tempfile::tempdir()?;
-    let lifeline = File::create_new(folder.path().join(LIFELINE))?;
-    lifeline.lock()?;
+    let lock = File::create_new(folder.path().join(SUPERVISOR_LOCK))?;
+    lock.lock()?;
     let mut notes = File::create_new(folder.path().join(NOTES))?;
     history.iter().try_for_each(|note| write_note(&notes, note))?;
     let status = worker.env(FOLDER_VARIABLE, folder.path()).status()?;
@@ -107,11 +107,11 @@ fn read_notes(mut file: &File) -> io::Result<Vec<Note>> {
     Ok(text.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
 }
 
-/// The process that [`supervise`] has started, with what its predecessors died of.
+/// The process that [`supervise`] has started. It knows the steps in which earlier workers died.
 #[derive(Debug)]
 pub struct Worker {
     notes: File,
-    /// By subject.
+    /// The faults of earlier workers, by subject.
     faults: HashMap<String, Vec<Fault>>,
     done: HashSet<String>,
 }
@@ -125,11 +125,11 @@ impl Worker {
 
     fn open(folder: &Path) -> io::Result<Self> {
         let notes = File::options().read(true).append(true).open(folder.join(NOTES))?;
-        let lifeline = File::open(folder.join(LIFELINE))?;
+        let lock = File::open(folder.join(SUPERVISOR_LOCK))?;
         // Both sides have the files open now, and Ctrl-C would leave the folder behind.
         let _ = fs::remove_dir_all(folder);
-        thread::Builder::new().name("gpulap-lifeline".into()).spawn(move || {
-            if lifeline.lock_shared().is_ok() {
+        thread::Builder::new().name("gpulap-watch".into()).spawn(move || {
+            if lock.lock_shared().is_ok() {
                 gpulap_os::exit_at_once(GAVE_UP);
             }
         })?;

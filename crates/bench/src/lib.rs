@@ -29,7 +29,7 @@
 //!
 //! | To | Start at |
 //! |---|---|
-//! | say what kernels are given, and must make | [`Workload`], [`Value`] |
+//! | describe the inputs and the expected outputs | [`Workload`], [`Value`] |
 //! | load a kernel from a file | [`Source`] |
 //! | replay what `gpulap capture` has saved | [`Capture`] |
 //! | check and time | [`Benchmark`], [`Variant`], [`Check`], [`Report`] |

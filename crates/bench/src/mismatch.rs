@@ -22,17 +22,17 @@ pub struct Tolerance {
 pub struct Mismatch {
     /// Its position among the inputs.
     pub index: usize,
-    /// What it was compared as.
+    /// The type that it was compared as.
     pub element: Scalar,
     /// How many elements of that type it has room for.
     pub elements: u64,
     /// How many of those differ.
     pub differing: u64,
-    /// The first that does.
+    /// The first element that differs.
     pub first: Difference,
-    /// The one that is furthest off.
+    /// The element with the largest error.
     pub worst: Difference,
-    /// For floats, how far off that one may be. The default absolute part differs between elements.
+    /// For floats, the tolerance of that element. The default absolute part differs between elements.
     pub tolerance: Option<Tolerance>,
 }
 
@@ -54,7 +54,7 @@ impl Mismatch {
         self.worst.expected.distance(self.worst.found)
     }
 
-    /// How far off it may be.
+    /// The largest error that the worst element was allowed.
     pub fn allowed_error(&self) -> f64 {
         let expected = self.worst.expected.to_f64().abs();
         match self.tolerance {
@@ -64,7 +64,7 @@ impl Mismatch {
     }
 }
 
-/// The digits of a flat position in an array of this shape.
+/// Converts a flat index to a position in each dimension of an array with this shape.
 pub(crate) fn position(mut flat: u64, shape: &[u64]) -> Vec<u64> {
     let mut position = vec![0; shape.len()];
     for (digit, length) in position.iter_mut().zip(shape).rev() {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use gpulap_stats::Sorted;
-use gpulap_stats::race::{self, Comparison, MEDIAN_CONFIDENCE};
+use gpulap_stats::compare::{self, Comparison, MEDIAN_CONFIDENCE};
 
 use crate::{BufferPart, Check, Mismatch, Mode};
 
@@ -19,13 +19,13 @@ pub struct Report {
     pub batch: u32,
     /// How many copies of the inputs a batch went through.
     pub copies: u64,
-    /// What a kernel that does nothing takes when it is timed so: the barrier and the launch.
+    /// The time of an empty kernel, measured in the same way: the cost of a launch and a barrier.
     pub empty_ns: Option<f64>,
     /// The bytes that the device reads and writes in a second when it copies, if that was asked for.
     pub copy_bytes_per_second: Option<f64>,
     /// The baseline, and then the others in the order given.
     pub variants: Vec<Outcome>,
-    /// What to bear in mind, in sentences.
+    /// Problems that the user should act on, in sentences.
     pub warnings: Vec<String>,
     /// The type that each part of the inputs was compared as, and how much of it is written.
     pub parts: Vec<BufferPart>,
@@ -35,7 +35,7 @@ pub struct Report {
     pub notes: Vec<String>,
 }
 
-/// What has been found of one variant.
+/// The result for one variant.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Outcome {
@@ -47,7 +47,7 @@ pub struct Outcome {
     pub outputs_match: Option<bool>,
     /// Each output that is wrong.
     pub mismatches: Vec<Mismatch>,
-    /// Its times. One that is wrong is not timed.
+    /// Its times. A wrong variant is not timed.
     pub times: Option<Times>,
     /// How many times faster it is than the baseline, with a confidence of 99.9%.
     pub speedup: Option<Estimate>,
@@ -76,7 +76,7 @@ pub enum Verdict {
     Slower,
     /// It is surely within 1%.
     Same,
-    /// The noise hides which, or its outputs could not be checked.
+    /// The noise is too large to decide, or its outputs could not be checked.
     Inconclusive,
     /// Its outputs are wrong.
     Wrong,
@@ -95,7 +95,7 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    /// Not `From`, which would show the internal type.
+    /// This is not a `From`, because that would put the internal type into the public API.
     fn of(gpulap_stats::Estimate { value, low, high }: gpulap_stats::Estimate) -> Self {
         Self { value, low, high }
     }
@@ -107,17 +107,17 @@ impl Estimate {
 pub struct Times {
     /// The median, with a confidence of 95%.
     pub median_ns: Estimate,
-    /// The least.
+    /// The minimum.
     pub min_ns: f64,
     /// The lower quartile.
     pub p25_ns: f64,
     /// The upper quartile.
     pub p75_ns: f64,
-    /// The greatest.
+    /// The maximum.
     pub max_ns: f64,
-    /// One for each batch, in order.
+    /// The samples, in the order in which they were taken.
     pub samples_ns: Vec<f64>,
-    /// How many of those lie far from the rest.
+    /// How many samples lie far from the rest.
     pub outliers: usize,
     /// How much slower the last third of them is than the first, as a fraction, if they differ.
     pub drift: Option<f64>,
@@ -145,7 +145,7 @@ impl Times {
     /// Whether the median's interval is within 1% of it.
     pub(crate) fn is_tight(&self) -> bool {
         let Estimate { value, low, high } = self.median_ns;
-        race::is_tight(gpulap_stats::Estimate { value, low, high })
+        compare::is_tight(gpulap_stats::Estimate { value, low, high })
     }
 }
 
@@ -168,8 +168,10 @@ impl Outcome {
 
     /// Sets the speedup and the verdict, if this variant has been timed.
     pub(crate) fn compare_with(&mut self, baseline: &Times) {
-        let speedup =
-            self.times.as_ref().and_then(|it| race::speedup(&baseline.samples_ns, &it.samples_ns));
+        let speedup = self
+            .times
+            .as_ref()
+            .and_then(|it| compare::speedup(&baseline.samples_ns, &it.samples_ns));
         let Some(speedup) = speedup else { return };
         self.speedup = Some(Estimate::of(speedup));
         if self.outputs_match.is_none() {

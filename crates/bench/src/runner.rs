@@ -1,4 +1,4 @@
-//! Runs variants one dispatch at a time, each as a step that a crash is blamed on.
+//! Runs variants one dispatch at a time. Each dispatch is a step to which a crash can be attributed.
 
 use std::time::{Duration, Instant};
 
@@ -14,18 +14,18 @@ use crate::{Worker, about, built_in};
 
 const INSTRUMENTED_SLOWDOWN: u32 = 4;
 
-/// Waits for a variant's work, and takes the blame for a crash.
+/// Waits for a variant's work with a timeout, and logs each step for the supervisor.
 #[derive(Clone, Copy)]
 pub(crate) struct Watchdog<'a> {
     pub worker: Option<&'a Worker>,
     pub timeout: Duration,
     /// How many times longer than the timeout it waits.
-    allowance: u32,
+    timeout_factor: u32,
 }
 
 impl<'a> Watchdog<'a> {
     pub fn new(worker: Option<&'a Worker>, timeout: Duration) -> Self {
-        Self { worker, timeout, allowance: 1 }
+        Self { worker, timeout, timeout_factor: 1 }
     }
 
     /// Does one step with a variant.
@@ -52,9 +52,9 @@ impl<'a> Watchdog<'a> {
         self.worker.map_or(&[], |worker| worker.faults_of(&fitted.subject))
     }
 
-    /// Waits for work that runs what has this name.
+    /// Waits for `end`. `name` is what an error calls the work.
     pub fn wait(&self, queue: &Queue, end: &Timepoint, name: &str) -> Result<()> {
-        end.wait_timeout(self.timeout.saturating_mul(self.allowance)).map_err(|error| match error.kind() {
+        end.wait_timeout(self.timeout.saturating_mul(self.timeout_factor)).map_err(|error| match error.kind() {
             ErrorKind::TimedOut => {
                 // Closing the device would wait for the kernel.
                 std::mem::forget(queue.clone());
@@ -102,11 +102,11 @@ impl<'a> Runner<'a> {
         outcome
     }
 
-    /// What each memory holds after one dispatch.
+    /// Runs one dispatch, and returns each memory's contents afterwards.
     pub fn run(&mut self, fitted: &Fitted, inputs: &Inputs, step: &str) -> Result<Vec<Blob>> {
         self.buffers.load(inputs)?;
         let mut commands = commands(&self.buffers.queue);
-        built_in::spoil_shared_memory(self.device(), &mut commands)?;
+        built_in::poison_shared_memory(self.device(), &mut commands)?;
         self.buffers.set_variables(&mut commands, fitted)?;
         self.buffers.dispatch(&mut commands, fitted, inputs, 0)?;
         self.finish(fitted, commands, step)?;
@@ -128,7 +128,7 @@ impl<'a> Runner<'a> {
         // Without a worker there is no second try, so the slower code gets more time.
         let usual = self.watchdog;
         if usual.worker.is_none() {
-            self.watchdog.allowance = INSTRUMENTED_SLOWDOWN;
+            self.watchdog.timeout_factor = INSTRUMENTED_SLOWDOWN;
         }
         let finished = self.finish(fitted, commands, step);
         self.watchdog = usual;
@@ -136,7 +136,8 @@ impl<'a> Runner<'a> {
     }
 
     fn finish(&mut self, fitted: &Fitted, commands: Commands, step: &str) -> Result<()> {
-        let (queue, watchdog) = (&self.buffers.queue, self.watchdog);
+        let queue = &self.buffers.queue;
+        let watchdog = self.watchdog;
         // The uploads are no part of the variant's time.
         queue.tail().wait()?;
         let began = Instant::now();

@@ -27,20 +27,20 @@ pub(crate) struct Recorder<'a> {
     spans: u64,
 }
 
-/// The same, ready to run.
-pub(crate) struct Timed {
+/// A finished command buffer with timed spans.
+pub(crate) struct TimedCommands {
     name: String,
     commands: CommandBuffer,
     spans: usize,
-    /// How many things the spans do together, by which their time is divided.
+    /// The number of operations in all the spans, by which their total time is divided.
     count: u32,
 }
 
-/// What each of those things took.
+/// The time of one operation.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Lap {
+pub(crate) struct Timing {
     pub device_ns: f64,
-    /// All of the process's threads, the driver's too.
+    /// The CPU time of all the process's threads, including the driver's.
     pub cpu_ns: f64,
 }
 
@@ -60,31 +60,36 @@ impl Recorder<'_> {
 }
 
 impl<'a> Stopwatch<'a> {
-    /// It can time this many spans in one run.
-    pub fn new(queue: &Queue, watchdog: Watchdog<'a>, most_spans: u32) -> Result<Self> {
+    /// Creates a stopwatch that can time `max_spans` spans in one command buffer.
+    pub fn new(queue: &Queue, watchdog: Watchdog<'a>, max_spans: u32) -> Result<Self> {
         let device = queue.device();
         let lacking = || error!(Unsupported, "{} has no timestamps to measure with", device.name());
         let clock = device.capabilities().clock.ok_or_else(lacking)?;
         let ticks =
-            device.buffer_in(Memory::Readback, 2 * TIMESTAMP_BYTES * u64::from(most_spans))?;
+            device.buffer_in(Memory::Readback, 2 * TIMESTAMP_BYTES * u64::from(max_spans))?;
         Ok(Self { queue: queue.clone(), watchdog, clock, ticks })
     }
 
-    /// `name` is for errors, and `count` is how many things the spans do together.
+    /// Records a command buffer. `name` is for errors, and `count` is the number of operations in it.
     pub fn record(
         &self,
         name: &str,
         count: u32,
         record: impl FnOnce(&mut Recorder<'_>) -> Result<()>,
-    ) -> Result<Timed> {
+    ) -> Result<TimedCommands> {
         let mut recorder =
             Recorder { commands: commands(&self.queue), ticks: &self.ticks, spans: 0 };
         record(&mut recorder)?;
         let Recorder { commands, spans, .. } = recorder;
-        Ok(Timed { name: name.into(), commands: commands.finish(), spans: spans as usize, count })
+        Ok(TimedCommands {
+            name: name.into(),
+            commands: commands.finish(),
+            spans: spans as usize,
+            count,
+        })
     }
 
-    pub fn lap(&self, timed: &Timed) -> Result<Lap> {
+    pub fn run(&self, timed: &TimedCommands) -> Result<Timing> {
         let began = cpu_time();
         self.watchdog.wait(
             &self.queue,
@@ -96,19 +101,18 @@ impl<'a> Stopwatch<'a> {
         let spans =
             ticks.chunks(2).take(timed.spans).map(|pair| self.clock.elapsed_ns(pair[0], pair[1]));
         let device_ns: f64 = spans.sum();
-        Ok(Lap {
+        Ok(Timing {
             device_ns: device_ns / f64::from(timed.count),
             cpu_ns: cpu_ns / f64::from(timed.count),
         })
     }
 
-    /// What two timestamps add to the time between them: by that much, one empty dispatch alone
-    /// takes longer than each of many.
+    /// Measures what a pair of timestamps adds to a span, by comparing one empty dispatch with many.
     pub fn overhead_ns(&self) -> Result<f64> {
         const MANY: NonZeroU32 = NonZeroU32::new(16).unwrap();
         let kernel = built_in::empty(self.queue.device())?;
         let each_ns = |count: NonZeroU32| {
-            self.quickest_ns(&self.record(kernel.name(), count.get(), |recorder| {
+            self.fastest_ns(&self.record(kernel.name(), count.get(), |recorder| {
                 recorder.commands.set_batch(count);
                 recorder.span(|commands| commands.dispatch(&kernel, 1, &[], &()))
             })?)
@@ -117,7 +121,7 @@ impl<'a> Stopwatch<'a> {
         Ok(((each_ns(NonZeroU32::MIN)? - each_ns(MANY)?) * many / (many - 1.0)).max(0.0))
     }
 
-    /// Gives the device work for so long, which raises its clocks.
+    /// Keeps the device busy for this long, which raises its clocks.
     pub fn keep_busy(&self, duration: Duration) -> Result<()> {
         const GRID: [u32; 3] = [1 << 15, 32, 1];
         let kernel = built_in::empty(self.queue.device())?;
@@ -126,19 +130,20 @@ impl<'a> Stopwatch<'a> {
         })?;
         let began = Instant::now();
         while began.elapsed() < duration {
-            self.lap(&timed)?;
+            self.run(&timed)?;
         }
         Ok(())
     }
 
-    /// The quickest of a few laps, which ends early if they are slow.
-    pub fn quickest_ns(&self, timed: &Timed) -> Result<f64> {
-        const LAPS: usize = 5;
+    /// Returns the fastest of a few runs. It takes fewer runs if they are slow.
+    pub fn fastest_ns(&self, timed: &TimedCommands) -> Result<f64> {
+        const RUNS: usize = 5;
         const TIME_LIMIT: Duration = Duration::from_millis(50);
-        let (began, mut quickest) = (Instant::now(), f64::INFINITY);
-        for _ in (0..LAPS).take_while(|&lap| lap == 0 || began.elapsed() < TIME_LIMIT) {
-            quickest = quickest.min(self.lap(timed)?.device_ns);
+        let began = Instant::now();
+        let mut fastest = f64::INFINITY;
+        for _ in (0..RUNS).take_while(|&run| run == 0 || began.elapsed() < TIME_LIMIT) {
+            fastest = fastest.min(self.run(timed)?.device_ns);
         }
-        Ok(quickest)
+        Ok(fastest)
     }
 }

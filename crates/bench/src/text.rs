@@ -1,4 +1,4 @@
-//! Text as people save and type it.
+//! Reads text and numbers as people save and type them.
 
 use std::fs::File;
 use std::io::Read;
@@ -20,8 +20,8 @@ pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// UTF-8, or whatever a byte order mark says. Another encoding's accents become U+FFFD, which does
-/// no harm in a comment or a heading.
+/// Decodes UTF-8, or the encoding that a byte order mark names. Another encoding's accents become
+/// U+FFFD, which does no harm in a comment or a heading.
 pub(crate) fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }

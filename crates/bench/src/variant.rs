@@ -47,7 +47,7 @@ pub(crate) struct Fitted {
     pub variant: Variant,
     /// The index of the input for each of its parameters.
     pub inputs: Vec<usize>,
-    /// What a [`Worker`](crate::Worker) knows it by, which is the same in every process.
+    /// The name under which a [`Worker`](crate::Worker) logs it, which is the same in every process.
     pub subject: String,
 }
 
@@ -74,7 +74,7 @@ impl Variant {
         &self.kernel
     }
 
-    /// Where each of the workload's inputs goes, when this is the kernel that defines that.
+    /// Returns the binding of each of the workload's inputs, with this variant as the baseline.
     pub(crate) fn places(&self, workload: &Workload) -> Result<Vec<Place>> {
         if let Some(captured) = &workload.captured {
             return Ok(captured.inputs.iter().filter_map(|input| input.place).collect());
@@ -112,7 +112,9 @@ impl Variant {
         places: &[Place],
         device: &Capabilities,
     ) -> Result<Fitted> {
-        let (name, grid, limit) = (&self.name, self.grid, device.limits.grid);
+        let name = &self.name;
+        let grid = self.grid;
+        let limit = device.limits.grid;
         ensure!(
             grid.iter().zip(limit).all(|(&count, most)| (1..=most).contains(&count))
                 || workload.captured.as_ref().is_some_and(|it| it.manifest.dispatch.groups == grid),
@@ -150,7 +152,7 @@ impl Fitted {
         Self { subject: format!("{name} {:x} {grid:?}", kernel.id()), variant, inputs }
     }
 
-    /// The same with a rewritten copy of its code. A worker knows the two as one.
+    /// Builds the variant again from rewritten code. A worker logs both under the same name.
     pub fn rewritten(&self, device: &Device, code: Code<'_>) -> Result<Self> {
         let original = &self.variant.kernel;
         let kernel = device
@@ -171,7 +173,7 @@ impl Fitted {
     pub fn written_memories(&self, workload: &Workload) -> Vec<bool> {
         let is_addressed =
             |memory| workload.captured.as_ref().is_some_and(|it| it.is_addressed(memory));
-        let mut written = Vec::from_iter((0..workload.memories().len()).map(is_addressed));
+        let mut written: Vec<_> = (0..workload.memories().len()).map(is_addressed).collect();
         for (index, parameter) in self.parameters() {
             written[workload.locate(index).0] |= parameter.access == Access::Write;
         }
@@ -198,7 +200,8 @@ fn describe(parameter: &Parameter) -> String {
 }
 
 fn check_fit(parameter: &Parameter, input: &Value, device: &Capabilities) -> Result<()> {
-    let (bytes, limits) = (input.bytes(), &device.limits);
+    let bytes = input.bytes();
+    let limits = &device.limits;
     let (least, most) = match parameter.kind {
         ParameterKind::Storage => (1, limits.storage.size),
         ParameterKind::Uniform => (1, limits.uniform.size),
@@ -224,9 +227,10 @@ fn check_fit(parameter: &Parameter, input: &Value, device: &Capabilities) -> Res
 
 /// Kernels unpack small numbers from integers, and most have no type for bf16.
 fn can_hold(declared: Scalar, given: Scalar) -> bool {
-    let is_packed = match is_float(given) {
-        true => given.bytes() == 2 && declared.bytes() >= 2,
-        false => given.bytes() <= declared.bytes(),
+    let is_packed = if is_float(given) {
+        given.bytes() == 2 && declared.bytes() >= 2
+    } else {
+        given.bytes() <= declared.bytes()
     };
     declared == given || given == Scalar::U8 || !is_float(declared) && is_packed
 }

@@ -1,4 +1,4 @@
-//! What a kernel is given, and what it must make of that.
+//! A kernel's inputs, and its expected outputs.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -43,7 +43,7 @@ pub struct Workload {
     pub(crate) replacements: BTreeMap<(usize, u64), Value>,
     /// By offset.
     pub(crate) constant_types: BTreeMap<usize, Scalar>,
-    /// With a capture, inputs are parts of its memories. Without, each is a memory of its own.
+    /// With a capture, the inputs are ranges of its memories. Otherwise each input is its own memory.
     pub(crate) captured: Option<Arc<Captured>>,
 }
 
@@ -66,8 +66,8 @@ impl Workload {
         Self { constants: constants.into(), ..self }
     }
 
-    /// Says what type the constant at an offset has, for code that does not tell. The checks try
-    /// other values for floats.
+    /// Sets the type of the constant at an offset, for code that does not declare it. The checks
+    /// try other values for floats.
     #[must_use]
     pub fn constant_type(mut self, offset: usize, element: Scalar) -> Self {
         self.constant_types.insert(offset, element);
@@ -83,7 +83,7 @@ impl Workload {
         self
     }
 
-    /// Says what an output must be on these inputs. Others must be what the baseline makes them.
+    /// Sets an output's expected value on these inputs. The other outputs must match the baseline's.
     #[must_use]
     pub fn expect(mut self, index: usize, value: Value) -> Self {
         self.expected.insert(index, value);
@@ -146,7 +146,7 @@ impl Workload {
         }
     }
 
-    /// The capture, if its inputs are still those from which its program got its outputs.
+    /// The capture, if its inputs have been neither edited nor replaced.
     pub(crate) fn unedited_capture(&self) -> Option<&Captured> {
         self.captured.as_deref().filter(|it| !it.is_edited && self.replacements.is_empty())
     }
@@ -165,12 +165,15 @@ impl Workload {
 
     /// Refuses what no kernel could be given on this device.
     pub(crate) fn check(&self, device: &Capabilities) -> Result<()> {
-        let (limits, count) = (&device.limits, self.inputs.len());
+        let limits = &device.limits;
+        let count = self.inputs.len();
         let captured = self.captured.as_ref().map_or(count, |it| it.inputs.len());
         ensure!(captured == count, InvalidArgument, "no input can be added to a capture's");
         let most = limits.buffer_bytes.min(limits.memory_bytes);
         for (index, input) in self.inputs.iter().enumerate() {
-            let (kind, bytes, name) = (input.kind(), input.bytes(), &device.name);
+            let kind = input.kind();
+            let bytes = input.bytes();
+            let name = &device.name;
             ensure!(
                 bytes <= most,
                 OutOfMemory,
@@ -223,7 +226,7 @@ impl Workload {
         }
     }
 
-    /// What an output is read as. `declared` is the type that a kernel gives it.
+    /// The element type of an output. `declared` is the type that a kernel declares for it.
     pub(crate) fn element(&self, index: usize, declared: Option<Scalar>) -> Scalar {
         let input = &self.inputs[index];
         let replacement =

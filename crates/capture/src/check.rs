@@ -1,4 +1,4 @@
-//! Whether a manifest agrees with itself. Each complaint names its field.
+//! Checks that a manifest is consistent. Each error names its field.
 
 use std::collections::HashSet;
 use std::path::{Component, Path};
@@ -90,7 +90,8 @@ impl Manifest {
 
 impl Memory {
     fn check(&self, position: usize) -> Result<(), String> {
-        let (field, bytes) = (format!("memory[{position}]"), self.bytes);
+        let field = format!("memory[{position}]");
+        let bytes = self.bytes;
         ensure!(bytes <= MAX_BYTES, "{field}.bytes is {bytes}, more than any device has");
         let address = self.address.unwrap_or_default().0;
         ensure!(

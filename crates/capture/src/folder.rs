@@ -11,12 +11,12 @@ use xxhash_rust::xxh3::Xxh3Default;
 use crate::writer::unwritable;
 use crate::{Change, Error, Manifest, Memory, PlainMemory, Result, VERSION, size};
 
-/// It is written last, so a folder without it is not a capture.
+/// The manifest's file. It is written last, so a folder without it is not a capture.
 pub const MANIFEST_FILE: &str = "capture.toml";
 
-/// What the code of a Vulkan kernel is written to.
+/// The file for a Vulkan kernel's code.
 pub const SPIRV_FILE: &str = "kernel.spv";
-/// That of a CUDA kernel.
+/// The file for a CUDA kernel's code.
 pub const CUBIN_FILE: &str = "kernel.cubin";
 
 const MAX_CODE_BYTES: u64 = 256 << 20;
@@ -26,15 +26,15 @@ pub(crate) const COMPRESSED: &str = ".lz4";
 /// How much of a file is read at a time.
 const PIECE_BYTES: usize = 1 << 20;
 
-/// LZ4 can shrink nothing by more.
-const BEST_RATIO: u64 = 255;
+/// LZ4 cannot compress anything by a larger factor.
+const MAX_LZ4_RATIO: u64 = 255;
 
 /// A capture whose manifest is consistent, and whose files are there and could be as large as it
 /// says. Their contents are checked as they are read.
 #[derive(Clone, Debug)]
 pub struct Capture {
     pub(crate) folder: PathBuf,
-    /// What it holds.
+    /// The contents of `capture.toml`.
     pub manifest: Manifest,
 }
 
@@ -43,9 +43,10 @@ impl Capture {
     pub fn open(folder: impl Into<PathBuf>) -> Result<Self> {
         let mut capture = Self { folder: folder.into(), manifest: Manifest::default() };
         if !capture.folder.join(MANIFEST_FILE).exists() {
-            return Err(capture.error(match capture.folder.is_dir() {
-                true => format!("it has no {MANIFEST_FILE}, so it is unfinished or is no capture"),
-                false => "there is no such folder".into(),
+            return Err(capture.error(if capture.folder.is_dir() {
+                format!("it has no {MANIFEST_FILE}, so it is unfinished or is no capture")
+            } else {
+                "there is no such folder".into()
             }));
         }
         let bytes = capture.small_file("the manifest", MANIFEST_FILE, size::MAX_BYTES)?;
@@ -60,7 +61,7 @@ impl Capture {
         Ok(capture)
     }
 
-    /// Where it is.
+    /// The capture's folder.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
@@ -75,12 +76,12 @@ impl Capture {
         self.read(position, 0)
     }
 
-    /// Gives the same to `sink`, piece by piece, and returns its hash.
+    /// Writes a memory's contents before the dispatch to `sink`, and returns their hash.
     pub fn read_before(&self, position: usize, sink: &mut dyn Write) -> Result<u64> {
         self.stream(position, 0, sink)
     }
 
-    /// Gives `sink` the bytes of a memory's [`Change`], if it has one.
+    /// Writes the bytes of a memory's [`Change`] to `sink`, if it has one.
     pub fn read_change(&self, position: usize, sink: &mut dyn Write) -> Result<()> {
         if self.manifest.memory[position].after.is_some() {
             self.stream(position, 1, sink)?;
@@ -88,7 +89,7 @@ impl Capture {
         Ok(())
     }
 
-    /// Turns what [`Self::before`] gave into what was there just after.
+    /// Turns the result of [`Self::before`] into the memory's contents just after the dispatch.
     pub fn apply_change(&self, position: usize, contents: &mut [u8]) -> Result<()> {
         if let Some(Change { offset, bytes, .. }) = self.manifest.memory[position].after {
             contents[offset as usize..][..bytes as usize].copy_from_slice(&self.read(position, 1)?);
@@ -104,12 +105,12 @@ impl Capture {
         }
     }
 
-    /// Writes the manifest as it is now, all at once.
+    /// Writes the manifest atomically.
     pub fn save(&self) -> Result<()> {
         self.manifest.check().map_err(|problem| self.error(problem))?;
         let text = toml::to_string(&self.manifest).map_err(io::Error::other);
-        let (partial, whole) =
-            (self.folder.join("manifest.partial"), self.folder.join(MANIFEST_FILE));
+        let partial = self.folder.join("manifest.partial");
+        let whole = self.folder.join(MANIFEST_FILE);
         let written = text
             .and_then(|text| fs::write(&partial, text))
             .and_then(|()| fs::rename(partial, whole));
@@ -144,7 +145,7 @@ impl Capture {
             .sum()
     }
 
-    /// The field, name and size of a memory's file for before, of any for after, and of any bitmap.
+    /// The manifest field, name and size of each of a memory's files: before, after and the bitmap.
     fn files(&self, position: usize) -> Vec<(String, &str, u64)> {
         let Memory { bytes, before, after, touched, .. } = &self.manifest.memory[position];
         let field = format!("memory[{position}]");
@@ -177,7 +178,7 @@ impl Capture {
             |cause| self.error(format!("{field}: {name} is damaged or cannot be read: {cause}"));
         let mut hasher = Xxh3Default::new();
         let mut read = 0;
-        // It reads on until nothing comes, which is when a frame's checksum is verified.
+        // Reading must go on to the end, because only then is an LZ4 frame's checksum verified.
         while let piece @ [_, ..] = reader.fill_buf().map_err(damaged)? {
             let length = piece.len();
             read += length as u64;
@@ -196,9 +197,11 @@ impl Capture {
 
     fn open_sized(&self, field: &str, name: &str, bytes: u64) -> Result<File> {
         let (file, stored) = self.open_file(field, name)?;
-        let could_hold = match name.ends_with(COMPRESSED) {
-            true => bytes <= stored.saturating_mul(BEST_RATIO),
-            false => bytes == stored,
+        let is_compressed = name.ends_with(COMPRESSED);
+        let could_hold = if is_compressed {
+            bytes <= stored.saturating_mul(MAX_LZ4_RATIO)
+        } else {
+            bytes == stored
         };
         let wrong =
             || format!("{field}.bytes is {bytes}, which the {stored} bytes of {name} cannot hold");
@@ -206,7 +209,8 @@ impl Capture {
     }
 
     fn small_file(&self, field: &str, name: &str, most: u64) -> Result<Vec<u8>> {
-        let ((mut file, stored), mut contents) = (self.open_file(field, name)?, Vec::new());
+        let (mut file, stored) = self.open_file(field, name)?;
+        let mut contents = Vec::new();
         if stored > most {
             return Err(
                 self.error(format!("{field}: {name} has {stored} bytes, and may have {most}"))
@@ -217,7 +221,7 @@ impl Capture {
         Ok(contents)
     }
 
-    /// Returns its size too. A link cannot lead out of the folder, nor to a pipe or a device.
+    /// Returns a file and its size. A link may not lead out of the folder, nor to a pipe or a device.
     fn open_file(&self, field: &str, name: &str) -> Result<(File, u64)> {
         let open = || {
             let path = self.folder.join(name).canonicalize()?;
@@ -249,7 +253,7 @@ fn parse(bytes: &[u8]) -> std::result::Result<Manifest, String> {
         let line: String = text.lines().nth(number).unwrap_or_default().chars().take(80).collect();
         format!("line {}, {line:?}: {}", number + 1, error.message())
     };
-    // A newer one may have fields that are not known here.
+    // The version is read first, since a newer manifest may have fields that are unknown here.
     let Versioned { version } = toml::from_str(text).map_err(explain)?;
     if !(1..=VERSION.into()).contains(&version) {
         return Err(format!(

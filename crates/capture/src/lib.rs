@@ -27,7 +27,7 @@ pub use folder::{CUBIN_FILE, Capture, MANIFEST_FILE, SPIRV_FILE};
 pub use hex::{Hex, HexBytes};
 pub use manifest::*;
 pub use pieces::{PlainMemory, ReadAt, for_each_piece};
-pub use reach::{Reach, Spot, merged, possible_addresses};
+pub use reach::{Location, Reach, merged, possible_addresses};
 pub use relocate::{Relocation, address_at};
 pub use replacements::{ReplacementOutcome, Replacements};
 pub use request::{CaptureRequest, LARGE_SNAPSHOT_BYTES};

@@ -17,20 +17,20 @@ pub const VERSION: u32 = 2;
 pub struct Manifest {
     /// The format's version.
     pub version: u32,
-    /// What ran.
+    /// The kernel that ran.
     pub kernel: Kernel,
-    /// How it was launched.
+    /// The grid and constants that it was launched with.
     pub dispatch: Dispatch,
-    /// What a CUDA launch has besides. With it, the code is a cubin, and otherwise SPIR-V.
+    /// The launch configuration of a CUDA kernel. With it the code is a cubin, and without it SPIR-V.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cuda: Option<CudaLaunch>,
-    /// Where it came from. Replay does not depend on this.
+    /// Where the dispatch was captured. Replay does not depend on this.
     #[serde(default)]
     pub origin: Origin,
-    /// What its descriptors referred to, by set, binding and element.
+    /// The kernel's descriptors, sorted by set, binding and element.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bindings: Vec<Binding>,
-    /// Ranges of memory. No two overlap, so bindings that do refer to the same one.
+    /// Ranges of memory. No two overlap, so bindings that overlap refer to the same range.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub memory: Vec<Memory>,
     /// The places that hold an address within that memory.
@@ -49,7 +49,7 @@ pub struct Kernel {
     pub id: Hex,
     /// The file that holds the program's own code.
     pub file: String,
-    /// The function with which it begins.
+    /// The name of its entry point.
     pub entry_point: String,
     /// The subgroup size that the program required.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -92,7 +92,7 @@ pub struct Dispatch {
     pub constants: HexBytes,
 }
 
-/// What CUDA leaves to the launch.
+/// A CUDA kernel's launch configuration.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CudaLaunch {
@@ -113,7 +113,7 @@ pub struct CudaLaunch {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Origin {
-    /// The interface, such as `vulkan`.
+    /// The API, such as `vulkan`.
     pub api: String,
     /// The hardware's name.
     pub device: String,
@@ -125,16 +125,16 @@ pub struct Origin {
     pub nth: u64,
     /// Its grid was read from memory.
     pub indirect: bool,
-    /// What such a dispatch took in the program.
+    /// The median time of such dispatches in the program.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duration_ns: Option<u64>,
     /// How that was timed: `shader`, `timestamp` or `driver`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timing: Option<String>,
-    /// What a replay gave when it was made: `exact`, `within tolerance` or `different`.
+    /// The result of replaying the new capture: `exact`, `within tolerance` or `different`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
-    /// What [`Manifest::inputs_hash`] gave when it was made, by which edited inputs are noticed.
+    /// The [`Manifest::inputs_hash`] of the new capture, which reveals later edits of the inputs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inputs_hash: Option<Hex>,
 }
@@ -193,7 +193,7 @@ pub struct Memory {
     /// The bytes that the dispatch changed, if it changed any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<Change>,
-    /// The parts that its files hold, if they do not hold all. They have zeros for the rest.
+    /// Which parts the files hold, if the memory is trimmed. The files have zeros for the rest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub touched: Option<Touched>,
 }
@@ -220,17 +220,17 @@ pub struct Change {
     pub file: String,
 }
 
-/// The 8-byte addresses in one place. A replay moves each along with the memory that it is in.
+/// The 8-byte addresses in one memory, or in the constants. A replay relocates each of them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pointers {
     /// The position in [`Manifest::memory`] that holds them. Without one, the constants do.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory: Option<usize>,
-    /// The offsets of those that the kernel's types declare.
+    /// The offsets of the addresses that the kernel's types declare.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub declared: Vec<u64>,
-    /// The offsets of those that only look like addresses, and may be plain numbers.
+    /// The offsets of the values that only look like addresses, and may be plain numbers.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub guessed: Vec<u64>,
 }
@@ -243,7 +243,7 @@ impl Pointers {
 }
 
 impl Manifest {
-    /// A hash of the constants and of all memory before the dispatch, given that of each memory.
+    /// Combines the constants and the hash of each memory before the dispatch into one hash.
     pub fn inputs_hash(&self, memory_hashes: &[u64]) -> Hex {
         let mut bytes = self.dispatch.constants.0.clone();
         bytes.extend(memory_hashes.iter().flat_map(|hash| hash.to_le_bytes()));

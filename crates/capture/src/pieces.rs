@@ -1,4 +1,4 @@
-//! Reading memory piece by piece, so that its size does not matter to the host.
+//! Reads memory piece by piece, so that the host never has to hold all of it.
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -7,10 +7,10 @@ use std::ops::Range;
 /// How much is held at a time. It is a multiple of a pointer's size, so no piece cuts one in two.
 const PIECE_BYTES: u64 = 256 << 10;
 
-/// Fills a slice with what some memory holds from an offset on, or says why it cannot.
+/// A function that fills a slice with the contents of some memory from an offset on.
 pub type ReadAt<'a> = &'a dyn Fn(u64, &mut [u8]) -> Result<(), String>;
 
-/// Gives `visit` the offset and the contents of each piece of a range, in order.
+/// Calls `visit` with the offset and the contents of each piece of a range, in order.
 pub fn for_each_piece(
     range: Range<u64>,
     read: ReadAt<'_>,
@@ -25,7 +25,7 @@ pub fn for_each_piece(
     Ok(())
 }
 
-/// From the first byte of a range that differs to the last.
+/// Returns the extent from the first byte of a range that differs to the last.
 pub(crate) fn changed_extent(
     range: Range<u64>,
     before: ReadAt<'_>,
@@ -76,20 +76,20 @@ fn buffer_for(range: &Range<u64>) -> Result<Vec<u8>, String> {
     Ok(buffer)
 }
 
-/// A memory whose files are not compressed, as a snapshot's are, and so can be read anywhere.
+/// A snapshot's memory. Its files are not compressed, so it can be read at any offset.
 pub struct PlainMemory {
     pub(crate) before: File,
-    /// The stretch that changed, and its file.
+    /// The extent that changed, and its file.
     pub(crate) after: Option<(Range<u64>, File)>,
 }
 
 impl PlainMemory {
-    /// A [`ReadAt`] for what it held just before the dispatch.
+    /// A [`ReadAt`] for the contents just before the dispatch.
     pub fn read_before(&self, offset: u64, contents: &mut [u8]) -> Result<(), String> {
         read_file(&self.before, offset, contents)
     }
 
-    /// A [`ReadAt`] for what it held just after.
+    /// A [`ReadAt`] for the contents just after the dispatch.
     pub(crate) fn read_after(&self, offset: u64, contents: &mut [u8]) -> Result<(), String> {
         let wanted = offset..offset + contents.len() as u64;
         let changed = self.change_within(wanted.clone());
@@ -97,18 +97,18 @@ impl PlainMemory {
             self.read_before(offset, contents)?;
         }
         match &self.after {
-            Some((stretch, file)) if !changed.is_empty() => {
+            Some((extent, file)) if !changed.is_empty() => {
                 let part = (changed.start - offset) as usize..(changed.end - offset) as usize;
-                read_file(file, changed.start - stretch.start, &mut contents[part])
+                read_file(file, changed.start - extent.start, &mut contents[part])
             }
             _ => Ok(()),
         }
     }
 
-    /// The part of a range that is in the stretch that changed. It may be empty.
+    /// The part of a range that is in the extent that changed. It may be empty.
     pub(crate) fn change_within(&self, range: Range<u64>) -> Range<u64> {
-        let stretch = self.after.as_ref().map_or(0..0, |(stretch, _)| stretch.clone());
-        stretch.start.clamp(range.start, range.end)..stretch.end.clamp(range.start, range.end)
+        let extent = self.after.as_ref().map_or(0..0, |(extent, _)| extent.clone());
+        extent.start.clamp(range.start, range.end)..extent.end.clamp(range.start, range.end)
     }
 }
 

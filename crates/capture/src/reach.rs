@@ -11,14 +11,14 @@ use crate::{
     Capture, Change, Manifest, PlainMemory, Pointers, Result, Writer, address_at, for_each_piece,
 };
 
-/// Bounds the walk through types. Scanning finds what it leaves.
-const TYPED_PARTS: u64 = 1 << 24;
+/// Limits the steps of the walk through types. Scanning finds any pointers that the walk leaves out.
+const MAX_TYPE_STEPS: u64 = 1 << 24;
 
 /// How much is read to get one declared pointer. The next is often beside it.
 const PAGE_BYTES: u64 = 4096;
 
-/// Where eight bytes are: in a memory of the snapshot, or else in the constants.
-pub type Spot = (Option<usize>, u64);
+/// A pointer's location: a memory of the snapshot, or `None` for the constants, and an offset.
+pub type Location = (Option<usize>, u64);
 
 /// The offset and value of each number that a scan takes for a possible address.
 pub fn possible_addresses(
@@ -30,7 +30,7 @@ pub fn possible_addresses(
     offsets.filter_map(move |offset| Some((offset, address_at(contents, offset)?)))
 }
 
-/// The ranges in order, with those that overlap made one.
+/// Sorts ranges, and merges those that overlap.
 pub fn merged(mut pieces: Vec<Range<u64>>) -> Vec<Range<u64>> {
     pieces.sort_by_key(|piece| (piece.start, !piece.end));
     pieces.dedup_by(|next, piece| {
@@ -46,10 +46,10 @@ pub fn merged(mut pieces: Vec<Range<u64>>) -> Vec<Range<u64>> {
 /// What a kernel can reach from its constants, bindings and global variables.
 pub struct Reach<'a> {
     snapshot: &'a Capture,
-    /// Those that some pointer leads to, and global variables.
+    /// The memories that a pointer leads to, and the global variables.
     addressed: BTreeSet<usize>,
-    declared: BTreeSet<Spot>,
-    guessed: BTreeSet<Spot>,
+    declared: BTreeSet<Location>,
+    guessed: BTreeSet<Location>,
 }
 
 /// Reads single pointers from a snapshot, and keeps the page of the last.
@@ -62,7 +62,7 @@ struct PointerReader<'a> {
 }
 
 impl PointerReader<'_> {
-    fn read(&mut self, (memory, offset): Spot) -> Result<Option<u64>> {
+    fn read(&mut self, (memory, offset): Location) -> Result<Option<u64>> {
         let manifest = &self.snapshot.manifest;
         let Some(memory) = memory else {
             return Ok(address_at(&manifest.dispatch.constants.0, offset));
@@ -87,16 +87,17 @@ impl PointerReader<'_> {
 }
 
 impl<'a> Reach<'a> {
-    /// Follows the pointers that any `types` declare, and then whatever else looks like one, if
-    /// `may_guess` lets it.
+    /// Follows the pointers that `types` declares, and then each other number that looks like a
+    /// pointer and that `may_guess` accepts.
     pub fn find(
         snapshot: &'a Capture,
         types: Option<&PointerTypes>,
-        may_guess: impl Fn(Spot) -> bool,
+        may_guess: impl Fn(Location) -> bool,
     ) -> Result<Self> {
-        let (memory, (declared, guessed)) = (&snapshot.manifest.memory, Default::default());
+        let memory = &snapshot.manifest.memory;
         let addressed = (0..memory.len()).filter(|&it| memory[it].global.is_some()).collect();
-        let mut reach = Self { snapshot, addressed, declared, guessed };
+        let mut reach =
+            Self { snapshot, addressed, declared: BTreeSet::new(), guessed: BTreeSet::new() };
         if snapshot.manifest.memory.iter().any(|memory| memory.address.is_some()) {
             types.into_iter().try_for_each(|types| reach.follow_types(types))?;
             reach.scan(may_guess)?;
@@ -104,8 +105,8 @@ impl<'a> Reach<'a> {
         Ok(reach)
     }
 
-    /// The places that only look as if they hold an address.
-    pub fn guessed(&self) -> impl Iterator<Item = Spot> {
+    /// The locations of the numbers that were guessed to be addresses.
+    pub fn guessed(&self) -> impl Iterator<Item = Location> {
         self.guessed.iter().copied()
     }
 
@@ -114,12 +115,13 @@ impl<'a> Reach<'a> {
         self.declared.len() + self.guessed.len() > MAX_POINTERS
     }
 
-    /// How many of the bytes that surely changed are kept: the first and last of each stretch.
+    /// Counts how many bytes that surely changed are reachable: the first and last of each change.
     pub fn known_changes(&self) -> usize {
         let changes = self.snapshot.manifest.memory.iter().enumerate();
         let changes = changes.filter_map(|(memory, it)| Some((memory, it.after.as_ref()?)));
         let kept = changes.map(|(memory, &Change { offset, bytes, .. })| {
-            let (pieces, ends) = (self.pieces(memory), [offset, offset + bytes.saturating_sub(1)]);
+            let pieces = self.pieces(memory);
+            let ends = [offset, offset + bytes.saturating_sub(1)];
             ends.iter().filter(|end| pieces.iter().any(|piece| piece.contains(end))).count()
         });
         kept.sum()
@@ -135,7 +137,8 @@ impl<'a> Reach<'a> {
             let range = bound.offset..bound.offset + bound.bytes;
             pending.extend(here.map(|it| (Some(bound.memory), range.clone(), it.1)));
         }
-        let (mut seen, mut budget) = (HashSet::new(), TYPED_PARTS);
+        let mut seen = HashSet::new();
+        let mut budget = MAX_TYPE_STEPS;
         let mut reader =
             PointerReader { snapshot: self.snapshot, open: None, start: 0, page: Vec::new() };
         while let Some((memory, range, value)) = pending.pop() {
@@ -157,7 +160,7 @@ impl<'a> Reach<'a> {
         Ok(())
     }
 
-    fn scan(&mut self, may_guess: impl Fn(Spot) -> bool) -> Result<()> {
+    fn scan(&mut self, may_guess: impl Fn(Location) -> bool) -> Result<()> {
         let snapshot = self.snapshot;
         let manifest = &snapshot.manifest;
         let spans = manifest.memory.iter().filter_map(|it| Some((it.address?.0, it.bytes)));
@@ -197,21 +200,22 @@ impl<'a> Reach<'a> {
     }
 
     /// Takes a number for a pointer, unless it overlaps one or `may_guess` forbids it.
-    fn guess(&mut self, spot: Spot, may_guess: impl Fn(Spot) -> bool) -> bool {
-        let (memory, offset) = spot;
+    fn guess(&mut self, location: Location, may_guess: impl Fn(Location) -> bool) -> bool {
+        let (memory, offset) = location;
         let near = (memory, offset.saturating_sub(7))..(memory, offset + 8);
-        let is_taken = |known: &BTreeSet<Spot>| known.range(near.clone()).next().is_some();
-        if !may_guess(spot) || is_taken(&self.declared) || is_taken(&self.guessed) {
+        let is_taken = |known: &BTreeSet<Location>| known.range(near.clone()).next().is_some();
+        if !may_guess(location) || is_taken(&self.declared) || is_taken(&self.guessed) {
             return false;
         }
         // A list without a bound could take several times the memory that is scanned.
         if !self.has_too_many_pointers() {
-            self.guessed.insert(spot);
+            self.guessed.insert(location);
         }
         true
     }
 
-    /// All of a memory that is addressed. Of any other, each stretch that is bound.
+    /// The reachable ranges of a memory: all of it if it is addressed, and otherwise those that are
+    /// bound.
     fn pieces(&self, memory: usize) -> Vec<Range<u64>> {
         let manifest = &self.snapshot.manifest;
         let bound = manifest.bindings.iter().filter(|binding| binding.memory == memory);
@@ -241,7 +245,8 @@ impl<'a> Reach<'a> {
             let plain = self.snapshot.open_plain(memory)?;
             let address = found.address.filter(|_| self.addressed.contains(&memory));
             for piece in pieces {
-                let (manifest, old) = (writer.manifest(), &self.snapshot.manifest.bindings);
+                let manifest = writer.manifest();
+                let old = &self.snapshot.manifest.bindings;
                 let position = manifest.memory.len();
                 for (new, old) in manifest.bindings.iter_mut().zip(old) {
                     if old.memory == memory && (piece.start..=piece.end).contains(&old.offset) {
@@ -266,15 +271,16 @@ impl<'a> Reach<'a> {
         writer.finish()
     }
 
-    /// Those in a piece of one of the snapshot's memories, which becomes the capture's `position`.
+    /// The pointers in a piece of a snapshot's memory. The piece becomes the capture's memory
+    /// `position`.
     fn pointers(
         &self,
         memory: Option<usize>,
         piece: Range<u64>,
         position: Option<usize>,
     ) -> Option<Pointers> {
-        let [declared, guessed] = [&self.declared, &self.guessed].map(|spots| {
-            let within = spots.range((memory, piece.start)..(memory, piece.end));
+        let [declared, guessed] = [&self.declared, &self.guessed].map(|locations| {
+            let within = locations.range((memory, piece.start)..(memory, piece.end));
             within.map(|(_, offset)| offset - piece.start).collect()
         });
         let pointers = Pointers { memory: position, declared, guessed };
@@ -296,7 +302,7 @@ mod tests {
         let mut manifest = Manifest::default();
         manifest.dispatch.constants.0 = TABLE.to_le_bytes().into();
         let mut writer = Writer::create(&folder.join("a"), manifest, b"", false).unwrap();
-        let table = Vec::from_iter(numbers.iter().flat_map(|number| number.to_le_bytes()));
+        let table: Vec<_> = numbers.iter().flat_map(|number| number.to_le_bytes()).collect();
         writer.add_memory(Some(TABLE), &table, &table).unwrap();
         writer.add_memory(Some(TARGET), &[0; 8], &[1; 8]).unwrap();
         writer.finish().unwrap()
@@ -324,8 +330,8 @@ mod tests {
 
     #[test]
     fn a_global_variable_is_kept_with_all_that_it_leads_to() {
-        let (folder, [table, target, other]) =
-            (tempfile::tempdir().unwrap(), [1, 2, 3].map(|it| it << 40));
+        let folder = tempfile::tempdir().unwrap();
+        let [table, target, other] = [1, 2, 3].map(|it| it << 40);
         let cuda = Some(CudaLaunch { block: [32, 1, 1], ..CudaLaunch::default() });
         let manifest = Manifest { cuda, ..Manifest::default() };
         let mut writer =

@@ -1,4 +1,4 @@
-//! Moving addresses from where the program had its memory to where a replay has it.
+//! Relocates addresses from the program's memory to a replay's.
 
 use crate::Manifest;
 
@@ -10,16 +10,16 @@ pub fn address_at(contents: &[u8], offset: u64) -> Option<u64> {
     contents.get(usize::try_from(offset).ok()?..)?.first_chunk().copied().map(u64::from_le_bytes)
 }
 
-/// One place for a capture's memory.
+/// Where a replay has put a capture's memories.
 pub struct Relocation<'a> {
     /// The capture.
     pub manifest: &'a Manifest,
-    /// Where each of its memories now begins. Any number will do for one without an address.
+    /// The new base address of each memory. It is ignored for a memory that had no address.
     pub bases: Vec<u64>,
 }
 
 impl Relocation<'_> {
-    /// Where an address of the program's now is, if it lies in the capture's memory.
+    /// Relocates one of the program's addresses. Returns `None` if it is outside the capture's memory.
     pub fn moved(&self, address: u64) -> Option<u64> {
         self.manifest.locate(address).map(|(memory, offset)| self.bases[memory] + offset)
     }
@@ -28,15 +28,16 @@ impl Relocation<'_> {
     pub fn apply(&self, memory: Option<usize>, contents: &mut [u8]) {
         let lists = self.manifest.pointers.iter().filter(|list| list.memory == memory);
         let moved = |offset| Some((offset as usize, self.moved(address_at(contents, offset)?)?));
-        // All are read first, so that one which is listed twice moves once.
+        // All pointers are read first, so that one which is listed twice is moved only once.
         let moves: Vec<_> = lists.flat_map(|list| list.offsets()).filter_map(moved).collect();
         for (offset, address) in moves {
             contents[offset..][..8].copy_from_slice(&address.to_le_bytes());
         }
     }
 
-    /// Puts back each address of the program's output that a replay's output has in its moved form.
-    /// That covers those which the kernel wrote, which no list has.
+    /// Restores the original value of each relocated address in a replay's output, by comparing it
+    /// with the program's output. This also covers addresses that the kernel wrote, which no list
+    /// has.
     pub fn undo(&self, programs: &[u8], replayed: &mut [u8]) {
         if programs == replayed {
             return;

@@ -1,17 +1,17 @@
-//! How large a manifest may be. Parsing takes far more memory than the text, and cannot fail softly.
+//! Limits the size of a manifest. Parsing takes far more memory than the text, and running out aborts.
 
 use toml_parser::Source;
 use toml_parser::lexer::TokenKind;
 
 pub(crate) const MAX_BYTES: u64 = 16 << 20;
 
-/// Each takes about 100 bytes. A pointer's offset is three: a number, a comma and a space.
+/// Each token takes about 100 bytes. A pointer's offset is three: a number, a comma and a space.
 const MAX_TOKENS: usize = 3 << 20;
 
-/// No manifest can list more.
+/// The most pointers that a manifest can list.
 pub(crate) const MAX_POINTERS: usize = MAX_TOKENS / 3;
 
-/// Each may make a table, of over 1,000 bytes.
+/// Each opening bracket or dot may create a table, which takes over 1,000 bytes.
 const MAX_OPENINGS: usize = 1 << 18;
 
 /// Within these limits, any text is parsed in under 1 GB.
@@ -22,11 +22,14 @@ pub(crate) fn check(text: &str) -> Result<(), String> {
             token.kind(),
             TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket | TokenKind::Dot
         );
-        (tokens, openings) = (tokens + 1, openings + usize::from(opens));
-        let excess = match () {
-            _ if tokens > MAX_TOKENS => format!("{MAX_TOKENS} words, marks and spaces"),
-            _ if openings > MAX_OPENINGS => format!("{MAX_OPENINGS} opening brackets and dots"),
-            _ => continue,
+        tokens += 1;
+        openings += usize::from(opens);
+        let excess = if tokens > MAX_TOKENS {
+            format!("{MAX_TOKENS} words, marks and spaces")
+        } else if openings > MAX_OPENINGS {
+            format!("{MAX_OPENINGS} opening brackets and dots")
+        } else {
+            continue;
         };
         return Err(format!("it has more than {excess}; it must list fewer pointers or memories"));
     }

@@ -19,7 +19,7 @@ use crate::{
 pub struct Writer {
     capture: Capture,
     compresses: bool,
-    /// That of each memory before the dispatch.
+    /// The hash of each memory before the dispatch.
     hashes: Vec<u64>,
     /// How many memories have been added. It numbers their files.
     added: usize,
@@ -35,7 +35,8 @@ impl Writer {
         compresses: bool,
     ) -> Result<Self> {
         let file = if manifest.cuda.is_some() { CUBIN_FILE } else { SPIRV_FILE };
-        (manifest.version, manifest.kernel.file) = (VERSION, file.into());
+        manifest.version = VERSION;
+        manifest.kernel.file = file.into();
         let capture = Capture { folder: folder.into(), manifest };
         let written = fs::create_dir_all(folder.join("memory"))
             .and_then(|()| fs::write(folder.join(file), code));
@@ -43,7 +44,7 @@ impl Writer {
         Ok(Self { capture, compresses, hashes: Vec::new(), added: 0 })
     }
 
-    /// What will be written at the end.
+    /// The manifest that [`Self::finish`] will write.
     pub fn manifest(&mut self) -> &mut Manifest {
         &mut self.capture.manifest
     }
@@ -76,7 +77,7 @@ impl Writer {
         Ok(self.hashes.len() - 1)
     }
 
-    /// Stores the stretch of a memory from the first byte that changed to the last, if any did.
+    /// Stores the extent of a memory from the first byte that changed to the last, if any did.
     /// The caller knows that nothing outside `within` has.
     pub fn add_after(
         &mut self,
@@ -85,11 +86,11 @@ impl Writer {
         before: ReadAt<'_>,
         after: ReadAt<'_>,
     ) -> Result<()> {
-        let stretch = changed_extent(within, before, after).map_err(|it| self.capture.error(it))?;
-        let Some(stretch) = stretch else { return Ok(()) };
+        let extent = changed_extent(within, before, after).map_err(|it| self.capture.error(it))?;
+        let Some(extent) = extent else { return Ok(()) };
         let file = self.capture.manifest.memory[position].before.replace("before", "after");
-        self.write(&file, stretch.clone(), after)?;
-        let change = Change { offset: stretch.start, bytes: stretch.end - stretch.start, file };
+        self.write(&file, extent.clone(), after)?;
+        let change = Change { offset: extent.start, bytes: extent.end - extent.start, file };
         self.capture.manifest.memory[position].after = Some(change);
         Ok(())
     }
@@ -108,7 +109,7 @@ impl Writer {
         self.capture.open_plain(position)
     }
 
-    /// Says which variable the last memory is, if any.
+    /// Marks the memory that was added last as a CUDA global variable, if `global` names one.
     pub fn name_memory(&mut self, global: Option<String>) {
         if let Some(memory) = self.capture.manifest.memory.last_mut() {
             memory.global = global;
@@ -169,7 +170,7 @@ mod tests {
 
     #[test]
     fn memory_of_many_pieces_reads_back_with_the_hash_of_what_is_listed() {
-        let before = Vec::from_iter((0..1_000_003_u32).map(|it| (it % 251) as u8));
+        let before: Vec<_> = (0..1_000_003_u32).map(|it| (it % 251) as u8).collect();
         let mut after = before.clone();
         after[1000] ^= 1;
         after[900_000] ^= 1;

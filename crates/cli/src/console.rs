@@ -9,7 +9,7 @@ use terminal_size::terminal_size_of;
 
 use crate::os::Stream;
 
-/// What output to `stream` must fit. `COLUMNS` sets a width even for a pipe.
+/// Describes the screen that `stream` writes to. `COLUMNS` sets a width even for a pipe.
 pub fn screen(stream: impl Stream + IsTerminal) -> Screen {
     let asked = env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
     let measured = || terminal_size_of(&stream).map(|(width, _)| usize::from(width.0));
@@ -36,7 +36,7 @@ pub fn warn_of(warnings: &[String]) {
     warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
 }
 
-/// Whether the reader has merely had enough, as `head` does.
+/// Whether the error only means that the reader closed the pipe, as `head` does.
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
     let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
     causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)

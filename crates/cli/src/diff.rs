@@ -34,12 +34,12 @@ pub struct Arguments {
     #[arg(requires = "new_runs", conflicts_with = "old")]
     old_runs: Vec<PathBuf>,
 
-    /// In place of NEW, likewise
+    /// In place of NEW, several runs of the same program
     #[arg(long = "new", value_name = "RECORDING", num_args = 1..)]
     #[arg(requires = "old_runs", conflicts_with = "old")]
     new_runs: Vec<PathBuf>,
 
-    /// How the result is written
+    /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 
@@ -67,8 +67,8 @@ pub fn run(arguments: Arguments) -> Result<Checks> {
     let Arguments { old, new, old_runs, new_runs, format, fail_above, kernel, html, force, window } =
         arguments;
     let page = html.map(|path| OutputFile::new(&path, force)).transpose()?;
-    let old = Vec::from_iter(old.into_iter().chain(old_runs));
-    let new = Vec::from_iter(new.into_iter().chain(new_runs));
+    let old: Vec<_> = old.into_iter().chain(old_runs).collect();
+    let new: Vec<_> = new.into_iter().chain(new_runs).collect();
     let title = format!("{} → {}", side_in_words(&old), side_in_words(&new));
     let old = open_each(&old, window)?;
     let new = open_each(&new, window)?;

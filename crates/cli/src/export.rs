@@ -45,7 +45,7 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Target {
-    /// One page that needs nothing else
+    /// A self-contained page
     Html,
     /// A timeline, for ui.perfetto.dev
     Perfetto,
@@ -54,7 +54,7 @@ enum Target {
 }
 
 impl Target {
-    /// The first is the usual one.
+    /// The format's file extensions, with the default first.
     fn extensions(self) -> &'static [&'static str] {
         match self {
             Self::Html => &["html", "htm"],

@@ -39,7 +39,7 @@ pub fn run(Arguments { output, force }: Arguments) -> Result<()> {
     Ok(())
 }
 
-/// Without the examples, which it would run together as one paragraph.
+/// A command's page without its examples, which the generator would join into one paragraph.
 fn page(command: &Command) -> Man {
     let source = concat!("gpulap ", env!("CARGO_PKG_VERSION"));
     Man::new(command.clone().after_help(None)).source(source)

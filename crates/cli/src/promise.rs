@@ -18,7 +18,7 @@ fn spelling(argument: &Arg) -> String {
     }
 }
 
-/// What a script may rely on. Making it stricter in any way removes a line.
+/// Lists what a script may rely on. Making the argument stricter in any way removes a line.
 fn facts(argument: &Arg) -> Vec<String> {
     let counts = argument.get_num_args().unwrap();
     let mut facts = vec![format!("takes {}", counts.min_values())];
@@ -35,11 +35,12 @@ fn facts(argument: &Arg) -> Vec<String> {
 }
 
 #[test]
-fn no_command_flag_or_value_goes() {
+fn no_command_flag_or_value_is_removed() {
     let mut lines = Vec::new();
     for command in commands() {
-        let (name, shown) = (command.get_name(), || command.get_arguments());
-        let required = Vec::from_iter(shown().filter(|it| it.is_required_set()).map(spelling));
+        let name = command.get_name();
+        let shown = || command.get_arguments();
+        let required: Vec<_> = shown().filter(|it| it.is_required_set()).map(spelling).collect();
         lines.push(format!("{name} requires [{}]", required.join(", ")));
         for argument in shown().filter(|it| !it.is_hide_set()) {
             let line = |fact| format!("{name} {} {fact}", spelling(argument));

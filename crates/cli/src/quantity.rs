@@ -1,4 +1,4 @@
-//! The times, sizes and counts that flags take, written alike in every command.
+//! Parses the times, sizes and counts that flags take, in the same way for every command.
 
 use std::num::NonZeroU32;
 use std::str::FromStr;

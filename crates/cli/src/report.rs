@@ -20,11 +20,11 @@ pub struct Arguments {
     #[arg(value_name = "RUN", required = true)]
     recordings: Vec<PathBuf>,
 
-    /// What the rows are
+    /// What each row of the report stands for
     #[arg(long, value_enum, default_value_t)]
     view: View,
 
-    /// How they are written
+    /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 
@@ -36,7 +36,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N")]
     top: Option<usize>,
 
-    /// Take each kernel apart by id, grid and push constants, and transfers by size and direction
+    /// Split each kernel's row by id, grid and push constants, and transfers by size and direction
     #[arg(long)]
     split: bool,
 

@@ -36,7 +36,7 @@ impl WindowArguments {
             );
         }
         let ns = |time: Duration| i64::try_from(time.as_nanos()).unwrap_or(i64::MAX);
-        // An inexact clock can put work just before the start, and `--from 0s` means all of it.
+        // An inexact clock can put work just before the start, so `--from 0s` sets no lower bound.
         Ok(Window { from_ns: (!from.is_zero()).then(|| ns(from)), until_ns: self.until.map(ns) })
     }
 }

@@ -18,8 +18,8 @@ use gpulap_spirv::{Module, clock, for_each_embedded_module};
 /// The room for push constants on most desktop GPUs.
 const PUSH_CONSTANT_BYTES: u32 = 256;
 
-/// What the validator objects to, if anything.
-fn objection(code: &[u32]) -> Result<Option<String>, Box<dyn Error>> {
+/// Returns the validator's error message, or `None` if the code is valid.
+fn validation_error(code: &[u32]) -> Result<Option<String>, Box<dyn Error>> {
     let mut validator = Command::new("spirv-val")
         .args(["--target-env", "vulkan1.3", "--scalar-block-layout", "-"])
         .stdin(Stdio::piped())
@@ -38,7 +38,7 @@ fn add_clock(code: &[u32]) -> gpulap_spirv::Result<Vec<u32>> {
     Ok(clock::instrument(&entry, &[], 0..PUSH_CONSTANT_BYTES, clock::Width::Full)?.code)
 }
 
-/// Also tells which sites it leaves unchecked.
+/// Runs the access pass, and prints how many sites it leaves unchecked.
 fn check_accesses(symbol: &str, code: &[u32]) -> gpulap_spirv::Result<Vec<u32>> {
     let module = Module::parse(code)?;
     let entry = module.entry_point(b"main")?;
@@ -72,9 +72,9 @@ fn try_pass(
         match pass(symbol, code) {
             Ok(instrumented) => {
                 times.push(start.elapsed());
-                if let Some(objection) = objection(&instrumented)? {
+                if let Some(validation_error) = validation_error(&instrumented)? {
                     broken += 1;
-                    println!("{symbol}: invalid after the {name} pass: {objection}");
+                    println!("{symbol}: invalid after the {name} pass: {validation_error}");
                 }
             }
             Err(reason) => println!("{symbol}: left alone by the {name} pass, because {reason}"),
@@ -103,7 +103,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     let tried = modules.len().div_ceil(step.get());
     let mut valid = Vec::new();
     for module in modules.into_iter().step_by(step.get()) {
-        if objection(&module.1)?.is_none() {
+        if validation_error(&module.1)?.is_none() {
             valid.push(module);
         }
     }

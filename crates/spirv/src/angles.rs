@@ -1,7 +1,7 @@
-//! Moves the argument of each sine, cosine and tangent in its last places.
+//! Changes the argument of each sine, cosine and tangent by a few last places (ULPs).
 //!
-//! A large angle's rounding decides theirs, and a kernel often computes its angles from indices,
-//! where moving its inputs does not reach.
+//! For a large angle, the rounding of the argument dominates the error of the result. Kernels often
+//! compute angles from indices, so moving their inputs does not reveal that error.
 
 use spirv::{GlslStd450Op, Op};
 

@@ -57,7 +57,7 @@ impl Builder {
         Self { bound: module.header[3], declared: declared.collect(), ..Self::new() }
     }
 
-    /// The module that it extends, with its additions, and with its code in place of the functions.
+    /// Assembles the extended module. The builder's code replaces the module's functions.
     pub fn extended(self, module: &Module<'_>) -> Vec<u32> {
         let (preamble, declarations) = module.split_globals();
         let mut out = module.header.to_vec();
@@ -112,7 +112,8 @@ impl Builder {
     }
 
     pub fn variable(&mut self, class: StorageClass, pointee: Id) -> Id {
-        let (pointer, id) = (self.pointer_type(class, pointee), self.id());
+        let pointer = self.pointer_type(class, pointee);
+        let id = self.id();
         emit(&mut self.globals, Op::Variable, &[pointer, id, class as u32]);
         id
     }
@@ -132,7 +133,8 @@ impl Builder {
 
     /// Declares a push-constant block that holds one 64-bit integer at `offset`.
     pub fn push_constant(&mut self, offset: u32) -> Id {
-        let (member, block) = (self.uint_type(64), self.id());
+        let member = self.uint_type(64);
+        let block = self.id();
         emit(&mut self.globals, Op::TypeStruct, &[block, member]);
         emit(&mut self.decorations, Op::Decorate, &[block, Decoration::Block as u32]);
         self.place_member(block, 0, offset);
@@ -148,7 +150,8 @@ impl Builder {
     pub fn function(&mut self, body: impl FnOnce(&mut Self)) -> Id {
         let void = self.type_id(Op::TypeVoid, &[]);
         let signature = self.type_id(Op::TypeFunction, &[void]);
-        let (function, label) = (self.op(Op::Function, void, &[0, signature]), self.id());
+        let function = self.op(Op::Function, void, &[0, signature]);
+        let label = self.id();
         self.statement(Op::Label, &[label]);
         body(self);
         self.statement(Op::Return, &[]);
@@ -191,7 +194,8 @@ impl Builder {
     }
 
     pub fn compare(&mut self, op: Op, left: Value, right: u64) -> Value {
-        let (boolean, right) = (self.type_id(Op::TypeBool, &[]), self.constant_like(left, right));
+        let boolean = self.type_id(Op::TypeBool, &[]);
+        let right = self.constant_like(left, right);
         self.op(op, boolean, &[left.id, right.id])
     }
 
@@ -242,7 +246,8 @@ impl Builder {
 
     /// A relaxed read-modify-write, which returns the old value.
     pub fn atomic(&mut self, op: Op, scope: spirv::Scope, pointer: Value, value: Value) -> Value {
-        let (scope, relaxed) = (self.u32(scope as u32), self.u32(0));
+        let scope = self.u32(scope as u32);
+        let relaxed = self.u32(0);
         self.op(op, value.type_id, &[pointer.id, scope.id, relaxed.id, value.id])
     }
 }

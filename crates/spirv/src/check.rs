@@ -48,7 +48,8 @@ impl Module<'_> {
         }
         let (mut types, mut defined) = (HashSet::default(), HashSet::default());
         for instruction in self.globals.iter().copied().chain(instructions(self.functions)) {
-            // Whatever begins with a type goes on with its result, even if it is newer than we are.
+            // An instruction whose first operand is a type has its result second, even if it is
+            // unknown.
             let result = match (instruction.op(), instruction.operands()) {
                 (Some(Op::Label), &[id]) => Some(id),
                 (Some(Op::TypeForwardPointer), _) => None,
@@ -73,7 +74,9 @@ impl Module<'_> {
 
     fn check_functions(&self) -> Result<()> {
         let unended = |id| Error::Malformed(format!("function %{id} has no end"));
-        let (mut open, mut defined, mut called) = (None, HashSet::default(), Vec::new());
+        let mut open = None;
+        let mut defined = HashSet::default();
+        let mut called = Vec::new();
         for instruction in instructions(self.functions) {
             match instruction.op() {
                 Some(Op::Function) => {

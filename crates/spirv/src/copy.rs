@@ -1,18 +1,20 @@
-//! The kernel that copies memory round a dispatch which is being captured.
+//! The kernel that copies memory before and after a dispatch that is being captured.
 //!
-//! It has no descriptors and no push constants, so it disturbs none of the program's. The address
-//! of its control block is part of its code, and the base of its grid says where it stands.
+//! It has no descriptors and no push constants, so only the program's pipeline has to be bound
+//! again afterwards. The address of its control block is part of its code, and the base of its grid
+//! identifies the site (the recorded dispatch) and the phase.
 //!
-//! All that it is told is 64-bit numbers. The control block holds how many jobs to look at, then a
-//! count of runs for each *site*, then the jobs. A job holds a [`key`], a flag that is set when it
-//! is done, and the addresses of its lists for before and after. A list holds its length, then the
-//! numbers of each [`Piece`].
+//! All its inputs are 64-bit numbers. The control block holds the number of jobs, then a count of
+//! runs for each *site*, then the jobs. A job holds a [`key`], a flag that is set when it is done,
+//! and the addresses of its lists for before and after. A list holds its length, then the numbers
+//! of each [`Piece`]. The device counts the runs itself, so one run can be armed while others are
+//! pending, and nothing waits inside a submit.
 //!
-//! A range has a copy for before and one for after, in *blocks* of [`BLOCK_BYTES`]. A block is stored
-//! in the first only if it is not all zeros, and in the second only if it has changed. The rest of
-//! each copy is never touched, and so takes no memory where pages are committed on first use. One
-//! dispatch sets the flags of the blocks to store and the next stores them, which needs no
-//! communication within a workgroup. Each block falls to one workgroup.
+//! A range has a copy for before and one for after, in *blocks* of [`BLOCK_BYTES`]. A block is
+//! stored in the first only if it is not all zeros, and in the second only if it has changed. The
+//! rest of each copy is never touched, and so takes no memory where pages are committed on first
+//! use. One dispatch flags the blocks to store and the next stores them, which needs no
+//! communication within a workgroup. Each block is handled by one workgroup.
 
 use spirv::{AddressingModel, BuiltIn, Capability, MemoryAccess, Op, StorageClass};
 
@@ -29,7 +31,7 @@ pub const FIRST_JOB: usize = FIRST_SITE + SITES as usize;
 pub const JOB_NUMBERS: usize = 4;
 /// What one invocation copies at a time.
 pub const WORD_BYTES: u64 = 4;
-/// What is either stored whole or not at all.
+/// The size of a block, which is either stored whole or not at all.
 pub const BLOCK_BYTES: u64 = 16 << 10;
 /// The flags of a block: whether it is stored in the copy for before, and in that for after.
 pub const BLOCK_FLAGS: usize = 2;
@@ -51,11 +53,11 @@ const VERSION_1_3: u32 = 0x0001_0300;
 pub enum Phase {
     /// Flags the blocks of the first list that are not all zeros.
     FlagBefore,
-    /// Stores those.
+    /// Stores the flagged blocks in the copy for before.
     StoreBefore,
     /// Flags the blocks of the second list that have changed.
     FlagAfter,
-    /// Stores those.
+    /// Stores the flagged blocks in the copy for after.
     StoreAfter,
     /// Marks the job done, and counts the run.
     Finish,
@@ -74,7 +76,7 @@ pub struct Piece {
     pub flags: u64,
     /// The address of the range's copy for before.
     pub before: u64,
-    /// That of its copy for after. The first list does not use it.
+    /// The address of the range's copy for after. The first list does not use it.
     pub after: u64,
 }
 
@@ -85,8 +87,8 @@ impl Piece {
     }
 }
 
-/// One invocation's share of a block. Its offsets are those of the copies.
-struct Share {
+/// One invocation's slice of a block. Its offsets are those of the copies.
+struct ThreadSlice {
     /// The offset of its first word. The others follow at steps of [`ROW_BYTES`].
     start: Value,
     end: Value,
@@ -98,13 +100,14 @@ struct Share {
     after: Value,
 }
 
-/// What a phase does with each share.
-type Step = fn(&mut Builder, Share);
+/// What a phase does with each slice.
+type Step = fn(&mut Builder, ThreadSlice);
 
 impl Phase {
     /// The base of the grid, and its groups on the first axis.
     pub fn grid(self, site: u32) -> ([u32; 3], u32) {
-        let (high, low) = (site >> LOW_SITE_BITS, site % (1 << LOW_SITE_BITS));
+        let high = site >> LOW_SITE_BITS;
+        let low = site % (1 << LOW_SITE_BITS);
         ([0, high << PHASE_BITS | self as u32, low], if self == Self::Finish { 1 } else { GROUPS })
     }
 }
@@ -114,17 +117,17 @@ pub fn key(site: u32, run: u64) -> u64 {
     ((u64::from(site) + 1) << RUN_BITS) + run
 }
 
-/// The most turns that the loops of one invocation take over a list, counting those that only exit.
+/// The most loop iterations that one invocation runs for a list, counting those that only exit.
 pub fn loop_turns(pieces: &[Piece]) -> u64 {
-    let mut turns = [3 * pieces.len() as u64; GROUPS as usize];
+    let mut iterations = [3 * pieces.len() as u64; GROUPS as usize];
     for (position, piece) in pieces.iter().enumerate() {
         let blocks = (piece.offset % BLOCK_BYTES + piece.bytes).div_ceil(BLOCK_BYTES);
         let rows = piece.bytes.min(BLOCK_BYTES).div_ceil(ROW_BYTES);
         for block in 0..blocks as usize {
-            turns[(position + block) % GROUPS as usize] += rows + 2;
+            iterations[(position + block) % GROUPS as usize] += rows + 2;
         }
     }
-    turns.into_iter().max().unwrap_or(0)
+    iterations.into_iter().max().unwrap_or(0)
 }
 
 /// The code for a control block at this address. Its entry point is `main`.
@@ -134,8 +137,9 @@ pub fn kernel(control: u64) -> Vec<u32> {
     let invocation = builder.built_in(BuiltIn::GlobalInvocationId);
     let main = builder.function(|builder| {
         let [_, y, z] = builder.load_vector(group).map(|axis| builder.convert(axis, 64));
-        let [lane, ..] = builder.load_vector(invocation);
-        let (lane, control) = (builder.convert(lane, 64), builder.u64(control));
+        let [thread, ..] = builder.load_vector(invocation);
+        let thread = builder.convert(thread, 64);
+        let control = builder.u64(control);
         let phase = builder.with_constant(Op::BitwiseAnd, y, (1 << PHASE_BITS) - 1);
         let high = builder.with_constant(Op::ShiftRightLogical, y, PHASE_BITS.into());
         let site = element(builder, z, high, 1 << LOW_SITE_BITS);
@@ -150,21 +154,22 @@ pub fn kernel(control: u64) -> Vec<u32> {
                 let list = number(builder, lists, 2);
                 let steps: [(Phase, Step); 4] = [
                     (Phase::FlagBefore, flag_before),
-                    (Phase::StoreBefore, |builder, share| store(builder, &share, 0, share.before)),
+                    (Phase::StoreBefore, |builder, slice| store(builder, &slice, 0, slice.before)),
                     (Phase::FlagAfter, flag_after),
-                    (Phase::StoreAfter, |builder, share| store(builder, &share, 1, share.after)),
+                    (Phase::StoreAfter, |builder, slice| store(builder, &slice, 1, slice.after)),
                 ];
                 for (own_phase, step) in steps {
                     let is_now = builder.compare(Op::IEqual, phase, own_phase as u64);
-                    builder.when(is_now, |builder| for_each_share(builder, list, lane, step));
+                    builder.when(is_now, |builder| for_each_slice(builder, list, thread, step));
                 }
             });
         });
-        let place = element(builder, phase, lane, 1 << PHASE_BITS);
+        let place = element(builder, phase, thread, 1 << PHASE_BITS);
         let finishes = builder.compare(Op::IEqual, place, Phase::Finish as u64);
         builder.when(finishes, |builder| {
             with_job(builder, control, site, counter, |builder, job| {
-                let (done, yes) = (builder.pointer(job, NUMBER_BYTES as i64), builder.u64(1));
+                let done = builder.pointer(job, NUMBER_BYTES as i64);
+                let yes = builder.u64(1);
                 builder.store(done, yes);
             });
             let runs = builder.pointer(counter, FIRST_SITE as i64 * NUMBER_BYTES as i64);
@@ -194,7 +199,8 @@ fn with_job(
     let run = number(builder, counter, FIRST_SITE);
     let from_one = builder.with_constant(Op::IAdd, site, 1);
     let key = element(builder, run, from_one, 1 << RUN_BITS);
-    let (first, jobs) = (builder.u64(0), number(builder, control, 0));
+    let first = builder.u64(0);
+    let jobs = number(builder, control, 0);
     let table = builder.with_constant(Op::IAdd, control, FIRST_JOB as u64 * NUMBER_BYTES);
     repeat(builder, first, jobs, |builder, position| {
         let job = element(builder, table, position, JOB_NUMBERS as u64 * NUMBER_BYTES);
@@ -206,11 +212,12 @@ fn with_job(
     });
 }
 
-/// Runs `body` for this invocation's share of each block of a list that falls to its workgroup.
-fn for_each_share(builder: &mut Builder, list: Value, lane: Value, body: Step) {
-    let group = builder.with_constant(Op::ShiftRightLogical, lane, INVOCATIONS.ilog2().into());
-    let in_group = builder.with_constant(Op::BitwiseAnd, lane, u64::from(INVOCATIONS) - 1);
-    let (first, pieces) = (builder.u64(0), number(builder, list, 0));
+/// Runs `body` for this invocation's slice of each block that is assigned to its workgroup.
+fn for_each_slice(builder: &mut Builder, list: Value, thread: Value, body: Step) {
+    let group = builder.with_constant(Op::ShiftRightLogical, thread, INVOCATIONS.ilog2().into());
+    let in_group = builder.with_constant(Op::BitwiseAnd, thread, u64::from(INVOCATIONS) - 1);
+    let first = builder.u64(0);
+    let pieces = number(builder, list, 0);
     repeat(builder, first, pieces, |builder, position| {
         let piece = element(builder, list, position, PIECE_NUMBERS as u64 * NUMBER_BYTES);
         let [from, offset, bytes, flags, before, after] =
@@ -228,7 +235,7 @@ fn for_each_share(builder: &mut Builder, list: Value, lane: Value, body: Step) {
             let start = choose(builder, Op::UGreaterThan, block_start, offset);
             let shift = BLOCK_BYTES.ilog2().into();
             let block = builder.with_constant(Op::ShiftRightLogical, block_start, shift);
-            let share = Share {
+            let slice = ThreadSlice {
                 start: element(builder, start, in_group, WORD_BYTES),
                 end: choose(builder, Op::ULessThan, block_end, piece_end),
                 flags: element(builder, flags, block, BLOCK_FLAGS as u64 * NUMBER_BYTES),
@@ -236,28 +243,28 @@ fn for_each_share(builder: &mut Builder, list: Value, lane: Value, body: Step) {
                 before,
                 after,
             };
-            body(builder, share);
+            body(builder, slice);
             builder.with_constant(Op::IAdd, block_start, u64::from(GROUPS) * BLOCK_BYTES)
         });
         builder.with_constant(Op::IAdd, position, 1)
     });
 }
 
-fn flag_before(builder: &mut Builder, share: Share) {
-    flag_unless_zero(builder, &share, 0, |builder, offset| {
-        let address = builder.binary(Op::IAdd, share.source, offset);
+fn flag_before(builder: &mut Builder, slice: ThreadSlice) {
+    flag_unless_zero(builder, &slice, 0, |builder, offset| {
+        let address = builder.binary(Op::IAdd, slice.source, offset);
         load_word(builder, address)
     });
 }
 
-fn flag_after(builder: &mut Builder, share: Share) {
-    let was_stored = number(builder, share.flags, 0);
+fn flag_after(builder: &mut Builder, slice: ThreadSlice) {
+    let was_stored = number(builder, slice.flags, 0);
     let was_stored = builder.compare(Op::INotEqual, was_stored, 0);
-    flag_unless_zero(builder, &share, 1, |builder, offset| {
+    flag_unless_zero(builder, &slice, 1, |builder, offset| {
         // A block that is not stored was all zeros, and so is its flag, which is read in its place.
-        let stored = builder.binary(Op::IAdd, share.before, offset);
-        let old_address = select(builder, was_stored, stored, share.flags);
-        let new_address = builder.binary(Op::IAdd, share.source, offset);
+        let stored = builder.binary(Op::IAdd, slice.before, offset);
+        let old_address = select(builder, was_stored, stored, slice.flags);
+        let new_address = builder.binary(Op::IAdd, slice.source, offset);
         let old = load_word(builder, old_address);
         let new = load_word(builder, new_address);
         builder.binary(Op::BitwiseXor, old, new)
@@ -268,30 +275,30 @@ fn flag_after(builder: &mut Builder, share: Share) {
 /// invocations may set the same flag, but all to the same value.
 fn flag_unless_zero(
     builder: &mut Builder,
-    share: &Share,
+    slice: &ThreadSlice,
     flag: usize,
     word: impl FnOnce(&mut Builder, Value) -> Value,
 ) {
-    repeat(builder, share.start, share.end, |builder, offset| {
+    repeat(builder, slice.start, slice.end, |builder, offset| {
         let value = word(builder, offset);
         let is_found = builder.compare(Op::INotEqual, value, 0);
         builder.when(is_found, |builder| {
-            let pointer = builder.pointer(share.flags, flag as i64 * NUMBER_BYTES as i64);
+            let pointer = builder.pointer(slice.flags, flag as i64 * NUMBER_BYTES as i64);
             let yes = builder.u64(1);
             builder.store(pointer, yes);
         });
         let next = builder.with_constant(Op::IAdd, offset, ROW_BYTES);
-        select(builder, is_found, share.end, next)
+        select(builder, is_found, slice.end, next)
     });
 }
 
-/// Stores the share in a copy, if its block has this flag.
-fn store(builder: &mut Builder, share: &Share, flag: usize, copy: Value) {
-    let flag = number(builder, share.flags, flag);
+/// Stores the slice in a copy, if its block has this flag.
+fn store(builder: &mut Builder, slice: &ThreadSlice, flag: usize, copy: Value) {
+    let flag = number(builder, slice.flags, flag);
     let is_set = builder.compare(Op::INotEqual, flag, 0);
     builder.when(is_set, |builder| {
-        repeat(builder, share.start, share.end, |builder, offset| {
-            let [from, to] = [share.source, copy].map(|it| builder.binary(Op::IAdd, it, offset));
+        repeat(builder, slice.start, slice.end, |builder, offset| {
+            let [from, to] = [slice.source, copy].map(|it| builder.binary(Op::IAdd, it, offset));
             let value = load_word(builder, from);
             let pointer = word_pointer(builder, to);
             let aligned = MemoryAccess::ALIGNED.bits();
@@ -345,20 +352,20 @@ fn repeat(
     body: impl FnOnce(&mut Builder, Value) -> Value,
 ) {
     let [entry, header, inside, again, merge, next] = [(); 6].map(|()| builder.id());
-    let go_on_at = |builder: &mut Builder, label| {
+    let continue_at = |builder: &mut Builder, label| {
         builder.statement(Op::Branch, &[label]);
         builder.statement(Op::Label, &[label]);
     };
-    go_on_at(builder, entry);
-    go_on_at(builder, header);
+    continue_at(builder, entry);
+    continue_at(builder, header);
     let index = builder.op(Op::Phi, start.type_id, &[start.id, entry, next, again]);
     let boolean = builder.type_id(Op::TypeBool, &[]);
-    let goes_on = builder.op(Op::ULessThan, boolean, &[index.id, end.id]);
+    let continues = builder.op(Op::ULessThan, boolean, &[index.id, end.id]);
     builder.statement(Op::LoopMerge, &[merge, again, 0]);
-    builder.statement(Op::BranchConditional, &[goes_on.id, inside, merge]);
+    builder.statement(Op::BranchConditional, &[continues.id, inside, merge]);
     builder.statement(Op::Label, &[inside]);
     let following = body(builder, index);
-    go_on_at(builder, again);
+    continue_at(builder, again);
     builder.statement(Op::CopyObject, &[index.type_id, next, following.id]);
     builder.statement(Op::Branch, &[header]);
     builder.statement(Op::Label, &[merge]);

@@ -12,7 +12,7 @@ const MODULE_BYTES: std::ops::RangeInclusive<u64> = 64..=64 << 20;
 
 /// Calls `visit` with the symbol and the words of each module in an ELF file.
 ///
-/// The file is read piece by piece: one with thousands of modules costs the memory of one.
+/// The file is read piece by piece, so only one module is in memory at a time.
 pub fn for_each_embedded_module(
     path: &Path,
     mut visit: impl FnMut(&[u8], &[u32]),
@@ -20,7 +20,9 @@ pub fn for_each_embedded_module(
     let tables = ReadCache::new(File::open(path)?);
     let object = object::File::parse(&tables).map_err(io::Error::other)?;
     let mut file = File::open(path)?;
-    let (mut seen, mut bytes, mut words) = (HashSet::default(), Vec::new(), Vec::new());
+    let mut seen = HashSet::default();
+    let mut bytes = Vec::new();
+    let mut words = Vec::new();
     for symbol in object.dynamic_symbols().chain(object.symbols()) {
         let Some(offset) = file_offset(&object, &symbol).filter(|&at| seen.insert(at)) else {
             continue;

@@ -1,4 +1,4 @@
-//! Makes specialization constants plain, for translators that know little of them.
+//! Turns specialization constants into plain ones, for translators that barely support them.
 
 use spirv::{BuiltIn, Decoration, Op};
 
@@ -10,7 +10,7 @@ use crate::{Error, Result};
 impl Module<'_> {
     /// The module with every constant fixed at its value under `specialization`.
     ///
-    /// A workgroup size that constants gave is dropped, so set that in what is made of the result.
+    /// A workgroup size that is given by constants is dropped, so the caller must set it afterwards.
     pub fn frozen(&self, specialization: &[Specialization]) -> Result<Vec<u32>> {
         let mut words = self.header.to_vec();
         for &instruction in &self.globals {
@@ -44,8 +44,8 @@ impl Module<'_> {
                 Op::Constant
             }
             Some(Op::SpecConstantTrue | Op::SpecConstantFalse | Op::SpecConstantOp) => {
-                let (kind, id) =
-                    (self.definition(instruction.operand(0)?)?, instruction.operand(1)?);
+                let kind = self.definition(instruction.operand(0)?)?;
+                let id = instruction.operand(1)?;
                 let is_bool = kind.is(Op::TypeBool);
                 let value = Evaluator::new(self, specialization).value(id);
                 let value = value.filter(|_| is_bool || kind.is(Op::TypeInt) && kind.has(1, 32));
@@ -53,7 +53,9 @@ impl Module<'_> {
                     Error::Unsupported(format!("computes the constant %{id} in an uncommon way"))
                 })?;
                 operands.truncate(2);
-                operands.extend((!is_bool).then_some(value));
+                if !is_bool {
+                    operands.push(value);
+                }
                 match (is_bool, value) {
                     (true, 0) => Op::ConstantFalse,
                     (true, _) => Op::ConstantTrue,

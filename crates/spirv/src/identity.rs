@@ -1,4 +1,4 @@
-//! What tells one kernel from another: hashes, and the names that a module holds.
+//! Identifies a kernel, by hashes and by the names in its module.
 
 use spirv::{Decoration, Op};
 use xxhash_rust::xxh3::Xxh3;

@@ -1,4 +1,4 @@
-//! Makes a kernel take the address of each address.
+//! Adds a level of indirection to each device address in a kernel's push constants.
 //!
 //! Commands that were recorded once can then run on other buffers: only a table in memory changes.
 
@@ -62,22 +62,23 @@ fn address_loads(entry: &EntryPoint<'_>) -> Result<HashSet<Id>> {
         |pointer: Instruction<'_>| Ok(types.shape(module.pointee(pointer)?)?.holds_addresses);
 
     // The pointers into the block behind which there are addresses.
-    let mut ways = HashSet::default();
+    let mut block_pointers = HashSet::default();
     if leads_to_addresses(variable)? {
-        ways.insert(variable.operand(1)?);
+        block_pointers.insert(variable.operand(1)?);
     }
     for instruction in instructions(module.functions) {
         if let Some((id, base)) = instruction.chain()
-            && ways.contains(&base)
+            && block_pointers.contains(&base)
             && leads_to_addresses(instruction)?
         {
-            ways.insert(id);
+            block_pointers.insert(id);
         }
     }
 
-    let takes_way =
-        |it: &Instruction<'_>| it.possible_pointers().iter().any(|id| ways.contains(id));
-    let uses = instructions(module.functions).filter(|it| it.chain().is_none()).filter(takes_way);
+    let uses_block_pointer =
+        |it: &Instruction<'_>| it.possible_pointers().iter().any(|id| block_pointers.contains(id));
+    let uses =
+        instructions(module.functions).filter(|it| it.chain().is_none()).filter(uses_block_pointer);
     uses.map(|instruction| loaded_address(module, instruction)).collect()
 }
 

@@ -9,7 +9,7 @@ use crate::{Error, Result};
 /// SPIR-V's own limit on the nesting of structures. It also ends a cycle in a malformed module.
 const MAX_DEPTH: u32 = 255;
 
-/// That of a vector of four doubles.
+/// The largest alignment of any type: that of a vector of four doubles.
 const MAX_ALIGNMENT: u32 = 32;
 
 impl Module<'_> {

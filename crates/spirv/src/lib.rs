@@ -39,7 +39,7 @@ pub use module::Module;
 pub use one_set::OneSet;
 pub use spirv::{Capability, ImageFormat, MAGIC_NUMBER};
 
-/// Why a module cannot be read or changed. Each reads as the end of "it was left alone because".
+/// Why a module cannot be read or changed. Each message completes "it was left alone because".
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     /// The words are not a well-formed module.

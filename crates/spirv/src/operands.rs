@@ -1,4 +1,4 @@
-//! Tells pointers from literals among an instruction's operands, as far as that needs no grammar.
+//! Distinguishes pointers from literals in operands, as far as that is possible without a grammar.
 
 use std::ops::RangeInclusive;
 

@@ -6,7 +6,7 @@ use crate::builder::{emit, string};
 use crate::module::Id;
 use crate::{EntryPoint, Error, Result};
 
-/// A function that calls an entry point's, with what it needs.
+/// A function that wraps an entry point, with the capabilities and extensions that it needs.
 pub(crate) struct NewEntryPoint<'a> {
     pub function: Id,
     pub interface: &'a [Id],

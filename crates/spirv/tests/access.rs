@@ -125,7 +125,7 @@ fn hlsl_is_checked() {
         ByteAddressBuffer x : register(t1);
         [numthreads(8, 1, 1)] void main(uint3 i : SV_DispatchThreadID) { y[i.x].y = x.Load(i.y); }";
     let sites = sites(&hlsl(source));
-    let found = Vec::from_iter(sites.iter().map(|it| (&*it.name, it.writes, it.is_checked)));
+    let found: Vec<_> = sites.iter().map(|it| (&*it.name, it.writes, it.is_checked)).collect();
     assert_eq!(found, [("x[]", false, true), ("y[][1]", true, true)]);
 }
 
@@ -170,7 +170,7 @@ fn copies_and_pointer_arithmetic_are_followed() {
         OpCopyMemory %copy %own
         %value = OpLoad %float %copy";
     let sites = sites(&assembly(body));
-    let found = Vec::from_iter(sites.iter().map(|site| (site.writes, site.is_checked)));
+    let found: Vec<_> = sites.iter().map(|site| (site.writes, site.is_checked)).collect();
     assert_eq!(found, [(false, true), (true, true), (false, true)]);
 }
 
@@ -223,7 +223,7 @@ fn only_loops_that_record_are_kept_rolled() {
     );
     let text = disassemble(&instrument(&code, &options(true)).unwrap().0);
     let merges = text.lines().filter(|line| line.contains("OpLoopMerge"));
-    let hints = Vec::from_iter(merges.filter_map(|line| line.split(' ').next_back()));
+    let hints: Vec<_> = merges.filter_map(|line| line.split(' ').next_back()).collect();
     assert_eq!(hints, ["Unroll", "DontUnroll"]);
 }
 

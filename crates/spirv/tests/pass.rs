@@ -229,7 +229,8 @@ fn the_workgroup_size_follows_the_specialization() {
 
 #[test]
 fn names_come_from_the_source_file_bindings_or_helpers() {
-    let (debug, plain) = (glsl_with(&["-g"], SCALE), glsl(SCALE));
+    let debug = glsl_with(&["-g"], SCALE);
+    let plain = glsl(SCALE);
     assert_eq!(Module::parse(&debug).unwrap().source_file(), Some(b"blur.comp".to_vec()));
     assert_eq!(Module::parse(&plain).unwrap().source_file(), None);
     assert_eq!(Module::parse(&plain).unwrap().hints(), [&b"source"[..], b"Output"]);

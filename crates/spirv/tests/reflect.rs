@@ -125,7 +125,7 @@ fn addresses_are_found_at_any_depth() {
 }
 
 #[test]
-fn what_is_no_buffer_is_refused_by_name() {
+fn a_resource_that_is_not_a_buffer_is_refused_by_name() {
     let image =
         "layout(binding = 3, r32f) uniform image2D photo; void main() { imageSize(photo); }";
     assert!(problem(&glsl(image)).contains("an image \"photo\" at binding 3 of set 0"));
@@ -167,7 +167,8 @@ fn a_type_that_doubles_seventy_times_is_measured_at_once() {
     ));
     // The validator itself would not finish, so the other levels are added afterwards.
     let at = code.iter().position(|&word| word == 4 << 16 | 30).unwrap();
-    let (first, bound) = (code[at + 1], code[3]);
+    let first = code[at + 1];
+    let bound = code[3];
     let level = |id| {
         let inner = if id == bound { first } else { id - 1 };
         [4 << 16 | 30, id, inner, inner]

@@ -57,7 +57,7 @@ impl Distribution {
         Some(Spread { min: ranked(0), median, p95: ranked(p95_rank), max: ranked(last) })
     }
 
-    /// Each sample with how often it was added, smallest first.
+    /// Returns each distinct sample with its count, in ascending order.
     pub fn counts(&self) -> Vec<(u64, u64)> {
         let bins = self.binned.iter().flat_map(|binned| {
             let bins = binned.histogram.iter_recorded();

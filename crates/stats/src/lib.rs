@@ -4,13 +4,14 @@
 
 #![forbid(unsafe_code)]
 
-mod course;
+mod block_means;
+pub mod compare;
 mod distribution;
 mod median;
-pub mod race;
+
 mod runs;
 
-pub use course::{Course, SumNoise};
+pub use block_means::{BlockMeans, SumNoise};
 pub use distribution::{Distribution, Spread};
 pub use median::{Estimate, Sorted, drift};
 pub use runs::ratio_between_runs;

@@ -12,7 +12,7 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    /// The same, with bounds that are at least `factor` times off the value.
+    /// Widens the interval to at least `factor` times the value in each direction.
     pub fn at_least_within(self, factor: f64) -> Self {
         Self {
             low: self.low.min(self.value / factor),
@@ -27,7 +27,7 @@ impl Estimate {
     }
 }
 
-/// Samples in rising order. There is at least one.
+/// Samples in ascending order. There is at least one.
 #[derive(Clone, Debug)]
 pub struct Sorted(Vec<f64>);
 
@@ -39,37 +39,38 @@ impl Sorted {
         (!samples.is_empty()).then_some(Self(samples))
     }
 
-    /// The value below which this fraction lies, between neighbours if need be.
+    /// The value below which this fraction of the samples lies, interpolated between neighbours.
     pub fn quantile(&self, fraction: f64) -> f64 {
         let position = fraction * (self.0.len() - 1) as f64;
         let [low, high] = [position.floor(), position.ceil()].map(|at| self.0[at as usize]);
         if low == high { low } else { low + (high - low) * position.fract() }
     }
 
-    /// The median, between two of the samples that hold the true one with this `confidence`.
+    /// The median, with a confidence interval whose bounds are two of the samples.
     ///
-    /// That is so for any distribution, if the samples are independent. With too few for that
-    /// confidence, the bounds are 0 and infinity.
+    /// The interval is valid for any distribution, if the samples are independent. With too few
+    /// samples for that confidence, the bounds are 0 and infinity.
     pub fn median(&self, confidence: f64) -> Estimate {
-        let (value, last) = (self.quantile(0.5), self.0.len() - 1);
+        let value = self.quantile(0.5);
+        let last = self.0.len() - 1;
         match ranks_beyond(self.0.len(), confidence) {
             Some(rank) => Estimate { value, low: self.0[rank], high: self.0[last - rank] },
             None => Estimate { value, low: 0.0, high: f64::INFINITY },
         }
     }
 
-    /// The samples that lie more than three times the middle half's width outside it.
+    /// Counts the samples that are more than three interquartile ranges beyond the quartiles.
     ///
-    /// Nothing within 1% of the median counts, since a coarse clock can make that width 0.
+    /// The margin is at least 1% of the median, since a coarse clock can make that range 0.
     pub fn outliers(&self) -> usize {
         let [low, median, high] = [0.25, 0.5, 0.75].map(|fraction| self.quantile(fraction));
-        let reach = (3.0 * (high - low)).max(0.01 * median);
-        self.0.iter().filter(|&&sample| sample < low - reach || sample > high + reach).count()
+        let margin = (3.0 * (high - low)).max(0.01 * median);
+        self.0.iter().filter(|&&sample| sample < low - margin || sample > high + margin).count()
     }
 }
 
-/// How many of `count` samples can be left out at each end. How many lie below the true median is
-/// the number of heads in as many tosses of a coin.
+/// How many of `count` sorted samples lie outside the interval at each end. The number of samples
+/// below the true median is binomial, like the heads in `count` tosses of a coin.
 fn ranks_beyond(count: usize, confidence: f64) -> Option<usize> {
     // In logarithms, since 2 to the power of minus `count` may be too small for a float.
     let mut log_chance = -(count as f64) * std::f64::consts::LN_2;
@@ -85,11 +86,12 @@ fn ranks_beyond(count: usize, confidence: f64) -> Option<usize> {
 /// How much slower the last third of `samples` is than the first, as a fraction, if the two surely
 /// differ by more than 2%.
 pub fn drift(samples: &[f64]) -> Option<f64> {
-    const LEAST: f64 = 1.02;
+    const MIN_RATIO: f64 = 1.02;
     let third = samples.len() / 3;
     let median = |part: &[f64]| Some(Sorted::new(part.iter().copied())?.median(0.99));
-    let (first, last) = (median(&samples[..third])?, median(&samples[samples.len() - third..])?);
-    let is_sure = last.low > first.high * LEAST || first.low > last.high * LEAST;
+    let first = median(&samples[..third])?;
+    let last = median(&samples[samples.len() - third..])?;
+    let is_sure = last.low > first.high * MIN_RATIO || first.low > last.high * MIN_RATIO;
     is_sure.then(|| last.value / first.value - 1.0)
 }
 

@@ -18,14 +18,14 @@ const STUDENT_99: [(usize, f64); 12] = [
     (40, 2.704),
 ];
 
-/// How many standard errors an interval of 99% reaches. Between rows of the table, it is the more.
+/// The half-width of a 99% interval, in standard errors. Between rows of the table, the wider is used.
 pub(crate) fn student_99(degrees_of_freedom: usize) -> f64 {
     let row = STUDENT_99.iter().rfind(|&&(degrees, _)| degrees <= degrees_of_freedom);
     row.map_or(f64::INFINITY, |&(_, factor)| factor)
 }
 
-/// How many times as large `new` is as `old`, with an interval of 99%. Each value is from a run of
-/// its own, and counts as at least 1. `None` unless there is one a side and three in all.
+/// Estimates the ratio of `new` to `old`, with a 99% interval. Each value is from a separate run,
+/// and counts as at least 1. Returns `None` without one value on each side and three in all.
 pub fn ratio_between_runs(old: &[f64], new: &[f64]) -> Option<Estimate> {
     if old.is_empty() || new.is_empty() || old.len() + new.len() < 3 {
         return None;
@@ -39,9 +39,9 @@ pub fn ratio_between_runs(old: &[f64], new: &[f64]) -> Option<Estimate> {
     let degrees_of_freedom = old.len() + new.len() - 2;
     let variance = (old_squares + new_squares) / degrees_of_freedom as f64;
     let standard_error = (variance / old.len() as f64 + variance / new.len() as f64).sqrt();
-    let reach = (student_99(degrees_of_freedom) * standard_error).exp();
+    let margin = (student_99(degrees_of_freedom) * standard_error).exp();
     let value = (new_mean - old_mean).exp();
-    Some(Estimate { value, low: value / reach, high: value * reach })
+    Some(Estimate { value, low: value / margin, high: value * margin })
 }
 
 #[cfg(test)]

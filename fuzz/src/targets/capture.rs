@@ -78,7 +78,7 @@ pub fn check(input: &[u8]) -> Option<()> {
 
     let capture = Capture::open(folder.path()).unwrap();
     let manifest = &capture.manifest;
-    let bases = Vec::from_iter((1..=manifest.memory.len() as u64).map(|it| it << 44));
+    let bases: Vec<_> = (1..=manifest.memory.len() as u64).map(|it| it << 44).collect();
     let relocation = Relocation { manifest, bases };
     relocation.apply(None, &mut manifest.dispatch.constants.0.clone());
     // A snapshot's files are plain.

@@ -47,7 +47,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         .collect()
 }
 
-/// One with every kind of record.
+/// A stream with every kind of record.
 fn stream(number: u32) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let mut producer = Producer::new(folder.path(), &rank(number), &["a", "_Z1bIfEvPT_"]);
@@ -57,7 +57,10 @@ fn stream(number: u32) -> Vec<u8> {
     encoder.catalog(&Kernel { statistics: figure("Register Count"), ..kernel(2, "c") });
     encoder.catalog(&Counters { id: 1 << 32, values: figure("dram__bytes.sum") });
     encoder.catalog(&Rename { kernel: 1, name: "d".into(), at_ns: START_NS + 1500 });
-    let (shader_ns, timestamp_ns, harvest_ns, barrier_ns) = (1.0, 2.0, 3.0, 4.0);
+    let shader_ns = 1.0;
+    let timestamp_ns = 2.0;
+    let harvest_ns = 3.0;
+    let barrier_ns = 4.0;
     encoder.catalog(&Overhead { device: 0, shader_ns, timestamp_ns, harvest_ns, barrier_ns });
     for action in [0, 2, 1] {
         let at_ns = START_NS + 5;
@@ -81,7 +84,8 @@ fn stream(number: u32) -> Vec<u8> {
 }
 
 fn blocks_of(stream: &[u8]) -> Vec<(u8, Vec<u8>)> {
-    let (mut rest, mut blocks) = (&stream[STREAM_HEADER_BYTES..], Vec::new());
+    let mut rest = &stream[STREAM_HEADER_BYTES..];
+    let mut blocks = Vec::new();
     while let Some(header) = rest.first_chunk().and_then(BlockHeader::decode) {
         let payload;
         (payload, rest) = rest[BlockHeader::BYTES..].split_at(header.payload_bytes as usize);
@@ -125,9 +129,10 @@ pub fn check(input: &[u8]) -> Option<()> {
     };
     let formats = Format::value_variants();
     let format = formats[usize::from(options >> 4) % formats.len()];
-    let (split, top) = (is_on(2), is_on(3).then_some(2));
-    let (request, mut out) =
-        (Request { view, format, split, top, ..Request::default() }, Vec::new());
+    let split = is_on(2);
+    let top = is_on(3).then_some(2);
+    let request = Request { view, format, split, top, ..Request::default() };
+    let mut out = Vec::new();
     gpulap_report::write(&recording, &request, SCREEN, &mut out).unwrap();
     if format == Format::Json {
         let report: serde_json::Value = serde_json::from_slice(&out).unwrap();
@@ -138,7 +143,7 @@ pub fn check(input: &[u8]) -> Option<()> {
     Some(())
 }
 
-/// Its first stream against all of them.
+/// Diffs the recording's first stream against the whole recording.
 fn compare(recording: Recording, folder: &Path) {
     let Ok(first) = Recording::open(&[folder.join("0.stream")]) else { return };
     let request = diff::Request { kernel: None, fail_above_percent: Some(5.0) };

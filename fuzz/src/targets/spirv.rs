@@ -49,7 +49,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 }
 
 pub fn check(input: &[u8]) -> Option<()> {
-    let code = Vec::from_iter(input.as_chunks().0.iter().copied().map(u32::from_le_bytes));
+    let code: Vec<_> = input.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
     body_hash(&code);
     // The runtime's own reading of it.
     // SAFETY: it is only read, and not run.

@@ -9,10 +9,10 @@ use super::variables::Variables;
 use crate::bandwidth::Evictor;
 use crate::buffers::{DeviceBuffers, Originals};
 use crate::inputs::Inputs;
-use crate::stopwatch::{Stopwatch, Timed};
+use crate::stopwatch::{Stopwatch, TimedCommands};
 use crate::variant::Fitted;
 
-/// What every variant's batch is made of.
+/// What the batches of all variants have in common.
 pub(super) struct Batches<'a> {
     pub stopwatch: &'a Stopwatch<'a>,
     pub schedule: &'a Schedule,
@@ -23,20 +23,20 @@ pub(super) struct Batches<'a> {
 }
 
 impl Batches<'_> {
-    /// A dispatch's time without its share of what the timestamps add. On a noisy device that may
-    /// be overestimated, but no dispatch takes no time.
+    /// Subtracts a dispatch's share of the timestamps' overhead. On a noisy device the overhead may
+    /// be overestimated, so at least a quarter of the time is kept.
     pub fn corrected(&self, ns: f64, overhead_ns: f64) -> f64 {
         let share = self.schedule.spans().count() as f64 / f64::from(self.schedule.batch);
         (ns - overhead_ns * share).max(ns / 4.0)
     }
 
-    /// Each span follows the restoring of memory, and has a barrier between its dispatches.
+    /// Records one batch. Memory is restored before each span, and barriers separate its dispatches.
     pub fn record(
         &self,
         buffers: &DeviceBuffers<'_>,
         fitted: &Fitted,
         variables: &Variables,
-    ) -> Result<Timed> {
+    ) -> Result<TimedCommands> {
         let schedule = self.schedule;
         self.stopwatch.record(&fitted.variant.name, schedule.batch, |recorder| {
             for length in schedule.spans() {
@@ -47,7 +47,7 @@ impl Batches<'_> {
                     evictor.evict(&mut recorder.commands)?;
                 }
                 recorder.span(|commands| {
-                    if schedule.most_copies() == 1 {
+                    if schedule.max_copies() == 1 {
                         commands.set_batch(NonZeroU32::new(length).unwrap_or(NonZeroU32::MIN));
                         buffers.dispatch(commands, fitted, self.inputs, 0)?;
                         commands.set_batch(NonZeroU32::MIN);

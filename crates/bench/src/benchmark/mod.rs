@@ -18,7 +18,7 @@ pub use run::Run;
 
 use self::variables::Variables;
 use crate::buffers::DeviceBuffers;
-use crate::check::Judge;
+use crate::check::Checker;
 use crate::runner::{Runner, Watchdog};
 use crate::variant::{Fitted, Role};
 use crate::{Check, Report, Variant, Worker, Workload};
@@ -27,7 +27,7 @@ use crate::{Check, Report, Variant, Worker, Workload};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Mode {
-    /// In the cache, as far as they fit. The dispatches of a batch have the same buffers, but for
+    /// In the cache, as far as they fit. The dispatches of a batch share their buffers, except
     /// those that a kernel both reads and changes.
     #[default]
     Batch,
@@ -53,7 +53,7 @@ pub enum Stage {
     Checking,
     /// The batch is chosen, and the device raises its clocks.
     WarmingUp,
-    /// The variants are timed in turns.
+    /// The variants are timed in interleaved rounds.
     Timing,
 }
 
@@ -71,13 +71,13 @@ impl fmt::Display for Stage {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Progress {
-    /// What it is doing.
+    /// The current stage.
     pub stage: Stage,
     /// How much of that is done, from 0 to 1. Timing ends early when the result is clear.
     pub fraction: f64,
 }
 
-/// Checks variants of a kernel against a baseline, and times them in turns.
+/// Checks variants of a kernel against a baseline, and times them in interleaved rounds.
 ///
 /// Unless it is [isolated](Self::isolated), a kernel that [times out](Self::timeout) or loses the
 /// device ends the measurement with an error. After a timeout the device is never closed, since that
@@ -108,7 +108,7 @@ pub struct Progress {
 pub struct Benchmark<'a> {
     device: &'a Device,
     workload: &'a Workload,
-    /// Where the baseline takes each input.
+    /// The binding of each input in the baseline.
     places: Vec<Place>,
     variants: Vec<(Fitted, Role)>,
     checks: Vec<Check>,
@@ -172,9 +172,9 @@ impl<'a> Benchmark<'a> {
         self
     }
 
-    /// Makes a variant that crashes, hangs or loses the device wrong, and judges the others all the
-    /// same. This process then ends at such a fault, and its [supervisor](crate::supervise) starts
-    /// it again.
+    /// Treats a variant that crashes, hangs or loses the device as wrong, and still judges the
+    /// others. This process then exits at such a fault, and its [supervisor](crate::supervise)
+    /// restarts it.
     pub fn isolated(&mut self, worker: &'a Worker) -> &mut Self {
         self.worker = Some(worker);
         self
@@ -210,8 +210,8 @@ impl<'a> Benchmark<'a> {
         self
     }
 
-    /// Says how large the device's cache is, since no driver tells. The default is 128 MiB, or
-    /// 32 MiB for an integrated GPU and 4 MiB for a software device.
+    /// Sets the size of the device's cache, which no driver reports. The default is 128 MiB, or 32
+    /// MiB for an integrated GPU and 4 MiB for a software device.
     pub fn cache_bytes(&mut self, bytes: u64) -> &mut Self {
         self.cache_bytes = bytes;
         self
@@ -226,7 +226,7 @@ impl<'a> Benchmark<'a> {
     /// Checks each variant, and times none.
     pub fn check(&self) -> Result<Report> {
         let mut report = self.empty_report();
-        self.judge(&mut |_| ())?.enter(&mut report);
+        self.run_checks(&mut |_| ())?.write_report(&mut report);
         Ok(report)
     }
 
@@ -235,7 +235,7 @@ impl<'a> Benchmark<'a> {
         self.measure_with_progress(|_| ())
     }
 
-    /// The same, telling `progress` how far it has got.
+    /// Like [`Self::measure`], and reports its progress to a callback.
     pub fn measure_with_progress(&self, mut progress: impl FnMut(Progress)) -> Result<Report> {
         let batch = self.batch.map_or(1, NonZeroU32::get);
         let most = if self.mode == Mode::Cold { 1 } else { Self::MAX_BATCH };
@@ -255,9 +255,9 @@ impl<'a> Benchmark<'a> {
         queue.tail().wait()?;
 
         let mut report = self.empty_report();
-        let mut judge = self.judge(&mut |fraction| progress(Stage::Checking, fraction))?;
-        let times = self.time(&mut judge, variables, &mut report, &mut progress)?;
-        judge.enter(&mut report);
+        let mut checker = self.run_checks(&mut |fraction| progress(Stage::Checking, fraction))?;
+        let times = self.time(&mut checker, variables, &mut report, &mut progress)?;
+        checker.write_report(&mut report);
         for (outcome, times) in report.variants.iter_mut().zip(times) {
             outcome.times = times.filter(|_| outcome.reason.is_none());
         }
@@ -270,9 +270,9 @@ impl<'a> Benchmark<'a> {
         Ok(Runner::new(buffers, Watchdog::new(self.worker, self.timeout)))
     }
 
-    fn judge(&self, progress: &mut dyn FnMut(f64)) -> Result<Judge<'_>> {
+    fn run_checks(&self, progress: &mut dyn FnMut(f64)) -> Result<Checker<'_>> {
         progress(0.0);
-        Judge::run(self.runner()?, self.workload, &self.variants, &self.checks, progress)
+        Checker::run(self.runner()?, self.workload, &self.variants, &self.checks, progress)
     }
 
     fn empty_report(&self) -> Report {

@@ -5,13 +5,13 @@ use std::num::NonZeroU32;
 /// The copies together take no more than this many times the cache.
 const MAX_CACHES: u64 = 16;
 
-/// What decides it.
+/// The sizes that decide the number of copies.
 #[derive(Clone, Copy)]
 pub(super) struct Rotation<'a> {
     pub cache_bytes: u64,
-    /// What the device can spare for all the copies.
+    /// The device memory that all the copies may take.
     pub room_bytes: u64,
-    /// What one takes.
+    /// The size of one copy.
     pub copy_bytes: u64,
     /// How much of that a dispatch is known to use.
     pub touched_bytes: u64,
@@ -26,10 +26,12 @@ pub(super) struct Plan {
 }
 
 impl Rotation<'_> {
-    /// With too few copies, a batch is shortened so that none is used twice, unless it `is_given`.
+    /// With too few copies, the batch is shortened so that no copy is used twice. If the user has
+    /// set the batch (`is_given`), it stays, and there is a warning.
     pub fn plan(self, batch: NonZeroU32, is_given: bool) -> Plan {
         let Self { cache_bytes, room_bytes, copy_bytes, touched_bytes, pointing_variable } = self;
-        let (past_cache, dispatches) = (cache_bytes.saturating_mul(2), u64::from(batch.get()));
+        let past_cache = cache_bytes.saturating_mul(2);
+        let dispatches = u64::from(batch.get());
         let limit = cache_bytes.saturating_mul(MAX_CACHES).min(room_bytes);
         let most = if pointing_variable.is_some() { 1 } else { (limit / copy_bytes.max(1)).max(1) };
         // Fewer will do for a short batch, since the cache is emptied before each.

@@ -7,28 +7,29 @@ use crate::check::Reference;
 use crate::inputs::Inputs;
 use crate::{Mismatch, Value};
 
-/// What one run of a kernel has left.
+/// The result of running a kernel once.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Run {
     /// What each input holds afterwards.
     pub outputs: Vec<Value>,
-    /// The indices of those that the kernel may have written, or that it changed in a capture.
+    /// The indices of the inputs that the kernel may have written, or that it changed in a capture.
     pub written: Vec<usize>,
-    /// Each that is not as expected.
+    /// The outputs that are not as expected.
     pub mismatches: Vec<Mismatch>,
-    /// They were compared with what a capture's program got. That is not so once its inputs differ.
+    /// Whether the outputs were compared with a captured program's. They are not if the inputs differ.
     pub is_compared_with_program: bool,
-    /// Sentences for people, on what casts doubt on the outputs.
+    /// Sentences for the user, about anything that casts doubt on the outputs.
     pub warnings: Vec<String>,
 }
 
 impl<'a> Benchmark<'a> {
     /// Runs the baseline once, and compares its outputs with those that are expected.
     ///
-    /// Inputs that are too small for its grid are refused before it can leave them.
+    /// Inputs that are too small for the grid are refused before the kernel can overrun them.
     pub fn run(&self) -> Result<Run> {
-        let (workload, baseline) = (self.workload, &self.variants[0].0);
+        let workload = self.workload;
+        let baseline = &self.variants[0].0;
         let mut runner = self.runner()?;
         let inputs = Inputs::given(workload)?;
         let is_compared = workload.has_expectations();
@@ -63,7 +64,7 @@ impl<'a> Benchmark<'a> {
         })
     }
 
-    /// The same with its memory at other addresses, on which no output should depend.
+    /// Like [`Self::run`], with the memory at other addresses. No output should depend on those.
     pub fn run_elsewhere(&self) -> Result<Run> {
         let _occupying = self.runner()?;
         self.run()

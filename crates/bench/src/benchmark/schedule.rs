@@ -17,37 +17,37 @@ use crate::variant::Fitted;
 /// assumed cache is above most real ones, and the copies should stay in it.
 const CACHE_DIVISOR: u64 = 8;
 
-/// A batch that was not given has this many spans at most.
+/// A batch that the user did not set has at most this many spans.
 const MAX_CHOSEN_SPANS: u32 = 16;
 
 #[derive(Clone)]
 pub(super) struct Schedule {
-    /// The dispatches that give one sample.
+    /// The number of dispatches in a batch.
     pub batch: u32,
-    /// How many of those run between two timestamps, after memory has been restored.
+    /// The number of dispatches in a span, which runs between two timestamps after memory is restored.
     pub span: u32,
-    /// Of each memory.
+    /// The number of copies of each memory.
     pub copies: Vec<u64>,
     pub warning: Option<String>,
 }
 
 /// What the timed variants do to memory.
 pub(super) struct Changes {
-    /// For each memory, the range that they change.
+    /// For each memory, the range that the variants change.
     pub ranges: Vec<Option<Range<u64>>>,
-    /// One of them may read such a range.
+    /// Whether a variant may read such a range.
     pub are_read: bool,
-    /// They change a CUDA variable, of which there is only one.
+    /// Whether they change a CUDA global variable, which cannot have copies.
     pub include_variables: bool,
 }
 
 impl Schedule {
-    /// Dispatches one after another, on the one copy of the memories.
+    /// A schedule with one span, and one copy of each memory.
     pub fn plain(batch: u32, memories: usize) -> Self {
         Self { batch, span: batch, copies: vec![1; memories], warning: None }
     }
 
-    pub fn most_copies(&self) -> u64 {
+    pub fn max_copies(&self) -> u64 {
         self.copies.iter().copied().max().unwrap_or(1)
     }
 
@@ -58,7 +58,7 @@ impl Schedule {
 }
 
 impl Benchmark<'_> {
-    /// Whether a variant may read any of these ranges. Only SPIR-V can be seen not to.
+    /// Whether a variant may read any of these ranges. Only SPIR-V can be proven not to.
     pub(super) fn may_read(&self, fitted: &Fitted, ranges: &[Option<Range<u64>>]) -> bool {
         let Some(facts) = CodeFacts::of(&fitted.variant.kernel) else {
             return ranges.iter().any(Option::is_some);
@@ -72,7 +72,7 @@ impl Benchmark<'_> {
         is_addressed || loaded.map(|(index, _)| index).any(is_changed)
     }
 
-    /// `wanted` is the batch, if memory allows it.
+    /// Plans a batch of `wanted` dispatches, or fewer if memory does not allow that many.
     pub(super) fn schedule(
         &self,
         buffers: &DeviceBuffers<'_>,
@@ -84,7 +84,8 @@ impl Benchmark<'_> {
         let captured = self.workload.captured.as_deref();
         let pointing_variable = captured.and_then(|it| it.pointing_variable());
         let limits = &self.device.capabilities().limits;
-        // What restores the copies may be as large again, and emptying the cache takes some.
+        // The data that restores the copies may be as large again, and evicting the cache needs
+        // room too.
         let room_bytes = limits.buffer_bytes.min(limits.memory_bytes / 4);
         if self.mode == Mode::Rotate {
             let rotation = Rotation {
@@ -107,14 +108,14 @@ impl Benchmark<'_> {
         // A memory with pointers leads to the changed ones, so it needs as many copies.
         let is_own =
             |memory: &usize| changes.ranges[*memory].is_some() || buffers.holds_pointers(*memory);
-        let own = Vec::from_iter((0..memories).filter(is_own));
+        let own: Vec<_> = (0..memories).filter(is_own).collect();
         let own_bytes: u64 = own.iter().map(|&memory| buffers.stride(memory)).sum();
         let budget = if self.mode == Mode::Batch {
             self.cache_bytes / CACHE_DIVISOR
         } else {
             self.cache_bytes
         };
-        let fitting = (budget.min(room_bytes) / own_bytes.max(1)).max(schedule.most_copies());
+        let fitting = (budget.min(room_bytes) / own_bytes.max(1)).max(schedule.max_copies());
         let is_single = changes.include_variables || pointing_variable.is_some();
         schedule.span = if is_single { 1 } else { fitting.min(schedule.batch.into()) as u32 };
         own.iter().for_each(|&memory| schedule.copies[memory] = schedule.span.into());

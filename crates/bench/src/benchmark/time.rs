@@ -1,10 +1,10 @@
-//! Picks the batch, warms up, and times the variants that are right in turns.
+//! Picks the batch size, warms up, and times the correct variants in interleaved rounds.
 
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
 use gpulap::{DeviceKind, Error, Result};
-use gpulap_stats::race::{Budget, Track, race};
+use gpulap_stats::compare::{Sampler, TimeBudget, sample_interleaved};
 
 use super::batches::Batches;
 use super::schedule::{Changes, Schedule};
@@ -12,57 +12,56 @@ use super::variables::Variables;
 use super::{Benchmark, Stage};
 use crate::api::Api;
 use crate::bandwidth::Evictor;
-use crate::check::Judge;
+use crate::check::Checker;
 use crate::inputs::Inputs;
 use crate::runner::Runner;
-use crate::stopwatch::{Lap, Stopwatch};
+use crate::stopwatch::{Stopwatch, Timing};
 use crate::variant::{Fitted, Role};
 use crate::{Mode, Report, Times, Variant, bandwidth, built_in};
 
 const STEP: &str = "while it was timed";
 
-/// A sample of the quickest variant should last this long.
+/// A sample of the fastest variant should last this long.
 const SAMPLE_NS: f64 = 2e6;
 
-/// One of the slowest should last no longer than this.
+/// A sample of the slowest variant should last no longer than this.
 const LONGEST_SAMPLE_NS: f64 = 50e6;
 
-/// On NVIDIA's Vulkan driver, equal recordings differ by up to 0.12 µs a dispatch, by where in
-/// memory they lie. So variants are recorded anew for each batch, which turns that from one
-/// variant's luck into noise, and a sample is the mean of this many shorter batches on average. A
-/// fixed number would keep step with the driver's reuse of that memory.
-const RECORDINGS_PER_SAMPLE: u32 = 4;
+/// Where command buffers [have a bias](Api::has_command_buffer_bias), each batch is recorded anew,
+/// which turns the bias into noise. A sample is then the mean of this many shorter batches on
+/// average. A fixed number would keep step with the driver's reuse of its memory.
+const BATCHES_PER_SAMPLE: u32 = 4;
 
 const LARGEST_CHOSEN_BATCH: u32 = 4096;
 
-/// Lets an idle device raise its clocks.
+/// The warm-up lets an idle device raise its clocks.
 const WARM_UP: Duration = Duration::from_millis(100);
 
-/// A GPU that has been idle for seconds, as it is while kernels compile, takes this long to do so.
+/// A GPU that has been idle for seconds, as it is while kernels compile, needs a longer warm-up.
 const LONG_WARM_UP: Duration = Duration::from_millis(600);
 const LONG_IDLE: Duration = Duration::from_secs(1);
 
-/// If its times still fall while they are measured, they are measured anew, this often at most.
+/// If all times are still falling, sampling starts over, at most this often.
 const MAX_RESTARTS: usize = 2;
 
 const MAX_TIME_PER_VARIANT: Duration = Duration::from_millis(1500);
 
-/// The device, as a race sees it.
-struct Circuit<'a> {
-    sample: &'a dyn Fn(usize) -> Result<Lap>,
-    laps: Vec<Vec<Lap>>,
+/// Takes samples on the device, and keeps their CPU times too.
+struct DeviceSampler<'a> {
+    sample: &'a dyn Fn(usize) -> Result<Timing>,
+    timings: Vec<Vec<Timing>>,
     began: Instant,
-    on_lap: &'a mut dyn FnMut(Duration),
+    on_sample: &'a mut dyn FnMut(Duration),
 }
 
-impl Track for Circuit<'_> {
+impl Sampler for DeviceSampler<'_> {
     type Error = Error;
 
-    fn lap(&mut self, variant: usize) -> Result<f64> {
-        let lap = (self.sample)(variant)?;
-        self.laps[variant].push(lap);
-        (self.on_lap)(self.began.elapsed());
-        Ok(lap.device_ns)
+    fn sample(&mut self, variant: usize) -> Result<f64> {
+        let timing = (self.sample)(variant)?;
+        self.timings[variant].push(timing);
+        (self.on_sample)(self.began.elapsed());
+        Ok(timing.device_ns)
     }
 
     fn now(&self) -> Duration {
@@ -71,38 +70,42 @@ impl Track for Circuit<'_> {
 }
 
 /// A variant that is timed.
-struct Entrant<'a> {
+struct TimedVariant<'a> {
     position: usize,
     fitted: &'a Fitted,
     variables: Variables,
 }
 
 impl Benchmark<'_> {
-    /// The times of each variant that has passed the checks. `variables` has every variant's.
+    /// Times each variant that has passed the checks. `variables` has an entry for every variant.
     pub(super) fn time(
         &self,
-        judge: &mut Judge<'_>,
+        checker: &mut Checker<'_>,
         variables: Vec<Variables>,
         report: &mut Report,
         progress: &mut dyn FnMut(Stage, f64),
     ) -> Result<Vec<Option<Times>>> {
-        let queue = judge.runner.buffers.queue.clone();
+        let queue = checker.runner.buffers.queue.clone();
         let mut times = vec![None; self.variants.len()];
-        let mut entrants = Vec::new();
+        let mut variants = Vec::new();
         for (position, mut variables) in variables.into_iter().enumerate() {
-            if judge.is_standing(position) {
+            if checker.has_passed(position) {
                 variables.keep_changed(&queue)?;
-                entrants.push(Entrant { position, fitted: &self.variants[position].0, variables });
+                variants.push(TimedVariant {
+                    position,
+                    fitted: &self.variants[position].0,
+                    variables,
+                });
             }
         }
-        if entrants.is_empty() {
+        if variants.is_empty() {
             return Ok(times);
         }
         progress(Stage::WarmingUp, 0.0);
-        let most_spans = self.batch.map_or(LARGEST_CHOSEN_BATCH, NonZeroU32::get);
-        let stopwatch = Stopwatch::new(&queue, judge.runner.watchdog, most_spans)?;
-        let inputs = judge.timed_inputs().clone();
-        let changes = self.changes(judge, &entrants)?;
+        let max_spans = self.batch.map_or(LARGEST_CHOSEN_BATCH, NonZeroU32::get);
+        let stopwatch = Stopwatch::new(&queue, checker.runner.watchdog, max_spans)?;
+        let inputs = checker.timed_inputs().clone();
+        let changes = self.changes(checker, &variants)?;
         if self.created.elapsed() > LONG_IDLE
             && self.device.capabilities().kind != DeviceKind::Software
         {
@@ -111,22 +114,25 @@ impl Benchmark<'_> {
         let mut wanted = match (self.batch, self.mode) {
             (Some(batch), _) => batch,
             (None, Mode::Cold) => NonZeroU32::MIN,
-            (None, _) => choose_batch(&mut judge.runner, &stopwatch, &inputs, &changes, &entrants)?,
+            (None, _) => {
+                choose_batch(&mut checker.runner, &stopwatch, &inputs, &changes, &variants)?
+            }
         };
-        let mut recordings = Api::of_device(self.device).has_command_buffer_bias().then_some(1);
-        if let Some(recordings) = recordings.as_mut().filter(|_| self.batch.is_none())
-            && let Some(shorter) = NonZeroU32::new(wanted.get() / RECORDINGS_PER_SAMPLE)
+        let mut fresh_batches = Api::of_device(self.device).has_command_buffer_bias().then_some(1);
+        if fresh_batches.is_some()
+            && self.batch.is_none()
+            && let Some(shorter) = NonZeroU32::new(wanted.get() / BATCHES_PER_SAMPLE)
         {
-            (wanted, *recordings) = (shorter, RECORDINGS_PER_SAMPLE);
+            wanted = shorter;
+            fresh_batches = Some(BATCHES_PER_SAMPLE);
         }
 
-        let buffers = &mut judge.runner.buffers;
+        let buffers = &mut checker.runner.buffers;
         let schedule = self.schedule(buffers, &changes, wanted);
         buffers.multiply(&schedule.copies, &inputs)?;
         let originals = buffers.originals(&changes.ranges)?;
-        let evictor = (self.mode != Mode::Batch)
-            .then(|| Evictor::new(&queue, self.cache_bytes))
-            .transpose()?;
+        let is_cold = self.mode != Mode::Batch;
+        let evictor = if is_cold { Some(Evictor::new(&queue, self.cache_bytes)?) } else { None };
         let batches = Batches {
             stopwatch: &stopwatch,
             schedule: &schedule,
@@ -135,130 +141,134 @@ impl Benchmark<'_> {
             evictor: evictor.as_ref(),
         };
 
-        let laps = self.race(judge, &batches, &entrants, recordings, progress)?;
-        // Only now are the device's clocks those of the samples. A cold dispatch pays for its start.
+        let timings = self.sample(checker, &batches, &variants, fresh_batches, progress)?;
+        // The overhead is measured now, at the samples' clock speed. Mode `cold` keeps it in the time.
         let overhead_ns = if self.mode == Mode::Cold { 0.0 } else { stopwatch.overhead_ns()? };
-        for (entrant, laps) in entrants.iter().zip(laps) {
-            let samples = laps.iter().map(|lap| batches.corrected(lap.device_ns, overhead_ns));
-            let cpu_ns = Vec::from_iter(laps.iter().map(|lap| lap.cpu_ns));
-            times[entrant.position] = Times::new(samples.collect(), &cpu_ns);
+        for (variant, timings) in variants.iter().zip(timings) {
+            let samples =
+                timings.iter().map(|timing| batches.corrected(timing.device_ns, overhead_ns));
+            let cpu_ns: Vec<_> = timings.iter().map(|timing| timing.cpu_ns).collect();
+            times[variant.position] = Times::new(samples.collect(), &cpu_ns);
         }
         report.batch = schedule.batch;
-        report.copies = schedule.most_copies();
+        report.copies = schedule.max_copies();
         report.warnings.extend(schedule.warning.clone());
         let empty = Variant::new("an empty kernel", built_in::empty(self.device)?, [1; 3]);
         let timed = batches.record(
-            &judge.runner.buffers,
+            &checker.runner.buffers,
             &Fitted::new(empty, Vec::new()),
             &Variables::default(),
         )?;
-        report.empty_ns = Some(batches.corrected(stopwatch.quickest_ns(&timed)?, overhead_ns));
+        report.empty_ns = Some(batches.corrected(stopwatch.fastest_ns(&timed)?, overhead_ns));
         if self.measures_bandwidth {
             report.copy_bytes_per_second =
                 Some(bandwidth::measure(&queue, &stopwatch, self.cache_bytes)?);
         }
-        if judge.checks_after_timing() {
-            self.check_timed_outputs(judge, &batches, &entrants)?;
+        if checker.checks_after_timing() {
+            self.check_timed_outputs(checker, &batches, &variants)?;
         }
         Ok(times)
     }
 
-    fn changes(&self, judge: &Judge<'_>, entrants: &[Entrant<'_>]) -> Result<Changes> {
-        let ranges = judge.changed_ranges()?;
+    fn changes(&self, checker: &Checker<'_>, variants: &[TimedVariant<'_>]) -> Result<Changes> {
+        let ranges = checker.changed_ranges()?;
         let memories = self.workload.captured.iter().flat_map(|captured| &captured.manifest.memory);
         let mut variables = memories.zip(&ranges).filter(|(memory, _)| memory.global.is_some());
         Ok(Changes {
-            are_read: entrants.iter().any(|entrant| self.may_read(entrant.fitted, &ranges)),
+            are_read: variants.iter().any(|variant| self.may_read(variant.fitted, &ranges)),
             include_variables: variables.any(|(_, range)| range.is_some())
-                || entrants.iter().any(|entrant| !entrant.variables.is_empty()),
+                || variants.iter().any(|variant| !variant.variables.is_empty()),
             ranges,
         })
     }
 
-    /// Each entrant's samples. Each is of so many fresh `recordings`, or else of one that is kept.
-    fn race(
+    /// Returns each variant's samples. A sample is the mean of about `fresh_batches` freshly recorded
+    /// batches, or else one run of a command buffer that is reused.
+    fn sample(
         &self,
-        judge: &Judge<'_>,
+        checker: &Checker<'_>,
         batches: &Batches<'_>,
-        entrants: &[Entrant<'_>],
-        recordings: Option<u32>,
+        variants: &[TimedVariant<'_>],
+        fresh_batches: Option<u32>,
         progress: &mut dyn FnMut(Stage, f64),
-    ) -> Result<Vec<Vec<Lap>>> {
-        let record =
-            |it: &Entrant<'_>| batches.record(&judge.runner.buffers, it.fitted, &it.variables);
-        let kept = entrants
+    ) -> Result<Vec<Vec<Timing>>> {
+        let record = |it: &TimedVariant<'_>| {
+            batches.record(&checker.runner.buffers, it.fitted, &it.variables)
+        };
+        let kept = variants
             .iter()
-            .filter(|_| recordings.is_none())
+            .filter(|_| fresh_batches.is_none())
             .map(record)
             .collect::<Result<Vec<_>>>()?;
         let sample = |number: usize| {
-            let entrant = &entrants[number];
-            judge.runner.watchdog.attempt(entrant.fitted, STEP, || {
-                let Some(recordings) = recordings else {
-                    return batches.stopwatch.lap(&kept[number]);
+            let variant = &variants[number];
+            checker.runner.watchdog.attempt(variant.fitted, STEP, || {
+                let Some(fresh_batches) = fresh_batches else {
+                    return batches.stopwatch.run(&kept[number]);
                 };
-                let recordings = fastrand::u32(recordings.div_ceil(2)..=recordings * 3 / 2);
-                let mut mean = Lap::default();
-                for _ in 0..recordings {
-                    let lap = batches.stopwatch.lap(&record(entrant)?)?;
-                    mean.device_ns += lap.device_ns / f64::from(recordings);
-                    mean.cpu_ns += lap.cpu_ns / f64::from(recordings);
+                let fresh_batches =
+                    fastrand::u32(fresh_batches.div_ceil(2)..=fresh_batches * 3 / 2);
+                let mut mean = Timing::default();
+                for _ in 0..fresh_batches {
+                    let timing = batches.stopwatch.run(&record(variant)?)?;
+                    mean.device_ns += timing.device_ns / f64::from(fresh_batches);
+                    mean.cpu_ns += timing.cpu_ns / f64::from(fresh_batches);
                 }
                 Ok(mean)
             })
         };
-        let mut run = |stage, budget: Budget| {
-            let mut circuit = Circuit {
+        let mut run = |stage, budget: TimeBudget| {
+            let mut sampler = DeviceSampler {
                 sample: &sample,
-                laps: vec![Vec::new(); entrants.len()],
+                timings: vec![Vec::new(); variants.len()],
                 began: Instant::now(),
-                on_lap: &mut |elapsed| {
-                    progress(stage, elapsed.div_duration_f64(budget.most.max(budget.least)))
+                on_sample: &mut |elapsed| {
+                    progress(stage, elapsed.div_duration_f64(budget.max.max(budget.min)))
                 },
             };
-            race(&mut circuit, entrants.len(), budget, &mut fastrand::Rng::new())
-                .map(|_| circuit.laps)
+            sample_interleaved(&mut sampler, variants.len(), budget, &mut fastrand::Rng::new())
+                .map(|_| sampler.timings)
         };
-        run(Stage::WarmingUp, Budget { least: WARM_UP, most: WARM_UP })?;
-        let most = self.max_time.unwrap_or(MAX_TIME_PER_VARIANT * entrants.len() as u32);
-        let least = self.max_time.map_or(self.min_time, |most| most.min(self.min_time));
-        let has_fallen = |laps: &Vec<Lap>| {
-            let samples = Vec::from_iter(laps.iter().map(|lap| lap.device_ns));
+        run(Stage::WarmingUp, TimeBudget { min: WARM_UP, max: WARM_UP })?;
+        let max = self.max_time.unwrap_or(MAX_TIME_PER_VARIANT * variants.len() as u32);
+        let min = self.max_time.map_or(self.min_time, |max| max.min(self.min_time));
+        let has_fallen = |timings: &Vec<Timing>| {
+            let samples: Vec<_> = timings.iter().map(|timing| timing.device_ns).collect();
             gpulap_stats::drift(&samples).is_some_and(|drift| drift < 0.0)
         };
-        let mut laps = run(Stage::Timing, Budget { least, most })?;
+        let mut timings = run(Stage::Timing, TimeBudget { min, max })?;
         for _ in 0..MAX_RESTARTS {
-            if laps.iter().all(has_fallen) {
-                laps = run(Stage::Timing, Budget { least, most })?;
+            if timings.iter().all(has_fallen) {
+                timings = run(Stage::Timing, TimeBudget { min, max })?;
             }
         }
-        Ok(laps)
+        Ok(timings)
     }
 
     /// Runs one more batch of each variant, and compares what its first and last dispatch leave.
     fn check_timed_outputs(
         &self,
-        judge: &mut Judge<'_>,
+        checker: &mut Checker<'_>,
         batches: &Batches<'_>,
-        entrants: &[Entrant<'_>],
+        variants: &[TimedVariant<'_>],
     ) -> Result<()> {
         let last = batches.schedule.spans().last().map_or(0, |length| u64::from(length) - 1);
-        let related = entrants.iter().filter(|it| self.variants[it.position].1 != Role::Unrelated);
-        for &Entrant { position, fitted, ref variables } in related {
-            let runner = &mut judge.runner;
+        let related = variants.iter().filter(|it| self.variants[it.position].1 != Role::Unrelated);
+        for &TimedVariant { position, fitted, ref variables } in related {
+            let runner = &mut checker.runner;
             // A comparison may have run the baseline on other inputs.
-            entrants.iter().for_each(|entrant| runner.buffers.forget_written(entrant.fitted));
+            variants.iter().for_each(|variant| runner.buffers.forget_written(variant.fitted));
             runner.buffers.load(batches.inputs)?;
             let timed = batches.record(&runner.buffers, fitted, variables)?;
-            runner.watchdog.attempt(fitted, STEP, || batches.stopwatch.lap(&timed))?;
+            runner.watchdog.attempt(fitted, STEP, || batches.stopwatch.run(&timed))?;
             runner.buffers.forget_written(fitted);
             let mut left = vec![runner.buffers.read(fitted, batches.inputs, last)?];
-            if batches.schedule.most_copies() > 1 {
+            if batches.schedule.max_copies() > 1 {
                 left.push(runner.buffers.read(fitted, batches.inputs, 0)?);
             }
             for outputs in left {
                 // A baseline whose result depends on its addresses says nothing about the others.
-                if !judge.check_after_timing(position, &outputs)? && position == 0 {
+                if !checker.check_after_timing(position, &outputs)? && position == 0 {
                     return Ok(());
                 }
             }
@@ -267,24 +277,25 @@ impl Benchmark<'_> {
     }
 }
 
-/// One batch for all, from what one dispatch of each takes.
+/// Chooses one batch size for all variants, from the time of a single dispatch of each.
 fn choose_batch(
     runner: &mut Runner<'_>,
     stopwatch: &Stopwatch<'_>,
     inputs: &Inputs,
     changes: &Changes,
-    entrants: &[Entrant<'_>],
+    variants: &[TimedVariant<'_>],
 ) -> Result<NonZeroU32> {
-    let (buffers, watchdog) = (&mut runner.buffers, runner.watchdog);
+    let buffers = &mut runner.buffers;
+    let watchdog = runner.watchdog;
     buffers.load(inputs)?;
-    let (schedule, originals) =
-        (&Schedule::plain(1, inputs.memories.len()), &buffers.originals(&changes.ranges)?);
+    let schedule = &Schedule::plain(1, inputs.memories.len());
+    let originals = &buffers.originals(&changes.ranges)?;
     let batches = Batches { stopwatch, schedule, inputs, originals, evictor: None };
     let overhead_ns = stopwatch.overhead_ns()?;
     let mut each_ns = Vec::new();
-    for Entrant { fitted, variables, .. } in entrants {
+    for TimedVariant { fitted, variables, .. } in variants {
         let timed = batches.record(buffers, fitted, variables)?;
-        let alone_ns = watchdog.attempt(fitted, STEP, || stopwatch.quickest_ns(&timed))?;
+        let alone_ns = watchdog.attempt(fitted, STEP, || stopwatch.fastest_ns(&timed))?;
         each_ns.push(batches.corrected(alone_ns, overhead_ns));
         buffers.forget_written(fitted);
     }
@@ -292,9 +303,9 @@ fn choose_batch(
         let batch = (ns / each_ns.max(1.0)).clamp(1.0, LARGEST_CHOSEN_BATCH.into());
         NonZeroU32::new(1 << batch.log2().round() as u32).unwrap_or(NonZeroU32::MIN)
     };
-    let quickest = each_ns.iter().copied().fold(f64::INFINITY, f64::min);
+    let fastest = each_ns.iter().copied().fold(f64::INFINITY, f64::min);
     let slowest = each_ns.iter().copied().fold(0.0, f64::max);
-    Ok(batch_for(SAMPLE_NS, quickest).min(batch_for(LONGEST_SAMPLE_NS, slowest)))
+    Ok(batch_for(SAMPLE_NS, fastest).min(batch_for(LONGEST_SAMPLE_NS, slowest)))
 }
 
 #[cfg(test)]
@@ -306,12 +317,13 @@ mod tests {
     use crate::{Benchmark, Variant, Workload, built_in};
 
     #[test]
-    fn no_rival_keeps_a_recording_of_its_own() {
-        let objects_after = |rivals| {
-            let (device, workload) = (Device::open("vulkan").unwrap(), Workload::new());
+    fn no_variant_keeps_a_command_buffer_of_its_own() {
+        let objects_after = |candidates| {
+            let device = Device::open("vulkan").unwrap();
+            let workload = Workload::new();
             let variant = || Variant::new("empty", built_in::empty(&device).unwrap(), [1; 3]);
             let mut benchmark = Benchmark::new(&device, &workload, variant()).unwrap();
-            (0..rivals).for_each(|_| _ = benchmark.against(variant()).unwrap());
+            (0..candidates).for_each(|_| _ = benchmark.against(variant()).unwrap());
             benchmark.batch(1.try_into().unwrap()).max_time(Duration::ZERO).measure().unwrap();
             device.statistics().driver_objects
         };

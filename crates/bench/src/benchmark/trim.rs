@@ -1,4 +1,4 @@
-//! Saves a capture without the memory that its kernel leaves alone.
+//! Saves a capture without the memory that its kernel does not touch.
 
 use std::path::Path;
 
@@ -25,7 +25,7 @@ impl Benchmark<'_> {
         };
         // Like push constants, these are the dispatch's arguments, and an edit may use any of them.
         let uniforms = baseline.parameters().filter(|(_, it)| it.kind == ParameterKind::Uniform);
-        let uniforms = Vec::from_iter(uniforms.map(|(index, _)| self.workload.locate(index)));
+        let uniforms: Vec<_> = uniforms.map(|(index, _)| self.workload.locate(index)).collect();
         captured.write_trimmed(folder.as_ref(), &footprints, &uniforms)
     }
 }

@@ -1,4 +1,4 @@
-//! The variables of a CUDA kernel's own module, in which it could keep an earlier run's work.
+//! Restores the global variables of a CUDA kernel's module, in which it could cache earlier results.
 
 use gpulap::{Buffer, Commands, Queue, Result, cuda};
 
@@ -10,9 +10,11 @@ use crate::variant::Fitted;
 pub(super) struct Variables(Vec<[Buffer; 2]>);
 
 impl Variables {
-    /// Those that a capture sets are left out: they are among its memories.
+    /// Saves a variant's variables. Those that a capture sets are left out, since they are its
+    /// memories.
     pub fn of(queue: &Queue, workload: &Workload, fitted: &Fitted) -> Result<Self> {
-        let (device, kernel) = (queue.device(), &fitted.variant.kernel);
+        let device = queue.device();
+        let kernel = &fitted.variant.kernel;
         let is_captured = |symbol: &String| {
             let mut memories = workload.captured.iter().flat_map(|it| &it.manifest.memory);
             memories.any(|memory| memory.global.as_ref() == Some(symbol))
@@ -21,7 +23,7 @@ impl Variables {
         for symbol in
             cuda::variables(kernel).unwrap_or_default().iter().filter(|it| !is_captured(it))
         {
-            // The driver does not give out the compiler's own, such as the strings of `printf`.
+            // The driver hides the compiler's own variables, such as the strings of `printf`.
             let Ok(variable) = cuda::global(device, kernel, symbol) else { continue };
             let first = device.buffer(variable.bytes())?;
             queue.copy(&variable, &first).submit()?;
@@ -30,7 +32,7 @@ impl Variables {
         Ok(Self(kept))
     }
 
-    /// Forgets those that the kernel's runs have left as they were.
+    /// Drops the variables that the kernel's runs have not changed.
     pub fn keep_changed(&mut self, queue: &Queue) -> Result<()> {
         for [variable, first] in std::mem::take(&mut self.0) {
             if queue.read::<u8>(&variable)? != queue.read::<u8>(&first)? {
@@ -44,7 +46,7 @@ impl Variables {
         self.0.is_empty()
     }
 
-    /// Records putting back what they held at first.
+    /// Records commands that restore the variables' initial contents.
     pub fn restore(&self, commands: &mut Commands) -> Result<()> {
         self.0.iter().try_for_each(|[variable, first]| commands.copy(first, variable))
     }

@@ -1,4 +1,4 @@
-//! Several copies of the memories, for timing, and putting back what dispatches have changed.
+//! Makes copies of the memories for timing, and restores what dispatches have changed.
 
 use std::ops::Range;
 
@@ -7,20 +7,20 @@ use gpulap::{Buffer, Commands, Result};
 use super::{COPY_ALIGNMENT, DeviceBuffers, Region, allocate, commands, upload};
 use crate::inputs::Inputs;
 
-/// What is copied over the bytes that dispatches change.
+/// The original contents of the bytes that dispatches change.
 pub(crate) struct Originals(Vec<Original>);
 
 struct Original {
     memory: usize,
-    /// Where it goes among the region's copies.
+    /// The range that it restores, within all of the region's copies.
     range: Range<u64>,
     contents: Buffer,
-    /// It is one copy, and all the others are the same.
+    /// Whether it holds only the first copy, from which all the others are then restored.
     is_repeated: bool,
 }
 
 impl Region {
-    /// Records making every copy like the first, in steps that double.
+    /// Records commands that duplicate the first copy into all the others, doubling at each step.
     fn spread(&self, commands: &mut Commands) -> Result<()> {
         let mut done = self.stride();
         while done < self.all.bytes() {
@@ -38,7 +38,7 @@ impl DeviceBuffers<'_> {
         self.regions[memory].stride()
     }
 
-    /// The pointers in each copy of such a memory lead to other copies, so no two are the same.
+    /// Whether a memory holds pointers. Those are relocated for each copy, so no two copies are equal.
     pub fn holds_pointers(&self, memory: usize) -> bool {
         self.workload.captured.as_ref().is_some_and(|captured| captured.holds_pointers(memory))
     }
@@ -69,7 +69,7 @@ impl DeviceBuffers<'_> {
         self.queue.run(commands).submit().map(drop)
     }
 
-    /// Keeps what the memories hold now, as far as it is needed to undo changes within `changed`.
+    /// Saves as much of the memories' contents as is needed to undo changes within `changed`.
     pub fn originals(&self, changed: &[Option<Range<u64>>]) -> Result<Originals> {
         let mut commands = commands(&self.queue);
         let mut originals = Vec::new();
@@ -90,7 +90,7 @@ impl DeviceBuffers<'_> {
         Ok(Originals(originals))
     }
 
-    /// Records putting back all that dispatches have changed.
+    /// Records commands that restore all that dispatches have changed.
     pub fn restore(&self, commands: &mut Commands, originals: &Originals) -> Result<()> {
         // No barrier is placed for memory that a kernel reaches through pointers.
         commands.barrier();

@@ -18,7 +18,7 @@ use crate::instrumented::{Instrumented, Log};
 use crate::variant::Fitted;
 use crate::{Workload, about};
 
-/// Enough for any binding.
+/// This alignment is enough for any binding.
 const COPY_ALIGNMENT: u64 = 256;
 
 /// How much is read back at a time.
@@ -51,7 +51,7 @@ impl Region {
     }
 }
 
-/// The inputs on the device. Every variant uses the same memory, so none gains from its place.
+/// The inputs on the device. All variants use the same memory, so none gains from its placement.
 pub(crate) struct DeviceBuffers<'a> {
     pub queue: Queue,
     pub workload: &'a Workload,
@@ -66,13 +66,13 @@ pub(crate) fn commands(queue: &Queue) -> Commands {
 }
 
 impl<'a> DeviceBuffers<'a> {
-    /// One copy of each memory, with nothing in it yet. `None` if the device cannot place it so.
+    /// Allocates one copy of each memory. Returns `None` if the device does not support the placement.
     pub fn new(queue: Queue, workload: &'a Workload, placement: Placement) -> Result<Option<Self>> {
         let regions = placement.allocate(&queue, workload)?;
         Ok(regions.map(|regions| Self { queue, workload, regions }))
     }
 
-    /// The same, placed as a program would.
+    /// Allocates one copy of each memory, placed as a program would place it.
     pub fn usual(queue: Queue, workload: &'a Workload) -> Result<Self> {
         Ok(Self { regions: placement::usual(queue.device(), workload)?, queue, workload })
     }
@@ -128,7 +128,7 @@ impl<'a> DeviceBuffers<'a> {
         captured.api().global_variables(self.queue.device(), &captured.manifest, &fitted.variant)
     }
 
-    /// Records giving a variant's CUDA variables their captured values.
+    /// Records commands that set a variant's CUDA variables to their captured values.
     pub fn set_variables(&self, commands: &mut Commands, fitted: &Fitted) -> Result<()> {
         for (memory, variable) in self.variables_of(fitted)? {
             commands.copy(&self.regions[memory].copy(0)?, &variable)?;
@@ -173,7 +173,7 @@ impl<'a> DeviceBuffers<'a> {
         instrumented.record(commands, fitted.variant.grid, &memories, &constants)
     }
 
-    /// Notes that a variant has run, and that nobody has looked at what it left.
+    /// Marks the memories that a variant may have written as unknown, so that they are uploaded again.
     pub fn forget_written(&mut self, fitted: &Fitted) {
         for (region, is_written) in
             self.regions.iter_mut().zip(fitted.written_memories(self.workload))
@@ -184,8 +184,8 @@ impl<'a> DeviceBuffers<'a> {
         }
     }
 
-    /// What each memory holds after the dispatch with this number, which was given `inputs`.
-    /// Pointers have the captured program's own addresses again.
+    /// Downloads each memory after the dispatch with this number, which was given `inputs`.
+    /// Pointers are converted back to the captured program's addresses.
     pub fn read(&mut self, fitted: &Fitted, inputs: &Inputs, number: u64) -> Result<Vec<Blob>> {
         let mut outputs = inputs.memories.clone();
         let is_written = fitted.written_memories(self.workload);
@@ -249,7 +249,7 @@ fn upload(queue: &Queue, target: &Buffer, contents: &Blob, holds: Option<&Blob>)
     Ok(())
 }
 
-/// What a buffer holds. The result shares with `like` whatever is equal.
+/// Downloads a buffer. The result shares every chunk with `like` that is equal.
 fn download(queue: &Queue, source: &Buffer, like: &Blob) -> Result<Blob> {
     let mut found = like.clone();
     for start in (0..source.bytes()).step_by(READ_BYTES as usize) {
@@ -259,7 +259,7 @@ fn download(queue: &Queue, source: &Buffer, like: &Blob) -> Result<Blob> {
     Ok(found)
 }
 
-/// Device memory for one of a workload's memories, which errors and debuggers know by its name.
+/// Allocates a buffer for one of a workload's memories, and names it for errors and debuggers.
 fn allocate(
     device: &gpulap::Device,
     workload: &Workload,

@@ -1,5 +1,4 @@
-//! Where memory is put. Code that cannot be instrumented shows a stray access only by what lies
-//! round its buffers.
+//! Places buffers so that stray accesses show, in code that cannot be instrumented.
 
 use gpulap::{Buffer, Device, Queue, Result};
 
@@ -20,17 +19,17 @@ const SPACING: u64 = 128 << 30;
 /// A capture with more memories than this keeps the rest in ordinary buffers.
 const MAX_SPACED: u64 = 64;
 
-/// That of the widest load.
-const FLUSH_ALIGNMENT: u64 = 32;
+/// The alignment of the widest load.
+const MAPPING_END_ALIGNMENT: u64 = 32;
 
 /// How the memories lie on the device.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Placement {
-    /// Between guard regions, in which a write shows and from which a read gives NaN. On CUDA
-    /// nothing is mapped beyond them, so a wild access faults and harms no other buffer.
+    /// Each memory lies between guard regions, which reveal a write and return NaN to a read. On
+    /// CUDA nothing is mapped beyond them, so a wild access faults and harms no other buffer.
     Guarded,
-    /// Each ends where its mapping does, so that a read past it faults. Only CUDA can do that.
-    Flush,
+    /// Each memory ends where its mapping does, so that a read past it faults. This needs CUDA.
+    AtMappingEnd,
 }
 
 /// The regions before and after a memory.
@@ -43,7 +42,7 @@ pub(crate) struct Overrun {
     pub offset: i64,
 }
 
-/// As a program would have it. A CUDA capture gets the program's own addresses where it can.
+/// Allocates ordinary buffers. A CUDA capture gets the program's own addresses where possible.
 pub(super) fn usual(device: &Device, workload: &Workload) -> Result<Vec<Region>> {
     let at_original_addresses = match &workload.captured {
         Some(it) => it.api().buffers_at_original_addresses(device, &it.manifest)?,
@@ -60,7 +59,7 @@ pub(super) fn usual(device: &Device, workload: &Workload) -> Result<Vec<Region>>
 }
 
 impl Placement {
-    /// `None` if the device cannot place any memory so.
+    /// Returns `None` if the device cannot place any memory in this way.
     pub(super) fn allocate(
         self,
         queue: &Queue,
@@ -79,7 +78,9 @@ impl Placement {
             };
             let start = match self {
                 Self::Guarded => GUARD_BYTES,
-                Self::Flush => (outer.bytes() - bytes) / FLUSH_ALIGNMENT * FLUSH_ALIGNMENT,
+                Self::AtMappingEnd => {
+                    (outer.bytes() - bytes) / MAPPING_END_ALIGNMENT * MAPPING_END_ALIGNMENT
+                }
             };
             let mut region = Region::new(outer.slice(start..start + bytes)?, bytes, 1);
             if self == Self::Guarded {
@@ -95,7 +96,7 @@ impl Placement {
     }
 }
 
-/// At least this much memory with nothing mapped near it, if the device can make that.
+/// Allocates at least `bytes` with nothing mapped nearby, if the device can do that.
 fn spaced(device: &Device, memory: usize, bytes: u64) -> Result<Option<Buffer>> {
     if memory as u64 >= MAX_SPACED {
         return Ok(None);
@@ -104,8 +105,8 @@ fn spaced(device: &Device, memory: usize, bytes: u64) -> Result<Option<Buffer>> 
     Api::of_device(device).buffer_at(device, address, bytes.max(1).next_multiple_of(GRANULE))
 }
 
-/// NaN in every type of float. It differs between memories, so that copying one guard region to
-/// another shows.
+/// Bytes that are NaN in every float type. They differ between memories, so that a copy from one
+/// guard region to another shows.
 fn pattern(memory: usize, bytes: u64) -> Vec<u8> {
     let pair = [0xf0 + (memory % 15) as u8, 0xff];
     let mut pattern = pair.repeat(bytes.div_ceil(2) as usize);
@@ -114,7 +115,7 @@ fn pattern(memory: usize, bytes: u64) -> Vec<u8> {
 }
 
 impl DeviceBuffers<'_> {
-    /// The writes into guard regions since the last call. It mends the regions.
+    /// Returns the writes into guard regions since the last call, and restores the regions.
     pub fn overruns(&self) -> Result<Vec<Overrun>> {
         let mut overruns = Vec::new();
         for (memory, region) in self.regions.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! What only a CUDA capture has: a launch's settings, global variables, and addresses to ask for.
+//! The parts of replay that are specific to CUDA: the launch, global variables and addresses.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use crate::Variant;
 /// Memory is placed in units of this.
 pub(crate) const GRANULE: u64 = 2 << 20;
 
-/// Only memory that is not the device's own is aligned less.
+/// The alignment of device allocations. Only host memory is aligned less.
 const ALIGNMENT: u64 = 256;
 
 pub(super) fn configure<'a>(builder: KernelBuilder<'a>, launch: &CudaLaunch) -> KernelBuilder<'a> {
@@ -19,8 +19,8 @@ pub(super) fn configure<'a>(builder: KernelBuilder<'a>, launch: &CudaLaunch) -> 
     builder.cooperative(launch.cooperative)
 }
 
-/// What some code calls the program's kernel, if it declares that: the symbol, or else the C++ name.
-/// Only a device can list the kernels of CUDA code.
+/// Finds the captured kernel in `code` by its symbol, or else by its C++ name. This searches the
+/// bytes, since only a device can list the kernels of CUDA code.
 pub(crate) fn entry_point<'a>(kernel: &'a Kernel, code: &[u8]) -> Option<&'a str> {
     if mentions(code, &kernel.entry_point).next().is_some() {
         return Some(&kernel.entry_point);
@@ -35,7 +35,7 @@ pub(crate) fn entry_point<'a>(kernel: &'a Kernel, code: &[u8]) -> Option<&'a str
     templates.max().map(|is_template| if is_template { instance } else { name })
 }
 
-/// Where a name stands as a function's does: before a bracket, or as a string of a cubin.
+/// The offsets at which `name` occurs as a function: before a bracket, or as a string in a cubin.
 fn mentions<'a>(code: &'a [u8], name: &'a str) -> impl Iterator<Item = usize> + 'a {
     (0..code.len()).filter(move |&start| {
         let rest = code[start..].strip_prefix(name.as_bytes()).filter(|_| !name.is_empty());
@@ -66,7 +66,7 @@ pub(crate) fn globals(
     let mut found = Vec::new();
     for (position, Memory { global, bytes, .. }) in manifest.memory.iter().enumerate() {
         let Some(symbol) = global else { continue };
-        // An edit may do without one.
+        // An edit need not declare every variable.
         let Ok(own) = cuda::global(device, &variant.kernel, symbol) else { continue };
         ensure!(
             own.bytes() == *bytes,
@@ -86,8 +86,8 @@ pub(crate) fn buffers_at_original_addresses(
     device: &Device,
     manifest: &Manifest,
 ) -> Result<Vec<Option<Buffer>>> {
-    let ranges: Vec<_> = manifest.memory.iter().map(home).collect();
-    let mut homes = vec![None; ranges.len()];
+    let ranges: Vec<_> = manifest.memory.iter().map(original_range).collect();
+    let mut buffers = vec![None; ranges.len()];
     for span in spans(ranges.iter().flatten()) {
         let whole = match cuda::buffer_at(device, span.start, span.end - span.start) {
             Ok(Some(whole)) => whole,
@@ -95,16 +95,16 @@ pub(crate) fn buffers_at_original_addresses(
             Err(error) if error.kind() != ErrorKind::OutOfMemory => return Err(error),
             _ => continue,
         };
-        for (home, range) in homes.iter_mut().zip(&ranges) {
+        for (buffer, range) in buffers.iter_mut().zip(&ranges) {
             if let Some(range) = range.as_ref().filter(|it| span.contains(&it.start)) {
-                *home = Some(whole.slice(range.start - span.start..range.end - span.start)?);
+                *buffer = Some(whole.slice(range.start - span.start..range.end - span.start)?);
             }
         }
     }
-    Ok(homes)
+    Ok(buffers)
 }
 
-fn home(memory: &Memory) -> Option<Range<u64>> {
+fn original_range(memory: &Memory) -> Option<Range<u64>> {
     let start = memory.address.filter(|_| memory.global.is_none())?.0;
     let end = start + memory.bytes;
     let is_usable = start.is_multiple_of(ALIGNMENT)
@@ -113,7 +113,7 @@ fn home(memory: &Memory) -> Option<Range<u64>> {
     is_usable.then_some(start..end)
 }
 
-/// The whole granules round them. Those that share one become one span.
+/// Widens the ranges to whole granules, and merges those that share a granule.
 fn spans<'a>(ranges: impl Iterator<Item = &'a Range<u64>>) -> Vec<Range<u64>> {
     let widen = |it: &Range<u64>| it.start / GRANULE * GRANULE..it.end.next_multiple_of(GRANULE);
     gpulap_capture::merged(ranges.map(widen).collect())
@@ -125,7 +125,8 @@ mod tests {
 
     #[test]
     fn an_edit_is_entered_by_symbol_or_name_or_else_by_its_only_kernel() {
-        let (name, entry_point) = ("void my::add<(int)3>(void (*)(int))".into(), "_Z3add".into());
+        let name = "void my::add<(int)3>(void (*)(int))".into();
+        let entry_point = "_Z3add".into();
         let kernel = Kernel { name, entry_point, ..Kernel::default() };
         let cases = [
             (".entry _Z3add(", Some("_Z3add")),

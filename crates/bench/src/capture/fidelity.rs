@@ -9,7 +9,9 @@ use crate::Outcome;
 /// How a replay's outputs compare with the program's. It prints as a clause.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Fidelity {
+    /// Every byte is equal.
     Exact,
+    /// Floats differ, within the tolerance.
     WithinTolerance,
     /// The outputs equal the program's, but they did so before the kernel ran.
     Unproven,

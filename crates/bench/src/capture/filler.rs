@@ -1,4 +1,5 @@
-//! The memory that a capture leaves out, because its kernel did not touch it. It replays as zeros.
+//! Filler: the memory that a capture leaves out because its kernel did not touch it. It replays as
+//! zeros.
 
 use std::ops::Range;
 
@@ -14,7 +15,7 @@ use crate::instrumented::Footprint;
 pub(crate) struct Coverage {
     /// The replay's memory that it is part of.
     pub memory: usize,
-    /// Where it is there.
+    /// Its range in that memory.
     pub range: Range<u64>,
     pub cell_bytes: u64,
     held: FixedBitSet,
@@ -36,7 +37,7 @@ impl Coverage {
         bytes.take(self.held.len().div_ceil(8)).collect()
     }
 
-    /// Adds as much of a range of the replay's memory as lies in this one.
+    /// Marks a range of the replay's memory as held, as far as it lies in this stored memory.
     pub fn hold(&mut self, range: Range<u64>) {
         self.held.insert_range(self.cells(range));
     }
@@ -112,13 +113,14 @@ impl<'a> Filler<'a> {
         (!coverage.is_empty()).then_some(Self { workload, coverage })
     }
 
-    /// Sets each of its bytes.
+    /// Sets every byte of the filler.
     pub fn fill(&self, memories: &mut [Blob], byte: u8) -> Result<()> {
         let mut parts = self.coverage.iter();
         parts.try_for_each(|part| part.fill(&mut memories[part.memory], byte).map(drop))
     }
 
-    /// If a kernel with these footprints has read any of it, a clause that begins with a verb.
+    /// If a kernel with these footprints has read filler, describes that in a clause that starts
+    /// with a verb.
     pub fn describe_read(&self, footprints: &[Footprint]) -> Option<String> {
         let (memory, offset) = self
             .coverage

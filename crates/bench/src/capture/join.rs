@@ -1,7 +1,7 @@
-//! Makes one memory of those that touched in the program.
+//! Joins the memories that were adjacent in the program's address space.
 //!
-//! A pointer just past the end of one is also a pointer to the start of the next. Only if they stay
-//! together is it right as either.
+//! A pointer just past the end of one memory also points to the start of the next. It is right in
+//! both roles only if the two stay together.
 
 use gpulap_capture::{Manifest, Memory};
 
@@ -10,43 +10,44 @@ use crate::api::Api;
 /// A memory keeps at least this alignment, which is enough for any binding or type.
 const ALIGNMENT: u64 = 256;
 
-/// Gives the position and offset that each memory now has. The manifest no longer tells of files.
+/// Returns each old memory's new position and offset. The manifest's file names are no longer valid.
 pub(super) fn join(manifest: &mut Manifest) -> Vec<(usize, u64)> {
     let apart = std::mem::take(&mut manifest.memory);
     let most = Api::of_capture(manifest).max_buffer_bytes();
-    // A variable has a place of its own, in its module.
+    // A global variable lives in its module, so it is never joined.
     let start = |it: &Memory| it.address.filter(|_| it.global.is_none()).map(|it| it.0);
     let mut order = Vec::from_iter(0..apart.len());
     order.sort_by_key(|&position| start(&apart[position]));
 
-    // First as the memory that leads its run, so that those which stay apart keep their order.
-    let mut places = Vec::from_iter((0..apart.len()).map(|position| (position, 0)));
+    // Each memory is first mapped to the first of its run, so that separate memories keep their order.
+    let mut locations: Vec<_> = (0..apart.len()).map(|position| (position, 0)).collect();
     for pair in order.windows(2) {
-        let ((leader, offset), next) = (places[pair[0]], &apart[pair[1]]);
+        let (leader, offset) = locations[pair[0]];
+        let next = &apart[pair[1]];
         let offset = offset + apart[pair[0]].bytes;
         let touches = start(&apart[leader]).is_some_and(|it| Some(it + offset) == start(next));
         if touches && offset.is_multiple_of(ALIGNMENT) && offset + next.bytes <= most {
-            places[pair[1]] = (leader, offset);
+            locations[pair[1]] = (leader, offset);
         }
     }
-    let leaders = Vec::from_iter((0..apart.len()).filter(|&it| places[it].0 == it));
+    let leaders: Vec<_> = (0..apart.len()).filter(|&it| locations[it].0 == it).collect();
     let emptied = |&it: &usize| Memory { bytes: 0, after: None, ..apart[it].clone() };
     manifest.memory = leaders.iter().map(emptied).collect();
-    for ((position, _), part) in places.iter_mut().zip(&apart) {
+    for ((position, _), part) in locations.iter_mut().zip(&apart) {
         *position = leaders.partition_point(|leader| leader < position);
         manifest.memory[*position].bytes += part.bytes;
     }
 
     for binding in &mut manifest.bindings {
-        let (memory, offset) = places[binding.memory];
+        let (memory, offset) = locations[binding.memory];
         (binding.memory, binding.offset) = (memory, offset + binding.offset);
     }
     for list in &mut manifest.pointers {
-        let Some((memory, offset)) = list.memory.map(|it| places[it]) else { continue };
+        let Some((memory, offset)) = list.memory.map(|it| locations[it]) else { continue };
         list.memory = Some(memory);
         list.declared.iter_mut().chain(&mut list.guessed).for_each(|it| *it += offset);
     }
-    places
+    locations
 }
 
 #[cfg(test)]

@@ -17,18 +17,18 @@ use crate::check::TypeHints;
 pub(crate) struct Captured {
     /// The capture as it is on disk.
     pub(super) stored: Capture,
-    /// For each of its memories, the one here that it is part of, and its offset in that.
-    pub(super) places: Vec<(usize, u64)>,
-    /// What it holds of each memory that it does not hold whole.
+    /// For each stored memory, the joined memory that it is part of, and its offset there.
+    pub(super) locations: Vec<(usize, u64)>,
+    /// The coverage of each stored memory that is trimmed.
     pub(super) coverage: Vec<Coverage>,
-    /// Here, and in the other fields, memories that touched are [one](join).
+    /// In this manifest and in the fields below, adjacent memories are [joined](join).
     pub manifest: Manifest,
     pub inputs: Vec<CapturedInput>,
     /// Each memory before the dispatch.
     pub before: Vec<Blob>,
-    /// Each as the program's dispatch left it.
+    /// Each memory after the program's dispatch.
     pub after: Vec<Blob>,
-    /// Its files no longer hold the inputs from which the program computed `after`.
+    /// Whether the files have been edited since the program computed `after` from them.
     pub is_edited: bool,
     /// Each pointer in the constants and in memory.
     pub pointers: Vec<Pointer>,
@@ -53,9 +53,9 @@ pub(crate) struct Pointer {
 impl Captured {
     pub(super) fn read(capture: &Capture, mut inputs: Vec<CapturedInput>) -> Result<Self> {
         let mut manifest = capture.manifest.clone();
-        let places = join(&mut manifest);
+        let locations = join(&mut manifest);
         for input in &mut inputs {
-            let (memory, offset) = places[input.memory];
+            let (memory, offset) = locations[input.memory];
             (input.memory, input.offset) = (memory, offset + input.offset);
         }
         let mut seen = HashSet::new();
@@ -65,12 +65,12 @@ impl Captured {
         let empty = manifest.memory.iter().map(|memory| Blob::zeros(memory.bytes));
         let mut before: Vec<Blob> = empty.collect::<Result<_>>()?;
         let mut hashes = Vec::new();
-        for (stored, &(memory, offset)) in places.iter().enumerate() {
+        for (stored, &(memory, offset)) in locations.iter().enumerate() {
             let mut writer = before[memory].writer(offset);
             hashes.push(capture.read_before(stored, &mut writer).map_err(invalid_capture)?);
         }
         let mut after = before.clone();
-        for (stored, &(memory, offset)) in places.iter().enumerate() {
+        for (stored, &(memory, offset)) in locations.iter().enumerate() {
             if let Some(change) = &capture.manifest.memory[stored].after {
                 let mut writer = after[memory].writer(offset + change.offset);
                 capture.read_change(stored, &mut writer).map_err(invalid_capture)?;
@@ -81,7 +81,7 @@ impl Captured {
         let mut coverage = Vec::new();
         for (position, stored) in capture.manifest.memory.iter().enumerate() {
             let Some(touched) = &stored.touched else { continue };
-            let (memory, start) = places[position];
+            let (memory, start) = locations[position];
             let bitmap = capture.touched_bitmap(position).map_err(invalid_capture)?;
             let part =
                 Coverage::new(memory, start..start + stored.bytes, touched.cell_bytes, &bitmap);
@@ -92,7 +92,7 @@ impl Captured {
         }
         Ok(Self {
             stored: capture.clone(),
-            places,
+            locations,
             coverage,
             is_edited,
             pointers: pointers(&manifest, &before)?,
@@ -110,8 +110,8 @@ impl Captured {
         Api::of_capture(&self.manifest)
     }
 
-    /// A variable that points into an allocation. A kernel has only one of it, so it leads to the
-    /// same copy of the memory in every dispatch.
+    /// Finds a global variable that points into an allocation. A variable cannot be copied, so it
+    /// leads every dispatch to the same copy of that allocation.
     pub fn pointing_variable(&self) -> Option<&str> {
         let symbol = |memory: usize| self.manifest.memory[memory].global.as_deref();
         let into_allocations = self.pointers.iter().filter(|it| symbol(it.target.0).is_none());
@@ -144,7 +144,7 @@ fn is_edited(manifest: &Manifest, memory_hashes: &[u64]) -> bool {
     }
 }
 
-/// Those that the manifest lists, and that lead into one of its memories.
+/// The pointers that the manifest lists, and that lead into one of its memories.
 fn pointers(manifest: &Manifest, before: &[Blob]) -> Result<Vec<Pointer>> {
     let mut found = Vec::new();
     for list in &manifest.pointers {
@@ -161,8 +161,8 @@ fn pointers(manifest: &Manifest, before: &[Blob]) -> Result<Vec<Pointer>> {
     Ok(found)
 }
 
-/// What is bound, and what changed. A pointer may lead into a framework's block of many tensors,
-/// and does not tell how much of it is read.
+/// Counts the bytes that are bound or that changed. A pointer alone counts for nothing, since it
+/// may lead into a framework's block of many tensors.
 fn touched_bytes(Manifest { memory, bindings, .. }: &Manifest) -> u64 {
     let mut bound = vec![Vec::new(); memory.len()];
     bindings.iter().for_each(|it| bound[it.memory].push(it.offset..it.offset + it.bytes));
@@ -203,7 +203,7 @@ mod tests {
     }
 
     #[test]
-    fn of_a_block_only_the_stretch_that_changed_is_known_to_be_touched() {
+    fn of_a_block_only_the_range_that_changed_is_known_to_be_touched() {
         assert_eq!(captured(BLOCK).touched_bytes, 3);
     }
 

@@ -34,9 +34,9 @@ use crate::{Compiled, Variant, Workload, about};
 /// let edited = Source::new("faster.comp").compile()?;
 /// // SAFETY: both kernels are trusted.
 /// let baseline = unsafe { capture.variant("baseline", &device, &capture.code()?) }?;
-/// let rival = unsafe { capture.variant("edit", &device, &edited) }?;
+/// let edit = unsafe { capture.variant("edit", &device, &edited) }?;
 /// let mut benchmark = Benchmark::new(&device, &workload, baseline)?;
-/// println!("{}", benchmark.against(rival)?.mode(Mode::Rotate).measure()?);
+/// println!("{}", benchmark.against(edit)?.mode(Mode::Rotate).measure()?);
 /// # Ok::<(), gpulap::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -46,7 +46,7 @@ pub struct Capture(gpulap_capture::Capture);
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct CapturedInput {
-    /// Its binding. Without one, the kernel reaches it by address.
+    /// Its binding, or `None` if the kernel reaches it by address.
     pub place: Option<Place>,
     /// Its size.
     pub bytes: u64,
@@ -87,12 +87,12 @@ impl Capture {
         self.manifest().memory.iter().any(|memory| memory.touched.is_some())
     }
 
-    /// What the program's kernel is called.
+    /// The name of the program's kernel.
     pub fn name(&self) -> &str {
         &self.manifest().kernel.name
     }
 
-    /// The function with which that begins.
+    /// The name of the kernel's entry point.
     pub fn entry_point(&self) -> &str {
         &self.manifest().kernel.entry_point
     }
@@ -102,7 +102,7 @@ impl Capture {
         &self.manifest().origin.device
     }
 
-    /// What such a dispatch took in the program, if that is known.
+    /// The median time of such dispatches in the program, if that is known.
     pub fn duration(&self) -> Option<Duration> {
         self.manifest().origin.duration_ns.map(Duration::from_nanos)
     }
@@ -162,7 +162,7 @@ impl Capture {
         Ok(Workload::replaying(Arc::new(Captured::read(&self.0, self.inputs())?)))
     }
 
-    /// [Builds](Self::build) its own code or an edit of it, and gives that its grid.
+    /// [Builds](Self::build) the captured code or an edit of it, as a variant with the captured grid.
     ///
     /// # Safety
     ///

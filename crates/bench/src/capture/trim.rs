@@ -62,21 +62,21 @@ impl Captured {
         writer.finish().map(|_| true).map_err(invalid_capture)
     }
 
-    /// What to keep of the stored memory at `position`.
+    /// Decides which parts of the stored memory at `position` to keep.
     fn touched(
         &self,
         position: usize,
         footprints: &[Footprint],
         also: &[(usize, Range<u64>)],
     ) -> Result<Coverage> {
-        let (memory, start) = self.places[position];
+        let (memory, start) = self.locations[position];
         let range = start..start + self.stored.manifest.memory[position].bytes;
         let footprint = &footprints[memory];
         let mut touched = Coverage::new(memory, range.clone(), footprint.cell_bytes, &[]);
         footprint.ranges_with(Footprint::READ | Footprint::WRITTEN).for_each(|it| touched.hold(it));
         also.iter().filter(|(own, _)| *own == memory).for_each(|(_, it)| touched.hold(it.clone()));
 
-        // Otherwise a replay that misses one of the program's stores would look right.
+        // Changed bytes are always kept, or a replay that misses one of the stores would look right.
         for window in windows(range) {
             let pair = self.before[memory].differing(&self.after[memory], window.clone())?;
             let Some([old, new]) = pair else { continue };

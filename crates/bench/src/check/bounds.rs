@@ -12,11 +12,11 @@ use crate::runner::Runner;
 use crate::variant::Fitted;
 
 /// The step in which each buffer ends where its mapping does.
-pub(super) const FLUSH_STEP: &str = "with nothing mapped behind its buffers";
+pub(super) const MAPPING_END_STEP: &str = "with nothing mapped behind its buffers";
 
-pub(super) const GUARDED_STEP: &str = "with guard regions round its buffers";
+pub(super) const GUARDED_STEP: &str = "with guard regions around its buffers";
 
-/// What a variant has done, with the variant by whose parameters that is told.
+/// The findings of an instrumented run, with the variant whose parameters they refer to.
 #[derive(Clone, Copy)]
 pub(super) struct Inspected<'a> {
     pub fitted: &'a Fitted,
@@ -24,7 +24,7 @@ pub(super) struct Inspected<'a> {
 }
 
 impl<'a> Inspected<'a> {
-    /// The same space for every variant, whichever of its parameters an input is.
+    /// Renumbers a parameter by its input, so that the findings of different variants can be compared.
     fn space(self, space: Space) -> Space {
         match space {
             Space::Parameter(position) => Space::Parameter(self.fitted.inputs[position]),
@@ -57,7 +57,7 @@ impl<'a> Inspected<'a> {
     }
 }
 
-/// A runner on other buffers, if the device can place them so.
+/// Returns a runner on new buffers with this placement, if the device supports it.
 pub(super) fn placed<'a>(
     runner: &Runner<'a>,
     workload: &'a Workload,
@@ -67,7 +67,7 @@ pub(super) fn placed<'a>(
     Ok(buffers.map(|buffers| Runner::new(buffers, runner.watchdog)))
 }
 
-/// As a clause, such as `writes byte 4000 of input 1, which has 4000 bytes`.
+/// Describes an overrun in a clause, such as `writes byte 4000 of input 1, which has 4000 bytes`.
 pub(super) fn describe_overrun(
     workload: &Workload,
     Overrun { memory, offset }: &Overrun,
@@ -78,20 +78,21 @@ pub(super) fn describe_overrun(
     format!("writes byte {offset} of {name}, which has {bytes} bytes")
 }
 
-/// Why a baseline that does what `clause` says is not run.
-pub(super) fn refusal(baseline: &Fitted, clause: &str, is_buffer: bool) -> Error {
-    let (name, grid) = (&baseline.variant.name, baseline.variant.grid);
+/// The error for a baseline that goes out of bounds as `clause` describes.
+pub(super) fn bounds_error(baseline: &Fitted, clause: &str, is_buffer: bool) -> Error {
+    let name = &baseline.variant.name;
+    let grid = baseline.variant.grid;
     if is_buffer {
         error!(InvalidArgument, "an input is too small for the grid {grid:?}: {name} {clause}")
             .with_remedy("Give a larger input or fewer groups, or guard the access")
     } else {
         error!(InvalidArgument, "{name} {clause}")
-            .with_remedy("Mend that index, or leave out the check out_of_bounds to run it anyway")
+            .with_remedy("Fix that index, or leave out the check out_of_bounds to run it anyway")
     }
 }
 
-/// The same for an access that its instrumented code has found.
-pub(super) fn refuse_access(baseline: &Fitted, access: &OutOfBounds) -> Error {
+/// The error for an access that the baseline's instrumented code has found out of bounds.
+pub(super) fn out_of_bounds_error(baseline: &Fitted, access: &OutOfBounds) -> Error {
     let is_buffer = matches!(access.space, Space::Parameter(_) | Space::Address);
-    refusal(baseline, &access.to_string(), is_buffer)
+    bounds_error(baseline, &access.to_string(), is_buffer)
 }

@@ -1,4 +1,4 @@
-//! Compares what a variant has left with what a trial expects.
+//! Compares a variant's outputs with those that a trial expects.
 
 use gpulap::Result;
 
@@ -13,10 +13,10 @@ use crate::mismatch::position;
 use crate::value::number::float_distance;
 use crate::{Difference, Mismatch, Number, Tolerance, Workload};
 
-/// More measuring of the noise has never been seen to widen a tolerance by this much.
-const OUT_OF_REACH: f64 = 16.0;
+/// Further rounds of measuring the noise have never been seen to widen a tolerance by this factor.
+const MAX_NOISE_GROWTH: f64 = 16.0;
 
-/// An error, beside what was allowed there.
+/// An element's error, and the error that was allowed for it.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Margin {
     pub error: f64,
@@ -40,45 +40,47 @@ pub(super) struct Comparison {
     /// Some mismatch is far beyond any noise that has been measured.
     pub is_far_off: bool,
     /// Many elements agree only because the baseline is as noisy as its outputs are large.
-    pub is_vague: bool,
+    pub is_too_noisy: bool,
 }
 
 /// One element that differs.
 #[derive(Clone, Copy)]
-struct Offender {
+struct BadElement {
     element: usize,
     bits: [u64; 2],
     error: f64,
     tolerance: Option<Tolerance>,
 }
 
-/// Those of one part.
+/// The elements of one part that differ.
 #[derive(Default)]
-struct Offenders {
+struct BadElements {
     count: u64,
-    first: Option<Offender>,
-    worst: Option<Offender>,
+    first: Option<BadElement>,
+    worst: Option<BadElement>,
 }
 
-impl Offenders {
-    fn add(&mut self, offender: Offender) {
+impl BadElements {
+    fn add(&mut self, bad_element: BadElement) {
         self.count += 1;
-        self.first.get_or_insert(offender);
-        if self.worst.is_none_or(|worst| offender.error > worst.error) {
-            self.worst = Some(offender);
+        self.first.get_or_insert(bad_element);
+        if self.worst.is_none_or(|worst| bad_element.error > worst.error) {
+            self.worst = Some(bad_element);
         }
     }
 
     fn mismatch(&self, part: &Part, workload: &Workload) -> Option<Mismatch> {
-        let (input, size) = (&workload.inputs[part.index], part.size() as u64);
+        let input = &workload.inputs[part.index];
+        let size = part.size() as u64;
         let elements = input.bytes() / size;
         let shape =
             if input.element().bytes() == part.size() { input.shape() } else { &[elements] };
         let skipped = (part.range.start - workload.locate(part.index).1.start) / size;
-        let difference = |offender: Offender| {
-            let [expected, found] = offender.bits.map(|bits| Number::from_bits(part.element, bits));
+        let difference = |bad_element: BadElement| {
+            let [expected, found] =
+                bad_element.bits.map(|bits| Number::from_bits(part.element, bits));
             Difference {
-                position: position(skipped + offender.element as u64, shape),
+                position: position(skipped + bad_element.element as u64, shape),
                 expected,
                 found,
             }
@@ -108,13 +110,13 @@ impl Comparer<'_> {
     pub fn compare(&self, found: &[Blob]) -> Result<Comparison> {
         let mut comparison = Comparison { may_be_noise: true, ..Comparison::default() };
         for (position, part) in self.parts.iter().enumerate() {
-            let offenders = match part.float() {
+            let bad_elements = match part.float() {
                 _ if part.is_unstable.get() => continue,
                 Some(float) => self.floats(position, float, found, &mut comparison)?,
                 None if self.trial.conditions.has_ties => continue,
                 None => self.integers(position, found, &mut comparison)?,
             };
-            comparison.mismatches.extend(offenders.mismatch(part, self.workload));
+            comparison.mismatches.extend(bad_elements.mismatch(part, self.workload));
         }
         Ok(comparison)
     }
@@ -124,15 +126,16 @@ impl Comparer<'_> {
         position: usize,
         found: &[Blob],
         comparison: &mut Comparison,
-    ) -> Result<Offenders> {
-        let (part, noise) = (&self.parts[position], self.noise);
-        let mut offenders = Offenders::default();
+    ) -> Result<BadElements> {
+        let part = &self.parts[position];
+        let noise = self.noise;
+        let mut bad_elements = BadElements::default();
         part.visit_differences([&self.trial.expected, found], |element, expected, found| {
             if !noise.explains_integer(position, element * part.size(), expected, found) {
                 let [old, new] =
                     [expected, found].map(|bits| Number::from_bits(part.element, bits));
                 let error = old.distance(new);
-                offenders.add(Offender {
+                bad_elements.add(BadElement {
                     element,
                     bits: [expected, found],
                     error,
@@ -140,11 +143,11 @@ impl Comparer<'_> {
                 });
             }
         })?;
-        if offenders.count > 0 {
+        if bad_elements.count > 0 {
             comparison.may_be_noise &= !self.workload.tolerance.is_set();
-            comparison.is_far_off |= offenders.count > 16 + 4 * noise.unsettled_bytes();
+            comparison.is_far_off |= bad_elements.count > 16 + 4 * noise.threshold_bytes();
         }
-        Ok(offenders)
+        Ok(bad_elements)
     }
 
     fn floats(
@@ -153,9 +156,11 @@ impl Comparer<'_> {
         float: Float,
         found: &[Blob],
         comparison: &mut Comparison,
-    ) -> Result<Offenders> {
-        let (part, trial) = (&self.parts[position], self.trial);
-        let (scale, given_scale) = (&trial.scales[position], self.given_scales[position].whole);
+    ) -> Result<BadElements> {
+        let part = &self.parts[position];
+        let trial = self.trial;
+        let scale = &trial.scales[position];
+        let given_scale = self.given_scales[position].whole;
         let allow = |&own: &f64| {
             let share = if scale.whole > 0.0 { own / scale.whole } else { 1.0 };
             Allowance::new(
@@ -166,12 +171,12 @@ impl Comparer<'_> {
                 given_scale * share,
             )
         };
-        let (allowance, of_fields) =
-            (allow(&scale.whole), Vec::from_iter(scale.fields.iter().map(allow)));
+        let allowance = allow(&scale.whole);
+        let of_fields: Vec<_> = scale.fields.iter().map(allow).collect();
         if comparison.margin.error == 0.0 && scale.whole > 0.0 {
             comparison.margin.allowed = comparison.margin.allowed.max(allowance.typical());
         }
-        // Other programs' results are rounded in ways that nothing here can measure.
+        // An expected value comes from another program, whose rounding cannot be measured here.
         let protects_small_values = allowance.protects_small_values
             && !(trial.conditions.has_given_values
                 && self.workload.expected.contains_key(&part.index));
@@ -195,35 +200,43 @@ impl Comparer<'_> {
                 }
             }
         }
-        let FloatTally { mut offenders, lost, cancellation, vague, most_allowed, margin } = tally;
+        let FloatTally {
+            mut bad_elements,
+            lost,
+            cancellation,
+            hidden_by_noise,
+            max_allowed,
+            margin,
+        } = tally;
         let is_lost = lost.worst.is_some_and(|worst| worst.error > 8.0 * cancellation);
-        if offenders.count == 0 && protects_small_values && is_lost {
-            offenders = lost;
+        if bad_elements.count == 0 && protects_small_values && is_lost {
+            bad_elements = lost;
         }
-        if let Some(worst) = offenders.worst {
+        if let Some(worst) = bad_elements.worst {
             comparison.may_be_noise &= allowance.uses_noise() && worst.error.is_finite();
-            comparison.is_far_off |= worst.error > OUT_OF_REACH * most_allowed;
+            comparison.is_far_off |= worst.error > MAX_NOISE_GROWTH * max_allowed;
         }
         if margin.is_closer_than(comparison.margin) {
             comparison.margin = margin;
         }
-        comparison.is_vague |= vague > 8 && 4 * vague > part.written.count_ones(..);
-        Ok(offenders)
+        comparison.is_too_noisy |=
+            hidden_by_noise > 8 && 4 * hidden_by_noise > part.written.count_ones(..);
+        Ok(bad_elements)
     }
 }
 
 #[derive(Default)]
 struct FloatTally {
-    offenders: Offenders,
+    bad_elements: BadElements,
     /// Values far below the output's scale that are zero or otherwise wholly wrong, although the
     /// baseline computes them well.
-    lost: Offenders,
+    lost: BadElements,
     /// The largest error that only the scale allows, among values that are roughly right. A variant
     /// with such errors subtracts large numbers, and so cannot resolve values of that size.
     cancellation: f64,
     /// How many errors are of the size of the output, and yet within the noise.
-    vague: usize,
-    most_allowed: f64,
+    hidden_by_noise: usize,
+    max_allowed: f64,
     margin: Margin,
 }
 
@@ -244,28 +257,28 @@ impl FloatTally {
         }
         let expected = if expected.is_finite() { expected } else { 0.0 };
         let relative = allowance.relative * expected.abs();
-        let offender = |atol| {
+        let bad_element = |atol| {
             let tolerance = Some(Tolerance { atol, rtol: allowance.relative });
-            Offender { element, bits, error, tolerance }
+            BadElement { element, bits, error, tolerance }
         };
         let absolute = allowance.absolute(expected, noise);
         let of_rounding = allowance.of_rounding(expected, noise);
         let margin = Margin { error, allowed: relative + absolute };
-        self.most_allowed = self.most_allowed.max(margin.allowed);
+        self.max_allowed = self.max_allowed.max(margin.allowed);
         if error > margin.allowed {
-            return self.offenders.add(offender(absolute));
+            return self.bad_elements.add(bad_element(absolute));
         }
         if margin.is_closer_than(self.margin) {
             self.margin = margin;
         }
-        self.vague += usize::from(
+        self.hidden_by_noise += usize::from(
             allowance.uses_noise()
                 && error > relative + allowance.absolute(expected, 0.0)
                 && allowance.is_gross(expected, error),
         );
         if error > relative + of_rounding && expected != 0.0 {
             if error >= expected.abs() / 2.0 {
-                self.lost.add(offender(of_rounding));
+                self.lost.add(bad_element(of_rounding));
             } else {
                 self.cancellation = self.cancellation.max(error);
             }

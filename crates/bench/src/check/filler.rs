@@ -1,12 +1,12 @@
-//! Keeps verdicts true on a capture that leaves out the memory which its kernel did not touch.
+//! Checks that no verdict depends on the memory that a trimmed capture leaves out.
 //!
-//! Zeros stand there. An edit that adds them to a sum would look right, and one that needs the
-//! program's data would look wrong for no visible reason.
+//! That memory replays as zeros. An edit that adds them to a sum would look right, and one that
+//! needs the program's data would look wrong for no visible reason.
 
 use gpulap::Result;
 
+use super::checker::Checker;
 use super::instrumenting::footprints;
-use super::judge::Judge;
 use super::trial::{Conditions, Trial};
 use crate::Check;
 use crate::capture::Filler;
@@ -18,18 +18,18 @@ const DESCRIPTION: &str =
 /// data is, so an edit may still load them and mask them out.
 const FILLER_BYTES: [u8; 2] = [0x5b, 0xdb];
 
-impl Judge<'_> {
-    /// Says so of each candidate that is wrong on the given inputs, and that has read filler. A
-    /// pointer or an index that is read there may have taken it out of bounds.
+impl Checker<'_> {
+    /// If a candidate failed on the given inputs and has read filler, adds that to its explanation.
+    /// A pointer or an index that it read there may have taken it out of bounds.
     pub(super) fn explain_reads_of_filler(&mut self) -> Result<()> {
         let Some(filler) = Filler::of(self.workload) else { return Ok(()) };
-        for record in self.records.iter_mut().skip(1) {
-            if let Some(failure) = record
+        for result in self.results.iter_mut().skip(1) {
+            if let Some(failure) = result
                 .failure
                 .as_mut()
                 .filter(|it| matches!(it.check, Check::Differs | Check::OutOfBounds))
                 && let Some(footprints) =
-                    footprints(&mut self.runner, record.fitted, &self.reference.given.inputs)?
+                    footprints(&mut self.runner, result.fitted, &self.reference.given.inputs)?
                 && let Some(read) = filler.describe_read(&footprints)
             {
                 failure.explanation += &format!(". It {read}");

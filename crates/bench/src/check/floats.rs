@@ -1,4 +1,4 @@
-//! The types of floats, as fields of bits.
+//! The bit fields of each floating-point type.
 
 use gpulap::Scalar;
 use half::{bf16, f16};

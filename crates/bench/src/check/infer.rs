@@ -1,15 +1,16 @@
-//! Tells from bytes alone whether they are floats, and of which type.
+//! Infers from bytes alone whether they are floats, and of which type.
 //!
-//! Real data spans a few powers of two, so read as its own type its exponents are much alike, and
-//! read as any other they are not. Each type is scored by the bits that knowing this would save.
+//! Real data spans a few powers of two. So its exponents are similar when it is read as its own
+//! type, and scattered when it is read as another. A type's score is the number of bits that a
+//! compressor would save by assuming that type.
 
 use gpulap::Scalar;
 
 use super::TypeHints;
 use super::floats::{FLOATS, Float, bits_at};
 
-/// A type must save this many bits more than any other, and than none.
-const LEAD_BITS: f64 = 4.0;
+/// The best type must save this many bits more than the runner-up, and more than assuming no type.
+const MIN_LEAD_BITS: f64 = 4.0;
 
 /// A hint is worth this much for the whole sample, and this much for each two bytes of it.
 const HINT_BITS: [f64; 2] = [4.0, 0.75];
@@ -17,7 +18,7 @@ const HINT_BITS: [f64; 2] = [4.0, 0.75];
 /// Data whose typical size is further from 1 than this power of two is not taken for floats.
 const PLAUSIBLE_EXPONENT: u64 = 40;
 
-/// The type of the floats in a sample, unless that is in doubt. Zeros tell nothing.
+/// Returns the type of the floats in a sample, or `None` if that is in doubt. Zeros are ignored.
 pub(super) fn float_type(sample: &[u8], hints: &TypeHints) -> Option<Scalar> {
     let halves = sample.as_chunks::<2>().0.iter().filter(|half| **half != [0; 2]).count() as f64;
     let score = |scalar: Scalar| {
@@ -33,14 +34,15 @@ pub(super) fn float_type(sample: &[u8], hints: &TypeHints) -> Option<Scalar> {
     let mut scores = FLOATS.map(score);
     scores.sort_by(|a, b| b.1.total_cmp(&a.1));
     let [(best, first), (_, second), ..] = scores;
-    (first >= second.max(0.0) + LEAD_BITS).then_some(best)
+    (first >= second.max(0.0) + MIN_LEAD_BITS).then_some(best)
 }
 
 fn saved_bits(sample: &[u8], float: Float) -> f64 {
     let size = float.scalar.bytes();
     let numbers = || (0..sample.len() / size).map(|position| bits_at(sample, size, position));
-    let is_telling = |&bits: &u64| bits != 0 && !float.is_mask(bits);
-    let mut exponents = Vec::from_iter(numbers().filter(is_telling).map(|it| float.exponent(it)));
+    let is_informative = |&bits: &u64| bits != 0 && !float.is_mask(bits);
+    let mut exponents =
+        Vec::from_iter(numbers().filter(is_informative).map(|it| float.exponent(it)));
     exponents.sort_unstable();
     let Some(&median) = exponents.get(exponents.len() / 2) else { return 0.0 };
     let is_special = median == 0 || median == float.top_exponent();
@@ -55,7 +57,8 @@ fn saved_bits(sample: &[u8], float: Float) -> f64 {
         let is_nan = float.exponent(bits) == float.top_exponent();
         all - if is_nan { all + 6.0 } else { (2.2 + 0.9 * distance).min(wide).min(all + 3.0) }
     };
-    let at = |parity| numbers().skip(parity).step_by(2).filter(is_telling).map(saved).sum::<f64>();
+    let at =
+        |parity| numbers().skip(parity).step_by(2).filter(is_informative).map(saved).sum::<f64>();
     let (even, odd) = (at(0), at(1));
     // The upper half of a wider float looks like a narrower one, but its lower half does not.
     let is_single = size == 8 || size == 4 && numbers().skip(1).step_by(2).all(|bits| bits == 0);
@@ -70,12 +73,12 @@ pub(super) fn holds_integers(block: &[u8], float: Float) -> bool {
         if float.scalar == Scalar::F16 { Float::of(Scalar::F32).unwrap_or(float) } else { float };
     let size = float.scalar.bytes();
     let numbers = (0..block.len() / size).map(|position| bits_at(block, size, position));
-    let (mut telling, mut odd) = (0, 0);
+    let (mut informative, mut odd) = (0, 0);
     for bits in numbers.filter(|&bits| float.value(bits) != 0.0 && !float.is_mask(bits)) {
-        telling += 1;
+        informative += 1;
         odd += usize::from(!float.is_normal(bits));
     }
-    odd >= 4 && 4 * odd > telling
+    odd >= 4 && 4 * odd > informative
 }
 
 #[cfg(test)]
@@ -118,9 +121,9 @@ mod tests {
     #[test]
     fn integers_and_zeros_are_no_floats() {
         let mut random = fastrand::Rng::with_seed(3);
-        let counts = Vec::from_iter((0..128_u32).flat_map(|it| (it * 37).to_le_bytes()));
-        let signed = Vec::from_iter((0..512).map(|_| random.i8(-40..40) as u8));
-        let hashes = Vec::from_iter((0..512).map(|_| random.u8(..)));
+        let counts: Vec<_> = (0..128_u32).flat_map(|it| (it * 37).to_le_bytes()).collect();
+        let signed: Vec<_> = (0..512).map(|_| random.i8(-40..40) as u8).collect();
+        let hashes: Vec<_> = (0..512).map(|_| random.u8(..)).collect();
         let hints = TypeHints(FLOATS.into());
         for bytes in [&counts, &signed, &hashes, &vec![0; 512]] {
             assert_eq!([infer(bytes), float_type(bytes, &hints)], [None; 2], "{bytes:?}");

@@ -1,4 +1,4 @@
-//! Gets variants' instrumented code, without holding its faults against them.
+//! Builds and runs variants' instrumented code. A failure of that code is not the variant's fault.
 
 use std::sync::Mutex;
 use std::thread;
@@ -17,8 +17,8 @@ const PRECOMPILING: &str = "while all instrumented code was compiled";
 /// slower at both, so a crash or a timeout here is not held against the variant.
 pub(super) const INSTRUMENTED: &str = "in its instrumented code";
 
-/// A variant's instrumented code, with what that has logged on some inputs. `None` if it is no
-/// SPIR-V, or if the pass or the driver cannot cope with it.
+/// Builds a variant's instrumented code and runs it on `inputs`. Returns `None` if the variant is
+/// not SPIR-V, or if the pass or the driver cannot handle it.
 pub(super) fn instrument(
     runner: &mut Runner<'_>,
     fitted: &Fitted,
@@ -33,7 +33,8 @@ pub(super) fn instrument(
     Ok(Some((instrumented, log)))
 }
 
-/// How a variant uses each memory on some inputs. `None` unless all its accesses can be followed.
+/// Finds how a variant uses each memory on `inputs`. Returns `None` unless all accesses can be
+/// followed.
 pub(crate) fn footprints(
     runner: &mut Runner<'_>,
     fitted: &Fitted,
@@ -66,20 +67,20 @@ fn compile(
     .ok()
 }
 
-/// A footprint is of use only if it has every access.
+/// What to track for the baseline. A footprint is useful only if it covers every access.
 pub(super) fn baseline_tracking(baseline: &Fitted) -> Tracking {
     let facts = CodeFacts::of(&baseline.variant.kernel);
     Tracking { footprint: facts.is_some_and(|facts| facts.unchecked == 0), races: false }
 }
 
-/// `None` if no check needs a candidate's instrumented code.
+/// What to track for a candidate, or `None` if no check needs its instrumented code.
 pub(super) fn candidate_tracking(checks: &[Check]) -> Option<Tracking> {
     let races = checks.contains(&Check::Repeat);
     (races || checks.contains(&Check::OutOfBounds)).then_some(Tracking { footprint: false, races })
 }
 
-/// Compiling takes most of the checks' time, so it is done on every core first. That fills the
-/// device's cache of kernels. Whatever fails here is met again, one variant at a time.
+/// Compiles all instrumented code on every core, which fills the device's kernel cache. Compiling
+/// takes most of the checks' time. Any failure here recurs later, one variant at a time.
 pub(super) fn precompile(runner: &Runner<'_>, variants: &[(Fitted, Role)], checks: &[Check]) {
     let jobs = variants.iter().filter_map(|(fitted, role)| {
         let tracking = match role {
@@ -91,7 +92,8 @@ pub(super) fn precompile(runner: &Runner<'_>, variants: &[(Fitted, Role)], check
         is_wanted.then_some((fitted, tracking))
     });
     let jobs = Mutex::new(Vec::from_iter(jobs));
-    let (device, workload) = (runner.device(), runner.buffers.workload);
+    let device = runner.device();
+    let workload = runner.buffers.workload;
     let work = || {
         while let Some((fitted, tracking)) = jobs.lock().ok().and_then(|mut jobs| jobs.pop()) {
             compile(device, workload, fitted, tracking);

@@ -1,24 +1,24 @@
 //! Whether a variant computes what the baseline does.
 //!
-//! One buffer that looks alike once proves little, so the baseline is studied first ([`mod@reference`]):
-//! which type each of its bytes has ([`parts`]), and which it overwrites ([`poison`]). Every variant
-//! is then set against it in a series of [trials](trial), most of them on [other values](values).
-//! [`judge`] has their order.
+//! Matching one output once proves little. So the baseline is analyzed first ([`mod@reference`]):
+//! which type each of its bytes has ([`parts`]), and which bytes it overwrites ([`poison`]). Every
+//! variant is then compared with it in a series of [trials](trial), most of them on
+//! [other values](values). [`checker`] runs the trials in order.
 
 mod bounds;
+mod checker;
 mod compare;
 mod filler;
 mod floats;
 mod infer;
 mod instrumenting;
-mod judge;
 mod noise;
 mod padding;
 mod parts;
 mod perturbing;
 mod poison;
-mod record;
 mod reference;
+mod results;
 mod scale;
 mod signature;
 mod stability;
@@ -30,9 +30,9 @@ mod values;
 use std::fmt;
 use std::str::FromStr;
 
+pub(crate) use checker::Checker;
 use gpulap::{Error, Result};
 pub(crate) use instrumenting::footprints;
-pub(crate) use judge::Judge;
 pub use parts::{BufferPart, TypeSource};
 pub(crate) use reference::Reference;
 pub(crate) use signature::TypeHints;
@@ -113,7 +113,7 @@ impl FromStr for Check {
     fn from_str(text: &str) -> Result<Self> {
         let name = text.trim().to_ascii_lowercase().replace('-', "_");
         Self::ALL.iter().copied().find(|check| check.name() == name).ok_or_else(|| {
-            let names = Vec::from_iter(Self::ALL.iter().map(|check| check.name()));
+            let names: Vec<_> = Self::ALL.iter().map(|check| check.name()).collect();
             error!(InvalidArgument, "{text:?} is no check; the checks are {}", names.join(", "))
         })
     }

@@ -20,12 +20,12 @@ use super::parts::{Part, Window};
 use crate::blob::Blob;
 use crate::inputs::Inputs;
 
-/// The points of a line beside its start.
+/// The number of points on a line, not counting its start.
 const LINE_STEPS: u64 = 8;
 
 const FOURTH_DIFFERENCE: [f64; 5] = [1.0, -4.0, 6.0, -4.0, 1.0];
 
-/// A step moves a float by about 2 to the power of minus this, or by its last place if that is more.
+/// A step moves a float by about 2^-STEP_EXPONENT of its value, and by at least one last place (ULP).
 const STEP_EXPONENT: u32 = 14;
 
 /// The most last places by which an input is moved to see whether they matter.
@@ -36,12 +36,12 @@ const MAX_ALTERNATIVES: usize = 1 << 20;
 
 const NOISE_BYTES: u64 = size_of::<f64>() as u64;
 
-/// What has been measured in one trial. It only ever grows.
+/// The noise that has been measured in one trial. More measuring only ever raises it.
 #[derive(Default)]
 pub(super) struct Noise {
     /// Each even round is followed by one that moves every input the other way.
     pub rounds: u64,
-    /// By the part's position: an `f64` for each element.
+    /// For each part, by its position: the noise of each element, as an `f64`.
     floats: HashMap<usize, Blob>,
     /// The part, the offset and the value of each byte of an integer that the last places changed.
     alternatives: HashSet<(usize, usize, u8)>,
@@ -69,12 +69,12 @@ impl Noise {
     }
 
     /// How many bytes of integers are on a threshold.
-    pub fn unsettled_bytes(&self) -> u64 {
+    pub fn threshold_bytes(&self) -> u64 {
         self.alternatives.len() as u64
     }
 
-    /// Measures once more. `outputs` is what the baseline makes of `inputs`, and `run` runs it.
-    /// Only the parts that are `movable` are moved.
+    /// Measures one more round. `outputs` are the baseline's outputs on `inputs`, and `run` runs
+    /// the baseline. Only the `movable` parts are moved.
     pub fn add_round(
         &mut self,
         parts: &[Part],
@@ -94,7 +94,7 @@ impl Noise {
         self.add(parts, (inputs, &line), &nudged)
     }
 
-    /// Takes what the baseline gives for the same inputs when it rounds differently.
+    /// Adds the baseline's outputs from a run on the same inputs that rounds differently.
     pub fn add_run(
         &mut self,
         parts: &[Part],
@@ -104,7 +104,7 @@ impl Noise {
         self.add(parts, (inputs, &[outputs.to_vec()]), &[other])
     }
 
-    /// The `line` begins with what the baseline makes of the `inputs`.
+    /// Adds the outputs of several runs. `line` starts with the baseline's outputs on `inputs`.
     fn add(
         &mut self,
         parts: &[Part],

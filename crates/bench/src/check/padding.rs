@@ -21,13 +21,14 @@ const MAX_CAPTURE_BYTES: u64 = 64 << 20;
 const MAX_PARTS: usize = 8;
 
 impl Reference<'_> {
-    /// The given inputs with that padding, unless there is no room for any.
+    /// Returns a trial on the given inputs with NaN padding, or `None` if no input has room for any.
     pub(super) fn padded_trial(&self, runner: &mut Runner<'_>) -> Result<Option<Trial>> {
         let bytes: u64 = self.given.inputs.memories.iter().map(Blob::bytes).sum();
         if self.workload.captured.is_none() || self.has_footprint || bytes > MAX_CAPTURE_BYTES {
             return Ok(None);
         }
-        let (mut inputs, mut is_padded) = (self.given.inputs.clone(), false);
+        let mut inputs = self.given.inputs.clone();
+        let mut is_padded = false;
         let is_input = |part: &&Part| part.float().is_some() && part.written.is_clear();
         for part in self.parts.iter().filter(is_input).take(MAX_PARTS) {
             if let Some(end) = self.end_of_data(runner, part)? {
@@ -39,7 +40,7 @@ impl Reference<'_> {
             return Ok(None);
         }
         let Some(run) = self.try_baseline(runner, &inputs, DESCRIPTION)? else { return Ok(None) };
-        if !self.is_unmoved_by(runner, &inputs, &run.outputs)? {
+        if !self.is_unaffected_by(runner, &inputs, &run.outputs)? {
             return Ok(None);
         }
         let expected = run.outputs.clone();
@@ -47,7 +48,7 @@ impl Reference<'_> {
             .map(Some)
     }
 
-    /// An element that the outputs do not depend on, after one that they do.
+    /// Bisects for the first element on which the outputs do not depend.
     fn end_of_data(&self, runner: &mut Runner<'_>, part: &Part) -> Result<Option<usize>> {
         let mut is_harmless = |start: usize, value: f64| {
             let mut inputs = self.given.inputs.clone();
@@ -57,27 +58,31 @@ impl Reference<'_> {
                 part.range, part.index
             );
             match self.try_baseline(runner, &inputs, &step)? {
-                Some(run) => self.is_unmoved_by(runner, &inputs, &run.outputs),
+                Some(run) => self.is_unaffected_by(runner, &inputs, &run.outputs),
                 None => Ok(false),
             }
         };
-        let (mut used, mut unused) = (0, part.length().saturating_sub(1));
+        let mut used = 0;
+        let mut unused = part.length().saturating_sub(1);
         if !is_harmless(unused, f64::NAN)? || is_harmless(used, f64::NAN)? {
             return Ok(None);
         }
         while unused - used > 1 {
             let middle = used.midpoint(unused);
-            *(if is_harmless(middle, f64::NAN)? { &mut unused } else { &mut used }) = middle;
+            if is_harmless(middle, f64::NAN)? {
+                unused = middle;
+            } else {
+                used = middle;
+            }
         }
-        // A maximum or a comparison passes over NaN.
+        // A maximum or a comparison ignores NaN, so extreme values are tried too.
         let is_unused = is_harmless(unused, f64::MAX)? && is_harmless(unused, f64::MIN)?;
         Ok(is_unused.then_some(unused))
     }
 
     fn pad(&self, inputs: &mut Inputs, part: &Part, start: usize, value: f64) -> Result<()> {
-        let (padding, Some(float)) = (start..start + PADDING_ELEMENTS, part.float()) else {
-            return Ok(());
-        };
+        let Some(float) = part.float() else { return Ok(()) };
+        let padding = start..start + PADDING_ELEMENTS;
         let filler = float.bits(value);
         part.edit(
             &mut inputs.memories,

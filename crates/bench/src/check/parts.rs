@@ -11,19 +11,19 @@ use super::floats::{Float, bits_at, set_bits_at};
 use crate::Workload;
 use crate::blob::{Blob, windows};
 
-/// What told the type of a [`BufferPart`]. It prints as one word.
+/// Where the type of a [`BufferPart`] came from. It prints as one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum TypeSource {
-    /// The workload did.
+    /// The workload sets it.
     Given,
     /// The kernel declares it, or loads and stores it so.
     Code,
-    /// A CUDA kernel's C++ signature did.
+    /// A CUDA kernel's C++ signature declares it.
     Signature,
     /// It was inferred from the values.
     Values,
-    /// Nothing did, so its bytes are compared exactly.
+    /// The type is unknown, so the bytes are compared exactly.
     Unknown,
 }
 
@@ -42,9 +42,9 @@ pub struct BufferPart {
     pub index: usize,
     /// Where it begins there, in bytes.
     pub offset: u64,
-    /// What it is compared as.
+    /// The type that it is compared as.
     pub element: Scalar,
-    /// What told that.
+    /// Where that type came from.
     pub source: TypeSource,
     /// How many elements it has.
     pub elements: u64,
@@ -70,8 +70,9 @@ impl fmt::Display for BufferPart {
     }
 }
 
-/// The same for the checks. Every byte of an input is in exactly one part. Its elements are counted
-/// from the start of its range, and a set of them that is too short lacks the rest.
+/// The checks' own form of a [`BufferPart`]. Every byte of an input is in exactly one part.
+/// Elements are counted from the start of its range, and those beyond the length of a bit set are
+/// not in it.
 pub(super) struct Part {
     pub index: usize,
     pub memory: usize,
@@ -81,11 +82,11 @@ pub(super) struct Part {
     pub source: TypeSource,
     /// The elements that are its own, if it shares the range with parts of other types.
     pub members: Option<FixedBitSet>,
-    /// Those that the baseline reads on the given inputs, if that is known.
+    /// The elements that the baseline reads on the given inputs, if that is known.
     pub read: Option<FixedBitSet>,
-    /// Those that it is known to write.
+    /// The elements that the baseline is known to write.
     pub written: FixedBitSet,
-    /// Those on which its outputs do not depend, and which are filled with noise.
+    /// The elements on which the baseline's outputs do not depend, and which are filled with noise.
     pub poisoned: FixedBitSet,
     /// A binding or a pointer that the baseline may write through leads to its start.
     pub may_be_output: bool,
@@ -129,7 +130,8 @@ impl Part {
     }
 
     pub fn windows(&self) -> impl Iterator<Item = Window> + use<> {
-        let (start, size) = (self.range.start, self.size() as u64);
+        let start = self.range.start;
+        let size = self.size() as u64;
         windows(self.range.clone()).map(move |bytes| {
             let elements =
                 ((bytes.start - start) / size) as usize..((bytes.end - start) / size) as usize;
@@ -137,10 +139,11 @@ impl Part {
         })
     }
 
-    /// Whether the baseline may read a window. One of many that it did not read on the given inputs
-    /// is taken not to matter, which saves varying the whole of a large cache or table.
+    /// Whether the baseline may read a window. In a large part, a window that it did not read on
+    /// the given inputs is assumed not to matter, which saves varying the whole of a cache or
+    /// table.
     pub fn may_read(&self, window: &Window) -> bool {
-        window.bytes == self.range || self.read.as_ref().is_none_or(|read| window.meets(read))
+        window.bytes == self.range || self.read.as_ref().is_none_or(|read| window.intersects(read))
     }
 
     /// Calls `visit` with the number and the bits of each element in the windows that are `wanted`.
@@ -159,14 +162,15 @@ impl Part {
         Ok(())
     }
 
-    /// The same, and sets each element to what `edit` returns.
+    /// Like [`Self::visit`], and sets each element to what `edit` returns.
     pub fn edit(
         &self,
         memories: &mut [Blob],
         wanted: impl Fn(&Window) -> bool,
         mut edit: impl FnMut(usize, u64) -> u64,
     ) -> Result<()> {
-        let (blob, size) = (&mut memories[self.memory], self.size());
+        let blob = &mut memories[self.memory];
+        let size = self.size();
         for window in self.windows().filter(wanted) {
             let mut bytes = blob.read(window.bytes.clone())?.into_owned();
             for (position, element) in window.elements.enumerate().filter(|it| self.has(it.1)) {
@@ -224,7 +228,7 @@ impl Part {
 
 impl Window {
     /// Whether any of its elements is in a set.
-    pub fn meets(&self, set: &FixedBitSet) -> bool {
+    pub fn intersects(&self, set: &FixedBitSet) -> bool {
         let Range { start, end } = self.elements;
         start < set.len() && set.contains_any_in_range(start..end.min(set.len()))
     }

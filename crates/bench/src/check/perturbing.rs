@@ -1,4 +1,5 @@
-//! Runs a CUDA variant as [perturbed PTX](crate::ptx), without holding that code's faults against it.
+//! Runs a CUDA variant as [perturbed PTX](crate::ptx). A failure of that code is not the variant's
+//! fault.
 
 use std::time::{Duration, Instant};
 
@@ -12,45 +13,46 @@ use crate::ptx::{self, SharedArray};
 use crate::runner::Runner;
 use crate::variant::Fitted;
 
-pub(super) const OUT_OF_STEP: &str = "when its threads run in another order";
+pub(super) const REORDERED_STEP: &str = "when its threads run in another order";
 
-/// It is run this often, unless that takes longer than this.
+/// The perturbed code runs this many times, or until `RUN_TIME` has passed.
 const RUNS: usize = 8;
 const RUN_TIME: Duration = Duration::from_millis(100);
 
-/// What the perturbed code has done.
+/// What the runs of the perturbed code have found.
 #[derive(Default)]
-pub(super) struct Exposed {
-    /// As a clause.
+pub(super) struct PerturbedRun {
+    /// An access past a shared array, described in a clause.
     pub stray_access: Option<String>,
     pub mismatches: Vec<Mismatch>,
 }
 
 /// `None` if the variant has no PTX, or if the driver cannot cope with the perturbed code.
-pub(super) fn expose(
+pub(super) fn run_perturbed(
     runner: &mut Runner<'_>,
     fitted: &Fitted,
     reference: &Reference<'_>,
     trial: &Trial,
-) -> Result<Option<Exposed>> {
+) -> Result<Option<PerturbedRun>> {
     let built = runner.watchdog.attempt(fitted, INSTRUMENTED, || Ok(build(runner, fitted)));
     let Ok(Some((perturbed, arrays))) = built else { return Ok(None) };
-    let (queue, kernel) = (runner.buffers.queue.clone(), &perturbed.variant.kernel);
+    let queue = runner.buffers.queue.clone();
+    let kernel = &perturbed.variant.kernel;
     let stray = cuda::global(queue.device(), kernel, ptx::STRAY)?;
     queue.write(&stray, &[0_u32; 2])?.wait()?;
 
-    let (mut exposed, began) = (Exposed::default(), Instant::now());
+    let (mut found, began) = (PerturbedRun::default(), Instant::now());
     for _ in 0..RUNS {
         let outputs = runner.run(&perturbed, &trial.inputs, INSTRUMENTED)?;
-        exposed.mismatches = reference.compare(runner, trial, &outputs)?.mismatches;
-        if !exposed.mismatches.is_empty() || began.elapsed() > RUN_TIME {
+        found.mismatches = reference.compare(runner, trial, &outputs)?.mismatches;
+        if !found.mismatches.is_empty() || began.elapsed() > RUN_TIME {
             break;
         }
     }
     if let [number @ (1..), offset] = queue.read::<i32>(&stray)?[..] {
-        exposed.stray_access = arrays.get(number as usize - 1).map(|array| describe(array, offset));
+        found.stray_access = arrays.get(number as usize - 1).map(|array| describe(array, offset));
     }
-    Ok(Some(exposed))
+    Ok(Some(found))
 }
 
 fn build(runner: &Runner<'_>, fitted: &Fitted) -> Option<(Fitted, Vec<SharedArray>)> {

@@ -1,7 +1,7 @@
 //! Finds the elements on which the baseline's outputs do not depend, and fills them with noise.
 //!
 //! A program in a steady loop leaves the right answer in its output, where a kernel that does
-//! nothing would find it. Instrumented code tells what is written and never read. For all else, the
+//! nothing would find it. Instrumented code shows what is written and never read. Without it, the
 //! elements are disturbed, and count as overwritten if the baseline then gives the same outputs.
 
 use fastrand::Rng;
@@ -11,7 +11,7 @@ use gpulap::Result;
 use super::parts::Part;
 use super::reference::Reference;
 use super::trial::{Conditions, Trial};
-use super::values::Style;
+use super::values::InputKind;
 use crate::blob::Blob;
 use crate::inputs::Inputs;
 use crate::runner::Runner;
@@ -40,7 +40,7 @@ impl Reference<'_> {
             let mut poisoned = FixedBitSet::new();
             let mut doubtful = part.written.clone();
             if let Some(read) = part.read.as_ref().filter(|_| !part.written.is_clear()) {
-                // What it does not touch is noise too, so that a store of the same value shows.
+                // Untouched elements get noise too, so that a variant's store of the same value shows.
                 poisoned = part.all();
                 poisoned.difference_with(read);
                 doubtful.intersect_with(read);
@@ -63,7 +63,7 @@ impl Reference<'_> {
         }
         let run = self.try_baseline(runner, &inputs, DESCRIPTION)?;
         let is_harmless = match &run {
-            Some(run) => self.is_unmoved_by(runner, &inputs, &run.outputs)?,
+            Some(run) => self.is_unaffected_by(runner, &inputs, &run.outputs)?,
             None => false,
         };
         let Some(run) = run.filter(|_| is_harmless) else {
@@ -75,12 +75,12 @@ impl Reference<'_> {
             .map(Some)
     }
 
-    /// A store of the value that was there already shows once the inputs are different.
+    /// Finds the baseline's writes on other inputs, where a store of an unchanged value shows.
     fn find_writes(&mut self, runner: &mut Runner<'_>) -> Result<()> {
         let generator = self.generator();
         let mut run = None;
-        for (number, choice) in generator.choices(Style::Signed).iter().enumerate() {
-            let inputs = generator.make(&self.given.inputs, Style::Signed, 0, choice)?;
+        for (number, choice) in generator.choices(InputKind::Signed).iter().enumerate() {
+            let inputs = generator.make(&self.given.inputs, InputKind::Signed, 0, choice)?;
             let step = format!("finding what it writes (set {number})");
             run = self.try_baseline(runner, &inputs, &step)?.map(|run| (inputs, run.outputs));
             if run.is_some() {
@@ -96,8 +96,9 @@ impl Reference<'_> {
         self.remake_given_trial()
     }
 
-    /// Whether it may write integers without changing them, and it is safe to try that. Integers
-    /// that stay zero are left alone, since locks do that and would hang it.
+    /// Whether the baseline may write integers without changing them, and it is safe to test that.
+    /// Integers that stay zero are left alone: they may be locks, and disturbing those would hang
+    /// it.
     fn may_hide_stores(&self, part: &Part, runner: &Runner<'_>) -> Result<bool> {
         let is_safe = runner.watchdog.worker.is_some() || self.instrumented.is_some();
         if self.has_footprint || part.float().is_some() || !part.may_be_output || !is_safe {
@@ -108,7 +109,8 @@ impl Reference<'_> {
         Ok(!is_zero)
     }
 
-    /// Those of the `doubtful` elements, or of any if `tries_all`, that the baseline overwrites.
+    /// Finds which `doubtful` elements the baseline overwrites. With `tries_all`, all elements are
+    /// tested.
     fn probe(
         &self,
         runner: &mut Runner<'_>,
@@ -149,12 +151,12 @@ impl Reference<'_> {
         let part = &self.parts[position];
         let mut overwritten = part.changed([&inputs.memories, &run.outputs])?;
         overwritten.intersect_with(&part.changed([&self.given.inputs.memories, &inputs.memories])?);
-        Ok(self.is_unmoved_by(runner, &inputs, &run.outputs)?.then_some(overwritten))
+        Ok(self.is_unaffected_by(runner, &inputs, &run.outputs)?.then_some(overwritten))
     }
 
     /// Whether the baseline's `outputs` on `disturbed` inputs are the expected ones, but for the
     /// disturbances that it has not touched.
-    pub(super) fn is_unmoved_by(
+    pub(super) fn is_unaffected_by(
         &self,
         runner: &mut Runner<'_>,
         disturbed: &Inputs,
@@ -190,7 +192,7 @@ impl Reference<'_> {
         }));
         part.edit(
             &mut inputs.memories,
-            |window| window.meets(elements),
+            |window| window.intersects(elements),
             |element, bits| match how {
                 _ if !elements.contains(element) => bits,
                 Disturbance::Slight => bits ^ u64::from((element * part.size()).is_multiple_of(4)),
@@ -218,7 +220,7 @@ fn copy_elements(
     target: &mut [Blob],
 ) -> Result<()> {
     let size = part.size();
-    for window in part.windows().filter(|window| window.meets(elements)) {
+    for window in part.windows().filter(|window| window.intersects(elements)) {
         let from = source[part.memory].read(window.bytes.clone())?;
         let mut bytes = target[part.memory].read(window.bytes.clone())?.into_owned();
         for (at, _) in window.elements.enumerate().filter(|it| elements.contains(it.1)) {

@@ -1,4 +1,4 @@
-//! The baseline, studied on the given inputs. It makes the trials, and compares outputs in them.
+//! Analyzes the baseline on the given inputs, makes the trials, and compares outputs in them.
 
 use std::time::Duration;
 
@@ -11,8 +11,8 @@ use super::instrumenting::{baseline_tracking, instrument};
 use super::parts::Part;
 use super::stability::Repeats;
 use super::trial::{BaselineRun, Conditions, Trial};
-use super::typing::{Evidence, declared_parameters};
-use super::values::{Generator, Statistics, Style};
+use super::typing::{TypeEvidence, declared_parameters};
+use super::values::{Generator, InputKind, Statistics};
 use crate::blob::Blob;
 use crate::buffers::Placement;
 use crate::capture::Filler;
@@ -25,33 +25,34 @@ use crate::{Check, Mismatch, Workload};
 
 pub(super) const GIVEN: &str = "on the given inputs";
 
-/// The noise is measured in this many rounds before a mismatch stands, and in this many at most.
+/// The rounds of measuring noise before a mismatch counts: when it is far off, and when it is close.
 const NOISE_ROUNDS: [u64; 2] = [2, 6];
 
 /// On other values the baseline may take this long, or this many times its usual time.
-const LEAST_TIMEOUT: Duration = Duration::from_secs(2);
+const MIN_TIMEOUT: Duration = Duration::from_secs(2);
 const TIMEOUT_FACTOR: u32 = 100;
 
 pub(crate) struct Reference<'a> {
     pub(super) workload: &'a Workload,
     pub(super) baseline: &'a Fitted,
-    /// Its code with checks of bounds, if it can have those.
+    /// The baseline's code with bounds checks, if it can be instrumented.
     pub(super) instrumented: Option<Instrumented>,
-    /// Each of its reads and writes on the given inputs is known.
+    /// Whether all the baseline's reads and writes on the given inputs are known.
     pub(super) has_footprint: bool,
-    /// If it reads what its capture leaves out, as on another grid, a clause that says so.
+    /// A clause that says so if the baseline reads what its capture leaves out, as it may on
+    /// another grid.
     pub filler_read: Option<String>,
     pub(super) parts: Vec<Part>,
     pub(super) given: Trial,
     statistics: Vec<Statistics>,
     float_constants: Vec<(usize, Scalar)>,
-    /// How long it may take on inputs that are made up.
+    /// The baseline's timeout on generated inputs.
     timeout: Duration,
 }
 
 impl<'a> Reference<'a> {
-    /// Runs the baseline on the given inputs, after refusing any that are too small for it. Unless
-    /// it `is_compared` with something, the types of its memory are not looked into.
+    /// Runs the baseline on the given inputs, after refusing any that are too small for it. The
+    /// types of its memory are worked out only if it `is_compared` with something.
     pub fn new(
         runner: &mut Runner<'a>,
         (workload, baseline): (&'a Workload, &'a Fitted),
@@ -64,7 +65,9 @@ impl<'a> Reference<'a> {
         let filler = Filler::of(workload);
         let needs_footprint = is_compared || filler.is_some();
         let tracking = if needs_footprint { baseline_tracking(baseline) } else { Tracking::BOUNDS };
-        let (mut instrumented, mut findings, mut footprints) = (None, Findings::default(), None);
+        let mut instrumented = None;
+        let mut findings = Findings::default();
+        let mut footprints = None;
         if (needs_footprint || checks_bounds)
             && let Some((code, log)) = instrument(runner, baseline, tracking, inputs)?
         {
@@ -81,17 +84,17 @@ impl<'a> Reference<'a> {
         let captured_grid = workload.unedited_capture().map(|it| it.manifest.dispatch.groups);
         if checks_bounds && captured_grid != Some(baseline.variant.grid) {
             if let Some(access) = findings.out_of_bounds.first() {
-                return Err(bounds::refuse_access(baseline, access));
+                return Err(bounds::out_of_bounds_error(baseline, access));
             }
             if instrumented.is_none() && workload.captured.is_none() {
                 refuse_overruns(runner, workload, baseline, inputs)?;
             }
         }
         let outputs = runner.run(baseline, inputs, GIVEN)?;
-        let timeout = LEAST_TIMEOUT.max(runner.last_wait.max(inspection_time) * TIMEOUT_FACTOR);
+        let timeout = MIN_TIMEOUT.max(runner.last_wait.max(inspection_time) * TIMEOUT_FACTOR);
 
         let expected = expected(workload, &outputs)?;
-        let evidence = Evidence {
+        let evidence = TypeEvidence {
             workload,
             baseline,
             states: [&inputs.memories, &expected],
@@ -129,12 +132,12 @@ impl<'a> Reference<'a> {
         &self.given.outputs
     }
 
-    /// How those differ from what the user or the program has given.
+    /// How the baseline's outputs differ from those that the user or the program expects.
     pub fn mismatches(&self, runner: &mut Runner<'_>) -> Result<Vec<Mismatch>> {
         Ok(self.compare_within_noise(runner, &self.given, &self.given.outputs)?.mismatches)
     }
 
-    /// Takes into account what has been learnt of the parts since.
+    /// Makes the trial on the given inputs again, with what is now known about the parts.
     pub(super) fn remake_given_trial(&mut self) -> Result<()> {
         let Trial { inputs, outputs, expected, findings, .. } = &self.given;
         let run = BaselineRun { outputs: outputs.clone(), findings: findings.clone() };
@@ -154,10 +157,10 @@ impl<'a> Reference<'a> {
         Generator { workload, parts, statistics, float_constants }
     }
 
-    /// An array that the baseline reads, that cannot be varied, and that a variant has no code to
-    /// read. A few numbers do not count, since an edit may build in its sizes.
+    /// Finds an integer array that the baseline reads and that a variant has no code to read. A few
+    /// numbers do not count, since an edit may hard-code its sizes.
     pub(super) fn ignored_input(&self, variant: &Fitted) -> Option<&Part> {
-        const LEAST_BYTES: usize = 256;
+        const MIN_BYTES: usize = 256;
         let facts = CodeFacts::of(&variant.variant.kernel).filter(|it| !it.loads_by_address)?;
         let may_read = |part: &Part| {
             let mut loaded = variant.inputs.iter().zip(&facts.loads).filter(|(_, loads)| **loads);
@@ -172,29 +175,29 @@ impl<'a> Reference<'a> {
             let read_bytes = part.read.as_ref().map_or(0, |read| read.count_ones(..) * part.size());
             part.float().is_none()
                 && part.written.is_clear()
-                && read_bytes >= LEAST_BYTES
+                && read_bytes >= MIN_BYTES
                 && !may_read(part)
         })
     }
 
-    /// A trial on other values, unless the baseline fails on all that a style offers, or gives
-    /// mostly NaN.
+    /// Makes a trial on other values. Returns `None` if the baseline fails, or gives mostly NaN, on
+    /// every choice of this kind of values.
     pub(super) fn other_trial(
         &self,
         runner: &mut Runner<'_>,
         base: &Inputs,
-        style: Style,
+        kind: InputKind,
         seed: u64,
     ) -> Result<Option<Trial>> {
         let generator = self.generator();
-        for (number, choice) in generator.choices(style).iter().enumerate() {
-            let inputs = generator.make(base, style, seed, choice)?;
-            let step = format!("{} (set {seed}.{number})", style.description());
+        for (number, choice) in generator.choices(kind).iter().enumerate() {
+            let inputs = generator.make(base, kind, seed, choice)?;
+            let step = format!("{} (set {seed}.{number})", kind.description());
             let Some(run) = self.try_baseline(runner, &inputs, &step)? else { continue };
             let expected = run.outputs.clone();
-            let description = style.description().into();
+            let description = kind.description().into();
             let trial =
-                Trial::new(description, style.conditions(), inputs, run, expected, &self.parts)?;
+                Trial::new(description, kind.conditions(), inputs, run, expected, &self.parts)?;
             if !trial.is_mostly_nan {
                 return Ok(Some(trial));
             }
@@ -202,7 +205,8 @@ impl<'a> Reference<'a> {
         Ok(None)
     }
 
-    /// Runs it on inputs that are made up. `None` if it leaves its buffers, crashes or hangs.
+    /// Runs the baseline on generated inputs. Returns `None` if it goes out of bounds, crashes or
+    /// hangs.
     pub(super) fn try_baseline(
         &self,
         runner: &mut Runner<'_>,
@@ -226,7 +230,8 @@ impl<'a> Reference<'a> {
         })
     }
 
-    /// A runner on buffers that are placed otherwise, unless the baseline itself fails on those.
+    /// Returns a runner on buffers with this placement, or `None` if the baseline itself fails on
+    /// those.
     pub(super) fn placed(
         &self,
         runner: &mut Runner<'a>,
@@ -245,7 +250,7 @@ impl<'a> Reference<'a> {
         Ok((is_within && is_same).then_some(placed))
     }
 
-    /// Its own races in a trial, if they can be found. They matter only once a variant has one.
+    /// Finds the baseline's own races in a trial. They matter only once a variant has a race.
     pub(super) fn races(&self, runner: &mut Runner<'_>, trial: &Trial) -> Result<Option<Findings>> {
         let tracking = Tracking { footprint: false, races: true };
         let inspected = instrument(runner, self.baseline, tracking, &trial.inputs)?;
@@ -256,8 +261,8 @@ impl<'a> Reference<'a> {
         Inspected { fitted: self.baseline, findings: &trial.findings }
     }
 
-    /// Compares a variant's outputs with those that a trial expects. It is not blamed for what the
-    /// baseline itself does not repeat.
+    /// Compares a variant's outputs with those that a trial expects. Outputs that differ between
+    /// runs of the baseline itself are not counted.
     pub(super) fn compare(
         &self,
         runner: &mut Runner<'_>,
@@ -283,7 +288,7 @@ impl<'a> Reference<'a> {
     ) -> Result<Comparison> {
         let noise = &mut *trial.noise.borrow_mut();
         let step = format!("measuring its noise {}", trial.description);
-        // Made-up values are never whole, and given ones that are may be indices.
+        // Whole numbers among the given values may be indices, so they are not moved.
         let is_movable = |position: &usize| {
             let part = &self.parts[*position];
             let is_given = trial.inputs.memories[part.memory]
@@ -292,10 +297,11 @@ impl<'a> Reference<'a> {
                 && (is_given || trial.conditions.has_given_values))
         };
         let movable = self.generator().variable_parts().into_iter().filter(is_movable);
-        let movable = Vec::from_iter(movable.map(|position| &self.parts[position]));
+        let movable: Vec<_> = movable.map(|position| &self.parts[position]).collect();
         loop {
-            let (workload, parts, given_scales) =
-                (self.workload, &self.parts[..], &self.given.scales[..]);
+            let workload = self.workload;
+            let parts = &self.parts[..];
+            let given_scales = &self.given.scales[..];
             let comparison =
                 Comparer { workload, parts, trial, noise, given_scales }.compare(found)?;
             let rounds = NOISE_ROUNDS[usize::from(!comparison.is_far_off)];
@@ -338,7 +344,7 @@ fn expected(workload: &Workload, outputs: &[Blob]) -> Result<Vec<Blob>> {
     Ok(expected)
 }
 
-/// Refuses inputs beyond which code that cannot be instrumented writes.
+/// Runs a baseline that cannot be instrumented between guard regions, and fails if it writes there.
 fn refuse_overruns<'a>(
     runner: &Runner<'a>,
     workload: &'a Workload,
@@ -354,7 +360,7 @@ fn refuse_overruns<'a>(
     })?;
     match guarded.buffers.overruns()?.first() {
         Some(overrun) => {
-            Err(bounds::refusal(baseline, &bounds::describe_overrun(workload, overrun), true))
+            Err(bounds::bounds_error(baseline, &bounds::describe_overrun(workload, overrun), true))
         }
         None => Ok(()),
     }

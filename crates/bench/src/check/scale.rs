@@ -10,21 +10,21 @@ use crate::blob::Blob;
 /// A scale is found from this many values at most.
 const MAX_SAMPLES: usize = 1 << 14;
 
-/// Structures of up to so many floats are recognized, given so many of them.
+/// Structures of up to `MAX_FIELDS` floats are recognized, if there are `MIN_STRUCTURES` of them.
 const MAX_FIELDS: usize = 16;
-const LEAST_STRUCTURES: usize = 16;
+const MIN_STRUCTURES: usize = 16;
 
 /// Fields get scales of their own if one is smaller than the whole by this factor.
 const DISTINCT: f64 = 32.0;
 
-/// A field may be small only because terms of the whole's size cancel in it.
-const LEAST_SHARE: f64 = 1.0 / 1024.0;
+/// A field's scale is at least this share of the whole, since it may be small through cancellation.
+const MIN_SHARE: f64 = 1.0 / 1024.0;
 
 /// The magnitude that nine in ten of an output's distinct values stay below.
 #[derive(Clone)]
 pub(super) struct Scale {
     pub whole: f64,
-    /// The same for each field, if it is an array of structures. Otherwise it has only the whole's.
+    /// The scale of each field, in an array of structures. Otherwise it holds only the whole's scale.
     pub fields: Vec<f64>,
 }
 
@@ -37,7 +37,7 @@ impl Scale {
         let (mut sample, mut first) = (Sample::default(), Vec::new());
         part.visit(
             memories,
-            |window: &Window| window.meets(written),
+            |window: &Window| window.intersects(written),
             |element, bits| {
                 if written.contains(element) {
                     sample.add(float.value(bits));
@@ -55,22 +55,21 @@ impl Scale {
 
 /// The scale of every `count`th element from each start, if some of those stand out as small.
 fn field_scales(values: &[(usize, f64)], count: usize, whole: f64) -> Option<Vec<f64>> {
-    let mut samples = Vec::from_iter((0..count).map(|_| Sample::default()));
+    let mut samples: Vec<_> = (0..count).map(|_| Sample::default()).collect();
     values.iter().for_each(|&(element, value)| samples[element % count].add(value));
     let scales = samples
         .into_iter()
-        .map(|it| (it.seen >= LEAST_STRUCTURES).then(|| it.magnitude(0.9)).flatten());
-    let scales = Vec::from_iter(scales.map(|scale| scale.unwrap_or(whole)));
+        .map(|it| (it.seen >= MIN_STRUCTURES).then(|| it.magnitude(0.9)).flatten());
+    let scales: Vec<_> = scales.map(|scale| scale.unwrap_or(whole)).collect();
     let is_small = |scale: &f64| scale * DISTINCT < whole;
-    // If all are small, it is only the output's beginning that is.
+    // If all fields are small, then the output merely starts with small values.
     (scales.iter().any(is_small) && !scales.iter().all(is_small)).then(|| {
-        let own =
-            |scale: &f64| if is_small(scale) { scale.max(whole * LEAST_SHARE) } else { whole };
+        let own = |scale: &f64| if is_small(scale) { scale.max(whole * MIN_SHARE) } else { whole };
         scales.iter().map(own).collect()
     })
 }
 
-/// The magnitudes of some of many values, evenly spread among them.
+/// An evenly spread sample of the magnitudes of many values.
 #[derive(Default)]
 pub(super) struct Sample {
     magnitudes: Vec<f64>,

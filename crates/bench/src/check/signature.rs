@@ -1,4 +1,4 @@
-//! What a CUDA kernel's name and code tell of its types.
+//! Reads type information from a CUDA kernel's name and code.
 
 use gpulap::Scalar;
 
@@ -39,7 +39,7 @@ impl TypeHints {
             let dots = code.split(|&byte| byte == b'.').skip(1);
             dots.into_iter().any(|rest| rest.starts_with(&suffix.as_bytes()[1..]))
         };
-        let named = Vec::from_iter(FLOATS.into_iter().filter(in_name));
+        let named: Vec<_> = FLOATS.into_iter().filter(in_name).collect();
         if named.is_empty() {
             Self(FLOATS.into_iter().filter(in_code).collect())
         } else {
@@ -63,7 +63,7 @@ pub(super) fn parameters(name: &str) -> Vec<Declared> {
 fn declared(text: &str) -> Declared {
     let spaced = text.replace('*', " ");
     let qualifiers = ["const", "volatile", "restrict", "__restrict", "__restrict__"];
-    let words = Vec::from_iter(spaced.split_whitespace().filter(|it| !qualifiers.contains(it)));
+    let words: Vec<_> = spaced.split_whitespace().filter(|it| !qualifiers.contains(it)).collect();
     let element = match &*words.join(" ") {
         "float" | "float2" | "float3" | "float4" => Some(Scalar::F32),
         "double" | "double2" | "double3" | "double4" => Some(Scalar::F64),
@@ -110,7 +110,7 @@ mod tests {
     }
 
     #[test]
-    fn a_name_tells_before_the_code_does() {
+    fn types_in_the_name_take_precedence_over_those_in_the_code() {
         let hints = |name, code: &str| TypeHints::of_cuda(name, code.as_bytes()).0;
         assert_eq!(hints("gelu<c10::BFloat16>", "add.f32 %f1"), [Scalar::Bf16]);
         assert_eq!(hints("sm90_gemm_f16f16_f32", ""), [Scalar::F16, Scalar::F32]);

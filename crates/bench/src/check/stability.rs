@@ -16,7 +16,7 @@ pub(super) struct Repeats(usize);
 
 impl Repeats {
     pub const FEW: Self = Self(2);
-    /// Before a variant is called wrong.
+    /// This many are tried before a variant is called wrong.
     pub const MANY: Self = Self(32);
 }
 
@@ -28,7 +28,8 @@ impl Reference<'_> {
         trial: &Trial,
         repeats: Repeats,
     ) -> Result<bool> {
-        let (began, mut has_found) = (Instant::now(), false);
+        let began = Instant::now();
+        let mut has_found = false;
         for _ in
             (0..repeats.0).take_while(|&run| run < Repeats::FEW.0 || began.elapsed() < TIME_LIMIT)
         {

@@ -33,13 +33,13 @@ impl GivenTolerance {
     }
 }
 
-/// The defaults for one type. All but the last are fractions.
+/// The default tolerances for one type. All but the last are fractions.
 struct Precision {
     of_value: f64,
     of_scale: f64,
-    /// Where [`GENEROUS_NOISE_FACTOR`] ends.
+    /// The cap on what [`GENEROUS_NOISE_FACTOR`] allows.
     generous: f64,
-    /// In place of the first two, on extreme values. Those look for overflow and for terms that
+    /// Replaces the first two on extreme values. Those trials look for overflow and for terms that
     /// matter only there, and good approximations lose digits on them.
     extreme: f64,
     /// Devices flush smaller results to zero, or round them to multiples of this.
@@ -66,7 +66,7 @@ pub(super) struct Allowance {
     generous: f64,
     scale: f64,
     /// No more than this is allowed beside the relative part.
-    most_absolute: f64,
+    max_absolute: f64,
     /// A value that is far below the scale must still be roughly right.
     pub protects_small_values: bool,
 }
@@ -90,7 +90,7 @@ impl Allowance {
             underflow,
             generous,
             scale,
-            most_absolute: f64::INFINITY,
+            max_absolute: f64::INFINITY,
             protects_small_values: !conditions.has_small_outputs,
         };
         if !given.is_set() {
@@ -100,7 +100,7 @@ impl Allowance {
         let fixed = |relative, absolute| Self {
             relative,
             of_scale: absolute,
-            most_absolute: absolute,
+            max_absolute: absolute,
             protects_small_values: false,
             ..default
         };
@@ -109,7 +109,7 @@ impl Allowance {
             (true, None) => {
                 Self { of_scale: default.of_scale, ..fixed(relative, relative * scale) }
             }
-            // It was chosen for the given outputs. These may be larger, and may cancel.
+            // The user chose the tolerance for the given outputs. These may be larger, and may cancel.
             (false, atol) => {
                 let growth = if given_scale > 0.0 { (scale / given_scale).max(1.0) } else { 1.0 };
                 let absolute = atol.unwrap_or(0.0) * growth + relative * scale;
@@ -119,9 +119,9 @@ impl Allowance {
         }
     }
 
-    /// Whether measuring the noise could widen it.
+    /// Whether measuring the noise could widen the tolerance.
     pub fn uses_noise(&self) -> bool {
-        self.most_absolute > self.of_scale
+        self.max_absolute > self.of_scale
     }
 
     /// What an element's own rounding explains, beside the relative part.
@@ -135,7 +135,7 @@ impl Allowance {
     /// All that is allowed beside the relative part.
     #[inline]
     pub fn absolute(&self, expected: f64, noise: f64) -> f64 {
-        (self.of_scale + self.of_rounding(expected, noise)).min(self.most_absolute)
+        (self.of_scale + self.of_rounding(expected, noise)).min(self.max_absolute)
     }
 
     /// What is allowed for a value of the usual size.
@@ -170,7 +170,7 @@ mod tests {
     }
 
     #[test]
-    fn a_given_tolerance_rules_whatever_the_noise() {
+    fn a_given_tolerance_applies_whatever_the_noise() {
         let given = |atol, rtol| GivenTolerance { atol, rtol };
         assert_eq!(allowed(given(Some(0.5), Some(0.25)), GIVEN, 2.0, 9.0), 1.0);
         assert_eq!(allowed(given(None, Some(1e-9)), GIVEN, 1.0, 9.0), 2e-9);

@@ -1,4 +1,4 @@
-//! One set of inputs, with what the baseline makes of it.
+//! A trial: one set of inputs, with the baseline's outputs on them.
 
 use std::cell::{Cell, RefCell};
 
@@ -16,14 +16,14 @@ use crate::instrumented::Findings;
 pub(super) struct Conditions {
     /// The values are the user's, so infinities and NaN in the outputs must match too.
     pub has_given_values: bool,
-    /// They are far larger or smaller than usual.
+    /// The values are far larger or smaller than usual.
     pub is_extreme: bool,
     /// The outputs may all be near zero because the function is flat there, which is no reason to
     /// ask for more digits than on the given inputs.
     pub may_saturate: bool,
     /// Some outputs are so small that a good approximation may give zero.
     pub has_small_outputs: bool,
-    /// With equal inputs everywhere, an index of the largest is anybody's choice.
+    /// All inputs are equal, so any index is a valid answer for the position of the largest.
     pub has_ties: bool,
 }
 
@@ -41,29 +41,29 @@ impl Conditions {
 }
 
 pub(super) struct Trial {
-    /// What sets it apart, as it follows "wrong". It also names the step for a worker.
+    /// Words that follow "wrong" to describe the trial. They also name the step for a worker.
     pub description: String,
     pub conditions: Conditions,
     pub inputs: Inputs,
-    /// What the baseline leaves in each memory.
+    /// Each memory after the baseline has run.
     pub outputs: Vec<Blob>,
-    /// The same, with any outputs that the user or the program has given in their place.
+    /// Like `outputs`, but with the outputs that the user or the program expects in their place.
     pub expected: Vec<Blob>,
     /// The baseline's own stray accesses, which excuse a variant's.
     pub findings: Findings,
     /// The typical size of each part's expected values.
     pub scales: Vec<Scale>,
     /// The baseline changes some element, and mostly gives finite numbers.
-    pub is_telling: bool,
-    /// It gives infinities or NaN for most of what it writes.
+    pub is_informative: bool,
+    /// The baseline gives infinities or NaN for most of what it writes.
     pub is_mostly_nan: bool,
-    /// It is measured only once some variant needs it.
+    /// The baseline's rounding noise, which is measured only once a variant needs it.
     pub noise: RefCell<Noise>,
     /// The baseline has been run again, to see whether it agrees with itself.
     pub is_repeated: Cell<bool>,
 }
 
-/// What the baseline left, and what its instrumented code found.
+/// The baseline's outputs, and what its instrumented code found.
 pub(super) struct BaselineRun {
     pub outputs: Vec<Blob>,
     pub findings: Findings,
@@ -106,7 +106,7 @@ impl Trial {
             expected,
             findings,
             scales,
-            is_telling: finite > 0 && !is_mostly_nan,
+            is_informative: finite > 0 && !is_mostly_nan,
             is_mostly_nan,
             noise: RefCell::default(),
             is_repeated: Cell::new(false),

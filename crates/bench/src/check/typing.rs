@@ -1,7 +1,7 @@
 //! Cuts memory into [parts](Part), and finds the type of each.
 //!
-//! The first of these that tells a type counts: the workload, how the baseline accessed the bytes,
-//! what its code declares, and the values themselves.
+//! A type comes from the first of these that gives one: the workload, how the baseline accessed the
+//! bytes, what its code declares, and the values themselves.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -34,8 +34,8 @@ const TRACED_FLOATS: [(u8, Scalar); 4] = [
     (Footprint::F64, Scalar::F64),
 ];
 
-/// All that tells of types.
-pub(super) struct Evidence<'a> {
+/// All the sources of type information.
+pub(super) struct TypeEvidence<'a> {
     pub workload: &'a Workload,
     pub baseline: &'a Fitted,
     /// Memory before and after the baseline's run on the given inputs.
@@ -63,13 +63,13 @@ struct Start {
     may_be_output: bool,
 }
 
-impl Evidence<'_> {
+impl TypeEvidence<'_> {
     pub fn parts(&self) -> Result<Vec<Part>> {
         let pieces = self.pieces();
         let mut hints =
             self.workload.captured.as_ref().map(|it| it.hints.clone()).unwrap_or_default();
         let mut parts = self.type_all(&pieces, &hints)?;
-        // A single number tells little by itself, but mostly has the type of the other buffers.
+        // A single number reveals little by itself, but usually has the type of the other buffers.
         if hints.0.is_empty() && parts.iter().any(|part| part.source == TypeSource::Unknown) {
             hints.0.extend(parts.iter().map(|part| part.element).filter(|&it| is_float(it)));
             parts = self.type_all(&pieces, &hints)?;
@@ -80,8 +80,9 @@ impl Evidence<'_> {
                     let with = |flag| {
                         elements_with(&footprints[part.memory], part, |cell| cell & flag != 0)
                     };
-                    (part.read, part.written) =
-                        (Some(with(Footprint::READ)), with(Footprint::WRITTEN));
+                    let read = with(Footprint::READ);
+                    part.written = with(Footprint::WRITTEN);
+                    part.read = Some(read);
                 }
                 None => part.written = part.changed(self.states)?,
             }
@@ -90,7 +91,7 @@ impl Evidence<'_> {
         Ok(parts)
     }
 
-    /// Where inputs overlap, the bytes go to the one that tells most about them.
+    /// Cuts the inputs into pieces. Bytes that several inputs share go to the best described of them.
     fn pieces(&self) -> Vec<Piece> {
         let (workload, baseline) = (self.workload, self.baseline);
         let access = |index| baseline.parameters().find(|it| it.0 == index).map(|it| it.1.access);
@@ -134,7 +135,7 @@ impl Evidence<'_> {
         pieces
     }
 
-    /// By memory and offset.
+    /// What is known about each pointer's target, by memory and offset.
     fn pointer_targets(&self) -> BTreeMap<(usize, u64), Start> {
         let mut targets = BTreeMap::<_, Start>::new();
         let Some(captured) = &self.workload.captured else { return targets };
@@ -200,7 +201,7 @@ impl Evidence<'_> {
         otherwise: (Scalar, TypeSource),
     ) -> Result<Vec<Part>> {
         let [before, after] = self.states.map(|state| &state[piece.memory]);
-        // An output's own values tell more than whatever lies round them.
+        // An output's changed values are a better sample than whatever lies around them.
         let changed = before.changed_extent(after, piece.range.clone())?;
         let sampled = match &changed {
             Some(changed) => Some(changed.start..changed.end + 7),
@@ -261,7 +262,7 @@ impl Piece {
         }
     }
 
-    /// All of it as one type, but for any bytes that are left over.
+    /// Makes the whole piece one part, and any leftover bytes another.
     fn whole(&self, element: Scalar, source: TypeSource) -> Vec<Part> {
         let Range { start, end } = self.range;
         let cut = end - (end - start) % element.bytes() as u64;

@@ -13,16 +13,16 @@ use super::trial::Conditions;
 use crate::Workload;
 use crate::inputs::Inputs;
 
-/// This many values are drawn for a part, and then dealt out again and again. It is prime, so no two
-/// rows of a matrix get the same.
-const POOL: usize = 65_521;
+/// This many values are drawn for a part, and then repeated. It is prime, so that no two rows of a
+/// matrix are equal.
+const POOL_SIZE: usize = 65_521;
 
-/// How many elements of a part change in [`Style::FewChanged`].
+/// How many elements of a part change in [`InputKind::FewChanged`].
 const FEW: usize = 4;
 
 /// A kind of values.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Style {
+pub(super) enum InputKind {
     FewChanged,
     Alike,
     Signed,
@@ -38,7 +38,7 @@ pub(super) enum Style {
     SmallState,
 }
 
-impl Style {
+impl InputKind {
     pub const ALL: [Self; 13] = [
         Self::Alike,
         Self::FewChanged,
@@ -55,7 +55,7 @@ impl Style {
         Self::SmallState,
     ];
 
-    /// As it follows "wrong".
+    /// Words that follow "wrong" to describe these values.
     pub fn description(self) -> &'static str {
         match self {
             Self::FewChanged => "when a few input elements change",
@@ -87,7 +87,7 @@ impl Style {
     }
 
     fn draw(self, part: &Part, given: &Statistics, float: Float, random: &mut Rng) -> f64 {
-        // The sum of four even draws is close to a normal one.
+        // The sum of four uniform draws is close to a normal distribution.
         let normal = ((0..4).map(|_| random.f64()).sum::<f64>() - 2.0) * 3_f64.sqrt();
         let alike = if given.is_positive { normal.abs() } else { normal } * given.scale;
         match self {
@@ -124,7 +124,9 @@ pub(super) struct Statistics {
 
 impl Statistics {
     pub fn of(part: &Part, inputs: &Inputs) -> Result<Self> {
-        let (mut sample, mut has_negative, mut has_fraction) = (Sample::default(), false, false);
+        let mut sample = Sample::default();
+        let mut has_negative = false;
+        let mut has_fraction = false;
         if let Some(float) = part.float() {
             part.visit(
                 &inputs.memories,
@@ -157,7 +159,7 @@ impl Statistics {
 pub(super) struct Choice {
     /// The positions of the parts.
     parts: Vec<usize>,
-    /// Those that get no negative values.
+    /// The parts that get no negative values.
     positive: Vec<usize>,
 }
 
@@ -181,32 +183,35 @@ impl Generator<'_> {
         (0..self.parts.len()).filter(|&position| is_variable(&self.parts[position])).collect()
     }
 
-    /// Whether a style would give anything that the others do not.
-    pub fn applies(&self, style: Style) -> bool {
+    /// Whether this kind of values would test anything that the other kinds do not.
+    pub fn applies(&self, kind: InputKind) -> bool {
         let variable = self.variable_parts();
         let is_half = |part: &Part| part.element == Scalar::F16;
-        match style {
-            Style::Constants => !self.float_constants.is_empty(),
-            Style::RaisedConstants => self.float_constants.iter().any(|&(offset, element)| {
+        match kind {
+            InputKind::Constants => !self.float_constants.is_empty(),
+            InputKind::RaisedConstants => self.float_constants.iter().any(|&(offset, element)| {
                 let constant = constant_at(&self.workload.constants, offset, element);
                 constant.is_some_and(|(float, bits)| is_tiny(float.value(bits)))
             }),
-            Style::SmallState => variable
+            InputKind::SmallState => variable
                 .iter()
                 .map(|&position| &self.parts[position])
                 .any(|part| part.float().is_some() && !part.written.is_subset(&part.poisoned)),
             // A kernel that has halves, or that may trade precision away, need not reach so far.
-            Style::Huge if self.workload.tolerance.is_set() || self.parts.iter().any(is_half) => {
+            InputKind::Huge
+                if self.workload.tolerance.is_set() || self.parts.iter().any(is_half) =>
+            {
                 false
             }
-            Style::Alike | Style::FewChanged => !variable.is_empty(),
+            InputKind::Alike | InputKind::FewChanged => !variable.is_empty(),
             _ => variable.iter().any(|&position| self.parts[position].float().is_some()),
         }
     }
 
-    /// What to try in turn, until the baseline works: everything; then without the signs and the
-    /// whole numbers that may matter to it; then no negative values at all; and then single parts.
-    pub fn choices(&self, style: Style) -> Vec<Choice> {
+    /// The choices to try until the baseline works: vary everything; then keep the signs and the
+    /// whole numbers that may matter to it; then use no negative values at all; and then vary
+    /// single parts.
+    pub fn choices(&self, kind: InputKind) -> Vec<Choice> {
         const MAX_SINGLE_PARTS: usize = 8;
         let all = self.variable_parts();
         let those = |test: fn(&Statistics) -> bool| {
@@ -218,31 +223,37 @@ impl Generator<'_> {
         };
         let mut choices = vec![choice(&all, &[])];
         choices.push(choice(&those(|it| !it.is_whole), &those(|it| it.is_positive)));
-        match style {
-            Style::Signed | Style::Negative | Style::Zeros => {}
+        match kind {
+            InputKind::Signed | InputKind::Negative | InputKind::Zeros => {}
             _ => choices.push(choice(&all, &all)),
         }
-        if style == Style::Alike {
+        if kind == InputKind::Alike {
             choices.extend(all.iter().take(MAX_SINGLE_PARTS).map(|&part| choice(&[part], &[])));
         }
         choices.retain(|choice| !choice.parts.is_empty());
-        if matches!(style, Style::Constants | Style::RaisedConstants) {
+        if matches!(kind, InputKind::Constants | InputKind::RaisedConstants) {
             choices.push(choice(&[], &[]));
         }
         choices.dedup();
         choices
     }
 
-    /// `base`, with other values.
-    pub fn make(&self, base: &Inputs, style: Style, seed: u64, choice: &Choice) -> Result<Inputs> {
+    /// Returns a copy of `base` with other values.
+    pub fn make(
+        &self,
+        base: &Inputs,
+        kind: InputKind,
+        seed: u64,
+        choice: &Choice,
+    ) -> Result<Inputs> {
         let mut inputs = base.clone();
         let mut random = Rng::with_seed(seed);
         for &position in &choice.parts {
             let (part, given) = (&self.parts[position], &self.statistics[position]);
-            let count = if style == Style::FewChanged { FEW } else { POOL };
+            let count = if kind == InputKind::FewChanged { FEW } else { POOL_SIZE };
             let draw = |_| match part.float() {
                 Some(float) => {
-                    let value = style.draw(part, given, float, &mut random);
+                    let value = kind.draw(part, given, float, &mut random);
                     float.bits(if choice.positive.contains(&position) {
                         value.abs()
                     } else {
@@ -251,11 +262,11 @@ impl Generator<'_> {
                 }
                 None => random.u64(..),
             };
-            let pool = Vec::from_iter((0..part.length().min(count)).map(draw));
+            let pool: Vec<_> = (0..part.length().min(count)).map(draw).collect();
             let is_kept = |element, bits| {
                 part.poisoned.contains(element) || part.float().is_some_and(|it| it.is_mask(bits))
             };
-            if style == Style::FewChanged {
+            if kind == InputKind::FewChanged {
                 let chosen = few_elements(part, &mut random);
                 let is_chosen = |window: &super::parts::Window| {
                     chosen.iter().any(|it| window.elements.contains(it))
@@ -266,33 +277,33 @@ impl Generator<'_> {
                 })?;
                 continue;
             }
-            let mut dealt = pool.iter().copied().cycle();
+            let mut values = pool.iter().copied().cycle();
             part.edit(
                 &mut inputs.memories,
                 |window| part.may_read(window),
                 |element, bits| {
-                    if is_kept(element, bits) { bits } else { dealt.next().unwrap_or(bits) }
+                    if is_kept(element, bits) { bits } else { values.next().unwrap_or(bits) }
                 },
             )?;
         }
-        if matches!(style, Style::Constants | Style::RaisedConstants) {
-            self.vary_constants(style, &mut inputs.constants, &mut random);
+        if matches!(kind, InputKind::Constants | InputKind::RaisedConstants) {
+            self.vary_constants(kind, &mut inputs.constants, &mut random);
         }
         inputs.keep_pointers(base, self.workload)?;
         Ok(inputs)
     }
 
-    fn vary_constants(&self, style: Style, constants: &mut [u8], random: &mut Rng) {
+    fn vary_constants(&self, kind: InputKind, constants: &mut [u8], random: &mut Rng) {
         for &(offset, element) in self.float_constants {
             let Some((float, bits)) = constant_at(constants, offset, element) else { continue };
             let value = match float.value(bits) {
                 _ if float.is_mask(bits) => continue,
-                value if style == Style::RaisedConstants && is_tiny(value) => value.signum(),
-                _ if style == Style::RaisedConstants => continue,
+                value if kind == InputKind::RaisedConstants && is_tiny(value) => value.signum(),
+                _ if kind == InputKind::RaisedConstants => continue,
                 value if float.is_normal(bits) => value,
                 _ => 1.0,
             };
-            // Downwards, so that a probability or a rate of decay stays one.
+            // Constants only shrink, so that a probability or a rate of decay stays below 1.
             let bits = float.bits(value * (0.5 + 0.25 * random.f64()));
             set_bits_at(&mut constants[offset..], element.bytes(), 0, bits);
         }
@@ -304,7 +315,7 @@ fn constant_at(constants: &[u8], offset: usize, element: Scalar) -> Option<(Floa
     Some((Float::of(element)?, bits_at(place, place.len(), 0)))
 }
 
-/// Such as a learning rate or an epsilon, whose term is lost in the tolerance.
+/// Whether a constant is so small, like a learning rate, that its term is lost in the tolerance.
 fn is_tiny(value: f64) -> bool {
     value != 0.0 && value.abs() < 0.05
 }
@@ -313,7 +324,7 @@ fn is_tiny(value: f64) -> bool {
 fn few_elements(part: &Part, random: &mut Rng) -> Vec<usize> {
     match &part.read {
         Some(read) => random.choose_multiple(read.ones(), FEW),
-        // A pointer tells only where its data begins, so any size is as likely as any other.
+        // A pointer shows only where its data begins, so the positions are drawn on a log scale.
         None => (0..FEW).map(|_| (part.length() as f64).powf(random.f64()) as usize - 1).collect(),
     }
 }

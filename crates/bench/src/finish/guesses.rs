@@ -7,7 +7,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use gpulap_capture::{Capture, Manifest, Reach, Result, Spot};
+use gpulap_capture::{Capture, Location, Manifest, Reach, Result};
 use gpulap_spirv::reflect::PointerTypes;
 
 use crate::capture::fidelity::Fidelity;
@@ -22,24 +22,24 @@ const SEARCH_TIMEOUT: Duration = Duration::from_secs(30);
 #[derive(Clone, Copy)]
 enum Guesses {
     All,
-    AllBut(Spot),
+    AllBut(Location),
     InConstants,
     None,
 }
 
 impl Guesses {
-    fn includes(self, spot: Spot) -> bool {
+    fn includes(self, location: Location) -> bool {
         match self {
             Self::All => true,
-            Self::AllBut(dropped) => spot != dropped,
-            Self::InConstants => spot.0.is_none(),
+            Self::AllBut(dropped) => location != dropped,
+            Self::InConstants => location.0.is_none(),
             Self::None => false,
         }
     }
 
     /// What to try when the replay differs with all of `guessed`.
-    fn alternatives(guessed: &[Spot]) -> Vec<Self> {
-        let in_constants = guessed.iter().filter(|spot| spot.0.is_none()).count();
+    fn alternatives(guessed: &[Location]) -> Vec<Self> {
+        let in_constants = guessed.iter().filter(|location| location.0.is_none()).count();
         let single = guessed.iter().take(MAX_SINGLE_DROPS).copied().map(Self::AllBut);
         let mixed = (1..guessed.len()).contains(&in_constants).then_some(Self::InConstants);
         single.chain(mixed).chain((guessed.len() > 1).then_some(Self::None)).collect()
@@ -55,7 +55,8 @@ pub fn resolve(
     draft: &Path,
     mut replay: impl FnMut(&Path) -> Fidelity,
 ) -> Result<(Capture, Fidelity)> {
-    let find = |guesses: Guesses| Reach::find(snapshot, types, |spot| guesses.includes(spot));
+    let find =
+        |guesses: Guesses| Reach::find(snapshot, types, |location| guesses.includes(location));
     let mut attempt = |reach: Reach<'_>| -> Result<_> {
         let _ = fs::remove_dir_all(draft);
         Ok((reach.write(draft, manifest.clone())?, replay(draft)))

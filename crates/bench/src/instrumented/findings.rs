@@ -1,4 +1,4 @@
-//! Says what an instrumented run has found, in the kernel's own terms.
+//! Describes the findings of an instrumented run, with the kernel's own names.
 
 use std::fmt;
 use std::path::Path;
@@ -56,35 +56,37 @@ struct Description {
 impl Findings {
     pub(super) fn new(kernel: &Kernel, sites: &[Site], found: access::Findings) -> Self {
         let mut out_of_bounds = Vec::new();
-        for access::OutOfBounds { place, length, excess_bytes } in found.out_of_bounds {
-            let site = &sites[place.site];
+        for access::OutOfBounds { occurrence, length, excess_bytes } in found.out_of_bounds {
+            let site = &sites[occurrence.site];
             out_of_bounds.push(OutOfBounds {
-                space: space(site, &place),
+                space: space(site, &occurrence),
                 is_write: site.writes,
                 excess_bytes: excess_bytes.unwrap_or(u64::MAX),
-                length: length.filter(|_| place.index.is_some()),
-                access: Description::new(kernel, site, &place),
+                length: length.filter(|_| occurrence.index.is_some()),
+                access: Description::new(kernel, site, &occurrence),
             });
         }
         out_of_bounds.sort_by_key(|finding| !finding.is_write);
 
         let mut races = Vec::new();
-        for access::Race { place, is_between_workgroups } in found.races {
-            let site = &sites[place.site];
+        for access::Race { occurrence, is_between_workgroups } in found.races {
+            let site = &sites[occurrence.site];
             races.push(Race {
-                space: space(site, &place),
+                space: space(site, &occurrence),
                 is_between_workgroups,
                 is_write: site.writes,
-                access: Description::new(kernel, site, &place),
+                access: Description::new(kernel, site, &occurrence),
             });
         }
         Self { out_of_bounds, races }
     }
 }
 
-fn space(site: &Site, place: &access::Place) -> Space {
+fn space(site: &Site, occurrence: &access::Occurrence) -> Space {
     match &site.target {
-        Target::Descriptors(range) => Space::Parameter(place.descriptor.unwrap_or(range.start)),
+        Target::Descriptors(range) => {
+            Space::Parameter(occurrence.descriptor.unwrap_or(range.start))
+        }
         Target::Address | Target::Unknown => Space::Address,
         Target::Shared => Space::Shared,
         Target::Local => Space::Local,
@@ -92,14 +94,14 @@ fn space(site: &Site, place: &access::Place) -> Space {
 }
 
 impl Description {
-    fn new(kernel: &Kernel, site: &Site, place: &access::Place) -> Self {
-        let element = match (place.name.as_str(), place.index) {
+    fn new(kernel: &Kernel, site: &Site, occurrence: &access::Occurrence) -> Self {
+        let element = match (occurrence.name.as_str(), occurrence.index) {
             ("", Some(index)) => format!("element {index} of an array"),
             ("", None) => "data".into(),
             (name, Some(index)) => format!("{name}[{index}]"),
             (name, None) => name.into(),
         };
-        let subject = match space(site, place) {
+        let subject = match space(site, occurrence) {
             Space::Parameter(position) => match kernel.parameters()[position].place {
                 Place::Binding { set, binding, .. } => {
                     format!("{element} at set {set}, binding {binding}")
@@ -110,7 +112,7 @@ impl Description {
             Space::Shared => format!("{element} in shared memory"),
             Space::Local => element,
         };
-        let mut origin = format!("invocation {:?}", place.invocation);
+        let mut origin = format!("invocation {:?}", occurrence.invocation);
         if let Some((path, line)) = &site.line {
             let file = Path::new(&**path).file_name().unwrap_or_default();
             origin = format!("{}:{line}, {origin}", file.display());

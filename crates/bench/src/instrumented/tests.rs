@@ -87,7 +87,7 @@ impl Gpu {
     /// Gives each parameter a whole memory.
     fn run(&self, kernel: &Kernel, groups: u32, memories: &[Buffer], constants: &[u8]) -> Log {
         let whole = |memory: usize| Bound { memory, range: 0..memories[memory].bytes() };
-        let arguments = Vec::from_iter((0..kernel.parameters().len()).map(whole));
+        let arguments: Vec<_> = (0..kernel.parameters().len()).map(whole).collect();
         self.run_on(kernel, groups, memories, &arguments, constants)
     }
 
@@ -249,7 +249,7 @@ fn addresses_are_checked_against_the_memories() {
     let raw = gpu.glsl_with(POINTERS, |builder| builder.raw_addresses(true));
     let log = gpu.run(&raw, 1, &memories, &[&[0; 16], &constants(-1)[..]].concat());
     let found = log.findings(&gpu.queue).unwrap().out_of_bounds;
-    let found = Vec::from_iter(found.iter().map(|it| (it.space, it.is_write, it.excess_bytes)));
+    let found: Vec<_> = found.iter().map(|it| (it.space, it.is_write, it.excess_bytes)).collect();
     assert_eq!(found, [(Space::Address, true, u64::MAX), (Space::Address, false, u64::MAX)]);
 }
 

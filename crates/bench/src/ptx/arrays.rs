@@ -12,7 +12,7 @@ pub(crate) struct SharedArray {
 }
 
 impl SharedArray {
-    /// From such as `.shared .align 4 .b8 tile[1024];`.
+    /// Parses a declaration such as `.shared .align 4 .b8 tile[1024];`.
     pub(super) fn declared_by(statement: Statement<'_>) -> Option<Self> {
         let mut words = statement.rest.split_whitespace().rev();
         let (symbol, length) = words.next()?.strip_suffix("];")?.split_once('[')?;
@@ -26,7 +26,7 @@ impl SharedArray {
     }
 }
 
-/// What a register's value has to do with the arrays.
+/// Whether a register's value is derived from the address of a shared array.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Origin {
     Unrelated,
@@ -43,7 +43,7 @@ pub(super) fn origins<'a>(
     let symbols = arrays.iter().enumerate();
     let mut origins = HashMap::from_iter(symbols.map(|(at, it)| (&*it.symbol, Origin::Array(at))));
     let instructions = function.iter().filter(|statement| statement.is_instruction());
-    let instructions = Vec::from_iter(instructions.map(|it| (it.operation(), it.operands())));
+    let instructions: Vec<_> = instructions.map(|it| (it.operation(), it.operands())).collect();
     let mut has_changed = true;
     while std::mem::take(&mut has_changed) {
         for (operation, (results, sources)) in &instructions {

@@ -1,4 +1,4 @@
-//! Rewrites PTX so that the mistakes which a GPU's habits hide come to light.
+//! Rewrites PTX to expose the mistakes that a GPU's usual scheduling hides.
 //!
 //! The warps of a block run nearly in step, and of the lanes that store to one address the first
 //! wins. A correct kernel relies on neither. In the rewritten one, warps drift apart between
@@ -12,8 +12,8 @@ pub(crate) use arrays::SharedArray;
 use self::arrays::Origin;
 use self::syntax::Statement;
 
-/// The variable that takes a stray access, as two words: 1 more than its array's position, and its
-/// offset there.
+/// The global variable that records a stray access in two words: the array's position plus 1, and
+/// the offset.
 pub(crate) const STRAY: &str = "gpulap_stray";
 
 /// Sleeps for up to 4 µs, which is several times what a load takes. A warp's lanes sleep alike.
@@ -38,7 +38,7 @@ pub(crate) fn perturb(code: &str) -> Option<Perturbed> {
     let head_bytes = code.find(".address_size 64").filter(|_| !code.contains("/*"))?;
     let (head, body) = code.split_at(head_bytes + code[head_bytes..].find('\n')?);
     let statements = syntax::statements(body);
-    let arrays = Vec::from_iter(statements.iter().copied().filter_map(SharedArray::declared_by));
+    let arrays: Vec<_> = statements.iter().copied().filter_map(SharedArray::declared_by).collect();
 
     let head = String::from_iter(head.lines().flat_map(|line| [raised(line), "\n"]));
     let mut code = format!("{head}.visible .global .align 8 .b32 {STRAY}[2];");
@@ -71,7 +71,7 @@ pub(crate) fn perturb(code: &str) -> Option<Perturbed> {
     Some(Perturbed { code, arrays })
 }
 
-/// A line of the head, raised to the first version and target that have the added instructions.
+/// Raises a header line to the first PTX version and target that have the added instructions.
 fn raised(line: &str) -> &str {
     let is_below =
         |number: &str, least: f32| number.parse().is_ok_and(|number: f32| number < least);
@@ -104,7 +104,8 @@ fn bounds_check(
     array: &SharedArray,
 ) -> String {
     let bytes = array.bytes.map_or("%dynamic_smem_size".into(), |bytes| bytes.to_string());
-    let (symbol, number) = (&array.symbol, position + 1);
+    let symbol = &array.symbol;
+    let number = position + 1;
     let test = match access.guard.trim().strip_prefix('@') {
         Some(guard) => format!("setp.ge.and.u32 gpulap_strays, gpulap_at, gpulap_word, {guard}"),
         None => "setp.ge.u32 gpulap_strays, gpulap_at, gpulap_word".into(),
@@ -156,7 +157,7 @@ mod tests {
         let Perturbed { code, arrays } =
             perturbed("bar.sync 0;\nbar.warp.sync -1;\nbarrier.sync 1;");
         assert_eq!(code.matches("nanosleep").count(), 3);
-        let sizes = Vec::from_iter(arrays.iter().map(|it| (&*it.symbol, it.bytes)));
+        let sizes: Vec<_> = arrays.iter().map(|it| (&*it.symbol, it.bytes)).collect();
         assert_eq!(sizes, [("rest", None), ("tile", Some(256))]);
     }
 

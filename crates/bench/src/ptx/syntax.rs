@@ -1,6 +1,6 @@
 //! As much of PTX's syntax as rewriting it takes.
 
-/// What ends with a semicolon. Its four texts, in this order, are all of it.
+/// A statement, which ends with a semicolon. Its four fields, joined in order, are its whole text.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Statement<'a> {
     /// Braces, labels, and directives that end with their line.

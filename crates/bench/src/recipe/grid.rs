@@ -50,7 +50,7 @@ fn without_brackets(text: &str) -> &str {
 /// Refuses texts such as `1,024` and `65,536`, which are more likely one number each than two axes.
 fn check_for_thousands(text: &str) -> Result<()> {
     let leading = text.split(|c: char| "+-*/".contains(c)).next().unwrap_or_default();
-    let parts = Vec::from_iter(leading.split(',').map(str::trim));
+    let parts: Vec<_> = leading.split(',').map(str::trim).collect();
     let is_digits = |part: &&str| part.bytes().all(|byte| byte.is_ascii_digit());
     let is_padded = |part: &&str| part.len() == 3 && part.starts_with('0') && is_digits(part);
     let joined = parts.concat();

@@ -1,4 +1,4 @@
-//! The programs that compile GLSL, HLSL and Slang: their flags, and what they say.
+//! The programs that compile GLSL, HLSL and Slang: their flags and their error messages.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::process::{Command, Output};
 
 use super::Language;
 
-/// The oldest that the runtime opens.
+/// The oldest Vulkan version that the runtime supports.
 const TARGET: &str = "vulkan1.2";
 
 /// glslang marks HLSL's buffers in a way that later versions of SPIR-V forbid.
@@ -18,7 +18,7 @@ const T_SHIFT: &str = "1000";
 const U_SHIFT: &str = "2000";
 const S_SHIFT: &str = "3000";
 
-/// An error quotes this much of what a compiler has said.
+/// An error quotes this much of a compiler's output.
 const MAX_LINES: usize = 12;
 const MAX_LINE_CHARS: usize = 240;
 
@@ -27,7 +27,7 @@ pub(super) enum Compiler {
     Dxc,
     Slangc,
     Glslc,
-    /// Under one of its names.
+    /// glslang, with the name of its executable.
     Glslang(&'static str),
 }
 
@@ -46,7 +46,7 @@ pub(super) struct Request<'a> {
 }
 
 impl Compiler {
-    /// In the order of preference.
+    /// The compilers for a language, in order of preference.
     pub fn all_for(language: Language) -> &'static [Self] {
         use Compiler::*;
         const ALL: [Compiler; 5] =
@@ -96,12 +96,16 @@ impl Compiler {
             }
             Self::Glslc => {
                 command.args(["-fshader-stage=compute", &format!("--target-env={glslang_target}")]);
-                command.args(is_hlsl.then(|| format!("-fentry-point={entry_point}")));
+                if is_hlsl {
+                    command.arg(format!("-fentry-point={entry_point}"));
+                }
                 command.args(["-x", &language.to_string(), "-o"]);
             }
             Self::Glslang(_) => {
                 command.args(["-V", "-S", "comp", "--target-env", glslang_target]);
-                command.args(is_hlsl.then_some(["-D", "-e", entry_point]).into_iter().flatten());
+                if is_hlsl {
+                    command.args(["-D", "-e", entry_point]);
+                }
                 command.arg("-o");
             }
         }
@@ -134,9 +138,9 @@ impl Compiler {
         }
     }
 
-    /// Why it has failed, in a few lines from its first error on.
-    pub fn explain_failure(self, ran: &Output, said: &str) -> String {
-        let lines = Vec::from_iter(said.lines().filter(|line| !line.trim().is_empty()));
+    /// Explains a failure, quoting a few lines from the compiler's first error on.
+    pub fn explain_failure(self, ran: &Output, output_text: &str) -> String {
+        let lines: Vec<_> = output_text.lines().filter(|line| !line.trim().is_empty()).collect();
         let is_error = |line: &&str| {
             let line = line.to_ascii_lowercase();
             line.starts_with("error") || line.contains("error:") || line.contains(": error")

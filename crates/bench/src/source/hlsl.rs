@@ -1,4 +1,4 @@
-//! What the text of HLSL or Slang tells before it is compiled.
+//! Scans the text of HLSL or Slang before it is compiled.
 
 use std::collections::HashMap;
 
@@ -105,7 +105,7 @@ fn register(declaration: &[&str]) -> Option<(char, (u32, u32))> {
         _ => return None,
     };
     let class = name.chars().next()?.to_ascii_lowercase();
-    "btu".contains(class).then(|| Some((class, (space, name[1..].parse().ok()?))))?
+    if "btu".contains(class) { Some((class, (space, name[1..].parse().ok()?))) } else { None }
 }
 
 fn is_in_word(c: char) -> bool {

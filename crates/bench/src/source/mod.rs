@@ -103,7 +103,9 @@ impl Source {
         let found = fs::metadata(path).map_err(failed("read", path))?;
         let language = self.chosen_language()?;
         ensure!(found.is_file(), InvalidKernel, "{path:?} is not a plain file; name one that is");
-        if let (Some((name, _)), false) = (defines.first(), self.has_macros()) {
+        if let Some((name, _)) = defines.first()
+            && !self.has_macros()
+        {
             return Err(error!(
                 InvalidArgument,
                 "cannot define {name} in {path:?}, whose language has no macros; set a \
@@ -129,7 +131,7 @@ impl Source {
     }
 
     fn nvrtc_options(&self, text: &str) -> Vec<String> {
-        // Naming a folder keeps a kernel out of the cache on disk, so not without need.
+        // An include folder keeps a kernel out of the disk cache, so it is added only when needed.
         let beside = text.contains("include").then(|| self.path.with_file_name("."));
         let folders = beside.iter().chain(&self.includes).map(|it| format!("-I{}", it.display()));
         self.defines

@@ -48,7 +48,7 @@ pub(super) fn compile(source: &Source, language: Language) -> Result<Vec<u8>> {
     Err(first_failure.unwrap_or_else(|| no_compiler(language)))
 }
 
-/// Without the line, a compiler takes it for the first GLSL, and complains of thousands of things.
+/// Requires a `#version` line. Without it, a compiler assumes GLSL 1.10 and prints thousands of errors.
 fn check_version(text: &str) -> Result<()> {
     let is_version = |after_hash: &str| after_hash.trim_start().starts_with("version");
     if text.split('#').skip(1).any(is_version) {
@@ -129,11 +129,17 @@ fn run(compiler: Compiler, request: &Request<'_>) -> Result<Option<Vec<u8>>> {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
         ran => ran.map_err(failed("run", Path::new(compiler.name())))?,
     };
-    let said = String::from_utf8_lossy(&[&ran.stdout[..], &ran.stderr].concat()).into_owned();
-    ensure!(ran.status.success(), InvalidKernel, "{}", compiler.explain_failure(&ran, &said));
+    let output_text =
+        String::from_utf8_lossy(&[&ran.stdout[..], &ran.stderr].concat()).into_owned();
+    ensure!(
+        ran.status.success(),
+        InvalidKernel,
+        "{}",
+        compiler.explain_failure(&ran, &output_text)
+    );
     // To glslang that is only a warning, and the kernel that comes with it does nothing.
     ensure!(
-        !said.contains("Entry point not found"),
+        !output_text.contains("Entry point not found"),
         InvalidKernel,
         "it has no function {:?} to be the entry point",
         request.entry_point
@@ -142,6 +148,6 @@ fn run(compiler: Compiler, request: &Request<'_>) -> Result<Option<Vec<u8>>> {
 }
 
 fn has_aliased_bindings(code: &[u8]) -> bool {
-    let words = Vec::from_iter(code.as_chunks().0.iter().copied().map(u32::from_ne_bytes));
+    let words: Vec<_> = code.as_chunks().0.iter().copied().map(u32::from_ne_bytes).collect();
     Module::parse(&words).is_ok_and(|module| module.has_aliased_bindings())
 }

@@ -15,13 +15,13 @@ const SAVED_NAME: &str = "arr_0";
 /// An error lists this many of an archive's arrays.
 const LISTED_NAMES: usize = 8;
 
-/// A file's format, which its extension tells.
+/// A file's format, which follows from its extension.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Format {
     Npy,
     Npz,
     Safetensors,
-    /// With the delimiter that it is written with.
+    /// A text table, with the delimiter for writing it.
     Table(u8),
     Raw,
 }
@@ -100,7 +100,7 @@ fn with_home(path: &Path) -> PathBuf {
     }
 }
 
-/// An array in a file that tells its type and shape. Its elements are read when they are needed.
+/// An array in a file that states its type and shape. Its elements are read when they are needed.
 #[derive(Clone, Debug)]
 pub(super) struct ArrayFile {
     pub location: Location,

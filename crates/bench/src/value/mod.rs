@@ -1,4 +1,4 @@
-//! Arrays of numbers, as a kernel takes and gives them.
+//! Arrays of numbers: a kernel's inputs and outputs.
 
 mod file;
 mod npy;
@@ -25,7 +25,7 @@ use crate::error::failed;
 /// A value prints in full up to this many elements, and otherwise half as many from each end.
 const PRINTED_ELEMENTS: u64 = 64;
 
-/// Takes the bytes of an array, in pieces of whole numbers.
+/// A callback that receives the bytes of an array, in pieces that never split a number.
 type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
 
 /// An array of numbers. Its contents are made or read only when they are needed.
@@ -58,14 +58,14 @@ pub struct Value {
 #[derive(Clone, Debug)]
 enum Contents {
     Given(Arc<Vec<u8>>),
-    /// From this offset on.
+    /// The contents are in a blob, from this offset on.
     Stored(Blob, u64),
     Filled(Number),
     Random,
     Raw(PathBuf),
-    /// Its bytes as they are.
+    /// The contents are an array file's bytes.
     File(ArrayFile),
-    /// Each of its numbers in the value's type.
+    /// The contents are an array file's numbers, converted to the value's type.
     Converted(ArrayFile),
 }
 
@@ -74,7 +74,8 @@ impl Value {
     pub fn new(element: Scalar, shape: &[u64], bytes: Vec<u8>) -> Result<Self> {
         let given = bytes.len() as u64;
         let value = Self::with(element, shape, Contents::Given(Arc::new(bytes)))?;
-        let (kind, needed) = (value.kind(), value.bytes);
+        let kind = value.kind();
+        let needed = value.bytes;
         ensure!(given == needed, InvalidArgument, "{kind} takes {needed} bytes, not {given}");
         Ok(value)
     }
@@ -183,7 +184,7 @@ impl Value {
         Ok(blob)
     }
 
-    /// Gives the same to `sink`, piece by piece.
+    /// Passes its contents as the input at this position to `sink`, piece by piece.
     fn stream(&self, position: usize, sink: Sink<'_>) -> Result<()> {
         let mut generate = |next: &mut dyn FnMut() -> Number| {
             windows(0..self.bytes).try_for_each(|window| {
@@ -218,8 +219,8 @@ impl Value {
         }
     }
 
-    /// The same bytes as `element`, which divides them. If that is as wide as the numbers of `like`,
-    /// the shape is the same too.
+    /// Reinterprets the bytes as `element`. If that is as wide as the elements of `like`, the
+    /// result has the shape of `like`.
     pub(crate) fn retyped(self, element: Scalar, like: &Self) -> Self {
         let shape = if element.bytes() == like.element.bytes() {
             like.shape.clone()
@@ -243,7 +244,7 @@ impl Value {
     }
 }
 
-/// In the form that it is parsed from. A long one is cut short, unless the flag `#` is given.
+/// A value prints in the form that it is parsed from. A long one is shortened, unless the flag is `#`.
 impl fmt::Display for Value {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.kind())?;
@@ -270,7 +271,8 @@ impl fmt::Display for Value {
 }
 
 fn size(element: Scalar, shape: &[u64]) -> Result<u64> {
-    let (dimensions, most) = (shape.len(), npy::MAX_DIMENSIONS);
+    let dimensions = shape.len();
+    let most = npy::MAX_DIMENSIONS;
     ensure!(
         dimensions <= most,
         InvalidArgument,
@@ -291,7 +293,7 @@ pub(crate) fn room(bytes: u64) -> Result<Vec<u8>> {
     Ok(room)
 }
 
-/// Gives `sink` this many bytes of a file, in pieces of whole numbers.
+/// Passes this many bytes of a file to `sink`, in pieces that never split a number.
 fn read_pieces(mut file: impl Read, bytes: u64, path: &Path, sink: Sink<'_>) -> Result<()> {
     let mut piece = Vec::new();
     for window in windows(0..bytes) {

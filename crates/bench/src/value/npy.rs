@@ -28,8 +28,8 @@ struct Header {
 }
 
 impl Header {
-    /// Leaves a file of this size at its first element. Refuses one that is too short for what it
-    /// claims to hold.
+    /// Reads the header, and leaves the file at its first element. A file that is too short for its
+    /// shape is refused.
     fn read(file: &mut dyn Read, file_bytes: u64, path: &Path) -> Result<Self> {
         let (header, start) = parse(file).map_err(|cause| match cause.kind() {
             io::ErrorKind::UnexpectedEof => error!(Io, "{path:?} is cut short, within its header"),
@@ -97,8 +97,8 @@ fn parse(file: &mut dyn Read) -> io::Result<(NpyHeader, u64)> {
     Ok((NpyHeader::from_reader(head)?, length as u64))
 }
 
-/// Keeps from the parser what it cannot take. Its time doubles with each nested bracket, it
-/// recurses on signs, and it multiplies the lengths unchecked.
+/// Refuses headers that the parser cannot handle safely. Its time doubles with each nested bracket,
+/// it recurses on signs, and it multiplies the lengths unchecked.
 fn check_text(text: &[u8]) -> Result<(), &'static str> {
     let count = |marks: &[u8]| text.iter().filter(|byte| marks.contains(byte)).count();
     if count(b"[") > 0 {
@@ -129,7 +129,7 @@ pub(super) fn visit(
     Ok((header.element, header.shape))
 }
 
-/// Little-endian, and with the last dimension contiguous.
+/// Passes the elements to `sink`, little-endian and with the last dimension contiguous.
 fn read_elements(file: &mut dyn Read, header: &Header, path: &Path, sink: Sink<'_>) -> Result<()> {
     let &Header { element, ref shape, is_big_endian, is_fortran } = header;
     let bytes = size(element, shape)?;
@@ -164,10 +164,11 @@ fn read_elements(file: &mut dyn Read, header: &Header, path: &Path, sink: Sink<'
     Ok(())
 }
 
-/// All that precedes the elements.
+/// Returns the header of a file with this type and shape.
 pub(super) fn header(element: Scalar, shape: &[u64]) -> Vec<u8> {
     let lengths: String = shape.iter().map(|length| format!("{length},")).collect();
-    let (letter, bytes) = (letter(element), element.bytes());
+    let letter = letter(element);
+    let bytes = element.bytes();
     let mut text =
         format!("{{'descr': '<{letter}{bytes}', 'fortran_order': False, 'shape': ({lengths}), }}");
     let prefix = MAGIC.len() + 4;

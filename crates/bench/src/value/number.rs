@@ -108,10 +108,10 @@ impl Number {
 
     /// A float from -1 to 1, or any integer.
     pub(crate) fn random(scalar: Scalar, random: &mut fastrand::Rng) -> Self {
-        match is_float(scalar) {
-            true => Self::nearest(scalar, 2.0 * random.f64() - 1.0),
-            false => Self::from_bits(scalar, random.u64(..)),
+        if is_float(scalar) {
+            return Self::nearest(scalar, 2.0 * random.f64() - 1.0);
         }
+        Self::from_bits(scalar, random.u64(..))
     }
 
     /// Bits beyond the type's are dropped.
@@ -141,10 +141,13 @@ impl Number {
     /// Its value, unless it is a float.
     pub fn to_integer(self) -> Option<i128> {
         let unused = 64 - width(self.scalar);
-        (!is_float(self.scalar)).then(|| match is_signed(self.scalar) {
-            true => ((self.bits << unused).cast_signed() >> unused).into(),
-            false => self.bits.into(),
-        })
+        match self.scalar {
+            scalar if is_float(scalar) => None,
+            scalar if is_signed(scalar) => {
+                Some(((self.bits << unused).cast_signed() >> unused).into())
+            }
+            _ => Some(self.bits.into()),
+        }
     }
 
     /// Its value, which is rounded if it is an integer beyond 2⁵³.

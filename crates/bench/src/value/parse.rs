@@ -68,7 +68,8 @@ fn numbers(text: &str, like: &Value) -> Result<Contents> {
     let numbers =
         words.filter(|word| !word.is_empty()).map(|word| Number::parse(like.element, word));
     let numbers: Vec<Number> = numbers.collect::<Result<_>>()?;
-    let (given, needed) = (numbers.len() as u64, like.bytes / like.element.bytes() as u64);
+    let given = numbers.len() as u64;
+    let needed = like.bytes / like.element.bytes() as u64;
     if let [only] = numbers[..] {
         return Ok(Contents::Filled(only));
     }
@@ -105,7 +106,7 @@ fn file(location: Location, like: Value) -> Result<Value> {
                 bytes.len() as u64 == like.bytes,
                 InvalidArgument,
                 "{path:?} has {rows}x{columns} numbers, and {} takes {}; give its shape, or \
-                 remove any row or column that is no data",
+                 remove any row or column that is not data",
                 like.kind(),
                 like.shape.iter().product::<u64>()
             );
@@ -116,7 +117,7 @@ fn file(location: Location, like: Value) -> Result<Value> {
     Ok(Value { contents, ..like })
 }
 
-/// If `like` is a type without a shape, the file gives that.
+/// An array file as a value like `like`. If `like` has no shape, the file's shape is used.
 fn array(file: ArrayFile, like: Value) -> Result<Value> {
     let stored = Value::zeros(file.element, &file.shape)?;
     // Bytes are how a caller says that the type is not to be checked.

@@ -32,7 +32,7 @@ const TYPES: [(Dtype, Scalar); 13] = [
     (Dtype::BOOL, Scalar::U8),
 ];
 
-/// Leaves a file of this size at an array's first element, and returns its type and shape.
+/// Seeks to an array's first element, and returns its type and shape.
 pub(super) fn seek_to_array(
     file: &mut (impl Read + Seek),
     file_bytes: u64,
@@ -72,7 +72,7 @@ fn read_header(file: &mut impl Read) -> io::Result<(Metadata, u64)> {
     Ok((serde_json::from_reader(file.take(length))?, LENGTH_BYTES as u64 + length))
 }
 
-/// All that precedes the elements, in a file of one array.
+/// Returns the header of a file that holds this one array.
 pub(super) fn header(name: &str, value: &Value) -> Result<Vec<u8>> {
     let unwritable = || error!(InvalidArgument, "{} cannot be saved as safetensors", value.kind());
     let &(dtype, _) = TYPES.iter().find(|(_, it)| *it == value.element).ok_or_else(unwritable)?;

@@ -1,6 +1,6 @@
 //! Tables of numbers as text, as NumPy, pandas and spreadsheets write them.
 //!
-//! A table tells no type, and a heading may look like a row. So the reader is always told how many
+//! A table states no type, and a heading may look like a row. So the reader is always told how many
 //! numbers to expect, which turns any such mistake into an error.
 
 use std::io::Write;
@@ -12,7 +12,7 @@ use gpulap::{Result, Scalar};
 use super::{Number, Value};
 use crate::{about, text};
 
-/// The first of these that the numbers have between them counts, and otherwise a space does.
+/// The delimiter is the first of these that occurs between the numbers, or else a space.
 const DELIMITERS: [u8; 4] = *b"\t;|,";
 
 pub(super) struct Table {
@@ -45,7 +45,8 @@ pub(super) fn read(path: &Path, element: Scalar) -> Result<Table> {
         }
         let cells = &cells[usize::from(has_row_labels)..];
         if table.rows > 0 && cells.len() as u64 != table.columns {
-            let (found, columns) = (cells.len(), table.columns);
+            let found = cells.len();
+            let columns = table.columns;
             let problem = error!(
                 InvalidArgument,
                 "the rows above have {columns} cells, and this one has {found}"
@@ -64,7 +65,7 @@ pub(super) fn read(path: &Path, element: Scalar) -> Result<Table> {
     Ok(table)
 }
 
-/// The last line with a digit decides, since a title may hold any of them.
+/// Finds the delimiter in the last line that has a digit, since a title may hold any character.
 fn delimiter_of(text: &str) -> u8 {
     let is_data = |line: &&str| !is_comment(line) && line.contains(|c: char| c.is_ascii_digit());
     let line = text.rsplit(['\n', '\r']).find(is_data).unwrap_or_default();
@@ -75,7 +76,7 @@ fn delimiter_of(text: &str) -> u8 {
         .unwrap_or(b' ')
 }
 
-/// Without the empty ones at the end, which spreadsheets pad rows with.
+/// The cells of a row, without the empty ones with which spreadsheets pad its end.
 fn cells_of(record: &StringRecord, delimiter: u8) -> Vec<&str> {
     let mut cells = Vec::from_iter(record.iter().filter(|it| delimiter != b' ' || !it.is_empty()));
     while cells.pop_if(|cell| cell.is_empty()).is_some() {}
@@ -87,7 +88,7 @@ fn is_comment(text: &str) -> bool {
     text.strip_prefix('#').is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_uppercase()))
 }
 
-/// It has no number, or it is an empty corner and the columns' numbers.
+/// A row is a heading if it has no number, or if it is an empty corner and the column numbers.
 fn is_heading(cells: &[&str]) -> bool {
     let is_number = |cell: &&str| Number::parse(Scalar::F64, &with_decimal_point(cell)).is_ok();
     let counts_columns = (0..).zip(&cells[1..]).all(|(column, cell)| cell.parse() == Ok(column));

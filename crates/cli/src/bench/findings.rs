@@ -7,7 +7,7 @@ use crate::kernel;
 /// No more parts of the inputs than this are listed. JSON has them all.
 const LISTED_PARTS: usize = 8;
 
-/// Each wrong variant, with when, where, and what that usually means.
+/// Returns a sentence for each wrong variant: when and where it failed, and the usual cause.
 pub fn wrong(report: &Report) -> Vec<String> {
     let explain = |outcome: &Outcome| {
         let (check, explanation) = outcome.reason.zip(outcome.explanation.as_ref())?;
@@ -29,7 +29,7 @@ pub fn wrong(report: &Report) -> Vec<String> {
     report.variants.iter().filter_map(explain).collect()
 }
 
-/// What the right variants went through, and what of the memory was compared as what.
+/// Returns lines that say which checks the right variants passed, and how memory was compared.
 pub fn checked(report: &Report) -> Vec<String> {
     let right = Vec::from_iter(report.variants.iter().filter(|it| it.outputs_match == Some(true)));
     let mut lines = Vec::new();
@@ -38,9 +38,9 @@ pub fn checked(report: &Report) -> Vec<String> {
             [only] => format!("{} is", only.name),
             _ => format!("{} variants are", alike.len()),
         };
-        let ways =
+        let passed_checks =
             Vec::from_iter(alike[0].checks.iter().filter_map(|&check| passed(check, report)));
-        lines.push(format!("{subject} right {}.", ways.join(", ")));
+        lines.push(format!("{subject} right {}.", passed_checks.join(", ")));
     }
     // The baseline's own line says little beside theirs.
     if lines.len() > 1 && report.variants[0].outputs_match == Some(true) {
@@ -54,7 +54,7 @@ pub fn checked(report: &Report) -> Vec<String> {
 }
 
 fn list<'a>(lead: &str, parts: impl Iterator<Item = &'a BufferPart>) -> Option<String> {
-    let mut texts = Vec::from_iter(parts.take(LISTED_PARTS + 1).map(ToString::to_string));
+    let mut texts: Vec<_> = parts.take(LISTED_PARTS + 1).map(ToString::to_string).collect();
     if let Some(beyond) = texts.get_mut(LISTED_PARTS) {
         *beyond = "and more".into();
     }

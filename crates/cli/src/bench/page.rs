@@ -8,7 +8,7 @@ use super::findings;
 use super::print::{Results, columns};
 
 /// A chart has room for the baseline and this many others.
-const RIVALS_IN_CHART: usize = 7;
+const CANDIDATES_IN_CHART: usize = 7;
 
 pub fn of(results: &Results, title: String) -> Comparison {
     let variants = &results.report.variants[..];
@@ -16,33 +16,35 @@ pub fn of(results: &Results, title: String) -> Comparison {
     let mut page = Comparison::new(title, sentences.next().unwrap_or_default());
     page.lead = sentences.next();
     let explanations = findings::wrong(&results.report);
-    page.warnings.extend(results.troubles().filter(|line| !explanations.contains(line)));
+    page.warnings.extend(results.problems().filter(|line| !explanations.contains(line)));
     page.checks = checks(variants, explanations);
     page.notes = results.notes();
-    let (baseline, rivals) = variants.split_at(variants.len().min(1));
-    let chart = |rivals: &[Outcome]| {
-        let series = baseline.iter().chain(rivals).filter_map(series);
+    let (baseline, candidates) = variants.split_at(variants.len().min(1));
+    let chart = |candidates: &[Outcome]| {
+        let series = baseline.iter().chain(candidates).filter_map(series);
         Chart::new(Some("One dispatch, in each sample"), series)
     };
-    page.charts.extend(rivals.chunks(RIVALS_IN_CHART).map(chart));
-    page.charts.extend(rivals.is_empty().then(|| chart(&[])));
+    page.charts.extend(candidates.chunks(CANDIDATES_IN_CHART).map(chart));
+    if candidates.is_empty() {
+        page.charts.push(chart(&[]));
+    }
     page.set_table(&columns(), &results.rows(), |at| {
         let tone = match variants[at].verdict {
             Verdict::Faster => Some(Tone::Good),
             Verdict::Slower | Verdict::Wrong => Some(Tone::Bad),
             _ => None,
         };
-        (tone, Some(at.saturating_sub(1) / RIVALS_IN_CHART))
+        (tone, Some(at.saturating_sub(1) / CANDIDATES_IN_CHART))
     });
     page
 }
 
-/// Whether there is anything to say of its outputs: a baseline is what the others are held to.
+/// Whether a variant's outputs are judged. A baseline's are not, since they are the reference.
 fn is_judged(outcome: &Outcome) -> bool {
     outcome.verdict != Verdict::Baseline
 }
 
-/// The wrong variants come first. `explanations` has one for each variant that has a reason.
+/// Lists the checks with the wrong variants first. `explanations` has one for each wrong variant.
 fn checks(variants: &[Outcome], explanations: Vec<String>) -> Vec<Check> {
     let mut explanations = explanations.into_iter();
     let figure = |error: f64| if error == 0.0 { "0".into() } else { format!("{error:.1e}") };
@@ -64,32 +66,32 @@ fn checks(variants: &[Outcome], explanations: Vec<String>) -> Vec<Check> {
         }
     };
     let judged = variants.iter().enumerate().filter(|(_, variant)| is_judged(variant));
-    let mut checks = Vec::from_iter(judged.map(check));
+    let mut checks: Vec<_> = judged.map(check).collect();
     checks.sort_by_key(|check| variants[check.row].outputs_match);
     checks
 }
 
-/// Whose outputs are right, unless no variant was judged.
+/// A sentence on which variants are right, or `None` if no variant was judged.
 fn correctness(variants: &[Outcome]) -> Option<String> {
-    let judged = Vec::from_iter(variants.iter().filter(|variant| is_judged(variant)));
-    let clause = |(outputs_match, one, many): (Option<bool>, &str, &str)| match Vec::from_iter(
-        judged.iter().filter(|it| it.outputs_match == outputs_match),
-    )[..]
-    {
-        [] => None,
-        [only] => Some(format!("{} {one}", only.name)),
-        ref all => Some(format!("{} variants {many}", all.len())),
+    let judged: Vec<_> = variants.iter().filter(|variant| is_judged(variant)).collect();
+    let clause = |(outputs_match, one, many): (Option<bool>, &str, &str)| {
+        let alike: Vec<_> = judged.iter().filter(|it| it.outputs_match == outputs_match).collect();
+        match alike[..] {
+            [] => None,
+            [only] => Some(format!("{} {one}", only.name)),
+            _ => Some(format!("{} variants {many}", alike.len())),
+        }
     };
     let clauses = [
         (Some(false), "is wrong", "are wrong"),
         (None, "could not be checked", "could not be checked"),
         (Some(true), "gives the right outputs", "give the right outputs"),
     ];
-    let clauses = Vec::from_iter(clauses.into_iter().filter_map(clause));
+    let clauses: Vec<_> = clauses.into_iter().filter_map(clause).collect();
     (!clauses.is_empty()).then(|| clauses.join("; ") + ".")
 }
 
-/// Which is fastest, unless no variant was right enough to be timed.
+/// A sentence on which variant is fastest, or `None` if no variant was timed.
 fn speed(variants: &[Outcome]) -> Option<String> {
     let speedup = |outcome: &&Outcome| outcome.speedup.map_or(0.0, |speedup| speedup.value);
     let faster = variants.iter().filter(|outcome| outcome.verdict == Verdict::Faster);

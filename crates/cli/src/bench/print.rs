@@ -38,7 +38,7 @@ impl Row<'_> {
         self.timed(|times| Cell::Time(ns(times).round() as u64))
     }
 
-    /// With too few samples for an interval, the least and the greatest stand in.
+    /// The median's interval. With too few samples for one, the minimum and maximum stand in.
     fn bounds(times: &Times) -> [f64; 2] {
         let Estimate { low, high, .. } = times.median_ns;
         [low.max(times.min_ns), high.min(times.max_ns)]
@@ -78,7 +78,8 @@ pub fn columns<'a>() -> Vec<Column<Row<'a>>> {
         Of::field("ci_high_ns", |row| row.time(|it| Row::bounds(it)[1])),
         Of::table("±", |row| {
             row.timed(|times| {
-                let (median, [low, high]) = (times.median_ns.value, Row::bounds(times));
+                let median = times.median_ns.value;
+                let [low, high] = Row::bounds(times);
                 Cell::Share((median - low).max(high - median) / median.max(1.0))
             })
         }),
@@ -138,7 +139,8 @@ impl Results {
 
     pub fn print(&self, format: Format) -> io::Result<()> {
         let rows = self.rows();
-        let (screen, out) = (console::screen(io::stdout()), &mut io::stdout().lock());
+        let screen = console::screen(io::stdout());
+        let out = &mut io::stdout().lock();
         for LeftOut { name, error, .. } in self.left_out.iter().filter(|it| it.was_named) {
             console::say_in_lines(&format!("{name} was left out: {error}"));
         }
@@ -146,7 +148,7 @@ impl Results {
             Format::Table => {
                 Table::begin(&columns(), &rows, screen, out)?;
                 writeln!(out)?;
-                let lines = self.notes().into_iter().chain(self.troubles());
+                let lines = self.notes().into_iter().chain(self.problems());
                 lines.into_iter().try_for_each(|line| screen.write_line(&line, out))
             }
             Format::Json => {
@@ -154,7 +156,7 @@ impl Results {
                 output::write_json(&self.json(&rows), out)
             }
             Format::Csv => {
-                self.troubles().for_each(|line| console::say(&line));
+                self.problems().for_each(|line| console::say(&line));
                 output::write_csv(&columns(), &rows, screen, out)
             }
         }
@@ -186,9 +188,9 @@ impl Results {
         lines
     }
 
-    pub fn troubles(&self) -> impl Iterator<Item = String> {
+    pub fn problems(&self) -> impl Iterator<Item = String> {
         let left_out = self.left_out.iter().map(|LeftOut { name, error, .. }| {
-            // A compiler's first complaint is what tells.
+            // A compiler's first error is the one that matters.
             format!("{name} was left out: {}", error.lines().take(2).collect::<Vec<_>>().join(" "))
         });
         let warnings = self.report.warnings.iter().map(|warning| format!("Warning: {warning}"));
@@ -196,7 +198,8 @@ impl Results {
     }
 
     fn json<'a>(&self, rows: &[Row<'a>]) -> Value {
-        let (report, columns) = (&self.report, columns());
+        let report = &self.report;
+        let columns = columns();
         let variant = |row: &Row<'a>| {
             let mut object = output::to_object(&columns, row);
             object
@@ -235,7 +238,7 @@ fn part(part: &BufferPart) -> Value {
 }
 
 fn mismatch(mismatch: &Mismatch) -> Value {
-    // As text, since JSON has no NaN and rounds large integers.
+    // The numbers are text, since JSON has no NaN and rounds large integers.
     let difference = |Difference { position, expected, found, .. }: &Difference| json!({ "position": position, "expected": expected.to_string(), "found": found.to_string() });
     json!({
         "index": mismatch.index,

@@ -30,13 +30,14 @@ pub fn run(arguments: Arguments) -> Result<Checks> {
     let device = arguments.device.as_deref().map_or_else(any_device, Device::open)?;
     let populations = play_on(&device)?;
     let is_right = populations == play_on_cpu();
-    let (alive, name) = (populations.last().unwrap_or(&0), device.name());
+    let alive = populations.last().unwrap_or(&0);
+    let name = device.name();
     let verdict = if is_right { "as on the CPU" } else { "but the CPU disagrees" };
     let line = format!("{alive} cells live after {GENERATIONS} generations on {name}, {verdict}");
     Checks::of(is_right, writeln!(io::stdout(), "{line}"))
 }
 
-/// Machines for CUDA often have no Vulkan.
+/// Opens the default device, or else CUDA's, since machines for CUDA often have no Vulkan.
 fn any_device() -> gpulap::Result<Device> {
     Device::open("default").or_else(|error| match error.kind() {
         ErrorKind::Unavailable => Device::open("cuda").map_err(|_| error),
@@ -68,7 +69,8 @@ fn play_on(device: &Device) -> gpulap::Result<Vec<u32>> {
     let populations = queue.upload(&[0_u32; GENERATIONS as usize])?;
     queue.dispatch(&seed_board, GRID, &[&board], &[SIDE, 0]).submit()?;
     for generation in 0..GENERATIONS {
-        let (mut commands, constants) = (device.commands(), [SIDE, generation]);
+        let mut commands = device.commands();
+        let constants = [SIDE, generation];
         commands.dispatch(&count_neighbours, GRID, &[&board, &neighbours], &constants)?;
         commands.dispatch(&apply_rule, GRID, &[&board, &neighbours], &constants)?;
         commands.dispatch(&sum_population, GRID, &[&board, &populations], &constants)?;
@@ -91,7 +93,8 @@ fn play_on_cpu() -> Vec<u32> {
 }
 
 fn next_state(board: &[u32], cell: u32) -> u32 {
-    let (left, top) = (cell % SIDE + SIDE - 1, cell / SIDE + SIDE - 1);
+    let left = cell % SIDE + SIDE - 1;
+    let top = cell / SIDE + SIDE - 1;
     let at = |i: u32| board[((top + i / 3) % SIDE * SIDE + (left + i % 3) % SIDE) as usize];
     let alive = board[cell as usize];
     let around = (0..9).map(at).sum::<u32>() - alive;

@@ -103,7 +103,7 @@ impl Abilities {
         }
     }
 
-    /// One line for each topic on which there is something to say.
+    /// Returns a line for each topic that is not empty.
     pub fn lines(&self) -> impl Iterator<Item = String> {
         let topics = [
             ("Features", self.features.join(", ")),
@@ -157,10 +157,10 @@ impl Limits {
 impl Subgroups {
     fn in_words(&self) -> String {
         let Self { size, min_size, max_size, .. } = self;
-        match min_size == max_size {
-            true => format!("{size} invocations"),
-            false => format!("{size} invocations, or {min_size} to {max_size} on request"),
+        if min_size == max_size {
+            return format!("{size} invocations");
         }
+        format!("{size} invocations, or {min_size} to {max_size} on request")
     }
 }
 

@@ -39,7 +39,8 @@ struct Inventory {
 
 pub fn write(cupti: Option<&Path>, format: Format) -> Result<()> {
     let inventory = Inventory { schema: SCHEMA, presets: PRESETS.into(), devices: devices(cupti)? };
-    let (out, screen) = (&mut io::stdout().lock(), console::screen(io::stdout()));
+    let out = &mut io::stdout().lock();
+    let screen = console::screen(io::stdout());
     if let Format::Json = format {
         return Ok(write_json(&inventory, out)?);
     }

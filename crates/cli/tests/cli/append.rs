@@ -7,7 +7,7 @@ use tempfile::tempdir;
 use crate::{DELIVER, Ran, gpulap, make_recording, names_in, record, run};
 
 #[test]
-fn ranks_that_start_at_once_share_a_new_folder_and_a_new_cache_and_one_of_them_speaks() {
+fn ranks_that_start_at_once_share_a_new_folder_and_cache_and_only_one_prints() {
     let folder = tempdir().unwrap();
     make_recording(&folder, 3);
     let start = |rank: u32| {

@@ -5,10 +5,10 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use super::desk::{BRIEFLY, Desk, each, entry_point, number, wgsl};
+use super::desk::{Desk, SHORT_RUN, each, entry_point, number, wgsl};
 use super::run;
 
-/// It updates in place, so any repeat changes the result.
+/// A kernel that updates its input in place, so that any repeat changes the result.
 const STEP: &str = "step.wgsl --groups 4 --input 256xu32=1";
 
 fn desk() -> Desk {
@@ -18,7 +18,7 @@ fn desk() -> Desk {
 /// A benchmark's JSON, and for each kernel that it has run, the repeats of each dispatch in order.
 fn recorded(desk: &Desk, flags: &str) -> (Value, BTreeMap<String, Vec<u64>>) {
     let mut record = desk.command("record -q --force -o run.lap --");
-    let arguments = format!("bench {STEP} {BRIEFLY} --format json {flags}");
+    let arguments = format!("bench {STEP} {SHORT_RUN} --format json {flags}");
     let report = run(record.arg(env!("CARGO_BIN_EXE_gpulap")).args(arguments.split_whitespace()));
     let rows = run(desk.command("report run.lap --view dispatches --format json")).json(0);
     let mut repeats = BTreeMap::<String, Vec<u64>>::new();
@@ -51,11 +51,12 @@ fn json_has_the_median_within_its_interval_and_its_spread() {
 
 #[test]
 fn csv_has_the_fields_of_json() {
-    let (desk, arguments) = (desk(), format!("{STEP} --against step.wgsl?groups=2"));
+    let desk = desk();
+    let arguments = format!("{STEP} --against step.wgsl?groups=2");
     let ran = desk.bench(&format!("{arguments} --format csv"));
-    let rows = Vec::from_iter(ran.stdout.lines().map(|line| Vec::from_iter(line.split(','))));
+    let rows: Vec<_> = ran.stdout.lines().map(|line| Vec::from_iter(line.split(','))).collect();
     let report = desk.json(&arguments, 1);
-    let mut fields = Vec::from_iter(report["variants"][0].as_object().unwrap().keys());
+    let mut fields: Vec<_> = report["variants"][0].as_object().unwrap().keys().collect();
     fields.retain(|field| !rows[0].contains(&field.as_str()));
     assert_eq!(fields, ["explanation", "mismatches"]);
     assert_eq!(rows[0][..5], ["name", "outputs_match", "median_ns", "ci_low_ns", "ci_high_ns"]);
@@ -65,7 +66,7 @@ fn csv_has_the_fields_of_json() {
 
 #[test]
 fn the_table_says_how_it_measured_and_fits_the_terminal() {
-    let arguments = format!("bench {STEP} {BRIEFLY} --batch 8 --bytes 1k --flops 1k");
+    let arguments = format!("bench {STEP} {SHORT_RUN} --batch 8 --bytes 1k --flops 1k");
     let at = |width: &str| run(desk().command(&arguments).env("COLUMNS", width));
     let phrases = ["Outliers", "CPU", "Of copy", "FLOP/s", "warm cache, 8", "An empty dispatch"];
     at("200").assert_says(0, &phrases);
@@ -78,7 +79,8 @@ fn the_table_says_how_it_measured_and_fits_the_terminal() {
 fn rates_follow_from_the_median() {
     let report = desk().json(&format!("{STEP} --bytes 2Mi --flops 3e9"), 0);
     let field = |name: &str| number(&report["variants"][0][name]);
-    let (seconds, copy) = (field("median_ns") / 1e9, number(&report["copy_bytes_per_second"]));
+    let seconds = field("median_ns") / 1e9;
+    let copy = number(&report["copy_bytes_per_second"]);
     for (found, expected) in [
         (field("bytes_per_second") * seconds, 2_097_152.0),
         (field("flops_per_second") * seconds, 3e9),
@@ -111,7 +113,7 @@ fn written_memory_is_restored_before_each_dispatch() {
 }
 
 #[test]
-fn a_batch_is_one_dispatch_and_warming_up_is_no_sample() {
+fn a_batch_is_one_repeated_dispatch_and_warm_up_runs_are_not_samples() {
     let desk = desk().with("step.wgsl", wgsl("u32", "a[i] = 7;"));
     let (report, repeats) = recorded(&desk, "--batch 8");
     let (check, batches) = repeats["step.wgsl"].split_first().unwrap();
@@ -156,7 +158,8 @@ fn every_entry_point_that_fits_is_measured() {
 
 #[test]
 fn the_progress_bar_is_drawn_only_on_a_terminal() {
-    let (desk, arguments) = (desk(), format!("bench {STEP} --min-time 300ms --max-time 300ms"));
+    let desk = desk();
+    let arguments = format!("bench {STEP} --min-time 300ms --max-time 300ms");
     let mut script = Command::new("script");
     script.args(["-qec", &format!("\"$GPULAP\" {arguments} >table"), "/dev/null"]);
     script.env("GPULAP", env!("CARGO_BIN_EXE_gpulap")).env("XDG_CACHE_HOME", desk.as_ref());

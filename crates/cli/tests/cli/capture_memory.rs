@@ -12,7 +12,7 @@ use crate::{run, under};
 const BUFFER_BYTES: u64 = 128 << 20;
 const ALL_BYTES: u64 = 3 * BUFFER_BYTES;
 
-/// It changes two words, which lie in different blocks of the layer's copies.
+/// A kernel that changes two words, which lie in different blocks of the layer's copies.
 const KERNEL: &str = "#version 450
 #extension GL_EXT_buffer_reference : require
 layout(buffer_reference) buffer Words { uint at[]; };

@@ -72,7 +72,7 @@ fn a_capture_holds_only_what_its_kernel_touches_and_only_its_owner_can_read_it()
 }
 
 #[test]
-fn whatever_reads_the_memory_that_a_capture_leaves_out_is_judged_rightly_and_told_so() {
+fn a_read_of_memory_that_a_capture_leaves_out_is_judged_correctly_and_reported() {
     let desk = captured_pool("");
     let index = pool_in(&desk).0;
     let edits = [1, 2, 3, 4].map(|edit| format!("k.comp?D=EDIT={edit}")).join(" ");

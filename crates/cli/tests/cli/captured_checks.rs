@@ -181,7 +181,7 @@ fn a_quantized_product_in_another_order_is_right() {
     let report = quantized("random").json("c.lapcap --sweep 0=4,32", 0);
     assert_eq!(reasons(&report), ["right", "right"]);
     let types = report["parts"].as_array().unwrap().iter().filter(|it| it["index"] == 0);
-    let types = Vec::from_iter(types.map(|it| json!([it["type"], it["elements"]])));
+    let types: Vec<_> = types.map(|it| json!([it["type"], it["elements"]])).collect();
     assert_eq!(types, [json!(["f16", 512]), json!(["u8", 8192])]);
 }
 

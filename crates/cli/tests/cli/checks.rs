@@ -11,7 +11,7 @@ use super::run;
 const PAIR: &str = "--groups 64 --input 4096xf32=random --input 4096xf32";
 const DOT: &str = "--input 65536xf32=random --input 1024xf32=random --input 64xf32";
 
-/// It has every kernel of the folder `kernels`.
+/// A folder with a copy of every kernel in `tests/kernels`.
 pub fn desk() -> Desk {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kernels");
     fs::read_dir(folder).unwrap().map(Result::unwrap).fold(Desk::new(), |desk, file| {
@@ -44,7 +44,7 @@ pub fn reasons(report: &Value) -> Vec<&str> {
     report["variants"].as_array().unwrap()[1..].iter().map(reason).collect()
 }
 
-/// Sets edits of one body against it, and expects this of each.
+/// Benchmarks edits of a kernel's body against it. Each edit comes with its expected [`reasons`].
 #[track_caller]
 fn assert_edits(flags: &str, declarations: &str, baseline: &str, edits: &[(&str, &str)]) -> Value {
     let mut desk = Desk::new().with("k.comp", glsl(declarations, baseline));
@@ -53,7 +53,7 @@ fn assert_edits(flags: &str, declarations: &str, baseline: &str, edits: &[(&str,
         desk = desk.with(&format!("{number}.comp"), glsl(declarations, body));
         arguments += &format!(" {number}.comp");
     }
-    let expected = Vec::from_iter(edits.iter().map(|edit| edit.1));
+    let expected: Vec<_> = edits.iter().map(|edit| edit.1).collect();
     let is_any_wrong = expected.iter().any(|it| !["right", "unchecked"].contains(it));
     let report = desk.json(&arguments, is_any_wrong.into());
     assert_eq!(reasons(&report), expected, "{report:#}");
@@ -233,7 +233,8 @@ fn every_timed_dispatch_sees_the_given_inputs() {
 
 #[test]
 fn inputs_that_are_too_small_for_the_grid_are_refused() {
-    let (desk, arguments) = (desk(), "relu.comp --groups 65535 --input 1024xf32 --input 1024xf32");
+    let desk = desk();
+    let arguments = "relu.comp --groups 65535 --input 1024xf32 --input 1024xf32";
     for ran in [desk.run(arguments), desk.bench(arguments)] {
         ran.assert_refusal(2, "too small");
         ran.assert_says(2, &["y[1024] at set 0, binding 1"]);
@@ -242,7 +243,8 @@ fn inputs_that_are_too_small_for_the_grid_are_refused() {
 
 #[test]
 fn the_result_says_how_much_was_written() {
-    let (desk, arguments) = (desk(), "relu.comp --input 65536xf32=random --input 65536xf32");
+    let desk = desk();
+    let arguments = "relu.comp --input 65536xf32=random --input 65536xf32";
     for flags in ["", "--against relu.comp"] {
         desk.bench(&format!("{arguments} {flags}"))
             .assert_says(0, &["writes 64 of 65536 f32 elements"]);
@@ -252,7 +254,7 @@ fn the_result_says_how_much_was_written() {
 }
 
 #[test]
-fn a_variant_that_does_not_compile_costs_only_itself() {
+fn a_variant_that_does_not_compile_does_not_stop_the_others() {
     let desk = desk().with("typo.comp", glsl("", "y[i] = mux(x[i], 0.0);"));
     let ran = desk.bench(&format!("relu.comp {PAIR} --against typo.comp relu.comp --format json"));
     let report = ran.json(2);
@@ -277,7 +279,7 @@ void main() {
 }";
 
 #[test]
-fn a_variant_that_crashes_or_hangs_costs_only_itself() {
+fn a_variant_that_crashes_or_hangs_does_not_stop_the_others() {
     let steps = "h = h * 3 + a[h & 1];".repeat(64);
     let desk = Desk::new().with("k.comp", FAULTY.replace("STEPS", &steps));
     let arguments = "k.comp -D FAULT=0 --groups 60000 --input 60000xu32=1 --timeout 5s";

@@ -1,4 +1,4 @@
-//! A folder of kernels, in which `run` and `bench` are tried.
+//! A temporary folder of kernels, in which tests run `gpulap run` and `gpulap bench`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,8 +9,8 @@ use tempfile::TempDir;
 
 use super::{Ran, gpulap, run};
 
-/// Keeps a benchmark short.
-pub const BRIEFLY: &str = "--min-time 10ms --max-time 30ms";
+/// The flags that keep a benchmark short.
+pub const SHORT_RUN: &str = "--min-time 10ms --max-time 30ms";
 
 pub struct Desk(TempDir);
 
@@ -43,7 +43,7 @@ impl Desk {
     }
 
     pub fn bench(&self, arguments: &str) -> Ran {
-        run(self.command(&format!("bench {arguments} {BRIEFLY}")))
+        run(self.command(&format!("bench {arguments} {SHORT_RUN}")))
     }
 
     /// The JSON of a benchmark that ends with this status.
@@ -66,13 +66,13 @@ impl Ran {
         serde_json::from_str(&self.stdout).unwrap()
     }
 
-    /// It succeeded, with these lines on standard output and nothing else.
+    /// Asserts that the command succeeded, and printed these lines and nothing else.
     #[track_caller]
     pub fn assert_prints(&self, lines: &str) {
         assert_eq!((self.status, self.stdout.trim_end(), &*self.stderr), (0, lines, ""));
     }
 
-    /// Each of `phrases` is on one of its streams.
+    /// Asserts the exit status, and that each of `phrases` is on standard output or standard error.
     #[track_caller]
     pub fn assert_says(&self, status: i32, phrases: &[&str]) {
         let is_said = |it: &&str| self.stdout.contains(it) || self.stderr.contains(it);

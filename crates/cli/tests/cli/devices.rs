@@ -5,14 +5,15 @@ use serde_json::{Value, json};
 use super::{gpulap, run};
 
 #[test]
-fn json_tells_what_the_library_does() {
+fn json_matches_the_librarys_capabilities() {
     let inventory: Value =
         serde_json::from_str(&run(gpulap(".", "devices --format json")).stdout).unwrap();
     let drivers = gpulap::drivers().into_iter();
-    let known = Vec::from_iter(drivers.filter_map(|driver| driver.devices.ok()).flatten());
+    let known: Vec<_> = drivers.filter_map(|driver| driver.devices.ok()).flatten().collect();
     assert_eq!(inventory["devices"].as_array().map(Vec::len), Some(known.len()));
 
-    let (listed, known) = (&inventory["devices"][0], &known[0]);
+    let listed = &inventory["devices"][0];
+    let known = &known[0];
     assert_eq!([&listed["uri"], &listed["api"]], ["vulkan://0", "vulkan"]);
     assert_eq!(listed["name"], known.name);
     assert_eq!(listed["uuid"], known.uuid.to_string());

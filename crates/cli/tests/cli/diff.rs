@@ -25,7 +25,8 @@ struct Runs {
 
 impl Runs {
     fn new() -> Self {
-        let (folder, random) = (tempdir().unwrap(), fastrand::Rng::with_seed(3));
+        let folder = tempdir().unwrap();
+        let random = fastrand::Rng::with_seed(3);
         Self { folder, random, jitter: 0, clock: Clock::Shader, device: None, process: process(1) }
     }
 

@@ -39,7 +39,7 @@ fn a_capture_onto_a_full_disk_says_so() {
 }
 
 #[test]
-fn a_file_that_cannot_be_written_whole_costs_neither_the_old_one_nor_litter() {
+fn a_failed_write_keeps_the_old_file_and_leaves_no_partial_one() {
     let desk = Desk::new().with("k.wgsl", wgsl("u32", "a[i] += 1;")).with("old", "old");
     make_recording(&desk, 2000);
     for arguments in [

@@ -24,7 +24,7 @@ fn assert_finds(findings: &Value, check: &str, status: &str, remedy: &str) {
 }
 
 #[test]
-fn a_whole_installation_passes() {
+fn a_complete_installation_passes() {
     let findings = run(doctor()).json(0);
     let on_device = ["vulkan://0", "vulkan://0 record", "vulkan://0 capture"];
     for check in ["probe", "GLSL", "HLSL", "spirv-cross"].iter().chain(&on_device) {
@@ -41,7 +41,7 @@ fn missing_compilers_are_no_failure() {
 }
 
 #[test]
-fn a_layer_that_never_loads_is_found_out() {
+fn a_layer_that_never_loads_is_detected() {
     // Only the processes that `record` starts lose the variable, as under `sudo`.
     let folder = tempfile::tempdir().unwrap();
     let source = r#"#include <stdlib.h>

@@ -13,20 +13,22 @@ use crate::readers::Readers;
 use crate::{gpulap, make_recording, names_in, run};
 
 /// `job.lap`: two ranks with the same pid, whose work overlaps in every way on two queues.
-fn tangled_job() -> TempDir {
+fn overlapping_job() -> TempDir {
     let folder = tempdir().unwrap();
     let long = "T<".repeat(9000);
     let names: [&[u8]; 4] = [b"saxpy", b"</script> \"=\n\xff", long.as_bytes(), "行列".as_bytes()];
     let mut random = fastrand::Rng::with_seed(7);
     for (rank, host) in [(0, "north"), (1, "south")] {
-        let (rank, command) = (Some(rank), vec![b"/opt/train".into()]);
+        let rank = Some(rank);
+        let command = vec![b"/opt/train".into()];
         let process = Process { rank, command, host: host.into(), ..process(41) };
         let mut producer = Producer::new(&folder.path().join("job.lap"), &process, &names);
         for submission in 0..20 {
             let at_ns = submission * 10_000;
             // On a coarse grid, so that many start or end together, and some take no time.
             let mut command = |_| {
-                let (kernel, start_ns) = (random.u32(..4), at_ns + 100 * random.u64(..30));
+                let kernel = random.u32(..4);
+                let start_ns = at_ns + 100 * random.u64(..30);
                 match random.u8(..10) {
                     0 => untimed(kernel, Untimed::NoRoom),
                     _ => dispatch(kernel, start_ns, start_ns + 100 * random.u64(..150)),
@@ -69,7 +71,7 @@ fn assert_same_rows(read: &Value, reported: &Value) {
 #[test]
 fn perfetto_reads_what_report_says_though_dispatches_overlap() {
     let Some(readers) = Readers::find() else { return };
-    let folder = tangled_job();
+    let folder = overlapping_job();
     export(&folder, "job.lap --to perfetto");
     let [kernels, dispatches, processes, flows, nested] = readers.perfetto(
         &folder.path().join("job.pftrace"),
@@ -109,7 +111,8 @@ fn perfetto_gets_labels_transfers_memory_and_warnings() {
     let changes = [(1, 1, 4096), (2, 2, 100), (3, 1, 0)];
     for (at_ns, allocation, bytes) in changes {
         let action = if bytes > 0 { MemoryAction::Allocate } else { MemoryAction::Free }.into();
-        let (at_ns, rest) = (START_NS + at_ns, Memory { device_local: true, ..Memory::default() });
+        let at_ns = START_NS + at_ns;
+        let rest = Memory { device_local: true, ..Memory::default() };
         producer.encoder.host(&Memory { at_ns, action, allocation, bytes, ..rest });
     }
     producer.encoder.open_label(0, b"frame");
@@ -162,7 +165,8 @@ fn perfetto_keeps_names_when_constants_never_repeat() {
     let mut producer = Producer::new(&folder.path().join("a.lap"), &process(1), &["step"]);
     // In all, more text than is kept interned.
     for step in 0..DISPATCHES {
-        let (constants, groups) = (&step.to_be_bytes().repeat(512), None);
+        let constants = &step.to_be_bytes().repeat(512);
+        let groups = None;
         let shape =
             ShapeRef::Dispatch { kernel: 0, groups, indirect: false, constants, repeats: 1 };
         producer.run(0, step, &[Command { shape, ..dispatch(0, step * 10, step * 10 + 5) }]);
@@ -178,7 +182,7 @@ fn perfetto_keeps_names_when_constants_never_repeat() {
 #[test]
 fn duckdb_reads_what_report_says() {
     let Some(readers) = Readers::find() else { return };
-    let folder = tangled_job();
+    let folder = overlapping_job();
     export(&folder, "job.lap --to parquet");
     let fields = "host, pid, device, queue, kernel, id, start_ns, duration_ns, groups_x, groups_y, \
         groups_z, indirect, workgroup_x, workgroup_y, workgroup_z, push_constants, timing, \

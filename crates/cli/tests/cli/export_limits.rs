@@ -25,7 +25,7 @@ fn page(desk: &Desk) -> Value {
     serde_json::from_str(data.split_once("</script>").unwrap().0).unwrap()
 }
 
-/// `measure` is given a number of things, and tells how many the page has and if it admits a loss.
+/// `measure` takes a number of items. It returns how many the page shows, and whether it notes a loss.
 #[track_caller]
 fn assert_limit(limit: u32, measure: impl Fn(u32) -> (usize, bool)) {
     let kept = limit as usize;
@@ -41,25 +41,25 @@ fn mentions(notes: &Value, words: &str) -> bool {
 }
 
 /// The `number`th of dispatches that follow each other.
-fn in_turn(kernel: u32, number: u32) -> Command<'static> {
+fn nth_dispatch(kernel: u32, number: u32) -> Command<'static> {
     let start_ns = u64::from(number) * 10;
     dispatch(kernel, start_ns, start_ns + 8)
 }
 
 fn add_busy_kernels(producer: &mut Producer, count: u32) {
     (0..count).for_each(|index| producer.encoder.catalog(&kernel(index, format!("k{index}"))));
-    producer.run(0, 0, &Vec::from_iter((0..count).map(|index| in_turn(index, index))));
+    producer.run(0, 0, &Vec::from_iter((0..count).map(|index| nth_dispatch(index, index))));
 }
 
 fn add_busy_queues(producer: &mut Producer, count: u32) {
     for index in 0..count {
         producer.encoder.catalog(&Queue { index, device: 0, name: "q".into(), timestamp_bits: 64 });
-        producer.run(index, 0, &[in_turn(0, index)]);
+        producer.run(index, 0, &[nth_dispatch(0, index)]);
     }
 }
 
 #[test]
-fn kernels_and_their_charts() {
+fn kernels_and_their_charts_are_limited() {
     let with_kernels = |count| page(&recorded(|producer| add_busy_kernels(producer, count)));
     assert_limit(2000, |count| {
         let page = with_kernels(count);
@@ -73,13 +73,14 @@ fn kernels_and_their_charts() {
 }
 
 #[test]
-fn a_kernels_shapes() {
+fn a_kernels_shapes_are_limited() {
     assert_limit(40, |count| {
         let shaped = |number| {
-            let (groups, constants) = (Some([number + 1, 1, 1]), &[]);
+            let groups = Some([number + 1, 1, 1]);
+            let constants = &[];
             let shape =
                 ShapeRef::Dispatch { kernel: 0, groups, indirect: false, constants, repeats: 1 };
-            Command { shape, ..in_turn(0, number) }
+            Command { shape, ..nth_dispatch(0, number) }
         };
         let page = page(&recorded(|it| it.run(0, 0, &Vec::from_iter((0..count).map(shaped)))));
         let detail = &page["kernels"][0]["detail"];
@@ -88,14 +89,14 @@ fn a_kernels_shapes() {
 }
 
 #[test]
-fn a_kernels_constants_and_other_texts() {
+fn a_kernels_constants_and_other_texts_are_limited() {
     let page = page(&recorded(|producer| {
         let constant = |id| Specialization { id, value: vec![1; 4] };
         let specialization = (0..101).map(constant).collect();
         producer.encoder.catalog(&Kernel { specialization, ..kernel(0, "a") });
         producer.encoder.open_label(0, "a".repeat(2000).as_bytes());
         producer.encoder.open_label(0, b"b");
-        producer.run(0, 0, &[in_turn(0, 0)]);
+        producer.run(0, 0, &[nth_dispatch(0, 0)]);
     }));
     assert_eq!(page["kernels"][0]["specialization"].as_object().unwrap().len(), 100);
     let [whole, cut] = items(&page["views"]["labels"]["rows"]) else { panic!("{}", page["views"]) };
@@ -105,7 +106,7 @@ fn a_kernels_constants_and_other_texts() {
 }
 
 #[test]
-fn whole_names() {
+fn full_names_are_limited() {
     // 64 of the longest names are 4 MiB.
     assert_limit(64, |count| {
         let page = page(&recorded(|producer| {
@@ -113,7 +114,7 @@ fn whole_names() {
                 producer
                     .encoder
                     .catalog(&kernel(number, format!("{number:2}{}", "a".repeat(65534))));
-                producer.run(0, 0, &[in_turn(number, number)]);
+                producer.run(0, 0, &[nth_dispatch(number, number)]);
             }
         }));
         let names = || items(&page["kernels"]).iter().map(|kernel| &kernel["name"]);
@@ -123,7 +124,7 @@ fn whole_names() {
 }
 
 #[test]
-fn queues_on_the_timeline_and_in_their_table() {
+fn queues_on_the_timeline_and_in_their_table_are_limited() {
     let with_queues = |count| page(&recorded(|producer| add_busy_queues(producer, count)));
     assert_limit(128, |count| {
         let timeline = &with_queues(count)["timeline"];
@@ -137,11 +138,13 @@ fn queues_on_the_timeline_and_in_their_table() {
 }
 
 #[test]
-fn heaps() {
+fn heaps_are_limited() {
     assert_limit(8, |count| {
         let page = page(&recorded(|producer| {
             for heap in 0..count {
-                let (at_ns, allocation, rest) = (START_NS, u64::from(heap) + 1, Memory::default());
+                let at_ns = START_NS;
+                let allocation = u64::from(heap) + 1;
+                let rest = Memory::default();
                 producer.encoder.host(&Memory { at_ns, allocation, bytes: 64, heap, ..rest });
             }
         }));
@@ -150,7 +153,7 @@ fn heaps() {
 }
 
 #[test]
-fn slices_that_overlap_in_a_trace() {
+fn overlapping_slices_in_a_trace_are_limited() {
     for count in [65_536, 65_537] {
         let desk = recorded(|producer| producer.run(0, 0, &vec![dispatch(0, 10, 20); count]));
         let ran = capped(&desk, "export r.lap --to perfetto");
@@ -161,7 +164,8 @@ fn slices_that_overlap_in_a_trace() {
 
 #[test]
 fn queues_do_not_each_copy_a_huge_name_of_their_host_or_device() {
-    let (desk, huge) = (Desk::new(), "€".repeat(1 << 20));
+    let desk = Desk::new();
+    let huge = "€".repeat(1 << 20);
     let process = Process { host: huge.clone(), ..process(1) };
     let mut producer = Producer::new(&desk.path("r.lap"), &process, &["saxpy"]);
     producer.encoder.catalog(&Device { name: huge, tick_ns: 1.0, ..Device::default() });
@@ -170,7 +174,8 @@ fn queues_do_not_each_copy_a_huge_name_of_their_host_or_device() {
     for format in ["perfetto", "parquet"] {
         capped(&desk, &format!("export r.lap --to {format}")).assert_says(0, &["wrote"]);
     }
-    let (queue, kept) = (&page(&desk)["views"]["queues"]["rows"][0], "€".repeat(1024 / 3));
+    let queue = &page(&desk)["views"]["queues"]["rows"][0];
+    let kept = "€".repeat(1024 / 3);
     assert_eq!(["host", "device_name"].map(|it| queue[it].as_str()), [Some(&*kept); 2]);
 }
 

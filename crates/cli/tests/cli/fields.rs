@@ -15,7 +15,7 @@ fn keep(name: &str, fields: &Fields) {
 }
 
 #[test]
-fn of_report() {
+fn report_keeps_its_fields() {
     let mut fields = Fields::default();
     for view in VIEWS {
         let splits = matches!(view, "kernels" | "transfers").then_some(" --split");
@@ -46,7 +46,7 @@ fn of_report() {
 }
 
 #[test]
-fn of_diff() {
+fn diff_keeps_its_fields() {
     let mut fields = Fields::default();
     let print = |format| {
         let flags = "--fail-above 5 --from 1us --until 9s";
@@ -59,7 +59,7 @@ fn of_diff() {
 }
 
 #[test]
-fn of_parquet() {
+fn parquet_keeps_its_columns() {
     let (Some(readers), desk) = (Readers::find(), Desk::new()) else { return };
     run(desk.command("export --to parquet -o run.parquet").arg(fixture("run.lap")))
         .assert_says(0, &[]);
@@ -71,7 +71,7 @@ fn of_parquet() {
 }
 
 #[test]
-fn of_bench() {
+fn bench_keeps_its_fields() {
     let desk = Desk::new()
         .with("k.wgsl", wgsl("f32", "b[i] = a[i];"))
         .with("wrong.wgsl", wgsl("f32", "b[i] = -a[i];"))
@@ -95,7 +95,7 @@ fn of_bench() {
 }
 
 #[test]
-fn of_devices() {
+fn devices_keeps_its_fields() {
     let mut list =
         run(gpulap(".", "devices --format json").env("CUDA_VISIBLE_DEVICES", "")).json(0);
     // Only some GPUs multiply matrices. Theirs must have the same fields as this shape.
@@ -112,7 +112,7 @@ fn of_devices() {
 }
 
 #[test]
-fn of_doctor() {
+fn doctor_keeps_its_fields() {
     let mut doctor = gpulap(".", "doctor --format json");
     doctor.envs(["VK_DRIVER_FILES", "VK_ICD_FILENAMES"].map(|name| (name, "/no/driver.json")));
     let mut fields = Fields::default();

@@ -214,7 +214,7 @@ fn the_captures_replay_to_what_their_programs_got() {
     for (name, index, words) in outputs {
         let desk = copy_of(&format!("{name}.lapcap"));
         desk.run(&format!("{name}.lapcap --output {index}=@out.bin")).assert_says(0, &["match"]);
-        let expected = Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
+        let expected: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
         assert_eq!(desk.read("out.bin")[..expected.len()], expected, "{name}");
     }
 }

@@ -1,4 +1,4 @@
-//! The fuzzer's checks of each parser, on seeded changes of its sound inputs.
+//! Runs the fuzzer's check of each parser on seeded mutations of its valid inputs.
 
 #[path = "../../../../fuzz/src/targets/mod.rs"]
 mod targets;
@@ -18,7 +18,7 @@ const EXTREMES: [&[u8]; 5] = [
     b"\0\0\0\0",
 ];
 
-fn change(input: &mut Vec<u8>, random: &mut Rng) {
+fn mutate(input: &mut Vec<u8>, random: &mut Rng) {
     let at = random.usize(..input.len());
     let end = input.len().min(at + random.usize(1..9));
     let extreme = EXTREMES[random.usize(..EXTREMES.len())];
@@ -35,17 +35,19 @@ fn change(input: &mut Vec<u8>, random: &mut Rng) {
 #[test]
 fn no_parser_panics_and_each_accepts_some_changes_and_its_seeds() {
     for targets::Target { name, seeds, check } in targets::ALL {
-        let (seeds, mut random, mut accepted) = (seeds(), Rng::with_seed(1), 0);
+        let seeds = seeds();
+        let mut random = Rng::with_seed(1);
+        let mut accepted = 0;
         for (number, seed) in seeds.iter().enumerate() {
             assert!(check(seed).is_some(), "{name} refuses its seed {number}");
         }
         for seed in seeds.iter().cycle().take(CASES) {
             let mut input = seed.clone();
-            (0..random.u8(1..4)).for_each(|_| change(&mut input, &mut random));
+            (0..random.u8(1..4)).for_each(|_| mutate(&mut input, &mut random));
             let checked = panic::catch_unwind(|| check(&input));
             let checked = checked.unwrap_or_else(|_| panic!("{name}: {}", input.escape_ascii()));
             accepted += usize::from(checked.is_some());
         }
-        assert!(accepted > 0, "no change got past {name}'s first checks");
+        assert!(accepted > 0, "no mutate got past {name}'s first checks");
     }
 }

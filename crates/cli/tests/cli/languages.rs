@@ -53,7 +53,7 @@ fn glsl_and_hlsl_take_macros() {
     assert_each_prints(&desk, "k.hlsl -D FACTOR=3 --entry add", "0=2xu32=4,5");
 }
 
-/// The same, and with dxc and slangc alone if they are installed.
+/// Like [`with_each_compiler`], and also with dxc and slangc alone if they are installed.
 fn with_each_hlsl_compiler(desk: &Desk, arguments: &str) -> Vec<Ran> {
     let others = ["dxc", "slangc"].into_iter().filter_map(installed);
     let others = others.map(|compiler| with_only(&compiler, desk, arguments));
@@ -201,7 +201,7 @@ fn a_file_from_a_windows_editor_runs() {
         .with("K.COMP", saved(GLSL))
         .with("k.hlsl", saved(HLSL))
         .with("k.wgsl", saved(&wgsl("u32", "a[i] *= 3;")));
-    let utf16 = Vec::from_iter(saved(GLSL).encode_utf16().flat_map(u16::to_le_bytes));
+    let utf16: Vec<_> = saved(GLSL).encode_utf16().flat_map(u16::to_le_bytes).collect();
     let latin1 = [b"// \xe9\n", wgsl("u32", "a[i] *= 3;").as_bytes()].concat();
     let desk = desk.with("wide.comp", utf16).with("latin.wgsl", latin1);
     assert_each_prints(&desk, "wide.comp -D FACTOR=3", "0=2xu32=3,6");

@@ -15,15 +15,15 @@ pub fn capped(desk: &Desk, arguments: &str) -> Ran {
     run(under(&["sh", "-c"], "ulimit -d 1000000", &desk.command(arguments)))
 }
 
-/// It takes no room on the disk.
-fn make_hollow(desk: &Desk, name: &str, bytes: u64) {
+/// Creates a sparse file, which takes no room on the disk.
+fn make_sparse_file(desk: &Desk, name: &str, bytes: u64) {
     File::create(desk.path(name)).unwrap().set_len(bytes).unwrap();
 }
 
 #[test]
-fn a_flag_or_a_kernel_beyond_its_limit() {
+fn a_flag_or_a_kernel_beyond_its_limit_is_refused() {
     let desk = Desk::new().with("k.wgsl", wgsl("u32", "a[i] += 1;"));
-    make_hollow(&desk, "large.spv", 2 << 30);
+    make_sparse_file(&desk, "large.spv", 2 << 30);
     symlink("/dev/zero", desk.path("endless.spv")).unwrap();
     let values = vec!["1"; 999].join(",");
     let sweeps = format!("--sweep a={values} --sweep b={values} --sweep c={values}");
@@ -72,7 +72,7 @@ fn names_that_share_one_large_kernel_do_not_each_copy_it() {
     let desk = Desk::new();
     let mut producer = Producer::new(&desk.path("r.lap"), &process(1), &["saxpy"]);
     let figure = |number| Statistic { name: format!("metric{number}"), value: 1.0 };
-    let figures = Vec::from_iter((0..MANY).map(figure));
+    let figures: Vec<_> = (0..MANY).map(figure).collect();
     let constant = |id| Specialization { id, value: vec![1; if id % 2 == 0 { 4 } else { 40 }] };
     producer.encoder.catalog(&Counters { id: 7, values: figures.clone() });
     producer.encoder.catalog(&Kernel {
@@ -119,11 +119,11 @@ fn paths_of_labels_are_kept_up_to_their_limit_and_then_warned_of() {
 }
 
 #[test]
-fn a_capture_beyond_its_limits() {
+fn a_capture_beyond_its_limits_is_refused() {
     let desk = scaled();
     let path = desk.path("c.lapcap/capture.toml");
     let good = fs::read_to_string(&path).unwrap();
-    make_hollow(&desk, "c.lapcap/large", 600 << 20);
+    make_sparse_file(&desk, "c.lapcap/large", 600 << 20);
     let with = |more: String| [&*good, &more].concat();
     let large = "bytes = 629145600\nbefore = 'large'";
     for (manifest, words) in [

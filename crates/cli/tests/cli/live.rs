@@ -26,10 +26,11 @@ fn server() -> (TempDir, Command) {
     (folder, command)
 }
 
-/// What comes up to and with `words`.
+/// Reads up to and including `words`.
 #[track_caller]
 fn read_until(stream: &mut impl Read, words: &str) -> String {
-    let (mut seen, mut byte) = (Vec::new(), [0]);
+    let mut seen = Vec::new();
+    let mut byte = [0];
     while !seen.ends_with(words.as_bytes()) {
         let read = stream.read_exact(&mut byte);
         assert!(read.is_ok(), "no {words:?} in {:?}", String::from_utf8_lossy(&seen));
@@ -57,7 +58,7 @@ fn a_log_gets_a_plain_table_while_the_program_runs() {
 }
 
 #[test]
-fn a_terminal_lends_its_last_lines_and_gets_them_back_at_ctrl_z_and_at_the_end() {
+fn the_terminals_last_lines_are_reserved_and_are_released_at_ctrl_z_and_at_exit() {
     let size = Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
     let terminal = openpty(&size, None).unwrap();
     let (_folder, mut command) = server();
@@ -65,7 +66,8 @@ fn a_terminal_lends_its_last_lines_and_gets_them_back_at_ctrl_z_and_at_the_end()
     // The system does not suspend a group whose parent is outside its session.
     let gpulap = command.env("TERM", "xterm").process_group(0).spawn().unwrap();
     drop(command);
-    let (mut screen, pid) = (File::from(terminal.master), Pid::from_raw(gpulap.id() as i32));
+    let mut screen = File::from(terminal.master);
+    let pid = Pid::from_raw(gpulap.id() as i32);
 
     let drawn = read_until(&mut screen, "saxpy");
     assert!(drawn.contains(ONLY_THE_TOP_SCROLLS) && !drawn.contains('\n'), "{drawn:?}");

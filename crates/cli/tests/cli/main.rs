@@ -1,4 +1,4 @@
-//! The `gpulap` binary. `record` has shell scripts for programs, and needs no Vulkan.
+//! Tests of the `gpulap` binary. Those of `record` run shell scripts, and need no Vulkan.
 
 mod append;
 mod array_files;
@@ -69,7 +69,7 @@ fn make_recording(folder: impl AsRef<Path>, dispatches: u64) {
     producer.close();
 }
 
-/// A script's stand-in for the probe: it delivers what is in `made.lap`.
+/// A shell command that stands in for the probe: it copies `made.lap` into the recording.
 const DELIVER: &str = r#"cp made.lap/1.stream "$GPULAP_OUTPUT/$$.stream""#;
 
 #[derive(Debug)]
@@ -88,7 +88,7 @@ impl From<Output> for Ran {
 }
 
 impl Ran {
-    /// Nothing but one line on standard error, which holds `words`.
+    /// Asserts that the only output is one line on standard error, which contains `words`.
     #[track_caller]
     fn assert_refusal(&self, status: i32, words: &str) {
         let is_one_message = self.stdout.is_empty() && self.stderr.lines().count() == 1;

@@ -38,7 +38,7 @@ fn each_version_is_read_in_either_byte_order() {
 }
 
 #[test]
-fn fortran_order_is_turned_round() {
+fn fortran_order_is_transposed() {
     let data = words([0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11], u32::to_be_bytes);
     assert_reads(&npy(1, "'>i4'", true, "(2, 3, 2)", &data), "2x3x2xi32=0,1,2,3,4,5,6,7,8,9,10,11");
 }

@@ -36,12 +36,14 @@ fn model(folder: &Path) {
     let changes =
         [(MemoryAction::Allocate, 1), (MemoryAction::Allocate, 2), (MemoryAction::Free, 1)];
     for (at, (action, allocation)) in (0..).zip(changes) {
-        let (action, at_ns, bytes) = (action.into(), START_NS + at * 1000, allocation << 20);
+        let action = action.into();
+        let at_ns = START_NS + at * 1000;
+        let bytes = allocation << 20;
         producer.encoder.host(&Memory { action, at_ns, allocation, bytes, ..Memory::default() });
     }
     for step in 0..100 {
-        let (at, (groups, columns, ns)) =
-            (step * 100_000, [(32, 1024, 30_000), (64, 4096, 50_000)][step as usize % 2]);
+        let at = step * 100_000;
+        let (groups, columns, ns) = [(32, 1024, 30_000), (64, 4096, 50_000)][step as usize % 2];
         let constants = [7_u32, columns].map(u32::to_le_bytes);
         let matmul = ShapeRef::Dispatch {
             kernel: 1,
@@ -65,12 +67,12 @@ fn model(folder: &Path) {
 /// Each kernel runs twice, with long gaps that no record of a submit explains. All twelve of the
 /// first kernel's constants vary.
 fn pytorch(folder: &Path) {
-    let names = Vec::from_iter(pytorch_names().into_iter().map(|(name, _)| name));
+    let names: Vec<_> = pytorch_names().into_iter().map(|(name, _)| name).collect();
     let mut producer = Producer::new(folder, &process(1), &names);
     for (number, constants) in (1..).zip([[200; 48], [100; 48]]) {
         let at = number * 1_000_000;
         let run = |n: u64| dispatch(n as u32, at + n * 1000, at + n * 990 + 900);
-        let mut commands = Vec::from_iter((0..names.len() as u64).map(run));
+        let mut commands: Vec<_> = (0..names.len() as u64).map(run).collect();
         let constants = &constants;
         commands[0].shape =
             ShapeRef::Dispatch { kernel: 0, groups: None, indirect: false, constants, repeats: 1 };

@@ -84,7 +84,8 @@ fn rows(parts: &[Answer]) -> Value {
     assert_eq!(parts[0].error, "");
     let mut cells = Vec::new();
     for batch in parts.iter().flat_map(|part| &part.batches) {
-        let (mut integers, mut texts) = (batch.integers.iter(), batch.texts.split('\0'));
+        let mut integers = batch.integers.iter();
+        let mut texts = batch.texts.split('\0');
         cells.extend(batch.kinds.iter().map(|&kind| match kind {
             NULL => Value::Null,
             INTEGER => integers.next().copied().into(),

@@ -144,7 +144,7 @@ fn force_keeps_the_old_recording_until_the_new_one_has_a_dispatch() {
     }
     run(gpulap(&folder, "report keep.lap")).assert_says(0, &["3 dispatches"]);
 
-    // It goes while the program still runs.
+    // The old recording is moved away while the program still runs.
     fs::remove_dir_all(folder.path().join("made.lap")).unwrap();
     make_recording(&folder, 5);
     let script = format!(
@@ -154,7 +154,7 @@ fn force_keeps_the_old_recording_until_the_new_one_has_a_dispatch() {
 }
 
 #[test]
-fn force_keeps_the_old_recording_aside_if_the_program_fails() {
+fn force_keeps_a_backup_of_the_old_recording_if_the_program_fails() {
     let folder = tempdir().unwrap();
     make_recording(&folder, 3);
     fs::rename(folder.path().join("made.lap"), folder.path().join("keep.lap")).unwrap();
@@ -168,7 +168,7 @@ fn force_keeps_the_old_recording_aside_if_the_program_fails() {
 }
 
 #[test]
-fn one_rank_cannot_force_away_the_stream_of_another() {
+fn force_does_not_let_one_rank_delete_anothers_stream() {
     let folder = tempdir().unwrap();
     Producer::bare(&folder.path().join("job.lap"), &gpulap_synthetic::rank(0)).close();
     let mut second = record(&folder, "-o job.lap --force", "echo ran");

@@ -17,7 +17,7 @@ layout(binding = 0) readonly buffer Source { float source[]; };
 layout(binding = 1) writeonly buffer Target { float target[]; };
 void main() { target[gl_WorkGroupID.x] = source[gl_WorkGroupID.x] * FACTOR + bias; }";
 
-/// It goes down a list of two nodes, and makes the second point back at the first.
+/// A kernel that walks a list of two nodes, and makes the second point back at the first.
 const LIST: &str = "#version 450
 #extension GL_EXT_buffer_reference : require
 layout(buffer_reference) buffer Node;
@@ -25,7 +25,7 @@ layout(buffer_reference, buffer_reference_align = 8) buffer Node { Node next; ui
 layout(push_constant) uniform Constants { Node head; };
 void main() { head.next.value += head.value; head.next.next = head; }";
 
-/// It counts the words from one pointer to another, and writes that through the second.
+/// A kernel that counts the words between two pointers, and writes the count through the second.
 const SPAN: &str = "#version 450
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require
@@ -211,7 +211,8 @@ fn a_manifest_from_a_windows_editor_reads_the_same() {
     let desk = scaled();
     let path = desk.path("c.lapcap/capture.toml");
     let read = || Capture::open(desk.path("c.lapcap")).map(|it| it.manifest);
-    let (expected, text) = (read().unwrap(), fs::read_to_string(&path).unwrap());
+    let expected = read().unwrap();
+    let text = fs::read_to_string(&path).unwrap();
     let saved = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     fs::write(&path, &saved).unwrap();
     assert_eq!(read().unwrap(), expected);

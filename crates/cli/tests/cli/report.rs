@@ -55,7 +55,7 @@ fn a_closed_pipe_ends_it_quietly() {
 }
 
 #[test]
-fn a_full_output_is_an_error() {
+fn a_full_disk_on_standard_output_is_an_error() {
     let folder = tempdir().unwrap();
     make_recording(&folder, 1);
     let full = fs::File::options().write(true).open("/dev/full").unwrap();

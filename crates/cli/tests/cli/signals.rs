@@ -38,7 +38,8 @@ impl Job {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
-        let (mut stdout, mut found) = (BufReader::new(child.stdout.take().unwrap()), String::new());
+        let mut stdout = BufReader::new(child.stdout.take().unwrap());
+        let mut found = String::new();
         stdout.read_line(&mut found).unwrap();
         let monitor_status = found.strip_suffix("cmdline\n").expect(&found).to_owned() + "status";
         let pid = Pid::from_raw(child.id() as i32);

@@ -57,7 +57,8 @@ fn random_inputs_are_the_same_in_every_run_and_differ_from_each_other() {
 fn constants_follow_each_other_and_must_fill_the_block() {
     let block = "struct Line { slope: f32, shift: i32 } var<immediate> line: Line;";
     let source = wgsl("f32", "a[i] = a[i] * line.slope + f32(line.shift);") + block;
-    let (desk, first) = (Desk::new().with("k.wgsl", source), "--input f32=2 --constant f32=1.5");
+    let desk = Desk::new().with("k.wgsl", source);
+    let first = "--input f32=2 --constant f32=1.5";
     desk.run(&format!("k.wgsl {first} --constant i32=-10")).assert_prints("0=f32=-7");
     desk.run(&format!("k.wgsl {first}"))
         .assert_refusal(2, "takes 8 bytes of constants, and was given 4");
@@ -113,7 +114,8 @@ fn floats_have_tolerances_and_integers_have_none() {
 
 #[test]
 fn bytes_are_read_as_the_kernel_declares_them_unless_a_flag_says() {
-    let (desk, arguments) = (copiers(), "floats.wgsl --input f32=1 --input 4xu8");
+    let desk = copiers();
+    let arguments = "floats.wgsl --input f32=1 --input 4xu8";
     desk.run(arguments).assert_prints("1=1xf32=1");
     desk.run(&format!("{arguments} --type 1=bf16")).assert_prints("1=2xbf16=0,1");
 }
@@ -153,7 +155,7 @@ fn bad_input_is_refused_by_name_and_nothing_is_written() {
 
 #[test]
 fn a_kernel_that_runs_too_long_ends_at_the_timeout() {
-    // lavapipe leaves a loop after 65,535 turns, so it is the grid that makes this last for hours.
+    // lavapipe leaves a loop after 65,535 iterations, so it is the grid that makes this last for hours.
     let spin = wgsl("u32", "for (var n = 0; n < 60000; n++) { a[0] = a[0] * 3 + a[a[0] & 1]; }");
     let desk = Desk::new().with("k.wgsl", spin);
     let arguments = "k.wgsl --input 2xu32=1 --groups 60000,1000 --timeout 200ms";
@@ -163,7 +165,7 @@ fn a_kernel_that_runs_too_long_ends_at_the_timeout() {
 }
 
 #[test]
-fn a_description_whose_reader_has_had_enough_is_no_failure() {
+fn describing_into_a_closed_pipe_is_not_a_failure() {
     let desk = Desk::new().with("k.wgsl", wgsl("u32", "a[i] += 1;"));
     let (_, closed) = std::io::pipe().unwrap();
     crate::run(desk.command("run k.wgsl --describe").stdout(closed)).assert_prints("");

@@ -97,7 +97,8 @@ fn a_verdict_follows_from_the_interval_of_the_ratio() {
         Value::Null if is_brief => open,
         bound => number(bound),
     };
-    let (low, high) = (bound("speedup_low", 0.0), bound("speedup_high", f64::INFINITY));
+    let low = bound("speedup_low", 0.0);
+    let high = bound("speedup_high", f64::INFINITY);
     let ratio = number(&rival["speedup"]);
     let verdict = match (low, high) {
         _ if low >= 1.0 / 1.01 && high <= 1.01 => "same",
@@ -109,7 +110,7 @@ fn a_verdict_follows_from_the_interval_of_the_ratio() {
 }
 
 #[test]
-fn a_baseline_that_shows_nothing_or_is_not_as_expected_is_told_of() {
+fn a_baseline_that_changes_nothing_or_is_not_as_expected_is_reported() {
     let desk = desk();
     let zeros = "double.wgsl --input f32 --input f32 --against double.wgsl";
     assert_eq!(each(&desk.json(zeros, 0), "outputs_match"), json!([null, true]));

@@ -1,6 +1,6 @@
 //! What something cost in each recording, and how sure the ratio of two such costs is.
 
-use gpulap_stats::{Course, Estimate, SumNoise, ratio_between_runs};
+use gpulap_stats::{BlockMeans, Estimate, SumNoise, ratio_between_runs};
 use gpulap_trace::read::Execution;
 use gpulap_trace::record::Shape;
 
@@ -48,7 +48,7 @@ impl Noise {
 pub(super) struct Cost {
     total: Total,
     workgroups: f64,
-    pub(super) course: Course,
+    pub(super) course: BlockMeans,
 }
 
 impl Cost {
@@ -89,7 +89,7 @@ impl Cost {
         let sums = self.total.timed();
         let timed = sums.count.max(1) as f64;
         let untimed = (self.count() - sums.count) as f64;
-        let deviation_ns = match sums.count < Course::LEAST_SAMPLES {
+        let deviation_ns = match sums.count < BlockMeans::MIN_SAMPLES {
             true => sums.ns as f64 / timed,
             false => sums.deviation_ns(),
         };
@@ -170,7 +170,7 @@ struct Measurement {
 impl Measurement {
     fn of_each(runs: &[Cost]) -> impl Iterator<Item = Self> {
         runs.iter().zip(runs.iter().cycle().skip(1)).map(|(run, next)| {
-            let can_tell = run.timed().min(next.timed()) >= Course::LEAST_SAMPLES;
+            let can_tell = run.timed().min(next.timed()) >= BlockMeans::MIN_SAMPLES;
             let excess = if can_tell { next.noise_beside(run).new_excess } else { 0.0 };
             Self { ns: run.ns(), steady_ns: run.ns() * (1.0 - excess) }
         })

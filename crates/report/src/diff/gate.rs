@@ -3,7 +3,7 @@
 //! A check fails on what is surely over the limit. It passes only if the total is surely within
 //! twice the limit, so noise can make it undecided, but cannot make it pass.
 
-use gpulap_stats::{Course, Estimate};
+use gpulap_stats::{BlockMeans, Estimate};
 use serde::Serialize;
 
 use super::cost::Noise;
@@ -104,7 +104,7 @@ impl Check<'_> {
             return Some(format!(
                 "No kernel was timed {} times on like work on both sides, so the noise is unknown. Record \
                  longer runs, or several a side.",
-                Course::LEAST_SAMPLES
+                BlockMeans::MIN_SAMPLES
             ));
         }
         let remedy = match diff.noise {

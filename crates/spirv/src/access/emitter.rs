@@ -47,7 +47,7 @@ pub(super) struct Emitter<'a> {
     pub functions: Vec<u32>,
     /// The built-in variables that new code reads.
     pub inputs: Vec<Id>,
-    /// The other global variables that it uses.
+    /// The other global variables that new code uses.
     pub variables: Vec<Id>,
     /// Words of the log, each with the private variable into which the wrapper loads it.
     pub preloaded: BTreeMap<u32, Id>,
@@ -110,7 +110,7 @@ impl<'a> Emitter<'a> {
         self.builder.op(Op::LogicalNot, self.boolean, &[condition.id])
     }
 
-    /// `condition`, and `earlier` too if there is one.
+    /// Emits `earlier && condition`, or just `condition` if there is no `earlier`.
     pub fn also(&mut self, earlier: Option<Value>, condition: Value) -> Value {
         earlier.map_or(condition, |earlier| self.both(earlier, condition))
     }
@@ -174,7 +174,8 @@ impl<'a> Emitter<'a> {
         self.set(pointer, value);
     }
 
-    /// A word of the log that never changes. A compiler would load it again after every store.
+    /// Loads a constant word of the log through a private variable. A compiler would otherwise load
+    /// it again after every store.
     pub fn load_once(&mut self, word: u32) -> Value {
         if !self.preloaded.contains_key(&word) {
             let variable = self.private(0);
@@ -208,7 +209,7 @@ impl<'a> Emitter<'a> {
         self.builder.statement(Op::Label, &[merge]);
     }
 
-    /// `for (i = first; i < end; i += step) { body(i) }`, likewise.
+    /// `for (i = first; i < end; i += step) { body(i) }`. It too is only for new functions.
     pub fn repeat(&mut self, [first, end, step]: [Value; 3], body: impl FnOnce(&mut Self, Value)) {
         let [before, header, inside, again, merge, next] = [(); 6].map(|()| self.builder.id());
         for label in [before, header] {
@@ -216,10 +217,10 @@ impl<'a> Emitter<'a> {
             self.builder.statement(Op::Label, &[label]);
         }
         let counter = self.builder.op(Op::Phi, self.uint, &[first.id, before, next, again]);
-        let goes_on = self.less(counter, end);
+        let continues = self.less(counter, end);
         self.builder
             .statement(Op::LoopMerge, &[merge, again, spirv::LoopControl::DONT_UNROLL.bits()]);
-        self.builder.statement(Op::BranchConditional, &[goes_on.id, inside, merge]);
+        self.builder.statement(Op::BranchConditional, &[continues.id, inside, merge]);
         self.builder.statement(Op::Label, &[inside]);
         body(self, counter);
         self.builder.statement(Op::Branch, &[again]);
@@ -243,7 +244,7 @@ impl<'a> Emitter<'a> {
         });
     }
 
-    /// The same for any type of result. `body` writes its own return.
+    /// Like [`Self::call`], for any type of result. `body` must write its own return.
     pub fn call_returning<const N: usize>(
         &mut self,
         result_type: Id,
@@ -290,7 +291,7 @@ impl<'a> Emitter<'a> {
         self.builder.op(Op::Bitcast, self.uint, &[value.id])
     }
 
-    /// The variable, with the type that it holds. An entry point may have only one of each.
+    /// Finds or declares a built-in's variable. An entry point may have only one for each built-in.
     fn built_in_variable(&mut self, built_in: BuiltIn, type_id: Id) -> Value {
         if let Some(&variable) = self.built_ins.get(&built_in) {
             return variable;

@@ -1,8 +1,8 @@
-//! What the code tells about its use of floats and its synchronization, without running.
+//! Static analysis of how a kernel uses floats and how it synchronizes.
 
 use spirv::{Decoration, GlslStd450Op, MemoryAccess, MemorySemantics, Op, Scope};
 
-use super::layout::Placed;
+use super::layout::LaidOutType;
 use super::{Accesses, Target};
 use crate::module::{Id, Instruction, instructions};
 use crate::reflect::{Number, NumberKind};
@@ -26,7 +26,7 @@ impl<'a> Accesses<'a> {
         self.functions.iter().flat_map(|function| instructions(function))
     }
 
-    /// Whether it packs or unpacks halves, or casts bits between integers and floats.
+    /// Whether the kernel packs or unpacks halves, or casts bits between integers and floats.
     pub fn reinterprets_floats(&self) -> bool {
         let glsl = self.entry.module.instruction_sets(b"GLSL.std.450");
         let packing = [GlslStd450Op::PackHalf2x16 as u32, GlslStd450Op::UnpackHalf2x16 as u32];
@@ -47,11 +47,11 @@ impl<'a> Accesses<'a> {
     pub fn float_constants(&self) -> Vec<(u32, Number)> {
         let Ok(Some(variable)) = self.entry.push_constant_variable() else { return Vec::new() };
         let Ok(block) = self.entry.module.pointee(variable) else { return Vec::new() };
-        let runs = self.tracer.layouts.runs(Placed::new(block, true)).unwrap_or_default();
+        let runs = self.tracer.layouts.runs(LaidOutType::new(block, true)).unwrap_or_default();
         let runs =
             runs.iter().filter(|run| is_float(run.number) && run.end() <= MAX_CONSTANT_BYTES);
         let floats = runs.flat_map(|run| run.scalars().map(|offset| (offset, run.number)));
-        let mut floats = Vec::from_iter(floats.take(MAX_CONSTANT_BYTES as usize));
+        let mut floats: Vec<_> = floats.take(MAX_CONSTANT_BYTES as usize).collect();
         floats.sort_by_key(|&(offset, _)| offset);
         floats
     }
@@ -63,7 +63,7 @@ impl<'a> Accesses<'a> {
             && scope.and_then(|id| self.tracer.constant(id)) != Some(Scope::Subgroup as u32)
     }
 
-    /// Whether it may order accesses to buffers by a protocol of its own, such as a lock.
+    /// Whether the kernel may order accesses to buffers by a protocol of its own, such as a lock.
     pub(super) fn may_synchronize_buffers(&self) -> bool {
         let is_buffer = |target: &Target| !matches!(target, Target::Shared | Target::Local);
         let has_atomics = self.sites.iter().any(|site| site.is_atomic && is_buffer(&site.target));
@@ -81,7 +81,7 @@ impl<'a> Accesses<'a> {
         }
     }
 
-    /// The same for shared memory.
+    /// Whether the kernel may order accesses to shared memory by a protocol of its own.
     pub(super) fn may_synchronize_shared(&self) -> bool {
         let has_atomics = self.sites.iter().any(|it| it.is_atomic && it.target == Target::Shared);
         has_atomics && (self.has_lone_fences() || self.has_ordered_atomics())
@@ -105,7 +105,7 @@ impl<'a> Accesses<'a> {
     fn has_lone_fences(&self) -> bool {
         let is_barrier =
             |it: &Instruction<'_>| it.is(Op::MemoryBarrier) || it.is(Op::ControlBarrier);
-        let code = Vec::from_iter(self.code().filter(|it| !it.is(Op::Line)));
+        let code: Vec<_> = self.code().filter(|it| !it.is(Op::Line)).collect();
         let mut groups = code.chunk_by(|left, right| is_barrier(left) && is_barrier(right));
         groups.any(|group| group.iter().all(|it| it.is(Op::MemoryBarrier)))
     }
@@ -119,7 +119,7 @@ impl<'a> Accesses<'a> {
                 }
                 _ => false,
             });
-        // Vulkan's memory model says the same at each access, and of all shared memory too.
+        // Under Vulkan's memory model, each access has flags instead. All shared memory has them too.
         let flags = MemoryAccess::VOLATILE | MemoryAccess::NON_PRIVATE_POINTER;
         let is_buffer = |id| self.tracer.path(id).is_some_and(|it| it.target != Target::Shared);
         is_decorated

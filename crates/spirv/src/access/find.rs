@@ -36,7 +36,7 @@ impl Access {
         self.runs.iter().map(|run| run.end()).max().unwrap_or(0)
     }
 
-    /// Where it ends when every dynamic index is 0.
+    /// The offset at which the access ends when every dynamic index is 0.
     pub fn reach(&self) -> u64 {
         self.path.fixed_bytes().saturating_add(self.bytes().into())
     }
@@ -46,7 +46,7 @@ impl Access {
 #[derive(Clone, Copy)]
 pub(super) struct Lines {
     pub count: u32,
-    /// From one to the next, in units.
+    /// The distance from one row or column to the next, in units of `unit_bytes`.
     pub stride: Value,
     pub unit_bytes: u32,
     /// A subgroup shares the matrix, and not a workgroup.
@@ -70,7 +70,7 @@ pub(super) fn sites(
     texels: &[Texel],
 ) -> (Vec<Site>, Vec<Access>) {
     let module = tracer.layouts.module;
-    let code = Vec::from_iter(functions.iter().flat_map(|function| instructions(function)));
+    let code: Vec<_> = functions.iter().flat_map(|function| instructions(function)).collect();
     let mut finder = Finder {
         tracer,
         texels,
@@ -109,7 +109,7 @@ struct Finder<'a> {
     texels: &'a [Texel],
     glsl: Vec<Id>,
     non_semantic: Vec<Id>,
-    /// Their callbacks are given addresses that the driver makes, which may be of its own copies.
+    /// Tensor loads pass their callbacks addresses that the driver makes, perhaps of its own copies.
     has_tensor_loads: bool,
     /// A branch can be added to the current block.
     can_branch: bool,
@@ -130,7 +130,7 @@ impl Finder<'_> {
             (Op::CooperativeMatrixStoreKHR, _) => self.pointer(instruction, 0, Use::Write),
             (Op::Store, &[_, value, ..]) => {
                 self.pointer(instruction, 0, Use::Write);
-                self.handed_on(value);
+                self.note_if_escaping(value);
             }
             (Op::CopyMemory, _) => {
                 self.pointer(instruction, 1, Use::Read);
@@ -158,9 +158,9 @@ impl Finder<'_> {
                 self.unchecked(pointer, Use::Write);
             }
             (Op::FunctionCall | Op::Phi | Op::Select | Op::CompositeConstruct, _) => {
-                instruction.operands_from(2).iter().for_each(|&id| self.handed_on(id));
+                instruction.operands_from(2).iter().for_each(|&id| self.note_if_escaping(id));
             }
-            (Op::ReturnValue, &[value]) => self.handed_on(value),
+            (Op::ReturnValue, &[value]) => self.note_if_escaping(value),
             _ if accesses_nothing(op) => {}
             _ => self.escapes(instruction, Use::Escape),
         }
@@ -176,8 +176,9 @@ impl Finder<'_> {
         self.files.entry(string).or_insert_with(read).clone()
     }
 
-    /// Notes a pointer that comes back as a new root, if what is known of it is lost on the way.
-    fn handed_on(&mut self, id: Id) {
+    /// Lists a pointer that is stored or passed on as an unchecked site, if its origin is lost that
+    /// way.
+    fn note_if_escaping(&mut self, id: Id) {
         let Some(path) = self.tracer.path(id) else { return };
         let is_lost = match path.target {
             Target::Address | Target::Unknown => false,
@@ -326,7 +327,7 @@ impl Finder<'_> {
     }
 }
 
-/// Whether an access that is out of bounds goes to a valid place. Otherwise a branch skips it.
+/// Whether an out-of-bounds access is redirected to a valid address. Otherwise a branch skips it.
 pub(super) fn is_redirected(instruction: Instruction<'_>, access: &Access) -> bool {
     match instruction.op() {
         Some(Op::Load | Op::ImageFetch | Op::ImageRead) => true,

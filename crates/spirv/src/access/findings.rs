@@ -6,7 +6,7 @@ use super::{LogLayout, Program, Target};
 /// What went wrong in a dispatch.
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
-    /// One for each site. In a kernel with many sites, one for each target and direction.
+    /// One entry for each site or, in a kernel with many sites, for each target and direction.
     pub out_of_bounds: Vec<OutOfBounds>,
     /// For each target, at most one within a workgroup and one between workgroups.
     pub races: Vec<Race>,
@@ -14,7 +14,7 @@ pub struct Findings {
 
 /// One execution of an access.
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct Occurrence {
     /// Its position among the [sites](Program::sites).
     pub site: usize,
     /// The array or variable; empty if it has no name.
@@ -32,21 +32,21 @@ pub struct Place {
 /// Accesses that were out of bounds.
 #[derive(Clone, Debug)]
 pub struct OutOfBounds {
-    /// The one that was nearest to the end.
-    pub place: Place,
+    /// The access that was nearest to the end.
+    pub occurrence: Occurrence,
     /// How many elements its array has, if that is known.
     pub length: Option<u64>,
-    /// How far past the end the farthest one reached. `None` if that is unknown, or if one was
-    /// before the start.
+    /// How far past the end the farthest access reached. It is `None` if that is unknown, or if an
+    /// access was before the start.
     pub excess_bytes: Option<u64>,
 }
 
 /// A plain read and a plain write of the same bytes, which nothing orders.
 #[derive(Clone, Debug)]
 pub struct Race {
-    /// The later of the two, at the lowest offset that has a race.
-    pub place: Place,
-    /// The other is in another workgroup, and not in another subgroup of the same.
+    /// The later of the two accesses, at the lowest offset that has a race.
+    pub occurrence: Occurrence,
+    /// Whether the other access is in another workgroup, as opposed to another subgroup of this one.
     pub is_between_workgroups: bool,
 }
 
@@ -63,7 +63,7 @@ impl Program {
 
             let which = (tag >> CHECK_BITS) as usize;
             let target = &self.sites[check.site].target;
-            let mut place = Place {
+            let mut occurrence = Occurrence {
                 site: check.site,
                 name: check.name.clone(),
                 index: Some(index.cast_signed()),
@@ -79,24 +79,34 @@ impl Program {
                 invocation: [x, y, z],
             };
             if let CheckKind::Race { is_between_workgroups, has_index } = check.kind {
-                place.index = place.index.filter(|_| has_index);
-                findings.races.push(Race { place, is_between_workgroups });
+                occurrence.index = occurrence.index.filter(|_| has_index);
+                findings.races.push(Race { occurrence, is_between_workgroups });
             } else {
-                findings.out_of_bounds.push(out_of_bounds(layout, check, place, highest.into()));
+                findings.out_of_bounds.push(out_of_bounds(
+                    layout,
+                    check,
+                    occurrence,
+                    highest.into(),
+                ));
             }
         }
         findings
     }
 }
 
-fn out_of_bounds(layout: &LogLayout, check: &Check, mut place: Place, highest: u64) -> OutOfBounds {
+fn out_of_bounds(
+    layout: &LogLayout,
+    check: &Check,
+    mut occurrence: Occurrence,
+    highest: u64,
+) -> OutOfBounds {
     if let CheckKind::Index { length, stride } = check.kind {
         let is_negative = highest + u64::from(length) > 1 << 31;
         let excess_bytes = (stride > 0 && !is_negative).then_some(highest * u64::from(stride));
-        return OutOfBounds { place, length: Some(length.into()), excess_bytes };
+        return OutOfBounds { occurrence, length: Some(length.into()), excess_bytes };
     }
 
-    let bytes = place.descriptor.map(|descriptor| layout.descriptor_bytes[descriptor]);
+    let bytes = occurrence.descriptor.map(|descriptor| layout.descriptor_bytes[descriptor]);
     // A shared variable's size is not kept, and is far below this.
     let has_saturated = highest + bytes.unwrap_or(1 << 20) >= u64::from(u32::MAX);
     let mut length = None;
@@ -105,10 +115,10 @@ fn out_of_bounds(layout: &LogLayout, check: &Check, mut place: Place, highest: u
             length = bytes.saturating_sub(offset).checked_div(stride.into());
             // An inner index or the extent of a matrix may be to blame instead.
             let is_outside = |&index: &i32| Some(index.cast_unsigned().into()) >= length;
-            place.index = place.index.filter(is_outside);
+            occurrence.index = occurrence.index.filter(is_outside);
         }
         (CheckKind::Bytes { array: Some(_) }, None) => {}
-        _ => place.index = None,
+        _ => occurrence.index = None,
     }
-    OutOfBounds { place, length, excess_bytes: (!has_saturated).then_some(highest) }
+    OutOfBounds { occurrence, length, excess_bytes: (!has_saturated).then_some(highest) }
 }

@@ -8,7 +8,7 @@ use super::emitter::{Emitter, Helper, Operand};
 use super::find::Access;
 use super::layout::Run;
 use super::locate::Location;
-use super::log::{CELL_SHIFT, Field};
+use super::log::{CELL_SHIFT, ViewField};
 use super::trace::StepKind;
 use super::{Site, Target};
 use crate::builder::Value;
@@ -52,7 +52,7 @@ fn type_flag(number: Number) -> u8 {
 
 pub(super) fn mark(emitter: &mut Emitter<'_>, site: &Site, access: &Access, location: &Location) {
     let Some(view) = location.view else { return };
-    let mut first_cell = view.field(emitter, Field::FirstCell);
+    let mut first_cell = view.field(emitter, ViewField::FirstCell);
     if let Some(high) = location.offset_high {
         // In two steps, because a shift by 32 is undefined.
         let shift = emitter.load_once(CELL_SHIFT);
@@ -61,7 +61,7 @@ pub(super) fn mark(emitter: &mut Emitter<'_>, site: &Site, access: &Access, loca
         let cells = emitter.shift_left(cells, 1);
         first_cell = emitter.add(first_cell, cells);
     }
-    let skipped = view.field(emitter, Field::OffsetInCell);
+    let skipped = view.field(emitter, ViewField::OffsetInCell);
     let offset = emitter.add(location.offset, skipped);
     let is_valid = location.is_valid.unwrap_or_else(|| emitter.equal(0, 0));
 

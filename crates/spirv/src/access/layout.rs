@@ -1,4 +1,4 @@
-//! Where the members, elements and numbers of a type are.
+//! Computes the offsets of a type's members, elements and numbers.
 
 use spirv::{Decoration, Op};
 
@@ -11,7 +11,7 @@ const MAX_DEPTH: u32 = 32;
 
 /// A type, with what the structure around it says of its layout.
 #[derive(Clone, Copy)]
-pub(super) struct Placed {
+pub(super) struct LaidOutType {
     pub type_id: Id,
     /// Decorations give its layout. Otherwise it is taken to be that of a storage buffer.
     is_explicit: bool,
@@ -19,7 +19,7 @@ pub(super) struct Placed {
     is_row_major: bool,
 }
 
-impl Placed {
+impl LaidOutType {
     pub fn new(type_id: Id, is_explicit: bool) -> Self {
         Self { type_id, is_explicit, matrix_stride: None, is_row_major: false }
     }
@@ -27,7 +27,7 @@ impl Placed {
 
 /// The parts of an array, a matrix or a vector.
 pub(super) struct Elements {
-    pub element: Placed,
+    pub element: LaidOutType,
     /// 0 for a type that has no size.
     pub stride: u32,
     /// `None` for a runtime array.
@@ -74,15 +74,15 @@ impl Layouts<'_> {
     }
 
     /// A member's offset and type.
-    pub fn member(&self, structure: Placed, member: u32) -> Option<(u32, Placed)> {
+    pub fn member(&self, structure: LaidOutType, member: u32) -> Option<(u32, LaidOutType)> {
         let members = self.module.definition(structure.type_id).ok()?.operands_from(1);
-        let placed = Placed::new(*members.get(member as usize)?, structure.is_explicit);
+        let placed = LaidOutType::new(*members.get(member as usize)?, structure.is_explicit);
         if structure.is_explicit {
             let decoration = |kind| self.types.member_decoration(structure.type_id, member, kind);
             let matrix_stride = decoration(Decoration::MatrixStride);
             let is_row_major = decoration(Decoration::RowMajor).is_some();
             let offset = decoration(Decoration::Offset)?;
-            return Some((offset, Placed { matrix_stride, is_row_major, ..placed }));
+            return Some((offset, LaidOutType { matrix_stride, is_row_major, ..placed }));
         }
 
         let mut offset: u64 = 0;
@@ -95,9 +95,9 @@ impl Layouts<'_> {
         Some((offset.try_into().ok()?, placed))
     }
 
-    pub fn elements(&self, whole: Placed) -> Option<Elements> {
+    pub fn elements(&self, whole: LaidOutType) -> Option<Elements> {
         let definition = self.module.definition(whole.type_id).ok()?;
-        let element = Placed { type_id: definition.operand(1).ok()?, ..whole };
+        let element = LaidOutType { type_id: definition.operand(1).ok()?, ..whole };
         let op = definition.op()?;
         let length = match (op, definition.operands_from(2)) {
             (Op::TypeArray, &[length]) => Some(self.types.length(length)?),
@@ -118,12 +118,17 @@ impl Layouts<'_> {
     }
 
     /// The bytes of a value that are not padding, unless it has too many parts.
-    pub fn runs(&self, value: Placed) -> Option<Vec<Run>> {
+    pub fn runs(&self, value: LaidOutType) -> Option<Vec<Run>> {
         let mut parts_left = MAX_PARTS;
         self.runs_within(value, MAX_DEPTH, &mut parts_left)
     }
 
-    fn runs_within(&self, value: Placed, depth: u32, parts_left: &mut u32) -> Option<Vec<Run>> {
+    fn runs_within(
+        &self,
+        value: LaidOutType,
+        depth: u32,
+        parts_left: &mut u32,
+    ) -> Option<Vec<Run>> {
         let depth = depth.checked_sub(1)?;
         let definition = self.module.definition(value.type_id).ok()?;
         let single = |number: Number| vec![Run { offset: 0, bytes: number.bits / 8, number }];
@@ -160,7 +165,7 @@ impl Layouts<'_> {
     }
 }
 
-/// Appends the runs of a part at `offset`, and joins those that touch.
+/// Appends the runs of a part at `offset`, and joins those that are adjacent.
 fn append(runs: &mut Vec<Run>, part: &[Run], offset: u32, parts_left: &mut u32) -> Option<()> {
     *parts_left = parts_left.checked_sub(part.len().max(1) as u32)?;
     for &run in part {

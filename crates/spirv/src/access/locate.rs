@@ -7,7 +7,7 @@ use spirv::{Capability, Op};
 use super::Target;
 use super::emitter::{Emitter, Helper};
 use super::find::Access;
-use super::log::{self, Field, Tables};
+use super::log::{self, Tables, ViewField};
 use super::record::CheckKind;
 use super::trace::{Step, StepKind, Tracer};
 use super::wide::Wide;
@@ -17,13 +17,13 @@ use crate::module::Id;
 /// The entry of the log's tables that describes a bound range or a memory.
 #[derive(Clone, Copy)]
 pub(super) enum View {
-    /// It begins at this word.
+    /// The entry begins at this word of the log.
     Fixed(u32),
     Computed(Value),
 }
 
 impl View {
-    pub fn field(self, emitter: &mut Emitter<'_>, field: Field) -> Value {
+    pub fn field(self, emitter: &mut Emitter<'_>, field: ViewField) -> Value {
         match self {
             Self::Fixed(word) => emitter.load_once(word + field as u32),
             Self::Computed(word) => {
@@ -54,7 +54,7 @@ pub(super) struct Location {
     pub which: Value,
     /// Its first byte within the view or the shared variable, if it is valid.
     pub offset: Value,
-    /// The bits above those, for a device address.
+    /// The upper 32 bits of the offset, for a device address.
     pub offset_high: Option<Value>,
     /// For a cooperative matrix, the bytes from one row or column to the next.
     pub line_stride: Option<Value>,
@@ -72,9 +72,9 @@ pub(super) struct Locator<'a, 'b> {
 /// A dynamic index.
 #[derive(Clone, Copy)]
 struct Index {
-    /// In 32 bits. One that needs more is `u32::MAX`.
+    /// The index in 32 bits. An index that needs more becomes `u32::MAX`.
     narrow: Value,
-    /// As the code has it.
+    /// The index in its original type.
     original: Value,
     is_signed: bool,
 }
@@ -115,7 +115,7 @@ impl Locator<'_, '_> {
                 location.view = Some(view);
                 location.offset = self.offset(access, &elements);
                 if !elements.is_empty() || access.lines.is_some() {
-                    let bytes = view.field(self.emitter, Field::Bytes);
+                    let bytes = view.field(self.emitter, ViewField::Bytes);
                     self.check_bytes(&mut location, access, &elements, bytes);
                 }
             }
@@ -318,13 +318,13 @@ impl Locator<'_, '_> {
             extent = self.emitter.wide_add(extent, bytes);
         }
 
-        // Going by the argument catches an overrun even where it lands in the next memory.
+        // Looking up the argument's own memory catches an overrun even if it lands in the next memory.
         location.which = self.find_memory(if access.path.is_argument { root } else { first });
         let emitter = &mut *self.emitter;
         let words = emitter.multiply(location.which, log::VIEW_WORDS);
         let view = View::Computed(emitter.add(words, self.tables.memory(0)));
-        let start = wide_field(emitter, view, Field::Address, Field::AddressHigh);
-        let bytes = wide_field(emitter, view, Field::Bytes, Field::BytesHigh);
+        let start = wide_field(emitter, view, ViewField::Address, ViewField::AddressHigh);
+        let bytes = wide_field(emitter, view, ViewField::Bytes, ViewField::BytesHigh);
         let offset = emitter.wide_subtract(first, start);
         let end = emitter.wide_add(offset, extent);
         let begins_inside = emitter.wide_at_most(offset, bytes);
@@ -358,7 +358,7 @@ impl Locator<'_, '_> {
                 let candidate = emitter.add(found, 1 << level);
                 let words = emitter.multiply(candidate, log::VIEW_WORDS);
                 let view = View::Computed(emitter.add(words, tables.memory(0)));
-                let start = wide_field(emitter, view, Field::Address, Field::AddressHigh);
+                let start = wide_field(emitter, view, ViewField::Address, ViewField::AddressHigh);
                 let is_below = emitter.wide_at_most(start, Wide { low, high });
                 found = emitter.select(is_below, candidate, found);
             }
@@ -389,6 +389,6 @@ impl Locator<'_, '_> {
     }
 }
 
-fn wide_field(emitter: &mut Emitter<'_>, view: View, low: Field, high: Field) -> Wide {
+fn wide_field(emitter: &mut Emitter<'_>, view: View, low: ViewField, high: ViewField) -> Wide {
     Wide { low: view.field(emitter, low), high: view.field(emitter, high) }
 }

@@ -20,12 +20,12 @@ const HEADER_WORDS: u32 = 4;
 const MAX_FOOTPRINT_BYTES: u64 = 64 << 20;
 const MAX_SHADOW_BYTES: u64 = 32 << 20;
 
-/// More than any pointer promises.
+/// This exceeds the alignment that any pointer promises.
 const ZEROS_ALIGNMENT: u64 = 256;
 
 /// The words of a view.
 #[derive(Clone, Copy)]
-pub(super) enum Field {
+pub(super) enum ViewField {
     Bytes,
     BytesHigh,
     Address,
@@ -40,7 +40,7 @@ pub(super) enum Field {
     ShadowedBytes,
 }
 
-pub(super) const VIEW_WORDS: u32 = Field::ShadowedBytes as u32 + 1;
+pub(super) const VIEW_WORDS: u32 = ViewField::ShadowedBytes as u32 + 1;
 
 /// How many views the log has.
 #[derive(Clone, Copy, Debug)]
@@ -64,7 +64,7 @@ impl Tables {
         HEADER_WORDS + number as u32 * VIEW_WORDS
     }
 
-    /// The same for a memory, by the order of their addresses.
+    /// The first word of a memory's view. Memories are ranked by their addresses.
     pub fn memory(self, rank: usize) -> u32 {
         self.descriptor(self.descriptors as usize + rank)
     }
@@ -90,7 +90,7 @@ pub struct Program {
 }
 
 impl Program {
-    /// Whether it checks device addresses, so that the memories and the log need theirs.
+    /// Whether it checks device addresses. If so, the memories and the log must have addresses.
     pub fn follows_addresses(&self) -> bool {
         self.tables.memories > 0
     }
@@ -133,7 +133,7 @@ pub struct LogLayout {
     pub records: Range<u64>,
     /// The size of each descriptor's range.
     pub(super) descriptor_bytes: Vec<u64>,
-    /// The memories that have addresses, in the order of those.
+    /// The memories that have addresses, sorted by address.
     pub(super) by_address: Vec<usize>,
     header: Vec<u32>,
     zeros: u64,
@@ -166,7 +166,7 @@ impl LogLayout {
 
         let has_address =
             |&it: &usize| program.follows_addresses() && memories[it].address.is_some();
-        let mut by_address = Vec::from_iter((0..memories.len()).filter(has_address));
+        let mut by_address: Vec<_> = (0..memories.len()).filter(has_address).collect();
         by_address.sort_by_key(|&memory| memories[memory].address);
         assert!(by_address.len() <= tables.memories as usize);
 

@@ -43,7 +43,7 @@ mod wrapper;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub use findings::{Findings, OutOfBounds, Place, Race};
+pub use findings::{Findings, Occurrence, OutOfBounds, Race};
 pub use log::{BoundRange, LogLayout, Memory, Program};
 
 use crate::reflect::{Number, Types};
@@ -68,7 +68,7 @@ pub enum Target {
 /// One memory access in the code. Local variables count only where an index may be out of bounds.
 #[derive(Clone, Debug)]
 pub struct Site {
-    /// What it reaches.
+    /// The memory that it accesses.
     pub target: Target,
     /// It may read.
     pub reads: bool,
@@ -84,7 +84,7 @@ pub struct Site {
     pub line: Option<(Arc<str>, u32)>,
 }
 
-/// How the texels of a texel buffer are stored, which its code does not tell.
+/// The format of a texel buffer, which the code does not declare.
 #[derive(Clone, Copy, Debug)]
 pub struct Texel {
     /// The buffer's descriptor.

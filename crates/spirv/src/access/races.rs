@@ -9,9 +9,9 @@
 //! the lower half when a barrier has been passed. Shared memory is followed in the first and the
 //! last workgroup, and buffers in the first. Between workgroups, all are followed.
 //!
-//! Every shortcut can only miss a race, and never invent one: ids are folded into a few bits, only
-//! the first numbers of an access are followed, and only the start of a large buffer. Code
-//! with many sites gets fewer checks at each, since their atomics are slow to compile.
+//! Every shortcut can miss a race, but none can invent one: ids are folded into a few bits, and
+//! only the first numbers of an access and the start of a large buffer are followed. Code with many
+//! sites gets fewer checks at each, since their atomics are slow to compile.
 
 use foldhash::{HashMap, HashSet};
 use spirv::{BuiltIn, MemorySemantics, Op, Scope};
@@ -19,7 +19,7 @@ use spirv::{BuiltIn, MemorySemantics, Op, Scope};
 use super::emitter::{Emitter, Helper};
 use super::find::Access;
 use super::locate::{Location, View};
-use super::log::{Field, SHARED_SHADOW};
+use super::log::{SHARED_SHADOW, ViewField};
 use super::record::{Check, CheckKind, Record, Recorder};
 use super::{Accesses, Options, Site, Target};
 use crate::builder::Value;
@@ -135,11 +135,11 @@ pub(super) struct Races<'a> {
 
 /// One number of an access.
 #[derive(Clone, Copy)]
-struct Touch {
+struct ShadowAccess {
     is_followed: Value,
     word: Value,
     flag: Value,
-    /// What to note if it races: the amount, the tag and the index.
+    /// What to record if it races: the amount, the tag and the index.
     details: [Value; 3],
 }
 
@@ -244,19 +244,28 @@ impl<'a> Races<'a> {
                 let word = emitter.add(word, first_word);
                 let element = emitter.divide(offset, granule);
                 let word = emitter.add(word, element);
-                self.within_workgroup(emitter, record, Touch { is_followed, word, flag, details });
+                self.within_workgroup(
+                    emitter,
+                    record,
+                    ShadowAccess { is_followed, word, flag, details },
+                );
             }
             if let Some((view, (wider_record, wider_tag))) = between {
                 let (is_followed, word) = self.buffer_shadow(emitter, view, location, offset);
-                let touch = Touch { is_followed, word, flag, details: [amount, wider_tag, index] };
-                self.between_workgroups(emitter, wider_record, touch);
+                let shadow =
+                    ShadowAccess { is_followed, word, flag, details: [amount, wider_tag, index] };
+                self.between_workgroups(emitter, wider_record, shadow);
                 if !self.plan.is_thorough {
                     continue;
                 }
                 let is_first = emitter.equal(slot, 0);
                 let is_followed = emitter.both(is_followed, is_first);
                 let word = emitter.add(word, 1);
-                self.within_workgroup(emitter, record, Touch { is_followed, word, flag, details });
+                self.within_workgroup(
+                    emitter,
+                    record,
+                    ShadowAccess { is_followed, word, flag, details },
+                );
             }
         }
     }
@@ -269,64 +278,64 @@ impl<'a> Races<'a> {
         location: &Location,
         offset: Value,
     ) -> (Value, Value) {
-        let covered = view.field(emitter, Field::ShadowedBytes);
+        let covered = view.field(emitter, ViewField::ShadowedBytes);
         let mut is_covered = emitter.less(offset, covered);
         if let Some(high) = location.offset_high {
             let is_near = emitter.equal(high, 0);
             is_covered = emitter.both(is_covered, is_near);
         }
-        let first_word = view.field(emitter, Field::FirstShadow);
+        let first_word = view.field(emitter, ViewField::FirstShadow);
         let element = emitter.divide(offset, self.plan.granule);
         let words = emitter.multiply(element, BUFFER_SHADOW_WORDS);
         (emitter.also(location.is_valid, is_covered), emitter.add(first_word, words))
     }
 
-    fn within_workgroup(&self, emitter: &mut Emitter<'_>, record: Record, touch: Touch) {
-        touch.call(
+    fn within_workgroup(&self, emitter: &mut Emitter<'_>, record: Record, shadow: ShadowAccess) {
+        shadow.call(
             emitter,
             Helper::RaceWithinWorkgroup { record: record.number },
-            |emitter, touch| {
+            |emitter, shadow| {
                 let epoch = emitter.get(self.epoch);
                 let fits = emitter.less(epoch, EPOCHS);
-                let is_followed = emitter.both(touch.is_followed, fits);
+                let is_followed = emitter.both(shadow.is_followed, fits);
                 emitter.when(is_followed, |emitter| {
                     let cleared = emitter.shift_left(epoch, EPOCH_SHIFT);
-                    emitter.atomic(Op::AtomicUMax, touch.word, cleared);
+                    emitter.atomic(Op::AtomicUMax, shadow.word, cleared);
                     let identity = emitter.get(self.subgroup_bits);
-                    let bits = emitter.or(identity, touch.flag);
-                    let old = emitter.atomic(Op::AtomicOr, touch.word, bits);
+                    let bits = emitter.or(identity, shadow.flag);
+                    let old = emitter.atomic(Op::AtomicOr, shadow.word, bits);
                     let old_epoch = emitter.shift_right(old, EPOCH_SHIFT);
                     let is_current = emitter.equal(old_epoch, epoch);
                     let old = emitter.select(is_current, old, 0);
-                    touch.note_if_racing(emitter, record, old, bits, SUBGROUP_BITS);
+                    shadow.note_if_racing(emitter, record, old, bits, SUBGROUP_BITS);
                 });
             },
         );
     }
 
-    fn between_workgroups(&self, emitter: &mut Emitter<'_>, record: Record, touch: Touch) {
-        touch.call(
+    fn between_workgroups(&self, emitter: &mut Emitter<'_>, record: Record, shadow: ShadowAccess) {
+        shadow.call(
             emitter,
             Helper::RaceBetweenWorkgroups { record: record.number },
-            |emitter, touch| {
+            |emitter, shadow| {
                 let identity = emitter.get(self.workgroup_bits);
-                let bits = emitter.or(identity, touch.flag);
+                let bits = emitter.or(identity, shadow.flag);
                 // A number that every workgroup reads soon has all the bits, and needs no more updates.
-                let word = emitter.select(touch.is_followed, touch.word, 0);
+                let word = emitter.select(shadow.is_followed, shadow.word, 0);
                 let known = emitter.atomic_load(word);
                 let present = emitter.and(known, bits);
                 let is_new = emitter.differ(present, bits);
-                let is_needed = emitter.both(touch.is_followed, is_new);
+                let is_needed = emitter.both(shadow.is_followed, is_new);
                 emitter.when(is_needed, |emitter| {
                     let old = emitter.atomic(Op::AtomicOr, word, bits);
-                    touch.note_if_racing(emitter, record, old, bits, WORKGROUP_BITS);
+                    shadow.note_if_racing(emitter, record, old, bits, WORKGROUP_BITS);
                 });
             },
         );
     }
 }
 
-impl Touch {
+impl ShadowAccess {
     fn call<'a>(
         self,
         emitter: &mut Emitter<'a>,
@@ -351,9 +360,9 @@ impl Touch {
     ) {
         let new = emitter.or(old, bits);
         let was_racing = is_racing(emitter, old, width);
-        let was_sound = emitter.not(was_racing);
+        let was_race_free = emitter.not(was_racing);
         let races_now = is_racing(emitter, new, width);
-        let completes = emitter.both(was_sound, races_now);
+        let completes = emitter.both(was_race_free, races_now);
         let [amount, tag, index] = self.details;
         let amount = emitter.select(completes, amount, 0);
         record.note(emitter, amount, tag, index);

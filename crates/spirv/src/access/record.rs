@@ -1,8 +1,8 @@
 //! Gathers an invocation's failed checks in private variables, and writes them to the log once.
 //!
-//! A record in the log holds the lowest and the highest amount by which its checks failed. No
-//! 32-bit atomic can say who had the lowest, so each invocation that lowers it also writes its
-//! details to a small ring, in which the host finds them.
+//! A record in the log holds the lowest and the highest amount by which its checks failed. A 32-bit
+//! atomic cannot also store which invocation had the lowest. So each invocation that lowers the
+//! amount writes its details to a small ring buffer, which the host searches.
 
 use foldhash::HashMap;
 use spirv::{BuiltIn, Op};

@@ -1,4 +1,4 @@
-//! Copies the kernel's functions, with new code round each access.
+//! Copies the kernel's functions, and adds checks around each access.
 
 use std::mem;
 
@@ -62,7 +62,7 @@ pub(super) fn instrument<'a>(accesses: &Accesses<'a>, options: &Options) -> Resu
     })
 }
 
-/// Names and decorations may still refer to them.
+/// Unreachable functions are kept, because names and decorations may refer to them.
 fn copy_unreachable_functions(accesses: &Accesses<'_>, code: &mut Vec<u32>) {
     let reached = HashSet::from_iter(accesses.functions.iter().map(|function| function[2]));
     let mut is_reached = false;
@@ -76,7 +76,7 @@ fn copy_unreachable_functions(accesses: &Accesses<'_>, code: &mut Vec<u32>) {
     }
 }
 
-/// Changes the first loop in `code`, unless it has hints besides that to unroll it.
+/// Marks the first loop in `code` as not to be unrolled, unless it has hints other than `Unroll`.
 fn forbid_unrolling(code: &mut [u32]) {
     let before = instructions(code).take_while(|it| !it.is(Op::LoopMerge));
     let start: usize = before.map(|instruction| instruction.0.len()).sum();
@@ -136,7 +136,7 @@ impl Rewriter<'_, '_> {
             last_labels.insert(first_label, self.label);
         }
 
-        // A block that was split is left from its last part.
+        // Control leaves a block that was split from its last part, so the phis must name that part.
         for phi in phis {
             for parent in self.emitter.builder.code[phi].iter_mut().skip(4).step_by(2) {
                 *parent = last_labels.get(parent).copied().unwrap_or(*parent);
@@ -174,7 +174,7 @@ impl Rewriter<'_, '_> {
         }
     }
 
-    /// Does all that the options ask at one site. Returns whether it is in bounds, if it may not be.
+    /// Emits all checks for one site. Returns the condition that it is in bounds, unless it always is.
     fn observe(&mut self, access: &Access) -> Option<Value> {
         let site = &self.accesses.sites[access.site];
         let emitter = &mut self.emitter;
@@ -194,7 +194,7 @@ impl Rewriter<'_, '_> {
         location.is_valid
     }
 
-    /// What replaces a pointer, or a texel's coordinate.
+    /// Emits the replacement for a pointer or a texel coordinate, which is always in bounds.
     fn redirect(&mut self, access: &Access, original: Id, is_valid: Value) -> Id {
         let tracer = &self.accesses.tracer;
         let mut locator = Locator { emitter: &mut self.emitter, tracer, tables: self.tables };

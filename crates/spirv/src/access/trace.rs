@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use spirv::{Decoration, Op, StorageClass};
 
 use super::Target;
-use super::layout::{Elements, Layouts, Placed};
+use super::layout::{Elements, LaidOutType, Layouts};
 use crate::builder::Value;
 use crate::module::{Id, Instruction, Module, instructions};
 use crate::reflect::{Binding, NumberKind, Types};
@@ -19,7 +19,7 @@ const MAX_NAME_BYTES: usize = 128;
 /// One index of an access chain.
 #[derive(Clone)]
 pub(super) struct Step {
-    /// The index is their sum. There are several after `OpPtrAccessChain`.
+    /// The index is the sum of these terms. There are several after `OpPtrAccessChain`.
     pub terms: Vec<Value>,
     /// The index, if it is a constant that is in bounds.
     pub constant: Option<u32>,
@@ -46,16 +46,16 @@ impl Step {
     }
 }
 
-/// The way from a variable or an address to a pointer.
+/// The chain of indices that leads from a variable or an address to a pointer.
 #[derive(Clone)]
 pub(super) struct Path {
     pub target: Target,
     pub root: Value,
     pub steps: Vec<Step>,
-    /// What it points to, or `None` if the way could not be followed.
-    pub pointee: Option<Placed>,
+    /// The type that it points to, or `None` if the chain could not be followed.
+    pub pointee: Option<LaidOutType>,
     pub name: String,
-    /// The root is an address from the push constants, so it tells which memory is meant.
+    /// Whether the root is an address from the push constants, which identifies the intended memory.
     pub is_argument: bool,
 }
 
@@ -74,12 +74,12 @@ pub(super) struct Tracer<'a> {
     pub layouts: Layouts<'a>,
     pub descriptor_count: usize,
     module: &'a Module<'a>,
-    /// By set and binding.
+    /// The descriptors of each binding, by set and binding.
     descriptors: HashMap<(u32, u32), Range<usize>>,
-    /// By id, and by member if it is one's.
+    /// Debug names, by id and, for a structure's member, by its index.
     names: HashMap<(Id, Option<u32>), String>,
     value_types: HashMap<Id, Id>,
-    /// Of pointers that are derived from others, and of texel buffers that have been loaded.
+    /// The paths of derived pointers, and of texel buffers that have been loaded.
     paths: HashMap<Id, Path>,
 }
 
@@ -164,7 +164,7 @@ impl<'a> Tracer<'a> {
         self.layouts.standard_bytes(self.module.pointee(variable).ok()?)
     }
 
-    /// `None` for what is no pointer, or points to a built-in.
+    /// The path of a pointer. Returns `None` for any other value, and for a pointer to a built-in.
     pub fn path(&self, id: Id) -> Option<Path> {
         self.paths.get(&id).cloned().or_else(|| self.root(id))
     }
@@ -183,7 +183,7 @@ impl<'a> Tracer<'a> {
         let pointee = self.module.definition(root.type_id).ok()?.operand(2).ok();
         let pointee = pointee.filter(|_| target != Target::Unknown);
         Some(Path {
-            pointee: pointee.map(|type_id| Placed::new(type_id, is_explicit)),
+            pointee: pointee.map(|type_id| LaidOutType::new(type_id, is_explicit)),
             target,
             root,
             steps: Vec::new(),
@@ -270,7 +270,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// Adds one index, and returns what it leads to.
-    fn step(&self, path: &mut Path, index: Id) -> Option<Placed> {
+    fn step(&self, path: &mut Path, index: Id) -> Option<LaidOutType> {
         let whole = path.pointee.filter(|_| path.steps.len() < MAX_STEPS)?;
         let definition = self.module.definition(whole.type_id).ok()?;
         let terms = vec![self.integer(index)?];
@@ -290,7 +290,7 @@ impl<'a> Tracer<'a> {
             Target::Descriptors(range) if path.steps.is_empty() => {
                 let length = self.layouts.types.length(definition.operand(2).ok()?)?;
                 let length = length.min(range.len() as u32);
-                let block = Placed::new(definition.operand(1).ok()?, true);
+                let block = LaidOutType::new(definition.operand(1).ok()?, true);
                 (StepKind::Descriptor { length }, length, block)
             }
             _ => {

@@ -15,7 +15,7 @@ const MIN_VERSION: u32 = 0x0001_0300;
 /// From this version on, an entry point lists every global variable that it uses.
 const FULL_INTERFACE_VERSION: (u8, u8) = (1, 4);
 
-/// Call it after all other code has been written, since that decides which words are loaded once.
+/// Defines the new entry point. Call this last, since other code decides which words are preloaded.
 pub(super) fn define<'a>(
     emitter: &mut Emitter<'a>,
     entry: &EntryPoint<'_>,

@@ -4,15 +4,15 @@
 //! [`Slot`] of device memory, whose address it finds in its push constants. [`harvest_kernel`]
 //! then reduces each slot to one [`Reading`] and clears it.
 
-mod harvest;
 mod push_block;
+mod resolve;
 mod slot;
 mod splice;
 mod wrapper;
 
 use std::ops::Range;
 
-pub use harvest::{empty_kernel, harvest_kernel};
+pub use resolve::{empty_kernel, harvest_kernel};
 pub use slot::{CELL_BYTES, Reading, SHEET_BYTES, Sheet, Slot, SlotShape};
 
 use crate::builder::Builder;
@@ -33,8 +33,9 @@ pub const LOW_CLOCK_SLACK: u64 = 1 << 28;
 pub enum Width {
     /// All 64 bits, as the specification says.
     Full,
-    /// The low 32. The kernel counts on through each wrap, provided that some subgroup starts or
-    /// ends in every period, and the upper bits of its [`Reading`] mean nothing by themselves.
+    /// Only the low 32 bits. The kernel extends them across each wrap, provided that some subgroup
+    /// starts or ends in every period. The upper bits of its [`Reading`] mean nothing by
+    /// themselves.
     Low32,
 }
 

@@ -22,7 +22,7 @@ pub(super) struct PushBlock {
 }
 
 pub(super) struct Retyped {
-    /// Stands where the variable was declared.
+    /// The instructions that replace the variable's declaration.
     pub declaration: Vec<u32>,
     old_type: Id,
     new_type: Id,
@@ -55,7 +55,9 @@ impl PushBlock {
         let member_types = structure.operands_from(1).to_vec();
         let handle_member = member_types.len() as u32;
 
-        let (new_type, pointer, handle_type) = (builder.id(), builder.id(), builder.uint_type(64));
+        let new_type = builder.id();
+        let pointer = builder.id();
+        let handle_type = builder.uint_type(64);
         let class = StorageClass::PushConstant as u32;
         let mut declaration = Vec::new();
         let members = [&[new_type], &member_types[..], &[handle_type]].concat();
@@ -72,7 +74,7 @@ impl PushBlock {
         Ok(Self { variable: id, handle_member, handle_offset, retyped })
     }
 
-    /// Copies the module's functions, mending what the variable's new type would break.
+    /// Copies the module's functions, fixing what the variable's new type would break.
     pub fn copy_functions(
         &self,
         builder: &mut Builder,

@@ -1,9 +1,10 @@
 //! The device memory in which one dispatch leaves its clock readings.
 //!
 //! A cell holds two 64-bit numbers that only ever rise: the complement of the earliest start, and
-//! the latest end. So zero means empty for both. Every subgroup updates one cell of its slot, and
-//! a large grid gets many, far apart: atomics on neighbouring addresses queue up in one slice of
-//! the cache. To waste nothing between them, slots are columns of a *sheet* of cells.
+//! the latest end. So zero means empty for both. Every subgroup updates one cell of its slot. A
+//! large grid gets many cells, 256 bytes apart, because atomics on neighbouring addresses queue up
+//! in a few slices of the cache, which more than doubled the time of a large grid of short
+//! workgroups. To waste no memory between the cells, slots are the columns of a *sheet* of cells.
 
 use spirv::Op;
 
@@ -26,7 +27,7 @@ const SIZE_MASK: u64 = 0b11;
 const MAX_SIZE: u8 = 3;
 pub(super) const MAX_CELLS: u32 = 1 << (2 * MAX_SIZE);
 
-/// No group knows that it is among the first, as when ids do not begin at zero.
+/// The flag that makes every workgroup read the start time, as it must when ids do not begin at zero.
 pub(super) const BASED: u64 = 1 << 2;
 
 /// The kernel also writes its grid, to the cell beside the first in the column before.
@@ -58,12 +59,12 @@ impl SlotShape {
         Self { size: MAX_SIZE, flags: WRITES_GRID as u8 }
     }
 
-    /// The same for a device that begins groups in any order, so that each must read the start.
+    /// Adapts the shape to a device that starts groups in any order, so that each must read the start.
     pub fn unordered(self) -> Self {
         Self { flags: self.flags | BASED as u8, ..self }
     }
 
-    /// The same with few cells: as exact, but slower for a large grid.
+    /// Reduces the shape to a few cells, which is as exact but slower for a large grid.
     pub fn narrowed(self) -> Self {
         Self { size: self.size.min(1), ..self }
     }
@@ -94,7 +95,8 @@ impl Sheet {
         if u64::from(shape.flags) & WRITES_GRID != 0 {
             first += MAX_CELLS;
         }
-        let (column, row) = (u64::from(first / MAX_CELLS), u64::from(first % MAX_CELLS));
+        let column = u64::from(first / MAX_CELLS);
+        let row = u64::from(first % MAX_CELLS);
         (column < ROW_BYTES / CELL_BYTES).then(|| {
             self.used_cells = first + shape.cells();
             let address = self.address + row * ROW_BYTES + column * CELL_BYTES;
@@ -108,7 +110,7 @@ impl Sheet {
 pub struct Slot(u64);
 
 impl Slot {
-    /// What an instrumented kernel takes as a push constant, and the harvest kernel in its table.
+    /// What an instrumented kernel takes as a push constant, and the resolve kernel in its table.
     pub fn handle(self) -> u64 {
         self.0
     }
@@ -124,7 +126,7 @@ impl Slot {
     }
 }
 
-/// A slot reduced to its two numbers: one entry of the harvest kernel's table.
+/// A slot reduced to its two numbers: one entry of the resolve kernel's table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reading(pub [u64; 2]);
 
@@ -147,7 +149,8 @@ pub(super) fn unpack(builder: &mut Builder, handle: Value) -> (Value, Value) {
     let first_cell = builder.with_constant(Op::BitwiseAnd, handle, !(CELL_BYTES - 1));
     let low = builder.convert(handle, 32);
     let size = builder.with_constant(Op::BitwiseAnd, low, SIZE_MASK);
-    let (one, shift) = (builder.u32(1), builder.binary(Op::IAdd, size, size));
+    let one = builder.u32(1);
+    let shift = builder.binary(Op::IAdd, size, size);
     let cells = builder.binary(Op::ShiftLeftLogical, one, shift);
     (first_cell, builder.binary(Op::ISub, cells, one))
 }
@@ -194,7 +197,8 @@ mod tests {
             narrow: bool,
         ) {
             const ADDRESS: u64 = 0x7010;
-            let (mut sheet, mut seen) = (Sheet::at(ADDRESS), HashSet::new());
+            let mut sheet = Sheet::at(ADDRESS);
+            let mut seen = HashSet::new();
             for groups in groups {
                 let direct = |groups| SlotShape::direct([groups, 1, 1], 16, true);
                 let shape = groups.map_or(SlotShape::indirect(), direct);

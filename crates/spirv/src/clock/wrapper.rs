@@ -1,4 +1,4 @@
-//! The new entry point, which reads the clock round a call of the old one:
+//! The new entry point, which reads the clock around a call of the old one:
 //!
 //! ```text
 //! if (handle != 0 && among the first groups && subgroupElect()) atomicMax(cell.start, ~clock());
@@ -22,8 +22,8 @@ use crate::{EntryPoint, Result};
 /// the very first is slow to begin.
 const FIRST_GROUPS: u64 = 4;
 
-/// NVIDIA's clock moves in steps of 32.
-const STILL_CLOCK_BITS: u64 = 5;
+/// NVIDIA's clock moves in steps of 32, so this many low bits never change.
+const CONSTANT_CLOCK_BITS: u64 = 5;
 
 pub(super) struct Wrapper {
     pub function: Id,
@@ -151,25 +151,27 @@ fn once_per_subgroup(builder: &mut Builder, handle: Value, body: impl FnOnce(&mu
 }
 
 fn read_clock(builder: &mut Builder, inputs: &Inputs, handle: Value) -> Value {
-    let (type_id, device) = (builder.uint_type(64), builder.u32(Scope::Device as u32));
+    let type_id = builder.uint_type(64);
+    let device = builder.u32(Scope::Device as u32);
     let now = builder.op(Op::ReadClockKHR, type_id, &[device.id]);
     match inputs.width {
         Width::Full => now,
-        Width::Low32 => count_on(builder, inputs, handle, now),
+        Width::Low32 => extend_to_64_bits(builder, inputs, handle, now),
     }
 }
 
 /// Gives a 32-bit reading the upper bits that put it near the slot's latest, which the first
 /// cell's end holds. Otherwise the maximum would stop at the last reading before a wrap.
-fn count_on(builder: &mut Builder, inputs: &Inputs, handle: Value, now: Value) -> Value {
+fn extend_to_64_bits(builder: &mut Builder, inputs: &Inputs, handle: Value, now: Value) -> Value {
     const LOW: u64 = u32::MAX as u64;
     let (first_cell, _) = slot::unpack(builder, handle);
     let pointer = builder.pointer(first_cell, END_OFFSET);
     // The very first reading begins one period up, so that a slightly earlier one stays positive.
     let low = builder.with_constant(Op::BitwiseAnd, now, LOW);
     let first = builder.with_constant(Op::IAdd, low, LOW + 1);
-    let (scope, relaxed, empty) =
-        (builder.u32(inputs.scope as u32), builder.u32(0), builder.u64(0));
+    let scope = builder.u32(inputs.scope as u32);
+    let relaxed = builder.u32(0);
+    let empty = builder.u64(0);
     let operands = [pointer, scope, relaxed, relaxed, first, empty].map(|value| value.id);
     let stored = builder.op(Op::AtomicCompareExchange, now.type_id, &operands);
     let was_empty = builder.compare(Op::IEqual, stored, 0);
@@ -188,7 +190,7 @@ fn own_cell(builder: &mut Builder, inputs: &Inputs, handle: Value, now: Value) -
     let (first_cell, mask) = slot::unpack(builder, handle);
     let mixed = if inputs.cell_by_clock {
         let low = builder.convert(now, 32);
-        builder.with_constant(Op::ShiftRightLogical, low, STILL_CLOCK_BITS)
+        builder.with_constant(Op::ShiftRightLogical, low, CONSTANT_CLOCK_BITS)
     } else {
         // Neighbours on any axis get different cells.
         let [x, y, z] = builder.load_vector(inputs.group);

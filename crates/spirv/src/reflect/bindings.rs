@@ -96,7 +96,7 @@ impl Reflector<'_> {
                 (element, Some(length.ok_or_else(|| refuse("an empty or unknown array"))?))
             }
             (Some(Op::TypeRuntimeArray), &[element]) => {
-                // That it holds images says more than that it has no size.
+                // If it is an array of images, an error about the images is the more useful one.
                 if class == StorageClass::UniformConstant {
                     self.texels(self.module.definition(element)?).map_err(refuse)?;
                 }

@@ -17,16 +17,16 @@ const MAX_PARTS: usize = 64 << 10;
 /// Names grow with each level, so this bounds their length.
 const MAX_NAME_CHARS: usize = 256;
 
-const LEAST_ALIGNMENT: u32 = 4;
+const MIN_ALIGNMENT: u32 = 4;
 
 /// An entry point's push constants. All is zero if it uses none.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Block {
     /// Where its last member ends.
     pub bytes: u32,
-    /// Where the last member that is no address ends.
+    /// The end of the last member that is not an address.
     pub plain_bytes: u32,
-    /// By offset. They lie within the block and do not overlap.
+    /// The device addresses, sorted by offset. They lie within the block and do not overlap.
     pub addresses: Vec<Address>,
 }
 
@@ -35,7 +35,7 @@ pub struct Block {
 pub struct Address {
     /// Where its eight bytes are.
     pub offset: u32,
-    /// The way to it, such as `layers[1].weights`; empty if members have no names.
+    /// The path to it, such as `layers[1].weights`. It is empty if the members have no names.
     pub name: String,
     /// No member of what it points to can be written.
     pub read_only: bool,
@@ -50,7 +50,7 @@ pub struct Address {
 /// One member of the push-constant block.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Member {
-    /// Empty if it has none.
+    /// The member's name, which is empty if it has none.
     pub name: String,
     /// Where it is in the block.
     pub bytes: Range<u64>,
@@ -117,7 +117,8 @@ impl Reflector<'_> {
 
     /// The members or elements of a structure or an array, or `None` if it is an address.
     fn parts_of(&self, whole: &Part) -> Result<Option<Vec<Part>>> {
-        let (id, definition) = (whole.type_id, self.module.definition(whole.type_id)?);
+        let id = whole.type_id;
+        let definition = self.module.definition(whole.type_id)?;
         let part = |type_id, (offset, bytes): (u64, u64), name: String| {
             let name = name.trim_matches('.').chars().take(MAX_NAME_CHARS).collect();
             Part { type_id, offset: whole.offset.saturating_add(offset), bytes, name }
@@ -157,7 +158,7 @@ impl Reflector<'_> {
             offset: part.offset as u32,
             name: part.name,
             read_only: pointee.is_some_and(|pointee| self.types.is_read_only(pointee)),
-            alignment: alignment.max(LEAST_ALIGNMENT),
+            alignment: alignment.max(MIN_ALIGNMENT),
             least_bytes: shape.and_then(|shape| shape.explicit_bytes).unwrap_or(0),
             element: shape.and_then(|shape| shape.element),
         })

@@ -12,11 +12,11 @@ use crate::{Error, Result};
 pub struct SpecConstant {
     /// Its `SpecId`.
     pub id: u32,
-    /// Empty if it has none.
+    /// The constant's name, which is empty if it has none.
     pub name: String,
     /// Its type.
     pub number: Number,
-    /// The bits of its value, unless that is set.
+    /// The bits of its default value.
     pub default: u64,
 }
 

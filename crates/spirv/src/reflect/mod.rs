@@ -1,4 +1,4 @@
-//! What a host must know to run an entry point. Only what the entry point uses is told.
+//! What a host must know to run an entry point. Only what the entry point uses is reported.
 
 mod bindings;
 mod block;
@@ -23,7 +23,7 @@ use crate::{EntryPoint, Error, Result, Specialization};
 /// An entry point's interface, under one specialization.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reflection {
-    /// By set and binding.
+    /// Its bindings, sorted by set and binding.
     pub bindings: Vec<Binding>,
     /// Its push constants.
     pub block: Block,
@@ -36,7 +36,7 @@ pub struct Reflection {
 /// What can be set in an entry point.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
-    /// Those of the whole module, by id.
+    /// The specialization constants of the whole module, sorted by id.
     pub constants: Vec<SpecConstant>,
     /// For each axis of the workgroup, the id of the constant that is its size.
     pub workgroup_size: [Option<u32>; 3],
@@ -106,7 +106,7 @@ struct Reflector<'a> {
     types: Types<'a>,
     functions: Vec<&'a [u32]>,
     variables: Vec<Variable>,
-    /// By id, and by member if it is one's.
+    /// Debug names, by id and, for a structure's member, by its index.
     names: HashMap<(Id, Option<u32>), Instruction<'a>>,
 }
 

@@ -13,9 +13,9 @@ pub struct TypeId(Id);
 /// The types that hold addresses, and where the entry point takes them.
 #[derive(Debug, Default)]
 pub struct PointerTypes {
-    /// That of its push constants.
+    /// The type of its push constants.
     pub block: Option<TypeId>,
-    /// Those of its bindings, by set and number.
+    /// The type of each binding, by set and number.
     pub bindings: Vec<((u32, u32), TypeId)>,
     layouts: HashMap<TypeId, Layout>,
 }
@@ -36,9 +36,11 @@ impl PointerTypes {
         bytes: u64,
         budget: &mut u64,
     ) -> Vec<(u64, Option<TypeId>)> {
-        let (mut found, mut pending) = (Vec::new(), vec![(0, value)]);
+        let mut found = Vec::new();
+        let mut pending = vec![(0, value)];
         while let Some((offset, part)) = pending.pop() {
-            let (room, before) = (bytes.saturating_sub(offset), pending.len());
+            let room = bytes.saturating_sub(offset);
+            let before = pending.len();
             match self.layouts.get(&part).filter(|_| room >= 8 && *budget > 0) {
                 None => {}
                 Some(&Layout::Pointer { to }) => found.push((offset, to)),

@@ -12,7 +12,7 @@ use crate::{Error, Result, Specialization};
 pub struct Number {
     /// How its bits are read.
     pub kind: NumberKind,
-    /// How many there are. A Boolean counts as 32.
+    /// Its width in bits. A Boolean counts as 32.
     pub bits: u32,
 }
 

@@ -1,4 +1,5 @@
-//! The kernels that gpulap runs itself. They are built here, so that no compiler is needed.
+//! The kernel that resolves slots to readings, and an empty kernel. They are built in Rust, so that
+//! the probe needs no shader compiler.
 
 use spirv::{AddressingModel, BuiltIn, MemorySemantics, Op, Scope};
 
@@ -16,14 +17,14 @@ const VERSION_1_0: u32 = 0x0001_0000;
 pub fn harvest_kernel() -> Vec<u32> {
     let mut builder = Builder::new();
     let group = builder.built_in(BuiltIn::WorkgroupId);
-    let lane = builder.built_in(BuiltIn::LocalInvocationId);
+    let thread = builder.built_in(BuiltIn::LocalInvocationId);
     let table = builder.push_constant(0);
     let main = builder.function(|builder| {
-        let ([index, ..], [lane, ..]) = (builder.load_vector(group), builder.load_vector(lane));
+        let ([index, ..], [thread, ..]) = (builder.load_vector(group), builder.load_vector(thread));
         let offset = builder.with_constant(Op::IMul, index, size_of::<Reading>() as u64);
         let (table, offset) = (builder.load_push_constant(table, 0), builder.convert(offset, 64));
         let entry = builder.binary(Op::IAdd, table, offset);
-        reduce(builder, entry, lane);
+        reduce(builder, entry, thread);
     });
 
     let mut needs = Vec::new();
@@ -32,22 +33,22 @@ pub fn harvest_kernel() -> Vec<u32> {
     }
     emit(&mut needs, Op::Extension, &string(ADDRESS_EXTENSION));
     let addressing = AddressingModel::PhysicalStorageBuffer64;
-    let kernel = Kernel { main, interface: &[group.id, lane.id], invocations: MAX_CELLS };
+    let kernel = Kernel { main, interface: &[group.id, thread.id], invocations: MAX_CELLS };
     kernel.assemble(builder, MIN_VERSION, &needs, addressing)
 }
 
-/// Each lane empties its cell into the first; then lane 0 empties that into the table.
-fn reduce(builder: &mut Builder, entry: Value, lane: Value) {
+/// Each thread merges its cell into the first cell. Then thread 0 moves that into the table.
+fn reduce(builder: &mut Builder, entry: Value, thread: Value) {
     let pointer = builder.pointer(entry, 0);
     let handle = builder.load(pointer);
     let (first_cell, last_index) = slot::unpack(builder, handle);
 
-    // Lane 0 wraps round to the largest number, and so stays out.
-    let previous = builder.with_constant(Op::ISub, lane, 1);
+    // For thread 0 this wraps around to the largest number, so that thread is excluded.
+    let previous = builder.with_constant(Op::ISub, thread, 1);
     let boolean = builder.type_id(Op::TypeBool, &[]);
     let has_cell = builder.op(Op::ULessThan, boolean, &[previous.id, last_index.id]);
     builder.when(has_cell, |builder| {
-        let cell = slot::cell(builder, first_cell, lane);
+        let cell = slot::cell(builder, first_cell, thread);
         for (offset, value) in take(builder, cell) {
             let pointer = builder.pointer(first_cell, offset);
             builder.atomic(Op::AtomicUMax, Scope::Workgroup, pointer, value);
@@ -59,7 +60,7 @@ fn reduce(builder: &mut Builder, entry: Value, lane: Value) {
     let semantics = builder.u32(semantics.bits());
     builder.statement(Op::ControlBarrier, &[scope.id, scope.id, semantics.id]);
 
-    let is_first = builder.compare(Op::IEqual, lane, 0);
+    let is_first = builder.compare(Op::IEqual, thread, 0);
     builder.when(is_first, |builder| {
         for (offset, value) in take(builder, first_cell) {
             let pointer = builder.pointer(entry, offset);
@@ -71,14 +72,15 @@ fn reduce(builder: &mut Builder, entry: Value, lane: Value) {
 /// Reads a cell's two numbers and leaves zeros.
 fn take(builder: &mut Builder, cell: Value) -> [(i64, Value); 2] {
     [START_OFFSET, END_OFFSET].map(|offset| {
-        let (pointer, zero) = (builder.pointer(cell, offset), builder.u64(0));
+        let pointer = builder.pointer(cell, offset);
+        let zero = builder.u64(0);
         (offset, builder.atomic(Op::AtomicExchange, Scope::Workgroup, pointer, zero))
     })
 }
 
 /// A kernel that does nothing and runs on any device. Its entry point is `main`.
 ///
-/// Instrumented, it reads the shader clock; beside that, it shows what timing costs.
+/// When it is instrumented, it samples the shader clock. It also shows what timing costs.
 pub fn empty_kernel() -> Vec<u32> {
     let mut builder = Builder::new();
     let kernel = Kernel { main: builder.function(|_| {}), interface: &[], invocations: 1 };

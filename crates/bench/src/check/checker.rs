@@ -1,21 +1,21 @@
 //! Takes every variant through the checks.
 //!
 //! All variants go through one trial before the next is made, so only one set of inputs is held at
-//! a time. What could crash comes first, in a form that cannot.
+//! a time. Each variant first runs instrumented or between guard regions, where it can do no harm.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use gpulap::{ErrorKind, Result};
 
-use super::bounds::{self, FLUSH_STEP, GUARDED_STEP};
+use super::bounds::{self, GUARDED_STEP, MAPPING_END_STEP};
 use super::instrumenting::{INSTRUMENTED, candidate_tracking, instrument, precompile};
-use super::perturbing::{OUT_OF_STEP, expose};
-use super::record::Record;
+use super::perturbing::{REORDERED_STEP, run_perturbed};
 use super::reference::Reference;
+use super::results::VariantResult;
 use super::stability::Repeats;
 use super::trial::Trial;
-use super::values::Style;
+use super::values::InputKind;
 use crate::blob::Blob;
 use crate::buffers::Placement;
 use crate::inputs::Inputs;
@@ -24,7 +24,7 @@ use crate::runner::Runner;
 use crate::variant::{Fitted, Role};
 use crate::{Check, Workload};
 
-/// A variant is repeated this often at least, and at most, unless that takes longer than this.
+/// The minimum and maximum number of repeats. Beyond the minimum, they stop after `REPEAT_TIME`.
 const REPEATS: [usize; 2] = [2, 32];
 const REPEAT_TIME: Duration = Duration::from_millis(100);
 
@@ -32,21 +32,21 @@ const REPEAT_TIME: Duration = Duration::from_millis(100);
 const FEW_OUTPUTS: usize = 64;
 const EXTRA_TRIALS: usize = 6;
 
-pub(crate) struct Judge<'a> {
+pub(crate) struct Checker<'a> {
     pub runner: Runner<'a>,
     pub(super) workload: &'a Workload,
     pub(super) checks: &'a [Check],
     pub(super) reference: Reference<'a>,
     /// The given inputs with noise in the outputs, if there is such a trial.
     poisoned: Option<Trial>,
-    /// The baseline's comes first.
-    pub(super) records: Vec<Record<'a>>,
+    /// The result of each variant, starting with the baseline.
+    pub(super) results: Vec<VariantResult<'a>>,
     /// How many sets of other values were tried, and how many the baseline failed on.
     pub(super) other_trials: [usize; 2],
 }
 
-impl<'a> Judge<'a> {
-    /// Runs the checks. `progress` is told how much of them is done.
+impl<'a> Checker<'a> {
+    /// Runs the checks, and calls `progress` with the fraction that is done.
     pub fn run(
         mut runner: Runner<'a>,
         workload: &'a Workload,
@@ -60,46 +60,48 @@ impl<'a> Judge<'a> {
         precompile(&runner, variants, checks);
         let reference =
             Reference::new(&mut runner, (workload, &variants[0].0), &inputs, checks, true)?;
-        let records = variants.iter().map(|(fitted, role)| Record::new(fitted, *role)).collect();
-        let mut judge = Self {
+        let results =
+            variants.iter().map(|(fitted, role)| VariantResult::new(fitted, *role)).collect();
+        let mut checker = Self {
             runner,
             workload,
             checks,
             reference,
             poisoned: None,
-            records,
+            results,
             other_trials: [0; 2],
         };
 
-        judge.note_faults();
+        checker.note_faults();
         if is_compared {
-            judge.study_baseline(!has_role(Role::Unrelated))?;
+            checker.analyze_baseline(!has_role(Role::Unrelated))?;
         }
-        judge.check_unrelated()?;
+        checker.check_unrelated()?;
         if has_role(Role::Candidate) {
-            judge.check_instrumented(&mut |fraction| progress(0.4 * fraction))?;
-            judge.check_guarded()?;
-            judge.check_flush()?;
-            judge.check_given()?;
-            judge.explain_reads_of_filler()?;
-            if let Some(trial) = judge.poisoned.take() {
-                judge.check_all_in(&trial, Check::Unwritten)?;
-                judge.poisoned = Some(trial);
+            checker.check_instrumented(&mut |fraction| progress(0.4 * fraction))?;
+            checker.check_guarded()?;
+            checker.check_at_mapping_end()?;
+            checker.check_given()?;
+            checker.explain_reads_of_filler()?;
+            if let Some(trial) = checker.poisoned.take() {
+                checker.check_all_in(&trial, Check::Unwritten)?;
+                checker.poisoned = Some(trial);
             }
-            judge.check_other_inputs(&mut |fraction| progress(0.4 + 0.5 * fraction))?;
-            judge.check_repeats()?;
-            judge.check_perturbed()?;
-            judge.check_padded()?;
+            checker.check_other_inputs(&mut |fraction| progress(0.4 + 0.5 * fraction))?;
+            checker.check_repeats()?;
+            checker.check_perturbed()?;
+            checker.check_padded()?;
         }
-        Ok(judge)
+        Ok(checker)
     }
 
     /// Whether a variant has passed every check so far.
-    pub fn is_standing(&self, position: usize) -> bool {
-        self.records[position].failure.is_none()
+    pub fn has_passed(&self, position: usize) -> bool {
+        self.results[position].failure.is_none()
     }
 
-    /// What every timed dispatch is given. With noise in the outputs, none finds its work done.
+    /// The inputs of every timed dispatch. Their outputs hold noise, so no dispatch finds its work
+    /// done.
     pub fn timed_inputs(&self) -> &Inputs {
         &self.timed_trial().inputs
     }
@@ -111,10 +113,10 @@ impl<'a> Judge<'a> {
     /// For each memory, the range within which the variants that are timed change it.
     pub fn changed_ranges(&self) -> Result<Vec<Option<Range<u64>>>> {
         let trial = self.timed_trial();
-        let standing = self.records.iter().filter(|record| record.failure.is_none());
+        let passing = self.results.iter().filter(|result| result.failure.is_none());
         let mut ranges = changed_ranges(&trial.inputs, &trial.outputs)?;
-        for record in standing {
-            for (range, own) in ranges.iter_mut().zip(&record.changed) {
+        for result in passing {
+            for (range, own) in ranges.iter_mut().zip(&result.changed) {
                 let both = range.iter().chain(own).cloned();
                 *range = both.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
             }
@@ -122,7 +124,7 @@ impl<'a> Judge<'a> {
         Ok(ranges)
     }
 
-    /// Whether what timed dispatches leave is to be [compared](Self::check_after_timing).
+    /// Whether the outputs of timed dispatches are to be [compared](Self::check_after_timing).
     pub fn checks_after_timing(&self) -> bool {
         self.checks.contains(&Check::Repeat) && !self.candidates().is_empty()
     }
@@ -132,89 +134,90 @@ impl<'a> Judge<'a> {
         let trial = self.poisoned.as_ref().unwrap_or(&self.reference.given);
         let comparison = self.reference.compare(&mut self.runner, trial, outputs)?;
         let is_right = comparison.mismatches.is_empty();
-        let record = &mut self.records[position];
-        if record.role == Role::Candidate && !is_right {
-            record.fail_with(Check::Repeat, "after its timed runs", comparison.mismatches);
+        let result = &mut self.results[position];
+        if result.role == Role::Candidate && !is_right {
+            result.fail_with(Check::Repeat, "after its timed runs", comparison.mismatches);
         }
         Ok(is_right)
     }
 
-    /// The positions of the candidates that are still standing.
+    /// The positions of the candidates that have passed every check so far.
     pub(super) fn candidates(&self) -> Vec<usize> {
         let is_open = |&position: &usize| {
-            self.records[position].role == Role::Candidate && self.is_standing(position)
+            self.results[position].role == Role::Candidate && self.has_passed(position)
         };
-        (0..self.records.len()).filter(is_open).collect()
+        (0..self.results.len()).filter(is_open).collect()
     }
 
     /// A variant that has ended an earlier worker is not run again.
     fn note_faults(&mut self) {
         let watchdog = self.runner.watchdog;
-        for record in self.records.iter_mut().skip(1) {
+        for result in self.results.iter_mut().skip(1) {
             if watchdog.worker.is_some() {
-                record.checks.insert(Check::Fault);
+                result.checks.insert(Check::Fault);
             }
-            let faults = watchdog.faults_of(record.fitted);
+            let faults = watchdog.faults_of(result.fitted);
             if let Some(fault) = faults.iter().find(|fault| fault.step != INSTRUMENTED) {
                 let check =
-                    if fault.step == FLUSH_STEP { Check::OutOfBounds } else { Check::Fault };
-                record.fail(check, &fault.step, &fault.cause);
+                    if fault.step == MAPPING_END_STEP { Check::OutOfBounds } else { Check::Fault };
+                result.fail(check, &fault.step, &fault.cause);
             }
         }
     }
 
-    /// Compares it with what is expected, and finds what it overwrites.
-    fn study_baseline(&mut self, may_poison: bool) -> Result<()> {
+    /// Compares the baseline with the expected outputs, and finds what it overwrites.
+    fn analyze_baseline(&mut self, may_poison: bool) -> Result<()> {
         let (reference, runner) = (&mut self.reference, &mut self.runner);
         reference.find_unstable_parts(runner, &reference.given, Repeats::FEW)?;
-        let record = &mut self.records[0];
+        let result = &mut self.results[0];
         if self.workload.has_expectations() {
             let comparison = reference.compare(runner, &reference.given, reference.outputs())?;
-            record.note(Check::Differs, &reference.given, comparison);
+            result.note(Check::Differs, &reference.given, comparison);
         }
-        if record.failure.is_none() && may_poison && self.checks.contains(&Check::Unwritten) {
+        if result.failure.is_none() && may_poison && self.checks.contains(&Check::Unwritten) {
             self.poisoned = reference.poisoned_trial(runner)?;
         }
         // A replay that writes nothing would match a program whose output was there already.
         let writes = reference.parts.iter().any(|part| !part.written.is_clear());
-        record.is_confirmed =
+        result.is_confirmed =
             !self.workload.expected.is_empty() || self.workload.has_expectations() && writes;
-        if record.is_confirmed && self.poisoned.is_some() {
-            record.checks.insert(Check::Unwritten);
+        if result.is_confirmed && self.poisoned.is_some() {
+            result.checks.insert(Check::Unwritten);
         }
         Ok(())
     }
 
     /// Kernels that compute something else are compared only with what is expected.
     fn check_unrelated(&mut self) -> Result<()> {
-        let (workload, inputs) = (self.workload, &self.reference.given.inputs);
+        let workload = self.workload;
+        let inputs = &self.reference.given.inputs;
         let is_compared = workload.has_expectations();
         let unrelated =
-            self.records.iter_mut().filter(|it| it.role == Role::Unrelated && it.failure.is_none());
-        for record in unrelated {
+            self.results.iter_mut().filter(|it| it.role == Role::Unrelated && it.failure.is_none());
+        for result in unrelated {
             let own = Reference::new(
                 &mut self.runner,
-                (workload, record.fitted),
+                (workload, result.fitted),
                 inputs,
                 self.checks,
                 is_compared,
             );
             let own = match own {
-                Err(refusal) if refusal.kind() == ErrorKind::InvalidArgument => {
-                    record.fail(
+                Err(bounds_error) if bounds_error.kind() == ErrorKind::InvalidArgument => {
+                    result.fail(
                         Check::OutOfBounds,
                         &self.reference.given.description,
-                        refusal.reason(),
+                        bounds_error.reason(),
                     );
                     continue;
                 }
                 own => own?,
             };
-            record.changed = changed_ranges(inputs, own.outputs())?;
+            result.changed = changed_ranges(inputs, own.outputs())?;
             if is_compared {
                 let comparison = own.compare(&mut self.runner, &own.given, own.outputs())?;
-                record.note(Check::Differs, &own.given, comparison);
-                record.is_confirmed = true;
+                result.note(Check::Differs, &own.given, comparison);
+                result.is_confirmed = true;
             }
         }
         Ok(())
@@ -223,32 +226,34 @@ impl<'a> Judge<'a> {
     /// Each candidate's first run is instrumented or else guarded, so that it can harm no other.
     fn check_instrumented(&mut self, progress: &mut dyn FnMut(f64)) -> Result<()> {
         let Some(tracking) = candidate_tracking(self.checks) else { return Ok(()) };
-        let (reference, given) = (&self.reference, &self.reference.given);
+        let reference = &self.reference;
+        let given = &self.reference.given;
         let candidates = self.candidates();
         for (done, &position) in candidates.iter().enumerate() {
             progress(done as f64 / candidates.len() as f64);
-            let record = &mut self.records[position];
+            let result = &mut self.results[position];
             if let Some((code, log)) =
-                instrument(&mut self.runner, record.fitted, tracking, &given.inputs)?
+                instrument(&mut self.runner, result.fitted, tracking, &given.inputs)?
             {
-                let facts = CodeFacts::of(&record.fitted.variant.kernel);
-                record.is_fully_inspected = facts.is_some_and(|facts| facts.unchecked == 0);
-                record.instrumented = Some(code);
-                record.note_log(&mut self.runner, &log, reference, given, self.checks)?;
+                let facts = CodeFacts::of(&result.fitted.variant.kernel);
+                result.is_fully_inspected = facts.is_some_and(|facts| facts.unchecked == 0);
+                result.instrumented = Some(code);
+                result.note_log(&mut self.runner, &log, reference, given, self.checks)?;
             }
         }
         Ok(())
     }
 
-    /// A runner on buffers that are placed so, with the candidates whose accesses are not all
-    /// instrumented. `None` if there are none, or if the baseline cannot run there.
+    /// Returns a runner on buffers with this placement, and the candidates whose accesses are not
+    /// all instrumented. Returns `None` if there are no such candidates, or if the baseline cannot
+    /// run there.
     fn placed(
         &mut self,
         placement: Placement,
         step: &str,
     ) -> Result<Option<(Runner<'a>, Vec<usize>)>> {
         let mut candidates = self.candidates();
-        candidates.retain(|&position| !self.records[position].is_fully_inspected);
+        candidates.retain(|&position| !self.results[position].is_fully_inspected);
         if candidates.is_empty() || !self.checks.contains(&Check::OutOfBounds) {
             return Ok(None);
         }
@@ -264,14 +269,14 @@ impl<'a> Judge<'a> {
         };
         let given = &self.reference.given;
         for position in candidates {
-            let record = &mut self.records[position];
-            record.checks.insert(Check::OutOfBounds);
-            let outputs = guarded.run(record.fitted, &given.inputs, &given.description)?;
+            let result = &mut self.results[position];
+            result.checks.insert(Check::OutOfBounds);
+            let outputs = guarded.run(result.fitted, &given.inputs, &given.description)?;
             if let Some(overrun) = guarded.buffers.overruns()?.first() {
                 let clause = bounds::describe_overrun(self.workload, overrun);
-                record.fail(Check::OutOfBounds, &given.description, &format!("it {clause}"));
+                result.fail(Check::OutOfBounds, &given.description, &format!("it {clause}"));
             } else {
-                record.guarded_mismatches =
+                result.guarded_mismatches =
                     self.reference.compare(&mut self.runner, given, &outputs)?.mismatches;
             }
         }
@@ -279,16 +284,18 @@ impl<'a> Judge<'a> {
     }
 
     /// A read past a buffer that changes no output shows only as a fault.
-    fn check_flush(&mut self) -> Result<()> {
+    fn check_at_mapping_end(&mut self) -> Result<()> {
         if self.runner.watchdog.worker.is_none() {
             return Ok(());
         }
-        if let Some((mut flush, candidates)) = self.placed(Placement::Flush, FLUSH_STEP)? {
+        if let Some((mut at_end, candidates)) =
+            self.placed(Placement::AtMappingEnd, MAPPING_END_STEP)?
+        {
             for position in candidates {
-                flush.run(
-                    self.records[position].fitted,
+                at_end.run(
+                    self.results[position].fitted,
                     &self.reference.given.inputs,
-                    FLUSH_STEP,
+                    MAPPING_END_STEP,
                 )?;
             }
         }
@@ -298,18 +305,18 @@ impl<'a> Judge<'a> {
     fn check_given(&mut self) -> Result<()> {
         let given = &self.reference.given;
         for position in self.candidates() {
-            let record = &mut self.records[position];
-            let outputs = self.runner.run(record.fitted, &given.inputs, &given.description)?;
-            record.changed = changed_ranges(&given.inputs, &outputs)?;
+            let result = &mut self.results[position];
+            let outputs = self.runner.run(result.fitted, &given.inputs, &given.description)?;
+            result.changed = changed_ranges(&given.inputs, &outputs)?;
             if self.checks.contains(&Check::Differs) {
-                record.note(
+                result.note(
                     Check::Differs,
                     given,
                     self.reference.compare(&mut self.runner, given, &outputs)?,
                 );
-                // Only if it is right without the guard regions are they to blame.
-                let guarded = std::mem::take(&mut record.guarded_mismatches);
-                record.fail_with(Check::OutOfBounds, "when NaN lies round its buffers", guarded);
+                // A mismatch between guard regions counts as a stray read only if this run was right.
+                let guarded = std::mem::take(&mut result.guarded_mismatches);
+                result.fail_with(Check::OutOfBounds, "when NaN lies around its buffers", guarded);
             }
         }
         Ok(())
@@ -317,18 +324,18 @@ impl<'a> Judge<'a> {
 
     pub(super) fn check_all_in(&mut self, trial: &Trial, check: Check) -> Result<()> {
         for position in self.candidates() {
-            let record = &mut self.records[position];
-            if let Some(code) = &record.instrumented {
+            let result = &mut self.results[position];
+            if let Some(code) = &result.instrumented {
                 let log =
-                    self.runner.inspect(record.fitted, code, &trial.inputs, &trial.description)?;
-                record.note_log(&mut self.runner, &log, &self.reference, trial, self.checks)?;
+                    self.runner.inspect(result.fitted, code, &trial.inputs, &trial.description)?;
+                result.note_log(&mut self.runner, &log, &self.reference, trial, self.checks)?;
             }
-            if record.failure.is_none() {
-                let outputs = self.runner.run(record.fitted, &trial.inputs, &trial.description)?;
+            if result.failure.is_none() {
+                let outputs = self.runner.run(result.fitted, &trial.inputs, &trial.description)?;
                 if check == Check::Unwritten {
-                    record.changed = changed_ranges(&trial.inputs, &outputs)?;
+                    result.changed = changed_ranges(&trial.inputs, &outputs)?;
                 }
-                record.note(
+                result.note(
                     check,
                     trial,
                     self.reference.compare(&mut self.runner, trial, &outputs)?,
@@ -340,32 +347,34 @@ impl<'a> Judge<'a> {
 
     fn check_other_inputs(&mut self, progress: &mut dyn FnMut(f64)) -> Result<()> {
         // A baseline that is not as expected is no guide on other values.
-        if !self.checks.contains(&Check::OtherInputs) || !self.is_standing(0) {
+        if !self.checks.contains(&Check::OtherInputs) || !self.has_passed(0) {
             return Ok(());
         }
         for position in self.candidates() {
-            let record = &mut self.records[position];
-            if let Some(part) = self.reference.ignored_input(record.fitted) {
+            let result = &mut self.results[position];
+            if let Some(part) = self.reference.ignored_input(result.fitted) {
                 let finding = format!("it never reads input {}, and the baseline does", part.index);
-                record.fail(Check::OtherInputs, "on other integers", &finding);
+                result.fail(Check::OtherInputs, "on other integers", &finding);
             }
         }
         self.check_other_filler()?;
-        let mut styles = Vec::from(Style::ALL);
+        let mut kinds = Vec::from(InputKind::ALL);
         let few =
             |part: &super::parts::Part| (1..FEW_OUTPUTS).contains(&part.written.count_ones(..));
         if self.reference.parts.iter().any(few) {
-            styles.extend([Style::Signed, Style::Alike].into_iter().cycle().take(EXTRA_TRIALS));
+            kinds.extend(
+                [InputKind::Signed, InputKind::Alike].into_iter().cycle().take(EXTRA_TRIALS),
+            );
         }
-        styles.retain(|&style| self.reference.generator().applies(style));
+        kinds.retain(|&kind| self.reference.generator().applies(kind));
         let base = self.timed_inputs().clone();
-        for (number, &style) in styles.iter().enumerate() {
-            progress(number as f64 / styles.len() as f64);
+        for (number, &kind) in kinds.iter().enumerate() {
+            progress(number as f64 / kinds.len() as f64);
             if self.candidates().is_empty() {
                 break;
             }
             let trial =
-                self.reference.other_trial(&mut self.runner, &base, style, number as u64 + 1)?;
+                self.reference.other_trial(&mut self.runner, &base, kind, number as u64 + 1)?;
             self.other_trials[usize::from(trial.is_none())] += 1;
             if let Some(trial) = trial {
                 self.check_all_in(&trial, Check::OtherInputs)?;
@@ -380,51 +389,52 @@ impl<'a> Judge<'a> {
         }
         for position in self.candidates() {
             let trial = self.poisoned.as_ref().unwrap_or(&self.reference.given);
-            let record = &mut self.records[position];
-            record.checks.insert(Check::Repeat);
+            let result = &mut self.results[position];
+            result.checks.insert(Check::Repeat);
             let began = Instant::now();
             for repeat in 0..REPEATS[1] {
-                if record.failure.is_some() || repeat >= REPEATS[0] && began.elapsed() > REPEAT_TIME
+                if result.failure.is_some() || repeat >= REPEATS[0] && began.elapsed() > REPEAT_TIME
                 {
                     break;
                 }
                 let outputs =
-                    self.runner.run(record.fitted, &trial.inputs, "when it runs again")?;
+                    self.runner.run(result.fitted, &trial.inputs, "when it runs again")?;
                 let mismatches =
                     self.reference.compare(&mut self.runner, trial, &outputs)?.mismatches;
-                record.fail_with(Check::Repeat, "when it runs again", mismatches);
+                result.fail_with(Check::Repeat, "when it runs again", mismatches);
             }
         }
         Ok(())
     }
 
-    /// What the baseline's own perturbed code does too is excused.
+    /// Runs CUDA candidates as perturbed PTX. A finding that the baseline has too is not counted.
     fn check_perturbed(&mut self) -> Result<()> {
         let Some(tracking) = candidate_tracking(self.checks) else { return Ok(()) };
-        let (reference, trial) =
-            (&self.reference, self.poisoned.as_ref().unwrap_or(&self.reference.given));
+        let reference = &self.reference;
+        let trial = self.poisoned.as_ref().unwrap_or(&self.reference.given);
         for position in self.candidates() {
-            let record = &mut self.records[position];
-            let Some(own) = expose(&mut self.runner, record.fitted, reference, trial)? else {
+            let result = &mut self.results[position];
+            let Some(own) = run_perturbed(&mut self.runner, result.fitted, reference, trial)?
+            else {
                 continue;
             };
-            record.is_perturbed = true;
+            result.is_perturbed = true;
             if own.stray_access.is_none() && own.mismatches.is_empty() {
                 continue;
             }
-            let known =
-                expose(&mut self.runner, reference.baseline, reference, trial)?.unwrap_or_default();
+            let known = run_perturbed(&mut self.runner, reference.baseline, reference, trial)?
+                .unwrap_or_default();
             let is_checked =
                 known.stray_access.is_none() && self.checks.contains(&Check::OutOfBounds);
             if let Some(access) = own.stray_access.filter(|_| is_checked) {
-                record.fail(
+                result.fail(
                     Check::OutOfBounds,
                     &reference.given.description,
                     &format!("it {access}"),
                 );
             }
             if tracking.races && known.mismatches.is_empty() {
-                record.fail_with(Check::Repeat, OUT_OF_STEP, own.mismatches);
+                result.fail_with(Check::Repeat, REORDERED_STEP, own.mismatches);
             }
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! Times rivals in turns, until it is clear how they compare or the time is up.
+//! Times several candidates in interleaved rounds, until it is clear how they compare.
 
 use std::time::Duration;
 
@@ -7,25 +7,26 @@ use crate::{Estimate, Sorted};
 /// The confidence of a median's interval.
 pub const MEDIAN_CONFIDENCE: f64 = 0.95;
 
-/// That of a ratio's, which is higher since a verdict rests on it.
+/// The confidence of a ratio's interval. It is higher, since a verdict rests on it.
 pub const RATIO_CONFIDENCE: f64 = 0.999;
 
 /// An interval is tight when it is narrower than this fraction of its value.
 const TIGHT: f64 = 0.01;
 
-/// Rivals are the same if their ratio is surely within this.
+/// Two candidates are the same if the whole interval of their ratio is within this factor of 1.
 const SAME_WITHIN: f64 = 1.01;
 
-/// One is faster if the ratio is surely beyond this. Where a driver puts the code can do as much.
+/// A candidate is faster or slower if the whole interval is beyond this factor. Smaller differences
+/// can come from where the driver places the code.
 const DIFFERS_BEYOND: f64 = 1.005;
 
-/// The first look waits for this many. Ten or fewer cannot give a verdict.
-const LEAST_ROUNDS: usize = 12;
+/// The stopping rule is first tested after this many rounds. Ten or fewer cannot give a verdict.
+const MIN_ROUNDS: usize = 12;
 
-/// Bounds the memory, and the sorting.
-const MOST_ROUNDS: usize = 100_000;
+/// This limit bounds the memory for samples, and the time to sort them.
+const MAX_ROUNDS: usize = 100_000;
 
-/// How a rival compares with the baseline.
+/// How a candidate compares with the baseline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Comparison {
     /// It is surely faster.
@@ -34,12 +35,12 @@ pub enum Comparison {
     Slower,
     /// It is surely within 1%.
     Same,
-    /// The noise hides which.
+    /// The interval is too wide to decide.
     Inconclusive,
 }
 
 impl Comparison {
-    /// What a [`speedup`] says.
+    /// Classifies a [`speedup`].
     pub fn of(speedup: Estimate) -> Self {
         match speedup {
             Estimate { low, high, .. } if low >= 1.0 / SAME_WITHIN && high <= SAME_WITHIN => {
@@ -52,69 +53,72 @@ impl Comparison {
     }
 }
 
-/// How many times faster a rival is: the median, over the rounds, of the baseline's time by its.
+/// Estimates a candidate's speedup: the median over the rounds of baseline time / candidate time.
 ///
-/// What slows a whole round thus cancels out. `None` if there are no rounds.
-pub fn speedup(baseline: &[f64], rival: &[f64]) -> Option<Estimate> {
-    let ratio =
-        |(&baseline, &rival): (&f64, &f64)| if baseline == rival { 1.0 } else { baseline / rival };
-    Some(Sorted::new(baseline.iter().zip(rival).map(ratio))?.median(RATIO_CONFIDENCE))
+/// Anything that slows a whole round cancels out. Returns `None` if there are no rounds.
+pub fn speedup(baseline: &[f64], candidate: &[f64]) -> Option<Estimate> {
+    let ratio = |(&baseline, &candidate): (&f64, &f64)| {
+        if baseline == candidate { 1.0 } else { baseline / candidate }
+    };
+    Some(Sorted::new(baseline.iter().zip(candidate).map(ratio))?.median(RATIO_CONFIDENCE))
 }
 
-/// What is raced: a device, or a fake one.
-pub trait Track {
-    /// Why a lap could not be run.
+/// A source of samples: a device, or a fake one in tests.
+pub trait Sampler {
+    /// The error of taking a sample.
     type Error;
 
-    /// Times one rival once.
-    fn lap(&mut self, rival: usize) -> Result<f64, Self::Error>;
+    /// Times one candidate once.
+    fn sample(&mut self, candidate: usize) -> Result<f64, Self::Error>;
 
     /// The time since some fixed moment.
     fn now(&self) -> Duration;
 }
 
-/// How long a race lasts.
+/// How long to sample.
 #[derive(Clone, Copy, Debug)]
-pub struct Budget {
-    /// It goes on this long, however clear the result.
-    pub least: Duration,
-    /// No round begins after this, however unclear.
-    pub most: Duration,
+pub struct TimeBudget {
+    /// Sampling goes on for this long, even if the result is clear sooner.
+    pub min: Duration,
+    /// No round starts after this long, even if the result is unclear.
+    pub max: Duration,
 }
 
-/// Each rival's times, one for every round. The first rival is the baseline.
+/// Returns each candidate's times, one for every round. The first candidate is the baseline.
 ///
-/// Each round has a random order, so that no rival gains from its place. When to stop depends only
-/// on the widths of the intervals, and not on who is ahead.
-pub fn race<T: Track>(
-    track: &mut T,
-    rivals: usize,
-    budget: Budget,
+/// Each round has a random order, so that no candidate gains from its position. The stopping rule
+/// depends only on the widths of the intervals, and not on which candidate is faster.
+pub fn sample_interleaved<T: Sampler>(
+    sampler: &mut T,
+    candidates: usize,
+    budget: TimeBudget,
     random: &mut fastrand::Rng,
 ) -> Result<Vec<Vec<f64>>, T::Error> {
-    let (began, mut times) = (track.now(), vec![Vec::new(); rivals]);
-    let (mut order, mut next_look): (Vec<usize>, _) = ((0..rivals).collect(), LEAST_ROUNDS);
-    for round in 1..=MOST_ROUNDS {
+    let began = sampler.now();
+    let mut times = vec![Vec::new(); candidates];
+    let mut order: Vec<usize> = (0..candidates).collect();
+    let mut next_test = MIN_ROUNDS;
+    for round in 1..=MAX_ROUNDS {
         random.shuffle(&mut order);
-        for &rival in &order {
-            times[rival].push(track.lap(rival)?);
+        for &candidate in &order {
+            times[candidate].push(sampler.sample(candidate)?);
         }
-        let elapsed = track.now() - began;
-        if elapsed >= budget.most.max(budget.least) {
+        let elapsed = sampler.now() - began;
+        if elapsed >= budget.max.max(budget.min) {
             break;
         }
-        if elapsed >= budget.least && round >= next_look {
+        if elapsed >= budget.min && round >= next_test {
             if is_clear(&times) {
                 break;
             }
-            // Each look is one more chance to be fooled.
-            next_look = round + round / 2;
+            // Every test is another chance to stop by luck, so the tests get rarer.
+            next_test = round + round / 2;
         }
     }
     Ok(times)
 }
 
-/// Whether a rival's median is known tightly.
+/// Whether an interval is narrow enough to stop sampling.
 pub fn is_tight(median: Estimate) -> bool {
     median.relative_width() <= TIGHT
 }
@@ -122,7 +126,7 @@ pub fn is_tight(median: Estimate) -> bool {
 fn is_clear(times: &[Vec<f64>]) -> bool {
     let median =
         |times: &Vec<f64>| Some(Sorted::new(times.iter().copied())?.median(MEDIAN_CONFIDENCE));
-    let ratios = times.iter().skip(1).map(|rival| speedup(&times[0], rival));
+    let ratios = times.iter().skip(1).map(|candidate| speedup(&times[0], candidate));
     times.iter().map(median).chain(ratios).all(|estimate| estimate.is_some_and(is_tight))
 }
 
@@ -134,10 +138,10 @@ mod tests {
 
     use super::*;
 
-    const BUDGET: Budget =
-        Budget { least: Duration::from_millis(100), most: Duration::from_secs(1) };
+    const BUDGET: TimeBudget =
+        TimeBudget { min: Duration::from_millis(100), max: Duration::from_secs(1) };
 
-    /// Each lap takes about a millisecond, times the rival's factor.
+    /// Each sample takes about a millisecond, times the candidate's factor.
     struct FakeClock {
         factors: Vec<f64>,
         noise: fn(&mut Rng, f64) -> f64,
@@ -145,11 +149,11 @@ mod tests {
         now_ms: f64,
     }
 
-    impl Track for FakeClock {
+    impl Sampler for FakeClock {
         type Error = Infallible;
 
-        fn lap(&mut self, rival: usize) -> Result<f64, Infallible> {
-            let ms = self.factors[rival] * (self.noise)(&mut self.random, self.now_ms);
+        fn sample(&mut self, candidate: usize) -> Result<f64, Infallible> {
+            let ms = self.factors[candidate] * (self.noise)(&mut self.random, self.now_ms);
             self.now_ms += ms;
             Ok(ms)
         }
@@ -163,7 +167,7 @@ mod tests {
         (0..12).map(|_| random.f64()).sum::<f64>() - 6.0
     }
 
-    /// Each has a median of 1, but for the last two, which change with the time.
+    /// Models of noise. Each has a median of 1, except the last two, which change over time.
     const NOISES: [fn(&mut Rng, f64) -> f64; 6] = [
         |random, _| 1.0 + 0.002 * normal(random),
         |random, _| 1.0 + 0.02 * normal(random),
@@ -179,7 +183,7 @@ mod tests {
         let mut random = Rng::with_seed(seed);
         let mut clock =
             FakeClock { factors: factors.into(), noise, random: random.fork(), now_ms: 0.0 };
-        let Ok(times) = race(&mut clock, factors.len(), BUDGET, &mut random);
+        let Ok(times) = sample_interleaved(&mut clock, factors.len(), BUDGET, &mut random);
         (times, clock.now_ms)
     }
 
@@ -197,7 +201,7 @@ mod tests {
     }
 
     #[test]
-    fn a_rival_never_differs_from_itself_more_than_once_in_a_hundred() {
+    fn a_candidate_never_differs_from_itself_more_than_once_in_a_hundred() {
         for noise in NOISES {
             assert!(count(200, 1.0, noise, &[Comparison::Faster, Comparison::Slower]) <= 2);
         }
@@ -232,7 +236,7 @@ mod tests {
     }
 
     #[test]
-    fn it_stops_early_when_tight_and_at_the_limit_when_not() {
+    fn sampling_stops_early_when_tight_and_at_the_limit_when_not() {
         assert!((100.0..102.0).contains(&run(0, &[1.0], NOISES[0]).1));
         assert!((1000.0..1005.0).contains(&run(0, &[1.0], NOISES[2]).1));
     }
@@ -244,7 +248,7 @@ mod tests {
             Comparison::Inconclusive
         );
         assert_eq!(
-            Comparison::of(speedup(&[9.0; LEAST_ROUNDS], &[1.0; LEAST_ROUNDS]).unwrap()),
+            Comparison::of(speedup(&[9.0; MIN_ROUNDS], &[1.0; MIN_ROUNDS]).unwrap()),
             Comparison::Faster
         );
     }

@@ -1,4 +1,4 @@
-//! What the checks have found of each variant, and how the report tells that.
+//! Collects each variant's results, and writes them into the report.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -6,9 +6,9 @@ use std::ops::Range;
 use gpulap::Result;
 
 use super::bounds::Inspected;
+use super::checker::Checker;
 use super::compare::{Comparison, Margin};
 use super::instrumenting::candidate_tracking;
-use super::judge::Judge;
 use super::reference::Reference;
 use super::trial::Trial;
 use crate::instrumented::{Instrumented, Log};
@@ -19,20 +19,20 @@ use crate::{Check, Mismatch, Outcome, Report, Verdict};
 /// An explanation names this many outputs at most.
 const NAMED_MISMATCHES: usize = 4;
 
-pub(super) struct Record<'a> {
+pub(super) struct VariantResult<'a> {
     pub fitted: &'a Fitted,
     pub role: Role,
     pub instrumented: Option<Instrumented>,
-    /// That code checks every one of its accesses.
+    /// Whether the instrumented code checks every access.
     pub is_fully_inspected: bool,
     /// It has run as perturbed PTX.
     pub is_perturbed: bool,
     /// How its outputs differed when it ran between guard regions.
     pub guarded_mismatches: Vec<Mismatch>,
-    /// Those that have run.
+    /// The checks that have run.
     pub checks: BTreeSet<Check>,
     pub failure: Option<Failure>,
-    /// On the given inputs.
+    /// The error that comes closest to its limit on the given inputs.
     pub margin: Option<Margin>,
     /// It has passed a trial in which a mistake would have shown.
     pub is_confirmed: bool,
@@ -46,7 +46,7 @@ pub(super) struct Failure {
     mismatches: Vec<Mismatch>,
 }
 
-impl<'a> Record<'a> {
+impl<'a> VariantResult<'a> {
     pub fn new(fitted: &'a Fitted, role: Role) -> Self {
         Self {
             fitted,
@@ -63,17 +63,17 @@ impl<'a> Record<'a> {
         }
     }
 
-    /// Takes the result of a trial.
+    /// Records the result of a trial.
     pub fn note(&mut self, check: Check, trial: &Trial, comparison: Comparison) {
         self.checks.insert(check);
-        self.is_confirmed |= trial.is_telling && !comparison.is_vague;
+        self.is_confirmed |= trial.is_informative && !comparison.is_too_noisy;
         if trial.conditions.has_given_values && self.margin.is_none_or(|it| it.allowed == 0.0) {
             self.margin = Some(comparison.margin);
         }
         self.fail_with(check, &trial.description, comparison.mismatches);
     }
 
-    /// Takes what its instrumented code has logged in a trial.
+    /// Records what the variant's instrumented code has logged in a trial.
     pub fn note_log(
         &mut self,
         runner: &mut Runner<'_>,
@@ -100,14 +100,15 @@ impl<'a> Record<'a> {
         Ok(())
     }
 
-    /// Only its first failure counts. `when` follows "wrong", and `finding` is a clause.
+    /// Records a failure, unless there is an earlier one. `when` follows "wrong", and `finding` is
+    /// a clause.
     pub fn fail(&mut self, check: Check, when: &str, finding: &str) {
         self.checks.insert(check);
         let explanation = format!("{when}: {finding}");
         self.failure.get_or_insert(Failure { check, explanation, mismatches: Vec::new() });
     }
 
-    /// The same for outputs that differ, if there are any.
+    /// Like [`Self::fail`], for outputs that differ. It does nothing if there are none.
     pub fn fail_with(&mut self, check: Check, when: &str, mismatches: Vec<Mismatch>) {
         if mismatches.is_empty() || self.failure.is_some() {
             return;
@@ -146,19 +147,20 @@ impl<'a> Record<'a> {
     }
 }
 
-impl Judge<'_> {
-    /// Enters every variant in the report, with what was checked and what could not be.
-    pub fn enter(&self, report: &mut Report) {
+impl Checker<'_> {
+    /// Writes every variant's outcome into the report, with what could not be checked.
+    pub fn write_report(&self, report: &mut Report) {
         let parts = &self.reference.parts;
         let unstable = parts.iter().find(|part| part.is_unstable.get());
         report.variants =
-            self.records.iter().map(|record| record.outcome(unstable.is_none())).collect();
+            self.results.iter().map(|result| result.outcome(unstable.is_none())).collect();
         report.parts = parts.iter().map(|part| part.describe(self.workload)).collect();
         report.other_inputs = self.other_trials[0];
 
-        let is_candidate =
-            |record: &&Record<'_>| record.role == Role::Candidate && record.failure.is_none();
-        let candidates = Vec::from_iter(self.records.iter().filter(is_candidate));
+        let is_candidate = |result: &&VariantResult<'_>| {
+            result.role == Role::Candidate && result.failure.is_none()
+        };
+        let candidates: Vec<_> = self.results.iter().filter(is_candidate).collect();
         let mut warnings = Vec::new();
         if let Some(part) = unstable {
             warnings.push(format!(
@@ -166,7 +168,7 @@ impl Judge<'_> {
                  compared. It may race, or fill a list in any order.",
                 part.index
             ));
-        } else if candidates.iter().any(|record| !record.is_confirmed) {
+        } else if candidates.iter().any(|result| !result.is_confirmed) {
             warnings.push(
                 "The baseline changes none of its inputs, or gives mostly NaN or noise, on all the \
                  values that were tried, so nothing could be checked. Give inputs that show a mistake."
@@ -188,7 +190,7 @@ impl Judge<'_> {
         if candidates.is_empty() {
             return;
         }
-        if self.checks.contains(&Check::OtherInputs) && self.is_standing(0) {
+        if self.checks.contains(&Check::OtherInputs) && self.has_passed(0) {
             match self.other_trials {
                 // The user of a capture did not choose its inputs, and has nothing simple to change.
                 [0, 0] if self.workload.captured.is_some() => report.notes.push(
@@ -219,14 +221,14 @@ impl Judge<'_> {
             report.notes.push(note.into());
         }
         let is_opaque =
-            |record: &&Record<'_>| record.instrumented.is_none() && !record.is_perturbed;
+            |result: &&VariantResult<'_>| result.instrumented.is_none() && !result.is_perturbed;
         if candidate_tracking(self.checks).is_some()
-            && let Some(record) = candidates.into_iter().find(is_opaque)
+            && let Some(result) = candidates.into_iter().find(is_opaque)
         {
             report.notes.push(format!(
                 "The code of {} could not be rewritten, so a race or a stray access to shared \
                  memory shows only if it happens to change an output.",
-                record.fitted.variant.name
+                result.fitted.variant.name
             ));
         }
     }
