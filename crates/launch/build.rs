@@ -1,4 +1,4 @@
-//! Builds the probe library so that it can be embedded, since `cargo install` installs no libraries.
+//! Builds the probe library for embedding, since `cargo install` installs no libraries.
 
 use std::collections::BTreeSet;
 use std::error::Error;

@@ -46,7 +46,7 @@ pub(crate) fn poison_shared_memory(device: &Device, commands: &mut Commands) -> 
 
 /// A builder for the PTX kernels, or `None` if the device takes the WGSL ones.
 fn in_ptx(device: &Device) -> Option<KernelBuilder<'_>> {
-    // SAFETY: each kernel stays within the memory that its grid covers, and the grids are this crate's.
+    // SAFETY: each kernel stays within the memory that its grid covers, and we choose the grids.
     let code = unsafe { Code::ptx(include_str!("built_in.ptx")) };
     Api::of_device(device).has_ptx_built_ins().then(|| device.kernel(code))
 }

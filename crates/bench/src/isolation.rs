@@ -22,7 +22,7 @@ const FOLDER_VARIABLE: &str = "GPULAP_BENCH_WORKER";
 /// One [`Note`] on each line: those of earlier workers, and then this one's.
 const NOTES: &str = "notes";
 
-/// The supervisor locks this file, so a worker that gets the lock knows that the supervisor is gone.
+/// The supervisor locks this file, so a worker that gets the lock knows that it is orphaned.
 const SUPERVISOR_LOCK: &str = "lock";
 
 /// The exit status of a worker that has given up. The supervisor reads the cause from the notes.
@@ -117,7 +117,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// `None` unless this process is supervised. Call it once: it takes over the supervisor's files.
+    /// `None` unless this process is supervised. Call it once: it takes the supervisor's files.
     pub fn current() -> Result<Option<Self>> {
         let Some(folder) = env::var_os(FOLDER_VARIABLE).map(PathBuf::from) else { return Ok(None) };
         Self::open(&folder).map(Some).map_err(failed("read the supervisor's notes in", &folder))

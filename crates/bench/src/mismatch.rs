@@ -32,7 +32,7 @@ pub struct Mismatch {
     pub first: Difference,
     /// The element with the largest error.
     pub worst: Difference,
-    /// For floats, the tolerance of that element. The default absolute part differs between elements.
+    /// For floats, the tolerance of that element. The default absolute part varies by element.
     pub tolerance: Option<Tolerance>,
 }
 

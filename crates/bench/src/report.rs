@@ -21,7 +21,7 @@ pub struct Report {
     pub copies: u64,
     /// The time of an empty kernel, measured in the same way: the cost of a launch and a barrier.
     pub empty_ns: Option<f64>,
-    /// The bytes that the device reads and writes in a second when it copies, if that was asked for.
+    /// The bytes per second that the device reads and writes in a copy, if that was measured.
     pub copy_bytes_per_second: Option<f64>,
     /// The baseline, and then the others in the order given.
     pub variants: Vec<Outcome>,
@@ -58,7 +58,7 @@ pub struct Outcome {
     /// The checks that it went through.
     pub checks: Vec<Check>,
     /// The error of the element that is furthest off if it is wrong, and otherwise of the one that
-    /// comes closest to its limit on the given inputs. It is infinite for a NaN in place of a number.
+    /// comes closest to its limit on the given inputs. It is infinite for an unexpected NaN.
     pub max_error: Option<f64>,
     /// The limit for that element.
     pub allowed_error: Option<f64>,

@@ -1,4 +1,4 @@
-//! Runs variants one dispatch at a time. Each dispatch is a step to which a crash can be attributed.
+//! Runs variants one dispatch at a time. Each dispatch is a step that a crash can be traced to.
 
 use std::time::{Duration, Instant};
 

@@ -70,7 +70,7 @@ impl<'a> Stopwatch<'a> {
         Ok(Self { queue: queue.clone(), watchdog, clock, ticks })
     }
 
-    /// Records a command buffer. `name` is for errors, and `count` is the number of operations in it.
+    /// Records a command buffer. `name` is for errors, and `count` is its number of operations.
     pub fn record(
         &self,
         name: &str,
@@ -107,7 +107,7 @@ impl<'a> Stopwatch<'a> {
         })
     }
 
-    /// Measures what a pair of timestamps adds to a span, by comparing one empty dispatch with many.
+    /// Measures what two timestamps add to a span, by comparing one empty dispatch with many.
     pub fn overhead_ns(&self) -> Result<f64> {
         const MANY: NonZeroU32 = NonZeroU32::new(16).unwrap();
         let kernel = built_in::empty(self.queue.device())?;

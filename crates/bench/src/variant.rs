@@ -47,7 +47,7 @@ pub(crate) struct Fitted {
     pub variant: Variant,
     /// The index of the input for each of its parameters.
     pub inputs: Vec<usize>,
-    /// The name under which a [`Worker`](crate::Worker) logs it, which is the same in every process.
+    /// The name under which a [`Worker`](crate::Worker) logs it, the same in every process.
     pub subject: String,
 }
 

@@ -10,7 +10,7 @@ use crate::Value;
 use crate::capture::Captured;
 use crate::check::GivenTolerance;
 
-/// The inputs and constants that every [`Variant`](crate::Variant) is given, and what its outputs must be.
+/// The inputs, constants and expected outputs that every [`Variant`](crate::Variant) shares.
 ///
 /// An *index* is a position among the inputs. Every buffer is an input, those that are only written
 /// too, and its output is what it holds after one run.
@@ -43,7 +43,7 @@ pub struct Workload {
     pub(crate) replacements: BTreeMap<(usize, u64), Value>,
     /// By offset.
     pub(crate) constant_types: BTreeMap<usize, Scalar>,
-    /// With a capture, the inputs are ranges of its memories. Otherwise each input is its own memory.
+    /// With a capture, the inputs are ranges of its memories. Otherwise each has its own memory.
     pub(crate) captured: Option<Arc<Captured>>,
 }
 
@@ -83,7 +83,7 @@ impl Workload {
         self
     }
 
-    /// Sets an output's expected value on these inputs. The other outputs must match the baseline's.
+    /// Sets an output's expected value on these inputs. Other outputs must match the baseline's.
     #[must_use]
     pub fn expect(mut self, index: usize, value: Value) -> Self {
         self.expected.insert(index, value);
@@ -111,7 +111,7 @@ impl Workload {
     /// Sets the absolute tolerance, in place of one that follows the output's scale and the
     /// baseline's rounding noise.
     ///
-    /// Floats then agree within `atol + rtol × |expected|`, and NaN equals NaN. Integers must be equal.
+    /// Floats agree within `atol + rtol × |expected|`, and NaN equals NaN. Integers must be equal.
     #[must_use]
     pub fn atol(mut self, atol: f64) -> Self {
         self.tolerance.atol = Some(atol);

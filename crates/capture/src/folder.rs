@@ -221,7 +221,7 @@ impl Capture {
         Ok(contents)
     }
 
-    /// Returns a file and its size. A link may not lead out of the folder, nor to a pipe or a device.
+    /// Returns a file and its size. A link may not lead out of the folder, or to a pipe or device.
     fn open_file(&self, field: &str, name: &str) -> Result<(File, u64)> {
         let open = || {
             let path = self.folder.join(name).canonicalize()?;

@@ -21,7 +21,7 @@ pub struct Manifest {
     pub kernel: Kernel,
     /// The grid and constants that it was launched with.
     pub dispatch: Dispatch,
-    /// The launch configuration of a CUDA kernel. With it the code is a cubin, and without it SPIR-V.
+    /// The launch configuration of a CUDA kernel. The code is a cubin if it is set, else SPIR-V.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cuda: Option<CudaLaunch>,
     /// Where the dispatch was captured. Replay does not depend on this.

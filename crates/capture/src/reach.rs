@@ -11,7 +11,7 @@ use crate::{
     Capture, Change, Manifest, PlainMemory, Pointers, Result, Writer, address_at, for_each_piece,
 };
 
-/// Limits the steps of the walk through types. Scanning finds any pointers that the walk leaves out.
+/// Limits the steps of the walk through types. Scanning finds any pointers that the walk misses.
 const MAX_TYPE_STEPS: u64 = 1 << 24;
 
 /// How much is read to get one declared pointer. The next is often beside it.
@@ -224,7 +224,7 @@ impl<'a> Reach<'a> {
         merged(pieces)
     }
 
-    /// Writes a capture of what is reached, compressed. `manifest` is the snapshot's, with any changes
+    /// Writes a compressed capture of what is reached. `manifest` is the snapshot's, with changes
     /// that do not concern memory.
     pub fn write(self, folder: &Path, mut manifest: Manifest) -> Result<Capture> {
         if self.has_too_many_pointers() {

@@ -19,7 +19,7 @@ pub struct Relocation<'a> {
 }
 
 impl Relocation<'_> {
-    /// Relocates one of the program's addresses. Returns `None` if it is outside the capture's memory.
+    /// Relocates one of the program's addresses. Returns `None` if it is outside the capture.
     pub fn moved(&self, address: u64) -> Option<u64> {
         self.manifest.locate(address).map(|(memory, offset)| self.bases[memory] + offset)
     }

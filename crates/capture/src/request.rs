@@ -17,13 +17,13 @@ const PROCESS: &str = "GPULAP_CAPTURE_PROCESS";
 const EXTERNAL: &str = "GPULAP_CAPTURE_EXTERNAL";
 const MAX_BYTES: &str = "GPULAP_CAPTURE_MAX_BYTES";
 
-/// The user is told the size of a snapshot that has at least this much memory, before it is written.
+/// If a snapshot has at least this much memory, its size is reported before it is written.
 pub const LARGE_SNAPSHOT_BYTES: u64 = 256 << 20;
 
 /// The dispatches to capture.
 #[derive(Clone, Debug)]
 pub struct CaptureRequest {
-    /// The staging folder, which must exist. The path is absolute, since the program may change directory.
+    /// The absolute path of the staging folder, which must exist. The program may change directory.
     pub folder: PathBuf,
     /// The kernels whose executions count.
     pub kernel: KernelFilter,
@@ -87,7 +87,7 @@ impl CaptureRequest {
         self.folder.join(format!("failure-{nth}"))
     }
 
-    /// The file that exists if the program has launched a CUDA graph, whose kernels are not counted.
+    /// The file that exists if the program launched a CUDA graph, whose kernels are not counted.
     pub fn graph_marker(&self) -> PathBuf {
         self.folder.join("graphs")
     }

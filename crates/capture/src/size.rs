@@ -1,4 +1,4 @@
-//! Limits the size of a manifest. Parsing takes far more memory than the text, and running out aborts.
+//! Limits the size of a manifest. Parsing takes far more memory than the text, and could abort.
 
 use toml_parser::Source;
 use toml_parser::lexer::TokenKind;

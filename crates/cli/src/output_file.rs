@@ -79,7 +79,7 @@ impl OutputFile {
         self.complete(draft).map(|()| filled)
     }
 
-    /// Like [`Self::write`], for a function that takes a path and picks the format by its extension.
+    /// Like [`Self::write`], for a function that picks the format by a path's extension.
     pub fn save<E: Display>(&self, save: impl FnOnce(&Path) -> Result<(), E>) -> Result<()> {
         let extension = self.path.extension().unwrap_or_default().to_string_lossy();
         let draft = self.draft_ending_in(format!(".partial.{extension}").trim_end_matches('.'))?;

@@ -10,7 +10,7 @@ use crate::{Error, Result};
 impl Module<'_> {
     /// The module with every constant fixed at its value under `specialization`.
     ///
-    /// A workgroup size that is given by constants is dropped, so the caller must set it afterwards.
+    /// A workgroup size that is given by constants is dropped, so the caller must set it again.
     pub fn frozen(&self, specialization: &[Specialization]) -> Result<Vec<u32>> {
         let mut words = self.header.to_vec();
         for &instruction in &self.globals {

@@ -1,4 +1,4 @@
-//! SPIR-V as data: reflect on a compute kernel, name it, rebind it, check its accesses, and time it.
+//! Reads and rewrites SPIR-V compute kernels: reflection, rebinding, access checks and timing.
 //!
 //! Modules are handled as words, without a grammar, so that instructions newer than this crate
 //! pass through untouched.

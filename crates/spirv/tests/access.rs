@@ -228,7 +228,7 @@ fn only_loops_that_record_are_kept_rolled() {
 }
 
 #[test]
-fn a_damaged_module_is_refused_or_stays_whole() {
+fn a_damaged_module_is_refused_or_still_parses() {
     let seeds = [glsl(VARIED), glsl(ADDRESSES)];
     let word = prop_oneof![0..200_u32, any::<u32>(), Just(u32::MAX)];
     let damage = prop::collection::vec((any::<prop::sample::Index>(), word), 1..4);

@@ -1,4 +1,4 @@
-//! The pass against Khronos's validator. What the kernels then measure is tested end to end.
+//! Checks the clock pass with Khronos's validator. The measured times are tested end to end.
 
 mod tools;
 

@@ -11,7 +11,7 @@ use crate::{Estimate, Sorted};
 /// A series is stored as at most this many sums.
 const PARTS: usize = 512;
 
-/// A run is cut into this many blocks. At [`RATIO_CONFIDENCE`], two at each extreme may be outliers.
+/// A run is cut into this many blocks. At [`RATIO_CONFIDENCE`], two at each end may be outliers.
 const BLOCKS: usize = 20;
 const TRIMMED_BLOCKS: usize = 2;
 
@@ -158,7 +158,7 @@ impl BlockMeans {
         blocks(&Vec::from_iter((0..parts).map(pair))).map(Pair::sum).collect()
     }
 
-    /// The mean sample in one of `parts` equal parts. It is at least 1, so that it can be a divisor.
+    /// The mean sample in one of `parts` equal parts. It is at least 1, so it can be a divisor.
     fn mean(&self, part: usize, parts: usize) -> f64 {
         let [first, end] = [part, part + 1].map(|edge| edge * self.sums.len() / parts);
         let samples_before = |edge: usize| ((edge as u64) << self.doublings).min(self.count);

@@ -18,7 +18,7 @@ const STUDENT_99: [(usize, f64); 12] = [
     (40, 2.704),
 ];
 
-/// The half-width of a 99% interval, in standard errors. Between rows of the table, the wider is used.
+/// The half-width of a 99% interval, in standard errors. Between table rows, the wider is used.
 pub(crate) fn student_99(degrees_of_freedom: usize) -> f64 {
     let row = STUDENT_99.iter().rfind(|&&(degrees, _)| degrees <= degrees_of_freedom);
     row.map_or(f64::INFINITY, |&(_, factor)| factor)

@@ -53,7 +53,7 @@ global = "table"
 before = "c.bin"
 "#;
 
-/// An LZ4 frame of 256 ones, with no checksum of its contents to stop a change.
+/// An LZ4 frame of 256 ones, without a checksum that would reject mutations.
 const ONES: &[u8] =
     b"\x04\x22\x4d\x18\x60\x40\x82\x0b\0\0\0\x1f\x01\x01\0\xe7\x50\x01\x01\x01\x01\x01\0\0\0\0";
 
@@ -81,7 +81,7 @@ pub fn check(input: &[u8]) -> Option<()> {
     let bases: Vec<_> = (1..=manifest.memory.len() as u64).map(|it| it << 44).collect();
     let relocation = Relocation { manifest, bases };
     relocation.apply(None, &mut manifest.dispatch.constants.0.clone());
-    // A snapshot's files are plain.
+    // A snapshot's files are not compressed.
     let empty = Manifest { memory: Vec::new(), ..manifest.clone() };
     let mut snapshot = Writer::create(&folder.path().join("snapshot"), empty, b"", false).unwrap();
     for (memory, listed) in manifest.memory.iter().enumerate() {
@@ -94,7 +94,7 @@ pub fn check(input: &[u8]) -> Option<()> {
         relocation.apply(Some(memory), &mut moved);
         relocation.undo(&before, &mut moved);
     }
-    // As a snapshot, which is pruned to what its pointers reach.
+    // Treat the capture as a snapshot, and prune it to the memory that its pointers reach.
     let snapshot = snapshot.finish().unwrap();
     let reach = Reach::find(&snapshot, None, |_| true).unwrap();
     reach.known_changes();

@@ -1,4 +1,4 @@
-//! Several files or blocks as one input. They have no lengths, so a change may make one longer.
+//! Several files or blocks as one input. They have no lengths, so a mutation may lengthen one.
 
 const SEPARATOR: &[u8] = b"\xff--\xff";
 

@@ -1,4 +1,4 @@
-//! Recordings, through every view and export. Blocks get right checksums, so that changes count.
+//! Recordings, through every view and export. Checksums are recomputed after each mutation.
 //!
 //! An input's first byte picks the output, and its second the options.
 
@@ -34,7 +34,7 @@ const OTHERS: [fn(Recording, &Path); 5] = [
     |recording, _| _ = perfetto::write(&recording, &mut io::sink()).unwrap(),
     |recording, _| _ = parquet::write(&recording, &mut io::sink()).unwrap(),
     compare,
-    advise,
+    live_table_and_hints,
 ];
 
 pub fn seeds() -> Vec<Vec<u8>> {
@@ -154,8 +154,8 @@ fn compare(recording: Recording, folder: &Path) {
     diff.page("title".into()).write(&mut io::sink()).unwrap();
 }
 
-/// What `record` says during a run and after it.
-fn advise(recording: Recording, folder: &Path) {
+/// Produces the live table and the hints that `record` prints.
+fn live_table_and_hints(recording: Recording, folder: &Path) {
     let mut board = Leaderboard::default();
     board.add(&recording);
     board.add(&Follower::from_now(folder).news());

@@ -51,7 +51,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 pub fn check(input: &[u8]) -> Option<()> {
     let code: Vec<_> = input.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
     body_hash(&code);
-    // The runtime's own reading of it.
+    // The runtime has its own reflection.
     // SAFETY: it is only read, and not run.
     let runtime = unsafe { gpulap::Code::spirv_bytes(input) };
     let _ = (runtime.entry_points(), runtime.bindings(), runtime.features(), runtime.extensions());
@@ -90,7 +90,7 @@ fn check_entry_point(entry: &EntryPoint<'_>, given: &[Specialization]) {
     }
 }
 
-/// A pass may refuse, but what it gives must be whole instructions.
+/// A pass may return an error, but any code that it returns must parse.
 fn expect_module(passed: gpulap_spirv::Result<Vec<u32>>) {
     if let Ok(code) = passed {
         Module::parse(&code).unwrap();

@@ -2,7 +2,7 @@
 
 use gpulap_bench::Value;
 
-/// A larger value is as large as it was asked to be, which is no fault.
+/// Larger values are skipped, because allocating what the text asks for is not a bug.
 const MAX_BYTES: u64 = 1 << 12;
 
 pub fn seeds() -> Vec<Vec<u8>> {
@@ -19,7 +19,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 }
 
 pub fn check(input: &[u8]) -> Option<()> {
-    // It would name a file of this machine's.
+    // An `@` would name a file on this machine.
     let text = String::from_utf8_lossy(input).replace('@', "");
     let value = text.parse::<Value>().ok().filter(|it| it.bytes() <= MAX_BYTES)?;
     let printed: Value = format!("{value:#}").parse().expect("it prints as it is parsed");

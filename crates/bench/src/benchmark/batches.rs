@@ -30,7 +30,7 @@ impl Batches<'_> {
         (ns - overhead_ns * share).max(ns / 4.0)
     }
 
-    /// Records one batch. Memory is restored before each span, and barriers separate its dispatches.
+    /// Records one batch. Memory is restored before each span, and barriers separate dispatches.
     pub fn record(
         &self,
         buffers: &DeviceBuffers<'_>,

@@ -80,7 +80,7 @@ pub struct Progress {
 /// Checks variants of a kernel against a baseline, and times them in interleaved rounds.
 ///
 /// Unless it is [isolated](Self::isolated), a kernel that [times out](Self::timeout) or loses the
-/// device ends the measurement with an error. After a timeout the device is never closed, since that
+/// device ends the measurement with an error. After a timeout the device is never closed, as that
 /// would wait for the kernel.
 ///
 /// ```

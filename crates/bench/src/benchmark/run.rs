@@ -17,7 +17,7 @@ pub struct Run {
     pub written: Vec<usize>,
     /// The outputs that are not as expected.
     pub mismatches: Vec<Mismatch>,
-    /// Whether the outputs were compared with a captured program's. They are not if the inputs differ.
+    /// Whether the outputs were compared with a captured program's, which needs the same inputs.
     pub is_compared_with_program: bool,
     /// Sentences for the user, about anything that casts doubt on the outputs.
     pub warnings: Vec<String>,

@@ -24,7 +24,7 @@ const MAX_CHOSEN_SPANS: u32 = 16;
 pub(super) struct Schedule {
     /// The number of dispatches in a batch.
     pub batch: u32,
-    /// The number of dispatches in a span, which runs between two timestamps after memory is restored.
+    /// The number of dispatches in a span, which runs between two timestamps on restored memory.
     pub span: u32,
     /// The number of copies of each memory.
     pub copies: Vec<u64>,

@@ -142,7 +142,7 @@ impl Benchmark<'_> {
         };
 
         let timings = self.sample(checker, &batches, &variants, fresh_batches, progress)?;
-        // The overhead is measured now, at the samples' clock speed. Mode `cold` keeps it in the time.
+        // The overhead is measured now, at the samples' clock speed. Mode `cold` includes it.
         let overhead_ns = if self.mode == Mode::Cold { 0.0 } else { stopwatch.overhead_ns()? };
         for (variant, timings) in variants.iter().zip(timings) {
             let samples =
@@ -182,7 +182,7 @@ impl Benchmark<'_> {
         })
     }
 
-    /// Returns each variant's samples. A sample is the mean of about `fresh_batches` freshly recorded
+    /// Returns each variant's samples. A sample is the mean of about `fresh_batches` newly recorded
     /// batches, or else one run of a command buffer that is reused.
     fn sample(
         &self,

@@ -1,4 +1,4 @@
-//! Restores the global variables of a CUDA kernel's module, in which it could cache earlier results.
+//! Restores the global variables of a CUDA kernel's module, where it could cache earlier results.
 
 use gpulap::{Buffer, Commands, Queue, Result, cuda};
 

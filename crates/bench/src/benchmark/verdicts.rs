@@ -37,7 +37,7 @@ impl Benchmark<'_> {
         report.warnings.extend(warnings.into_iter().flatten());
     }
 
-    /// Warns that a result may not hold in the captured program, if the replay is unlike that program.
+    /// Warns that a result may not hold in the captured program, if the replay differs from it.
     fn replay_warning(&self, report: &Report) -> Option<String> {
         let origin = &self.workload.captured.as_ref()?.manifest.origin;
         let has_gain = report.variants.iter().any(|outcome| outcome.verdict == Verdict::Faster);
@@ -107,7 +107,7 @@ mod tests {
     use super::*;
     use crate::Times;
 
-    /// Compares variants named 1, 2, … with the variant 0. `time` gives a variant's sample in a round.
+    /// Compares variants 1, 2, … with variant 0. `time` returns a variant's sample in a round.
     fn measured(count: usize, time: impl Fn(usize, usize) -> f64) -> Vec<Outcome> {
         let outcome = |variant: usize| Outcome {
             outputs_match: Some(true),

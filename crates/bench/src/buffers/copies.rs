@@ -38,7 +38,7 @@ impl DeviceBuffers<'_> {
         self.regions[memory].stride()
     }
 
-    /// Whether a memory holds pointers. Those are relocated for each copy, so no two copies are equal.
+    /// Whether a memory holds pointers. They are relocated for each copy, so all copies differ.
     pub fn holds_pointers(&self, memory: usize) -> bool {
         self.workload.captured.as_ref().is_some_and(|captured| captured.holds_pointers(memory))
     }

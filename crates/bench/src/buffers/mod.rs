@@ -66,7 +66,7 @@ pub(crate) fn commands(queue: &Queue) -> Commands {
 }
 
 impl<'a> DeviceBuffers<'a> {
-    /// Allocates one copy of each memory. Returns `None` if the device does not support the placement.
+    /// Allocates one copy of each memory. Returns `None` if the device lacks the placement.
     pub fn new(queue: Queue, workload: &'a Workload, placement: Placement) -> Result<Option<Self>> {
         let regions = placement.allocate(&queue, workload)?;
         Ok(regions.map(|regions| Self { queue, workload, regions }))
@@ -173,7 +173,7 @@ impl<'a> DeviceBuffers<'a> {
         instrumented.record(commands, fitted.variant.grid, &memories, &constants)
     }
 
-    /// Marks the memories that a variant may have written as unknown, so that they are uploaded again.
+    /// Marks the memories that a variant may have written as unknown, to be uploaded again.
     pub fn forget_written(&mut self, fitted: &Fitted) {
         for (region, is_written) in
             self.regions.iter_mut().zip(fitted.written_memories(self.workload))

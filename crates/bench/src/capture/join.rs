@@ -10,7 +10,7 @@ use crate::api::Api;
 /// A memory keeps at least this alignment, which is enough for any binding or type.
 const ALIGNMENT: u64 = 256;
 
-/// Returns each old memory's new position and offset. The manifest's file names are no longer valid.
+/// Returns each old memory's new position and offset. The manifest's file names become invalid.
 pub(super) fn join(manifest: &mut Manifest) -> Vec<(usize, u64)> {
     let apart = std::mem::take(&mut manifest.memory);
     let most = Api::of_capture(manifest).max_buffer_bytes();
@@ -19,7 +19,7 @@ pub(super) fn join(manifest: &mut Manifest) -> Vec<(usize, u64)> {
     let mut order = Vec::from_iter(0..apart.len());
     order.sort_by_key(|&position| start(&apart[position]));
 
-    // Each memory is first mapped to the first of its run, so that separate memories keep their order.
+    // Each memory maps to the first of its run, so that separate memories keep their order.
     let mut locations: Vec<_> = (0..apart.len()).map(|position| (position, 0)).collect();
     for pair in order.windows(2) {
         let (leader, offset) = locations[pair[0]];

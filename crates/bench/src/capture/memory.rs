@@ -133,7 +133,7 @@ impl Captured {
     }
 }
 
-/// A capture without a hash shows an edit only by a plain file, which `gpulap capture` never writes.
+/// Without a hash, the only sign of an edit is an uncompressed file, which gpulap never writes.
 fn is_edited(manifest: &Manifest, memory_hashes: &[u64]) -> bool {
     match manifest.origin.inputs_hash {
         Some(hash) => hash != manifest.inputs_hash(memory_hashes),

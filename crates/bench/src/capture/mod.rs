@@ -162,7 +162,7 @@ impl Capture {
         Ok(Workload::replaying(Arc::new(Captured::read(&self.0, self.inputs())?)))
     }
 
-    /// [Builds](Self::build) the captured code or an edit of it, as a variant with the captured grid.
+    /// [Builds](Self::build) the captured code or an edit, as a variant with the captured grid.
     ///
     /// # Safety
     ///

@@ -76,7 +76,7 @@ impl Captured {
         footprint.ranges_with(Footprint::READ | Footprint::WRITTEN).for_each(|it| touched.hold(it));
         also.iter().filter(|(own, _)| *own == memory).for_each(|(_, it)| touched.hold(it.clone()));
 
-        // Changed bytes are always kept, or a replay that misses one of the stores would look right.
+        // Changed bytes are always kept, or a replay that misses a store would look right.
         for window in windows(range) {
             let pair = self.before[memory].differing(&self.after[memory], window.clone())?;
             let Some([old, new]) = pair else { continue };

@@ -24,7 +24,7 @@ pub(super) struct Inspected<'a> {
 }
 
 impl<'a> Inspected<'a> {
-    /// Renumbers a parameter by its input, so that the findings of different variants can be compared.
+    /// Renumbers a parameter by its input, so that different variants' findings can be compared.
     fn space(self, space: Space) -> Space {
         match space {
             Space::Parameter(position) => Space::Parameter(self.fitted.inputs[position]),

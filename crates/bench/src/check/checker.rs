@@ -314,7 +314,7 @@ impl<'a> Checker<'a> {
                     given,
                     self.reference.compare(&mut self.runner, given, &outputs)?,
                 );
-                // A mismatch between guard regions counts as a stray read only if this run was right.
+                // A mismatch between guard regions is a stray read only if this run was right.
                 let guarded = std::mem::take(&mut result.guarded_mismatches);
                 result.fail_with(Check::OutOfBounds, "when NaN lies around its buffers", guarded);
             }

@@ -5,7 +5,7 @@
 //! - **How much the last places of the inputs matter.** No variant that rounds differently on the
 //!   way can be closer than that. It also shows the outputs that sit on a threshold, integers among
 //!   them.
-//! - **How much it rounds by itself.** Moving inputs by their last place hardly changes the roundings
+//! - **How much it rounds by itself.** Moving inputs by one ULP hardly changes the roundings
 //!   of a long sum, or of a kernel that converts to half precision. So they are moved further, in
 //!   equal steps along a line. The fourth differences of the outputs cancel the function's smooth
 //!   change, and leave its rounding. That is Moré and Wild's way to estimate computational noise.
@@ -25,7 +25,7 @@ const LINE_STEPS: u64 = 8;
 
 const FOURTH_DIFFERENCE: [f64; 5] = [1.0, -4.0, 6.0, -4.0, 1.0];
 
-/// A step moves a float by about 2^-STEP_EXPONENT of its value, and by at least one last place (ULP).
+/// A step moves a float by about 2^-STEP_EXPONENT of its value, and by at least one ULP.
 const STEP_EXPONENT: u32 = 14;
 
 /// The most last places by which an input is moved to see whether they matter.
@@ -151,7 +151,7 @@ impl Noise {
                 }
                 let (on_line, beside) = values.split_at(line.len());
                 let roundings = on_line.windows(FOURTH_DIFFERENCE.len()).map(|points| {
-                    // Differences from the first point are exact, where the points themselves would round.
+                    // Subtracting the first point is exact, and keeps this sum from rounding.
                     let terms = points
                         .iter()
                         .zip(FOURTH_DIFFERENCE)

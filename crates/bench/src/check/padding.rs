@@ -21,7 +21,7 @@ const MAX_CAPTURE_BYTES: u64 = 64 << 20;
 const MAX_PARTS: usize = 8;
 
 impl Reference<'_> {
-    /// Returns a trial on the given inputs with NaN padding, or `None` if no input has room for any.
+    /// Returns a trial on the given inputs with NaN padding, or `None` if no input has room for it.
     pub(super) fn padded_trial(&self, runner: &mut Runner<'_>) -> Result<Option<Trial>> {
         let bytes: u64 = self.given.inputs.memories.iter().map(Blob::bytes).sum();
         if self.workload.captured.is_none() || self.has_footprint || bytes > MAX_CAPTURE_BYTES {

@@ -40,7 +40,7 @@ impl Reference<'_> {
             let mut poisoned = FixedBitSet::new();
             let mut doubtful = part.written.clone();
             if let Some(read) = part.read.as_ref().filter(|_| !part.written.is_clear()) {
-                // Untouched elements get noise too, so that a variant's store of the same value shows.
+                // Untouched elements get noise too, to reveal a variant's store of the same value.
                 poisoned = part.all();
                 poisoned.difference_with(read);
                 doubtful.intersect_with(read);

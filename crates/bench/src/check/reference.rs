@@ -25,7 +25,7 @@ use crate::{Check, Mismatch, Workload};
 
 pub(super) const GIVEN: &str = "on the given inputs";
 
-/// The rounds of measuring noise before a mismatch counts: when it is far off, and when it is close.
+/// How many times noise is measured before a mismatch counts, if it is far off or close.
 const NOISE_ROUNDS: [u64; 2] = [2, 6];
 
 /// On other values the baseline may take this long, or this many times its usual time.

@@ -192,7 +192,7 @@ impl Checker<'_> {
         }
         if self.checks.contains(&Check::OtherInputs) && self.has_passed(0) {
             match self.other_trials {
-                // The user of a capture did not choose its inputs, and has nothing simple to change.
+                // The user of a capture did not choose its inputs, and cannot easily change them.
                 [0, 0] if self.workload.captured.is_some() => report.notes.push(
                     "No other values were tried, since no input is floating point.".into(),
                 ),

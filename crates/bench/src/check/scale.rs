@@ -24,7 +24,7 @@ const MIN_SHARE: f64 = 1.0 / 1024.0;
 #[derive(Clone)]
 pub(super) struct Scale {
     pub whole: f64,
-    /// The scale of each field, in an array of structures. Otherwise it holds only the whole's scale.
+    /// The scale of each field of an array of structures, or else one scale for the whole array.
     pub fields: Vec<f64>,
 }
 

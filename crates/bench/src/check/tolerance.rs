@@ -109,7 +109,7 @@ impl Allowance {
             (true, None) => {
                 Self { of_scale: default.of_scale, ..fixed(relative, relative * scale) }
             }
-            // The user chose the tolerance for the given outputs. These may be larger, and may cancel.
+            // The user chose the tolerance for the given outputs. These may be larger or cancel.
             (false, atol) => {
                 let growth = if given_scale > 0.0 { (scale / given_scale).max(1.0) } else { 1.0 };
                 let absolute = atol.unwrap_or(0.0) * growth + relative * scale;

@@ -91,7 +91,7 @@ impl TypeEvidence<'_> {
         Ok(parts)
     }
 
-    /// Cuts the inputs into pieces. Bytes that several inputs share go to the best described of them.
+    /// Cuts the inputs into pieces. Shared bytes go to the input whose type is best known.
     fn pieces(&self) -> Vec<Piece> {
         let (workload, baseline) = (self.workload, self.baseline);
         let access = |index| baseline.parameters().find(|it| it.0 == index).map(|it| it.1.access);

@@ -78,7 +78,7 @@ pub fn resolve(
     let began = Instant::now();
     for guesses in alternatives.into_iter().take_while(|_| began.elapsed() < SEARCH_TIMEOUT) {
         let reach = find(guesses)?;
-        // If the guess that leads to an output is dropped, a replay has nothing to compare and passes.
+        // If the guess that leads to an output is dropped, a replay compares nothing and passes.
         if reach.known_changes() < changes {
             continue;
         }
@@ -101,7 +101,7 @@ mod tests {
     const OUTPUT: u64 = 1 << 40;
     const OTHER: u64 = 2 << 40;
 
-    /// Returns the kept addresses and the fidelity, when a capture that has `culprit` replays wrongly.
+    /// Returns the kept addresses and the fidelity, if a capture with `culprit` replays wrongly.
     fn resolved(culprit: u64) -> (Vec<u64>, Option<&'static str>) {
         let folder = tempfile::tempdir().unwrap();
         let mut manifest = Manifest::default();

@@ -30,7 +30,7 @@ pub struct FinishOptions<'a> {
     pub recording: &'a Path,
     /// Whether to keep all the memory that the kernel can reach, and not only what it touches.
     pub all_memory: bool,
-    /// An executable that calls [`serve_replay_request`](replay::serve_replay_request) as it starts.
+    /// An executable that calls [`serve_replay_request`](replay::serve_replay_request) at startup.
     pub helper: &'a Path,
 }
 

@@ -257,7 +257,7 @@ impl Recipe {
         Ok(Variant::new(name, kernel, grid).declaring(code.bindings()?))
     }
 
-    /// Returns a recipe for each entry point of `code`, or only this one if it has chosen its entry.
+    /// Returns a recipe for each entry point of `code`, or only this one if it names an entry.
     pub fn per_entry_point(&self, code: &Compiled) -> Result<Vec<Self>> {
         let names = code.entry_points()?;
         if self.options.entry.is_some() || self.capture.is_some() || names.len() <= 1 {

@@ -61,7 +61,7 @@ impl Compiled {
         &self.path
     }
 
-    /// The names of its compute entry points. None are listed for CUDA, where only a device can tell.
+    /// The names of its compute entry points. It is empty for CUDA, where only a device knows.
     pub fn entry_points(&self) -> Result<Vec<String>> {
         if self.is_cuda() {
             return Ok(Vec::new());

@@ -48,7 +48,7 @@ pub(super) fn compile(source: &Source, language: Language) -> Result<Vec<u8>> {
     Err(first_failure.unwrap_or_else(|| no_compiler(language)))
 }
 
-/// Requires a `#version` line. Without it, a compiler assumes GLSL 1.10 and prints thousands of errors.
+/// Requires a `#version` line. Without it, compilers assume GLSL 1.10 and print many errors.
 fn check_version(text: &str) -> Result<()> {
     let is_version = |after_hash: &str| after_hash.trim_start().starts_with("version");
     if text.split('#').skip(1).any(is_version) {

@@ -153,7 +153,7 @@ impl Value {
         }
     }
 
-    /// Writes it as `.npy`, `.npz`, `.safetensors`, `.csv` or `.tsv` if `path` ends so, and otherwise
+    /// Writes it as `.npy`, `.npz`, `.safetensors`, `.csv` or `.tsv` if `path` ends so, or else
     /// as its bytes. In an archive it is called `arr_0`.
     ///
     /// NumPy has no bf16, so that is written as pairs of bytes, as `ml_dtypes` does.
@@ -244,7 +244,7 @@ impl Value {
     }
 }
 
-/// A value prints in the form that it is parsed from. A long one is shortened, unless the flag is `#`.
+/// A value prints in the form that it is parsed from. A long one is shortened, except with `#`.
 impl fmt::Display for Value {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&self.kind())?;

@@ -1,4 +1,4 @@
-//! The safetensors format. Only the header and one array are read, since a file may be a whole model.
+//! The safetensors format. Only the header and one array are read, as a file may be a whole model.
 
 use std::io::{self, Read, Seek, SeekFrom};
 

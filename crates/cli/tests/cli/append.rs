@@ -4,14 +4,14 @@ use std::process::Stdio;
 
 use tempfile::tempdir;
 
-use crate::{DELIVER, Ran, gpulap, make_recording, names_in, record, run};
+use crate::{FAKE_PROBE, Ran, gpulap, make_recording, names_in, record, run};
 
 #[test]
 fn ranks_that_start_at_once_share_a_new_folder_and_cache_and_only_one_prints() {
     let folder = tempdir().unwrap();
     make_recording(&folder, 3);
     let start = |rank: u32| {
-        let mut command = record(&folder, "--append -o job.lap", DELIVER);
+        let mut command = record(&folder, "--append -o job.lap", FAKE_PROBE);
         command.env("PMI_RANK", rank.to_string()).env("XDG_CACHE_HOME", folder.path());
         command.stderr(Stdio::piped()).spawn().unwrap()
     };
@@ -28,7 +28,7 @@ fn without_a_rank_it_shows_all_that_the_folder_now_holds() {
     let folder = tempdir().unwrap();
     make_recording(&folder, 3);
     run(record(&folder, "-o made.lap", "true")).assert_refusal(125, "--append to add to it");
-    run(record(&folder, "--append -o made.lap", DELIVER)).assert_says(0, &["6 dispatches"]);
+    run(record(&folder, "--append -o made.lap", FAKE_PROBE)).assert_says(0, &["6 dispatches"]);
 }
 
 #[test]

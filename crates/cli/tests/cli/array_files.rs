@@ -1,29 +1,28 @@
 //! Archives and tables as inputs and outputs, and values and flags as people type them.
 
-use super::desk::{Desk, wgsl};
 use super::run;
+use super::test_dir::{TestDir, wgsl};
 
 /// What `numpy.savez_compressed(f, x=float64([[1.5, 2], [3, 4]]), n=int64([7, -1]))` writes.
 const NPZ: &[u8] = include_bytes!("../kernels/arrays.npz");
 
 /// `k.wgsl` and `u.wgsl` may write their one input, so `run` prints that.
-fn desk() -> Desk {
+fn dir() -> TestDir {
     let printer = |element| wgsl(element, "a[i] += 0;");
-    Desk::new().with("k.wgsl", printer("f32")).with("u.wgsl", printer("u32")).with("x.npz", NPZ)
+    TestDir::new().with("k.wgsl", printer("f32")).with("u.wgsl", printer("u32")).with("x.npz", NPZ)
 }
 
 #[test]
 fn an_array_is_taken_from_an_archive_by_name_and_converted_if_its_numbers_fit() {
-    let desk = desk();
-    desk.run("k.wgsl --input 4xf32=@x.npz:x").assert_prints("0=4xf32=1.5,2,3,4");
-    desk.run("k.wgsl --input f32=x.npz:x").assert_prints("0=2x2xf32=1.5,2,3,4");
-    desk.run("u.wgsl --input i32=@x.npz:n").assert_prints("0=2xi32=7,-1");
-    desk.run("k.wgsl --input x.npz").assert_refusal(2, "holds 2 arrays (n, x); name one");
-    desk.run("k.wgsl --input @x.npz:x")
-        .assert_refusal(2, "convert a file's numbers with f32=@FILE");
-    desk.run("u.wgsl --input u32=@x.npz:n").assert_refusal(2, "-1 is outside u32's range");
-    desk.run("u.wgsl --input u32=@x.npz:x").assert_refusal(2, "\"1.5\" is not a whole number");
-    desk.with("cut.npz", &NPZ[..200]).run("k.wgsl --input @cut.npz").assert_refusal(2, "cut.npz");
+    let dir = dir();
+    dir.run("k.wgsl --input 4xf32=@x.npz:x").assert_prints("0=4xf32=1.5,2,3,4");
+    dir.run("k.wgsl --input f32=x.npz:x").assert_prints("0=2x2xf32=1.5,2,3,4");
+    dir.run("u.wgsl --input i32=@x.npz:n").assert_prints("0=2xi32=7,-1");
+    dir.run("k.wgsl --input x.npz").assert_refusal(2, "holds 2 arrays (n, x); name one");
+    dir.run("k.wgsl --input @x.npz:x").assert_refusal(2, "convert a file's numbers with f32=@FILE");
+    dir.run("u.wgsl --input u32=@x.npz:n").assert_refusal(2, "-1 is outside u32's range");
+    dir.run("u.wgsl --input u32=@x.npz:x").assert_refusal(2, "\"1.5\" is not a whole number");
+    dir.with("cut.npz", &NPZ[..200]).run("k.wgsl --input @cut.npz").assert_refusal(2, "cut.npz");
 }
 
 #[test]
@@ -32,32 +31,32 @@ fn a_tensor_is_taken_from_a_safetensors_file() {
         "w.0":{"dtype":"BF16","shape":[1,2],"data_offsets":[4,8]}}"#;
     let length = (header.len() as u64).to_le_bytes();
     let file = [&length, header.as_bytes(), &[0, 0, 0, 0, 0x80, 0x3f, 0, 0xc0]].concat();
-    let desk = desk().with("m.safetensors", &file).with("cut.safetensors", &file[..file.len() - 1]);
-    desk.run("k.wgsl --input f32=@m.safetensors:w.0").assert_prints("0=1x2xf32=1,-2");
-    desk.run("k.wgsl --input f32=@cut.safetensors:w.0").assert_refusal(2, "is cut short");
+    let dir = dir().with("m.safetensors", &file).with("cut.safetensors", &file[..file.len() - 1]);
+    dir.run("k.wgsl --input f32=@m.safetensors:w.0").assert_prints("0=1x2xf32=1,-2");
+    dir.run("k.wgsl --input f32=@cut.safetensors:w.0").assert_refusal(2, "is cut short");
 }
 
 #[test]
 fn an_output_is_saved_in_the_format_that_its_name_says() {
-    let desk = desk();
+    let dir = dir();
     for name in ["o.npz", "o.safetensors", "o.csv", "o.tsv"] {
-        desk.run(&format!("k.wgsl --input 2x2xf32=0.1,-2,3e30,nan --output 0={name}"))
+        dir.run(&format!("k.wgsl --input 2x2xf32=0.1,-2,3e30,nan --output 0={name}"))
             .assert_prints("");
-        desk.run(&format!("k.wgsl --input 4xf32=@{name}")).assert_prints("0=4xf32=0.1,-2,3e30,NaN");
+        dir.run(&format!("k.wgsl --input 4xf32=@{name}")).assert_prints("0=4xf32=0.1,-2,3e30,NaN");
     }
-    assert_eq!(desk.read("o.csv"), b"0.1,-2\n3e30,NaN\n");
-    assert!(desk.read("o.npz").starts_with(b"PK"));
+    assert_eq!(dir.read("o.csv"), b"0.1,-2\n3e30,NaN\n");
+    assert!(dir.read("o.npz").starts_with(b"PK"));
     assert!(
-        desk.read("o.safetensors")[8..].starts_with(br#"{"arr_0":{"dtype":"F32","shape":[2,2]"#)
+        dir.read("o.safetensors")[8..].starts_with(br#"{"arr_0":{"dtype":"F32","shape":[2,2]"#)
     );
 }
 
 #[test]
 fn a_table_is_read_as_its_writer_meant_it_or_refused() {
     let read = |text: &[u8]| {
-        let desk = Desk::new().with("t.csv", text);
+        let dir = TestDir::new().with("t.csv", text);
         let value =
-            format!("2x2xf32=@{}", desk.path("t.csv").display()).parse::<gpulap_bench::Value>();
+            format!("2x2xf32=@{}", dir.path("t.csv").display()).parse::<gpulap_bench::Value>();
         value.map(|value| value.to_string()).map_err(|error| error.to_string())
     };
     let utf16: Vec<u8> =
@@ -87,18 +86,15 @@ fn a_table_is_read_as_its_writer_meant_it_or_refused() {
 
 #[test]
 fn flags_are_taken_as_people_type_them() {
-    let desk = desk();
-    desk.run(
+    let dir = dir();
+    dir.run(
         "k.wgsl --input 2xF32=1.0f --output 0=@x.npy --groups (2,1,1) --timeout 1min --device 0",
     )
     .assert_prints("");
-    let mut command = desk.command("run ../k.wgsl --input @~/x.npy --output 0=@~/y.npy");
-    std::fs::create_dir(desk.path("below")).unwrap();
-    run(command.env("HOME", desk.as_ref()).current_dir(desk.path("below"))).assert_prints("");
-    assert_eq!(desk.read("y.npy"), desk.read("x.npy"));
-    assert_eq!(
-        desk.bench("k.wgsl --input x.npy --format JSON --mode COLD").json(0)["mode"],
-        "cold"
-    );
-    desk.run("k.wgsl --input x.npy --groups 1,024").assert_says(2, &["1,024 is ambiguous"]);
+    let mut command = dir.command("run ../k.wgsl --input @~/x.npy --output 0=@~/y.npy");
+    std::fs::create_dir(dir.path("below")).unwrap();
+    run(command.env("HOME", dir.as_ref()).current_dir(dir.path("below"))).assert_prints("");
+    assert_eq!(dir.read("y.npy"), dir.read("x.npy"));
+    assert_eq!(dir.bench("k.wgsl --input x.npy --format JSON --mode COLD").json(0)["mode"], "cold");
+    dir.run("k.wgsl --input x.npy --groups 1,024").assert_says(2, &["1,024 is ambiguous"]);
 }

@@ -5,22 +5,22 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use super::desk::{Desk, SHORT_RUN, each, entry_point, number, wgsl};
 use super::run;
+use super::test_dir::{SHORT_RUN, TestDir, each, entry_point, number, wgsl};
 
 /// A kernel that updates its input in place, so that any repeat changes the result.
 const STEP: &str = "step.wgsl --groups 4 --input 256xu32=1";
 
-fn desk() -> Desk {
-    Desk::new().with("step.wgsl", wgsl("u32", "a[i] += 1;"))
+fn dir() -> TestDir {
+    TestDir::new().with("step.wgsl", wgsl("u32", "a[i] += 1;"))
 }
 
 /// A benchmark's JSON, and for each kernel that it has run, the repeats of each dispatch in order.
-fn recorded(desk: &Desk, flags: &str) -> (Value, BTreeMap<String, Vec<u64>>) {
-    let mut record = desk.command("record -q --force -o run.lap --");
+fn recorded(dir: &TestDir, flags: &str) -> (Value, BTreeMap<String, Vec<u64>>) {
+    let mut record = dir.command("record -q --force -o run.lap --");
     let arguments = format!("bench {STEP} {SHORT_RUN} --format json {flags}");
     let report = run(record.arg(env!("CARGO_BIN_EXE_gpulap")).args(arguments.split_whitespace()));
-    let rows = run(desk.command("report run.lap --view dispatches --format json")).json(0);
+    let rows = run(dir.command("report run.lap --view dispatches --format json")).json(0);
     let mut repeats = BTreeMap::<String, Vec<u64>>::new();
     for row in rows["executions"].as_array().unwrap() {
         let kernel = row["kernel"].as_str().unwrap().into();
@@ -31,7 +31,7 @@ fn recorded(desk: &Desk, flags: &str) -> (Value, BTreeMap<String, Vec<u64>>) {
 
 #[test]
 fn json_has_the_median_within_its_interval_and_its_spread() {
-    let report = desk().json(STEP, 0);
+    let report = dir().json(STEP, 0);
     assert_eq!([&report["schema"], &report["mode"]], [&json!(1), &json!("batch")]);
     assert_eq!(report["device"], gpulap::Device::open("default").unwrap().name());
     assert!(report["batch"].as_u64().unwrap().is_power_of_two());
@@ -51,11 +51,11 @@ fn json_has_the_median_within_its_interval_and_its_spread() {
 
 #[test]
 fn csv_has_the_fields_of_json() {
-    let desk = desk();
+    let dir = dir();
     let arguments = format!("{STEP} --against step.wgsl?groups=2");
-    let ran = desk.bench(&format!("{arguments} --format csv"));
+    let ran = dir.bench(&format!("{arguments} --format csv"));
     let rows: Vec<_> = ran.stdout.lines().map(|line| Vec::from_iter(line.split(','))).collect();
-    let report = desk.json(&arguments, 1);
+    let report = dir.json(&arguments, 1);
     let mut fields: Vec<_> = report["variants"][0].as_object().unwrap().keys().collect();
     fields.retain(|field| !rows[0].contains(&field.as_str()));
     assert_eq!(fields, ["explanation", "mismatches"]);
@@ -67,7 +67,7 @@ fn csv_has_the_fields_of_json() {
 #[test]
 fn the_table_says_how_it_measured_and_fits_the_terminal() {
     let arguments = format!("bench {STEP} {SHORT_RUN} --batch 8 --bytes 1k --flops 1k");
-    let at = |width: &str| run(desk().command(&arguments).env("COLUMNS", width));
+    let at = |width: &str| run(dir().command(&arguments).env("COLUMNS", width));
     let phrases = ["Outliers", "CPU", "Of copy", "FLOP/s", "warm cache, 8", "An empty dispatch"];
     at("200").assert_says(0, &phrases);
     let narrow = at("60");
@@ -77,7 +77,7 @@ fn the_table_says_how_it_measured_and_fits_the_terminal() {
 
 #[test]
 fn rates_follow_from_the_median() {
-    let report = desk().json(&format!("{STEP} --bytes 2Mi --flops 3e9"), 0);
+    let report = dir().json(&format!("{STEP} --bytes 2Mi --flops 3e9"), 0);
     let field = |name: &str| number(&report["variants"][0][name]);
     let seconds = field("median_ns") / 1e9;
     let copy = number(&report["copy_bytes_per_second"]);
@@ -92,11 +92,11 @@ fn rates_follow_from_the_median() {
 
 #[test]
 fn an_update_in_place_is_checked_and_saved_from_a_single_run() {
-    let desk = desk();
+    let dir = dir();
     let arguments = "step.wgsl --input u32=1 --batch 16 --against step.wgsl --expect 0=u32=2";
-    let report = desk.json(&format!("{arguments} --output 0=@a.bin --device default?batch=3"), 0);
+    let report = dir.json(&format!("{arguments} --output 0=@a.bin --device default?batch=3"), 0);
     assert_eq!(each(&report, "outputs_match"), json!([true, true]));
-    assert_eq!(desk.read("a.bin"), [2, 0, 0, 0]);
+    assert_eq!(dir.read("a.bin"), [2, 0, 0, 0]);
 }
 
 #[test]
@@ -105,17 +105,17 @@ fn written_memory_is_restored_before_each_dispatch() {
     let steps = "b[0] = b[0] * 3 + b[b[0] & 1];".repeat(64);
     let body =
         format!("a[i] += 1; for (var n = 0; n < select(0, 60000, a[i] > 1); n++) {{ {steps} }}");
-    let desk = Desk::new().with("k.wgsl", wgsl("u32", &body));
+    let dir = TestDir::new().with("k.wgsl", wgsl("u32", &body));
     let arguments = "k.wgsl --groups 60000 --input 2xu32=1 --batch 3 --checks differs";
     let with = |first: &str, flags: &str| format!("--input 60000xu32={first} {arguments} {flags}");
-    assert_eq!(each(&desk.json(&with("0", ""), 0), "name"), json!(["baseline"]));
-    desk.bench(&with("1", "--timeout 5s")).assert_refusal(2, "has not ended");
+    assert_eq!(each(&dir.json(&with("0", ""), 0), "name"), json!(["baseline"]));
+    dir.bench(&with("1", "--timeout 5s")).assert_refusal(2, "has not ended");
 }
 
 #[test]
 fn a_batch_is_one_repeated_dispatch_and_warm_up_runs_are_not_samples() {
-    let desk = desk().with("step.wgsl", wgsl("u32", "a[i] = 7;"));
-    let (report, repeats) = recorded(&desk, "--batch 8");
+    let dir = dir().with("step.wgsl", wgsl("u32", "a[i] = 7;"));
+    let (report, repeats) = recorded(&dir, "--batch 8");
     let (check, batches) = repeats["step.wgsl"].split_first().unwrap();
     assert!(*check == 1 && batches.iter().all(|&it| it == 8), "{repeats:?}");
     assert_eq!(repeats["gpulap::empty"].last(), Some(&8));
@@ -125,18 +125,18 @@ fn a_batch_is_one_repeated_dispatch_and_warm_up_runs_are_not_samples() {
 
 #[test]
 fn rotate_goes_past_twice_the_cache_and_cold_evicts_before_each_run() {
-    let desk = desk();
-    let (rotate, _) = recorded(&desk, "--mode rotate --batch 32 --cache-size 4Ki");
+    let dir = dir();
+    let (rotate, _) = recorded(&dir, "--mode rotate --batch 32 --cache-size 4Ki");
     assert_eq!(
         json!([rotate["mode"], rotate["batch"], rotate["copies"]]),
         json!(["rotate", 32, 9])
     );
 
-    let (cold, repeats) = recorded(&desk, "--mode cold --cache-size 4Ki");
+    let (cold, repeats) = recorded(&dir, "--mode cold --cache-size 4Ki");
     assert_eq!(json!([cold["mode"], cold["batch"], cold["copies"]]), json!(["cold", 1, 1]));
     let timed = repeats["step.wgsl"].len() - 1 + repeats["gpulap::empty"].len();
     assert_eq!(repeats["gpulap::evict"].len(), timed);
-    desk.bench(&format!("{STEP} --mode cold --batch 2")).assert_refusal(2, "1 at most, not 2");
+    dir.bench(&format!("{STEP} --mode cold --batch 2")).assert_refusal(2, "1 at most, not 2");
 }
 
 #[test]
@@ -144,29 +144,29 @@ fn every_entry_point_that_fits_is_measured() {
     let source = wgsl("u32", "a[i] += 1;")
         + &entry_point("pair", "a[i] += b[i];")
         + &entry_point("double", "a[i] *= 2;");
-    let desk = Desk::new().with("k.wgsl", source);
-    let report = desk.json("k.wgsl --input u32=3", 0);
+    let dir = TestDir::new().with("k.wgsl", source);
+    let report = dir.json("k.wgsl --input u32=3", 0);
     assert_eq!(each(&report, "name"), json!(["main", "double"]));
     assert_eq!(each(&report, "verdict"), json!(["baseline", "baseline"]));
     assert_eq!(report["left_out"][0]["name"], "pair");
     assert_eq!(
-        each(&desk.json("k.wgsl --input u32=3 --entry double", 0), "name"),
+        each(&dir.json("k.wgsl --input u32=3 --entry double", 0), "name"),
         json!(["baseline"])
     );
-    desk.bench("k.wgsl").assert_says(2, &["no entry point fits", "pair takes 2 inputs"]);
+    dir.bench("k.wgsl").assert_says(2, &["no entry point fits", "pair takes 2 inputs"]);
 }
 
 #[test]
 fn the_progress_bar_is_drawn_only_on_a_terminal() {
-    let desk = desk();
+    let dir = dir();
     let arguments = format!("bench {STEP} --min-time 300ms --max-time 300ms");
     let mut script = Command::new("script");
     script.args(["-qec", &format!("\"$GPULAP\" {arguments} >table"), "/dev/null"]);
-    script.env("GPULAP", env!("CARGO_BIN_EXE_gpulap")).env("XDG_CACHE_HOME", desk.as_ref());
-    let ran = run(script.env("TERM", "xterm").current_dir(&desk).stdin(Stdio::null()));
+    script.env("GPULAP", env!("CARGO_BIN_EXE_gpulap")).env("XDG_CACHE_HOME", dir.as_ref());
+    let ran = run(script.env("TERM", "xterm").current_dir(&dir).stdin(Stdio::null()));
     ran.assert_says(0, &["timing ", "█"]);
-    assert!(desk.read("table").starts_with(b"Variant"));
+    assert!(dir.read("table").starts_with(b"Variant"));
 
-    let piped = run(desk.command(&arguments).env("TERM", "xterm"));
+    let piped = run(dir.command(&arguments).env("TERM", "xterm"));
     assert_eq!((piped.status, &*piped.stderr), (0, ""));
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use gpulap_capture::Capture;
 use gpulap_harness::output;
 
-use crate::desk::Desk;
+use crate::test_dir::TestDir;
 use crate::{run, under};
 
 const BUFFER_BYTES: u64 = 128 << 20;
@@ -23,8 +23,8 @@ const PROGRAM: &str = "run k.comp --checks=differs --input=33554432xu32=1 \
     --input=33554432xu32=2 --input=33554432xu32=0 --input=u32";
 
 /// `gpulap ARGUMENTS`, in which each process may have this much data.
-fn capped(desk: &Desk, bytes: u64, arguments: &str) -> Command {
-    let mut command = desk.command(arguments);
+fn capped(dir: &TestDir, bytes: u64, arguments: &str) -> Command {
+    let mut command = dir.command(arguments);
     if arguments.ends_with("--") {
         command.arg(env!("CARGO_BIN_EXE_gpulap")).args(PROGRAM.split_whitespace());
     }
@@ -35,15 +35,15 @@ fn capped(desk: &Desk, bytes: u64, arguments: &str) -> Command {
 
 #[test]
 fn a_capture_takes_little_more_than_one_copy_of_its_memory() {
-    let desk = Desk::new().with("k.comp", KERNEL);
+    let dir = TestDir::new().with("k.comp", KERNEL);
     let limit = Duration::from_secs(600);
-    let plain = output(&mut desk.command(PROGRAM), limit).unwrap();
+    let plain = output(&mut dir.command(PROGRAM), limit).unwrap();
     // The limit counts the pages of the layer's copies that are never touched.
-    let mut capture = capped(&desk, 6 * ALL_BYTES, "capture --kernel * -o c.lapcap --");
+    let mut capture = capped(&dir, 6 * ALL_BYTES, "capture --kernel * -o c.lapcap --");
     let captured = output(&mut capture, limit).unwrap();
     assert!(captured.stderr.contains("replays exactly"), "{captured:?}");
 
-    let manifest = Capture::open(desk.path("c.lapcap")).unwrap().manifest;
+    let manifest = Capture::open(dir.path("c.lapcap")).unwrap().manifest;
     let changes = manifest.memory.iter().filter_map(|memory| memory.after.as_ref());
     assert!(changes.clone().any(|it| it.bytes == 4 * (70001 - 5000) + 1), "{manifest:?}");
     // Other drivers may commit host-visible memory as it is allocated.
@@ -55,10 +55,10 @@ fn a_capture_takes_little_more_than_one_copy_of_its_memory() {
 
 #[test]
 fn short_of_memory_a_capture_is_refused_and_the_program_is_unharmed() {
-    let desk = Desk::new().with("k.comp", KERNEL);
-    let expected = run(capped(&desk, 3 * ALL_BYTES, PROGRAM));
-    let refused = run(capped(&desk, 3 * ALL_BYTES, "capture --kernel * -o c.lapcap --"));
+    let dir = TestDir::new().with("k.comp", KERNEL);
+    let expected = run(capped(&dir, 3 * ALL_BYTES, PROGRAM));
+    let refused = run(capped(&dir, 3 * ALL_BYTES, "capture --kernel * -o c.lapcap --"));
     refused.assert_says(125, &["there is no memory for its copies"]);
     assert_eq!((expected.status, expected.stdout), (0, refused.stdout));
-    assert!(!desk.path("c.lapcap").exists());
+    assert!(!dir.path("c.lapcap").exists());
 }

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use gpulap_capture::Capture;
 
 use super::checks::reasons;
-use super::desk::Desk;
+use super::test_dir::TestDir;
 use super::{Ran, names_in, run};
 
 /// Sums 64 words in the middle of a pool. With `EDIT`, 1 adds in another order, 2 adds the next word
@@ -29,23 +29,23 @@ void main() {
 const POOL_PROGRAM: &str = "k.comp -DEDIT=0 --input 262144xu32=7 --input 2xu32";
 
 /// `gpulap capture FLAGS` of `gpulap run ARGUMENTS`.
-fn capture(desk: &Desk, flags: &str, arguments: &str) -> Command {
-    let mut command = desk.command(&format!("capture --kernel * {flags} --"));
+fn capture(dir: &TestDir, flags: &str, arguments: &str) -> Command {
+    let mut command = dir.command(&format!("capture --kernel * {flags} --"));
     command.args([env!("CARGO_BIN_EXE_gpulap"), "run", "--checks=differs"]);
     command.args(arguments.split_whitespace());
     command
 }
 
-fn captured_pool(flags: &str) -> Desk {
-    let desk = Desk::new().with("k.comp", POOL);
-    run(capture(&desk, &format!("-o c.lapcap {flags}"), POOL_PROGRAM))
+fn captured_pool(flags: &str) -> TestDir {
+    let dir = TestDir::new().with("k.comp", POOL);
+    run(capture(&dir, &format!("-o c.lapcap {flags}"), POOL_PROGRAM))
         .assert_says(0, &["replays exactly"]);
-    desk
+    dir
 }
 
 /// The index of the pool among the capture's inputs, and how many of its words are not zero.
-fn pool_in(desk: &Desk) -> (usize, usize) {
-    let capture = Capture::open(desk.path("c.lapcap")).unwrap();
+fn pool_in(dir: &TestDir) -> (usize, usize) {
+    let capture = Capture::open(dir.path("c.lapcap")).unwrap();
     let index = capture.manifest.memory.iter().position(|memory| memory.bytes >= 1 << 20).unwrap();
     let contents = capture.before(index).unwrap();
     (index, contents.chunks(4).filter(|word| *word != [0; 4]).count())
@@ -61,30 +61,30 @@ fn assert_private(path: &Path) {
 
 #[test]
 fn a_capture_holds_only_what_its_kernel_touches_and_only_its_owner_can_read_it() {
-    let desk = captured_pool("");
-    assert_eq!(pool_in(&desk).1, 64);
-    assert_private(&desk.path("c.lapcap"));
-    desk.run("c.lapcap --describe").assert_says(0, &["only the memory that its kernel touched"]);
+    let dir = captured_pool("");
+    assert_eq!(pool_in(&dir).1, 64);
+    assert_private(&dir.path("c.lapcap"));
+    dir.run("c.lapcap --describe").assert_says(0, &["only the memory that its kernel touched"]);
     assert_eq!(pool_in(&captured_pool("--all-memory")).1, 262_144);
 
-    let ran = run(desk.command("capture --kernel * -- sh -c").arg("stat -c %a .gpulap-staging-*"));
+    let ran = run(dir.command("capture --kernel * -- sh -c").arg("stat -c %a .gpulap-staging-*"));
     assert_eq!(ran.stdout, "700\n");
 }
 
 #[test]
 fn a_read_of_memory_that_a_capture_leaves_out_is_judged_correctly_and_reported() {
-    let desk = captured_pool("");
-    let index = pool_in(&desk).0;
+    let dir = captured_pool("");
+    let index = pool_in(&dir).0;
     let edits = [1, 2, 3, 4].map(|edit| format!("k.comp?D=EDIT={edit}")).join(" ");
-    let report = desk.json(&format!("c.lapcap --mode batch --against {edits}"), 1);
+    let report = dir.json(&format!("c.lapcap --mode batch --against {edits}"), 1);
     assert_eq!(reasons(&report), ["right", "other_inputs", "right", "differs"]);
     let explanation = |variant: usize| report["variants"][variant]["explanation"].to_string();
     assert!(explanation(2).contains("memory that the capture leaves out"), "{report}");
     assert!(explanation(4).contains(&format!("reads byte 0 of input {index}, which")), "{report}");
 
     let words = format!("reads byte 4256 of input {index}, which the capture leaves out");
-    desk.run("c.lapcap --groups 2").assert_says(0, &[&words, "--all-memory"]);
-    let replaced = desk.run(&format!("c.lapcap --groups 2 --input {index}+4256=64xu32=1"));
+    dir.run("c.lapcap --groups 2").assert_says(0, &[&words, "--all-memory"]);
+    let replaced = dir.run(&format!("c.lapcap --groups 2 --input {index}+4256=64xu32=1"));
     replaced.assert_says(0, &["=192,1,0,0,64,0,0,0"]);
     assert!(!replaced.stderr.contains("leaves out"), "{replaced:?}");
 }
@@ -93,26 +93,26 @@ fn a_read_of_memory_that_a_capture_leaves_out_is_judged_correctly_and_reported()
 fn captures_that_are_made_at_once_get_names_of_their_own() {
     let source = "@group(0) @binding(0) var<storage, read_write> a: u32;
         @compute @workgroup_size(1) fn work() { a += 1; }";
-    let desk = Desk::new().with("k.wgsl", source);
+    let dir = TestDir::new().with("k.wgsl", source);
     let start = |_| {
-        let mut command = capture(&desk, "", "k.wgsl --entry work --input u32");
+        let mut command = capture(&dir, "", "k.wgsl --entry work --input u32");
         command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()
     };
     for child in [(); 4].map(start) {
         Ran::from(child.wait_with_output().unwrap()).assert_says(0, &["replays exactly"]);
     }
     let names = ["k.wgsl", "work.2.lapcap", "work.3.lapcap", "work.4.lapcap", "work.lapcap"];
-    assert_eq!(names_in(&desk), names);
+    assert_eq!(names_in(&dir), names);
 }
 
 #[test]
 fn the_old_capture_keeps_its_name_at_every_moment_of_being_replaced() {
-    let desk = captured_pool("--all-memory");
-    let mut command = capture(&desk, "-o c.lapcap --force", POOL_PROGRAM);
+    let dir = captured_pool("--all-memory");
+    let mut command = capture(&dir, "-o c.lapcap --force", POOL_PROGRAM);
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     while child.try_wait().unwrap().is_none() {
-        assert!(desk.path("c.lapcap").exists());
+        assert!(dir.path("c.lapcap").exists());
         std::thread::sleep(std::time::Duration::from_millis(1));
     }
-    assert_eq!((pool_in(&desk).1, names_in(&desk).len()), (64, 2));
+    assert_eq!((pool_in(&dir).1, names_in(&dir).len()), (64, 2));
 }

@@ -6,8 +6,8 @@ use gpulap_bench::Value as Array;
 use gpulap_capture::Capture;
 use serde_json::json;
 
-use super::checks::{desk, reasons};
-use super::desk::{Desk, each};
+use super::checks::{dir, reasons};
+use super::test_dir::{TestDir, each};
 use super::{Ran, run};
 
 const SINE: &str = "@group(0) @binding(0) var<storage, read> x: array<f32>;
@@ -36,26 +36,26 @@ void main() {
 }";
 
 /// Captures the one dispatch of `gpulap run ARGUMENTS` as `c.lapcap`.
-fn capture(desk: &Desk, arguments: &str) -> Ran {
-    let mut command = desk.command("capture --force --kernel * -o c.lapcap --");
+fn capture(dir: &TestDir, arguments: &str) -> Ran {
+    let mut command = dir.command("capture --force --kernel * -o c.lapcap --");
     command.args([env!("CARGO_BIN_EXE_gpulap"), "run", "--checks=differs"]);
     run(command.args(arguments.split_whitespace()))
 }
 
 /// A capture of `SINE` whose output holds the answer already, for all but `changed` elements.
-fn steady(changed: usize) -> Desk {
-    let desk = desk().with("k.wgsl", SINE);
+fn steady(changed: usize) -> TestDir {
+    let dir = dir().with("k.wgsl", SINE);
     let grid = "k.wgsl --groups 16";
-    desk.run(&format!(
+    dir.run(&format!(
         "{grid} --input 1024xf32=random --input 1024xf32 --output 0=@x.bin --output 1=@y.bin"
     ))
     .assert_prints("");
-    let mut inputs = desk.read("x.bin");
+    let mut inputs = dir.read("x.bin");
     inputs[..4 * changed].fill(0);
-    fs::write(desk.path("x.bin"), inputs).unwrap();
-    capture(&desk, &format!("{grid} --input 1024xf32=@x.bin --input 1024xf32=@y.bin"))
+    fs::write(dir.path("x.bin"), inputs).unwrap();
+    capture(&dir, &format!("{grid} --input 1024xf32=@x.bin --input 1024xf32=@y.bin"))
         .assert_says(0, &["replays exactly"]);
-    desk
+    dir
 }
 
 #[test]
@@ -69,24 +69,24 @@ fn an_output_that_was_there_already_must_be_computed_again() {
 
 #[test]
 fn a_capture_or_its_source_that_computes_nothing_is_not_called_exact() {
-    let desk = steady(0).with(
+    let dir = steady(0).with(
         "nothing.wgsl",
         SINE.replace("y[g.x] =", "if g.x > 9999 { y[g.x] =").replace("; }", "; } }"),
     );
-    let said = capture(&desk, "nothing.wgsl --input 64xf32=1 --input 64xf32=2").stderr;
+    let said = capture(&dir, "nothing.wgsl --input 64xf32=1 --input 64xf32=2").stderr;
     assert!(said.contains("nothing shows that it computes") && !said.contains("exactly"), "{said}");
-    assert_eq!(Capture::open(desk.path("c.lapcap")).unwrap().manifest.origin.check, None);
+    assert_eq!(Capture::open(dir.path("c.lapcap")).unwrap().manifest.origin.check, None);
 
     // The source that this module carries lacks the macro that it was compiled with.
     let source = "#version 450
         layout(binding = 0) buffer Y { float y[]; };
         void main() {\n#ifdef WORK\n y[0] = 5;\n#endif\n }";
-    let desk = desk.with("k.comp", source);
+    let dir = dir.with("k.comp", source);
     let mut compile = std::process::Command::new("glslangValidator");
-    compile.current_dir(&desk).args(["-V", "-g", "-DWORK", "k.comp", "-o", "k.spv"]);
+    compile.current_dir(&dir).args(["-V", "-g", "-DWORK", "k.comp", "-o", "k.spv"]);
     assert!(compile.output().unwrap().status.success());
-    capture(&desk, "k.spv --input f32=5").assert_says(0, &["replays exactly"]);
-    desk.run("c.lapcap --emit-source out.comp").assert_says(0, &["spirv-cross", "exactly"]);
+    capture(&dir, "k.spv --input f32=5").assert_says(0, &["replays exactly"]);
+    dir.run("c.lapcap --emit-source out.comp").assert_says(0, &["spirv-cross", "exactly"]);
 }
 
 #[test]
@@ -132,26 +132,26 @@ fn emitted_source_keeps_a_specialized_workgroup_size_and_compiles_with_wide_indi
         %only = OpLabel
         OpReturn
         OpFunctionEnd"#;
-    let desk = Desk::new().with("k.spvasm", assembly);
+    let dir = TestDir::new().with("k.spvasm", assembly);
     let mut assemble = std::process::Command::new("spirv-as");
-    assemble.current_dir(&desk).args(["--target-env", "vulkan1.3", "k.spvasm", "-o", "k.spv"]);
+    assemble.current_dir(&dir).args(["--target-env", "vulkan1.3", "k.spvasm", "-o", "k.spv"]);
     assert!(assemble.output().unwrap().status.success());
-    capture(&desk, "k.spv --input 4xu32=9").assert_says(0, &["replays exactly"]);
-    desk.run("c.lapcap --emit-source out.comp").assert_says(0, &["spirv-cross", "exactly"]);
+    capture(&dir, "k.spv --input 4xu32=9").assert_says(0, &["replays exactly"]);
+    dir.run("c.lapcap --emit-source out.comp").assert_says(0, &["spirv-cross", "exactly"]);
 }
 
 #[test]
 fn memory_behind_addresses_is_compared_by_the_types_that_the_code_uses() {
-    let desk = Desk::new().with("k.comp", ROWS);
+    let dir = TestDir::new().with("k.comp", ROWS);
     let inputs = "k.comp -D EDIT=0 --input 16384xf32=random";
-    desk.run(&format!(
+    dir.run(&format!(
         "{inputs} --input 64xf32 --input 64xu32 --output 1=@sums.npy --output 2=@largest.npy"
     ))
     .assert_says(0, &[]);
-    capture(&desk, &format!("{inputs} --input @sums.npy --input @largest.npy"))
+    capture(&dir, &format!("{inputs} --input @sums.npy --input @largest.npy"))
         .assert_says(0, &["replays exactly"]);
     let edits = Vec::from_iter((1..=4).map(|edit| format!("k.comp?D=EDIT={edit}"))).join(" ");
-    let report = desk.json(&format!("c.lapcap --against {edits}"), 1);
+    let report = dir.json(&format!("c.lapcap --against {edits}"), 1);
     assert_eq!(reasons(&report), ["right", "unwritten", "unwritten", "out_of_bounds"]);
 
     let parts = report["parts"].as_array().unwrap().iter();
@@ -160,20 +160,20 @@ fn memory_behind_addresses_is_compared_by_the_types_that_the_code_uses() {
         "c.lapcap --against k.comp?D=EDIT=1 --rtol 0.1 --type {}+{}=u32",
         sums["index"], sums["offset"]
     );
-    assert_eq!(reasons(&desk.json(&overruled, 1)), ["differs"]);
+    assert_eq!(reasons(&dir.json(&overruled, 1)), ["differs"]);
 }
 
 /// A capture of `quantized.comp`, on weights of both signs and this vector.
-fn quantized(vector: &str) -> Desk {
+fn quantized(vector: &str) -> TestDir {
     let mut random = fastrand::Rng::with_seed(1);
     let scale = "f16=0.05".parse::<Array>().unwrap().contents().unwrap().into_owned();
     let block = |_| [scale.clone(), Vec::from_iter((0..16).map(|_| random.u8(..)))].concat();
-    let desk = desk().with("a.bin", Vec::from_iter((0..64 * 8).flat_map(block)));
+    let dir = dir().with("a.bin", Vec::from_iter((0..64 * 8).flat_map(block)));
     let arguments = format!(
         "quantized.comp --groups 8 --input 9216xu8=@a.bin --input 256xf32={vector} --input 64xf32"
     );
-    capture(&desk, &arguments).assert_says(0, &["replays exactly"]);
-    desk
+    capture(&dir, &arguments).assert_says(0, &["replays exactly"]);
+    dir
 }
 
 #[test]
@@ -196,12 +196,12 @@ fn a_swept_workgroup_may_be_too_narrow_for_the_programs_full_subgroups() {
             subgroupBarrier();
             for (uint i = gl_LocalInvocationID.x; i < 64; i += gl_WorkGroupSize.x) y[i] = -x[i];
         }";
-    let desk = Desk::new().with("k.comp", kernel);
-    capture(&desk, "k.comp --input 64xf32=random --input 64xf32").assert_says(0, &[]);
-    let manifest = String::from_utf8(desk.read("c.lapcap/capture.toml")).unwrap();
+    let dir = TestDir::new().with("k.comp", kernel);
+    capture(&dir, "k.comp --input 64xf32=random --input 64xf32").assert_says(0, &[]);
+    let manifest = String::from_utf8(dir.read("c.lapcap/capture.toml")).unwrap();
     let manifest = manifest.replacen("[kernel]", "[kernel]\nfull_subgroups = true", 1);
-    let desk = desk.with("c.lapcap/capture.toml", manifest);
-    assert_eq!(reasons(&desk.json("c.lapcap --sweep 0=2,32", 0)), ["right", "right"]);
+    let dir = dir.with("c.lapcap/capture.toml", manifest);
+    assert_eq!(reasons(&dir.json("c.lapcap --sweep 0=2,32", 0)), ["right", "right"]);
 }
 
 #[test]
@@ -212,23 +212,23 @@ fn an_edit_that_skips_the_zeros_of_a_first_token_is_wrong() {
 
 #[test]
 fn with_other_inputs_variants_are_compared_with_the_baseline() {
-    let desk = steady(0).with("cosine.wgsl", SINE.replace("sin", "cos"));
+    let dir = steady(0).with("cosine.wgsl", SINE.replace("sin", "cos"));
     let judged = |flags: &str| {
-        let report = desk.json(&format!("c.lapcap {flags} --against k.wgsl cosine.wgsl"), 1);
+        let report = dir.json(&format!("c.lapcap {flags} --against k.wgsl cosine.wgsl"), 1);
         assert_eq!(each(&report, "outputs_match"), json!([null, true, false]), "{flags}");
         assert_eq!(report["variants"][0]["verdict"], "baseline");
     };
     judged("--input 0=1024xf32=0.25");
     judged("--input 0+8=2xf32=1,2");
-    desk.run("c.lapcap --input 0=1024xf32=0")
+    dir.run("c.lapcap --input 0=1024xf32=0")
         .assert_says(0, &["1=1024xf32=0,0,", "not the program's"]);
-    desk.run("c.lapcap --input 0=4xf32").assert_refusal(2, "--input 0+0=VALUE");
-    desk.run("c.lapcap --input 0+4094=f32").assert_refusal(2, "do not fit at byte 4094");
+    dir.run("c.lapcap --input 0=4xf32").assert_refusal(2, "--input 0+0=VALUE");
+    dir.run("c.lapcap --input 0+4094=f32").assert_refusal(2, "do not fit at byte 4094");
 
-    let mut capture = Capture::open(desk.path("c.lapcap")).unwrap();
+    let mut capture = Capture::open(dir.path("c.lapcap")).unwrap();
     let memory = capture.manifest.bindings[0].memory;
     fs::write(
-        desk.path("c.lapcap/edited.bin"),
+        dir.path("c.lapcap/edited.bin"),
         vec![0x3e; capture.manifest.memory[memory].bytes as usize],
     )
     .unwrap();

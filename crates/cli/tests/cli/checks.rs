@@ -5,17 +5,17 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::desk::{Desk, each, number, wgsl};
 use super::run;
+use super::test_dir::{TestDir, each, number, wgsl};
 
 const PAIR: &str = "--groups 64 --input 4096xf32=random --input 4096xf32";
 const DOT: &str = "--input 65536xf32=random --input 1024xf32=random --input 64xf32";
 
 /// A folder with a copy of every kernel in `tests/kernels`.
-pub fn desk() -> Desk {
+pub fn dir() -> TestDir {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kernels");
-    fs::read_dir(folder).unwrap().map(Result::unwrap).fold(Desk::new(), |desk, file| {
-        desk.with(file.file_name().to_str().unwrap(), fs::read(file.path()).unwrap())
+    fs::read_dir(folder).unwrap().map(Result::unwrap).fold(TestDir::new(), |dir, file| {
+        dir.with(file.file_name().to_str().unwrap(), fs::read(file.path()).unwrap())
     })
 }
 
@@ -47,44 +47,43 @@ pub fn reasons(report: &Value) -> Vec<&str> {
 /// Benchmarks edits of a kernel's body against it. Each edit comes with its expected [`reasons`].
 #[track_caller]
 fn assert_edits(flags: &str, declarations: &str, baseline: &str, edits: &[(&str, &str)]) -> Value {
-    let mut desk = Desk::new().with("k.comp", glsl(declarations, baseline));
+    let mut dir = TestDir::new().with("k.comp", glsl(declarations, baseline));
     let mut arguments = format!("k.comp {flags} --against");
     for (number, (body, _)) in edits.iter().enumerate() {
-        desk = desk.with(&format!("{number}.comp"), glsl(declarations, body));
+        dir = dir.with(&format!("{number}.comp"), glsl(declarations, body));
         arguments += &format!(" {number}.comp");
     }
     let expected: Vec<_> = edits.iter().map(|edit| edit.1).collect();
     let is_any_wrong = expected.iter().any(|it| !["right", "unchecked"].contains(it));
-    let report = desk.json(&arguments, is_any_wrong.into());
+    let report = dir.json(&arguments, is_any_wrong.into());
     assert_eq!(reasons(&report), expected, "{report:#}");
     report
 }
 
 #[test]
 fn skipped_stores_and_sums_into_the_output_are_wrong() {
-    let desk = desk();
+    let dir = dir();
     let arguments =
         format!("relu.comp {PAIR} --against relu_skips_zeros.comp relu_adds.comp relu.comp");
-    let report = desk.json(&arguments, 1);
+    let report = dir.json(&arguments, 1);
     assert_eq!(reasons(&report), ["unwritten", "unwritten", "right"]);
     let all = ["differs", "unwritten", "other_inputs", "repeat", "out_of_bounds", "fault"];
     assert_eq!(report["variants"][3]["checks"], json!(all));
     let said =
         ["(unwritten)", "outputs hold noise", "skips stores", "relu.comp is right on the given"];
-    desk.bench(&arguments).assert_says(1, &said);
+    dir.bench(&arguments).assert_says(1, &said);
 }
 
 #[test]
 fn a_variant_that_skips_finished_work_is_wrong() {
-    let report =
-        desk().json(&format!("lazy.comp -D LAZY=0 {PAIR} --against lazy.comp?D=LAZY=1"), 1);
+    let report = dir().json(&format!("lazy.comp -D LAZY=0 {PAIR} --against lazy.comp?D=LAZY=1"), 1);
     assert_eq!(reasons(&report), ["unwritten"]);
 }
 
 #[test]
 fn tiny_outputs_are_not_within_tolerance_of_zero() {
     let arguments = "tiny.comp --groups 8 --input 512xf32=random --input 512xf16";
-    let report = desk().json(&format!("{arguments} --against tiny_idle.comp tiny.comp"), 1);
+    let report = dir().json(&format!("{arguments} --against tiny_idle.comp tiny.comp"), 1);
     assert_eq!(reasons(&report), ["differs", "right"]);
     let tail = "y[i] = x[i] * (i % 2 == 0 ? 1 : 1e-9);";
     assert_edits(PAIR, "", tail, &[("y[i] = i % 2 == 0 ? x[i] : 0;", "differs"), (tail, "right")]);
@@ -93,14 +92,14 @@ fn tiny_outputs_are_not_within_tolerance_of_zero() {
 #[test]
 fn outputs_that_are_all_nan_are_compared_on_inputs_that_give_numbers() {
     let report =
-        desk().json(&format!("entropy.comp {PAIR} --against entropy_half.comp entropy.comp"), 1);
+        dir().json(&format!("entropy.comp {PAIR} --against entropy_half.comp entropy.comp"), 1);
     assert_eq!(reasons(&report), ["other_inputs", "right"]);
 }
 
 #[test]
 fn a_missing_guard_is_named_with_its_binding_and_index() {
     let arguments = "guarded.comp --groups 16 --input 1000xf32=random --input 1000xf32";
-    let report = desk().json(&format!("{arguments} --against unguarded.comp"), 1);
+    let report = dir().json(&format!("{arguments} --against unguarded.comp"), 1);
     assert_eq!(reasons(&report), ["out_of_bounds"]);
     let explanation = report["variants"][1]["explanation"].as_str().unwrap();
     assert!(explanation.contains("y[1000] at set 0, binding 1"), "{explanation}");
@@ -109,7 +108,7 @@ fn a_missing_guard_is_named_with_its_binding_and_index() {
 #[test]
 fn races_are_wrong_whatever_the_schedule() {
     let arguments = "count.comp --groups 4096 --input 1xu32 --against count_racy.comp count.comp";
-    assert_eq!(reasons(&desk().json(arguments, 1)), ["repeat", "right"]);
+    assert_eq!(reasons(&dir().json(arguments, 1)), ["repeat", "right"]);
     // Each invocation reads what an earlier one wrote, which works as long as they run in order.
     let shift = "uint t = i % 64; s[t] = x[i]; barrier(); y[i] = s[t / 2];";
     assert_edits(
@@ -122,19 +121,19 @@ fn races_are_wrong_whatever_the_schedule() {
 
 #[test]
 fn a_sum_in_another_order_is_right_and_one_that_lacks_a_term_or_digits_is_not() {
-    let desk = desk();
-    let dot = String::from_utf8(desk.read("dot.comp")).unwrap();
-    let desk = desk
+    let dir = dir();
+    let dot = String::from_utf8(dir.read("dot.comp")).unwrap();
+    let dir = dir
         .with("dropped.comp", dot.replace("k<K;", "k<K-1;"))
         .with("half.comp", dot.replace("*b[k]", "*unpackHalf2x16(packHalf2x16(vec2(b[k]))).x"));
-    let report = desk
-        .json(&format!("dot.comp {DOT} --against dot_reordered.comp dropped.comp half.comp"), 1);
+    let report =
+        dir.json(&format!("dot.comp {DOT} --against dot_reordered.comp dropped.comp half.comp"), 1);
     assert_eq!(reasons(&report), ["right", "differs", "differs"]);
     let [error, allowed] = ["max_error", "allowed_error"].map(|field| each(&report, field));
     assert!(0.0 < number(&error[1]) && number(&error[1]) <= number(&allowed[1]), "{report}");
     assert!(number(&error[3]) > number(&allowed[3]), "{report}");
     let strict =
-        desk.json(&format!("dot.comp {DOT} --against dot_reordered.comp --atol 0 --rtol 0"), 1);
+        dir.json(&format!("dot.comp {DOT} --against dot_reordered.comp --atol 0 --rtol 0"), 1);
     assert_eq!(reasons(&strict), ["differs"]);
 }
 
@@ -150,14 +149,14 @@ fn fused_operations_reciprocals_and_other_forms_of_a_function_are_right() {
 
 #[test]
 fn an_integer_on_a_threshold_may_round_either_way() {
-    let desk = Desk::new()
+    let dir = TestDir::new()
         .with("k.comp", glsl("", "y[i] = uintBitsToFloat(uint(abs(x[i]) / 3e-5));"))
         .with("right.comp", glsl("", "y[i] = uintBitsToFloat(uint(abs(x[i]) * 1e5 / 3));"))
         .with("wrong.comp", glsl("", "y[i] = uintBitsToFloat(uint(abs(x[i]) / 3e-5 + 0.1));"));
     let arguments =
         format!("k.comp {PAIR} --type 1=u32 --checks differs --against right.comp wrong.comp");
-    assert_eq!(reasons(&desk.json(&arguments, 1)), ["right", "differs"]);
-    assert_eq!(reasons(&desk.json(&format!("{arguments} --rtol 0"), 1)), ["differs", "differs"]);
+    assert_eq!(reasons(&dir.json(&arguments, 1)), ["right", "differs"]);
+    assert_eq!(reasons(&dir.json(&format!("{arguments} --rtol 0"), 1)), ["differs", "differs"]);
 }
 
 #[test]
@@ -206,10 +205,10 @@ fn values_on_which_the_baseline_leaves_its_buffers_are_dropped() {
 
 #[test]
 fn where_nothing_can_be_checked_nothing_is_called_right() {
-    let desk = Desk::new()
+    let dir = TestDir::new()
         .with("k.wgsl", wgsl("u32", "a[i] = min(a[i], 9);"))
         .with("idle.wgsl", wgsl("u32", ""));
-    let report = desk.json("k.wgsl --input u32=1 --against idle.wgsl", 0);
+    let report = dir.json("k.wgsl --input u32=1 --against idle.wgsl", 0);
     assert_eq!(reasons(&report), ["unchecked"]);
     assert_eq!(report["variants"][1]["verdict"], "inconclusive");
     assert!(report["warnings"][0].as_str().unwrap().contains("nothing could be checked"));
@@ -219,7 +218,7 @@ fn where_nothing_can_be_checked_nothing_is_called_right() {
 fn every_timed_dispatch_sees_the_given_inputs() {
     // A second dispatch on the same memory would last for hours.
     for mode in ["batch", "rotate", "batch --batch 100 --cache-size 8Ki"] {
-        let report = desk().json(
+        let report = dir().json(
             &format!("grow.comp --groups 32 --input 32xu32=3 --timeout 20s --mode {mode}"),
             0,
         );
@@ -227,15 +226,15 @@ fn every_timed_dispatch_sees_the_given_inputs() {
     }
     // Each dispatch has a copy to itself, so the quick exit for settled values is never taken.
     let arguments = "relax.comp --input 64xf32=random --against relax.comp?D=EXTRA=1 --batch 16";
-    let report = desk().json(arguments, 0);
+    let report = dir().json(arguments, 0);
     assert_eq!((reasons(&report), &report["copies"]), (vec!["right"], &json!(16)));
 }
 
 #[test]
 fn inputs_that_are_too_small_for_the_grid_are_refused() {
-    let desk = desk();
+    let dir = dir();
     let arguments = "relu.comp --groups 65535 --input 1024xf32 --input 1024xf32";
-    for ran in [desk.run(arguments), desk.bench(arguments)] {
+    for ran in [dir.run(arguments), dir.bench(arguments)] {
         ran.assert_refusal(2, "too small");
         ran.assert_says(2, &["y[1024] at set 0, binding 1"]);
     }
@@ -243,20 +242,20 @@ fn inputs_that_are_too_small_for_the_grid_are_refused() {
 
 #[test]
 fn the_result_says_how_much_was_written() {
-    let desk = desk();
+    let dir = dir();
     let arguments = "relu.comp --input 65536xf32=random --input 65536xf32";
     for flags in ["", "--against relu.comp"] {
-        desk.bench(&format!("{arguments} {flags}"))
+        dir.bench(&format!("{arguments} {flags}"))
             .assert_says(0, &["writes 64 of 65536 f32 elements"]);
     }
     let part = json!({ "index": 1, "offset": 0, "type": "f32", "type_source": "given", "elements": 65536, "written": 64 });
-    assert_eq!(desk.json(arguments, 0)["parts"][1], part);
+    assert_eq!(dir.json(arguments, 0)["parts"][1], part);
 }
 
 #[test]
 fn a_variant_that_does_not_compile_does_not_stop_the_others() {
-    let desk = desk().with("typo.comp", glsl("", "y[i] = mux(x[i], 0.0);"));
-    let ran = desk.bench(&format!("relu.comp {PAIR} --against typo.comp relu.comp --format json"));
+    let dir = dir().with("typo.comp", glsl("", "y[i] = mux(x[i], 0.0);"));
+    let ran = dir.bench(&format!("relu.comp {PAIR} --against typo.comp relu.comp --format json"));
     let report = ran.json(2);
     assert_eq!(
         (reasons(&report), &report["left_out"][0]["name"]),
@@ -281,33 +280,33 @@ void main() {
 #[test]
 fn a_variant_that_crashes_or_hangs_does_not_stop_the_others() {
     let steps = "h = h * 3 + a[h & 1];".repeat(64);
-    let desk = Desk::new().with("k.comp", FAULTY.replace("STEPS", &steps));
+    let dir = TestDir::new().with("k.comp", FAULTY.replace("STEPS", &steps));
     let arguments = "k.comp -D FAULT=0 --groups 60000 --input 60000xu32=1 --timeout 5s";
     // With its bounds checked, the first would never get as far as crashing.
     let against = "--checks differs,fault --against k.comp?D=FAULT=1 k.comp k.comp?D=FAULT=2 k.comp?D=FAULT=3";
-    let report = desk.json(&format!("{arguments} {against} --output 0=@a.bin"), 1);
+    let report = dir.json(&format!("{arguments} {against} --output 0=@a.bin"), 1);
     assert_eq!(reasons(&report), ["fault", "right", "fault", "right"]);
     assert!(
         report["variants"][3]["explanation"].as_str().unwrap().contains("has not ended after 5s")
     );
-    assert!(number(&report["variants"][4]["samples"]) > 0.0 && desk.read("a.bin").len() == 240_000);
-    let checked = desk.json(&format!("{arguments} --against k.comp?D=FAULT=1"), 1);
+    assert!(number(&report["variants"][4]["samples"]) > 0.0 && dir.read("a.bin").len() == 240_000);
+    let checked = dir.json(&format!("{arguments} --against k.comp?D=FAULT=1"), 1);
     assert_eq!(reasons(&checked), ["out_of_bounds"]);
 }
 
 #[test]
 fn a_sweep_goes_on_after_each_point_that_crashes() {
     let source = FAULTY.replace("STEPS", "").replace("FAULT == 1", "FAULT % 4 == 1");
-    let desk = Desk::new().with("k.comp", source);
+    let dir = TestDir::new().with("k.comp", source);
     let arguments =
         "k.comp -D FAULT=0 --input u32=1 --checks differs,fault --sweep FAULT=1,3,4,5,6,7,8,9,10";
-    let report = desk.json(arguments, 1);
+    let report = dir.json(arguments, 1);
     assert_eq!(reasons(&report), [["right"; 6].as_slice(), &["fault"; 3]].concat());
 }
 
 #[test]
 fn a_check_that_does_not_exist_is_refused_with_those_that_do() {
-    let ran = run(desk().command("bench relu.comp --checks differs,bounds"));
+    let ran = run(dir().command("bench relu.comp --checks differs,bounds"));
     ran.assert_says(2, &["\"bounds\" is no check", "out_of_bounds"]);
 }
 

@@ -10,8 +10,8 @@ use tempfile::{TempDir, tempdir};
 
 use crate::{Ran, gpulap, run};
 
-/// A kernel's name, its short id, how often it runs, and for how long.
-type Load<'a> = (&'a str, u64, u64, u64);
+/// A kernel's name, its short id, its number of dispatches, and the nanoseconds that each takes.
+type Work<'a> = (&'a str, u64, u64, u64);
 
 struct Runs {
     folder: TempDir,
@@ -30,11 +30,11 @@ impl Runs {
         Self { folder, random, jitter: 0, clock: Clock::Shader, device: None, process: process(1) }
     }
 
-    fn record(&mut self, name: &str, loads: &[Load<'_>]) -> &mut Self {
+    fn record(&mut self, name: &str, work: &[Work<'_>]) -> &mut Self {
         let mut producer = Producer::new(&self.folder.path().join(name), &self.process, &[""; 0]);
         self.device.iter().for_each(|device| producer.encoder.catalog(device));
         let mut now_ns = 0;
-        for (index, &(name, id, count, ns)) in (0..).zip(loads) {
+        for (index, &(name, id, count, ns)) in (0..).zip(work) {
             producer.encoder.catalog(&Kernel { id: id << 32, ..kernel(index, name) });
             for _ in 0..count {
                 let start_ns = now_ns;
@@ -118,16 +118,16 @@ fn every_format_has_the_rows_and_keeps_the_status() {
 fn noise_does_not_trip_the_gate_or_hide_a_large_change() {
     let mut runs = Runs { jitter: 60, ..Runs::new() };
     let names: Vec<_> = (0..40).map(|number| format!("k{number}")).collect();
-    let mut loads: Vec<Load<'_>> =
+    let mut work: Vec<Work<'_>> =
         (1..).zip(&names).map(|(n, it)| (&**it, n, n * 4, 1000)).collect();
-    runs.record("old", &loads).record("again", &loads);
+    runs.record("old", &work).record("again", &work);
     let again = runs.diff("old again --fail-above 5 --format json").json(0);
     let verdicts = rows(&again, "verdict").to_string();
     assert!(!verdicts.contains("slower") && !verdicts.contains("faster"), "{verdicts}");
-    // No run can show that nothing at all got slower.
+    // With a limit of 0%, noise always leaves the gate undecided.
     runs.diff("old again --fail-above 0").assert_says(2, &["may take over 0% longer"]);
-    loads[30].3 = 1400;
-    runs.record("new", &loads);
+    work[30].3 = 1400;
+    runs.record("new", &work);
     runs.diff("old new --fail-above 20").assert_says(1, &["1 kernel is over 20% slower: k30"]);
 }
 
@@ -143,18 +143,18 @@ fn more_work_trips_the_gate_though_no_kernel_is_slower() {
 }
 
 #[test]
-fn no_shape_of_a_regression_passes() {
+fn no_kind_of_regression_passes() {
     let mut runs = Runs { jitter: 2, ..Runs::new() };
     let steady = |count| ("a", 1, count, 10_000);
     runs.record("old", &[steady(2000), ("solve", 2, 1, 1_000_000)]);
-    for (name, loads, solve_ns, status, words) in [
+    for (name, work, solve_ns, status, words) in [
         ("extra", &[steady(2000), ("a", 1, 100, 1_000_000)][..], 1, 1, "over 5% slower: a"),
         ("phase", &[steady(1100), ("a", 1, 900, 15_000)], 1, 1, "over 5% slower: a"),
         ("skewed", &[steady(2000), ("b", 3, 90, 10), ("b", 3, 10, 900_000)], 1, 1, "All kernels"),
         ("brief", &[steady(1950), ("a", 1, 50, 100_000)], 1, 2, "may take over 5% longer"),
         ("once", &[steady(2000)], 10, 2, "may take over 5% longer"),
     ] {
-        runs.record(name, &[loads, &[("solve", 2, 1, solve_ns * 1_000_000)]].concat());
+        runs.record(name, &[work, &[("solve", 2, 1, solve_ns * 1_000_000)]].concat());
         runs.diff(&format!("old {name} --fail-above 5")).assert_says(status, &[words]);
     }
     let brief = runs.diff("old brief --kernel a --format json").json(0);
@@ -180,8 +180,8 @@ fn a_slow_rank_or_process_fails_though_another_has_more_work() {
         for number in 0..16 {
             runs.process = if has_ranks { rank(number) } else { process(number + 1) };
             for (side, ns) in [("old", 1000), ("new", if number == 7 { 1500 } else { 1000 })] {
-                let loads = [("a", 1, 50, ns), ("evaluate", 2, 50, 1000)];
-                runs.record(side, if number == 0 { &loads } else { &loads[..1] });
+                let work = [("a", 1, 50, ns), ("evaluate", 2, 50, 1000)];
+                runs.record(side, if number == 0 { &work } else { &work[..1] });
             }
         }
         runs.diff("old new --fail-above 5").assert_says(1, &[subject, "longer: +50.0%"]);
@@ -189,7 +189,7 @@ fn a_slow_rank_or_process_fails_though_another_has_more_work() {
 }
 
 #[test]
-fn an_edit_of_a_kernel_with_a_generated_name_is_judged_against_its_original() {
+fn an_edit_of_a_kernel_with_a_generated_name_is_compared_with_its_original() {
     let mut runs = Runs::new();
     let large = ("k@00000001", 1, 50, 24_000);
     runs.record("old", &[large, ("k@00000002", 2, 50, 1000), ("k@00000003", 3, 50, 10)]);
@@ -200,7 +200,7 @@ fn an_edit_of_a_kernel_with_a_generated_name_is_judged_against_its_original() {
 }
 
 #[test]
-fn several_runs_a_side_measure_the_noise() {
+fn several_runs_of_each_version_measure_the_noise() {
     let mut runs = Runs::new();
     for (side, durations) in [
         ("steady", [1000, 1001, 999]),
@@ -215,7 +215,7 @@ fn several_runs_a_side_measure_the_noise() {
     let diff = |old, new, flags| {
         runs.diff(&format!("--old {old}1 {old}2 {old}3 --new {new}1 {new}2 {new}3 {flags}"))
     };
-    // One run a side would call the first the same, and the second slower.
+    // With one run of each version, "later" would be called the same and "unlucky" slower.
     let later = diff("steady", "later", "--fail-above 0.5 --format json").json(1);
     let expected = json!([["slower", 1000, 20], ["slower", 9000, 1]]);
     assert_eq!(rows(&later, "verdict old_median_ns new_count"), expected);

@@ -25,7 +25,7 @@ fn overlapping_job() -> TempDir {
         let mut producer = Producer::new(&folder.path().join("job.lap"), &process, &names);
         for submission in 0..20 {
             let at_ns = submission * 10_000;
-            // On a coarse grid, so that many start or end together, and some take no time.
+            // The times are coarse, so that many start or end together and some take no time.
             let mut command = |_| {
                 let kernel = random.u32(..4);
                 let start_ns = at_ns + 100 * random.u64(..30);
@@ -49,14 +49,14 @@ fn export(folder: impl AsRef<Path>, arguments: &str) -> String {
     ran.stderr
 }
 
-/// These fields of each row of a report.
+/// Runs `gpulap report`, and returns the given fields of each row.
 fn reported(folder: &TempDir, arguments: &str, rows: &str, fields: &[&str]) -> Value {
     let report = run(gpulap(folder, &format!("report {arguments} --format json"))).json(0);
     let pick = |row: &Value| fields.iter().map(|&it| row.get(it).expect(it).clone()).collect();
     report[rows].as_array().unwrap().iter().map::<Value, _>(pick).collect()
 }
 
-/// The same rows in any order, and at least one.
+/// Asserts that both have the same rows, in any order, and at least one.
 #[track_caller]
 fn assert_same_rows(read: &Value, reported: &Value) {
     let [read, reported] = [read, reported].map(|rows| {
@@ -163,7 +163,7 @@ fn perfetto_keeps_names_when_constants_never_repeat() {
     let Some(readers) = Readers::find() else { return };
     let folder = tempdir().unwrap();
     let mut producer = Producer::new(&folder.path().join("a.lap"), &process(1), &["step"]);
-    // In all, more text than is kept interned.
+    // Together, the constants are more text than the exporter interns.
     for step in 0..DISPATCHES {
         let constants = &step.to_be_bytes().repeat(512);
         let groups = None;
@@ -216,7 +216,7 @@ fn duckdb_reads_what_report_says() {
 fn the_manuals_query_covers_long_cut_and_empty_recordings() {
     let Some(readers) = Readers::find() else { return };
     let folder = tempdir().unwrap();
-    // More than a row group holds.
+    // This is more dispatches than one Parquet row group holds.
     make_recording(&folder, 140_000);
     Producer::bare(&folder.path().join("empty.lap"), &process(2)).close();
     export(&folder, "made.lap -o whole.parquet");

@@ -5,27 +5,27 @@ use gpulap_trace::record::{Device, Kernel, Memory, Process, Queue, Specializatio
 use gpulap_trace::write::{Command, ShapeRef};
 use serde_json::Value;
 
-use crate::desk::Desk;
 use crate::limits::capped;
+use crate::test_dir::TestDir;
 
-/// A desk whose `r.lap` has the kernel `saxpy`, and what `fill` adds.
-fn recorded(fill: impl FnOnce(&mut Producer)) -> Desk {
-    let desk = Desk::new();
-    let mut producer = Producer::new(&desk.path("r.lap"), &process(1), &["saxpy"]);
+/// Creates a test folder whose `r.lap` has the kernel `saxpy`, and what `fill` adds.
+fn recorded(fill: impl FnOnce(&mut Producer)) -> TestDir {
+    let dir = TestDir::new();
+    let mut producer = Producer::new(&dir.path("r.lap"), &process(1), &["saxpy"]);
     fill(&mut producer);
     producer.close();
-    desk
+    dir
 }
 
 /// The data that the recording's page carries.
-fn page(desk: &Desk) -> Value {
-    capped(desk, "export r.lap --to html").assert_says(0, &["wrote"]);
-    let html = String::from_utf8(desk.read("r.html")).unwrap();
+fn page(dir: &TestDir) -> Value {
+    capped(dir, "export r.lap --to html").assert_says(0, &["wrote"]);
+    let html = String::from_utf8(dir.read("r.html")).unwrap();
     let (_, data) = html.split_once(r#"type="application/json">"#).unwrap();
     serde_json::from_str(data.split_once("</script>").unwrap().0).unwrap()
 }
 
-/// `measure` takes a number of items. It returns how many the page shows, and whether it notes a loss.
+/// `measure` takes a number of items. It returns how many the page shows, and whether it warns.
 #[track_caller]
 fn assert_limit(limit: u32, measure: impl Fn(u32) -> (usize, bool)) {
     let kept = limit as usize;
@@ -40,7 +40,7 @@ fn mentions(notes: &Value, words: &str) -> bool {
     notes.to_string().contains(words)
 }
 
-/// The `number`th of dispatches that follow each other.
+/// Returns one of a series of consecutive dispatches.
 fn nth_dispatch(kernel: u32, number: u32) -> Command<'static> {
     let start_ns = u64::from(number) * 10;
     dispatch(kernel, start_ns, start_ns + 8)
@@ -155,8 +155,8 @@ fn heaps_are_limited() {
 #[test]
 fn overlapping_slices_in_a_trace_are_limited() {
     for count in [65_536, 65_537] {
-        let desk = recorded(|producer| producer.run(0, 0, &vec![dispatch(0, 10, 20); count]));
-        let ran = capped(&desk, "export r.lap --to perfetto");
+        let dir = recorded(|producer| producer.run(0, 0, &vec![dispatch(0, 10, 20); count]));
+        let ran = capped(&dir, "export r.lap --to perfetto");
         let is_warned = ran.stderr.contains("instants stand for 1 slice");
         assert_eq!((ran.status, is_warned), (0, count > 65_536), "{ran:?}");
     }
@@ -164,29 +164,29 @@ fn overlapping_slices_in_a_trace_are_limited() {
 
 #[test]
 fn queues_do_not_each_copy_a_huge_name_of_their_host_or_device() {
-    let desk = Desk::new();
+    let dir = TestDir::new();
     let huge = "€".repeat(1 << 20);
     let process = Process { host: huge.clone(), ..process(1) };
-    let mut producer = Producer::new(&desk.path("r.lap"), &process, &["saxpy"]);
+    let mut producer = Producer::new(&dir.path("r.lap"), &process, &["saxpy"]);
     producer.encoder.catalog(&Device { name: huge, tick_ns: 1.0, ..Device::default() });
     add_busy_queues(&mut producer, 1000);
     producer.close();
     for format in ["perfetto", "parquet"] {
-        capped(&desk, &format!("export r.lap --to {format}")).assert_says(0, &["wrote"]);
+        capped(&dir, &format!("export r.lap --to {format}")).assert_says(0, &["wrote"]);
     }
-    let queue = &page(&desk)["views"]["queues"]["rows"][0];
+    let queue = &page(&dir)["views"]["queues"]["rows"][0];
     let kept = "€".repeat(1024 / 3);
     assert_eq!(["host", "device_name"].map(|it| queue[it].as_str()), [Some(&*kept); 2]);
 }
 
 #[test]
 fn kernels_do_not_each_copy_a_huge_command() {
-    let desk = Desk::new();
+    let dir = TestDir::new();
     let command = vec![b"train".into(), vec![b'x'; 8 << 20]];
     let mut producer =
-        Producer::new(&desk.path("r.lap"), &Process { command, ..process(1) }, &["k"]);
+        Producer::new(&dir.path("r.lap"), &Process { command, ..process(1) }, &["k"]);
     add_busy_kernels(&mut producer, 300);
     producer.close();
-    let capture = page(&desk)["kernels"][0]["detail"]["capture"].to_string();
+    let capture = page(&dir)["kernels"][0]["detail"]["capture"].to_string();
     assert!(capture.contains("-- train") && capture.contains('…'), "{capture}");
 }

@@ -3,13 +3,13 @@
 use gpulap_harness::{Fields, keep_promise};
 use serde_json::{Value, json};
 
-use super::desk::{Desk, wgsl};
 use super::formats::{VIEWS, fixture, version_1_2};
 use super::readers::Readers;
+use super::test_dir::{TestDir, wgsl};
 use super::{gpulap, run};
 
 #[track_caller]
-fn keep(name: &str, fields: &Fields) {
+fn assert_unchanged(name: &str, fields: &Fields) {
     let kept = fields.lines().and_then(|lines| keep_promise(&format!("fields-{name}"), lines));
     kept.unwrap();
 }
@@ -33,7 +33,7 @@ fn report_keeps_its_fields() {
             fields.csv(&command, &print("csv").stdout).unwrap();
             let mut alone = Fields::default();
             alone.json("report", &summary);
-            keep("summary", &alone);
+            assert_unchanged("summary", &alone);
         }
     }
     for view in ["kernels", "kernels --split", "transfers --split"] {
@@ -42,7 +42,7 @@ fn report_keeps_its_fields() {
         let name = view.split(' ').next().unwrap();
         fields.json(&command, &json!({ name: report.json(0)[name] }));
     }
-    keep("report", &fields);
+    assert_unchanged("report", &fields);
 }
 
 #[test]
@@ -55,50 +55,50 @@ fn diff_keeps_its_fields() {
     let document: Value = serde_json::from_str(&print("json").stdout).unwrap();
     fields.json("diff", &document);
     fields.csv("diff", &print("csv").stdout).unwrap();
-    keep("diff", &fields);
+    assert_unchanged("diff", &fields);
 }
 
 #[test]
 fn parquet_keeps_its_columns() {
-    let (Some(readers), desk) = (Readers::find(), Desk::new()) else { return };
-    run(desk.command("export --to parquet -o run.parquet").arg(fixture("run.lap")))
+    let (Some(readers), dir) = (Readers::find(), TestDir::new()) else { return };
+    run(dir.command("export --to parquet -o run.parquet").arg(fixture("run.lap")))
         .assert_says(0, &[]);
     let columns = "select column_name || ': ' || column_type from (describe from 'run.parquet')";
     let keys = "select 'metadata ' || decode(key) from parquet_kv_metadata('run.parquet')";
-    let tables = readers.duckdb(desk.as_ref(), [columns, keys]);
+    let tables = readers.duckdb(dir.as_ref(), [columns, keys]);
     let rows = tables.iter().flat_map(|rows| rows.as_array().unwrap());
     keep_promise("fields-parquet", rows.map(|row| row[0].as_str().unwrap().into())).unwrap();
 }
 
 #[test]
 fn bench_keeps_its_fields() {
-    let desk = Desk::new()
+    let dir = TestDir::new()
         .with("k.wgsl", wgsl("f32", "b[i] = a[i];"))
         .with("wrong.wgsl", wgsl("f32", "b[i] = -a[i];"))
         .with("count.wgsl", wgsl("u32", "a[i] += 1;"))
         .with("two.wgsl", wgsl("f32", "b[i] = a[i];") + "@compute @workgroup_size(1) fn idle() {}");
     let inputs = "--input 4xf32=1 --input 4xf32 --groups 4 --batch 2";
-    let rivals = "--against k.wgsl wrong.wgsl --bytes 32 --flops 4 --cache-size 1Ki";
+    let variants = "--against k.wgsl wrong.wgsl --bytes 32 --flops 4 --cache-size 1Ki";
     let mut fields = Fields::default();
-    fields.json("bench", &desk.json(&format!("k.wgsl {inputs} {rivals}"), 1));
-    fields.json("bench", &desk.json(&format!("two.wgsl {inputs}"), 0));
-    fields.json("bench", &desk.json("count.wgsl --input u32 --against count.wgsl", 0));
-    let mut edited = desk.command("bench --input 0=64xu32=1 --max-time 0.1 --format json");
+    fields.json("bench", &dir.json(&format!("k.wgsl {inputs} {variants}"), 1));
+    fields.json("bench", &dir.json(&format!("two.wgsl {inputs}"), 0));
+    fields.json("bench", &dir.json("count.wgsl --input u32 --against count.wgsl", 0));
+    let mut edited = dir.command("bench --input 0=64xu32=1 --max-time 0.1 --format json");
     fields.json("bench", &run(edited.arg(fixture("bindings.lapcap"))).json(0));
-    fields.csv("bench", &desk.bench(&format!("k.wgsl {inputs} --format csv")).stdout).unwrap();
+    fields.csv("bench", &dir.bench(&format!("k.wgsl {inputs} --format csv")).stdout).unwrap();
     // These depend on how steady the machine is.
     for field in ["drift", "speedup_low", "speedup_high"] {
         fields.may_be_null(&format!("bench json.variants[].{field}"), "number").unwrap();
     }
     fields.may_be_null("bench json.warnings[]", "string").unwrap();
-    keep("bench", &fields);
+    assert_unchanged("bench", &fields);
 }
 
 #[test]
 fn devices_keeps_its_fields() {
     let mut list =
         run(gpulap(".", "devices --format json").env("CUDA_VISIBLE_DEVICES", "")).json(0);
-    // Only some GPUs multiply matrices. Theirs must have the same fields as this shape.
+    // Only some GPUs multiply matrices. Their shapes must have the same fields as this one.
     let shape = json!({"m": 16, "n": 16, "k": 16, "a": "", "b": "", "c": "", "result": ""});
     let devices = list["devices"].as_array_mut().unwrap();
     let mut shapes =
@@ -108,7 +108,7 @@ fn devices_keeps_its_fields() {
     }
     let mut fields = Fields::default();
     fields.json("devices", &list);
-    keep("devices", &fields);
+    assert_unchanged("devices", &fields);
 }
 
 #[test]
@@ -117,5 +117,5 @@ fn doctor_keeps_its_fields() {
     doctor.envs(["VK_DRIVER_FILES", "VK_ICD_FILENAMES"].map(|name| (name, "/no/driver.json")));
     let mut fields = Fields::default();
     fields.json("doctor", &run(doctor.env("CUDA_VISIBLE_DEVICES", "")).json(1));
-    keep("doctor", &fields);
+    assert_unchanged("doctor", &fields);
 }

@@ -8,7 +8,7 @@ use gpulap_capture::{Capture, address_at};
 use gpulap_harness::{keep_promise, workspace_root};
 use serde_json::{Value, json};
 
-use super::desk::Desk;
+use super::test_dir::TestDir;
 use super::{Ran, gpulap, names_in, run};
 
 pub const VIEWS: [&str; 7] =
@@ -28,7 +28,7 @@ fn trimmed_capture() -> PathBuf {
     workspace_root().join("promises/format-2/trimmed.lapcap")
 }
 
-/// The paths of the files in and below a folder, from there.
+/// Lists the files in and below a folder, relative to that folder.
 fn files_in(folder: &Path) -> Vec<String> {
     let below = |name: String| match folder.join(&name) {
         path if path.is_dir() => files_in(&path).iter().map(|it| format!("{name}/{it}")).collect(),
@@ -37,10 +37,10 @@ fn files_in(folder: &Path) -> Vec<String> {
     names_in(folder).into_iter().flat_map(below).collect()
 }
 
-/// A desk with a copy of a fixture's folder.
-fn copy_of(name: &str) -> Desk {
+/// Creates a test folder with a copy of a fixture's folder in it.
+fn copy_of(name: &str) -> TestDir {
     let paths = files_in(&fixture(name)).into_iter().map(|file| format!("{name}/{file}"));
-    paths.fold(Desk::new(), |desk, path| desk.with(&path, fs::read(fixture(&path)).unwrap()))
+    paths.fold(TestDir::new(), |dir, path| dir.with(&path, fs::read(fixture(&path)).unwrap()))
 }
 
 fn report(folder: impl AsRef<Path>, view: &str) -> Value {
@@ -59,23 +59,24 @@ fn expected(name: &str) -> Value {
     expected
 }
 
+/// Runs `read.py`, an independent reader that was written from the format's specification.
 fn second_reader(path: &Path) -> Ran {
     run(Command::new("python3").arg(fixture("read.py")).arg(path))
 }
 
 /// Like `assert_eq`, but objects may have gained fields.
 #[track_caller]
-fn assert_holds(found: &Value, expected: &Value, path: &str) {
+fn assert_matches(found: &Value, expected: &Value, path: &str) {
     match (found, expected) {
         (Value::Object(found), Value::Object(expected)) => {
             for (name, expected) in expected {
                 let path = format!("{path}.{name}");
-                assert_holds(found.get(name).expect(&path), expected, &path);
+                assert_matches(found.get(name).expect(&path), expected, &path);
             }
         }
         (Value::Array(found), Value::Array(expected)) if found.len() == expected.len() => {
             for (position, (found, expected)) in found.iter().zip(expected).enumerate() {
-                assert_holds(found, expected, &format!("{path}[{position}]"));
+                assert_matches(found, expected, &format!("{path}[{position}]"));
             }
         }
         _ => assert_eq!(found, expected, "at {path}"),
@@ -83,8 +84,8 @@ fn assert_holds(found: &Value, expected: &Value, path: &str) {
 }
 
 #[test]
-fn no_fixture_is_edited_or_made_anew() {
-    // FNV-1a. The standard library's hash may change with its version.
+fn no_fixture_is_edited_or_regenerated() {
+    // This is FNV-1a, because the standard library's hash may change with its version.
     let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     for format in ["format-1", "format-1.2", "format-2"] {
         let folder = workspace_root().join("promises").join(format);
@@ -101,8 +102,8 @@ fn no_fixture_is_edited_or_made_anew() {
 fn the_recording_opens_whole_in_every_view() {
     for view in VIEWS {
         let report = report(fixture(""), view);
-        assert_holds(&report, &expected(view), view);
-        assert_holds(&report, &expected("summary"), view);
+        assert_matches(&report, &expected(view), view);
+        assert_matches(&report, &expected("summary"), view);
         let warnings = report["warnings"].to_string();
         let said = ["It replaces another.", "It has no topic.", "Replaced."];
         assert_eq!(said.map(|it| warnings.contains(it)), [true, true, false], "{warnings}");
@@ -121,24 +122,24 @@ fn the_fields_of_version_1_2_are_read() {
     ]);
     // The last kernel of the first submission ends at 7.5 µs, and its other work by 9 µs.
     let idle = json!({"other_work_ns": 1500});
-    assert_holds(&view("kernels"), &json!({"kernels": kernels, "idle": idle}), "kernels");
-    assert_holds(&view("kernels --kernel 00000009"), &json!({"kernels": [kernels[0]]}), "edit");
+    assert_matches(&view("kernels"), &json!({"kernels": kernels, "idle": idle}), "kernels");
+    assert_matches(&view("kernels --kernel 00000009"), &json!({"kernels": [kernels[0]]}), "edit");
     let copy = json!({"direction": "host_to_device", "bytes": 4096});
-    assert_holds(&view("transfers --split"), &json!({"transfers": [copy]}), "transfers");
+    assert_matches(&view("transfers --split"), &json!({"transfers": [copy]}), "transfers");
 }
 
-fn with_a_later_minor_version() -> Desk {
+fn with_a_later_minor_version() -> TestDir {
     let later = fs::read(fixture("later-minor.stream")).unwrap();
     copy_of("run.lap").with("run.lap/made-up-batches.stream", later)
 }
 
 #[test]
 fn what_a_later_minor_version_adds_is_skipped() {
-    let desk = with_a_later_minor_version();
+    let dir = with_a_later_minor_version();
     for view in ["kernels", "dispatches", "memory", "labels", "ranks"] {
-        let report = report(&desk, view);
-        assert_holds(&report, &expected(view), view);
-        assert_holds(
+        let report = report(&dir, view);
+        assert_matches(&report, &expected(view), view);
+        assert_matches(
             &report,
             &json!({"complete": true, "devices": expected("summary")["devices"]}),
             view,
@@ -147,31 +148,30 @@ fn what_a_later_minor_version_adds_is_skipped() {
     // Its one update has an operation that is not known.
     let mut transfers = expected("transfers");
     transfers["transfers"].as_array_mut().unwrap().retain(|row| row["name"] != "update");
-    assert_holds(&report(&desk, "transfers"), &transfers, "transfers");
+    assert_matches(&report(&dir, "transfers"), &transfers, "transfers");
 }
 
 #[test]
 fn a_later_major_version_is_refused_by_name() {
     let mut stream = fs::read(fixture("later-minor.stream")).unwrap();
     stream[8] = 200;
-    let desk = copy_of("run.lap").with("run.lap/new.stream", stream);
-    run(desk.command("report run.lap")).assert_refusal(2, "new.stream has format version 200");
+    let dir = copy_of("run.lap").with("run.lap/new.stream", stream);
+    run(dir.command("report run.lap")).assert_refusal(2, "new.stream has format version 200");
 }
 
 #[test]
 fn the_second_reader_finds_the_same_dispatches() {
     let stopped = copy_of("run.lap").with("run.lap/gone.stopped", "");
-    for (desk, complete) in
+    for (dir, complete) in
         [(copy_of("run.lap"), true), (with_a_later_minor_version(), true), (stopped, false)]
     {
-        let mut reports =
-            [report(&desk, "dispatches"), second_reader(&desk.path("run.lap")).json(0)];
+        let mut reports = [report(&dir, "dispatches"), second_reader(&dir.path("run.lap")).json(0)];
         for report in &mut reports {
             let rows = report["executions"].as_array_mut().unwrap();
             rows.sort_by_key(|row| (row["pid"].as_u64(), row["queue"].as_u64()));
             assert_eq!((rows.len(), &report["complete"]), (31, &json!(complete)));
         }
-        assert_holds(&reports[0], &reports[1], "");
+        assert_matches(&reports[0], &reports[1], "");
     }
 }
 
@@ -199,12 +199,12 @@ fn the_second_reader_finds_the_same_memory_and_pointers() {
         });
         let (memory, pointers) = (Value::from_iter(memory), Value::from_iter(pointers));
         let ours = json!({"name": manifest.kernel.name, "memory": memory, "pointers": pointers});
-        assert_holds(&second_reader(capture.folder()).json(0), &ours, "");
+        assert_matches(&second_reader(capture.folder()).json(0), &ours, "");
     }
 }
 
 #[test]
-fn the_captures_replay_to_what_their_programs_got() {
+fn the_captures_replay_to_their_programs_outputs() {
     let outputs: [(&str, u32, &[u32]); 4] = [
         ("bindings", 1, &[64, 66, 2]),
         ("texels", 1, &[11, 22]),
@@ -212,10 +212,10 @@ fn the_captures_replay_to_what_their_programs_got() {
         ("pointers", 0, &[11, 22]),
     ];
     for (name, index, words) in outputs {
-        let desk = copy_of(&format!("{name}.lapcap"));
-        desk.run(&format!("{name}.lapcap --output {index}=@out.bin")).assert_says(0, &["match"]);
+        let dir = copy_of(&format!("{name}.lapcap"));
+        dir.run(&format!("{name}.lapcap --output {index}=@out.bin")).assert_says(0, &["match"]);
         let expected: Vec<_> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-        assert_eq!(desk.read("out.bin")[..expected.len()], expected, "{name}");
+        assert_eq!(dir.read("out.bin")[..expected.len()], expected, "{name}");
     }
 }
 
@@ -224,12 +224,12 @@ fn the_trimmed_capture_replays_and_its_replay_has_its_subgroup_flags() {
     let second = second_reader(&trimmed_capture()).json(0);
     assert_eq!(second["touched"], json!({"0": [[512, 1024]]}));
 
-    let desk = Desk::new();
-    let mut command = desk.command("capture --kernel kernel.spv -o again.lapcap --");
+    let dir = TestDir::new();
+    let mut command = dir.command("capture --kernel kernel.spv -o again.lapcap --");
     command.args([env!("CARGO_BIN_EXE_gpulap"), "run", "--output=1=@out.bin"]);
     run(command.arg(trimmed_capture())).assert_says(0, &["match"]);
-    assert_eq!(desk.read("out.bin"), 14_u32.to_le_bytes().repeat(128));
-    let kernel = Capture::open(desk.path("again.lapcap")).unwrap().manifest.kernel;
+    assert_eq!(dir.read("out.bin"), 14_u32.to_le_bytes().repeat(128));
+    let kernel = Capture::open(dir.path("again.lapcap")).unwrap().manifest.kernel;
     assert_eq!((kernel.full_subgroups, kernel.varying_subgroup_size), (true, true));
 }
 
@@ -247,7 +247,7 @@ fn the_cuda_capture_describes_itself() {
 
     let manifest = Capture::open(capture.folder()).unwrap().manifest;
     let launch = json!({"block": [64, 2, 1], "shared_bytes": 4096, "cluster": [2, 1, 1], "cooperative": true});
-    assert_holds(&json!(manifest.cuda), &launch, "cuda");
+    assert_matches(&json!(manifest.cuda), &launch, "cuda");
     assert_eq!(manifest.memory[1].global.as_deref(), Some("factor"));
 }
 

@@ -9,7 +9,7 @@ use fastrand::Rng;
 
 const CASES: usize = 300;
 
-/// As text, as a varint and as a word: numbers at which sums and sizes overflow.
+/// Numbers at which sums and sizes overflow, as text, as a varint and as a word.
 const EXTREMES: [&[u8]; 5] = [
     b"4294967296",
     b"18446744073709551615",
@@ -48,6 +48,6 @@ fn no_parser_panics_and_each_accepts_some_changes_and_its_seeds() {
             let checked = checked.unwrap_or_else(|_| panic!("{name}: {}", input.escape_ascii()));
             accepted += usize::from(checked.is_some());
         }
-        assert!(accepted > 0, "no mutate got past {name}'s first checks");
+        assert!(accepted > 0, "no mutation got past {name}'s first checks");
     }
 }

@@ -1,4 +1,4 @@
-//! What is too large is refused by name, with 1 GB of memory.
+//! Input that is too large gets an error that names it. Each command may use 1 GB of memory.
 
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
@@ -6,25 +6,25 @@ use std::os::unix::fs::symlink;
 use gpulap_synthetic::{Producer, START_NS, dispatch, kernel, process};
 use gpulap_trace::record::{Counters, Kernel, Rename, Specialization, Statistic};
 
-use crate::desk::{Desk, wgsl};
 use crate::replay::scaled;
+use crate::test_dir::{TestDir, wgsl};
 use crate::{Ran, run, under};
 
-/// A limit on addresses would count what a driver only reserves.
-pub fn capped(desk: &Desk, arguments: &str) -> Ran {
-    run(under(&["sh", "-c"], "ulimit -d 1000000", &desk.command(arguments)))
+/// Runs gpulap with a limit on its data. Limiting addresses would count a driver's reservations.
+pub fn capped(dir: &TestDir, arguments: &str) -> Ran {
+    run(under(&["sh", "-c"], "ulimit -d 1000000", &dir.command(arguments)))
 }
 
 /// Creates a sparse file, which takes no room on the disk.
-fn make_sparse_file(desk: &Desk, name: &str, bytes: u64) {
-    File::create(desk.path(name)).unwrap().set_len(bytes).unwrap();
+fn make_sparse_file(dir: &TestDir, name: &str, bytes: u64) {
+    File::create(dir.path(name)).unwrap().set_len(bytes).unwrap();
 }
 
 #[test]
 fn a_flag_or_a_kernel_beyond_its_limit_is_refused() {
-    let desk = Desk::new().with("k.wgsl", wgsl("u32", "a[i] += 1;"));
-    make_sparse_file(&desk, "large.spv", 2 << 30);
-    symlink("/dev/zero", desk.path("endless.spv")).unwrap();
+    let dir = TestDir::new().with("k.wgsl", wgsl("u32", "a[i] += 1;"));
+    make_sparse_file(&dir, "large.spv", 2 << 30);
+    symlink("/dev/zero", dir.path("endless.spv")).unwrap();
     let values = vec!["1"; 999].join(",");
     let sweeps = format!("--sweep a={values} --sweep b={values} --sweep c={values}");
     let small = "k.wgsl --input u32";
@@ -43,19 +43,19 @@ fn a_flag_or_a_kernel_beyond_its_limit_is_refused() {
         (format!("report x --kernel {}", "*?".repeat(30_000)), "too complex"),
         (format!("report x --kernel {}{}", "{a,".repeat(900), "}".repeat(900)), "too complex"),
     ] {
-        capped(&desk, &arguments).assert_says(2, &[words]);
+        capped(&dir, &arguments).assert_says(2, &[words]);
     }
-    capped(&desk, "capture --kernel k --count 1001 -- true").assert_says(125, &["1..=1000"]);
+    capped(&dir, "capture --kernel k --count 1001 -- true").assert_says(125, &["1..=1000"]);
 
-    // The largest that is allowed compiles.
+    // The largest glob that is allowed compiles.
     let glob = ["a".repeat(60_000), "*?".repeat(1980), "{a,".repeat(64), "}".repeat(64)].concat();
-    capped(&desk, &format!("report x --kernel {glob}")).assert_refusal(2, "cannot read");
+    capped(&dir, &format!("report x --kernel {glob}")).assert_refusal(2, "cannot read");
 }
 
 #[test]
 fn a_small_recording_whose_records_multiply_is_read() {
-    let desk = Desk::new();
-    let mut producer = Producer::new(&desk.path("r.lap"), &process(1), &["saxpy"]);
+    let dir = TestDir::new();
+    let mut producer = Producer::new(&dir.path("r.lap"), &process(1), &["saxpy"]);
     for index in 1..6000 {
         let values = vec![Statistic { name: format!("metric{index}"), value: 1.0 }];
         producer.encoder.catalog(&Counters { id: 7, values });
@@ -63,14 +63,14 @@ fn a_small_recording_whose_records_multiply_is_read() {
     }
     producer.run(0, 0, &[dispatch(0, 10, 20)]);
     producer.close();
-    capped(&desk, "report r.lap").assert_says(0, &["saxpy"]);
+    capped(&dir, "report r.lap").assert_says(0, &["saxpy"]);
 }
 
 #[test]
 fn names_that_share_one_large_kernel_do_not_each_copy_it() {
     const MANY: u32 = 6000;
-    let desk = Desk::new();
-    let mut producer = Producer::new(&desk.path("r.lap"), &process(1), &["saxpy"]);
+    let dir = TestDir::new();
+    let mut producer = Producer::new(&dir.path("r.lap"), &process(1), &["saxpy"]);
     let figure = |number| Statistic { name: format!("metric{number}"), value: 1.0 };
     let figures: Vec<_> = (0..MANY).map(figure).collect();
     let constant = |id| Specialization { id, value: vec![1; if id % 2 == 0 { 4 } else { 40 }] };
@@ -94,15 +94,15 @@ fn names_that_share_one_large_kernel_do_not_each_copy_it() {
         ("export r.lap --to html", "wrote"),
         ("export r.lap --to parquet --until 100ns", "wrote"),
     ] {
-        capped(&desk, arguments).assert_says(0, &[words]);
+        capped(&dir, arguments).assert_says(0, &[words]);
     }
 }
 
 #[test]
-fn paths_of_labels_are_kept_up_to_their_limit_and_then_warned_of() {
+fn label_paths_beyond_the_limit_get_a_warning() {
     for paths in [50_000, 50_001] {
-        let desk = Desk::new();
-        let mut producer = Producer::new(&desk.path("r.lap"), &process(1), &["saxpy"]);
+        let dir = TestDir::new();
+        let mut producer = Producer::new(&dir.path("r.lap"), &process(1), &["saxpy"]);
         let submission = producer.submit(0, 0, &[0]);
         let mut batch = producer.encoder.submission(submission);
         for number in 0..paths {
@@ -112,7 +112,7 @@ fn paths_of_labels_are_kept_up_to_their_limit_and_then_warned_of() {
         }
         drop(batch);
         producer.close();
-        let ran = capped(&desk, "report r.lap --view dispatches --top 1");
+        let ran = capped(&dir, "report r.lap --view dispatches --top 1");
         let is_warned = ran.stdout.contains("too many different labels");
         assert_eq!((ran.status, is_warned), (0, paths > 50_000), "{ran:?}");
     }
@@ -120,10 +120,10 @@ fn paths_of_labels_are_kept_up_to_their_limit_and_then_warned_of() {
 
 #[test]
 fn a_capture_beyond_its_limits_is_refused() {
-    let desk = scaled();
-    let path = desk.path("c.lapcap/capture.toml");
+    let dir = scaled();
+    let path = dir.path("c.lapcap/capture.toml");
     let good = fs::read_to_string(&path).unwrap();
-    make_sparse_file(&desk, "c.lapcap/large", 600 << 20);
+    make_sparse_file(&dir, "c.lapcap/large", 600 << 20);
     let with = |more: String| [&*good, &more].concat();
     let large = "bytes = 629145600\nbefore = 'large'";
     for (manifest, words) in [
@@ -135,9 +135,9 @@ fn a_capture_beyond_its_limits_is_refused() {
         (good.replace("kernel.spv", "large"), "may have 268435456"),
     ] {
         fs::write(&path, manifest).unwrap();
-        capped(&desk, "run c.lapcap").assert_refusal(2, words);
+        capped(&dir, "run c.lapcap").assert_refusal(2, words);
     }
-    // A replay takes little beside the device's own memory.
+    // A replay needs little memory besides the device's own.
     fs::write(&path, with(format!("[[memory]]\n{large}\naddress = '0x1000'"))).unwrap();
-    capped(&desk, "run c.lapcap").assert_says(0, &[]);
+    capped(&dir, "run c.lapcap").assert_says(0, &[]);
 }

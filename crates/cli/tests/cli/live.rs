@@ -11,16 +11,16 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use tempfile::{TempDir, tempdir};
 
-use crate::{DELIVER, make_recording, record};
+use crate::{FAKE_PROBE, make_recording, record};
 
 const ONLY_THE_TOP_SCROLLS: &str = "\x1b[1;14r";
 const ALL_SCROLLS: &str = "\x1b[r";
 
-/// A server that runs three dispatches, writes half a line, and ends with its input or a minute.
+/// A server that runs three dispatches and writes half a line. It ends when its input is closed.
 fn server() -> (TempDir, Command) {
     let folder = tempdir().unwrap();
     make_recording(&folder, 3);
-    let script = format!("{DELIVER}; printf half; timeout --foreground 60 cat; echo ' a line'");
+    let script = format!("{FAKE_PROBE}; printf half; timeout --foreground 60 cat; echo ' a line'");
     let mut command = record(&folder, "--live", &script);
     command.stdin(Stdio::piped());
     (folder, command)

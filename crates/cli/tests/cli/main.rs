@@ -1,4 +1,4 @@
-//! Tests of the `gpulap` binary. Those of `record` run shell scripts, and need no Vulkan.
+//! Tests of the `gpulap` binary. The tests of `record` run shell scripts, and need no Vulkan.
 
 mod append;
 mod array_files;
@@ -7,7 +7,6 @@ mod capture_memory;
 mod capture_privacy;
 mod captured_checks;
 mod checks;
-mod desk;
 mod devices;
 mod diff;
 mod disks;
@@ -29,6 +28,7 @@ mod record;
 mod replay;
 mod report;
 mod signals;
+mod test_dir;
 mod values;
 mod variants;
 
@@ -53,7 +53,7 @@ fn record(folder: impl AsRef<Path>, flags: &str, script: &str) -> Command {
     command
 }
 
-/// `command`, after a `shell` has run `preparation`.
+/// Wraps `command` so that it runs after `shell` has run `preparation`.
 fn under(shell: &[&str], preparation: &str, command: &Command) -> Command {
     let mut outer = Command::new(shell[0]);
     outer.args(&shell[1..]).arg(format!(r#"set -e; {preparation}; exec "$@""#));
@@ -70,7 +70,7 @@ fn make_recording(folder: impl AsRef<Path>, dispatches: u64) {
 }
 
 /// A shell command that stands in for the probe: it copies `made.lap` into the recording.
-const DELIVER: &str = r#"cp made.lap/1.stream "$GPULAP_OUTPUT/$$.stream""#;
+const FAKE_PROBE: &str = r#"cp made.lap/1.stream "$GPULAP_OUTPUT/$$.stream""#;
 
 #[derive(Debug)]
 struct Ran {

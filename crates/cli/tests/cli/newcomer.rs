@@ -4,7 +4,7 @@ use std::env;
 use std::path::Path;
 use std::process::Command;
 
-use super::desk::Desk;
+use super::test_dir::TestDir;
 use super::{names_in, run};
 
 #[test]
@@ -13,16 +13,16 @@ fn the_readmes_tour_works_in_a_folder_with_spaces_and_accents() {
     let mut blocks = readme.split("```sh\n").filter_map(|rest| Some(rest.split_once("```")?.0));
     let tour = blocks.find(|block| block.contains("gpulap demo")).unwrap();
 
-    let desk = Desk::new().with("mes données/notes.txt", "");
+    let dir = TestDir::new().with("mes données/notes.txt", "");
     let programs = Path::new(env!("CARGO_BIN_EXE_gpulap")).parent().unwrap().display();
     let mut shell = Command::new("sh");
-    shell.args(["-ec", tour]).current_dir(desk.path("mes données"));
+    shell.args(["-ec", tour]).current_dir(dir.path("mes données"));
     shell.env("PATH", format!("{programs}:{}", env::var("PATH").unwrap()));
-    let ran = run(shell.env("XDG_CACHE_HOME", desk.path("mes données/caché")));
+    let ran = run(shell.env("XDG_CACHE_HOME", dir.path("mes données/caché")));
     ran.assert_says(0, &["145 dispatches", "as on the CPU", "replays exactly", "baseline"]);
     // On a software device, the one warning is that the times are not a GPU's.
     let mut warnings = ran.stdout.lines().filter(|line| line.starts_with("Warning"));
     assert!(warnings.all(|line| line.contains("runs on the CPU")), "{ran:?}");
     let made = ["caché", "count.comp", "count.lapcap", "demo.html", "demo.lap", "notes.txt"];
-    assert_eq!(names_in(desk.path("mes données")), made);
+    assert_eq!(names_in(dir.path("mes données")), made);
 }

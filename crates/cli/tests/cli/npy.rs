@@ -1,6 +1,6 @@
 //! NumPy's files.
 
-use super::desk::{Desk, wgsl};
+use super::test_dir::{TestDir, wgsl};
 
 /// A file with the header that NumPy writes.
 fn npy(version: u8, descr: &str, is_fortran: bool, shape: &str, data: &[u8]) -> Vec<u8> {
@@ -18,8 +18,8 @@ fn words(values: impl IntoIterator<Item = u32>, bytes: fn(u32) -> [u8; 4]) -> Ve
 }
 
 /// `k.wgsl` may write its one input, so `run` prints that.
-fn with_file(contents: &[u8]) -> Desk {
-    Desk::new().with("k.wgsl", wgsl("u32", "a[i] |= i;")).with("x.npy", contents)
+fn with_file(contents: &[u8]) -> TestDir {
+    TestDir::new().with("k.wgsl", wgsl("u32", "a[i] |= i;")).with("x.npy", contents)
 }
 
 #[track_caller]
@@ -54,34 +54,34 @@ fn a_single_number_halves_and_booleans_are_read() {
 #[test]
 fn an_empty_array_is_read_but_cannot_be_bound() {
     let empty = npy(1, "'<u4'", true, "(0, 3)", &[]);
-    let desk = with_file(&empty);
-    desk.run("k.wgsl --input @x.npy").assert_refusal(2, "input 0 (0x3xu32) does not fit");
-    desk.run("k.wgsl --input u32 --input @x.npy --output 1=@y.npy").assert_prints("0=u32=0");
-    assert_eq!(desk.read("y.npy"), npy(1, "'<u4'", false, "(0,3,)", &[]));
+    let dir = with_file(&empty);
+    dir.run("k.wgsl --input @x.npy").assert_refusal(2, "input 0 (0x3xu32) does not fit");
+    dir.run("k.wgsl --input u32 --input @x.npy --output 1=@y.npy").assert_prints("0=u32=0");
+    assert_eq!(dir.read("y.npy"), npy(1, "'<u4'", false, "(0,3,)", &[]));
 }
 
 #[test]
 fn an_output_has_its_shape_and_type_and_can_be_expected() {
-    let desk = with_file(&[]);
-    desk.run("k.wgsl --groups 4 --input 2x2xi32 --output 0=@y.npy").assert_prints("");
+    let dir = with_file(&[]);
+    dir.run("k.wgsl --groups 4 --input 2x2xi32 --output 0=@y.npy").assert_prints("");
     let data = words(0..4, u32::to_le_bytes);
-    assert_eq!(desk.read("y.npy"), npy(1, "'<i4'", false, "(2,2,)", &data));
+    assert_eq!(dir.read("y.npy"), npy(1, "'<i4'", false, "(2,2,)", &data));
     for (groups, status) in [(4, 0), (3, 1)] {
-        let ran = desk.run(&format!("k.wgsl --groups {groups} --input 2x2xi32 --expect 0=@y.npy"));
+        let ran = dir.run(&format!("k.wgsl --groups {groups} --input 2x2xi32 --expect 0=@y.npy"));
         assert_eq!(ran.status, status, "{ran:?}");
     }
 }
 
 #[test]
 fn a_stated_type_is_converted_to_and_a_stated_size_must_be_the_files() {
-    let desk = with_file(&npy(1, "'<u4'", false, "(2,)", &words([1, 2], u32::to_le_bytes)));
-    desk.run("k.wgsl --input 1x2xu32=@x.npy").assert_prints("0=1x2xu32=1,2");
-    desk.run("k.wgsl --input 2xi32=@x.npy").assert_prints("0=2xi32=1,2");
-    desk.run("k.wgsl --input 4xu16=@x.npy").assert_refusal(2, "holds 2xu32, not 4xu16");
+    let dir = with_file(&npy(1, "'<u4'", false, "(2,)", &words([1, 2], u32::to_le_bytes)));
+    dir.run("k.wgsl --input 1x2xu32=@x.npy").assert_prints("0=1x2xu32=1,2");
+    dir.run("k.wgsl --input 2xi32=@x.npy").assert_prints("0=2xi32=1,2");
+    dir.run("k.wgsl --input 4xu16=@x.npy").assert_refusal(2, "holds 2xu32, not 4xu16");
 }
 
 #[test]
-fn a_file_that_is_cut_or_holds_no_numbers_is_refused_by_name() {
+fn a_file_that_is_truncated_or_holds_no_numbers_is_refused_by_name() {
     let whole = npy(1, "'<u4'", false, "(4,)", &[0; 16]);
     let of = |descr| npy(1, descr, false, "(1,)", &[0; 16]);
     for (contents, words) in [

@@ -9,11 +9,11 @@ use gpulap_synthetic::{Producer, START_NS, dispatch, process, pytorch_names};
 use gpulap_trace::record::{Direction, Memory, MemoryAction, Process};
 use gpulap_trace::write::{self, ShapeRef, Submission};
 
-use crate::desk::{Desk, wgsl};
+use crate::test_dir::{TestDir, wgsl};
 use crate::{make_recording, run};
 
-/// Runs `NAME.test.js` on the pages in `desk`.
-fn browse(desk: &Desk, name: &str) {
+/// Runs `NAME.test.js` on the pages in `dir`.
+fn browse(dir: &TestDir, name: &str) {
     let folders = env::var_os("PATH").unwrap_or_default();
     let chromium = env::split_paths(&folders).map(|it| it.join("chromium")).find(|it| it.exists());
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
@@ -24,7 +24,7 @@ fn browse(desk: &Desk, name: &str) {
     };
     let mut node = Command::new("node");
     node.arg(root.join(format!("tests/browser/{name}.test.js")));
-    let ran = run(node.env("CHROMIUM", chromium).env("PAGES", desk.as_ref()));
+    let ran = run(node.env("CHROMIUM", chromium).env("PAGES", dir.as_ref()));
     assert!(ran.status == 0, "{}{}", ran.stdout, ran.stderr);
 }
 
@@ -108,28 +108,28 @@ fn steady(folder: &Path, submits: u64) -> Producer {
 
 #[test]
 fn a_recordings_page_works_in_a_browser() {
-    let desk = Desk::new();
-    model(&desk.path("model.lap"));
-    pytorch(&desk.path("pytorch.lap"));
-    hostile(&desk.path("hostile.lap"));
-    steady(&desk.path("empty.lap"), 0).close();
-    steady(&desk.path("killed.lap"), 1).abandon();
-    steady(&desk.path("long.lap"), 501).close();
+    let dir = TestDir::new();
+    model(&dir.path("model.lap"));
+    pytorch(&dir.path("pytorch.lap"));
+    hostile(&dir.path("hostile.lap"));
+    steady(&dir.path("empty.lap"), 0).close();
+    steady(&dir.path("killed.lap"), 1).abandon();
+    steady(&dir.path("long.lap"), 501).close();
     let whole = ["model", "pytorch", "hostile", "empty", "killed", "long"]
         .map(|it| format!("{it}.lap --to html"));
     for arguments in
         whole.into_iter().chain(["model.lap --from 5ms --until 6ms -o part.html".into()])
     {
-        run(desk.command(&format!("export {arguments}"))).assert_says(0, &["wrote"]);
+        run(dir.command(&format!("export {arguments}"))).assert_says(0, &["wrote"]);
     }
-    browse(&desk, "recording");
+    browse(&dir, "recording");
 }
 
 #[test]
 fn a_diffs_page_works_in_a_browser() {
-    let desk = Desk::new();
+    let dir = TestDir::new();
     for (name, matmul_ns) in [("old.lap", 10_000), ("new.lap", 15_000)] {
-        let mut producer = Producer::new(&desk.path(name), &process(1), &["add", "<b>matmul"]);
+        let mut producer = Producer::new(&dir.path(name), &process(1), &["add", "<b>matmul"]);
         for at in (0..100).map(|step| step * 20_000) {
             let commands =
                 [dispatch(0, at, at + 1000), dispatch(1, at + 1000, at + 1000 + matmul_ns)];
@@ -137,36 +137,36 @@ fn a_diffs_page_works_in_a_browser() {
         }
         producer.close();
     }
-    run(desk.command("diff old.lap new.lap --html diff.html")).assert_says(0, &["slower", "wrote"]);
-    browse(&desk, "diff");
+    run(dir.command("diff old.lap new.lap --html diff.html")).assert_says(0, &["slower", "wrote"]);
+    browse(&dir, "diff");
 }
 
 #[test]
 fn a_benchmarks_page_works_in_a_browser() {
-    let desk = Desk::new()
+    let dir = TestDir::new()
         .with("copy.wgsl", wgsl("u32", "b[i] = a[i];"))
         .with("same.wgsl", wgsl("u32", "b[i] = a[i] + 0u;"))
         .with("wrong.wgsl", wgsl("u32", "b[i] = a[i] + 1u;"));
     let arguments = "copy.wgsl --groups 4 --input 4xu32=1 --input 4xu32 --html bench.html";
-    desk.bench(&format!("{arguments} --against same.wgsl wrong.wgsl")).assert_says(1, &["wrote"]);
-    browse(&desk, "bench");
-    desk.bench(arguments).assert_refusal(2, "bench.html already exists");
+    dir.bench(&format!("{arguments} --against same.wgsl wrong.wgsl")).assert_says(1, &["wrote"]);
+    browse(&dir, "bench");
+    dir.bench(arguments).assert_refusal(2, "bench.html already exists");
 }
 
 #[test]
 fn open_hands_the_page_to_the_browser_as_an_address() {
-    let desk = Desk::new().with("browser", "#!/bin/sh\nprintf %s \"$1\" > opened\n");
-    fs::set_permissions(desk.path("browser"), fs::Permissions::from_mode(0o755)).unwrap();
-    make_recording(&desk, 3);
-    let mut export = desk.command("export made.lap --open");
-    export.arg("-o").arg("a #1.html").env("BROWSER", desk.path("browser"));
+    let dir = TestDir::new().with("browser", "#!/bin/sh\nprintf %s \"$1\" > opened\n");
+    fs::set_permissions(dir.path("browser"), fs::Permissions::from_mode(0o755)).unwrap();
+    make_recording(&dir, 3);
+    let mut export = dir.command("export made.lap --open");
+    export.arg("-o").arg("a #1.html").env("BROWSER", dir.path("browser"));
     run(export).assert_says(0, &["wrote"]);
-    let opened = String::from_utf8(desk.read("opened")).unwrap();
+    let opened = String::from_utf8(dir.read("opened")).unwrap();
     assert!(opened.starts_with("file:///") && opened.ends_with("/a%20%231.html"), "{opened}");
 
-    let mut export = desk.command("export made.lap --open");
+    let mut export = dir.command("export made.lap --open");
     export.env("BROWSER", "false");
     run(export).assert_says(0, &["wrote made.html", "cannot open"]);
-    let parquet = desk.command("export made.lap --to parquet --open");
+    let parquet = dir.command("export made.lap --to parquet --open");
     run(parquet).assert_refusal(2, "--open is for");
 }

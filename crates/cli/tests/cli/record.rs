@@ -8,13 +8,13 @@ use gpulap_synthetic::{Producer, dispatch, process};
 use gpulap_trace::record::Process;
 use tempfile::tempdir;
 
-use crate::{DELIVER, gpulap, make_recording, names_in, record, run};
+use crate::{FAKE_PROBE, gpulap, make_recording, names_in, record, run};
 
 #[test]
 fn the_program_keeps_its_output_and_status_and_the_table_goes_to_standard_error() {
     let folder = tempdir().unwrap();
     make_recording(&folder, 3);
-    let script = format!("{DELIVER}; echo hello; exit 3");
+    let script = format!("{FAKE_PROBE}; echo hello; exit 3");
     let ran = run(record(&folder, "", &script));
     assert_eq!((ran.status, &*ran.stdout), (3, "hello\n"));
     assert!(ran.stderr.contains("\nsaxpy   100.0%      3"), "{ran:?}");
@@ -28,7 +28,7 @@ fn the_program_keeps_its_output_and_status_and_the_table_goes_to_standard_error(
 fn the_table_ends_with_a_capture_command_that_a_shell_can_take() {
     let folder = tempdir().unwrap();
     make_recording(&folder, 3);
-    let script = format!("{DELIVER} # it's $HOME");
+    let script = format!("{FAKE_PROBE} # it's $HOME");
     let ran = run(record(&folder, "", &script));
     let (_, command) = ran.stderr.split_once("To capture the top kernel: ").unwrap();
     let words = "gpulap capture --kernel saxpy --nth 1 -- sh -c".split(' ').chain([&*script]);
@@ -68,7 +68,7 @@ fn flags_reach_the_probe() {
 }
 
 #[test]
-fn a_bad_flag_is_a_failure_of_our_own() {
+fn a_bad_flag_exits_with_gpulaps_own_failure_status() {
     let folder = tempdir().unwrap();
     let options = ["--timing fast", "--sample 0", "--data disk", "--kernel [", "--counters cache"];
     for flags in options.into_iter().chain(["--duration 0", "--delay soon", "--what"]) {
@@ -96,7 +96,7 @@ fn a_program_that_cannot_start_leaves_nothing_and_destroys_nothing() {
 #[test]
 fn a_missing_interpreter_is_not_called_a_wrong_name() {
     let folder = tempdir().unwrap();
-    // Written by a child: a file that another test's fork holds open for writing cannot be run.
+    // A child writes it, since a file that another test's fork has open for writing cannot be run.
     run(record(&folder, "", "echo '#!/missing' > script && chmod +x script"));
     run(gpulap(&folder, "record -- ./script")).assert_refusal(127, "its interpreter");
 }
@@ -106,13 +106,13 @@ fn the_command_that_it_suggests_can_be_pasted() {
     let folder = tempdir().unwrap();
     make_recording(&folder, 1);
     let mut command = gpulap(&folder, "record");
-    command.args(["--output=-my run.lap", "--", "sh", "-c", DELIVER]).env("COLUMNS", "30");
+    command.args(["--output=-my run.lap", "--", "sh", "-c", FAKE_PROBE]).env("COLUMNS", "30");
     let ran = run(command);
     assert!(ran.stderr.contains(" gpulap report './-my run.lap'\n"), "{ran:?}");
 }
 
 #[test]
-fn only_force_replaces_a_recording_and_it_spares_other_files() {
+fn only_force_replaces_a_recording_and_it_keeps_other_files() {
     let folder = tempdir().unwrap();
     make_recording(&folder, 1);
     let made = folder.path().join("made.lap");
@@ -137,7 +137,7 @@ fn force_keeps_the_old_recording_until_the_new_one_has_a_dispatch() {
     let kept = folder.path().join("keep.lap");
     fs::rename(folder.path().join("made.lap"), &kept).unwrap();
     make_recording(&folder, 0);
-    for (script, status) in [("exit 2", 2), (DELIVER, 125)] {
+    for (script, status) in [("exit 2", 2), (FAKE_PROBE, 125)] {
         let ran = run(record(&folder, "-o keep.lap --force", script));
         ran.assert_refusal(status, "keep.lap still holds the old recording");
         assert_eq!(names_in(&kept), ["1.stream"]);
@@ -148,7 +148,7 @@ fn force_keeps_the_old_recording_until_the_new_one_has_a_dispatch() {
     fs::remove_dir_all(folder.path().join("made.lap")).unwrap();
     make_recording(&folder, 5);
     let script = format!(
-        "{DELIVER}; timeout 20 sh -c 'while test -e keep.lap/1.stream; do sleep 0.02; done'"
+        "{FAKE_PROBE}; timeout 20 sh -c 'while test -e keep.lap/1.stream; do sleep 0.02; done'"
     );
     run(record(&folder, "-o keep.lap --force", &script)).assert_says(0, &["5 dispatches"]);
 }
@@ -159,11 +159,11 @@ fn force_keeps_a_backup_of_the_old_recording_if_the_program_fails() {
     make_recording(&folder, 3);
     fs::rename(folder.path().join("made.lap"), folder.path().join("keep.lap")).unwrap();
     make_recording(&folder, 1);
-    let ran = run(record(&folder, "-o keep.lap --force", &format!("{DELIVER}; exit 3")));
+    let ran = run(record(&folder, "-o keep.lap --force", &format!("{FAKE_PROBE}; exit 3")));
     ran.assert_says(3, &["1 dispatch", "the old recording is kept as", "keep.lap/old-"]);
-    let aside =
+    let backup =
         names_in(folder.path().join("keep.lap")).into_iter().find(|it| it.ends_with(".lap"));
-    let report = run(gpulap(&folder, &format!("report keep.lap/{}", aside.unwrap())));
+    let report = run(gpulap(&folder, &format!("report keep.lap/{}", backup.unwrap())));
     report.assert_says(0, &["3 dispatches"]);
 }
 
@@ -218,9 +218,9 @@ fn it_says_how_far_a_run_without_dispatches_got() {
     assert_eq!(run(gpulap(&folder, "report none.lap")).stdout.trim(), "No dispatch was recorded.");
 
     Producer::bare(&folder.path().join("made.lap"), &process(1)).close();
-    run(record(&folder, "--quiet", DELIVER)).assert_refusal(0, "opened no device");
+    run(record(&folder, "--quiet", FAKE_PROBE)).assert_refusal(0, "opened no device");
     make_recording(&folder, 0);
-    run(record(&folder, "--quiet", DELIVER)).assert_refusal(0, "ran no dispatch");
+    run(record(&folder, "--quiet", FAKE_PROBE)).assert_refusal(0, "ran no dispatch");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use gpulap_capture::{
 };
 use serde_json::json;
 
-use super::desk::{Desk, each};
+use super::test_dir::{TestDir, each};
 
 const SCALE: &str = "#version 450
 layout(constant_id = 3) const float FACTOR = 1.0;
@@ -41,19 +41,19 @@ fn words(numbers: &[u64]) -> Vec<u8> {
     numbers.iter().flat_map(|it| it.to_le_bytes()).collect()
 }
 
-fn begin(source: &str, groups: u32, constants: Vec<u8>) -> (Desk, Writer) {
-    let desk = Desk::new().with("k.comp", source);
-    let code = Source::new(desk.path("k.comp")).compile().unwrap();
+fn begin(source: &str, groups: u32, constants: Vec<u8>) -> (TestDir, Writer) {
+    let dir = TestDir::new().with("k.comp", source);
+    let code = Source::new(dir.path("k.comp")).compile().unwrap();
     let mut manifest = Manifest::default();
     (manifest.kernel.name, manifest.kernel.entry_point) = ("captured".into(), "main".into());
     (manifest.dispatch.groups, manifest.dispatch.constants) = ([groups, 1, 1], HexBytes(constants));
-    let writer = Writer::create(&desk.path("c.lapcap"), manifest, code.as_spirv().unwrap(), true);
-    (desk, writer.unwrap())
+    let writer = Writer::create(&dir.path("c.lapcap"), manifest, code.as_spirv().unwrap(), true);
+    (dir, writer.unwrap())
 }
 
 /// Two bindings of one memory, 256 bytes apart.
-pub fn scaled() -> Desk {
-    let (desk, mut writer) = begin(SCALE, 2, floats(&[0.5]));
+pub fn scaled() -> TestDir {
+    let (dir, mut writer) = begin(SCALE, 2, floats(&[0.5]));
     let mut before = [0.0; 66];
     before[..2].copy_from_slice(&[1.0, 2.0]);
     let mut after = before;
@@ -69,55 +69,55 @@ pub fn scaled() -> Desk {
         texels: None,
     };
     writer.manifest().bindings = vec![bind(1, 256, 8), bind(0, 0, 264)];
-    // Vulkan ignores the one that the code lacks.
+    // Vulkan ignores constant 9, which the code lacks.
     let constant = |id| Specialization { id, value: HexBytes(floats(&[10.0])) };
     writer.manifest().kernel.specialization = vec![constant(3), constant(9)];
     writer.finish().unwrap();
-    desk
+    dir
 }
 
-fn listed() -> Desk {
+fn linked_list() -> TestDir {
     let (first, second) = (0x7000_0000_1000, 0x7000_0000_9000);
-    let (desk, mut writer) = begin(LIST, 1, words(&[first]));
+    let (dir, mut writer) = begin(LIST, 1, words(&[first]));
     writer.add_memory(Some(first), &words(&[second, 5]), &words(&[second, 5])).unwrap();
     writer.add_memory(Some(second), &words(&[0, 7]), &words(&[first, 12])).unwrap();
     let at_start = |memory| Pointers { memory, declared: vec![0], guessed: vec![] };
     writer.manifest().pointers = vec![at_start(None), at_start(Some(0))];
     writer.finish().unwrap();
-    desk
+    dir
 }
 
-/// Two memories that touch, with the later one listed first. Only 1 byte of it changes.
-fn touching() -> Desk {
+/// Two adjacent allocations, with the later one listed first. Only 1 byte of that one changes.
+fn adjacent() -> TestDir {
     let (first, second) = (0x7000_0000_1000, 0x7000_0000_2000);
-    let (desk, mut writer) = begin(SPAN, 1, words(&[first, second]));
+    let (dir, mut writer) = begin(SPAN, 1, words(&[first, second]));
     writer.add_memory(Some(second), &words(&[0]), &words(&[512])).unwrap();
     writer.add_memory(Some(first), &[7; 4096], &[7; 4096]).unwrap();
     let both = Pointers { memory: None, declared: vec![0, 8], guessed: vec![] };
     writer.manifest().pointers = vec![both];
     writer.finish().unwrap();
-    desk
+    dir
 }
 
 #[test]
 fn a_pointer_to_the_end_of_one_memory_and_the_start_of_another_stays_both() {
-    let desk = touching();
-    desk.run("c.lapcap --output 0=@count.bin").assert_says(0, &["match"]);
-    assert_eq!(desk.read("count.bin"), words(&[512]));
+    let dir = adjacent();
+    dir.run("c.lapcap --output 0=@count.bin").assert_says(0, &["match"]);
+    assert_eq!(dir.read("count.bin"), words(&[512]));
 }
 
 #[test]
 fn copies_of_a_block_that_is_barely_touched_are_many_but_capped() {
-    let desk = touching();
+    let dir = adjacent();
     // Sixteen times this cache holds seven copies.
     let plan = |flags: &str| {
-        let report = desk.json(&format!("c.lapcap --cache-size 2Ki {flags}"), 0);
+        let report = dir.json(&format!("c.lapcap --cache-size 2Ki {flags}"), 0);
         let [copies, batch] = ["copies", "batch"].map(|field| report[field].as_u64().unwrap());
         (copies, batch, report["warnings"].to_string())
     };
     let given = plan("--batch 32");
     assert!(matches!(&given, (7, 32, said) if said.contains("a batch of 7")), "{given:?}");
-    // The device's speed chooses a power of two, and each of them has one right outcome.
+    // The batch is a power of two that depends on the device's speed, capped at the copies.
     let (copies, batch, said) = plan("");
     assert!(copies == batch && [1, 2, 4, 7].contains(&batch), "{copies}, {batch}");
     assert!(!said.contains("room for only"), "{said}");
@@ -125,9 +125,9 @@ fn copies_of_a_block_that_is_barely_touched_are_many_but_capped() {
 
 #[test]
 fn a_replay_has_the_programs_constants_and_overlapping_bindings() {
-    let desk = scaled();
-    desk.run("c.lapcap --output 0=@all.bin").assert_says(0, &["1=2xf32=10.5,20.5", "match"]);
-    assert_eq!(desk.read("all.bin")[256..], floats(&[10.5, 20.5]));
+    let dir = scaled();
+    dir.run("c.lapcap --output 0=@all.bin").assert_says(0, &["1=2xf32=10.5,20.5", "match"]);
+    assert_eq!(dir.read("all.bin")[256..], floats(&[10.5, 20.5]));
 }
 
 #[test]
@@ -137,42 +137,42 @@ fn a_replay_that_computes_something_else_fails() {
 
 #[test]
 fn a_range_that_is_bound_twice_is_reported_once() {
-    let desk = scaled();
-    let mut capture = Capture::open(desk.path("c.lapcap")).unwrap();
+    let dir = scaled();
+    let mut capture = Capture::open(dir.path("c.lapcap")).unwrap();
     let spare = Binding { binding: 2, ..capture.manifest.bindings[0].clone() };
     capture.manifest.bindings.push(spare);
     capture.save().unwrap();
-    let ran = desk.run("c.lapcap --spec 3=2");
+    let ran = dir.run("c.lapcap --spec 3=2");
     assert!(ran.stderr.contains("output 1") && !ran.stderr.contains("output 2"), "{ran:?}");
 }
 
 #[test]
-fn pointers_move_with_their_memory_and_come_back_in_outputs() {
-    let desk = listed();
-    desk.run("c.lapcap --output 1=@node.bin").assert_says(0, &["match"]);
-    assert_eq!(desk.read("node.bin"), words(&[0x7000_0000_1000, 12]));
-    let report = desk.json("c.lapcap --against k.comp --batch 4", 0);
+fn pointers_are_relocated_for_a_replay_and_restored_in_its_outputs() {
+    let dir = linked_list();
+    dir.run("c.lapcap --output 1=@node.bin").assert_says(0, &["match"]);
+    assert_eq!(dir.read("node.bin"), words(&[0x7000_0000_1000, 12]));
+    let report = dir.json("c.lapcap --against k.comp --batch 4", 0);
     assert_eq!((&report["mode"], &report["copies"]), (&json!("rotate"), &json!(4)));
     assert_eq!(each(&report, "outputs_match"), json!([true, true]));
 }
 
 #[test]
-fn edits_are_checked_against_what_the_program_got() {
-    let desk = scaled().with("wrong.comp", SCALE.replace("+ bias", "- bias"));
-    let report = desk.json("c.lapcap --against k.comp wrong.comp", 1);
+fn edits_are_checked_against_the_programs_outputs() {
+    let dir = scaled().with("wrong.comp", SCALE.replace("+ bias", "- bias"));
+    let report = dir.json("c.lapcap --against k.comp wrong.comp", 1);
     assert_eq!(each(&report, "outputs_match"), json!([true, true, false]));
-    let report = desk.json("c.lapcap --sweep 3=10,11", 1);
+    let report = dir.json("c.lapcap --sweep 3=10,11", 1);
     assert_eq!(each(&report, "outputs_match"), json!([true, true, false]));
 }
 
 #[test]
 fn an_edit_that_does_not_fit_is_explained() {
-    let desk = scaled()
+    let dir = scaled()
         .with("moved.comp", SCALE.replace("binding = 1", "binding = 5"))
         .with("longer.comp", SCALE.replace("float bias;", "float more, bias;"));
-    desk.bench("c.lapcap --against moved.comp").assert_says(2, &["binding 5", "does not have"]);
-    desk.bench("c.lapcap --against longer.comp").assert_says(2, &["8 bytes of constants", "has 4"]);
-    desk.run("c.lapcap --input 4xf32").assert_refusal(2, "its own inputs");
+    dir.bench("c.lapcap --against moved.comp").assert_says(2, &["binding 5", "does not have"]);
+    dir.bench("c.lapcap --against longer.comp").assert_says(2, &["8 bytes of constants", "has 4"]);
+    dir.run("c.lapcap --input 4xf32").assert_refusal(2, "its own inputs");
 }
 
 #[test]
@@ -191,26 +191,26 @@ fn a_capture_describes_itself() {
 
 #[test]
 fn emitted_source_is_checked_and_replaces_no_file() {
-    let desk = scaled();
-    desk.run("c.lapcap --emit-source out.comp").assert_says(0, &["spirv-cross", "exactly"]);
-    desk.run("c.lapcap --emit-source out.comp").assert_refusal(2, "--force");
+    let dir = scaled();
+    dir.run("c.lapcap --emit-source out.comp").assert_says(0, &["spirv-cross", "exactly"]);
+    dir.run("c.lapcap --emit-source out.comp").assert_refusal(2, "--force");
 }
 
 #[test]
 fn source_that_a_kernel_carries_is_preferred() {
-    let desk = scaled();
+    let dir = scaled();
     let mut compile = std::process::Command::new("glslangValidator");
-    compile.current_dir(&desk).args(["-V", "-g", "k.comp", "-o", "c.lapcap/kernel.spv"]);
+    compile.current_dir(&dir).args(["-V", "-g", "k.comp", "-o", "c.lapcap/kernel.spv"]);
     assert!(compile.output().unwrap().status.success());
-    desk.run("c.lapcap --emit-source out.comp").assert_says(0, &["own source", "exactly"]);
-    assert_eq!(desk.read("out.comp").trim_ascii(), SCALE.as_bytes());
+    dir.run("c.lapcap --emit-source out.comp").assert_says(0, &["own source", "exactly"]);
+    assert_eq!(dir.read("out.comp").trim_ascii(), SCALE.as_bytes());
 }
 
 #[test]
 fn a_manifest_from_a_windows_editor_reads_the_same() {
-    let desk = scaled();
-    let path = desk.path("c.lapcap/capture.toml");
-    let read = || Capture::open(desk.path("c.lapcap")).map(|it| it.manifest);
+    let dir = scaled();
+    let path = dir.path("c.lapcap/capture.toml");
+    let read = || Capture::open(dir.path("c.lapcap")).map(|it| it.manifest);
     let expected = read().unwrap();
     let text = fs::read_to_string(&path).unwrap();
     let saved = format!("\u{feff}{}", text.replace('\n', "\r\n"));
@@ -218,13 +218,13 @@ fn a_manifest_from_a_windows_editor_reads_the_same() {
     assert_eq!(read().unwrap(), expected);
 
     fs::write(&path, Vec::from_iter(saved.encode_utf16().flat_map(u16::to_le_bytes))).unwrap();
-    desk.run("c.lapcap").assert_refusal(2, "capture.toml: it is not UTF-8; save it so");
+    dir.run("c.lapcap").assert_refusal(2, "capture.toml: it is not UTF-8; save it so");
 }
 
 #[test]
 fn a_wrong_manifest_is_refused_by_its_field() {
-    let desk = scaled();
-    let path = desk.path("c.lapcap/capture.toml");
+    let dir = scaled();
+    let path = dir.path("c.lapcap/capture.toml");
     let good = fs::read_to_string(&path).unwrap();
     let edits = [
         ("version = 2", "version = 3", "version is 3"),
@@ -242,34 +242,34 @@ fn a_wrong_manifest_is_refused_by_its_field() {
     for (old, new, field) in edits {
         assert!(good.contains(old), "{old} in {good}");
         fs::write(&path, good.replacen(old, new, 1)).unwrap();
-        desk.run("c.lapcap").assert_says(2, &[field]);
+        dir.run("c.lapcap").assert_says(2, &[field]);
     }
     fs::remove_file(path).unwrap();
-    desk.run("c.lapcap").assert_refusal(2, "unfinished");
+    dir.run("c.lapcap").assert_refusal(2, "unfinished");
 }
 
 #[test]
 fn a_cuda_capture_is_swept_only_through_its_source() {
-    let desk = Desk::new();
+    let dir = TestDir::new();
     let manifest = Manifest { cuda: Some(CudaLaunch::default()), ..Manifest::default() };
-    Writer::create(&desk.path("c.lapcap"), manifest, b"", true).unwrap().finish().unwrap();
-    desk.bench("c.lapcap --sweep TILE=1,2").assert_refusal(2, "--against FILE.cu");
+    Writer::create(&dir.path("c.lapcap"), manifest, b"", true).unwrap().finish().unwrap();
+    dir.bench("c.lapcap --sweep TILE=1,2").assert_refusal(2, "--against FILE.cu");
 }
 
 #[test]
 fn damaged_memory_is_refused() {
-    let desk = scaled();
-    let name = Capture::open(desk.path("c.lapcap")).unwrap().manifest.memory.remove(0).before;
-    let path = desk.path("c.lapcap").join(name);
+    let dir = scaled();
+    let name = Capture::open(dir.path("c.lapcap")).unwrap().manifest.memory.remove(0).before;
+    let path = dir.path("c.lapcap").join(name);
     let good = fs::read(&path).unwrap();
     let mut flipped = good.clone();
     flipped[14] ^= 1;
     for bad in [&good[..good.len() / 2], &flipped] {
         fs::write(&path, bad).unwrap();
-        desk.run("c.lapcap").assert_refusal(2, "memory[0]");
+        dir.run("c.lapcap").assert_refusal(2, "memory[0]");
     }
-    fs::write(desk.path("outside"), good).unwrap();
+    fs::write(dir.path("outside"), good).unwrap();
     fs::remove_file(&path).unwrap();
-    std::os::unix::fs::symlink(desk.path("outside"), &path).unwrap();
-    desk.run("c.lapcap").assert_refusal(2, "memory[0]");
+    std::os::unix::fs::symlink(dir.path("outside"), &path).unwrap();
+    dir.run("c.lapcap").assert_refusal(2, "memory[0]");
 }

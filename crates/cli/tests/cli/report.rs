@@ -41,7 +41,7 @@ fn csv_leaves_its_warnings_to_standard_error() {
 }
 
 #[test]
-fn a_closed_pipe_ends_it_quietly() {
+fn a_closed_pipe_ends_the_report_quietly() {
     let folder = tempdir().unwrap();
     make_recording(&folder, 20_000);
     for format in ["table", "json", "csv"] {
@@ -73,7 +73,7 @@ fn a_flag_that_the_view_does_not_use_gets_a_warning() {
 }
 
 #[test]
-fn from_and_until_cut_a_view() {
+fn from_and_until_limit_a_view() {
     let folder = tempdir().unwrap();
     make_recording(&folder, 300);
     let report = |flags| run(gpulap(&folder, &format!("report made.lap {flags}")));

@@ -1,4 +1,4 @@
-//! `gpulap record` between a program and the signals that are meant for it.
+//! How `gpulap record` forwards signals to the program.
 
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::CommandExt;
@@ -9,7 +9,7 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
 use tempfile::{TempDir, tempdir};
 
-use crate::{DELIVER, Ran, make_recording, record, run};
+use crate::{FAKE_PROBE, Ran, make_recording, record, run};
 
 const NONE_PENDING: &str = "ShdPnd:\t0000000000000000";
 
@@ -18,7 +18,7 @@ struct Job {
     child: Child,
     pid: Pid,
     stdout: BufReader<ChildStdout>,
-    /// The path of its status under `/proc`.
+    /// The path of the signal monitor's status file under `/proc`.
     monitor_status: String,
     _folder: TempDir,
 }
@@ -30,7 +30,7 @@ impl Job {
         make_recording(&folder, 1);
         let find = "until monitor=$(grep -lsx 'signal-monitor' -z $(grep -ls \"^PPid:.$PPID$\" \
                     /proc/*/status | sed s/status/cmdline/)); do :; done";
-        let script = format!("{DELIVER}; {setup}; {find}; echo $monitor; {rest}");
+        let script = format!("{FAKE_PROBE}; {setup}; {find}; echo $monitor; {rest}");
         let mut command = record(&folder, "", &script);
         command
             .process_group(0)
@@ -85,7 +85,7 @@ fn a_signal_ends_the_program_and_the_table_follows() {
 fn a_signal_arrives_once_whether_it_is_sent_to_us_or_to_the_group() {
     let traps = "trap 'echo usr1' USR1; trap 'echo term; exit 7' TERM";
     let mut job = Job::start(traps, "while :; do :; done");
-    // Stopped, gpulap cannot pass on a second copy so soon that the two merge into one.
+    // While gpulap is stopped, it cannot forward a second copy so soon that the two merge.
     kill(job.pid, Signal::SIGSTOP).unwrap();
     killpg(job.pid, Signal::SIGUSR1).unwrap();
     assert_eq!(job.line(), "usr1\n");

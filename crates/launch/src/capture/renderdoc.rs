@@ -87,7 +87,7 @@ pub fn options() -> Options {
 
 /// The variables that put RenderDoc's layer into the program, below ours.
 /// RenderDoc is installed as an implicit layer, which would sit above the probe and see each
-/// submission before its capture could be started. So `folder` gets an explicit copy of its manifest.
+/// submission before its capture could be started. So `folder` gets an explicit manifest for it.
 pub fn variables(folder: &Path) -> Result<Vec<(&'static str, OsString)>> {
     ensure!(
         cfg!(target_os = "linux"),

@@ -1,4 +1,4 @@
-//! Replaces a recording safely. The old recording stays in its folder until the new one has data, and is deleted
+//! Replaces a recording safely. The old one stays until the new one has data, and is deleted
 //! only when the program has succeeded.
 
 use std::path::{Path, PathBuf};
@@ -74,7 +74,7 @@ impl OldRecording {
         })
     }
 
-    /// Call this when the program has ended. Returns whether the old recording was kept in place, in
+    /// Call this after the program ends. Returns whether the old recording was kept in place, in
     /// which case the streams that the run has added are removed.
     pub fn finish(mut self, has_succeeded: bool, caller: &Caller) -> Result<bool> {
         self.back_up_if_replaced()?;

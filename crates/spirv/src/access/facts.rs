@@ -119,7 +119,7 @@ impl<'a> Accesses<'a> {
                 }
                 _ => false,
             });
-        // Under Vulkan's memory model, each access has flags instead. All shared memory has them too.
+        // Under Vulkan's memory model, each access has flags instead, as does shared memory.
         let flags = MemoryAccess::VOLATILE | MemoryAccess::NON_PRIVATE_POINTER;
         let is_buffer = |id| self.tracer.path(id).is_some_and(|it| it.target != Target::Shared);
         is_decorated

@@ -109,7 +109,7 @@ struct Finder<'a> {
     texels: &'a [Texel],
     glsl: Vec<Id>,
     non_semantic: Vec<Id>,
-    /// Tensor loads pass their callbacks addresses that the driver makes, perhaps of its own copies.
+    /// Tensor loads pass their callbacks addresses from the driver, perhaps of its own copies.
     has_tensor_loads: bool,
     /// A branch can be added to the current block.
     can_branch: bool,

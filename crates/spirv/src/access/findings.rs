@@ -46,7 +46,7 @@ pub struct OutOfBounds {
 pub struct Race {
     /// The later of the two accesses, at the lowest offset that has a race.
     pub occurrence: Occurrence,
-    /// Whether the other access is in another workgroup, as opposed to another subgroup of this one.
+    /// Whether the other access is in another workgroup, rather than another subgroup of this one.
     pub is_between_workgroups: bool,
 }
 

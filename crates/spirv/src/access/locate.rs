@@ -318,7 +318,7 @@ impl Locator<'_, '_> {
             extent = self.emitter.wide_add(extent, bytes);
         }
 
-        // Looking up the argument's own memory catches an overrun even if it lands in the next memory.
+        // Looking up the argument's own memory catches an overrun even into the next memory.
         location.which = self.find_memory(if access.path.is_argument { root } else { first });
         let emitter = &mut *self.emitter;
         let words = emitter.multiply(location.which, log::VIEW_WORDS);

@@ -225,7 +225,7 @@ impl<'a> Races<'a> {
         let flag = emitter.builder.u32(if site.writes { WRITE } else { READ });
         let slot = emitter.get(self.slot);
 
-        // Which invocation moves which part of a cooperative matrix is not known, but its subgroup is.
+        // Only the subgroup that moves a cooperative matrix is known, and not the invocation.
         let numbers = match access.lines {
             Some(lines) if !lines.is_per_subgroup => 0,
             None if self.plan.is_thorough => MAX_NUMBERS_PER_ACCESS,
@@ -320,7 +320,7 @@ impl<'a> Races<'a> {
             |emitter, shadow| {
                 let identity = emitter.get(self.workgroup_bits);
                 let bits = emitter.or(identity, shadow.flag);
-                // A number that every workgroup reads soon has all the bits, and needs no more updates.
+                // A number that every workgroup reads soon has all the bits, and stops changing.
                 let word = emitter.select(shadow.is_followed, shadow.word, 0);
                 let known = emitter.atomic_load(word);
                 let present = emitter.and(known, bits);

@@ -136,7 +136,7 @@ impl Rewriter<'_, '_> {
             last_labels.insert(first_label, self.label);
         }
 
-        // Control leaves a block that was split from its last part, so the phis must name that part.
+        // Control leaves a split block from its last part, so the phis must name that part.
         for phi in phis {
             for parent in self.emitter.builder.code[phi].iter_mut().skip(4).step_by(2) {
                 *parent = last_labels.get(parent).copied().unwrap_or(*parent);
@@ -174,7 +174,7 @@ impl Rewriter<'_, '_> {
         }
     }
 
-    /// Emits all checks for one site. Returns the condition that it is in bounds, unless it always is.
+    /// Emits all checks for one site. Returns its in-bounds condition, unless that always holds.
     fn observe(&mut self, access: &Access) -> Option<Value> {
         let site = &self.accesses.sites[access.site];
         let emitter = &mut self.emitter;
@@ -241,7 +241,7 @@ impl Rewriter<'_, '_> {
         }
     }
 
-    /// A loop's header must hold its `OpLoopMerge`, so the rest of it becomes the first of its body.
+    /// A loop's header must hold its `OpLoopMerge`, so its other code moves into the loop's body.
     fn leave_loop_header(&mut self) {
         let Some(mut operands) = self.loop_merge.take() else { return };
         let builder = &mut self.emitter.builder;

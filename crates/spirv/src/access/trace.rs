@@ -55,7 +55,7 @@ pub(super) struct Path {
     /// The type that it points to, or `None` if the chain could not be followed.
     pub pointee: Option<LaidOutType>,
     pub name: String,
-    /// Whether the root is an address from the push constants, which identifies the intended memory.
+    /// Whether the root is an address from the push constants, which names the intended memory.
     pub is_argument: bool,
 }
 

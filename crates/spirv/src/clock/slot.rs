@@ -27,7 +27,7 @@ const SIZE_MASK: u64 = 0b11;
 const MAX_SIZE: u8 = 3;
 pub(super) const MAX_CELLS: u32 = 1 << (2 * MAX_SIZE);
 
-/// The flag that makes every workgroup read the start time, as it must when ids do not begin at zero.
+/// The flag that makes every workgroup read the start time, as it must if ids do not start at 0.
 pub(super) const BASED: u64 = 1 << 2;
 
 /// The kernel also writes its grid, to the cell beside the first in the column before.
@@ -59,7 +59,7 @@ impl SlotShape {
         Self { size: MAX_SIZE, flags: WRITES_GRID as u8 }
     }
 
-    /// Adapts the shape to a device that starts groups in any order, so that each must read the start.
+    /// Adapts the shape to a device that starts groups in any order: each must read the start.
     pub fn unordered(self) -> Self {
         Self { flags: self.flags | BASED as u8, ..self }
     }

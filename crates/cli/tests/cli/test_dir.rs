@@ -12,9 +12,9 @@ use super::{Ran, gpulap, run};
 /// The flags that keep a benchmark short.
 pub const SHORT_RUN: &str = "--min-time 10ms --max-time 30ms";
 
-pub struct Desk(TempDir);
+pub struct TestDir(TempDir);
 
-impl Desk {
+impl TestDir {
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
@@ -53,7 +53,7 @@ impl Desk {
     }
 }
 
-impl AsRef<Path> for Desk {
+impl AsRef<Path> for TestDir {
     fn as_ref(&self) -> &Path {
         self.0.path()
     }
@@ -80,7 +80,7 @@ impl Ran {
     }
 }
 
-/// WGSL with the buffers `a` and `b`, whose every workgroup `i` does `body`.
+/// Returns WGSL with the buffers `a` and `b`, in which each workgroup `i` runs `body`.
 pub fn wgsl(element: &str, body: &str) -> String {
     format!(
         "@group(0) @binding(0) var<storage, read_write> a: array<{element}>;
