@@ -17,6 +17,7 @@ mod fields;
 mod formats;
 mod fuzzed;
 mod languages;
+mod launch_library;
 mod limits;
 mod live;
 mod manual;
