@@ -45,7 +45,7 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Target {
-    /// One page that needs nothing else
+    /// A self-contained page
     Html,
     /// A timeline, for ui.perfetto.dev
     Perfetto,
@@ -54,7 +54,7 @@ enum Target {
 }
 
 impl Target {
-    /// The first is the usual one.
+    /// The format's file extensions, with the default first.
     fn extensions(self) -> &'static [&'static str] {
         match self {
             Self::Html => &["html", "htm"],
@@ -83,7 +83,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         Some(path) => OutputFile::new(&path, force)?,
         None => OutputFile::unused(&stem(&recordings[0]), target.extensions()[0])?,
     };
-    file.keep_out_of(&recording)?;
+    file.ensure_outside(&recording)?;
     let title = Vec::from_iter(recordings.iter().map(|it| stem(it).to_string_lossy().into_owned()));
     let summary = file.write(|out| {
         anyhow::Ok(match target {

@@ -1,4 +1,4 @@
-//! SPIR-V as data: reflect on a compute kernel, name it, rebind it, check its accesses, and time it.
+//! Reads and rewrites SPIR-V compute kernels: reflection, rebinding, access checks and timing.
 //!
 //! Modules are handled as words, without a grammar, so that instructions newer than this crate
 //! pass through untouched.
@@ -39,7 +39,7 @@ pub use module::Module;
 pub use one_set::OneSet;
 pub use spirv::{Capability, ImageFormat, MAGIC_NUMBER};
 
-/// Why a module cannot be read or changed. Each reads as the end of "it was left alone because".
+/// Why a module cannot be read or changed. Each message completes "it was left alone because".
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     /// The words are not a well-formed module.

@@ -5,13 +5,13 @@ use std::num::NonZeroU32;
 /// The copies together take no more than this many times the cache.
 const MAX_CACHES: u64 = 16;
 
-/// What decides it.
+/// The sizes that decide the number of copies.
 #[derive(Clone, Copy)]
 pub(super) struct Rotation<'a> {
     pub cache_bytes: u64,
-    /// What the device can spare for all the copies.
+    /// The device memory that all the copies may take.
     pub room_bytes: u64,
-    /// What one takes.
+    /// The size of one copy.
     pub copy_bytes: u64,
     /// How much of that a dispatch is known to use.
     pub touched_bytes: u64,
@@ -26,16 +26,22 @@ pub(super) struct Plan {
 }
 
 impl Rotation<'_> {
-    /// With too few copies, a batch is shortened so that none is used twice, unless it `is_given`.
+    /// With too few copies, the batch is shortened so that no copy is used twice. If the user has
+    /// set the batch (`is_given`), it stays, and there is a warning.
     pub fn plan(self, batch: NonZeroU32, is_given: bool) -> Plan {
         let Self { cache_bytes, room_bytes, copy_bytes, touched_bytes, pointing_variable } = self;
-        let (past_cache, dispatches) = (cache_bytes.saturating_mul(2), u64::from(batch.get()));
+        let past_cache = cache_bytes.saturating_mul(2);
+        let dispatches = u64::from(batch.get());
         let limit = cache_bytes.saturating_mul(MAX_CACHES).min(room_bytes);
         let most = if pointing_variable.is_some() { 1 } else { (limit / copy_bytes.max(1)).max(1) };
         // Fewer will do for a short batch, since the cache is emptied before each.
         let wanted = past_cache.div_ceil(touched_bytes.max(1)).saturating_add(1).min(dispatches);
         let copies = wanted.min(most);
         if copies == wanted || copies.saturating_mul(touched_bytes) > past_cache {
+            return Plan { copies, batch, warning: None };
+        }
+        if !is_given {
+            let batch = NonZeroU32::new(copies as u32).unwrap_or(NonZeroU32::MIN);
             return Plan { copies, batch, warning: None };
         }
         let cause = match pointing_variable {
@@ -47,18 +53,10 @@ impl Rotation<'_> {
                  be used, and there is room for only {copies}"
             ),
         };
-        if is_given {
-            let warning = format!(
-                "{cause}. Later dispatches of a batch may find them in the cache; with a batch of \
-                 {copies} none does."
-            );
-            return Plan { copies, batch, warning: Some(warning) };
-        }
         let warning = format!(
-            "{cause}. So a batch is {copies} rather than {batch}, and its time is less certain; mode \
-             batch has no such limit."
+            "{cause}. Later dispatches of a batch may find them in the cache; with a batch of \
+             {copies} none does."
         );
-        let batch = NonZeroU32::new(copies as u32).unwrap_or(NonZeroU32::MIN);
         Plan { copies, batch, warning: Some(warning) }
     }
 }
@@ -90,8 +88,8 @@ mod tests {
     #[test]
     fn too_few_copies_shorten_only_a_batch_that_was_not_given() {
         let sparse = Rotation { touched_bytes: 0, ..USUAL };
-        assert_eq!([false, true].map(|it| planned(sparse, it)), [(32, 32, true), (32, 64, true)]);
-        assert_eq!(planned(Rotation { room_bytes: 1000, ..USUAL }, false), (2, 2, true));
+        assert_eq!([false, true].map(|it| planned(sparse, it)), [(32, 32, false), (32, 64, true)]);
+        assert_eq!(planned(Rotation { room_bytes: 1000, ..USUAL }, false), (2, 2, false));
     }
 
     #[test]
@@ -103,6 +101,6 @@ mod tests {
     #[test]
     fn a_variable_with_pointers_allows_one_copy() {
         let tied = Rotation { pointing_variable: Some("table"), ..USUAL };
-        assert_eq!([false, true].map(|it| planned(tied, it)), [(1, 1, true), (1, 64, true)]);
+        assert_eq!([false, true].map(|it| planned(tied, it)), [(1, 1, false), (1, 64, true)]);
     }
 }

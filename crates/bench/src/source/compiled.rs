@@ -46,6 +46,11 @@ impl Compiled {
         }
     }
 
+    /// The words of its SPIR-V, if it is SPIR-V.
+    pub(crate) fn spirv_words(&self) -> Option<Vec<u32>> {
+        Some(self.as_spirv()?.as_chunks().0.iter().copied().map(u32::from_ne_bytes).collect())
+    }
+
     /// Whether it is for the driver `cuda`.
     pub fn is_cuda(&self) -> bool {
         matches!(self.text, Text::Cuda { .. } | Text::Ptx(_) | Text::Cubin(_))
@@ -56,7 +61,7 @@ impl Compiled {
         &self.path
     }
 
-    /// The names of its compute entry points. None are listed for CUDA, where only a device can tell.
+    /// The names of its compute entry points. It is empty for CUDA, where only a device knows.
     pub fn entry_points(&self) -> Result<Vec<String>> {
         if self.is_cuda() {
             return Ok(Vec::new());

@@ -1,7 +1,9 @@
 //! A benchmark's result as a table, JSON or CSV.
 
 use std::io::{self, Write};
+use std::time::Duration;
 
+use gpulap_bench::unstable::LeftOut;
 use gpulap_bench::{
     BufferPart, Check, Difference, Estimate, Mismatch, Mode, Outcome, Report, Times,
 };
@@ -9,14 +11,15 @@ use gpulap_report::Format;
 use gpulap_report::output::{self, Cell, Column, SCHEMA, Table, units};
 use serde_json::{Value, json};
 
-use super::field::LeftOut;
 use super::findings;
 use crate::console;
 
 pub struct Results {
     pub report: Report,
     pub left_out: Vec<LeftOut>,
-    /// What one dispatch moves, and computes.
+    /// What a captured dispatch took in its program.
+    pub program_time: Option<Duration>,
+    /// The bytes that one dispatch moves, and the operations that it does.
     pub bytes: Option<f64>,
     pub flops: Option<f64>,
 }
@@ -35,7 +38,7 @@ impl Row<'_> {
         self.timed(|times| Cell::Time(ns(times).round() as u64))
     }
 
-    /// With too few samples for an interval, the least and the greatest stand in.
+    /// The median's interval. With too few samples for one, the minimum and maximum stand in.
     fn bounds(times: &Times) -> [f64; 2] {
         let Estimate { low, high, .. } = times.median_ns;
         [low.max(times.min_ns), high.min(times.max_ns)]
@@ -75,7 +78,8 @@ pub fn columns<'a>() -> Vec<Column<Row<'a>>> {
         Of::field("ci_high_ns", |row| row.time(|it| Row::bounds(it)[1])),
         Of::table("±", |row| {
             row.timed(|times| {
-                let (median, [low, high]) = (times.median_ns.value, Row::bounds(times));
+                let median = times.median_ns.value;
+                let [low, high] = Row::bounds(times);
                 Cell::Share((median - low).max(high - median) / median.max(1.0))
             })
         }),
@@ -135,7 +139,8 @@ impl Results {
 
     pub fn print(&self, format: Format) -> io::Result<()> {
         let rows = self.rows();
-        let (screen, out) = (console::screen(io::stdout()), &mut io::stdout().lock());
+        let screen = console::screen(io::stdout());
+        let out = &mut io::stdout().lock();
         for LeftOut { name, error, .. } in self.left_out.iter().filter(|it| it.was_named) {
             console::say_in_lines(&format!("{name} was left out: {error}"));
         }
@@ -143,7 +148,7 @@ impl Results {
             Format::Table => {
                 Table::begin(&columns(), &rows, screen, out)?;
                 writeln!(out)?;
-                let lines = self.notes().into_iter().chain(self.troubles());
+                let lines = self.notes().into_iter().chain(self.problems());
                 lines.into_iter().try_for_each(|line| screen.write_line(&line, out))
             }
             Format::Json => {
@@ -151,7 +156,7 @@ impl Results {
                 output::write_json(&self.json(&rows), out)
             }
             Format::Csv => {
-                self.troubles().for_each(|line| console::say(&line));
+                self.problems().for_each(|line| console::say(&line));
                 output::write_csv(&columns(), &rows, screen, out)
             }
         }
@@ -163,39 +168,29 @@ impl Results {
     }
 
     fn method(&self) -> Vec<String> {
-        let Report { device, mode, batch, copies, empty_ns, copy_bytes_per_second, .. } =
-            &self.report;
+        let Report { device, mode, batch, empty_ns, copy_bytes_per_second, .. } = &self.report;
         let Some(empty) = empty_ns.map(|ns| units::time(ns.round() as u64)) else {
             return Vec::new();
         };
-        let how = match mode {
-            Mode::Batch if *copies > 1 => format!(
-                "batches of {batch} over {copies} copies of what is changed, which may stay in the cache"
-            ),
-            Mode::Batch => {
-                format!("batches of {batch} on the same buffers, which may stay in the cache")
-            }
-            Mode::Rotate => {
-                let noun = if *copies == 1 { "copy" } else { "copies" };
-                format!("batches of {batch} over {copies} {noun} of the inputs, none in the cache")
-            }
-            _ => "single runs, after the cache is emptied".into(),
-        };
+        let cache = if *mode == Mode::Batch { "warm" } else { "cold" };
+        let dispatches = if *batch == 1 { "dispatch" } else { "dispatches" };
         let mut lines = vec![
-            format!("{device}, mode {mode}: {how}."),
-            format!(
-                "Times are for one dispatch with its barrier. An empty dispatch takes {empty}."
-            ),
+            format!("{device}, mode {mode}: {cache} cache, {batch} {dispatches} per batch."),
+            format!("Times are for one dispatch and its barrier. An empty dispatch takes {empty}."),
         ];
+        if let Some(time) = self.program_time {
+            let time = units::time(time.as_nanos() as u64);
+            lines.push(format!("In the program, the baseline took {time}."));
+        }
         lines.extend(copy_bytes_per_second.map(|rate| {
             format!("The device copies at {}, reads and writes together.", units::rate(rate as u64))
         }));
         lines
     }
 
-    pub fn troubles(&self) -> impl Iterator<Item = String> {
+    pub fn problems(&self) -> impl Iterator<Item = String> {
         let left_out = self.left_out.iter().map(|LeftOut { name, error, .. }| {
-            // A compiler's first complaint is what tells.
+            // A compiler's first error is the one that matters.
             format!("{name} was left out: {}", error.lines().take(2).collect::<Vec<_>>().join(" "))
         });
         let warnings = self.report.warnings.iter().map(|warning| format!("Warning: {warning}"));
@@ -203,7 +198,8 @@ impl Results {
     }
 
     fn json<'a>(&self, rows: &[Row<'a>]) -> Value {
-        let (report, columns) = (&self.report, columns());
+        let report = &self.report;
+        let columns = columns();
         let variant = |row: &Row<'a>| {
             let mut object = output::to_object(&columns, row);
             object
@@ -242,7 +238,7 @@ fn part(part: &BufferPart) -> Value {
 }
 
 fn mismatch(mismatch: &Mismatch) -> Value {
-    // As text, since JSON has no NaN and rounds large integers.
+    // The numbers are text, since JSON has no NaN and rounds large integers.
     let difference = |Difference { position, expected, found, .. }: &Difference| json!({ "position": position, "expected": expected.to_string(), "found": found.to_string() });
     json!({
         "index": mismatch.index,

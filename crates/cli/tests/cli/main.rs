@@ -1,4 +1,4 @@
-//! The `gpulap` binary. `record` has shell scripts for programs, and needs no Vulkan.
+//! Tests of the `gpulap` binary. The tests of `record` run shell scripts, and need no Vulkan.
 
 mod append;
 mod array_files;
@@ -7,7 +7,6 @@ mod capture_memory;
 mod capture_privacy;
 mod captured_checks;
 mod checks;
-mod desk;
 mod devices;
 mod diff;
 mod disks;
@@ -18,6 +17,7 @@ mod fields;
 mod formats;
 mod fuzzed;
 mod languages;
+mod launch_library;
 mod limits;
 mod live;
 mod manual;
@@ -29,6 +29,7 @@ mod record;
 mod replay;
 mod report;
 mod signals;
+mod test_dir;
 mod values;
 mod variants;
 
@@ -53,7 +54,7 @@ fn record(folder: impl AsRef<Path>, flags: &str, script: &str) -> Command {
     command
 }
 
-/// `command`, after a `shell` has run `preparation`.
+/// Wraps `command` so that it runs after `shell` has run `preparation`.
 fn under(shell: &[&str], preparation: &str, command: &Command) -> Command {
     let mut outer = Command::new(shell[0]);
     outer.args(&shell[1..]).arg(format!(r#"set -e; {preparation}; exec "$@""#));
@@ -69,8 +70,8 @@ fn make_recording(folder: impl AsRef<Path>, dispatches: u64) {
     producer.close();
 }
 
-/// A script's stand-in for the probe: it delivers what is in `made.lap`.
-const DELIVER: &str = r#"cp made.lap/1.stream "$GPULAP_OUTPUT/$$.stream""#;
+/// A shell command that stands in for the probe: it copies `made.lap` into the recording.
+const FAKE_PROBE: &str = r#"cp made.lap/1.stream "$GPULAP_OUTPUT/$$.stream""#;
 
 #[derive(Debug)]
 struct Ran {
@@ -88,7 +89,7 @@ impl From<Output> for Ran {
 }
 
 impl Ran {
-    /// Nothing but one line on standard error, which holds `words`.
+    /// Asserts that the only output is one line on standard error, which contains `words`.
     #[track_caller]
     fn assert_refusal(&self, status: i32, words: &str) {
         let is_one_message = self.stdout.is_empty() && self.stderr.lines().count() == 1;

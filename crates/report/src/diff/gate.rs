@@ -3,7 +3,7 @@
 //! The check fails on what is certainly over the limit. It passes only if the total is certainly
 //! within twice the limit. So noise can make it undecided, but cannot make it pass.
 
-use gpulap_stats::{Course, Estimate};
+use gpulap_stats::{BlockMeans, Estimate};
 use serde::Serialize;
 
 use super::cost::Noise;
@@ -104,7 +104,7 @@ impl Check<'_> {
             return Some(format!(
                 "No kernel was timed {} times on comparable work on both sides, so the noise is unknown. Record \
                  longer runs, or several a side.",
-                Course::LEAST_SAMPLES
+                BlockMeans::MIN_SAMPLES
             ));
         }
         let remedy = match diff.noise {
