@@ -6,20 +6,8 @@ use std::sync::Arc;
 
 use gpulap_debugger::Debugger;
 
-use crate::device::Core;
-use crate::{Device, Error, ErrorKind, Result};
-
-/// Where a debugger's capture goes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum CaptureTo {
-    /// To the tool that the program runs under, which lists it.
-    Tool,
-    /// To this file, which must not exist. For PIX its name ends in `.wpix`, and for Metal in
-    /// `.gputrace`. If Metal cannot write files and Xcode is attached, the capture goes to Xcode,
-    /// and a line on standard error says so.
-    File(PathBuf),
-}
+use crate::device_core::Core;
+use crate::{CaptureTo, Device, Error, ErrorKind, Result};
 
 /// A debugger's capture in progress. Dropping it ends the capture too, but hides any error.
 ///

@@ -52,14 +52,12 @@
 
 #[macro_use]
 mod error;
-#[macro_use]
-mod set;
 
-mod built_in;
 mod commands;
 pub mod cuda;
 mod debugger;
 mod device;
+mod device_core;
 mod drivers;
 mod hook;
 mod kernel;
@@ -67,9 +65,9 @@ mod memory;
 mod profile;
 mod queue;
 pub mod recording;
-mod scalar;
 mod schedule;
 mod sync;
+mod types;
 mod view;
 pub mod vulkan;
 #[cfg(has_wgpu)]
@@ -79,26 +77,24 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use bytemuck;
 pub use commands::{Argument, AsBytes, CommandBuffer, Commands, Grid, Pattern, Slot};
-pub use debugger::{CaptureTo, DebuggerCapture};
-pub use device::{
-    BindingLimits, Capabilities, Device, DeviceClock, DeviceGroup, DeviceId, DeviceKind,
-    DeviceOptions, DeviceStatistics, Driver, Features, Lane, LaneKind, Limits, Link, MatrixShape,
-    Route, Subgroups, Uuid, drivers,
-};
+pub use debugger::DebuggerCapture;
+pub use device::{Device, DeviceGroup, DeviceId, DeviceStatistics, Driver, Link, Route, drivers};
 pub use error::{Error, ErrorKind, Result};
 pub use hook::{Dispatch, Hook, HookGuard};
-pub use kernel::{
-    Access, CacheStatistics, Code, Constant, Kernel, KernelBuilder, KernelFormat, Parameter,
-    ParameterKind, Place, Takes, TexelFormat,
-};
+pub use kernel::{CacheStatistics, Code, Constant, Kernel, KernelBuilder};
 pub use memory::{
-    Allocator, Block, Buffer, ExternalHandle, ExternalMemory, Heap, Host, Mapped, MappedMut,
-    Memory, MemoryStatistics, MemoryUsage, Mirrored, Pool, PoolStatistics,
+    Allocator, Block, Buffer, Heap, Host, Mapped, MappedMut, MemoryStatistics, MemoryUsage, Pool,
+    PoolStatistics,
 };
-pub use profile::{Families, Profile, ProfileOptions, Profiled, Timing};
-pub use queue::{Affinity, File, Operation, Queue, QueueId};
-pub use scalar::Scalar;
+pub use profile::{Profile, ProfileOptions, Profiled};
+pub use queue::{Affinity, File, Mirrored, Operation, Queue, QueueId};
 pub use sync::{Reached, Semaphore, Timepoint, wait_all, wait_any};
+pub use types::{
+    Access, BindingLimits, Capabilities, CaptureTo, DeviceClock, DeviceKind, DeviceOptions,
+    ExternalHandle, ExternalMemory, Families, Features, KernelFormat, Lane, LaneKind, Limits,
+    MatrixShape, Memory, Parameter, ParameterKind, Place, Scalar, Subgroups, Takes, TexelFormat,
+    Timing, Uuid,
+};
 pub use view::{Layout, View};
 
 /// A number that nothing else in this process has had. Never 0.

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::argument::{Groups, Reference};
 use super::{Action, Commands, Range, Resource};
-use crate::built_in::BuiltIn;
+use crate::device_core::BuiltIn;
 use crate::drivers::Work;
 use crate::{
     Access, Argument, AsBytes, Features, Grid, Kernel, Limits, Parameter, ParameterKind, Result,

@@ -7,10 +7,11 @@
 mod argument;
 mod bind;
 mod dispatch;
-mod executable;
 mod hazards;
 mod list;
 mod reusable;
+mod target;
+mod timer;
 mod translate;
 
 use std::fmt;
@@ -19,14 +20,16 @@ use std::sync::Arc;
 
 pub use argument::{Argument, AsBytes, Grid, Pattern, Slot};
 use bytemuck::NoUninit;
-pub(crate) use executable::{Executable, Target};
 pub(crate) use list::{Action, List, Range, Resource};
 pub use reusable::CommandBuffer;
+pub(crate) use target::Target;
+pub(crate) use timer::Timer;
 
 use self::argument::Reference;
 use self::list::SlotNeeds;
-use crate::device::Core;
+use crate::device_core::Core;
 use crate::drivers::Work;
+use crate::memory::ensure_same_length;
 use crate::{Access, Buffer, Result};
 
 /// Commands that are being recorded.
@@ -233,20 +236,6 @@ impl List {
             self.push(action, ranges);
         }
     }
-}
-
-pub(crate) fn ensure_same_length(
-    source: fmt::Arguments<'_>,
-    source_bytes: u64,
-    target: &dyn fmt::Debug,
-    target_bytes: u64,
-) -> Result<()> {
-    ensure!(
-        source_bytes == target_bytes,
-        InvalidArgument,
-        "cannot copy {source} to {target:?}; slice the longer to the other's length"
-    );
-    Ok(())
 }
 
 impl fmt::Debug for Commands {

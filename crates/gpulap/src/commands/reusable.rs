@@ -11,10 +11,9 @@ use smallvec::SmallVec;
 
 use super::bind::Bound;
 use super::translate::{Relocation, Style, Translation, translate};
-use super::{List, Target};
+use super::{List, Target, Timer};
 use crate::Result;
 use crate::memory::Use;
-use crate::profile::Timer;
 
 /// How many of the driver's recordings one command buffer keeps.
 const CACHED: usize = 16;
@@ -110,7 +109,7 @@ impl CommandBuffer {
         target: &Target<'_>,
         bound: &Bound<'_>,
         uses: &[Use],
-        timer: Option<&Timer>,
+        timer: Option<&Arc<Timer>>,
     ) -> Result<(Arc<Translation>, Option<&Arc<Relocation>>)> {
         let block = |&(buffer, offset): &(usize, u64)| (uses[buffer].backing.id, offset);
         let mut key = Key {
@@ -135,8 +134,7 @@ impl CommandBuffer {
                 return Ok((translation, relocation));
             }
         }
-        let style =
-            Style { reusable: true, relocation, profiler: timer.map(|timer| &timer.native) };
+        let style = Style { reusable: true, relocation, timer };
         let translation = Arc::new(translate(target, bound, uses, style)?);
         let translations = &mut self.0.cache.lock().translations;
         // One for a profile that has ended would keep that profile's memory.

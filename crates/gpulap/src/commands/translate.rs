@@ -7,11 +7,10 @@ use smallvec::SmallVec;
 
 use super::bind::Bound;
 use super::hazards::Hazards;
-use super::{Action, List, Range, Resource, Target};
-use crate::drivers::{
-    CommandsInfo, Encoder, Launch, NativeCommands, NativeGrid, NativeProfiler, Span,
-};
+use super::{Action, List, Range, Resource, Target, Timer};
+use crate::drivers::{CommandsInfo, Encoder, Launch, NativeCommands, NativeGrid, Span};
 use crate::memory::{Backing, Use};
+use crate::schedule::Completion;
 use crate::{Buffer, Kernel, Result};
 
 const ADDRESS_BYTES: u64 = size_of::<u64>() as u64;
@@ -22,6 +21,16 @@ pub(super) struct Translation {
     pub list: Arc<List>,
     pub scratch: Option<(Buffer, Arc<Backing>)>,
     _relocation: Option<Arc<Relocation>>,
+    timer: Option<Arc<Timer>>,
+}
+
+impl Completion for Translation {
+    fn complete(&self, times: &[Option<u64>]) -> Result<()> {
+        if let Some(timer) = &self.timer {
+            timer.count(&self.list, times);
+        }
+        Ok(())
+    }
 }
 
 /// What lets one translation serve any binding table: kernels that fetch their addresses from a
@@ -74,7 +83,7 @@ fn addressed<'a>(kernel: &Kernel, ranges: &'a [Range]) -> &'a [Range] {
 pub(super) struct Style<'a> {
     pub reusable: bool,
     pub relocation: Option<&'a Arc<Relocation>>,
-    pub profiler: Option<&'a Arc<dyn NativeProfiler>>,
+    pub timer: Option<&'a Arc<Timer>>,
 }
 
 /// `uses` holds [the list's allocations](Bound::allocations).
@@ -104,7 +113,7 @@ pub(super) fn translate(
         name: list.name.as_deref(),
         buffers: &buffers,
         kernels: &natives,
-        profiler: style.profiler,
+        profiler: style.timer.map(|timer| &timer.native),
     };
     // SAFETY: each command was checked as it was recorded, and the binding table by `Bound`. The
     // target's lane was chosen for the list's work.
@@ -118,6 +127,7 @@ pub(super) fn translate(
         list: Arc::clone(list),
         scratch,
         _relocation: style.relocation.cloned(),
+        timer: style.timer.cloned(),
     })
 }
 

@@ -4,11 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, thread};
 
-use super::{Core, list};
+use super::list;
 use crate::debugger::Range;
+use crate::device_core::Core;
 use crate::drivers::NativeDevice;
 use crate::memory::Backing;
+use crate::profile::Observers;
 use crate::schedule::Scheduler;
+use crate::sync::DeviceProgress;
 use crate::{
     Affinity, Allocator, Buffer, CacheStatistics, Capabilities, CaptureTo, Code, Commands,
     DebuggerCapture, DeviceOptions, Error, ExternalMemory, Features, Hook, HookGuard,
@@ -32,6 +35,7 @@ use crate::{
 pub struct Device(Arc<Open>);
 
 struct Open {
+    observers: Arc<Observers>,
     core: Arc<Core>,
     /// A debugger's capture of its whole life.
     capture: Option<Range>,
@@ -87,7 +91,8 @@ impl Device {
         native: Arc<dyn NativeDevice>,
         options: &DeviceOptions,
     ) -> Result<Self> {
-        let mut open = Open { core: Core::new(native, options), capture: None };
+        let mut open =
+            Open { observers: Arc::default(), core: Core::new(native, options), capture: None };
         let start = |to| Range::start(&open.core, to);
         open.capture = options.debugger_capture.as_ref().map(start).transpose()?;
         Ok(Self(Arc::new(open)))
@@ -95,6 +100,10 @@ impl Device {
 
     pub(crate) fn core(&self) -> &Arc<Core> {
         &self.0.core
+    }
+
+    pub(crate) fn observers(&self) -> &Arc<Observers> {
+        &self.0.observers
     }
 
     /// Tells it from other devices, on the same hardware too.
@@ -217,9 +226,8 @@ impl Device {
 
     /// Shows `hook` each dispatch that is submitted while the result lives.
     pub fn add_hook(&self, hook: impl Hook) -> Result<HookGuard> {
-        let core = self.core();
-        let id = core.observers.add_hook(core, Arc::new(hook))?;
-        Ok(HookGuard { core: Arc::downgrade(core), id })
+        let id = self.observers().add_hook(self.core(), Arc::new(hook))?;
+        Ok(HookGuard { observers: Arc::downgrade(self.observers()), id })
     }
 
     /// Blocks until the work on all queues has ended, however it ends.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Selector;
 use crate::drivers::{DRIVERS, NativeDevice};
+use crate::types::Selector;
 use crate::{Capabilities, DeviceKind, DeviceOptions, Result};
 
 /// One of the interfaces through which devices are opened.

@@ -23,8 +23,9 @@ pub(crate) use source::{
     CudaLaunch, CudaSource, Interface, KernelSource, NativeBinding, Original, SubgroupFlags,
 };
 
-use crate::memory::ExternalHandle;
-use crate::{Capabilities, DeviceOptions, ExternalMemory, Features, Memory, Result};
+use crate::{
+    Capabilities, DeviceOptions, ExternalHandle, ExternalMemory, Features, Memory, Result,
+};
 
 /// Every driver in this build, the preferred first.
 pub(crate) const DRIVERS: &[&dyn NativeDriver] = &[

@@ -9,7 +9,8 @@ use smallvec::SmallVec;
 use super::{Dispatch, Hook};
 use crate::commands::{Action, List, Range, Resource, Target};
 use crate::drivers::Work;
-use crate::schedule::catching;
+use crate::schedule::{Completion, catching};
+use crate::sync::Turn;
 use crate::{Buffer, Commands, DeviceId, QueueId, Result};
 
 /// Hooks with their guards' ids, in the order of installation.
@@ -17,7 +18,7 @@ pub(crate) type Hooks = Arc<[(u64, Arc<dyn Hook>)]>;
 
 /// The dispatches of one execution that hooks have seen.
 pub(crate) struct Hooked {
-    pub hooks: Hooks,
+    hooks: Hooks,
     /// Each with its position among all the commands.
     dispatches: Vec<(usize, Dispatch)>,
     list: Arc<List>,
@@ -87,9 +88,16 @@ impl Hooked {
         let list = commands.into_list();
         Ok((Arc::clone(&list), Self { hooks, dispatches, list }))
     }
+}
+
+impl Completion for Hooked {
+    fn defer_drop(&self, turn: &Turn) {
+        let hooks = Arc::clone(&self.hooks);
+        turn.later(move || drop(hooks));
+    }
 
     /// `times` has one for every dispatch of the expanded list, or none at all.
-    pub fn complete(&self, times: &[Option<u64>]) -> Result<()> {
+    fn complete(&self, times: &[Option<u64>]) -> Result<()> {
         let all = self.list.commands().enumerate();
         let all = all.filter(|(_, (action, _))| matches!(action, Action::Dispatch { .. }));
         let mut timed = all.map(|(position, _)| position).zip(times);

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 pub(crate) use expand::{Hooked, Hooks};
 
-use crate::device::Core;
+use crate::profile::Observers;
 use crate::{Buffer, Commands, DeviceId, Kernel, QueueId, Result};
 
 /// Sees each dispatch that is submitted to a device. [`Device::add_hook`](crate::Device::add_hook)
@@ -114,14 +114,14 @@ pub struct Dispatch {
 /// Keeps a hook installed, until it is dropped. Work that was submitted by then still reaches it.
 #[must_use = "dropping this removes the hook"]
 pub struct HookGuard {
-    pub(crate) core: Weak<Core>,
+    pub(crate) observers: Weak<Observers>,
     pub(crate) id: u64,
 }
 
 impl Drop for HookGuard {
     fn drop(&mut self) {
-        if let Some(core) = self.core.upgrade() {
-            core.observers.remove_hook(self.id);
+        if let Some(observers) = self.observers.upgrade() {
+            observers.remove_hook(self.id);
         }
     }
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Code, Compiler, Constant, Kernel, ParameterKind, Takes, TexelFormat};
-use crate::Result;
+use super::{Code, Compiler, Constant, Kernel};
 use crate::drivers::{CudaLaunch, Original, SubgroupFlags};
+use crate::{ParameterKind, Result, Takes, TexelFormat};
 
 /// Builds a [`Kernel`]. Whatever is not set is as the code says.
 ///

@@ -6,9 +6,9 @@ use super::backend::hash;
 use super::block::{BlockLayout, Hole};
 use super::builder::Request;
 use super::plan::Signature;
-use super::{KernelFormat, Parameter, ParameterKind, Place, Takes, native, requirements};
+use super::{native, requirements};
 use crate::drivers::{CudaSource, Interface, KernelSource, Original};
-use crate::{Capabilities, Result};
+use crate::{Capabilities, KernelFormat, Parameter, ParameterKind, Place, Result, Takes};
 
 /// Its [`signature`] has to wait for an [`Interface`].
 pub(super) fn plan(

@@ -13,7 +13,7 @@ use std::time::SystemTime;
 use parking_lot::Mutex;
 
 use super::backend::hash;
-use crate::device::CacheFolder;
+use crate::types::CacheFolder;
 
 const MAX_BYTES: u64 = 256 << 20;
 

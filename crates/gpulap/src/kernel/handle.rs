@@ -5,12 +5,11 @@ use std::sync::{Arc, OnceLock};
 
 use gpulap_spirv::{Module, indirect_addresses, kernel_id};
 
-use super::Parameter;
 use super::backend::Backend;
 use super::plan::Signature;
 use super::spirv::explain;
-use crate::Result;
 use crate::drivers::{KernelSource, NativeKernel, Original};
+use crate::{Parameter, Result};
 
 /// A compiled kernel of one device. Clones share it, and work that uses it keeps it alive.
 ///

@@ -6,22 +6,12 @@ use super::backend::hash;
 use super::block::BlockLayout;
 use super::builder::Request;
 use super::plan::Signature;
-use super::{Access, KernelFormat, Parameter, ParameterKind, Place, requirements, texel};
+use super::{requirements, texel};
 use crate::drivers::{KernelSource, NativeBinding, Original};
-use crate::{Capabilities, Result};
+use crate::{Access, Capabilities, KernelFormat, Parameter, ParameterKind, Place, Result, Takes};
 
 /// The largest structure that Direct3D allows in a buffer.
 const MAX_STRIDE: u32 = 2048;
-
-/// One thing that a kernel takes, for code that does not tell.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Takes {
-    /// A buffer. Barriers are placed by its access.
-    Buffer(Access),
-    /// This many bytes of the dispatch's constants.
-    Bytes(u32),
-}
 
 pub(super) fn plan(
     request: &Request<'_>,

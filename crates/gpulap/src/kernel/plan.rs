@@ -10,12 +10,9 @@ use super::code::Text;
 use super::specialize::{Lowered, specialize};
 use super::spirv::{Spirv, explain};
 use super::wgsl::Wgsl;
-use super::{
-    Access, KernelFormat, Parameter, ParameterKind, Place, cuda, native, requirements, subgroups,
-    texel,
-};
+use super::{cuda, native, requirements, subgroups, texel};
 use crate::drivers::{CudaLaunch, KernelSource, NativeBinding, Original};
-use crate::{Capabilities, Result, Scalar};
+use crate::{Access, Capabilities, KernelFormat, Parameter, ParameterKind, Place, Result, Scalar};
 
 /// A made-up name holds those of this many parameters.
 const MAX_HINTS: usize = 3;

@@ -9,7 +9,8 @@ use super::backend::Target;
 use super::compiler::MAX_UNUSED;
 use super::*;
 use crate::drivers::{Compiled, KernelSource, NativeKernel};
-use crate::*;
+use crate::types::*;
+use crate::{ErrorKind, Result};
 
 struct MadeUp(Capabilities);
 

@@ -3,8 +3,7 @@
 use gpulap_spirv::ImageFormat;
 use gpulap_spirv::reflect::{Binding, BindingKind, NumberKind};
 
-use super::TexelFormat;
-use crate::{Result, Scalar};
+use crate::{Result, Scalar, TexelFormat};
 
 /// The format that is `given`, or else declared, or else one 32-bit channel.
 pub(super) fn format_of(binding: &Binding, given: Option<TexelFormat>) -> Result<TexelFormat> {

@@ -9,8 +9,7 @@ use smallvec::SmallVec;
 
 use super::Backing;
 use super::pool::Spares;
-use crate::schedule::Order;
-use crate::sync::Turn;
+use crate::sync::{Timeline, Turn};
 use crate::{Memory, Result, Timepoint};
 
 /// What all the slices and clones of a buffer share.
@@ -43,6 +42,13 @@ struct State {
     /// The mappings that host functions hold. Operations wait for these.
     lent: u32,
     waiting: Vec<Waker>,
+}
+
+/// The queue that an operation is submitted to.
+#[derive(Clone, Copy)]
+pub(crate) struct QueueRef<'a> {
+    pub id: u64,
+    pub timeline: &'a Arc<Timeline>,
 }
 
 /// How a mapping is held.
@@ -120,20 +126,20 @@ impl Allocation {
     /// Holds it for an operation on a queue, which may have to wait for something more.
     pub fn acquire(
         self: &Arc<Self>,
-        order: &Order,
+        queue: QueueRef<'_>,
         waits: &mut SmallVec<[Timepoint; 2]>,
     ) -> Result<Use> {
-        self.acquire_locked(&mut self.state.lock(), order, waits)
+        self.acquire_locked(&mut self.state.lock(), queue, waits)
     }
 
     /// The same, as its last use.
     pub fn acquire_to_free(
         self: &Arc<Self>,
-        order: &Order,
+        queue: QueueRef<'_>,
         waits: &mut SmallVec<[Timepoint; 2]>,
     ) -> Result<Use> {
         let mut state = self.state.lock();
-        let last = self.acquire_locked(&mut state, order, waits)?;
+        let last = self.acquire_locked(&mut state, queue, waits)?;
         state.freed = true;
         Ok(last)
     }
@@ -141,13 +147,13 @@ impl Allocation {
     fn acquire_locked(
         self: &Arc<Self>,
         state: &mut State,
-        order: &Order,
+        queue: QueueRef<'_>,
         waits: &mut SmallVec<[Timepoint; 2]>,
     ) -> Result<Use> {
         let backing = Arc::clone(state.live()?);
         state.ensure_unmapped()?;
-        waits.extend(state.ready.as_ref().filter(|it| !it.is_on(&order.timeline)).cloned());
-        state.queue = Some(order.id).filter(|&id| state.uses == 0 || state.queue == Some(id));
+        waits.extend(state.ready.as_ref().filter(|it| !it.is_on(queue.timeline)).cloned());
+        state.queue = Some(queue.id).filter(|&id| state.uses == 0 || state.queue == Some(id));
         state.uses += 1;
         Ok(Use { allocation: Arc::clone(self), backing, running: false })
     }
@@ -163,15 +169,15 @@ impl Allocation {
     }
 
     /// Once it has been freed, lets a queue reuse its memory at once if no other is using it.
-    pub fn hand_on(&self, order: &Order) {
+    pub fn hand_on(&self, queue_id: u64, tail: impl FnOnce() -> Option<Timepoint>) {
         // A host function that comes before the free may yet map other memory.
         let Some(pool) = self.pool.as_ref().filter(|_| self.memory == Memory::Device) else {
             return;
         };
         // No use can begin any more, so this tail follows all that are on this queue.
-        let Some(tail) = order.tail_of_everything() else { return };
+        let Some(tail) = tail() else { return };
         let mut state = self.state.lock();
-        let is_alone = state.queue == Some(order.id);
+        let is_alone = state.queue == Some(queue_id);
         if let Some(backing) = state.backing.take_if(|_| is_alone) {
             drop(state);
             pool.put(backing, self.bytes, Some(tail));

@@ -106,7 +106,7 @@ impl Buffer {
 
     /// Refuses a source of another length.
     pub(crate) fn ensure_takes(&self, source: fmt::Arguments<'_>, bytes: u64) -> Result<()> {
-        crate::commands::ensure_same_length(source, bytes, self, self.bytes)
+        ensure_same_length(source, bytes, self, self.bytes)
     }
 
     pub(crate) fn ensure_on(&self, device_id: u64) -> Result<()> {
@@ -138,6 +138,20 @@ impl Buffer {
         );
         self.allocation.detach().map(drop)
     }
+}
+
+pub(crate) fn ensure_same_length(
+    source: fmt::Arguments<'_>,
+    source_bytes: u64,
+    target: &dyn fmt::Debug,
+    target_bytes: u64,
+) -> Result<()> {
+    ensure!(
+        source_bytes == target_bytes,
+        InvalidArgument,
+        "cannot copy {source} to {target:?}; slice the longer to the other's length"
+    );
+    Ok(())
 }
 
 /// `range`, if it lies within `0..length`.

@@ -9,7 +9,7 @@ use gpulap_trace::record::{self, MemoryAction};
 use parking_lot::Mutex;
 
 use crate::drivers::{NativeBuffer, NativeDevice};
-use crate::schedule::Scheduler;
+use crate::sync::DeviceProgress;
 use crate::{Features, Memory, Result};
 
 /// The blocks of one kind of memory.
@@ -57,7 +57,7 @@ pub struct Heap(Arc<Ledger>);
 struct Ledger {
     device_id: u64,
     native: Arc<dyn NativeDevice>,
-    scheduler: Weak<Scheduler>,
+    progress: Weak<dyn DeviceProgress>,
     statistics: Mutex<MemoryStatistics>,
     /// The profile that records memory, with the device's number in it.
     witness: Mutex<Option<(Weak<Producer>, u32)>>,
@@ -67,10 +67,10 @@ impl Heap {
     pub(crate) fn new(
         device_id: u64,
         native: Arc<dyn NativeDevice>,
-        scheduler: Weak<Scheduler>,
+        progress: Weak<dyn DeviceProgress>,
     ) -> Self {
         let (statistics, witness) = Default::default();
-        Self(Arc::new(Ledger { device_id, native, scheduler, statistics, witness }))
+        Self(Arc::new(Ledger { device_id, native, progress, statistics, witness }))
     }
 
     /// A new block of this size.
@@ -152,8 +152,8 @@ impl Heap {
 
     /// Lets go of the buffers of work that has ended.
     pub(crate) fn poll(&self) {
-        if let Some(scheduler) = self.0.scheduler.upgrade() {
-            scheduler.poll();
+        if let Some(progress) = self.0.progress.upgrade() {
+            progress.poll();
         }
     }
 }

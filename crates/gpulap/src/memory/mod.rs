@@ -6,21 +6,15 @@
 mod allocation;
 mod allocator;
 mod buffer;
-mod external;
 mod heap;
-mod kind;
 mod mapping;
-mod mirror;
 mod pool;
 
-pub(crate) use allocation::{Allocation, Use};
+pub(crate) use allocation::{Allocation, QueueRef, Use};
 pub use allocator::Allocator;
 pub(crate) use allocator::{Backing, Source};
 pub use buffer::Buffer;
-pub(crate) use buffer::subrange;
-pub use external::{ExternalHandle, ExternalMemory};
+pub(crate) use buffer::{ensure_same_length, subrange};
 pub use heap::{Block, Heap, MemoryStatistics, MemoryUsage};
-pub use kind::Memory;
 pub use mapping::{Host, Mapped, MappedMut};
-pub use mirror::Mirrored;
 pub use pool::{Pool, PoolStatistics};

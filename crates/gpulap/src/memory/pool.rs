@@ -7,8 +7,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::{Allocation, Backing, Source};
-use crate::schedule::Order;
-use crate::sync::Status;
+use crate::sync::{Status, Timeline};
 use crate::{Buffer, Memory, Result, Timepoint};
 
 const SMALLEST_BLOCK: u64 = 256;
@@ -81,11 +80,11 @@ impl Spares {
         shelves.by_size.entry(size).or_default().push(Spare { backing, ready });
     }
 
-    /// A block that is idle, or that will be by the time `order` gets to its next operation.
-    fn take(&self, size: u64, order: Option<&Order>) -> Option<Spare> {
+    /// A block that is idle, or that will be by the time `queue` gets to its next operation.
+    fn take(&self, size: u64, queue: Option<&Arc<Timeline>>) -> Option<Spare> {
         let is_usable = |spare: &mut Spare| {
             let Some(ready) = &spare.ready else { return true };
-            if order.is_some_and(|order| ready.is_on(&order.timeline)) {
+            if queue.is_some_and(|queue| ready.is_on(queue)) {
                 return true;
             }
             let is_idle = match ready.status() {
@@ -146,11 +145,11 @@ impl Pool {
         self.source.heap.device_id()
     }
 
-    pub(crate) fn buffer_for(&self, bytes: u64, order: Option<&Order>) -> Result<Buffer> {
+    pub(crate) fn buffer_for(&self, bytes: u64, queue: Option<&Arc<Timeline>>) -> Result<Buffer> {
         let size = block_size(bytes);
-        let spare = self.spares.take(size, order).or_else(|| {
+        let spare = self.spares.take(size, queue).or_else(|| {
             self.source.heap.poll();
-            self.spares.take(size, order)
+            self.spares.take(size, queue)
         });
         let Spare { backing, ready } = spare.map_or_else(|| self.allocate(bytes, size), Ok)?;
         Ok(Buffer::whole(Allocation::new(backing, bytes, Some(Arc::clone(&self.spares)), ready)))

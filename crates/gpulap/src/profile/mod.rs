@@ -1,22 +1,22 @@
 //! The built-in profiler.
 
-mod choices;
 mod observers;
 mod options;
 
 use std::sync::Arc;
 use std::{fmt, fs, io};
 
-pub use choices::{Families, Timing};
 use gpulap_producer::{Producer, Writer};
 use gpulap_trace::record::Process;
 use gpulap_trace::write::Sink;
-pub(crate) use observers::{Observers, Timer};
+pub(crate) use observers::Observers;
 pub use options::ProfileOptions;
 
 use self::options::Output;
+use crate::commands::Timer;
 use crate::recording::{KernelStatistics, Recording};
-use crate::{Device, Error, Result};
+use crate::sync::DeviceProgress;
+use crate::{Device, Error, Families, Result};
 
 /// A profile that is being taken. A device has one at a time.
 ///
@@ -58,7 +58,7 @@ impl Profile {
     pub(crate) fn begin(device: &Device, options: ProfileOptions) -> Result<Self> {
         let core = device.core();
         let (output, options) = options.resolve(device)?;
-        let (timer, producer) = core.observers.begin_profile(core, || {
+        let (timer, producer) = device.observers().begin_profile(core, || {
             let sink = match &output {
                 Output::Folder(folder) => {
                     prepare(folder)?;
@@ -122,7 +122,7 @@ impl Profile {
         }
         let core = self.device.core();
         core.source.heap.set_witness(None);
-        core.observers.end_profile();
+        self.device.observers().end_profile();
         let _ = self.device.wait_idle();
         self.timer.native.end();
         if let Some(writer) = self.writer.take() {

@@ -1,59 +1,21 @@
 //! Who is watching a device's dispatches: a profile, hooks, or nobody.
 
-use std::cmp::Reverse;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use foldhash::HashMap;
 use gpulap_producer::Producer;
 use gpulap_trace::options::Options;
 use gpulap_trace::record::Families;
 use gpulap_trace::write::Sink;
 use parking_lot::Mutex;
 
-use crate::commands::List;
-use crate::device::Core;
+use crate::commands::Timer;
+use crate::device_core::Core;
 use crate::drivers::NativeProfiler;
 use crate::hook::Hooks;
-use crate::recording::KernelStatistics;
 use crate::{Features, Hook, QueueId, Result};
-
-/// Times dispatches, for one profile or for hooks.
-pub(crate) struct Timer {
-    pub id: u64,
-    pub native: Arc<dyn NativeProfiler>,
-    /// By a kernel's id. One id may have several names.
-    statistics: Mutex<HashMap<u64, Vec<KernelStatistics>>>,
-}
-
-impl Timer {
-    fn new(native: Arc<dyn NativeProfiler>) -> Arc<Self> {
-        Arc::new(Self { id: crate::unique_id(), native, statistics: Mutex::default() })
-    }
-
-    /// Adds the times of a list's dispatches.
-    pub fn count(&self, list: &List, times: &[Option<u64>]) {
-        let mut statistics = self.statistics.lock();
-        for (kernel, &time) in list.dispatched().zip(times) {
-            let kernel = &list.kernels.items[kernel];
-            let named = statistics.entry(kernel.id()).or_default();
-            let position =
-                named.iter().position(|it| it.name == kernel.name()).unwrap_or_else(|| {
-                    named.push(KernelStatistics::new(kernel.name(), kernel.id()));
-                    named.len() - 1
-                });
-            named[position].add(time);
-        }
-    }
-
-    pub fn statistics(&self) -> Vec<KernelStatistics> {
-        let mut all: Vec<_> = self.statistics.lock().values().flatten().cloned().collect();
-        all.sort_by(|a, b| (Reverse(a.total), &a.name).cmp(&(Reverse(b.total), &b.name)));
-        all
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Observers {

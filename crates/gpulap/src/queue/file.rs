@@ -158,15 +158,16 @@ impl FileTransfer<'_> {
         );
 
         let _preparing = submitter.order.prepare();
-        let held = buffer.allocation.acquire(&submitter.order, &mut job.waits)?;
+        let held = buffer.allocation.acquire(submitter.order.queue_ref(), &mut job.waits)?;
         let buffer = Buffer::whole(held.alias()).part(buffer.offset, buffer.bytes());
         job.uses.push(held);
         if direction == Direction::Write && buffer.bytes() > 0 {
             file.0.promised_bytes.fetch_max(offset + buffer.bytes(), Relaxed);
         }
         let (core, lane, file) = (Arc::clone(&submitter.core), submitter.lane, file.clone());
+        let observers = Arc::clone(&submitter.observers);
         job.task = Task::Host(Box::new(move || {
-            let steps = Submitter::for_steps(&core, lane);
+            let steps = Submitter::for_steps(&core, &observers, lane);
             let moved = match direction {
                 Direction::Read => {
                     steps.upload(&buffer, |at, chunk| file.read_at(offset + at, chunk))

@@ -2,6 +2,7 @@
 
 mod affinity;
 mod file;
+mod mirror;
 mod operation;
 mod staging;
 mod submitter;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 pub use affinity::Affinity;
 use bytemuck::NoUninit;
 pub use file::File;
+pub use mirror::Mirrored;
 pub use operation::Operation;
 use parking_lot::Mutex;
 pub(crate) use staging::zeroed;
@@ -75,7 +77,7 @@ pub struct QueueId(pub(crate) u64);
 
 impl Queue {
     pub(crate) fn new(device: &Device, affinity: Affinity) -> Self {
-        let submitter = Submitter::new(device.core(), affinity);
+        let submitter = Submitter::new(device, affinity);
         Self(Arc::new(Shared { submitter, labels: Mutex::default(), device: device.clone() }))
     }
 

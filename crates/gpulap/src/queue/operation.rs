@@ -88,7 +88,7 @@ impl<'a, T> Operation<'a, T> {
             Request::Allocate(pool, bytes) => {
                 let is_ours = pool.device_id() == submitter.core.id;
                 ensure!(is_ours, InvalidArgument, "{pool:?} belongs to another device");
-                let buffer = pool.buffer_for(bytes, Some(order))?;
+                let buffer = pool.buffer_for(bytes, Some(&order.timeline))?;
                 return Ok((Some(buffer), pass(job)));
             }
             Request::Free(buffer) => {
@@ -104,10 +104,12 @@ impl<'a, T> Operation<'a, T> {
                     order.tail()
                 } else {
                     let _preparing = order.prepare();
-                    job.uses.push(buffer.allocation.acquire_to_free(order, &mut job.waits)?);
+                    job.uses.push(
+                        buffer.allocation.acquire_to_free(order.queue_ref(), &mut job.waits)?,
+                    );
                     submitter.submit(job)
                 };
-                buffer.allocation.hand_on(order);
+                buffer.allocation.hand_on(order.id, || order.tail_of_everything());
                 end
             }
         };

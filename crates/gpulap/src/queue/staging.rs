@@ -12,7 +12,7 @@ use bytemuck::{NoUninit, Pod};
 use parking_lot::Mutex;
 
 use super::Submitter;
-use crate::commands::ensure_same_length;
+use crate::memory::ensure_same_length;
 use crate::{AsBytes, Buffer, Queue, Result, Timepoint};
 
 const CHUNK_BYTES: u64 = 2 << 20;

@@ -6,15 +6,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::Affinity;
 use crate::commands::{List, Target};
-use crate::device::Core;
+use crate::device_core::Core;
 use crate::drivers::Work;
 use crate::hook::Hooked;
+use crate::profile::Observers;
 use crate::schedule::{Job, Order};
 use crate::sync::Turn;
-use crate::{Buffer, CommandBuffer, Commands, LaneKind, QueueId, Result, Timepoint};
+use crate::{Buffer, CommandBuffer, Commands, Device, LaneKind, QueueId, Result, Timepoint};
 
 /// Dropping it closes the queue.
 pub(crate) struct Submitter {
+    pub observers: Arc<Observers>,
     pub core: Arc<Core>,
     pub order: Arc<Order>,
     pub lane: usize,
@@ -25,7 +27,8 @@ pub(crate) struct Submitter {
 
 impl Submitter {
     /// `affinity` has one of the device's lanes at least.
-    pub fn new(core: &Arc<Core>, affinity: Affinity) -> Self {
+    pub fn new(device: &Device, affinity: Affinity) -> Self {
+        let core = device.core();
         let lanes = core.capabilities.lanes.iter().enumerate();
         let mut allowed = lanes.filter(|&(number, _)| affinity.contains(number)).peekable();
         // Lanes are listed with the most able first.
@@ -33,17 +36,29 @@ impl Submitter {
         let best: Vec<usize> =
             allowed.filter(|(_, it)| Some(it.kind) == kind).map(|it| it.0).collect();
         let turn = core.queues_made.fetch_add(1, Relaxed);
-        Self::on_lane(core, best[turn % best.len()], true)
+        Self::on_lane(core, device.observers(), best[turn % best.len()], true)
     }
 
     /// A queue for the steps of one of this one's operations.
-    pub fn for_steps(core: &Arc<Core>, lane: usize) -> Self {
-        Self::on_lane(core, lane, false)
+    pub fn for_steps(core: &Arc<Core>, observers: &Arc<Observers>, lane: usize) -> Self {
+        Self::on_lane(core, observers, lane, false)
     }
 
-    fn on_lane(core: &Arc<Core>, lane: usize, is_callers: bool) -> Self {
+    fn on_lane(
+        core: &Arc<Core>,
+        observers: &Arc<Observers>,
+        lane: usize,
+        is_callers: bool,
+    ) -> Self {
         let order = Order::open(&core.scheduler, core.capabilities.lanes[lane].hardware_queue);
-        Self { core: Arc::clone(core), order, lane, dispatches: AtomicU64::new(0), is_callers }
+        Self {
+            observers: Arc::clone(observers),
+            core: Arc::clone(core),
+            order,
+            lane,
+            dispatches: AtomicU64::new(0),
+            is_callers,
+        }
     }
 
     /// Submits a job that holds no buffers, or whose preparation the caller has announced.
@@ -64,17 +79,18 @@ impl Submitter {
         let lane = self.lane_for(list)?;
         let hardware_queue = core.capabilities.lanes[lane].hardware_queue;
         let target = Target { core, order: &self.order, lane, hardware_queue };
-        let (timer, hooks) = core.observers.current();
+        let (timer, hooks) = self.observers.current();
         let index = self.dispatches.fetch_add(list.own_dispatches, Relaxed);
 
         let _preparing = self.order.prepare();
-        let loaded =
-            match hooks.filter(|_| list.own_dispatches > 0) {
-                None => target.load(&mut job, list, table, reusable, timer, None),
-                Some(hooks) => Hooked::expand(hooks, &target, (list, table), index).and_then(
-                    |(list, hooked)| target.load(&mut job, &list, &[], None, timer, Some(hooked)),
-                ),
-            };
+        let loaded = match hooks.filter(|_| list.own_dispatches > 0) {
+            None => target.load(&mut job, list, table, reusable, timer, None),
+            Some(hooks) => {
+                Hooked::expand(hooks, &target, (list, table), index).and_then(|(list, hooked)| {
+                    target.load(&mut job, &list, &[], None, timer, Some(Arc::new(hooked)))
+                })
+            }
+        };
         if loaded.is_err() {
             // Unless another thread has counted on from it, a refused submission leaves no gap.
             let counted = index + list.own_dispatches;
@@ -124,7 +140,8 @@ impl Submitter {
 
 impl Drop for Submitter {
     fn drop(&mut self) {
-        let (core, id) = (self.is_callers.then(|| Arc::clone(&self.core)), QueueId(self.order.id));
-        self.order.close(move || core.iter().for_each(|core| core.observers.queue_destroyed(id)));
+        let observers = self.is_callers.then(|| Arc::clone(&self.observers));
+        let id = QueueId(self.order.id);
+        self.order.close(move || observers.iter().for_each(|it| it.queue_destroyed(id)));
     }
 }

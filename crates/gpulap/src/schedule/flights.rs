@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::{Job, Scheduler, Signal, Task};
 use crate::drivers::{Batch, Measurement, Point};
-use crate::sync::{Promise, Turn};
+use crate::sync::{DeviceProgress, Promise, Turn};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) type Points = SmallVec<[Point; 2]>;
@@ -57,7 +57,7 @@ impl Scheduler {
         waits.sort_unstable_by_key(|point| (point.timeline, u64::MAX - point.tick));
         waits.dedup_by_key(|point| point.timeline);
         let (timeline, commands) = match (&job.task, &waits[..]) {
-            (Task::Device(executable), _) => (executable.hardware_queue, &executable.natives[..]),
+            (Task::Device(work), _) => (work.hardware_queue, &work.natives[..]),
             // It ends when its one wait does, which the device need not know.
             (_, &[point]) if point.timeline < self.hardware_queues.len() => {
                 let flight =
@@ -98,7 +98,7 @@ impl Scheduler {
         let mut state = queue.state.lock();
         let point = Point { timeline, tick: flight.tick };
         for Signal { timepoint, .. } in &flight.job.signals {
-            let promise = Promise { scheduler: Arc::clone(self), point };
+            let promise = Promise { device: self.clone(), point };
             timepoint.timeline.promise(timepoint.value, promise, turn);
         }
         let position = match state.flights.back() {
@@ -115,24 +115,6 @@ impl Scheduler {
         }
     }
 
-    /// Blocks in the driver until a point or the timeout, and ends the flights that have landed.
-    pub fn wait(&self, point: Point, timeout: Duration) -> Result<()> {
-        let is_in_hook = self.landing.is_owned_by_current_thread();
-        ensure!(!is_in_hook, Busy, "a hook cannot wait for its device while it is told of a time");
-        match self.lost().map_or_else(|| self.native.wait(point, timeout), |it| Err(it.clone())) {
-            Ok(true) => self.land(point, &Ok(())),
-            Ok(false) => {}
-            Err(cause) if cause.kind() == ErrorKind::DeviceLost => self.note(&cause),
-            Err(cause) => return Err(cause),
-        }
-        Ok(())
-    }
-
-    /// Ends the flights that have landed, without blocking.
-    pub fn poll(&self) {
-        (0..self.hardware_queues.len()).for_each(|timeline| self.poll_queue(timeline));
-    }
-
     pub(super) fn poll_queue(&self, timeline: usize) {
         if self.hardware_queues[timeline].state.lock().flights.is_empty() {
             // Another thread may have taken the last, and not have ended it yet.
@@ -143,11 +125,6 @@ impl Scheduler {
             Ok(tick) => self.land(Point { timeline, tick }, &Ok(())),
             Err(cause) => self.note(&cause),
         }
-    }
-
-    /// Has a point's flights ended as soon as they land.
-    pub fn urge(&self, point: Point) {
-        self.hardware_queues[point.timeline].urge(point.tick);
     }
 
     /// If an error means that the device is lost, fails all that is pending.
@@ -184,10 +161,36 @@ impl Scheduler {
             }
             let times = measurement.map(|measurement| measurement.finish(outcome.is_ok()));
             let mut outcome = outcome.clone();
-            if let Task::Device(executable) = &job.task {
-                outcome = outcome.and(executable.report(&times.unwrap_or_default()));
+            if let Task::Device(work) = &job.task {
+                outcome = outcome.and(work.complete(&times.unwrap_or_default()));
             }
             job.end(outcome, turn);
         }
+    }
+}
+
+impl DeviceProgress for Scheduler {
+    fn device_id(&self) -> u64 {
+        self.device_id
+    }
+
+    fn wait(&self, point: Point, timeout: Duration) -> Result<()> {
+        let is_in_hook = self.landing.is_owned_by_current_thread();
+        ensure!(!is_in_hook, Busy, "a hook cannot wait for its device while it is told of a time");
+        match self.lost().map_or_else(|| self.native.wait(point, timeout), |it| Err(it.clone())) {
+            Ok(true) => self.land(point, &Ok(())),
+            Ok(false) => {}
+            Err(cause) if cause.kind() == ErrorKind::DeviceLost => self.note(&cause),
+            Err(cause) => return Err(cause),
+        }
+        Ok(())
+    }
+
+    fn poll(&self) {
+        (0..self.hardware_queues.len()).for_each(|timeline| self.poll_queue(timeline));
+    }
+
+    fn wake_watcher(&self, point: Point) {
+        self.hardware_queues[point.timeline].urge(point.tick);
     }
 }

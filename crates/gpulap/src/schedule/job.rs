@@ -4,10 +4,32 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::commands::Executable;
+use crate::drivers::NativeCommands;
 use crate::memory::Use;
 use crate::sync::{Status, Turn};
 use crate::{Error, Result, Semaphore, Timepoint};
+
+/// Lives as long as a submission is pending, and receives its dispatch times when it ends.
+pub(crate) trait Completion: Send + Sync {
+    /// `times` has the nanoseconds of each dispatch. An error fails the operation.
+    fn complete(&self, times: &[Option<u64>]) -> Result<()>;
+
+    /// Keeps the caller's objects alive until no lock is held, since they may own the queue.
+    fn defer_drop(&self, _turn: &Turn) {}
+}
+
+/// A driver's commands for one execution.
+pub(crate) struct DeviceWork {
+    pub hardware_queue: usize,
+    pub natives: SmallVec<[Arc<dyn NativeCommands>; 2]>,
+    pub completions: SmallVec<[Arc<dyn Completion>; 2]>,
+}
+
+impl DeviceWork {
+    pub(super) fn complete(&self, times: &[Option<u64>]) -> Result<()> {
+        self.completions.iter().try_for_each(|completion| completion.complete(times))
+    }
+}
 
 /// What an operation does.
 #[derive(Default)]
@@ -15,7 +37,7 @@ pub(crate) enum Task {
     /// It only passes its waits on to its signals.
     #[default]
     Nothing,
-    Device(Executable),
+    Device(DeviceWork),
     Host(Box<dyn FnOnce() -> Result<()> + Send>),
     /// The driver has refused it.
     Refused(Error),
@@ -26,11 +48,7 @@ impl Task {
     pub(super) fn discard(self, turn: &Turn) {
         match self {
             Self::Host(never_run) => turn.later(move || drop(never_run)),
-            Self::Device(executable) => {
-                if let Some(hooks) = executable.hooks() {
-                    turn.later(move || drop(hooks));
-                }
-            }
+            Self::Device(work) => work.completions.iter().for_each(|it| it.defer_drop(turn)),
             Self::Nothing | Self::Refused(_) => {}
         }
     }

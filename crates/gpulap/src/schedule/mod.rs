@@ -17,7 +17,7 @@ use std::cell::Cell;
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
-pub(crate) use job::{Job, Signal, Task};
+pub(crate) use job::{Completion, DeviceWork, Job, Signal, Task};
 pub(crate) use order::Order;
 use parking_lot::{Condvar, Mutex, ReentrantMutex, RwLock};
 
@@ -79,11 +79,11 @@ impl Scheduler {
 
     /// What this device must wait for, if it can wait for a promise by itself.
     fn translate(&self, promise: &Promise) -> Option<Point> {
-        let Promise { scheduler, point } = promise;
-        if scheduler.device_id == self.device_id {
+        let Promise { device, point } = promise;
+        if device.device_id() == self.device_id {
             return Some(*point);
         }
-        let timeline = *self.imported.read().get(&(scheduler.device_id, point.timeline))?;
+        let timeline = *self.imported.read().get(&(device.device_id(), point.timeline))?;
         Some(Point { timeline, tick: point.tick })
     }
 

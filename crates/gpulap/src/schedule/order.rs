@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::flights::Points;
 use super::{Job, Scheduler, Signal, Task};
+use crate::memory::QueueRef;
 use crate::sync::{Status, Timeline, Turn};
 use crate::{Error, Result, Timepoint};
 
@@ -83,6 +84,10 @@ impl Order {
         });
         scheduler.orders.lock().insert(order.id, Arc::clone(&order));
         order
+    }
+
+    pub fn queue_ref(&self) -> QueueRef<'_> {
+        QueueRef { id: self.id, timeline: &self.timeline }
     }
 
     pub fn prepare(&self) -> Preparing<'_> {
@@ -216,7 +221,7 @@ impl Order {
                 (Status::Ended(outcome), _) => failure = failure.or(outcome.err()),
                 (_, Some(point)) => points.push(point),
                 (Status::Promised(promise), None) => {
-                    promise.scheduler.urge(promise.point);
+                    promise.wake_watcher();
                     blocked = true;
                 }
                 (Status::Announced | Status::Unknown, None) => blocked = true,
@@ -236,7 +241,7 @@ impl Order {
     fn has_ended(&self, timepoint: &Timepoint) -> bool {
         let status = timepoint.timeline.listen(timepoint.value, &self.advance, |_| false);
         if let Status::Promised(promise) = &status {
-            promise.scheduler.urge(promise.point);
+            promise.wake_watcher();
         }
         matches!(status, Status::Ended(_))
     }

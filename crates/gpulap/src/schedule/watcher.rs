@@ -10,6 +10,7 @@ use std::time::Duration;
 use super::Scheduler;
 use super::flights::HardwareQueue;
 use crate::drivers::Point;
+use crate::sync::DeviceProgress;
 
 const PERIOD: Duration = Duration::from_millis(5);
 

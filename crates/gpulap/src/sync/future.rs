@@ -46,7 +46,7 @@ impl Future for Reached {
         let Timepoint { timeline, value } = &self.timepoint;
         match timeline.listen(*value, &self.listener, |_| false) {
             Status::Ended(outcome) => return Poll::Ready(outcome),
-            Status::Promised(promise) => promise.scheduler.urge(promise.point),
+            Status::Promised(promise) => promise.wake_watcher(),
             Status::Announced | Status::Unknown => {}
         }
         Poll::Pending

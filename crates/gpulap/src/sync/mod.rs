@@ -8,6 +8,6 @@ mod wait;
 
 pub use future::Reached;
 pub use semaphore::{Semaphore, Timepoint};
-pub(crate) use timeline::{Promise, Status, Timeline};
+pub(crate) use timeline::{DeviceProgress, Promise, Status, Timeline};
 pub(crate) use turn::Turn;
 pub use wait::{wait_all, wait_any};

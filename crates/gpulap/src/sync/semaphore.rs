@@ -125,7 +125,7 @@ impl Timepoint {
     /// Whether it has come, or why it never will. It does not block.
     pub fn is_reached(&self) -> Result<bool> {
         if let Status::Promised(promise) = self.status() {
-            promise.scheduler.poll();
+            promise.device.poll();
         }
         match self.status() {
             Status::Ended(outcome) => outcome.map(|()| true),

@@ -3,20 +3,41 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::Turn;
 use crate::drivers::Point;
-use crate::schedule::Scheduler;
+
 use crate::{Error, Result};
+
+/// A device's progress through its submitted work. The scheduler implements this.
+pub(crate) trait DeviceProgress: Send + Sync {
+    fn device_id(&self) -> u64;
+
+    /// Retires the submissions that have completed, without blocking.
+    fn poll(&self);
+
+    /// Blocks in the driver until `point` or the timeout, and retires what has completed.
+    fn wait(&self, point: Point, timeout: Duration) -> Result<()>;
+
+    /// Wakes the watcher thread, so that it retires `point` as soon as that completes.
+    fn wake_watcher(&self, point: Point);
+}
 
 /// Work that a device has been given, and whose end will raise a timeline.
 #[derive(Clone)]
 pub(crate) struct Promise {
-    pub scheduler: Arc<Scheduler>,
+    pub device: Arc<dyn DeviceProgress>,
     pub point: Point,
+}
+
+impl Promise {
+    pub fn wake_watcher(&self) {
+        self.device.wake_watcher(self.point);
+    }
 }
 
 /// How near a timeline is to some value. A value passes through these in order, or skips some.
@@ -115,13 +136,13 @@ impl Timeline {
 
     /// Asks the devices that will raise it how far they have got.
     pub fn refresh(&self) {
-        let mut schedulers = SmallVec::<[Arc<Scheduler>; 2]>::new();
-        for (_, Promise { scheduler, .. }) in &self.0.lock().promises {
-            if !schedulers.iter().any(|known| Arc::ptr_eq(known, scheduler)) {
-                schedulers.push(Arc::clone(scheduler));
+        let mut devices = SmallVec::<[Arc<dyn DeviceProgress>; 2]>::new();
+        for (_, Promise { device, .. }) in &self.0.lock().promises {
+            if !devices.iter().any(|known| Arc::ptr_eq(known, device)) {
+                devices.push(Arc::clone(device));
             }
         }
-        schedulers.iter().for_each(|scheduler| scheduler.poll());
+        devices.iter().for_each(|device| device.poll());
     }
 
     pub fn announce(&self, value: u64, turn: &Turn) {

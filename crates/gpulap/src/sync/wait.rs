@@ -43,7 +43,7 @@ pub fn wait_all<'a>(
             _ if left.is_empty() => return Ok(()),
             // Waiting in the driver spares waking a second thread.
             (None, Some(promise)) => {
-                promise.scheduler.wait(promise.point, waiter.patience(&left)?.min(SLICE))?;
+                promise.device.wait(promise.point, waiter.patience(&left)?.min(SLICE))?;
             }
             (None, None) => waiter.park(&left, is_promised)?,
         }
@@ -120,7 +120,7 @@ impl Waiter {
             let status = timeline.listen(*value, &waker, suffices);
             let sleeps = !matches!(status, Status::Ended(_)) && !suffices(&status);
             if let (true, Status::Promised(promise)) = (sleeps, status) {
-                promise.scheduler.urge(promise.point);
+                promise.wake_watcher();
             }
             sleeps
         });

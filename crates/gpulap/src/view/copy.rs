@@ -4,8 +4,8 @@ use bytemuck::{NoUninit, Pod};
 use smallvec::SmallVec;
 
 use super::typed::ensure_copyable;
-use crate::built_in::BuiltIn;
 use crate::commands::{Action, Range, Resource};
+use crate::device_core::BuiltIn;
 use crate::{Access, AsBytes, Commands, Layout, Operation, Queue, Result, View};
 
 /// A copy of up to this many contiguous runs is made of plain copies.

@@ -12,8 +12,7 @@ use super::external;
 use super::gpu::{Gpu, Owned};
 use super::heaps::{Dedicated, Heaps, Piece};
 use crate::drivers::NativeBuffer;
-use crate::memory::ExternalHandle;
-use crate::{Features, Memory, Result};
+use crate::{ExternalHandle, Features, Memory, Result};
 
 pub(crate) struct VulkanBuffer {
     handle: vk::Buffer,

@@ -11,8 +11,7 @@ use super::gpu::{Gpu, Owned};
 use super::heaps::{Dedicated, Heaps};
 use super::physical::Physical;
 use super::queue::new_timeline;
-use crate::memory::ExternalHandle;
-use crate::{Features, Memory, Result};
+use crate::{ExternalHandle, Features, Memory, Result};
 
 const MEMORY_HANDLE: vk::ExternalMemoryHandleTypeFlags =
     vk::ExternalMemoryHandleTypeFlags::OPAQUE_FD;

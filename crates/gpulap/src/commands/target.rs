@@ -7,12 +7,10 @@ use smallvec::{SmallVec, smallvec};
 
 use super::bind::Bound;
 use super::translate::{Relocation, Style, Translation, translate};
-use super::{CommandBuffer, List};
-use crate::device::Core;
+use super::{CommandBuffer, List, Timer};
+use crate::device_core::Core;
 use crate::drivers::{CommandsInfo, NativeCommands, Span, Work};
-use crate::hook::{Hooked, Hooks};
-use crate::profile::Timer;
-use crate::schedule::{Job, Order, Task};
+use crate::schedule::{Completion, DeviceWork, Job, Order, Task};
 use crate::{AsBytes, Buffer, Result};
 
 /// Where commands are going.
@@ -21,30 +19,6 @@ pub(crate) struct Target<'a> {
     pub order: &'a Order,
     pub lane: usize,
     pub hardware_queue: usize,
-}
-
-/// A driver's commands for one execution, and who must hear of their times.
-pub(crate) struct Executable {
-    pub hardware_queue: usize,
-    pub natives: SmallVec<[Arc<dyn NativeCommands>; 2]>,
-    translation: Arc<Translation>,
-    timer: Option<Arc<Timer>>,
-    hooked: Option<Hooked>,
-}
-
-impl Executable {
-    /// Passes on the nanoseconds that each dispatch took. It fails if a hook does.
-    pub fn report(&self, times: &[Option<u64>]) -> Result<()> {
-        if let Some(timer) = &self.timer {
-            timer.count(&self.translation.list, times);
-        }
-        self.hooked.as_ref().map_or(Ok(()), |hooked| hooked.complete(times))
-    }
-
-    /// The hooks that have seen it.
-    pub fn hooks(&self) -> Option<Hooks> {
-        self.hooked.as_ref().map(|hooked| Arc::clone(&hooked.hooks))
-    }
 }
 
 impl Target<'_> {
@@ -56,20 +30,19 @@ impl Target<'_> {
         table: &[&Buffer],
         reusable: Option<&CommandBuffer>,
         timer: Option<Arc<Timer>>,
-        hooked: Option<Hooked>,
+        hooks: Option<Arc<dyn Completion>>,
     ) -> Result<()> {
         let bound = Bound::new(list, table)?;
         for allocation in bound.allocations() {
-            job.uses.push(allocation.acquire(self.order, &mut job.waits)?);
+            job.uses.push(allocation.acquire(self.order.queue_ref(), &mut job.waits)?);
         }
         if list.work.is_empty() {
             return Ok(());
         }
         let (translation, relocation) = match reusable {
-            Some(reusable) => reusable.translation(self, &bound, &job.uses, timer.as_deref())?,
+            Some(reusable) => reusable.translation(self, &bound, &job.uses, timer.as_ref())?,
             None => {
-                let profiler = timer.as_ref().map(|timer| &timer.native);
-                let style = Style { profiler, ..Style::default() };
+                let style = Style { timer: timer.as_ref(), ..Style::default() };
                 (Arc::new(translate(self, &bound, &job.uses, style)?), None)
             }
         };
@@ -79,8 +52,10 @@ impl Target<'_> {
                 smallvec![self.write_table(relocation, &bound, &translation)?, natives.remove(0)];
         }
         self.core.submissions[self.lane].fetch_add(1, Relaxed);
-        let hardware_queue = self.hardware_queue;
-        job.task = Task::Device(Executable { hardware_queue, natives, translation, timer, hooked });
+        let mut completions = smallvec![translation as Arc<dyn Completion>];
+        completions.extend(hooks);
+        job.task =
+            Task::Device(DeviceWork { hardware_queue: self.hardware_queue, natives, completions });
         Ok(())
     }
 

@@ -71,7 +71,7 @@ set! {
 }
 
 impl Families {
-    pub(super) fn in_trace(self) -> record::Families {
+    pub(crate) fn in_trace(self) -> record::Families {
         record::Families::from_bits_retain(self.0 as u32)
     }
 }

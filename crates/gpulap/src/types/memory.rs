@@ -1,6 +1,26 @@
-//! Memory that another device or process can import.
+//! The kinds of memory, and memory that another device or process can import.
+
+use std::fmt;
 
 use crate::Uuid;
+
+/// Where a buffer's bytes live. Kernels and copies can use any of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Memory {
+    /// The device's own memory: the fastest for kernels. It cannot be mapped.
+    Device,
+    /// The host's memory, for the host to write and the device to read.
+    Upload,
+    /// The host's memory, for the device to write and the host to read.
+    Readback,
+}
+
+impl fmt::Display for Memory {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&format!("{self:?}").to_lowercase())
+    }
+}
 
 /// How the operating system refers to a shared object.
 #[cfg(unix)]

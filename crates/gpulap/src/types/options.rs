@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use percent_encoding::percent_decode_str;
 
-use crate::{Capabilities, CaptureTo, Error, Features, Result, Uuid};
+use crate::{Capabilities, Error, Features, Result, Uuid};
 
 /// Which of a driver's devices is meant.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -26,6 +26,18 @@ pub(crate) enum CacheFolder {
     Default,
     At(PathBuf),
     Off,
+}
+
+/// Where a debugger's capture goes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CaptureTo {
+    /// To the tool that the program runs under, which lists it.
+    Tool,
+    /// To this file, which must not exist. For PIX its name ends in `.wpix`, and for Metal in
+    /// `.gputrace`. If Metal cannot write files and Xcode is attached, the capture goes to Xcode,
+    /// and a line on standard error says so.
+    File(PathBuf),
 }
 
 /// Which device to open, and how.

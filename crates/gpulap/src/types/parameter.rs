@@ -139,3 +139,13 @@ impl TexelFormat {
         self.scalar.bytes() as u64 * self.channels as u64
     }
 }
+
+/// One thing that a kernel takes, for code that does not tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Takes {
+    /// A buffer. Barriers are placed by its access.
+    Buffer(Access),
+    /// This many bytes of the dispatch's constants.
+    Bytes(u32),
+}

@@ -1,14 +1,15 @@
 //! What all of a device's handles and threads share.
 
+mod built_in;
+
 use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
-use crate::built_in::BuiltIn;
+pub(crate) use self::built_in::BuiltIn;
 use crate::drivers::NativeDevice;
 use crate::kernel::Compiler;
 use crate::memory::{Heap, Source};
-use crate::profile::Observers;
 use crate::schedule::Scheduler;
 use crate::{Capabilities, DeviceOptions, Kernel, Memory, Pool};
 
@@ -27,7 +28,6 @@ pub(crate) struct Core {
     pub scratch: Pool,
     pub upload_staging: Pool,
     pub readback_staging: Pool,
-    pub observers: Observers,
     /// For each lane.
     pub submissions: Box<[AtomicU64]>,
     /// Spreads new queues over the lanes.
@@ -38,7 +38,11 @@ impl Core {
     pub fn new(native: Arc<dyn NativeDevice>, options: &DeviceOptions) -> Arc<Self> {
         let (id, capabilities) = (crate::unique_id(), native.capabilities().clone());
         let scheduler = Scheduler::new(id, Arc::clone(&native));
-        let source = Source::new(Heap::new(id, Arc::clone(&native), Arc::downgrade(&scheduler)));
+        let source = Source::new(Heap::new(
+            id,
+            Arc::clone(&native),
+            Arc::<Scheduler>::downgrade(&scheduler),
+        ));
         Arc::new(Self {
             id,
             name: options.name.clone().unwrap_or_else(|| capabilities.name.clone()),
@@ -48,7 +52,6 @@ impl Core {
             scratch: Pool::new(&source, Memory::Device),
             upload_staging: Pool::new(&source, Memory::Upload),
             readback_staging: Pool::new(&source, Memory::Readback),
-            observers: Observers::default(),
             submissions: capabilities.lanes.iter().map(|_| AtomicU64::new(0)).collect(),
             queues_made: AtomicUsize::new(0),
             capabilities,

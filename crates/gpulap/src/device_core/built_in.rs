@@ -1,6 +1,6 @@
 //! The runtime's own kernels. Each is compiled when it is first needed.
 
-use crate::device::Core;
+use super::Core;
 use crate::{Access, Code, Kernel, KernelBuilder, KernelFormat, Result, Takes};
 
 #[derive(Clone, Copy)]
@@ -17,9 +17,9 @@ impl BuiltIn {
     pub const COUNT: usize = 3;
 
     fn code(self) -> (&'static str, &'static str) {
-        const STRIDED_COPY: &str = include_str!("view/strided_copy.wgsl");
+        const STRIDED_COPY: &str = include_str!("strided_copy.wgsl");
         match self {
-            Self::LimitGrid => (include_str!("commands/limit_grid.wgsl"), "limit_grid"),
+            Self::LimitGrid => (include_str!("limit_grid.wgsl"), "limit_grid"),
             Self::CopyWords => (STRIDED_COPY, "copy_words"),
             Self::CopyBytes => (STRIDED_COPY, "copy_bytes"),
         }
@@ -49,7 +49,7 @@ impl Core {
 
     fn strided_copy_in_ptx(&self) -> KernelBuilder<'_> {
         // SAFETY: its one caller gives it layouts that lie within its buffers.
-        let code = unsafe { Code::ptx(include_str!("view/strided_copy.ptx")) };
+        let code = unsafe { Code::ptx(include_str!("strided_copy.ptx")) };
         let takes = [Takes::Buffer(Access::Read), Takes::Buffer(Access::Write), Takes::Bytes(112)];
         KernelBuilder::new(&self.compiler, code).workgroup_size([256, 1, 1]).takes(&takes)
     }
