@@ -7,10 +7,10 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use gpulap_harness::{cargo, keep_promise, workspace_root};
+use gpulap_tools::system::Run;
 use serde_json::Value;
 
 use crate::lint;
-use crate::system::Run;
 
 const PUBLIC: [&str; 3] = ["gpulap", "gpulap_bench", "gpulap_hsa"];
 

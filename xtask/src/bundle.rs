@@ -9,20 +9,20 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use gpulap_harness::{Products, Profile, workspace_root};
-
-use crate::cache::{Cache, client_source};
-use crate::system::{self, Run, on_path};
-use crate::{cuda, peers};
+use gpulap_tools::cache::{Cache, client_source};
+use gpulap_tools::system::{self, Run, on_path};
+use gpulap_tools::{cuda, peers};
 
 const TO_PACK: &[&str] = &["binutils", "xz-utils", "libegl1", "libglvnd0"];
-const PROGRAMS: [&str; 7] = [
+const PROGRAMS: [&str; 8] = [
     "gpulap",
+    "gpulap-benchmarks",
+    "gpulap-clients",
     "gpulap-conformance",
     "gpulap-cuda-bench",
     "gpulap-runtime-bench",
     "gpulap-e2e",
     "gpulap-microbench",
-    "xtask",
 ];
 const LIBRARIES: [&str; 3] = ["gpulap_bare_layer", "gpulap_fault_layer", "gpulap_mock_driver"];
 const VALIDATION_MANIFEST: &str = "VkLayer_khronos_validation.json";

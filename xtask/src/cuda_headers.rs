@@ -6,9 +6,8 @@ use std::process::Command;
 
 use anyhow::{Result, bail};
 use gpulap_cuda_tests::Version;
-
-use crate::cache::Cache;
-use crate::system::Run;
+use gpulap_tools::cache::Cache;
+use gpulap_tools::system::Run;
 
 const CUDA_12_0: [&str; 4] = [
     "nvidia-cuda-cupti-cu12==12.0.146",

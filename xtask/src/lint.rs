@@ -6,9 +6,9 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use gpulap_harness::{cargo, workspace_root};
 use gpulap_hsa_tests::SYSTEM_HEADERS;
+use gpulap_tools::cache::Cache;
+use gpulap_tools::system::{self, Run};
 
-use crate::cache::Cache;
-use crate::system::{self, Run};
 use crate::{api, cuda_headers};
 
 /// Without its default features the binary embeds no probe, which no lint needs built.
@@ -82,7 +82,7 @@ fn check_c(files: &str) -> Result<()> {
         let mut compiler = gpulap_cuda_tests::compiler(&headers);
         // The mock's kernels are compiled once for each edit.
         compiler.arg("-DEDIT=original");
-        warn(compiler, &["tests/cuda/", "xtask/clients/cuda/"])?;
+        warn(compiler, &["tests/cuda/", "tests/clients/programs/cuda/"])?;
     }
     warn(gpulap_hsa_tests::compiler(SYSTEM_HEADERS.as_ref()), &["tests/hsa/", "tests/harness/"])
 }

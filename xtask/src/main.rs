@@ -3,32 +3,25 @@
 #![forbid(unsafe_code)]
 
 mod api;
-mod bench;
 mod bundle;
-mod cache;
-mod clients;
 mod cross;
-mod cuda;
 mod cuda_headers;
 mod dist;
 mod faults;
-mod lavapipe;
 mod lint;
-mod model;
-mod peers;
-mod system;
 
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
 use gpulap_harness::{Products, Profile, cargo};
 use gpulap_hsa_tests::ROCM_6_HEADERS;
-
-use crate::cache::Cache;
-use crate::lavapipe::Lavapipe;
-use crate::system::Run;
+use gpulap_tools::cache::Cache;
+use gpulap_tools::lavapipe::Lavapipe;
+use gpulap_tools::system::{self, Run};
 
 const DEMO_DISPATCHES: u64 = 145;
 
@@ -55,9 +48,9 @@ enum Task {
     /// Builds for Windows and tests that under Wine. It needs root.
     Wine(cross::wine::Options),
     /// Checks that real programs keep their results and get named kernels.
-    Clients(clients::Options),
+    Clients(Forwarded),
     /// Measures what recording costs, beside the baselines.
-    Bench(bench::Options),
+    Bench(Forwarded),
     /// Fuzzes the parsers, kills recorded programs, and records for ten minutes.
     Faults(faults::Options),
     /// Builds a tar archive and a Python wheel, and tries each in another folder.
@@ -74,24 +67,37 @@ enum Task {
     },
 }
 
-fn main() -> ExitCode {
-    let outcome = match Task::parse() {
+/// The arguments of a task that another package implements, `--help` included.
+#[derive(clap::Args)]
+#[command(disable_help_flag = true)]
+struct Forwarded {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+impl Forwarded {
+    /// Replaces this process with the package's program, in the caller's working folder.
+    fn pass_to(self, package: &str) -> Result<()> {
+        let mut cargo = cargo();
+        cargo.args(["run", "--quiet", "--package", package, "--bin", package, "--"]);
+        Err(cargo.args(self.arguments).current_dir(env::current_dir()?).exec().into())
+    }
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
         Task::Demo => demo(),
         Task::Test { lavapipe, arguments } => test(lavapipe, &arguments),
         Task::Lint => lint::run(),
         Task::Api => api::check(),
         Task::Cross(options) => cross::lint(&options),
         Task::Wine(options) => cross::wine::run(&options),
-        Task::Clients(options) => clients::run(&options),
-        Task::Bench(options) => bench::run(&options),
+        Task::Clients(arguments) => arguments.pass_to("gpulap-clients"),
+        Task::Bench(arguments) => arguments.pass_to("gpulap-benchmarks"),
         Task::Faults(options) => faults::run(&options),
         Task::Dist { output } => dist::run(output),
         Task::GpuBundle { output } => bundle::pack(output),
-    };
-    if let Err(error) = &outcome {
-        eprintln!("error: {error:#}");
     }
-    ExitCode::from(u8::from(outcome.is_err()))
 }
 
 fn demo() -> Result<()> {

@@ -8,10 +8,10 @@ use std::env;
 
 use anyhow::Result;
 use gpulap_harness::cargo;
+use gpulap_tools::cache::Cache;
+use gpulap_tools::system::Run;
 
 use self::sysroot::{Need, Sysroot};
-use crate::cache::Cache;
-use crate::system::Run;
 
 const WINDOWS: &str = "x86_64-pc-windows-gnu";
 const MACOS: &str = "aarch64-apple-darwin";

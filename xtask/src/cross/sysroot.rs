@@ -6,9 +6,8 @@ use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use gpulap_harness::cargo;
-
-use crate::cache::Cache;
-use crate::system::Run;
+use gpulap_tools::cache::Cache;
+use gpulap_tools::system::Run;
 
 /// What MinGW's linker puts round a program. They are made last.
 const STARTUP_OBJECTS: [&str; 2] = ["rsbegin", "rsend"];

@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use gpulap_harness::{Finished, Products, Profile, Summary, cargo, output};
+use gpulap_tools::cache::Cache;
+use gpulap_tools::system::{self, Run};
 
 use super::WINDOWS;
 use super::sysroot::{Need, Sysroot};
 use super::wine_root::Wine;
 use crate::DEMO_DISPATCHES;
-use crate::cache::Cache;
-use crate::system::{self, Run};
 
 const PROGRAMS: [&str; 2] = ["--package=gpulap-cli", "--package=gpulap-conformance"];
 

@@ -6,9 +6,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use gpulap_harness::workspace_root;
-
-use crate::cache::Cache;
-use crate::system::{self, Run};
+use gpulap_tools::cache::Cache;
+use gpulap_tools::system::{self, Run};
 
 const RELEASE: &str = "trixie";
 const PACKAGES: [&str; 6] =

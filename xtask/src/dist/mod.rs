@@ -10,10 +10,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use gpulap_harness::{Summary, target_folder, workspace_root};
+use gpulap_tools::cache::Cache;
+use gpulap_tools::system::{self, Run};
 
 use crate::DEMO_DISPATCHES;
-use crate::cache::Cache;
-use crate::system::{self, Run};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The oldest that Rust's standard library runs on.

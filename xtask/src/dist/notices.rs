@@ -6,9 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use gpulap_harness::cargo;
+use gpulap_tools::system::Run;
 use serde::Deserialize;
-
-use crate::system::Run;
 
 #[derive(Deserialize)]
 struct Metadata {

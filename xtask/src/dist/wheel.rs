@@ -7,9 +7,9 @@ use std::process::Command;
 
 use anyhow::Result;
 use gpulap_harness::workspace_root;
+use gpulap_tools::system::Run;
 
 use super::{GLIBC, VERSION};
-use crate::system::Run;
 
 /// An extra, the ending of NVIDIA's names for its packages, and their releases.
 const EXTRAS: [(&str, &str, &str); 2] = [("cu12", "-cu12", "12.*"), ("cu13", "", "13.*")];

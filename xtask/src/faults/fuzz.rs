@@ -5,8 +5,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use gpulap_harness::workspace_root;
-
-use crate::system::Run;
+use gpulap_tools::system::Run;
 
 const PARSERS: [&str; 7] = ["recording", "capture", "value", "npy", "uri", "grid", "spirv"];
 

@@ -1,13 +1,11 @@
 //! The trials that take too long for CI, which has a short form of the first two.
 
-mod endurance;
 mod fuzz;
 
 use anyhow::Result;
 use clap::ValueEnum;
 use gpulap_harness::{Products, Profile};
-
-use crate::system::{self, Run};
+use gpulap_tools::system::{self, Run};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -40,6 +38,9 @@ pub fn run(Options { parts, seconds, parser }: &Options) -> Result<()> {
             let mut tests = Products::build(Profile::Debug)?.command("gpulap-e2e");
             tests.env("GPULAP_THOROUGH", "1").args(["ordeals::", "--nocapture"]).run()
         }
-        Part::Endurance => endurance::run(seconds.unwrap_or(600)),
+        Part::Endurance => {
+            let mut endurance = Products::build(Profile::Release)?.command("gpulap-endurance");
+            endurance.arg(seconds.unwrap_or(600).to_string()).run()
+        }
     })
 }

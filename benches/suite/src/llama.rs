@@ -1,0 +1,186 @@
+//! llama.cpp, the real program that the targets are set on.
+
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use gpulap_harness::{Recording, output, pass_program};
+use gpulap_tools::model::Model;
+use serde::Deserialize;
+
+use super::arm::{Arm, BARE, LOGGER, PLAIN};
+use super::chain::MOST_OVER_BARE;
+use super::figure::Figure;
+use super::samples::Samples;
+use super::session::{Runs, Session};
+
+const MOST_BYTES_A_DISPATCH: f64 = 24.0;
+
+pub struct Workload {
+    task: &'static str,
+    model: Model,
+    prompt: u32,
+    generated: u32,
+    /// Timed repetitions in each start of the program.
+    repeats: u32,
+    /// The most that the shader clock may multiply its time by.
+    most_times: f64,
+}
+
+pub const DECODE: Workload = Workload {
+    task: "decoding",
+    model: Model::LARGE,
+    prompt: 0,
+    generated: 128,
+    repeats: 4,
+    most_times: 1.03,
+};
+pub const PROMPT: Workload = Workload {
+    task: "prompt processing",
+    model: Model::LARGE,
+    prompt: 512,
+    generated: 0,
+    repeats: 15,
+    most_times: 1.04,
+};
+pub const SMALL_DECODE: Workload =
+    Workload { model: Model::SMALL, repeats: 8, most_times: 1.08, ..DECODE };
+
+/// The one test that llama-bench ran.
+type Printed = [Test; 1];
+
+#[derive(Deserialize)]
+struct Test {
+    samples_ns: Vec<f64>,
+}
+
+impl Workload {
+    pub fn run(&self, session: &mut Session) -> Result<()> {
+        let (model, [prompt, generated, repeats]) = match session.software {
+            true => (Model::TINY, [self.prompt / 32, self.generated / 32, 2]),
+            false => (self.model, [self.prompt, self.generated, self.repeats]),
+        };
+        // A mapped model counts as memory, and would hide the probe's. Only the large one needs it.
+        let mapped = model.name == Model::LARGE.name;
+        let flags =
+            format!("-p {prompt} -n {generated} -r {} -mmp {}", repeats + 1, u8::from(mapped));
+        let (launcher, file) = (launcher(session, "llama-bench")?, model.file(&session.cache)?);
+        // The logger is so far behind that it needs no precision.
+        let all_rounds = session.rounds;
+        let rounds = |arm: &Arm| if arm.name == LOGGER { 1 } else { all_rounds };
+        let title = format!("llama.cpp, {} {}: llama-bench {flags}", model.name, self.task);
+        let runs: Runs<Printed> = session.measure(&title, rounds, || {
+            let mut program = launcher();
+            program.args(flags.split(' ')).args(["-o", "json", "-m"]).arg(&file);
+            program
+        });
+
+        // The first repetition builds pipelines that the warm-up did not need.
+        let times = |name: &str| {
+            runs.samples(name, |[test]| test.samples_ns.iter().skip(1).copied().collect())
+        };
+        let ratio = |name: &str, baseline| times(name).median() / times(baseline).median();
+        let slowdown = |name: &str| 100.0 * (ratio(name, PLAIN) - 1.0);
+        let log = &mut session.log;
+        for (Arm { name, .. }, _) in &runs.0 {
+            let rate = f64::from(prompt + generated) * 1e9 / times(name).median();
+            let (slowdown, spread) = (slowdown(name), times(name).spread());
+            log.line(format!("    {name:10} {rate:8.1} tokens/s {slowdown:+7.2}% time ({spread})"));
+        }
+        let figure = |name: &str| {
+            let each = |name: &str| times(name).median() / 1e3 / f64::from(prompt + generated);
+            let figure = Figure::new(format!("A token, {name}"), each(name), "µs");
+            figure.floor(PLAIN, each(PLAIN)).peer(BARE, each(BARE)).peer(LOGGER, each(LOGGER))
+        };
+        for name in runs.timed_by("shader", PLAIN) {
+            log.figure(figure(name).at_most_times(self.most_times, PLAIN));
+        }
+        for name in runs.timed_by("timestamp", BARE) {
+            log.figure(figure(name).at_most_times(MOST_OVER_BARE, BARE));
+        }
+        for (Arm { name, .. }, runs) in &runs.0 {
+            if let Some((summary, bytes)) = runs.last().and_then(|run| run.recorded.as_ref()) {
+                let what = format!("A dispatch on disk, {name}");
+                let each = *bytes as f64 / summary.dispatches as f64;
+                log.figure(Figure::new(what, each, "bytes").at_most(MOST_BYTES_A_DISPATCH));
+            }
+        }
+        if !mapped {
+            runs.judge_memory(log);
+        }
+        Ok(())
+    }
+}
+
+pub fn compare_outputs(session: &mut Session) -> Result<()> {
+    let models: &[_] =
+        if session.software { &[Model::TINY] } else { &[Model::SMALL, Model::LARGE] };
+    let launcher = launcher(session, "llama-logits")?;
+    for model in models {
+        let file = model.file(&session.cache)?;
+        let rounds = |arm: &Arm| usize::from(arm.name == PLAIN || arm.timing().is_some());
+        let title = format!("llama.cpp, {}: a hash of the logits", model.name);
+        let runs: Runs<String> = session.measure(&title, rounds, || {
+            let mut program = launcher();
+            program.arg(&file);
+            program
+        });
+        let expected = &runs.of(PLAIN).first().context("this needs the plain arm")?.printed;
+        let hashes = runs.0.iter().flat_map(|(_, runs)| runs).map(|run| &run.printed);
+        let what = format!("Recorded runs of {} with other logits", model.name);
+        let differing = hashes.filter(|&hash| hash != expected).count();
+        session.log.figure(Figure::new(what, differing as f64, "").at_most(0.0));
+        for (Arm { name, .. }, runs) in &runs.0 {
+            for hash in runs.iter().map(|run| &run.printed) {
+                session.log.line(format!("    {name:10} {hash}"));
+                if hash != expected {
+                    session.log.failure(name, &anyhow!("the logits differ from the plain run's"));
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The whole of `gpulap capture`, with the replay that checks it, beside the program alone.
+pub fn capture(session: &mut Session) -> Result<()> {
+    session.log.heading("Capturing llama.cpp's costliest kernel");
+    let (model, tokens) = if session.software { (Model::TINY, "2") } else { (Model::LARGE, "32") };
+    let mut program = launcher(session, "llama-bench")?();
+    program.args(["-p", "0", "-r", "1", "-n", tokens, "-m"]).arg(model.file(&session.cache)?);
+    let recording = Recording::new(&session.products)?;
+    output(&mut recording.record(&["--quiet"], &program), session.limit)?;
+    let costliest = recording.summary()?.kernels.into_iter().next().context("no kernel ran")?;
+
+    let mut gpulap = session.products.command("gpulap");
+    gpulap.args(["capture", "--force", "--nth=11", "--kernel", &costliest.name, "-o"]);
+    pass_program(gpulap.arg(recording.path().with_extension("lapcap")), &program);
+    let [mut plain, mut captured] = [Vec::new(), Vec::new()];
+    for _ in 0..=session.rounds {
+        for (command, seconds, proof) in
+            [(&mut program, &mut plain, ""), (&mut gpulap, &mut captured, "it replays")]
+        {
+            let began = Instant::now();
+            let said = output(command, session.limit)?.stderr;
+            ensure!(said.contains(proof), "the capture was not checked: {said}");
+            seconds.push(began.elapsed().as_secs_f64());
+        }
+    }
+    let [plain, captured] = [plain, captured].map(|seconds| Samples(vec![seconds]).median());
+    let what = format!("Capturing `{}`", costliest.name);
+    session.log.figure(Figure::new(what, captured, "s").floor(PLAIN, plain));
+    Ok(())
+}
+
+/// Makes commands that run one of llama.cpp's programs on one device.
+fn launcher(session: &Session, program: &str) -> Result<impl Fn() -> Command + use<>> {
+    let (path, software) = (session.cache.llama()?.join(program), session.software);
+    Ok(move || {
+        let mut command = Command::new(&path);
+        if software {
+            // llama.cpp passes over a software device unless it is named.
+            command.env("GGML_VK_VISIBLE_DEVICES", "0");
+        }
+        command
+    })
+}

@@ -1,0 +1,219 @@
+//! Running one program under every arm in turn.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use anyhow::{Context, Result, ensure};
+use gpulap_harness::{Products, Profile, Recording, Summary, output};
+use gpulap_tools::cache::Cache;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::Options;
+use super::arm::{Arm, PLAIN, Tool};
+use super::figure::Figure;
+use super::log::Log;
+use super::samples::Samples;
+
+const BARE_LAYER: &str = "VK_LAYER_GPULAP_bare_timestamps";
+pub const MOST_PROBE_MEGABYTES: f64 = 64.0;
+
+pub struct Session {
+    pub log: Log,
+    pub cache: Cache,
+    pub products: Products,
+    /// The device runs on the CPU, so only tiny workloads are bearable.
+    pub software: bool,
+    /// Names the device and the host.
+    pub hardware: String,
+    pub rounds: usize,
+    arms: Vec<Arm>,
+    pub limit: Duration,
+    layers: tempfile::TempDir,
+}
+
+/// One start of a program, whose JSON output is a `T`.
+pub struct Run<T> {
+    pub printed: T,
+    pub peak_bytes: u64,
+    /// What gpulap reported, and the recording's size.
+    pub recorded: Option<(Summary, u64)>,
+}
+
+/// The runs of each arm that never failed.
+pub struct Runs<T>(pub Vec<(Arm, Vec<Run<T>>)>);
+
+/// The processor, and how many of its cores this has.
+pub fn host() -> String {
+    let facts = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = facts.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
+    let cores = format!("{} cores", thread::available_parallelism().map_or(1, usize::from));
+    match model {
+        Some((_, model)) if model != "unknown" => format!("{cores} of {model}"),
+        _ => cores,
+    }
+}
+
+impl Session {
+    pub fn start(options: &Options) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Device {
+            name: String,
+            software: bool,
+        }
+
+        let mut arms = [Arm::standard(), options.arms.clone()].concat();
+        for (index, arm) in arms.iter().enumerate() {
+            let is_new = arms[..index].iter().all(|earlier| earlier.name != arm.name);
+            ensure!(is_new, "two arms are called {:?}", arm.name);
+        }
+        for name in &options.without {
+            let index = arms.iter().position(|arm| arm.name == *name);
+            arms.remove(index.with_context(|| format!("there is no arm {name:?} to leave out"))?);
+        }
+
+        let (products, layers) = (Products::build(Profile::Release)?, tempfile::tempdir()?);
+        products.write_layer_manifest("gpulap_bare_layer", BARE_LAYER, layers.path())?;
+        let limit = Duration::from_secs(options.timeout);
+        let device = output(products.command("gpulap-microbench").arg("device"), limit)?.stdout;
+        let Device { name, software } = serde_json::from_str(&device)?;
+        let mut log = Log::new(&options.output)?;
+        let listed = output(products.command("gpulap").args(["devices", "--format=json"]), limit)?;
+        let listed: Value = serde_json::from_str(&listed.stdout)?;
+        let ours = listed["devices"].as_array().into_iter().flatten().find(|it| it["name"] == name);
+        let driver = ours.and_then(|it| it["driver"].as_str()).unwrap_or("unknown");
+        let hardware = format!("{name} ({driver}) and {}", host());
+        log.line(format!("On {hardware}"));
+        let (cache, rounds) = (Cache::open()?, options.rounds.get());
+        Ok(Self { log, cache, products, software, hardware, rounds, arms, limit, layers })
+    }
+
+    /// Starts a program under each arm that `rounds` gives a count for.
+    ///
+    /// Every other round goes backwards, so that a drift in the machine's speed favours no arm.
+    pub fn measure<T: DeserializeOwned>(
+        &mut self,
+        title: &str,
+        rounds: impl Fn(&Arm) -> usize,
+        program: impl Fn() -> Command,
+    ) -> Runs<T> {
+        self.log.heading(title);
+        let arms = self.arms.iter().filter(|arm| rounds(arm) > 0);
+        let mut arms: Vec<_> = arms.map(|arm| (arm.clone(), Some(Vec::new()))).collect();
+        for round in 0..arms.iter().map(|(arm, _)| rounds(arm)).max().unwrap_or(0) {
+            let mut turns: Vec<_> =
+                arms.iter_mut().filter(|(arm, _)| round < rounds(arm)).collect();
+            if round % 2 == 1 {
+                turns.reverse();
+            }
+            for (arm, runs) in turns {
+                let Some(so_far) = runs else { continue };
+                match self.start_once(title, arm, program()) {
+                    Ok(run) => so_far.push(run),
+                    Err(error) => {
+                        self.log.failure(&arm.name, &error);
+                        *runs = None;
+                    }
+                }
+            }
+        }
+        Runs(arms.into_iter().filter_map(|(arm, runs)| Some((arm, runs?))).collect())
+    }
+
+    /// Starts a program under no arm, and returns the JSON that it prints.
+    pub fn run_alone(&mut self, title: &str, program: &mut Command) -> Result<Value> {
+        let printed: Value = serde_json::from_str(&output(program, self.limit)?.stdout)?;
+        let name = program.get_program().to_string_lossy();
+        self.log.run(json!({ "part": title, "program": name, "printed": printed }));
+        Ok(printed)
+    }
+
+    fn start_once<T: DeserializeOwned>(
+        &mut self,
+        title: &str,
+        arm: &Arm,
+        mut program: Command,
+    ) -> Result<Run<T>> {
+        let recording = Recording::new(&self.products)?;
+        program.envs(arm.variables.clone());
+        // The baselines show on standard error that they were active.
+        let proof = match &arm.tool {
+            Tool::None => "",
+            Tool::Gpulap { timing, flags } => {
+                let standard = ["--quiet".into(), format!("--timing={timing}")];
+                program = recording.record(&[&standard, &flags[..]].concat(), &program);
+                ""
+            }
+            Tool::BareLayer => {
+                program.env("VK_ADD_LAYER_PATH", self.layers.path());
+                program.env("VK_INSTANCE_LAYERS", BARE_LAYER);
+                "bare layer: writing timestamps"
+            }
+            Tool::Logger => {
+                program.env("GGML_VK_PERF_LOGGER", "1");
+                "Vulkan Timings"
+            }
+        };
+        let started = Instant::now();
+        let finished = output(&mut program, self.limit)?;
+        let seconds = started.elapsed().as_secs_f64();
+        ensure!(finished.stderr.contains(proof), "the baseline was not active");
+
+        let printed: Value = serde_json::from_str(&finished.stdout)
+            .unwrap_or_else(|_| finished.stdout.trim().into());
+        let recorded = match arm.tool {
+            Tool::Gpulap { .. } => Some((recording.summary()?, recording.bytes()?)),
+            _ => None,
+        };
+        self.log.run(json!({
+            "part": title,
+            "arm": arm.name,
+            "seconds": seconds,
+            "printed": printed,
+            "peak_bytes": finished.peak_bytes,
+            "report": recorded.as_ref().map(|(summary, _)| summary),
+            "recording_bytes": recorded.as_ref().map(|(_, bytes)| bytes),
+        }));
+        // Other flags, such as --sample, may rightly leave dispatches untimed.
+        if let (Tool::Gpulap { timing, flags }, Some((summary, _))) = (&arm.tool, &recorded)
+            && flags.is_empty()
+            && ["shader", "timestamp"].contains(&timing.as_str())
+            && let Err(error) = summary.ensure_all_timed_by(timing)
+        {
+            self.log.failure(&arm.name, &error);
+        }
+        let printed = serde_json::from_value(printed).context("the program's output is odd")?;
+        Ok(Run { printed, peak_bytes: finished.peak_bytes, recorded })
+    }
+}
+
+impl<T> Runs<T> {
+    /// The runs of one arm.
+    pub fn of(&self, name: &str) -> &[Run<T>] {
+        self.0.iter().find(|(arm, _)| arm.name == name).map_or(&[], |(_, runs)| runs)
+    }
+
+    pub fn samples(&self, name: &str, pick: impl Fn(&T) -> Vec<f64>) -> Samples {
+        Samples(self.of(name).iter().map(|run| pick(&run.printed)).collect())
+    }
+
+    /// The arms that record with this timing method, if the arm to compare them with ran too.
+    pub fn timed_by(&self, timing: &str, baseline: &str) -> impl Iterator<Item = &str> {
+        let has_baseline = !self.of(baseline).is_empty();
+        let arms =
+            self.0.iter().filter(move |(arm, _)| has_baseline && arm.timing() == Some(timing));
+        arms.map(|(arm, _)| arm.name.as_str())
+    }
+
+    pub fn judge_memory(&self, log: &mut Log) {
+        // The least, because a run that fills the driver's shader cache holds the compiler too.
+        let peak = |name| self.of(name).iter().map(|run| run.peak_bytes).min().unwrap_or(0) as f64;
+        for name in self.timed_by("shader", PLAIN).chain(self.timed_by("timestamp", PLAIN)) {
+            let figure = Figure::new(format!("Peak memory, {name}"), peak(name) / 1e6, "MB");
+            let figure = figure.floor(PLAIN, peak(PLAIN) / 1e6);
+            log.figure(figure.at_most_over(MOST_PROBE_MEGABYTES, PLAIN));
+        }
+    }
+}
