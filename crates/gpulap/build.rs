@@ -1,4 +1,4 @@
-//! Names the condition under which the driver over wgpu is built.
+//! Sets `cfg(has_wgpu)` where the wgpu driver is built.
 
 use std::env;
 

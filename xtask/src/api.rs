@@ -1,4 +1,4 @@
-//! Holds the public crates to the APIs that `promises/` lists.
+//! Checks the public crates against the APIs that `promises/` lists.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -25,8 +25,8 @@ pub fn check() -> Result<()> {
     })
 }
 
-/// What clippy has built. Rustdoc is run on that directly, since Cargo would build dependencies
-/// again: for the features of these crates alone, and for `RUSTC_BOOTSTRAP`.
+/// The output of clippy's build. Rustdoc is run on that directly, since Cargo would build
+/// dependencies again: for the features of these crates alone, and for `RUSTC_BOOTSTRAP`.
 struct Build {
     messages: Vec<Value>,
     metadata: Value,
@@ -79,7 +79,7 @@ impl Build {
     }
 }
 
-/// One for each thing that a user can rely on.
+/// Returns one line for each part of the API that a user can rely on.
 fn lines(json: &Path) -> Result<Vec<String>> {
     let documented: Value = serde_json::from_slice(&fs::read(json)?)?;
     let index = documented["index"].as_object().context("rustdoc wrote no index")?;
@@ -97,7 +97,7 @@ fn lines(json: &Path) -> Result<Vec<String>> {
         let id = public.id().0.into();
         let item = items.get(&id).context("an item is not in rustdoc's index")?;
         let (inner, mut line) = (&item["inner"], public.to_string());
-        // The line of a trait's `impl` stands for its methods, and a lack is not promised.
+        // The line of a trait's `impl` covers its methods, and a missing `impl` is not promised.
         if of_traits.contains(&id) && !inner["function"].is_null()
             || inner["impl"]["is_negative"] == true
             || UNSTABLE_TRAITS.iter().any(|it| line.contains(&format!("::{it} for ")))
@@ -122,8 +122,8 @@ fn lines(json: &Path) -> Result<Vec<String>> {
     Ok(lines)
 }
 
-/// The members of an item, if one more would break its users: all the variants or fields that they
-/// can match on, or the methods that they must implement.
+/// Returns the members of an item, if adding one would break its users: all the variants or fields
+/// that they can match on, or the methods that they must implement.
 fn closed(item: &Value, items: &HashMap<u64, &Value>) -> Option<String> {
     let inner = &item["inner"];
     let fields = [&inner["struct"]["kind"]["plain"], &inner["variant"]["kind"]["struct"]];
@@ -156,7 +156,7 @@ fn without_private_modules(line: &str, public: &HashSet<String>) -> Result<Strin
             }
             rest = inner;
         }
-        // Items move among these three.
+        // Items move among these three crates, so their paths are dropped.
         Ok(if ["core", "alloc", "std"].contains(&root) { rest.to_owned() } else { kept + rest })
     };
     line.split_inclusive(|it| !is_in_path(it)).map(shorten).collect()

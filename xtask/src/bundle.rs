@@ -1,6 +1,6 @@
 //! A folder that runs the tests and benchmarks on a machine with nothing but a GPU driver.
 //!
-//! It holds three archives and the script that unpacks them. `tools` has other people's programs and
+//! It holds three archives and the script that unpacks them. `tools` has third-party programs and
 //! is slow to compress, so it is kept from one build to the next.
 
 use std::fs;
@@ -78,7 +78,7 @@ fn tools_archive(cache: &Cache) -> Result<PathBuf> {
     let (iree, folder) = (peers::iree(cache)?, stage.path().join("iree/bin"));
     copy_stripped(&iree.program, &folder)?;
     fs::copy(&iree.module, folder.join(iree.module.file_name().context("not a file")?))?;
-    // These come last, so that their newer C++ library replaces the system's.
+    // These are copied last, so that their newer C++ library replaces the system's.
     for library in ["libvulkan.so.1", "libVkLayer_khronos_validation.so"] {
         let lib = vulkan.join("lib");
         copy_with_libraries(&mesa.join("lib").join(library), &lib, &lib)?;
@@ -100,14 +100,14 @@ fn tools_archive(cache: &Cache) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// Copies a program and what it links to, but for the C library, which every machine has.
+/// Copies a program and the libraries that it links, except the C library, which every machine has.
 fn copy_with_libraries(file: &Path, folder: &Path, libraries: &Path) -> Result<()> {
     const C_LIBRARY: [&str; 5] = ["libc.", "libm.", "libdl.", "librt.", "libpthread."];
     copy_stripped(file, folder)?;
     let listing = Command::new("ldd").arg(file).read().context("cannot run ldd")?;
-    for (name, place) in listing.lines().filter_map(|line| line.trim().split_once(" => ")) {
+    for (name, location) in listing.lines().filter_map(|line| line.trim().split_once(" => ")) {
         if !C_LIBRARY.iter().any(|part| name.starts_with(part)) {
-            let path = place.rsplit_once(" (").map_or(place, |(path, _address)| path);
+            let path = location.rsplit_once(" (").map_or(location, |(path, _address)| path);
             copy_stripped(Path::new(path), libraries)?;
         }
     }

@@ -34,7 +34,7 @@ const CUDA_13_5: [&str; 4] = [
     "nvidia-nvtx==13.5.76",
 ];
 
-/// One folder with all the headers of a version.
+/// Returns one folder with all the headers of a version.
 pub fn folder(cache: &Cache, version: Version) -> Result<PathBuf> {
     let wheels = match version {
         Version(12, 0) => CUDA_12_0,
@@ -55,7 +55,7 @@ pub fn folder(cache: &Cache, version: Version) -> Result<PathBuf> {
     let mut merge = Command::new("sh");
     merge.args(["-c", "mkdir merged && cp -R nvidia/*/include/. merged"]);
     merge.current_dir(&stage).run()?;
-    // Another task may have got there first.
+    // Another task may have created the folder meanwhile.
     match fs::rename(stage.path().join("merged"), &folder) {
         Err(error) if !folder.exists() => Err(error.into()),
         _ => Ok(folder),

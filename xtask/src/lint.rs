@@ -40,7 +40,7 @@ pub fn run() -> Result<()> {
     };
     check("ruff", &["check", "--no-cache", "--line-length=100"])?;
     check("ruff", &["format", "--check", "--no-cache", "--line-length=100"])?;
-    // The clients' packages may be absent, and the result must not depend on that.
+    // The clients' packages may not be installed, and the result must not depend on that.
     let alone = ["--no-site-packages", "--ignore-missing-imports", "--cache-dir=/dev/null"];
     check("mypy", &[&["--strict"], &alone[..]].concat())
 }
@@ -64,8 +64,8 @@ fn check_c(files: &str) -> Result<()> {
         .args(ending_in(&[".c", ".h", ".cpp", ".cu", ".hip"]))
         .run()?;
 
-    // Unlike a compiler, it needs none of the headers of the clients' libraries. Given several
-    // files at once, version 2.10 mistakes one function for another.
+    // Unlike a compiler, cppcheck needs none of the headers of the clients' libraries. Given
+    // several files at once, version 2.10 mistakes one function for another.
     for file in ending_in(&[".c", ".cpp"]) {
         let flags = ["--quiet", "--error-exitcode=1", "--enable=warning,performance,portability"];
         in_checkout("cppcheck").args(flags).arg(file).run()?;

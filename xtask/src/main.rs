@@ -41,7 +41,7 @@ enum Task {
     },
     /// Checks formatting, lints and documentation.
     Lint,
-    /// Checks that the public crates keep the APIs that they have promised.
+    /// Checks that the public crates keep their promised APIs.
     Api,
     /// Runs clippy for Windows and macOS.
     Cross(cross::Options),
@@ -49,7 +49,7 @@ enum Task {
     Wine(cross::wine::Options),
     /// Checks that real programs keep their results and get named kernels.
     Clients(Forwarded),
-    /// Measures what recording costs, beside the baselines.
+    /// Measures what recording costs, against the baselines.
     Bench(Forwarded),
     /// Fuzzes the parsers, kills recorded programs, and records for ten minutes.
     Faults(faults::Options),

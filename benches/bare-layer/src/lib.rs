@@ -1,4 +1,4 @@
-//! The floor under any profiler that uses timestamps: a Vulkan layer that writes one after each
+//! The minimum cost of any profiler that uses timestamps: a Vulkan layer that writes one after each
 //! dispatch and never reads it.
 //!
 //! It serves the benchmarks' programs only. They enable `hostQueryReset`, and submit each command
@@ -11,7 +11,7 @@ use ash::prelude::VkResult;
 use ash::vk::{self, Handle};
 use gpulap_tiny_layer::{Interface, Layer, below};
 
-/// Far more than the programs have in flight, so a query has ended before its turn comes again.
+/// Far more than the programs have in flight, so a query has completed before it is reused.
 const QUERIES: u32 = 1 << 16;
 const RESET_AT_ONCE: u32 = 1 << 10;
 

@@ -1,4 +1,4 @@
-//! What the runtime and `gpulap bench` cost on CUDA, beside the driver's own calls.
+//! What the runtime and `gpulap bench` cost on CUDA, against the driver's own calls.
 //!
 //! Its argument is the `gpulap` program. It prints every sample as JSON.
 
@@ -19,27 +19,27 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const SOURCE: &str = include_str!("step.cu");
 const BLOCK: u32 = 64;
-/// Fewer than a stream holds before a launch blocks.
+/// Fewer launches than a stream can hold before a launch blocks.
 const CHAIN: u32 = 500;
 const WARM_UPS: usize = GRAPHS;
 const REPEATS: usize = 6 * GRAPHS;
-/// Graphs that are alike differ in speed with where the driver puts them, so each side has many.
+/// Equal graphs differ in speed with where the driver puts them, so each side uses many.
 const GRAPHS: usize = 16;
 const BENCH_RUNS: usize = 3;
 
-/// Nanoseconds a dispatch, by way.
+/// Nanoseconds per dispatch, keyed by implementation.
 type Times = BTreeMap<&'static str, Vec<f64>>;
 
-/// Runs a chain of dispatches to its end. It is given the number of the repeat.
-type Way<'a> = (&'static str, &'a dyn Fn(usize) -> Result<()>);
+/// A name, and a function that runs a chain of dispatches, given the number of the repeat.
+type Variant<'a> = (&'static str, &'a dyn Fn(usize) -> Result<()>);
 
-/// Times the ways in turns.
-fn race(ways: &[Way<'_>]) -> Result<Times> {
+/// Times the implementations in turn.
+fn time_in_turn(variants: &[Variant<'_>]) -> Result<Times> {
     let mut times = Times::new();
     for repeat in 0..WARM_UPS + REPEATS {
-        for (name, way) in ways.iter().cycle().skip(repeat).take(ways.len()) {
+        for (name, variant) in variants.iter().cycle().skip(repeat).take(variants.len()) {
             let began = Instant::now();
-            way(repeat)?;
+            variant(repeat)?;
             let each = began.elapsed().as_nanos() as f64 / f64::from(CHAIN);
             times.entry(name).or_default().extend((repeat >= WARM_UPS).then_some(each));
         }
@@ -73,16 +73,20 @@ fn runtime(device: &Device, values: &Buffer, raw: &Raw) -> Result<[(&'static str
     let with_events = |_| chain(&|| raw.launch(1).and_then(|()| raw.mark()));
     let graph = |repeat: usize| raw.execute(pairs[repeat % GRAPHS].1).and_then(|()| raw.wait());
     Ok([
-        ("dispatch in a list", race(&[("gpulap", &listed), ("raw", &launches)])?),
+        ("dispatch in a list", time_in_turn(&[("gpulap", &listed), ("raw", &launches)])?),
         (
             "dispatch alone",
-            race(&[("gpulap", &alone), ("raw", &launches), ("raw with events", &with_events)])?,
+            time_in_turn(&[
+                ("gpulap", &alone),
+                ("raw", &launches),
+                ("raw with events", &with_events),
+            ])?,
         ),
-        ("run again", race(&[("gpulap", &again), ("raw", &graph)])?),
+        ("run again", time_in_turn(&[("gpulap", &again), ("raw", &graph)])?),
     ])
 }
 
-/// What `gpulap bench` says, beside graphs between two events.
+/// Compares the time that `gpulap bench` reports with that of a graph between two events.
 fn bench(gpulap: &OsStr, raw: &Raw, rounds: u32, batch: u32) -> Result<Times> {
     let file = tempfile::Builder::new().suffix(".cu").tempfile()?;
     fs::write(&file, SOURCE)?;

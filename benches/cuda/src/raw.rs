@@ -1,4 +1,4 @@
-//! The baseline: the same kernel through the driver's own calls. Its objects last until the exit.
+//! The baseline: the same kernel through CUDA's driver API. Its objects last until the exit.
 
 use std::ptr::{from_ref, null_mut};
 
@@ -13,19 +13,19 @@ pub struct Raw {
     stream: Handle,
     function: Handle,
     values: u64,
-    /// Two that are timed, and one that is not.
+    /// Two events with timing, and one without.
     events: [Handle; 3],
 }
 
 impl Raw {
-    /// Makes the device's context current for good. `values` is the address of a block's floats.
+    /// Makes the device's context current permanently. `values` is the address of a block's floats.
     pub fn new(device: &Device, values: u64) -> Result<Self> {
         let (driver, handles) = (driver()?, gpulap::cuda::handles(device)?);
         let version = &device.capabilities().api_version;
         let architecture = format!("-arch={}", version.rsplit(' ').next().unwrap_or_default());
         let compiler = gpulap_cuda::nvrtc::compiler(driver.version()?.0)?;
         let cubin = compiler.compile(SOURCE.as_bytes(), None, &[architecture])?.cubin;
-        // SAFETY: the context is the device's, the cubin is NVRTC's, and each answer has room.
+        // SAFETY: the context is the device's, the cubin is NVRTC's, and the outputs are valid.
         unsafe {
             driver.cuCtxPushCurrent_v2(Handle(handles.context.addr()))?;
             let module = ask(|out| {
@@ -53,9 +53,9 @@ impl Raw {
         Ok(())
     }
 
-    /// What it takes to be able to wait for the work so far.
+    /// Records an event, as is needed in order to wait for the work so far.
     pub fn mark(&self) -> Result<()> {
-        // SAFETY: both are alive.
+        // SAFETY: both handles are alive.
         Ok(unsafe { self.driver.cuEventRecord(self.events[2], self.stream) }?)
     }
 
@@ -87,20 +87,20 @@ impl Raw {
     }
 
     pub fn execute(&self, graph: Handle) -> Result<()> {
-        // SAFETY: it came from `chain`.
+        // SAFETY: the graph came from `chain`.
         Ok(unsafe { self.driver.cuGraphLaunch(graph, self.stream) }?)
     }
 
     pub fn wait(&self) -> Result<()> {
-        // SAFETY: it is alive.
+        // SAFETY: the stream is alive.
         Ok(unsafe { self.driver.cuStreamSynchronize(self.stream) }?)
     }
 
-    /// The nanoseconds between events round a graph. One before keeps the device busy meanwhile.
+    /// Times a graph between two events, in nanoseconds. An earlier launch keeps the device busy.
     pub fn time(&self, graph: Handle) -> Result<f64> {
         let Self { driver, stream, events: [start, end, _], .. } = *self;
         self.execute(graph)?;
-        // SAFETY: all are alive.
+        // SAFETY: the stream and the events are alive.
         unsafe {
             driver.cuEventRecord(start, stream)?;
             self.execute(graph)?;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 const GROUP_SIZE: u32 = 256;
 const WARM_UPS: u32 = 3;
 
-/// Repeated, it takes every element to `2 * a`.
+/// When repeated, this kernel converges to `2 * a` in every element.
 const KERNEL: &str = "#version 450
 layout(local_size_x = 256) in;
 layout(push_constant) uniform Constants { float a; };
@@ -29,8 +29,8 @@ pub struct Options {
     repeats: u32,
 }
 
-/// For each chain, nanoseconds a dispatch in every run: to record and submit it (`host_ns`), and
-/// from the submit's start to the fence (`device_ns`).
+/// Returns each chain's nanoseconds per dispatch in every run: to record and submit it (`host_ns`),
+/// and from the submit's start to the fence (`device_ns`).
 pub fn run(gpu: &Gpu, options: &Options) -> Result<Value> {
     // The wide chain goes first, as it raises an idle GPU's clocks.
     Ok(json!({

@@ -1,4 +1,4 @@
-//! What the clock readings cost in registers, by the word of AMD's compiler.
+//! What the clock readings cost in registers, according to AMD's compiler.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -18,7 +18,7 @@ const TOO_NEW: [Capability; 2] = [Capability::CooperativeMatrixKHR, Capability::
 pub struct Options {
     /// A library that embeds SPIR-V, such as libggml-vulkan.so.
     library: PathBuf,
-    /// Take only one in so many of its modules.
+    /// Use only every Nth module.
     #[arg(long, default_value = "10")]
     step: NonZeroUsize,
 }

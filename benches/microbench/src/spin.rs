@@ -53,14 +53,14 @@ struct Spun {
 }
 
 impl Spinner<'_> {
-    /// Measures the clock against the host's. Taking a short run from a long one cancels the cost
-    /// of submitting and waiting. Each is many spins, because lavapipe cuts long loops short.
+    /// Measures the clock against the host's. Subtracting a short run from a long one cancels the
+    /// cost of submitting and waiting. Each is many spins, because lavapipe cuts long loops short.
     fn tick_ns(&self) -> Result<f64> {
         let measure = |spins| -> Result<(f64, f64)> {
             let Spun { readings, wall_ns } = self.spin(200_000, spins)?;
             Ok((wall_ns, readings[readings.len() - 1].wrapping_sub(readings[0]).into()))
         };
-        // Whatever disturbs the host only adds to its time, so the quickest run is the truest.
+        // Noise on the host only adds to its time, so the fastest run is the most accurate.
         let best = |spins| -> Result<(f64, f64)> {
             let mut runs = (0..5).map(|_| measure(spins)).collect::<Result<Vec<_>>>()?;
             runs.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));

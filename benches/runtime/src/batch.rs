@@ -1,5 +1,5 @@
-//! The batch that one would write by hand, to check `gpulap bench` against. The host's clock times
-//! it, so the two share nothing but the device.
+//! The batch as one would write it in plain Vulkan, to check `gpulap bench` against. The host's
+//! clock times it, so the two share nothing but the device.
 
 use std::fs;
 use std::path::Path;
@@ -11,7 +11,7 @@ use gpulap_support::Spirv;
 
 use crate::raw;
 
-/// Long enough that submitting and waiting are lost in it.
+/// Long enough that submitting and waiting are negligible.
 const BATCH_NS: f64 = 50e6;
 const REPEATS: usize = 7;
 

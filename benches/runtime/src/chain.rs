@@ -8,10 +8,10 @@ use crate::{Options, Results, raw};
 
 const BYTES: u64 = 1024;
 
-/// Four times what a command buffer remembers, so that each table is new to it.
+/// Four times what a command buffer caches, so that each table is a cache miss.
 const TABLES: u64 = 64;
 
-/// Repeated, either takes every element to `2 * a`.
+/// When repeated, either kernel converges to `2 * a` in every element.
 const BY_BINDING: &str = "
 layout(push_constant) uniform Constants { float a; };
 layout(binding = 0) buffer Values { float v[]; } values;";
@@ -26,7 +26,7 @@ fn compile(queue: &Queue, parameters: &str) -> Result<(Spirv, Kernel)> {
         void main() {{ uint i = gl_GlobalInvocationID.x; values.v[i] = values.v[i] * 0.5 + a; }}"
     );
     let spirv = Spirv::glsl("halve_and_add.comp", &source, &["--target-env", "vulkan1.2"])?;
-    // SAFETY: glslang made it, and each dispatch gives one group a buffer of 256 floats.
+    // SAFETY: glslang's code is valid, and each dispatch runs one group on a buffer of 256 floats.
     let kernel = queue.device().kernel(unsafe { Code::spirv(&spirv.0) }).build()?;
     Ok((spirv, kernel))
 }

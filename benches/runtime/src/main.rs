@@ -1,7 +1,7 @@
-//! What the runtime costs, beside raw Vulkan on the same device and queue. It prints JSON: for each
-//! measurement and each way of doing it, the nanoseconds of every repeat.
+//! What the runtime costs, against raw Vulkan on the same device and queue. It prints JSON: for
+//! each measurement and each implementation, the nanoseconds of every repeat.
 //!
-//! The ways take turns, since a machine's speed drifts.
+//! The implementations run in turn, since a machine's speed drifts.
 
 mod batch;
 mod chain;
@@ -37,35 +37,35 @@ struct Options {
     batch_of: Option<PathBuf>,
 }
 
-/// By measurement, then by way.
+/// Nanoseconds, keyed by measurement and then by implementation.
 #[derive(Default)]
 struct Results(BTreeMap<&'static str, BTreeMap<&'static str, Vec<f64>>>);
 
-/// One way of doing something. It calls its argument when the host's part is done.
-type Way<'a> = (&'static str, &'a mut dyn FnMut(&mut dyn FnMut()) -> Result<()>);
+/// A name, and a function that does the work. That calls its argument when the host's part is done.
+type Variant<'a> = (&'static str, &'a mut dyn FnMut(&mut dyn FnMut()) -> Result<()>);
 
 impl Results {
-    /// Times each way, for each of `items` things that it does: the host's part under the first
-    /// name, if there is one, and all of it under the second.
+    /// Times each implementation, per item. The host's part is stored under the first name, if
+    /// there is one, and the total under the second.
     fn measure(
         &mut self,
         names: (Option<&'static str>, &'static str),
         (repeats, items): (u32, u32),
-        ways: &mut [Way<'_>],
+        variants: &mut [Variant<'_>],
     ) -> Result<()> {
         for repeat in 0..WARM_UPS + repeats {
-            for (way, run) in ways.iter_mut() {
+            for (variant, run) in variants.iter_mut() {
                 let (began, mut host) = (Instant::now(), 0.0);
                 let each = || began.elapsed().as_nanos() as f64 / f64::from(items);
                 run(&mut || host = each())?;
                 for (name, time) in [(names.0, host), (Some(names.1), each())] {
                     if let Some(name) = name.filter(|_| repeat >= WARM_UPS) {
-                        self.0.entry(name).or_default().entry(way).or_default().push(time);
+                        self.0.entry(name).or_default().entry(variant).or_default().push(time);
                     }
                 }
             }
-            // Whichever goes first may find colder caches.
-            ways.rotate_left(1);
+            // Rotate, because whichever runs first may find colder caches.
+            variants.rotate_left(1);
         }
         Ok(())
     }
@@ -78,7 +78,7 @@ fn main() -> Result<()> {
         println!("{}", batch::time(&queue, kernel)?);
         return Ok(());
     }
-    // These go first, as they raise an idle GPU's clocks.
+    // The uploads go first, as they raise an idle GPU's clocks.
     memory::uploads(&queue, &options, &mut results)?;
     chain::run(&queue, &options, &mut results)?;
     memory::pool(&queue, &options, &mut results)?;

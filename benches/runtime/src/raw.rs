@@ -1,7 +1,7 @@
-//! The baseline: the least Vulkan that does the same work, on the runtime's own device.
+//! The baseline: the minimal Vulkan code that does the same work, on the runtime's own device.
 //!
-//! What it creates is left to go with the process. All its unsafe calls pass live objects of that
-//! device, from one thread, and it waits for each submission before it touches the commands again.
+//! Its objects are never destroyed. All its unsafe calls pass live objects of that device, from one
+//! thread, and it waits for each submission before it touches the commands again.
 
 use anyhow::Result;
 use gpulap::vulkan::ash::{self, vk};
@@ -37,7 +37,7 @@ impl Kernel {
             ([binding.descriptor_count(1)], [vk::DescriptorPoolSize { ty, descriptor_count: 1 }]);
         let ranges = [vk::PushConstantRange { stage_flags: COMPUTE, offset: 0, size: 4 }];
         let buffers = [vk::DescriptorBufferInfo { buffer, offset, range: values.bytes() }];
-        // SAFETY: see the module.
+        // SAFETY: as the module's comment explains.
         unsafe {
             let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
             let sets = [device.create_descriptor_set_layout(&info, None)?];
@@ -67,7 +67,7 @@ impl<'a> Commands<'a> {
     pub fn new(queue: &'a Queue) -> Result<Self> {
         let device = vulkan::handles(queue.device())?.device;
         let family = vulkan::with_queue(queue.device(), queue.lane(), |_, family| family)?;
-        // SAFETY: see the module.
+        // SAFETY: as the module's comment explains.
         unsafe {
             let info = vk::CommandPoolCreateInfo::default().queue_family_index(family);
             let pool = device.create_command_pool(&info, None)?;
@@ -83,7 +83,7 @@ impl<'a> Commands<'a> {
         let Self { device, buffer, .. } = *self;
         let stage = vk::PipelineStageFlags::COMPUTE_SHADER;
         let (read, write) = (vk::AccessFlags::SHADER_READ, vk::AccessFlags::SHADER_WRITE);
-        // SAFETY: see the module.
+        // SAFETY: as the module's comment explains.
         self.record(once, || unsafe {
             device.cmd_bind_pipeline(buffer, POINT, kernel.pipeline);
             device.cmd_bind_descriptor_sets(buffer, POINT, kernel.layout, 0, &[kernel.set], &[]);
@@ -105,7 +105,7 @@ impl<'a> Commands<'a> {
         let ((from, src_offset), (to, dst_offset)) =
             (vulkan::native_buffer(source)?, vulkan::native_buffer(target)?);
         let region = vk::BufferCopy { src_offset, dst_offset, size: source.bytes() };
-        // SAFETY: see the module.
+        // SAFETY: as the module's comment explains.
         self.record(false, || unsafe {
             self.device.cmd_copy_buffer(self.buffer, from, to, &[region])
         })
@@ -116,7 +116,7 @@ impl<'a> Commands<'a> {
         let Self { queue, device, buffer, fence, .. } = *self;
         let buffers = [buffer];
         let batch = vk::SubmitInfo::default().command_buffers(&buffers);
-        // SAFETY: see the module.
+        // SAFETY: as the module's comment explains.
         unsafe {
             let submit = |queue, _| device.queue_submit(queue, &[batch], fence);
             vulkan::with_queue(queue.device(), queue.lane(), submit)??;
@@ -129,7 +129,7 @@ impl<'a> Commands<'a> {
     fn record(&self, once: bool, commands: impl FnOnce()) -> Result<()> {
         let flags =
             if once { vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT } else { Default::default() };
-        // SAFETY: see the module.
+        // SAFETY: as the module's comment explains.
         unsafe {
             self.device.reset_command_pool(self.pool, Default::default())?;
             self.device.begin_command_buffer(
@@ -149,7 +149,7 @@ impl<'a> Commands<'a> {
         let memory =
             [vk::MemoryBarrier::default().src_access_mask(before.1).dst_access_mask(after.1)];
         let flags = vk::DependencyFlags::empty();
-        // SAFETY: see the module.
+        // SAFETY: as the module's comment explains.
         unsafe {
             self.device.cmd_pipeline_barrier(
                 self.buffer,

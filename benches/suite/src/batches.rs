@@ -1,4 +1,4 @@
-//! Whether `gpulap bench` tells the truth: about a time, about a difference, and about none.
+//! Whether `gpulap bench` is accurate: in its times, and in finding a difference or none.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,7 +14,7 @@ use super::figure::Figure;
 use super::samples::Samples;
 use super::session::Session;
 
-/// However many rounds it runs, it takes every element to `2 * a`.
+/// For any number of rounds, this kernel converges to `2 * a` in every element.
 const KERNEL: &str = "#version 450
 layout(local_size_x = 256) in;
 layout(push_constant) uniform Constants { float a; };
@@ -25,12 +25,12 @@ void main() {
     v[gl_GlobalInvocationID.x] = x;
 }";
 
-pub const MOST_FROM_RAW: f64 = 0.03;
-const MOST_PERCENT_APART: f64 = 1.0;
-const MOST_SECONDS: f64 = 1.0;
+pub const MAX_FROM_RAW: f64 = 0.03;
+const MAX_PERCENT_APART: f64 = 1.0;
+const MAX_SECONDS: f64 = 1.0;
 const REPEATS: usize = 3;
 const TRIALS: usize = 100;
-const LEAST_SAME: f64 = 90.0;
+const MIN_SAME: f64 = 90.0;
 
 fn write_kernel(folder: &Path, rounds: u32) -> Result<PathBuf> {
     let path = folder.join(format!("rounds-{rounds}.comp"));
@@ -48,7 +48,7 @@ fn number(value: &Value) -> Result<f64> {
     value.as_f64().context("a figure is missing")
 }
 
-/// Kernels from about 2 µs to 1 ms, beside a batch that is written by hand and timed by the host.
+/// Compares kernels of about 2 µs to 1 ms with a plain Vulkan batch that the host times.
 pub fn against_raw(session: &mut Session) -> Result<()> {
     const TITLE: &str = "gpulap bench, beside a raw batch, in µs a dispatch";
     let all_rounds: &[u32] =
@@ -67,7 +67,7 @@ pub fn against_raw(session: &mut Session) -> Result<()> {
             seconds.push(began.elapsed().as_secs_f64());
             medians.push(number(&printed["variants"][0]["median_ns"])?);
         }
-        // That opens the device and builds the kernel, and does no more.
+        // `--describe` only opens the device and builds the kernel.
         let began = Instant::now();
         gpulap_harness::output(bench(session, &kernel).arg("--describe"), session.limit)?;
         let opening = began.elapsed().as_secs_f64();
@@ -77,10 +77,10 @@ pub fn against_raw(session: &mut Session) -> Result<()> {
         let (median, seconds) = (Samples(vec![medians]).median(), Samples(vec![seconds]).median());
         let log = &mut session.log;
         let time = Figure::new(format!("A kernel whose loop runs {rounds} ×"), median / 1e3, "µs");
-        log.figure(time.floor("raw", raw_ns / 1e3).within(MOST_FROM_RAW, "raw"));
+        log.figure(time.baseline("raw", raw_ns / 1e3).within(MAX_FROM_RAW, "raw"));
         let apart = Figure::new("Its runs lie apart by", 100.0 * (most / least - 1.0), "%");
-        log.figure(apart.at_most(MOST_PERCENT_APART));
-        log.figure(Figure::new("Its answer takes", seconds - opening, "s").at_most(MOST_SECONDS));
+        log.figure(apart.at_most(MAX_PERCENT_APART));
+        log.figure(Figure::new("Its answer takes", seconds - opening, "s").at_most(MAX_SECONDS));
     }
 
     let rounds = all_rounds[all_rounds.len() / 2];
@@ -88,21 +88,21 @@ pub fn against_raw(session: &mut Session) -> Result<()> {
         [rounds, rounds + rounds / 32].map(|it| write_kernel(folder.path(), it));
     let printed =
         session.run_alone(TITLE, bench(session, &baseline?).arg("--against").arg(longer?))?;
-    let rival = &printed["variants"][1];
-    let what = format!("The speed with 3.1% more rounds, called {}", rival["verdict"]);
-    session.log.figure(Figure::new(what, number(&rival["speedup"])?, "times"));
-    if rival["verdict"] != "slower" && !session.software {
+    let candidate = &printed["variants"][1];
+    let what = format!("The speed with 3.1% more rounds, called {}", candidate["verdict"]);
+    session.log.figure(Figure::new(what, number(&candidate["speedup"])?, "times"));
+    if candidate["verdict"] != "slower" && !session.software {
         session.log.failure("3.1% more rounds", &anyhow!("the difference was not found"));
     }
     Ok(())
 }
 
-/// A kernel against itself, while a thread keeps one core busy.
+/// Compares a kernel with itself, while a thread keeps one core busy.
 pub fn against_itself(session: &mut Session) -> Result<()> {
     const TITLE: &str = "gpulap bench, a kernel against itself beside a busy core";
     let (folder, done) = (tempfile::tempdir()?, AtomicBool::new(false));
-    let (kernel, twin) = (write_kernel(folder.path(), 100)?, folder.path().join("twin.comp"));
-    fs::copy(&kernel, &twin)?;
+    let (kernel, copy) = (write_kernel(folder.path(), 100)?, folder.path().join("twin.comp"));
+    fs::copy(&kernel, &copy)?;
     session.log.heading(TITLE);
     let verdicts = thread::scope(|scope| {
         scope.spawn(|| {
@@ -112,7 +112,7 @@ pub fn against_itself(session: &mut Session) -> Result<()> {
         });
         let trial = |_| {
             let mut command = bench(session, &kernel);
-            let printed = session.run_alone(TITLE, command.arg("--against").arg(&twin))?;
+            let printed = session.run_alone(TITLE, command.arg("--against").arg(&copy))?;
             Ok(printed["variants"][1]["verdict"].clone())
         };
         let verdicts: Result<Vec<Value>> = (0..TRIALS).map(trial).collect();
@@ -123,7 +123,7 @@ pub fn against_itself(session: &mut Session) -> Result<()> {
     let [same, inconclusive, faster, slower] =
         ["same", "inconclusive", "faster", "slower"].map(count);
     let figure = |what, count: usize| Figure::new(what, count as f64, "");
-    session.log.figure(figure("Called the same", same).at_least(LEAST_SAME));
+    session.log.figure(figure("Called the same", same).at_least(MIN_SAME));
     session.log.figure(figure("Called inconclusive", inconclusive));
     session.log.figure(figure("Called faster or slower", faster + slower).at_most(1.0));
     if faster + slower > 1 {

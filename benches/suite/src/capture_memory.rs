@@ -17,9 +17,9 @@ const BUFFER_BYTES: u64 = 128 << 20;
 const ALL_BYTES: u64 = BUFFERS * BUFFER_BYTES;
 
 /// The target, as a multiple of the memory that is captured.
-const MOST: f64 = 1.5;
+const MAX_MULTIPLE: f64 = 1.5;
 
-/// It reaches its buffers by address, so gpulap cannot know which of them it writes.
+/// The kernel accesses its buffers by address, so gpulap cannot know which ones it writes.
 const KERNEL: &str = "#version 450
 #extension GL_EXT_buffer_reference : require
 layout(local_size_x = 128) in;
@@ -34,14 +34,14 @@ void main() {
     work(a, i); work(b, j); work(c, k); work(d, l); work(e, m); work(f, n); work(g, o); work(h, p);
 }";
 
-/// So many workgroups cover a whole buffer.
+/// The grid that covers a whole buffer.
 const WHOLE_GRID: &str = "256,256";
 
 struct Case {
     what: &'static str,
     groups: &'static str,
     is_in_place: bool,
-    /// What the second half of the buffers holds at first. Only zeros are special to a capture.
+    /// The initial value of the second half of the buffers. A capture treats only zeros specially.
     outputs: &'static str,
 }
 
@@ -85,13 +85,13 @@ impl Case {
         let captured = output(&mut capture, LIMIT)?;
         expect_said(&captured, "replays exactly")?;
         let figure = Figure::new(format!("{}: `capture`", self.what), times(&captured), "×");
-        log.figure(figure.floor("the program", times(&plain)).at_most(MOST));
+        log.figure(figure.baseline("the program", times(&plain)).at_most(MAX_MULTIPLE));
 
         let bench = "bench c.lapcap --against c.lapcap/kernel.spv --timeout=10m";
         for (name, arguments) in [("run", "run c.lapcap --timeout=10m"), ("bench", bench)] {
             let replayed = output(&mut gpulap(arguments), LIMIT)?;
             let figure = Figure::new(format!("{}: `{name}`", self.what), times(&replayed), "×");
-            log.figure(figure.at_most(MOST));
+            log.figure(figure.at_most(MAX_MULTIPLE));
         }
         Ok(())
     }

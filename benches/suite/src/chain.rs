@@ -1,11 +1,11 @@
-//! What one small dispatch costs.
+//! What recording adds to one small dispatch.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::arm::{Arm, BARE, LOGGER, PLAIN};
+use super::config::{BARE, Config, LOGGER, PLAIN};
 use super::figure::Figure;
 use super::samples::Samples;
 use super::session::Session;
@@ -15,9 +15,9 @@ const CHAINS: [(&str, &str); 3] = [
     ("wide", "Many groups, a barrier after each"),
     ("overlapping", "1 group, no barriers"),
 ];
-const MOST_DEVICE_US: f64 = 0.6;
-const MOST_HOST_US: f64 = 0.3;
-pub const MOST_OVER_BARE: f64 = 1.05;
+const MAX_DEVICE_US: f64 = 0.6;
+const MAX_HOST_US: f64 = 0.3;
+pub const MAX_OVER_BARE: f64 = 1.05;
 
 #[derive(Deserialize)]
 struct Times {
@@ -33,24 +33,24 @@ pub fn run(session: &mut Session) -> Result<()> {
         true => ("Chains of 200 dispatches", &["--dispatches=200", "--wide=16", "--repeats=8"]),
         false => ("Chains of 2,000 dispatches; many is 16,384", &[]),
     };
-    let rounds = |arm: &Arm| if arm.name == LOGGER { 0 } else { rounds };
+    let rounds = |config: &Config| if config.name == LOGGER { 0 } else { rounds };
     let runs = session.measure::<Printed>(title, rounds, || {
         let mut program = products.command("gpulap-microbench");
         program.arg("chain").args(size);
         program
     });
 
-    let micros = |arm: &str, chain: &str, pick: fn(&Times) -> &[f64]| {
-        runs.samples(arm, |printed| {
+    let micros = |config: &str, chain: &str, pick: fn(&Times) -> &[f64]| {
+        runs.samples(config, |printed| {
             printed.get(chain).into_iter().flat_map(pick).map(|ns| ns / 1e3).collect()
         })
     };
-    let device = |arm: &str, chain| micros(arm, chain, |times| &times.device_ns);
-    let host = |arm: &str, chain| micros(arm, chain, |times| &times.host_ns);
+    let device = |config: &str, chain| micros(config, chain, |times| &times.device_ns);
+    let host = |config: &str, chain| micros(config, chain, |times| &times.host_ns);
     let log = &mut session.log;
     for (chain, description) in CHAINS {
         log.line(format!("  {description}, in µs a dispatch"));
-        for (Arm { name, .. }, _) in &runs.0 {
+        for (Config { name, .. }, _) in &runs.0 {
             let cell = |own: Samples, plain: Samples| {
                 let (median, spread) = (own.median(), own.spread());
                 format!("{median:7.3} {:+7.3} ({spread})", median - plain.median())
@@ -64,18 +64,18 @@ pub fn run(session: &mut Session) -> Result<()> {
         let by_shader = runs.timed_by("shader", PLAIN).any(|other| other == name);
         let figure = |what: &str, time: &dyn Fn(&str) -> Samples| {
             let figure = Figure::new(format!("{what}, {name}"), time(name).median(), "µs");
-            figure.floor(PLAIN, time(PLAIN).median()).peer(BARE, time(BARE).median())
+            figure.baseline(PLAIN, time(PLAIN).median()).peer(BARE, time(BARE).median())
         };
         for (chain, description) in CHAINS {
-            let figure = figure(description, &|arm| device(arm, chain));
+            let figure = figure(description, &|config| device(config, chain));
             log.figure(match chain {
-                "tiny" if by_shader => figure.at_most_over(MOST_DEVICE_US, PLAIN),
-                "tiny" => figure.at_most_times(MOST_OVER_BARE, BARE),
+                "tiny" if by_shader => figure.at_most_over(MAX_DEVICE_US, PLAIN),
+                "tiny" => figure.at_most_times(MAX_OVER_BARE, BARE),
                 _ => figure,
             });
         }
-        let figure = figure("The host's part of the first", &|arm| host(arm, "tiny"));
-        log.figure(if by_shader { figure.at_most_over(MOST_HOST_US, PLAIN) } else { figure });
+        let figure = figure("The host's part of the first", &|config| host(config, "tiny"));
+        log.figure(if by_shader { figure.at_most_over(MAX_HOST_US, PLAIN) } else { figure });
     }
     runs.judge_memory(log);
     Ok(())

@@ -1,5 +1,5 @@
-//! What the CUDA probe costs, beside bare CUPTI, Nsight Systems and `torch.profiler`; and what
-//! the runtime costs on CUDA.
+//! What the CUDA probe costs, against bare CUPTI, Nsight Systems and `torch.profiler`; and what the
+//! runtime costs on CUDA.
 
 use std::path::Path;
 use std::process::Command;
@@ -11,38 +11,38 @@ use gpulap_harness::{Recording, Running};
 use gpulap_tools::cuda::{Cuda, tool};
 use serde_json::{Value, json};
 
-use super::batches::MOST_FROM_RAW;
+use super::batches::MAX_FROM_RAW;
 use super::figure::Figure;
 use super::samples::Samples;
 use super::session::Session;
-use super::ways::{Ways, parse};
+use super::timings::{Timings, parse};
 
-const MOST_OVER_BARE: f64 = 1.05;
-const MOST_GPT2_OVER_PLAIN: f64 = 1.06;
-/// Each process waits for all the others' turns, and for a first import of PyTorch.
+const MAX_OVER_BARE: f64 = 1.05;
+const MAX_GPT2_OVER_PLAIN: f64 = 1.06;
+/// A multiple of the usual timeout, as each process waits for the others and for PyTorch to load.
 const GPT2_LIMITS: u32 = 4;
-const MOST_DISPATCH_OVER_RAW: f64 = 1.1;
-const MOST_RERUN_OVER_RAW: f64 = 1.05;
+const MAX_DISPATCH_OVER_RAW: f64 = 1.1;
+const MAX_RERUN_OVER_RAW: f64 = 1.05;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Arm {
+enum Config {
     Plain,
     BareCupti,
     Gpulap,
-    /// The same, recording no more than the bare baseline does.
+    /// gpulap, recording only kernels, as the bare CUPTI baseline does.
     KernelsOnly,
     NsightSystems,
     TorchProfiler,
 }
 
-/// What each start of a program printed.
+/// What each run of a program printed.
 #[derive(Default)]
-struct Runs(Vec<(Arm, Value)>);
+struct Runs(Vec<(Config, Value)>);
 
 pub fn runtime(session: &mut Session) -> Result<()> {
     const TITLE: &str = "The runtime on CUDA, in µs a dispatch";
     session.log.heading(TITLE);
-    let mut all = Ways::default();
+    let mut all = Timings::default();
     for _ in 0..session.rounds {
         let mut program = session.products.command("gpulap-cuda-bench");
         program.arg(session.products.folder().join("gpulap"));
@@ -51,11 +51,11 @@ pub fn runtime(session: &mut Session) -> Result<()> {
     let (log, figure) = (&mut session.log, |what| all.figure(what, "gpulap"));
     all.show(log);
     for what in ["dispatch in a list", "dispatch alone"] {
-        log.figure(figure(what).at_most_times(MOST_DISPATCH_OVER_RAW, "raw"));
+        log.figure(figure(what).at_most_times(MAX_DISPATCH_OVER_RAW, "raw"));
     }
-    log.figure(figure("run again").at_most_times(MOST_RERUN_OVER_RAW, "raw"));
+    log.figure(figure("run again").at_most_times(MAX_RERUN_OVER_RAW, "raw"));
     for what in ["bench a tiny kernel", "bench a short kernel", "bench a long kernel"] {
-        log.figure(figure(what).within(MOST_FROM_RAW, "raw"));
+        log.figure(figure(what).within(MAX_FROM_RAW, "raw"));
     }
     Ok(())
 }
@@ -65,66 +65,80 @@ pub fn launches(session: &mut Session) -> Result<()> {
     session.log.heading(TITLE);
     let cuda = Cuda::new(&session.products)?;
     let (program, bare) = (cuda.compile("launches")?, cuda.bare_cupti()?);
-    let arms = [Arm::Plain, Arm::BareCupti, Arm::Gpulap, Arm::KernelsOnly, Arm::NsightSystems];
+    let configs = [
+        Config::Plain,
+        Config::BareCupti,
+        Config::Gpulap,
+        Config::KernelsOnly,
+        Config::NsightSystems,
+    ];
     let mut runs = Runs::default();
-    for arm in in_turns(arms, session.rounds) {
-        let printed = arm.run(session, &bare, Command::new(&program), session.limit);
-        runs.add(session, TITLE, arm, printed);
+    for config in alternating_order(configs, session.rounds) {
+        let printed = config.run(session, &bare, Command::new(&program), session.limit);
+        runs.add(session, TITLE, config, printed);
     }
     for (field, what) in [("stream_us", "A launch on a stream"), ("graph_us", "A graph's node")] {
         let [plain, bare, ours, lean, nsight] =
-            arms.map(|arm| runs.show(session, arm, field, "µs"));
+            configs.map(|config| runs.show(session, config, field, "µs"));
         let figure = |what: String, time| {
-            let figure = Figure::new(what, time, "µs").floor("plain", plain);
+            let figure = Figure::new(what, time, "µs").baseline("plain", plain);
             figure.peer("bare", bare).peer("Nsight", nsight)
         };
-        let judged = figure(what.into(), ours).at_most_times(MOST_OVER_BARE, "bare");
+        let judged = figure(what.into(), ours).at_most_times(MAX_OVER_BARE, "bare");
         session.log.figure(judged.at_most_times(1.0, "Nsight"));
         session.log.figure(figure(format!("{what}, `--data dispatch`"), lean));
     }
     Ok(())
 }
 
-/// Loading takes far longer than measuring, so all processes start at once and then take turns.
+/// Loading takes far longer than measuring, so all processes start at once and then run in turn.
 pub fn gpt2(session: &mut Session) -> Result<()> {
     const TITLE: &str = "GPT-2's forward pass in PyTorch";
     session.log.heading(TITLE);
     let cuda = Cuda::new(&session.products)?;
-    let (bare, baton) = (cuda.bare_cupti()?, tempfile::NamedTempFile::new()?);
-    let arms = [Arm::Plain, Arm::BareCupti, Arm::Gpulap, Arm::TorchProfiler];
-    let order = in_turns(arms, session.rounds);
-    let take_turns = |place: usize| {
+    let (bare, turn_file) = (cuda.bare_cupti()?, tempfile::NamedTempFile::new()?);
+    let configs = [Config::Plain, Config::BareCupti, Config::Gpulap, Config::TorchProfiler];
+    let order = alternating_order(configs, session.rounds);
+    let run_in_turn = |position: usize| {
         let mut python = cuda.python("gpt2.py", &["--turns"]);
-        python.arg(baton.path()).args([place, order.len()].map(|it| it.to_string()));
-        // Without the file, the others stop waiting for this one's turn.
-        order[place]
+        python.arg(turn_file.path()).args([position, order.len()].map(|it| it.to_string()));
+        // Removing the file makes the other processes stop waiting for this one.
+        order[position]
             .run(session, &bare, python, session.limit * GPT2_LIMITS)
-            .inspect_err(|_| _ = fs::remove_file(&baton))
+            .inspect_err(|_| _ = fs::remove_file(&turn_file))
     };
     let printed: Vec<_> = thread::scope(|scope| {
-        let places = 0..order.len();
-        let threads: Vec<_> = places.map(|it| scope.spawn(move || take_turns(it))).collect();
+        let positions = 0..order.len();
+        let threads: Vec<_> = positions.map(|it| scope.spawn(move || run_in_turn(it))).collect();
         threads.into_iter().map(|it| it.join().unwrap_or(Err(anyhow!("it panicked")))).collect()
     });
     let mut runs = Runs::default();
-    for (arm, printed) in order.into_iter().zip(printed) {
-        runs.add(session, TITLE, arm, printed);
+    for (config, printed) in order.into_iter().zip(printed) {
+        runs.add(session, TITLE, config, printed);
     }
-    let [plain, bare, ours, torch] = arms.map(|arm| runs.show(session, arm, "pass_ms", "ms"));
-    let figure = Figure::new("A forward pass", ours, "ms").floor("plain", plain).peer("bare", bare);
-    session.log.figure(
-        figure.peer("`torch.profiler`", torch).at_most_times(MOST_GPT2_OVER_PLAIN, "plain"),
-    );
+    let [plain, bare, ours, torch] =
+        configs.map(|config| runs.show(session, config, "pass_ms", "ms"));
+    let figure =
+        Figure::new("A forward pass", ours, "ms").baseline("plain", plain).peer("bare", bare);
+    session
+        .log
+        .figure(figure.peer("`torch.profiler`", torch).at_most_times(MAX_GPT2_OVER_PLAIN, "plain"));
     Ok(())
 }
 
-/// Every other round goes backwards, so that a drift in the machine's speed favours no arm.
-fn in_turns<const N: usize>(arms: [Arm; N], rounds: usize) -> Vec<Arm> {
-    arms.into_iter().chain(arms.into_iter().rev()).cycle().take(rounds * arms.len()).collect()
+/// Returns the order of runs. Every other round is reversed, so that drift favours no
+/// configuration.
+fn alternating_order<const N: usize>(configs: [Config; N], rounds: usize) -> Vec<Config> {
+    configs
+        .into_iter()
+        .chain(configs.into_iter().rev())
+        .cycle()
+        .take(rounds * configs.len())
+        .collect()
 }
 
-impl Arm {
-    /// Gives the JSON that the program prints.
+impl Config {
+    /// Runs the program, and returns the JSON that it prints.
     fn run(
         self,
         session: &Session,
@@ -170,23 +184,23 @@ impl Arm {
 }
 
 impl Runs {
-    fn add(&mut self, session: &mut Session, title: &str, arm: Arm, printed: Result<Value>) {
-        let name = format!("{arm:?}");
+    fn add(&mut self, session: &mut Session, title: &str, config: Config, printed: Result<Value>) {
+        let name = format!("{config:?}");
         match printed {
             Ok(printed) => {
                 session.log.run(json!({ "part": title, "arm": name, "printed": printed }));
-                self.0.push((arm, printed));
+                self.0.push((config, printed));
             }
             Err(error) => session.log.failure(&name, &error),
         }
     }
 
-    /// Prints an arm's median, and gives it.
-    fn show(&self, session: &mut Session, arm: Arm, field: &str, unit: &str) -> f64 {
-        let runs = self.0.iter().filter(|run| run.0 == arm);
+    /// Prints a configuration's median, and returns it.
+    fn show(&self, session: &mut Session, config: Config, field: &str, unit: &str) -> f64 {
+        let runs = self.0.iter().filter(|run| run.0 == config);
         let lists = runs.filter_map(|run| serde_json::from_value(run.1[field].clone()).ok());
         let samples = Samples(lists.collect());
-        let (name, median) = (format!("{arm:?}"), samples.median());
+        let (name, median) = (format!("{config:?}"), samples.median());
         session.log.line(format!("  {name:14} {median:7.3} {unit} ({})", samples.spread()));
         median
     }

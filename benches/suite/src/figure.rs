@@ -1,4 +1,4 @@
-//! One measured figure, beside its floor, its peers and its targets.
+//! One measured figure, with its baseline, other tools' figures and its targets.
 
 pub const COLUMNS: [&str; 6] = ["Figure", "gpulap", "Floor", "Peers", "Judged as", "Target"];
 
@@ -8,7 +8,7 @@ pub struct Figure {
     unit: &'static str,
     ours: f64,
     /// The same work without gpulap.
-    floor: Option<(String, f64)>,
+    baseline: Option<(String, f64)>,
     /// The same work with other tools.
     peers: Vec<(String, f64)>,
     targets: Vec<Target>,
@@ -22,12 +22,12 @@ struct Target {
 
 impl Figure {
     pub fn new(what: impl Into<String>, ours: f64, unit: &'static str) -> Self {
-        let (floor, peers, targets) = Default::default();
-        Self { what: what.into(), unit, ours, floor, peers, targets }
+        let (baseline, peers, targets) = Default::default();
+        Self { what: what.into(), unit, ours, baseline, peers, targets }
     }
 
-    pub fn floor(self, name: &str, value: f64) -> Self {
-        Self { floor: Some((name.into(), value)), ..self }
+    pub fn baseline(self, name: &str, value: f64) -> Self {
+        Self { baseline: Some((name.into(), value)), ..self }
     }
 
     pub fn peer(mut self, name: &str, value: f64) -> Self {
@@ -48,7 +48,7 @@ impl Figure {
         self.target(reached, wanted, is_met)
     }
 
-    /// `name` is that of the floor or of a peer, here and below.
+    /// In this method and the next ones, `name` refers to the baseline or to another tool.
     pub fn at_most_times(self, most: f64, name: &str) -> Self {
         let ratio = self.ours / self.value_of(name);
         self.target(format!("{} × {name}", number(ratio)), most.to_string(), ratio <= most)
@@ -59,14 +59,14 @@ impl Figure {
         self.with_extra(extra, most, name)
     }
 
-    /// For a difference that is better known than that between the medians.
+    /// Like [`Self::at_most_over`], for a difference that was measured in pairs.
     pub fn with_extra(self, extra: f64, most: f64, name: &str) -> Self {
         let (sign, amount) = (if extra < 0.0 { '−' } else { '+' }, self.amount(extra.abs()));
         let wanted = format!("+ {most} {}", self.unit);
         self.target(format!("{name} {sign} {amount}"), wanted, extra <= most)
     }
 
-    /// Neither more nor less, by more than this part of it.
+    /// Requires the figure to be within this fraction of the named value, either way.
     pub fn within(self, part: f64, name: &str) -> Self {
         let ratio = self.ours / self.value_of(name);
         let wanted = format!("1 ± {}", (part * 1e3).round() / 1e3);
@@ -77,7 +77,7 @@ impl Figure {
         self.targets.iter().filter(|target| !target.is_met).count()
     }
 
-    /// Its row under [`COLUMNS`]. What misses its target is bold.
+    /// Returns the figure's row under [`COLUMNS`]. A result that misses its target is bold.
     pub fn cells(&self) -> [String; 6] {
         let named = |others: &[(String, f64)]| {
             let each = others.iter().map(|(name, value)| format!("{name} {}", number(*value)));
@@ -89,7 +89,7 @@ impl Figure {
         [
             self.what.clone(),
             self.amount(self.ours),
-            named(self.floor.as_slice()),
+            named(self.baseline.as_slice()),
             named(&self.peers),
             reached.join("; "),
             each(|it| it.wanted.clone()).join("; "),
@@ -101,9 +101,9 @@ impl Figure {
         self
     }
 
-    /// What was not measured is not a number, and so meets no target.
+    /// A value that was not measured is NaN, and so meets no target.
     fn value_of(&self, name: &str) -> f64 {
-        self.floor.iter().chain(&self.peers).find(|it| it.0 == name).map_or(f64::NAN, |it| it.1)
+        self.baseline.iter().chain(&self.peers).find(|it| it.0 == name).map_or(f64::NAN, |it| it.1)
     }
 
     fn amount(&self, value: f64) -> String {
@@ -111,7 +111,7 @@ impl Figure {
     }
 }
 
-/// Four digits are more than any run repeats, and keep 1.051 apart from a target of 1.05.
+/// Four digits are more than runs can reproduce, and distinguish 1.051 from a target of 1.05.
 fn number(value: f64) -> String {
     if !value.is_finite() {
         return "(not measured)".into();
@@ -126,7 +126,7 @@ mod tests {
 
     #[test]
     fn only_a_missed_target_is_bold() {
-        let figure = Figure::new("Record", 2.4, "µs").floor("raw", 2.0).peer("wgpu", 30.25);
+        let figure = Figure::new("Record", 2.4, "µs").baseline("raw", 2.0).peer("wgpu", 30.25);
         let figure = figure.at_most_times(1.15, "raw").at_most_over(0.5, "raw");
         let judged = "**1.200 × raw**; raw + 0.400 µs";
         let cells = ["Record", "2.400 µs", "raw 2", "wgpu 30.25", judged, "1.15; + 0.5 µs"];
@@ -134,14 +134,14 @@ mod tests {
     }
 
     #[test]
-    fn a_least_value_is_met_from_there_on() {
+    fn a_minimum_is_met_at_that_value() {
         let misses = |percent| Figure::new("Caught", percent, "%").at_least(99.0).misses();
         assert_eq!([98.9, 99.0, f64::NAN].map(misses), [1, 0, 1]);
     }
 
     #[test]
     fn what_was_not_measured_meets_no_target() {
-        let figure = Figure::new("Record", 2.0, "µs").floor("raw", f64::NAN);
+        let figure = Figure::new("Record", 2.0, "µs").baseline("raw", f64::NAN);
         let figure = figure.within(0.03, "raw").at_most_over(1.0, "raw").at_most_times(1.0, "wgpu");
         assert_eq!((figure.misses(), &*figure.cells()[2]), (3, "raw (not measured)"));
     }

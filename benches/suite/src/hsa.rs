@@ -7,12 +7,12 @@ use gpulap_tools::system;
 
 use super::figure::Figure;
 use super::samples::Samples;
-use super::session::{MOST_PROBE_MEGABYTES, Session};
+use super::session::{MAX_PROBE_MEGABYTES, Session};
 
 const TITLE: &str = "A million HSA dispatches (simulated runtime: not a result on AMD hardware)";
-/// A run gives one sample, where those of other parts give many.
+/// A run yields one sample here, whereas a run of another benchmark yields many.
 const RUNS_A_ROUND: usize = 5;
-const MOST_US: f64 = 1.0;
+const MAX_US: f64 = 1.0;
 
 pub fn run(session: &mut Session) -> Result<()> {
     system::install(system::FOR_HSA)?;
@@ -39,12 +39,12 @@ pub fn run(session: &mut Session) -> Result<()> {
         let (plain, recorded) = (samples(&plain), samples(&recorded));
         let (without, with, spread) = (plain.median(), recorded.median(), recorded.spread());
         session.log.line(format!("  {what}: {without:.3} plain, {with:.3} recorded ({spread})"));
-        let figure = Figure::new(what, with, unit).floor("plain", without);
+        let figure = Figure::new(what, with, unit).baseline("plain", without);
         session.log.figure(figure.with_extra(recorded.less(&plain).median(), most, "plain"));
     };
-    compare("CPU time of the submitting thread", MOST_US, "µs", |it| us(it.thread_ns));
-    compare("CPU time of all threads", MOST_US, "µs", |it| us(it.process_ns));
-    let most = MOST_PROBE_MEGABYTES;
+    compare("CPU time of the submitting thread", MAX_US, "µs", |it| us(it.thread_ns));
+    compare("CPU time of all threads", MAX_US, "µs", |it| us(it.process_ns));
+    let most = MAX_PROBE_MEGABYTES;
     compare("Peak memory at 100,000", most, "MB", |it| it.early_peak_bytes as f64 / 1e6);
     compare("Peak memory at 1,000,000", most, "MB", |it| it.peak_bytes as f64 / 1e6);
     session.log.figure(Figure::new("Left untimed", untimed as f64, "dispatches").at_most(0.0));

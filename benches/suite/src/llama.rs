@@ -8,22 +8,22 @@ use gpulap_harness::{Recording, output, pass_program};
 use gpulap_tools::model::Model;
 use serde::Deserialize;
 
-use super::arm::{Arm, BARE, LOGGER, PLAIN};
-use super::chain::MOST_OVER_BARE;
+use super::chain::MAX_OVER_BARE;
+use super::config::{BARE, Config, LOGGER, PLAIN};
 use super::figure::Figure;
 use super::samples::Samples;
 use super::session::{Runs, Session};
 
-const MOST_BYTES_A_DISPATCH: f64 = 24.0;
+const MAX_BYTES_A_DISPATCH: f64 = 24.0;
 
 pub struct Workload {
     task: &'static str,
     model: Model,
     prompt: u32,
     generated: u32,
-    /// Timed repetitions in each start of the program.
+    /// The timed repetitions in each run of the program.
     repeats: u32,
-    /// The most that the shader clock may multiply its time by.
+    /// The target: the most that timing with the shader clock may multiply the time by.
     most_times: f64,
 }
 
@@ -60,14 +60,14 @@ impl Workload {
             true => (Model::TINY, [self.prompt / 32, self.generated / 32, 2]),
             false => (self.model, [self.prompt, self.generated, self.repeats]),
         };
-        // A mapped model counts as memory, and would hide the probe's. Only the large one needs it.
+        // A mapped model counts as memory and would hide the probe's. Only the large one is mapped.
         let mapped = model.name == Model::LARGE.name;
         let flags =
             format!("-p {prompt} -n {generated} -r {} -mmp {}", repeats + 1, u8::from(mapped));
         let (launcher, file) = (launcher(session, "llama-bench")?, model.file(&session.cache)?);
-        // The logger is so far behind that it needs no precision.
+        // llama.cpp's own profiler is so much slower that one round is enough.
         let all_rounds = session.rounds;
-        let rounds = |arm: &Arm| if arm.name == LOGGER { 1 } else { all_rounds };
+        let rounds = |config: &Config| if config.name == LOGGER { 1 } else { all_rounds };
         let title = format!("llama.cpp, {} {}: llama-bench {flags}", model.name, self.task);
         let runs: Runs<Printed> = session.measure(&title, rounds, || {
             let mut program = launcher();
@@ -82,7 +82,7 @@ impl Workload {
         let ratio = |name: &str, baseline| times(name).median() / times(baseline).median();
         let slowdown = |name: &str| 100.0 * (ratio(name, PLAIN) - 1.0);
         let log = &mut session.log;
-        for (Arm { name, .. }, _) in &runs.0 {
+        for (Config { name, .. }, _) in &runs.0 {
             let rate = f64::from(prompt + generated) * 1e9 / times(name).median();
             let (slowdown, spread) = (slowdown(name), times(name).spread());
             log.line(format!("    {name:10} {rate:8.1} tokens/s {slowdown:+7.2}% time ({spread})"));
@@ -90,19 +90,19 @@ impl Workload {
         let figure = |name: &str| {
             let each = |name: &str| times(name).median() / 1e3 / f64::from(prompt + generated);
             let figure = Figure::new(format!("A token, {name}"), each(name), "µs");
-            figure.floor(PLAIN, each(PLAIN)).peer(BARE, each(BARE)).peer(LOGGER, each(LOGGER))
+            figure.baseline(PLAIN, each(PLAIN)).peer(BARE, each(BARE)).peer(LOGGER, each(LOGGER))
         };
         for name in runs.timed_by("shader", PLAIN) {
             log.figure(figure(name).at_most_times(self.most_times, PLAIN));
         }
         for name in runs.timed_by("timestamp", BARE) {
-            log.figure(figure(name).at_most_times(MOST_OVER_BARE, BARE));
+            log.figure(figure(name).at_most_times(MAX_OVER_BARE, BARE));
         }
-        for (Arm { name, .. }, runs) in &runs.0 {
+        for (Config { name, .. }, runs) in &runs.0 {
             if let Some((summary, bytes)) = runs.last().and_then(|run| run.recorded.as_ref()) {
                 let what = format!("A dispatch on disk, {name}");
                 let each = *bytes as f64 / summary.dispatches as f64;
-                log.figure(Figure::new(what, each, "bytes").at_most(MOST_BYTES_A_DISPATCH));
+                log.figure(Figure::new(what, each, "bytes").at_most(MAX_BYTES_A_DISPATCH));
             }
         }
         if !mapped {
@@ -118,19 +118,21 @@ pub fn compare_outputs(session: &mut Session) -> Result<()> {
     let launcher = launcher(session, "llama-logits")?;
     for model in models {
         let file = model.file(&session.cache)?;
-        let rounds = |arm: &Arm| usize::from(arm.name == PLAIN || arm.timing().is_some());
+        let rounds =
+            |config: &Config| usize::from(config.name == PLAIN || config.timing().is_some());
         let title = format!("llama.cpp, {}: a hash of the logits", model.name);
         let runs: Runs<String> = session.measure(&title, rounds, || {
             let mut program = launcher();
             program.arg(&file);
             program
         });
-        let expected = &runs.of(PLAIN).first().context("this needs the plain arm")?.printed;
+        let expected =
+            &runs.of(PLAIN).first().context("this needs the configuration plain")?.printed;
         let hashes = runs.0.iter().flat_map(|(_, runs)| runs).map(|run| &run.printed);
         let what = format!("Recorded runs of {} with other logits", model.name);
         let differing = hashes.filter(|&hash| hash != expected).count();
         session.log.figure(Figure::new(what, differing as f64, "").at_most(0.0));
-        for (Arm { name, .. }, runs) in &runs.0 {
+        for (Config { name, .. }, runs) in &runs.0 {
             for hash in runs.iter().map(|run| &run.printed) {
                 session.log.line(format!("    {name:10} {hash}"));
                 if hash != expected {
@@ -142,7 +144,7 @@ pub fn compare_outputs(session: &mut Session) -> Result<()> {
     Ok(())
 }
 
-/// The whole of `gpulap capture`, with the replay that checks it, beside the program alone.
+/// Times the whole of `gpulap capture`, with its replay check, against the program alone.
 pub fn capture(session: &mut Session) -> Result<()> {
     session.log.heading("Capturing llama.cpp's costliest kernel");
     let (model, tokens) = if session.software { (Model::TINY, "2") } else { (Model::LARGE, "32") };
@@ -157,18 +159,18 @@ pub fn capture(session: &mut Session) -> Result<()> {
     pass_program(gpulap.arg(recording.path().with_extension("lapcap")), &program);
     let [mut plain, mut captured] = [Vec::new(), Vec::new()];
     for _ in 0..=session.rounds {
-        for (command, seconds, proof) in
+        for (command, seconds, marker) in
             [(&mut program, &mut plain, ""), (&mut gpulap, &mut captured, "it replays")]
         {
             let began = Instant::now();
             let said = output(command, session.limit)?.stderr;
-            ensure!(said.contains(proof), "the capture was not checked: {said}");
+            ensure!(said.contains(marker), "the capture was not checked: {said}");
             seconds.push(began.elapsed().as_secs_f64());
         }
     }
     let [plain, captured] = [plain, captured].map(|seconds| Samples(vec![seconds]).median());
     let what = format!("Capturing `{}`", costliest.name);
-    session.log.figure(Figure::new(what, captured, "s").floor(PLAIN, plain));
+    session.log.figure(Figure::new(what, captured, "s").baseline(PLAIN, plain));
     Ok(())
 }
 
@@ -178,7 +180,7 @@ fn launcher(session: &Session, program: &str) -> Result<impl Fn() -> Command + u
     Ok(move || {
         let mut command = Command::new(&path);
         if software {
-            // llama.cpp passes over a software device unless it is named.
+            // llama.cpp skips a software device unless it is named.
             command.env("GGML_VK_VISIBLE_DEVICES", "0");
         }
         command

@@ -13,7 +13,7 @@ pub struct Log {
     folder: PathBuf,
     text: String,
     runs: Vec<Value>,
-    /// Those of the part that is running.
+    /// The figures of the part that is running.
     figures: Vec<Figure>,
     page: Page,
     failures: usize,
@@ -41,7 +41,7 @@ impl Log {
         self.line(format!("\n{title}"));
     }
 
-    /// Keeps everything that one start of a program gave.
+    /// Saves everything that one run of a program produced.
     pub fn run(&mut self, run: Value) {
         self.runs.push(run);
         self.save("bench.json", &Value::from(self.runs.as_slice()).to_string());
@@ -51,7 +51,7 @@ impl Log {
         self.figures.push(figure);
     }
 
-    /// Shows a part's figures. Only with `hardware` are they judged, and put into the page.
+    /// Prints a part's figures. They are judged and put into the page only if `hardware` is given.
     pub fn end_part(&mut self, part: &str, hardware: Option<&str>) -> Result<()> {
         let figures = mem::take(&mut self.figures);
         if figures.is_empty() {

@@ -1,11 +1,11 @@
-//! What recording and the runtime cost, and how true the times are, beside the baselines in one run.
+//! Measures what recording and the runtime cost, and how accurate the times are, against baselines.
 
 #![forbid(unsafe_code)]
 
-mod arm;
 mod batches;
 mod capture_memory;
 mod chain;
+mod config;
 mod cuda;
 mod figure;
 mod hsa;
@@ -18,7 +18,7 @@ mod runtime;
 mod samples;
 mod session;
 mod spin;
-mod ways;
+mod timings;
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -29,7 +29,7 @@ use clap::{Parser, ValueEnum};
 use gpulap_harness::workspace_root;
 use gpulap_tools::system;
 
-use self::arm::Arm;
+use self::config::Config;
 use self::session::{Session, host};
 
 #[derive(Parser)]
@@ -42,14 +42,14 @@ struct Options {
     output: PathBuf,
     /// Add a run under `gpulap record`, with these variables and flags.
     #[arg(long = "arm", value_name = "NAME:[VARIABLE=VALUE|--FLAG=VALUE]...")]
-    arms: Vec<Arm>,
-    /// Leave out some of plain, shader, timestamp, bare and logger.
+    configs: Vec<Config>,
+    /// Leave out some of the configurations plain, shader, timestamp, bare and logger.
     #[arg(long, value_delimiter = ',', value_name = "ARM,...")]
     without: Vec<String>,
-    /// How many times each arm's program is started.
+    /// How many times the program is run in each configuration.
     #[arg(long, default_value = "2")]
     rounds: NonZeroUsize,
-    /// Give up on a program after this long, and on its arm for the rest of that part.
+    /// Give up on a program after this long, and on its configuration for the rest of that part.
     #[arg(long, default_value_t = 60, value_name = "SECONDS")]
     timeout: u64,
     #[command(flatten)]
@@ -58,7 +58,7 @@ struct Options {
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Part {
-    /// Kernels of known length read true.
+    /// The accuracy of the times of kernels whose length is known.
     Spin,
     /// What a small dispatch costs, on the device and on the host.
     Chain,
@@ -74,9 +74,9 @@ enum Part {
     Capture,
     /// The host memory for capturing and replaying 2 GiB.
     CaptureMemory,
-    /// The runtime, beside raw Vulkan, wgpu and IREE.
+    /// The runtime, against raw Vulkan, wgpu and IREE.
     Runtime,
-    /// `gpulap bench`, beside a raw batch.
+    /// `gpulap bench`, against a raw batch.
     Batches,
     /// `gpulap bench` on a kernel against itself, 100 times.
     Verdicts,
@@ -86,11 +86,11 @@ enum Part {
     Radv,
     /// What the HSA probe costs the host, on the simulated runtime.
     Hsa,
-    /// The runtime and `gpulap bench` on CUDA, beside the driver's own calls.
+    /// The runtime and `gpulap bench` on CUDA, against the driver's own calls.
     CudaRuntime,
-    /// Tiny CUDA kernels, beside bare CUPTI and Nsight Systems.
+    /// Tiny CUDA kernels, against bare CUPTI and Nsight Systems.
     CudaLaunches,
-    /// GPT-2 in PyTorch, beside bare CUPTI and torch.profiler.
+    /// GPT-2 in PyTorch, against bare CUPTI and torch.profiler.
     CudaGpt2,
     /// `gpulap bench` on broken edits and correct rewrites of CUDA kernels.
     CudaMutants,
@@ -113,14 +113,14 @@ fn main() -> Result<()> {
         let hardware = match part {
             Part::Hsa => Some(host()),
             Part::Radv => Some("RADV's null device for Navi 21, which only compiles".into()),
-            // Their figures are not times, so they hold on a software device too.
+            // These figures are not times, so they are valid on a software device too.
             Part::Mutants | Part::CaptureMemory => Some(session.hardware.clone()),
             _ => (!session.software).then(|| session.hardware.clone()),
         };
         session.log.end_part(&part.name(), hardware.as_deref())?;
         session.log.line(format!("  ({:.0} s)", started.elapsed().as_secs_f64()));
     }
-    let is_usual = options.arms.is_empty()
+    let is_usual = options.configs.is_empty()
         && options.without.is_empty()
         && options.mutants.are_default()
         && !system::is_bundled();
@@ -132,7 +132,7 @@ impl Part {
         self.to_possible_value().map(|value| value.get_name().into()).unwrap_or_default()
     }
 
-    /// What it needs that no task installs, if this machine has not got that.
+    /// Describes a missing prerequisite that cannot be installed automatically.
     fn lacks(self) -> Option<String> {
         match self {
             Self::Hsa => system::is_bundled().then(|| "a bundle has no HSA simulator".into()),

@@ -10,7 +10,7 @@ const END: &str = "<!-- end -->";
 pub struct Page(String);
 
 impl Page {
-    /// It is carried in the program, since a bundle has no checkout.
+    /// The page is embedded in the program, since a bundle has no checkout.
     pub fn as_built() -> Self {
         Self(include_str!("../../../docs/performance.md").into())
     }
@@ -19,13 +19,13 @@ impl Page {
         &self.0
     }
 
-    /// Replaces all between the part's two comments.
+    /// Replaces everything between the part's two marker comments.
     pub fn fill(&mut self, part: &str, figures: &[Figure], hardware: &str) -> Result<()> {
         let opening = format!("<!-- cargo xtask bench {part} -->\n");
         let start = self.0.find(&opening).map(|at| at + opening.len());
-        let place = start.and_then(|start| Some(start..start + self.0[start..].find(END)?));
-        let place = place.with_context(|| format!("{PATH} lacks {opening:?} or its {END:?}"))?;
-        self.0.replace_range(place, &format!("{}\nOn {hardware}.\n", table(figures)));
+        let range = start.and_then(|start| Some(start..start + self.0[start..].find(END)?));
+        let range = range.with_context(|| format!("{PATH} lacks {opening:?} or its {END:?}"))?;
+        self.0.replace_range(range, &format!("{}\nOn {hardware}.\n", table(figures)));
         Ok(())
     }
 }
@@ -60,7 +60,7 @@ mod tests {
     }
 
     #[test]
-    fn every_part_has_its_place() {
+    fn every_part_has_a_table() {
         for part in Part::value_variants() {
             Page::as_built().fill(&part.name(), &[], "a GPU").unwrap();
         }

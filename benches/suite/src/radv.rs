@@ -1,4 +1,4 @@
-//! llama.cpp's kernels with the clock readings, through RADV's compiler. That needs no AMD GPU.
+//! Compiles llama.cpp's kernels with the clock readings in RADV, which needs no AMD GPU.
 
 use std::collections::BTreeMap;
 

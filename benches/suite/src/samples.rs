@@ -1,6 +1,6 @@
-//! Measurements of one thing, from several starts of a program.
+//! Samples of one measurement, from several runs of a program.
 
-/// One list for each start.
+/// One list of samples for each run.
 #[derive(Default)]
 pub struct Samples(pub Vec<Vec<f64>>);
 
@@ -9,13 +9,14 @@ impl Samples {
         quantile(self.0.concat(), 0.5)
     }
 
-    /// Each less the one that was taken beside it.
+    /// Subtracts from each sample the one that was paired with it.
     pub fn less(&self, others: &Self) -> Self {
         let pairs = self.0.concat().into_iter().zip(others.0.concat());
         Self(vec![pairs.map(|(own, other)| own - other).collect()])
     }
 
-    /// The middle half's width, and how far apart the starts' own medians are, against the median.
+    /// Describes the interquartile range, and the range of the runs' medians, relative to the
+    /// median.
     pub fn spread(&self) -> String {
         let width = |values: Vec<f64>, low, high| {
             100.0 * (quantile(values.clone(), high) - quantile(values, low)) / self.median()
@@ -26,7 +27,7 @@ impl Samples {
     }
 }
 
-/// Interpolates between neighbours. Not a number if there are no values, which meets no target.
+/// Interpolates a quantile. Without values the result is NaN, which meets no target.
 fn quantile(mut values: Vec<f64>, fraction: f64) -> f64 {
     values.sort_by(f64::total_cmp);
     let Some(last) = values.len().checked_sub(1) else { return f64::NAN };
@@ -40,14 +41,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn starts_are_pooled_and_compared() {
+    fn runs_are_pooled_and_compared() {
         let samples = Samples(vec![vec![99.0, 98.0, 97.0], vec![101.0, 102.0, 900.0]]);
         assert_eq!(samples.median(), 100.0);
         assert_eq!(samples.spread(), "n=6, IQR 3.5%, rounds 4.0% apart");
     }
 
     #[test]
-    fn nothing_has_no_median() {
+    fn no_samples_have_no_median() {
         assert!(Samples(Vec::new()).median().is_nan());
     }
 }

@@ -1,4 +1,4 @@
-//! Running one program under every arm in turn.
+//! Runs one program in every configuration.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -12,29 +12,29 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Options;
-use super::arm::{Arm, PLAIN, Tool};
+use super::config::{Config, PLAIN, Tool};
 use super::figure::Figure;
 use super::log::Log;
 use super::samples::Samples;
 
 const BARE_LAYER: &str = "VK_LAYER_GPULAP_bare_timestamps";
-pub const MOST_PROBE_MEGABYTES: f64 = 64.0;
+pub const MAX_PROBE_MEGABYTES: f64 = 64.0;
 
 pub struct Session {
     pub log: Log,
     pub cache: Cache,
     pub products: Products,
-    /// The device runs on the CPU, so only tiny workloads are bearable.
+    /// Whether the device runs on the CPU, in which case only tiny workloads are practical.
     pub software: bool,
     /// Names the device and the host.
     pub hardware: String,
     pub rounds: usize,
-    arms: Vec<Arm>,
+    configs: Vec<Config>,
     pub limit: Duration,
     layers: tempfile::TempDir,
 }
 
-/// One start of a program, whose JSON output is a `T`.
+/// One run of a program, whose JSON output is a `T`.
 pub struct Run<T> {
     pub printed: T,
     pub peak_bytes: u64,
@@ -42,10 +42,10 @@ pub struct Run<T> {
     pub recorded: Option<(Summary, u64)>,
 }
 
-/// The runs of each arm that never failed.
-pub struct Runs<T>(pub Vec<(Arm, Vec<Run<T>>)>);
+/// The runs of each configuration that never failed.
+pub struct Runs<T>(pub Vec<(Config, Vec<Run<T>>)>);
 
-/// The processor, and how many of its cores this has.
+/// Describes the processor, and the number of cores that this process may use.
 pub fn host() -> String {
     let facts = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let model = facts.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
@@ -64,14 +64,17 @@ impl Session {
             software: bool,
         }
 
-        let mut arms = [Arm::standard(), options.arms.clone()].concat();
-        for (index, arm) in arms.iter().enumerate() {
-            let is_new = arms[..index].iter().all(|earlier| earlier.name != arm.name);
-            ensure!(is_new, "two arms are called {:?}", arm.name);
+        let mut configs = [Config::standard(), options.configs.clone()].concat();
+        for (index, config) in configs.iter().enumerate() {
+            let is_new = configs[..index].iter().all(|earlier| earlier.name != config.name);
+            ensure!(is_new, "two configurations are called {:?}", config.name);
         }
         for name in &options.without {
-            let index = arms.iter().position(|arm| arm.name == *name);
-            arms.remove(index.with_context(|| format!("there is no arm {name:?} to leave out"))?);
+            let index = configs.iter().position(|config| config.name == *name);
+            configs.remove(
+                index
+                    .with_context(|| format!("there is no configuration {name:?} to leave out"))?,
+            );
         }
 
         let (products, layers) = (Products::build(Profile::Release)?, tempfile::tempdir()?);
@@ -87,42 +90,43 @@ impl Session {
         let hardware = format!("{name} ({driver}) and {}", host());
         log.line(format!("On {hardware}"));
         let (cache, rounds) = (Cache::open()?, options.rounds.get());
-        Ok(Self { log, cache, products, software, hardware, rounds, arms, limit, layers })
+        Ok(Self { log, cache, products, software, hardware, rounds, configs, limit, layers })
     }
 
-    /// Starts a program under each arm that `rounds` gives a count for.
+    /// Runs a program in each configuration, as many times as `rounds` returns for it.
     ///
-    /// Every other round goes backwards, so that a drift in the machine's speed favours no arm.
+    /// Every other round is reversed, so that a drift in the machine's speed favours none.
     pub fn measure<T: DeserializeOwned>(
         &mut self,
         title: &str,
-        rounds: impl Fn(&Arm) -> usize,
+        rounds: impl Fn(&Config) -> usize,
         program: impl Fn() -> Command,
     ) -> Runs<T> {
         self.log.heading(title);
-        let arms = self.arms.iter().filter(|arm| rounds(arm) > 0);
-        let mut arms: Vec<_> = arms.map(|arm| (arm.clone(), Some(Vec::new()))).collect();
-        for round in 0..arms.iter().map(|(arm, _)| rounds(arm)).max().unwrap_or(0) {
-            let mut turns: Vec<_> =
-                arms.iter_mut().filter(|(arm, _)| round < rounds(arm)).collect();
+        let configs = self.configs.iter().filter(|config| rounds(config) > 0);
+        let mut configs: Vec<_> =
+            configs.map(|config| (config.clone(), Some(Vec::new()))).collect();
+        for round in 0..configs.iter().map(|(config, _)| rounds(config)).max().unwrap_or(0) {
+            let mut order: Vec<_> =
+                configs.iter_mut().filter(|(config, _)| round < rounds(config)).collect();
             if round % 2 == 1 {
-                turns.reverse();
+                order.reverse();
             }
-            for (arm, runs) in turns {
+            for (config, runs) in order {
                 let Some(so_far) = runs else { continue };
-                match self.start_once(title, arm, program()) {
+                match self.start_once(title, config, program()) {
                     Ok(run) => so_far.push(run),
                     Err(error) => {
-                        self.log.failure(&arm.name, &error);
+                        self.log.failure(&config.name, &error);
                         *runs = None;
                     }
                 }
             }
         }
-        Runs(arms.into_iter().filter_map(|(arm, runs)| Some((arm, runs?))).collect())
+        Runs(configs.into_iter().filter_map(|(config, runs)| Some((config, runs?))).collect())
     }
 
-    /// Starts a program under no arm, and returns the JSON that it prints.
+    /// Runs a program once without a profiler, and returns the JSON that it prints.
     pub fn run_alone(&mut self, title: &str, program: &mut Command) -> Result<Value> {
         let printed: Value = serde_json::from_str(&output(program, self.limit)?.stdout)?;
         let name = program.get_program().to_string_lossy();
@@ -133,13 +137,13 @@ impl Session {
     fn start_once<T: DeserializeOwned>(
         &mut self,
         title: &str,
-        arm: &Arm,
+        config: &Config,
         mut program: Command,
     ) -> Result<Run<T>> {
         let recording = Recording::new(&self.products)?;
-        program.envs(arm.variables.clone());
+        program.envs(config.variables.clone());
         // The baselines show on standard error that they were active.
-        let proof = match &arm.tool {
+        let marker = match &config.tool {
             Tool::None => "",
             Tool::Gpulap { timing, flags } => {
                 let standard = ["--quiet".into(), format!("--timing={timing}")];
@@ -159,17 +163,17 @@ impl Session {
         let started = Instant::now();
         let finished = output(&mut program, self.limit)?;
         let seconds = started.elapsed().as_secs_f64();
-        ensure!(finished.stderr.contains(proof), "the baseline was not active");
+        ensure!(finished.stderr.contains(marker), "the baseline was not active");
 
         let printed: Value = serde_json::from_str(&finished.stdout)
             .unwrap_or_else(|_| finished.stdout.trim().into());
-        let recorded = match arm.tool {
+        let recorded = match config.tool {
             Tool::Gpulap { .. } => Some((recording.summary()?, recording.bytes()?)),
             _ => None,
         };
         self.log.run(json!({
             "part": title,
-            "arm": arm.name,
+            "arm": config.name,
             "seconds": seconds,
             "printed": printed,
             "peak_bytes": finished.peak_bytes,
@@ -177,43 +181,46 @@ impl Session {
             "recording_bytes": recorded.as_ref().map(|(_, bytes)| bytes),
         }));
         // Other flags, such as --sample, may rightly leave dispatches untimed.
-        if let (Tool::Gpulap { timing, flags }, Some((summary, _))) = (&arm.tool, &recorded)
+        if let (Tool::Gpulap { timing, flags }, Some((summary, _))) = (&config.tool, &recorded)
             && flags.is_empty()
             && ["shader", "timestamp"].contains(&timing.as_str())
             && let Err(error) = summary.ensure_all_timed_by(timing)
         {
-            self.log.failure(&arm.name, &error);
+            self.log.failure(&config.name, &error);
         }
-        let printed = serde_json::from_value(printed).context("the program's output is odd")?;
+        let printed =
+            serde_json::from_value(printed).context("cannot parse the program's output")?;
         Ok(Run { printed, peak_bytes: finished.peak_bytes, recorded })
     }
 }
 
 impl<T> Runs<T> {
-    /// The runs of one arm.
+    /// Returns the runs of one configuration.
     pub fn of(&self, name: &str) -> &[Run<T>] {
-        self.0.iter().find(|(arm, _)| arm.name == name).map_or(&[], |(_, runs)| runs)
+        self.0.iter().find(|(config, _)| config.name == name).map_or(&[], |(_, runs)| runs)
     }
 
     pub fn samples(&self, name: &str, pick: impl Fn(&T) -> Vec<f64>) -> Samples {
         Samples(self.of(name).iter().map(|run| pick(&run.printed)).collect())
     }
 
-    /// The arms that record with this timing method, if the arm to compare them with ran too.
+    /// Names the configurations that record with this timing method, provided that `baseline` ran.
     pub fn timed_by(&self, timing: &str, baseline: &str) -> impl Iterator<Item = &str> {
         let has_baseline = !self.of(baseline).is_empty();
-        let arms =
-            self.0.iter().filter(move |(arm, _)| has_baseline && arm.timing() == Some(timing));
-        arms.map(|(arm, _)| arm.name.as_str())
+        let configs = self
+            .0
+            .iter()
+            .filter(move |(config, _)| has_baseline && config.timing() == Some(timing));
+        configs.map(|(config, _)| config.name.as_str())
     }
 
     pub fn judge_memory(&self, log: &mut Log) {
-        // The least, because a run that fills the driver's shader cache holds the compiler too.
+        // Use the minimum, as a run that fills the driver's shader cache holds the compiler too.
         let peak = |name| self.of(name).iter().map(|run| run.peak_bytes).min().unwrap_or(0) as f64;
         for name in self.timed_by("shader", PLAIN).chain(self.timed_by("timestamp", PLAIN)) {
             let figure = Figure::new(format!("Peak memory, {name}"), peak(name) / 1e6, "MB");
-            let figure = figure.floor(PLAIN, peak(PLAIN) / 1e6);
-            log.figure(figure.at_most_over(MOST_PROBE_MEGABYTES, PLAIN));
+            let figure = figure.baseline(PLAIN, peak(PLAIN) / 1e6);
+            log.figure(figure.at_most_over(MAX_PROBE_MEGABYTES, PLAIN));
         }
     }
 }

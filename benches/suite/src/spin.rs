@@ -1,4 +1,4 @@
-//! Whether kernels of known length read true.
+//! Whether the times of kernels of known length are accurate.
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -25,7 +25,7 @@ struct Kernel {
 
 pub fn run(session: &mut Session) -> Result<()> {
     let products = session.products.clone();
-    let rounds = |arm: &super::Arm| usize::from(arm.timing().is_some());
+    let rounds = |config: &super::Config| usize::from(config.timing().is_some());
     let runs = session.measure::<Printed>("Kernels that spin for a known time", rounds, || {
         let mut program = products.command("gpulap-microbench");
         program.arg("spin");
@@ -33,10 +33,10 @@ pub fn run(session: &mut Session) -> Result<()> {
     });
 
     let log = &mut session.log;
-    for (arm, runs) in &runs.0 {
-        let run = runs.first().context("the arm did not run")?;
-        let (summary, _) = run.recorded.as_ref().context("the arm recorded nothing")?;
-        let (name, tick_ns) = (&arm.name, run.printed.tick_ns);
+    for (config, runs) in &runs.0 {
+        let run = runs.first().context("the configuration did not run")?;
+        let (summary, _) = run.recorded.as_ref().context("the configuration recorded nothing")?;
+        let (name, tick_ns) = (&config.name, run.printed.tick_ns);
         log.line(format!("  {name}: by the host's clock, a shader tick is {tick_ns:.4} ns"));
         for kernel in &run.printed.kernels {
             let read_ns = summary.kernel(&kernel.name)?.median_ns.context("it was not timed")?;
@@ -44,8 +44,8 @@ pub fn run(session: &mut Session) -> Result<()> {
                 [kernel.meant_ns, kernel.spun_ns, read_ns as f64].map(|ns| ns / 1e3);
             log.line(format!("    meant {meant:3} µs, spun {spun:7.3}, read as {read:7.3}"));
             let figure =
-                Figure::new(format!("{meant} µs, {name}"), read, "µs").floor("true", meant);
-            log.figure(match arm.timing() {
+                Figure::new(format!("{meant} µs, {name}"), read, "µs").baseline("true", meant);
+            log.figure(match config.timing() {
                 Some("shader") => figure.within(ALLOWED_FRACTION.max(ALLOWED_US / meant), "true"),
                 _ => figure,
             });

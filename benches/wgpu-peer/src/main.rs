@@ -59,7 +59,7 @@ impl Peer {
         Ok(Self { device, queue, pipeline, values, bindings })
     }
 
-    /// Nanoseconds a dispatch: until the chain is submitted, and until it has ended.
+    /// Returns the nanoseconds per dispatch until the chain is submitted, and until it has ended.
     fn time_chain(&self, dispatches: u32) -> Result<[f64; 2]> {
         let began = Instant::now();
         let each = || began.elapsed().as_nanos() as f64 / f64::from(dispatches);

@@ -10,7 +10,7 @@ pub enum Destination {
 }
 
 impl Destination {
-    /// This one if Metal `supports` it. Xcode stands in for a document, which it can export.
+    /// Returns this destination if Metal `supports` it, or else Xcode, which can export a document.
     pub fn or_fallback(self, supports: impl Fn(Self) -> bool) -> Result<Self, Error> {
         if let Some(found) = [self, Self::Xcode].into_iter().find(|&it| supports(it)) {
             return Ok(found);
@@ -36,7 +36,7 @@ mod tests {
     }
 
     #[test]
-    fn xcode_stands_in_only_for_a_document_that_cannot_be_written() {
+    fn xcode_replaces_only_a_document_that_cannot_be_written() {
         assert_eq!(choose(Document, &[Document, Xcode]), Ok(Document));
         assert_eq!(choose(Document, &[Document]), Ok(Document));
         assert_eq!(choose(Document, &[Xcode]), Ok(Xcode));

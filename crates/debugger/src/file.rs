@@ -1,4 +1,4 @@
-//! The file that a capture is to go to.
+//! Checks the file that a capture will be written to.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -6,19 +6,19 @@ use std::path::{self, Path, PathBuf};
 
 use crate::Error;
 
-/// Makes sure that the file could be made, which a debugger tells late or not at all.
+/// Checks that the file can be created, which a debugger reports late or not at all.
 ///
-/// `extension` is one on which the debugger insists. The result is absolute.
+/// `extension` is the one that the debugger requires, if any. Returns the absolute path.
 pub fn check(file: &Path, extension: Option<&'static str>) -> Result<PathBuf, Error> {
     if let Some(extension) = extension
         && file.extension().is_none_or(|found| found != extension)
     {
         return Err(Error::Extension { path: file.into(), extension });
     }
-    try_out(file).map_err(|cause| Error::File { path: file.into(), cause })
+    try_create(file).map_err(|cause| Error::File { path: file.into(), cause })
 }
 
-fn try_out(file: &Path) -> io::Result<PathBuf> {
+fn try_create(file: &Path) -> io::Result<PathBuf> {
     let file = path::absolute(file)?;
     if file.to_str().is_none() {
         return Err(io::Error::other("its name is not UTF-8"));

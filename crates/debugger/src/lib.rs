@@ -20,23 +20,24 @@ use std::path::{Path, PathBuf};
 
 /// A debugger's view of one device. A process has at most one capture in progress.
 pub trait Debugger: Send + Sync {
-    /// Starts a capture of what is submitted from now on. Without a file, the tool keeps it.
+    /// Starts capturing what is submitted from now on. Without a file, the debugger keeps the
+    /// result.
     fn start(&mut self, file: Option<&Path>) -> Result<(), Error>;
 
-    /// Ends the capture that this started, and returns its file if it has one.
+    /// Ends the capture that [`Self::start`] began, and returns its file if it has one.
     fn stop(&mut self) -> Result<Option<PathBuf>, Error>;
 
-    /// Whether a capture is in progress, whoever started it.
+    /// Whether a capture is in progress, no matter who started it.
     fn is_capturing(&self) -> bool;
 }
 
-/// A device, as its API's debugger knows it.
+/// Identifies a device to its API's debugger.
 #[derive(Clone, Copy, Debug)]
 pub struct Target(Api);
 
 #[derive(Clone, Copy, Debug)]
 enum Api {
-    /// The loader's table for an instance, which is the same above and below every layer.
+    /// An instance's dispatch table, which is the same above and below every layer.
     Vulkan {
         dispatch_table: usize,
     },
@@ -62,7 +63,7 @@ impl Target {
         Self(Api::Vulkan { dispatch_table: unsafe { *instance.cast::<usize>() } })
     }
 
-    /// A Direct3D 12 device. Its debugger is RenderDoc if that is in the process, or else PIX.
+    /// A Direct3D 12 device. Its debugger is RenderDoc if that is loaded, or else PIX.
     ///
     /// # Safety
     ///
@@ -99,7 +100,7 @@ impl Target {
             Api::D3d12 { .. } => Ok(Box::new(pix::connect()?)),
             #[cfg(target_vendor = "apple")]
             Api::Metal { device } => {
-                // SAFETY: whoever made this target promised a live device.
+                // SAFETY: the caller of `Target::metal` promised a live device.
                 Ok(Box::new(unsafe { metal::connect(std::ptr::with_exposed_provenance(device)) }?))
             }
             Api::None => Err(Error::Absent {
@@ -110,9 +111,9 @@ impl Target {
     }
 }
 
-/// Brings PIX into the process, if it is installed and no debugger is here already.
+/// Loads PIX into the process, if it is installed and no debugger is loaded already.
 ///
-/// PIX sees only devices that are made afterwards, so call this before any of Direct3D 12.
+/// PIX sees only devices that are created afterwards, so call this before any Direct3D 12 call.
 #[cfg(windows)]
 pub fn prepare_d3d12() {
     if !renderdoc::is_loaded() {
@@ -120,7 +121,7 @@ pub fn prepare_d3d12() {
     }
 }
 
-/// Why there is no capture.
+/// The reason why a capture could not be made.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The debugger is not in this process, or cannot see the device.
@@ -134,31 +135,31 @@ pub enum Error {
     /// Captures must not overlap.
     #[error("the debugger is capturing already; end that capture first")]
     Busy,
-    /// The debugger gave up.
+    /// The debugger failed without giving a reason.
     #[error("the debugger made no capture; its log may say why")]
     Failed,
-    /// The debugger gave up, and told why.
+    /// The debugger failed, and gave a reason.
     #[error("{reason}. {remedy}")]
     Refused {
-        /// What it said.
+        /// The debugger's message.
         reason: String,
         /// What to try.
         remedy: &'static str,
     },
-    /// The debugger takes no file of that name.
+    /// The debugger does not accept the file's extension.
     #[error("the name of this debugger's capture must end in .{extension}, unlike {}", path.display())]
     Extension {
         /// The file that was asked for.
         path: PathBuf,
-        /// The one that it takes.
+        /// The extension that the debugger requires.
         extension: &'static str,
     },
-    /// The capture's file cannot be made.
+    /// The capture's file cannot be created.
     #[error("cannot create {}: {cause}", path.display())]
     File {
         /// The file that was asked for.
         path: PathBuf,
-        /// What the system said.
+        /// The operating system's error.
         cause: io::Error,
     },
 }

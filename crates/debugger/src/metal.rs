@@ -1,4 +1,4 @@
-//! Metal's capture manager, which gives its captures to Xcode or writes a document.
+//! Metal's capture manager, which sends its captures to Xcode or writes a document.
 
 use std::ffi::c_void;
 use std::io::{self, Write};
@@ -16,10 +16,10 @@ use crate::{Debugger, Error, file};
 
 pub struct Metal {
     device: Retained<ProtocolObject<dyn MTLDevice>>,
-    in_progress: Option<Range>,
+    in_progress: Option<ActiveCapture>,
 }
 
-struct Range {
+struct ActiveCapture {
     document: Option<PathBuf>,
 }
 
@@ -27,13 +27,13 @@ struct Range {
 ///
 /// `device` is a live `id<MTLDevice>`.
 pub unsafe fn connect(device: *const c_void) -> Result<Metal, Error> {
-    // SAFETY: the caller promises this.
+    // SAFETY: the caller upholds this function's contract.
     let device = unsafe { Retained::retain(device.cast_mut().cast()) };
     Ok(Metal { device: device.ok_or(Error::Failed)?, in_progress: None })
 }
 
 fn manager() -> Retained<MTLCaptureManager> {
-    // SAFETY: it takes no arguments, and any thread may ask for it.
+    // SAFETY: the call takes no arguments, and any thread may make it.
     unsafe { MTLCaptureManager::sharedCaptureManager() }
 }
 
@@ -51,7 +51,7 @@ impl Metal {
         let descriptor = MTLCaptureDescriptor::new();
         descriptor.setDestination(native(destination));
         descriptor.setOutputURL(document.map(url).as_deref());
-        // SAFETY: a device is one of the things that can be captured.
+        // SAFETY: a device is a valid capture object.
         unsafe { descriptor.setCaptureObject(Some((*self.device).as_ref())) };
         manager().startCaptureWithDescriptor_error(&descriptor).map_err(|error| {
             match MTLCaptureError(error.code()) {
@@ -76,7 +76,7 @@ impl Debugger for Metal {
         let document = document.filter(|_| destination == Destination::Document);
         autoreleasepool(|_| self.start_to(destination, document.as_deref()))?;
         if let Some(file) = file.filter(|_| destination != wanted) {
-            // A capture of a device's whole life has no caller to tell.
+            // Print this, since a capture of a device's whole lifetime has no caller to report to.
             let _ = writeln!(
                 io::stderr(),
                 "gpulap: Metal cannot write {} in this process, so the capture goes to Xcode. \
@@ -84,12 +84,12 @@ impl Debugger for Metal {
                 file.display()
             );
         }
-        self.in_progress = Some(Range { document });
+        self.in_progress = Some(ActiveCapture { document });
         Ok(())
     }
 
     fn stop(&mut self) -> Result<Option<PathBuf>, Error> {
-        let Range { document } = self.in_progress.take().ok_or(Error::Failed)?;
+        let ActiveCapture { document } = self.in_progress.take().ok_or(Error::Failed)?;
         autoreleasepool(|_| manager().stopCapture());
         match document {
             Some(path) if !path.exists() => Err(Error::Failed),

@@ -19,18 +19,18 @@ const EXTENSION: &str = "wpix";
 const REMEDY: &str = "Start the program from RenderDoc or PIX, or install PIX and open the \
                       process's first Direct3D 12 device with capture=FILE.wpix";
 
-/// The capturer does not tell, so only our own captures are known.
+/// PIX cannot be asked whether it is capturing, so only our own captures are known.
 static IS_CAPTURING: AtomicBool = AtomicBool::new(false);
 
 /// `PIXCaptureParameters`, a union of which a GPU capture uses the first pointer.
 #[repr(C)]
 struct Parameters {
     file_name: *const u16,
-    /// More than the union's largest member needs.
+    /// Padding, which is larger than the union's largest member.
     rest: [u64; 15],
 }
 
-/// Both return an `HRESULT`.
+/// This function and `End` return an `HRESULT`.
 type Begin = unsafe extern "system" fn(*const Parameters) -> i32;
 type End = unsafe extern "system" fn() -> i32;
 
@@ -42,13 +42,13 @@ pub struct Pix {
     _library: Library,
 }
 
-/// Loads the newest installed capturer for good, unless one is here already.
+/// Loads the newest installed capturer permanently, unless one is loaded already.
 pub fn load() {
     if Library::open_already_loaded(CAPTURER).is_err()
         && let Some(path) = newest_capturer()
     {
         let flags = LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR | LOAD_LIBRARY_SEARCH_DEFAULT_DIRS;
-        // SAFETY: PIX means it to be loaded like this. It is never unloaded, as its hooks stay.
+        // SAFETY: this is PIX's documented use. It is never unloaded, since its hooks stay.
         mem::forget(unsafe { Library::load_with_flags(path, flags) });
     }
 }
@@ -105,7 +105,7 @@ impl Debugger for Pix {
 
     fn stop(&mut self) -> Result<Option<PathBuf>, Error> {
         let (path, _name) = self.in_progress.take().ok_or(Error::Failed)?;
-        // SAFETY: it takes no arguments.
+        // SAFETY: the function takes no arguments.
         let result = unsafe { (self.end)() };
         IS_CAPTURING.store(false, Release);
         ensure_success(result, "end").map(|()| Some(path))

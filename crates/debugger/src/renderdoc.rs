@@ -27,14 +27,14 @@ macro_rules! function {
 
 pub struct RenderDoc {
     api: Api,
-    /// RenderDoc only looks this up, and never reads through it.
+    /// RenderDoc uses this only as a key, and never dereferences it.
     device: usize,
-    in_progress: Option<Range>,
+    in_progress: Option<ActiveCapture>,
     _library: Library,
 }
 
-struct Range {
-    /// The file that was asked for, and the tool's own template to put back.
+struct ActiveCapture {
+    /// The file that was asked for, and RenderDoc's previous file name template to restore.
     redirected: Option<(PathBuf, CString)>,
 }
 
@@ -50,11 +50,11 @@ pub fn connect(device: usize) -> Result<RenderDoc, Error> {
     Ok(RenderDoc { api, device, in_progress: None, _library: library })
 }
 
-/// The type has the newest version's functions, of which an older RenderDoc's table stops short.
+/// Copies the part of the table that [`VERSION`] has. The type has newer functions too.
 ///
 /// # Safety
 ///
-/// It is a table of [`VERSION`] or later.
+/// `table` is a function table of [`VERSION`] or later.
 unsafe fn read_table(table: *const Api) -> Api {
     let bytes = mem::offset_of!(Api, SetCaptureFileComments);
     // SAFETY: any function may be null, and the caller promises that many bytes.
@@ -65,7 +65,7 @@ unsafe fn read_table(table: *const Api) -> Api {
     }
 }
 
-/// Loading it now would be too late: it must have seen the device being made.
+/// Finds RenderDoc without loading it, since it must have seen the device being created.
 #[cfg(unix)]
 fn loaded_library() -> Option<Library> {
     let flags = libc::RTLD_NOW | libc::RTLD_NOLOAD;
@@ -90,7 +90,7 @@ impl RenderDoc {
         ptr::without_provenance_mut(self.device)
     }
 
-    /// Sets the start of the names that it gives its files. Returns the one before.
+    /// Sets the template for RenderDoc's file names, and returns the previous one.
     fn swap_template(&self, template: &CStr) -> CString {
         // SAFETY: each union has one function under two names. The old string is copied at once.
         unsafe {
@@ -114,7 +114,7 @@ impl RenderDoc {
         Some(CStr::from_bytes_until_nul(&path).ok()?.to_str().ok()?.into())
     }
 
-    /// Makes it write beside `file`, so that a rename is enough.
+    /// Makes RenderDoc write into the folder of `file`, so that a rename is enough.
     fn redirect(&self, file: &Path) -> Result<(PathBuf, CString), Error> {
         let file = file::check(file, None)?;
         match CString::new(format!("{}.part", file.display())) {
@@ -123,8 +123,8 @@ impl RenderDoc {
         }
     }
 
-    fn restore(&self, range: Range) -> Option<PathBuf> {
-        let (file, template) = range.redirected?;
+    fn restore(&self, capture: ActiveCapture) -> Option<PathBuf> {
+        let (file, template) = capture.redirected?;
         self.swap_template(&template);
         Some(file)
     }
@@ -135,25 +135,26 @@ impl Debugger for RenderDoc {
         if self.is_capturing() {
             return Err(Error::Busy);
         }
-        let range = Range { redirected: file.map(|file| self.redirect(file)).transpose()? };
-        // SAFETY: a device that it does not know is ignored, and no window is needed.
+        let capture =
+            ActiveCapture { redirected: file.map(|file| self.redirect(file)).transpose()? };
+        // SAFETY: RenderDoc ignores a device that it does not know, and needs no window.
         unsafe { function!(self.StartFrameCapture)(self.device(), ptr::null_mut()) };
         if !self.is_capturing() {
-            self.restore(range);
+            self.restore(capture);
             return Err(Error::Absent {
                 reason: "RenderDoc cannot see the device",
                 remedy: REMEDY,
             });
         }
-        self.in_progress = Some(range);
+        self.in_progress = Some(capture);
         Ok(())
     }
 
     fn stop(&mut self) -> Result<Option<PathBuf>, Error> {
-        let range = self.in_progress.take().ok_or(Error::Failed)?;
-        // SAFETY: as for the start.
+        let capture = self.in_progress.take().ok_or(Error::Failed)?;
+        // SAFETY: as for `StartFrameCapture`.
         let ended = unsafe { function!(self.EndFrameCapture)(self.device(), ptr::null_mut()) };
-        let wanted = self.restore(range);
+        let wanted = self.restore(capture);
         let written = self.last_capture().filter(|_| ended == 1).ok_or(Error::Failed)?;
         let Some(path) = wanted else { return Ok(Some(written)) };
         match fs::rename(written, &path) {
@@ -163,7 +164,7 @@ impl Debugger for RenderDoc {
     }
 
     fn is_capturing(&self) -> bool {
-        // SAFETY: it may be called at any time.
+        // SAFETY: the function may be called at any time.
         unsafe { function!(self.IsFrameCapturing)() == 1 }
     }
 }
@@ -175,7 +176,7 @@ mod tests {
     #[test]
     fn only_the_version_that_was_asked_for_is_read() {
         let table = [usize::MAX; size_of::<Api>() / size_of::<usize>()];
-        // SAFETY: it is long enough, and none of it is called.
+        // SAFETY: the table is long enough, and none of its functions is called.
         let api = unsafe { read_table(table.as_ptr().cast()) };
         assert!(api.TriggerMultiFrameCapture.is_some() && api.SetCaptureFileComments.is_none());
     }

@@ -13,7 +13,7 @@ const DOUBLE: &str = "
     fn double() { value *= 2; }";
 
 struct Watch {
-    /// The kernel's argument, as each dispatch left it.
+    /// The value of the kernel's argument after each dispatch.
     history: Buffer,
     log: Mutex<Vec<String>>,
 }

@@ -58,7 +58,7 @@ fn infer(device: &Device, file: &File, input: &[f32]) -> gpulap::Result<Vec<f32>
         let layer =
             compute.dispatch(&dense, outputs.div_ceil(64), &[&weights, &values, &output], &());
         layer.after(&loaded).submit()?;
-        // The pool can hand this memory on as soon as the layer has run.
+        // The pool can reuse this memory as soon as the layer has run.
         compute.free(&weights).submit()?;
         values = output;
     }

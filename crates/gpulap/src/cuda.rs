@@ -1,7 +1,7 @@
-//! Working with CUDA objects that the caller owns, and reaching the runtime's.
+//! CUDA interop: wrapping the caller's objects, and getting the runtime's.
 //!
 //! Handles are those of CUDA's driver API: a `CUcontext` or a `CUstream` is a pointer, and a
-//! `CUdeviceptr` is a `u64`. [`Buffer::address`] gives the latter.
+//! `CUdeviceptr` is a `u64`. [`Buffer::address`] returns the latter.
 //!
 //! ```no_run
 //! use gpulap::{Code, Device, cuda};
@@ -34,16 +34,17 @@ use crate::{Buffer, Device, DeviceOptions, Kernel, Memory, Result};
 pub struct Handles {
     /// The `CUdevice`.
     pub device: i32,
-    /// The `CUcontext`. Unless it was [wrapped](wrap_context), it is the device's primary one.
+    /// The `CUcontext`: the device's primary context, unless one was [wrapped](wrap_context).
     pub context: *mut c_void,
     /// The `CUstream` of each [hardware queue](crate::Lane::hardware_queue).
     pub streams: Vec<*mut c_void>,
 }
 
-/// Runs the runtime in a context that the caller owns, and never destroys it.
+/// Opens a device in a context that the caller owns. The runtime never destroys the context.
 ///
-/// With a `stream`, all work goes to that one. To come after a [`Queue`](crate::Queue)'s
-/// operations there, [flush](crate::Queue::flush) it first. `CU_STREAM_PER_THREAD` is refused.
+/// If `stream` is given, all work goes to it. To order your own work after a
+/// [`Queue`](crate::Queue)'s, [flush](crate::Queue::flush) the queue first. `CU_STREAM_PER_THREAD`
+/// is rejected.
 ///
 /// # Safety
 ///
@@ -55,22 +56,22 @@ pub unsafe fn wrap_context(
     options: &DeviceOptions,
 ) -> Result<Device> {
     let handle = |pointer: *mut c_void| Handle(pointer.expose_provenance());
-    // SAFETY: the caller promises the same.
+    // SAFETY: the caller upholds this function's contract.
     let native = unsafe { CudaDevice::wrap(handle(context), stream.map(handle), options) };
     let native = native.map_err(|error| error.about("cannot wrap the context"))?;
     Device::from_native(Arc::new(native), options)
 }
 
-/// The CUDA objects beneath a device. Do not destroy them.
+/// Returns a device's CUDA objects. Do not destroy them.
 pub fn handles(device: &Device) -> Result<Handles> {
     let (device, context, streams) = native(device)?.handles();
     let pointer = |handle: Handle| std::ptr::with_exposed_provenance_mut(handle.0);
     Ok(Handles { device, context: pointer(context), streams: streams.map(pointer).collect() })
 }
 
-/// A buffer over memory that the caller owns. `address` and `bytes` are multiples of 4.
+/// Wraps memory that the caller owns. `address` and `bytes` must be multiples of 4.
 ///
-/// It counts as device memory, and is never freed. [`detach_buffer`] gives it back.
+/// The buffer counts as device memory, and is never freed. [`detach_buffer`] releases it.
 ///
 /// # Safety
 ///
@@ -85,25 +86,26 @@ pub unsafe fn wrap_buffer(device: &Device, address: u64, bytes: u64) -> Result<B
     Ok(adopt(device, native(device)?.wrap_buffer(address), bytes))
 }
 
-/// Gives back a [wrapped](wrap_buffer) buffer's address. Any later use of it, its clones or its
-/// slices is an error. It fails while work is pending.
+/// Releases a [wrapped](wrap_buffer) buffer, and returns its address. Any later use of the buffer,
+/// its clones or its slices is an error. This fails while work is pending.
 pub fn detach_buffer(buffer: &Buffer) -> Result<u64> {
     let (address, is_wrapped) =
         buffer.with_native("CUDA", |it: &CudaBuffer| (it.pointer, it.is_callers()))?;
     buffer.detach_if(is_wrapped).map(|()| address)
 }
 
-/// Device memory at this very address, or `None` if the driver will not grant it.
+/// Allocates device memory at a fixed address. Returns `None` if the driver will not grant it.
 ///
-/// `address` and `bytes` are multiples of 2 MiB. It bypasses the allocator.
+/// `address` and `bytes` must be multiples of 2 MiB. This bypasses the allocator.
 pub fn buffer_at(device: &Device, address: u64, bytes: u64) -> Result<Option<Buffer>> {
     Ok(native(device)?.buffer_at(address, bytes)?.map(|buffer| adopt(device, buffer, bytes)))
 }
 
-/// A `__device__` or `__constant__` variable of a kernel's module, by its symbol.
+/// Returns a `__device__` or `__constant__` variable of a kernel's module, by its symbol.
 ///
-/// Kernels that were built alike are one, and share their variables. No dispatch names one, so put
-/// a [barrier](crate::Commands::barrier) between a command on it and a dispatch in the same list.
+/// Kernels that were built identically share their variables. No dispatch declares its use of a
+/// variable, so put a [barrier](crate::Commands::barrier) between a command that accesses one and a
+/// dispatch in the same list.
 pub fn global(device: &Device, kernel: &Kernel, name: &str) -> Result<Buffer> {
     let is_ours = kernel.device_id() == device.core().id;
     ensure!(is_ours, InvalidArgument, "{kernel:?} was built for another device");
@@ -117,13 +119,13 @@ pub fn variables(kernel: &Kernel) -> Result<&[String]> {
     native_kernel(kernel).map(CudaKernel::variables)
 }
 
-/// The PTX that a kernel was built from, or that its CUDA C++ becomes, which is compiled again for
-/// this. A cubin has none. [`KernelBuilder::like`](crate::KernelBuilder::like) builds a rewritten copy.
+/// Returns the PTX that a kernel was built from. CUDA C++ is compiled again for this, and a cubin
+/// has none. [`KernelBuilder::like`](crate::KernelBuilder::like) builds a rewritten copy.
 pub fn ptx(kernel: &Kernel) -> Result<String> {
     native_kernel(kernel)?.ptx()
 }
 
-/// The bytes of each of a kernel's parameters, in the block that the driver makes of them.
+/// Returns the byte range of each kernel parameter in the driver's parameter block.
 pub fn parameters(kernel: &Kernel) -> Result<&[Range<u32>]> {
     native_kernel(kernel).map(CudaKernel::parameters)
 }

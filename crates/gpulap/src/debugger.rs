@@ -22,21 +22,21 @@ use crate::{CaptureTo, Device, Error, ErrorKind, Result};
 #[must_use = "the capture ends when this is dropped"]
 pub struct DebuggerCapture {
     device: Device,
-    range: Range,
+    capture: ActiveCapture,
 }
 
 impl DebuggerCapture {
     pub(crate) fn begin(device: &Device, to: &CaptureTo) -> Result<Self> {
         device.wait_idle()?;
-        Ok(Self { device: device.clone(), range: Range::start(device.core(), to)? })
+        Ok(Self { device: device.clone(), capture: ActiveCapture::start(device.core(), to)? })
     }
 
-    /// Waits for the work that has been submitted, and returns the capture's file. One that
-    /// went to Xcode has none.
+    /// Waits for the submitted work, ends the capture and returns its file. A capture that went to
+    /// Xcode has no file.
     pub fn finish(mut self) -> Result<Option<PathBuf>> {
-        // A capture of work that failed is what a debugger is for.
+        // Errors are ignored, because a capture of failed work is what a debugger is for.
         let _ = self.device.wait_idle();
-        self.range.stop()
+        self.capture.stop()
     }
 }
 
@@ -52,14 +52,14 @@ impl fmt::Debug for DebuggerCapture {
     }
 }
 
-/// A capture that ends when it is dropped. It keeps the driver's device alive, but not open.
-pub(crate) struct Range {
+/// A capture that ends when dropped. It keeps the driver's device alive, but not its scheduler.
+pub(crate) struct ActiveCapture {
     debugger: Box<dyn Debugger>,
     is_stopped: bool,
     _core: Arc<Core>,
 }
 
-impl Range {
+impl ActiveCapture {
     pub fn start(core: &Arc<Core>, to: &CaptureTo) -> Result<Self> {
         let mut debugger = core.native.debugger_target().connect().map_err(translate)?;
         let file = match to {
@@ -76,7 +76,7 @@ impl Range {
     }
 }
 
-impl Drop for Range {
+impl Drop for ActiveCapture {
     fn drop(&mut self) {
         if !self.is_stopped
             && let Err(error) = self.stop()

@@ -19,7 +19,7 @@ macro_rules! ensure {
     };
 }
 
-/// The result of anything that can fail.
+/// The result type of this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What kind of thing went wrong.
@@ -30,7 +30,7 @@ pub enum ErrorKind {
     Unavailable,
     /// An argument is wrong. Nothing was submitted.
     InvalidArgument,
-    /// The device lacks a feature, or a limit of its is exceeded.
+    /// The device lacks a feature, or one of its limits is exceeded.
     Unsupported,
     /// A kernel's code is malformed, or does not compile.
     InvalidKernel,
@@ -40,9 +40,9 @@ pub enum ErrorKind {
     Busy,
     /// The buffer has been freed or detached.
     Freed,
-    /// A wait ran out of time. The work goes on.
+    /// A wait timed out. The work continues.
     TimedOut,
-    /// What was waited for can no longer happen.
+    /// The awaited signal or operation can no longer happen.
     Cancelled,
     /// The device has stopped working, and must be opened again.
     DeviceLost,
@@ -82,7 +82,7 @@ impl Error {
         Self(Arc::new(Details { kind, message: message.into(), remedy: None, source: None }))
     }
 
-    /// Wraps an error of the caller's, which [`Self::get_ref`] gives back.
+    /// Wraps one of the caller's errors, which [`Self::get_ref`] returns.
     pub fn other(cause: impl Into<Box<dyn error::Error + Send + Sync>>) -> Self {
         let cause = cause.into();
         let message = cause.to_string();
@@ -94,14 +94,14 @@ impl Error {
         }))
     }
 
-    /// The same, with what to install or set.
+    /// Adds a remedy, which says what to install or set.
     #[must_use]
     pub fn with_remedy(mut self, remedy: impl Into<String>) -> Self {
         Arc::make_mut(&mut self.0).remedy = Some(remedy.into());
         self
     }
 
-    /// The same, said of `subject`. It keeps its kind, its remedy and what it wraps.
+    /// Prefixes the message with `subject`. The kind, the remedy and the wrapped error stay.
     #[cold]
     #[must_use]
     pub fn about(mut self, subject: impl fmt::Display) -> Self {
@@ -109,12 +109,12 @@ impl Error {
         self
     }
 
-    /// What kind it is.
+    /// Returns the kind of error.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
-    /// Its message, without the [remedy](Self::remedy).
+    /// The error's message, without the [remedy](Self::remedy).
     pub fn reason(&self) -> &str {
         &self.0.message
     }
@@ -124,7 +124,7 @@ impl Error {
         self.0.remedy.as_deref()
     }
 
-    /// The error that it wraps, if any. The message already includes that one's.
+    /// Returns the wrapped error, if any. The message already includes its text.
     pub fn get_ref(&self) -> Option<&(dyn error::Error + Send + Sync + 'static)> {
         self.0.source.as_deref()
     }
@@ -134,13 +134,13 @@ impl Error {
         Self::new(kind, message.to_string())
     }
 
-    /// Something that is missing from this machine.
+    /// An error for something that is missing from this machine.
     #[cold]
     pub(crate) fn missing(reason: impl Into<String>, remedy: &'static str) -> Self {
         Self::new(ErrorKind::Unavailable, reason).with_remedy(remedy)
     }
 
-    /// `doing` completes "cannot".
+    /// An I/O error with the message "cannot `doing`: `cause`".
     #[cold]
     pub(crate) fn io(doing: impl fmt::Display, cause: io::Error) -> Self {
         let message = format!("cannot {doing}: {cause}");

@@ -39,7 +39,7 @@
 //!
 //! # Errors
 //!
-//! Bad input is refused before anything is submitted, and leaves the device as it was. A failure
+//! Bad input is rejected before anything is submitted, and leaves the device as it was. A failure
 //! after that reaches every [`Timepoint`] and operation that depends on it.
 //!
 //! # Compatibility
@@ -97,7 +97,7 @@ pub use types::{
 };
 pub use view::{Layout, View};
 
-/// A number that nothing else in this process has had. Never 0.
+/// Returns a number that is unique within this process, and never 0.
 fn unique_id() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(0);
     LAST.fetch_add(1, Ordering::Relaxed) + 1

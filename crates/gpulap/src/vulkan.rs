@@ -1,4 +1,4 @@
-//! Working with Vulkan objects that the caller owns, and reaching the runtime's.
+//! Vulkan interop: wrapping the caller's objects, and getting the runtime's.
 //!
 //! The types are those of [`ash`] 0.38. This module keeps that version.
 //!
@@ -37,7 +37,7 @@ pub struct Handles<'a> {
 }
 
 impl<'a> Handles<'a> {
-    /// Puts together the objects to [wrap](wrap_device).
+    /// Collects the objects to [wrap](wrap_device).
     pub fn new(
         entry: &'a ash::Entry,
         instance: &'a ash::Instance,
@@ -54,10 +54,10 @@ impl std::fmt::Debug for Handles<'_> {
     }
 }
 
-/// Runs the runtime on an instance and a device that the caller owns, and never destroys them.
+/// Opens a device on a Vulkan instance and device that the caller owns. They are never destroyed.
 ///
-/// It takes its features, extensions and queues from the create infos. The device needs Vulkan 1.2,
-/// timeline semaphores and a queue for compute.
+/// The runtime reads the features, extensions and queues from the create infos. The device needs
+/// Vulkan 1.2, timeline semaphores and a queue for compute.
 ///
 /// # Safety
 ///
@@ -70,7 +70,7 @@ pub unsafe fn wrap_device(
     options: &DeviceOptions,
 ) -> Result<Device> {
     let Handles { entry, instance, physical_device, device } = handles;
-    // SAFETY: the caller promises the same.
+    // SAFETY: the caller upholds this function's contract.
     let native = unsafe {
         vulkan::wrap_device(
             entry,
@@ -85,16 +85,16 @@ pub unsafe fn wrap_device(
     Device::from_native(native?, options)
 }
 
-/// The Vulkan objects beneath a device. Do not destroy them.
+/// Returns a device's Vulkan objects. Do not destroy them.
 pub fn handles(device: &Device) -> Result<Handles<'_>> {
     let (entry, instance, physical_device, device) = native(device)?.handles();
     Ok(Handles { entry, instance, physical_device, device })
 }
 
-/// Gives `work` a lane's Vulkan queue and its family, while the runtime keeps off that queue.
+/// Calls `work` with a lane's Vulkan queue and its family, while holding that queue's lock.
 ///
-/// `work` must not use the runtime. To come after a [`Queue`](crate::Queue)'s operations,
-/// [flush](crate::Queue::flush) it first.
+/// `work` must not use the runtime. To order it after a [`Queue`](crate::Queue)'s operations,
+/// [flush](crate::Queue::flush) the queue first.
 pub fn with_queue<T>(
     device: &Device,
     lane: usize,
@@ -106,9 +106,9 @@ pub fn with_queue<T>(
     Ok(native(device)?.with_queue(lanes.get(lane).ok_or_else(unknown)?.hardware_queue, work))
 }
 
-/// A buffer over the first `bytes` of one that the caller owns. That is a multiple of 4.
+/// Wraps the first `bytes` of a buffer that the caller owns. `bytes` must be a multiple of 4.
 ///
-/// It counts as device memory, and is never destroyed. [`detach_buffer`] gives it back.
+/// The result counts as device memory, and is never destroyed. [`detach_buffer`] releases it.
 ///
 /// # Safety
 ///
@@ -129,15 +129,15 @@ pub unsafe fn wrap_buffer(
     Ok(Buffer::over(Backing::unmanaged(block), bytes))
 }
 
-/// Gives back a [wrapped](wrap_buffer) buffer. Any later use of it, its clones or its slices is an
-/// error. It fails while work is pending.
+/// Releases a [wrapped](wrap_buffer) buffer, and returns its handle. Any later use of the buffer,
+/// its clones or its slices is an error. This fails while work is pending.
 pub fn detach_buffer(buffer: &Buffer) -> Result<vk::Buffer> {
     let (handle, is_wrapped) =
         buffer.with_native("Vulkan", |it: &VulkanBuffer| (it.handle(), it.is_callers()))?;
     buffer.detach_if(is_wrapped).map(|()| handle)
 }
 
-/// The Vulkan buffer beneath a buffer, and the offset at which it begins there.
+/// Returns the underlying Vulkan buffer, and the offset of `buffer` in it.
 ///
 /// The handle is valid until the buffer is dropped or freed.
 pub fn native_buffer(buffer: &Buffer) -> Result<(vk::Buffer, u64)> {

@@ -1,4 +1,4 @@
-//! Working with wgpu objects that the caller owns, and reaching the runtime's.
+//! wgpu interop: wrapping the caller's objects, and getting the runtime's.
 //!
 //! This is for the drivers `d3d12` and `metal`. Elsewhere it needs the feature `wgpu`, and is for
 //! the driver of that name. The types are those of [`wgpu`] 31, whose `as_hal` methods lead on to
@@ -22,14 +22,14 @@ use crate::drivers::wgpu::{WgpuBuffer, WgpuDevice};
 use crate::memory::Backing;
 use crate::{Buffer, Device, DeviceOptions, Memory, Result};
 
-/// Runs the runtime on a device of the caller's, which was opened on `adapter` with `queue`.
+/// Opens a device on the caller's wgpu device, which was requested from `adapter` with `queue`.
 ///
-/// It takes its features and limits from the device, which needs `IMMEDIATES` and
+/// The runtime reads the features and limits from the device, which needs `IMMEDIATES` and
 /// `MAPPABLE_PRIMARY_BUFFERS`. On Direct3D 12, indirect dispatches need the instance's flag
 /// `VALIDATION_INDIRECT_CALL`.
 ///
-/// Both sides submit to one queue. To come after a [`Queue`](crate::Queue)'s operations,
-/// [flush](crate::Queue::flush) it first.
+/// Both sides submit to one queue. To order your work after a [`Queue`](crate::Queue)'s operations,
+/// [flush](crate::Queue::flush) the queue first.
 pub fn wrap_device(
     adapter: &wgpu::Adapter,
     device: &wgpu::Device,
@@ -41,13 +41,13 @@ pub fn wrap_device(
     Device::from_native(Arc::new(native), options)
 }
 
-/// The wgpu device beneath a device. Its `queue` is the one that the runtime submits to.
+/// Returns the underlying wgpu device. Its `queue` is the one that the runtime submits to.
 pub fn native_device(device: &Device) -> Result<&wgpu::Device> {
     let native = (&*device.core().native as &dyn Any).downcast_ref().map(WgpuDevice::raw);
     native.ok_or_else(|| error!(InvalidArgument, "{device:?} is not on wgpu"))
 }
 
-/// A buffer over one of the caller's, whose usage has `STORAGE`, `COPY_SRC` and `COPY_DST`.
+/// Wraps one of the caller's buffers, whose usage has `STORAGE`, `COPY_SRC` and `COPY_DST`.
 ///
 /// It counts as device memory. [`detach_buffer`] ends the runtime's use of it.
 ///
@@ -62,7 +62,7 @@ pub unsafe fn wrap_buffer(device: &Device, buffer: &wgpu::Buffer) -> Result<Buff
     Ok(Buffer::over(Backing::unmanaged(block), buffer.size()))
 }
 
-/// A buffer over all of an `ID3D12Resource`, to which it holds a reference of its own.
+/// Wraps a whole `ID3D12Resource`, and holds a reference to it.
 ///
 /// The resource is a buffer of whole words that allows unordered access, and was made on this
 /// device. It counts as device memory. [`detach_buffer`] ends the runtime's use of it.
@@ -78,7 +78,7 @@ pub unsafe fn wrap_d3d12_resource(
     resource: *mut std::ffi::c_void,
 ) -> Result<Buffer> {
     native_device(device)?;
-    let native = crate::drivers::ours::<WgpuDevice>(&*device.core().native);
+    let native = crate::drivers::downcast::<WgpuDevice>(&*device.core().native);
     // SAFETY: the caller promises a live resource.
     let adopted = unsafe { native.adopt_resource(resource) };
     let adopted = adopted.map_err(|error| error.about("cannot wrap a resource"))?;
@@ -86,20 +86,20 @@ pub unsafe fn wrap_d3d12_resource(
     unsafe { wrap_buffer(device, &adopted) }
 }
 
-/// Gives back a [wrapped](wrap_buffer) buffer. Any later use of it, its clones or its slices is an
-/// error. It fails while work is pending.
+/// Releases a [wrapped](wrap_buffer) buffer, and returns wgpu's. Any later use of the buffer, its
+/// clones or its slices is an error. This fails while work is pending.
 pub fn detach_buffer(buffer: &Buffer) -> Result<wgpu::Buffer> {
     let (raw, is_wrapped) =
         buffer.with_native("wgpu", |it: &WgpuBuffer| (it.raw.clone(), it.is_callers()))?;
     buffer.detach_if(is_wrapped).map(|()| raw)
 }
 
-/// The wgpu buffer beneath a buffer, and the offset at which it begins there.
+/// Returns the underlying wgpu buffer, and the offset of `buffer` in it.
 ///
 /// # Safety
 ///
-/// It is neither mapped nor destroyed through wgpu, and is not used there while the runtime has it
-/// mapped, or after the buffer has been dropped or freed.
+/// The result is neither mapped nor destroyed through wgpu, and is not used there while the runtime
+/// has it mapped, or after the buffer has been dropped or freed.
 pub unsafe fn native_buffer(buffer: &Buffer) -> Result<(wgpu::Buffer, u64)> {
     buffer.with_native("wgpu", |it: &WgpuBuffer| (it.raw.clone(), buffer.offset))
 }

@@ -1,5 +1,5 @@
-//! Captures for RenderDoc, read back by its own converter. It is one test, as a process is under
-//! RenderDoc for good.
+//! Makes RenderDoc captures, and reads them back with RenderDoc's converter. This is a single test,
+//! because RenderDoc cannot be unloaded from a process.
 
 #![cfg(target_os = "linux")]
 

@@ -11,16 +11,16 @@ use serde_json::Value;
 
 use super::{Client, LIMIT};
 
-/// A capture's memory may take this much for each byte of its ranges and changes.
-const MOST_BYTES_PER_BYTE: f64 = 1.1;
+/// The most bytes that a capture may store for each byte of its ranges and changes.
+const MAX_BYTES_PER_BYTE: f64 = 1.1;
 
-/// What LZ4 puts round a file, however small.
+/// The overhead of an LZ4 frame.
 const FRAME_BYTES: u64 = 32;
 
 const EMPTY_KERNEL: &str = "#version 450\nlayout(local_size_x = 64) in;\nvoid main() {}\n";
 
 impl Client {
-    /// `recording` has its kernels, and `expected` is its result.
+    /// Captures each kernel of `recording`. `expected` is the program's result.
     pub(super) fn check_captures(
         &self,
         products: &Products,
@@ -44,23 +44,23 @@ impl Client {
                 true => Running::start(&mut gpulap)?.finish(LIMIT)?,
                 false => output(&mut gpulap, LIMIT)?,
             };
-            let said = ended.stderr;
+            let stderr = ended.stderr;
             ensure!(self.result(ended.stdout)? == expected, "capturing {id} changed the result");
             if self.uses_images {
-                let is_named = said.contains("an image") || said.contains("a sampler");
-                ensure!(is_named && !folder.exists(), "{id} was not refused: {said}");
+                let is_named = stderr.contains("an image") || stderr.contains("a sampler");
+                ensure!(is_named && !folder.exists(), "{id} was not refused: {stderr}");
                 continue;
             }
             let capture = Capture::open(&folder)?;
             let check = capture.manifest.origin.check.as_deref();
-            ensure!(matches!(check, Some("exact" | "within tolerance")), "{id}: {said}");
+            ensure!(matches!(check, Some("exact" | "within tolerance")), "{id}: {stderr}");
             exact += usize::from(check == Some("exact"));
             largest = largest.max(stored_per_byte(&capture, &folder)?);
             if let Err(error) = check_verdicts(products, &capture, scratch.path()) {
                 misjudged.push(format!("{} ({id}): {error:#}", capture.manifest.kernel.name));
             }
         }
-        ensure!(largest <= MOST_BYTES_PER_BYTE, "a capture stores {largest:.2} bytes for each");
+        ensure!(largest <= MAX_BYTES_PER_BYTE, "a capture stores {largest:.2} bytes for each");
         match self.uses_images {
             true => println!("  capture    same result, {} kernels refused", counts.len()),
             false => println!(

@@ -1,4 +1,4 @@
-//! A HIP program on a real AMD GPU: the check of the HSA probe that no simulator can give.
+//! A HIP program on a real AMD GPU: the check of the HSA probe that no simulator can do.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -18,7 +18,7 @@ const KERNELS: [(&str, u64); 3] =
 /// HIP's own kernels, which fill and copy memory.
 const BUILT_IN: &str = "__amd_rocclr_";
 /// An event's time includes the launch, so the two cannot be equal.
-const MOST_DISAGREEMENT: f64 = 0.05;
+const MAX_DISAGREEMENT: f64 = 0.05;
 
 const NO_GPU_STATUS: i32 = 77;
 const NO_GPU: &str = "this check needs an AMD GPU, and HIP finds none";
@@ -51,14 +51,14 @@ pub fn check() -> Result<()> {
         let ours = summary.kernel(SPIN)?.median_ns.context("no median")? as f64 / 1e6;
         let events = printed.median_ms()?;
         println!("  {timing:9}  right results and counts; {ours:.3} ms, by events {events:.3} ms");
-        ensure!((ours / events - 1.0).abs() <= MOST_DISAGREEMENT, "the times disagree");
+        ensure!((ours / events - 1.0).abs() <= MAX_DISAGREEMENT, "the times disagree");
         summary.warnings.iter().for_each(|warning| println!("  warning: {warning}"));
     }
     Ok(())
 }
 
 fn compile(folder: &Path) -> Result<PathBuf> {
-    // A hipcc that is there already matches the machine's ROCm, as Debian's may not.
+    // An installed hipcc matches the machine's ROCm, which Debian's may not.
     let found = ["hipcc", "/opt/rocm/bin/hipcc"]
         .into_iter()
         .find(|hipcc| Command::new(hipcc).arg("--version").read().is_some());

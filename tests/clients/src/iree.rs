@@ -10,15 +10,15 @@ use gpulap_tools::cache::client_source;
 use gpulap_tools::peers::{IREE_PACKAGES, iree_inputs};
 use serde_json::Value;
 
-use super::{Client, Kernels, LIMIT, Place};
+use super::{Client, Environment, Kernels, LIMIT};
 
 /// The arguments of `network.mlir`.
 const INPUTS: [[usize; 2]; 3] = [[64, 128], [128, 128], [128, 32]];
 
-pub(super) fn prepare(place: &Place, compiler_flags: &[&str]) -> Result<Client> {
-    let bin = place.cache.python(IREE_PACKAGES)?;
+pub(super) fn prepare(environment: &Environment, compiler_flags: &[&str]) -> Result<Client> {
+    let bin = environment.cache.python(IREE_PACKAGES)?;
     let [module, result, profile] =
-        ["network.vmfb", "result.bin", "profile"].map(|it| place.file(it));
+        ["network.vmfb", "result.bin", "profile"].map(|it| environment.file(it));
     let mut compiler = Command::new(bin.join("iree-compile"));
     compiler.arg(client_source("network.mlir")).arg("--iree-hal-target-device=vulkan");
     output(compiler.args(compiler_flags).arg("-o").arg(&module), LIMIT)?;
@@ -29,9 +29,9 @@ pub(super) fn prepare(place: &Place, compiler_flags: &[&str]) -> Result<Client> 
         format!("--module={}", module.display()),
         format!("--output=@{}", result.display()),
     ];
-    arguments.extend(iree_inputs(place.scratch.path(), &INPUTS)?);
+    arguments.extend(iree_inputs(environment.scratch.path(), &INPUTS)?);
     let runner = || {
-        let mut runner = place.command(bin.join("iree-run-module"));
+        let mut runner = environment.command(bin.join("iree-run-module"));
         runner.args(&arguments);
         runner
     };

@@ -51,10 +51,10 @@ enum OnHardware {
 /// A program that is ready to run.
 struct Client {
     command: Command,
-    /// Where it leaves its result, if it does not print it.
+    /// The file that the program writes its result to, if it does not print it.
     result_file: Option<PathBuf>,
     kernels: Kernels,
-    /// None of its kernels can be captured.
+    /// Whether the kernels use images, and so cannot be captured.
     uses_images: bool,
 }
 
@@ -64,12 +64,12 @@ enum Kernels {
     Counted(BTreeMap<String, u64>),
     /// Each of these is part of some kernel's name.
     Including(&'static [&'static str]),
-    /// Nothing names them, but at least this many differ.
+    /// The kernels have no names, but at least this many are distinct.
     Distinct(usize),
 }
 
-/// Where a program is set up and run.
-struct Place<'a> {
+/// The driver, variables and scratch folder with which a program runs.
+struct Environment<'a> {
     cache: &'a Cache,
     driver: Lavapipe,
     scratch: tempfile::TempDir,
@@ -95,10 +95,11 @@ fn main() -> Result<()> {
     for &name in names {
         for &driver in if name.needs_current_lavapipe() { &[Lavapipe::Current] } else { drivers } {
             let variables = driver.variables(&cache)?;
-            let place = Place { cache: &cache, driver, scratch: tempfile::tempdir()?, variables };
+            let environment =
+                Environment { cache: &cache, driver, scratch: tempfile::tempdir()?, variables };
             checks += 1;
             println!("{name:?} on the {} lavapipe", format!("{driver:?}").to_lowercase());
-            if let Err(error) = name.prepare(&place).and_then(|it| it.check(&products)) {
+            if let Err(error) = name.prepare(&environment).and_then(|it| it.check(&products)) {
                 println!("  FAILED: {error:#}");
                 failures += 1;
             }
@@ -108,7 +109,7 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-impl Place<'_> {
+impl Environment<'_> {
     fn command(&self, program: PathBuf) -> Command {
         let mut command = Command::new(program);
         command.envs(self.variables.clone());
@@ -160,8 +161,8 @@ impl Client {
     }
 }
 
-/// Checks that the method timed every kernel, but for those whose push constants leave the shader
-/// clock no room, as some of llama.cpp's do where the limit is 128 bytes. Counts those.
+/// Checks that the method timed every kernel, except those whose push constants leave no room for
+/// the shader clock, as some of llama.cpp's do under a limit of 128 bytes. Returns their number.
 fn count_fallbacks(summary: &Summary, timing: &str) -> Result<usize> {
     let mut count = 0;
     for kernel in summary.kernels.iter().filter(|kernel| kernel.more["timing"] != timing) {

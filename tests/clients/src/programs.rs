@@ -5,7 +5,7 @@ use gpulap_tools::cache::client_source;
 use gpulap_tools::lavapipe::Lavapipe;
 use gpulap_tools::model::Model;
 
-use super::{Client, Kernels, Place, iree};
+use super::{Client, Environment, Kernels, iree};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Name {
@@ -36,28 +36,32 @@ impl Name {
         matches!(self, Self::Onnx | Self::Tinygrad)
     }
 
-    pub(super) fn prepare(self, place: &Place) -> Result<Client> {
+    pub(super) fn prepare(self, environment: &Environment) -> Result<Client> {
         let script = |file, packages: &[&str]| -> Result<_> {
-            let mut python = place.command(place.cache.python(packages)?.join("python"));
+            let mut python =
+                environment.command(environment.cache.python(packages)?.join("python"));
             python.arg(client_source(file));
             Ok(python)
         };
         let (command, kernels) = match self {
-            Self::Iree => return iree::prepare(place, &[]),
-            Self::IreeBda => return iree::prepare(place, &["--iree-vulkan-dispatch-abi=bda"]),
+            Self::Iree => return iree::prepare(environment, &[]),
+            Self::IreeBda => {
+                return iree::prepare(environment, &["--iree-vulkan-dispatch-abi=bda"]);
+            }
             Self::Wgpu => {
                 let names = Kernels::Including(&["scramble", "add_one"]);
                 (script("wgpu_client.py", &["wgpu==0.33.0"])?, names)
             }
             Self::Llama => {
-                let mut llama = place.command(place.cache.llama()?.join("llama-logits"));
-                // llama.cpp passes over a software device unless it is named.
-                llama.arg(Model::TINY.file(place.cache)?).env("GGML_VK_VISIBLE_DEVICES", "0");
+                let mut llama =
+                    environment.command(environment.cache.llama()?.join("llama-logits"));
+                // llama.cpp skips a software device unless it is named.
+                llama.arg(Model::TINY.file(environment.cache)?).env("GGML_VK_VISIBLE_DEVICES", "0");
                 (llama, Kernels::Including(&["mul_mat_vec_q4_0", "rms_norm", "rope"]))
             }
             Self::Ncnn => (script("ncnn_client.py", &["ncnn", "numpy"])?, Kernels::Distinct(5)),
             Self::Onnx => {
-                // Its two products have the same code.
+                // The model's two matrix products have the same code.
                 let packages = ["onnx", "onnxruntime-webgpu"];
                 (script("onnx_client.py", &packages)?, Kernels::Distinct(3))
             }
@@ -68,10 +72,10 @@ impl Name {
                 (python, Kernels::Distinct(4))
             }
             Self::Ffmpeg => {
-                let mut ffmpeg = place.command(place.cache.ffmpeg()?);
+                let mut ffmpeg = environment.command(environment.cache.ffmpeg()?);
                 // The blur needs `runtimeDescriptorArray`, which ffmpeg does not check. Without it,
                 // lavapipe 22.3 gives blank frames and reads past a heap block, even in a plain run.
-                let (blur, names): (_, &[_]) = match place.driver {
+                let (blur, names): (_, &[_]) = match environment.driver {
                     Lavapipe::System => ("", &["flip", "scale"]),
                     Lavapipe::Current => ("gblur_vulkan,", &["gblur", "flip", "scale"]),
                 };

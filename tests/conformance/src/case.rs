@@ -15,7 +15,7 @@ pub const CASE_FLAG: &str = "--case";
 /// A case that takes longer has hung.
 pub const WATCHDOG: Duration = Duration::from_secs(120);
 const SKIPPED: u8 = 77;
-/// The runtime prints this before each finding, also of a device that is being closed.
+/// The runtime prints this before each validation error, even while a device is being closed.
 const VALIDATION_PREFIX: &str = "validation error:";
 
 pub static PRODUCTS: LazyLock<Products> =
@@ -25,7 +25,8 @@ pub static PRODUCTS: LazyLock<Products> =
 pub struct Case {
     pub name: &'static str,
     pub body: fn(&Test) -> Result<()>,
-    /// It uses the workspace's other programs, whose build the watchdog must not time.
+    /// Whether the case uses the workspace's other programs, whose build the watchdog must not
+    /// time.
     pub needs_products: bool,
 }
 
@@ -52,7 +53,7 @@ pub struct Skip(pub String);
 impl Case {
     pub fn trial(self, uri: String) -> Trial {
         Trial::ignorable_test(format!("{}/{uri}", self.name), move || {
-            self.run_apart(&uri).map_err(|error| format!("{error:#}").into())
+            self.run_in_child_process(&uri).map_err(|error| format!("{error:#}").into())
         })
     }
 
@@ -67,7 +68,7 @@ impl Case {
         ExitCode::FAILURE
     }
 
-    fn run_apart(self, uri: &str) -> Result<Completion> {
+    fn run_in_child_process(self, uri: &str) -> Result<Completion> {
         let mut command = command(self.name, uri)?;
         if self.needs_products {
             command.env(Products::PREBUILT, PRODUCTS.folder());
@@ -80,7 +81,7 @@ impl Case {
     }
 }
 
-/// What runs one case in a process of its own.
+/// Returns the command that runs one case in a process of its own.
 pub fn command(name: &str, uri: &str) -> Result<Command> {
     let mut command = Command::new(env::current_exe()?);
     command.args([CASE_FLAG, name, uri]);

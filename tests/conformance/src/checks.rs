@@ -1,4 +1,4 @@
-//! Assertions and props that cases share.
+//! Assertions and helpers that cases share.
 
 use std::fmt::Debug;
 
@@ -14,7 +14,7 @@ pub fn assert_fails<T>(outcome: Result<T>, kind: ErrorKind, words: &[&str]) {
     }
 }
 
-/// Like `assert_eq!`, but tells only of the first difference.
+/// Like `assert_eq!`, but prints only the first difference.
 #[track_caller]
 pub fn assert_same<T: PartialEq + Debug>(found: &[T], expected: &[T], what: impl Debug) {
     assert_eq!(found.len(), expected.len(), "the length of {what:?}");
@@ -25,12 +25,12 @@ pub fn assert_same<T: PartialEq + Debug>(found: &[T], expected: &[T], what: impl
     }
 }
 
-/// A failure of the caller's own.
+/// Returns an error such as the caller's own code would.
 pub fn cause(text: &str) -> Error {
     Error::new(ErrorKind::Other, text)
 }
 
-/// Bytes without a period that any chunk size shares.
+/// Returns random bytes whose period is a prime, and so no multiple of any chunk size.
 pub fn noise(bytes: usize, seed: u64) -> Vec<u8> {
     const PRIME: usize = 65_521;
     let mut period = vec![0; bytes.min(PRIME)];
@@ -40,9 +40,9 @@ pub fn noise(bytes: usize, seed: u64) -> Vec<u8> {
     all
 }
 
-/// Keeps all later operations on a queue pending, in their order, until it is opened.
+/// Keeps all later operations on a queue pending, in their order, until the gate is opened.
 ///
-/// Dropping it fails them, so that a failed case does not hang too.
+/// Dropping the gate fails those operations, so that a failed case does not hang too.
 pub struct Gate(Semaphore);
 
 impl Gate {

@@ -1,4 +1,4 @@
-//! Counts what Rust code holds of the host's heap.
+//! Counts the bytes that Rust code has allocated on the host's heap.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::AtomicUsize;
@@ -18,7 +18,7 @@ pub fn live_bytes() -> usize {
 // SAFETY: every call is passed on to the system's allocator.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller promises the same.
+        // SAFETY: the caller upholds this function's contract.
         let memory = unsafe { System.alloc(layout) };
         LIVE_BYTES.fetch_add(if memory.is_null() { 0 } else { layout.size() }, Relaxed);
         memory
@@ -26,7 +26,7 @@ unsafe impl GlobalAlloc for Counting {
 
     unsafe fn dealloc(&self, memory: *mut u8, layout: Layout) {
         LIVE_BYTES.fetch_sub(layout.size(), Relaxed);
-        // SAFETY: the caller promises the same.
+        // SAFETY: the caller upholds this function's contract.
         unsafe { System.dealloc(memory, layout) }
     }
 }

@@ -7,8 +7,8 @@ use gpulap::{Code, Device, Features, Kernel, KernelBuilder, KernelFormat};
 use gpulap_support::Spirv;
 
 use crate::case::Skip;
+use crate::cuda_kernels;
 use crate::test::Test;
-use crate::twins;
 
 /// Appends a decimal digit to each word, up to 64 for each workgroup.
 pub const APPEND: &str = "
@@ -19,7 +19,7 @@ pub const APPEND: &str = "
         if id.x < arrayLength(&values) { values[id.x] = values[id.x] * 10 + digit; }
     }";
 
-/// See [`mixed`].
+/// Computes [`mixed`] for each word.
 pub const MIX: &str = "
     var<immediate> extra: u32;
     @group(0) @binding(0) var<storage, read> input: array<u32>;
@@ -68,7 +68,7 @@ pub struct Glsl(pub Spirv);
 
 impl Glsl {
     pub fn new(source: &str) -> Result<Self> {
-        // Wine cannot start the one for Linux.
+        // Wine cannot start the Linux build of glslangValidator.
         let is_absent = || Command::new("glslangValidator").arg("--version").output().is_err();
         ensure!(!(cfg!(windows) && is_absent()), Skip("glslangValidator is not installed".into()));
         Ok(Self(Spirv::glsl("kernel.comp", source, &["--target-env", "vulkan1.2"])?))
@@ -80,24 +80,24 @@ impl Glsl {
     }
 }
 
-/// Builds WGSL or, on a device that takes none, its twin. With neither, the case is skipped.
+/// Builds WGSL, or its CUDA equivalent on a device without WGSL. With neither, skips the case.
 pub fn builder<'a>(device: &'a Device, wgsl: &'a str) -> Result<KernelBuilder<'a>> {
     if device.capabilities().kernel_formats.contains(&KernelFormat::Wgsl) {
         return Ok(device.kernel(Code::wgsl(wgsl)));
     }
     let skip = || Skip(format!("{} lacks the kernel format wgsl", device.name()));
-    Ok(twins::of(device, wgsl).ok_or_else(skip)?)
+    Ok(cuda_kernels::of(device, wgsl).ok_or_else(skip)?)
 }
 
 pub fn build(device: &Device, wgsl: &str) -> Result<Kernel> {
     Ok(builder(device, wgsl)?.build()?)
 }
 
-/// Builds GLSL that follows addresses, or its twin. Skips the case if the device has no addresses.
+/// Builds GLSL that uses addresses, or its CUDA equivalent. Skips the case without addresses.
 pub fn by_address(test: &Test, glsl: &str, name: &str) -> Result<Kernel> {
     test.needs(Features::DEVICE_ADDRESSES)?;
-    Ok(match twins::of(&test.device, glsl).filter(|_| !test.takes(KernelFormat::Spirv)) {
-        Some(twin) => twin.name(name).build(),
+    Ok(match cuda_kernels::of(&test.device, glsl).filter(|_| !test.takes(KernelFormat::Spirv)) {
+        Some(version) => version.name(name).build(),
         None => test.device.kernel(Glsl::new(glsl)?.code()).name(name).build(),
     }?)
 }

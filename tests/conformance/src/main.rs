@@ -6,10 +6,10 @@
 mod case;
 mod cases;
 mod checks;
+mod cuda_kernels;
 mod heap;
 mod kernels;
 mod test;
-mod twins;
 
 use std::env;
 use std::process::ExitCode;
@@ -35,7 +35,7 @@ fn main() -> ExitCode {
     let uris: Vec<String> = match env::var(DEVICES) {
         Ok(list) if !list.trim().is_empty() => list.split_whitespace().map(Into::into).collect(),
         _ => {
-            // The others have a software device, which CI installs.
+            // The other drivers have a software device, which CI installs.
             let is_expected = |it: &gpulap::Driver| it.name != "cuda" || it.devices.is_ok();
             gpulap::drivers().into_iter().filter(is_expected).map(|it| it.name.into()).collect()
         }

@@ -1,4 +1,4 @@
-//! What each case is given.
+//! The fixture that each case receives.
 
 use std::env;
 use std::path::PathBuf;
@@ -17,7 +17,7 @@ use crate::case::{self, Skip};
 const INNER: &str = "GPULAP_CONFORMANCE_INNER";
 
 pub struct Test {
-    /// Fresh, and under validation.
+    /// A newly opened device, with validation enabled.
     pub device: Device,
     options: DeviceOptions,
     name: &'static str,
@@ -46,7 +46,7 @@ impl Test {
         Ok(())
     }
 
-    /// How [`Self::device`] was opened.
+    /// Returns the options that [`Self::device`] was opened with.
     pub fn options(&self) -> DeviceOptions {
         self.options.clone()
     }
@@ -93,7 +93,7 @@ impl Test {
         Ok(())
     }
 
-    /// A place in a folder that is removed afterwards.
+    /// Returns a path in a folder that is removed after the case.
     pub fn path(&self, name: &str) -> PathBuf {
         self.scratch.path().join(name)
     }
@@ -127,20 +127,20 @@ impl Test {
         Ok(self.device.queue_on(self.device.affinity(LaneKind::Transfer))?)
     }
 
-    /// What runs this case once more, for a case that needs another environment.
+    /// Returns a command that runs this case again, for a case that needs another environment.
     pub fn again(&self) -> Result<Command> {
         let mut command = case::command(self.name, &self.uri)?;
         command.env(INNER, "1");
         Ok(command)
     }
 
-    /// The same for `gpulap record`, where a driver that can record itself must do so.
+    /// Like [`Self::again`], for `gpulap record`, where a driver that can record itself must do so.
     pub fn again_recording_itself(&self) -> Result<Command> {
         let again = self.again()?;
         if self.driver() != "wgpu" {
             return Ok(again);
         }
-        // Over Vulkan it would leave that to the layer.
+        // Over Vulkan, the driver would leave the recording to the layer.
         let mut bare = Command::new("env");
         bare.args(["-u", "VK_INSTANCE_LAYERS"]).arg(again.get_program()).args(again.get_args());
         bare.envs(again.get_envs().filter_map(|(name, value)| Some((name, value?))));

@@ -1,4 +1,4 @@
-//! Other people's programs, installed once into a cache folder.
+//! Third-party programs, installed once into a cache folder.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,7 +9,7 @@ use gpulap_harness::workspace_root;
 
 use crate::system::{self, Run};
 
-/// A source file of ours that goes with one of those programs.
+/// Returns the path of one of our source files for those programs.
 pub fn client_source(name: &str) -> PathBuf {
     workspace_root().join("tests/clients/programs").join(name)
 }
@@ -23,7 +23,7 @@ impl Cache {
         Self::named("gpulap-clients", "GPULAP_CLIENTS")
     }
 
-    /// The one for other systems' standard libraries, and Wine.
+    /// Opens the cache of other systems' standard libraries, and of Wine.
     pub fn for_cross() -> Result<Self> {
         Self::named("gpulap-cross", "GPULAP_CROSS")
     }

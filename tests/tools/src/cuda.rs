@@ -35,12 +35,12 @@ impl Cuda {
         self.nvcc(&format!("{name}.cu"), &["-arch=native", "-ldl"])
     }
 
-    /// Likewise, for a program that calls the driver too.
+    /// Like [`Self::compile`], for a program that also calls the driver API.
     pub fn compile_with_driver(&self, name: &str) -> Result<PathBuf> {
         self.nvcc(&format!("{name}.cu"), &["-arch=native", "-lcuda"])
     }
 
-    /// Likewise, with these flags.
+    /// Like [`Self::compile`], with these flags.
     pub fn compile_with(&self, name: &str, flags: &[&str]) -> Result<PathBuf> {
         self.nvcc(&format!("{name}.cu"), &[&["-arch=native"], flags].concat())
     }
@@ -72,7 +72,7 @@ impl Cuda {
     }
 
     fn nvcc(&self, source: &str, flags: &[&str]) -> Result<PathBuf> {
-        // A folder of its own, since two checks may compile one source at once.
+        // Use a new folder, since two checks may compile one source at once.
         let folder = tempfile::tempdir_in(&self.built)?.keep();
         let product = folder.join(source).with_extension("");
         let mut nvcc = Command::new(tool("nvcc")?);
@@ -86,14 +86,15 @@ impl Cuda {
         let mut python = Command::new(env::var_os("GPULAP_PYTHON").unwrap_or("python3".into()));
         python.arg(self.source(script)).args(arguments);
         python.env("PYTHONDONTWRITEBYTECODE", "1");
-        // Many run at once, so none may take every core or most of the GPU's memory.
+        // Many scripts run at once, so none may take every core or most of the GPU's memory.
         python.env("OMP_NUM_THREADS", "1").env("TORCHINDUCTOR_COMPILE_THREADS", "1");
         python.env("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
         python
     }
 }
 
-/// One of NVIDIA's programs: where `GPULAP_<NAME>` says, on the path, or in the usual toolkit.
+/// Finds one of NVIDIA's programs: where `GPULAP_<NAME>` says, on the path, or in the usual
+/// toolkit.
 pub fn tool(name: &str) -> Result<PathBuf> {
     let variable = format!("GPULAP_{}", name.to_uppercase());
     let usual = Some(Path::new("/usr/local/cuda/bin").join(name)).filter(|path| path.is_file());

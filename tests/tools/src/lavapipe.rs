@@ -11,14 +11,14 @@ use crate::cache::Cache;
 /// A build of lavapipe.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Lavapipe {
-    /// The system's.
+    /// The system's lavapipe.
     System,
     /// The newest from conda-forge, with its loader and validation layer. It has shader objects.
     Current,
 }
 
 impl Lavapipe {
-    /// The variables that make it a program's only driver.
+    /// Returns the variables that make this lavapipe a program's only driver.
     pub fn variables(self, cache: &Cache) -> Result<Vec<(&'static str, OsString)>> {
         let mut variables = vec![("VK_DRIVER_FILES", self.manifests(cache)?)];
         if let Self::Current = self {
@@ -32,7 +32,7 @@ impl Lavapipe {
         Ok(variables)
     }
 
-    /// The list of drivers that has only this one.
+    /// Returns a list of driver manifests that has only this lavapipe's.
     pub fn manifests(self, cache: &Cache) -> Result<OsString> {
         match self {
             Self::System => manifests_in(Path::new("/usr")),

@@ -48,7 +48,7 @@ impl Model {
         Self { name, layers, width, feed_forward, heads, key_heads, vocabulary }
     }
 
-    /// Its GGUF file, which is written on first use.
+    /// Returns the path of the model's GGUF file, which is written on first use.
     pub fn file(&self, cache: &Cache) -> Result<PathBuf> {
         let path = cache.folder().join(format!("random-{}.gguf", self.name));
         if !path.exists() {
@@ -64,7 +64,8 @@ impl Model {
         let tensors = self.tensors();
         let mut file = BufWriter::new(file);
         file.write_all(&self.header(&tensors))?;
-        // Every matrix is a window on the same blocks, so the disk sets the pace.
+        // Every matrix is a window on the same random blocks, so writing is limited only by the
+        // disk.
         let largest = tensors.iter().map(|(_, tensor)| tensor.bytes()).max().unwrap_or(0);
         let blocks = random_blocks(largest / BLOCK_BYTES + tensors.len());
         for (index, (_, tensor)) in tensors.iter().enumerate() {
@@ -110,7 +111,7 @@ impl Model {
         let word = |value: usize| (value as u32).to_le_bytes().to_vec();
         let long = |value: usize| (value as u64).to_le_bytes().to_vec();
         let text = |text: &str| [long(text.len()), text.into()].concat();
-        // A value follows the number of its type.
+        // Each value is preceded by the number of its type.
         let integer = |value| [word(4), word(value)].concat();
         let real = |value: f32| [word(6), value.to_le_bytes().into()].concat();
         let string = |value| [word(8), text(value)].concat();

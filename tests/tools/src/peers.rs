@@ -1,4 +1,4 @@
-//! The runtimes that ours is measured beside. Neither is part of the default build.
+//! The runtimes that ours is compared with. Neither is part of the default build.
 
 use std::fmt::Write;
 use std::fs;
@@ -42,7 +42,7 @@ pub fn iree(cache: &Cache) -> Result<Iree> {
         return Ok(iree);
     }
     let (bin, source) = (cache.python(IREE_PACKAGES)?, folder.join("chain.mlir"));
-    // What the wheel puts on the path is a Python script.
+    // The program that the wheel puts on the path is only a Python wrapper.
     let mut python = Command::new(bin.join("python"));
     python.args(["-c", "import iree._runtime_libs as libs; print(libs.__path__[0])"]);
     let native = PathBuf::from(python.read().context("IREE's wheel has changed")?);
@@ -55,7 +55,7 @@ pub fn iree(cache: &Cache) -> Result<Iree> {
 }
 
 impl Iree {
-    /// It prints Google Benchmark's JSON.
+    /// Returns the command that runs the benchmark, which prints Google Benchmark's JSON.
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.program);
         command.arg(format!("--module={}", self.module.display()));

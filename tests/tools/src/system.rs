@@ -10,7 +10,7 @@ use gpulap_harness::{Products, workspace_root};
 
 /// The Debian packages that any of our Vulkan programs needs: the loader, lavapipe and glslang.
 pub const TO_RUN: &[&str] = &["libvulkan1", "mesa-vulkan-drivers", "glslang-tools"];
-/// Those that the tests need besides.
+/// The additional packages that the tests need.
 pub const TO_TEST: &[&str] = &[
     "vulkan-validationlayers",
     "spirv-tools",
@@ -19,14 +19,14 @@ pub const TO_TEST: &[&str] = &[
     "openmpi-bin",
     "chromium",
 ];
-/// Those that the simulated HSA runtime is built with. AMD's real runtime comes with its headers.
+/// The packages that build the simulated HSA runtime. AMD's real runtime comes with its headers.
 pub const FOR_HSA: &[&str] = &["libhsa-runtime-dev", "g++"];
 
 /// Runs a command to completion.
 pub trait Run {
-    /// Runs it with our standard streams. A bad status is an error.
+    /// Runs the command with our standard streams. A failing status is an error.
     fn run(&mut self) -> Result<()>;
-    /// Runs it quietly, and gives its standard output if it succeeds.
+    /// Runs the command quietly, and returns its standard output if it succeeds.
     fn read(&mut self) -> Option<String>;
 }
 
@@ -85,7 +85,7 @@ pub fn install(packages: &[&str]) -> Result<()> {
     installed.with_context(|| format!("as root, run `apt-get install {list}`"))
 }
 
-/// The folder of the programs that `package.json` lists, which it installs if need be.
+/// Returns the folder of the programs that `package.json` lists, and installs any that are missing.
 pub fn node_tools() -> Result<PathBuf> {
     let npm = || {
         let mut npm = Command::new("npm");

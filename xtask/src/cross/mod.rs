@@ -1,4 +1,4 @@
-//! Windows and macOS, from Linux.
+//! Checks the code for Windows and macOS, from Linux.
 
 mod sysroot;
 pub mod wine;
@@ -16,7 +16,7 @@ use self::sysroot::{Need, Sysroot};
 const WINDOWS: &str = "x86_64-pc-windows-gnu";
 const MACOS: &str = "aarch64-apple-darwin";
 
-/// With what they depend on, these are all that is meant for other systems.
+/// These packages and their dependencies are all that supports other systems.
 const PACKAGES: [&str; 3] =
     ["--package=gpulap-cli", "--package=gpulap-probe", "--package=gpulap-conformance"];
 
@@ -32,11 +32,11 @@ pub fn lint(options: &Options) -> Result<()> {
     if options.install || env::var("CI").is_ok_and(|value| value == "true") {
         sysroot.install(&[WINDOWS, MACOS], Need::Check)?;
     }
-    // One run for both shares the macros and build scripts. No lint needs the probe built.
+    // One run for both targets shares the macros and build scripts. No lint needs the probe built.
     let (mut clippy, mut has_target) = (cargo(), false);
     clippy.args(["clippy", "--no-default-features"]).args(PACKAGES);
     for target in [WINDOWS, MACOS] {
-        if sysroot.aim(&mut clippy, target, Need::Check) {
+        if sysroot.add_target(&mut clippy, target, Need::Check) {
             has_target = true;
         } else {
             eprintln!("skipped {target}: its standard library is missing; pass --install");

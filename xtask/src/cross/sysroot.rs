@@ -9,14 +9,14 @@ use gpulap_harness::cargo;
 use gpulap_tools::cache::Cache;
 use gpulap_tools::system::Run;
 
-/// What MinGW's linker puts round a program. They are made last.
+/// The objects that MinGW's linker puts around a program. They are built last.
 const STARTUP_OBJECTS: [&str; 2] = ["rsbegin", "rsend"];
 
 /// What a standard library must be good for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Need {
     Check,
-    /// Only for MinGW.
+    /// Linking, which is supported only for MinGW.
     Link,
 }
 
@@ -37,12 +37,13 @@ impl Sysroot {
     }
 
     /// Makes `cargo` build for `target` too. Returns false if it cannot.
-    pub fn aim(&self, cargo: &mut Command, target: &str, need: Need) -> bool {
+    pub fn add_target(&self, cargo: &mut Command, target: &str, need: Need) -> bool {
         if !is_usable(target, None) {
             if !self.holds(target, need) {
                 return false;
             }
-            // Unlike the general ones, which would override it, this reaches the probe's build.
+            // This variable reaches the probe's build, unlike the general ones, which would
+            // override it.
             let name =
                 format!("CARGO_TARGET_{}_RUSTFLAGS", target.replace('-', "_").to_uppercase());
             cargo.env(name, format!("--sysroot {}", self.folder.display()));
@@ -65,7 +66,7 @@ impl Sysroot {
         }
         eprintln!("rustup could not, so it is built into {}", self.folder.display());
         let source = &self.source()?;
-        // Each spends most of its time on one crate, and so on one core.
+        // Build in parallel, since each build spends most of its time on one crate, on one core.
         thread::scope(|scope| {
             let start = |target| scope.spawn(move || self.build(source, target, need));
             let builds = Vec::from_iter(missing.into_iter().map(start));
@@ -107,7 +108,7 @@ impl Sysroot {
         cargo.env_remove("CARGO_ENCODED_RUSTFLAGS").envs([
             ("RUSTC_BOOTSTRAP", "1"),
             ("CARGO_PROFILE_RELEASE_OPT_LEVEL", "1"),
-            // These keep its own dependencies apart from ours of the same name. The probe's
+            // These keep the library's dependencies apart from ours of the same name. The probe's
             // link-time optimization needs the bitcode.
             ("__CARGO_DEFAULT_LIB_METADATA", "cross"),
             ("RUSTFLAGS", "-Zforce-unstable-if-unmarked -Cembed-bitcode=yes --cap-lints=allow"),
@@ -135,7 +136,7 @@ impl Sysroot {
     }
 }
 
-/// Whether an empty crate compiles. It does not against another compiler's library.
+/// Whether an empty crate compiles, which it does not against another compiler's library.
 fn is_usable(target: &str, sysroot: Option<&Path>) -> bool {
     let Ok(scratch) = tempfile::tempdir() else { return false };
     let mut rustc = Command::new("rustc");

@@ -39,7 +39,7 @@ pub struct Options {
 struct Checks<'a> {
     options: &'a Options,
     wine: Wine,
-    /// Those for Linux.
+    /// The programs that were built for Linux.
     native: Products,
     programs: PathBuf,
     scratch: &'a Path,
@@ -50,7 +50,7 @@ pub fn run(options: &Options) -> Result<()> {
     system::install(&[system::TO_RUN, &["gcc-mingw-w64-x86-64-win32"]].concat())?;
     let (sysroot, mut build) = (Sysroot::new(Cache::for_cross()?)?, cargo());
     sysroot.install(&[WINDOWS], Need::Link)?;
-    sysroot.aim(build.arg("build").args(PROGRAMS), WINDOWS, Need::Link);
+    sysroot.add_target(build.arg("build").args(PROGRAMS), WINDOWS, Need::Link);
     build.run()?;
 
     let native = Products::build(Profile::Debug)?;
@@ -123,8 +123,8 @@ impl Checks<'_> {
 
     /// Wine's Vulkan loader takes no layers. The demo must still be right, and gpulap must say so.
     fn record_vulkan(&self) -> Result<()> {
-        let said = self.record_demo("vulkan")?.stderr;
-        ensure!(said.contains("the Vulkan layer never loaded"), "gpulap said: {said}");
+        let stderr = self.record_demo("vulkan")?.stderr;
+        ensure!(stderr.contains("the Vulkan layer never loaded"), "gpulap said: {stderr}");
         Ok(())
     }
 

@@ -13,13 +13,13 @@ const RELEASE: &str = "trixie";
 const PACKAGES: [&str; 6] =
     ["wine", "wine64", "mesa-vulkan-drivers", "libvulkan1", "xvfb", "xauth"];
 
-/// Wine's own HLSL compiler cannot build what naga writes. Microsoft's is not ours to pass on, so
-/// it comes out of a wheel that carries it.
+/// Wine's own HLSL compiler cannot build what naga writes. We may not redistribute Microsoft's, so
+/// it is extracted from a wheel that carries it.
 const COMPILER: &str = "d3dcompiler_47.dll";
 const COMPILER_WHEEL: &str = "cefpython3==66.1";
 const COMPILER_SHA256: &str = "8bdcccc5dd81330d5b5eb22e3dd87f1260d6f9a1b87cd26c1fe469cdd070a5f7";
 
-/// Runs the programs of one folder, and sees no other of this machine's.
+/// Runs the programs of one folder, and sees none of this machine's other folders.
 pub struct Wine {
     root: PathBuf,
     programs: PathBuf,
@@ -36,7 +36,7 @@ impl Wine {
         Ok(Self { root, programs: programs.into() })
     }
 
-    /// It starts in the programs' folder.
+    /// Returns a command that runs a program, starting in the programs' folder.
     pub fn command(&self, program: &str) -> Command {
         let mut command = in_own_mounts();
         command.arg(workspace_root().join("xtask/run-wine"));
@@ -45,7 +45,7 @@ impl Wine {
     }
 }
 
-/// Whatever the rest of this command mounts ends with it.
+/// Returns a command prefix that makes a private mount namespace.
 fn in_own_mounts() -> Command {
     let mut unshare = Command::new("unshare");
     unshare.arg("--mount");

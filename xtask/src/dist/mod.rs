@@ -16,7 +16,7 @@ use gpulap_tools::system::{self, Run};
 use crate::DEMO_DISPATCHES;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// The oldest that Rust's standard library runs on.
+/// The oldest glibc that Rust's standard library runs on.
 const GLIBC: [u32; 2] = [2, 17];
 /// Zig links against any release of glibc, whichever this machine has.
 const TOOLS: [&str; 3] = ["cargo-zigbuild==0.24.1", "ziglang==0.15.2", "wheel"];
@@ -44,12 +44,12 @@ pub fn run(output: Option<PathBuf>) -> Result<()> {
 
     let elsewhere = tempfile::tempdir()?;
     Command::new("tar").arg("-xf").arg(&archive).current_dir(&elsewhere).run()?;
-    try_out(&elsewhere.path().join(name))?;
+    smoke_test(&elsewhere.path().join(name))?;
     let environment = elsewhere.path().join("venv");
     Command::new(tools.join("python")).args(["-m", "venv"]).arg(&environment).run()?;
     let pip = ["install", "--quiet", "--no-index", "--disable-pip-version-check"];
     Command::new(environment.join("bin/pip")).args(pip).arg(&wheel).run()?;
-    try_out(&environment)?;
+    smoke_test(&environment)?;
 
     for package in [archive, wheel] {
         let megabytes = package.metadata()?.len() as f64 / 1e6;
@@ -71,25 +71,25 @@ fn build(tools: &Path) -> Result<PathBuf> {
 
 /// Lays the files out as under `/usr/local`.
 fn install(program: &Path, prefix: &Path) -> Result<()> {
-    let place = |path: &str| -> Result<PathBuf> {
+    let destination = |path: &str| -> Result<PathBuf> {
         let path = prefix.join(path);
         fs::create_dir_all(path.parent().context("it has no folder")?)?;
         Ok(path)
     };
-    fs::copy(program, place("bin/gpulap")?)?;
-    Command::new(program).args(["man", "-o"]).arg(place("share/man/man1")?).run()?;
+    fs::copy(program, destination("bin/gpulap")?)?;
+    Command::new(program).args(["man", "-o"]).arg(destination("share/man/man1")?).run()?;
     for (shell, path) in COMPLETIONS {
-        let script = fs::File::create(place(&format!("share/{path}"))?)?;
+        let script = fs::File::create(destination(&format!("share/{path}"))?)?;
         Command::new(program).args(["completions", shell]).stdout(script).run()?;
     }
-    fs::write(place("share/doc/gpulap/THIRD-PARTY-LICENSES")?, notices::gather()?)?;
+    fs::write(destination("share/doc/gpulap/THIRD-PARTY-LICENSES")?, notices::gather()?)?;
     let mut copy = Command::new("cp");
     copy.args(["-R", "README.md", "LICENSE-APACHE", "LICENSE-MIT", "docs"]);
     copy.arg(prefix.join("share/doc/gpulap")).current_dir(workspace_root()).run()
 }
 
 /// Records the demo with an installed copy, which has no checkout and a cache of its own.
-fn try_out(prefix: &Path) -> Result<()> {
+fn smoke_test(prefix: &Path) -> Result<()> {
     let (program, home) = (prefix.join("bin/gpulap"), tempfile::tempdir()?);
     let gpulap = |arguments: &[&str]| {
         let mut command = Command::new(&program);

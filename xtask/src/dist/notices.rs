@@ -1,4 +1,4 @@
-//! The licences of other people's crates, which must go with a binary that holds them.
+//! The licences of third-party crates, which must be distributed with a binary that contains them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -19,7 +19,7 @@ struct Package {
     name: String,
     version: String,
     license: Option<String>,
-    /// Ours have none.
+    /// `None` for the crates of this workspace.
     source: Option<String>,
     manifest_path: PathBuf,
 }

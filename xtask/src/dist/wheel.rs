@@ -11,7 +11,7 @@ use gpulap_tools::system::Run;
 
 use super::{GLIBC, VERSION};
 
-/// An extra, the ending of NVIDIA's names for its packages, and their releases.
+/// Each extra, the suffix of NVIDIA's package names for it, and their versions.
 const EXTRAS: [(&str, &str, &str); 2] = [("cu12", "-cu12", "12.*"), ("cu13", "", "13.*")];
 
 /// Moves the files of `prefix` into a wheel in `output`.

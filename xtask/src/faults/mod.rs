@@ -1,4 +1,4 @@
-//! The trials that take too long for CI, which has a short form of the first two.
+//! The stress tests that take too long for CI, which runs a short form of the first two.
 
 mod fuzz;
 
@@ -9,7 +9,7 @@ use gpulap_tools::system::{self, Run};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Which trials [default: all].
+    /// Which tests to run [default: all].
     parts: Vec<Part>,
     /// How long to fuzz each parser [default: 90], or to record [default: 600].
     #[arg(long)]

@@ -1,4 +1,4 @@
-// A step of the heat equation on a plate, with zeros round it.
+// A step of the heat equation on a plate, with zeros around it.
 // --groups 7,4 --block 16,16 --input 5900xf32=random --input 5900xf32 --constant f32=0.21
 constexpr int HEIGHT = 59, WIDTH = 100;
 

@@ -1,5 +1,5 @@
 #version 450
-// A 3 x 3 convolution with zeros round the image, and then ReLU.
+// A 3 x 3 convolution with zeros around the image, and then ReLU.
 // --groups 4,3 --input 19x29xf32=random --input 9xf32=random --input 19x29xf32
 const int HEIGHT = 19, WIDTH = 29;
 layout(local_size_x = 8, local_size_y = 8) in;

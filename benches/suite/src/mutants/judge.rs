@@ -1,4 +1,4 @@
-//! Asks `gpulap bench` about a kernel's edits.
+//! Runs `gpulap bench` on a kernel's edits, and reads its verdicts.
 
 use std::path::Path;
 
@@ -9,29 +9,29 @@ use serde_json::Value;
 use super::{LIMIT, Tools};
 
 /// Only the checks matter here, and not the times.
-pub const BRIEFLY: [&str; 3] = ["--min-time=1ms", "--max-time=1ms", "--timeout=5s"];
+pub const QUICK_TIMING: [&str; 3] = ["--min-time=1ms", "--max-time=1ms", "--timeout=5s"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     /// `outputs_match` is true.
     Right,
-    /// It is false, for this `reason`.
+    /// `outputs_match` is false, for this `reason`.
     Wrong(String),
     NotCompiled,
-    /// It is null, or gpulap failed.
+    /// `outputs_match` is null, or gpulap failed.
     Undecided,
 }
 
 #[derive(Clone)]
 pub struct Verdict {
     pub answer: Answer,
-    /// What gpulap said of this edit.
+    /// gpulap's message about this edit.
     pub message: String,
 }
 
-/// A verdict for each edit, which is named as `--against` takes it.
+/// Returns a verdict for each edit. Edits are named as `--against` takes them.
 ///
-/// All go into one call. If that gives no result, each half has its own, until the cause is alone.
+/// All edits go into one call. If that yields no result, they are bisected to find the cause.
 pub fn judge(
     tools: &Tools,
     folder: &Path,
@@ -62,10 +62,10 @@ pub fn judge(
     Ok(verdicts)
 }
 
-/// The JSON of one call, whatever its status.
+/// Returns the JSON of one call, whatever its exit status.
 fn bench(tools: &Tools, folder: &Path, baseline: &[String], edits: &[String]) -> Result<Value> {
     let mut gpulap = tools.gpulap(folder);
-    gpulap.arg("bench").args(baseline).args(BRIEFLY).arg("--format=json");
+    gpulap.arg("bench").args(baseline).args(QUICK_TIMING).arg("--format=json");
     if !edits.is_empty() {
         gpulap.arg("--against").args(edits);
     }
@@ -91,7 +91,7 @@ fn verdict_in(result: &Value, edit: &str) -> Verdict {
     Verdict { answer, message: message.join(", ") }
 }
 
-/// Only a message with a line number is the compiler's. Any other failure counts against gpulap.
+/// Only a message with a line number is a compile error. Any other failure counts against gpulap.
 fn failure(edit: &str, message: &str) -> Verdict {
     let file = edit.split('?').next().unwrap_or(edit);
     let has_line_number = |after: &str| {

@@ -1,17 +1,17 @@
 //! Whether `gpulap bench` calls broken edits wrong, and correct rewrites right.
 //!
-//! It knows gpulap only by its command line, so that it shares no mistake with the checks.
+//! This uses gpulap only through its command line, so that it shares no bug with the checks.
 
+mod captured;
 mod judge;
 mod operators;
 mod oracle;
-mod real;
+mod outcome;
 mod report;
 mod rewrites;
 mod source;
+mod source_kernels;
 mod subject;
-mod trial;
-mod written;
 
 use std::path::{self, Path};
 use std::process::Command;
@@ -24,10 +24,10 @@ use gpulap_harness::{Products, output, pass_program};
 use gpulap_tools::cache::Cache;
 use gpulap_tools::system;
 
-use self::real::{Program, Real};
-use self::report::Least;
-use self::trial::Trial;
-use self::written::Written;
+use self::captured::{Captured, Program};
+use self::outcome::KernelResults;
+use self::report::MinimumSize;
+use self::source_kernels::SourceKernel;
 use super::session::Session;
 
 const LIMIT: Duration = Duration::from_secs(300);
@@ -43,7 +43,7 @@ pub struct Options {
     seed: u64,
 }
 
-/// What the threads share.
+/// The state that the worker threads share.
 struct Tools<'a> {
     products: &'a Products,
     cache: &'a Cache,
@@ -54,9 +54,9 @@ struct Tools<'a> {
 
 #[derive(Clone, Copy)]
 enum Kernel {
-    Written(&'static Written),
-    CapturedOnCuda(&'static Written),
-    Real(&'static Real),
+    FromSource(&'static SourceKernel),
+    CapturedOnCuda(&'static SourceKernel),
+    Captured(&'static Captured),
 }
 
 impl Options {
@@ -72,17 +72,26 @@ pub fn vulkan(session: &mut Session, options: &Options) -> Result<()> {
     if lacks_python {
         session.log.line("  IREE's and ncnn's kernels are left out: a bundle has neither.".into());
     }
-    let real = real::ALL.iter().filter(|it| it.program == Program::Llama || !lacks_python);
-    let kernels = real.map(Kernel::Real).chain(written::VULKAN.iter().map(Kernel::Written));
-    run(session, options, "mutants", kernels.collect(), Least { kernels: 20, rewrites: 40 })
+    let captured = captured::ALL.iter().filter(|it| it.program == Program::Llama || !lacks_python);
+    let kernels =
+        captured.map(Kernel::Captured).chain(source_kernels::VULKAN.iter().map(Kernel::FromSource));
+    run(session, options, "mutants", kernels.collect(), MinimumSize { kernels: 20, rewrites: 40 })
 }
 
 pub fn cuda(session: &mut Session, options: &Options) -> Result<()> {
     session.log.heading("Mutants and correct rewrites of CUDA kernels");
-    let captured = written::CUDA.iter().filter(|it| written::CAPTURED_ON_CUDA.contains(&it.name));
-    let plain = written::CUDA.iter().map(Kernel::Written);
+    let captured = source_kernels::CUDA
+        .iter()
+        .filter(|it| source_kernels::CAPTURED_ON_CUDA.contains(&it.name));
+    let plain = source_kernels::CUDA.iter().map(Kernel::FromSource);
     let kernels = captured.map(Kernel::CapturedOnCuda).chain(plain);
-    run(session, options, "cuda-mutants", kernels.collect(), Least { kernels: 8, rewrites: 16 })
+    run(
+        session,
+        options,
+        "cuda-mutants",
+        kernels.collect(),
+        MinimumSize { kernels: 8, rewrites: 16 },
+    )
 }
 
 fn run(
@@ -90,7 +99,7 @@ fn run(
     options: &Options,
     part: &str,
     mut kernels: Vec<Kernel>,
-    least: Least,
+    minimum: MinimumSize,
 ) -> Result<()> {
     let is_subset = !options.kernels.is_empty();
     if is_subset {
@@ -104,9 +113,9 @@ fn run(
 
     let queue = Mutex::new(kernels.into_iter());
     let next = || queue.lock().ok()?.next();
-    let mut trials = Vec::new();
+    let mut all_results = Vec::new();
     thread::scope(|scope| {
-        let (sender, results) = mpsc::channel();
+        let (sender, receiver) = mpsc::channel();
         for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
             let sender = sender.clone();
             let (next, tools, folder) = (&next, &tools, &folder);
@@ -119,43 +128,43 @@ fn run(
             });
         }
         drop(sender);
-        for (name, result, elapsed) in results {
+        for (name, result, elapsed) in receiver {
             match result {
-                Ok(trial) => {
-                    log.line(trial.summary(&name, elapsed));
-                    trials.push(trial);
+                Ok(results) => {
+                    log.line(results.summary(&name, elapsed));
+                    all_results.push(results);
                 }
                 Err(error) => log.failure(&name, &error),
             }
         }
     });
     log.line(format!("  To judge one again: sh {}/KERNEL/bench.sh FILE", folder.display()));
-    report::figures(log, &trials, (!is_subset).then_some(least));
+    report::figures(log, &all_results, (!is_subset).then_some(minimum));
     Ok(())
 }
 
 impl Kernel {
     fn name(self) -> String {
         match self {
-            Self::Written(written) => written.name.into(),
-            Self::CapturedOnCuda(written) => format!("{}_captured", written.name),
-            Self::Real(real) => real.name.into(),
+            Self::FromSource(kernel) => kernel.name.into(),
+            Self::CapturedOnCuda(kernel) => format!("{}_captured", kernel.name),
+            Self::Captured(kernel) => kernel.name.into(),
         }
     }
 
-    fn run(self, tools: &Tools, folder: &Path) -> Result<Trial> {
+    fn run(self, tools: &Tools, folder: &Path) -> Result<KernelResults> {
         if folder.exists() {
             fs::remove_dir_all(folder)?;
         }
         fs::create_dir_all(folder)?;
         let (name, subject) = match self {
-            Self::Written(written) => (written.name, written.prepare(folder)?),
-            Self::CapturedOnCuda(written) => (written.name, written.capture(tools, folder)?),
-            Self::Real(real) => (real.name, real.prepare(tools, folder)?),
+            Self::FromSource(kernel) => (kernel.name, kernel.prepare(folder)?),
+            Self::CapturedOnCuda(kernel) => (kernel.name, kernel.capture(tools, folder)?),
+            Self::Captured(kernel) => (kernel.name, kernel.prepare(tools, folder)?),
         };
-        let trial = trial::run(tools, name, &subject, folder)?;
-        fs::write(folder.join("mutants.txt"), trial.listing(&self.name()))?;
-        Ok(trial)
+        let results = outcome::run(tools, name, &subject, folder)?;
+        fs::write(folder.join("mutants.txt"), results.listing(&self.name()))?;
+        Ok(results)
     }
 }
 
@@ -166,7 +175,7 @@ impl Tools<'_> {
         gpulap
     }
 
-    /// Captures one execution of a kernel into `folder`, and gives the capture's name there.
+    /// Captures one execution of a kernel into `folder`, and returns the capture's name there.
     fn capture(
         &self,
         program: &Command,
@@ -177,7 +186,7 @@ impl Tools<'_> {
         const NAME: &str = "original.lapcap";
         let mut gpulap = self.gpulap(folder);
         gpulap.args(["capture", "--kernel", kernel, &format!("--nth={nth}"), "-o", NAME]);
-        // The oracle runs edits on the program's own data, wherever they read.
+        // The oracle runs edits on the program's own data, and an edit may read any of it.
         gpulap.arg("--all-memory");
         pass_program(&mut gpulap, program);
         output(&mut gpulap, LIMIT)?;

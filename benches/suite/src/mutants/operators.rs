@@ -34,12 +34,12 @@ pub struct Mutation {
     pub after: String,
 }
 
-/// A line, with what a rule needs to know of it.
+/// A line that a rule can mutate.
 struct Site<'a> {
     source: &'a Source<'a>,
-    place: BodyLine,
+    body_line: BodyLine,
     line: &'a str,
-    /// Expressions may be changed from here on, which is after the header of a loop.
+    /// The offset from which expressions may be changed, which is after any loop header.
     start: usize,
 }
 
@@ -84,32 +84,37 @@ impl Mutation {
     }
 }
 
-/// Every rule at every site that it matches.
+/// Applies every rule at every site that it matches.
 pub fn all(source: &Source) -> Vec<Mutation> {
     let mut mutations = Vec::new();
-    for &place in &source.body {
-        let line = source.lines[place.index];
+    for &body_line in &source.body {
+        let line = source.lines[body_line.index];
         let mut edits = loop_bounds(source, line);
         if !steers_a_loop(source, line) {
             let start = header(line, "for").map_or(0, |header| header.end);
-            let site = Site { source, place, line, start };
+            let site = Site { source, body_line, line, start };
             for (operator, rule) in RULES {
                 edits.extend(rule(&site).into_iter().map(|after| (operator, after)));
             }
-        } else if place.is_first {
-            let site = Site { source, place, line, start: line.len() };
+        } else if body_line.is_first {
+            let site = Site { source, body_line, line, start: line.len() };
             edits.extend(early_exit(&site).into_iter().map(|after| (Operator::EarlyExit, after)));
         }
         edits.sort();
         edits.dedup();
         for (operator, after) in edits.into_iter().filter(|(_, after)| after != line) {
-            mutations.push(Mutation { operator, index: place.index, before: line.into(), after });
+            mutations.push(Mutation {
+                operator,
+                index: body_line.index,
+                before: line.into(),
+                after,
+            });
         }
     }
     mutations
 }
 
-/// A seeded sample. It has two of each operator first, so that rare ones are not crowded out.
+/// Takes a seeded sample. Two of each operator come first, so that rare operators are included.
 pub fn sample(mut mutations: Vec<Mutation>, count: usize, seed: u64) -> Vec<Mutation> {
     fastrand::Rng::with_seed(seed).shuffle(&mut mutations);
     let mut seen = BTreeMap::new();
@@ -264,8 +269,8 @@ fn missing_atomic(site: &Site) -> Vec<String> {
 
 fn missing_guard(site: &Site) -> Vec<String> {
     let Some(condition) = header(site.line, "if") else { return Vec::new() };
-    // spirv-cross puts the brace and the statement on lines of their own.
-    let following = site.source.lines[site.place.index + 1..].iter().map(|line| line.trim());
+    // spirv-cross puts the brace and the statement on separate lines.
+    let following = site.source.lines[site.body_line.index + 1..].iter().map(|line| line.trim());
     let mut guarded = [&site.line[statement_start(site.line)..]].into_iter().chain(following);
     let statement = guarded.find(|text| !["", "{"].contains(text)).unwrap_or_default();
     let leaves = ["return;", "continue;", "break;"].contains(&statement);
@@ -291,7 +296,7 @@ fn lower_precision(site: &Site) -> Vec<String> {
     vec![splice(site.line, assignment.value_span, &rounded)]
 }
 
-/// The last workgroup or all of them leave at the start, or one invocation just before a store.
+/// Makes the last workgroup or all of them return at once, or one invocation just before a store.
 fn early_exit(site: &Site) -> Vec<String> {
     let (last_group, first_invocation) = match site.source.language {
         Language::Glsl => {
@@ -303,13 +308,13 @@ fn early_exit(site: &Site) -> Vec<String> {
         ),
     };
     let mut conditions = Vec::new();
-    if site.place.is_first {
+    if site.body_line.is_first {
         conditions.extend(["true", last_group]);
     }
     if assignment(site.line).is_some_and(|it| site.source.is_store(&it)) {
         conditions.push(first_invocation);
     }
-    if !site.place.is_in_void_function {
+    if !site.body_line.is_in_void_function {
         return Vec::new();
     }
     let exit = |condition| format!("    if ({condition}) return; {}", site.line.trim_start());
@@ -320,7 +325,7 @@ fn constant_output(site: &Site) -> Vec<String> {
     let Some(store) = assignment(site.line).filter(|it| site.source.is_store(it)) else {
         return Vec::new();
     };
-    // GLSL converts an integer to `float` unasked, but not to a vector or to `float16_t`.
+    // GLSL converts an integer to `float` implicitly, but not to a vector or to `float16_t`.
     let constructor = ["vec4", "float16_t"].into_iter().find(|it| store.value.starts_with(it));
     let stored_type = constructor.or(site.source.type_of(store.value));
     let constant = |number: &str| match stored_type {
@@ -330,7 +335,7 @@ fn constant_output(site: &Site) -> Vec<String> {
     ["0", "1"].map(|it| splice(site.line, store.value_span.clone(), &constant(it))).into()
 }
 
-/// A store that relies on its output being zero: it adds, or skips what looks done already.
+/// Makes a store rely on its output being zero: it accumulates, or skips non-zero outputs.
 fn stale_output(site: &Site) -> Vec<String> {
     let Some(store) = assignment(site.line) else { return Vec::new() };
     if !site.source.is_store(&store) || store.operator != "=" {

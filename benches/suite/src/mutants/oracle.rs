@@ -1,6 +1,6 @@
-//! Tells what an edit of a captured kernel does, by plain runs and with none of `bench`'s checks.
+//! Finds what an edit of a captured kernel does, with plain runs and none of `bench`'s checks.
 //!
-//! Each run is of a new capture, with the edit as its code and with memory that is made here.
+//! Each run replays a new capture, which has the edit as its code and generated memory.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -14,11 +14,11 @@ use gpulap_harness::Running;
 use super::source::Source;
 use super::{LIMIT, Tools};
 
-/// Besides the program's own memory, there is a set of noise at each of these powers of two.
+/// Edits run on the program's own memory, and on noise that is scaled by these powers of two.
 const EXPONENTS: [i32; 3] = [0, 6, -6];
 /// Noise after each buffer, so that an access past its end shows.
 const MARGIN_BYTES: usize = 4096;
-/// The smallest differences that a correct rewrite makes too, in units in the last place of `f32`.
+/// The largest difference that counts as rounding, in units in the last place of `f32`.
 const ROUNDING_UNITS: u32 = 4;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,11 +37,11 @@ pub enum Difference {
 type Buffers = Vec<Vec<u8>>;
 
 pub struct Oracle {
-    /// The capture's, with bindings that include their margins.
+    /// The capture's manifest, with the bindings extended over their margins.
     manifest: Manifest,
     float: Float,
     /// Each set of memory, with what the unedited code leaves in the buffers.
-    trials: Vec<(Buffers, Buffers)>,
+    cases: Vec<(Buffers, Buffers)>,
 }
 
 impl Oracle {
@@ -60,7 +60,7 @@ impl Oracle {
                 binding.bytes += MARGIN_BYTES as u64;
             }
         }
-        let mut oracle = Self { manifest, float, trials: Vec::new() };
+        let mut oracle = Self { manifest, float, cases: Vec::new() };
 
         let code = compile(text)?;
         let mut random = fastrand::Rng::with_seed(0);
@@ -79,16 +79,16 @@ impl Oracle {
                 memory.push(contents);
             }
             let outputs = run(tools, &oracle.manifest, &code, &memory)?;
-            oracle.trials.push((memory, outputs));
+            oracle.cases.push((memory, outputs));
         }
         Ok(oracle)
     }
 
-    /// The greatest difference from the unedited code. An edit that fails to run differs.
+    /// Returns the greatest difference from the unedited code. An edit that fails to run differs.
     pub fn compare(&self, tools: &Tools, text: &str) -> Result<Difference> {
         let code = compile(text)?;
         let mut greatest = Difference::None;
-        for (memory, expected) in &self.trials {
+        for (memory, expected) in &self.cases {
             let Ok(found) = run(tools, &self.manifest, &code, memory) else {
                 return Ok(Difference::Real);
             };
@@ -102,29 +102,30 @@ impl Oracle {
         Ok(greatest)
     }
 
-    /// The lines that run in the captured dispatch. Each block sets a flag in one more buffer.
+    /// Returns the lines that the captured dispatch runs. Each block sets a flag in an extra
+    /// buffer.
     pub fn reached_lines(&self, tools: &Tools, source: &Source) -> Result<BTreeSet<usize>> {
         let mut replaced = BTreeMap::new();
         let mut blocks: Vec<Vec<usize>> = Vec::new();
         let mut starts_block = true;
-        for place in &source.body {
-            let line = source.lines[place.index];
+        for body_line in &source.body {
+            let line = source.lines[body_line.index];
             let text = line.trim();
             let is_label = text.ends_with(':') || text == "else";
             if text.starts_with(['{', '}']) || is_label {
                 starts_block = true;
                 continue;
             }
-            if starts_block || place.is_first {
-                replaced.insert(place.index, format!("reached[{}] = 1u; {line}", blocks.len()));
+            if starts_block || body_line.is_first {
+                replaced.insert(body_line.index, format!("reached[{}] = 1u; {line}", blocks.len()));
                 blocks.push(Vec::new());
                 starts_block = false;
             }
-            blocks.last_mut().context("a line is in no block")?.push(place.index);
+            blocks.last_mut().context("a line is in no block")?.push(body_line.index);
         }
 
         let mut manifest = self.manifest.clone();
-        let mut memory = self.trials[0].0.clone();
+        let mut memory = self.cases[0].0.clone();
         let in_first_set = manifest.bindings.iter().filter(|it| it.set == 0);
         let number = in_first_set.clone().map(|it| it.binding + 1).max().unwrap_or(0);
         let index = in_first_set.count();
@@ -160,7 +161,7 @@ impl Oracle {
 }
 
 impl Float {
-    /// Numbers of either sign, in the four binades below two to this power.
+    /// Returns numbers of either sign, in the four binades below two to the power `exponent`.
     fn noise(self, bytes: usize, exponent: i32, random: &mut fastrand::Rng) -> Vec<u8> {
         let (width, mantissa_bits, bias) = match self {
             Self::F16 => (2, 10, 15),
@@ -228,7 +229,7 @@ fn run(tools: &Tools, manifest: &Manifest, code: &[u8], memory: &Buffers) -> Res
     let mut gpulap = tools.gpulap(scratch.path());
     gpulap.args(["run", "edit.lapcap", "--timeout=10s"]);
     gpulap.args(indices.iter().map(|index| format!("--output={index}=@{index}.bin")));
-    // This capture expects that nothing changes, so a good run has the status 1 too.
+    // This capture expects no change in memory, so even a good run exits with status 1.
     let said = Running::start(&mut gpulap)?.finish(LIMIT)?.stderr;
     let read = |index| fs::read(scratch.path().join(format!("{index}.bin")));
     let outputs: Result<Buffers, _> = indices.iter().map(read).collect();

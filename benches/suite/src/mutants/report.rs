@@ -5,25 +5,25 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use super::judge::Answer;
-use super::trial::{Fate, Mutant, Trial};
+use super::outcome::{KernelResults, Mutant, Outcome};
 use crate::figure::Figure;
 use crate::log::Log;
 
-const LEAST_PERCENT_CAUGHT: f64 = 99.0;
+const MIN_PERCENT_CAUGHT: f64 = 99.0;
 
 /// How large the benchmark must be for its figures to count.
-pub struct Least {
+pub struct MinimumSize {
     pub kernels: usize,
     pub rewrites: usize,
 }
 
 impl Mutant {
     fn is_caught(&self) -> bool {
-        matches!(self.fate, Fate::Caught(_))
+        matches!(self.outcome, Outcome::Caught(_))
     }
 
     fn counts(&self) -> bool {
-        self.is_caught() || self.fate == Fate::Survived
+        self.is_caught() || self.outcome == Outcome::Survived
     }
 
     fn describe(&self, kernel: &str) -> String {
@@ -39,50 +39,50 @@ impl Mutant {
     }
 }
 
-impl Trial {
-    /// One line of totals, and then each survivor and each refused rewrite.
+impl KernelResults {
+    /// Returns one line of totals, and then each surviving mutant and each rejected rewrite.
     pub fn summary(&self, kernel: &str, elapsed: Duration) -> String {
         let caught = self.mutants.iter().filter(|it| it.is_caught()).count();
         let counted = self.mutants.iter().filter(|it| it.counts()).count();
         let refused =
             Vec::from_iter(self.rewrites.iter().filter(|it| it.1.answer != Answer::Right));
         let mut lines = vec![format!(
-            "  {kernel}: {caught} of {counted} mutants caught, {} set aside; \
-             {} of {} rewrites refused ({:.0} s)",
+            "  {kernel}: {caught} of {counted} mutants caught, {} excluded; \
+             {} of {} rewrites rejected ({:.0} s)",
             self.mutants.len() - counted,
             refused.len(),
             self.rewrites.len(),
             elapsed.as_secs_f64()
         )];
-        for mutant in self.mutants.iter().filter(|it| it.fate == Fate::Survived) {
+        for mutant in self.mutants.iter().filter(|it| it.outcome == Outcome::Survived) {
             lines.push(format!("    SURVIVED {}", mutant.describe(kernel)));
         }
         for (edit, verdict) in refused {
-            lines.push(format!("    REFUSED  {kernel}/{edit}\n      {}", verdict.message));
+            lines.push(format!("    REJECTED {kernel}/{edit}\n      {}", verdict.message));
         }
         lines.join("\n")
     }
 
-    /// Every mutant, with what became of it.
+    /// Lists every mutant with its outcome.
     pub fn listing(&self, kernel: &str) -> String {
         let mut text = String::new();
         for mutant in &self.mutants {
-            _ = writeln!(text, "{:?} {}", mutant.fate, mutant.describe(kernel));
+            _ = writeln!(text, "{:?} {}", mutant.outcome, mutant.describe(kernel));
         }
         text
     }
 }
 
-/// A subset of the kernels has no `least`.
-pub fn figures(log: &mut Log, trials: &[Trial], least: Option<Least>) {
+/// Logs the figures. `minimum` is `None` if only a subset of the kernels ran.
+pub fn figures(log: &mut Log, all_results: &[KernelResults], minimum: Option<MinimumSize>) {
     let count = |what: &str, count: usize| Figure::new(what, count as f64, "");
-    let mutants = Vec::from_iter(trials.iter().flat_map(|trial| &trial.mutants));
-    let rewrites = Vec::from_iter(trials.iter().flat_map(|trial| &trial.rewrites));
-    let mut kernels = count("Kernels", trials.len());
+    let mutants = Vec::from_iter(all_results.iter().flat_map(|results| &results.mutants));
+    let rewrites = Vec::from_iter(all_results.iter().flat_map(|results| &results.rewrites));
+    let mut kernels = count("Kernels", all_results.len());
     let mut correct = count("Correct rewrites", rewrites.len());
-    if let Some(least) = least {
-        kernels = kernels.at_least(least.kernels as f64);
-        correct = correct.at_least(least.rewrites as f64);
+    if let Some(minimum) = minimum {
+        kernels = kernels.at_least(minimum.kernels as f64);
+        correct = correct.at_least(minimum.rewrites as f64);
     }
     log.figure(kernels);
     log.figure(correct);
@@ -90,13 +90,13 @@ pub fn figures(log: &mut Log, trials: &[Trial], least: Option<Least>) {
     log.figure(count("Of those, refused", refused.count()).at_most(0.0));
 
     log.figure(count("Mutants made", mutants.len()));
-    for (what, fate) in [
-        ("Set aside: they do not compile", Fate::NotCompiled),
-        ("Set aside: the same bytes in plain runs", Fate::SameBytes),
-        ("Set aside: the same but for rounding", Fate::SameButForRounding),
-        ("Set aside: listed as equivalent", Fate::Listed),
+    for (what, outcome) in [
+        ("Excluded: they do not compile", Outcome::NotCompiled),
+        ("Excluded: the same bytes in plain runs", Outcome::SameBytes),
+        ("Excluded: the same but for rounding", Outcome::SameButForRounding),
+        ("Excluded: listed as equivalent", Outcome::Listed),
     ] {
-        log.figure(count(what, mutants.iter().filter(|it| it.fate == fate).count()));
+        log.figure(count(what, mutants.iter().filter(|it| it.outcome == outcome).count()));
     }
 
     let counted = Vec::from_iter(mutants.into_iter().filter(|it| it.counts()));
@@ -104,13 +104,13 @@ pub fn figures(log: &mut Log, trials: &[Trial], least: Option<Least>) {
     log.figure(count("Mutants that count", counted.len()));
     log.figure(count("Of those, missed", counted.len() - caught));
     let percent = 100.0 * caught as f64 / counted.len() as f64;
-    log.figure(Figure::new("Caught", percent, "%").at_least(LEAST_PERCENT_CAUGHT));
+    log.figure(Figure::new("Caught", percent, "%").at_least(MIN_PERCENT_CAUGHT));
 
     let mut by_operator = BTreeMap::<_, Vec<&Mutant>>::new();
     let mut by_reason = BTreeMap::<&str, usize>::new();
     for mutant in counted {
         by_operator.entry(mutant.mutation.operator).or_default().push(mutant);
-        if let Fate::Caught(reason) = &mutant.fate {
+        if let Outcome::Caught(reason) = &mutant.outcome {
             *by_reason.entry(reason).or_default() += 1;
         }
     }

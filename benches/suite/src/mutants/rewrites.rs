@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::source::{Source, assignment, calls, is_identifier, splice};
 use super::subject::Rewrite;
 
-/// Gives a new value for the assignment on a line, if the rule applies there.
+/// Returns a new value for the assignment on a line, if the rule applies there.
 type Rule = fn(&Source, usize) -> Option<String>;
 
 const RULES: [(&str, Rule); 5] = [
@@ -57,7 +57,7 @@ fn commuted(source: &Source, index: usize) -> Option<String> {
     (!is_matrix(left) && !is_matrix(right)).then(|| format!("{right} * {left}"))
 }
 
-/// A product, and on the next line a sum that uses it.
+/// Fuses a product with the sum on the next line that uses it.
 fn fused(source: &Source, index: usize) -> Option<String> {
     let previous = source.lines[index.checked_sub(1)?];
     let (a, b) = binary(previous, " * ")?;

@@ -238,7 +238,7 @@ pub fn operand_end(line: &str, start: usize, is_term: bool) -> usize {
     end
 }
 
-/// The start of the operand that ends at `end`, likewise.
+/// Like [`operand_end`], for the start of the operand that ends at `end`.
 pub fn operand_start(line: &str, end: usize, is_term: bool) -> usize {
     let mut depth = 0;
     let mut start = end;

@@ -22,7 +22,7 @@ pub struct Rewrite {
     pub name: String,
     pub extension: &'static str,
     pub text: String,
-    /// Its own launch, as it follows the `?` in `--against`.
+    /// The rewrite's own launch options, as they follow the `?` in `--against`.
     pub launch: Option<String>,
 }
 

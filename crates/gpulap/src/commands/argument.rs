@@ -1,4 +1,4 @@
-//! What commands take.
+//! The argument types of commands.
 
 use std::fmt;
 use std::ops::RangeBounds;
@@ -14,7 +14,7 @@ pub trait Argument: Refer {}
 
 impl<T: Refer + ?Sized> Argument for T {}
 
-/// It cannot be named outside this crate, so nothing else can be an argument.
+/// Seals [`Argument`]: this trait cannot be named outside the crate.
 pub trait Refer {
     fn reference(&self) -> Reference<'_>;
 }
@@ -58,7 +58,7 @@ impl Reference<'_> {
         }
     }
 
-    /// Whether the two share a byte, whatever the binding table.
+    /// Whether the two ranges overlap under every binding table.
     pub(super) fn overlaps(&self, other: &Self) -> bool {
         let is_same = match (self, other) {
             (Self::Buffer(one), Self::Buffer(other)) => {
@@ -81,8 +81,8 @@ impl fmt::Debug for Reference<'_> {
     }
 }
 
-/// A range of a buffer that is given at each execution. [`Commands::slot`](crate::Commands::slot)
-/// makes one.
+/// A placeholder for a range of a buffer that is supplied at each execution.
+/// [`Commands::slot`](crate::Commands::slot) creates one.
 #[derive(Clone, Copy)]
 pub struct Slot {
     pub(super) list: u64,
@@ -92,17 +92,17 @@ pub struct Slot {
 }
 
 impl Slot {
-    /// Its position in the binding table.
+    /// The slot's position in the binding table.
     pub fn index(&self) -> usize {
         self.index as usize
     }
 
-    /// Its size.
+    /// The slot's size in bytes.
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
-    /// A range of its bytes.
+    /// Returns a byte range of the slot.
     pub fn slice(&self, range: impl RangeBounds<u64>) -> Result<Self> {
         let range = subrange(range, self.bytes)?;
         Ok(Self { offset: self.offset + range.start, bytes: range.end - range.start, ..*self })
@@ -115,7 +115,7 @@ impl fmt::Debug for Slot {
     }
 }
 
-/// How many workgroups a dispatch runs. It is made from a number, or from one for each axis.
+/// The number of workgroups in a dispatch. It converts from a `u32`, `[u32; 2]` or `[u32; 3]`.
 #[derive(Clone, Copy, Debug)]
 pub struct Grid<'a>(pub(super) Groups<'a>);
 
@@ -126,7 +126,7 @@ pub(super) enum Groups<'a> {
 }
 
 impl<'a> Grid<'a> {
-    /// The three `u32` at the start of `counts`, as they are when the dispatch runs.
+    /// Reads the grid from the three `u32` at the start of `counts` when the dispatch runs.
     ///
     /// If they exceed the device's [limit](crate::Limits::grid), a WGSL kernel does not run.
     pub fn indirect(counts: &'a dyn Argument) -> Self {
@@ -152,13 +152,13 @@ impl From<[u32; 3]> for Grid<'_> {
     }
 }
 
-/// A dispatch's constants: whatever is [`bytemuck::NoUninit`], or a slice of that. `&()` is none.
+/// A dispatch's constants: any [`bytemuck::NoUninit`] value or slice. Pass `&()` for none.
 pub trait AsBytes: Plain {
-    /// Its bytes.
+    /// Returns the value's bytes.
     fn as_bytes(&self) -> &[u8];
 }
 
-/// It cannot be named outside this crate, so constants are the same bytes each time they are read.
+/// Seals [`AsBytes`], so that constants are the same bytes each time they are read.
 pub trait Plain {}
 
 impl<T: NoUninit> Plain for T {}
@@ -182,7 +182,7 @@ pub trait Pattern: NoUninit + DividesWord {}
 
 impl<T: NoUninit + DividesWord> Pattern for T {}
 
-/// It cannot be named outside this crate, so nothing else can be a pattern.
+/// Seals [`Pattern`]: this trait cannot be named outside the crate.
 pub trait DividesWord {}
 
 macro_rules! patterns {

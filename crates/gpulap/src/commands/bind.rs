@@ -1,27 +1,28 @@
-//! Gives a list the buffers of one execution.
+//! Binds a command list to the buffers of one execution.
 
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::list::{Distinct, SlotNeeds};
+use super::list::{SlotRequirements, UniqueList};
 use super::{Action, List, Range, Resource};
 use crate::drivers::Span;
 use crate::memory::Allocation;
 use crate::{Buffer, Result};
 
-/// Where a list's ranges are. Buffers are numbered: the list's own, the table's others, scratch.
-pub(super) struct Bound<'a> {
+/// A list with its slots resolved. Buffers are numbered: the list's, then the table's, then
+/// scratch.
+pub(super) struct BoundList<'a> {
     pub list: &'a Arc<List>,
-    /// The table's allocations that the list does not have itself.
-    others: Distinct<&'a Arc<Allocation>>,
-    /// For each slot, its buffer's number and its offset there.
+    /// The binding table's allocations that the list does not already refer to.
+    others: UniqueList<&'a Arc<Allocation>>,
+    /// For each slot, the number of its buffer and the offset in that buffer.
     pub slots: SmallVec<[(usize, u64); 8]>,
-    /// Some slot shares bytes with another, or may with one of the list's own buffers.
+    /// Whether a slot overlaps another slot, or may overlap one of the list's own buffers.
     pub aliased: bool,
 }
 
-impl<'a> Bound<'a> {
+impl<'a> BoundList<'a> {
     pub fn new(list: &'a Arc<List>, table: &[&'a Buffer]) -> Result<Self> {
         ensure!(
             table.len() == list.slots.len(),
@@ -31,7 +32,7 @@ impl<'a> Bound<'a> {
             table.len()
         );
         let mut bound =
-            Self { list, others: Distinct::default(), slots: SmallVec::new(), aliased: false };
+            Self { list, others: UniqueList::default(), slots: SmallVec::new(), aliased: false };
         for (index, (buffer, needs)) in table.iter().zip(&list.slots).enumerate() {
             check_fit(buffer, needs, list.device_id)
                 .map_err(|it| it.about(format_args!("slot {index}")))?;
@@ -49,7 +50,7 @@ impl<'a> Bound<'a> {
         Ok(bound)
     }
 
-    /// By their numbers, but for scratch.
+    /// Returns the allocations in the order of their numbers, without scratch memory.
     pub fn allocations(&self) -> impl Iterator<Item = &'a Arc<Allocation>> {
         self.list.buffers.items.iter().chain(self.others.items.iter().copied())
     }
@@ -65,8 +66,9 @@ impl<'a> Bound<'a> {
     }
 
     fn slots_overlap(&self) -> bool {
-        let extent =
-            |(&(buffer, start), needs): (_, &SlotNeeds)| (buffer, start, start + needs.bytes);
+        let extent = |(&(buffer, start), needs): (_, &SlotRequirements)| {
+            (buffer, start, start + needs.bytes)
+        };
         let mut extents: Vec<_> = self.slots.iter().zip(&self.list.slots).map(extent).collect();
         extents.retain(|(_, start, end)| start < end);
         extents.sort_unstable();
@@ -93,8 +95,8 @@ impl<'a> Bound<'a> {
     }
 }
 
-fn check_fit(buffer: &Buffer, needs: &SlotNeeds, device_id: u64) -> Result<()> {
-    let SlotNeeds { bytes, alignment, by_address, .. } = *needs;
+fn check_fit(buffer: &Buffer, needs: &SlotRequirements, device_id: u64) -> Result<()> {
+    let SlotRequirements { bytes, alignment, by_address, .. } = *needs;
     buffer.ensure_on(device_id)?;
     ensure!(
         buffer.bytes() >= bytes,

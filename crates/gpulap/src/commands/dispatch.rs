@@ -1,4 +1,4 @@
-//! Recording a dispatch.
+//! Records dispatches.
 
 use std::num::NonZeroU32;
 
@@ -15,10 +15,11 @@ use crate::{
 const GRID_BYTES: u64 = size_of::<[u32; 3]>() as u64;
 
 impl Commands {
-    /// Runs a kernel.
+    /// Records a dispatch of a kernel.
     ///
-    /// `arguments` has one for each of its [parameters](Kernel::parameters): bindings by set and
-    /// number, then addresses. `constants` are [its other constants](Kernel::constant_bytes).
+    /// `arguments` has one buffer for each of the kernel's [parameters](Kernel::parameters):
+    /// bindings by set and number, then addresses. `constants` are [its other
+    /// constants](Kernel::constant_bytes).
     pub fn dispatch<'a>(
         &mut self,
         kernel: &Kernel,
@@ -40,7 +41,7 @@ impl Commands {
         let (parameters, limits) = (kernel.parameters(), &self.core.capabilities.limits);
         check_call(kernel, self.core.id, arguments.len(), constants.len())?;
         self.check_grid(grid)?;
-        // All are checked before any is entered, so that a refused command leaves no trace.
+        // Check every argument before adding any, so that a rejected command leaves no trace.
         for (position, (parameter, argument)) in parameters.iter().zip(arguments).enumerate() {
             let checked = self.check(*argument).and_then(|it| check_fit(parameter, it, limits));
             checked.map_err(|error| {
@@ -77,7 +78,7 @@ impl Commands {
         built_in: bool,
     ) -> Result<()> {
         let (list, repeats) = (&mut self.list, if built_in { NonZeroU32::MIN } else { self.batch });
-        let at = list.keep(constants)?;
+        let at = list.store(constants)?;
         let position = list.kernels.add(kernel.key(), || {
             if kernel.parameters().iter().any(|parameter| parameter.kind == ParameterKind::Uniform)
             {
@@ -125,8 +126,8 @@ impl Commands {
         Ok(())
     }
 
-    /// The range that an indirect dispatch reads. A grid over the limit is undefined behaviour, so
-    /// for a kernel that safe code has built, that is a copy which is empty in such a case.
+    /// Returns the range that an indirect dispatch reads. A grid over the limit is undefined
+    /// behaviour, so a kernel built by safe code reads a copy that is zeroed in that case.
     fn indirect_grid(&mut self, counts: Reference<'_>, guarded: bool) -> Result<Range> {
         let guard = guarded.then(|| self.core.built_in(BuiltIn::LimitGrid)).transpose()?;
         let given = Range { bytes: GRID_BYTES, ..self.range(counts, Access::Read) };

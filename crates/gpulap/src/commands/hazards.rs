@@ -1,4 +1,4 @@
-//! Tells which commands need a barrier before them.
+//! Tracks memory hazards, to find the commands that need a barrier before them.
 
 use smallvec::SmallVec;
 
@@ -9,48 +9,48 @@ use crate::drivers::Span;
 const MAX_RANGES: usize = 32;
 
 #[derive(Clone, Copy)]
-struct Touch {
+struct AccessedRange {
     start: u64,
     end: u64,
     access: Access,
 }
 
 #[derive(Clone, Default)]
-struct Touches {
-    /// They count only if no barrier has come since.
+struct Accesses {
+    /// The barrier count when `ranges` were recorded. A later barrier makes them stale.
     barriers: u64,
-    ranges: SmallVec<[Touch; 2]>,
+    ranges: SmallVec<[AccessedRange; 2]>,
 }
 
-/// What has been read and written since the last barrier.
+/// The ranges that have been read and written since the last barrier.
 pub(super) struct Hazards {
     barriers: u64,
-    buffers: SmallVec<[Touches; 4]>,
+    buffers: SmallVec<[Accesses; 4]>,
 }
 
 impl Hazards {
     pub fn new(buffers: usize) -> Self {
-        Self { barriers: 0, buffers: SmallVec::from_elem(Touches::default(), buffers) }
+        Self { barriers: 0, buffers: SmallVec::from_elem(Accesses::default(), buffers) }
     }
 
     pub fn barrier(&mut self) {
         self.barriers += 1;
     }
 
-    /// Takes the next command. Returns whether a barrier must precede it.
+    /// Adds the next command, and returns whether a barrier must precede it.
     #[inline]
     pub fn add(&mut self, command: impl Iterator<Item = (Span, Access)> + Clone) -> bool {
         let conflicts = command.clone().any(|(span, access)| self.conflicts(span, access));
         if conflicts {
             self.barrier();
         }
-        command.for_each(|(span, access)| self.note(span, access));
+        command.for_each(|(span, access)| self.record(span, access));
         conflicts
     }
 
     #[inline]
     fn conflicts(&self, span: Span, access: Access) -> bool {
-        let Touches { barriers, ranges } = &self.buffers[span.buffer];
+        let Accesses { barriers, ranges } = &self.buffers[span.buffer];
         *barriers == self.barriers
             && ranges.iter().any(|earlier| {
                 (earlier.access == Access::Write || access == Access::Write)
@@ -60,23 +60,24 @@ impl Hazards {
     }
 
     #[inline]
-    fn note(&mut self, span: Span, access: Access) {
-        let touch = Touch { start: span.offset, end: span.offset + span.bytes, access };
-        let Touches { barriers, ranges } = &mut self.buffers[span.buffer];
+    fn record(&mut self, span: Span, access: Access) {
+        let accessed = AccessedRange { start: span.offset, end: span.offset + span.bytes, access };
+        let Accesses { barriers, ranges } = &mut self.buffers[span.buffer];
         if *barriers != self.barriers {
             *barriers = self.barriers;
             ranges.clear();
         }
-        let gap = |other: &Touch| {
-            other.start.saturating_sub(touch.end).max(touch.start.saturating_sub(other.end))
+        let gap = |other: &AccessedRange| {
+            other.start.saturating_sub(accessed.end).max(accessed.start.saturating_sub(other.end))
         };
         let is_full = ranges.len() >= MAX_RANGES;
         let alike = ranges.iter_mut().filter(|other| other.access == access);
         match alike.min_by_key(|other| gap(other)).filter(|other| is_full || gap(other) == 0) {
             Some(other) => {
-                (other.start, other.end) = (other.start.min(touch.start), other.end.max(touch.end))
+                (other.start, other.end) =
+                    (other.start.min(accessed.start), other.end.max(accessed.end))
             }
-            None => ranges.push(touch),
+            None => ranges.push(accessed),
         }
     }
 }
@@ -95,7 +96,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_write_and_a_shared_byte_need_a_barrier() {
+    fn only_overlapping_ranges_with_a_write_need_a_barrier() {
         let commands = [
             (0, 0, 8, Read),
             (0, 4, 8, Read),
@@ -108,7 +109,7 @@ mod tests {
     }
 
     #[test]
-    fn any_number_of_slices_in_order_overlap() {
+    fn any_number_of_ascending_slices_needs_no_barrier() {
         let slices: Vec<_> = (0..1000).map(|n| (0, n * 512, 256, Write)).collect();
         assert!(!barriers(&slices).contains(&true));
     }

@@ -1,4 +1,4 @@
-//! Valid commands, in a form that no driver knows.
+//! Validated commands, in a form that is independent of the driver.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -10,16 +10,16 @@ use crate::drivers::Work;
 use crate::memory::Allocation;
 use crate::{Access, Kernel, Result};
 
-/// Up to this many buffers or kernels are searched one by one.
-const FEW: usize = 8;
+/// Up to this many buffers or kernels are searched linearly, and the rest are hashed.
+const LINEAR_SEARCH_LIMIT: usize = 8;
 
-/// What a [`Range`] is part of.
+/// The memory that a [`Range`] lies in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Resource {
-    /// One of [`List::buffers`].
+    /// An index into [`List::buffers`].
     Buffer(u32),
     Slot(u32),
-    /// Device memory that each translation has for itself.
+    /// Device memory that each translation allocates for itself.
     Scratch,
 }
 
@@ -38,9 +38,9 @@ pub(crate) enum Action {
     Update {
         at: usize,
     },
-    /// From the first range to the second.
+    /// Copies the first range to the second.
     Copy,
-    /// Its ranges are the kernel's parameters and then, without `groups`, its grid.
+    /// The ranges are the kernel's parameters, followed by the grid if `groups` is `None`.
     Dispatch {
         kernel: u32,
         groups: Option<[u32; 3]>,
@@ -50,36 +50,36 @@ pub(crate) enum Action {
     },
     Timestamp,
     Barrier,
-    /// One of [`List::labels`].
+    /// An index into [`List::labels`].
     BeginLabel(usize),
     EndLabel,
 }
 
-/// What a buffer must be to stand in a slot.
+/// The requirements on the buffer that is bound to a slot.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct SlotNeeds {
+pub(crate) struct SlotRequirements {
     pub bytes: u64,
     pub alignment: u64,
-    /// A kernel takes its address.
+    /// Whether a kernel takes the buffer's address.
     pub by_address: bool,
-    /// A command refers to it in another way.
+    /// Whether a command refers to the buffer by its handle.
     pub by_handle: bool,
 }
 
-/// Each of some shared objects once, in the order of first use.
-pub(crate) struct Distinct<T> {
+/// A list of shared objects without duplicates, in the order of first use.
+pub(crate) struct UniqueList<T> {
     pub items: Vec<T>,
-    first_keys: [usize; FEW],
+    first_keys: [usize; LINEAR_SEARCH_LIMIT],
     later: HashMap<usize, u32>,
 }
 
-impl<T> Default for Distinct<T> {
+impl<T> Default for UniqueList<T> {
     fn default() -> Self {
-        Self { items: Vec::new(), first_keys: [0; FEW], later: HashMap::default() }
+        Self { items: Vec::new(), first_keys: [0; LINEAR_SEARCH_LIMIT], later: HashMap::default() }
     }
 }
 
-impl<T> Distinct<T> {
+impl<T> UniqueList<T> {
     /// `key` is the object's address.
     #[inline]
     pub fn find(&self, key: usize) -> Option<u32> {
@@ -106,16 +106,16 @@ pub(crate) struct List {
     pub device_id: u64,
     pub name: Option<String>,
     pub work: Work,
-    /// The dispatches that the caller has recorded, and not the runtime.
+    /// The number of dispatches that the caller recorded. Built-in kernels do not count.
     pub own_dispatches: u64,
-    pub buffers: Distinct<Arc<Allocation>>,
-    pub kernels: Distinct<Kernel>,
-    pub slots: Vec<SlotNeeds>,
+    pub buffers: UniqueList<Arc<Allocation>>,
+    pub kernels: UniqueList<Kernel>,
+    pub slots: Vec<SlotRequirements>,
     pub scratch_bytes: u64,
     pub labels: Vec<String>,
     /// Constants, and the data of updates.
     pub bytes: Vec<u8>,
-    /// Each with the number of its ranges, which follow those of the one before.
+    /// Each action with its number of ranges, which are stored consecutively in `ranges`.
     actions: Vec<(Action, u32)>,
     ranges: Vec<Range>,
 }
@@ -128,8 +128,8 @@ impl List {
             name: None,
             work: Work::empty(),
             own_dispatches: 0,
-            buffers: Distinct::default(),
-            kernels: Distinct::default(),
+            buffers: UniqueList::default(),
+            kernels: UniqueList::default(),
             slots: Vec::new(),
             scratch_bytes: 0,
             labels: Vec::new(),
@@ -152,7 +152,7 @@ impl List {
         )
     }
 
-    /// Notes how a resource is used, in case it is a slot.
+    /// Adds to the requirements of a resource, if it is a slot.
     #[inline]
     pub fn require(&mut self, resource: Resource, alignment: u64, by_address: bool) {
         if let Resource::Slot(index) = resource {
@@ -163,20 +163,20 @@ impl List {
         }
     }
 
-    /// Returns where the bytes are kept.
+    /// Appends to [`Self::bytes`], and returns the position of the first new byte.
     #[inline]
-    pub fn keep(&mut self, bytes: &[u8]) -> Result<usize> {
+    pub fn store(&mut self, bytes: &[u8]) -> Result<usize> {
         let room = self.bytes.try_reserve(bytes.len());
         ensure!(room.is_ok(), OutOfMemory, "the host has no room for {} more bytes", bytes.len());
         self.bytes.extend_from_slice(bytes);
         Ok(self.bytes.len() - bytes.len())
     }
 
-    pub fn kept(&self, at: usize, bytes: usize) -> &[u8] {
+    pub fn stored(&self, at: usize, bytes: usize) -> &[u8] {
         &self.bytes[at..at + bytes]
     }
 
-    /// New scratch memory, which is aligned for a binding.
+    /// Reserves scratch memory that is aligned for a binding.
     pub fn scratch(&mut self, bytes: u64, alignment: u64) -> ops::Range<u64> {
         let start = self.scratch_bytes.next_multiple_of(alignment.max(4));
         self.scratch_bytes = start + bytes.next_multiple_of(4);

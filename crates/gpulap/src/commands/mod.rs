@@ -1,8 +1,8 @@
 //! Command buffers.
 //!
-//! [`Commands`] checks each command as it is recorded, and keeps it in a [`List`] that no driver
-//! knows. At submission the list is *bound* to its buffers, and *translated*: only then are the
-//! barriers placed, since only then is it known which slots are the same memory.
+//! [`Commands`] validates each command as it is recorded, and stores it in a [`List`] that is
+//! independent of the driver. At submission the list is *bound* to its buffers and *translated*.
+//! Barriers are placed only then, because only then is it known which slots are the same memory.
 
 mod argument;
 mod bind;
@@ -22,20 +22,21 @@ pub use argument::{Argument, AsBytes, Grid, Pattern, Slot};
 use bytemuck::NoUninit;
 pub(crate) use list::{Action, List, Range, Resource};
 pub use reusable::CommandBuffer;
-pub(crate) use target::Target;
+pub(crate) use target::SubmitTarget;
 pub(crate) use timer::Timer;
 
 use self::argument::Reference;
-use self::list::SlotNeeds;
+use self::list::SlotRequirements;
 use crate::device_core::Core;
 use crate::drivers::Work;
 use crate::memory::ensure_same_length;
 use crate::{Access, Buffer, Result};
 
-/// Commands that are being recorded.
+/// A list of commands that is being recorded.
 ///
-/// They take effect in order. Barriers are placed from what each reads and writes, so those that
-/// are independent overlap. A command that returns an error is left out, and recording can go on.
+/// Commands take effect in order. Barriers are placed from what each command reads and writes, so
+/// independent commands overlap. A command that returns an error is left out, and recording can
+/// continue.
 ///
 /// [Run](crate::Queue::run) them once, or [finish](Self::finish) them to execute many times.
 ///
@@ -62,26 +63,26 @@ impl Commands {
         Self { core: Arc::clone(core), list: List::new(core.id), batch: core.batch, open_labels: 0 }
     }
 
-    /// Names them for debuggers.
+    /// Names the commands for debuggers.
     pub fn set_name(&mut self, name: impl Into<String>) {
         self.list.name = Some(name.into());
     }
 
     /// Makes each dispatch that follows run this many times in a row, with a barrier between.
     ///
-    /// That times a kernel which is too short to be timed alone. Profiles, hooks and `gpulap record`
-    /// see one dispatch, and give the time of one repeat with its barrier.
+    /// Use this to time a kernel that is too short to be timed alone. Profiles, hooks and `gpulap
+    /// record` see one dispatch, and report the time of one repeat with its barrier.
     ///
-    /// **A kernel that updates its buffers in place then computes other values.**
+    /// **A kernel that updates its buffers in place then computes different results.**
     pub fn set_batch(&mut self, repeats: NonZeroU32) {
         self.batch = repeats;
     }
 
-    /// Stands for the first `bytes` of a buffer that each [execution](crate::Queue::execute) gives.
+    /// Adds a slot: the first `bytes` of a buffer given at each [execution](crate::Queue::execute).
     ///
-    /// The binding table has one buffer for each slot, in the order in which they were made.
+    /// The binding table has one buffer for each slot, in the order in which the slots were added.
     pub fn slot(&mut self, bytes: u64) -> Slot {
-        self.list.slots.push(SlotNeeds {
+        self.list.slots.push(SlotRequirements {
             bytes,
             alignment: 1,
             by_address: false,
@@ -90,7 +91,7 @@ impl Commands {
         Slot { list: self.list.id, index: self.list.slots.len() as u32 - 1, offset: 0, bytes }
     }
 
-    /// Repeats a pattern of 1, 2 or 4 bytes over `target`, which may begin anywhere.
+    /// Fills `target` with a pattern of 1, 2 or 4 bytes. `target` needs no alignment.
     pub fn fill<P: Pattern>(&mut self, target: &dyn Argument, pattern: P) -> Result<()> {
         let target = self.check(target)?;
         let size = size_of::<P>() as u64;
@@ -105,7 +106,7 @@ impl Commands {
         Ok(())
     }
 
-    /// Sets `target` to `data`, which is as long, and is copied now.
+    /// Writes `data` to `target`, which must have the same size. `data` is copied by this call.
     ///
     /// For megabytes, [`Queue::write`](crate::Queue::write) is faster.
     pub fn update<T: NoUninit>(&mut self, target: &dyn Argument, data: &[T]) -> Result<()> {
@@ -116,12 +117,12 @@ impl Commands {
             &target,
             target.bytes(),
         )?;
-        let at = self.list.keep(data)?;
+        let at = self.list.store(data)?;
         self.transfer(Action::Update { at }, &[(target, Access::Write)]);
         Ok(())
     }
 
-    /// Copies between ranges that are equally long and do not overlap.
+    /// Copies between two ranges that have the same size and do not overlap.
     pub fn copy(&mut self, source: &dyn Argument, target: &dyn Argument) -> Result<()> {
         let (source, target) = (self.check(source)?, self.check(target)?);
         ensure_same_length(format_args!("{source:?}"), source.bytes(), &target, target.bytes())?;
@@ -143,7 +144,7 @@ impl Commands {
 
     /// Reads the [device's clock](crate::Capabilities::clock) once all earlier commands have ended.
     ///
-    /// The ticks reach `target`, one aligned `u64`, only after the last of these commands.
+    /// `target` is one aligned `u64`. The ticks are written to it after the list's last command.
     pub fn timestamp(&mut self, target: &dyn Argument) -> Result<()> {
         let (target, name) = (self.check(target)?, &self.core.name);
         let has_clock = self.core.capabilities.clock.is_some();
@@ -160,23 +161,23 @@ impl Commands {
         Ok(())
     }
 
-    /// Keeps a buffer alive and unmapped while the commands run, though none names it.
+    /// Keeps a buffer alive and unmapped while the commands run, even if no command refers to it.
     ///
-    /// That is for a buffer whose [address](Buffer::address) a kernel will find in memory.
+    /// Use this for a buffer whose [address](Buffer::address) a kernel reads from memory.
     pub fn retain(&mut self, buffer: &Buffer) -> Result<()> {
         buffer.ensure_on(self.core.id)?;
         self.list.resource(&buffer.allocation);
         Ok(())
     }
 
-    /// Opens a label round the commands that follow, for debuggers and profiles.
+    /// Opens a label around the commands that follow, for debuggers and profiles.
     pub fn begin_label(&mut self, text: impl Into<String>) {
         self.list.labels.push(text.into());
         self.list.push(Action::BeginLabel(self.list.labels.len() - 1), &[]);
         self.open_labels += 1;
     }
 
-    /// Closes the innermost label. Those that are left open close at the end.
+    /// Closes the innermost label. Labels that are left open are closed at the end of the list.
     pub fn end_label(&mut self) -> Result<()> {
         ensure!(self.open_labels > 0, InvalidArgument, "there is no open label to end");
         self.open_labels -= 1;
@@ -184,7 +185,7 @@ impl Commands {
         Ok(())
     }
 
-    /// Ends the recording, so that it can be executed any number of times.
+    /// Ends the recording, and returns a command buffer that can be executed many times.
     pub fn finish(self) -> CommandBuffer {
         CommandBuffer::new(self.into_list())
     }
@@ -194,7 +195,7 @@ impl Commands {
         Arc::new(self.list)
     }
 
-    /// What an argument stands for, if it may be used here.
+    /// Resolves an argument, and checks that it belongs to this device or list.
     #[inline]
     fn check<'a>(&self, argument: &'a dyn Argument) -> Result<Reference<'a>> {
         let reference = argument.reference();
@@ -208,7 +209,7 @@ impl Commands {
         Ok(reference)
     }
 
-    /// Enters a checked argument in the list.
+    /// Adds a checked argument to the list.
     #[inline]
     fn range(&mut self, reference: Reference<'_>, access: Access) -> Range {
         let resource = match reference {
@@ -226,7 +227,7 @@ impl Commands {
 }
 
 impl List {
-    /// Adds a fill, update or copy, unless it is of nothing.
+    /// Adds a fill, update or copy, unless it is empty.
     pub(crate) fn push_transfer(&mut self, action: Action, ranges: &[Range]) {
         if ranges.iter().all(|range| range.bytes > 0) {
             for range in ranges {

@@ -1,4 +1,4 @@
-//! Commands that are executed many times, and the translations that are kept for them.
+//! Reusable command buffers, and their cache of translations.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -9,21 +9,21 @@ use foldhash::fast::FixedState;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::bind::Bound;
-use super::translate::{Relocation, Style, Translation, translate};
-use super::{List, Target, Timer};
+use super::bind::BoundList;
+use super::translate::{Relocation, TranslateOptions, Translation, translate};
+use super::{List, SubmitTarget, Timer};
 use crate::Result;
-use crate::memory::Use;
+use crate::memory::BufferUse;
 
-/// How many of the driver's recordings one command buffer keeps.
+/// The number of translations that one command buffer caches.
 const CACHED: usize = 16;
 
 /// Finished [`Commands`](crate::Commands), to [execute](crate::Queue::execute) any number of times
-/// with a binding table. Clones are the same, and may be pending on several queues at once.
+/// with a binding table. Clones share the commands, which may be pending on several queues at once.
 ///
-/// The driver's own commands are recorded at the first execution with each table on each lane, and
-/// the last 16 of those are kept. If all slots are passed to kernels by address,
-/// a new table needs no recording at all.
+/// The driver's commands are recorded at the first execution with each table on each lane, and the
+/// last 16 recordings are cached. If all slots are passed to kernels by address, a new table needs
+/// no recording at all.
 ///
 /// ```
 /// # let device = gpulap::Device::open("default")?;
@@ -49,7 +49,7 @@ struct Reusable {
 
 #[derive(Default)]
 struct Cache {
-    /// The most recently used first.
+    /// Ordered from the most recently used to the least.
     translations: VecDeque<(Key, Arc<Translation>)>,
     /// The hashes of the last tables that were relocated.
     relocated: VecDeque<u64>,
@@ -59,7 +59,8 @@ struct Cache {
 struct Key {
     hardware_queue: usize,
     timer: Option<u64>,
-    /// For each slot, its block's id and its offset there. `None` if any table will do.
+    /// Each slot's block id and offset, or `None` for a relocated translation, which fits any
+    /// table.
     table: Option<SmallVec<[(u64, u64); 8]>>,
 }
 
@@ -71,9 +72,9 @@ impl Cache {
         self.translations.front().map(|(_, translation)| Arc::clone(translation))
     }
 
-    /// Whether a table is better relocated than recorded. Fetching addresses costs kernels a
-    /// little, so the first table is recorded, and so is one that comes back soon.
-    fn is_passing(&mut self, key: &Key) -> bool {
+    /// Whether to relocate a table instead of recording it. Fetching addresses slows kernels a
+    /// little, so the first table is recorded, and so is a table that was seen recently.
+    fn should_relocate(&mut self, key: &Key) -> bool {
         let hash = FixedState::default().hash_one(key);
         if self.translations.is_empty() || self.relocated.contains(&hash) {
             return false;
@@ -89,12 +90,12 @@ impl CommandBuffer {
         Self(Arc::new(Reusable { list, relocation: OnceLock::new(), cache: Mutex::default() }))
     }
 
-    /// How many buffers its binding table has.
+    /// Returns the number of buffers that a binding table must have.
     pub fn slots(&self) -> usize {
         self.0.list.slots.len()
     }
 
-    /// How many of the driver's recordings it keeps now.
+    /// Returns the number of driver recordings that are cached now.
     pub fn cached(&self) -> usize {
         self.0.cache.lock().translations.len()
     }
@@ -103,12 +104,12 @@ impl CommandBuffer {
         &self.0.list
     }
 
-    /// A translation for this execution. With a relocation, its table must be written first.
+    /// Finds or makes a translation. If it is relocated, the caller must write its table first.
     pub(super) fn translation(
         &self,
-        target: &Target<'_>,
-        bound: &Bound<'_>,
-        uses: &[Use],
+        target: &SubmitTarget<'_>,
+        bound: &BoundList<'_>,
+        uses: &[BufferUse],
         timer: Option<&Arc<Timer>>,
     ) -> Result<(Arc<Translation>, Option<&Arc<Relocation>>)> {
         let block = |&(buffer, offset): &(usize, u64)| (uses[buffer].backing.id, offset);
@@ -121,8 +122,8 @@ impl CommandBuffer {
         if let Some(translation) = cache.find(&key) {
             return Ok((translation, None));
         }
-        // Aliases need other barriers, and a profile should show the caller's own kernels.
-        let may_relocate = !bound.aliased && timer.is_none() && cache.is_passing(&key);
+        // Aliased slots need different barriers, and a profile should show the unmodified kernels.
+        let may_relocate = !bound.aliased && timer.is_none() && cache.should_relocate(&key);
         drop(cache);
 
         let plan = || Relocation::plan(&self.0.list).map(Arc::new);
@@ -134,10 +135,10 @@ impl CommandBuffer {
                 return Ok((translation, relocation));
             }
         }
-        let style = Style { reusable: true, relocation, timer };
-        let translation = Arc::new(translate(target, bound, uses, style)?);
+        let options = TranslateOptions { reusable: true, relocation, timer };
+        let translation = Arc::new(translate(target, bound, uses, options)?);
         let translations = &mut self.0.cache.lock().translations;
-        // One for a profile that has ended would keep that profile's memory.
+        // A translation for a profile that has ended would keep that profile's memory alive.
         translations.retain(|(other, _)| other.timer.is_none() || other.timer == key.timer);
         translations.truncate(CACHED - 1);
         translations.push_front((key, Arc::clone(&translation)));

@@ -1,28 +1,28 @@
-//! Readies commands for one execution.
+//! Turns a command list into a job's work for one execution.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::bind::Bound;
-use super::translate::{Relocation, Style, Translation, translate};
+use super::bind::BoundList;
+use super::translate::{Relocation, TranslateOptions, Translation, translate};
 use super::{CommandBuffer, List, Timer};
 use crate::device_core::Core;
 use crate::drivers::{CommandsInfo, NativeCommands, Span, Work};
-use crate::schedule::{Completion, DeviceWork, Job, Order, Task};
+use crate::schedule::{Completion, DeviceWork, Job, PendingQueue, Task};
 use crate::{AsBytes, Buffer, Result};
 
-/// Where commands are going.
-pub(crate) struct Target<'a> {
+/// The queue and lane that commands are submitted to.
+pub(crate) struct SubmitTarget<'a> {
     pub core: &'a Arc<Core>,
-    pub order: &'a Order,
+    pub pending: &'a PendingQueue,
     pub lane: usize,
     pub hardware_queue: usize,
 }
 
-impl Target<'_> {
-    /// Makes `job` run a list, which is `reusable`'s if there is one.
+impl SubmitTarget<'_> {
+    /// Loads a list into `job`. If `reusable` is given, the list belongs to that command buffer.
     pub fn load(
         &self,
         job: &mut Job,
@@ -32,9 +32,9 @@ impl Target<'_> {
         timer: Option<Arc<Timer>>,
         hooks: Option<Arc<dyn Completion>>,
     ) -> Result<()> {
-        let bound = Bound::new(list, table)?;
+        let bound = BoundList::new(list, table)?;
         for allocation in bound.allocations() {
-            job.uses.push(allocation.acquire(self.order.queue_ref(), &mut job.waits)?);
+            job.uses.push(allocation.acquire(self.pending.queue_ref(), &mut job.waits)?);
         }
         if list.work.is_empty() {
             return Ok(());
@@ -42,8 +42,9 @@ impl Target<'_> {
         let (translation, relocation) = match reusable {
             Some(reusable) => reusable.translation(self, &bound, &job.uses, timer.as_ref())?,
             None => {
-                let style = Style { timer: timer.as_ref(), ..Style::default() };
-                (Arc::new(translate(self, &bound, &job.uses, style)?), None)
+                let options =
+                    TranslateOptions { timer: timer.as_ref(), ..TranslateOptions::default() };
+                (Arc::new(translate(self, &bound, &job.uses, options)?), None)
             }
         };
         let mut natives = smallvec![Arc::clone(&translation.native)];
@@ -59,17 +60,17 @@ impl Target<'_> {
         Ok(())
     }
 
-    /// Refuses a binding table that does not fit a list.
+    /// Fails if a binding table does not fit a list.
     pub fn check(list: &Arc<List>, table: &[&Buffer]) -> Result<()> {
-        Bound::new(list, table).map(drop)
+        BoundList::new(list, table).map(drop)
     }
 
-    /// Commands that put this execution's addresses where a relocated translation fetches them.
-    /// They go in the same batch, so no other execution comes between.
+    /// Encodes commands that write this execution's addresses to a relocated translation's table.
+    /// They go in the same batch, so no other execution can come between.
     fn write_table(
         &self,
         relocation: &Relocation,
-        bound: &Bound<'_>,
+        bound: &BoundList<'_>,
         translation: &Translation,
     ) -> Result<Arc<dyn NativeCommands>> {
         let bases: SmallVec<[u64; 8]> = bound.allocations().map(|it| it.address).collect();

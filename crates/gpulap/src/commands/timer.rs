@@ -14,7 +14,7 @@ use crate::recording::KernelStatistics;
 pub(crate) struct Timer {
     pub id: u64,
     pub native: Arc<dyn NativeProfiler>,
-    /// By a kernel's id. One id may have several names.
+    /// Keyed by kernel id. One id may have several names.
     statistics: Mutex<HashMap<u64, Vec<KernelStatistics>>>,
 }
 

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::bind::Bound;
+use super::bind::BoundList;
 use super::hazards::Hazards;
-use super::{Action, List, Range, Resource, Target, Timer};
+use super::{Action, List, Range, Resource, SubmitTarget, Timer};
 use crate::drivers::{CommandsInfo, Encoder, Launch, NativeCommands, NativeGrid, Span};
-use crate::memory::{Backing, Use};
+use crate::memory::{Backing, BufferUse};
 use crate::schedule::Completion;
 use crate::{Buffer, Kernel, Result};
 
 const ADDRESS_BYTES: u64 = size_of::<u64>() as u64;
 
-/// A driver's commands, with all that they use but the caller's buffers.
+/// A driver's commands, and everything that they use except the caller's buffers.
 pub(super) struct Translation {
     pub native: Arc<dyn NativeCommands>,
     pub list: Arc<List>,
@@ -33,20 +33,20 @@ impl Completion for Translation {
     }
 }
 
-/// What lets one translation serve any binding table: kernels that fetch their addresses from a
-/// table in scratch memory, which is rewritten before each execution.
+/// Lets one translation serve any binding table. Its kernels fetch their addresses from a table in
+/// scratch memory, which is rewritten before each execution.
 pub(super) struct Relocation {
-    /// The twins of the list's kernels.
+    /// The relocatable variants of the list's kernels.
     kernels: Vec<Kernel>,
     /// What each entry of the table points to.
     pub entries: Vec<Range>,
     numbers: HashMap<(Resource, u64), u64>,
-    /// Where in scratch memory the table is.
+    /// The table's offset in scratch memory.
     pub offset: u64,
 }
 
 impl Relocation {
-    /// `None` unless all slots are passed by address, to kernels that have twins.
+    /// Returns `None` unless all slots are passed by address, to kernels that are relocatable.
     pub fn plan(list: &List) -> Option<Self> {
         if list.slots.iter().any(|slot| slot.by_handle) {
             return None;
@@ -78,24 +78,23 @@ fn addressed<'a>(kernel: &Kernel, ranges: &'a [Range]) -> &'a [Range] {
     &ranges[kernel.binding_count()..kernel.parameters().len()]
 }
 
-/// How to translate.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Style<'a> {
+pub(super) struct TranslateOptions<'a> {
     pub reusable: bool,
     pub relocation: Option<&'a Arc<Relocation>>,
     pub timer: Option<&'a Arc<Timer>>,
 }
 
-/// `uses` holds [the list's allocations](Bound::allocations).
+/// Translates a list. `uses` holds [the list's allocations](Bound::allocations).
 pub(super) fn translate(
-    target: &Target<'_>,
-    bound: &Bound<'_>,
-    uses: &[Use],
-    style: Style<'_>,
+    target: &SubmitTarget<'_>,
+    bound: &BoundList<'_>,
+    uses: &[BufferUse],
+    options: TranslateOptions<'_>,
 ) -> Result<Translation> {
     let (list, core) = (bound.list, target.core);
     let _span = tracing::trace_span!("translate", commands = list.len()).entered();
-    let scratch_bytes = style.relocation.map_or(list.scratch_bytes, |it| it.offset + it.bytes());
+    let scratch_bytes = options.relocation.map_or(list.scratch_bytes, |it| it.offset + it.bytes());
     let scratch = (scratch_bytes > 0).then(|| {
         let buffer = core.scratch.buffer(scratch_bytes)?;
         buffer.allocation.backing().map(|backing| (buffer, backing))
@@ -104,37 +103,37 @@ pub(super) fn translate(
 
     let backings = uses.iter().map(|it| &it.backing).chain(scratch.iter().map(|(_, it)| it));
     let buffers: SmallVec<[_; 8]> = backings.map(|backing| &*backing.native).collect();
-    let kernels = style.relocation.map_or(&list.kernels.items, |relocation| &relocation.kernels);
+    let kernels = options.relocation.map_or(&list.kernels.items, |relocation| &relocation.kernels);
     let natives: SmallVec<[_; 4]> = kernels.iter().map(Kernel::native).collect();
     let info = CommandsInfo {
         hardware_queue: target.hardware_queue,
         work: list.work,
-        reusable: style.reusable,
+        reusable: options.reusable,
         name: list.name.as_deref(),
         buffers: &buffers,
         kernels: &natives,
-        profiler: style.timer.map(|timer| &timer.native),
+        profiler: options.timer.map(|timer| &timer.native),
     };
-    // SAFETY: each command was checked as it was recorded, and the binding table by `Bound`. The
+    // SAFETY: each command was checked as it was recorded, and the binding table by `BoundList`. The
     // target's lane was chosen for the list's work.
     let encoder = unsafe { core.native.encode(&info) }?;
     let addresses = buffers.iter().map(|buffer| buffer.address()).collect();
-    let relocation = style.relocation.map(Arc::as_ref);
+    let relocation = options.relocation.map(Arc::as_ref);
     let native = Translator { bound, kernels, addresses, relocation, encoder }.run()?;
     drop(buffers);
     Ok(Translation {
         native,
         list: Arc::clone(list),
         scratch,
-        _relocation: style.relocation.cloned(),
-        timer: style.timer.cloned(),
+        _relocation: options.relocation.cloned(),
+        timer: options.timer.cloned(),
     })
 }
 
 struct Translator<'a> {
-    bound: &'a Bound<'a>,
+    bound: &'a BoundList<'a>,
     kernels: &'a [Kernel],
-    /// Of each buffer, and so of scratch memory last.
+    /// The address of each buffer. Scratch memory comes last.
     addresses: SmallVec<[u64; 8]>,
     relocation: Option<&'a Relocation>,
     encoder: Box<dyn Encoder + 'a>,
@@ -157,7 +156,7 @@ impl Translator<'_> {
             match action {
                 Action::Dispatch { kernel, groups, at, repeats, .. } => {
                     let (position, kernel) = (kernel as usize, &self.kernels[kernel as usize]);
-                    let mut constants = list.kept(at, kernel.constant_bytes());
+                    let mut constants = list.stored(at, kernel.constant_bytes());
                     if constants.len() != kernel.block_bytes() {
                         self.write_block(kernel, constants, ranges, &mut block);
                         constants = &block;
@@ -175,7 +174,7 @@ impl Translator<'_> {
                 }
                 Action::Fill(pattern) => self.encoder.fill(spans[0], pattern)?,
                 Action::Update { at } => {
-                    self.encoder.update(spans[0], list.kept(at, spans[0].bytes as usize))?;
+                    self.encoder.update(spans[0], list.stored(at, spans[0].bytes as usize))?;
                 }
                 Action::Copy => self.encoder.copy(spans[0], spans[1]),
                 Action::Timestamp => self.encoder.timestamp(spans[0])?,
@@ -190,7 +189,7 @@ impl Translator<'_> {
         self.encoder.finish()
     }
 
-    /// Puts a dispatch's addresses among its constants.
+    /// Merges a dispatch's buffer addresses into its constants.
     fn write_block(
         &self,
         kernel: &Kernel,

@@ -2,33 +2,33 @@
 
 use crate::{Buffer, Device, Queue, Result, Timepoint};
 
-/// How much crosses the host at a time.
+/// The size of the chunks in which a copy passes through the host.
 const STEP_BYTES: u64 = 64 << 20;
 
-/// How something gets from one device to another.
+/// How memory or a signal gets from one device to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Route {
-    /// The two share it.
+    /// The two devices share it directly.
     Direct,
-    /// The host passes it on.
+    /// It passes through the host.
     Host,
 }
 
-/// How one device of a group reaches another.
+/// The routes from one device of a group to another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Link {
-    /// With [`Route::Direct`], its buffers can be [shared](DeviceGroup::share) with the other.
+    /// With [`Route::Direct`], the source's buffers can be [shared](DeviceGroup::share).
     pub memory: Route,
-    /// With [`Route::Direct`], the other waits for its signals without the host.
+    /// With [`Route::Direct`], the target waits for the source's signals without the host.
     pub semaphores: Route,
 }
 
 /// Devices that work together.
 ///
-/// Semaphores work across any devices, through the host. Forming a group lets those that can wait
-/// for each other directly do so from then on.
+/// Semaphores work across any devices, through the host. Once devices are in a group, they wait for
+/// each other directly where the hardware allows it.
 ///
 /// ```
 /// use gpulap::{Device, DeviceGroup};
@@ -43,12 +43,12 @@ pub struct Link {
 #[derive(Clone, Debug)]
 pub struct DeviceGroup {
     devices: Vec<Device>,
-    /// By source, then target.
+    /// Indexed by source, then by target.
     links: Vec<Vec<Link>>,
 }
 
 impl DeviceGroup {
-    /// A group of these devices.
+    /// Creates a group of these devices.
     pub fn new(devices: impl IntoIterator<Item = Device>) -> Self {
         let devices: Vec<Device> = devices.into_iter().collect();
         let link = |source: &Device, target: &Device| {
@@ -66,17 +66,17 @@ impl DeviceGroup {
         Self { links: devices.iter().map(from).collect(), devices }
     }
 
-    /// Its devices, in the order given.
+    /// The group's devices, in the order given.
     pub fn devices(&self) -> &[Device] {
         &self.devices
     }
 
-    /// How `source` reaches `target`.
+    /// Returns the routes from `source` to `target`.
     pub fn link(&self, source: &Device, target: &Device) -> Result<Link> {
         Ok(self.links[self.position(source.core().id)?][self.position(target.core().id)?])
     }
 
-    /// The same memory as a buffer of `target`. It must be all of an
+    /// Returns a buffer of `target` that shares the memory of `buffer`. That must be a whole
     /// [exportable buffer](Device::exportable_buffer), and the link for memory must be direct.
     pub fn share(&self, buffer: &Buffer, target: &Device) -> Result<Buffer> {
         let source = &self.devices[self.position(buffer.allocation.device_id)?];
@@ -87,14 +87,14 @@ impl DeviceGroup {
         );
         match source.id() == target.id() {
             true => Ok(buffer.clone()),
-            // SAFETY: it has just been exported, by a driver that the link says is the same.
+            // SAFETY: the memory was just exported, by a driver that the link says is the same.
             false => unsafe { target.import_buffer(buffer.export()?) },
         }
     }
 
-    /// Copies between any two of its devices through the host, in the order of a queue of each.
+    /// Copies between two of the group's devices through the host, in the order of a queue on each.
     ///
-    /// It blocks until the source has been read, and returns the moment when the target is written.
+    /// This blocks until the source is read, and returns the timepoint when the target is written.
     pub fn copy(&self, source: (&Queue, &Buffer), target: (&Queue, &Buffer)) -> Result<Timepoint> {
         self.link(source.0.device(), target.0.device())?;
         let bytes = source.1.bytes();

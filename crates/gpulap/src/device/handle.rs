@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::{fmt, thread};
 
 use super::list;
-use crate::debugger::Range;
+use crate::debugger::ActiveCapture;
 use crate::device_core::Core;
 use crate::drivers::NativeDevice;
 use crate::memory::Backing;
@@ -19,10 +19,11 @@ use crate::{
     Result,
 };
 
-/// An open device, from which all else is made.
+/// An open device, which creates buffers, kernels and queues.
 ///
-/// Clones are the same device, and so a [`Queue`] keeps it open. Dropping the last waits for the
-/// work that has been submitted, and cancels what still waits for a signal that has not been.
+/// Clones refer to the same device, and a [`Queue`] holds one. Dropping the last clone waits for
+/// the submitted work, and cancels operations that still wait for a signal that was never
+/// submitted.
 ///
 /// ```
 /// let device = gpulap::Device::open("default?name=trainer")?;
@@ -37,8 +38,8 @@ pub struct Device(Arc<Open>);
 struct Open {
     observers: Arc<Observers>,
     core: Arc<Core>,
-    /// A debugger's capture of its whole life.
-    capture: Option<Range>,
+    /// A debugger's capture of the device's whole lifetime.
+    capture: Option<ActiveCapture>,
 }
 
 impl Drop for Open {
@@ -49,7 +50,7 @@ impl Drop for Open {
             drop(capture);
         };
         if Scheduler::is_busy_on_this_thread() {
-            // Without a thread, the device is left to the end of the process.
+            // If no thread can be started, the device stays open until the process exits.
             let _ = thread::Builder::new().name("gpulap-close".into()).spawn(close);
         } else {
             close();
@@ -57,21 +58,21 @@ impl Drop for Open {
     }
 }
 
-/// Tells devices apart. No two in a process ever have the same.
+/// Identifies an open device. An id is never reused within a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct DeviceId(pub(crate) u64);
 
-/// What a device holds, and has done.
+/// A device's resource usage and activity.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DeviceStatistics {
-    /// Its memory.
+    /// The device's memory usage.
     pub memory: MemoryStatistics,
-    /// Where its kernels have come from.
+    /// The hits and misses of the kernel caches.
     pub kernels: CacheStatistics,
-    /// For each lane, the operations that have been submitted to run on it.
+    /// The number of operations that have been submitted to each lane.
     pub submissions: Vec<u64>,
-    /// The driver's live objects, those that are kept for reuse included.
+    /// The number of live driver objects, including those that are kept for reuse.
     pub driver_objects: u64,
 }
 
@@ -93,7 +94,7 @@ impl Device {
     ) -> Result<Self> {
         let mut open =
             Open { observers: Arc::default(), core: Core::new(native, options), capture: None };
-        let start = |to| Range::start(&open.core, to);
+        let start = |to| ActiveCapture::start(&open.core, to);
         open.capture = options.debugger_capture.as_ref().map(start).transpose()?;
         Ok(Self(Arc::new(open)))
     }
@@ -106,27 +107,27 @@ impl Device {
         &self.0.observers
     }
 
-    /// Tells it from other devices, on the same hardware too.
+    /// Returns an id that differs from every other device's, even on the same hardware.
     pub fn id(&self) -> DeviceId {
         DeviceId(self.core().id)
     }
 
-    /// The name that it was [given](DeviceOptions::name), or else the hardware's.
+    /// Returns the device's [given name](DeviceOptions::name), or else the hardware's.
     pub fn name(&self) -> &str {
         &self.core().name
     }
 
-    /// What it is, and what has been switched on in it.
+    /// Returns the device's identity, enabled features and limits.
     pub fn capabilities(&self) -> &Capabilities {
         &self.core().capabilities
     }
 
-    /// A new queue that can do anything. Queues are cheap, and take the compute lanes in turn.
+    /// Creates a queue for any kind of work. Queues are cheap, and get compute lanes round-robin.
     pub fn queue(&self) -> Queue {
         Queue::new(self, self.affinity(LaneKind::Compute))
     }
 
-    /// A new queue on one of these lanes: one for compute, if there is one among them.
+    /// Creates a queue on one of these lanes, preferring a compute lane.
     pub fn queue_on(&self, affinity: Affinity) -> Result<Queue> {
         let lanes = self.capabilities().lanes.len();
         ensure!(
@@ -138,7 +139,7 @@ impl Device {
         Ok(Queue::new(self, affinity))
     }
 
-    /// All of its lanes of one kind.
+    /// Returns the set of the device's lanes of one kind.
     pub fn affinity(&self, kind: LaneKind) -> Affinity {
         let lanes = self.capabilities().lanes.iter().enumerate();
         lanes
@@ -147,30 +148,30 @@ impl Device {
             .collect()
     }
 
-    /// A buffer in device memory.
+    /// Allocates a buffer in device memory.
     pub fn buffer(&self, bytes: u64) -> Result<Buffer> {
         self.buffer_in(Memory::Device, bytes)
     }
 
-    /// A buffer in this memory.
+    /// Allocates a buffer in the given kind of memory.
     pub fn buffer_in(&self, memory: Memory, bytes: u64) -> Result<Buffer> {
         Ok(Buffer::over(self.core().source.allocate(memory, bytes)?, bytes))
     }
 
-    /// A buffer in device memory that can be [exported](Buffer::export). It bypasses the allocator.
+    /// Allocates device memory that can be [exported](Buffer::export), bypassing the allocator.
     pub fn exportable_buffer(&self, bytes: u64) -> Result<Buffer> {
         self.require(Features::EXTERNAL_MEMORY, "export memory")?;
         let block = self.core().source.heap.allocate_as(Memory::Device, bytes, true)?;
         Ok(Buffer::over(Backing::unmanaged(block), bytes))
     }
 
-    /// A buffer over memory that another device or process has exported.
+    /// Imports memory that another device or process has exported.
     ///
-    /// Nothing orders the two sides' work but the semaphores that they are given.
+    /// Work on the two sides is ordered only by the semaphores that you give it.
     ///
     /// # Safety
     ///
-    /// `memory` is as [`Buffer::export`] gave it, under the same driver.
+    /// `memory` is unchanged from what [`Buffer::export`] returned, under the same driver.
     pub unsafe fn import_buffer(&self, memory: ExternalMemory) -> Result<Buffer> {
         self.require(Features::EXTERNAL_MEMORY, "import memory")?;
         let (core, bytes, uuid) = (self.core(), memory.bytes, self.capabilities().uuid);
@@ -188,12 +189,12 @@ impl Device {
         ))
     }
 
-    /// A new pool of this memory.
+    /// Creates a pool of the given kind of memory.
     pub fn pool(&self, memory: Memory) -> Pool {
         Pool::new(&self.core().source, memory)
     }
 
-    /// Replaces the allocator. Memory that is allocated already returns to the one that gave it.
+    /// Replaces the allocator. Existing memory is still freed by the allocator that provided it.
     pub fn set_allocator(&self, allocator: impl Allocator) {
         self.core().source.set_allocator(Arc::new(allocator));
     }
@@ -208,49 +209,49 @@ impl Device {
         Commands::new(self.core())
     }
 
-    /// Begins a profile of the work that is submitted from now on. It waits for earlier work.
+    /// Starts profiling the work that is submitted from now on. This waits for earlier work.
     pub fn profile(&self, options: ProfileOptions) -> Result<Profile> {
         Profile::begin(self, options)
     }
 
-    /// Has the debugger that the program runs under capture the work that is submitted while the
-    /// result lives. It waits for earlier work. For Vulkan that debugger is RenderDoc.
+    /// Starts a capture in the attached debugger, which for Vulkan is RenderDoc. The capture covers
+    /// the work that is submitted while the result lives. This waits for earlier work.
     pub fn debugger_capture(&self, to: CaptureTo) -> Result<DebuggerCapture> {
         DebuggerCapture::begin(self, &to)
     }
 
-    /// Whether a debugger is capturing, whoever asked it to.
+    /// Whether a debugger is capturing, no matter who started the capture.
     pub fn is_debugger_capturing(&self) -> bool {
         self.core().native.debugger_target().connect().is_ok_and(|it| it.is_capturing())
     }
 
-    /// Shows `hook` each dispatch that is submitted while the result lives.
+    /// Installs a hook, which sees each dispatch that is submitted while the result lives.
     pub fn add_hook(&self, hook: impl Hook) -> Result<HookGuard> {
         let id = self.observers().add_hook(self.core(), Arc::new(hook))?;
         Ok(HookGuard { observers: Arc::downgrade(self.observers()), id })
     }
 
-    /// Blocks until the work on all queues has ended, however it ends.
+    /// Blocks until the work on all queues has completed or failed.
     ///
-    /// Work that waits for a signal which has not been submitted is left out.
+    /// This does not wait for operations whose signal has not been submitted.
     pub fn wait_idle(&self) -> Result<()> {
-        // A queue's failure is for those who wait on that queue.
+        // A queue's failure is reported only to those who wait on that queue.
         self.core().scheduler.tails().iter().for_each(|tail| drop(tail.wait()));
         self.lost().map_or(Ok(()), Err)
     }
 
-    /// Why it has stopped working, if it has. All its work, pending or new, then fails with that.
+    /// Returns the cause if the device is lost. All pending and new work then fails with it.
     pub fn lost(&self) -> Option<Error> {
         self.core().scheduler.lost().cloned()
     }
 
-    /// Gives back what is only kept for reuse: in its pools, its allocator and its kernel cache.
+    /// Frees everything that the pools, the allocator and the kernel cache keep only for reuse.
     pub fn trim(&self) {
         self.core().source.trim();
         self.core().compiler.trim();
     }
 
-    /// What it holds, and has done.
+    /// Returns the device's resource usage and activity.
     pub fn statistics(&self) -> DeviceStatistics {
         let core = self.core();
         core.scheduler.poll();
@@ -267,7 +268,7 @@ impl Device {
         self.core().native.validation_errors()
     }
 
-    /// `doing` completes "cannot".
+    /// Fails with "cannot `doing`" unless the device has these features.
     pub(crate) fn require(&self, features: Features, doing: &str) -> Result<()> {
         let lacking = features - self.capabilities().features;
         ensure!(lacking.is_empty(), Unsupported, "cannot {doing}: {} lacks {lacking}", self.name());

@@ -6,17 +6,17 @@ use crate::drivers::{DRIVERS, NativeDevice};
 use crate::types::Selector;
 use crate::{Capabilities, DeviceKind, DeviceOptions, Result};
 
-/// One of the interfaces through which devices are opened.
+/// An API through which devices are opened, such as Vulkan or CUDA.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Driver {
-    /// Its scheme in a URI, such as `vulkan`.
+    /// The driver's scheme in a URI, such as `vulkan`.
     pub name: &'static str,
-    /// Its devices by ordinal, or why it has none on this machine, with a remedy.
+    /// The driver's devices by ordinal, or an error that says why there are none and what to do.
     pub devices: Result<Vec<Capabilities>>,
 }
 
-/// Every driver, the preferred first, with its devices.
+/// Lists every driver with its devices, the preferred driver first.
 ///
 /// ```
 /// for driver in gpulap::drivers() {
@@ -41,13 +41,13 @@ pub(super) fn open(options: &DeviceOptions) -> Result<Arc<dyn NativeDevice>> {
     }
     let mut candidates = Vec::from_iter(DRIVERS.iter().filter(|driver| driver.is_default()));
     if candidates.len() > 1 {
-        // The sort is stable, so only a driver with no hardware loses its place.
+        // The sort is stable, so only drivers that have no hardware move to the back.
         candidates.sort_by_cached_key(|driver| {
             let devices = driver.devices().unwrap_or_default();
             devices.iter().all(|device| device.kind == DeviceKind::Software)
         });
     }
-    // Each driver numbers its devices in its own way, so an ordinal is the preferred one's.
+    // Each driver numbers its devices differently, so an ordinal refers to the preferred driver.
     if matches!(options.selector, Selector::Ordinal(_)) {
         candidates.truncate(1);
     }

@@ -5,7 +5,7 @@ use crate::{Access, Code, Kernel, KernelBuilder, KernelFormat, Result, Takes};
 
 #[derive(Clone, Copy)]
 pub(crate) enum BuiltIn {
-    /// Empties an indirect grid that exceeds the limit.
+    /// Zeroes an indirect grid that exceeds the device's limit.
     LimitGrid,
     /// A strided copy of whole words.
     CopyWords,
@@ -48,7 +48,7 @@ impl Core {
     }
 
     fn strided_copy_in_ptx(&self) -> KernelBuilder<'_> {
-        // SAFETY: its one caller gives it layouts that lie within its buffers.
+        // SAFETY: the only caller passes layouts that lie within their buffers.
         let code = unsafe { Code::ptx(include_str!("strided_copy.ptx")) };
         let takes = [Takes::Buffer(Access::Read), Takes::Buffer(Access::Write), Takes::Bytes(112)];
         KernelBuilder::new(&self.compiler, code).workgroup_size([256, 1, 1]).takes(&takes)

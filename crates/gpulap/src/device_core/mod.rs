@@ -1,4 +1,4 @@
-//! What all of a device's handles and threads share.
+//! The state that a device's handles, command lists and threads share.
 
 mod built_in;
 
@@ -9,11 +9,11 @@ use std::sync::{Arc, OnceLock};
 pub(crate) use self::built_in::BuiltIn;
 use crate::drivers::NativeDevice;
 use crate::kernel::Compiler;
-use crate::memory::{Heap, Source};
+use crate::memory::{Heap, MemorySource};
 use crate::schedule::Scheduler;
 use crate::{Capabilities, DeviceOptions, Kernel, Memory, Pool};
 
-/// Holding this does not keep the device open: only a [`Device`](crate::Device) does.
+/// Holding a `Core` does not keep the device open. Only a [`Device`](crate::Device) does.
 pub(crate) struct Core {
     pub id: u64,
     pub name: String,
@@ -24,11 +24,11 @@ pub(crate) struct Core {
     pub scheduler: Arc<Scheduler>,
     pub compiler: Arc<Compiler>,
     pub built_ins: [OnceLock<Kernel>; BuiltIn::COUNT],
-    pub source: Arc<Source>,
+    pub source: Arc<MemorySource>,
     pub scratch: Pool,
     pub upload_staging: Pool,
     pub readback_staging: Pool,
-    /// For each lane.
+    /// The number of submissions on each lane.
     pub submissions: Box<[AtomicU64]>,
     /// Spreads new queues over the lanes.
     pub queues_made: AtomicUsize,
@@ -38,7 +38,7 @@ impl Core {
     pub fn new(native: Arc<dyn NativeDevice>, options: &DeviceOptions) -> Arc<Self> {
         let (id, capabilities) = (crate::unique_id(), native.capabilities().clone());
         let scheduler = Scheduler::new(id, Arc::clone(&native));
-        let source = Source::new(Heap::new(
+        let source = MemorySource::new(Heap::new(
             id,
             Arc::clone(&native),
             Arc::<Scheduler>::downgrade(&scheduler),

@@ -1,4 +1,4 @@
-//! How commands reach a driver.
+//! The interface through which commands reach a driver.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use super::{NativeBuffer, NativeCommands, NativeKernel, NativeProfiler};
 use crate::Result;
 
 bitflags::bitflags! {
-    /// The kinds of work among some commands. A barrier need cover no others.
+    /// The kinds of work in a command list. Its barriers need to cover only these.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub(crate) struct Work: u8 {
         /// Fills, updates and copies.
@@ -17,26 +17,26 @@ bitflags::bitflags! {
         const UNIFORMS = 1 << 2;
         /// Dispatches whose grid is in a buffer.
         const INDIRECT = 1 << 3;
-        /// Readings of the clock. They need a compute lane.
+        /// Timestamp writes, which need a compute lane.
         const TIMESTAMPS = 1 << 4;
     }
 }
 
-/// What is known of some commands before the first is encoded.
+/// What a driver knows about a command list before the first command is encoded.
 pub(crate) struct CommandsInfo<'a> {
     pub hardware_queue: usize,
     pub work: Work,
-    /// They may be submitted many times, and be pending several times at once on that queue.
+    /// Whether the commands may be submitted many times, and be pending several times at once.
     pub reusable: bool,
     pub name: Option<&'a str>,
-    /// What a [`Span`] refers to.
+    /// The buffers that [`Span::buffer`] indexes.
     pub buffers: &'a [&'a dyn NativeBuffer],
-    /// What a [`Launch`] refers to.
+    /// The kernels that [`Launch::kernel`] indexes.
     pub kernels: &'a [&'a dyn NativeKernel],
     pub profiler: Option<&'a Arc<dyn NativeProfiler>>,
 }
 
-/// Some bytes of a buffer, at least one, at any alignment.
+/// A non-empty byte range of a buffer, at any alignment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Span {
     pub buffer: usize,
@@ -48,7 +48,7 @@ pub(crate) struct Span {
 pub(crate) enum NativeGrid {
     /// Any axis may be 0.
     Direct([u32; 3]),
-    /// Three words, aligned.
+    /// Three aligned `u32` in a buffer.
     Indirect(Span),
 }
 
@@ -56,22 +56,22 @@ pub(crate) enum NativeGrid {
 pub(crate) struct Launch<'a> {
     pub kernel: usize,
     pub grid: NativeGrid,
-    /// One for each element of each of the kernel's bindings, aligned and within the limits.
+    /// One span for each element of each of the kernel's bindings, aligned and within the limits.
     pub bindings: &'a [Span],
-    /// The kernel's whole block.
+    /// The kernel's whole block of constants.
     pub constants: &'a [u8],
-    /// How many times it runs, with a barrier between. To a profile they are one dispatch.
+    /// How many times the kernel runs, with barriers between. A profile counts one dispatch.
     pub repeats: u32,
 }
 
-/// Translates commands. They may overlap each other, except across a barrier.
+/// Translates commands for a driver. Commands may overlap each other, except across a barrier.
 ///
 /// [`NativeDevice::encode`](super::NativeDevice::encode) has the contract.
 pub(crate) trait Encoder {
     /// Repeats `pattern` from the span's first byte. The last repeat may be cut short.
     fn fill(&mut self, target: Span, pattern: [u8; 4]) -> Result<()>;
 
-    /// `bytes` is as long as the span, which may be any length.
+    /// `bytes` has the size of the span, which may be any size.
     fn update(&mut self, target: Span, bytes: &[u8]) -> Result<()>;
 
     /// The spans are equally long, and do not overlap.
@@ -79,13 +79,13 @@ pub(crate) trait Encoder {
 
     fn dispatch(&mut self, launch: &Launch<'_>) -> Result<()>;
 
-    /// Reads the clock after all earlier commands, and writes that to 8 bytes after the last.
+    /// Reads the clock after all earlier commands. The 8 bytes are written after the last command.
     fn timestamp(&mut self, target: Span) -> Result<()>;
 
     /// All later commands wait for all earlier ones, and see their writes.
     fn barrier(&mut self);
 
-    /// Labels are balanced.
+    /// Every call is matched by one of [`Self::end_label`].
     fn begin_label(&mut self, text: &str);
 
     fn end_label(&mut self);

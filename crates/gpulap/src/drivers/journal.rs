@@ -1,6 +1,6 @@
 //! Records the work of a driver whose only means of timing is a pair of timestamps.
 //!
-//! The driver keeps a [`Note`] of each command, asks which to time, and hands back their ticks.
+//! The driver keeps a [`LoggedCommand`] for each command, asks which to time, and passes back their ticks.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use super::KernelSource;
 use crate::{Capabilities, DeviceKind};
 
 /// What a recording needs to know about one command.
-pub(crate) enum Note {
+pub(crate) enum LoggedCommand {
     Dispatch {
         kernel: Arc<KernelSource>,
         /// `None` if the grid is in a buffer.
@@ -35,10 +35,10 @@ pub(crate) enum Note {
     EndLabel,
 }
 
-/// A command's first and last tick, or why it has none.
+/// A command's start and end in ticks, or the reason why it was not timed.
 pub(crate) type Reading = Result<[u64; 2], Untimed>;
 
-/// One device in one stream.
+/// Writes one device's work to one stream of a recording.
 pub(crate) struct Journal {
     pub producer: Arc<Producer>,
     /// The device's number in the stream.
@@ -52,11 +52,11 @@ pub(crate) struct Journal {
 }
 
 /// A batch between its submission and its end.
-pub(crate) struct Entry {
+pub(crate) struct PendingBatch {
     queue: u32,
     number: u64,
     submitted_ns: u64,
-    /// For each note, whether it is to be timed, or why not.
+    /// For each command, why it is timed or why it is not.
     pub choices: Vec<Result<Chosen, Untimed>>,
 }
 
@@ -89,18 +89,18 @@ impl Journal {
     pub fn begin<'a>(
         &self,
         hardware_queue: usize,
-        notes: impl Iterator<Item = &'a Note>,
+        log: impl Iterator<Item = &'a LoggedCommand>,
         is_reusable: bool,
-    ) -> Entry {
-        let choose = |note: &Note| match note {
-            Note::Dispatch { kernel, groups, .. } if self.records(Families::DISPATCH) => {
+    ) -> PendingBatch {
+        let choose = |logged: &LoggedCommand| match logged {
+            LoggedCommand::Dispatch { kernel, groups, .. } if self.records(Families::DISPATCH) => {
                 self.producer.choose(self.kernel(kernel), *groups, is_reusable)
             }
-            Note::Transfer(..) if self.records(Families::DEVICE) => Ok(Chosen::Always),
+            LoggedCommand::Transfer(..) if self.records(Families::DEVICE) => Ok(Chosen::Always),
             _ => Err(Untimed::Filtered),
         };
-        Entry {
-            choices: notes.map(choose).collect(),
+        PendingBatch {
+            choices: log.map(choose).collect(),
             queue: self.queues[hardware_queue],
             number: self.producer.sink.numbers.submission(),
             submitted_ns: now_ns(),
@@ -108,15 +108,19 @@ impl Journal {
     }
 
     /// Records the submit call, once the driver has accepted the batch.
-    pub fn submitted<'a>(&self, entry: &Entry, notes: impl Iterator<Item = &'a Note>) {
+    pub fn submitted<'a>(
+        &self,
+        pending: &PendingBatch,
+        log: impl Iterator<Item = &'a LoggedCommand>,
+    ) {
         if !self.records(Families::QUEUE) {
             return;
         }
-        let mut submit = Submit::new(entry.number, entry.queue, entry.submitted_ns);
-        submit.call_ns = now_ns() - entry.submitted_ns;
+        let mut submit = Submit::new(pending.number, pending.queue, pending.submitted_ns);
+        submit.call_ns = now_ns() - pending.submitted_ns;
         submit.command_buffers = 1;
-        for note in notes {
-            if let Note::Dispatch { kernel, .. } = note {
+        for logged in log {
+            if let LoggedCommand::Dispatch { kernel, .. } = logged {
                 submit.add_dispatch(self.kernel(kernel).index);
             }
         }
@@ -128,23 +132,23 @@ impl Journal {
     /// `span` is the reading for the whole batch, or `None` if the batch never ended.
     pub fn finish<'a>(
         &self,
-        entry: &Entry,
-        commands: impl Iterator<Item = (&'a Note, Reading)>,
+        pending: &PendingBatch,
+        commands: impl Iterator<Item = (&'a LoggedCommand, Reading)>,
         span: Option<Reading>,
         labels: &[String],
     ) -> Vec<Option<u64>> {
-        let commands: Vec<(&Note, Reading)> = commands
-            .zip(&entry.choices)
-            .map(|((note, reading), choice)| (note, choice.and(reading)))
+        let commands: Vec<(&LoggedCommand, Reading)> = commands
+            .zip(&pending.choices)
+            .map(|((logged, reading), choice)| (logged, choice.and(reading)))
             .collect();
         if span.is_none() {
             self.producer.sink.catalog(&DeviceLost { device: self.device, at_ns: now_ns() });
         }
         if self.records(Families::DISPATCH | Families::DEVICE) {
-            self.write(entry, &commands, span, labels);
+            self.write(pending, &commands, span, labels);
         }
-        let durations = commands.iter().filter_map(|&(note, reading)| match *note {
-            Note::Dispatch { repeats, .. } => Some(self.duration_ns(reading, repeats)),
+        let durations = commands.iter().filter_map(|&(logged, reading)| match *logged {
+            LoggedCommand::Dispatch { repeats, .. } => Some(self.duration_ns(reading, repeats)),
             _ => None,
         });
         durations.collect()
@@ -157,49 +161,51 @@ impl Journal {
 
     fn write(
         &self,
-        entry: &Entry,
-        commands: &[(&Note, Reading)],
+        pending: &PendingBatch,
+        commands: &[(&LoggedCommand, Reading)],
         span: Option<Reading>,
         labels: &[String],
     ) {
         let submission = Submission {
-            queue: entry.queue,
-            number: entry.number,
-            submitted_ns: entry.submitted_ns,
+            queue: pending.queue,
+            number: pending.number,
+            submitted_ns: pending.submitted_ns,
             collected_ns: now_ns(),
             unfinished: span.is_none(),
             span_ticks: span.and_then(Result::ok).filter(|_| self.records(Families::DEVICE)),
         };
         // A new kernel is added to the catalog, which must happen before the queues are locked.
-        let shapes: Vec<_> = commands.iter().map(|(note, _)| self.shape(note)).collect();
+        let shapes: Vec<_> = commands.iter().map(|(logged, _)| self.shape(logged)).collect();
         self.producer.write_submission(submission, labels, submission.collected_ns, |writer| {
-            for (position, &(note, reading)) in commands.iter().enumerate() {
-                match (note, shapes[position]) {
+            for (position, &(logged, reading)) in commands.iter().enumerate() {
+                match (logged, shapes[position]) {
                     (_, Some(shape)) => {
                         let mut command = Command::new(shape, Clock::Timestamp, reading);
                         command.flags.sampled =
-                            reading.is_ok() && entry.choices[position] == Ok(Chosen::AtRandom);
+                            reading.is_ok() && pending.choices[position] == Ok(Chosen::AtRandom);
                         writer.command(command);
                     }
-                    (Note::Barrier, _) => writer.barrier(),
-                    (Note::BeginLabel(text), _) => writer.batches.open_label(text.as_bytes()),
-                    (Note::EndLabel, _) => writer.batches.close_label(),
+                    (LoggedCommand::Barrier, _) => writer.barrier(),
+                    (LoggedCommand::BeginLabel(text), _) => {
+                        writer.batches.open_label(text.as_bytes())
+                    }
+                    (LoggedCommand::EndLabel, _) => writer.batches.close_label(),
                     _ => writer.other_work(),
                 }
             }
         });
     }
 
-    /// Returns `None` if the note is not a command, or if its family is not recorded.
-    fn shape<'a>(&self, note: &'a Note) -> Option<ShapeRef<'a>> {
-        match *note {
-            Note::Dispatch { ref kernel, groups, ref constants, repeats }
+    /// Returns `None` for barriers, labels and timestamps, and for families that are not recorded.
+    fn shape<'a>(&self, logged: &'a LoggedCommand) -> Option<ShapeRef<'a>> {
+        match *logged {
+            LoggedCommand::Dispatch { ref kernel, groups, ref constants, repeats }
                 if self.records(Families::DISPATCH) =>
             {
                 let shape = DispatchShape::new(self.kernel(kernel).index, groups);
                 Some(DispatchShape { constants, repeats, ..shape }.into())
             }
-            Note::Transfer(operation, bytes) if self.records(Families::DEVICE) => {
+            LoggedCommand::Transfer(operation, bytes) if self.records(Families::DEVICE) => {
                 Some(ShapeRef::Transfer { operation, bytes })
             }
             _ => None,
@@ -208,12 +214,12 @@ impl Journal {
 
     /// Relates the device's clock to the host's, if a new sample is due.
     ///
-    /// `calibrate` asks the driver for its clock. If that fails, the timestamp that `entry` has
+    /// `calibrate` asks the driver for its clock. If that fails, the timestamp that `pending` has
     /// `written` is used instead.
     pub fn sample_clock(
         &self,
         calibrate: impl FnOnce() -> Option<u64>,
-        entry: &Entry,
+        pending: &PendingBatch,
         written: Option<u64>,
     ) {
         let mut last_sample_ns = self.last_clock_sample_ns.lock();
@@ -223,7 +229,7 @@ impl Journal {
         }
         let (source, ticks, before_ns) = match (calibrate(), written) {
             (Some(ticks), _) => (ClockSource::Driver, ticks, now),
-            (None, Some(ticks)) => (ClockSource::Command, ticks, entry.submitted_ns),
+            (None, Some(ticks)) => (ClockSource::Command, ticks, pending.submitted_ns),
             (None, None) => return,
         };
         let sample = ClockSample::new(self.device, source, ticks, 64, [before_ns, now_ns()]);

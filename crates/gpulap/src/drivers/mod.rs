@@ -1,7 +1,11 @@
-//! What a driver must do. A driver only translates.
+//! The traits that a driver implements. A driver only translates.
 //!
-//! Validation, barrier placement, semaphores, held-back work, hooks and profiling sessions are all
-//! above it. So it is given only valid calls, and only waits that submitted work will satisfy.
+//! Validation, barrier placement, semaphores, pending work, hooks and profiling sessions are all
+//! above the drivers. So a new driver gets them for free, receives only valid calls, and waits only
+//! for work that has been submitted.
+//!
+//! Every driver has the files `physical`, `device`, `gpu`, `buffer`, `kernel`, `encoder`,
+//! `commands`, `queue` and `profile`, and each of those has the same job in all drivers.
 
 pub(crate) mod cuda;
 mod encoder;
@@ -29,8 +33,8 @@ use crate::{
 
 /// Every driver in this build, the preferred first.
 pub(crate) const DRIVERS: &[&dyn NativeDriver] = &[
-    // Vulkan is MoltenVK there, which reads the clock only when an encoder ends. So the first of a
-    // run of dispatches would get the time of all.
+    // On Apple's systems Vulkan is MoltenVK, which reads the clock only when an encoder ends. The
+    // first of several dispatches would get the time of all of them.
     #[cfg(target_vendor = "apple")]
     &wgpu::WgpuDriver,
     &vulkan::VulkanDriver,
@@ -39,13 +43,13 @@ pub(crate) const DRIVERS: &[&dyn NativeDriver] = &[
     &cuda::CudaDriver,
 ];
 
-/// Takes back what a driver has handed out.
-pub(crate) fn ours<T: Any>(object: &dyn Any) -> &T {
+/// Downcasts an object that this driver created to its concrete type.
+pub(crate) fn downcast<T: Any>(object: &dyn Any) -> &T {
     object.downcast_ref().expect("a driver is given only its own device's objects")
 }
 
-/// What is left of an offer under the caller's options, if each buffer is one allocation.
-fn narrow(mut offer: Capabilities, options: &DeviceOptions) -> Result<Capabilities> {
+/// Applies the caller's options to a device's capabilities, for a driver without sparse buffers.
+fn apply_options(mut offer: Capabilities, options: &DeviceOptions) -> Result<Capabilities> {
     offer.features -= options.unwanted;
     options.ensure_met_by(&offer)?;
     if !offer.features.contains(Features::TIMESTAMPS) {
@@ -59,29 +63,29 @@ fn narrow(mut offer: Capabilities, options: &DeviceOptions) -> Result<Capabiliti
 }
 
 pub(crate) trait NativeDriver: Sync {
-    /// Its scheme in a URI.
+    /// The driver's scheme in a URI.
     fn name(&self) -> &'static str;
 
-    /// Whether `default` may mean one of its devices.
+    /// Whether the URI `default` may select one of this driver's devices.
     fn is_default(&self) -> bool {
         true
     }
 
-    /// At least one device, or else an error whose second sentence is the remedy.
+    /// Returns at least one device, or else an error that has a remedy.
     fn devices(&self) -> Result<Vec<Capabilities>>;
 
     /// Opens the device that [`DeviceOptions::choose`] picks.
     fn open(&self, options: &DeviceOptions) -> Result<Arc<dyn NativeDevice>>;
 }
 
-/// An open device. Whatever it makes keeps alive all that it needs, and is destroyed when dropped.
+/// An open device. Each object that it creates keeps its dependencies alive until it is dropped.
 ///
 /// Each hardware queue has a *timeline* of the same number, which counts its submissions.
 pub(crate) trait NativeDevice: Any + Send + Sync {
     fn capabilities(&self) -> &Capabilities;
 
-    /// A buffer of 1 to [`Limits::buffer_bytes`](crate::Limits::buffer_bytes) bytes, fit for every
-    /// use, and padded to whole words. Only [`Memory::Device`] is ever `exportable`.
+    /// Allocates 1 to [`Limits::buffer_bytes`](crate::Limits::buffer_bytes) bytes, for any usage,
+    /// padded to whole words. Only [`Memory::Device`] is ever `exportable`.
     fn allocate(
         &self,
         memory: Memory,
@@ -91,16 +95,16 @@ pub(crate) trait NativeDevice: Any + Send + Sync {
 
     /// # Safety
     ///
-    /// `memory` is as [`NativeBuffer::export`] gave it, on this hardware and driver.
+    /// `memory` is what [`NativeBuffer::export`] returned, on this hardware and driver.
     unsafe fn import_buffer(&self, memory: ExternalMemory) -> Result<Box<dyn NativeBuffer>>;
 
-    /// Gives back all that it keeps for reuse.
+    /// Frees everything that the driver keeps for reuse.
     fn trim(&self);
 
     fn usage(&self) -> Usage;
 
     /// Compiles a kernel. `cached` is what an earlier call returned for the same source, hardware
-    /// and driver. Without it, and if `keep`, the result has bytes to pass next time.
+    /// and driver. If it is `None` and `keep` is set, the result includes bytes to pass next time.
     ///
     /// # Safety
     ///
@@ -116,12 +120,12 @@ pub(crate) trait NativeDevice: Any + Send + Sync {
     ///
     /// # Safety
     ///
-    /// All in `info` is this device's. Each command that follows is valid, and is of a kind that
-    /// `info` lists and that its hardware queue can run.
+    /// Everything in `info` belongs to this device. Each command that follows is valid, and is of a
+    /// kind that `info` lists and that the hardware queue can run.
     unsafe fn encode<'a>(&'a self, info: &CommandsInfo<'a>) -> Result<Box<dyn Encoder + 'a>>;
 
-    /// For a driver whose kernels are [patched](NativeKernel::is_patched): what precedes `commands`
-    /// in a batch to give them addresses. They were encoded with `table + 8 * n` for entry *n*.
+    /// For [patchable](NativeKernel::is_patched) kernels, returns what must precede `commands` in a
+    /// batch to set their addresses. They were encoded with `table + 8 * n` for entry *n*.
     fn patch(
         &self,
         _commands: &Arc<dyn NativeCommands>,
@@ -135,9 +139,9 @@ pub(crate) trait NativeDevice: Any + Send + Sync {
     ///
     /// # Safety
     ///
-    /// Its commands were encoded for that queue and, unless reusable, are submitted once. They
-    /// live until the batch has ended, as do their buffers and kernels. Its tick is the queue's
-    /// next, and no other thread is submitting to that queue.
+    /// The batch's commands were encoded for that queue and, unless reusable, are submitted once.
+    /// They live until the batch has ended, as do their buffers and kernels. Its tick is the
+    /// queue's next, and no other thread is submitting to that queue.
     unsafe fn submit(&self, batch: &Batch<'_>) -> Result<Option<Box<dyn Measurement>>>;
 
     /// The tick of the queue's last batch that has ended, with its writes visible to the host.
@@ -146,8 +150,8 @@ pub(crate) trait NativeDevice: Any + Send + Sync {
     /// Blocks until a submitted tick is reached. Returns false if the time ran out.
     fn wait(&self, point: Point, timeout: Duration) -> Result<bool>;
 
-    /// Lets this device wait for a hardware queue of another. Returns the number of the timeline
-    /// that stands for it here, or `None` if the two cannot share one.
+    /// Lets this device wait for another device's hardware queue. Returns the number of the
+    /// imported timeline, or `None` if the two devices cannot share one.
     fn import_timeline(&self, _other: &dyn NativeDevice, _hardware_queue: usize) -> Option<usize> {
         None
     }
@@ -157,81 +161,82 @@ pub(crate) trait NativeDevice: Any + Send + Sync {
         false
     }
 
-    /// Begins to time the commands that are encoded with the result, and to write them to `sink`.
-    /// It may wait for submitted work. `options` asks only for what the capabilities list.
+    /// Creates a profiler that times the commands encoded with it and writes them to `producer`.
+    /// This may wait for submitted work. The options ask only for what the capabilities list.
     fn profile(&self, producer: Arc<Producer>) -> Result<Arc<dyn NativeProfiler>>;
 
-    /// Where to record memory for `gpulap record`, if no probe does, and its number there.
+    /// The recording and device number for memory events under `gpulap record`, if no probe runs.
     fn own_recording(&self) -> Option<(&Arc<Producer>, u32)> {
         None
     }
 
-    /// What an external debugger knows it by.
+    /// The handle by which an external debugger knows this device.
     fn debugger_target(&self) -> Target;
 
     /// Takes the errors that the driver's validation has reported.
     fn validation_errors(&self) -> Vec<String>;
 }
 
-/// What a device holds.
+/// A device's resource usage.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Usage {
-    /// Memory that it has from the vendor's driver, whether or not a buffer is in it.
+    /// The memory allocated from the vendor's driver, whether or not a buffer occupies it.
     pub reserved_bytes: u64,
-    /// Live objects of the vendor's driver, those that wait for reuse included.
+    /// The number of live objects of the vendor's driver, including those that await reuse.
     pub objects: u64,
 }
 
 pub(crate) trait NativeBuffer: Any + Send + Sync {
-    /// Its device address, or 0 if it has none.
+    /// The buffer's device address, or 0 if it has none.
     fn address(&self) -> u64;
 
-    /// Its coherent mapping, aligned to 16 bytes at least, unless it is [`Memory::Device`].
+    /// The buffer's coherent mapping, aligned to 16 bytes at least, unless it is
+    /// [`Memory::Device`].
     fn mapping(&self) -> Option<NonNull<u8>>;
 
-    /// The number of the heap that it is in, for recordings.
+    /// The index of the buffer's memory heap, for recordings.
     fn heap(&self) -> u32;
 
     fn set_name(&self, name: &str);
 
-    /// Fails unless it was allocated as exportable.
+    /// Fails unless the buffer was allocated as exportable.
     fn export(&self) -> Result<ExternalHandle>;
 }
 
 pub(crate) trait NativeKernel: Any + Send + Sync {
-    /// Only for [`Original::Cuda`].
+    /// The parameters that the driver found by loading the kernel. Only CUDA kernels have this.
     fn interface(&self) -> Option<&Interface> {
         None
     }
 
-    /// Whether [`NativeDevice::patch`] can change its addresses once it has been encoded.
+    /// Whether [`NativeDevice::patch`] can change the kernel's addresses after encoding.
     fn is_patched(&self) -> bool {
         false
     }
 }
 
-/// A kernel, and perhaps the bytes with which it compiles faster next time.
+/// A kernel, and optionally the bytes that make it compile faster next time.
 pub(crate) type Compiled = (Box<dyn NativeKernel>, Option<Vec<u8>>);
 
 /// Translated commands.
 pub(crate) trait NativeCommands: Any + Send + Sync {}
 
-/// A moment on one of a device's timelines.
+/// A value on one of a device's timelines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Point {
     pub timeline: usize,
     pub tick: u64,
 }
 
-/// What goes to a hardware queue at once.
+/// One submission to a hardware queue.
 pub(crate) struct Batch<'a> {
     /// The hardware queue, and the tick that it reaches when the batch has ended.
     pub point: Point,
-    /// On other timelines. Each has been submitted.
+    /// Points on other timelines to wait for. The work that reaches each has been submitted.
     pub waits: &'a [Point],
-    /// Perhaps none. All have the same profiler, or none has one.
+    /// The commands, which may be empty. Either all have the same profiler, or none has one.
     pub commands: &'a [Arc<dyn NativeCommands>],
-    /// Debug labels that enclose it, outermost first.
+    /// The debug labels that enclose the batch, outermost first.
     pub labels: &'a [String],
 }
 
@@ -244,11 +249,11 @@ pub(crate) trait NativeProfiler: Any + Send + Sync {
     fn end(&self);
 }
 
-/// The times of a batch that is on its way.
+/// The pending times of a batch that is in flight.
 pub(crate) trait Measurement: Send {
     /// Writes the batch to the stream, once it has ended or, if not `ended`, the device is lost.
     /// A queue's batches are finished in order, and by one thread at a time.
     ///
-    /// Returns the nanoseconds that each of its dispatches took, where that is known.
+    /// Returns the nanoseconds that each dispatch took, where that is known.
     fn finish(self: Box<Self>, ended: bool) -> Vec<Option<u64>>;
 }

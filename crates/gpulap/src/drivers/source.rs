@@ -1,4 +1,4 @@
-//! What a driver is told of a kernel, and what it tells back.
+//! The description of a kernel that a driver receives, and the interface that it reports back.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use gpulap_spirv::Specialization;
 
 use crate::{KernelFormat, ParameterKind, Takes};
 
-/// A kernel as drivers take it.
+/// A kernel in the form that drivers compile.
 #[derive(Clone, Debug)]
 pub(crate) struct KernelSource {
     /// A hash of its code and specialization.
@@ -15,15 +15,15 @@ pub(crate) struct KernelSource {
     pub name: String,
     pub original: Original,
     pub entry_point: String,
-    /// By rising id.
+    /// Sorted by id.
     pub specialization: Vec<Specialization>,
-    /// In the order in which a [`Launch`](super::Launch) has their spans.
+    /// The bindings, in the order of a [`Launch`](super::Launch)'s spans.
     pub bindings: Vec<NativeBinding>,
-    /// The size of its block of constants, addresses included: a multiple of 4.
+    /// The size of the block of constants, addresses included. It is a multiple of 4.
     pub block_bytes: u32,
     pub workgroup_size: [u32; 3],
     pub subgroup_size: Option<u32>,
-    /// Only on a device that has [`Features::SUBGROUP_SIZE_CONTROL`](crate::Features).
+    /// Set only on a device that has [`Features::SUBGROUP_SIZE_CONTROL`](crate::Features).
     pub subgroup_flags: SubgroupFlags,
 }
 
@@ -37,7 +37,7 @@ pub(crate) struct SubgroupFlags {
 }
 
 impl KernelSource {
-    /// Its SPIR-V, for a driver that takes no native code.
+    /// The kernel's SPIR-V, for a driver that takes no native code.
     pub fn spirv(&self) -> &[u32] {
         match &self.original {
             Original::Spirv(spirv) | Original::Wgsl { spirv, .. } => spirv,
@@ -51,17 +51,17 @@ impl KernelSource {
 /// A kernel's code.
 #[derive(Clone, Debug)]
 pub(crate) enum Original {
-    /// With all its bindings in set 0.
+    /// SPIR-V with all its bindings in set 0.
     Spirv(Vec<u32>),
     Wgsl {
         spirv: Vec<u32>,
-        /// With its overrides set, and its bindings moved as in the SPIR-V.
+        /// The module with its overrides set, and its bindings renumbered as in the SPIR-V.
         #[cfg_attr(not(has_wgpu), expect(dead_code, reason = "Vulkan takes the SPIR-V"))]
         module: Arc<naga::Module>,
     },
-    /// In the driver's own language.
+    /// Source in the API's own shading language.
     Native(KernelFormat, Arc<[u8]>),
-    /// Until it is loaded, its entry point and name may be empty, and its block is unknown.
+    /// Until a CUDA kernel is loaded, its entry point and name may be empty and its block unknown.
     Cuda(Arc<CudaSource>),
 }
 
@@ -71,13 +71,13 @@ pub(crate) struct CudaSource {
     pub format: KernelFormat,
     pub code: Box<[u8]>,
     pub launch: CudaLaunch,
-    /// On top of what the code declares.
+    /// Dynamic shared memory, in addition to what the code declares.
     pub shared_bytes: u32,
-    /// One for each parameter, or `None` if the caller gives the whole block.
+    /// One item for each parameter, or `None` if the caller passes the whole parameter block.
     pub takes: Option<Vec<Takes>>,
 }
 
-/// What only CUDA's kernels can be given.
+/// Options that apply only to CUDA kernels.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct CudaLaunch {
     pub cluster: Option<[u32; 3]>,
@@ -85,16 +85,16 @@ pub(crate) struct CudaLaunch {
     pub nvrtc_options: Vec<String>,
 }
 
-/// What a driver has learnt of a kernel by loading it.
+/// What a driver has learnt about a kernel by loading it.
 pub(crate) struct Interface {
-    /// With nothing left open. If it has bindings, the driver writes those into the block.
+    /// The completed source. If it has bindings, the driver writes those into the block.
     pub source: Arc<KernelSource>,
     /// Where each parameter is in the block.
     pub parameters: Vec<Range<u32>>,
     pub shared_bytes: u32,
 }
 
-/// One binding of set 0. It takes `count` spans.
+/// One binding of set 0, which takes `count` spans.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct NativeBinding {
     pub binding: u32,

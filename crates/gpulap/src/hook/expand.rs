@@ -1,4 +1,4 @@
-//! Records a list again with what its hooks add, and tells them the times.
+//! Records a list again with the commands that hooks add, and reports the times to the hooks.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -7,10 +7,10 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::{Dispatch, Hook};
-use crate::commands::{Action, List, Range, Resource, Target};
+use crate::commands::{Action, List, Range, Resource, SubmitTarget};
 use crate::drivers::Work;
-use crate::schedule::{Completion, catching};
-use crate::sync::Turn;
+use crate::schedule::{Completion, catch_panic};
+use crate::sync::DeferScope;
 use crate::{Buffer, Commands, DeviceId, QueueId, Result};
 
 /// Hooks with their guards' ids, in the order of installation.
@@ -19,7 +19,7 @@ pub(crate) type Hooks = Arc<[(u64, Arc<dyn Hook>)]>;
 /// The dispatches of one execution that hooks have seen.
 pub(crate) struct Hooked {
     hooks: Hooks,
-    /// Each with its position among all the commands.
+    /// Each dispatch with its index among all the commands.
     dispatches: Vec<(usize, Dispatch)>,
     list: Arc<List>,
 }
@@ -28,11 +28,11 @@ impl Hooked {
     /// Records a list again, with its table's buffers and with what the hooks add.
     pub fn expand(
         hooks: Hooks,
-        target: &Target<'_>,
+        target: &SubmitTarget<'_>,
         (list, table): (&Arc<List>, &[&Buffer]),
         mut index: u64,
     ) -> Result<(Arc<List>, Self)> {
-        Target::check(list, table)?;
+        SubmitTarget::check(list, table)?;
         let (mut commands, mut dispatches) = (Commands::new(target.core), Vec::new());
         commands.list.name.clone_from(&list.name);
         commands.list.scratch_bytes = list.scratch_bytes;
@@ -66,13 +66,13 @@ impl Hooked {
             let kernel = &list.kernels.items[kernel as usize];
             let dispatch = Dispatch {
                 device: DeviceId(target.core.id),
-                queue: QueueId(target.order.id),
+                queue: QueueId(target.pending.id),
                 lane: target.lane,
                 index,
                 kernel: kernel.clone(),
                 grid: groups,
                 arguments: buffers.into_iter().take(kernel.parameters().len()).flatten().collect(),
-                constants: list.kept(at, kernel.constant_bytes()).to_vec(),
+                constants: list.stored(at, kernel.constant_bytes()).to_vec(),
             };
             for (_, hook) in hooks.iter() {
                 call(&mut commands, &|commands| hook.before(&dispatch, commands))?;
@@ -91,17 +91,17 @@ impl Hooked {
 }
 
 impl Completion for Hooked {
-    fn defer_drop(&self, turn: &Turn) {
+    fn defer_drop(&self, scope: &DeferScope) {
         let hooks = Arc::clone(&self.hooks);
-        turn.later(move || drop(hooks));
+        scope.defer(move || drop(hooks));
     }
 
-    /// `times` has one for every dispatch of the expanded list, or none at all.
+    /// `times` has an item for every dispatch of the expanded list, or is empty.
     fn complete(&self, times: &[Option<u64>]) -> Result<()> {
         let all = self.list.commands().enumerate();
         let all = all.filter(|(_, (action, _))| matches!(action, Action::Dispatch { .. }));
         let mut timed = all.map(|(position, _)| position).zip(times);
-        catching("a hook", || {
+        catch_panic("a hook", || {
             for (position, dispatch) in &self.dispatches {
                 let time = timed.find(|(at, _)| at == position).and_then(|(_, time)| *time);
                 let time = time.map(Duration::from_nanos);
@@ -112,7 +112,7 @@ impl Completion for Hooked {
     }
 }
 
-/// The buffer that a range is, unless it is scratch memory.
+/// Returns a range as a buffer, or `None` for scratch memory.
 fn buffer_of(range: &Range, list: &List, table: &[&Buffer]) -> Option<Buffer> {
     let whole = match range.resource {
         Resource::Buffer(number) => Buffer::whole(Arc::clone(&list.buffers.items[number as usize])),
@@ -122,18 +122,18 @@ fn buffer_of(range: &Range, list: &List, table: &[&Buffer]) -> Option<Buffer> {
     Some(whole.part(range.offset, range.bytes))
 }
 
-/// Records one of `list`'s commands, on `ranges` that are already `commands`' own.
+/// Copies one of `list`'s commands to `commands`. `ranges` already refer to the new list.
 fn repeat(commands: &mut Commands, list: &List, action: Action, ranges: &[Range]) -> Result<()> {
     match action {
         Action::Dispatch { kernel, groups, at, repeats, built_in } => {
             let kernel = &list.kernels.items[kernel as usize];
-            let constants = list.kept(at, kernel.constant_bytes());
+            let constants = list.stored(at, kernel.constant_bytes());
             commands.batch = repeats;
             commands.push_dispatch(kernel, groups, ranges, constants, built_in)?;
             commands.batch = NonZeroU32::MIN;
         }
         Action::Update { at } => {
-            let at = commands.list.keep(list.kept(at, ranges[0].bytes as usize))?;
+            let at = commands.list.store(list.stored(at, ranges[0].bytes as usize))?;
             commands.list.push_transfer(Action::Update { at }, ranges);
         }
         Action::Fill(_) | Action::Copy => commands.list.push_transfer(action, ranges),

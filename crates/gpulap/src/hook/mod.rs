@@ -14,8 +14,9 @@ use crate::{Buffer, Commands, DeviceId, Kernel, QueueId, Result};
 /// Sees each dispatch that is submitted to a device. [`Device::add_hook`](crate::Device::add_hook)
 /// installs one.
 ///
-/// It does not see the runtime's built-in kernels, nor the dispatches that hooks add. While a device
-/// has a hook, its dispatches are timed, and command buffers are recorded anew at each execution.
+/// A hook does not see the runtime's built-in kernels, nor the dispatches that hooks add. While a
+/// device has a hook, its dispatches are timed, and command buffers are recorded again at each
+/// execution.
 ///
 /// ```
 /// use std::sync::{Arc, Mutex};
@@ -43,29 +44,29 @@ use crate::{Buffer, Commands, DeviceId, Kernel, QueueId, Result};
 /// # Ok::<(), gpulap::Error>(())
 /// ```
 pub trait Hook: Send + Sync + 'static {
-    /// Records what goes before a dispatch, on the thread that submits it.
+    /// Records commands that run before a dispatch. It is called on the submitting thread.
     ///
-    /// An error refuses the whole submission.
+    /// An error rejects the whole submission.
     fn before(&self, dispatch: &Dispatch, commands: &mut Commands) -> Result<()> {
         let _ = (dispatch, commands);
         Ok(())
     }
 
-    /// Records what goes after it.
+    /// Records commands that run after a dispatch.
     fn after(&self, dispatch: &Dispatch, commands: &mut Commands) -> Result<()> {
         let _ = (dispatch, commands);
         Ok(())
     }
 
-    /// Is told how long a dispatch took, before its operation counts as ended.
+    /// Receives a dispatch's time, before its operation counts as ended.
     ///
-    /// There is no time if the grid was empty, the device cannot time it or has been lost, or a
-    /// running profile has passed it over. This runs on any thread, and must not wait for the device.
+    /// `time` is `None` if the grid was empty, the device cannot time it or has been lost, or a
+    /// running profile skipped it. This runs on any thread, and must not wait for the device.
     fn completed(&self, dispatch: &Dispatch, time: Option<Duration>) {
         let _ = (dispatch, time);
     }
 
-    /// Is told that a queue has been dropped, and that its last operation has ended.
+    /// Called when a queue has been dropped and its last operation has ended.
     fn queue_destroyed(&self, queue: QueueId) {
         let _ = queue;
     }
@@ -93,25 +94,25 @@ impl<H: Hook + ?Sized> Hook for Arc<H> {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Dispatch {
-    /// The device that runs it.
+    /// The device that runs the dispatch.
     pub device: DeviceId,
-    /// The queue that it was submitted to.
+    /// The queue that the dispatch was submitted to.
     pub queue: QueueId,
-    /// The lane that runs it.
+    /// The lane that runs the dispatch.
     pub lane: usize,
-    /// How many dispatches were submitted to that queue before it.
+    /// The number of earlier dispatches on that queue.
     pub index: u64,
-    /// What it runs.
+    /// The dispatched kernel.
     pub kernel: Kernel,
-    /// Its workgroups, unless it is indirect.
+    /// The number of workgroups on each axis, or `None` for an indirect dispatch.
     pub grid: Option<[u32; 3]>,
-    /// Its buffers, one for each of the kernel's parameters.
+    /// The dispatch's buffers, one for each of the kernel's parameters.
     pub arguments: Vec<Buffer>,
-    /// Its constants.
+    /// The dispatch's constants.
     pub constants: Vec<u8>,
 }
 
-/// Keeps a hook installed, until it is dropped. Work that was submitted by then still reaches it.
+/// Keeps a hook installed until dropped. The hook still sees work that was submitted before then.
 #[must_use = "dropping this removes the hook"]
 pub struct HookGuard {
     pub(crate) observers: Weak<Observers>,

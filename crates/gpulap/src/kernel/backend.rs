@@ -1,4 +1,4 @@
-//! Has the driver compile a kernel, through the cache on disk.
+//! Compiles a kernel with the driver, through the cache on disk.
 
 use std::hash::Hash;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::drivers::{Compiled, KernelSource, NativeDevice, NativeKernel, Origina
 use crate::{Capabilities, DeviceOptions, Features, Result};
 
 /// The part of a [`NativeDevice`] that kernels need.
-pub(super) trait Target: Send + Sync {
+pub(super) trait CompileTarget: Send + Sync {
     fn capabilities(&self) -> &Capabilities;
 
     /// # Safety
@@ -26,7 +26,7 @@ pub(super) trait Target: Send + Sync {
     ) -> Result<Compiled>;
 }
 
-impl Target for Arc<dyn NativeDevice> {
+impl CompileTarget for Arc<dyn NativeDevice> {
     fn capabilities(&self) -> &Capabilities {
         NativeDevice::capabilities(&**self)
     }
@@ -42,19 +42,19 @@ impl Target for Arc<dyn NativeDevice> {
     }
 }
 
-/// What a compiler shares with its kernels. It holds none of them, so there is no cycle.
+/// The state that a compiler shares with its kernels. It holds no kernel, so there is no cycle.
 pub(super) struct Backend {
     pub device_id: u64,
-    pub target: Box<dyn Target>,
+    pub target: Box<dyn CompileTarget>,
     pub disk_hits: AtomicU64,
     pub compiled: AtomicU64,
     disk: Option<DiskCache>,
-    /// A hash of all about the device that may change what its compiler makes.
+    /// A hash of every property of the device that may change the compiler's output.
     device_key: u128,
 }
 
 impl Backend {
-    pub fn new(device_id: u64, target: Box<dyn Target>, options: &DeviceOptions) -> Self {
+    pub fn new(device_id: u64, target: Box<dyn CompileTarget>, options: &DeviceOptions) -> Self {
         let Capabilities { name, uuid, driver, api_version, features, extensions, .. } =
             target.capabilities();
         let switches =
@@ -113,7 +113,7 @@ impl Backend {
     }
 }
 
-/// Wide enough to stand for the value.
+/// Returns a hash that is wide enough to identify the value.
 pub(super) fn hash(value: &impl Hash) -> u128 {
     let mut hasher = Xxh3::new();
     value.hash(&mut hasher);

@@ -6,17 +6,17 @@ const ADDRESS_BYTES: usize = size_of::<u64>();
 
 #[derive(Clone)]
 pub(super) struct BlockLayout {
-    /// A multiple of 4.
+    /// The size of the block, a multiple of 4.
     pub bytes: usize,
-    /// What is left for the caller to give.
+    /// The number of bytes that the caller provides.
     pub constant_bytes: usize,
-    /// Where the caller's bytes do not go, by rising offset.
+    /// The parts of the block that the caller does not provide, sorted by offset.
     holes: Box<[Hole]>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Hole {
-    /// At this offset.
+    /// A buffer's address, at this offset.
     Address(usize),
     Zeros {
         offset: usize,
@@ -36,7 +36,7 @@ impl BlockLayout {
         }
     }
 
-    /// The caller gives all before `end` that is in no hole.
+    /// A layout in which the caller provides every byte before `end` that is not in a hole.
     pub fn with_holes(end: usize, holes: Vec<Hole>) -> Self {
         let cut = holes.iter().map(|hole| match *hole {
             Hole::Address(_) => ADDRESS_BYTES,

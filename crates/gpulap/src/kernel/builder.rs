@@ -1,4 +1,4 @@
-//! Says how to build a kernel.
+//! The builder of kernels.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,7 +8,7 @@ use super::{Code, Compiler, Constant, Kernel};
 use crate::drivers::{CudaLaunch, Original, SubgroupFlags};
 use crate::{ParameterKind, Result, Takes, TexelFormat};
 
-/// Builds a [`Kernel`]. Whatever is not set is as the code says.
+/// Builds a [`Kernel`]. Anything that is not set keeps the value that the code declares.
 ///
 /// ```
 /// # let device = gpulap::Device::open("default")?;
@@ -31,24 +31,24 @@ pub struct KernelBuilder<'a> {
     request: Request<'a>,
 }
 
-/// All that the caller has given. Equal requests make equal kernels.
+/// Everything that the caller has set. Equal requests produce equal kernels.
 #[derive(Clone, Debug, Hash)]
 pub(super) struct Request<'a> {
     pub code: Code<'a>,
     pub entry_point: Option<String>,
     pub name: Option<String>,
-    /// A later one replaces an earlier.
+    /// A later value replaces an earlier one for the same constant.
     pub constants: Vec<(ConstantKey, Constant)>,
-    /// By id. Any of `constants` replaces one.
+    /// Raw values by constant id. `constants` overrides these.
     pub constant_bits: BTreeMap<u32, u64>,
     pub raw_addresses: bool,
     pub workgroup_size: Option<[u32; 3]>,
     pub shared_bytes: Option<u32>,
     pub subgroup_size: Option<u32>,
     pub subgroup_flags: SubgroupFlags,
-    /// By set and binding.
+    /// Keyed by set and binding.
     pub texel_formats: BTreeMap<(u32, u32), TexelFormat>,
-    /// By the number of the buffer.
+    /// Keyed by the buffer's index among those that the kernel takes.
     pub strides: BTreeMap<u32, u32>,
     pub takes: Option<Vec<Takes>>,
     pub cuda: CudaLaunch,
@@ -83,7 +83,7 @@ impl<'a> KernelBuilder<'a> {
 
     /// Chooses the entry point. The default is the only one, or else `main`.
     ///
-    /// For CUDA it is a symbol or a C++ name, and in CUDA C++ may instantiate a template.
+    /// For CUDA the name is a symbol or a C++ name. In CUDA C++ it may instantiate a template.
     pub fn entry_point(mut self, name: impl Into<String>) -> Self {
         self.request.entry_point = Some(name.into());
         self
@@ -110,8 +110,8 @@ impl<'a> KernelBuilder<'a> {
         self
     }
 
-    /// Sets a constant as Vulkan does: by the bits of its own type, and only if the code has this
-    /// id. [`Self::constant`] and [`Self::named_constant`] override this.
+    /// Sets a constant as Vulkan does: from raw bits, and only if the code has this id.
+    /// [`Self::constant`] and [`Self::named_constant`] override this.
     pub fn constant_bits(mut self, id: u32, bits: u64) -> Self {
         self.request.constant_bits.insert(id, bits);
         self
@@ -119,15 +119,15 @@ impl<'a> KernelBuilder<'a> {
 
     /// Makes the addresses among the kernel's constants plain bytes, and not parameters.
     ///
-    /// A dispatch then [retains](crate::Commands::retain) no buffer through them, and places no
-    /// [barrier](crate::Commands::barrier) for them. A CUDA kernel's constants are then
-    /// [all its parameters](crate::cuda::parameters), as the driver lays them out.
+    /// A dispatch then [retains](crate::Commands::retain) none of those buffers, and places no
+    /// [barrier](crate::Commands::barrier) for them. A CUDA kernel's constants are then [all its
+    /// parameters](crate::cuda::parameters), as the driver lays them out.
     pub fn raw_addresses(mut self, raw_addresses: bool) -> Self {
         self.request.raw_addresses = raw_addresses;
         self
     }
 
-    /// Sets the constants that are the workgroup's size. An axis that the code fixes must agree.
+    /// Sets the constants that define the workgroup size. An axis that the code fixes must match.
     ///
     /// HLSL and MSL get the macros `GPULAP_WORKGROUP_SIZE_X`, `_Y` and `_Z`.
     pub fn workgroup_size(mut self, size: [u32; 3]) -> Self {
@@ -154,7 +154,7 @@ impl<'a> KernelBuilder<'a> {
     /// Requires every subgroup to be full, as Vulkan's `REQUIRE_FULL_SUBGROUPS` does. If the code
     /// uses subgroups, its workgroup's width must then be a multiple of their largest size.
     ///
-    /// Code with cooperative matrices gets this unasked. It has no effect without
+    /// Cooperative matrices always get full subgroups. This has no effect without
     /// [`Features::SUBGROUP_SIZE_CONTROL`](crate::Features::SUBGROUP_SIZE_CONTROL).
     pub fn full_subgroups(mut self, full: bool) -> Self {
         self.request.subgroup_flags.full = full;
@@ -169,28 +169,28 @@ impl<'a> KernelBuilder<'a> {
         self
     }
 
-    /// Says how the bytes of a texel buffer are read.
+    /// Sets the format of a texel buffer.
     ///
     /// The default is the format that the code declares, or else one 32-bit channel.
     ///
-    /// In [HLSL](Code::hlsl) it says that a buffer is a `Buffer<T>` or an `RWBuffer<T>`. The set is
-    /// 0, and the binding counts the buffers that the kernel [takes](Self::takes).
+    /// In [HLSL](Code::hlsl) this makes a buffer a `Buffer<T>` or an `RWBuffer<T>`. The set is 0,
+    /// and the binding counts the buffers that the kernel [takes](Self::takes).
     pub fn texel_format(mut self, set: u32, binding: u32, format: TexelFormat) -> Self {
         self.request.texel_formats.insert((set, binding), format);
         self
     }
 
-    /// Says that a buffer of [HLSL](Code::hlsl) is a `StructuredBuffer<T>` or an
-    /// `RWStructuredBuffer<T>`, whose `T` has `stride` bytes. `binding` counts the buffers that the
-    /// kernel [takes](Self::takes).
+    /// Makes a buffer of [HLSL](Code::hlsl) a `StructuredBuffer<T>` or an `RWStructuredBuffer<T>`,
+    /// whose `T` has `stride` bytes. `binding` counts the buffers that the kernel
+    /// [takes](Self::takes).
     pub fn structure_stride(mut self, binding: u32, stride: u32) -> Self {
         self.request.strides.insert(binding, stride);
         self
     }
 
-    /// Takes the entry point, constants, subgroups, texel formats and
-    /// [`raw_addresses`](Self::raw_addresses) from a kernel, for code that is made from
-    /// [its SPIR-V](Kernel::spirv) or [its PTX](crate::cuda::ptx).
+    /// Copies the entry point, constants, subgroups, texel formats and
+    /// [`raw_addresses`](Self::raw_addresses) from a kernel, for code that is derived from [its
+    /// SPIR-V](Kernel::spirv) or [its PTX](crate::cuda::ptx).
     ///
     /// ```
     /// # let device = gpulap::Device::open("vulkan")?;
@@ -229,10 +229,10 @@ impl<'a> KernelBuilder<'a> {
         self
     }
 
-    /// Says what the kernel takes, in order. That is only for code that does not tell by itself.
+    /// Declares the kernel's parameters in order, for formats that have no reflection.
     ///
-    /// A CUDA kernel has one for each parameter. Its constants follow each other with no padding.
-    /// A buffer is a pointer, or a structure of a pointer and a 64-bit length in bytes.
+    /// A CUDA kernel needs one item for each parameter. Its constants follow each other with no
+    /// padding. A buffer is a pointer, or a structure of a pointer and a 64-bit length in bytes.
     pub fn takes(mut self, takes: &[Takes]) -> Self {
         self.request.takes = Some(takes.into());
         self
@@ -244,8 +244,8 @@ impl<'a> KernelBuilder<'a> {
         self
     }
 
-    /// Launches a CUDA kernel so that its workgroups can wait for each other. All of a grid's must
-    /// then fit on the device at once.
+    /// Launches a CUDA kernel cooperatively, so that its workgroups can wait for each other. The
+    /// whole grid must then fit on the device at once.
     pub fn cooperative(mut self, cooperative: bool) -> Self {
         self.request.cuda.cooperative = cooperative;
         self

@@ -1,4 +1,4 @@
-//! A kernel's code, as the caller has it.
+//! A kernel's code, as the caller provides it.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -27,7 +27,7 @@ pub struct Code<'a>(pub(super) Text<'a>);
 pub(super) enum Text<'a> {
     Wgsl(&'a str),
     Spirv(Binary<'a>),
-    /// In a driver's own language.
+    /// Code in an API's own format.
     Native(KernelFormat, &'a [u8]),
 }
 
@@ -38,7 +38,7 @@ pub(super) enum Binary<'a> {
 }
 
 impl<'a> Code<'a> {
-    /// WGSL, which is checked: it cannot reach outside its buffers.
+    /// WGSL. It is bounds-checked, so a kernel cannot access memory outside its buffers.
     ///
     /// An index that is out of bounds is clamped, and shared memory begins as zeros. A
     /// `var<immediate>` holds the constants of a dispatch.
@@ -50,8 +50,8 @@ impl<'a> Code<'a> {
     ///
     /// # Safety
     ///
-    /// - The module is valid for the device, also under the constants that it is built with. Gross
-    ///   damage is an error, but the rest goes to the vendor's compiler unchecked.
+    /// - The module is valid for the device, also with the constants that it is built with. Obvious
+    ///   corruption is an error, but everything else goes to the vendor's compiler unchecked.
     /// - Every dispatch of it stays inside the buffers that it is given, and writes none that the
     ///   code declares as read-only.
     /// - The grid of an indirect dispatch of it is within [`Limits::grid`](crate::Limits::grid).
@@ -73,13 +73,13 @@ impl<'a> Code<'a> {
     /// Its buffers are `RWByteAddressBuffer`s at `u0`, `u1` and so on, even those that it only
     /// reads. Its constants are a `cbuffer` at `b0`.
     ///
-    /// A buffer with a [`texel_format`] is typed, and one with a [`structure_stride`] is structured.
-    /// If that is taken for reading it is a `Buffer<T>` or `StructuredBuffer<T>`, and those count
-    /// from `t0`. Otherwise it is the `RW` kind, at the next `u` register.
+    /// A buffer with a [`texel_format`] is typed, and one with a [`structure_stride`] is
+    /// structured. With read access it is a `Buffer<T>` or `StructuredBuffer<T>`, and those are
+    /// numbered from `t0`. Otherwise it is the `RW` kind, at the next `u` register.
     ///
     /// # Safety
     ///
-    /// As for [`Self::spirv`], and the builder is told the truth.
+    /// As for [`Self::spirv`], and what the builder is told about the kernel is true.
     ///
     /// [`structure_stride`]: crate::KernelBuilder::structure_stride
     /// [`takes`]: crate::KernelBuilder::takes
@@ -107,7 +107,7 @@ impl<'a> Code<'a> {
     /// # Safety
     ///
     /// Every dispatch of it stays inside the memory that it is given or that its commands
-    /// [retain](crate::Commands::retain), and the builder is told the truth.
+    /// [retain](crate::Commands::retain), and what the builder is told about it is true.
     ///
     /// [`takes`]: crate::KernelBuilder::takes
     /// [`workgroup_size`]: crate::KernelBuilder::workgroup_size
@@ -129,12 +129,12 @@ impl<'a> Code<'a> {
     ///
     /// # Safety
     ///
-    /// As for [`Self::cuda`]. Gross damage is an error, but the rest goes to the driver unchecked.
+    /// As for [`Self::cuda`]. Obvious corruption is an error, but the rest is not checked.
     pub const unsafe fn cubin(bytes: &'a [u8]) -> Self {
         Self(Text::Native(KernelFormat::Cubin, bytes))
     }
 
-    /// What kind of code it is.
+    /// Returns the format of the code.
     pub const fn format(&self) -> KernelFormat {
         match self.0 {
             Text::Wgsl(_) => KernelFormat::Wgsl,
@@ -143,38 +143,38 @@ impl<'a> Code<'a> {
         }
     }
 
-    /// The names of its compute entry points, in the code's order.
+    /// Returns the names of the compute entry points, in the code's order.
     pub fn entry_points(&self) -> Result<Vec<String>> {
         match self.0 {
             Text::Wgsl(source) => Ok(wgsl::entry_points(&wgsl::parse(source)?)),
             Text::Spirv(binary) => spirv::entry_points(&binary.words()?),
-            Text::Native(format, _) => Err(error!(Unsupported, "nothing reflects on {format}")),
+            Text::Native(format, _) => Err(error!(Unsupported, "{format} has no reflection")),
         }
     }
 
-    /// The set and number of every binding that it declares, in order. A kernel's
-    /// [parameters](crate::Kernel::parameters) are only those that it uses.
+    /// Returns the set and number of every declared binding, in order. A kernel's
+    /// [parameters](crate::Kernel::parameters) are only the bindings that it uses.
     pub fn bindings(&self) -> Result<Vec<(u32, u32)>> {
         let declared: BTreeSet<_> = match self.0 {
             Text::Wgsl(source) => {
                 let module = wgsl::parse(source)?;
-                let places = module.global_variables.iter().filter_map(|(_, it)| it.binding);
-                places.map(|place| (place.group, place.binding)).collect()
+                let locations = module.global_variables.iter().filter_map(|(_, it)| it.binding);
+                locations.map(|location| (location.group, location.binding)).collect()
             }
             Text::Spirv(binary) => {
-                Module::parse(&binary.words()?).map_err(spirv::explain)?.declared_bindings()
+                Module::parse(&binary.words()?).map_err(spirv::to_error)?.declared_bindings()
             }
             Text::Native(..) => BTreeSet::new(),
         };
         Ok(declared.into_iter().collect())
     }
 
-    /// The features that it declares it needs. WGSL declares none: it is compiled for the device.
+    /// Returns the features that the code declares. WGSL is compiled for the device, and has none.
     pub fn features(&self) -> Result<Features> {
         self.in_module(requirements::features)
     }
 
-    /// The [extensions](crate::DeviceOptions::extension) that it is known to need besides.
+    /// Returns the [extensions](crate::DeviceOptions::extension) that the code is known to need.
     pub fn extensions(&self) -> Result<Vec<String>> {
         self.in_module(|module| {
             requirements::extensions(module).into_iter().map(Into::into).collect()
@@ -183,7 +183,7 @@ impl<'a> Code<'a> {
 
     fn in_module<T: Default>(&self, read: impl FnOnce(&Module<'_>) -> T) -> Result<T> {
         let Text::Spirv(binary) = self.0 else { return Ok(T::default()) };
-        Ok(read(&Module::parse(&binary.words()?).map_err(spirv::explain)?))
+        Ok(read(&Module::parse(&binary.words()?).map_err(spirv::to_error)?))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Builds a device's kernels, and keeps them for when they are asked for again.
+//! Builds a device's kernels, and caches them in memory.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,24 +7,24 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::Kernel;
-use super::backend::{Backend, Target, hash};
+use super::backend::{Backend, CompileTarget, hash};
 use super::builder::Request;
 use super::plan::plan;
 use crate::drivers::NativeDevice;
 use crate::{DeviceOptions, Result};
 
-/// This many kernels that nobody else holds are kept.
+/// The number of kernels that stay cached although nothing else holds them.
 pub(super) const MAX_UNUSED: usize = 1024;
 
-/// Where the kernels that a device was asked for came from.
+/// The hits and misses of a device's kernel caches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CacheStatistics {
-    /// The device had built the same kernel before.
+    /// Kernels that the device had built before.
     pub memory_hits: u64,
-    /// The driver was given what it had compiled in an earlier run.
+    /// Kernels that were loaded from the cache on disk.
     pub disk_hits: u64,
-    /// The driver began from the code.
+    /// Kernels that were compiled from their code.
     pub compiled: u64,
 }
 
@@ -36,7 +36,7 @@ pub(crate) struct Compiler {
 
 #[derive(Default)]
 struct MemoryCache {
-    /// By the hash of its request, each kernel with the time at which it was last asked for.
+    /// Each kernel and the time of its last use, keyed by the hash of its request.
     kernels: HashMap<u128, (Kernel, u64)>,
     /// Time is counted in requests.
     now: u64,
@@ -54,7 +54,7 @@ impl Compiler {
 
     pub(super) fn for_target(
         device_id: u64,
-        target: Box<dyn Target>,
+        target: Box<dyn CompileTarget>,
         options: &DeviceOptions,
     ) -> Arc<Self> {
         Arc::new(Self {
@@ -64,7 +64,7 @@ impl Compiler {
         })
     }
 
-    /// Forgets the kernels that nobody else holds.
+    /// Evicts the kernels that nothing else holds.
     pub(crate) fn trim(&self) {
         self.cache.lock().keep_unused(0);
     }
@@ -77,7 +77,7 @@ impl Compiler {
         }
     }
 
-    /// No lock is held while it compiles, so threads can build kernels side by side.
+    /// No lock is held during compilation, so threads can build kernels in parallel.
     pub(super) fn build(&self, request: &Request<'_>) -> Result<Kernel> {
         let key = hash(request);
         if let Some(kernel) = self.cache.lock().get(key) {
@@ -101,7 +101,7 @@ impl MemoryCache {
         Some(kernel.clone())
     }
 
-    /// Returns another thread's kernel, if that was first.
+    /// Caches a kernel. If another thread built the same one first, returns that one.
     fn insert(&mut self, key: u128, kernel: Kernel) -> Kernel {
         let kernel = self.kernels.entry(key).or_insert((kernel, self.now)).0.clone();
         if self.kernels.len() > MAX_UNUSED {
@@ -110,7 +110,7 @@ impl MemoryCache {
         kernel
     }
 
-    /// Of the kernels that nobody else holds, keeps the `count` that were last asked for.
+    /// Of the kernels that nothing else holds, keeps the `count` most recently used.
     fn keep_unused(&mut self, count: usize) {
         let unused = self.kernels.iter().filter(|(_, (kernel, _))| !kernel.is_shared());
         let mut unused = Vec::from_iter(unused.map(|(&key, &(_, asked_at))| (asked_at, key)));

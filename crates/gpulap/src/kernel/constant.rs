@@ -6,8 +6,8 @@ use gpulap_spirv::reflect::{Number, NumberKind};
 
 /// The value of a specialization constant, or of a WGSL override: any `bool`, integer or float.
 ///
-/// It is converted to the type that the code declares. Floats are rounded to the nearest; any other
-/// loss is an error.
+/// The value is converted to the type that the code declares. Floats are rounded to the nearest;
+/// any other loss is an error.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Constant(Value);
 
@@ -60,7 +60,7 @@ impl fmt::Debug for Constant {
 }
 
 impl Constant {
-    /// What the low bits of `bits` mean as a `number`.
+    /// Interprets the low bits of `bits` as a value of the type `number`.
     pub(super) fn from_bits(bits: u64, number: Number) -> Self {
         let unused = 64 - number.bits;
         match (number.kind, number.bits) {
@@ -74,7 +74,7 @@ impl Constant {
         }
     }
 
-    /// Its bits as a `number`, if that can hold it.
+    /// Returns the value's bits in the type `number`, or `None` if that cannot hold it.
     pub(super) fn bits_as(self, number: Number) -> Option<u64> {
         let within = |least: i128, bits: u32| {
             let integer = self.integer().filter(|it| (least..least + (1 << bits)).contains(it));
@@ -110,7 +110,7 @@ impl Constant {
     }
 }
 
-/// The bits of the nearest value in a narrower format, unless a finite one overflows.
+/// Rounds to a narrower float format, and returns the bits. Returns `None` on overflow.
 fn narrow(value: f64, exponent_bits: i32, fraction_bits: i32) -> Option<u64> {
     let infinity = ((1 << exponent_bits) - 1) << fraction_bits;
     let magnitude = if value.is_finite() {
@@ -135,7 +135,7 @@ mod tests {
     }
 
     #[test]
-    fn bits_come_back_as_they_went_in() {
+    fn bits_survive_a_round_trip() {
         use NumberKind::*;
         let cases = [(Signed, 32, 0xffff_fffe), (Unsigned, 64, u64::MAX), (Float, 16, 0xc248)];
         for (kind, width, given) in cases.into_iter().chain([(Float, 32, 1), (BFloat, 16, 0x3f81)])

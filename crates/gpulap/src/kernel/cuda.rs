@@ -1,4 +1,4 @@
-//! Kernels for CUDA. Only the driver knows where their parameters lie, once it has loaded them.
+//! CUDA kernels. Their signature is made after loading, since only the driver knows its layout.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use super::{native, requirements};
 use crate::drivers::{CudaSource, Interface, KernelSource, Original};
 use crate::{Capabilities, KernelFormat, Parameter, ParameterKind, Place, Result, Takes};
 
-/// Its [`signature`] has to wait for an [`Interface`].
+/// Describes the kernel for the driver. Its [`signature`] comes later, from an [`Interface`].
 pub(super) fn plan(
     request: &Request<'_>,
     format: KernelFormat,
@@ -31,7 +31,7 @@ pub(super) fn plan(
     ensure!(
         request.takes.is_some() != request.raw_addresses,
         InvalidArgument,
-        "{format} does not tell which parameters are buffers; set either takes or raw_addresses"
+        "{format} does not say which parameters are buffers; set either takes or raw_addresses"
     );
     let unknown =
         || error!(InvalidArgument, "{format} has no size of its own; set its workgroup_size");
@@ -64,14 +64,14 @@ pub(super) fn plan(
 }
 
 pub(super) fn signature(interface: &Interface) -> Signature {
-    let Interface { source, parameters: places, shared_bytes } = interface;
+    let Interface { source, parameters: ranges, shared_bytes } = interface;
     let takes = match &source.original {
         Original::Cuda(cuda) => cuda.takes.as_deref().unwrap_or_default(),
         _ => &[],
     };
     let (mut parameters, mut holes, mut end) = (Vec::new(), Vec::new(), 0);
-    for (&taken, place) in takes.iter().zip(places) {
-        let (offset, bytes) = (place.start as usize, place.len());
+    for (&taken, range) in takes.iter().zip(ranges) {
+        let (offset, bytes) = (range.start as usize, range.len());
         if offset > end {
             holes.push(Hole::Zeros { offset: end, bytes: offset - end });
         }
@@ -80,7 +80,7 @@ pub(super) fn signature(interface: &Interface) -> Signature {
         let bound = native::buffer(parameters.len() as u32, access);
         if source.bindings.is_empty() {
             let (kind, place) =
-                (ParameterKind::Address { alignment: 1 }, Place::Constants { offset: place.start });
+                (ParameterKind::Address { alignment: 1 }, Place::Constants { offset: range.start });
             parameters.push(Parameter { kind, place, ..bound });
             holes.push(Hole::Address(offset));
         } else {
@@ -91,7 +91,7 @@ pub(super) fn signature(interface: &Interface) -> Signature {
     Signature {
         parameters: parameters.into(),
         binding_count: source.bindings.len(),
-        block: BlockLayout::with_holes(places.last().map_or(0, |it| it.end as usize), holes),
+        block: BlockLayout::with_holes(ranges.last().map_or(0, |it| it.end as usize), holes),
         shared_bytes: *shared_bytes,
         is_checked: false,
     }

@@ -1,4 +1,4 @@
-//! Keeps compiled kernels between runs, one in each file. A failure here only costs a compile.
+//! Caches compiled kernels on disk, one in each file. A failure here only costs a compilation.
 //!
 //! A file holds a checksum and then the driver's bytes. Its modification time is its last use.
 
@@ -23,7 +23,7 @@ const EXTENSION: &str = ".kernel";
 pub(super) struct DiskCache {
     folder: PathBuf,
     max_bytes: u64,
-    /// The size of the files when they were last counted, with what has been stored since.
+    /// The total size of the files at the last count, plus what has been stored since.
     bytes: Mutex<Option<u64>>,
 }
 
@@ -46,7 +46,7 @@ impl DiskCache {
         if checksum != checksum_of(key, &bytes) {
             return None;
         }
-        // A read-only cache is of use too.
+        // Errors are ignored, because a read-only cache is still useful.
         let _ = file.set_modified(SystemTime::now());
         Some(bytes)
     }
@@ -58,7 +58,7 @@ impl DiskCache {
         }
     }
 
-    /// Drivers trust these bytes. It is checked at each use, as it may be deleted at any time.
+    /// Drivers trust these files. The folder is checked at each use, as it may have been replaced.
     fn private_folder(&self) -> io::Result<PathBuf> {
         gpulap_os::private_folder(&self.folder)
     }
@@ -72,7 +72,7 @@ impl DiskCache {
         Ok(())
     }
 
-    /// Counts the files, and removes the least recently used if they are over the bound. Returns
+    /// Counts the files, and removes the least recently used ones if they exceed the limit. Returns
     /// the size of the rest.
     fn evict(&self, folder: &Path) -> io::Result<u64> {
         let describe = |entry: fs::DirEntry| {
@@ -85,7 +85,7 @@ impl DiskCache {
         let mut total = files.iter().map(|(_, bytes, _)| bytes).sum();
         if total > self.max_bytes {
             files.sort_unstable();
-            // With room to spare, the next kernels need no new count.
+            // Evict below the limit, so that the next few kernels need no new count.
             let goal = self.max_bytes / 4 * 3;
             for (_, bytes, path) in files {
                 if total > goal && fs::remove_file(path).is_ok() {
@@ -113,14 +113,14 @@ fn write(folder: &Path, key: u128, bytes: &[u8]) -> io::Result<u64> {
     Ok(content.len() as u64)
 }
 
-/// The folder may hold other files too. Drafts that a killed process left count as ours.
+/// Whether a file belongs to the cache, including temporary files that a killed process left.
 fn is_ours(file_name: &str) -> bool {
     file_name.split_at_checked(KEY_DIGITS).is_some_and(|(key, rest)| {
         key.bytes().all(|digit| digit.is_ascii_hexdigit()) && rest.starts_with(EXTENSION)
     })
 }
 
-/// It covers the key, so that a file under another's name counts as damaged.
+/// The checksum covers the key, so that a file under the wrong name counts as corrupt.
 fn checksum_of(key: u128, bytes: &[u8]) -> [u8; 16] {
     hash(&(key, bytes)).to_le_bytes()
 }
@@ -166,7 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn the_least_recently_used_go_and_other_files_stay() {
+    fn eviction_removes_the_least_recently_used_and_keeps_other_files() {
         let folder = tempfile::tempdir().unwrap();
         let (cache, other) = (cache(folder.path(), 400), folder.path().join("notes.kernel"));
         fs::write(&other, [0; 1000]).unwrap();

@@ -7,7 +7,7 @@ use gpulap_spirv::{Module, indirect_addresses, kernel_id};
 
 use super::backend::Backend;
 use super::plan::Signature;
-use super::spirv::explain;
+use super::spirv::to_error;
 use crate::drivers::{KernelSource, NativeKernel, Original};
 use crate::{Parameter, Result};
 
@@ -35,7 +35,7 @@ struct Inner {
     signature: Signature,
     source: Arc<KernelSource>,
     backend: Arc<Backend>,
-    twin: OnceLock<Option<Kernel>>,
+    relocatable: OnceLock<Option<Kernel>>,
 }
 
 impl Kernel {
@@ -52,7 +52,7 @@ impl Kernel {
         let native = unsafe { backend.compile(&source) }?;
         let (source, signature) = match native.interface() {
             Some(interface) => (Arc::clone(&interface.source), super::cuda::signature(interface)),
-            None => (source, signature.expect("only a driver that tells interfaces is given none")),
+            None => (source, signature.expect("only a CUDA kernel has no signature yet")),
         };
         Ok(Self(Arc::new(Inner {
             native,
@@ -60,53 +60,54 @@ impl Kernel {
             signature,
             source,
             backend: backend.clone(),
-            twin: OnceLock::new(),
+            relocatable: OnceLock::new(),
         })))
     }
 
-    /// What profiles, debuggers and errors call it.
+    /// Returns the kernel's name in profiles, debuggers and errors.
     pub fn name(&self) -> &str {
         &self.0.source.name
     }
 
-    /// A hash of its code and specialization, the same in every run and in recordings.
+    /// Returns a hash of the code and specialization. It is the same in every run and in
+    /// recordings.
     pub fn id(&self) -> u64 {
         self.0.source.id
     }
 
-    /// The function with which it begins.
+    /// Returns the name of the entry point.
     pub fn entry_point(&self) -> &str {
         &self.0.source.entry_point
     }
 
-    /// Invocations in a workgroup, on each axis.
+    /// Returns the number of invocations in a workgroup, on each axis.
     #[inline]
     pub fn workgroup_size(&self) -> [u32; 3] {
         self.0.source.workgroup_size
     }
 
-    /// A workgroup's shared memory.
+    /// Returns the size of a workgroup's shared memory.
     pub fn shared_bytes(&self) -> u32 {
         self.0.signature.shared_bytes
     }
 
-    /// The buffers that a dispatch gives it: its bindings by set, binding and element, and then its
-    /// addresses by offset. A binding that the entry point never uses is not among them.
+    /// Returns the buffers that a dispatch must pass: bindings by set, binding and element, and
+    /// then addresses by offset. Bindings that the entry point never uses are left out.
     #[inline]
     pub fn parameters(&self) -> &[Parameter] {
         &self.0.signature.parameters
     }
 
-    /// The size of the constants that a dispatch gives it.
+    /// Returns the size of the constants that a dispatch must pass.
     ///
-    /// They are the bytes of its block of constants up to the end of the last member that is no
-    /// address, with each address cut out. Padding between members stays.
+    /// They are the bytes of the kernel's block of constants, up to the end of the last member that
+    /// is not an address, with each address cut out. Padding between members stays.
     #[inline]
     pub fn constant_bytes(&self) -> usize {
         self.0.signature.block.constant_bytes
     }
 
-    /// The SPIR-V that it was built from, or that its WGSL became. `None` for other code.
+    /// Returns the kernel's SPIR-V, which for WGSL is the compiled code. Other formats have none.
     ///
     /// Its bindings are all in set 0, in the order of its [parameters](Self::parameters), so their
     /// numbers may have changed. [`KernelBuilder::like`](crate::KernelBuilder::like) builds a
@@ -118,8 +119,8 @@ impl Kernel {
         }
     }
 
-    /// The id and the little-endian bytes of each constant that is set in [its
-    /// SPIR-V](Self::spirv). WGSL's overrides are not among them: they are part of that code.
+    /// Returns the id and little-endian bytes of each constant that is set in [the
+    /// SPIR-V](Self::spirv). WGSL's overrides are compiled into the code, and are not listed.
     pub fn specialization(&self) -> impl Iterator<Item = (u32, &[u8])> {
         self.0.source.specialization.iter().map(|constant| (constant.id, &*constant.value))
     }
@@ -133,7 +134,7 @@ impl Kernel {
         self.0.device_id
     }
 
-    /// Tells it from every other kernel that is alive.
+    /// Returns a number that is unique among the live kernels.
     #[inline]
     pub(crate) fn key(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
@@ -144,19 +145,19 @@ impl Kernel {
         &*self.0.native
     }
 
-    /// Whether safe code could have built it, so that nobody has vouched for its use.
+    /// Whether safe code could have built the kernel, in which case no caller vouches for its use.
     #[inline]
     pub(crate) fn is_checked(&self) -> bool {
         self.0.signature.is_checked
     }
 
-    /// How many of its leading parameters are bindings.
+    /// The number of leading parameters that are bindings.
     #[inline]
     pub(crate) fn binding_count(&self) -> usize {
         self.0.signature.binding_count
     }
 
-    /// The size of its block of constants, addresses included.
+    /// The size of the block of constants, addresses included.
     #[inline]
     pub(crate) fn block_bytes(&self) -> usize {
         self.0.signature.block.bytes
@@ -168,18 +169,19 @@ impl Kernel {
         self.0.signature.block.write(constants, addresses, block);
     }
 
-    /// The same kernel, but taking for each address that of an aligned `u64` which holds it.
+    /// Returns a variant of the kernel that takes, for each address, a pointer to that address.
     ///
-    /// `None` if its code cannot be changed so. One that the driver patches needs no change.
+    /// Returns `None` if the code cannot be rewritten. A kernel that the driver patches is
+    /// unchanged.
     pub(crate) fn relocatable(&self) -> Option<Self> {
         if self.binding_count() == self.parameters().len() || self.native().is_patched() {
             return Some(self.clone());
         }
         let note = |error: &_| tracing::debug!(kernel = self.name(), %error, "cannot relocate");
-        self.0.twin.get_or_init(|| self.build_twin().inspect_err(note).ok()).clone()
+        self.0.relocatable.get_or_init(|| self.build_relocatable().inspect_err(note).ok()).clone()
     }
 
-    fn build_twin(&self) -> Result<Self> {
+    fn build_relocatable(&self) -> Result<Self> {
         let Inner { source, signature, backend, .. } = &*self.0;
         let Original::Spirv(code) = &source.original else {
             return Err(error!(Unsupported, "only SPIR-V can be rewritten"));
@@ -187,7 +189,7 @@ impl Kernel {
         let rewrite = || {
             indirect_addresses(&Module::parse(code)?.entry_point(source.entry_point.as_bytes())?)
         };
-        let code = rewrite().map_err(explain)?;
+        let code = rewrite().map_err(to_error)?;
         let id = kernel_id(&code, source.entry_point.as_bytes(), &source.specialization);
         let source =
             KernelSource { id, original: Original::Spirv(code), ..KernelSource::clone(source) };
@@ -195,7 +197,7 @@ impl Kernel {
         unsafe { Self::compile(backend, source, Some(signature.clone())) }
     }
 
-    /// Whether there is another handle to it.
+    /// Whether another handle to the kernel exists.
     pub(super) fn is_shared(&self) -> bool {
         Arc::strong_count(&self.0) > 1
     }

@@ -1,4 +1,4 @@
-//! Kernels in a driver's own language. Nothing reflects on those, so the caller says what they take.
+//! Kernels in HLSL or MSL. Those have no reflection, so the caller declares their parameters.
 
 use gpulap_spirv::reflect::Block;
 
@@ -26,7 +26,7 @@ pub(super) fn plan(
         InvalidArgument,
         "{format} has no constants, formats or subgroup size to set; write them into its text"
     );
-    let unknown = |what| error!(InvalidArgument, "nothing reflects on {format}; set its {what}");
+    let unknown = |what| error!(InvalidArgument, "{format} has no reflection; set its {what}");
     let workgroup_size = request.workgroup_size.ok_or_else(|| unknown("workgroup_size"))?;
     let takes = request.takes.as_deref().ok_or_else(|| unknown("takes"))?;
     let entry_point = request.entry_point.clone().unwrap_or_else(|| "main".into());
@@ -88,7 +88,7 @@ pub(super) fn plan(
     Ok((source, signature))
 }
 
-/// A buffer that is typed or structured, if the caller says so.
+/// Describes a buffer parameter, as typed or structured if the request says so.
 fn with_view(request: &Request<'_>, binding: u32, access: Access) -> Result<Parameter> {
     let (plain, place) = (buffer(binding, access), format!("binding {binding}"));
     match (request.texel_formats.get(&(0, binding)), request.strides.get(&binding)) {
@@ -121,7 +121,7 @@ fn with_view(request: &Request<'_>, binding: u32, access: Access) -> Result<Para
     }
 }
 
-/// The code, after its sizes as macros. Whatever is cached by its text is thus cached by them too.
+/// Prepends the sizes as macros, so that any cache that is keyed by the text covers them too.
 fn with_macros(code: &[u8], [x, y, z]: [u32; 3], shared_bytes: Option<u32>) -> Vec<u8> {
     let axes = [("WORKGROUP_SIZE_X", x), ("WORKGROUP_SIZE_Y", y), ("WORKGROUP_SIZE_Z", z)];
     let sizes = axes.into_iter().chain(shared_bytes.map(|bytes| ("SHARED_BYTES", bytes)));

@@ -1,4 +1,4 @@
-//! Works out all about a kernel that needs no driver.
+//! Reflects and checks a kernel, which is everything that can be done without the driver.
 
 use gpulap_spirv::reflect::{Address, Binding, BindingKind, Number, NumberKind};
 use gpulap_spirv::{Module, OneSet, kernel_id};
@@ -8,13 +8,13 @@ use super::block::BlockLayout;
 use super::builder::Request;
 use super::code::Text;
 use super::specialize::{Lowered, specialize};
-use super::spirv::{Spirv, explain};
+use super::spirv::{Spirv, to_error};
 use super::wgsl::Wgsl;
 use super::{cuda, native, requirements, subgroups, texel};
 use crate::drivers::{CudaLaunch, KernelSource, NativeBinding, Original};
 use crate::{Access, Capabilities, KernelFormat, Parameter, ParameterKind, Place, Result, Scalar};
 
-/// A made-up name holds those of this many parameters.
+/// A generated kernel name includes the names of this many parameters.
 const MAX_HINTS: usize = 3;
 
 /// How a kernel is called.
@@ -27,7 +27,7 @@ pub(super) struct Signature {
     pub is_checked: bool,
 }
 
-/// What to give the driver, and how to call the result. Both are within the device's capabilities.
+/// Returns the driver's input and the kernel's signature, checked against the device.
 ///
 /// A CUDA kernel has no signature until the driver has loaded it.
 pub(super) fn plan(
@@ -61,9 +61,10 @@ pub(super) fn plan(
         Text::Native(format, code) => {
             return native::plan(request, format, code, device).map(known);
         }
-        _ if request.takes.is_some() => {
-            Err(error!(InvalidArgument, "{format} tells by itself what it takes; leave that out"))
-        }
+        _ if request.takes.is_some() => Err(error!(
+            InvalidArgument,
+            "the parameters of {format} are found by reflection; do not set takes"
+        )),
         Text::Wgsl(source) => {
             specialize(&Wgsl::new(source, entry_point, device.features, debug_info)?, request)
         }
@@ -82,14 +83,14 @@ fn plan_lowered(
         reflection.block.addresses.clear();
         reflection.block.plain_bytes = reflection.block.bytes;
     }
-    let module = Module::parse(&code).map_err(explain)?;
+    let module = Module::parse(&code).map_err(to_error)?;
     requirements::check_features(&module, device)?;
     requirements::check_limits(&reflection, device)?;
     if let Some(size) = request.subgroup_size {
         requirements::check_subgroups(size, reflection.workgroup_size, device)?;
     }
     let subgroup_flags = subgroups::flags(request, &module, reflection.workgroup_size, device)?;
-    check_texel_places(request, &reflection.bindings)?;
+    check_texel_bindings(request, &reflection.bindings)?;
 
     let one_set = OneSet::of(&module);
     let (mut bindings, mut parameters) = (Vec::new(), Vec::new());
@@ -119,7 +120,7 @@ fn plan_lowered(
     let name =
         request.name.clone().or_else(|| (entry_point != "main").then(|| entry_point.clone()));
     let name = name.or_else(|| Some(String::from_utf8_lossy(&file?).into()));
-    let name = name.unwrap_or_else(|| made_up_name(&signature.parameters, id));
+    let name = name.unwrap_or_else(|| generated_name(&signature.parameters, id));
     let (block_bytes, subgroup_size) = (signature.block.bytes as u32, request.subgroup_size);
     let source = KernelSource {
         id,
@@ -148,7 +149,7 @@ fn move_bindings(mut module: naga::Module, one_set: Option<&OneSet>) -> naga::Mo
     module
 }
 
-fn check_texel_places(request: &Request<'_>, bindings: &[Binding]) -> Result<()> {
+fn check_texel_bindings(request: &Request<'_>, bindings: &[Binding]) -> Result<()> {
     for &(set, binding) in request.texel_formats.keys() {
         let kind =
             bindings.iter().find(|it| (it.set, it.binding) == (set, binding)).map(|it| it.kind);
@@ -215,8 +216,8 @@ fn scalar(number: Number) -> Option<Scalar> {
     candidates.iter().copied().find(|scalar| scalar.bytes() * 8 == number.bits as usize)
 }
 
-/// Such as `input+weights+output@9f3a61c2`: no character that a shell or a glob minds.
-fn made_up_name(parameters: &[Parameter], id: u64) -> String {
+/// Generates a name such as `input+weights+output@9f3a61c2`, which is safe in a shell or a glob.
+fn generated_name(parameters: &[Parameter], id: u64) -> String {
     let mut hints = Vec::from_iter(parameters.iter().filter_map(|it| it.name.split('[').next()));
     hints.retain(|hint| !hint.is_empty());
     hints.dedup();

@@ -35,7 +35,7 @@ fn feature(capability: Capability) -> Features {
     }
 }
 
-/// The extension behind a common capability that is no feature of ours.
+/// Returns the extension that provides a common capability which is not one of our features.
 fn extension(capability: Capability) -> Option<&'static str> {
     use Capability::*;
     match capability {
@@ -65,7 +65,11 @@ pub(super) fn extensions(module: &Module<'_>) -> BTreeSet<&'static str> {
 pub(super) fn check_features(module: &Module<'_>, device: &Capabilities) -> Result<()> {
     let name = &device.name;
     let lacking = features(module) - device.features;
-    ensure!(lacking.is_empty(), Unsupported, "it needs {lacking}, which {name} lacks or has off");
+    ensure!(
+        lacking.is_empty(),
+        Unsupported,
+        "it needs {lacking}, which {name} lacks or has disabled"
+    );
     for wanted in extensions(module) {
         ensure!(
             device.extensions.iter().any(|known| known == wanted),
@@ -109,7 +113,7 @@ pub(super) fn check_limits(kernel: &Reflection, device: &Capabilities) -> Result
         ensure!(
             device.features.contains(feature),
             Unsupported,
-            "binding {} of its set {} needs {feature}, which {} lacks or has off; give each buffer a binding",
+            "binding {} of its set {} needs {feature}, which {} lacks or has disabled; give each buffer a binding",
             array.binding,
             array.set,
             device.name
@@ -135,7 +139,7 @@ pub(super) fn check_subgroups(size: u32, workgroup: [u32; 3], device: &Capabilit
     ensure!(
         device.features.contains(feature),
         Unsupported,
-        "a subgroup size of {size} needs {feature}, which {name} lacks or has off"
+        "a subgroup size of {size} needs {feature}, which {name} lacks or has disabled"
     );
     ensure!(
         size.is_power_of_two() && subgroups.sizes.contains(&size),

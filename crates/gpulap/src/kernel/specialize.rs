@@ -1,4 +1,4 @@
-//! Gives a kernel's constants the values that a request implies, whatever its language.
+//! Sets a kernel's constants to the values that a request implies, for WGSL and SPIR-V alike.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use gpulap_spirv::{Module, Specialization};
 
 use super::Constant;
 use super::builder::{ConstantKey, Request};
-use super::spirv::explain;
+use super::spirv::to_error;
 use crate::{Error, Result};
 
 /// One entry point of some code, before its constants have values.
@@ -21,7 +21,7 @@ pub(super) trait Frontend {
 pub(super) struct Tunables {
     pub constants: Vec<Declared>,
     pub workgroup_size: [Option<usize>; 3],
-    /// The length of each shared array that has a constant for one, and the size of an element.
+    /// For each shared array whose length is a constant, that constant and the size of an element.
     pub shared_arrays: Vec<(usize, u64)>,
 }
 
@@ -35,10 +35,10 @@ pub(super) struct Declared {
 /// A kernel as SPIR-V, with nothing left to set.
 pub(super) struct Lowered {
     pub code: Vec<u32>,
-    /// What that was written from, for a driver that would have to translate it back.
+    /// The module behind the SPIR-V, for a driver that would otherwise have to translate it back.
     pub wgsl: Option<naga::Module>,
     pub entry_point: String,
-    /// By rising id.
+    /// Sorted by id.
     pub specialization: Vec<Specialization>,
     pub reflection: Reflection,
 }
@@ -51,7 +51,7 @@ impl Lowered {
     ) -> Result<Self> {
         let reflect =
             || Module::parse(&code)?.entry_point(entry_point.as_bytes())?.reflect(&specialization);
-        let reflection = reflect().map_err(explain)?;
+        let reflection = reflect().map_err(to_error)?;
         Ok(Self { code, wgsl: None, entry_point: entry_point.into(), specialization, reflection })
     }
 }
@@ -105,7 +105,7 @@ impl Tunables {
         })
     }
 
-    /// The one constant that is still free to size shared memory, and what each unit of it adds.
+    /// Returns the one unset constant that sizes shared memory, and the bytes that each unit adds.
     fn shared_length(&self, values: &[Option<Constant>]) -> Result<Option<(usize, u64)>> {
         let mut free = self.shared_arrays.iter().filter(|(length, _)| values[*length].is_none());
         let Some(&(length, stride)) = free.next() else { return Ok(None) };

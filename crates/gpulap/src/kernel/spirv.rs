@@ -22,7 +22,7 @@ impl Frontend for Spirv<'_> {
     fn tunables(&self) -> Result<Tunables> {
         let read =
             || Module::parse(self.words)?.entry_point(self.entry_point.as_bytes())?.settings();
-        let settings = read().map_err(explain)?;
+        let settings = read().map_err(to_error)?;
         let position = |id| settings.constants.binary_search_by_key(&id, |it| it.id).ok();
         let workgroup_size = settings.workgroup_size.map(|id| position(id?));
         let arrays = settings.shared_arrays.iter();
@@ -46,12 +46,12 @@ impl Frontend for Spirv<'_> {
 }
 
 pub(super) fn entry_points(words: &[u32]) -> Result<Vec<String>> {
-    let module = Module::parse(words).map_err(explain)?;
-    module.check().map_err(explain)?;
+    let module = Module::parse(words).map_err(to_error)?;
+    module.check().map_err(to_error)?;
     Ok(module.entry_points().map(|entry| String::from_utf8_lossy(entry.name()).into()).collect())
 }
 
-pub(super) fn explain(problem: gpulap_spirv::Error) -> Error {
+pub(super) fn to_error(problem: gpulap_spirv::Error) -> Error {
     match problem {
         gpulap_spirv::Error::Unsupported(_) => {
             error!(Unsupported, "{problem}, which is not supported")

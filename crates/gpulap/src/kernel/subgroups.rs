@@ -9,8 +9,8 @@ use crate::{Capabilities, Features, Result};
 /// From this version on, SPIR-V implies both flags.
 const IMPLIED_SINCE: (u8, u8) = (1, 6);
 
-/// The flags that a kernel is built with: those of the request that can apply, and the full
-/// subgroups that cooperative matrices need.
+/// Returns the subgroup flags to build with: the requested ones that apply to this device, and full
+/// subgroups if the kernel uses cooperative matrices.
 pub(super) fn flags(
     request: &Request<'_>,
     module: &Module<'_>,
@@ -41,7 +41,7 @@ pub(super) fn flags(
     Ok(SubgroupFlags { full: wants_full && can_be_full, varying_size })
 }
 
-/// Code without any of these computes the same however it is divided.
+/// Code without these capabilities computes the same result however subgroups are formed.
 fn sees_subgroups(capability: Capability) -> bool {
     use Capability::*;
     matches!(

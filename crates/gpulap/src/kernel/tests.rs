@@ -1,22 +1,22 @@
-//! Builds kernels for a made-up device, whose compiler keeps what it is given.
+//! Builds kernels for a mock device, whose compiler only stores the source.
 
 use std::any::Any;
 use std::fs;
 use std::process::Command;
 use std::sync::Arc;
 
-use super::backend::Target;
+use super::backend::CompileTarget;
 use super::compiler::MAX_UNUSED;
 use super::*;
 use crate::drivers::{Compiled, KernelSource, NativeKernel};
 use crate::types::*;
 use crate::{ErrorKind, Result};
 
-struct MadeUp(Capabilities);
+struct MockDevice(Capabilities);
 
 impl NativeKernel for Arc<KernelSource> {}
 
-impl Target for MadeUp {
+impl CompileTarget for MockDevice {
     fn capabilities(&self) -> &Capabilities {
         &self.0
     }
@@ -63,7 +63,7 @@ fn compiler_with(options: &DeviceOptions) -> Arc<Compiler> {
         lanes: Vec::new(),
         timing: Vec::new(),
     };
-    Compiler::for_target(1, Box::new(MadeUp(capabilities)), options)
+    Compiler::for_target(1, Box::new(MockDevice(capabilities)), options)
 }
 
 fn options() -> DeviceOptions {
@@ -79,7 +79,7 @@ fn wgsl<'a>(compiler: &'a Arc<Compiler>, source: &'a str) -> KernelBuilder<'a> {
 }
 
 fn spirv<'a>(compiler: &'a Arc<Compiler>, bytes: &'a [u8]) -> KernelBuilder<'a> {
-    // SAFETY: the made-up device never looks at the code.
+    // SAFETY: the mock device never looks at the code.
     KernelBuilder::new(compiler, unsafe { Code::spirv_bytes(bytes) })
 }
 
@@ -99,7 +99,7 @@ fn glsl(source: &str) -> Vec<u8> {
     run("glslangValidator", &["-V", "-g", "-o", "out"], "blur.comp", source.as_bytes())
 }
 
-/// What the driver was given, once Khronos's validator has passed it.
+/// Checks the source that the driver received with Khronos's validator, and returns it.
 fn validated(kernel: &Kernel) -> &KernelSource {
     let source: &Arc<KernelSource> = (kernel.native() as &dyn Any).downcast_ref().unwrap();
     run("spirv-val", &["--target-env", "vulkan1.1"], "k.spv", bytemuck::cast_slice(source.spirv()));
@@ -247,7 +247,7 @@ fn subgroups_are_full_on_request_and_for_cooperative_matrices_below_spirv_1_6() 
         let flags = builder.build().unwrap().source().subgroup_flags;
         (flags.full, flags.varying_size)
     };
-    // By number, since older assemblers do not know CooperativeMatrixKHR.
+    // The capability is given by number, since older assemblers do not know CooperativeMatrixKHR.
     let matrices = "OpCapability !6022";
     assert_eq!(flags(spirv(&compiler, &assemble("spv1.5", matrices, 32))), (true, false));
     assert_eq!(flags(spirv(&compiler, &assemble("spv1.6", matrices, 32))), (false, false));
@@ -343,10 +343,13 @@ fn addresses_are_cut_out_of_the_constants_and_merged_back() {
     );
     assert_eq!(block, [1, 2, 4, 0, 3, 0, 5, 0]);
 
-    let twin = kernel.relocatable().unwrap();
-    assert_eq!((twin.name(), twin.parameters()), (kernel.name(), kernel.parameters()));
-    assert!(validated(&twin).spirv().len() > validated(&kernel).spirv().len());
-    assert_eq!(kernel.relocatable().unwrap().key(), twin.key());
+    let relocatable = kernel.relocatable().unwrap();
+    assert_eq!(
+        (relocatable.name(), relocatable.parameters()),
+        (kernel.name(), kernel.parameters())
+    );
+    assert!(validated(&relocatable).spirv().len() > validated(&kernel).spirv().len());
+    assert_eq!(kernel.relocatable().unwrap().key(), relocatable.key());
 }
 
 #[test]
@@ -412,7 +415,7 @@ fn kernels_come_from_memory_then_disk_then_the_driver() {
 }
 
 #[test]
-fn only_unused_kernels_are_forgotten() {
+fn only_unused_kernels_are_evicted() {
     let compiler = compiler();
     let build = |number: usize| wgsl(&compiler, EMPTY).name(number.to_string()).build().unwrap();
     let is_kept = |number| {

@@ -1,4 +1,4 @@
-//! Settles the format of a texel buffer.
+//! Chooses and checks the format of a texel buffer.
 
 use gpulap_spirv::ImageFormat;
 use gpulap_spirv::reflect::{Binding, BindingKind, NumberKind};
@@ -7,11 +7,12 @@ use crate::{Result, Scalar, TexelFormat};
 
 /// The format that is `given`, or else declared, or else one 32-bit channel.
 pub(super) fn format_of(binding: &Binding, given: Option<TexelFormat>) -> Result<TexelFormat> {
-    let place = format!("binding {} of set {}", binding.binding, binding.set);
+    let location = format!("binding {} of set {}", binding.binding, binding.set);
     let declared = match binding.kind {
         BindingKind::StorageTexel(format) if format != ImageFormat::Unknown => {
-            let unknown =
-                || error!(Unsupported, "{place} has the format {format:?}, which is not supported");
+            let unknown = || {
+                error!(Unsupported, "{location} has the format {format:?}, which is not supported")
+            };
             Some(translate(format).ok_or_else(unknown)?)
         }
         _ => None,
@@ -26,20 +27,20 @@ pub(super) fn format_of(binding: &Binding, given: Option<TexelFormat>) -> Result
         ensure!(
             format == declared,
             InvalidArgument,
-            "{place} is declared as {declared:?}, not {format:?}"
+            "{location} is declared as {declared:?}, not {format:?}"
         );
     }
-    let gives = read_type(format, &place)?;
+    let gives = read_type(format, &location)?;
     ensure!(
         gives == read_as,
         InvalidArgument,
-        "{place} is read as {read_as}, and {format:?} gives {gives}"
+        "{location} is read as {read_as}, and {format:?} gives {gives}"
     );
     Ok(format)
 }
 
-/// The type as which a kernel reads a format. It fails if there is no such format.
-pub(super) fn read_type(format: TexelFormat, place: &str) -> Result<Scalar> {
+/// Returns the type as which a kernel reads a format. Fails if the format does not exist.
+pub(super) fn read_type(format: TexelFormat, location: &str) -> Result<Scalar> {
     use Scalar::*;
     let read_as = match (format.scalar, format.normalized) {
         _ if !matches!(format.channels, 1 | 2 | 4) => None,
@@ -51,7 +52,7 @@ pub(super) fn read_type(format: TexelFormat, place: &str) -> Result<Scalar> {
     read_as.ok_or_else(|| {
         error!(
             Unsupported,
-            "{place} cannot be {format:?}; use 1, 2 or 4 channels of f16, f32 or integers of up \
+            "{location} cannot be {format:?}; use 1, 2 or 4 channels of f16, f32 or integers of up \
              to 32 bits, and normalize only those of 8 or 16"
         )
     })

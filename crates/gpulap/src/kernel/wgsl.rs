@@ -1,4 +1,5 @@
-//! Kernels from WGSL. Safe code can run them, so no access may go unchecked.
+//! Kernels from WGSL. Safe code can run them, so every access must be bounds-checked. Robust buffer
+//! access stays off, so a language feature is allowed only if naga checks it fully.
 
 use gpulap_spirv::reflect::{Number, NumberKind};
 use naga::back::pipeline_constants::{PipelineConstantError, process_overrides};
@@ -12,7 +13,7 @@ use super::code::choose_entry_point;
 use super::specialize::{Declared, Frontend, Lowered, Tunables};
 use crate::{Features, Result};
 
-/// What WGSL may use, if the device has it too.
+/// The language features that WGSL may use, if the device supports them.
 ///
 /// Cooperative matrices and arrays of bindings are left out, as naga does not fully check their
 /// bounds.
@@ -29,7 +30,8 @@ const LANGUAGE: Capabilities = Capabilities::IMMEDIATES
     .union(Capabilities::MEMORY_DECORATION_COHERENT)
     .union(Capabilities::MEMORY_DECORATION_VOLATILE);
 
-/// What naga may always emit. If the device lacks one, that is found in the SPIR-V, and named.
+/// The capabilities that naga may always emit. One that the device lacks is reported later, by
+/// name.
 const ESSENTIAL: &[spv::Capability] = {
     use spv::Capability::*;
     &[
@@ -49,7 +51,7 @@ const ESSENTIAL: &[spv::Capability] = {
         GroupNonUniformShuffle,
         GroupNonUniformShuffleRelative,
         GroupNonUniformVote,
-        // Images are refused later, by name.
+        // Images are rejected later, by name.
         ImageQuery,
         Image1D,
         Sampled1D,
@@ -57,7 +59,7 @@ const ESSENTIAL: &[spv::Capability] = {
     ]
 };
 
-/// What naga uses if it may, and otherwise does without.
+/// The capabilities that naga uses if they are allowed, and otherwise emulates.
 const OPTIONAL: [(spv::Capability, Features); 3] = [
     (spv::Capability::Int8, Features::INT8),
     (spv::Capability::DotProduct, Features::INTEGER_DOT_PRODUCT),
@@ -68,7 +70,7 @@ pub(super) struct Wgsl<'a> {
     source: &'a str,
     module: Module,
     info: ModuleInfo,
-    /// Its position among the module's.
+    /// The index of the entry point in the module.
     entry_point: usize,
     features: Features,
     debug_info: bool,
@@ -87,7 +89,7 @@ fn invalid(diagnosis: &str) -> crate::Error {
     error!(InvalidKernel, "its WGSL does not compile:\n{}", diagnosis.trim_end())
 }
 
-/// Refuses indices of other than 32 bits, which naga accepts and then clamps with invalid code.
+/// Rejects indices of other than 32 bits, which naga accepts and then clamps with invalid code.
 fn check_indices(module: &Module, info: &ModuleInfo, source: &str) -> Result<()> {
     let helpers = module.functions.iter().map(|(handle, function)| (function, &info[handle]));
     let entries = module.entry_points.iter().enumerate();
@@ -136,7 +138,7 @@ impl<'a> Wgsl<'a> {
             debug_info: self.debug_info.then_some(spv::DebugInfo {
                 source_code: self.source,
                 file_name: "kernel.wgsl",
-                // Older validation layers refuse the number that stands for WGSL.
+                // Older validation layers reject the number that stands for WGSL.
                 language: spv::SourceLanguage::Unknown,
             }),
             capabilities: Some(capabilities.copied().collect()),
@@ -172,7 +174,7 @@ impl<'a> Wgsl<'a> {
 impl Frontend for Wgsl<'_> {
     fn tunables(&self) -> Result<Tunables> {
         let module = &self.module;
-        // Those without a name stand for expressions, and cannot be set.
+        // Overrides without a name stand for expressions, and cannot be set.
         let declared = module.overrides.iter().filter_map(|(handle, it)| {
             let (id, name, number) = (it.id.map(u32::from), it.name.clone()?, self.number(it.ty)?);
             Some((handle, Declared { id, name, number }))

@@ -1,4 +1,5 @@
-//! Who is using a buffer's memory. This is what keeps safe code sound.
+//! Tracks the users of a buffer's memory. Every use, mapping and free goes through here, which is
+//! what keeps safe code sound.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,39 +9,39 @@ use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
 use super::Backing;
-use super::pool::Spares;
-use crate::sync::{Timeline, Turn};
+use super::pool::FreeList;
+use crate::sync::{DeferScope, Timeline};
 use crate::{Memory, Result, Timepoint};
 
-/// What all the slices and clones of a buffer share.
+/// The state that all slices and clones of a buffer share.
 pub(crate) struct Allocation {
     pub device_id: u64,
     pub memory: Memory,
     pub bytes: u64,
-    /// 0 if it has none.
+    /// The device address, or 0 if there is none.
     pub address: u64,
-    pool: Option<Arc<Spares>>,
+    pool: Option<Arc<FreeList>>,
     state: Mutex<State>,
 }
 
 #[derive(Default)]
 struct State {
-    /// Kept after it is freed only until its pool can have it.
+    /// The memory. After a free, it is kept only until it can return to its pool.
     backing: Option<Arc<Backing>>,
     freed: bool,
     name: Option<String>,
-    /// Until then, the backing's previous owner may be using it. Only for device memory.
+    /// The backing's previous owner may use it until this timepoint. Only device memory has one.
     ready: Option<Timepoint>,
-    /// Operations that have been submitted and have not ended.
+    /// The number of operations that have been submitted and have not ended.
     uses: u32,
-    /// The one queue that has all of those, if there is one.
+    /// The queue of those operations, if they are all on one queue.
     queue: Option<u64>,
-    /// Those of them that have started. Counted only where the memory can be mapped.
+    /// How many of those operations have started. This is counted only for mappable memory.
     running: u32,
     readers: u32,
     writer: bool,
-    /// The mappings that host functions hold. Operations wait for these.
-    lent: u32,
+    /// The number of mappings that host functions hold. Operations wait for these.
+    host_mappings: u32,
     waiting: Vec<Waker>,
 }
 
@@ -51,12 +52,12 @@ pub(crate) struct QueueRef<'a> {
     pub timeline: &'a Arc<Timeline>,
 }
 
-/// How a mapping is held.
+/// The kind of a mapping.
 #[derive(Clone, Copy)]
-pub(crate) struct Hold {
+pub(crate) struct MapMode {
     pub writes: bool,
-    /// It is a host function's, so operations that are queued behind that one may exist.
-    pub lent: bool,
+    /// Whether a host function holds the mapping, in which case later operations may be queued.
+    pub by_host_function: bool,
 }
 
 impl State {
@@ -65,7 +66,7 @@ impl State {
     }
 
     fn is_mapped_by_caller(&self) -> bool {
-        self.readers + u32::from(self.writer) > self.lent
+        self.readers + u32::from(self.writer) > self.host_mappings
     }
 
     fn live(&self) -> Result<&Arc<Backing>> {
@@ -90,11 +91,11 @@ impl fmt::Display for State {
 }
 
 impl Allocation {
-    /// The first `bytes` of `backing`, which is free once `ready` has come.
+    /// Takes the first `bytes` of `backing`, which is free once `ready` is reached.
     pub fn new(
         backing: Arc<Backing>,
         bytes: u64,
-        pool: Option<Arc<Spares>>,
+        pool: Option<Arc<FreeList>>,
         ready: Option<Timepoint>,
     ) -> Arc<Self> {
         Arc::new(Self {
@@ -123,21 +124,21 @@ impl Allocation {
         state.name = Some(name);
     }
 
-    /// Holds it for an operation on a queue, which may have to wait for something more.
+    /// Registers a use by an operation on a queue, and adds to `waits` if the memory is still busy.
     pub fn acquire(
         self: &Arc<Self>,
         queue: QueueRef<'_>,
         waits: &mut SmallVec<[Timepoint; 2]>,
-    ) -> Result<Use> {
+    ) -> Result<BufferUse> {
         self.acquire_locked(&mut self.state.lock(), queue, waits)
     }
 
-    /// The same, as its last use.
+    /// Like [`Self::acquire`], and marks the allocation as freed, so that this is its last use.
     pub fn acquire_to_free(
         self: &Arc<Self>,
         queue: QueueRef<'_>,
         waits: &mut SmallVec<[Timepoint; 2]>,
-    ) -> Result<Use> {
+    ) -> Result<BufferUse> {
         let mut state = self.state.lock();
         let last = self.acquire_locked(&mut state, queue, waits)?;
         state.freed = true;
@@ -149,16 +150,16 @@ impl Allocation {
         state: &mut State,
         queue: QueueRef<'_>,
         waits: &mut SmallVec<[Timepoint; 2]>,
-    ) -> Result<Use> {
+    ) -> Result<BufferUse> {
         let backing = Arc::clone(state.live()?);
         state.ensure_unmapped()?;
         waits.extend(state.ready.as_ref().filter(|it| !it.is_on(queue.timeline)).cloned());
         state.queue = Some(queue.id).filter(|&id| state.uses == 0 || state.queue == Some(id));
         state.uses += 1;
-        Ok(Use { allocation: Arc::clone(self), backing, running: false })
+        Ok(BufferUse { allocation: Arc::clone(self), backing, running: false })
     }
 
-    /// Frees it without an operation. Its memory stays for the work that is pending.
+    /// Frees the allocation without an operation. The memory stays alive for pending work.
     pub fn free(&self) -> Result<()> {
         let mut state = self.state.lock();
         state.live()?;
@@ -168,13 +169,13 @@ impl Allocation {
         Ok(())
     }
 
-    /// Once it has been freed, lets a queue reuse its memory at once if no other is using it.
-    pub fn hand_on(&self, queue_id: u64, tail: impl FnOnce() -> Option<Timepoint>) {
-        // A host function that comes before the free may yet map other memory.
+    /// After a free, lets the queue reuse the memory at once, if no other queue is using it.
+    pub fn recycle(&self, queue_id: u64, tail: impl FnOnce() -> Option<Timepoint>) {
+        // Mappable memory is excluded, as a host function before the free may still map it.
         let Some(pool) = self.pool.as_ref().filter(|_| self.memory == Memory::Device) else {
             return;
         };
-        // No use can begin any more, so this tail follows all that are on this queue.
+        // No new use can begin, so this tail follows every use on this queue.
         let Some(tail) = tail() else { return };
         let mut state = self.state.lock();
         let is_alone = state.queue == Some(queue_id);
@@ -184,7 +185,7 @@ impl Allocation {
         }
     }
 
-    /// Frees it, if nothing is using it at all.
+    /// Marks the allocation as freed and returns its memory. Fails if any work is pending.
     pub fn detach(&self) -> Result<Arc<Backing>> {
         let backing = self.backing()?;
         backing.heap.poll();
@@ -195,17 +196,18 @@ impl Allocation {
         Ok(backing)
     }
 
-    /// Keeps the device from it, and other mappings too if either writes.
-    pub fn map(&self, hold: Hold) -> Result<Arc<Backing>> {
-        let is_used = |state: &State| if hold.lent { state.running > 0 } else { state.uses > 0 };
+    /// Registers a mapping. That excludes the device, and other mappings too if either one writes.
+    pub fn map(&self, mode: MapMode) -> Result<Arc<Backing>> {
+        let is_used =
+            |state: &State| if mode.by_host_function { state.running > 0 } else { state.uses > 0 };
         let mut state = self.state.lock();
-        // A host function may come before a free that has been submitted.
-        let backing = state.backing.clone().filter(|_| hold.lent);
+        // A host function may run before a free that has already been submitted.
+        let backing = state.backing.clone().filter(|_| mode.by_host_function);
         let backing = backing.map_or_else(|| state.live().cloned(), Ok)?;
         if is_used(&state) {
             MutexGuard::unlocked(&mut state, || backing.heap.poll());
         }
-        if state.backing.is_none() || !hold.lent {
+        if state.backing.is_none() || !mode.by_host_function {
             state.live()?;
         }
         ensure!(
@@ -213,21 +215,21 @@ impl Allocation {
             Busy,
             "{state} has work pending; wait for that before mapping it"
         );
-        let conflicts = state.writer || hold.writes && state.readers > 0;
+        let conflicts = state.writer || mode.writes && state.readers > 0;
         ensure!(!conflicts, Busy, "{state} is mapped already; drop that mapping first");
-        state.writer = hold.writes;
-        state.readers += u32::from(!hold.writes);
-        state.lent += u32::from(hold.lent);
+        state.writer = mode.writes;
+        state.readers += u32::from(!mode.writes);
+        state.host_mappings += u32::from(mode.by_host_function);
         Ok(backing)
     }
 
-    pub fn unmap(&self, hold: Hold) {
-        let turn = Turn::begin();
+    pub fn unmap(&self, mode: MapMode) {
+        let scope = DeferScope::begin();
         let mut state = self.state.lock();
         state.writer = false;
-        state.readers -= u32::from(!hold.writes);
-        state.lent -= u32::from(hold.lent);
-        state.waiting.drain(..).for_each(|waker| turn.wake(waker));
+        state.readers -= u32::from(!mode.writes);
+        state.host_mappings -= u32::from(mode.by_host_function);
+        state.waiting.drain(..).for_each(|waker| scope.wake(waker));
         self.release_if_idle(state);
     }
 
@@ -254,15 +256,16 @@ impl Drop for Allocation {
     }
 }
 
-/// One operation's hold on a buffer. The memory lives, and the caller cannot map it.
-pub(crate) struct Use {
+/// One operation's use of a buffer. It keeps the memory alive, and stops the caller mapping it.
+pub(crate) struct BufferUse {
     allocation: Arc<Allocation>,
     pub backing: Arc<Backing>,
     running: bool,
 }
 
-impl Use {
-    /// Lets the operation touch the memory. If a host function has it, wakes `waker` later instead.
+impl BufferUse {
+    /// Starts the use. If a host function has the memory mapped, returns false and wakes `waker`
+    /// later.
     pub fn start(&mut self, waker: &Waker) -> bool {
         if self.allocation.memory == Memory::Device || self.running {
             return true;
@@ -277,13 +280,13 @@ impl Use {
         self.running
     }
 
-    /// The same memory for the operation's own steps, which go on even if the buffer is freed.
+    /// Returns an alias for the operation's internal steps, which continue even after a free.
     pub fn alias(&self) -> Arc<Allocation> {
         Allocation::new(Arc::clone(&self.backing), self.allocation.bytes, None, None)
     }
 }
 
-impl Drop for Use {
+impl Drop for BufferUse {
     fn drop(&mut self) {
         let mut state = self.allocation.state.lock();
         state.uses -= 1;

@@ -1,4 +1,4 @@
-//! The replaceable policy by which buffers get their memory.
+//! The replaceable allocation policy.
 
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
@@ -6,14 +6,14 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use super::pool::Spares;
+use super::pool::FreeList;
 use super::{Block, Heap};
 use crate::{ErrorKind, Memory, Result};
 
-/// Decides where a device's buffers and pools get their memory: to set a budget, say, or to cache.
+/// Decides where a device's buffers and pools get their memory, for example to enforce a budget.
 ///
-/// The default takes each block from the [`Heap`], and drops it when it is freed. Its methods may
-/// be called on any thread, and must not use the device's queues.
+/// The default takes each block from the [`Heap`], and drops it when it is freed. An allocator's
+/// methods may be called on any thread, and must not use the device's queues.
 ///
 /// ```
 /// use gpulap::{Allocator, Block, Error, ErrorKind, Heap, Memory, Result};
@@ -37,9 +37,9 @@ use crate::{ErrorKind, Memory, Result};
 /// # Ok::<(), Error>(())
 /// ```
 pub trait Allocator: Send + Sync + 'static {
-    /// A block of `heap` in this memory, of this size at least.
+    /// Returns a block of `heap` in the given kind of memory, of at least `bytes`.
     ///
-    /// After [`ErrorKind::OutOfMemory`], the device trims its pools and asks once more.
+    /// After [`ErrorKind::OutOfMemory`], the device trims its pools and tries once more.
     fn allocate(&self, heap: &Heap, memory: Memory, bytes: u64) -> Result<Block>;
 
     /// Takes back a block that nothing uses any more.
@@ -47,7 +47,7 @@ pub trait Allocator: Send + Sync + 'static {
         drop(block);
     }
 
-    /// Drops the blocks that it keeps for reuse.
+    /// Drops the blocks that the allocator keeps for reuse.
     fn trim(&self) {}
 }
 
@@ -65,14 +65,14 @@ impl<A: Allocator + ?Sized> Allocator for Arc<A> {
     }
 }
 
-/// A block that returns to its allocator when the last user lets go.
+/// A block that returns to its allocator when its last user drops it.
 pub(crate) struct Backing {
     block: ManuallyDrop<Block>,
     allocator: Option<Arc<dyn Allocator>>,
 }
 
 impl Backing {
-    /// One that is simply dropped.
+    /// Wraps a block that has no allocator to return to.
     pub fn unmanaged(block: Block) -> Arc<Self> {
         Arc::new(Self { block: ManuallyDrop::new(block), allocator: None })
     }
@@ -96,14 +96,14 @@ impl Drop for Backing {
     }
 }
 
-/// Where all of a device's buffers get their memory.
-pub(crate) struct Source {
+/// The heap, the allocator and the pools of one device.
+pub(crate) struct MemorySource {
     pub heap: Heap,
     allocator: Mutex<Option<Arc<dyn Allocator>>>,
-    pools: Mutex<Vec<Weak<Spares>>>,
+    pools: Mutex<Vec<Weak<FreeList>>>,
 }
 
-impl Source {
+impl MemorySource {
     pub fn new(heap: Heap) -> Arc<Self> {
         Arc::new(Self { heap, allocator: Mutex::default(), pools: Mutex::default() })
     }
@@ -112,7 +112,7 @@ impl Source {
         let _previous = self.allocator.lock().replace(allocator);
     }
 
-    pub fn add_pool(&self, pool: Weak<Spares>) {
+    pub fn add_pool(&self, pool: Weak<FreeList>) {
         let mut pools = self.pools.lock();
         pools.retain(|pool| pool.strong_count() > 0);
         pools.push(pool);
@@ -128,7 +128,7 @@ impl Source {
         }
     }
 
-    /// Gives back all memory that is only kept for reuse.
+    /// Frees all memory that is only kept for reuse.
     pub fn trim(&self) {
         self.heap.poll();
         let pools: Vec<_> = self.pools.lock().iter().filter_map(Weak::upgrade).collect();

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use super::{Allocation, Backing};
 use crate::{ExternalMemory, Memory, Result};
 
-/// Bytes that a device can use.
+/// A range of memory that a device can use.
 ///
-/// Clones and [slices](Self::slice) share the memory. That is freed when they have all been dropped
-/// and no work is using it, or by [`Queue::free`](crate::Queue::free). A new buffer's contents are
-/// unspecified.
+/// Clones and [slices](Self::slice) share the memory. The memory is freed when they have all been
+/// dropped and no work is using it, or by [`Queue::free`](crate::Queue::free). A new buffer's
+/// contents are unspecified.
 ///
 /// ```
 /// # let device = gpulap::Device::open("default")?;
@@ -35,36 +35,36 @@ impl Buffer {
         Self { offset: 0, bytes: allocation.bytes, allocation }
     }
 
-    /// The first `bytes` of memory that nothing else uses.
+    /// Creates a buffer over the first `bytes` of memory that nothing else uses.
     pub(crate) fn over(backing: Arc<Backing>, bytes: u64) -> Self {
         Self::whole(Allocation::new(backing, bytes, None, None))
     }
 
-    /// Its size.
+    /// Returns the buffer's size in bytes.
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
-    /// Where it lives.
+    /// Returns the kind of memory that the buffer is in.
     pub fn memory(&self) -> Memory {
         self.allocation.memory
     }
 
-    /// A range of its bytes.
+    /// Returns a byte range of the buffer, which shares its memory.
     pub fn slice(&self, range: impl RangeBounds<u64>) -> Result<Self> {
         let range = subrange(range, self.bytes)?;
         Ok(self.part(range.start, range.end - range.start))
     }
 
-    /// A range that is known to lie within its memory.
+    /// Like [`Self::slice`], for a range that is known to be valid.
     pub(crate) fn part(&self, offset: u64, bytes: u64) -> Self {
         Self { allocation: Arc::clone(&self.allocation), offset: self.offset + offset, bytes }
     }
 
-    /// Where kernels find its first byte.
+    /// Returns the device address of the buffer's first byte.
     ///
-    /// A kernel's address parameters take the buffer itself. This is for addresses that are stored
-    /// in memory: [retain](crate::Commands::retain) the buffer in the commands that follow them.
+    /// A kernel's address parameters take the buffer itself. Use this for an address that is stored
+    /// in memory, and [retain](crate::Commands::retain) the buffer in the commands that use it.
     pub fn address(&self) -> Result<u64> {
         self.allocation.backing()?;
         ensure!(
@@ -75,18 +75,18 @@ impl Buffer {
         Ok(self.allocation.address + self.offset)
     }
 
-    /// Its name, if it has been given one.
+    /// Returns the buffer's name, if it has been given one.
     pub fn name(&self) -> Option<String> {
         self.allocation.name()
     }
 
-    /// Names it, with all its slices, for debuggers and in errors.
+    /// Names the buffer and all its slices, for debuggers and in errors.
     pub fn set_name(&self, name: impl Into<String>) {
         self.allocation.set_name(name.into());
     }
 
-    /// Its memory, for another device or process. It must be all of an
-    /// [exportable buffer](crate::Device::exportable_buffer).
+    /// Exports the memory for another device or process. The buffer must be a whole [exportable
+    /// buffer](crate::Device::exportable_buffer).
     pub fn export(&self) -> Result<ExternalMemory> {
         self.ensure_whole("exported")?;
         let backing = self.allocation.backing()?;
@@ -104,7 +104,7 @@ impl Buffer {
         Ok(())
     }
 
-    /// Refuses a source of another length.
+    /// Fails unless a source of `bytes` has the size of this buffer.
     pub(crate) fn ensure_takes(&self, source: fmt::Arguments<'_>, bytes: u64) -> Result<()> {
         ensure_same_length(source, bytes, self, self.bytes)
     }
@@ -118,7 +118,8 @@ impl Buffer {
         Ok(())
     }
 
-    /// Looks at the driver's buffer, if that is a `T`. `api` names the driver in the error.
+    /// Calls `look` with the driver's buffer, if that is a `T`. `api` names the driver in the
+    /// error.
     pub(crate) fn with_native<T: Any, R>(
         &self,
         api: &str,
@@ -129,7 +130,7 @@ impl Buffer {
         native.map(look).ok_or_else(|| error!(InvalidArgument, "{self:?} is not {api}'s"))
     }
 
-    /// Ends the runtime's use of a buffer of the caller's.
+    /// Ends the runtime's use of a buffer that the caller owns.
     pub(crate) fn detach_if(&self, is_wrapped: bool) -> Result<()> {
         ensure!(
             is_wrapped,
@@ -154,7 +155,7 @@ pub(crate) fn ensure_same_length(
     Ok(())
 }
 
-/// `range`, if it lies within `0..length`.
+/// Resolves `range`, and checks that it lies within `0..length`.
 pub(crate) fn subrange(range: impl RangeBounds<u64>, length: u64) -> Result<Range<u64>> {
     let start = match range.start_bound() {
         Bound::Included(&start) => u128::from(start),

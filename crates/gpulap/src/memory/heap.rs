@@ -1,4 +1,4 @@
-//! Blocks of memory as the driver gives them, and the count that is kept of them.
+//! Blocks of memory from the driver, and their statistics.
 
 use std::fmt;
 use std::sync::{Arc, Weak};
@@ -12,17 +12,17 @@ use crate::drivers::{NativeBuffer, NativeDevice};
 use crate::sync::DeviceProgress;
 use crate::{Features, Memory, Result};
 
-/// The blocks of one kind of memory.
+/// The usage of one kind of memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MemoryUsage {
-    /// How many there are, in buffers, pools or the allocator.
+    /// The number of blocks, whether they are in buffers, pools or the allocator.
     pub blocks: u64,
-    /// Their size in all.
+    /// The total size of the blocks.
     pub bytes: u64,
-    /// The most that `bytes` has been.
+    /// The highest value that `bytes` has had.
     pub peak_bytes: u64,
-    /// How many have ever been allocated.
+    /// The number of blocks that have ever been allocated.
     pub allocations: u64,
 }
 
@@ -30,13 +30,13 @@ pub struct MemoryUsage {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MemoryStatistics {
-    /// Of [`Memory::Device`].
+    /// The usage of [`Memory::Device`].
     pub device: MemoryUsage,
-    /// Of [`Memory::Upload`].
+    /// The usage of [`Memory::Upload`].
     pub upload: MemoryUsage,
-    /// Of [`Memory::Readback`].
+    /// The usage of [`Memory::Readback`].
     pub readback: MemoryUsage,
-    /// What the driver has taken from the system to carve those out of.
+    /// The memory that the driver has reserved, from which the blocks are suballocated.
     pub reserved_bytes: u64,
 }
 
@@ -52,15 +52,15 @@ impl MemoryStatistics {
 
 /// A device's memory, from which an [`Allocator`](crate::Allocator) takes blocks.
 #[derive(Clone)]
-pub struct Heap(Arc<Ledger>);
+pub struct Heap(Arc<HeapState>);
 
-struct Ledger {
+struct HeapState {
     device_id: u64,
     native: Arc<dyn NativeDevice>,
     progress: Weak<dyn DeviceProgress>,
     statistics: Mutex<MemoryStatistics>,
     /// The profile that records memory, with the device's number in it.
-    witness: Mutex<Option<(Weak<Producer>, u32)>>,
+    recording: Mutex<Option<(Weak<Producer>, u32)>>,
 }
 
 impl Heap {
@@ -69,16 +69,16 @@ impl Heap {
         native: Arc<dyn NativeDevice>,
         progress: Weak<dyn DeviceProgress>,
     ) -> Self {
-        let (statistics, witness) = Default::default();
-        Self(Arc::new(Ledger { device_id, native, progress, statistics, witness }))
+        let (statistics, recording) = Default::default();
+        Self(Arc::new(HeapState { device_id, native, progress, statistics, recording }))
     }
 
-    /// A new block of this size.
+    /// Allocates a block of this size.
     pub fn allocate(&self, memory: Memory, bytes: u64) -> Result<Block> {
         self.allocate_as(memory, bytes, false)
     }
 
-    /// How much is allocated.
+    /// Returns the device's memory usage.
     pub fn statistics(&self) -> MemoryStatistics {
         let reserved_bytes = self.native().usage().reserved_bytes;
         MemoryStatistics { reserved_bytes, ..*self.0.statistics.lock() }
@@ -125,21 +125,21 @@ impl Heap {
             .native
             .own_recording()
             .map(|(producer, device)| (Arc::downgrade(producer), device));
-        block.witnesses = [self.0.witness.lock().clone(), own];
+        block.recordings = [self.0.recording.lock().clone(), own];
         block.record(MemoryAction::Allocate);
         block.record(MemoryAction::BindBuffer);
         Ok(block)
     }
 
-    /// A block that is not counted, since its memory is someone else's.
+    /// Wraps memory that someone else owns in a block, which the statistics leave out.
     pub(crate) fn adopt(&self, native: Box<dyn NativeBuffer>, memory: Memory, bytes: u64) -> Block {
         let (id, heap) = (crate::unique_id(), self.clone());
-        Block { id, native, memory, bytes, heap, counted: false, witnesses: [None, None] }
+        Block { id, native, memory, bytes, heap, counted: false, recordings: [None, None] }
     }
 
-    pub(crate) fn set_witness(&self, witness: Option<(&Arc<Producer>, u32)>) {
-        *self.0.witness.lock() =
-            witness.map(|(producer, device)| (Arc::downgrade(producer), device));
+    pub(crate) fn set_recording(&self, recording: Option<(&Arc<Producer>, u32)>) {
+        *self.0.recording.lock() =
+            recording.map(|(producer, device)| (Arc::downgrade(producer), device));
     }
 
     pub(crate) fn device_id(&self) -> u64 {
@@ -150,7 +150,7 @@ impl Heap {
         &*self.0.native
     }
 
-    /// Lets go of the buffers of work that has ended.
+    /// Retires completed work, which releases its buffers.
     pub(crate) fn poll(&self) {
         if let Some(progress) = self.0.progress.upgrade() {
             progress.poll();
@@ -172,23 +172,23 @@ pub struct Block {
     memory: Memory,
     bytes: u64,
     counted: bool,
-    /// The recordings that saw it allocated. No other is told when it is freed.
-    witnesses: [Option<(Weak<Producer>, u32)>; 2],
+    /// The recordings that have the allocation. Only those record the free.
+    recordings: [Option<(Weak<Producer>, u32)>; 2],
 }
 
 impl Block {
-    /// Where it is.
+    /// Returns the kind of memory that the block is in.
     pub fn memory(&self) -> Memory {
         self.memory
     }
 
-    /// Its size.
+    /// Returns the block's size in bytes.
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
     fn record(&self, action: MemoryAction) {
-        for (producer, device) in self.witnesses.iter().flatten() {
+        for (producer, device) in self.recordings.iter().flatten() {
             producer.upgrade().inspect(|producer| self.record_in(producer, *device, action));
         }
     }

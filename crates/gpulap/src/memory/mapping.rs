@@ -1,4 +1,4 @@
-//! The host's access to a buffer's bytes.
+//! Host mappings of buffers.
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
@@ -8,28 +8,28 @@ use std::{any, fmt};
 
 use bytemuck::Pod;
 
-use super::allocation::Hold;
+use super::allocation::MapMode;
 use super::{Allocation, Backing};
 use crate::{Buffer, Memory, Result};
 
-/// A buffer's contents, to read. While it lives, the device can use no part of the buffer.
+/// A read-only mapping of a buffer. While it lives, the device cannot use any part of the buffer.
 pub struct Mapped<'a, T> {
     allocation: &'a Allocation,
     _backing: Arc<Backing>,
-    hold: Hold,
+    mode: MapMode,
     elements: NonNull<[T]>,
 }
 
-/// A buffer's contents, to read and write. While it lives, nothing else can use any part of them.
+/// A writable mapping of a buffer. While it lives, nothing else can use any part of the buffer.
 pub struct MappedMut<'a, T>(Mapped<'a, T>, PhantomData<&'a mut T>);
 
-// SAFETY: it stands for a borrowed slice, and its hold may be given up on any thread.
+// SAFETY: a mapping acts as a borrowed slice, and may be released on any thread.
 unsafe impl<T: Send + Sync> Send for Mapped<'_, T> {}
-// SAFETY: a shared one only reads.
+// SAFETY: a shared mapping only reads.
 unsafe impl<T: Sync> Sync for Mapped<'_, T> {}
 
 impl<'a, T: Pod> Mapped<'a, T> {
-    fn new(buffer: &'a Buffer, hold: Hold) -> Result<Self> {
+    fn new(buffer: &'a Buffer, mode: MapMode) -> Result<Self> {
         ensure!(
             buffer.memory() != Memory::Device,
             InvalidArgument,
@@ -37,11 +37,11 @@ impl<'a, T: Pod> Mapped<'a, T> {
              Queue::write, or upload or readback memory"
         );
         let (count, allocation) = (buffer.count::<T>()?, &*buffer.allocation);
-        let backing = allocation.map(hold)?;
+        let backing = allocation.map(mode)?;
         let base = backing.native.mapping();
         let none = NonNull::slice_from_raw_parts(NonNull::dangling(), 0);
-        // From here on, an error gives up the hold.
-        let mut mapped = Self { allocation, _backing: backing, hold, elements: none };
+        // From here on, an error drops `mapped`, which releases the mapping.
+        let mut mapped = Self { allocation, _backing: backing, mode, elements: none };
         let base = base.ok_or_else(|| error!(Driver, "the driver has not mapped {buffer:?}"))?;
         // SAFETY: the buffer lies within the backing, all of which is mapped.
         let start = unsafe { base.add(buffer.offset as usize) }.cast::<T>();
@@ -61,7 +61,7 @@ impl<T> Deref for Mapped<'_, T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
-        // SAFETY: the backing is kept, any bytes are a valid `T`, and the hold excludes writers.
+        // SAFETY: the backing is kept, any bytes are a valid `T`, and the mapping excludes writers.
         unsafe { self.elements.as_ref() }
     }
 }
@@ -76,14 +76,14 @@ impl<T> Deref for MappedMut<'_, T> {
 
 impl<T> DerefMut for MappedMut<'_, T> {
     fn deref_mut(&mut self) -> &mut [T] {
-        // SAFETY: as for reading, and this hold excludes readers too.
+        // SAFETY: as for reading, and a writable mapping excludes readers too.
         unsafe { self.0.elements.as_mut() }
     }
 }
 
 impl<T> Drop for Mapped<'_, T> {
     fn drop(&mut self) {
-        self.allocation.unmap(self.hold);
+        self.allocation.unmap(self.mode);
     }
 }
 
@@ -100,20 +100,24 @@ impl<T: fmt::Debug> fmt::Debug for MappedMut<'_, T> {
 }
 
 impl Buffer {
-    /// Its contents, if it is in upload or readback memory.
+    /// Maps the buffer for reading. It must be in upload or readback memory.
     ///
     /// This fails with [`ErrorKind::Busy`](crate::ErrorKind::Busy) while any operation that uses
-    /// any part of the buffer has not ended. So does submitting one while it is mapped.
+    /// any part of the buffer has not ended. Submitting one while the buffer is mapped fails
+    /// likewise.
     pub fn map<T: Pod>(&self) -> Result<Mapped<'_, T>> {
-        Mapped::new(self, Hold { writes: false, lent: false })
+        Mapped::new(self, MapMode { writes: false, by_host_function: false })
     }
 
-    /// The same as [`Self::map`], for writing. No other mapping may exist.
+    /// Like [`Self::map`], for writing. No other mapping may exist.
     pub fn map_mut<T: Pod>(&self) -> Result<MappedMut<'_, T>> {
-        Ok(MappedMut(Mapped::new(self, Hold { writes: true, lent: false })?, PhantomData))
+        Ok(MappedMut(
+            Mapped::new(self, MapMode { writes: true, by_host_function: false })?,
+            PhantomData,
+        ))
     }
 
-    /// How many `T` it holds, if that is a whole number.
+    /// Returns the buffer's length in elements of `T`. Fails if that is not a whole number.
     pub(crate) fn count<T>(&self) -> Result<usize> {
         let size = size_of::<T>() as u64;
         let count = self.bytes().checked_div(size).filter(|count| count * size == self.bytes());
@@ -127,9 +131,9 @@ impl Buffer {
     }
 }
 
-/// What a [host function](crate::Queue::call) is given.
+/// The context that a [host function](crate::Queue::call) receives.
 ///
-/// It maps buffers that later operations have been submitted for. Those wait for the mapping.
+/// It can map buffers that later operations already use. Those operations wait for the mapping.
 ///
 /// ```
 /// # let device = gpulap::Device::open("default")?;
@@ -146,13 +150,16 @@ impl Buffer {
 pub struct Host;
 
 impl Host {
-    /// A buffer's contents, unless an operation that uses it is running.
+    /// Maps a buffer for reading. Fails if an operation that uses the buffer is running.
     pub fn map<'a, T: Pod>(&'a self, buffer: &'a Buffer) -> Result<Mapped<'a, T>> {
-        Mapped::new(buffer, Hold { writes: false, lent: true })
+        Mapped::new(buffer, MapMode { writes: false, by_host_function: true })
     }
 
-    /// The same, for writing.
+    /// Like [`Self::map`], for writing.
     pub fn map_mut<'a, T: Pod>(&'a self, buffer: &'a Buffer) -> Result<MappedMut<'a, T>> {
-        Ok(MappedMut(Mapped::new(buffer, Hold { writes: true, lent: true })?, PhantomData))
+        Ok(MappedMut(
+            Mapped::new(buffer, MapMode { writes: true, by_host_function: true })?,
+            PhantomData,
+        ))
     }
 }

@@ -1,7 +1,7 @@
 //! Buffers, and the memory behind them.
 //!
-//! A [`Buffer`] is a range of an [`Allocation`], which knows who is using it. That has its memory
-//! from a [`Backing`], which a pool can hand on to the next allocation while work is pending.
+//! A [`Buffer`] is a range of an [`Allocation`], which tracks its users. The allocation's memory is
+//! a [`Backing`], which a pool can pass to the next allocation while work is pending.
 
 mod allocation;
 mod allocator;
@@ -10,9 +10,9 @@ mod heap;
 mod mapping;
 mod pool;
 
-pub(crate) use allocation::{Allocation, QueueRef, Use};
+pub(crate) use allocation::{Allocation, BufferUse, QueueRef};
 pub use allocator::Allocator;
-pub(crate) use allocator::{Backing, Source};
+pub(crate) use allocator::{Backing, MemorySource};
 pub use buffer::Buffer;
 pub(crate) use buffer::{ensure_same_length, subrange};
 pub use heap::{Block, Heap, MemoryStatistics, MemoryUsage};

@@ -6,20 +6,20 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::{Allocation, Backing, Source};
+use super::{Allocation, Backing, MemorySource};
 use crate::sync::{Status, Timeline};
 use crate::{Buffer, Memory, Result, Timepoint};
 
 const SMALLEST_BLOCK: u64 = 256;
 
-/// Each doubling of size has this many sizes of block, so less than an eighth is wasted.
+/// The number of size classes between two powers of two. Less than an eighth is wasted.
 const SIZES_PER_DOUBLING: u64 = 8;
 
-/// Keeps the memory of freed buffers for later ones, which makes both steps cheap.
+/// Keeps the memory of freed buffers for later ones, which makes allocating and freeing cheap.
 ///
 /// Memory is reused once its last use has ended. Device memory is reused at once by the queue that
-/// [freed](crate::Queue::free) it, if no other was using it. A pool keeps what it has until it is
-/// [trimmed](Self::trim) or dropped, or the device runs out of memory. Clones are the same pool.
+/// [freed](crate::Queue::free) it, if no other queue was using it. A pool keeps what it has until
+/// it is [trimmed](Self::trim) or dropped, or the device runs out of memory. Clones share the pool.
 ///
 /// ```
 /// # let device = gpulap::Device::open("default")?;
@@ -35,54 +35,54 @@ const SIZES_PER_DOUBLING: u64 = 8;
 /// ```
 #[derive(Clone)]
 pub struct Pool {
-    source: Arc<Source>,
+    source: Arc<MemorySource>,
     memory: Memory,
-    spares: Arc<Spares>,
+    free_list: Arc<FreeList>,
 }
 
-/// What a pool has done, and holds.
+/// A pool's activity and contents.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct PoolStatistics {
-    /// Buffers that were given the memory of an earlier one.
+    /// The number of buffers that reused the memory of an earlier one.
     pub reused: u64,
-    /// Buffers that needed new memory.
+    /// The number of buffers that needed new memory.
     pub allocated: u64,
-    /// The memory that it keeps for later buffers.
+    /// The size of the memory that the pool keeps for later buffers.
     pub spare_bytes: u64,
 }
 
 #[derive(Default)]
-pub(crate) struct Spares(Mutex<Shelves>);
+pub(crate) struct FreeList(Mutex<FreeBlocks>);
 
 #[derive(Default)]
-struct Shelves {
-    /// The most recently freed last.
-    by_size: HashMap<u64, Vec<Spare>>,
+struct FreeBlocks {
+    /// The free blocks of each size class. The most recently freed block is last.
+    by_size: HashMap<u64, Vec<FreeBlock>>,
     statistics: PoolStatistics,
 }
 
-struct Spare {
+struct FreeBlock {
     backing: Arc<Backing>,
-    /// When its last use ends, unless it has.
+    /// The end of the block's last use, or `None` if the block is idle.
     ready: Option<Timepoint>,
 }
 
-impl Spares {
+impl FreeList {
     /// Takes back the memory of a buffer of this size.
     pub fn put(&self, backing: Arc<Backing>, bytes: u64, ready: Option<Timepoint>) {
         let size = block_size(bytes);
         if backing.bytes() < size {
             return;
         }
-        let mut shelves = self.0.lock();
-        shelves.statistics.spare_bytes += backing.bytes();
-        shelves.by_size.entry(size).or_default().push(Spare { backing, ready });
+        let mut free = self.0.lock();
+        free.statistics.spare_bytes += backing.bytes();
+        free.by_size.entry(size).or_default().push(FreeBlock { backing, ready });
     }
 
-    /// A block that is idle, or that will be by the time `queue` gets to its next operation.
-    fn take(&self, size: u64, queue: Option<&Arc<Timeline>>) -> Option<Spare> {
-        let is_usable = |spare: &mut Spare| {
+    /// Takes a block that is idle, or that will be by the time `queue` runs its next operation.
+    fn take(&self, size: u64, queue: Option<&Arc<Timeline>>) -> Option<FreeBlock> {
+        let is_usable = |spare: &mut FreeBlock| {
             let Some(ready) = &spare.ready else { return true };
             if queue.is_some_and(|queue| ready.is_on(queue)) {
                 return true;
@@ -94,51 +94,51 @@ impl Spares {
             };
             spare.ready.take_if(|_| is_idle).is_some()
         };
-        let shelves = &mut *self.0.lock();
-        let shelf = shelves.by_size.get_mut(&size)?;
-        let position = shelf.iter_mut().rposition(is_usable)?;
-        let spare = shelf.remove(position);
-        shelves.statistics.reused += 1;
-        shelves.statistics.spare_bytes -= spare.backing.bytes();
+        let free = &mut *self.0.lock();
+        let blocks = free.by_size.get_mut(&size)?;
+        let position = blocks.iter_mut().rposition(is_usable)?;
+        let spare = blocks.remove(position);
+        free.statistics.reused += 1;
+        free.statistics.spare_bytes -= spare.backing.bytes();
         Some(spare)
     }
 
     pub fn trim(&self) {
-        let mut shelves = self.0.lock();
-        shelves.statistics.spare_bytes = 0;
-        let _dropped_unlocked = std::mem::take(&mut shelves.by_size);
-        drop(shelves);
+        let mut free = self.0.lock();
+        free.statistics.spare_bytes = 0;
+        let _dropped_unlocked = std::mem::take(&mut free.by_size);
+        drop(free);
     }
 }
 
 impl Pool {
-    pub(crate) fn new(source: &Arc<Source>, memory: Memory) -> Self {
-        let spares = Arc::default();
-        source.add_pool(Arc::downgrade(&spares));
-        Self { source: Arc::clone(source), memory, spares }
+    pub(crate) fn new(source: &Arc<MemorySource>, memory: Memory) -> Self {
+        let free_list = Arc::default();
+        source.add_pool(Arc::downgrade(&free_list));
+        Self { source: Arc::clone(source), memory, free_list }
     }
 
-    /// Where its buffers live.
+    /// Returns the kind of memory that the pool's buffers are in.
     pub fn memory(&self) -> Memory {
         self.memory
     }
 
-    /// A buffer whose memory is idle now. It returns to the pool when it is dropped or freed.
+    /// Allocates a buffer from idle memory. The memory returns to the pool on a drop or a free.
     ///
     /// [`Queue::allocate`](crate::Queue::allocate) can also reuse memory that is still in use.
     pub fn buffer(&self, bytes: u64) -> Result<Buffer> {
         self.buffer_for(bytes, None)
     }
 
-    /// What it has done, and holds.
+    /// Returns the pool's activity and contents.
     pub fn statistics(&self) -> PoolStatistics {
-        self.spares.0.lock().statistics
+        self.free_list.0.lock().statistics
     }
 
-    /// Gives back the memory that no buffer has. What is still in use follows when that ends.
+    /// Frees the memory that no buffer has. Memory that pending work still uses is freed after it.
     pub fn trim(&self) {
         self.source.heap.poll();
-        self.spares.trim();
+        self.free_list.trim();
     }
 
     pub(crate) fn device_id(&self) -> u64 {
@@ -147,23 +147,23 @@ impl Pool {
 
     pub(crate) fn buffer_for(&self, bytes: u64, queue: Option<&Arc<Timeline>>) -> Result<Buffer> {
         let size = block_size(bytes);
-        let spare = self.spares.take(size, queue).or_else(|| {
+        let spare = self.free_list.take(size, queue).or_else(|| {
             self.source.heap.poll();
-            self.spares.take(size, queue)
+            self.free_list.take(size, queue)
         });
-        let Spare { backing, ready } = spare.map_or_else(|| self.allocate(bytes, size), Ok)?;
-        Ok(Buffer::whole(Allocation::new(backing, bytes, Some(Arc::clone(&self.spares)), ready)))
+        let FreeBlock { backing, ready } = spare.map_or_else(|| self.allocate(bytes, size), Ok)?;
+        Ok(Buffer::whole(Allocation::new(backing, bytes, Some(Arc::clone(&self.free_list)), ready)))
     }
 
-    fn allocate(&self, bytes: u64, size: u64) -> Result<Spare> {
-        // Rounding up must not be what makes it too large.
+    fn allocate(&self, bytes: u64, size: u64) -> Result<FreeBlock> {
+        // If the rounded size cannot be allocated, the exact size may still fit.
         let backing =
             self.source.allocate(self.memory, size).or_else(|error| match size > bytes {
                 true => self.source.allocate(self.memory, bytes),
                 false => Err(error),
             })?;
-        self.spares.0.lock().statistics.allocated += 1;
-        Ok(Spare { backing, ready: None })
+        self.free_list.0.lock().statistics.allocated += 1;
+        Ok(FreeBlock { backing, ready: None })
     }
 }
 

@@ -18,7 +18,7 @@ use crate::recording::{KernelStatistics, Recording};
 use crate::sync::DeviceProgress;
 use crate::{Device, Error, Families, Result};
 
-/// A profile that is being taken. A device has one at a time.
+/// A running profile. A device has at most one at a time.
 ///
 /// It covers the operations that are submitted while it runs and that end before it does. Dropping
 /// it ends it too.
@@ -44,11 +44,11 @@ pub struct Profile {
     has_ended: bool,
 }
 
-/// What a profile has found.
+/// The results of a profile.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Profiled {
-    /// Each kernel's times, the costliest first.
+    /// Each kernel's times, sorted by descending total.
     pub statistics: Vec<KernelStatistics>,
     /// All that was recorded, unless only [statistics](ProfileOptions::statistics) were kept.
     pub recording: Option<Recording>,
@@ -71,7 +71,7 @@ impl Profile {
             Ok((core.native.profile(Arc::clone(&producer))?, producer))
         })?;
         if producer.records(Families::MEMORY.in_trace()) {
-            core.source.heap.set_witness(Some((&producer, timer.native.device_number())));
+            core.source.heap.set_recording(Some((&producer, timer.native.device_number())));
         }
         let mut profile = Self {
             device: device.clone(),
@@ -90,7 +90,7 @@ impl Profile {
         Ok(profile)
     }
 
-    /// Waits for the device's work, and writes all that has been recorded.
+    /// Waits for the device's work, and writes everything that has been recorded.
     ///
     /// A profile also writes by itself, every 100 ms.
     pub fn flush(&self) -> Result<()> {
@@ -99,7 +99,7 @@ impl Profile {
         self.write(false)
     }
 
-    /// The times of the dispatches that have ended so far, the costliest kernel first.
+    /// Returns the times of the dispatches that have ended so far, sorted by descending total.
     pub fn statistics(&self) -> Vec<KernelStatistics> {
         self.device.core().scheduler.poll();
         self.timer.statistics()
@@ -121,7 +121,7 @@ impl Profile {
             return Ok(());
         }
         let core = self.device.core();
-        core.source.heap.set_witness(None);
+        core.source.heap.set_recording(None);
         self.device.observers().end_profile();
         let _ = self.device.wait_idle();
         self.timer.native.end();
@@ -153,7 +153,7 @@ impl fmt::Debug for Profile {
     }
 }
 
-/// Makes a recording's folder, unless it is one already or is empty.
+/// Creates a recording's folder. An existing folder must be a recording or be empty.
 fn prepare(folder: &std::path::Path) -> Result<()> {
     let failed = |cause: io::Error| Error::io(format_args!("record into {folder:?}"), cause);
     fs::create_dir_all(folder).map_err(failed)?;

@@ -1,4 +1,4 @@
-//! Who is watching a device's dispatches: a profile, hooks, or nobody.
+//! The profile and the hooks that observe a device's dispatches.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
@@ -19,10 +19,10 @@ use crate::{Features, Hook, QueueId, Result};
 
 #[derive(Default)]
 pub(crate) struct Observers {
-    /// Spares each submission the lock while nobody is watching.
+    /// Whether there is any observer. Without one, a submission need not take the lock.
     any: AtomicBool,
     state: Mutex<State>,
-    /// Held while a timer is made, which waits for the device.
+    /// Held while a timer is created, which waits for the device.
     starting: Mutex<()>,
 }
 
@@ -35,7 +35,7 @@ struct State {
 }
 
 impl Observers {
-    /// Who must see work that is submitted now.
+    /// Returns the timer and the hooks for work that is submitted now.
     #[inline]
     pub fn current(&self) -> (Option<Arc<Timer>>, Option<Hooks>) {
         if !self.any.load(Acquire) {
@@ -67,7 +67,7 @@ impl Observers {
         self.change(|state| state.profile.take());
     }
 
-    /// Returns the id by which to remove it.
+    /// Installs a hook, and returns the id that removes it.
     pub fn add_hook(&self, core: &Core, hook: Arc<dyn Hook>) -> Result<u64> {
         let _starting = self.starting.lock();
         let mut timer = self.state.lock().hooks_timer.clone();
@@ -102,7 +102,8 @@ impl Observers {
         }
     }
 
-    /// What `change` returns is dropped with no lock held: a hook may own anything.
+    /// Changes the state, and drops the closure's result after unlocking, as a hook may own
+    /// anything.
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) {
         let mut state = self.state.lock();
         let _replaced = change(&mut state);

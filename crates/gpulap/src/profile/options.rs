@@ -49,7 +49,7 @@ pub struct ProfileOptions {
 }
 
 impl ProfileOptions {
-    /// Records into a folder, for `gpulap report`. A recording that is there is added to.
+    /// Records into a folder, for `gpulap report`. An existing recording there is extended.
     pub fn folder(path: impl Into<PathBuf>) -> Self {
         Self::new(Output::Folder(path.into()))
     }
@@ -69,13 +69,13 @@ impl ProfileOptions {
         Self { output, timing, families: None, kernel: None, sample, count_invocations: false }
     }
 
-    /// How dispatches are timed.
+    /// Sets how dispatches are timed.
     #[must_use]
     pub fn timing(self, timing: Timing) -> Self {
         Self { timing, ..self }
     }
 
-    /// What is recorded. The default is all that the device has but [`Families::DEVICE`].
+    /// Sets what is recorded. The default is all that the device supports but [`Families::DEVICE`].
     #[must_use]
     pub fn families(self, families: Families) -> Self {
         Self { families: Some(families), ..self }
@@ -100,7 +100,7 @@ impl ProfileOptions {
         Self { count_invocations, ..self }
     }
 
-    /// Refuses what the device cannot do.
+    /// Fills in the defaults, and rejects what the device cannot do.
     pub(super) fn resolve(self, device: &Device) -> Result<(Output, Options)> {
         let Self { output, timing, sample, count_invocations, .. } = self;
         let capabilities = device.capabilities();

@@ -15,15 +15,15 @@ use std::ops::BitOr;
 pub struct Affinity(pub u64);
 
 impl Affinity {
-    /// Every lane.
+    /// The set of all lanes.
     pub const ANY: Self = Self(u64::MAX);
 
-    /// One lane.
+    /// Returns the set of one lane.
     pub const fn lane(number: usize) -> Self {
         Self(if number < u64::BITS as usize { 1 << number } else { 0 })
     }
 
-    /// Whether it has this lane.
+    /// Whether the set contains this lane.
     pub const fn contains(self, lane: usize) -> bool {
         self.0 & Self::lane(lane).0 != 0
     }

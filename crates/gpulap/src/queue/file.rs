@@ -13,7 +13,7 @@ use crate::schedule::{Job, Task};
 use crate::{Buffer, Error, Result, Timepoint};
 
 /// A file on disk or in memory, for [`Queue::read_file`](crate::Queue::read_file) and
-/// [`Queue::write_file`](crate::Queue::write_file). Clones are the same file.
+/// [`Queue::write_file`](crate::Queue::write_file). Clones share the file.
 ///
 /// ```
 /// # let device = gpulap::Device::open("default")?;
@@ -28,10 +28,10 @@ use crate::{Buffer, Error, Result, Timepoint};
 pub struct File(Arc<Shared>);
 
 struct Shared {
-    /// How errors refer to it.
+    /// The file's name in error messages.
     name: String,
     contents: Contents,
-    /// How long the writes that have been submitted will make it.
+    /// The size that the file will have after the writes that have been submitted.
     promised_bytes: AtomicU64,
 }
 
@@ -49,7 +49,7 @@ impl File {
         Ok(Self::new(format!("{path:?}"), Contents::Disk(file)))
     }
 
-    /// A file in memory that holds `bytes`.
+    /// Creates a file in memory that holds `bytes`.
     pub fn in_memory(bytes: impl Into<Vec<u8>>) -> Self {
         Self::new("the file in memory".into(), Contents::Memory(RwLock::new(bytes.into())))
     }
@@ -58,7 +58,7 @@ impl File {
         Self(Arc::new(Shared { name, contents, promised_bytes: AtomicU64::new(0) }))
     }
 
-    /// Its size now.
+    /// Returns the file's current size.
     pub fn bytes(&self) -> Result<u64> {
         match &self.0.contents {
             Contents::Disk(file) => {
@@ -68,7 +68,7 @@ impl File {
         }
     }
 
-    /// Its contents now.
+    /// Returns the file's current contents.
     pub fn to_vec(&self) -> Result<Vec<u8>> {
         let mut bytes = super::zeroed(self.bytes()?.try_into().unwrap_or(usize::MAX))?;
         self.read_at(0, &mut bytes)?;
@@ -140,7 +140,7 @@ pub(super) struct FileTransfer<'a> {
 }
 
 impl FileTransfer<'_> {
-    /// To its queue it is work on the host, whose copies go through a queue of their own.
+    /// Submits the transfer as a host job, whose copies run on an internal queue.
     pub fn submit(self, submitter: &Submitter, mut job: Job) -> Result<Timepoint> {
         let Self { direction, file, offset, buffer } = self;
         submitter.ensure_can_transfer()?;
@@ -157,8 +157,8 @@ impl FileTransfer<'_> {
             file.0.name
         );
 
-        let _preparing = submitter.order.prepare();
-        let held = buffer.allocation.acquire(submitter.order.queue_ref(), &mut job.waits)?;
+        let _preparing = submitter.pending.prepare();
+        let held = buffer.allocation.acquire(submitter.pending.queue_ref(), &mut job.waits)?;
         let buffer = Buffer::whole(held.alias()).part(buffer.offset, buffer.bytes());
         job.uses.push(held);
         if direction == Direction::Write && buffer.bytes() > 0 {
@@ -177,7 +177,7 @@ impl FileTransfer<'_> {
                 }
             };
             // Even after an error, the buffer is in use until the copies so far have ended.
-            let copied = steps.order.tail().wait();
+            let copied = steps.pending.tail().wait();
             moved.and(copied)
         }));
         Ok(submitter.submit(job))

@@ -7,7 +7,7 @@ use crate::{Buffer, Queue, Result};
 /// Elements that are kept both on the host and on the device, and copied only to a side that is
 /// out of date.
 ///
-/// Ask for a side through a `_mut` method if you will change it. Copies go through one queue, so
+/// Access a side through a `_mut` method if you will change it. Copies go through one queue, so
 /// submit the work that uses [the buffer](Self::device) there, or order it with that queue.
 ///
 /// ```
@@ -35,13 +35,14 @@ enum Side {
 }
 
 impl<T: Pod> Mirrored<T> {
-    /// Gives `host` a buffer in device memory. Nothing is copied yet.
+    /// Allocates a buffer in device memory to mirror `host`. Nothing is copied yet.
     pub fn new(queue: &Queue, host: Vec<T>) -> Result<Self> {
         let device = queue.device().buffer(size_of_val(&*host) as u64)?;
         Ok(Self { queue: queue.clone(), host, device, dirty: Some(Side::Host) })
     }
 
-    /// The host's elements. If the device's have changed, this waits for the queue and copies them.
+    /// Returns the host's elements. If the device's changed, this waits for the queue and copies
+    /// them.
     pub fn host(&mut self) -> Result<&[T]> {
         if self.is_device_dirty() {
             self.queue.read_into(&self.device, &mut self.host)?;
@@ -50,14 +51,14 @@ impl<T: Pod> Mirrored<T> {
         Ok(&self.host)
     }
 
-    /// The same, to change.
+    /// Like [`Self::host`], and marks the host's elements as changed.
     pub fn host_mut(&mut self) -> Result<&mut [T]> {
         self.host()?;
         self.dirty = Some(Side::Host);
         Ok(&mut self.host)
     }
 
-    /// The buffer, for the device to read. If the host's elements have changed, they are sent.
+    /// Returns the buffer for the device to read, after uploading any changes from the host.
     pub fn device(&mut self) -> Result<&Buffer> {
         if self.is_host_dirty() {
             self.queue.write(&self.device, &self.host)?;
@@ -66,7 +67,7 @@ impl<T: Pod> Mirrored<T> {
         Ok(&self.device)
     }
 
-    /// The same, for the device to change.
+    /// Like [`Self::device`], and marks the device's elements as changed.
     pub fn device_mut(&mut self) -> Result<&Buffer> {
         self.device()?;
         self.dirty = Some(Side::Device);
@@ -83,7 +84,7 @@ impl<T: Pod> Mirrored<T> {
         self.dirty == Some(Side::Device)
     }
 
-    /// The up-to-date elements.
+    /// Returns the up-to-date elements.
     pub fn into_vec(mut self) -> Result<Vec<T>> {
         self.host()?;
         Ok(self.host)

@@ -27,15 +27,16 @@ use crate::{
     Result, Timepoint,
 };
 
-/// Runs operations in the order of their submission. Each sees all that those before it wrote.
+/// Runs operations in submission order. Each operation sees the writes of all earlier ones.
 ///
-/// The one exception lets a wait come before its signal: an operation that waits for a value which
-/// nothing submitted so far will signal is *set aside*, and takes its place in the order once that
-/// changes. Different queues are ordered only by [waits](Operation::after).
+/// One exception lets a wait be submitted before its signal. An operation that waits for a value
+/// which no submitted operation will signal is *parked*: later operations pass it, and it joins the
+/// order once the signal is submitted. Different queues are ordered only by
+/// [waits](Operation::after).
 ///
 /// If an operation fails after it has been submitted, all that follow it on its queue fail with the
-/// same cause. Make a new queue to go on. Clones are the same queue, and dropping the last lets its
-/// operations finish.
+/// same cause. Create a new queue to continue. Clones share the queue, and dropping the last one
+/// lets its operations finish.
 ///
 /// ```
 /// # let device = gpulap::Device::open("default")?;
@@ -51,9 +52,9 @@ pub struct Queue(Arc<Shared>);
 
 struct Shared {
     submitter: Submitter,
-    /// Its name, if it has one, and then its open labels.
+    /// The queue's name, if it has one, followed by its open labels.
     labels: Mutex<Labels>,
-    /// Last, since the device closes only after its queues.
+    /// Declared last, so that the queue closes before the device does.
     device: Device,
 }
 
@@ -71,7 +72,7 @@ impl Labels {
     }
 }
 
-/// Tells queues apart. No two in a process ever have the same.
+/// Identifies a queue. An id is never reused within a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct QueueId(pub(crate) u64);
 
@@ -81,37 +82,37 @@ impl Queue {
         Self(Arc::new(Shared { submitter, labels: Mutex::default(), device: device.clone() }))
     }
 
-    /// The device that it belongs to.
+    /// Returns the device that the queue belongs to.
     pub fn device(&self) -> &Device {
         &self.0.device
     }
 
-    /// Tells it from other queues.
+    /// Returns an id that differs from every other queue's.
     pub fn id(&self) -> QueueId {
-        QueueId(self.submitter().order.id)
+        QueueId(self.submitter().pending.id)
     }
 
-    /// The [lane](crate::Capabilities::lanes) that it runs on.
+    /// Returns the [lane](crate::Capabilities::lanes) that the queue runs on.
     ///
-    /// Work that needs a built-in kernel goes to a compute lane instead of one for transfers.
+    /// On a transfer queue, work that needs a built-in kernel runs on a compute lane instead.
     pub fn lane(&self) -> usize {
         self.submitter().lane
     }
 
-    /// Its name, if it has been given one.
+    /// Returns the queue's name, if it has been given one.
     pub fn name(&self) -> Option<String> {
         let labels = self.0.labels.lock();
         labels.texts.as_ref().filter(|_| labels.named).map(|texts| texts[0].clone())
     }
 
-    /// Names it. Debuggers and profiles show that as the outermost label round its work.
+    /// Names the queue. Debuggers and profiles show the name as the outermost label of its work.
     pub fn set_name(&self, name: impl Into<String>) {
         let mut labels = self.0.labels.lock();
         let old = usize::from(std::mem::replace(&mut labels.named, true));
         labels.edit(|texts| drop(texts.splice(..old, [name.into()])));
     }
 
-    /// Opens a label round the operations that follow, for debuggers and profiles.
+    /// Opens a label around the operations that follow, for debuggers and profiles.
     pub fn begin_label(&self, text: impl Into<String>) {
         self.0.labels.lock().edit(|texts| texts.push(text.into()));
     }
@@ -125,34 +126,36 @@ impl Queue {
         Ok(())
     }
 
-    /// Takes a buffer from a pool. It may get memory that earlier operations here still use.
+    /// Allocates a buffer from a pool. It may reuse memory that this queue's earlier work still
+    /// uses.
     pub fn allocate<'a>(&'a self, pool: &'a Pool, bytes: u64) -> Operation<'a, Buffer> {
         Operation::new(self, Ok(Request::Allocate(pool, bytes)))
     }
 
-    /// Frees all of a buffer once the operations that use it, on any queue, have ended.
+    /// Frees a whole buffer once the operations that use it, on any queue, have ended.
     ///
-    /// From its submission on, any other use of the buffer, its clones or its slices is an error.
+    /// Once the free is submitted, any other use of the buffer, its clones or its slices is an
+    /// error.
     pub fn free<'a>(&'a self, buffer: &'a Buffer) -> Operation<'a> {
         Operation::new(self, Ok(Request::Free(buffer)))
     }
 
-    /// [`Commands::fill`] alone.
+    /// Runs [`Commands::fill`] as one operation.
     pub fn fill(&self, target: &Buffer, pattern: impl Pattern) -> Operation<'_> {
         self.record(|commands| commands.fill(target, pattern))
     }
 
-    /// [`Commands::update`] alone.
+    /// Runs [`Commands::update`] as one operation.
     pub fn update<T: NoUninit>(&self, target: &Buffer, data: &[T]) -> Operation<'_> {
         self.record(|commands| commands.update(target, data))
     }
 
-    /// [`Commands::copy`] alone.
+    /// Runs [`Commands::copy`] as one operation.
     pub fn copy(&self, source: &Buffer, target: &Buffer) -> Operation<'_> {
         self.record(|commands| commands.copy(source, target))
     }
 
-    /// [`Commands::dispatch`] alone.
+    /// Runs [`Commands::dispatch`] as one operation.
     pub fn dispatch<'a>(
         &self,
         kernel: &Kernel,
@@ -199,9 +202,9 @@ impl Queue {
         Operation::new(self, Ok(Request::File(transfer)))
     }
 
-    /// Calls a function on a thread of the runtime's. Its error or panic fails the operation.
+    /// Calls a function on one of the runtime's threads. An error or panic fails the operation.
     ///
-    /// Later operations on this queue wait for it, so it must not wait for them.
+    /// Later operations on this queue wait for the function, so it must not wait for them.
     pub fn call(
         &self,
         function: impl FnOnce(&Host) -> Result<()> + Send + 'static,
@@ -209,21 +212,20 @@ impl Queue {
         Operation::new(self, Ok(Request::Call(Box::new(move || function(&Host)))))
     }
 
-    /// Does nothing but pass its waits on to its signals, and to the operations that follow.
+    /// An empty operation, which passes its waits on to its signals and to later operations.
     pub fn barrier(&self) -> Operation<'_> {
         Operation::new(self, Ok(Request::Barrier))
     }
 
-    /// The moment when all that has been submitted here ends, less what has been set aside.
+    /// Returns the timepoint at which everything submitted so far ends, except parked operations.
     pub fn tail(&self) -> Timepoint {
-        self.submitter().order.tail()
+        self.submitter().pending.tail()
     }
 
-    /// Blocks until all that has been submitted here is with the driver or has ended, less what
-    /// has been set aside.
+    /// Blocks until every submitted operation, except parked ones, has reached the driver or ended.
     ///
-    /// Operations go to the driver as soon as they can. This waits for those that are held behind
-    /// work on the host or on another device, as native code that shares the hardware queue must.
+    /// Operations go to the driver as soon as they can, but some are held behind work on the host
+    /// or on another device. Call this before native code submits to the same hardware queue.
     pub fn flush(&self) -> Result<()> {
         self.tail().wait_until_started()
     }

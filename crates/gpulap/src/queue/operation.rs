@@ -1,4 +1,4 @@
-//! An operation on its way to a queue.
+//! An operation that has not been submitted yet.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -25,7 +25,7 @@ pub(super) enum Request<'a> {
 /// Something for a queue to do, which can be given waits and signals before it is submitted.
 ///
 /// If [`submit`](Self::submit) returns an error, nothing has been submitted or will be signalled.
-/// `T` is what it makes, if anything.
+/// `T` is what the operation creates, if anything.
 ///
 /// ```
 /// # let device = gpulap::Device::open("default")?;
@@ -50,13 +50,13 @@ impl<'a, T> Operation<'a, T> {
         Self { queue, request, job: Job::default(), makes: PhantomData }
     }
 
-    /// Makes it wait for a timepoint, of any queue or device. It fails if that does.
+    /// Makes the operation wait for a timepoint of any queue or device, and fail if that fails.
     pub fn after(mut self, timepoint: &Timepoint) -> Self {
         self.job.waits.push(timepoint.clone());
         self
     }
 
-    /// Makes it raise a semaphore to `value` when it ends, or fail that semaphore if it fails.
+    /// Makes the operation raise a semaphore to `value` when it ends, or fail it if it fails.
     pub fn signal(mut self, semaphore: &Semaphore, value: u64) -> Self {
         if let (Ok(_), Err(error)) = (&self.request, semaphore.check_signal(value)) {
             self.request = Err(error);
@@ -66,17 +66,17 @@ impl<'a, T> Operation<'a, T> {
         self
     }
 
-    /// Returns the buffer too, if it allocates one.
+    /// Submits the operation. Returns the new buffer, for an allocation, and the end.
     fn enqueue(self) -> Result<(Option<Buffer>, Timepoint)> {
         let Self { queue, request, mut job, .. } = self;
-        let (submitter, order) = (queue.submitter(), &*queue.submitter().order);
-        let _span = tracing::trace_span!("submit", queue = order.id).entered();
+        let (submitter, pending) = (queue.submitter(), &*queue.submitter().pending);
+        let _span = tracing::trace_span!("submit", queue = pending.id).entered();
         if let Some(cause) = submitter.core.scheduler.lost() {
             return Err(cause.clone());
         }
-        // Then it would end just when the operation before it does.
+        // Without waits or signals, an empty job would end together with the previous operation.
         let adds_nothing = job.waits.is_empty() && job.signals.is_empty();
-        let pass = |job| if adds_nothing { order.tail() } else { submitter.submit(job) };
+        let pass = |job| if adds_nothing { pending.tail() } else { submitter.submit(job) };
         let end = match request? {
             Request::Barrier => pass(job),
             Request::Run(list) => submitter.execute(queue.labelled(job), &list, &[], None)?,
@@ -88,28 +88,28 @@ impl<'a, T> Operation<'a, T> {
             Request::Allocate(pool, bytes) => {
                 let is_ours = pool.device_id() == submitter.core.id;
                 ensure!(is_ours, InvalidArgument, "{pool:?} belongs to another device");
-                let buffer = pool.buffer_for(bytes, Some(&order.timeline))?;
+                let buffer = pool.buffer_for(bytes, Some(&pending.timeline))?;
                 return Ok((Some(buffer), pass(job)));
             }
             Request::Free(buffer) => {
                 buffer.ensure_on(submitter.core.id)?;
                 buffer.ensure_whole("freed")?;
-                // A host function that comes before may yet map it, and holds no use of it.
+                // An earlier host function may still map the buffer, and it registers no use.
                 let may_be_mapped = || {
                     buffer.memory() != Memory::Device
-                        && !matches!(order.tail().status(), Status::Ended(_))
+                        && !matches!(pending.tail().status(), Status::Ended(_))
                 };
                 let end = if adds_nothing && !may_be_mapped() {
                     buffer.allocation.free()?;
-                    order.tail()
+                    pending.tail()
                 } else {
-                    let _preparing = order.prepare();
+                    let _preparing = pending.prepare();
                     job.uses.push(
-                        buffer.allocation.acquire_to_free(order.queue_ref(), &mut job.waits)?,
+                        buffer.allocation.acquire_to_free(pending.queue_ref(), &mut job.waits)?,
                     );
                     submitter.submit(job)
                 };
-                buffer.allocation.hand_on(order.id, || order.tail_of_everything());
+                buffer.allocation.recycle(pending.id, || pending.tail_if_all_sequenced());
                 end
             }
         };
@@ -118,19 +118,20 @@ impl<'a, T> Operation<'a, T> {
 }
 
 impl Operation<'_> {
-    /// Submits it, and returns the moment when it ends. It does not block.
+    /// Submits the operation without blocking, and returns the timepoint at which it ends.
     pub fn submit(self) -> Result<Timepoint> {
         Ok(self.enqueue()?.1)
     }
 
-    /// Submits it, and blocks until it has ended.
+    /// Submits the operation, and blocks until it has ended.
     pub fn wait(self) -> Result<()> {
         self.submit()?.wait()
     }
 }
 
 impl Operation<'_, Buffer> {
-    /// Submits it, and returns the buffer with the moment when the allocation ends.
+    /// Submits the allocation, and returns the buffer and the timepoint at which the operation
+    /// ends.
     ///
     /// The buffer can be given to operations at once, on any queue.
     pub fn submit(self) -> Result<(Buffer, Timepoint)> {

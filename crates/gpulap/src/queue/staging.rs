@@ -1,4 +1,4 @@
-//! Moves any amount between the host and a buffer, through a few small buffers in turn.
+//! Transfers any amount between the host and a buffer, through a few small staging buffers.
 //!
 //! While the device copies one chunk, the host fills or empties the next. One core cannot keep up
 //! with the bus, so a large transfer is shared among threads.
@@ -17,7 +17,7 @@ use crate::{AsBytes, Buffer, Queue, Result, Timepoint};
 
 const CHUNK_BYTES: u64 = 2 << 20;
 
-/// Each thread has this many chunks on their way at most.
+/// The most chunks that each thread has in flight.
 const CHUNKS_AHEAD: usize = 2;
 
 const MAX_THREADS: u64 = 16;
@@ -25,7 +25,7 @@ const MAX_THREADS: u64 = 16;
 /// A thread is worth starting for this many chunks.
 const CHUNKS_PER_THREAD: u64 = 8;
 
-/// Up to this much is written with the command itself.
+/// Writes of up to this size are recorded inline, as an update command.
 const INLINE_BYTES: usize = 16 << 10;
 
 /// The chunks of a buffer that no thread has taken yet.
@@ -35,7 +35,7 @@ struct Chunks<'a> {
 }
 
 impl Chunks<'_> {
-    /// A chunk with its offset.
+    /// Takes the next chunk, and returns it with its offset.
     fn take(&self) -> Option<(u64, Buffer)> {
         let offset = self.next.fetch_add(CHUNK_BYTES, Relaxed);
         let left = self.buffer.bytes().checked_sub(offset).filter(|&left| left > 0)?;
@@ -43,7 +43,7 @@ impl Chunks<'_> {
     }
 }
 
-/// Runs `work` on as many threads as `buffer` is worth, this one among them.
+/// Runs `work` on a number of threads that suits the size of `buffer`, including this one.
 fn share(buffer: &Buffer, work: impl Fn(&Chunks<'_>) -> Result<()> + Sync) -> Result<()> {
     let chunks = Chunks { buffer, next: AtomicU64::new(0) };
     let work = || work(&chunks).inspect_err(|_| chunks.next.store(buffer.bytes(), Relaxed));
@@ -53,7 +53,7 @@ fn share(buffer: &Buffer, work: impl Fn(&Chunks<'_>) -> Result<()> + Sync) -> Re
     }
     let cores = thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
     thread::scope(|scope| {
-        // Those that start do the work of any that cannot.
+        // If a thread fails to start, the others take its chunks.
         let spawn =
             |_| thread::Builder::new().name("gpulap-stage".into()).spawn_scoped(scope, work).ok();
         let helpers: Vec<_> = (1..wanted.min(cores)).filter_map(spawn).collect();
@@ -65,7 +65,7 @@ fn share(buffer: &Buffer, work: impl Fn(&Chunks<'_>) -> Result<()> + Sync) -> Re
 }
 
 impl Submitter {
-    /// Submits copies that fill `target` with what `produce` gives for each offset.
+    /// Submits copies that fill `target` with the bytes that `produce` writes for each offset.
     pub(super) fn upload(
         &self,
         target: &Buffer,
@@ -85,7 +85,7 @@ impl Submitter {
         })
     }
 
-    /// Gives `consume` all of `source`, in any order of offsets.
+    /// Passes every chunk of `source` to `consume`, in any order.
     pub(super) fn download(
         &self,
         source: &Buffer,
@@ -107,7 +107,7 @@ impl Submitter {
         })
     }
 
-    /// Refuses, before any chunk has moved, a buffer that some chunk could not be moved for.
+    /// Checks up front for the errors that would otherwise stop a transfer halfway.
     fn ensure_usable(&self, buffer: &Buffer) -> Result<()> {
         self.ensure_can_transfer()?;
         buffer.ensure_on(self.core.id)?;
@@ -115,19 +115,19 @@ impl Submitter {
     }
 }
 
-/// Transfers that borrow the host's memory, and so block. They take their place in the queue's
-/// order like any operation, and need at most 64 MiB of staging memory each.
+/// Transfers that borrow the host's memory, and so block. They are ordered in the queue like any
+/// operation, and need at most 64 MiB of staging memory each.
 impl Queue {
-    /// A new buffer in device memory that holds `data`, for the operations that follow here.
+    /// Allocates a buffer in device memory, and writes `data` to it in this queue's order.
     pub fn upload<T: NoUninit>(&self, data: &[T]) -> Result<Buffer> {
         let buffer = self.device().buffer(data.as_bytes().len() as u64)?;
         self.write(&buffer, data)?;
         Ok(buffer)
     }
 
-    /// Sets `target` to `data`, which is as long.
+    /// Writes `data` to `target`, which must have the same size.
     ///
-    /// It blocks until `data` has been taken, and returns the moment when `target` is written.
+    /// This blocks until `data` is staged, and returns the timepoint when `target` is written.
     pub fn write<T: NoUninit>(&self, target: &Buffer, data: &[T]) -> Result<Timepoint> {
         let data = data.as_bytes();
         if data.len() <= INLINE_BYTES {
@@ -143,14 +143,14 @@ impl Queue {
         Ok(self.tail())
     }
 
-    /// The contents of `source`, once the operations before have ended.
+    /// Returns the contents of `source`, once the earlier operations have ended.
     pub fn read<T: Pod>(&self, source: &Buffer) -> Result<Vec<T>> {
         let mut data = zeroed(source.count::<T>()?)?;
         self.read_into(source, &mut data)?;
         Ok(data)
     }
 
-    /// The same as [`Self::read`], into `data`, which is as long.
+    /// Like [`Self::read`], but reads into `data`, which must have the same size.
     pub fn read_into<T: Pod>(&self, source: &Buffer, data: &mut [T]) -> Result<()> {
         let _span = tracing::trace_span!("read", bytes = source.bytes()).entered();
         let bytes = size_of_val(data);
@@ -169,7 +169,7 @@ impl Queue {
     }
 }
 
-/// Room for what the device will give, unless the host lacks it.
+/// Allocates a zeroed vector, and returns an error if the host is out of memory.
 pub(crate) fn zeroed<T: Pod>(count: usize) -> Result<Vec<T>> {
     let lacking =
         || error!(OutOfMemory, "the host has no room for {count} × {} bytes", size_of::<T>());

@@ -1,45 +1,45 @@
-//! Submitting to a queue, for the caller's queues and the runtime's own alike.
+//! Submits jobs, both for the caller's queues and for the runtime's internal ones.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Affinity;
-use crate::commands::{List, Target};
+use crate::commands::{List, SubmitTarget};
 use crate::device_core::Core;
 use crate::drivers::Work;
 use crate::hook::Hooked;
 use crate::profile::Observers;
-use crate::schedule::{Job, Order};
-use crate::sync::Turn;
+use crate::schedule::{Job, PendingQueue};
+use crate::sync::DeferScope;
 use crate::{Buffer, CommandBuffer, Commands, Device, LaneKind, QueueId, Result, Timepoint};
 
-/// Dropping it closes the queue.
+/// The submitting side of a queue. Dropping it closes the queue.
 pub(crate) struct Submitter {
     pub observers: Arc<Observers>,
     pub core: Arc<Core>,
-    pub order: Arc<Order>,
+    pub pending: Arc<PendingQueue>,
     pub lane: usize,
     dispatches: AtomicU64,
-    /// Hooks are told of the caller's queues only.
+    /// Whether this is one of the caller's queues. Hooks are not told about internal ones.
     is_callers: bool,
 }
 
 impl Submitter {
-    /// `affinity` has one of the device's lanes at least.
+    /// `affinity` must contain at least one of the device's lanes.
     pub fn new(device: &Device, affinity: Affinity) -> Self {
         let core = device.core();
         let lanes = core.capabilities.lanes.iter().enumerate();
         let mut allowed = lanes.filter(|&(number, _)| affinity.contains(number)).peekable();
-        // Lanes are listed with the most able first.
+        // The most capable lanes are listed first.
         let kind = allowed.peek().map(|(_, lane)| lane.kind);
         let best: Vec<usize> =
             allowed.filter(|(_, it)| Some(it.kind) == kind).map(|it| it.0).collect();
-        let turn = core.queues_made.fetch_add(1, Relaxed);
-        Self::on_lane(core, device.observers(), best[turn % best.len()], true)
+        let number = core.queues_made.fetch_add(1, Relaxed);
+        Self::on_lane(core, device.observers(), best[number % best.len()], true)
     }
 
-    /// A queue for the steps of one of this one's operations.
+    /// Creates an internal queue for the steps of one operation.
     pub fn for_steps(core: &Arc<Core>, observers: &Arc<Observers>, lane: usize) -> Self {
         Self::on_lane(core, observers, lane, false)
     }
@@ -50,23 +50,24 @@ impl Submitter {
         lane: usize,
         is_callers: bool,
     ) -> Self {
-        let order = Order::open(&core.scheduler, core.capabilities.lanes[lane].hardware_queue);
+        let pending =
+            PendingQueue::open(&core.scheduler, core.capabilities.lanes[lane].hardware_queue);
         Self {
             observers: Arc::clone(observers),
             core: Arc::clone(core),
-            order,
+            pending,
             lane,
             dispatches: AtomicU64::new(0),
             is_callers,
         }
     }
 
-    /// Submits a job that holds no buffers, or whose preparation the caller has announced.
+    /// Submits a job. If it holds buffers, the caller must hold a guard from [`PendingQueue::prepare`].
     pub fn submit(&self, job: Job) -> Timepoint {
-        self.order.submit(job, &Turn::begin())
+        self.pending.submit(job, &DeferScope::begin())
     }
 
-    /// Submits a job that runs a list, which is `reusable`'s if there is one.
+    /// Submits a job that runs a list. If `reusable` is given, the list is that command buffer's.
     pub fn execute(
         &self,
         mut job: Job,
@@ -78,11 +79,11 @@ impl Submitter {
         ensure!(list.device_id == core.id, InvalidArgument, "the commands are another device's");
         let lane = self.lane_for(list)?;
         let hardware_queue = core.capabilities.lanes[lane].hardware_queue;
-        let target = Target { core, order: &self.order, lane, hardware_queue };
+        let target = SubmitTarget { core, pending: &self.pending, lane, hardware_queue };
         let (timer, hooks) = self.observers.current();
         let index = self.dispatches.fetch_add(list.own_dispatches, Relaxed);
 
-        let _preparing = self.order.prepare();
+        let _preparing = self.pending.prepare();
         let loaded = match hooks.filter(|_| list.own_dispatches > 0) {
             None => target.load(&mut job, list, table, reusable, timer, None),
             Some(hooks) => {
@@ -92,7 +93,7 @@ impl Submitter {
             }
         };
         if loaded.is_err() {
-            // Unless another thread has counted on from it, a refused submission leaves no gap.
+            // Undo the count of a rejected submission, unless another thread has added to it since.
             let counted = index + list.own_dispatches;
             let _ = self.dispatches.compare_exchange(counted, index, Relaxed, Relaxed);
         }
@@ -106,7 +107,7 @@ impl Submitter {
         self.execute(Job::default(), &commands.into_list(), &[], None)
     }
 
-    /// Refuses a queue that cannot even copy.
+    /// Fails if the queue's lane cannot run transfers.
     pub fn ensure_can_transfer(&self) -> Result<()> {
         let (lane, kind) = (self.lane, self.core.capabilities.lanes[self.lane].kind);
         ensure!(
@@ -117,7 +118,7 @@ impl Submitter {
         Ok(())
     }
 
-    /// The queue's own lane, unless that cannot run a built-in kernel which the list needs.
+    /// Returns the queue's lane, or a compute lane if the list needs a built-in kernel.
     fn lane_for(&self, list: &List) -> Result<usize> {
         let (lane, lanes) = (self.lane, &self.core.capabilities.lanes);
         if lanes[lane].kind == LaneKind::Compute || list.work.is_empty() {
@@ -141,7 +142,7 @@ impl Submitter {
 impl Drop for Submitter {
     fn drop(&mut self) {
         let observers = self.is_callers.then(|| Arc::clone(&self.observers));
-        let id = QueueId(self.order.id);
-        self.order.close(move || observers.iter().for_each(|it| it.queue_destroyed(id)));
+        let id = QueueId(self.pending.id);
+        self.pending.close(move || observers.iter().for_each(|it| it.queue_destroyed(id)));
     }
 }

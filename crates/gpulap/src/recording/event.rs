@@ -1,4 +1,4 @@
-//! What a recording tells of. Devices, queues and submissions are numbered within their process.
+//! The events of a recording. Devices, queues and submissions are numbered within their process.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,13 +19,13 @@ pub enum Event {
     Memory(MemoryEvent),
 }
 
-/// A stretch of time. Devices and host share one timeline.
+/// An interval of time. Devices and the host share one timeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Interval {
     /// Nanoseconds since the recording's start. An inexact calibration can make it negative.
     pub start_ns: i64,
-    /// How long it lasted.
+    /// The length of the interval.
     pub duration: Duration,
 }
 
@@ -47,19 +47,19 @@ pub struct Dispatch {
     pub kernel_id: u64,
     /// Workgroups on each axis, unless the grid was indirect and could not be read.
     pub grid: Option<[u32; 3]>,
-    /// Its block of constants, addresses included.
+    /// The dispatch's block of constants, addresses included.
     pub constants: Vec<u8>,
-    /// The labels that enclose it, outermost first.
+    /// The labels that enclose the dispatch, outermost first.
     pub labels: Arc<[String]>,
-    /// When it ran, or why that is not known.
+    /// When the dispatch ran, or why that is not known.
     pub time: Result<Interval, Untimed>,
-    /// How many times [batch mode](crate::Commands::set_batch) ran it. The duration is for one.
+    /// The number of repeats in [batch mode](crate::Commands::set_batch). The duration is for one.
     pub repeats: u32,
-    /// A barrier stands between the command before and this one, so they did not overlap.
+    /// Whether a barrier separates this dispatch from the previous command.
     pub after_barrier: bool,
-    /// The clock that timed it, if one did.
+    /// The clock that timed the dispatch, if it was timed.
     pub clock: Option<Clock>,
-    /// Its invocations, if they were counted.
+    /// The number of invocations, if they were counted.
     pub invocations: Option<u64>,
 }
 
@@ -81,23 +81,23 @@ pub enum Clock {
 pub enum Untimed {
     /// For a reason that this version does not know.
     Unknown,
-    /// Its kernel does not match the filter.
+    /// The kernel does not match the filter.
     Filtered,
-    /// Sampling passed it over.
+    /// Sampling skipped the command.
     NotSampled,
-    /// It cannot be timed where it ran.
+    /// The command cannot be timed where it ran.
     Unsupported,
-    /// There was no room for its times.
+    /// There was no room for the command's times.
     NoRoom,
-    /// Its commands may have run on two queues at once, which mixes up the readings.
+    /// The command buffer may have run on two queues at once, which mixes up the readings.
     Concurrent,
-    /// Its submission never ended.
+    /// The submission never ended.
     Unfinished,
     /// No invocation ran.
     Empty,
     /// A reading is zero, or the end precedes the start.
     BadReading,
-    /// The recording does not tell how long its clock's ticks are.
+    /// The recording does not have the length of the clock's ticks.
     Uncalibrated,
 }
 
@@ -113,13 +113,13 @@ pub struct Transfer {
     pub queue: u32,
     /// The submission's number.
     pub submission: u64,
-    /// What it did.
+    /// The kind of transfer.
     pub kind: TransferKind,
-    /// How much it wrote; 0 if unknown.
+    /// The number of bytes written, or 0 if that is unknown.
     pub bytes: u64,
-    /// The labels that enclose it, outermost first.
+    /// The labels that enclose the transfer, outermost first.
     pub labels: Arc<[String]>,
-    /// When it ran, or why that is not known.
+    /// When the transfer ran, or why that is not known.
     pub time: Result<Interval, Untimed>,
 }
 
@@ -127,17 +127,17 @@ pub struct Transfer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum TransferKind {
-    /// It copied between buffers.
+    /// A copy between buffers.
     Copy,
-    /// It filled a buffer with a pattern.
+    /// A fill of a buffer with a pattern.
     Fill,
-    /// It wrote bytes from the commands into a buffer.
+    /// A write of bytes from the command buffer into a buffer.
     Update,
-    /// It copied from, to or between images.
+    /// A copy from, to or between images.
     CopyImage,
 }
 
-/// All of one submission, on the device. It precedes the events of its commands.
+/// A whole submission on the device. This event precedes the events of its commands.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Submission {
@@ -149,7 +149,7 @@ pub struct Submission {
     pub queue: u32,
     /// The submission's number.
     pub submission: u64,
-    /// When it ran.
+    /// When the submission ran.
     pub time: Interval,
 }
 
@@ -167,7 +167,7 @@ pub struct Submit {
     pub submission: u64,
     /// When the call ran.
     pub time: Interval,
-    /// How many dispatches it submitted.
+    /// The number of dispatches that the call submitted.
     pub dispatches: u64,
 }
 
@@ -195,16 +195,16 @@ pub struct MemoryEvent {
     pub host_visible: bool,
 }
 
-/// What a [`MemoryEvent`] tells of.
+/// The kind of a [`MemoryEvent`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum MemoryAction {
     /// Memory was allocated.
     Allocate,
-    /// It was freed.
+    /// The allocation was freed.
     Free,
-    /// A buffer was bound to part of it.
+    /// A buffer was bound to part of the allocation.
     BindBuffer,
-    /// An image was bound to part of it.
+    /// An image was bound to part of the allocation.
     BindImage,
 }

@@ -46,7 +46,7 @@ use crate::Result;
 /// needed, so its files must stay in place.
 pub struct Recording {
     inner: read::Recording,
-    /// Known after one whole pass.
+    /// Computed by the first full pass over the recording.
     health: OnceLock<Health>,
 }
 
@@ -54,20 +54,20 @@ pub struct Recording {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct RecordedKernel {
-    /// Its name.
+    /// The kernel's name.
     pub name: String,
-    /// A hash of its code and specialization, as [`Kernel::id`](crate::Kernel::id) gives it.
+    /// A hash of the code and specialization, as [`Kernel::id`](crate::Kernel::id) returns it.
     pub id: u64,
     /// Invocations in a workgroup, on each axis, if that is known.
     pub workgroup_size: Option<[u32; 3]>,
-    /// What the driver's compiler says of it, in the driver's words, such as `Register Count`.
+    /// The compiler's statistics, under the driver's own names, such as `Register Count`.
     pub compiler_statistics: Vec<(String, f64)>,
 }
 
 impl Recording {
     /// Opens a recording's folder.
     ///
-    /// Damage is an error only if it leaves nothing to read; see [`Self::is_complete`].
+    /// Corruption is an error only if it leaves nothing to read; see [`Self::is_complete`].
     pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
         read::Recording::open(&[folder]).map(Self::new).map_err(|problem| match problem {
             OpenError::Unreadable { path, reason } => {
@@ -86,10 +86,10 @@ impl Recording {
         Self { inner, health: OnceLock::new() }
     }
 
-    /// Gives `visit` all that happened: first on the devices, and then on the host.
+    /// Calls `visit` with every event: first the devices' events, and then the host's.
     ///
-    /// Each queue's events are in order, and queues take turns by time. The host's are in order
-    /// within each process.
+    /// Each queue's events are in order, and queues are merged by time. The host's events are in
+    /// order within each process.
     pub fn for_each(&self, mut visit: impl FnMut(Event)) {
         let translator = Translator::new(&self.inner);
         let mut findings = self.for_each_work(|work| translator.work(work, &mut visit));
@@ -97,7 +97,7 @@ impl Recording {
         self.health.get_or_init(|| self.inner.health(&findings));
     }
 
-    /// Every dispatch at once. [`Self::for_each`] suits a long recording better.
+    /// Returns every dispatch. For a long recording, [`Self::for_each`] needs less memory.
     pub fn dispatches(&self) -> Vec<Dispatch> {
         let mut dispatches = Vec::new();
         self.for_each(|event| {
@@ -108,7 +108,7 @@ impl Recording {
         dispatches
     }
 
-    /// Its kernels, whether or not they ran, once for each pair of name and id.
+    /// Returns the kernels, whether or not they ran, once for each pair of name and id.
     pub fn kernels(&self) -> Vec<RecordedKernel> {
         let mut seen = HashSet::new();
         let kernels = self.inner.recorded_kernels();
@@ -149,8 +149,8 @@ impl Recording {
         ranked
     }
 
-    /// Whether every process ended its part, and nothing is damaged. Otherwise an unknown amount is
-    /// missing. This reads all of the recording, unless [`Self::for_each`] has.
+    /// Whether every process closed its stream and nothing is corrupt. Otherwise an unknown amount
+    /// is missing. This reads the whole recording, unless [`Self::for_each`] already has.
     pub fn is_complete(&self) -> bool {
         self.health().complete
     }
@@ -160,7 +160,7 @@ impl Recording {
         self.health().dropped
     }
 
-    /// What its user should know, in sentences. They may quote names from the recorded program.
+    /// Returns warnings for the user, as sentences. They may quote names from the recorded program.
     pub fn warnings(&self) -> &[String] {
         &self.health().warnings
     }

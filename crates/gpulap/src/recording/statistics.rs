@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// How long a kernel's dispatches took. The times are of the timed ones, or else zero.
+/// How long a kernel's dispatches took. The times cover the timed dispatches, or are zero.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct KernelStatistics {
@@ -10,15 +10,15 @@ pub struct KernelStatistics {
     pub name: String,
     /// The kernel's id.
     pub id: u64,
-    /// How often it ran.
+    /// The number of dispatches.
     pub count: u64,
     /// How many of those dispatches have a time.
     pub timed: u64,
     /// The sum of their times.
     pub total: Duration,
-    /// The shortest.
+    /// The shortest time.
     pub min: Duration,
-    /// The longest.
+    /// The longest time.
     pub max: Duration,
     /// Welford's running mean and sum of squared deviations, which lose no precision to long runs.
     mean_ns: f64,

@@ -13,7 +13,7 @@ fn interval(start_ns: i64, nanoseconds: u64) -> Interval {
 }
 
 #[test]
-fn every_kind_of_event_is_told() {
+fn every_kind_of_event_is_reported() {
     let folder = tempfile::tempdir().unwrap();
     let mut producer = Producer::new(folder.path(), &process(7), &["blur"]);
     let mut submission = producer.submit(1, 1000, &[0]);
@@ -72,7 +72,7 @@ fn statistics_join_processes_and_rank_by_total() {
 }
 
 #[test]
-fn a_stream_that_was_cut_is_read_with_a_warning() {
+fn a_truncated_stream_is_read_with_a_warning() {
     let folder = tempfile::tempdir().unwrap();
     assert_eq!(Recording::open(&folder).unwrap_err().kind(), ErrorKind::Io);
     let mut producer = Producer::new(folder.path(), &process(7), &["blur"]);

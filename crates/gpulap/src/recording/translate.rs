@@ -1,4 +1,4 @@
-//! Turns the format's records, which may change, into events, which may not.
+//! Turns the format's records into public events, so that the format's types need not be public.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +20,7 @@ impl<'a> Translator<'a> {
         Self { recording, kernel_names }
     }
 
-    /// A queue's stream, and the numbers there of its device and itself.
+    /// Returns a queue's stream, with the numbers of the device and the queue in that stream.
     fn queue(&self, position: usize) -> (&read::Stream, u32, u32) {
         let queue = &self.recording.queues[position];
         (&self.recording.streams[queue.stream], queue.record.device, queue.record.index)

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::drivers::NativeCommands;
-use crate::memory::Use;
-use crate::sync::{Status, Turn};
+use crate::memory::BufferUse;
+use crate::sync::{DeferScope, Status};
 use crate::{Error, Result, Semaphore, Timepoint};
 
 /// Lives as long as a submission is pending, and receives its dispatch times when it ends.
@@ -15,7 +15,7 @@ pub(crate) trait Completion: Send + Sync {
     fn complete(&self, times: &[Option<u64>]) -> Result<()>;
 
     /// Keeps the caller's objects alive until no lock is held, since they may own the queue.
-    fn defer_drop(&self, _turn: &Turn) {}
+    fn defer_drop(&self, _turn: &DeferScope) {}
 }
 
 /// A driver's commands for one execution.
@@ -34,21 +34,21 @@ impl DeviceWork {
 /// What an operation does.
 #[derive(Default)]
 pub(crate) enum Task {
-    /// It only passes its waits on to its signals.
+    /// The operation only passes its waits on to its signals.
     #[default]
     Nothing,
     Device(DeviceWork),
     Host(Box<dyn FnOnce() -> Result<()> + Send>),
-    /// The driver has refused it.
+    /// The driver rejected the submission.
     Refused(Error),
 }
 
 impl Task {
-    /// Drops it, but the caller's part only once no lock is held: that may own even this queue.
-    pub(super) fn discard(self, turn: &Turn) {
+    /// Drops the task. The caller's objects may own this queue, so they go once no lock is held.
+    pub(super) fn discard(self, scope: &DeferScope) {
         match self {
-            Self::Host(never_run) => turn.later(move || drop(never_run)),
-            Self::Device(work) => work.completions.iter().for_each(|it| it.defer_drop(turn)),
+            Self::Host(never_run) => scope.defer(move || drop(never_run)),
+            Self::Device(work) => work.completions.iter().for_each(|it| it.defer_drop(scope)),
             Self::Nothing | Self::Refused(_) => {}
         }
     }
@@ -63,20 +63,20 @@ pub(crate) struct Signal {
 #[derive(Default)]
 pub(crate) struct Job {
     pub task: Task,
-    /// Once it has its place in a queue, the last is the end of the job before it.
+    /// Once the job is sequenced, its last wait is the end of the previous job on the queue.
     pub waits: SmallVec<[Timepoint; 2]>,
     pub signals: SmallVec<[Signal; 2]>,
-    pub uses: SmallVec<[Use; 4]>,
+    pub uses: SmallVec<[BufferUse; 4]>,
     pub labels: Option<Arc<[String]>>,
 }
 
 impl Job {
-    /// Releases its buffers, and only then tells anyone that it has ended.
-    pub(super) fn end(self, outcome: Result<()>, turn: &Turn) {
+    /// Releases the job's buffers, and only then signals that it has ended.
+    pub(super) fn end(self, outcome: Result<()>, scope: &DeferScope) {
         let Self { task, waits, signals, uses, .. } = self;
-        task.discard(turn);
+        task.discard(scope);
         drop(uses);
-        // What the device waited for by itself may have failed since.
+        // A wait that was left to the device may have failed since.
         let failure = waits.iter().find_map(|wait| match wait.status() {
             Status::Ended(Err(cause)) => Some(cause),
             _ => None,
@@ -85,8 +85,8 @@ impl Job {
         // The queue's own signal is the last, and is what most callers wait for.
         for Signal { timepoint: Timepoint { timeline, value }, .. } in &signals {
             match &failure {
-                Some(cause) => timeline.fail(cause.clone(), turn),
-                None => drop(timeline.reach(*value, turn)),
+                Some(cause) => timeline.fail(cause.clone(), scope),
+                None => drop(timeline.reach(*value, scope)),
             }
         }
     }

@@ -1,15 +1,16 @@
 //! Takes operations from their submission to their end.
 //!
-//! An [`Order`] holds a queue's operations until the device could wait for all that they wait for.
-//! So a driver never sees a wait before its signal, and work that depends on a failure never
-//! starts. The [`Scheduler`] then keeps them, as *flights*, until the device has run them.
+//! An [`PendingQueue`] holds a queue's operations until the device can wait for all that they wait for. So
+//! a driver never sees a wait before its signal, which could block a hardware queue that lanes
+//! share, and work that depends on a failure never starts. The [`Scheduler`] then tracks them while
+//! they are in flight, and *retires* them once the device has run them.
 //!
-//! Locks are taken in this order: landing, an order, a hardware queue's ticks, its flights; then,
-//! one at a time, timelines, buffers and pools.
+//! Locks are taken in this order: `retiring`, a pending queue, a hardware queue's `ticks`, its
+//! `state`; and then, one at a time, timelines, buffers and pools.
 
-mod flights;
+mod in_flight;
 mod job;
-mod order;
+mod pending;
 mod watcher;
 mod workers;
 
@@ -18,29 +19,29 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 pub(crate) use job::{Completion, DeviceWork, Job, Signal, Task};
-pub(crate) use order::Order;
 use parking_lot::{Condvar, Mutex, ReentrantMutex, RwLock};
+pub(crate) use pending::PendingQueue;
 
-use self::flights::HardwareQueue;
+use self::in_flight::HardwareQueue;
 use self::workers::Workers;
-pub(crate) use self::workers::catching;
+pub(crate) use self::workers::catch_panic;
 use crate::drivers::{NativeDevice, Point};
-use crate::sync::{Promise, Turn};
+use crate::sync::{DeferScope, DeviceSignal};
 use crate::{Error, Timepoint};
 
-/// One device's operations.
+/// Schedules one device's operations.
 pub(crate) struct Scheduler {
     device_id: u64,
     native: Arc<dyn NativeDevice>,
     hardware_queues: Box<[HardwareQueue]>,
-    /// Held while flights end, so that they end in order. True while they do.
-    landing: ReentrantMutex<Cell<bool>>,
+    /// Held while jobs are retired, so that they end in order. The flag detects reentry.
+    retiring: ReentrantMutex<Cell<bool>>,
     lost: OnceLock<Error>,
-    /// For another device's id and hardware queue, the timeline that stands for it here.
+    /// The imported timelines, keyed by the other device's id and hardware queue.
     imported: RwLock<HashMap<(u64, usize), usize>>,
     /// Every queue that is open or still has work.
-    orders: Mutex<HashMap<u64, Arc<Order>>>,
-    order_ended: Condvar,
+    queues: Mutex<HashMap<u64, Arc<PendingQueue>>>,
+    queue_ended: Condvar,
     workers: Workers,
 }
 
@@ -52,16 +53,16 @@ impl Scheduler {
             device_id,
             hardware_queues: (0..count).map(|_| HardwareQueue::default()).collect(),
             native,
-            landing: ReentrantMutex::default(),
+            retiring: ReentrantMutex::default(),
             lost: OnceLock::new(),
             imported: RwLock::default(),
-            orders: Mutex::default(),
-            order_ended: Condvar::new(),
+            queues: Mutex::default(),
+            queue_ended: Condvar::new(),
             workers: Workers::default(),
         })
     }
 
-    /// Why the device has stopped working, if it has.
+    /// Returns the cause if the device is lost.
     pub fn lost(&self) -> Option<&Error> {
         self.lost.get()
     }
@@ -77,9 +78,9 @@ impl Scheduler {
         })
     }
 
-    /// What this device must wait for, if it can wait for a promise by itself.
-    fn translate(&self, promise: &Promise) -> Option<Point> {
-        let Promise { device, point } = promise;
+    /// Returns the point that this device must wait for, or `None` if it cannot wait directly.
+    fn translate(&self, signal: &DeviceSignal) -> Option<Point> {
+        let DeviceSignal { device, point } = signal;
         if device.device_id() == self.device_id {
             return Some(*point);
         }
@@ -87,29 +88,29 @@ impl Scheduler {
         Some(Point { timeline, tick: point.tick })
     }
 
-    /// The end of each queue's work, less what has been set aside.
+    /// Returns the end of each queue's work, except parked jobs.
     pub fn tails(&self) -> Vec<Timepoint> {
-        self.orders().iter().map(|order| order.tail()).collect()
+        self.queues().iter().map(|queue| queue.tail()).collect()
     }
 
-    /// Cancels what has been set aside, waits for all else, and ends the threads.
+    /// Cancels the parked jobs, waits for all others, and joins the threads.
     ///
-    /// Every queue has been closed. This is not one of the scheduler's own threads.
+    /// Every queue must be closed, and this must not be one of the scheduler's own threads.
     pub fn close(&self) {
         let cause = error!(Cancelled, "the device was closed while this waited for a semaphore");
-        self.orders().iter().for_each(|order| order.cancel(&cause));
-        self.hardware_queues.iter().for_each(|queue| queue.urge(u64::MAX));
-        self.order_ended.wait_while(&mut self.orders.lock(), |orders| !orders.is_empty());
+        self.queues().iter().for_each(|queue| queue.cancel(&cause));
+        self.hardware_queues.iter().for_each(|queue| queue.wake(u64::MAX));
+        self.queue_ended.wait_while(&mut self.queues.lock(), |queues| !queues.is_empty());
         self.workers.join();
         self.hardware_queues.iter().for_each(HardwareQueue::join_watcher);
     }
 
-    /// Whether [`Self::close`] could wait for this very thread.
+    /// Whether calling [`Self::close`] here could deadlock by waiting for this thread.
     pub fn is_busy_on_this_thread() -> bool {
-        Turn::is_active() || workers::is_worker()
+        DeferScope::is_active() || workers::is_worker()
     }
 
-    fn orders(&self) -> Vec<Arc<Order>> {
-        self.orders.lock().values().cloned().collect()
+    fn queues(&self) -> Vec<Arc<PendingQueue>> {
+        self.queues.lock().values().cloned().collect()
     }
 }

@@ -1,30 +1,30 @@
-//! The thread that ends a hardware queue's flights when no caller does.
+//! The thread that retires a hardware queue's jobs when no caller does.
 //!
-//! Waking it for each submission would cost more than the submission. So it only looks now and
-//! then, unless it is urged.
+//! Waking it for each submission would cost more than the submission. So a caller that waits
+//! retires jobs itself, and the watcher polls every 5 ms unless a waiter wakes it.
 
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use super::Scheduler;
-use super::flights::HardwareQueue;
+use super::in_flight::HardwareQueue;
 use crate::drivers::Point;
 use crate::sync::DeviceProgress;
 
 const PERIOD: Duration = Duration::from_millis(5);
 
-/// After this many periods without a flight, it sleeps until there is one.
+/// After this many idle periods, the watcher sleeps until a job is submitted.
 const IDLE_PERIODS: u32 = 200;
 
-/// How long it waits in the driver before it looks whether the device has been lost elsewhere.
-const SLICE: Duration = Duration::from_millis(100);
+/// How long the watcher waits in the driver before it checks whether the device has been lost.
+const WAIT_SLICE: Duration = Duration::from_millis(100);
 
 impl HardwareQueue {
-    pub(super) fn urge(&self, tick: u64) {
+    pub(super) fn wake(&self, tick: u64) {
         let mut state = self.state.lock();
-        if state.urged < tick {
-            state.urged = tick;
+        if state.awaited_tick < tick {
+            state.awaited_tick = tick;
             self.changed.notify_one();
         }
     }
@@ -35,13 +35,13 @@ impl HardwareQueue {
         let watcher = state.watcher.take();
         drop(state);
         self.changed.notify_one();
-        // It has nothing to hand back, not even a panic.
+        // The watcher has no result, and a panic has already been printed.
         let _ = watcher.map(JoinHandle::join);
     }
 }
 
 impl Scheduler {
-    /// If no thread can be had, the next flight tries again.
+    /// Starts the watcher. If that fails, the next submission tries again.
     pub(super) fn spawn_watcher(self: &Arc<Self>, timeline: usize) -> Option<JoinHandle<()>> {
         let (scheduler, builder) = (Arc::clone(self), thread::Builder::new());
         builder.name("gpulap-watch".into()).spawn(move || scheduler.watch(timeline)).ok()
@@ -51,13 +51,13 @@ impl Scheduler {
         let (queue, mut idle_periods) = (&self.hardware_queues[timeline], 0);
         loop {
             let mut state = queue.state.lock();
-            let oldest = state.flights.front().map(|flight| flight.tick);
+            let oldest = state.in_flight.front().map(|submission| submission.tick);
             idle_periods = if oldest.is_some() { 0 } else { idle_periods + 1 };
             match oldest {
                 None if state.closing => return,
-                Some(tick) if tick <= state.urged => {
+                Some(tick) if tick <= state.awaited_tick => {
                     drop(state);
-                    if self.wait(Point { timeline, tick }, SLICE).is_err() {
+                    if self.wait(Point { timeline, tick }, WAIT_SLICE).is_err() {
                         thread::sleep(PERIOD);
                     }
                 }

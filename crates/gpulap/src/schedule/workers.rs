@@ -1,7 +1,7 @@
 //! The threads that run host functions and file transfers.
 //!
-//! One job may wait for another, so none waits for a thread: there are as many as there are jobs,
-//! which is at most one for each queue.
+//! One job may wait for another, so a fixed pool could deadlock. There is a thread for each running
+//! job instead, which is at most one for each queue.
 
 use std::any::Any;
 use std::cell::Cell;
@@ -14,11 +14,11 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::Job;
-use crate::sync::Turn;
+use crate::sync::DeferScope;
 use crate::{Error, Result};
 
 /// A thread ends after this long without work.
-const PATIENCE: Duration = Duration::from_secs(5);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 type Work = Box<dyn FnOnce() -> Result<()> + Send>;
 
@@ -48,7 +48,7 @@ struct State {
 }
 
 impl Workers {
-    /// Ends `job` with what `work` returns.
+    /// Runs `work` on a thread, and ends `job` with its result.
     pub fn run(&self, work: Work, job: Job) {
         let mut state = self.0.state.lock();
         if state.idle <= state.jobs.len() {
@@ -61,9 +61,9 @@ impl Workers {
                 }
                 Err(cause) => {
                     let cause = Error::io("start a thread", cause);
-                    return Turn::begin().later(move || {
+                    return DeferScope::begin().defer(move || {
                         drop(work);
-                        job.end(Err(cause), &Turn::begin());
+                        job.end(Err(cause), &DeferScope::begin());
                     });
                 }
             }
@@ -90,12 +90,13 @@ impl Shared {
             if let Some((work, job)) = state.jobs.pop_front() {
                 state.idle -= 1;
                 let outcome =
-                    MutexGuard::unlocked(&mut state, || catching("a host function", work));
-                // Counted before the job ends, so that the queue's next one finds this thread.
+                    MutexGuard::unlocked(&mut state, || catch_panic("a host function", work));
+                // Count the thread as idle first, so that the queue's next job can reuse it.
                 state.idle += 1;
-                MutexGuard::unlocked(&mut state, || job.end(outcome, &Turn::begin()));
+                MutexGuard::unlocked(&mut state, || job.end(outcome, &DeferScope::begin()));
             } else if state.closing
-                || self.changed.wait_for(&mut state, PATIENCE).timed_out() && state.jobs.is_empty()
+                || self.changed.wait_for(&mut state, IDLE_TIMEOUT).timed_out()
+                    && state.jobs.is_empty()
             {
                 state.idle -= 1;
                 return;
@@ -105,7 +106,7 @@ impl Shared {
 }
 
 /// Runs the caller's code, and turns its panic into an error.
-pub(crate) fn catching(what: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
+pub(crate) fn catch_panic(what: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
     panic::catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|panic| Err(error!(Other, "{what} panicked: {}", message(&*panic))))
 }

@@ -15,7 +15,8 @@ use crate::Result;
 pub struct Reached {
     timepoint: Timepoint,
     task: Arc<Task>,
-    /// Wakes `task`. It is this future's alone, so forgetting it cannot rob another in that task.
+    /// Wakes `task`. Each future has its own, so removing it cannot affect another in the same
+    /// task.
     listener: Waker,
 }
 
@@ -46,8 +47,8 @@ impl Future for Reached {
         let Timepoint { timeline, value } = &self.timepoint;
         match timeline.listen(*value, &self.listener, |_| false) {
             Status::Ended(outcome) => return Poll::Ready(outcome),
-            Status::Promised(promise) => promise.wake_watcher(),
-            Status::Announced | Status::Unknown => {}
+            Status::InFlight(signal) => signal.wake_watcher(),
+            Status::Queued | Status::Unknown => {}
         }
         Poll::Pending
     }
@@ -55,7 +56,7 @@ impl Future for Reached {
 
 impl Drop for Reached {
     fn drop(&mut self) {
-        self.timepoint.timeline.forget(self.timepoint.value, &self.listener);
+        self.timepoint.timeline.unlisten(self.timepoint.value, &self.listener);
     }
 }
 

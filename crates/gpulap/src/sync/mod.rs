@@ -1,13 +1,14 @@
-//! Timeline semaphores. They live on the host, so they work across devices and drivers.
+//! Timeline semaphores. They live on the host, which is how they work across devices and drivers,
+//! and carry the cause of a failure.
 
+mod defer;
 mod future;
 mod semaphore;
 mod timeline;
-mod turn;
 mod wait;
 
+pub(crate) use defer::DeferScope;
 pub use future::Reached;
 pub use semaphore::{Semaphore, Timepoint};
-pub(crate) use timeline::{DeviceProgress, Promise, Status, Timeline};
-pub(crate) use turn::Turn;
+pub(crate) use timeline::{DeviceProgress, DeviceSignal, Status, Timeline};
 pub use wait::{wait_all, wait_any};

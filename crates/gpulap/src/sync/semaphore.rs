@@ -1,17 +1,17 @@
-//! Semaphores, and the moments at which they reach a value.
+//! Semaphores, and the timepoints at which they reach a value.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Status, Timeline, Turn, wait_all};
+use super::{DeferScope, Status, Timeline, wait_all};
 use crate::{Error, Result};
 
-/// A value that only rises. Operations and threads wait for it, and signal it.
+/// A timeline semaphore: a value that only rises, which operations and threads signal and await.
 ///
-/// It belongs to no device, and a wait may be submitted before its signal. Clones are the same
-/// semaphore. Once all are dropped and no operation is left to signal it, whoever still waits fails
-/// with [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled).
+/// It belongs to no device, and a wait may be submitted before its signal. Clones share the value.
+/// Once all clones are dropped and no operation is left to signal it, remaining waiters fail with
+/// [`ErrorKind::Cancelled`](crate::ErrorKind::Cancelled).
 ///
 /// ```
 /// # fn main() -> gpulap::Result<()> {
@@ -26,49 +26,49 @@ use crate::{Error, Result};
 #[derive(Clone)]
 pub struct Semaphore(Arc<Signaller>);
 
-/// The right to signal a timeline.
+/// The right to signal a timeline. Dropping it cancels the waiters.
 struct Signaller(Arc<Timeline>);
 
 impl Drop for Signaller {
     fn drop(&mut self) {
         if Arc::strong_count(&self.0) > 1 {
             let cause = error!(Cancelled, "a semaphore was dropped before it was signalled");
-            self.0.fail(cause, &Turn::begin());
+            self.0.fail(cause, &DeferScope::begin());
         }
     }
 }
 
 impl Semaphore {
-    /// A semaphore with this value.
+    /// Creates a semaphore with this value.
     pub fn new(value: u64) -> Self {
         Self(Arc::new(Signaller(Arc::new(Timeline::starting_at(value)))))
     }
 
-    /// The moment at which it reaches `value`, or passes it.
+    /// Returns the timepoint at which the semaphore reaches or passes `value`.
     pub fn at(&self, value: u64) -> Timepoint {
         Timepoint { timeline: Arc::clone(self.timeline()), value }
     }
 
-    /// Its value, or why it has failed. It does not block.
+    /// Returns the current value, or the cause if the semaphore has failed. This does not block.
     pub fn value(&self) -> Result<u64> {
         self.timeline().refresh();
         self.timeline().value()
     }
 
-    /// Raises it from the host. `value` must be above its present one.
+    /// Raises the value from the host. `value` must be above the current one.
     pub fn signal(&self, value: u64) -> Result<()> {
-        let before = self.timeline().reach(value, &Turn::begin())?;
+        let before = self.timeline().reach(value, &DeferScope::begin())?;
         must_rise(before, value)
     }
 
-    /// Fails every wait for a value that it has not reached, and all work that depends on one.
+    /// Fails every wait for a value that has not been reached, and all work that depends on one.
     ///
-    /// They get `cause`, unless it has failed before.
+    /// The waiters get `cause`, unless the semaphore has failed before.
     pub fn fail(&self, cause: Error) {
-        self.timeline().fail(cause, &Turn::begin());
+        self.timeline().fail(cause, &DeferScope::begin());
     }
 
-    /// Refuses a value that an operation could not raise it to.
+    /// Fails if an operation could not raise the semaphore to `value`.
     pub(crate) fn check_signal(&self, value: u64) -> Result<()> {
         self.timeline().value().map_or(Ok(()), |present| must_rise(present, value))
     }
@@ -122,10 +122,10 @@ pub struct Timepoint {
 }
 
 impl Timepoint {
-    /// Whether it has come, or why it never will. It does not block.
+    /// Whether the timepoint is reached. Returns the cause if it has failed. This does not block.
     pub fn is_reached(&self) -> Result<bool> {
-        if let Status::Promised(promise) = self.status() {
-            promise.device.poll();
+        if let Status::InFlight(signal) = self.status() {
+            signal.device.poll();
         }
         match self.status() {
             Status::Ended(outcome) => outcome.map(|()| true),
@@ -133,12 +133,12 @@ impl Timepoint {
         }
     }
 
-    /// Blocks until it has come.
+    /// Blocks until the timepoint is reached.
     pub fn wait(&self) -> Result<()> {
         wait_all([self], None)
     }
 
-    /// Blocks until it has come, or fails with [`ErrorKind::TimedOut`](crate::ErrorKind::TimedOut).
+    /// Like [`Self::wait`], but may fail with [`ErrorKind::TimedOut`](crate::ErrorKind::TimedOut).
     pub fn wait_timeout(&self, timeout: Duration) -> Result<()> {
         wait_all([self], Some(timeout))
     }

@@ -1,4 +1,4 @@
-//! A rising value, with all that is known of its future.
+//! A rising value, with the pending signals that will raise it.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use super::Turn;
+use super::DeferScope;
 use crate::drivers::Point;
 
 use crate::{Error, Result};
@@ -27,27 +27,27 @@ pub(crate) trait DeviceProgress: Send + Sync {
     fn wake_watcher(&self, point: Point);
 }
 
-/// Work that a device has been given, and whose end will raise a timeline.
+/// A signal that comes when work which is in flight on a device completes.
 #[derive(Clone)]
-pub(crate) struct Promise {
+pub(crate) struct DeviceSignal {
     pub device: Arc<dyn DeviceProgress>,
     pub point: Point,
 }
 
-impl Promise {
+impl DeviceSignal {
     pub fn wake_watcher(&self) {
         self.device.wake_watcher(self.point);
     }
 }
 
-/// How near a timeline is to some value. A value passes through these in order, or skips some.
+/// How close a timeline is to a value. The status moves through these in order, and may skip some.
 pub(crate) enum Status {
-    /// Nothing is on its way to signal it.
+    /// No operation that will signal the value has been sequenced.
     Unknown,
-    /// An operation that will signal it has its place in a queue.
-    Announced,
-    /// That operation is on the device, which can therefore wait for it.
-    Promised(Promise),
+    /// An operation that will signal the value has been sequenced in a queue.
+    Queued,
+    /// That operation is in flight, so its device can wait for it directly.
+    InFlight(DeviceSignal),
     Ended(Result<()>),
 }
 
@@ -57,12 +57,12 @@ pub(crate) struct Timeline(Mutex<State>);
 #[derive(Default)]
 struct State {
     value: u64,
-    announced: u64,
-    /// By rising value.
-    promises: VecDeque<(u64, Promise)>,
-    /// It holds for every value that had not been reached.
+    queued: u64,
+    /// Sorted by value.
+    signals: VecDeque<(u64, DeviceSignal)>,
+    /// The failure of every value that had not been reached yet.
     failure: Option<Error>,
-    /// Each is woken once, at the next change in its value's status.
+    /// Wakers by value. Each is woken once, at the next change of that value's status.
     listeners: BTreeMap<u64, SmallVec<[Waker; 1]>>,
 }
 
@@ -74,18 +74,18 @@ impl State {
         if let Some(failure) = &self.failure {
             return Status::Ended(Err(failure.clone()));
         }
-        match self.promises.get(self.promises.partition_point(|(promised, _)| *promised < value)) {
-            Some((_, promise)) => Status::Promised(promise.clone()),
-            None if self.announced >= value => Status::Announced,
+        match self.signals.get(self.signals.partition_point(|(signalled, _)| *signalled < value)) {
+            Some((_, signal)) => Status::InFlight(signal.clone()),
+            None if self.queued >= value => Status::Queued,
             None => Status::Unknown,
         }
     }
 
-    /// Wakes those who listen for a value above `from`, up to `to`.
-    fn wake(&mut self, from: u64, to: u64, turn: &Turn) {
+    /// Wakes the listeners of the values above `from`, up to and including `to`.
+    fn wake(&mut self, from: u64, to: u64, scope: &DeferScope) {
         if from < to && !self.listeners.is_empty() {
             let woken = self.listeners.extract_if(from + 1..=to, |_, _| true);
-            woken.flat_map(|(_, wakers)| wakers).for_each(|waker| turn.wake(waker));
+            woken.flat_map(|(_, wakers)| wakers).for_each(|waker| scope.wake(waker));
         }
     }
 }
@@ -105,7 +105,7 @@ impl Timeline {
         self.0.lock().status(value)
     }
 
-    /// The status. Unless it has ended or `suffices`, `waker` is woken when it changes.
+    /// Returns the status. Unless it is `Ended` or `suffices` accepts it, a change wakes `waker`.
     pub fn listen(
         &self,
         value: u64,
@@ -123,8 +123,8 @@ impl Timeline {
         status
     }
 
-    /// Takes back one listener.
-    pub fn forget(&self, value: u64, waker: &Waker) {
+    /// Removes one listener.
+    pub fn unlisten(&self, value: u64, waker: &Waker) {
         let mut state = self.0.lock();
         if let Some(listeners) = state.listeners.get_mut(&value) {
             listeners.retain(|listener| !listener.will_wake(waker));
@@ -134,10 +134,10 @@ impl Timeline {
         }
     }
 
-    /// Asks the devices that will raise it how far they have got.
+    /// Polls the devices whose work will raise the timeline.
     pub fn refresh(&self) {
         let mut devices = SmallVec::<[Arc<dyn DeviceProgress>; 2]>::new();
-        for (_, Promise { device, .. }) in &self.0.lock().promises {
+        for (_, DeviceSignal { device, .. }) in &self.0.lock().signals {
             if !devices.iter().any(|known| Arc::ptr_eq(known, device)) {
                 devices.push(Arc::clone(device));
             }
@@ -145,38 +145,38 @@ impl Timeline {
         devices.iter().for_each(|device| device.poll());
     }
 
-    pub fn announce(&self, value: u64, turn: &Turn) {
+    pub fn mark_queued(&self, value: u64, scope: &DeferScope) {
         let mut state = self.0.lock();
-        let before = state.announced;
-        state.announced = before.max(value);
-        state.wake(before, value, turn);
+        let before = state.queued;
+        state.queued = before.max(value);
+        state.wake(before, value, scope);
     }
 
-    pub fn promise(&self, value: u64, promise: Promise, turn: &Turn) {
+    pub fn add_signal(&self, value: u64, signal: DeviceSignal, scope: &DeferScope) {
         let mut state = self.0.lock();
         if state.value < value && state.failure.is_none() {
-            let at = state.promises.partition_point(|(promised, _)| *promised <= value);
-            let covered = at.checked_sub(1).map_or(state.value, |before| state.promises[before].0);
-            state.promises.insert(at, (value, promise));
-            state.wake(covered, value, turn);
+            let at = state.signals.partition_point(|(signalled, _)| *signalled <= value);
+            let covered = at.checked_sub(1).map_or(state.value, |before| state.signals[before].0);
+            state.signals.insert(at, (value, signal));
+            state.wake(covered, value, scope);
         }
     }
 
-    /// Raises it to `value` at least. Returns the value before, or why it can no longer rise.
-    pub fn reach(&self, value: u64, turn: &Turn) -> Result<u64> {
+    /// Raises the value to at least `value`. Returns the previous value, or the timeline's failure.
+    pub fn reach(&self, value: u64, scope: &DeferScope) -> Result<u64> {
         let mut state = self.0.lock();
         let before = state.failure.clone().map_or(Ok(state.value), Err)?;
         state.value = before.max(value);
-        while state.promises.pop_front_if(|(promised, _)| *promised <= value).is_some() {}
-        state.wake(before, value, turn);
+        while state.signals.pop_front_if(|(signalled, _)| *signalled <= value).is_some() {}
+        state.wake(before, value, scope);
         Ok(before)
     }
 
-    /// The first failure wins.
-    pub fn fail(&self, cause: Error, turn: &Turn) {
+    /// Fails the timeline. The first failure wins.
+    pub fn fail(&self, cause: Error, scope: &DeferScope) {
         let mut state = self.0.lock();
         state.failure.get_or_insert(cause);
-        state.promises.clear();
-        state.wake(0, u64::MAX, turn);
+        state.signals.clear();
+        state.wake(0, u64::MAX, scope);
     }
 }

@@ -1,4 +1,4 @@
-//! Blocking until timepoints come.
+//! Blocking waits for timepoints.
 
 use std::sync::Arc;
 use std::task::{Wake, Waker};
@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 
 use smallvec::SmallVec;
 
-use super::{Status, Timepoint, Turn};
+use super::{DeferScope, Status, Timepoint};
 use crate::Result;
 
-/// A thread that waits in the driver looks this often whether a semaphore has failed meanwhile.
-const SLICE: Duration = Duration::from_millis(20);
+/// A thread that waits in the driver checks this often whether a semaphore has failed.
+const WAIT_SLICE: Duration = Duration::from_millis(20);
 
-type Few<'a> = SmallVec<[&'a Timepoint; 4]>;
+type Timepoints<'a> = SmallVec<[&'a Timepoint; 4]>;
 
-/// Blocks until all of `timepoints` have come, or one has failed.
+/// Blocks until all of `timepoints` are reached, or one has failed.
 ///
 /// After `timeout` it fails with [`ErrorKind::TimedOut`](crate::ErrorKind::TimedOut).
 pub fn wait_all<'a>(
@@ -23,34 +23,34 @@ pub fn wait_all<'a>(
     timeout: Option<Duration>,
 ) -> Result<()> {
     let _span = tracing::trace_span!("wait_all").entered();
-    let (mut left, mut waiter) = (Few::from_iter(timepoints), Waiter::new(timeout));
+    let (mut left, mut waiter) = (Timepoints::from_iter(timepoints), Waiter::new(timeout));
     loop {
-        Turn::settle();
+        DeferScope::run_deferred();
         let (mut on_device, mut failure) = (None, None);
         left.retain(|timepoint| match timepoint.status() {
             Status::Ended(outcome) => {
                 failure = failure.take().or(outcome.err());
                 false
             }
-            Status::Promised(promise) => {
-                on_device = Some(promise);
+            Status::InFlight(signal) => {
+                on_device = Some(signal);
                 true
             }
-            Status::Announced | Status::Unknown => true,
+            Status::Queued | Status::Unknown => true,
         });
         match (failure, on_device) {
             (Some(cause), _) => return Err(cause),
             _ if left.is_empty() => return Ok(()),
-            // Waiting in the driver spares waking a second thread.
-            (None, Some(promise)) => {
-                promise.device.wait(promise.point, waiter.patience(&left)?.min(SLICE))?;
+            // Waiting in the driver avoids waking a second thread.
+            (None, Some(signal)) => {
+                signal.device.wait(signal.point, waiter.remaining(&left)?.min(WAIT_SLICE))?;
             }
-            (None, None) => waiter.park(&left, is_promised)?,
+            (None, None) => waiter.park(&left, is_in_flight)?,
         }
     }
 }
 
-/// Blocks until one of `timepoints` has come or failed, and returns its position.
+/// Blocks until one of `timepoints` is reached or has failed, and returns its index.
 ///
 /// After `timeout` it fails with [`ErrorKind::TimedOut`](crate::ErrorKind::TimedOut).
 pub fn wait_any<'a>(
@@ -58,10 +58,10 @@ pub fn wait_any<'a>(
     timeout: Option<Duration>,
 ) -> Result<usize> {
     let _span = tracing::trace_span!("wait_any").entered();
-    let (all, mut waiter) = (Few::from_iter(timepoints), Waiter::new(timeout));
+    let (all, mut waiter) = (Timepoints::from_iter(timepoints), Waiter::new(timeout));
     ensure!(!all.is_empty(), InvalidArgument, "a wait for any of no timepoints would never end");
     loop {
-        Turn::settle();
+        DeferScope::run_deferred();
         for (position, timepoint) in all.iter().enumerate() {
             if timepoint.is_reached()? {
                 return Ok(position);
@@ -72,28 +72,28 @@ pub fn wait_any<'a>(
 }
 
 impl Timepoint {
-    /// Blocks until it has come, or the work that brings it is on a device.
+    /// Blocks until the timepoint is reached, or the work that signals it is in flight.
     pub(crate) fn wait_until_started(&self) -> Result<()> {
         let mut waiter = Waiter::new(None);
         loop {
-            Turn::settle();
+            DeferScope::run_deferred();
             match self.status() {
                 Status::Ended(outcome) => return outcome,
-                Status::Promised(_) => return Ok(()),
-                Status::Announced | Status::Unknown => waiter.park(&[self], is_promised)?,
+                Status::InFlight(_) => return Ok(()),
+                Status::Queued | Status::Unknown => waiter.park(&[self], is_in_flight)?,
             }
         }
     }
 }
 
-fn is_promised(status: &Status) -> bool {
-    matches!(status, Status::Promised(_))
+fn is_in_flight(status: &Status) -> bool {
+    matches!(status, Status::InFlight(_))
 }
 
 struct Waiter {
-    /// `None` if there is none, or it lies beyond the clock's range.
+    /// The deadline and the timeout. `None` if there is no timeout, or it overflows the clock.
     deadline: Option<(Instant, Duration)>,
-    /// The time has run out, and the device has had a last look.
+    /// Whether the time has run out, and the device has had its last poll.
     expired: bool,
 }
 
@@ -103,31 +103,33 @@ impl Waiter {
         Self { deadline, expired: false }
     }
 
-    /// How much longer it may block.
-    fn patience(&mut self, left: &[&Timepoint]) -> Result<Duration> {
+    /// Returns how much longer the wait may block.
+    fn remaining(&mut self, left: &[&Timepoint]) -> Result<Duration> {
         let Some((deadline, timeout)) = self.deadline else { return Ok(Duration::MAX) };
         ensure!(!self.expired, TimedOut, "after {timeout:?}, it is still waiting for {left:?}");
-        let patience = deadline.saturating_duration_since(Instant::now());
-        self.expired = patience.is_zero();
-        Ok(patience)
+        let remaining = deadline.saturating_duration_since(Instant::now());
+        self.expired = remaining.is_zero();
+        Ok(remaining)
     }
 
-    /// Sleeps until a status changes, unless one has ended or `suffices` already.
+    /// Sleeps until a status changes, unless one is already `Ended` or accepted by `suffices`.
     fn park(&mut self, timepoints: &[&Timepoint], suffices: fn(&Status) -> bool) -> Result<()> {
-        let patience = self.patience(timepoints)?;
+        let remaining = self.remaining(timepoints)?;
         let waker = Waker::from(Arc::new(Unpark(thread::current())));
         let must_sleep = timepoints.iter().all(|Timepoint { timeline, value }| {
             let status = timeline.listen(*value, &waker, suffices);
             let sleeps = !matches!(status, Status::Ended(_)) && !suffices(&status);
-            if let (true, Status::Promised(promise)) = (sleeps, status) {
-                promise.wake_watcher();
+            if let (true, Status::InFlight(signal)) = (sleeps, status) {
+                signal.wake_watcher();
             }
             sleeps
         });
         if must_sleep {
-            thread::park_timeout(patience.min(Duration::from_secs(3600)));
+            thread::park_timeout(remaining.min(Duration::from_secs(3600)));
         }
-        timepoints.iter().for_each(|Timepoint { timeline, value }| timeline.forget(*value, &waker));
+        timepoints
+            .iter()
+            .for_each(|Timepoint { timeline, value }| timeline.unlisten(*value, &waker));
         Ok(())
     }
 }

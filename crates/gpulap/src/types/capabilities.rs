@@ -1,4 +1,4 @@
-//! What a device is, and what it offers.
+//! A device's identity, features and limits.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -6,39 +6,39 @@ use std::str::FromStr;
 
 use crate::{Error, Features, KernelFormat, Result, Scalar};
 
-/// What a device is and offers. Of an open device, it tells what has been switched on.
+/// A device's identity, features and limits. For an open device, these are the enabled ones.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Capabilities {
-    /// What opens it, such as `vulkan://0`.
+    /// The URI that opens the device, such as `vulkan://0`.
     pub uri: String,
     /// The hardware's name.
     pub name: String,
-    /// What kind of hardware that is.
+    /// The kind of hardware.
     pub kind: DeviceKind,
     /// Identifies the hardware, across processes and drivers.
     pub uuid: Uuid,
     /// The vendor's driver, with its version.
     pub driver: String,
-    /// The version of the interface, such as Vulkan's `1.3.280`.
+    /// The version of the API, such as Vulkan's `1.3.280`.
     pub api_version: String,
-    /// Its optional abilities.
+    /// The device's optional features.
     pub features: Features,
     /// The driver's own extensions, by name.
     pub extensions: Vec<String>,
-    /// How large things may be.
+    /// The device's size limits.
     pub limits: Limits,
-    /// How invocations are grouped.
+    /// The device's subgroup sizes.
     pub subgroups: Subgroups,
-    /// The matrix multiplications that a subgroup can do together.
+    /// The supported shapes of cooperative matrix multiplication.
     pub matrix_shapes: Vec<MatrixShape>,
-    /// The kinds of code that it takes.
+    /// The formats of kernel code that the device accepts.
     pub kernel_formats: Vec<KernelFormat>,
-    /// Its lanes, those for compute first. Lane *n* is bit *n* of an [`Affinity`](crate::Affinity).
+    /// The lanes, compute lanes first. Lane *n* is bit *n* of an [`Affinity`](crate::Affinity).
     pub lanes: Vec<Lane>,
-    /// What its [timestamps](crate::Commands::timestamp) count, with [`Features::TIMESTAMPS`].
+    /// The clock that [timestamps](crate::Commands::timestamp) read, with [`Features::TIMESTAMPS`].
     pub clock: Option<DeviceClock>,
-    /// The ways in which its dispatches can be timed, the default first.
+    /// The supported methods of timing dispatches, the default first.
     pub timing: Vec<crate::Timing>,
 }
 
@@ -54,7 +54,7 @@ pub enum DeviceKind {
     Virtual,
     /// None of the others.
     Other,
-    /// The CPU. Its times say nothing of a GPU's.
+    /// A software renderer on the CPU. Its times say nothing about a GPU's.
     Software,
 }
 
@@ -64,21 +64,21 @@ impl fmt::Display for DeviceKind {
     }
 }
 
-/// How large things may be on a device.
+/// A device's size limits.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Limits {
-    /// Workgroups in a dispatch, on each axis.
+    /// The most workgroups in a dispatch, on each axis.
     pub grid: [u32; 3],
-    /// Invocations in a workgroup, on each axis.
+    /// The most invocations in a workgroup, on each axis.
     pub workgroup_size: [u32; 3],
-    /// Invocations in a workgroup, in all.
+    /// The most invocations in a workgroup, in total.
     pub workgroup_invocations: u32,
-    /// A workgroup's shared memory.
+    /// The most shared memory of a workgroup.
     pub shared_bytes: u32,
-    /// A dispatch's constants, addresses included.
+    /// The most bytes of a dispatch's constants, addresses included.
     pub constant_bytes: u32,
-    /// The device's own memory.
+    /// The size of the device's own memory.
     pub memory_bytes: u64,
     /// The largest single allocation. A larger buffer needs [`Features::SPARSE_BINDING`].
     pub allocation_bytes: u64,
@@ -96,21 +96,21 @@ pub struct Limits {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct BindingLimits {
-    /// How many a kernel may have.
+    /// The most bindings of this kind that a kernel may have.
     pub count: u32,
-    /// How large each may be.
+    /// The largest size of one binding.
     pub size: u64,
-    /// The power of two of which its offset in its buffer must be a multiple.
+    /// The required alignment of a binding's offset in its buffer. It is a power of two.
     pub alignment: u64,
 }
 
-/// A device's counter of time.
+/// The counter that a device's timestamps read.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct DeviceClock {
     /// The length of a tick.
     pub tick_ns: f64,
-    /// It wraps at 2 to this power, from 1 to 64.
+    /// The counter's width, from 1 to 64. The counter wraps around.
     pub bits: u32,
 }
 
@@ -121,11 +121,11 @@ impl DeviceClock {
     }
 }
 
-/// The invocations that run in step.
+/// A device's subgroups, which are also called warps or waves.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Subgroups {
-    /// How many there are by default.
+    /// The default number of invocations in a subgroup.
     pub size: u32,
     /// The sizes that a kernel may require, with [`Features::SUBGROUP_SIZE_CONTROL`].
     pub sizes: RangeInclusive<u32>,
@@ -147,21 +147,21 @@ pub struct MatrixShape {
     pub result: Scalar,
 }
 
-/// One way into a device, along which work runs in order.
+/// A submission channel of a device, which feeds one hardware queue. It is not a SIMD lane.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Lane {
-    /// What it is for.
+    /// The kind of work that the lane runs.
     pub kind: LaneKind,
-    /// The hardware queue that it feeds, numbered from 0. Lanes that share one do not overlap.
+    /// The lane's hardware queue, numbered from 0. Lanes that share a queue do not overlap.
     pub hardware_queue: usize,
 }
 
-/// What a lane is for.
+/// The kind of work that a lane runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum LaneKind {
-    /// Kernels, and all that a transfer lane does.
+    /// Kernels, and everything that a transfer lane runs.
     Compute,
     /// Copies, fills and updates.
     Transfer,

@@ -1,7 +1,7 @@
-//! What a device can do beyond the basics.
+//! A device's optional features.
 
 set! {
-    /// Abilities that only some devices have. As text, they are lower-case names with commas.
+    /// Features that only some devices have. As text, they are lower-case names with commas.
     ///
     /// ```
     /// use gpulap::Features;
@@ -55,7 +55,7 @@ set! {
         const TIMESTAMPS = 1 << 19;
         /// The invocations of a dispatch can be counted.
         const INVOCATION_COUNTS = 1 << 20;
-        /// The driver's compiler tells of registers, spills and the like.
+        /// The driver's compiler reports statistics such as registers and spills.
         const KERNEL_STATISTICS = 1 << 21;
         /// Compiled kernels can be kept in the [cache on disk](crate::DeviceOptions::kernel_cache).
         const KERNEL_BINARIES = 1 << 22;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::Uuid;
 
-/// Where a buffer's bytes live. Kernels and copies can use any of these.
+/// A kind of memory. Kernels and copies can use any kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Memory {
@@ -22,11 +22,11 @@ impl fmt::Display for Memory {
     }
 }
 
-/// How the operating system refers to a shared object.
+/// The operating system's handle to shared memory.
 #[cfg(unix)]
 pub type ExternalHandle = std::os::fd::OwnedFd;
 
-/// How the operating system refers to a shared object.
+/// The operating system's handle to shared memory.
 #[cfg(windows)]
 pub type ExternalHandle = std::os::windows::io::OwnedHandle;
 
@@ -38,12 +38,12 @@ pub struct ExternalMemory {
     pub handle: ExternalHandle,
     /// The size of the buffer.
     pub bytes: u64,
-    /// The hardware that it is on.
+    /// The hardware that the memory is on.
     pub device: Uuid,
 }
 
 impl ExternalMemory {
-    /// Puts together what another process has sent.
+    /// Reassembles the parts that another process has sent.
     pub fn new(handle: ExternalHandle, bytes: u64, device: Uuid) -> Self {
         Self { handle, bytes, device }
     }

@@ -8,10 +8,10 @@ use percent_encoding::percent_decode_str;
 
 use crate::{Capabilities, Error, Features, Result, Uuid};
 
-/// Which of a driver's devices is meant.
+/// Selects one of a driver's devices.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum Selector {
-    /// The best that has the required features.
+    /// The best device that has the required features.
     #[default]
     Best,
     Ordinal(usize),
@@ -32,7 +32,7 @@ pub(crate) enum CacheFolder {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CaptureTo {
-    /// To the tool that the program runs under, which lists it.
+    /// To the debugger that the program runs under, which lists the capture.
     Tool,
     /// To this file, which must not exist. For PIX its name ends in `.wpix`, and for Metal in
     /// `.gputrace`. If Metal cannot write files and Xcode is attached, the capture goes to Xcode,
@@ -42,8 +42,8 @@ pub enum CaptureTo {
 
 /// Which device to open, and how.
 ///
-/// It is parsed from a URI, `DRIVER[://ORDINAL|UUID][?KEY=VALUE&…]`. The default is the best device
-/// of any driver, with every feature that it has.
+/// The options can be parsed from a URI, `DRIVER[://ORDINAL|UUID][?KEY=VALUE&…]`. The default is
+/// the best device of any driver, with every feature that it has.
 ///
 /// | Key | Method |
 /// |---|---|
@@ -85,42 +85,42 @@ pub struct DeviceOptions {
 }
 
 impl DeviceOptions {
-    /// Opening fails unless the device has these features.
+    /// Makes opening fail unless the device has these features.
     #[must_use]
     pub fn require(mut self, features: Features) -> Self {
         self.required |= features;
         self
     }
 
-    /// Leaves these features off, as if the device lacked them.
+    /// Disables these features, as if the device lacked them.
     #[must_use]
     pub fn without(mut self, features: Features) -> Self {
         self.unwanted |= features;
         self
     }
 
-    /// Switches on one of the driver's own extensions. Opening fails if the device lacks it.
+    /// Enables one of the driver's own extensions. Opening fails if the device lacks it.
     #[must_use]
     pub fn extension(mut self, name: impl Into<String>) -> Self {
         self.extensions.push(name.into());
         self
     }
 
-    /// Runs under the driver's validation, which is slow. It prints what it finds, and
-    /// [`Device::validation_errors`](crate::Device::validation_errors) returns that.
+    /// Enables the driver's validation, which is slow. Findings are printed, and are also returned
+    /// by [`Device::validation_errors`](crate::Device::validation_errors).
     #[must_use]
     pub fn validate(self, validate: bool) -> Self {
         Self { validate, ..self }
     }
 
-    /// Keeps names, lines and source in the kernels that it compiles, for a debugger.
+    /// Keeps names, line numbers and source in compiled kernels, for a debugger.
     #[must_use]
     pub fn shader_debug_info(self, shader_debug_info: bool) -> Self {
         Self { shader_debug_info, ..self }
     }
 
-    /// Has a [debugger capture](crate::Device::debugger_capture) all the device's work, until it
-    /// is dropped. Opening fails if there is no debugger.
+    /// Makes a [debugger capture](crate::Device::debugger_capture) all work until the device is
+    /// dropped. Opening fails if there is no debugger.
     #[must_use]
     pub fn debugger_capture(self, to: CaptureTo) -> Self {
         Self { debugger_capture: Some(to), ..self }
@@ -154,7 +154,7 @@ impl DeviceOptions {
         Self { batch: Some(repeats), ..self }
     }
 
-    /// The position among `devices` of the one that is meant, if it has what is required.
+    /// Returns the index of the selected device, and fails if that does not meet the requirements.
     pub(crate) fn choose(&self, devices: &[Capabilities]) -> Result<usize> {
         let lacks = |device: &Capabilities| self.required - device.features;
         let mut numbered = devices.iter().enumerate();
@@ -180,7 +180,7 @@ impl DeviceOptions {
     pub(crate) fn ensure_met_by(&self, device: &Capabilities) -> Result<()> {
         let (name, both) = (&device.name, self.required & self.unwanted);
         let lacking = self.required - device.features;
-        ensure!(both.is_empty(), InvalidArgument, "{both} is both required and left off");
+        ensure!(both.is_empty(), InvalidArgument, "{both} is both required and disabled");
         ensure!(lacking.is_empty(), Unsupported, "{name} lacks {lacking}");
         match self.extensions.iter().find(|&wanted| !device.extensions.contains(wanted)) {
             Some(missing) => Err(error!(Unsupported, "{name} lacks the extension {missing:?}")),
@@ -291,7 +291,7 @@ mod tests {
     }
 
     #[test]
-    fn a_bad_uri_is_quoted_with_what_would_do() {
+    fn a_bad_uri_is_quoted_with_the_valid_choices() {
         let message = |uri: &str| uri.parse::<DeviceOptions>().unwrap_err().to_string();
         assert!(message("vulkan://x").ends_with("\"x\" is neither an ordinal nor a UUID"));
         assert!(message("vulkan?valdate=1").contains("use require, without"));

@@ -1,8 +1,8 @@
-//! What a kernel takes.
+//! Kernel formats and parameters.
 
 use crate::Scalar;
 
-/// A kind of code.
+/// A format of kernel code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum KernelFormat {
@@ -23,7 +23,7 @@ pub enum KernelFormat {
 }
 
 impl KernelFormat {
-    /// Whether it is one of those that the driver `cuda` takes.
+    /// Whether the driver `cuda` accepts this format.
     pub fn is_cuda(self) -> bool {
         matches!(self, Self::Cuda | Self::Ptx | Self::Cubin)
     }
@@ -39,21 +39,21 @@ impl std::fmt::Display for KernelFormat {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Parameter {
-    /// What the code calls it; empty if it does not tell.
+    /// The parameter's name in the code, or an empty string if the code has none.
     pub name: String,
-    /// How the kernel sees it.
+    /// How the kernel accesses the buffer.
     pub kind: ParameterKind,
-    /// Where the code declares it.
+    /// Where the code declares the parameter.
     pub place: Place,
-    /// What the kernel may do with it. Barriers are placed by this.
+    /// Whether the kernel may write the buffer. This decides where barriers are placed.
     pub access: Access,
-    /// The smallest buffer that will do, with one element of an array of unstated length.
+    /// The smallest allowed buffer. A runtime-sized array counts as one element.
     pub least_bytes: u64,
-    /// The type of its numbers, if all have the same.
+    /// The type of the buffer's numbers, if they all have the same type.
     pub element: Option<Scalar>,
 }
 
-/// How a kernel sees a buffer.
+/// How a kernel accesses a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ParameterKind {
@@ -61,22 +61,22 @@ pub enum ParameterKind {
     Storage,
     /// As a uniform buffer.
     Uniform,
-    /// As texels that it can only fetch.
+    /// As a read-only texel buffer.
     UniformTexel(TexelFormat),
-    /// As texels that it can read and write.
+    /// As a texel buffer that can be read and written.
     StorageTexel(TexelFormat),
     /// As HLSL's `StructuredBuffer`, or its `RWStructuredBuffer`.
     #[non_exhaustive]
     Structured {
         /// The size of an element.
         stride: u32,
-        /// Which of the two it is.
+        /// `Read` for a `StructuredBuffer`, and `Write` for an `RWStructuredBuffer`.
         access: Access,
     },
     /// Through a pointer among its constants.
     #[non_exhaustive]
     Address {
-        /// The power of two of which the address must be a multiple.
+        /// The required alignment of the address. It is a power of two.
         alignment: u32,
     },
 }
@@ -87,16 +87,16 @@ pub enum ParameterKind {
 pub enum Place {
     /// At a binding.
     Binding {
-        /// Its set, which WGSL calls a group.
+        /// The descriptor set, which WGSL calls a group.
         set: u32,
-        /// Its number in that set.
+        /// The binding's number in that set.
         binding: u32,
-        /// Its position, if the binding is an array; otherwise 0.
+        /// The array index if the binding is an array, and otherwise 0.
         element: u32,
     },
     /// In the block of constants.
     Constants {
-        /// Its offset there.
+        /// The byte offset in the block.
         offset: u32,
     },
 }
@@ -105,9 +105,9 @@ pub enum Place {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Access {
-    /// It only reads.
+    /// The command only reads.
     Read,
-    /// It may write, and read too.
+    /// The command may write, and may also read.
     Write,
 }
 
@@ -119,7 +119,7 @@ pub struct TexelFormat {
     pub scalar: Scalar,
     /// How many channels a texel has.
     pub channels: u32,
-    /// Integers are read as floats from 0 to 1, or from -1 to 1 if they are signed.
+    /// Whether integers are read as floats from 0 to 1, or from -1 to 1 if they are signed.
     pub normalized: bool,
 }
 
@@ -140,11 +140,11 @@ impl TexelFormat {
     }
 }
 
-/// One thing that a kernel takes, for code that does not tell.
+/// One parameter of a kernel whose format has no reflection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Takes {
-    /// A buffer. Barriers are placed by its access.
+    /// A buffer. Its access decides where barriers are placed.
     Buffer(Access),
     /// This many bytes of the dispatch's constants.
     Bytes(u32),

@@ -1,4 +1,5 @@
-//! How a profile times, and what it records. The format's own types for these may change.
+//! A profile's timing methods and data families. They repeat the recording format's types, because
+//! those may change and so must not become part of the public API.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,19 +8,19 @@ use gpulap_trace::{options, record};
 
 use crate::{Error, Result};
 
-/// How dispatches are timed. As text it is a word of `gpulap record --timing`.
+/// How dispatches are timed. As text, it is a value of `gpulap record --timing`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Timing {
-    /// The shader clock where a trial verifies it. Otherwise timestamps, between barriers if the
-    /// driver's do not separate kernels that overlap.
+    /// The shader clock if a self-test verifies it. Otherwise timestamps, with barriers if the
+    /// driver's timestamps cannot separate kernels that overlap.
     #[default]
     Auto,
     /// Timestamp queries between dispatches.
     Timestamp,
     /// The clock that the kernel reads itself, on any driver that has one.
     Shader,
-    /// Barriers round each dispatch, and the clock that `Auto` picks.
+    /// Barriers around each dispatch, and the clock that `Auto` picks.
     Isolated,
 }
 
@@ -65,7 +66,7 @@ set! {
         const DEVICE = record::Families::DEVICE.bits() as u64;
         /// Allocations, frees and bindings.
         const MEMORY = record::Families::MEMORY.bits() as u64;
-        /// What the driver's compiler says of each kernel.
+        /// The statistics that the driver's compiler reports for each kernel.
         const METADATA = record::Families::METADATA.bits() as u64;
     }
 }
@@ -77,7 +78,7 @@ impl Families {
 }
 
 impl Default for Families {
-    /// All but [`Self::DEVICE`], whose timestamps slow the device.
+    /// Every family except [`Self::DEVICE`], whose timestamps slow the device.
     fn default() -> Self {
         Self(record::Families::default().bits().into())
     }

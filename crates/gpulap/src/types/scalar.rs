@@ -25,13 +25,13 @@ pub enum Scalar {
 }
 
 impl Scalar {
-    /// Every one.
+    /// Every scalar type.
     pub const ALL: &[Self] = {
         use Scalar::*;
         &[I8, I16, I32, I64, U8, U16, U32, U64, F16, Bf16, F32, F64]
     };
 
-    /// Its size.
+    /// Returns the type's size in bytes.
     pub const fn bytes(self) -> usize {
         match self {
             Self::I8 | Self::U8 => 1,
@@ -48,7 +48,7 @@ impl fmt::Display for Scalar {
     }
 }
 
-/// Takes its own name or, in any case, that which NumPy, C or a shading language gives it.
+/// Parses the type's own name, or its name in NumPy, C or a shading language, ignoring case.
 impl FromStr for Scalar {
     type Err = Error;
 

@@ -1,4 +1,5 @@
-//! Sets of named flags. Those of `bitflags` would make its traits and our bits part of the API.
+//! Sets of named flags. `bitflags` would add its traits, its iterator and our bit values to the
+//! public API, and its `contains`, `intersects`, `is_empty` and `iter` have other signatures.
 
 /// Declares a set. `one` is what errors call a member.
 macro_rules! set {
@@ -17,48 +18,48 @@ macro_rules! set {
 
             const NAMED: &[(&str, Self)] = &[$((stringify!($NAME), Self::$NAME)),+];
 
-            /// None.
+            /// Returns the empty set.
             pub const fn empty() -> Self {
                 Self(0)
             }
 
-            /// All that this release knows.
+            /// Returns the set of all flags that this release knows.
             pub const fn all() -> Self {
                 Self($(Self::$NAME.0)|+)
             }
 
-            /// Whether it has none.
+            /// Whether the set is empty.
             pub const fn is_empty(self) -> bool {
                 self.0 == 0
             }
 
-            /// Whether it has all of `other`.
+            /// Whether the set has every flag of `other`.
             pub const fn contains(self, other: Self) -> bool {
                 self.0 & other.0 == other.0
             }
 
-            /// Whether it has any of `other`.
+            /// Whether the set has any flag of `other`.
             pub const fn intersects(self, other: Self) -> bool {
                 self.0 & other.0 != 0
             }
 
-            /// The same as `|`, for constants.
+            /// The same as `|`, but usable in constants.
             #[must_use]
             pub const fn union(self, other: Self) -> Self {
                 Self(self.0 | other.0)
             }
 
-            /// Adds or removes all of `other`.
+            /// Adds or removes the flags of `other`.
             pub fn set(&mut self, other: Self, is_in: bool) {
                 *self = if is_in { *self | other } else { *self - other };
             }
 
-            /// Each of its members, as a set of one.
+            /// Iterates over the flags, each as a set of one.
             pub fn iter(self) -> impl Iterator<Item = Self> {
                 Self::NAMED.iter().map(|&(_, one)| one).filter(move |&one| self.contains(one))
             }
 
-            /// The name of each, in lower case.
+            /// Iterates over the flags' names, in lower case.
             pub fn names(self) -> impl Iterator<Item = String> {
                 let members = Self::NAMED.iter().filter(move |&&(_, one)| self.contains(one));
                 members.map(|(name, _)| name.to_lowercase())

@@ -1,4 +1,4 @@
-//! Copies between views on the device: a few plain copies if that will do, or else a kernel.
+//! Copies between views on the device, with a few plain copies if possible, or else a kernel.
 
 use bytemuck::{NoUninit, Pod};
 use smallvec::SmallVec;
@@ -11,25 +11,25 @@ use crate::{Access, AsBytes, Commands, Layout, Operation, Queue, Result, View};
 /// A copy of up to this many contiguous runs is made of plain copies.
 const FEW_RUNS: u64 = 32;
 
-/// So is one whose runs are this long.
+/// A copy whose runs have at least this size is made of plain copies too.
 const LONG_RUN_BYTES: u64 = 64 << 10;
 
-/// These three are as in `strided_copy.wgsl`.
+/// This constant and the next two must match `strided_copy.wgsl`.
 const KERNEL_AXES: usize = 6;
 const GROUP_SIZE: u64 = 256;
 const MAX_REACH_BYTES: u64 = 1 << 31;
 
-/// Every device allows this many on an axis. Beyond it, invocations copy several units each.
+/// Every device allows this many workgroups on an axis. Larger copies loop in the kernel.
 const MAX_GROUPS: u64 = 65_535;
 
-/// Where a layout's element 0 is.
+/// The resource and the byte offset of a layout's element 0.
 #[derive(Clone, Copy)]
 struct Base(Resource, u64);
 
 #[derive(Clone, Copy)]
 struct Axis {
     length: u64,
-    /// In bytes, for the source and the target.
+    /// The strides of the source and the target, in bytes.
     strides: [i64; 2],
 }
 
@@ -37,9 +37,9 @@ struct Axis {
 #[derive(Clone)]
 struct Region {
     resources: [Resource; 2],
-    /// Of the first element.
+    /// The byte offsets of the first element in the source and the target.
     offsets: [u64; 2],
-    /// The outermost first. None has a length of 1.
+    /// The axes, outermost first. None has a length of 1.
     axes: SmallVec<[Axis; 9]>,
     /// What the kernel copies at a time: 1, 2 or 4 bytes.
     unit: u64,
@@ -48,7 +48,7 @@ struct Region {
 #[derive(Clone, Copy, NoUninit)]
 #[repr(C)]
 struct Constants {
-    /// The innermost first: its length, then its strides in units.
+    /// Each axis's length and its strides in units, innermost first.
     axes: [[u32; 4]; KERNEL_AXES],
     offsets: [u32; 2],
     units: u32,
@@ -56,7 +56,7 @@ struct Constants {
 }
 
 impl Region {
-    /// The layouts have been merged, and `run` elements of theirs are contiguous.
+    /// The layouts must be merged, and have contiguous runs of `run` elements.
     fn new(bases: [Base; 2], layouts: [&Layout; 2], size: u64, run: u64) -> Self {
         let offsets = [0, 1].map(|side| bases[side].1 + layouts[side].offset() * size);
         let outer = layouts[0].shape().len() - usize::from(run > 1);
@@ -83,7 +83,7 @@ impl Region {
         start..end
     }
 
-    /// The axis to cut, if one dispatch cannot do all of it.
+    /// Returns the axis to split, if one dispatch cannot do the whole copy.
     fn too_large(&self, reach: u64) -> Option<usize> {
         let axes = self.axes.iter().enumerate();
         match (0..2).find(|&side| self.extent(side).end - self.extent(side).start > reach) {
@@ -191,7 +191,7 @@ impl Commands {
 }
 
 impl Queue {
-    /// [`Commands::copy_view`] alone.
+    /// Runs [`Commands::copy_view`] as one operation.
     pub fn copy_view<T: Pod>(&self, source: &View<T>, target: &View<T>) -> Operation<'_> {
         self.record(|commands| commands.copy_view(source, target))
     }

@@ -11,9 +11,9 @@ use crate::queue::zeroed;
 use crate::{Layout, Queue, Result, Timepoint, View};
 
 impl Queue {
-    /// Sets `target` to the elements of `data` that `layout` picks. Both have the same shape.
+    /// Writes the elements of `data` that `layout` selects to `target`. The shapes must be equal.
     ///
-    /// It blocks until `data` has been taken, and returns the moment when `target` is written.
+    /// This blocks until `data` is staged, and returns the timepoint when `target` is written.
     pub fn write_view<T: Pod>(
         &self,
         target: &View<T>,
@@ -38,7 +38,7 @@ impl Queue {
         self.copy_view(&staged, target).submit()
     }
 
-    /// The elements of `source`, with its last dimension contiguous.
+    /// Returns the elements of `source` in row-major order.
     pub fn read_view<T: Pod>(&self, source: &View<T>) -> Result<Vec<T>> {
         if is_packed(source) {
             return self.read(&source.extent());
@@ -66,7 +66,7 @@ impl Queue {
         Ok(())
     }
 
-    /// Device memory for a view's elements.
+    /// Allocates a contiguous view of the same shape in device memory.
     fn packed_like<T: Pod>(&self, view: &View<T>) -> Result<View<T>> {
         view.buffer().ensure_on(self.device().core().id)?;
         self.device().view(view.shape())

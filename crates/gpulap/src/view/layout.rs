@@ -13,8 +13,8 @@ const MAX_DIMENSIONS: usize = 8;
 
 /// Where the elements of an array of up to 8 dimensions are, counted in elements.
 ///
-/// The one at `index` is at `offset + Σ index[d] × strides[d]`. Every such position, and the number
-/// of elements, is from 0 to `i64::MAX`, so no arithmetic on a layout overflows.
+/// The element at `index` is at `offset + Σ index[d] × strides[d]`. Every such position, and the
+/// number of elements, is from 0 to `i64::MAX`, so no arithmetic on a layout overflows.
 ///
 /// ```
 /// let columns = gpulap::Layout::contiguous(&[2, 3])?.transpose(0, 1)?;
@@ -26,20 +26,20 @@ const MAX_DIMENSIONS: usize = 8;
 pub struct Layout {
     offset: u64,
     dimensions: usize,
-    /// Both are zero beyond `dimensions`.
+    /// The shape and the strides are zero beyond `dimensions`.
     shape: [u64; MAX_DIMENSIONS],
     strides: [i64; MAX_DIMENSIONS],
 }
 
 impl Layout {
-    /// Elements without gaps from position 0, with the last dimension running fastest.
+    /// Creates a row-major layout without gaps, starting at position 0.
     pub fn contiguous(shape: &[u64]) -> Result<Self> {
         check_shape(shape)?;
         let stride = |d: usize| shape[d + 1..].iter().map(|&size| size.max(1) as i64).product();
         Ok(Self::from_parts(0, (0..shape.len()).map(|d| (shape[d], stride(d)))))
     }
 
-    /// Any layout. A stride may be negative, or 0 to repeat elements.
+    /// Creates a layout with any strides. A stride may be negative, or 0 to repeat elements.
     pub fn strided(offset: u64, shape: &[u64], strides: &[i64]) -> Result<Self> {
         check_shape(shape)?;
         ensure!(
@@ -73,30 +73,30 @@ impl Layout {
         self.offset
     }
 
-    /// How many elements it has: 1 if it has no dimensions.
+    /// Returns the number of elements, which is 1 if there are no dimensions.
     pub fn len(&self) -> u64 {
         self.shape().iter().product()
     }
 
-    /// Whether it has no elements.
+    /// Whether the layout has no elements.
     pub fn is_empty(&self) -> bool {
         self.shape().contains(&0)
     }
 
-    /// Whether its elements follow each other without gaps, the last dimension running fastest.
+    /// Whether the elements are in row-major order without gaps.
     pub fn is_contiguous(&self) -> bool {
         let mut moving = self.parts().rev().filter(|&(size, _)| size != 1);
         let next = |inner: i64, (size, stride)| (stride == inner).then(|| inner * size as i64);
         self.is_empty() || moving.try_fold(1, next).is_some()
     }
 
-    /// From its lowest position to one past its highest; `0..0` if it is empty.
+    /// Returns the range of positions that the elements span, or `0..0` if there are none.
     pub fn extent(&self) -> Range<u64> {
         let (lowest, highest) = self.bounds();
         if self.is_empty() { 0..0 } else { lowest as u64..highest as u64 + 1 }
     }
 
-    /// Only this range of a dimension.
+    /// Restricts a dimension to a range.
     pub fn crop(&self, dimension: usize, range: Range<u64>) -> Result<Self> {
         let size = self.size(dimension)?;
         ensure!(
@@ -111,7 +111,7 @@ impl Layout {
         Ok(cropped)
     }
 
-    /// Only this index of a dimension, which is then gone.
+    /// Selects one index of a dimension, and removes that dimension.
     pub fn slice(&self, dimension: usize, index: u64) -> Result<Self> {
         ensure!(
             index < self.size(dimension)?,
@@ -123,7 +123,7 @@ impl Layout {
         Ok(Self::from_parts(self.advanced(dimension, index).offset, others))
     }
 
-    /// Only the indices 0, `step`, 2 × `step` and so on of a dimension.
+    /// Selects the indices 0, `step`, 2 × `step` and so on of a dimension.
     pub fn step(&self, dimension: usize, step: u64) -> Result<Self> {
         let size = self.size(dimension)?;
         ensure!(step > 0, InvalidArgument, "a step is 1 or more; `flip` reverses a dimension");
@@ -135,12 +135,12 @@ impl Layout {
         Ok(stepped)
     }
 
-    /// With a dimension in reverse.
+    /// Reverses a dimension.
     pub fn flip(&self, dimension: usize) -> Result<Self> {
         self.size(dimension).map(|_| self.flipped(dimension))
     }
 
-    /// With two dimensions exchanged.
+    /// Swaps two dimensions.
     pub fn transpose(&self, a: usize, b: usize) -> Result<Self> {
         self.size(a.max(b))?;
         let mut transposed = *self;
@@ -169,7 +169,7 @@ impl Layout {
         self.shape().get(dimension).copied().ok_or_else(missing)
     }
 
-    /// Its lowest and highest positions, with an empty dimension taken as one of size 1.
+    /// The layout's lowest and highest positions, with an empty dimension taken as one of size 1.
     fn bounds(&self) -> (i128, i128) {
         self.parts().fold(
             (self.offset.into(), self.offset.into()),

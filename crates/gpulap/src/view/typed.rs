@@ -1,4 +1,4 @@
-//! A buffer seen as an array of several dimensions.
+//! A buffer seen as a multidimensional array.
 
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -27,14 +27,14 @@ pub struct View<T> {
 }
 
 impl Buffer {
-    /// It, or its first part, as an array of this shape whose last dimension is contiguous.
+    /// Views the start of the buffer as a row-major array of this shape.
     pub fn view<T: Pod>(&self, shape: &[u64]) -> Result<View<T>> {
         View::new(self, Layout::contiguous(shape)?)
     }
 }
 
 impl Device {
-    /// A new buffer in device memory, as an array of this shape whose last dimension is contiguous.
+    /// Allocates a buffer in device memory, and views it as a row-major array of this shape.
     pub fn view<T: Pod>(&self, shape: &[u64]) -> Result<View<T>> {
         let layout = Layout::contiguous(shape)?;
         View::new(&self.buffer(layout.len().saturating_mul(size_of::<T>() as u64))?, layout)
@@ -42,7 +42,7 @@ impl Device {
 }
 
 impl<T: Pod> View<T> {
-    /// The elements of `buffer` that `layout` picks.
+    /// Views the elements of `buffer` that `layout` selects.
     pub fn new(buffer: &Buffer, layout: Layout) -> Result<Self> {
         let (name, size) = (any::type_name::<T>(), size_of::<T>() as u64);
         ensure!(size > 0, InvalidArgument, "{name} has no bytes to view");
@@ -50,47 +50,47 @@ impl<T: Pod> View<T> {
         Ok(Self { buffer: buffer.clone(), layout, element: PhantomData })
     }
 
-    /// The buffer that it lies in.
+    /// Returns the view's buffer.
     pub fn buffer(&self) -> &Buffer {
         &self.buffer
     }
 
-    /// Where its elements are in that buffer.
+    /// Returns the layout of the elements in the buffer.
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
 
-    /// Its length in each dimension.
+    /// The view's length in each dimension.
     pub fn shape(&self) -> &[u64] {
         self.layout.shape()
     }
 
-    /// A range of one dimension.
+    /// Restricts a dimension to a range.
     pub fn crop(&self, dimension: usize, range: Range<u64>) -> Result<Self> {
         Ok(self.with(self.layout.crop(dimension, range)?))
     }
 
-    /// One position in a dimension, which it then lacks.
+    /// Selects one index of a dimension, and removes that dimension.
     pub fn slice(&self, dimension: usize, index: u64) -> Result<Self> {
         Ok(self.with(self.layout.slice(dimension, index)?))
     }
 
-    /// Every `step`th position in a dimension.
+    /// Selects every `step`th index of a dimension.
     pub fn step(&self, dimension: usize, step: u64) -> Result<Self> {
         Ok(self.with(self.layout.step(dimension, step)?))
     }
 
-    /// With one dimension backwards.
+    /// Reverses a dimension.
     pub fn flip(&self, dimension: usize) -> Result<Self> {
         Ok(self.with(self.layout.flip(dimension)?))
     }
 
-    /// With two dimensions exchanged.
+    /// Swaps two dimensions.
     pub fn transpose(&self, a: usize, b: usize) -> Result<Self> {
         Ok(self.with(self.layout.transpose(a, b)?))
     }
 
-    /// The bytes from its lowest element to its highest.
+    /// Returns the slice of the buffer from the lowest element to the highest.
     pub(super) fn extent(&self) -> Buffer {
         let (Range { start, end }, size) = (self.layout.extent(), size_of::<T>() as u64);
         match self.layout.is_empty() {
@@ -110,7 +110,7 @@ impl<T> fmt::Debug for View<T> {
     }
 }
 
-/// Refuses a layout that reaches past the `elements` of `what`.
+/// Rejects a layout that reaches past the `elements` of `what`.
 pub(super) fn ensure_within(
     layout: &Layout,
     elements: u64,
@@ -125,7 +125,7 @@ pub(super) fn ensure_within(
     Ok(())
 }
 
-/// Refuses a copy whose result would not be defined.
+/// Rejects a copy whose result would not be defined.
 pub(super) fn ensure_copyable(source: &Layout, target: &Layout) -> Result<()> {
     let (from, to) = (source.shape(), target.shape());
     ensure!(from == to, InvalidArgument, "cannot copy the shape {from:?} to the shape {to:?}");

@@ -14,7 +14,7 @@ static void lend(uint8_t **buffer, size_t *size, size_t *most_records) {
 
 static void discard(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size, size_t used) {
     (void)context, (void)stream, (void)size;
-    // The benchmark looks for this, lest a baseline that did nothing set the target.
+    // The benchmark looks for this, so that an inactive baseline cannot set the target.
     static int has_spoken;
     if (used > 0 && !has_spoken++) fputs("bare CUPTI: got records\n", stderr);
     free(buffer);

@@ -2,7 +2,7 @@
 
 #include "check.h"
 
-// More than gpulap measures of one kernel.
+// More launches of one kernel than gpulap measures.
 constexpr int LAUNCHES = 10;
 constexpr int THREADS = 256;
 

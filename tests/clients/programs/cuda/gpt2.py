@@ -36,7 +36,7 @@ def load() -> Callable[[int], None]:
 def take_turns(forward: Callable[[int], None], baton: Path, place: int, places: int) -> list[float]:
     """Milliseconds a pass. The file grows by a byte a turn, and is removed if a process fails."""
     times = []
-    # Nobody is timed while another is loading, in the first lap, or exiting, in the last.
+    # The first and last rounds are not timed, as other processes are loading or exiting then.
     for lap in range(LAPS + 2):
         while baton.stat().st_size != lap * places + place:
             time.sleep(0.005)

@@ -1,10 +1,10 @@
-// One kernel that memory bounds, and one that arithmetic does.
+// One memory-bound kernel and one compute-bound kernel.
 
 #include "check.h"
 
 // Far more than any cache holds, so that all of it reaches DRAM.
 constexpr size_t BYTES = 1 << 30, VECTORS = BYTES / sizeof(float4);
-// More than gpulap measures of one kernel.
+// More launches of one kernel than gpulap measures.
 constexpr int LAUNCHES = 10;
 
 __global__ void copy_vectors(float4 *to, const float4 *from) {

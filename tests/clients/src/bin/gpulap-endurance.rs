@@ -9,7 +9,7 @@ use gpulap_harness::{Products, Profile, Recording, Running, Summary, output, pas
 
 const SAMPLES: u32 = 20;
 
-/// The program itself keeps 16 bytes for each chain, and an allocator has its moods.
+/// The program itself keeps 16 bytes for each chain, and the allocator's footprint varies.
 const MAX_GROWTH_KIB: u64 = 8 << 10;
 
 const READING_LIMIT: Duration = Duration::from_secs(1200);
@@ -20,7 +20,7 @@ fn main() -> Result<()> {
     let recording = Recording::new(&products)?;
     let mut chain = products.command("gpulap-microbench");
     chain.args(["chain", "--wide=1", "--repeats=4000000000"]);
-    // The shell's number becomes gpulap's.
+    // The shell prints its process id, which `exec` passes on to gpulap.
     let mut shell = Command::new("sh");
     pass_program(shell.args(["-c", r#"echo $$; exec "$@""#]), &recording.record(&["-q"], &chain));
     let gpulap = Running::start(&mut shell)?;
@@ -85,7 +85,7 @@ fn program_of(gpulap: &str) -> Result<String> {
     pids.find(is_program).context("the program is not running")
 }
 
-/// Without the pages of files, which the system may take back and so hide a leak.
+/// Leaves out the pages of files, which the system may reclaim and so hide a leak.
 fn resident_kib(pid: &str) -> Result<u64> {
     Ok(field(pid, "RssAnon:")?.parse()?)
 }

@@ -1,4 +1,4 @@
-//! Captures of CUDA launches: their replay, edits of them, and what is refused.
+//! Captures of CUDA launches: their replay, edits of them, and what is rejected.
 
 use std::fs;
 use std::path::PathBuf;
@@ -8,64 +8,64 @@ use anyhow::{Context, Result, ensure};
 use gpulap_harness::{Finished, KernelRow, expect_equal, pass_program};
 use serde_json::Value;
 
-use super::place::Place;
 use super::python::SINE;
+use super::runner::Runner;
 
 const EXACT: &str = "it replays exactly as in the program";
 
-/// The names of cuBLAS's kernels for matrices.
+/// A glob for the names of cuBLAS's matrix kernels.
 const MATMUL: &str = "*{gemm,nvjet}*";
 
-/// A program, and what it prints when it is left alone.
+/// A program, and what it prints without gpulap.
 struct Subject<'a> {
-    place: &'a Place<'a>,
+    runner: &'a Runner<'a>,
     program: Command,
     result: String,
 }
 
 impl<'a> Subject<'a> {
-    fn new(place: &'a Place<'a>, mut program: Command) -> Result<Self> {
-        let result = place.run("plain", &mut program)?.stdout;
-        Ok(Self { place, program, result })
+    fn new(runner: &'a Runner<'a>, mut program: Command) -> Result<Self> {
+        let result = runner.run("plain", &mut program)?.stdout;
+        Ok(Self { runner, program, result })
     }
 
-    fn native(place: &'a Place<'a>) -> Result<Self> {
-        Self::new(place, Command::new(place.cuda.compile_with_driver("capture")?))
+    fn native(runner: &'a Runner<'a>) -> Result<Self> {
+        Self::new(runner, Command::new(runner.cuda.compile_with_driver("capture")?))
     }
 
     fn folder(&self, name: &str) -> PathBuf {
-        self.place.path(&format!("{name}.lapcap"))
+        self.runner.path(&format!("{name}.lapcap"))
     }
 
     fn attempt(&self, name: &str, kernel: &str, nth: &str) -> Result<Finished> {
-        let mut gpulap = self.place.products.command("gpulap");
+        let mut gpulap = self.runner.products.command("gpulap");
         gpulap.args(["capture", "--force", "--kernel", kernel, "--nth", nth, "-o"]);
         pass_program(gpulap.arg(self.folder(name)), &self.program);
-        let finished = self.place.attempt(name, &mut gpulap)?;
+        let finished = self.runner.attempt(name, &mut gpulap)?;
         ensure!(finished.stdout == self.result, "{name} changed the result: {finished:?}");
         Ok(finished)
     }
 
-    /// Gives the capture's name and size.
+    /// Captures a launch and checks its replay. Returns the capture's name and size.
     fn replays(&self, name: &str, kernel: &str, nth: &str) -> Result<String> {
-        let said = self.attempt(name, kernel, nth)?.succeeded()?.stderr;
-        ensure!(said.contains(EXACT), "{name}: {said}");
+        let stderr = self.attempt(name, kernel, nth)?.succeeded()?.stderr;
+        ensure!(stderr.contains(EXACT), "{name}: {stderr}");
         let manifest = fs::read_to_string(self.folder(name).join("capture.toml"))?;
         ensure!(manifest.contains("[memory.after]"), "{name} has no output to compare");
-        let size = said.split_once(".lapcap (").and_then(|(_, rest)| rest.split_once(')'));
+        let size = stderr.split_once(".lapcap (").and_then(|(_, rest)| rest.split_once(')'));
         let size = size.context("the size was not stated")?.0;
         Ok(format!("{name} ({size}; {})", self.is_computed(name)?))
     }
 
-    /// An empty kernel must be wrong against a capture, and its own code right. Gives the types that
-    /// its outputs were compared as.
+    /// Checks that an empty kernel is wrong against a capture, and that its own code is right.
+    /// Returns the types that the outputs were compared as.
     fn is_computed(&self, name: &str) -> Result<String> {
-        let (folder, empty) = (self.folder(name), self.place.path("empty.cu"));
+        let (folder, empty) = (self.folder(name), self.runner.path("empty.cu"));
         fs::write(&empty, "extern \"C\" __global__ void empty() {}")?;
-        let mut gpulap = self.place.products.command("gpulap");
+        let mut gpulap = self.runner.products.command("gpulap");
         gpulap.arg("bench").arg(&folder).args(["--max-time=10ms", "--against"]);
         let report = report(
-            self.place,
+            self.runner,
             &format!("{name}-empty"),
             gpulap.arg(empty).arg(folder.join("kernel.cubin")),
         )?;
@@ -86,8 +86,8 @@ impl<'a> Subject<'a> {
 }
 
 /// The JSON that a `gpulap bench` prints.
-fn report(place: &Place, name: &str, gpulap: &mut Command) -> Result<Value> {
-    let Finished { stdout, stderr, .. } = place.attempt(name, gpulap.arg("--format=json"))?;
+fn report(runner: &Runner, name: &str, gpulap: &mut Command) -> Result<Value> {
+    let Finished { stdout, stderr, .. } = runner.attempt(name, gpulap.arg("--format=json"))?;
     serde_json::from_str(&stdout).context(stderr)
 }
 
@@ -95,7 +95,7 @@ fn variants(report: &Value) -> Result<&Vec<Value>> {
     report["variants"].as_array().context("the report has no variants")
 }
 
-/// Every part is tried, since time on a GPU may be scarce.
+/// Joins the results of all parts, so that one failure hides no other: GPU time may be scarce.
 fn together<const N: usize>(results: [Result<String>; N]) -> Result<String> {
     let are_right = results.iter().all(Result::is_ok);
     let text = results.map(|it| it.unwrap_or_else(|error| format!("{error:#}"))).join(", ");
@@ -103,8 +103,8 @@ fn together<const N: usize>(results: [Result<String>; N]) -> Result<String> {
     Ok(text)
 }
 
-pub fn native(place: &Place) -> Result<String> {
-    let subject = Subject::native(place)?;
+pub fn native(runner: &Runner) -> Result<String> {
+    let subject = Subject::native(runner)?;
     together([
         subject.replays("pointers", "gather*", "2"),
         subject.replays("cooperative", "across_the_grid*", "1"),
@@ -115,16 +115,17 @@ pub fn native(place: &Place) -> Result<String> {
     ])
 }
 
-/// A recording knows a kernel from CUPTI's records, and a capture from the driver. Both must agree.
-pub fn builds(place: &Place) -> Result<String> {
+/// A recording identifies a kernel from CUPTI's records, and a capture from the driver. They must
+/// agree.
+pub fn builds(runner: &Runner) -> Result<String> {
     let by_id = |script: &str, count: usize| {
-        let subject = Subject::new(place, place.cuda.python(script, &[]))?;
-        let rows = place.record(script, &[], &subject.program)?.summary.kernels;
+        let subject = Subject::new(runner, runner.cuda.python(script, &[]))?;
+        let rows = runner.record(script, &[], &subject.program)?.summary.kernels;
         ensure!(rows.len() >= count, "{script} has only {} rows", rows.len());
         let capture = |row: &KernelRow| {
-            let said = subject.attempt(&row.id, &row.id, "1")?.succeeded()?.stderr;
+            let stderr = subject.attempt(&row.id, &row.id, "1")?.succeeded()?.stderr;
             let manifest = fs::read_to_string(subject.folder(&row.id).join("capture.toml"))?;
-            ensure!(said.contains(EXACT) && manifest.contains(&row.id), "{}: {said}", row.name);
+            ensure!(stderr.contains(EXACT) && manifest.contains(&row.id), "{}: {stderr}", row.name);
             Ok(format!("{:.24} of {} registers", row.name, row.more["registers"]))
         };
         let captured: Result<Vec<_>> = rows.iter().take(count).map(capture).collect();
@@ -133,35 +134,35 @@ pub fn builds(place: &Place) -> Result<String> {
     together([by_id("triton_builds.py", 3), by_id("torch_capture.py", 2)])
 }
 
-pub fn elementwise(place: &Place) -> Result<String> {
-    let subject = Subject::new(place, place.cuda.python("torch_capture.py", &[]))?;
+pub fn elementwise(runner: &Runner) -> Result<String> {
+    let subject = Subject::new(runner, runner.cuda.python("torch_capture.py", &[]))?;
     subject.replays("sine", &format!("*{SINE}*"), "1")
 }
 
-pub fn matmul(place: &Place) -> Result<String> {
-    let subject = Subject::new(place, place.cuda.python("torch_capture.py", &[]))?;
+pub fn matmul(runner: &Runner) -> Result<String> {
+    let subject = Subject::new(runner, runner.cuda.python("torch_capture.py", &[]))?;
     together([subject.replays("f32", MATMUL, "1"), subject.replays("f16", MATMUL, "2")])
 }
 
-pub fn triton(place: &Place) -> Result<String> {
-    let subject = Subject::new(place, place.cuda.python("triton_client.py", &[]))?;
+pub fn triton(runner: &Runner) -> Result<String> {
+    let subject = Subject::new(runner, runner.cuda.python("triton_client.py", &[]))?;
     subject.replays("triton", "double_and_add", "3")
 }
 
-pub fn edits(place: &Place) -> Result<String> {
-    let subject = Subject::native(place)?;
+pub fn edits(runner: &Runner) -> Result<String> {
+    let subject = Subject::native(runner)?;
     subject.replays("gather", "gather*", "2")?;
-    let edit = place.cuda.source("gather.cu").display().to_string();
+    let edit = runner.cuda.source("gather.cu").display().to_string();
     let bench = |name: &str, flags: &[&str], expected: &[&str]| -> Result<String> {
-        let mut gpulap = place.products.command("gpulap");
+        let mut gpulap = runner.products.command("gpulap");
         gpulap.arg("bench").arg(subject.folder("gather")).args(["--against", &edit]);
-        let report = report(place, name, gpulap.args(flags))?;
+        let report = report(runner, name, gpulap.args(flags))?;
         let variants = variants(&report)?;
         let verdicts: Vec<_> = variants.iter().filter_map(|it| it["verdict"].as_str()).collect();
         expect_equal(&verdicts[..], expected)?;
         Ok(format!("{name}: {verdicts:?}, by {}", variants[1]["speedup"]))
     };
-    let built = |kind| place.cuda.compile_to("gather", kind).map(|it| it.display().to_string());
+    let built = |kind| runner.cuda.compile_to("gather", kind).map(|it| it.display().to_string());
     together([
         bench(
             "binaries",
@@ -186,14 +187,14 @@ const ROWSUM_EDITS: [(u32, Option<&str>); 9] = [
     (10, Some("out_of_bounds")),
 ];
 
-pub fn verdicts(place: &Place) -> Result<String> {
-    let subject = Subject::new(place, Command::new(place.cuda.compile("rowsum")?))?;
-    let said = subject.attempt("rowsum", "rowsum", "5")?.succeeded()?.stderr;
-    ensure!(said.contains(EXACT), "{said}");
-    let source = place.cuda.source("rowsum.cu");
+pub fn verdicts(runner: &Runner) -> Result<String> {
+    let subject = Subject::new(runner, Command::new(runner.cuda.compile("rowsum")?))?;
+    let stderr = subject.attempt("rowsum", "rowsum", "5")?.succeeded()?.stderr;
+    ensure!(stderr.contains(EXACT), "{stderr}");
+    let source = runner.cuda.source("rowsum.cu");
     let sweep = |name: &str, gpulap: &mut Command, is_steady: bool| -> Result<String> {
         let report = report(
-            place,
+            runner,
             name,
             gpulap.args(["--sweep=EDIT=1,2,3,4,5,6,7,8,9,10", "--max-time=0.1"]),
         )?;
@@ -207,7 +208,7 @@ pub fn verdicts(place: &Place) -> Result<String> {
         ensure!(find(9)?["outputs_match"] == false, "{name}: the race went unseen");
         for (edit, reason) in ROWSUM_EDITS {
             let variant = find(edit)?;
-            // Where the output begins as zeros, what is left out shows at once.
+            // Where the output begins as zeros, a skipped write already makes the result differ.
             let reason =
                 if reason == Some("unwritten") && !is_steady { Some("differs") } else { reason };
             let found = (variant["outputs_match"].as_bool(), variant["reason"].as_str());
@@ -216,13 +217,13 @@ pub fn verdicts(place: &Place) -> Result<String> {
         Ok(format!("{name}: each edit is judged rightly"))
     };
     let bench = |kernel: &std::path::Path| {
-        let mut gpulap = place.products.command("gpulap");
+        let mut gpulap = runner.products.command("gpulap");
         gpulap.arg("bench").arg(kernel);
         gpulap
     };
     let given = "--block=256 --input=2097152xf32=random --input=4096xf32 --constant=i32=512";
     let too_large =
-        place.attempt("too-large", bench(&source).args(given.split(' ')).arg("--groups=17"))?;
+        runner.attempt("too-large", bench(&source).args(given.split(' ')).arg("--groups=17"))?;
     ensure!(
         too_large.status.code() == Some(2) && too_large.stderr.contains("grid"),
         "{too_large:?}"

@@ -8,33 +8,33 @@ use gpulap_harness::expect_equal;
 use gpulap_tools::cuda::tool;
 use serde_json::Value;
 
-use super::place::Place;
+use super::runner::Runner;
 
 const COPY: &str = "copy_vectors(float4*, float4 const*)";
 const MULTIPLY: &str = "multiply(float4*, float)";
 const DRAM_BYTES: [&str; 2] = ["dram__bytes_read.sum", "dram__bytes_write.sum"];
-const MOST_DISAGREEMENT: f64 = 0.05;
-const MOST_DISAGREEMENT_IF_CACHED: f64 = 0.1;
+const MAX_DISAGREEMENT: f64 = 0.05;
+const MAX_DISAGREEMENT_IF_CACHED: f64 = 0.1;
 
-pub fn memory(place: &Place) -> Result<String> {
-    let program = place.cuda.compile("limits")?;
-    let theirs = nsight_bytes(place, &program);
-    let (row, shares) = measure(place, &program, "memory", "copy*", COPY)?;
+pub fn memory(runner: &Runner) -> Result<String> {
+    let program = runner.cuda.compile("limits")?;
+    let theirs = nsight_bytes(runner, &program);
+    let (row, shares) = measure(runner, &program, "memory", "copy*", COPY)?;
     let ours = dram_bytes(&row)?;
     let theirs = theirs.with_context(|| format!("{shares}, {ours} bytes, but ncu failed"))?;
     let error = ours / theirs - 1.0;
     let figures = format!("{shares}; {ours:.0} bytes, ncu {theirs:.0} ({:+.2}%)", 100.0 * error);
-    ensure!(error.abs() <= MOST_DISAGREEMENT, "{figures}: too far apart");
+    ensure!(error.abs() <= MAX_DISAGREEMENT, "{figures}: too far apart");
     Ok(figures)
 }
 
-/// Without Nsight Compute the reference is what the copy reads: what it writes stays in the cache.
-pub fn cached(place: &Place) -> Result<String> {
-    let program = place.cuda.compile("cached")?;
+/// Without Nsight Compute, the reference is the bytes read, as the copy's writes stay in the cache.
+pub fn cached(runner: &Runner) -> Result<String> {
+    let program = runner.cuda.compile("cached")?;
     let (reference, theirs) = match tool("ncu") {
-        Ok(_) => ("ncu", nsight_bytes(place, &program)?),
+        Ok(_) => ("ncu", nsight_bytes(runner, &program)?),
         Err(_) => {
-            ("known", place.run("plain", &mut Command::new(&program))?.stdout.trim().parse()?)
+            ("known", runner.run("plain", &mut Command::new(&program))?.stdout.trim().parse()?)
         }
     };
     let mut figures = vec![format!("{reference} {theirs:.0} bytes")];
@@ -42,12 +42,12 @@ pub fn cached(place: &Place) -> Result<String> {
     // The preset takes several passes, and the two counters alone take one.
     for (name, counters) in [("preset", "memory"), ("alone", &DRAM_BYTES.join(","))] {
         let summary =
-            place.record(name, &["--counters", counters], &Command::new(&program))?.summary;
+            runner.record(name, &["--counters", counters], &Command::new(&program))?.summary;
         expect_equal(summary.counts(), [(COPY, 10)].into())?;
         let row = Value::from(summary.kernel(COPY)?.more.clone());
         let ours = dram_bytes(&row).with_context(|| format!("{:?}", summary.warnings))?;
         let error = ours / theirs - 1.0;
-        all_agree &= error.abs() <= MOST_DISAGREEMENT_IF_CACHED;
+        all_agree &= error.abs() <= MAX_DISAGREEMENT_IF_CACHED;
         let written = &row["counters"][DRAM_BYTES[1]];
         figures
             .push(format!("{name} {ours:.0}, of which {written} written ({:+.2}%)", 100.0 * error));
@@ -62,20 +62,20 @@ fn dram_bytes(row: &Value) -> Result<f64> {
     bytes.with_context(|| format!("no DRAM bytes in {row}"))
 }
 
-pub fn compute(place: &Place) -> Result<String> {
-    Ok(measure(place, &place.cuda.compile("limits")?, "compute", "multiply*", MULTIPLY)?.1)
+pub fn compute(runner: &Runner) -> Result<String> {
+    Ok(measure(runner, &runner.cuda.compile("limits")?, "compute", "multiply*", MULTIPLY)?.1)
 }
 
-/// Gives the row of a kernel that the preset's namesake must bound, and its shares in words.
+/// Checks that a kernel's limiter is the one that `preset` names. Returns its row and utilization.
 fn measure(
-    place: &Place,
+    runner: &Runner,
     program: &Path,
     preset: &str,
     glob: &str,
     kernel: &str,
 ) -> Result<(Value, String)> {
     let flags = ["--counters", preset, "--kernel", glob];
-    let summary = place.record("recorded", &flags, &Command::new(program))?.summary;
+    let summary = runner.record("recorded", &flags, &Command::new(program))?.summary;
     let warnings = &summary.warnings;
     expect_equal(summary.counts(), [(COPY, 10), (MULTIPLY, 10)].into())?;
     let row = Value::from(summary.kernel(kernel)?.more.clone());
@@ -85,12 +85,12 @@ fn measure(
     Ok((row, format!("memory {memory:.1}%, compute {compute:.1}%")))
 }
 
-fn nsight_bytes(place: &Place, program: &Path) -> Result<f64> {
+fn nsight_bytes(runner: &Runner, program: &Path) -> Result<f64> {
     let mut ncu = Command::new(tool("ncu")?);
-    // Locking the clocks, as it would, changes a setting of the whole machine.
+    // By default it locks the clocks, which changes a setting of the whole machine.
     ncu.args(["--clock-control=none", "--csv", "--print-units=base", "--launch-count=1"]);
     ncu.args(["--kernel-name=copy_vectors", "--metrics", &DRAM_BYTES.join(",")]).arg(program);
-    let table = place.run("ncu", &mut ncu)?.stdout;
+    let table = runner.run("ncu", &mut ncu)?.stdout;
     let value = |metric: &&str| {
         let row = table.lines().find(|line| line.contains(metric))?;
         row.rsplit('"').nth(1)?.replace(',', "").parse::<f64>().ok()
@@ -98,9 +98,9 @@ fn nsight_bytes(place: &Place, program: &Path) -> Result<f64> {
     DRAM_BYTES.iter().map(value).sum::<Option<f64>>().with_context(|| format!("ncu said {table}"))
 }
 
-pub fn listed(place: &Place) -> Result<String> {
-    let mut gpulap = place.products.command("gpulap");
-    let list = place.run("devices", gpulap.args(["devices", "--counters"]))?.stdout;
+pub fn listed(runner: &Runner) -> Result<String> {
+    let mut gpulap = runner.products.command("gpulap");
+    let list = runner.run("devices", gpulap.args(["devices", "--counters"]))?.stdout;
     let has_both = ["dram__bytes_read", "sm__throughput"].iter().all(|name| list.contains(name));
     ensure!(has_both, "common metrics are missing from {} lines", list.lines().count());
     Ok(format!("{} lines name a metric", list.lines().filter(|line| line.contains("__")).count()))

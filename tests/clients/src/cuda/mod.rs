@@ -1,10 +1,10 @@
-//! CUDA programs on a real NVIDIA GPU: the checks of the CUDA probe that no mock can give.
+//! CUDA programs on a real NVIDIA GPU: the checks of the CUDA probe that no mock can do.
 
 mod capture;
 mod counters;
 mod native;
-mod place;
 mod python;
+mod runner;
 
 use std::path::PathBuf;
 use std::thread;
@@ -15,7 +15,7 @@ use clap::ValueEnum;
 use gpulap_harness::{Products, Profile};
 use gpulap_tools::cuda::Cuda;
 
-use self::place::Place;
+use self::runner::Runner;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -52,17 +52,18 @@ enum Check {
     Cupy,
     /// A program that runs torch.profiler while it is recorded.
     Profiled,
-    /// GPT-2's counts and times, beside torch.profiler's.
+    /// GPT-2's counts and times, against torch.profiler's.
     Gpt2,
-    /// A copy's DRAM bytes, beside Nsight Compute's.
+    /// A copy's DRAM bytes, against Nsight Compute's.
     MemoryCounters,
-    /// The DRAM bytes of a copy that fits the L2 cache, beside Nsight Compute's.
+    /// The DRAM bytes of a copy that fits the L2 cache, against Nsight Compute's.
     CachedCounters,
-    /// A kernel that arithmetic bounds.
+    /// The counters of a compute-bound kernel.
     ComputeCounters,
     /// `gpulap devices --counters`.
     Metrics,
-    /// Captures of C++ kernels: pointers, variables and attributes; a graph and a texture are refused.
+    /// Captures of C++ kernels: pointers, variables and attributes; a graph and a texture are
+    /// rejected.
     Capture,
     /// A capture of an elementwise kernel of PyTorch.
     CaptureElementwise,
@@ -72,7 +73,8 @@ enum Check {
     CaptureTriton,
     /// A capture against a faster edit, a broken one and a sweep.
     CaptureEdits,
-    /// Edits that are right, idle, stray or faulting, against a capture of a steady loop and a file.
+    /// Edits that are right, empty, out of bounds or faulting, against a capture and against a
+    /// file.
     Verdicts,
 }
 
@@ -82,8 +84,8 @@ pub fn run(options: &Options) -> Result<()> {
     let passes = |check: Check| {
         let name = check.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default();
         let started = Instant::now();
-        let place = Place::new(&products, &cuda, options.output.join(&name));
-        let outcome = place.and_then(|place| check.run(&place));
+        let runner = Runner::new(&products, &cuda, options.output.join(&name));
+        let outcome = runner.and_then(|runner| check.run(&runner));
         let seconds = started.elapsed().as_secs_f64();
         match &outcome {
             Ok(figures) => println!("ok      {name} ({seconds:.0} s): {figures}"),
@@ -105,7 +107,7 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 impl Check {
-    /// Whether another process on the GPU would spoil it.
+    /// Whether another process on the GPU would disturb the check's measurements.
     fn measures(self) -> bool {
         matches!(
             self,
@@ -118,32 +120,32 @@ impl Check {
         )
     }
 
-    /// Gives the figures to print.
-    fn run(self, place: &Place) -> Result<String> {
+    /// Runs the check, and returns the figures to print.
+    fn run(self, runner: &Runner) -> Result<String> {
         match self {
-            Self::Streams => native::streams(place),
-            Self::WithVulkan => native::with_vulkan(place),
-            Self::DependentLaunch => native::dependent_launch(place),
-            Self::Builds => capture::builds(place),
-            Self::Eager => python::eager(place),
-            Self::Compiled => python::torch(place, "compiled", "triton_poi_fused"),
-            Self::Graphs => python::torch(place, "graphs", python::SINE),
-            Self::Loader => python::torch(place, "loader", python::SINE),
-            Self::Triton => python::script(place, "triton_client.py", "double_and_add"),
-            Self::Jax => python::script(place, "jax_client.py", "fusion"),
-            Self::Cupy => python::script(place, "cupy_client.py", "double_and_add"),
-            Self::Profiled => python::profiled(place),
-            Self::Gpt2 => python::gpt2(place),
-            Self::MemoryCounters => counters::memory(place),
-            Self::CachedCounters => counters::cached(place),
-            Self::ComputeCounters => counters::compute(place),
-            Self::Metrics => counters::listed(place),
-            Self::Capture => capture::native(place),
-            Self::CaptureElementwise => capture::elementwise(place),
-            Self::CaptureMatmul => capture::matmul(place),
-            Self::CaptureTriton => capture::triton(place),
-            Self::CaptureEdits => capture::edits(place),
-            Self::Verdicts => capture::verdicts(place),
+            Self::Streams => native::streams(runner),
+            Self::WithVulkan => native::with_vulkan(runner),
+            Self::DependentLaunch => native::dependent_launch(runner),
+            Self::Builds => capture::builds(runner),
+            Self::Eager => python::eager(runner),
+            Self::Compiled => python::torch(runner, "compiled", "triton_poi_fused"),
+            Self::Graphs => python::torch(runner, "graphs", python::SINE),
+            Self::Loader => python::torch(runner, "loader", python::SINE),
+            Self::Triton => python::script(runner, "triton_client.py", "double_and_add"),
+            Self::Jax => python::script(runner, "jax_client.py", "fusion"),
+            Self::Cupy => python::script(runner, "cupy_client.py", "double_and_add"),
+            Self::Profiled => python::profiled(runner),
+            Self::Gpt2 => python::gpt2(runner),
+            Self::MemoryCounters => counters::memory(runner),
+            Self::CachedCounters => counters::cached(runner),
+            Self::ComputeCounters => counters::compute(runner),
+            Self::Metrics => counters::listed(runner),
+            Self::Capture => capture::native(runner),
+            Self::CaptureElementwise => capture::elementwise(runner),
+            Self::CaptureMatmul => capture::matmul(runner),
+            Self::CaptureTriton => capture::triton(runner),
+            Self::CaptureEdits => capture::edits(runner),
+            Self::Verdicts => capture::verdicts(runner),
         }
     }
 }

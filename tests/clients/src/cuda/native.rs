@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use gpulap_harness::{Outcome, expect_equal};
 use serde_json::{Value, json};
 
-use super::place::Place;
+use super::runner::Runner;
 
 const ADD_3: &str = "void add<3>(unsigned int*)";
 const ADD_5: &str = "void add<5>(unsigned int*)";
@@ -15,9 +15,9 @@ const REVERSE: &str = "reverse(unsigned int*)";
 const COUNTS: [(&str, u64); 3] = [(ADD_3, 300), (ADD_5, 50), (REVERSE, 50)];
 const MIB: u64 = 1 << 20;
 
-pub fn dependent_launch(place: &Place) -> Result<String> {
-    let program = Command::new(place.cuda.compile("dependent")?);
-    let summary = place.record("dependent", &[], &program)?.summary;
+pub fn dependent_launch(runner: &Runner) -> Result<String> {
+    let program = Command::new(runner.cuda.compile("dependent")?);
+    let summary = runner.record("dependent", &[], &program)?.summary;
     let median_us = |name: &str| {
         let row = summary.kernel(&format!("void {name}(float*)"))?;
         anyhow::Ok(row.median_ns.unwrap_or(0) as f64 / 1e3)
@@ -33,8 +33,8 @@ pub fn dependent_launch(place: &Place) -> Result<String> {
     Ok(figures)
 }
 
-pub fn streams(place: &Place) -> Result<String> {
-    let program = Command::new(place.cuda.compile("streams")?);
+pub fn streams(runner: &Runner) -> Result<String> {
+    let program = Command::new(runner.cuda.compile("streams")?);
     let runs = [
         ("default", &[][..], "driver"),
         ("all", &["--data=all"], "driver"),
@@ -43,7 +43,7 @@ pub fn streams(place: &Place) -> Result<String> {
     // Every run and aspect is tried, since time on a GPU may be scarce.
     let mut faults = Vec::new();
     for (name, flags, timing) in runs {
-        let outcome = place.record(name, flags, &program)?;
+        let outcome = runner.record(name, flags, &program)?;
         let results = [
             times(&outcome, timing),
             expect_equal(&outcome.summary.warnings, &Vec::new()),
@@ -122,14 +122,14 @@ fn sum(rows: &[&Value], field: &str) -> u64 {
     rows.iter().filter_map(|row| row[field].as_u64()).sum()
 }
 
-pub fn with_vulkan(place: &Place) -> Result<String> {
-    let gpulap = place.products.folder().join("gpulap");
+pub fn with_vulkan(runner: &Runner) -> Result<String> {
+    let gpulap = runner.products.folder().join("gpulap");
     let mut shell = Command::new("sh");
     shell
         .args(["-c", r#""$0" demo && "$1" && "$0" demo"#])
         .arg(gpulap)
-        .arg(place.cuda.compile("streams")?);
-    let outcome = place.record("both", &[], &shell)?;
+        .arg(runner.cuda.compile("streams")?);
+    let outcome = runner.record("both", &[], &shell)?;
     outcome.summary.ensure_all_timed_by("mixed")?;
     let counts = outcome.summary.counts();
     let has_all = COUNTS.iter().all(|(name, count)| counts.get(name) == Some(count));

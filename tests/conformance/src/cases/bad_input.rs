@@ -1,4 +1,4 @@
-//! Bad input is refused with its values, before anything is submitted.
+//! Bad input is rejected with a message that has its values, before anything is submitted.
 
 use gpulap::{ErrorKind, Operation};
 
@@ -12,7 +12,7 @@ cases![
     a_grid_over_the_limit,
     a_missing_feature,
     malformed_code,
-    what_belongs_to_another_device,
+    objects_of_another_device,
     exhausted_memory,
     a_refused_command_is_left_out,
 ];
@@ -57,7 +57,7 @@ fn copies_out_of_range_or_overlapping(test: &Test) -> Result<()> {
 }
 
 fn wrong_bindings(test: &Test) -> Result<()> {
-    // The names and sizes are the code's own.
+    // The names and sizes in the messages come from the WGSL code.
     test.needs_format(KernelFormat::Wgsl)?;
     let (queue, mix, buffer) = (test.device.queue(), test.wgsl(MIX)?, test.device.buffer(1024)?);
     let refused =
@@ -147,7 +147,7 @@ fn malformed_code(test: &Test) -> Result<()> {
     let whole = Glsl::new("#version 460\nvoid main() {}")?.0.0;
     let damaged = |at: usize, word: u32| [&whole[..at], &[word], &whole[at + 1..]].concat();
     let build = |words: &[u32]| {
-        // SAFETY: gross damage is promised to be an error.
+        // SAFETY: obvious corruption is documented to be an error.
         test.device.kernel(unsafe { Code::spirv(words) }).name("broken").build()
     };
     let cut = [0, 3, 5, 6, whole.len() - 1].map(|length| whole[..length].to_vec());
@@ -162,7 +162,7 @@ fn malformed_code(test: &Test) -> Result<()> {
     assert_works(&test.device.queue())
 }
 
-fn what_belongs_to_another_device(test: &Test) -> Result<()> {
+fn objects_of_another_device(test: &Test) -> Result<()> {
     let (queue, other) = (test.device.queue(), test.other_device()?);
     let (ours, theirs, count) = (test.device.buffer(4)?, other.buffer(4)?, test.wgsl(COUNT)?);
     theirs.set_name("theirs");

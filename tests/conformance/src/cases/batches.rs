@@ -12,7 +12,7 @@ cases![
     the_device_option_repeats_only_the_callers_dispatches,
     a_batch_is_one_dispatch_under_every_method,
     a_filtered_batch_is_counted_once,
-    a_hook_runs_once_round_a_batch,
+    a_hook_runs_once_around_a_batch,
 ];
 
 const THRICE: NonZeroU32 = NonZeroU32::new(3).unwrap();
@@ -119,7 +119,7 @@ impl Hook for Bracket {
     }
 }
 
-fn a_hook_runs_once_round_a_batch(test: &Test) -> Result<()> {
+fn a_hook_runs_once_around_a_batch(test: &Test) -> Result<()> {
     #[derive(Default)]
     struct Times(Mutex<Vec<Option<Duration>>>);
     impl Hook for Times {

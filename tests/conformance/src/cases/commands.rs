@@ -6,7 +6,7 @@ use super::prelude::*;
 use crate::kernels::{CHASE, by_address};
 
 cases![
-    barriers_stand_only_between_conflicts,
+    barriers_are_placed_only_between_conflicts,
     an_aliased_table_gets_its_own_barriers,
     recordings_are_cached_within_their_bound,
     addresses_need_no_recording_for_a_new_table,
@@ -24,11 +24,11 @@ fn barriers(test: &Test, work: impl FnOnce(&Queue) -> gpulap::Result<()>) -> Res
     let profile = test.device.profile(ProfileOptions::memory())?;
     work(&test.device.queue())?;
     let dispatches = profile.finish()?.recording.context("no recording")?.dispatches();
-    // The first follows whatever ended the submission before.
+    // Skip the first dispatch, which follows the barrier at the end of the previous submission.
     Ok(dispatches.iter().skip(1).map(|dispatch| dispatch.after_barrier).collect())
 }
 
-fn barriers_stand_only_between_conflicts(test: &Test) -> Result<()> {
+fn barriers_are_placed_only_between_conflicts(test: &Test) -> Result<()> {
     let (mix, all, mut commands) =
         (test.wgsl(MIX)?, test.buffer(&[1_u32; 256])?, test.device.commands());
     let part = |number: u64| all.slice(number * 256..(number + 1) * 256);
@@ -77,7 +77,7 @@ fn execute_all(test: &Test, reusable: &CommandBuffer, tables: &[[usize; 4]]) -> 
         Vec::from_iter(0..=tables.as_flattened().iter().max().map_or(0, |&it| it as u32));
     let spaced = Vec::from_iter(model.iter().map(|&word| [word; WORDS_APART]));
     let (queue, all) = (test.device.queue_on(gpulap::Affinity::lane(0))?, test.buffer(&spaced)?);
-    // All are pending at once, as the rewritten table of addresses must allow.
+    // All executions are pending at once, which rewriting the table of addresses must allow.
     let gate = Gate::on(&queue)?;
     for &table in tables {
         let buffers = table.map(|at| all.slice((at * WORDS_APART * 4) as u64..).unwrap());

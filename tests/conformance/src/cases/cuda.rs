@@ -1,4 +1,4 @@
-//! What only the driver `cuda` has: its code, its ways to launch, and its objects.
+//! What only the driver `cuda` has: its code formats, its launch options, and interop.
 
 use gpulap::{Access, Device, DeviceOptions, KernelBuilder, Takes, cuda};
 use gpulap_cuda::ask;
@@ -15,7 +15,7 @@ cases![
     shared_memory_exceeds_48_kib,
     clusters_and_cooperation_are_launched_and_checked,
     a_modules_variables_are_buffers,
-    memory_is_placed_at_an_address,
+    memory_is_allocated_at_a_fixed_address,
     a_graph_runs_independent_dispatches_at_once,
     a_callers_context_stream_and_memory_are_wrapped,
     a_semaphore_orders_work_with_vulkan,
@@ -24,7 +24,7 @@ cases![
 
 const WRITE: Takes = Takes::Buffer(Access::Write);
 
-/// One invocation, which takes one buffer.
+/// Returns a builder for a kernel of one invocation that takes one buffer.
 fn builder_of<'a>(test: &'a Test, code: Code<'a>) -> Result<KernelBuilder<'a>> {
     test.needs_format(code.format())?;
     Ok(test.device.kernel(code).workgroup_size([1; 3]).takes(&[WRITE]))
@@ -104,7 +104,7 @@ fn ptx_and_cubins_are_loaded(test: &Test) -> Result<()> {
             st.u32 [address], 5;
             ret;
         }";
-    // SAFETY: it writes its one word.
+    // SAFETY: the kernel writes only its one word.
     assert_eq!(word_of(test, builder_of(test, unsafe { Code::ptx(PTX) })?)?, 5);
     let version = &test.device.capabilities().api_version;
     let architecture = format!("-arch={}", version.rsplit(' ').next().unwrap_or_default());
@@ -113,7 +113,7 @@ fn ptx_and_cubins_are_loaded(test: &Test) -> Result<()> {
     let compiled =
         compiler.compile(b"__global__ void six(int* it) { *it = 6; }", None, &[architecture]);
     let cubin = compiled.map_err(anyhow::Error::msg)?.cubin;
-    // SAFETY: it writes its one word, and gross damage is promised to be an error.
+    // SAFETY: the kernel writes only its one word, and obvious corruption is an error.
     let [whole, cut] = [&cubin[..], &cubin[..100]].map(|it| unsafe { Code::cubin(it) });
     assert_eq!(word_of(test, builder_of(test, whole)?.entry_point("six"))?, 6);
     assert_fails(builder_of(test, cut)?.build(), InvalidKernel, &["cut short"]);
@@ -200,7 +200,7 @@ fn a_modules_variables_are_buffers(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn memory_is_placed_at_an_address(test: &Test) -> Result<()> {
+fn memory_is_allocated_at_a_fixed_address(test: &Test) -> Result<()> {
     const ADDRESS: u64 = 0x6000_0060_0000;
     const BYTES: u64 = 2 << 20;
     test.needs_format(KernelFormat::Ptx)?;
@@ -219,7 +219,7 @@ fn memory_is_placed_at_an_address(test: &Test) -> Result<()> {
 }
 
 fn a_graph_runs_independent_dispatches_at_once(test: &Test) -> Result<()> {
-    // Each waits for the other, but for no more than about a second.
+    // Each dispatch waits for the other, but for no more than about a second.
     let code = source(
         "__device__ int arrived;
         __global__ void meet(int* seen) {
@@ -275,7 +275,7 @@ fn a_semaphore_orders_work_with_vulkan(test: &Test) -> Result<()> {
     };
     let (sides, turn) = ([side(&test.device)?, side(&vulkan?)?], Semaphore::new(0));
     sides[1].2.map_mut::<u32>()?[0] = 0;
-    // Each takes the other's word and appends a digit. The last is submitted first.
+    // Each device reads the other's word and appends a digit. The last step is submitted first.
     for digit in (1..=8_u32).rev() {
         let (queue, append, word) = &sides[(digit as usize + 1) % 2];
         let (ours, theirs) = (word.clone(), sides[digit as usize % 2].2.clone());

@@ -44,7 +44,7 @@ fn resource(test: &Test, bytes: u64, flags: D3D12_RESOURCE_FLAGS) -> Result<ID3D
 fn a_callers_resource_is_wrapped_and_detached(test: &Test) -> Result<()> {
     test.needs_that(test.driver() == "d3d12", &"Direct3D 12")?;
     let writable = D3D12_RESOURCE_FLAG_ALLOW_UNORDERED_ACCESS;
-    // SAFETY: each is live or null, is committed, and has one buffer over it at a time.
+    // SAFETY: each resource is null, or is live, committed and wrapped by one buffer at a time.
     let wrap = |resource| unsafe { wrap_d3d12_resource(&test.device, resource) };
     let (queue, own) = (test.device.queue(), resource(test, 8, writable)?);
     let wrapped = wrap(own.as_raw())?;

@@ -7,8 +7,8 @@ use super::prelude::*;
 cases![
     opens_by_default_ordinal_and_uuid,
     an_unknown_device_names_those_that_exist,
-    features_are_required_and_left_off,
-    an_extension_is_switched_on_when_asked_for,
+    features_can_be_required_and_disabled,
+    an_extension_is_enabled_on_request,
     capabilities_agree_with_each_other,
     handles_are_send_and_sync_and_used_across_threads,
     a_uri_carries_options,
@@ -40,7 +40,7 @@ fn an_unknown_device_names_those_that_exist(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn features_are_required_and_left_off(test: &Test) -> Result<()> {
+fn features_can_be_required_and_disabled(test: &Test) -> Result<()> {
     let all = test.device.capabilities().features;
     assert_eq!(test.open(|it| it.require(all))?.capabilities().features, all);
     let unwanted = Features::F64 | Features::INT64_ATOMICS | Features::DEVICE_ADDRESSES;
@@ -56,7 +56,7 @@ fn features_are_required_and_left_off(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn an_extension_is_switched_on_when_asked_for(test: &Test) -> Result<()> {
+fn an_extension_is_enabled_on_request(test: &Test) -> Result<()> {
     test.needs_vulkan()?;
     let name = "VK_KHR_storage_buffer_storage_class";
     let has = |device: &Device| device.capabilities().extensions.iter().any(|it| it == name);

@@ -1,4 +1,4 @@
-//! How a failure reaches those who depend on it.
+//! How a failure reaches the operations and threads that depend on it.
 
 use gpulap::{Error, wait_all, wait_any};
 
@@ -7,7 +7,7 @@ use super::prelude::*;
 cases![
     a_cause_reaches_every_waiter_and_dependent,
     the_first_failure_wins,
-    earlier_work_on_the_queue_is_spared,
+    earlier_work_on_the_queue_does_not_fail,
     one_failure_ends_a_wait_for_several,
     a_host_function_fails_with_its_error_or_panic,
     a_dropped_semaphore_cancels_its_waiters,
@@ -46,7 +46,7 @@ fn the_first_failure_wins(test: &Test) -> Result<()> {
     Ok(semaphore.at(2).wait()?)
 }
 
-fn earlier_work_on_the_queue_is_spared(test: &Test) -> Result<()> {
+fn earlier_work_on_the_queue_does_not_fail(test: &Test) -> Result<()> {
     let (queue, value, doomed) = (test.device.queue(), test.buffer(&[0_u32])?, Semaphore::new(0));
     let gate = Gate::on(&queue)?;
     let earlier = queue.fill(&value, 1_u32).submit()?;

@@ -26,7 +26,7 @@ fn waker() -> (Waker, mpsc::Receiver<()>) {
     (Arc::new(Notify(sender)).into(), woken)
 }
 
-/// It polls only when woken, so a lost wake hangs it. `meanwhile` runs after the first poll.
+/// Polls only when woken, so a lost wake-up hangs. `meanwhile` runs after the first poll.
 fn block_on<T>(future: impl IntoFuture<Output = T>, meanwhile: impl FnOnce()) -> T {
     let (mut future, (waker, woken)) = (pin!(future.into_future()), waker());
     let mut poll = || future.as_mut().poll(&mut Context::from_waker(&waker));

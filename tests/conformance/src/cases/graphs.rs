@@ -15,7 +15,7 @@ use super::prelude::*;
 
 cases![random_graphs_match_the_model,];
 
-/// Runs only the graph with this seed.
+/// The variable that selects a single graph by its seed.
 const SEED: &str = "GPULAP_SEED";
 const GRAPHS: u64 = 40;
 const STEPS: usize = 120;
@@ -62,9 +62,9 @@ struct Step {
     source: usize,
     target: usize,
     waits: BTreeSet<usize>,
-    /// The host lets it start, at some later time.
+    /// Whether the step waits for the host, which releases it at some later time.
     held: bool,
-    /// It is submitted before the step before it, which it waits for.
+    /// Whether the step is submitted before the previous step, which it waits for.
     early: bool,
 }
 
@@ -94,8 +94,8 @@ struct Tools {
 
 fn plan(random: &mut Rng, runs_kernels: &[bool]) -> Vec<Step> {
     let mut steps = Vec::<Step>::new();
-    // A step that is set aside loses its place in its queue, and so does one that waits for it.
-    let mut in_place = Vec::<bool>::new();
+    // A parked step loses its position in its queue, and so does a step that waits for it.
+    let mut is_sequenced = Vec::<bool>::new();
     for number in 0..STEPS {
         let queue = random.usize(..runs_kernels.len());
         let mut target = random.usize(..BUFFERS);
@@ -127,9 +127,9 @@ fn plan(random: &mut Rng, runs_kernels: &[bool]) -> Vec<Step> {
         let early = number > STEPS / 3 && !steps[number - 1].early && random.u8(..10) == 0;
         let conflicts = |it: &Step| [source, target].contains(&it.target) || it.source == target;
         let mut waits: BTreeSet<_> = (0..number).filter(|&it| conflicts(&steps[it])).collect();
-        waits.retain(|&it| early || steps[it].queue != queue || !in_place[it]);
+        waits.retain(|&it| early || steps[it].queue != queue || !is_sequenced[it]);
         waits.extend(early.then(|| number - 1));
-        in_place.push(!held && !early && waits.iter().all(|&it| in_place[it]));
+        is_sequenced.push(!held && !early && waits.iter().all(|&it| is_sequenced[it]));
         steps.push(Step { action, queue, source, target, waits, held, early });
     }
     steps
@@ -201,7 +201,7 @@ struct Graph<'a> {
     queues: Vec<Queue>,
     buffers: Vec<Buffer>,
     file: File,
-    /// For each step.
+    /// The semaphore that each step signals.
     ends: Vec<Semaphore>,
 }
 

@@ -145,7 +145,7 @@ fn a_callers_new_buffer_keeps_what_a_typed_view_wrote(test: &Test) -> Result<()>
     let usage = Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST;
     let descriptor = BufferDescriptor { label: None, size: 8, usage, mapped_at_creation: false };
     let own = native_device(&test.device)?.create_buffer(&descriptor);
-    // SAFETY: it is this device's, and is wrapped once.
+    // SAFETY: the buffer is this device's, and is wrapped once.
     let (queue, words) = (test.device.queue(), unsafe { wrap_buffer(&test.device, &own) }?);
     queue.dispatch(&kernel, 1, &[&words], &()).submit()?;
     assert_eq!(queue.read::<u32>(&words)?, [0, 7]);

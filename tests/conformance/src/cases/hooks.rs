@@ -8,9 +8,9 @@ use super::prelude::*;
 
 cases![
     a_hook_sees_each_dispatch_and_its_time,
-    hooks_put_commands_round_a_dispatch,
+    hooks_add_commands_around_a_dispatch,
     a_hook_and_a_profile_agree,
-    a_hooks_error_refuses_and_its_panic_fails,
+    a_hooks_error_rejects_a_submission_and_its_panic_fails_it,
     a_queue_is_destroyed_once_its_work_has_ended,
 ];
 
@@ -68,7 +68,7 @@ impl Hook for Bracket {
     }
 }
 
-fn hooks_put_commands_round_a_dispatch(test: &Test) -> Result<()> {
+fn hooks_add_commands_around_a_dispatch(test: &Test) -> Result<()> {
     let (queue, append, value) = (test.device.queue(), test.wgsl(APPEND)?, test.buffer(&[0_u32])?);
     let _outer = test.device.add_hook(Bracket(append.clone(), 1, 5))?;
     let _inner = test.device.add_hook(Bracket(append.clone(), 2, 4))?;
@@ -93,9 +93,9 @@ fn a_hook_and_a_profile_agree(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn a_hooks_error_refuses_and_its_panic_fails(test: &Test) -> Result<()> {
-    struct Picky;
-    impl Hook for Picky {
+fn a_hooks_error_rejects_a_submission_and_its_panic_fails_it(test: &Test) -> Result<()> {
+    struct Rejecting;
+    impl Hook for Rejecting {
         fn before(&self, dispatch: &Dispatch, _: &mut Commands) -> gpulap::Result<()> {
             if dispatch.grid == Some([1; 3]) { Err(cause("too small")) } else { Ok(()) }
         }
@@ -105,7 +105,7 @@ fn a_hooks_error_refuses_and_its_panic_fails(test: &Test) -> Result<()> {
         }
     }
     let (queue, count, total) = (test.device.queue(), test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
-    let _guard = test.device.add_hook(Picky)?;
+    let _guard = test.device.add_hook(Rejecting)?;
     assert_fails(queue.dispatch(&count, 1, &[&total], &()).submit(), Other, &["too small"]);
     assert_fails(queue.dispatch(&count, 2, &[&total], &()).wait(), Other, &["dispatch 0 is late"]);
     assert_eq!(test.device.queue().read::<u32>(&total)?, [2]);
@@ -113,15 +113,15 @@ fn a_hooks_error_refuses_and_its_panic_fails(test: &Test) -> Result<()> {
 }
 
 fn a_queue_is_destroyed_once_its_work_has_ended(test: &Test) -> Result<()> {
-    struct Farewell(mpsc::Sender<QueueId>);
-    impl Hook for Farewell {
+    struct ReportDestroyed(mpsc::Sender<QueueId>);
+    impl Hook for ReportDestroyed {
         fn queue_destroyed(&self, queue: QueueId) {
             self.0.send(queue).unwrap();
         }
     }
     let (queue, buffer, (sender, destroyed)) =
         (test.device.queue(), test.device.buffer(4)?, mpsc::channel());
-    let _guard = test.device.add_hook(Farewell(sender))?;
+    let _guard = test.device.add_hook(ReportDestroyed(sender))?;
     queue.read_file(&gpulap::File::in_memory([0; 4]), 0, &buffer).wait()?;
     let (id, gate) = (queue.id(), Gate::on(&queue)?);
     let end = queue.fill(&buffer, 0_u8).submit()?;

@@ -34,7 +34,7 @@ fn run_scattered(device: &Device) -> Result<()> {
     let word = |value: u32| queue.upload(&[value]);
     let (scale, parts, mut commands) =
         (word(2)?, [word(1)?, word(2)?, word(3)?], device.commands());
-    // More than one pool of descriptor sets holds.
+    // This needs more descriptor sets than one pool holds.
     let sums = device.buffer(600 * 256)?;
     for number in 0..600_u32 {
         let sum = sums.slice(u64::from(number) * 256..)?.slice(..4)?;

@@ -1,4 +1,4 @@
-//! Long runs hold no more at their end than at their start.
+//! Long runs hold no more resources at their end than at their start.
 
 use gpulap::Device;
 
@@ -7,7 +7,7 @@ use crate::heap;
 
 cases![
     a_hundred_thousand_submissions_leak_nothing,
-    the_same_work_is_valid,
+    the_leak_workload_passes_validation,
     a_closed_device_leaves_nothing_on_the_heap,
 ];
 
@@ -16,8 +16,8 @@ cases![
 const HEAP_SLACK: usize = 256 << 10;
 const SUBMISSIONS_PER_ROUND: u64 = 5;
 
-/// Driver objects, device memory and the host's heap, once all that is kept for reuse is gone.
-fn holdings(device: &Device) -> Result<([u64; 5], usize)> {
+/// Returns the driver objects, device memory and host heap that remain after trimming.
+fn resources_held(device: &Device) -> Result<([u64; 5], usize)> {
     device.wait_idle()?;
     device.trim();
     let statistics = device.statistics();
@@ -53,9 +53,9 @@ fn assert_steady(device: &Device, submissions: u64) -> Result<()> {
     };
     const WARM_UP: u64 = 100;
     run(WARM_UP)?;
-    let (before, submitted) = (holdings(device)?, device.statistics().submissions);
+    let (before, submitted) = (resources_held(device)?, device.statistics().submissions);
     run(submissions / SUBMISSIONS_PER_ROUND)?;
-    let after = holdings(device)?;
+    let after = resources_held(device)?;
     let sum = |lanes: Vec<u64>| lanes.iter().sum::<u64>();
     assert_eq!(sum(device.statistics().submissions) - sum(submitted), submissions);
     assert_eq!(after.0, before.0, "objects, then device, upload, readback and reserved bytes");
@@ -65,14 +65,14 @@ fn assert_steady(device: &Device, submissions: u64) -> Result<()> {
     Ok(())
 }
 
-/// Validation would take minutes over this many.
+/// Validation is off, as it would take minutes for this many submissions.
 fn a_hundred_thousand_submissions_leak_nothing(test: &Test) -> Result<()> {
-    // So would an unoptimized wgpu. A tenth still finds a leak of 27 bytes a submission.
+    // An unoptimized wgpu is as slow. A tenth as many still finds a leak of 27 bytes a submission.
     let submissions = if matches!(test.driver(), "vulkan" | "cuda") { 100_000 } else { 10_000 };
     assert_steady(&test.open(|options| options.validate(false))?, submissions)
 }
 
-fn the_same_work_is_valid(test: &Test) -> Result<()> {
+fn the_leak_workload_passes_validation(test: &Test) -> Result<()> {
     assert_steady(&test.device, 1_000)
 }
 

@@ -42,7 +42,7 @@ fn an_address_argument_retains_its_buffer(test: &Test) -> Result<()> {
     queue.dispatch(&mix, 1, &[&input, &output], &1_u32).submit()?;
     drop(input);
     assert_eq!(test.device.statistics().memory.device.blocks, 2);
-    let _usurper = test.buffer(&[9_u32])?;
+    let _next_buffer = test.buffer(&[9_u32])?;
     gate.open()?;
     assert_eq!(queue.read::<u32>(&output)?, [6]);
     Ok(())

@@ -1,4 +1,4 @@
-//! A lost device, which the fault layer plays.
+//! A lost device, which the fault layer simulates.
 
 use std::path::PathBuf;
 use std::{env, fs};
@@ -13,15 +13,15 @@ use crate::case::{PRODUCTS, WATCHDOG, ensure_clean};
 
 cases![
     with products:
-    all_that_is_pending_fails,
+    all_pending_work_fails,
     a_timeline_that_jumps_is_a_loss,
-    a_submission_finds_the_loss,
+    a_submission_detects_a_lost_device,
     a_profile_outlives_the_device,
     a_mapping_outlives_the_device,
 ];
 
 const LAYER: &str = "VK_LAYER_GPULAP_fault";
-const CUE: &str = "GPULAP_FAULT_CUE";
+const FAULT_FILE: &str = "GPULAP_FAULT_CUE";
 
 /// Runs `program` in a process that has the fault layer.
 fn under_fault_layer(test: &Test, program: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -29,7 +29,7 @@ fn under_fault_layer(test: &Test, program: impl FnOnce() -> Result<()>) -> Resul
     on_any_vulkan_under_fault_layer(test, program)
 }
 
-/// The same, also for the driver over wgpu.
+/// Like [`under_fault_layer`], and also for the driver over wgpu.
 fn on_any_vulkan_under_fault_layer(
     test: &Test,
     program: impl FnOnce() -> Result<()>,
@@ -45,24 +45,24 @@ fn on_any_vulkan_under_fault_layer(
     let folders = env::join_paths(inherited.iter().flat_map(env::split_paths).chain([folder]))?;
     let mut command = test.again()?;
     command.env("VK_ADD_LAYER_PATH", folders).env("VK_INSTANCE_LAYERS", LAYER);
-    ensure_clean(&Running::start(command.env(CUE, test.path("cue")))?.finish(WATCHDOG / 2)?)
+    ensure_clean(&Running::start(command.env(FAULT_FILE, test.path("cue")))?.finish(WATCHDOG / 2)?)
 }
 
-/// It is renamed into place, so that the layer never finds it empty.
-fn cue(state: &str) -> Result<()> {
-    let path = PathBuf::from(env::var_os(CUE).context("there is no cue")?);
+/// Sets the fault layer's state. The file is renamed into place, so the layer never finds it empty.
+fn set_fault(state: &str) -> Result<()> {
+    let path = PathBuf::from(env::var_os(FAULT_FILE).context("there is no cue")?);
     fs::write(path.with_extension("next"), state)?;
     Ok(fs::rename(path.with_extension("next"), path)?)
 }
 
-/// Leaves work of every kind pending on a hung device, and then loses that in this way.
+/// Leaves work of every kind pending on a hung device, and then loses the device as `loss` says.
 fn lose_with_work_pending(test: &Test, loss: &str) -> Result<()> {
     let (device, queues) = (&test.device, test.copying_queues()?);
     let (count, total) = (test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
     let mappable = device.buffer_in(Memory::Readback, 4)?;
     let earlier = queues[0].tail();
     let [signalled, never] = [0; 2].map(Semaphore::new);
-    cue("hung")?;
+    set_fault("hung")?;
 
     let mut pending = vec![queues[0].dispatch(&count, 1, &[&total], &()).submit()?];
     for queue in &queues {
@@ -79,7 +79,7 @@ fn lose_with_work_pending(test: &Test, loss: &str) -> Result<()> {
 
     thread::scope(|scope| -> Result<()> {
         let waiters = Vec::from_iter(pending.iter().map(|it| scope.spawn(|| Timepoint::wait(it))));
-        cue(loss)?;
+        set_fault(loss)?;
         waiters.into_iter().for_each(|it| assert_fails(it.join().unwrap(), DeviceLost, &[]));
         Ok(())
     })?;
@@ -90,7 +90,7 @@ fn lose_with_work_pending(test: &Test, loss: &str) -> Result<()> {
     Ok(mappable.map::<u8>().map(drop)?)
 }
 
-fn all_that_is_pending_fails(test: &Test) -> Result<()> {
+fn all_pending_work_fails(test: &Test) -> Result<()> {
     under_fault_layer(test, || lose_with_work_pending(test, "lost"))
 }
 
@@ -98,13 +98,13 @@ fn a_timeline_that_jumps_is_a_loss(test: &Test) -> Result<()> {
     under_fault_layer(test, || lose_with_work_pending(test, "released"))
 }
 
-fn a_submission_finds_the_loss(test: &Test) -> Result<()> {
+fn a_submission_detects_a_lost_device(test: &Test) -> Result<()> {
     under_fault_layer(test, || {
         let (buffer, never) = (test.device.buffer(4)?, Semaphore::new(0));
-        let aside = test.device.queue().barrier().after(&never.at(1)).submit()?;
-        cue("lost")?;
+        let parked = test.device.queue().barrier().after(&never.at(1)).submit()?;
+        set_fault("lost")?;
         assert_fails(test.device.queue().fill(&buffer, 0_u8).wait(), DeviceLost, &[]);
-        assert_fails(aside.wait(), DeviceLost, &[]);
+        assert_fails(parked.wait(), DeviceLost, &[]);
         assert_eq!(test.device.lost().map(|cause| cause.kind()), Some(DeviceLost));
         Ok(())
     })
@@ -117,9 +117,9 @@ fn a_profile_outlives_the_device(test: &Test) -> Result<()> {
             (test.device.queue(), test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
         let profile = test.device.profile(ProfileOptions::memory())?;
         queue.dispatch(&count, 1, &[&total], &()).wait()?;
-        cue("hung")?;
+        set_fault("hung")?;
         queue.dispatch(&count, 2, &[&total], &()).submit()?;
-        cue("lost")?;
+        set_fault("lost")?;
         let dispatches = profile.finish()?.recording.context("no recording")?.dispatches();
         let reasons = Vec::from_iter(dispatches.iter().map(|it| it.time.err()));
         assert_eq!(reasons, [None, Some(gpulap::recording::Untimed::Unfinished)]);
@@ -133,10 +133,10 @@ fn a_mapping_outlives_the_device(test: &Test) -> Result<()> {
         let buffer = test.device.buffer_in(Memory::Readback, DEDICATED_BYTES)?;
         let mut mapped = buffer.map_mut::<u32>()?;
         mapped[1 << 20] = 7;
-        cue("lost")?;
+        set_fault("lost")?;
         assert_fails(test.device.queue().fill(&other, 0_u8).wait(), DeviceLost, &[]);
-        // wgpu frees a lost device's buffers in the next poll that the driver answers.
-        cue("")?;
+        // wgpu frees a lost device's buffers at the next successful poll.
+        set_fault("")?;
         if let Ok(raw) = native_device(&test.device) {
             raw.poll(wgpu::PollType::Poll)?;
         }

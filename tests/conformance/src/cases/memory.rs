@@ -7,12 +7,12 @@ use super::prelude::*;
 cases![
     a_queue_reuses_what_it_freed_at_once,
     another_queue_reuses_only_after_the_last_use,
-    memory_that_another_queue_uses_is_not_handed_on,
+    memory_that_another_queue_uses_is_not_recycled,
     reused_memory_makes_another_queue_wait,
     what_a_failed_queue_freed_is_reused,
     allocating_and_freeing_wait_and_signal,
     statistics_count_memory_and_trimming_returns_it,
-    the_allocator_is_replaced_and_pools_yield_to_it,
+    a_custom_allocator_is_used_and_pools_are_trimmed_for_it,
     an_allocators_short_block_is_refused,
     a_sparse_buffer_exceeds_the_largest_allocation,
     without_sparse_binding_the_largest_allocation_is_the_limit,
@@ -50,7 +50,7 @@ fn another_queue_reuses_only_after_the_last_use(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn memory_that_another_queue_uses_is_not_handed_on(test: &Test) -> Result<()> {
+fn memory_that_another_queue_uses_is_not_recycled(test: &Test) -> Result<()> {
     let ([owner, reader], pool) =
         ([(); 2].map(|()| test.device.queue()), test.device.pool(Memory::Device));
     let (buffer, copy) = (pool.buffer(4)?, test.device.buffer(4)?);
@@ -130,7 +130,7 @@ fn statistics_count_memory_and_trimming_returns_it(test: &Test) -> Result<()> {
     Ok(())
 }
 
-/// Allows 1 MiB, and notes its calls.
+/// Allows 1 MiB, and logs its calls.
 #[derive(Default)]
 struct Budget(Mutex<Vec<String>>);
 
@@ -152,7 +152,7 @@ impl Allocator for Budget {
     }
 }
 
-fn the_allocator_is_replaced_and_pools_yield_to_it(test: &Test) -> Result<()> {
+fn a_custom_allocator_is_used_and_pools_are_trimmed_for_it(test: &Test) -> Result<()> {
     let (budget, pool) = (Arc::new(Budget::default()), test.device.pool(Memory::Device));
     test.device.set_allocator(Arc::clone(&budget));
     drop(pool.buffer(1 << 20)?);
@@ -165,13 +165,13 @@ fn the_allocator_is_replaced_and_pools_yield_to_it(test: &Test) -> Result<()> {
 }
 
 fn an_allocators_short_block_is_refused(test: &Test) -> Result<()> {
-    struct Stingy;
-    impl Allocator for Stingy {
+    struct ShortBlocks;
+    impl Allocator for ShortBlocks {
         fn allocate(&self, heap: &Heap, memory: Memory, bytes: u64) -> gpulap::Result<Block> {
             heap.allocate(memory, bytes / 2)
         }
     }
-    test.device.set_allocator(Stingy);
+    test.device.set_allocator(ShortBlocks);
     assert_fails(test.device.buffer(100), InvalidArgument, &["100", "50"]);
     Ok(())
 }

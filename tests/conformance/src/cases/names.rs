@@ -6,13 +6,13 @@ use tracing::{Event, Metadata, Subscriber};
 use super::prelude::*;
 
 cases![
-    things_answer_to_their_names,
+    objects_keep_their_names,
     labels_reach_a_profile,
     labels_are_valid_on_every_lane,
     a_subscriber_sees_spans,
 ];
 
-fn things_answer_to_their_names(test: &Test) -> Result<()> {
+fn objects_keep_their_names(test: &Test) -> Result<()> {
     let device = test.open(|options| options.name("left"))?;
     let (queue, buffer, mut commands) = (device.queue(), device.buffer(8)?, device.commands());
     assert_eq!((queue.name(), buffer.name()), (None, None));
@@ -65,7 +65,7 @@ fn labels_are_valid_on_every_lane(test: &Test) -> Result<()> {
     Ok(())
 }
 
-/// Notes the name of each of the runtime's spans.
+/// Logs the name of each of the runtime's spans.
 #[derive(Default)]
 struct Spans(Mutex<Vec<&'static str>>);
 

@@ -1,4 +1,4 @@
-//! Wrapping a caller's Vulkan objects, and reaching the runtime's.
+//! Wrapping a caller's Vulkan objects, and getting the runtime's.
 
 use gpulap::DeviceOptions;
 use gpulap::vulkan::ash::{self, vk};
@@ -10,7 +10,7 @@ cases![
     a_callers_buffer_is_wrapped_and_detached,
     native_commands_follow_a_flushed_queue,
     a_callers_device_is_wrapped_and_never_destroyed,
-    validation_is_heard_and_knows_names,
+    validation_errors_are_reported_with_object_names,
 ];
 
 /// Runs `work` with a buffer of 256 bytes that the runtime knows nothing of.
@@ -99,7 +99,7 @@ fn a_callers_device_is_wrapped_and_never_destroyed(test: &Test) -> Result<()> {
         [vk::DeviceQueueCreateInfo::default().queue_family_index(family).queue_priorities(&[1.0])];
     let mut features = vk::PhysicalDeviceVulkan12Features::default().timeline_semaphore(true);
     let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).push_next(&mut features);
-    // SAFETY: the infos claim no more than was switched on. The device outlives all that wraps it.
+    // SAFETY: the infos claim no more than was enabled. The device outlives all that wraps it.
     unsafe {
         let raw = instance.create_device(physical_device, &info, None)?;
         let handles = Handles::new(entry, instance, physical_device, &raw);
@@ -121,9 +121,9 @@ fn a_callers_device_is_wrapped_and_never_destroyed(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn validation_is_heard_and_knows_names(test: &Test) -> Result<()> {
+fn validation_errors_are_reported_with_object_names(test: &Test) -> Result<()> {
     test.needs_vulkan()?;
-    assert_a_mistake_is_heard(test, |buffer| {
+    assert_validation_reports_a_mistake(test, |buffer| {
         let family = vulkan::with_queue(&test.device, 0, |_, family| family)?;
         Ok((
             vulkan::handles(&test.device)?.device.clone(),
@@ -133,13 +133,13 @@ fn validation_is_heard_and_knows_names(test: &Test) -> Result<()> {
     })
 }
 
-/// `objects` gives the test's device, the buffer and a queue family, as Vulkan knows them.
-pub fn assert_a_mistake_is_heard(
+/// `objects` returns the Vulkan handles of the test's device and the buffer, and a queue family.
+pub fn assert_validation_reports_a_mistake(
     test: &Test,
     objects: impl FnOnce(&Buffer) -> Result<(ash::Device, vk::Buffer, u32)>,
 ) -> Result<()> {
     if !test.is_inner() {
-        // Its finding would fail this process.
+        // The validation error would fail this process, so another process makes the mistake.
         let finished = gpulap_harness::output(&mut test.again()?, crate::case::WATCHDOG / 2)?;
         assert!(crate::case::ensure_clean(&finished).is_err(), "the suite overlooks findings");
         return Ok(());

@@ -10,15 +10,15 @@ use crate::kernels::TALLY;
 
 cases![
     every_method_times_every_execution,
-    each_family_records_its_own,
+    each_family_records_only_its_own_events,
     memory_events_pair_up,
     all_lanes_are_recorded,
     a_flush_makes_a_folder_readable,
-    the_light_mode_keeps_statistics,
+    a_statistics_profile_keeps_no_recording,
     a_filter_and_a_sample_time_some_and_count_all,
     invocations_are_counted,
     nesting_and_what_the_device_lacks_are_errors,
-    work_that_was_set_aside_outlives_its_profile,
+    parked_work_outlives_its_profile,
     an_empty_output_variable_leaves_the_shader_clock_on,
 ];
 
@@ -90,7 +90,7 @@ fn every_method_times_every_execution(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn each_family_records_its_own(test: &Test) -> Result<()> {
+fn each_family_records_only_its_own_events(test: &Test) -> Result<()> {
     let work = Work::new(test)?;
     for family in Families::all().iter() {
         if family == Families::METADATA && !test.has(Features::KERNEL_STATISTICS) {
@@ -175,7 +175,7 @@ fn a_flush_makes_a_folder_readable(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn the_light_mode_keeps_statistics(test: &Test) -> Result<()> {
+fn a_statistics_profile_keeps_no_recording(test: &Test) -> Result<()> {
     let work = Work::new(test)?;
     let profile = test.device.profile(ProfileOptions::statistics())?;
     (0..20).try_for_each(|round| work.dispatch(usize::from(round < 5), 1))?;
@@ -236,7 +236,7 @@ fn nesting_and_what_the_device_lacks_are_errors(test: &Test) -> Result<()> {
     Ok(with(Families::QUEUE)?.finish().map(drop)?)
 }
 
-fn work_that_was_set_aside_outlives_its_profile(test: &Test) -> Result<()> {
+fn parked_work_outlives_its_profile(test: &Test) -> Result<()> {
     let (work, go) = (Work::new(test)?, Semaphore::new(0));
     let dispatch = work.queue.dispatch(&work.kernels[0], 2, &[&work.total], &()).after(&go.at(1));
     let first = work.record(ProfileOptions::memory(), || Ok(dispatch.submit().map(drop)?))?;
@@ -249,7 +249,7 @@ fn work_that_was_set_aside_outlives_its_profile(test: &Test) -> Result<()> {
     Ok(())
 }
 
-/// Only under `gpulap record` does a profile do without, and an empty name asks for no recording.
+/// A profile avoids the shader clock only under `gpulap record`, which an empty variable is not.
 fn an_empty_output_variable_leaves_the_shader_clock_on(test: &Test) -> Result<()> {
     let has_clock = test.device.capabilities().timing.contains(&Timing::Shader);
     test.needs_that(has_clock, &"the shader clock")?;

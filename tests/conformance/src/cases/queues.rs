@@ -6,10 +6,10 @@ use super::prelude::*;
 
 cases![
     an_affinity_chooses_the_lane,
-    built_in_kernels_keep_off_transfer_lanes,
-    a_sparse_lane_allocates_and_moves_nothing,
-    a_blocked_queue_holds_up_no_other,
-    flushing_and_idling_wait_for_what_has_its_place,
+    built_in_kernels_run_on_compute_lanes,
+    a_sparse_lane_allocates_but_cannot_transfer,
+    a_blocked_queue_blocks_no_other_queue,
+    flush_and_wait_idle_skip_parked_operations,
     a_host_function_submits_and_waits_elsewhere,
     many_threads_share_one_queue,
 ];
@@ -27,7 +27,7 @@ fn an_affinity_chooses_the_lane(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn built_in_kernels_keep_off_transfer_lanes(test: &Test) -> Result<()> {
+fn built_in_kernels_run_on_compute_lanes(test: &Test) -> Result<()> {
     let (queue, data) = (test.transfer_queue()?, Vec::from_iter(0..10_000_u32));
     let (source, target) = (test.device.buffer(40_000)?, test.device.buffer(40_000)?);
     let submissions = || {
@@ -49,7 +49,7 @@ fn built_in_kernels_keep_off_transfer_lanes(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn a_sparse_lane_allocates_and_moves_nothing(test: &Test) -> Result<()> {
+fn a_sparse_lane_allocates_but_cannot_transfer(test: &Test) -> Result<()> {
     test.needs(Features::SPARSE_BINDING)?;
     let queue = test.device.queue_on(test.device.affinity(LaneKind::Sparse))?;
     let (buffer, _) = queue.allocate(&test.device.pool(Memory::Device), 4).submit()?;
@@ -62,7 +62,7 @@ fn a_sparse_lane_allocates_and_moves_nothing(test: &Test) -> Result<()> {
     Ok(free.wait()?)
 }
 
-fn a_blocked_queue_holds_up_no_other(test: &Test) -> Result<()> {
+fn a_blocked_queue_blocks_no_other_queue(test: &Test) -> Result<()> {
     let [blocked, free] =
         [test.device.queue_on(Affinity::lane(0))?, test.device.queue_on(Affinity::lane(0))?];
     let (buffer, gate) = (test.device.buffer(4)?, Gate::on(&blocked)?);
@@ -76,9 +76,9 @@ fn a_blocked_queue_holds_up_no_other(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn flushing_and_idling_wait_for_what_has_its_place(test: &Test) -> Result<()> {
+fn flush_and_wait_idle_skip_parked_operations(test: &Test) -> Result<()> {
     let (queue, [never, called]) = (test.device.queue(), [0; 2].map(Semaphore::new));
-    let aside = queue.barrier().after(&never.at(1)).submit()?;
+    let parked = queue.barrier().after(&never.at(1)).submit()?;
     let slow = |_: &_| {
         thread::sleep(Duration::from_millis(30));
         Ok(())
@@ -89,7 +89,7 @@ fn flushing_and_idling_wait_for_what_has_its_place(test: &Test) -> Result<()> {
     assert_eq!(called.value()?, 1);
     let last = queue.call(slow).submit()?;
     test.device.wait_idle()?;
-    assert!(last.is_reached()? && !aside.is_reached()?);
+    assert!(last.is_reached()? && !parked.is_reached()?);
     Ok(())
 }
 

@@ -13,7 +13,7 @@ cases![
     dispatch_all,
     report_reads_a_profiles_folder,
     each_dispatch_is_recorded_once,
-    also_while_the_program_profiles_itself,
+    dispatches_are_recorded_while_the_program_profiles_itself,
     a_batch_is_recorded_with_all_its_repeats,
     labels_are_recorded,
 ];
@@ -24,7 +24,7 @@ fn dispatch_all(test: &Test) -> Result<()> {
     let named = |name: &str| -> Result<_> {
         let mut count = builder(&test.device, COUNT)?.name(name);
         if test.takes(KernelFormat::Cuda) {
-            // From outside, a CUDA kernel has no name but its symbol.
+            // To an external profiler, a CUDA kernel's only name is its symbol.
             count = count.nvrtc_option(format!("-Dcount={name}"));
         }
         Ok(count.build()?)
@@ -76,7 +76,7 @@ fn each_dispatch_is_recorded_once(test: &Test) -> Result<()> {
     under_record(test, || dispatch_all(test))
 }
 
-fn also_while_the_program_profiles_itself(test: &Test) -> Result<()> {
+fn dispatches_are_recorded_while_the_program_profiles_itself(test: &Test) -> Result<()> {
     under_record(test, || {
         let profile = test.device.profile(ProfileOptions::memory())?;
         dispatch_all(test)?;
@@ -100,7 +100,7 @@ fn a_batch_is_recorded_with_all_its_repeats(test: &Test) -> Result<()> {
         let read = gpulap::recording::Recording::open(recording.path())?;
         let summary = recording.summary()?;
         if summary.timing == "driver" {
-            // A driver's own records know of no batch, and so each repeat must be there.
+            // CUPTI's records know nothing of batches, so each repeat must be there.
             let each = BATCHES.map(|(grid, repeats)| vec![(grid, 1); repeats as usize]);
             assert_eq!(timed_batches(&read), each.concat(), "{timing}");
             continue;

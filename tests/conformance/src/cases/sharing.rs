@@ -7,7 +7,7 @@ use super::prelude::*;
 cases![
     memory_is_exported_and_imported,
     a_group_shares_what_the_hardware_can,
-    otherwise_it_goes_through_the_host,
+    a_group_without_sharing_goes_through_the_host,
     work_outlives_the_device_that_it_waited_for,
 ];
 
@@ -15,7 +15,7 @@ fn memory_is_exported_and_imported(test: &Test) -> Result<()> {
     test.needs(Features::EXTERNAL_MEMORY)?;
     let (here, there) = (test.device.queue(), test.other_device()?.queue());
     let original = test.device.exportable_buffer(12)?;
-    // SAFETY: it has just been exported, on the same hardware.
+    // SAFETY: the memory was just exported, on the same hardware.
     let imported = unsafe { there.device().import_buffer(original.export()?) }?;
     let written = here.update(&original, &[1_u32, 2, 3]).submit()?;
     let append = build(there.device(), APPEND)?;
@@ -25,7 +25,7 @@ fn memory_is_exported_and_imported(test: &Test) -> Result<()> {
     assert_fails(original.slice(..4)?.export(), InvalidArgument, &["slice"]);
     assert_fails(test.device.buffer(4)?.export(), InvalidArgument, &["exportable"]);
     let foreign = ExternalMemory::new(original.export()?.handle, 12, Uuid([0xab; 16]));
-    // SAFETY: the handle is as it was exported, and the wrong hardware is promised to be refused.
+    // SAFETY: the handle is as it was exported, and the wrong hardware is promised to be rejected.
     assert_fails(unsafe { there.device().import_buffer(foreign) }, InvalidArgument, &["abababab"]);
     if test.driver() == "vulkan" {
         assert_fails(gpulap::vulkan::detach_buffer(&imported), InvalidArgument, &["own"]);
@@ -35,8 +35,8 @@ fn memory_is_exported_and_imported(test: &Test) -> Result<()> {
     Ok(())
 }
 
-/// Two queues of a group take turns, each waiting for the other.
-fn take_turns(group: &DeviceGroup, buffers: [&Buffer; 2]) -> Result<[Queue; 2]> {
+/// Makes two queues of a group alternate, each waiting for the other.
+fn alternate(group: &DeviceGroup, buffers: [&Buffer; 2]) -> Result<[Queue; 2]> {
     let queues = [0, 1].map(|side| group.devices()[side].queue());
     let kernels = [build(queues[0].device(), APPEND)?, build(queues[1].device(), APPEND)?];
     let mut last = queues[0].fill(buffers[0], 0_u32).submit()?;
@@ -61,12 +61,12 @@ fn a_group_shares_what_the_hardware_can(test: &Test) -> Result<()> {
     }
     test.needs(Features::EXTERNAL_MEMORY)?;
     let buffer = first.exportable_buffer(4)?;
-    let queues = take_turns(&group, [&buffer, &group.share(&buffer, second)?])?;
+    let queues = alternate(&group, [&buffer, &group.share(&buffer, second)?])?;
     assert_eq!(queues[0].read::<u32>(&buffer)?, [12_345_678]);
     Ok(())
 }
 
-fn otherwise_it_goes_through_the_host(test: &Test) -> Result<()> {
+fn a_group_without_sharing_goes_through_the_host(test: &Test) -> Result<()> {
     let apart = Features::EXTERNAL_MEMORY | Features::EXTERNAL_SEMAPHORES;
     let (first, second) = (&test.device, &test.open(|options| options.without(apart))?);
     let group = DeviceGroup::new([first.clone(), second.clone()]);
@@ -76,7 +76,7 @@ fn otherwise_it_goes_through_the_host(test: &Test) -> Result<()> {
 
     let buffers = [first.buffer(4)?, second.buffer(4)?];
     assert_fails(group.share(&buffers[0], second), Unsupported, &["DeviceGroup::copy"]);
-    let queues = take_turns(&group, buffers.each_ref())?;
+    let queues = alternate(&group, buffers.each_ref())?;
     assert_eq!(queues[1].read::<u32>(&buffers[1])?, [1357]);
     group.copy((&queues[0], &buffers[0]), (&queues[1], &buffers[1]))?;
     assert_eq!(queues[1].read::<u32>(&buffers[1])?, [2468]);

@@ -7,10 +7,10 @@ use gpulap::{Commands, DeviceClock, Hook};
 use super::prelude::*;
 
 cases![
-    readings_rise_and_lie_within_the_hosts_wait,
-    each_execution_reads_the_clock_anew,
-    every_lane_can_read_it_round_a_copy,
-    a_profile_and_a_hook_leave_them_alone,
+    timestamps_rise_and_lie_within_the_hosts_wait,
+    each_execution_writes_new_timestamps,
+    every_lane_can_time_a_copy,
+    timestamps_work_under_a_profile_and_a_hook,
     a_batch_is_divided_by_its_repeats,
     a_bad_target_and_a_missing_clock_are_errors,
 ];
@@ -25,7 +25,8 @@ fn stamp(commands: &mut Commands, ticks: &Buffer, at: u64) -> gpulap::Result<()>
     commands.timestamp(&ticks.slice(8 * at..8 * at + 8)?)
 }
 
-/// Checks that `count` readings with a dispatch after each are in order, and of the host's pace.
+/// Checks that `count` timestamps, with a dispatch after each, are in order and fit the host's
+/// wait.
 fn assert_readings(test: &Test, count: usize) -> Result<()> {
     let (clock, queue, kernel) = (clock(test)?, test.device.queue(), test.wgsl(COUNT)?);
     let (ticks, total) = (test.buffer(&vec![0_u64; count])?, test.buffer(&[0_u32])?);
@@ -44,12 +45,12 @@ fn assert_readings(test: &Test, count: usize) -> Result<()> {
     Ok(())
 }
 
-fn readings_rise_and_lie_within_the_hosts_wait(test: &Test) -> Result<()> {
+fn timestamps_rise_and_lie_within_the_hosts_wait(test: &Test) -> Result<()> {
     // More than two pools of queries, and then fewer than one on the same command buffer.
     [150, 3, 70].into_iter().try_for_each(|count| assert_readings(test, count))
 }
 
-fn each_execution_reads_the_clock_anew(test: &Test) -> Result<()> {
+fn each_execution_writes_new_timestamps(test: &Test) -> Result<()> {
     const PAUSE: Duration = Duration::from_millis(20);
     let (clock, queue, mut commands) = (clock(test)?, test.device.queue(), test.device.commands());
     let slot = commands.slot(8);
@@ -57,7 +58,7 @@ fn each_execution_reads_the_clock_anew(test: &Test) -> Result<()> {
     let (commands, targets) = (commands.finish(), [test.buffer(&[0_u64])?, test.buffer(&[0_u64])?]);
     let read = |target: &Buffer| -> Result<u64> {
         thread::sleep(PAUSE);
-        // The second is submitted while the first may be pending.
+        // The second execution is submitted while the first may be pending.
         queue.execute(&commands, &[target]).submit()?;
         queue.execute(&commands, &[target]).submit()?;
         Ok(queue.read::<u64>(target)?[0])
@@ -69,13 +70,13 @@ fn each_execution_reads_the_clock_anew(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn every_lane_can_read_it_round_a_copy(test: &Test) -> Result<()> {
+fn every_lane_can_time_a_copy(test: &Test) -> Result<()> {
     let (clock, data) = (clock(test)?, noise(1 << 20, 1));
     for queue in test.copying_queues()? {
         let (source, target) = (test.buffer(&data)?, test.device.buffer(1 << 20)?);
         let (ticks, mut commands) =
             (test.device.buffer_in(Memory::Readback, 16)?, test.device.commands());
-        // The readings come after it, though they are of the same bytes.
+        // The timestamps must be written after this fill of the same bytes.
         commands.fill(&ticks, 0_u32)?;
         stamp(&mut commands, &ticks, 0)?;
         commands.copy(&source, &target)?;
@@ -90,7 +91,7 @@ fn every_lane_can_read_it_round_a_copy(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn a_profile_and_a_hook_leave_them_alone(test: &Test) -> Result<()> {
+fn timestamps_work_under_a_profile_and_a_hook(test: &Test) -> Result<()> {
     struct Idle;
     impl Hook for Idle {}
     test.needs(Features::TIMESTAMPS)?;

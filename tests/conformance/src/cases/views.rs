@@ -18,7 +18,7 @@ cases![
 
 const ELEMENTS: usize = 8000;
 
-/// Where its elements are, the last dimension running fastest.
+/// Returns the positions of a layout's elements, in row-major order.
 fn positions(layout: &Layout) -> Vec<usize> {
     let mut all = vec![layout.offset() as i64];
     for (&size, &stride) in layout.shape().iter().zip(layout.strides()) {

@@ -1,4 +1,4 @@
-//! What only the drivers over wgpu have: its objects, native code, and recording themselves.
+//! What only the drivers over wgpu have: interop, HLSL and MSL, and recording without a probe.
 
 use std::collections::BTreeMap;
 
@@ -18,10 +18,10 @@ cases![
     mappings_outlive_a_destroyed_device,
     pending_reads_fail_on_a_destroyed_device,
     a_destroyed_devices_work_ends_before_it_is_lost,
-    one_buffer_serves_a_dispatch_in_every_way,
+    one_buffer_can_be_uniform_storage_and_grid_at_once,
     native_code_runs_or_is_refused_by_name,
     times_arrive_whichever_operation_is_asked_about,
-    validation_is_heard_and_knows_names,
+    validation_errors_are_reported_with_object_names,
 ];
 
 pub mod recorded {
@@ -118,7 +118,7 @@ fn native_commands_follow_a_flushed_queue(test: &Test) -> Result<()> {
     queue.call(|_| Ok(())).submit()?;
     queue.fill(&buffer, 1_u32).submit()?;
     queue.flush()?;
-    // SAFETY: it is only written to, while the buffer lives.
+    // SAFETY: the native buffer is only written to, while the runtime's buffer lives.
     let (native, offset) = unsafe { native_buffer(&buffer.slice(4..)?) }?;
     raw.queue().write_buffer(&native, offset, &2_u32.to_le_bytes());
     assert_eq!(queue.read::<u32>(&buffer)?, [1, 2]);
@@ -140,7 +140,7 @@ fn a_destroyed_device_is_lost(test: &Test) -> Result<()> {
 /// Enough for an allocation of its own, which the system takes back as soon as it is freed.
 pub(super) const DEDICATED_BYTES: u64 = 300 << 20;
 
-/// This is when wgpu frees all of a device's buffers.
+/// Destroys the device and polls it, which is when wgpu frees all its buffers.
 fn destroy(raw: &wgpu::Device) -> Result<()> {
     raw.destroy();
     Ok(raw.poll(wgpu::PollType::wait_indefinitely()).map(drop)?)
@@ -179,7 +179,7 @@ fn pending_reads_fail_on_a_destroyed_device(test: &Test) -> Result<()> {
     Ok(())
 }
 
-/// Otherwise the kernel would write to memory that the host has mapped.
+/// If the loss came first, the kernel would write to memory that the host has mapped.
 fn a_destroyed_devices_work_ends_before_it_is_lost(test: &Test) -> Result<()> {
     const GROUPS: u32 = 2000;
     let raw = on_wgpu(test)?;
@@ -196,8 +196,8 @@ fn a_destroyed_devices_work_ends_before_it_is_lost(test: &Test) -> Result<()> {
     Ok(())
 }
 
-/// wgpu by itself refuses that.
-fn one_buffer_serves_a_dispatch_in_every_way(test: &Test) -> Result<()> {
+/// wgpu by itself rejects a buffer that is a uniform, a grid and storage in one dispatch.
+fn one_buffer_can_be_uniform_storage_and_grid_at_once(test: &Test) -> Result<()> {
     const PART: usize = 64;
     let kernel = test.wgsl(
         "@group(0) @binding(0) var<uniform> factor: u32;
@@ -218,7 +218,7 @@ fn one_buffer_serves_a_dispatch_in_every_way(test: &Test) -> Result<()> {
     Ok(())
 }
 
-/// Queries may be resolved only once somebody asks, for one batch or for many together.
+/// Queries may be resolved only on demand, for one batch or for many together.
 fn times_arrive_whichever_operation_is_asked_about(test: &Test) -> Result<()> {
     on_wgpu(test)?;
     test.needs(Features::TIMESTAMPS)?;
@@ -235,17 +235,17 @@ fn times_arrive_whichever_operation_is_asked_about(test: &Test) -> Result<()> {
 }
 
 #[cfg(any(windows, target_vendor = "apple"))]
-fn validation_is_heard_and_knows_names(test: &Test) -> Result<()> {
+fn validation_errors_are_reported_with_object_names(test: &Test) -> Result<()> {
     test.needs_that(false, &"wgpu over Vulkan")
 }
 
-/// wgpu would catch the mistake itself, so that is made beneath it.
+/// wgpu would catch the mistake itself, so the test makes it directly in Vulkan.
 #[cfg(not(any(windows, target_vendor = "apple")))]
-fn validation_is_heard_and_knows_names(test: &Test) -> Result<()> {
+fn validation_errors_are_reported_with_object_names(test: &Test) -> Result<()> {
     use wgpu::hal::api::Vulkan;
     let raw = on_wgpu(test)?;
     // SAFETY: nothing is destroyed, mapped or submitted through these, and the buffer outlives them.
-    super::native::assert_a_mistake_is_heard(test, |buffer| unsafe {
+    super::native::assert_validation_reports_a_mistake(test, |buffer| unsafe {
         let device = raw.as_hal::<Vulkan>().context("it is not on Vulkan")?;
         let handle = native_buffer(buffer)?.0.as_hal::<Vulkan>().context("no buffer")?.raw_handle();
         Ok((device.raw_device().clone(), handle, device.queue_family_index()))

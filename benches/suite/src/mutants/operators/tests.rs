@@ -100,7 +100,7 @@ fn no_loop_becomes_endless() {
 }
 
 #[test]
-fn cuda_has_its_own_words() {
+fn cuda_has_its_own_barriers_atomics_and_casts() {
     assert_eq!(edits(CUDA, Language::Cuda, MissingBarrier), [";"]);
     assert_eq!(edits(CUDA, Language::Cuda, MissingAtomic), ["if (value > 0.0f) bins[0] += 1u;"]);
     let rounded = "__uint_as_float((__float_as_uint(x[threadIdx.x]) + 0x1000u) & 0xffffe000u)";

@@ -1,10 +1,10 @@
-//! Buffers: an address, and whatever keeps the memory there.
+//! Buffers: an address, and the object that owns the memory there.
 
 use std::any::Any;
 use std::ptr::{self, NonNull};
 
 use super::gpu::Gpu;
-use super::heaps::Piece;
+use super::heaps::Suballocation;
 use crate::drivers::NativeBuffer;
 use crate::{ExternalHandle, Features, Result};
 
@@ -12,7 +12,7 @@ pub(crate) struct CudaBuffer {
     pub(crate) pointer: u64,
     is_host: bool,
     shows_address: bool,
-    /// `None` if it is the caller's.
+    /// `None` if the caller owns the memory.
     owner: Option<Box<dyn Any + Send + Sync>>,
 }
 
@@ -22,10 +22,10 @@ impl CudaBuffer {
         Self { pointer, is_host: false, shows_address, owner }
     }
 
-    pub(super) fn new(gpu: &Gpu, piece: Piece) -> Self {
+    pub(super) fn new(gpu: &Gpu, memory: Suballocation) -> Self {
         Self {
-            is_host: piece.heap.is_host,
-            ..Self::over(gpu, piece.address, Some(Box::new(piece)))
+            is_host: memory.heap.is_host,
+            ..Self::over(gpu, memory.address, Some(Box::new(memory)))
         }
     }
 

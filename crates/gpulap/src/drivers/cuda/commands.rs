@@ -1,4 +1,4 @@
-//! Commands as a list of the driver's calls, and their way into a stream.
+//! Commands as a list of CUDA calls, and their submission to a stream.
 
 use std::ffi::CString;
 use std::ops::Range;
@@ -10,27 +10,27 @@ use gpulap_cuda::nvtx;
 use smallvec::SmallVec;
 
 use super::graph::Graph;
-use super::heaps::Piece;
+use super::heaps::Suballocation;
 use super::kernel::Function;
-use crate::drivers::journal::Note;
+use crate::drivers::journal::LoggedCommand;
 use crate::drivers::{NativeCommands, NativeProfiler};
 
 #[derive(Default)]
 pub(super) struct CudaCommands {
-    /// For a profiler of NVIDIA's, if there is one.
+    /// The name of the NVTX range, if an NVIDIA profiler is attached.
     pub name: Option<CString>,
     pub is_reusable: bool,
     pub calls: Vec<Call>,
     pub functions: SmallVec<[Arc<Function>; 2]>,
-    /// The parameters of all its launches.
+    /// The parameter blocks of all launches.
     pub blocks: Vec<u8>,
     pub profiler: Option<Arc<dyn NativeProfiler>>,
-    /// Under a profile: each of the runtime's commands, with its calls.
-    pub notes: Vec<(Note, Range<usize>)>,
-    /// Stands for the calls.
+    /// Under a profile, each of the runtime's commands with its range of `calls`.
+    pub log: Vec<(LoggedCommand, Range<usize>)>,
+    /// The graph that is launched in place of the calls.
     pub graph: Option<Graph>,
-    /// The data of updates, and the readings of the clock.
-    pub own: Vec<Piece>,
+    /// The memory that holds the data of updates and the timestamps.
+    pub own: Vec<Suballocation>,
 }
 
 impl NativeCommands for CudaCommands {}
@@ -59,18 +59,18 @@ pub(super) enum Call {
 pub(super) struct Launch {
     pub function: usize,
     pub grid: [u32; 3],
-    /// Where its parameters begin among the blocks.
+    /// The offset of the launch's parameters in `blocks`.
     pub at: usize,
     pub repeats: u32,
 }
 
 impl CudaCommands {
-    /// Gives some of its calls to a stream, which runs them one after another.
+    /// Issues some of the calls on a stream, which runs them in order.
     ///
     /// # Safety
     ///
-    /// Its context is current, and all that it uses lives until the stream has run them.
-    pub unsafe fn play(
+    /// The context is current, and all that the calls use lives until the stream has run them.
+    pub unsafe fn issue(
         &self,
         driver: &Driver,
         stream: Handle,
@@ -99,7 +99,7 @@ impl CudaCommands {
 
     /// # Safety
     ///
-    /// As for [`Self::play`].
+    /// As for [`Self::issue`].
     #[inline]
     unsafe fn launch(
         &self,
@@ -124,14 +124,14 @@ impl CudaCommands {
     }
 }
 
-/// To each of a function's parameters in a block.
+/// Returns a pointer to each of a function's parameters in a block.
 #[inline]
 pub(super) fn pointers(function: &Function, block: &[u8]) -> SmallVec<[*const u8; 16]> {
-    let places = function.interface.parameters.iter();
-    places.map(|place| block[place.start as usize..place.end as usize].as_ptr()).collect()
+    let ranges = function.interface.parameters.iter();
+    ranges.map(|range| block[range.start as usize..range.end as usize].as_ptr()).collect()
 }
 
-/// As NVTX takes it.
+/// Converts a label to the string that NVTX takes.
 pub(super) fn label(text: &str) -> CString {
     CString::new(text.replace('\0', " ")).unwrap_or_default()
 }

@@ -10,19 +10,20 @@ use gpulap_producer::Producer;
 
 use super::buffer::CudaBuffer;
 use super::encoder::CudaEncoder;
-use super::gpu::{Gpu, explain, within};
+use super::fixed_address::Reservations;
+use super::gpu::{Gpu, to_error, with_context};
 use super::graph::Patch;
 use super::heaps::Heap;
 use super::kernel::{CudaKernel, Function};
 use super::physical;
-use super::placed::Places;
 use super::profile::Profiler;
 use super::queue::HardwareQueue;
 use super::stream::Stream;
 use crate::drivers::journal::Journal;
 use crate::drivers::{
     Batch, CommandsInfo, Compiled, CudaLaunch, CudaSource, Encoder, KernelSource, Measurement,
-    NativeBuffer, NativeCommands, NativeDevice, NativeProfiler, Original, Point, Usage, narrow,
+    NativeBuffer, NativeCommands, NativeDevice, NativeProfiler, Original, Point, Usage,
+    apply_options,
 };
 use crate::{Capabilities, DeviceOptions, ExternalMemory, KernelFormat, Memory, Result};
 
@@ -32,7 +33,7 @@ pub(crate) struct CudaDevice {
     pub(super) gpu: Arc<Gpu>,
     pub(super) device_heap: Arc<Heap>,
     pub(super) host_heap: Arc<Heap>,
-    places: Places,
+    reservations: Reservations,
     queues: Vec<HardwareQueue>,
     clock_reader: OnceLock<Arc<Function>>,
 }
@@ -41,11 +42,11 @@ impl CudaDevice {
     pub(super) fn open(
         driver: &'static Driver,
         ordinal: usize,
-        offer: Capabilities,
+        capabilities: Capabilities,
         options: &DeviceOptions,
     ) -> Result<Self> {
-        let device = physical::device(driver, ordinal).map_err(|it| explain("find it", it))?;
-        Self::new(Gpu::new(driver, device, None, narrow(offer, options)?)?, None)
+        let device = physical::device(driver, ordinal).map_err(|it| to_error("find it", it))?;
+        Self::new(Gpu::new(driver, device, None, apply_options(capabilities, options)?)?, None)
     }
 
     /// # Safety
@@ -64,20 +65,25 @@ impl CudaDevice {
         );
         let driver = super::load()?;
         // SAFETY: the caller promises the context.
-        let device = unsafe { within(driver, context, || ask(|out| driver.cuCtxGetDevice(out))) };
-        let device = device.map_err(|cause| explain("find its device", cause))?;
-        let mut offers = physical::offers(driver)?.into_iter().enumerate();
-        let found = offers.find(|&(ordinal, _)| physical::device(driver, ordinal) == Ok(device));
-        let (_, mut offer) = found.ok_or_else(|| error!(Driver, "its device is not listed"))?;
+        let device =
+            unsafe { with_context(driver, context, || ask(|out| driver.cuCtxGetDevice(out))) };
+        let device = device.map_err(|cause| to_error("find its device", cause))?;
+        let mut devices = physical::list_devices(driver)?.into_iter().enumerate();
+        let found = devices.find(|&(ordinal, _)| physical::device(driver, ordinal) == Ok(device));
+        let (_, mut capabilities) =
+            found.ok_or_else(|| error!(Driver, "its device is not listed"))?;
         if stream.is_some() {
-            offer.lanes.iter_mut().for_each(|lane| lane.hardware_queue = 0);
+            capabilities.lanes.iter_mut().for_each(|lane| lane.hardware_queue = 0);
         }
-        Self::new(Gpu::new(driver, device, Some(context), narrow(offer, options)?)?, stream)
+        Self::new(
+            Gpu::new(driver, device, Some(context), apply_options(capabilities, options)?)?,
+            stream,
+        )
     }
 
-    fn new(gpu: Gpu, callers: Option<Handle>) -> Result<Self> {
+    fn new(gpu: Gpu, wrapped: Option<Handle>) -> Result<Self> {
         let gpu = Arc::new(gpu);
-        let streams = match callers {
+        let streams = match wrapped {
             Some(stream) => vec![Stream::wrap(stream)],
             None => {
                 gpu.capabilities.lanes.iter().map(|_| Stream::new(&gpu)).collect::<Result<_>>()?
@@ -87,7 +93,7 @@ impl CudaDevice {
             device_heap: Heap::new(&gpu, false),
             host_heap: Heap::new(&gpu, true),
             queues: streams.into_iter().map(|stream| HardwareQueue::new(&gpu, stream)).collect(),
-            places: Places::default(),
+            reservations: Reservations::default(),
             clock_reader: OnceLock::new(),
             gpu,
         })
@@ -102,11 +108,11 @@ impl CudaDevice {
     }
 
     pub(crate) fn buffer_at(&self, address: u64, bytes: u64) -> Result<Option<CudaBuffer>> {
-        let placed = self.places.place(&self.gpu, address, bytes)?;
-        Ok(placed.map(|placed| CudaBuffer::over(&self.gpu, address, Some(Box::new(placed)))))
+        let mapping = self.reservations.map_at(&self.gpu, address, bytes)?;
+        Ok(mapping.map(|mapping| CudaBuffer::over(&self.gpu, address, Some(Box::new(mapping)))))
     }
 
-    /// The kernel that writes the clock to an address.
+    /// Returns the kernel that writes the clock to an address.
     pub(super) fn clock_reader(&self) -> Result<Arc<Function>> {
         if let Some(function) = self.clock_reader.get() {
             return Ok(Arc::clone(function));
@@ -165,7 +171,7 @@ impl NativeDevice for CudaDevice {
         cached: Option<&[u8]>,
         keep: bool,
     ) -> Result<Compiled> {
-        // SAFETY: the caller promises the same.
+        // SAFETY: the caller upholds this function's contract.
         let (kernel, kept) = unsafe { CudaKernel::compile(&self.gpu, source, cached, keep) }?;
         Ok((Box::new(kernel), kept))
     }
@@ -185,7 +191,7 @@ impl NativeDevice for CudaDevice {
 
     unsafe fn submit(&self, batch: &Batch<'_>) -> Result<Option<Box<dyn Measurement>>> {
         let queue = &self.queues[batch.point.timeline];
-        // SAFETY: the caller promises the same.
+        // SAFETY: the caller upholds this function's contract.
         let times = unsafe { queue.submit(&self.gpu, &self.queues, batch) }?;
         Ok(times.map(|times| Box::new(times) as _))
     }
@@ -207,7 +213,7 @@ impl NativeDevice for CudaDevice {
         Target::none()
     }
 
-    /// CUDA has no validation to switch on.
+    /// CUDA has no validation layer.
     fn validation_errors(&self) -> Vec<String> {
         Vec::new()
     }

@@ -13,20 +13,20 @@ use super::device::CudaDevice;
 use super::graph::Graph;
 use super::kernel::CudaKernel;
 use crate::Result;
-use crate::drivers::journal::Note;
-use crate::drivers::{CommandsInfo, Encoder, Launch, NativeCommands, NativeGrid, Span, ours};
+use crate::drivers::journal::LoggedCommand;
+use crate::drivers::{CommandsInfo, Encoder, Launch, NativeCommands, NativeGrid, Span, downcast};
 
 pub(super) struct CudaEncoder<'a> {
     device: &'a CudaDevice,
     addresses: SmallVec<[u64; 8]>,
     commands: CudaCommands,
-    /// The copies that take readings of the clock to their targets, after the last command.
+    /// The copies of timestamps to their targets, which run after the last command.
     readings: Vec<Call>,
 }
 
 impl<'a> CudaEncoder<'a> {
     pub fn begin(device: &'a CudaDevice, info: &CommandsInfo<'a>) -> Self {
-        let functions = info.kernels.iter().map(|&it| Arc::clone(&ours::<CudaKernel>(it).0));
+        let functions = info.kernels.iter().map(|&it| Arc::clone(&downcast::<CudaKernel>(it).0));
         let commands = CudaCommands {
             name: nvtx::tool().and(info.name).map(label),
             is_reusable: info.reusable,
@@ -34,7 +34,7 @@ impl<'a> CudaEncoder<'a> {
             profiler: info.profiler.cloned(),
             ..CudaCommands::default()
         };
-        let addresses = info.buffers.iter().map(|&it| ours::<CudaBuffer>(it).pointer).collect();
+        let addresses = info.buffers.iter().map(|&it| downcast::<CudaBuffer>(it).pointer).collect();
         Self { device, addresses, commands, readings: Vec::new() }
     }
 
@@ -43,11 +43,15 @@ impl<'a> CudaEncoder<'a> {
     }
 
     #[inline]
-    fn push(&mut self, note: impl FnOnce() -> Note, calls: impl IntoIterator<Item = Call>) {
+    fn push(
+        &mut self,
+        logged: impl FnOnce() -> LoggedCommand,
+        calls: impl IntoIterator<Item = Call>,
+    ) {
         let (first, commands) = (self.commands.calls.len(), &mut self.commands);
         commands.calls.extend(calls);
         if commands.profiler.is_some() {
-            commands.notes.push((note(), first..commands.calls.len()));
+            commands.log.push((logged(), first..commands.calls.len()));
         }
     }
 }
@@ -55,26 +59,26 @@ impl<'a> CudaEncoder<'a> {
 impl Encoder for CudaEncoder<'_> {
     fn fill(&mut self, target: Span, pattern: [u8; 4]) -> Result<()> {
         let calls = fills(self.address(target), target.bytes, pattern);
-        self.push(|| Note::Transfer(Operation::Fill, target.bytes), calls);
+        self.push(|| LoggedCommand::Transfer(Operation::Fill, target.bytes), calls);
         Ok(())
     }
 
     fn update(&mut self, target: Span, bytes: &[u8]) -> Result<()> {
-        let piece = self.device.host_heap.allocate(target.bytes)?;
-        let staging = ptr::with_exposed_provenance_mut::<u8>(piece.address as usize);
-        // SAFETY: the piece is new host memory, and at least as long.
+        let memory = self.device.host_heap.allocate(target.bytes)?;
+        let staging = ptr::with_exposed_provenance_mut::<u8>(memory.address as usize);
+        // SAFETY: the staging memory is new host memory, and is large enough.
         unsafe { staging.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
         let copy =
-            Call::Copy { source: piece.address, target: self.address(target), bytes: bytes.len() };
-        self.commands.own.push(piece);
-        self.push(|| Note::Transfer(Operation::Update, target.bytes), [copy]);
+            Call::Copy { source: memory.address, target: self.address(target), bytes: bytes.len() };
+        self.commands.own.push(memory);
+        self.push(|| LoggedCommand::Transfer(Operation::Update, target.bytes), [copy]);
         Ok(())
     }
 
     fn copy(&mut self, source: Span, target: Span) {
         let (source, bytes, target) = (self.address(source), target.bytes, self.address(target));
         let copy = Call::Copy { source, target, bytes: bytes as usize };
-        self.push(|| Note::Transfer(Operation::Copy, bytes), [copy]);
+        self.push(|| LoggedCommand::Transfer(Operation::Copy, bytes), [copy]);
     }
 
     fn dispatch(&mut self, launch: &Launch<'_>) -> Result<()> {
@@ -85,19 +89,19 @@ impl Encoder for CudaEncoder<'_> {
         let (function, at, repeats) = (&functions[launch.kernel], blocks.len(), launch.repeats);
         function.check_grid(grid)?;
         blocks.extend_from_slice(launch.constants);
-        for (place, span) in function.buffers.iter().zip(launch.bindings) {
+        for (range, span) in function.buffers.iter().zip(launch.bindings) {
             let words = [self.addresses[span.buffer] + span.offset, span.bytes];
-            blocks[at + place.start as usize..][..place.len()]
-                .copy_from_slice(&bytemuck::bytes_of(&words)[..place.len()]);
+            blocks[at + range.start as usize..][..range.len()]
+                .copy_from_slice(&bytemuck::bytes_of(&words)[..range.len()]);
         }
         let source = profiler.as_ref().map(|_| Arc::clone(&function.interface.source));
         let call = commands::Launch { function: launch.kernel, grid, at, repeats };
-        // CUDA refuses an empty grid.
+        // CUDA rejects an empty grid.
         let call = (!grid.contains(&0)).then_some(Call::Launch(call));
         match source {
             Some(kernel) => {
                 let (groups, constants) = (Some(grid), launch.constants.into());
-                self.push(|| Note::Dispatch { kernel, groups, constants, repeats }, call);
+                self.push(|| LoggedCommand::Dispatch { kernel, groups, constants, repeats }, call);
             }
             None => self.commands.calls.extend(call),
         }
@@ -105,37 +109,40 @@ impl Encoder for CudaEncoder<'_> {
     }
 
     fn timestamp(&mut self, target: Span) -> Result<()> {
-        let (piece, target) = (self.device.device_heap.allocate(8)?, self.address(target));
+        let (memory, target) = (self.device.device_heap.allocate(8)?, self.address(target));
         let CudaCommands { functions, blocks, own, .. } = &mut self.commands;
         let (function, at) = (functions.len(), blocks.len());
         functions.push(self.device.clock_reader()?);
-        blocks.extend(piece.address.to_le_bytes());
+        blocks.extend(memory.address.to_le_bytes());
         self.readings
-            .extend([Call::Barrier, Call::Copy { source: piece.address, target, bytes: 8 }]);
-        own.push(piece);
+            .extend([Call::Barrier, Call::Copy { source: memory.address, target, bytes: 8 }]);
+        own.push(memory);
         let launch = commands::Launch { function, grid: [1; 3], at, repeats: 1 };
-        self.push(|| Note::Timestamp, [Call::Barrier, Call::Launch(launch), Call::Barrier]);
+        self.push(
+            || LoggedCommand::Timestamp,
+            [Call::Barrier, Call::Launch(launch), Call::Barrier],
+        );
         Ok(())
     }
 
-    /// A stream has one after every call, so only a graph needs it.
+    /// A stream orders all its calls, so only a graph needs barriers.
     fn barrier(&mut self) {
-        self.push(|| Note::Barrier, self.commands.is_reusable.then_some(Call::Barrier));
+        self.push(|| LoggedCommand::Barrier, self.commands.is_reusable.then_some(Call::Barrier));
     }
 
     fn begin_label(&mut self, text: &str) {
         let call = nvtx::tool().map(|_| Call::BeginLabel(label(text)));
-        self.push(|| Note::BeginLabel(text.into()), call);
+        self.push(|| LoggedCommand::BeginLabel(text.into()), call);
     }
 
     fn end_label(&mut self) {
-        self.push(|| Note::EndLabel, nvtx::tool().map(|_| Call::EndLabel));
+        self.push(|| LoggedCommand::EndLabel, nvtx::tool().map(|_| Call::EndLabel));
     }
 
     fn finish(mut self: Box<Self>) -> Result<Arc<dyn NativeCommands>> {
         if !self.readings.is_empty() {
             let readings = std::mem::take(&mut self.readings);
-            self.push(|| Note::Timestamp, readings);
+            self.push(|| LoggedCommand::Timestamp, readings);
         }
         let Self { device, mut commands, .. } = *self;
         // A profile puts fresh events between the calls at each execution.
@@ -146,7 +153,7 @@ impl Encoder for CudaEncoder<'_> {
     }
 }
 
-/// The driver fills only with aligned words, so the bytes at either end go one by one.
+/// CUDA fills with a pattern only in aligned words, so bytes at either end are filled one by one.
 fn fills(start: u64, bytes: u64, pattern: [u8; 4]) -> SmallVec<[Call; 2]> {
     let end = start + bytes;
     let byte_at = |address: u64| pattern[((address - start) % 4) as usize];

@@ -1,4 +1,4 @@
-//! Events, which are kept for reuse.
+//! A pool of events, and waiting for them.
 
 use std::sync::Arc;
 use std::thread;
@@ -14,8 +14,8 @@ const DISABLE_TIMING: u32 = 2;
 
 /// A wait polls without a pause for this long.
 const SPIN: Duration = Duration::from_millis(1);
-/// Then it sleeps for this part of the time so far, up to `SPIN`.
-const PATIENCE: u32 = 32;
+/// After that, a wait sleeps for the elapsed time divided by this, up to `SPIN`.
+const BACKOFF_DIVISOR: u32 = 32;
 
 pub(super) struct Events {
     gpu: Arc<Gpu>,
@@ -23,7 +23,7 @@ pub(super) struct Events {
     spare: Mutex<Vec<Handle>>,
 }
 
-/// It goes back to its pool when dropped.
+/// An event that returns to its pool when dropped.
 pub(super) struct Event {
     pool: Arc<Events>,
     pub raw: Handle,
@@ -37,7 +37,7 @@ impl Events {
 
     pub fn take(self: &Arc<Self>) -> Result<Event> {
         let spare = self.spare.lock().pop();
-        // SAFETY: it is given room for its answer.
+        // SAFETY: the output pointer is valid.
         let create = || unsafe {
             self.gpu
                 .create("create an event", 0, |driver, out| driver.cuEventCreate(out, self.flags))
@@ -47,7 +47,7 @@ impl Events {
 
     pub fn trim(&self) {
         for event in std::mem::take(&mut *self.spare.lock()) {
-            // SAFETY: nobody has it.
+            // SAFETY: a spare event has no other user.
             self.gpu.destroy(0, |driver| unsafe { driver.cuEventDestroy_v2(event) });
         }
     }
@@ -61,7 +61,7 @@ impl Drop for Events {
 
 impl Event {
     pub fn has_happened(&self) -> Result<bool> {
-        // SAFETY: it is alive.
+        // SAFETY: the event is alive.
         self.pool.gpu.call("wait for the device", |driver| unsafe { driver.has_happened(self.raw) })
     }
 }
@@ -72,14 +72,14 @@ impl Drop for Event {
     }
 }
 
-/// Asks until the answer is yes or the time runs out. None of CUDA's own waits has a timeout.
+/// Polls until `is_done` or the timeout. None of CUDA's own waits has a timeout.
 pub(super) fn poll(timeout: Duration, mut is_done: impl FnMut() -> Result<bool>) -> Result<bool> {
     let began = Instant::now();
     while !is_done()? {
         match began.elapsed() {
             waited if waited >= timeout => return Ok(false),
             waited if waited < SPIN => thread::yield_now(),
-            waited => thread::sleep((waited / PATIENCE).min(SPIN).min(timeout - waited)),
+            waited => thread::sleep((waited / BACKOFF_DIVISOR).min(SPIN).min(timeout - waited)),
         }
     }
     Ok(true)

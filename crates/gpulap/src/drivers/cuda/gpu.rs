@@ -1,4 +1,4 @@
-//! The context, which every object keeps alive, and the runtime's errors for the driver's.
+//! The context, which every object keeps alive, and the conversion of CUDA's errors.
 
 use std::fmt::Display;
 use std::sync::atomic::AtomicU64;
@@ -16,26 +16,26 @@ pub(super) struct Gpu {
     pub device: i32,
     pub context: Handle,
     pub capabilities: Capabilities,
-    /// It holds a reference to the device's primary context.
+    /// Whether this holds a reference to the device's primary context.
     is_retained: bool,
     objects: AtomicU64,
     reserved_bytes: AtomicU64,
 }
 
 impl Gpu {
-    /// Without a context of the caller's it takes the primary one, which CUDA's own runtime uses.
+    /// Uses the caller's context, or else the primary one, which CUDA's runtime API uses too.
     pub fn new(
         driver: &'static Driver,
         device: i32,
-        callers: Option<Handle>,
+        wrapped: Option<Handle>,
         capabilities: Capabilities,
     ) -> Result<Self> {
-        // SAFETY: it is given room for its answer.
+        // SAFETY: the output pointer is valid.
         let retain = || ask(|out| unsafe { driver.cuDevicePrimaryCtxRetain(out, device) });
-        let context = callers.map_or_else(retain, Ok);
+        let context = wrapped.map_or_else(retain, Ok);
         let context =
-            context.map_err(|it| explain(format_args!("open {}", capabilities.name), it))?;
-        let (is_retained, (objects, reserved_bytes)) = (callers.is_none(), Default::default());
+            context.map_err(|it| to_error(format_args!("open {}", capabilities.name), it))?;
+        let (is_retained, (objects, reserved_bytes)) = (wrapped.is_none(), Default::default());
         Ok(Self { driver, device, context, capabilities, is_retained, objects, reserved_bytes })
     }
 
@@ -43,7 +43,7 @@ impl Gpu {
         physical::attribute(self.driver, self.device, which)
     }
 
-    /// Calls the driver in the context. `doing` completes "cannot".
+    /// Calls the driver in the context. An error reads "cannot `doing`".
     #[inline]
     pub fn call<T>(
         &self,
@@ -51,11 +51,11 @@ impl Gpu {
         work: impl FnOnce(&Driver) -> gpulap_cuda::Result<T>,
     ) -> Result<T> {
         // SAFETY: the context lives as long as this does.
-        let outcome = unsafe { within(self.driver, self.context, || work(self.driver)) };
-        outcome.map_err(|cause| explain(doing, cause))
+        let outcome = unsafe { with_context(self.driver, self.context, || work(self.driver)) };
+        outcome.map_err(|cause| to_error(doing, cause))
     }
 
-    /// The same, for an object that [`Self::destroy`] will be called for.
+    /// Like [`Self::call`], for creating an object. Each is counted until [`Self::destroy`].
     pub fn create<T: Default>(
         &self,
         doing: impl Display,
@@ -68,7 +68,7 @@ impl Gpu {
         Ok(made)
     }
 
-    /// That fails only in a context that is lost, where nothing is left to do about it.
+    /// Destroys an object. Errors are ignored, as they occur only in a context that is lost.
     pub fn destroy(&self, bytes: u64, work: impl FnOnce(&Driver) -> gpulap_cuda::Result<()>) {
         let _ = self.call("destroy an object", work);
         self.objects.fetch_sub(1, Relaxed);
@@ -86,19 +86,19 @@ impl Gpu {
 impl Drop for Gpu {
     fn drop(&mut self) {
         if self.is_retained {
-            // SAFETY: all that was made in the context held this.
+            // SAFETY: every object of the context held this `Gpu`, so none is left.
             let _ = unsafe { self.driver.cuDevicePrimaryCtxRelease_v2(self.device) };
         }
     }
 }
 
-/// Makes a context current during `work`. The thread is the caller's, so it is left as it was.
+/// Makes a context current during `work`, and then restores the calling thread's context.
 ///
 /// # Safety
 ///
 /// The context is alive.
 #[inline]
-pub(super) unsafe fn within<T>(
+pub(super) unsafe fn with_context<T>(
     driver: &Driver,
     context: Handle,
     work: impl FnOnce() -> gpulap_cuda::Result<T>,
@@ -116,7 +116,7 @@ pub(super) unsafe fn within<T>(
 }
 
 #[cold]
-pub(super) fn explain(doing: impl Display, cause: gpulap_cuda::Error) -> Error {
+pub(super) fn to_error(doing: impl Display, cause: gpulap_cuda::Error) -> Error {
     let kind = match cause.code {
         Some(2) => ErrorKind::OutOfMemory,
         Some(200 | 209 | 218 | 222 | 300) => ErrorKind::InvalidKernel,

@@ -1,4 +1,7 @@
-//! Reusable commands as a graph, in which the calls between two barriers run side by side.
+//! Reusable commands as a graph, in which the calls between two barriers run concurrently.
+//!
+//! The graph is built node by node. Another thread of the program could invalidate a stream
+//! capture, and patching in a new binding table needs the nodes.
 
 use std::mem::take;
 use std::ptr::null_mut;
@@ -13,21 +16,21 @@ use super::commands::{Call, CudaCommands, Launch, pointers};
 use super::gpu::Gpu;
 use super::kernel::Function;
 use crate::Result;
-use crate::drivers::{NativeCommands, ours};
+use crate::drivers::{NativeCommands, downcast};
 
 pub(super) struct Graph {
     gpu: Arc<Gpu>,
-    /// Kept because its nodes name those of the executable.
+    /// The source graph. It is kept because its nodes identify those of the executable.
     template: Handle,
     pub executable: Handle,
     launches: Vec<(Handle, Launch)>,
-    /// The entries that the executable was last patched with.
+    /// The addresses that the executable was last patched with.
     patched: Mutex<Vec<u64>>,
 }
 
 impl Graph {
     pub fn new(gpu: &Arc<Gpu>, commands: &CudaCommands) -> Result<Self> {
-        // SAFETY: it is given room for its answer.
+        // SAFETY: the output pointer is valid.
         let template =
             gpu.create("create a graph", 0, |driver, out| unsafe { driver.cuGraphCreate(out, 0) })?;
         let (executable, launches, patched) = Default::default();
@@ -83,11 +86,11 @@ impl Graph {
         Ok(())
     }
 
-    /// Adds a chain of its repeats, and returns the last.
+    /// Adds a chain of nodes, one for each repeat of a launch, and returns the last.
     ///
     /// # Safety
     ///
-    /// As for [`Self::add_all`], and `after` is of this graph.
+    /// As for [`Self::add_all`], and the nodes in `after` belong to this graph.
     unsafe fn add_launch(
         &mut self,
         driver: &Driver,
@@ -123,7 +126,7 @@ impl Graph {
 
 impl Drop for Graph {
     fn drop(&mut self) {
-        // SAFETY: its launches have ended, as each held its commands.
+        // SAFETY: the graph's launches have ended, because each one kept its commands alive.
         self.gpu.destroy(0, |driver| unsafe {
             if self.executable != Handle::default() {
                 driver.cuGraphExecDestroy(self.executable)?;
@@ -146,10 +149,10 @@ fn kernel_node(function: &Function, launch: Launch, pointers: &[*const u8]) -> K
     }
 }
 
-/// Gives a graph the addresses of a new binding table. Launches that are pending keep theirs.
+/// Sets a graph's addresses for a new binding table. Pending launches keep their old ones.
 pub(super) struct Patch {
     pub commands: Arc<dyn NativeCommands>,
-    /// What the commands were encoded with for the first entry.
+    /// The placeholder address that the commands were encoded with for the first entry.
     pub table: u64,
     pub entries: Vec<u64>,
 }
@@ -157,23 +160,23 @@ pub(super) struct Patch {
 impl NativeCommands for Patch {}
 
 impl Patch {
-    /// Changes the nodes that have other addresses than in the last execution.
+    /// Updates the nodes whose addresses differ from those of the last execution.
     ///
     /// # Safety
     ///
     /// The context is current, and no other thread is launching the graph.
     pub unsafe fn apply(&self, driver: &Driver) -> gpulap_cuda::Result<()> {
-        let commands = ours::<CudaCommands>(&*self.commands);
+        let commands = downcast::<CudaCommands>(&*self.commands);
         let Some(graph) = &commands.graph else { return Ok(()) };
-        // If this fails halfway, the next changes every node.
+        // If this fails halfway, the next patch updates every node.
         let before = take(&mut *graph.patched.lock());
         for &(node, launch) in &graph.launches {
             let function = &*commands.functions[launch.function];
             let source = &function.interface.source;
             let given = &commands.blocks[launch.at..][..source.block_bytes as usize];
             let (mut block, mut has_changed) = (SmallVec::<[u8; 256]>::from(given), false);
-            for place in function.buffers.iter().filter(|_| source.bindings.is_empty()) {
-                let address = &mut block[place.start as usize..place.end as usize];
+            for range in function.buffers.iter().filter(|_| source.bindings.is_empty()) {
+                let address = &mut block[range.start as usize..range.end as usize];
                 let entry =
                     (bytemuck::pod_read_unaligned::<u64>(address) - self.table) as usize / 8;
                 has_changed |= before.get(entry) != Some(&self.entries[entry]);
@@ -193,10 +196,10 @@ impl Patch {
     }
 }
 
-/// What the next node must follow.
+/// The dependencies of the next node.
 #[derive(Default)]
 struct Stages {
-    /// The one node that stands for all before the last barrier.
+    /// A node that completes after all the nodes before the last barrier.
     before: Option<Handle>,
     since: Vec<Handle>,
 }
@@ -206,7 +209,7 @@ impl Stages {
         node(self.before.as_slice()).map(|node| self.since.push(node))
     }
 
-    /// `join` makes a node that follows several, so that edges do not grow with their square.
+    /// `join` makes one node that depends on several, which avoids a quadratic number of edges.
     fn barrier<E>(&mut self, join: impl FnOnce(&[Handle]) -> Result<Handle, E>) -> Result<(), E> {
         self.before = match self.since[..] {
             [] => self.before,

@@ -1,4 +1,4 @@
-//! Memory. Small blocks are pieces of slabs, since freeing in the driver waits for the whole device.
+//! Memory. Small buffers are suballocated from slabs, as CUDA's free waits for the whole device.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,20 +9,20 @@ use super::gpu::Gpu;
 use crate::Result;
 
 const SLAB_BYTES: u64 = 2 << 20;
-/// The alignment that CUDA's own allocations have, and that kernels count on.
-const SMALLEST_PIECE: u64 = 256;
-/// Portable, and mapped for the device.
+/// The alignment of CUDA's own allocations, which kernels rely on.
+const SMALLEST_SLOT: u64 = 256;
+/// `CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP`.
 const HOST_FLAGS: u32 = 1 | 2;
 
-/// The device's memory, or the host's. Addresses are unified, so both sides use the same.
+/// Device memory or pinned host memory. With unified addressing, both sides use the same address.
 pub(super) struct Heap {
     gpu: Arc<Gpu>,
     pub is_host: bool,
     slabs: Mutex<Slabs>,
 }
 
-/// It is freed when dropped.
-pub(super) struct Piece {
+/// Part of a slab, or a whole large allocation. It is freed when dropped.
+pub(super) struct Suballocation {
     pub heap: Arc<Heap>,
     pub address: u64,
     bytes: u64,
@@ -33,17 +33,16 @@ impl Heap {
         Arc::new(Self { gpu: Arc::clone(gpu), is_host, slabs: Mutex::default() })
     }
 
-    pub fn allocate(self: &Arc<Self>, wanted: u64) -> Result<Piece> {
-        let piece = |address, bytes| Piece { heap: Arc::clone(self), address, bytes };
+    pub fn allocate(self: &Arc<Self>, wanted: u64) -> Result<Suballocation> {
+        let memory = |address, bytes| Suballocation { heap: Arc::clone(self), address, bytes };
         if wanted > SLAB_BYTES / 2 {
             let bytes = wanted.next_multiple_of(4);
-            return Ok(piece(self.reserve(bytes, wanted)?, bytes));
+            return Ok(memory(self.reserve(bytes, wanted)?, bytes));
         }
-        let (bytes, mut slabs) =
-            (wanted.next_power_of_two().max(SMALLEST_PIECE), self.slabs.lock());
+        let (bytes, mut slabs) = (wanted.next_power_of_two().max(SMALLEST_SLOT), self.slabs.lock());
         loop {
             match slabs.take(bytes) {
-                Some(address) => return Ok(piece(address, bytes)),
+                Some(address) => return Ok(memory(address, bytes)),
                 None => slabs.add(self.reserve(SLAB_BYTES, wanted)?, bytes),
             }
         }
@@ -57,7 +56,7 @@ impl Heap {
     fn reserve(&self, bytes: u64, wanted: u64) -> Result<u64> {
         let side = if self.is_host { "host" } else { "device" };
         let doing = format_args!("allocate {wanted} bytes of {side} memory");
-        // SAFETY: each is given room for its answer.
+        // SAFETY: the output pointer is valid.
         self.gpu.create(doing, bytes, |driver, out| unsafe {
             match self.is_host {
                 true => driver.cuMemHostAlloc(out, bytes as usize, HOST_FLAGS),
@@ -67,7 +66,7 @@ impl Heap {
     }
 
     fn release(&self, address: u64, bytes: u64) {
-        // SAFETY: it came from `reserve`, and no piece of it is left.
+        // SAFETY: the memory came from `reserve`, and none of it is still allocated.
         self.gpu.destroy(bytes, |driver| unsafe {
             if self.is_host { driver.cuMemFreeHost(address) } else { driver.cuMemFree_v2(address) }
         });
@@ -80,29 +79,29 @@ impl Drop for Heap {
     }
 }
 
-impl Drop for Piece {
+impl Drop for Suballocation {
     fn drop(&mut self) {
         match self.bytes > SLAB_BYTES / 2 {
             true => self.heap.release(self.address, self.bytes),
-            false => self.heap.slabs.lock().give_back(self.address),
+            false => self.heap.slabs.lock().free(self.address),
         }
     }
 }
 
-/// Which pieces are free. Those of one slab have the same size.
+/// The free slots of all slabs. Each slab has slots of one size.
 #[derive(Default)]
 struct Slabs {
-    /// By address: the size of its pieces, and the numbers of those that are free.
+    /// Each slab's slot size and free slots, keyed by its address.
     all: BTreeMap<u64, (u64, Vec<u16>)>,
-    /// The size and the address of each that has a free piece.
+    /// The slot size and the address of each slab that has a free slot.
     open: BTreeSet<(u64, u64)>,
 }
 
 impl Slabs {
-    fn add(&mut self, address: u64, piece_bytes: u64) {
-        let free = (0..(SLAB_BYTES / piece_bytes) as u16).rev().collect();
-        self.all.insert(address, (piece_bytes, free));
-        self.open.insert((piece_bytes, address));
+    fn add(&mut self, address: u64, slot_bytes: u64) {
+        let free = (0..(SLAB_BYTES / slot_bytes) as u16).rev().collect();
+        self.all.insert(address, (slot_bytes, free));
+        self.open.insert((slot_bytes, address));
     }
 
     fn take(&mut self, bytes: u64) -> Option<u64> {
@@ -115,7 +114,7 @@ impl Slabs {
         Some(slab + u64::from(number) * bytes)
     }
 
-    fn give_back(&mut self, address: u64) {
+    fn free(&mut self, address: u64) {
         if let Some((&slab, (bytes, free))) = self.all.range_mut(..=address).next_back() {
             free.push(((address - slab) / *bytes) as u16);
             self.open.insert((*bytes, slab));
@@ -136,16 +135,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_slab_gives_each_piece_once_and_goes_when_all_are_back() {
+    fn a_slab_allocates_each_slot_once_and_is_removed_when_empty() {
         let (mut slabs, half) = (Slabs::default(), SLAB_BYTES / 2);
         slabs.add(SLAB_BYTES, half);
-        slabs.add(2 * SLAB_BYTES, SMALLEST_PIECE);
+        slabs.add(2 * SLAB_BYTES, SMALLEST_SLOT);
         assert_eq!([(); 3].map(|()| slabs.take(half)), [Some(2 * half), Some(3 * half), None]);
         assert_eq!(slabs.remove_unused(), [2 * SLAB_BYTES]);
-        assert_eq!(slabs.take(SMALLEST_PIECE), None);
-        slabs.give_back(3 * half);
+        assert_eq!(slabs.take(SMALLEST_SLOT), None);
+        slabs.free(3 * half);
         assert_eq!((slabs.remove_unused(), slabs.take(half)), (vec![], Some(3 * half)));
-        [2 * half, 3 * half].into_iter().for_each(|address| slabs.give_back(address));
+        [2 * half, 3 * half].into_iter().for_each(|address| slabs.free(address));
         assert_eq!(slabs.remove_unused(), [SLAB_BYTES]);
     }
 }

@@ -1,4 +1,4 @@
-//! Kernels: compiling CUDA C++, and checking a function against how it is to be launched.
+//! Compiles CUDA C++, and checks a function against its launch configuration.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,17 +13,17 @@ use super::physical::Attribute;
 use crate::drivers::{CudaSource, Interface, KernelSource, NativeBinding, NativeKernel, Original};
 use crate::{Error, Features, KernelFormat, ParameterKind, Result, Takes};
 
-/// Of `CUfunction_attribute`.
+/// Values of `CUfunction_attribute`.
 const MAX_THREADS: u32 = 0;
 const STATIC_SHARED_BYTES: u32 = 1;
 const MAX_DYNAMIC_SHARED_BYTES: u32 = 8;
 const LARGE_CLUSTERS: u32 = 14;
 
-/// Of `CUlaunchAttributeID`.
+/// Values of `CUlaunchAttributeID`.
 const COOPERATIVE: u32 = 2;
 const CLUSTER: u32 = 4;
 
-/// The largest cluster that needs no opting in.
+/// The largest cluster that needs no opt-in.
 const PORTABLE_CLUSTER: u128 = 8;
 
 pub(crate) struct CudaKernel(pub(super) Arc<Function>);
@@ -33,13 +33,13 @@ pub(super) struct Function {
     pub interface: Interface,
     pub dynamic_shared_bytes: u32,
     pub attributes: Vec<LaunchAttribute>,
-    /// Where its buffers are among its parameters.
+    /// The byte ranges of the parameters that are buffers.
     pub buffers: Vec<Range<u32>>,
     cluster: Option<[u32; 3]>,
-    /// How many workgroups fit on the device at once, if they must.
+    /// For a cooperative launch, the number of workgroups that fit on the device at once.
     resident_groups: Option<u32>,
     module: Arc<Module>,
-    /// As the caller gave it, which instantiates a template as its symbol would not.
+    /// The entry point as the caller wrote it. Unlike the symbol, this can instantiate a template.
     entry_point: String,
 }
 
@@ -128,18 +128,18 @@ fn is_own_include(line: &str) -> bool {
 }
 
 fn through_nvrtc(gpu: &Gpu, cuda: &CudaSource, entry_point: &str) -> Result<nvrtc::Compiled> {
-    let (driver_major, _) = gpu.call("tell its version", |driver| driver.version())?;
+    let (driver_major, _) = gpu.call("query the driver's version", |driver| driver.version())?;
     let compiler = nvrtc::compiler(driver_major).map_err(|cause| {
         Error::missing(format!("cannot load NVRTC: {cause}"), gpulap_cuda::nvrtc::REMEDY)
     })?;
     let (major, minor) = (gpu.attribute(Attribute::Major), gpu.attribute(Attribute::Minor));
-    // The cubin is for this very GPU, so it may use what no other has.
+    // The cubin runs only on this GPU, so it may use architecture-specific features.
     let architecture = format!("-arch=sm_{major}{minor}{}", if major >= 9 { "a" } else { "" });
     let options = [&[architecture], &cuda.launch.nvrtc_options[..]].concat();
     let compile = |name| compiler.compile(&cuda.code, name, &options);
     let compiled = match entry_point.contains('<') {
         true => compile(Some(entry_point)),
-        // The module has it anyway, and can tell what else there is.
+        // Other kernels are compiled anyway, and the module can list them in an error.
         false => compile(None),
     };
     compiled.map_err(|log| error!(InvalidKernel, "it does not compile:\n{log}"))
@@ -157,7 +157,7 @@ impl Function {
         let buffers = cuda.takes.as_ref().map(|takes| buffers(takes, &parameters)).transpose()?;
         let buffers = buffers.unwrap_or_default();
         // An address alone does not tell the driver a buffer's length.
-        let is_bound = buffers.iter().any(|place| place.len() > 8)
+        let is_bound = buffers.iter().any(|range| range.len() > 8)
             || !gpu.capabilities.features.contains(Features::DEVICE_ADDRESSES);
         let binding = |binding| NativeBinding { binding, count: 1, kind: ParameterKind::Storage };
         let entry_point = source.entry_point.clone();
@@ -191,7 +191,7 @@ impl Function {
         })
     }
 
-    /// Refuses what the driver would refuse only once earlier commands have been started.
+    /// Rejects a grid now that the driver would reject only after earlier commands had started.
     #[inline]
     pub fn check_grid(&self, grid: [u32; 3]) -> Result<()> {
         let name = &self.interface.source.name;
@@ -229,13 +229,13 @@ fn parameters(gpu: &Gpu, function: Handle) -> Result<Vec<Range<u32>>> {
     gpu.call("list its parameters", |driver| unsafe { driver.parameters(function) })
 }
 
-/// Those of the parameters that are buffers, if `takes` fits them.
+/// Checks `takes` against the parameters, and returns the byte ranges of the buffers.
 fn buffers(takes: &[Takes], parameters: &[Range<u32>]) -> Result<Vec<Range<u32>>> {
-    let sizes = Vec::from_iter(parameters.iter().map(|place| place.end - place.start));
+    let sizes = Vec::from_iter(parameters.iter().map(|range| range.end - range.start));
     ensure!(
         takes.len() == sizes.len(),
         InvalidArgument,
-        "it has {} parameters, of {sizes:?} bytes, and is said to take {}",
+        "it has {} parameters, of {sizes:?} bytes, but takes lists {}",
         sizes.len(),
         takes.len()
     );
@@ -247,16 +247,16 @@ fn buffers(takes: &[Takes], parameters: &[Range<u32>]) -> Result<Vec<Range<u32>>
         ensure!(
             fits,
             InvalidArgument,
-            "its parameter {position} has {size} bytes, and is said to be {taken:?}"
+            "its parameter {position} has {size} bytes, but takes lists it as {taken:?}"
         );
     }
     let buffers = takes.iter().zip(parameters).filter(|(it, _)| matches!(it, Takes::Buffer(_)));
-    Ok(buffers.map(|(_, place)| place.clone()).collect())
+    Ok(buffers.map(|(_, range)| range.clone()).collect())
 }
 
-/// Checks a workgroup, opts in to its shared memory, and returns how much that is in all.
+/// Checks a workgroup's size, opts in to its shared memory, and returns the total shared bytes.
 fn fit(gpu: &Gpu, function: Handle, threads: u32, dynamic_bytes: u32) -> Result<u32> {
-    // SAFETY: the function is alive, and the answer has room.
+    // SAFETY: the function is alive, and the outputs are valid.
     let get = |which| unsafe {
         gpu.call("inspect it", |driver| ask(|out| driver.cuFuncGetAttribute(out, which, function)))
     };
@@ -298,8 +298,8 @@ fn allow_cluster(gpu: &Gpu, function: Handle, size: [u32; 3]) -> Result<()> {
 fn resident_groups(gpu: &Gpu, function: Handle, threads: u32, dynamic_bytes: u32) -> Result<u32> {
     let (name, is_able) = (&gpu.capabilities.name, gpu.attribute(Attribute::Cooperative) != 0);
     ensure!(is_able, Unsupported, "{name} lacks cooperative launches");
-    // SAFETY: the function is alive, and the answer has room.
-    let each = gpu.call("tell its occupancy", |driver| unsafe {
+    // SAFETY: the function is alive, and the outputs are valid.
+    let each = gpu.call("query its occupancy", |driver| unsafe {
         let bytes = dynamic_bytes as usize;
         ask(|out| driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(out, function, threads, bytes))
     })?;
@@ -312,17 +312,17 @@ mod tests {
     use crate::Access;
 
     #[test]
-    fn what_it_takes_must_fit_its_parameters() {
-        let (buffer, places) = (Takes::Buffer(Access::Read), [0..4, 8..16, 16..32]);
-        assert_eq!(buffers(&[Takes::Bytes(4), buffer, buffer], &places).unwrap(), places[1..]);
-        let refusal = |takes: &[Takes]| buffers(takes, &places).unwrap_err().to_string();
+    fn declared_parameters_must_match_the_kernels() {
+        let (buffer, ranges) = (Takes::Buffer(Access::Read), [0..4, 8..16, 16..32]);
+        assert_eq!(buffers(&[Takes::Bytes(4), buffer, buffer], &ranges).unwrap(), ranges[1..]);
+        let refusal = |takes: &[Takes]| buffers(takes, &ranges).unwrap_err().to_string();
         assert!(refusal(&[buffer]).contains("3 parameters, of [4, 8, 16] bytes"));
         assert!(refusal(&[buffer; 3]).contains("parameter 0 has 4 bytes"));
         assert!(refusal(&[Takes::Bytes(4); 3]).contains("parameter 1 has 8 bytes"));
     }
 
     #[test]
-    fn only_the_toolkits_headers_are_taken_not_to_change() {
+    fn only_the_toolkits_headers_are_assumed_constant() {
         let lines = ["#include <cuda_fp16.h>", " # include \"a.h\"", "#include </a.h>", "int a;"];
         assert_eq!(lines.map(is_own_include), [false, true, true, false]);
     }

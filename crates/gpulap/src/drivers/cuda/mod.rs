@@ -1,20 +1,22 @@
-//! The driver over CUDA's driver API, which is loaded at run time.
+//! The CUDA driver. It loads CUDA's driver API at run time.
 //!
-//! A hardware queue is a stream, and its timeline is an event after each batch. Commands are kept
-//! as a list of calls, which a stream is given one by one or, if they are reusable, as a graph.
+//! A hardware queue is a stream, and its timeline is an event after each batch. No stream waits on
+//! a value in memory, because CUDA's scheduler cannot see that dependency and may deadlock.
+//! Commands are kept as a list of calls, which are issued one by one or, if reusable, as a graph.
+//! The runtime's own kernels are PTX, so that a program with cubins needs no toolkit.
 
 mod buffer;
 mod commands;
 mod device;
 mod encoder;
 mod events;
+mod fixed_address;
 mod gpu;
 mod graph;
 mod heaps;
 mod kernel;
 mod module;
 mod physical;
-mod placed;
 mod profile;
 mod queue;
 mod stream;
@@ -29,7 +31,7 @@ pub(crate) use kernel::CudaKernel;
 use super::{NativeDevice, NativeDriver};
 use crate::{Capabilities, DeviceOptions, Error, Result};
 
-/// The first that tells a kernel's parameters.
+/// The first version of CUDA that can report a kernel's parameters.
 const OLDEST_VERSION: (u32, u32) = (12, 4);
 const REMEDY: &str = "It needs an NVIDIA GPU and NVIDIA's driver, release 550 or later.";
 
@@ -40,20 +42,20 @@ impl NativeDriver for CudaDriver {
         "cuda"
     }
 
-    /// It takes no WGSL, which a program that names no driver counts on.
+    /// CUDA accepts no WGSL, which a program that names no driver relies on.
     fn is_default(&self) -> bool {
         false
     }
 
     fn devices(&self) -> Result<Vec<Capabilities>> {
-        physical::offers(load()?)
+        physical::list_devices(load()?)
     }
 
     fn open(&self, options: &DeviceOptions) -> Result<Arc<dyn NativeDevice>> {
         let driver = load()?;
-        let mut offers = physical::offers(driver)?;
-        let ordinal = options.choose(&offers)?;
-        Ok(Arc::new(CudaDevice::open(driver, ordinal, offers.swap_remove(ordinal), options)?))
+        let mut devices = physical::list_devices(driver)?;
+        let ordinal = options.choose(&devices)?;
+        Ok(Arc::new(CudaDevice::open(driver, ordinal, devices.swap_remove(ordinal), options)?))
     }
 }
 

@@ -11,16 +11,16 @@ use gpulap_cuda::{ask, text};
 use super::gpu::Gpu;
 use crate::{Error, Result};
 
-/// Of `CUjit_option`: the buffer for errors, and its size.
+/// The `CUjit_option` values of the error log's buffer and its size.
 const LOG_KEYS: [u32; 2] = [5, 6];
 const LOG_BYTES: usize = 8192;
-/// An error lists this many kernels. A library's module may have thousands.
+/// The most kernels that an error lists. A library's module may have thousands.
 const MAX_LISTED: usize = 20;
 
 pub(super) struct Module {
     pub gpu: Arc<Gpu>,
     pub raw: Handle,
-    /// The symbols of the variables that its kernels can write.
+    /// The symbols of the variables that the module's kernels can write.
     pub variables: Vec<String>,
 }
 
@@ -40,7 +40,7 @@ impl Module {
             driver.cuModuleLoadDataEx(out, image, 2, keys, values.as_mut_ptr())
         });
         let with_log = |error: Error| {
-            // SAFETY: its last byte is still zero.
+            // SAFETY: the log's last byte is still zero.
             let log = unsafe { text(log.as_ptr().cast()) };
             Error::new(error.kind(), format!("{error}\n{log}").trim_end())
         };
@@ -48,7 +48,7 @@ impl Module {
         Ok(Self { gpu: Arc::clone(gpu), raw: loaded.map_err(with_log)?, variables })
     }
 
-    /// The kernel with this symbol or C++ name, or the only one if that is empty, and its symbol.
+    /// Finds a kernel by symbol or C++ name, or the only one if `wanted` is empty, with its symbol.
     pub fn function(&self, wanted: &str) -> Result<(Handle, String)> {
         if let Ok(function) = self.by_symbol(wanted) {
             return Ok((function, wanted.into()));
@@ -57,10 +57,10 @@ impl Module {
         Ok((self.by_symbol(&symbol)?, symbol))
     }
 
-    /// A variable's address and size.
+    /// Returns a variable's address and size.
     pub fn global(&self, name: &str) -> Result<(u64, u64)> {
         let (symbol, mut bytes) = (CString::new(name).unwrap_or_default(), 0);
-        // SAFETY: the module is alive, the name is terminated, and each answer has room.
+        // SAFETY: the module is alive, the name is terminated, and the outputs are valid.
         let found = self.gpu.call("find a variable", |driver| unsafe {
             Ok(ask(|out| driver.cuModuleGetGlobal_v2(out, &mut bytes, self.raw, symbol.as_ptr())))
         })?;
@@ -77,7 +77,7 @@ impl Module {
     }
 
     fn symbols(&self) -> Result<Vec<String>> {
-        // SAFETY: the module is alive, each answer has room, and the names are the module's.
+        // SAFETY: the module is alive, the outputs are valid, and the names are the module's.
         self.gpu.call("list its kernels", |driver| unsafe {
             let count = ask(|out| driver.cuModuleGetFunctionCount(out, self.raw))?;
             let mut functions = vec![Handle::default(); count as usize];
@@ -92,12 +92,12 @@ impl Module {
 
 impl Drop for Module {
     fn drop(&mut self) {
-        // SAFETY: whatever uses its kernels or variables holds it.
+        // SAFETY: every user of the module's kernels or variables keeps the module alive.
         self.gpu.destroy(0, |driver| unsafe { driver.cuModuleUnload(self.raw) });
     }
 }
 
-/// The driver cannot list them, so they are read from a cubin or from PTX. A fatbin tells none.
+/// Reads the variables from a cubin or PTX, as the driver cannot list them. A fatbin yields none.
 fn writable_variables(image: &[u8]) -> Vec<String> {
     if let Some(cubin) = Cubin::parse(image) {
         let writable = cubin.variables().filter(|variable| variable.is_writable);
@@ -116,7 +116,7 @@ fn declared_variable(line: &str) -> Option<&str> {
     words.last().copied().filter(|_| is_declaration)
 }
 
-/// A symbol as C++ names it, without its parameters.
+/// Demangles a symbol, and leaves out its parameters.
 pub(super) fn plain_name(symbol: &str) -> String {
     let options = DemangleOptions::new().no_params().no_return_type();
     let parsed = symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok()).flatten();
@@ -145,7 +145,7 @@ fn choose(mut symbols: Vec<String>, wanted: &str) -> Result<String> {
     Err(error!(InvalidArgument, "its code has {problem}; use one of: {names}{more}"))
 }
 
-/// The driver is told no length, so it would read past the end of a binary that is cut short.
+/// Rejects a truncated binary. The driver takes no length, and would read past the end.
 pub(super) fn check_binary(image: &[u8]) -> Result<()> {
     let number = |at: usize, bytes: usize| {
         let digits = image.get(at..at + bytes)?.iter().rev();
@@ -193,7 +193,7 @@ mod tests {
     }
 
     #[test]
-    fn a_binary_that_is_cut_short_is_refused() {
+    fn a_truncated_binary_is_rejected() {
         let fatbin = [&[0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0, 4][..], &[0; 11]].concat();
         let mut cubin = [&b"\x7fELF\x02"[..], &[0; 123]].concat();
         (cubin[40], cubin[58], cubin[60]) = (64, 64, 1);

@@ -1,10 +1,10 @@
-//! What a GPU offers, in the runtime's terms.
+//! A GPU's capabilities, in the runtime's terms.
 
 use gpulap_cuda::ask;
 use gpulap_cuda::driver::{Driver, Identity};
 
 use super::REMEDY;
-use super::gpu::explain;
+use super::gpu::to_error;
 use crate::{
     BindingLimits, Capabilities, DeviceClock, DeviceKind, Error, Features, KernelFormat, Lane,
     LaneKind, Limits, Result, Subgroups, Timing, Uuid,
@@ -13,7 +13,7 @@ use crate::{
 const COMPUTE_STREAMS: usize = 4;
 const TRANSFER_STREAMS: usize = 2;
 
-/// Of `CUdevice_attribute`.
+/// Values of `CUdevice_attribute`.
 #[derive(Clone, Copy)]
 pub(super) enum Attribute {
     BlockThreads = 1,
@@ -33,34 +33,38 @@ pub(super) enum Attribute {
     Clusters = 120,
 }
 
-/// 0 if the driver does not know the attribute.
+/// Returns an attribute's value, or 0 if the driver does not know the attribute.
 pub(super) fn attribute(driver: &Driver, device: i32, which: Attribute) -> u32 {
-    // SAFETY: it is given room for its answer.
+    // SAFETY: the output pointer is valid.
     ask(|out| unsafe { driver.cuDeviceGetAttribute(out, which as u32, device) }).unwrap_or(0)
 }
 
 pub(super) fn device(driver: &Driver, ordinal: usize) -> gpulap_cuda::Result<i32> {
-    // SAFETY: it is given room for its answer.
+    // SAFETY: the output pointer is valid.
     ask(|out| unsafe { driver.cuDeviceGet(out, ordinal as u32) })
 }
 
-pub(super) fn offers(driver: &Driver) -> Result<Vec<Capabilities>> {
+pub(super) fn list_devices(driver: &Driver) -> Result<Vec<Capabilities>> {
     let list = || -> gpulap_cuda::Result<Vec<_>> {
         let identities = driver.identities()?.into_iter().enumerate();
-        identities.map(|(ordinal, identity)| offer(driver, ordinal, identity)).collect()
+        identities.map(|(ordinal, identity)| capabilities(driver, ordinal, identity)).collect()
     };
-    let offers = list().map_err(|cause| explain("list the devices", cause))?;
-    if offers.is_empty() {
+    let devices = list().map_err(|cause| to_error("list the devices", cause))?;
+    if devices.is_empty() {
         return Err(Error::missing("NVIDIA's driver has no device", REMEDY));
     }
-    Ok(offers)
+    Ok(devices)
 }
 
-fn offer(driver: &Driver, ordinal: usize, identity: Identity) -> gpulap_cuda::Result<Capabilities> {
+fn capabilities(
+    driver: &Driver,
+    ordinal: usize,
+    identity: Identity,
+) -> gpulap_cuda::Result<Capabilities> {
     use Attribute::*;
     let (device, (major, minor)) = (device(driver, ordinal)?, driver.version()?);
     let get = |which| attribute(driver, device, which);
-    // SAFETY: it is given room for its answer.
+    // SAFETY: the output pointer is valid.
     let memory_bytes = ask(|out| unsafe { driver.cuDeviceTotalMem_v2(out, device) })? as u64;
     let mut features = Features::F16
         | Features::F64
@@ -75,7 +79,7 @@ fn offer(driver: &Driver, ordinal: usize, identity: Identity) -> gpulap_cuda::Re
         | Features::TIMESTAMPS
         | Features::KERNEL_BINARIES;
     features.set(Features::BF16, get(Major) >= 8);
-    // Volta raised it from 4 KiB.
+    // Volta raised the limit on parameters from 4 KiB.
     let constant_bytes = if get(Major) >= 7 { 32_764 } else { 4096 };
     let none = BindingLimits { count: 0, size: 0, alignment: 1 };
     let kinds = [LaneKind::Compute; COMPUTE_STREAMS].into_iter();

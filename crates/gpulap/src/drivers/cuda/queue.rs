@@ -1,4 +1,4 @@
-//! A hardware queue: submitting a batch to its stream, and telling when it has ended.
+//! A hardware queue: submits batches to its stream, and reports when they have ended.
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -16,12 +16,12 @@ use super::graph::Patch;
 use super::profile::BatchTimes;
 use super::stream::Stream;
 use crate::Result;
-use crate::drivers::{Batch, ours};
+use crate::drivers::{Batch, downcast};
 
 #[derive(Default)]
 struct Progress {
     reached: u64,
-    /// The event after each later batch. It is shared so that no lock is held in the driver.
+    /// The end event of each later batch. They are shared so that no lock is held in the driver.
     pending: VecDeque<Arc<Event>>,
 }
 
@@ -36,7 +36,7 @@ impl HardwareQueue {
         Self { stream, events: Events::new(gpu, false), progress: Mutex::default() }
     }
 
-    /// `None` if that tick is known to have been reached.
+    /// Returns a tick's event, or `None` if the tick is known to have been reached.
     fn event(&self, tick: u64) -> Option<Arc<Event>> {
         let Progress { reached, pending } = &*self.progress.lock();
         pending.get(tick.checked_sub(reached + 1)? as usize).cloned()
@@ -59,9 +59,9 @@ impl HardwareQueue {
             let mut waits = batch.waits.iter().filter_map(|it| queues[it.timeline].event(it.tick));
             let outcome = waits
                 .try_for_each(|event| driver.cuStreamWaitEvent(stream, event.raw, 0))
-                .and_then(|()| self.play(driver, batch, times.as_ref()))
+                .and_then(|()| self.issue(driver, batch, times.as_ref()))
                 .and_then(|()| driver.cuEventRecord(end.raw, stream));
-            // The runtime lets go of a refused batch's buffers, and part of it may have started.
+            // The runtime releases a rejected batch's buffers, and part of it may have started.
             outcome.inspect_err(|_| _ = driver.cuStreamSynchronize(stream))
         });
         tool.inspect(|tool| batch.labels.iter().for_each(|_| tool.pop()));
@@ -73,28 +73,28 @@ impl HardwareQueue {
     /// # Safety
     ///
     /// As for [`Self::submit`], and the context is current.
-    unsafe fn play(
+    unsafe fn issue(
         &self,
         driver: &Driver,
         batch: &Batch<'_>,
         times: Option<&BatchTimes>,
     ) -> gpulap_cuda::Result<()> {
         let stream = self.stream.raw;
-        // SAFETY: the caller promises it all. A graph belongs to this queue alone.
+        // SAFETY: the caller upholds the contract. A graph is launched only on this queue.
         unsafe {
             if let Some(times) = times {
-                return times.play(driver, stream);
+                return times.issue(driver, stream);
             }
             batch.commands.iter().try_for_each(|commands| {
                 if let Some(patch) = (&**commands as &dyn Any).downcast_ref::<Patch>() {
                     return patch.apply(driver);
                 }
-                let commands = ours::<CudaCommands>(&**commands);
+                let commands = downcast::<CudaCommands>(&**commands);
                 let range = commands.name.as_ref().zip(nvtx::tool());
                 range.inspect(|(name, tool)| tool.push(name));
                 let outcome = match &commands.graph {
                     Some(graph) => driver.cuGraphLaunch(graph.executable, stream),
-                    None => commands.play(driver, stream, &commands.calls),
+                    None => commands.issue(driver, stream, &commands.calls),
                 };
                 range.inspect(|(_, tool)| tool.pop());
                 outcome
@@ -107,7 +107,7 @@ impl HardwareQueue {
         let (mut reached, mut most) =
             (progress.reached, progress.reached + progress.pending.len() as u64);
         drop(progress);
-        // Batches end in order. The last is tried first, since all have usually ended.
+        // Batches end in order, so bisect. Try the last first, since all have usually ended.
         let mut tick = most;
         while reached < most {
             if self.has_reached(tick)? {

@@ -1,4 +1,4 @@
-//! A stream, of ours or the caller's.
+//! A stream that the runtime or the caller owns.
 
 use std::sync::Arc;
 
@@ -10,15 +10,15 @@ use crate::Result;
 const NON_BLOCKING: u32 = 1;
 
 pub(super) struct Stream {
-    /// `None` if it is the caller's.
+    /// `None` if the caller owns the stream.
     owner: Option<Arc<Gpu>>,
     pub raw: Handle,
 }
 
 impl Stream {
-    /// One that does not wait for the default stream, which is the program's.
+    /// Creates a stream that does not synchronize with the program's default stream.
     pub fn new(gpu: &Arc<Gpu>) -> Result<Self> {
-        // SAFETY: it is given room for its answer.
+        // SAFETY: the output pointer is valid.
         let raw = gpu.create("create a stream", 0, |driver, out| unsafe {
             driver.cuStreamCreate(out, NON_BLOCKING)
         })?;
@@ -33,7 +33,7 @@ impl Stream {
 impl Drop for Stream {
     fn drop(&mut self) {
         if let Some(gpu) = &self.owner {
-            // SAFETY: it is ours, and nothing is submitted to it any more.
+            // SAFETY: we own the stream, and nothing is submitted to it any more.
             gpu.destroy(0, |driver| unsafe { driver.cuStreamDestroy_v2(self.raw) });
         }
     }

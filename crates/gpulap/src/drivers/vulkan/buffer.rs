@@ -1,4 +1,4 @@
-//! Buffers. Each is one `VkBuffer` that is fit for every use.
+//! Buffers. Each is one `VkBuffer` that allows every usage.
 
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::external;
 use super::gpu::{Gpu, Owned};
-use super::heaps::{Dedicated, Heaps, Piece};
+use super::heaps::{Dedicated, Heaps, Suballocation};
 use crate::drivers::NativeBuffer;
 use crate::{ExternalHandle, Features, Memory, Result};
 
@@ -20,7 +20,7 @@ pub(crate) struct VulkanBuffer {
     heap: u32,
     /// Vulkan lets one thread at a time name an object.
     naming: Mutex<()>,
-    /// Absent if it is the caller's. It is destroyed before its memory is given back.
+    /// `None` if the caller owns the buffer. It is destroyed before its memory is freed.
     _owned: Option<Owned<vk::Buffer>>,
     backing: Backing,
     gpu: Arc<Gpu>,
@@ -28,8 +28,8 @@ pub(crate) struct VulkanBuffer {
 
 /// The memory that is bound to a buffer.
 pub(super) enum Backing {
-    Device { _pieces: Vec<Piece> },
-    Mapped(Piece),
+    Device { _parts: Vec<Suballocation> },
+    Mapped(Suballocation),
     Exportable(Dedicated),
     Imported { _memory: Dedicated },
     Callers,
@@ -41,7 +41,7 @@ pub(super) struct Unbound {
     pub needs: vk::MemoryRequirements,
 }
 
-/// Every use that these features allow.
+/// Returns every buffer usage that these features allow.
 pub(super) fn usage(features: Features) -> Usage {
     let mut usage = Usage::TRANSFER_SRC | Usage::TRANSFER_DST | Usage::INDIRECT_BUFFER;
     usage |= Usage::STORAGE_BUFFER | Usage::UNIFORM_BUFFER;
@@ -75,7 +75,7 @@ impl Unbound {
 
     /// # Safety
     ///
-    /// `backing`, which is in `heap`, has been bound to all of it.
+    /// `backing`, which is in `heap`, has been bound to the whole buffer.
     pub unsafe fn bound(self, backing: Backing, heap: u32) -> VulkanBuffer {
         let gpu = self.buffer.gpu();
         // SAFETY: the result keeps the buffer and its memory.
@@ -86,22 +86,22 @@ impl Unbound {
 }
 
 impl VulkanBuffer {
-    /// A buffer that fits in one allocation.
+    /// Creates a buffer that fits in one allocation.
     pub(super) fn new(heaps: &Arc<Heaps>, memory: Memory, bytes: u64) -> VkResult<Self> {
         let unbound = Unbound::new(&heaps.gpu, bytes, vk::BufferCreateInfo::default())?;
         let (buffer, needs) = (*unbound.buffer, unbound.needs);
         let kind = heaps.choose(memory, needs)?;
-        // There may be room for the buffer where there is none for another block.
-        let piece = heaps
+        // There may be room for a dedicated allocation where there is none for another block.
+        let part = heaps
             .take(kind, needs, AllocationScheme::GpuAllocatorManaged)
             .or_else(|_| heaps.take(kind, needs, AllocationScheme::DedicatedBuffer(buffer)))?;
-        // SAFETY: the piece meets the buffer's needs, and is kept with it.
+        // SAFETY: the memory meets the buffer's requirements, and lives as long as the buffer.
         unsafe {
-            let (block, offset) = (piece.allocation.memory(), piece.allocation.offset());
+            let (block, offset) = (part.allocation.memory(), part.allocation.offset());
             heaps.gpu.raw.bind_buffer_memory(buffer, block, offset)?;
             let backing = match memory {
-                Memory::Device => Backing::Device { _pieces: vec![piece] },
-                Memory::Upload | Memory::Readback => Backing::Mapped(piece),
+                Memory::Device => Backing::Device { _parts: vec![part] },
+                Memory::Upload | Memory::Readback => Backing::Mapped(part),
             };
             Ok(unbound.bound(backing, kind.heap))
         }
@@ -121,7 +121,7 @@ impl VulkanBuffer {
         Self { handle, address, heap: 0, naming, _owned: None, backing: Backing::Callers, gpu }
     }
 
-    /// Whether its handle outlives it.
+    /// Whether the caller owns the handle.
     pub(crate) fn is_callers(&self) -> bool {
         matches!(self.backing, Backing::Callers)
     }
@@ -138,7 +138,7 @@ impl NativeBuffer for VulkanBuffer {
 
     fn mapping(&self) -> Option<NonNull<u8>> {
         match &self.backing {
-            Backing::Mapped(piece) => piece.allocation.mapped_ptr().map(NonNull::cast),
+            Backing::Mapped(part) => part.allocation.mapped_ptr().map(NonNull::cast),
             _ => None,
         }
     }

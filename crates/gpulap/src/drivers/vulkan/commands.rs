@@ -1,4 +1,4 @@
-//! Recorded commands, and the reuse of what they are recorded in.
+//! Recorded commands, and the reuse of their command buffers.
 
 use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
@@ -16,13 +16,13 @@ use super::scratch::Scratch;
 use super::timestamps::Timestamps;
 use crate::drivers::NativeCommands;
 
-/// The slates that a family keeps for reuse.
+/// The most command buffers that a queue family keeps for reuse.
 const MAX_SPARES: usize = 64;
 
-/// A command buffer, and all that its commands need for themselves.
+/// A command buffer, with the descriptors, staging memory and queries that its commands need.
 ///
-/// It has a pool of its own, so that any thread can record or reset it with no lock.
-pub(super) struct Slate {
+/// It has its own command pool, so that any thread can record or reset it without a lock.
+pub(super) struct CommandStorage {
     pool: Owned<vk::CommandPool>,
     pub buffer: vk::CommandBuffer,
     pub descriptors: Descriptors,
@@ -31,7 +31,7 @@ pub(super) struct Slate {
     is_named: bool,
 }
 
-impl Slate {
+impl CommandStorage {
     fn new(gpu: &Arc<Gpu>, family: u32) -> VkResult<Self> {
         let info = vk::CommandPoolCreateInfo::default().queue_family_index(family);
         // SAFETY: the device has a queue of this family, and no other thread has the pool.
@@ -44,7 +44,7 @@ impl Slate {
         Ok(Self { pool, buffer: buffers[0], descriptors, scratch, timestamps, is_named: false })
     }
 
-    /// Names it, or takes away the name of its last use.
+    /// Names the command buffer, or clears the name from its last use.
     pub fn set_name(&mut self, name: Option<&str>) {
         if mem::replace(&mut self.is_named, name.is_some()) || name.is_some() {
             // SAFETY: the command buffer is ours alone.
@@ -54,9 +54,9 @@ impl Slate {
 
     /// # Safety
     ///
-    /// It is not pending.
-    unsafe fn wipe(&mut self) -> VkResult<()> {
-        // SAFETY: the caller promises this.
+    /// The command buffer is not pending.
+    unsafe fn reset(&mut self) -> VkResult<()> {
+        // SAFETY: the caller upholds this function's contract.
         unsafe {
             self.pool
                 .gpu()
@@ -69,41 +69,45 @@ impl Slate {
     }
 }
 
-/// A queue family's blank slates.
+/// A queue family's reset command buffers, which are ready for reuse.
 #[derive(Default)]
-pub(super) struct Spares(Mutex<Vec<Slate>>);
+pub(super) struct StoragePool(Mutex<Vec<CommandStorage>>);
 
-impl Spares {
+impl StoragePool {
     pub fn clear(&self) {
-        let slates = mem::take(&mut *self.0.lock());
-        drop(slates);
+        let storage = mem::take(&mut *self.0.lock());
+        drop(storage);
     }
 }
 
 pub(super) struct VulkanCommands {
-    /// Goes back to `home` when this is dropped.
-    slate: ManuallyDrop<Slate>,
-    home: Arc<Spares>,
-    /// The profiler keeps alive the places to which the commands write their times.
+    /// Returns to `pool` when the commands are dropped.
+    storage: ManuallyDrop<CommandStorage>,
+    pool: Arc<StoragePool>,
+    /// The profiler keeps alive the memory and queries that the commands write their times to.
     pub profile: Option<(Arc<CommandLog>, Arc<Profiler>)>,
 }
 
 impl NativeCommands for VulkanCommands {}
 
 impl VulkanCommands {
-    pub fn blank(queue: &HardwareQueue) -> VkResult<Self> {
+    pub fn empty(queue: &HardwareQueue) -> VkResult<Self> {
         let spare = queue.spares.0.lock().pop();
-        let slate =
-            spare.map_or_else(|| Slate::new(queue.timeline.gpu(), queue.place.family), Ok)?;
-        Ok(Self { slate: ManuallyDrop::new(slate), home: Arc::clone(&queue.spares), profile: None })
+        let storage = spare
+            .map_or_else(|| CommandStorage::new(queue.timeline.gpu(), queue.location.family), Ok)?;
+        Ok(Self {
+            storage: ManuallyDrop::new(storage),
+            pool: Arc::clone(&queue.spares),
+            profile: None,
+        })
     }
 
-    pub fn slate(&mut self) -> &mut Slate {
-        &mut self.slate
+    pub fn storage(&mut self) -> &mut CommandStorage {
+        &mut self.storage
     }
 
     pub fn buffer(&self) -> vk::CommandBuffer {
-        self.slate.buffer
+        self.storage.buffer
     }
 
     pub fn profiler(&self) -> Option<&Arc<Profiler>> {
@@ -114,12 +118,12 @@ impl VulkanCommands {
 impl Drop for VulkanCommands {
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
-        let mut slate = unsafe { ManuallyDrop::take(&mut self.slate) };
+        let mut storage = unsafe { ManuallyDrop::take(&mut self.storage) };
         // SAFETY: whoever submits commands keeps them until they have ended.
-        if unsafe { slate.wipe() }.is_ok() {
-            let mut spares = self.home.0.lock();
+        if unsafe { storage.reset() }.is_ok() {
+            let mut spares = self.pool.0.lock();
             if spares.len() < MAX_SPARES {
-                spares.push(slate);
+                spares.push(storage);
             }
         }
     }

@@ -9,7 +9,7 @@ use ash::vk;
 use crate::drivers::Work;
 use crate::{DeviceKind, Error, ParameterKind, Scalar, TexelFormat};
 
-/// `doing` completes "cannot".
+/// An error reads "cannot `doing`".
 #[cold]
 pub(super) fn failure(doing: impl Display, code: vk::Result) -> Error {
     match code {
@@ -38,7 +38,7 @@ impl<T> OrCannot<T> for VkResult<T> {
     }
 }
 
-/// A name or label, with any NUL replaced.
+/// Converts a name or label, replacing any NUL.
 pub(super) fn c_string(text: &str) -> CString {
     CString::new(text.replace('\0', "\u{fffd}")).unwrap_or_default()
 }
@@ -140,7 +140,7 @@ impl Scope {
         }
     }
 
-    /// No more than `work` does, which is therefore valid wherever that is.
+    /// The stages and accesses of `work`, and no others, so it is valid on any queue that runs it.
     pub fn of(work: Work) -> Self {
         use vk::{AccessFlags as Access, PipelineStageFlags as Stage};
         let kinds = [

@@ -9,14 +9,14 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::gpu::{Gpu, Owned};
-use super::kernel::Runnable;
+use super::kernel::KernelHandles;
 use super::pipeline::{SetLayout, Texels};
 use crate::drivers::Span;
 
-/// The descriptors that a pool has room for, unless one set needs more.
+/// The capacity of a descriptor pool, unless one set needs more.
 const POOL_DESCRIPTORS: u32 = 512;
 
-/// The pools that are kept for the next recording.
+/// The number of pools that are kept for the next recording.
 const KEPT_POOLS: usize = 8;
 
 const KINDS: [vk::DescriptorType; 4] = [
@@ -26,19 +26,19 @@ const KINDS: [vk::DescriptorType; 4] = [
     vk::DescriptorType::UNIFORM_TEXEL_BUFFER,
 ];
 
-/// The sets and views of one recording.
+/// The descriptor sets and buffer views of one recording.
 #[derive(Default)]
 pub(super) struct Descriptors {
     pools: Vec<Pool>,
     /// The pools before this one are full.
     current: usize,
     views: HashMap<(vk::Buffer, u64, u64, vk::Format), Owned<vk::BufferView>>,
-    /// For each span of the latest dispatch, both ways of describing it. They keep their memory.
+    /// Each span of the latest dispatch as a range and as a view. The vectors are reused.
     ranges: Vec<vk::DescriptorBufferInfo>,
     texels: Vec<vk::BufferView>,
 }
 
-/// It has `capacity` sets, and as many descriptors of each kind, so one count tells its room.
+/// A pool of `capacity` sets and as many descriptors of each kind, so one count tracks its use.
 struct Pool {
     handle: Owned<vk::DescriptorPool>,
     capacity: u32,
@@ -55,7 +55,7 @@ impl Descriptors {
         &mut self,
         gpu: &Arc<Gpu>,
         commands: vk::CommandBuffer,
-        kernel: &Runnable<'_>,
+        kernel: &KernelHandles<'_>,
         spans: &[Span],
         buffers: &[vk::Buffer],
     ) -> VkResult<()> {
@@ -153,13 +153,13 @@ impl Descriptors {
 
     /// # Safety
     ///
-    /// No pending command refers to any of them.
+    /// No pending command refers to any of the descriptors.
     pub unsafe fn reset(&mut self) -> VkResult<()> {
         self.views.clear();
         self.pools.truncate(KEPT_POOLS);
         self.current = 0;
         for Pool { handle, used, .. } in self.pools.iter_mut().filter(|pool| pool.used > 0) {
-            // SAFETY: the caller promises this.
+            // SAFETY: the caller upholds this function's contract.
             unsafe { handle.gpu().raw.reset_descriptor_pool(**handle, Default::default()) }?;
             *used = 0;
         }

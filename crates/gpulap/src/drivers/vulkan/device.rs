@@ -10,15 +10,15 @@ use gpulap_producer::Producer;
 use parking_lot::RwLock;
 
 use super::buffer::VulkanBuffer;
-use super::commands::{Spares, VulkanCommands};
+use super::commands::{StoragePool, VulkanCommands};
 use super::conv::OrCannot;
 use super::encoder::VulkanEncoder;
 use super::gpu::{Gpu, Owned};
 use super::heaps::Heaps;
 use super::kernel::VulkanKernel;
 use super::profile::Profiler;
-use super::queue::{self, Few, HardwareQueue, RawBatch};
-use super::{external, ours, sparse};
+use super::queue::{self, HardwareQueue, RawBatch, ShortVec};
+use super::{downcast, external, sparse};
 use crate::drivers::{
     Batch, CommandsInfo, Compiled, Encoder, KernelSource, Measurement, NativeBuffer, NativeDevice,
     NativeProfiler, Point, Usage,
@@ -29,7 +29,7 @@ pub(crate) struct VulkanDevice {
     pub(super) gpu: Arc<Gpu>,
     pub(super) heaps: Arc<Heaps>,
     pub(super) queues: Arc<[HardwareQueue]>,
-    /// Other devices' timelines, numbered after those of the queues.
+    /// Other devices' timelines, numbered after those of this device's queues.
     imported: RwLock<Vec<Owned<vk::Semaphore>>>,
 }
 
@@ -37,13 +37,14 @@ impl VulkanDevice {
     pub(super) fn new(gpu: Arc<Gpu>, options: &DeviceOptions) -> Result<Self> {
         let name = options.name.as_deref().unwrap_or(&gpu.capabilities.name);
         let mut queues: Vec<HardwareQueue> = Vec::new();
-        for (number, &place) in gpu.setup.lanes.queues.iter().enumerate() {
-            let relative = queues.iter().find(|queue| queue.place.family == place.family);
-            let spares = relative.map_or_else(Arc::<Spares>::default, |it| Arc::clone(&it.spares));
-            // SAFETY: the device has the queues of its setup, and no other thread has them yet.
+        for (number, &location) in gpu.setup.plan.queues.iter().enumerate() {
+            let same_family = queues.iter().find(|queue| queue.location.family == location.family);
+            let spares =
+                same_family.map_or_else(Arc::<StoragePool>::default, |it| Arc::clone(&it.spares));
+            // SAFETY: the device was created with these queues, and no other thread has them yet.
             unsafe {
                 let queue =
-                    HardwareQueue::new(&gpu, place, spares).or_cannot("create a timeline")?;
+                    HardwareQueue::new(&gpu, location, spares).or_cannot("create a timeline")?;
                 gpu.name(*queue.timeline, &format!("{name}: timeline {number}"));
                 if gpu.owned {
                     gpu.name(*queue.lock(), &format!("{name}: queue {number}"));
@@ -86,8 +87,8 @@ impl NativeDevice for VulkanDevice {
     ) -> Result<Box<dyn NativeBuffer>> {
         let largest = self.gpu.capabilities.limits.allocation_bytes;
         let buffer = if bytes > largest {
-            // Pieces can be neither mapped nor exported as one.
-            let queue = self.gpu.setup.lanes.first(LaneKind::Sparse);
+            // A sparse buffer can be neither mapped nor exported.
+            let queue = self.gpu.setup.plan.first(LaneKind::Sparse);
             let Some(queue) = queue.filter(|_| memory == Memory::Device && !exportable) else {
                 let kind = if exportable { "exportable".into() } else { memory.to_string() };
                 return Err(error!(
@@ -129,24 +130,25 @@ impl NativeDevice for VulkanDevice {
         cached: Option<&[u8]>,
         keep: bool,
     ) -> Result<Compiled> {
-        // SAFETY: the caller promises the same.
+        // SAFETY: the caller upholds this function's contract.
         let (kernel, kept) = unsafe { VulkanKernel::compile(&self.gpu, source, cached, keep) }?;
         Ok((Box::new(kernel), kept))
     }
 
     unsafe fn encode<'a>(&'a self, info: &CommandsInfo<'a>) -> Result<Box<dyn Encoder + 'a>> {
-        // SAFETY: the caller promises the same.
+        // SAFETY: the caller upholds this function's contract.
         Ok(Box::new(unsafe { VulkanEncoder::begin(self, info) }?))
     }
 
     unsafe fn submit(&self, batch: &Batch<'_>) -> Result<Option<Box<dyn Measurement>>> {
-        let commands: Few<&VulkanCommands> = batch.commands.iter().map(|it| ours(&**it)).collect();
+        let commands: ShortVec<&VulkanCommands> =
+            batch.commands.iter().map(|it| downcast(&**it)).collect();
         let raw = RawBatch {
             tick: batch.point.tick,
-            wait_timelines: &Few::from_iter(
+            wait_timelines: &ShortVec::from_iter(
                 batch.waits.iter().map(|it| self.timeline(it.timeline)),
             ),
-            wait_ticks: &Few::from_iter(batch.waits.iter().map(|it| it.tick)),
+            wait_ticks: &ShortVec::from_iter(batch.waits.iter().map(|it| it.tick)),
             labels: batch.labels,
         };
         let queue = batch.point.timeline;
@@ -155,7 +157,7 @@ impl NativeDevice for VulkanDevice {
             match commands.first().and_then(|first| first.profiler()) {
                 Some(profiler) => profiler.submit(queue, &raw, &commands).map(Some),
                 None => {
-                    let buffers = Few::from_iter(commands.iter().map(|it| it.buffer()));
+                    let buffers = ShortVec::from_iter(commands.iter().map(|it| it.buffer()));
                     self.queues[queue].submit(&raw, &buffers).map(|()| None)
                 }
             }
@@ -164,7 +166,7 @@ impl NativeDevice for VulkanDevice {
     }
 
     fn reached(&self, hardware_queue: usize) -> Result<u64> {
-        self.queues[hardware_queue].reached().or_cannot("tell how far a queue has got")
+        self.queues[hardware_queue].reached().or_cannot("query a queue's progress")
     }
 
     fn wait(&self, Point { timeline, tick }: Point, timeout: Duration) -> Result<bool> {
@@ -205,7 +207,7 @@ impl NativeDevice for VulkanDevice {
 
 impl Drop for VulkanDevice {
     fn drop(&mut self) {
-        // A batch uses timelines even if it has no commands. On a lost device all have ended.
+        // Even an empty batch uses timelines. On a lost device, every batch has ended.
         self.queues.iter().for_each(|queue| drop(queue.drain()));
     }
 }

@@ -12,34 +12,34 @@ use super::buffer::VulkanBuffer;
 use super::commands::VulkanCommands;
 use super::conv::{OrCannot, Scope, c_string};
 use super::device::VulkanDevice;
+use super::downcast;
 use super::gpu::Gpu;
 use super::heaps::Heaps;
-use super::kernel::{Runnable, VulkanKernel};
-use super::ours;
+use super::kernel::{KernelHandles, VulkanKernel};
 use super::pipeline::COMPUTE;
 use super::profile::Profiler;
 use super::scratch::MAX_STORED_BYTES;
 use crate::Result;
 use crate::drivers::{CommandsInfo, Encoder, Launch, NativeCommands, NativeGrid, Span, Work};
 
-/// Vulkan fills and updates whole words only.
+/// Vulkan fills and updates only whole words.
 const WORD_BYTES: u64 = 4;
 
 /// The most that Vulkan lets an update carry in the command buffer.
 const MAX_INLINE_BYTES: u64 = 64 << 10;
 
-/// Its unsafe calls rest on the contract of [`Self::begin`].
+/// Records one command buffer. Its unsafe calls rely on the contract of [`Self::begin`].
 pub(super) struct VulkanEncoder<'a> {
     device: &'a ash::Device,
     buffer: vk::CommandBuffer,
-    /// All that its commands do.
+    /// The stages and accesses of all the commands.
     scope: Scope,
     /// The kernel that is bound, and the spans that are bound to it.
     bound_kernel: Option<usize>,
     bound_spans: SmallVec<[Span; 8]>,
     buffers: SmallVec<[vk::Buffer; 16]>,
-    kernels: SmallVec<[Runnable<'a>; 2]>,
-    /// Present in a profile, as `profiler` is.
+    kernels: SmallVec<[KernelHandles<'a>; 2]>,
+    /// Present under a profile, as `profiler` is.
     log: Option<Box<LogBuilder>>,
     commands: VulkanCommands,
     profiler: Option<Arc<Profiler>>,
@@ -58,25 +58,25 @@ impl<'a> VulkanEncoder<'a> {
             (Arc::clone(profiler) as Arc<dyn Any + Send + Sync>).downcast::<Profiler>().ok()
         });
         let kernels = info.kernels.iter().map(|&kernel| {
-            let kernel: &VulkanKernel = ours(kernel);
+            let kernel: &VulkanKernel = downcast(kernel);
             profiler.as_ref().map_or_else(|| kernel.plain(), |profiler| kernel.profiled(profiler))
         });
         let kernels = kernels.collect();
 
-        let mut commands = VulkanCommands::blank(queue).or_cannot("create a command buffer")?;
-        commands.slate().set_name(info.name);
+        let mut commands = VulkanCommands::empty(queue).or_cannot("create a command buffer")?;
+        commands.storage().set_name(info.name);
         let buffer = commands.buffer();
         let usage = match info.reusable {
             true => vk::CommandBufferUsageFlags::SIMULTANEOUS_USE,
             false => vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT,
         };
-        // SAFETY: the command buffer is blank and ours alone. The log is told of every command.
+        // SAFETY: the command buffer is reset and ours alone. Every command is added to the log.
         let log = unsafe {
             let begin = vk::CommandBufferBeginInfo::default().flags(usage);
             gpu.raw.begin_command_buffer(buffer, &begin).or_cannot("begin a command buffer")?;
             profiler.as_ref().map(|profiler| {
                 let timer = Arc::clone(&profiler.timer);
-                Box::new(LogBuilder::new(timer, buffer, queue.place.family, false, usage))
+                Box::new(LogBuilder::new(timer, buffer, queue.location.family, false, usage))
             })
         };
         Ok(Self {
@@ -85,7 +85,7 @@ impl<'a> VulkanEncoder<'a> {
             scope: Scope::of(info.work),
             bound_kernel: None,
             bound_spans: SmallVec::new(),
-            buffers: info.buffers.iter().map(|&it| ours::<VulkanBuffer>(it).handle()).collect(),
+            buffers: info.buffers.iter().map(|&it| downcast::<VulkanBuffer>(it).handle()).collect(),
             kernels,
             log,
             commands,
@@ -118,10 +118,10 @@ impl<'a> VulkanEncoder<'a> {
     fn write(&mut self, target: vk::Buffer, mut offset: u64, bytes: &[u8]) -> Result<()> {
         for part in bytes.chunks(MAX_STORED_BYTES) {
             let size = part.len() as u64;
-            let stored = self.commands.slate().scratch.store(self.heaps, part);
+            let stored = self.commands.storage().scratch.store(self.heaps, part);
             let (source, src_offset) = stored.or_cannot(format_args!("stage {size} bytes"))?;
             let region = vk::BufferCopy { src_offset, dst_offset: offset, size };
-            // SAFETY: see the type. The scratch memory lasts as long as the commands.
+            // SAFETY: guaranteed by `begin`. The scratch memory lasts as long as the commands.
             unsafe { self.device.cmd_copy_buffer(self.buffer, source, target, &[region]) };
             offset += size;
         }
@@ -138,13 +138,13 @@ impl<'a> VulkanEncoder<'a> {
             .src_access_mask(self.scope.writes)
             .dst_access_mask(later.reads | later.writes);
         let (from, to, flags) = (self.scope.stages, later.stages, vk::DependencyFlags::empty());
-        // SAFETY: see the type. The queue has the stages of the work that it is given.
+        // SAFETY: guaranteed by `begin`. The queue has the stages of the work that it is given.
         unsafe {
             self.device.cmd_pipeline_barrier(self.buffer, from, to, flags, &[memory], &[], &[])
         };
     }
 
-    /// Runs the kernel that is bound.
+    /// Dispatches the bound kernel.
     #[inline]
     fn launch(&mut self, launch: &Launch<'_>) {
         let (device, buffer, kernel) = (self.device, self.buffer, &self.kernels[launch.kernel]);
@@ -155,7 +155,7 @@ impl<'a> VulkanEncoder<'a> {
             };
             log.begin_dispatch(timed, grid, launch.constants);
         }
-        // SAFETY: see the type.
+        // SAFETY: guaranteed by `begin`.
         unsafe {
             match launch.grid {
                 NativeGrid::Direct([x, y, z]) => device.cmd_dispatch(buffer, x, y, z),
@@ -186,12 +186,12 @@ impl<'a> VulkanEncoder<'a> {
         let (kernel, spans) = (&self.kernels[launch.kernel], launch.bindings);
         if self.bound_kernel.take() != Some(launch.kernel) {
             let point = vk::PipelineBindPoint::COMPUTE;
-            // SAFETY: see the type.
+            // SAFETY: guaranteed by `begin`.
             unsafe { self.device.cmd_bind_pipeline(self.buffer, point, kernel.pipeline) };
         }
         if !spans.is_empty() {
-            let descriptors = &mut self.commands.slate().descriptors;
-            // SAFETY: see the type.
+            let descriptors = &mut self.commands.storage().descriptors;
+            // SAFETY: guaranteed by `begin`.
             unsafe { descriptors.bind(self.gpu, self.buffer, kernel, spans, &self.buffers) }
                 .or_cannot("bind a kernel's buffers")?;
         }
@@ -213,7 +213,7 @@ impl Encoder for VulkanEncoder<'_> {
         self.transfer(Operation::Fill, target.bytes, |this| {
             if words_start < words_end {
                 let (bytes, word) = (words_end - words_start, u32::from_ne_bytes(word));
-                // SAFETY: see the type. These are whole words within the span.
+                // SAFETY: guaranteed by `begin`. These are whole words within the span.
                 unsafe {
                     this.device.cmd_fill_buffer(this.buffer, buffer, words_start, bytes, word)
                 };
@@ -230,7 +230,7 @@ impl Encoder for VulkanEncoder<'_> {
             if !is_whole_words || target.bytes > MAX_INLINE_BYTES {
                 return this.write(buffer, target.offset, bytes);
             }
-            // SAFETY: see the type. These are whole words, and few enough.
+            // SAFETY: guaranteed by `begin`. These are whole words, and few enough.
             unsafe { this.device.cmd_update_buffer(this.buffer, buffer, target.offset, bytes) };
             Ok(())
         })
@@ -244,7 +244,7 @@ impl Encoder for VulkanEncoder<'_> {
             size: target.bytes,
         };
         self.transfer(Operation::Copy, target.bytes, |this| {
-            // SAFETY: see the type.
+            // SAFETY: guaranteed by `begin`.
             unsafe { this.device.cmd_copy_buffer(this.buffer, from, to, &[region]) };
         });
     }
@@ -255,7 +255,7 @@ impl Encoder for VulkanEncoder<'_> {
         }
         let (device, buffer, kernel) = (self.device, self.buffer, &self.kernels[launch.kernel]);
         if !launch.constants.is_empty() {
-            // SAFETY: see the type.
+            // SAFETY: guaranteed by `begin`.
             unsafe {
                 device.cmd_push_constants(buffer, kernel.layout, COMPUTE, 0, launch.constants)
             };
@@ -269,8 +269,8 @@ impl Encoder for VulkanEncoder<'_> {
 
     fn timestamp(&mut self, target: Span) -> Result<()> {
         let target = (self.buffers[target.buffer], target.offset);
-        // SAFETY: see the type.
-        unsafe { self.commands.slate().timestamps.write(self.gpu, self.buffer, target) }
+        // SAFETY: guaranteed by `begin`.
+        unsafe { self.commands.storage().timestamps.write(self.gpu, self.buffer, target) }
             .or_cannot("take a timestamp")
     }
 
@@ -288,7 +288,7 @@ impl Encoder for VulkanEncoder<'_> {
         if let Some(functions) = self.labels {
             let text = c_string(text);
             let label = vk::DebugUtilsLabelEXT::default().label_name(&text);
-            // SAFETY: see the type.
+            // SAFETY: guaranteed by `begin`.
             unsafe { functions.cmd_begin_debug_utils_label(self.buffer, &label) };
         }
     }
@@ -298,18 +298,18 @@ impl Encoder for VulkanEncoder<'_> {
             log.close_label();
         }
         if let Some(functions) = self.labels {
-            // SAFETY: see the type.
+            // SAFETY: guaranteed by `begin`.
             unsafe { functions.cmd_end_debug_utils_label(self.buffer) };
         }
     }
 
     fn finish(mut self: Box<Self>) -> Result<Arc<dyn NativeCommands>> {
-        if !self.commands.slate().timestamps.is_empty() {
-            // They come last, so that they neither delay what is timed nor widen its barriers.
+        if !self.commands.storage().timestamps.is_empty() {
+            // The copies come last, so that they neither delay timed work nor widen its barriers.
             let transfers = Scope::of(Work::TRANSFERS);
             self.barrier_before(transfers);
-            // SAFETY: see the type.
-            unsafe { self.commands.slate().timestamps.copy(self.device, self.buffer) };
+            // SAFETY: guaranteed by `begin`.
+            unsafe { self.commands.storage().timestamps.copy(self.device, self.buffer) };
             self.scope.stages |= transfers.stages;
             self.scope.writes |= transfers.writes;
         }
@@ -318,10 +318,10 @@ impl Encoder for VulkanEncoder<'_> {
             log.finish(true)
         });
         self.commands.profile = log.zip(self.profiler.take());
-        // This orders the queue's batches. It comes last so that the host also sees the times that
-        // the log has just harvested.
+        // This barrier orders the queue's batches. It comes last so that the host also sees the
+        // times that the log has just resolved.
         self.barrier_before(Scope::everything());
-        // SAFETY: see the type.
+        // SAFETY: guaranteed by `begin`.
         unsafe { self.device.end_command_buffer(self.buffer) }.or_cannot("record commands")?;
         Ok(Arc::new(self.commands))
     }

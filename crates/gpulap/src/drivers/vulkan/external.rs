@@ -18,7 +18,7 @@ const MEMORY_HANDLE: vk::ExternalMemoryHandleTypeFlags =
 pub(super) const TIMELINE_HANDLE: vk::ExternalSemaphoreHandleTypeFlags =
     vk::ExternalSemaphoreHandleTypeFlags::OPAQUE_FD;
 
-/// Which of the two a device can both export and import.
+/// Returns which of external memory and semaphores a device can both export and import.
 ///
 /// # Safety
 ///
@@ -66,13 +66,13 @@ pub(super) unsafe fn offered(instance: &ash::Instance, physical: &Physical) -> F
     features
 }
 
-/// Whether both have a feature, and understand each other's handles.
+/// Whether both devices have a feature, and can import each other's handles.
 pub(super) fn can_share(one: &Gpu, other: &Gpu, feature: Features) -> bool {
     let identity = |gpu: &Gpu| (gpu.capabilities.uuid, gpu.physical.driver_uuid);
     one.has(feature) && other.has(feature) && identity(one) == identity(other)
 }
 
-/// A buffer with memory of its own: that of `imported`, or else new memory that can be exported.
+/// Creates a buffer with dedicated memory: either `imported`, or new exportable memory.
 ///
 /// # Safety
 ///
@@ -123,18 +123,18 @@ pub(super) unsafe fn buffer(
     }
 }
 
-/// `dedicated` was allocated by [`buffer()`], to be exported.
+/// Exports memory that [`buffer()`] allocated as exportable.
 pub(super) fn export_memory(dedicated: &Dedicated) -> Result<ExternalHandle> {
     let gpu = dedicated.memory.gpu();
     let functions = khr::external_memory_fd::Device::new(&gpu.instance.raw, &gpu.raw);
     let info =
         vk::MemoryGetFdInfoKHR::default().memory(*dedicated.memory).handle_type(MEMORY_HANDLE);
-    // SAFETY: the memory can be exported so, and the call makes a new descriptor.
+    // SAFETY: the memory is exportable as a file descriptor, and the call creates a new one.
     unsafe { functions.get_memory_fd(&info).and_then(|fd| descriptor::take(fd)) }
         .or_cannot("export a buffer")
 }
 
-/// A timeline of `gpu` that counts as another device's does, if the two can share one.
+/// Imports another device's timeline into `gpu`, if the two devices can share one.
 pub(super) fn import_timeline(
     gpu: &Arc<Gpu>,
     original: &Owned<vk::Semaphore>,
@@ -169,7 +169,7 @@ mod descriptor {
     ///
     /// `fd` is open, and nothing else owns it.
     pub unsafe fn take(fd: i32) -> VkResult<ExternalHandle> {
-        // SAFETY: the caller promises this.
+        // SAFETY: the caller upholds this function's contract.
         Ok(unsafe { ExternalHandle::from_raw_fd(fd) })
     }
 
@@ -182,7 +182,7 @@ mod descriptor {
     }
 }
 
-/// No device has the features here.
+/// Stubs for systems without file descriptors, where no device has these features.
 #[cfg(not(unix))]
 mod descriptor {
     use super::{ExternalHandle, VkResult, vk};

@@ -1,4 +1,4 @@
-//! The logical device, and the ownership of what is made on it.
+//! The logical device, and the ownership of its objects.
 
 use std::ffi::CStr;
 use std::ops::Deref;
@@ -16,7 +16,7 @@ use super::physical::Physical;
 use super::setup::Setup;
 use crate::{Capabilities, DeviceOptions, Features, Result};
 
-/// A live device, and all that never changes about it.
+/// A live device and its immutable properties.
 pub(super) struct Gpu {
     pub raw: ash::Device,
     pub physical: Physical,
@@ -26,7 +26,7 @@ pub(super) struct Gpu {
     pub families: Vec<u32>,
     pub debug_utils: Option<ext::debug_utils::Device>,
     pub push_descriptors: Option<khr::push_descriptor::Device>,
-    /// It is ours to name and destroy.
+    /// Whether the runtime created the device, and so may name and destroy it.
     pub owned: bool,
     objects: AtomicU64,
     pub instance: Instance,
@@ -40,23 +40,23 @@ impl Gpu {
         setup: Setup,
         options: &DeviceOptions,
     ) -> Result<Arc<Self>> {
-        let priorities = vec![0.5; setup.lanes.queues.len()];
-        let queues = Vec::from_iter(setup.lanes.families().into_iter().map(|family| {
+        let priorities = vec![0.5; setup.plan.queues.len()];
+        let queues = Vec::from_iter(setup.plan.families().into_iter().map(|family| {
             vk::DeviceQueueCreateInfo::default()
                 .queue_family_index(family)
-                .queue_priorities(&priorities[..setup.lanes.used(family) as usize])
+                .queue_priorities(&priorities[..setup.plan.used(family) as usize])
         }));
         let extensions: Vec<_> = setup.extensions.iter().map(CStr::as_ptr).collect();
         let mut info = vk::DeviceCreateInfo::default()
             .queue_create_infos(&queues)
             .enabled_extension_names(&extensions);
-        let (raw, _) = setup.switches.chained(|switches| {
-            info.p_next = switches;
+        let (raw, _) = setup.bits.chained(|bits| {
+            info.p_next = bits;
             // SAFETY: the setup has only what the device offers.
             unsafe { instance.raw.create_device(physical.handle, &info, None) }
         });
         let raw = raw.or_cannot(format_args!("open {}", physical.basics.name))?;
-        // SAFETY: it has just been created so.
+        // SAFETY: the device was just created from `physical` with `setup`.
         Ok(unsafe { Self::new(instance, physical, setup, raw, true, options) })
     }
 
@@ -75,7 +75,7 @@ impl Gpu {
             setup.extensions.has(khr::push_descriptor::NAME) && !options.without_push_descriptors;
         Arc::new(Self {
             capabilities: physical.describe(&setup, options),
-            families: setup.lanes.families(),
+            families: setup.plan.families(),
             debug_utils: (instance.has_debug_utils)
                 .then(|| ext::debug_utils::Device::new(&instance.raw, &raw)),
             push_descriptors: pushes
@@ -93,7 +93,7 @@ impl Gpu {
         self.capabilities.features.contains(features)
     }
 
-    /// Makes an object, with a call that creates one on the device that it is given.
+    /// Takes ownership of the object that `create` makes on this device.
     pub fn make<T: Object>(
         self: &Arc<Self>,
         create: impl FnOnce(&ash::Device) -> VkResult<T>,
@@ -103,7 +103,7 @@ impl Gpu {
         Ok(Owned { handle, gpu: Arc::clone(self) })
     }
 
-    /// How many of those live.
+    /// Returns the number of live objects.
     pub fn objects(&self) -> u64 {
         self.objects.load(Relaxed)
     }
@@ -112,12 +112,12 @@ impl Gpu {
     ///
     /// # Safety
     ///
-    /// It is a live one of this device, and no other thread is naming it or changing it.
+    /// The object is live and is this device's, and no other thread is naming or changing it.
     pub unsafe fn name(&self, object: impl Handle, name: &str) {
         if let Some(functions) = &self.debug_utils {
             let name = c_string(name);
             let info = vk::DebugUtilsObjectNameInfoEXT::default().object_handle(object);
-            // SAFETY: the caller promises this. An object works as well without a name.
+            // SAFETY: the caller upholds the contract. Errors are ignored, as names are optional.
             let _ = unsafe { functions.set_debug_utils_object_name(&info.object_name(&name)) };
         }
     }
@@ -126,14 +126,14 @@ impl Gpu {
 impl Drop for Gpu {
     fn drop(&mut self) {
         if self.owned {
-            // SAFETY: every object held this, and the queues were waited for when the
+            // SAFETY: every object kept this `Gpu` alive, and the queues were waited for when the
             // `VulkanDevice` was dropped.
             unsafe { self.raw.destroy_device(None) };
         }
     }
 }
 
-/// An object that is destroyed when dropped. Its holder sees to it that it is idle by then.
+/// An object that is destroyed when dropped. Its holder must ensure that it is idle by then.
 pub(super) struct Owned<T: Object> {
     handle: T,
     gpu: Arc<Gpu>,
@@ -155,7 +155,7 @@ impl<T: Object> Deref for Owned<T> {
 
 impl<T: Object> Drop for Owned<T> {
     fn drop(&mut self) {
-        // SAFETY: it was made on this device, and its holder has finished with it.
+        // SAFETY: the object was created on this device, and its holder has finished with it.
         unsafe { self.handle.destroy(&self.gpu.raw) };
         self.gpu.objects.fetch_sub(1, Relaxed);
     }
@@ -164,7 +164,7 @@ impl<T: Object> Drop for Owned<T> {
 pub(super) trait Object: Copy {
     /// # Safety
     ///
-    /// It is a live one of `device`, and is not in use.
+    /// The object is live, belongs to `device`, and is not in use.
     unsafe fn destroy(self, device: &ash::Device);
 }
 
@@ -172,7 +172,7 @@ macro_rules! objects {
     ($($object:ident: $destroy:ident,)+) => {$(
         impl Object for vk::$object {
             unsafe fn destroy(self, device: &ash::Device) {
-                // SAFETY: the caller promises this.
+                // SAFETY: the caller upholds this function's contract.
                 unsafe { device.$destroy(self, None) }
             }
         }

@@ -1,4 +1,4 @@
-//! Device memory, which is taken from the vendor's driver in blocks and shared out.
+//! Device memory, which is allocated from the vendor's driver in blocks and suballocated.
 
 use std::mem;
 use std::sync::Arc;
@@ -20,20 +20,20 @@ use crate::{Features, Memory};
 const FIRST_BLOCK_BYTES: u64 = 16 << 20;
 const LARGEST_BLOCK_BYTES: u64 = 256 << 20;
 
-/// No type that a kernel can point to needs more.
+/// No type that a kernel can point to needs a larger alignment.
 const ALIGNMENT: u64 = 256;
 
 pub(super) struct Heaps {
-    /// One for each memory type, so that each can be given back when it is empty.
+    /// One arena for each memory type, so that each can be freed when it is empty.
     arenas: Vec<Mutex<Option<Arena>>>,
     dedicated_bytes: AtomicU64,
-    /// It is last, because the arenas free their blocks when dropped.
+    /// Declared last, because the arenas need the device to free their blocks.
     pub gpu: Arc<Gpu>,
 }
 
 struct Arena {
     allocator: Allocator,
-    pieces: usize,
+    parts: usize,
 }
 
 /// One of the device's memory types.
@@ -50,7 +50,7 @@ impl Heaps {
         Self { arenas, dedicated_bytes: AtomicU64::new(0), gpu }
     }
 
-    /// The best type for `memory` that meets `needs`, if its heap could ever hold that much.
+    /// Chooses the best memory type that meets `needs`. Fails if its heap is too small.
     pub fn choose(&self, memory: Memory, needs: vk::MemoryRequirements) -> VkResult<MemoryType> {
         let (local, coherent) =
             (Property::DEVICE_LOCAL, Property::HOST_VISIBLE | Property::HOST_COHERENT);
@@ -59,7 +59,7 @@ impl Heaps {
             Memory::Device => {
                 Some((!flags.contains(local), flags.contains(Property::HOST_VISIBLE)))
             }
-            // The host reads the device's memory across the bus, and there may be little of it.
+            // Avoid device-local memory, which is scarce and which the host reads across the bus.
             Memory::Upload | Memory::Readback => (flags.contains(coherent))
                 .then(|| (flags.contains(local), !flags.contains(Property::HOST_CACHED))),
         };
@@ -76,13 +76,13 @@ impl Heaps {
         }
     }
 
-    /// Takes part of a block, or a block of its own if `scheme` says so or it is large.
+    /// Suballocates from a block. A large or dedicated request gets a block of its own.
     pub fn take(
         self: &Arc<Self>,
         kind: MemoryType,
         needs: vk::MemoryRequirements,
         scheme: AllocationScheme,
-    ) -> VkResult<Piece> {
+    ) -> VkResult<Suballocation> {
         let request = AllocationCreateDesc {
             name: "",
             requirements: vk::MemoryRequirements {
@@ -100,8 +100,8 @@ impl Heaps {
             None => slot.insert(self.new_arena().map_err(code)?),
         };
         let allocation = arena.allocator.allocate(&request).map_err(code)?;
-        arena.pieces += 1;
-        Ok(Piece { allocation, arena: kind.index as usize, heaps: Arc::clone(self) })
+        arena.parts += 1;
+        Ok(Suballocation { allocation, arena: kind.index as usize, heaps: Arc::clone(self) })
     }
 
     fn new_arena(&self) -> Result<Arena, AllocationError> {
@@ -115,7 +115,7 @@ impl Heaps {
                 .with_max_device_memblock_size(LARGEST_BLOCK_BYTES)
                 .with_max_host_memblock_size(LARGEST_BLOCK_BYTES),
         })?;
-        Ok(Arena { allocator, pieces: 0 })
+        Ok(Arena { allocator, parts: 0 })
     }
 
     /// Counts memory that was allocated by other means.
@@ -127,7 +127,7 @@ impl Heaps {
     /// Frees the block that an empty arena keeps.
     pub fn trim(&self) {
         for arena in &self.arenas {
-            arena.lock().take_if(|arena| arena.pieces == 0);
+            arena.lock().take_if(|arena| arena.parts == 0);
         }
     }
 
@@ -142,7 +142,7 @@ fn code(error: AllocationError) -> vk::Result {
     match error {
         AllocationError::OutOfMemory => vk::Result::ERROR_OUT_OF_DEVICE_MEMORY,
         AllocationError::FailedToMap(_) => vk::Result::ERROR_OUT_OF_HOST_MEMORY,
-        // The allocator passes other results on only as text.
+        // The allocator reports other Vulkan results only as text.
         AllocationError::Internal(text) if text.contains("DEVICE_LOST") => {
             vk::Result::ERROR_DEVICE_LOST
         }
@@ -153,19 +153,19 @@ fn code(error: AllocationError) -> vk::Result {
     }
 }
 
-/// Part of an arena, which is given back when dropped.
-pub(super) struct Piece {
+/// Part of an arena, which is freed when dropped.
+pub(super) struct Suballocation {
     pub allocation: Allocation,
     arena: usize,
     heaps: Arc<Heaps>,
 }
 
-impl Drop for Piece {
+impl Drop for Suballocation {
     fn drop(&mut self) {
         if let Some(arena) = &mut *self.heaps.arenas[self.arena].lock() {
-            // It fails only for what it did not allocate.
+            // This fails only for memory that the allocator did not allocate.
             let _ = arena.allocator.free(mem::take(&mut self.allocation));
-            arena.pieces -= 1;
+            arena.parts -= 1;
         }
     }
 }

@@ -12,18 +12,18 @@ use super::conv::OrCannot;
 use super::physical::Physical;
 use crate::{Error, Result};
 
-/// The newest version of which the driver uses anything.
+/// The newest version of Vulkan that the driver uses.
 pub(super) const API_VERSION: u32 = vk::API_VERSION_1_3;
 
 const VALIDATION_LAYER: &CStr = c"VK_LAYER_KHRONOS_validation";
 
-/// Later errors are only printed, until these have been taken.
+/// Errors beyond this many are only printed, until the stored ones have been taken.
 const MAX_KEPT_ERRORS: usize = 1000;
 
 const INSTALL_LOADER: &str = "Install the Vulkan loader (Debian, Ubuntu: libvulkan1).";
 const INSTALL_DRIVER: &str = "Install your GPU's Vulkan driver, or lavapipe (Debian, Ubuntu: \
      mesa-vulkan-drivers), and check VK_DRIVER_FILES. NVIDIA's driver also needs libEGL.so.1, \
-     even with no display (libegl1, libglvnd0). VK_LOADER_DEBUG=error,driver tells more.";
+     even with no display (libegl1, libglvnd0). VK_LOADER_DEBUG=error,driver prints more.";
 const INSTALL_VALIDATION: &str = "Install it (Debian, Ubuntu: vulkan-validationlayers), or open \
      the device without validation.";
 
@@ -33,7 +33,7 @@ pub(super) struct Instance {
     pub raw: ash::Instance,
     pub api_version: u32,
     pub has_debug_utils: bool,
-    /// It is ours to destroy.
+    /// Whether the runtime created the instance, and so destroys it.
     owned: bool,
     messenger: Option<vk::DebugUtilsMessengerEXT>,
     /// The messenger points to this.
@@ -52,7 +52,7 @@ impl Instance {
             let offered = entry.enumerate_instance_extension_properties(None).unwrap_or_default();
             (entry.try_enumerate_instance_version().map_err(no_driver)?, offered)
         };
-        // From 1.1 on any version may be asked for, and then each device shows its own.
+        // From Vulkan 1.1 on, any version may be requested, and each device reports its own.
         let api_version = version.map_or(vk::API_VERSION_1_0, |_| API_VERSION);
         let offers = |name| offered.iter().any(|it| it.extension_name_as_c_str() == Ok(name));
         let has_debug_utils = validate || offers(ext::debug_utils::NAME);
@@ -77,11 +77,13 @@ impl Instance {
         let mut checks = vk::ValidationFeaturesEXT::default().enabled_validation_features(&[
             vk::ValidationFeatureEnableEXT::SYNCHRONIZATION_VALIDATION,
         ]);
-        // In the chain, it hears what is said while the instance is created and destroyed.
-        let mut listener = listener(&errors);
+        // A messenger in the chain covers the creation and destruction of the instance.
+        let mut messenger_info = messenger_info(&errors);
         if validate {
-            info =
-                info.enabled_layer_names(&layers).push_next(&mut checks).push_next(&mut listener);
+            info = info
+                .enabled_layer_names(&layers)
+                .push_next(&mut checks)
+                .push_next(&mut messenger_info);
         }
         // SAFETY: all that `info` points to outlives the call, and `errors` the instance.
         let raw = unsafe { entry.create_instance(&info, None) }.map_err(|code| match code {
@@ -91,7 +93,7 @@ impl Instance {
             _ => no_driver(code),
         })?;
         Self { raw, api_version, has_debug_utils, owned: true, messenger: None, errors, entry }
-            .listening(validate)
+            .with_messenger(validate)
     }
 
     /// # Safety
@@ -106,20 +108,20 @@ impl Instance {
     ) -> Result<Self> {
         let (entry, raw, errors) = (entry.clone(), raw.clone(), Arc::default());
         Self { raw, api_version, has_debug_utils, owned: false, messenger: None, errors, entry }
-            .listening(validate)
+            .with_messenger(validate)
     }
 
-    fn listening(mut self, validate: bool) -> Result<Self> {
+    fn with_messenger(mut self, validate: bool) -> Result<Self> {
         if validate {
             ensure!(
                 self.has_debug_utils,
                 Unsupported,
-                "validation cannot be heard: the instance was created without VK_EXT_debug_utils"
+                "validation errors cannot be reported: the instance was created without VK_EXT_debug_utils"
             );
-            let (functions, info) = (self.debug_utils(), listener(&self.errors));
+            let (functions, info) = (self.debug_utils(), messenger_info(&self.errors));
             // SAFETY: the instance has the extension, and `errors` outlives the messenger.
             let messenger = unsafe { functions.create_debug_utils_messenger(&info, None) };
-            self.messenger = Some(messenger.or_cannot("listen to validation")?);
+            self.messenger = Some(messenger.or_cannot("create a debug messenger")?);
         }
         Ok(self)
     }
@@ -128,7 +130,7 @@ impl Instance {
         ext::debug_utils::Instance::new(&self.entry, &self.raw)
     }
 
-    /// At least one.
+    /// Returns the physical devices, and fails if there are none.
     pub fn devices(&self) -> Result<Vec<Physical>> {
         // SAFETY: the instance is live.
         let handles = unsafe { self.raw.enumerate_physical_devices() }.map_err(no_driver)?;
@@ -147,7 +149,7 @@ impl Instance {
 
 impl Drop for Instance {
     fn drop(&mut self) {
-        // SAFETY: a device of ours is destroyed before the instance that it holds.
+        // SAFETY: a device that we own holds the instance, and so is destroyed first.
         unsafe {
             if let Some(messenger) = self.messenger {
                 self.debug_utils().destroy_debug_utils_messenger(messenger, None);
@@ -163,27 +165,27 @@ fn no_driver(code: vk::Result) -> Error {
     Error::missing(format!("no Vulkan driver answered: {code:?}"), INSTALL_DRIVER)
 }
 
-fn listener(errors: &Arc<Errors>) -> vk::DebugUtilsMessengerCreateInfoEXT<'static> {
+fn messenger_info(errors: &Arc<Errors>) -> vk::DebugUtilsMessengerCreateInfoEXT<'static> {
     vk::DebugUtilsMessengerCreateInfoEXT::default()
         .message_severity(vk::DebugUtilsMessageSeverityFlagsEXT::ERROR)
         .message_type(vk::DebugUtilsMessageTypeFlagsEXT::VALIDATION)
-        .pfn_user_callback(Some(hear))
+        .pfn_user_callback(Some(on_message))
         .user_data(Arc::as_ptr(errors).cast_mut().cast())
 }
 
-unsafe extern "system" fn hear(
+unsafe extern "system" fn on_message(
     _: vk::DebugUtilsMessageSeverityFlagsEXT,
     _: vk::DebugUtilsMessageTypeFlagsEXT,
     data: *const vk::DebugUtilsMessengerCallbackDataEXT<'_>,
     errors: *mut c_void,
 ) -> vk::Bool32 {
-    // SAFETY: Vulkan keeps the data valid during the callback, and `listener` gave the pointer.
+    // SAFETY: Vulkan keeps the data valid during the callback, and `errors` outlives the messenger.
     let (id, text, errors) = unsafe {
         ((*data).message_id_name_as_c_str(), (*data).message_as_c_str(), &*errors.cast::<Errors>())
     };
     let [id, text] = [id, text].map(|part| part.unwrap_or_default().to_string_lossy());
     let message = format!("{id}: {}", text.replace('\n', " "));
-    // A panic could not leave this function, so a closed stream is let pass.
+    // A panic must not unwind into Vulkan, so a closed stream is ignored.
     let _ = writeln!(io::stderr(), "validation error: {message}");
     let mut errors = errors.lock();
     if errors.len() < MAX_KEPT_ERRORS {

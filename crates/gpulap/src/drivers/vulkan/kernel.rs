@@ -1,4 +1,4 @@
-//! Kernels, with the variants of them that profiles run.
+//! Kernels, and the instrumented variants that profiles run.
 
 use std::sync::{Arc, Weak};
 
@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::conv::{OrCannot, failure};
 use super::gpu::Gpu;
-use super::pipeline::{Binding, COMPUTE, Pipeline, Recipe, SetLayout};
+use super::pipeline::{Binding, COMPUTE, Pipeline, PipelineDesc, SetLayout};
 use super::profile::Profiler;
 use crate::drivers::{KernelSource, NativeKernel};
 use crate::{Error, ErrorKind, Result};
@@ -26,9 +26,9 @@ pub(super) struct VulkanKernel {
 
 impl NativeKernel for VulkanKernel {}
 
-/// What an encoder needs of a kernel. Its handles live as long as the kernel.
+/// The handles that an encoder needs for a kernel. They live as long as the kernel.
 #[derive(Clone, Copy)]
-pub(super) struct Runnable<'a> {
+pub(super) struct KernelHandles<'a> {
     pub pipeline: vk::Pipeline,
     pub layout: vk::PipelineLayout,
     pub set: &'a SetLayout,
@@ -37,22 +37,22 @@ pub(super) struct Runnable<'a> {
 
 #[derive(Default)]
 struct Profiled {
-    /// None is ever removed, as commands may refer to it.
+    /// Variants are never removed, because commands may refer to them.
     variants: Vec<Variant>,
-    /// What the kernel is in each profile that has met it.
+    /// The kernel's registration with each profiler that has seen it.
     entries: Vec<(Weak<Profiler>, TimedKernel)>,
 }
 
-/// What a profile wants of a kernel.
+/// The instrumentation that a profile needs, which identifies a variant.
 #[derive(Clone, Copy, PartialEq)]
-struct Wishes {
+struct VariantKey {
     handle_offset: Option<u32>,
     statistics: bool,
 }
 
 struct Variant {
-    wishes: Wishes,
-    /// Absent where the plain one serves.
+    key: VariantKey,
+    /// `None` if the plain pipeline is used.
     pipeline: Option<Pipeline>,
     facts: KernelFacts,
     handle: Result<HandleTarget, Fallback>,
@@ -73,19 +73,19 @@ impl VulkanKernel {
         let bindings = source.bindings.iter().map(|binding| Binding::new(gpu, binding));
         let bindings = bindings.collect::<Result<_>>()?;
         let cache = vk::PipelineCacheCreateInfo::default().initial_data(cached.unwrap_or_default());
-        // SAFETY: the caller promises a valid source, and bytes that this driver gave.
+        // SAFETY: the caller promises a valid source, and cached bytes from this driver.
         unsafe {
             let set = SetLayout::new(gpu, bindings).or_cannot(format_args!("lay out {name:?}"))?;
-            // A cache only saves time, so the kernel is compiled without if there can be none.
+            // A cache only saves time, so a failure to create one is ignored.
             let create = || gpu.make(|device| device.create_pipeline_cache(&cache, None)).ok();
             let cache = (keep || cached.is_some()).then(create).flatten();
-            let recipe = Recipe {
+            let desc = PipelineDesc {
                 code: source.spirv(),
                 constants: &ranges(source, None).ranges,
                 cache: cache.as_deref().copied().unwrap_or_default(),
-                ..Recipe::default()
+                ..PipelineDesc::default()
             };
-            let pipeline = Pipeline::new(source, &set, &recipe).map_err(|it| refusal(name, it))?;
+            let pipeline = Pipeline::new(source, &set, &desc).map_err(|it| refusal(name, it))?;
             let fresh = cache.filter(|_| cached.is_none());
             let kept = fresh.and_then(|cache| gpu.raw.get_pipeline_cache_data(*cache).ok());
             Ok((
@@ -95,19 +95,19 @@ impl VulkanKernel {
         }
     }
 
-    pub fn plain(&self) -> Runnable<'_> {
-        self.runnable(&self.pipeline, None)
+    pub fn plain(&self) -> KernelHandles<'_> {
+        self.handles(&self.pipeline, None)
     }
 
-    /// The kernel as a profile of its device runs it. The first call enters it there.
-    pub fn profiled(&self, profiler: &Arc<Profiler>) -> Runnable<'_> {
-        let wishes = Wishes {
+    /// Returns the variant that a profiler runs. The first call registers the kernel with it.
+    pub fn profiled(&self, profiler: &Arc<Profiler>) -> KernelHandles<'_> {
+        let key = VariantKey {
             handle_offset: profiler.timer.handle_offset(),
             statistics: profiler.compiler.is_some(),
         };
         let Profiled { variants, entries } = &mut *self.profiled.lock();
-        let position = variants.iter().position(|it| it.wishes == wishes).unwrap_or_else(|| {
-            variants.push(self.build(profiler, wishes));
+        let position = variants.iter().position(|it| it.key == key).unwrap_or_else(|| {
+            variants.push(self.build(profiler, key));
             variants.len() - 1
         });
         let Variant { pipeline, facts, handle, statistics, .. } = &variants[position];
@@ -119,52 +119,58 @@ impl VulkanKernel {
             entries.push((Arc::downgrade(profiler), timed));
             timed
         });
-        self.runnable(pipeline.as_ref().unwrap_or(&self.pipeline), Some(timed))
+        self.handles(pipeline.as_ref().unwrap_or(&self.pipeline), Some(timed))
     }
 
-    fn runnable(&self, pipeline: &Pipeline, timed: Option<TimedKernel>) -> Runnable<'_> {
-        Runnable { pipeline: *pipeline.handle, layout: *pipeline.layout, set: &self.set, timed }
+    fn handles(&self, pipeline: &Pipeline, timed: Option<TimedKernel>) -> KernelHandles<'_> {
+        KernelHandles {
+            pipeline: *pipeline.handle,
+            layout: *pipeline.layout,
+            set: &self.set,
+            timed,
+        }
     }
 
-    /// Whatever cannot be had is done without: a profile never makes a kernel fail.
-    fn build(&self, profiler: &Profiler, wishes: Wishes) -> Variant {
+    /// Builds a variant, leaving out whatever fails: a profile never makes a kernel fail.
+    fn build(&self, profiler: &Profiler, key: VariantKey) -> Variant {
         let source = &*self.source;
         let code =
             KernelCode::new(source.spirv(), source.entry_point.as_bytes(), &source.specialization);
         let compile = |code: &[u32], ranges: &PushRanges| -> VkResult<Pipeline> {
-            let mut recipe = Recipe { code, constants: &ranges.ranges, ..Recipe::default() };
-            if wishes.statistics {
-                recipe.flags |= vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR;
+            let mut desc =
+                PipelineDesc { code, constants: &ranges.ranges, ..PipelineDesc::default() };
+            if key.statistics {
+                desc.flags |= vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR;
             }
-            // SAFETY: the code is the kernel's own, or that with what the device has for timing.
-            unsafe { Pipeline::new(source, &self.set, &recipe) }
+            // SAFETY: the code is the kernel's own, or was instrumented with supported features.
+            unsafe { Pipeline::new(source, &self.set, &desc) }
         };
 
-        let widened = ranges(source, wishes.handle_offset);
+        let widened = ranges(source, key.handle_offset);
         // SAFETY: the ranges end within the device's limit.
         let instrumented = unsafe { profiler.timer.instrument(&code, Some(&widened)) };
-        let timing_itself = instrumented.and_then(|instrumented| {
+        let self_timed = instrumented.and_then(|instrumented| {
             let pipeline = compile(&instrumented.code, &widened).map_err(Fallback::refused)?;
-            // The timer's layout would not last until the next profile.
+            // Use the variant's layout, since the timer's does not outlive this profile.
             Ok((HandleTarget { layout: *pipeline.layout, ..instrumented.handle }, pipeline))
         });
-        let (handle, pipeline) = match timing_itself {
+        let (handle, pipeline) = match self_timed {
             Ok((handle, pipeline)) => (Ok(handle), Some(pipeline)),
             Err(fallback) => {
                 let again = || compile(source.spirv(), &ranges(source, None)).ok();
-                (Err(fallback), wishes.statistics.then(again).flatten())
+                (Err(fallback), key.statistics.then(again).flatten())
             }
         };
         let statistics = profiler.compiler.as_ref().zip(pipeline.as_ref()).map(|(compiler, it)| {
-            // SAFETY: the pipeline was compiled to capture them.
+            // SAFETY: the pipeline was compiled with `CAPTURE_STATISTICS_KHR`.
             unsafe { statistics(compiler.fp(), compiler.device(), *it.handle) }
         });
         let facts = code.facts(source.name.as_bytes(), NameSource::Object);
-        Variant { wishes, pipeline, facts, handle, statistics: statistics.unwrap_or_default() }
+        Variant { key, pipeline, facts, handle, statistics: statistics.unwrap_or_default() }
     }
 }
 
-/// The kernel's block of constants, with room for a clock's handle if there is an offset.
+/// Returns the push constant ranges, with room for the clock's handle if there is an offset.
 fn ranges(source: &KernelSource, handle_offset: Option<u32>) -> PushRanges {
     let block = vk::PushConstantRange { stage_flags: COMPUTE, offset: 0, size: source.block_bytes };
     PushRanges::new((block.size > 0).then_some(block).as_slice(), handle_offset)

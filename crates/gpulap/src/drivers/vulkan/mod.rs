@@ -1,7 +1,7 @@
-//! The Vulkan driver. It needs Vulkan 1.2, and loads the system's loader when first asked.
+//! The Vulkan driver. It needs Vulkan 1.2, and loads the system's loader on first use.
 //!
-//! Every object is held in an [`Owned`](gpu::Owned), which keeps the device and its instance
-//! alive, so things may be dropped in any order.
+//! Every object is held in an [`Owned`](gpu::Owned), which keeps the device and its instance alive,
+//! so handles may be dropped in any order.
 
 mod buffer;
 mod commands;
@@ -15,11 +15,11 @@ mod gpu;
 mod heaps;
 mod instance;
 mod kernel;
-mod lanes;
 mod physical;
 mod pipeline;
 mod profile;
 mod queue;
+mod queue_plan;
 mod scratch;
 mod setup;
 mod sparse;
@@ -38,12 +38,12 @@ use physical::Physical;
 use setup::Setup;
 pub(crate) use wrap::wrap_device;
 
-use super::{NativeDevice, NativeDriver, ours};
+use super::{NativeDevice, NativeDriver, downcast};
 use crate::{Capabilities, DeviceOptions, Features, Result};
 
 const NAME: &str = "vulkan";
 
-/// What needs nothing switched on.
+/// The features that need no Vulkan feature or extension.
 const ALWAYS: Features = Features::TEXEL_BUFFERS
     .union(Features::TIMESTAMPS)
     .union(Features::KERNEL_BINARIES)

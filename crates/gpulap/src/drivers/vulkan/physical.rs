@@ -1,10 +1,10 @@
-//! What a physical device offers.
+//! A physical device's capabilities.
 
 use ash::{ext, khr, vk};
 use gpulap_vulkan_timing as timing;
 
 use super::conv::{device_kind, scalar, version_text};
-use super::features::{Extensions, Switches};
+use super::features::{Extensions, FeatureBits};
 use super::instance::{API_VERSION, Instance};
 use super::setup::Setup;
 use super::{NAME, external};
@@ -15,17 +15,17 @@ use crate::{
 
 pub(super) struct Physical {
     pub handle: vk::PhysicalDevice,
-    /// Its name, queue families and memory, and the version at which it can be used.
+    /// The device's name, queue families, memory and usable version.
     pub basics: timing::Capabilities,
     pub extensions: Extensions,
-    pub switches: Switches,
-    /// All that it has, though some need a kind of queue too.
+    pub bits: FeatureBits,
+    /// Every supported feature. Some also need a particular kind of queue.
     pub features: Features,
     pub driver_uuid: [u8; vk::UUID_SIZE],
     /// The most descriptors that a pushed set may have.
     pub push_descriptors: u32,
     ordinal: usize,
-    /// The device's own, unless the instance holds it back.
+    /// The device's own version, unless the instance limits it.
     shown_version: u32,
     limits: vk::PhysicalDeviceLimits,
     allocation_bytes: u64,
@@ -52,20 +52,20 @@ impl Physical {
             offered.iter().filter_map(|it| it.extension_name_as_c_str().ok()).collect();
         let version = basics.api_version;
         // SAFETY: the version and the extensions are the device's.
-        let switches = unsafe { Switches::offered(raw, handle, version, &extensions) };
+        let bits = unsafe { FeatureBits::offered(raw, handle, version, &extensions) };
         let size = basics.subgroup_size;
         let mut physical = Self {
             handle,
-            features: switches.features() | super::ALWAYS,
+            features: bits.features() | super::ALWAYS,
             basics,
             extensions,
-            switches,
+            bits,
             driver_uuid: [0; vk::UUID_SIZE],
             push_descriptors: 0,
             ordinal,
             shown_version: if version < API_VERSION { version } else { properties.api_version },
             limits: properties.limits,
-            // The least that Vulkan allows.
+            // The minimum that Vulkan guarantees.
             allocation_bytes: 1 << 30,
             buffer_bytes: u64::MAX,
             subgroups: Subgroups { size, sizes: size..=size, per_workgroup: 0 },
@@ -142,14 +142,14 @@ impl Physical {
         self.matrix_shapes = all.iter().flatten().filter(is_plain).filter_map(shape).collect();
     }
 
-    /// All that it could be opened with.
+    /// Returns every capability that the device could be opened with.
     pub fn offers(&self) -> Capabilities {
         let options = DeviceOptions::default();
         let opened = self.describe(&Setup::choose(self, &options), &options);
         Capabilities { extensions: self.extensions.names(), ..opened }
     }
 
-    /// What it has when it is opened so.
+    /// Returns the capabilities of the device when it is opened with `setup`.
     pub fn describe(&self, setup: &Setup, options: &DeviceOptions) -> Capabilities {
         let (features, size) = (setup.features, self.subgroups.size);
         let is_usable = |shape: &&MatrixShape| {
@@ -173,13 +173,13 @@ impl Physical {
             },
             matrix_shapes: self.matrix_shapes.iter().filter(is_usable).copied().collect(),
             kernel_formats: vec![KernelFormat::Wgsl, KernelFormat::Spirv],
-            lanes: setup.lanes.lanes.clone(),
+            lanes: setup.plan.lanes.clone(),
             clock: setup
-                .lanes
+                .plan
                 .first(LaneKind::Compute)
                 .filter(|_| features.contains(Features::TIMESTAMPS))
                 .map(|queue| {
-                    let family = self.basics.families[setup.lanes.queues[queue].family as usize];
+                    let family = self.basics.families[setup.plan.queues[queue].family as usize];
                     let tick_ns = self.limits.timestamp_period.into();
                     DeviceClock { tick_ns, bits: family.timestamp_valid_bits.min(64) }
                 }),

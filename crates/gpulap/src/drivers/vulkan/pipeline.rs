@@ -13,11 +13,11 @@ use crate::{ParameterKind, Result};
 
 pub(super) const COMPUTE: vk::ShaderStageFlags = vk::ShaderStageFlags::COMPUTE;
 
-/// How a kernel takes its descriptors.
+/// A kernel's descriptor set layout.
 pub(super) struct SetLayout {
     pub handle: Owned<vk::DescriptorSetLayout>,
     pub bindings: Vec<Binding>,
-    /// They are pushed, and not allocated from a pool.
+    /// Whether the descriptors are pushed instead of allocated from a pool.
     pub pushed: bool,
 }
 
@@ -35,7 +35,7 @@ pub(super) struct Texels {
 }
 
 impl Binding {
-    /// Fails if the device cannot use its format so.
+    /// Fails if the device does not support the binding's texel format for this use.
     pub fn new(gpu: &Gpu, binding: &NativeBinding) -> Result<Self> {
         use vk::FormatFeatureFlags as Use;
         let &NativeBinding { binding: number, count, kind } = binding;
@@ -68,7 +68,7 @@ impl Binding {
 impl SetLayout {
     /// # Safety
     ///
-    /// The bindings differ, and are within the device's limits.
+    /// The bindings have distinct numbers, and are within the device's limits.
     pub unsafe fn new(gpu: &Arc<Gpu>, bindings: Vec<Binding>) -> VkResult<Self> {
         let descriptors: u32 = bindings.iter().map(|binding| binding.count).sum();
         let pushed = gpu.push_descriptors.is_some()
@@ -96,9 +96,9 @@ pub(super) struct Pipeline {
     pub layout: Owned<vk::PipelineLayout>,
 }
 
-/// What differs between the pipelines of one kernel.
+/// The parts of a pipeline that differ between the variants of one kernel.
 #[derive(Default)]
-pub(super) struct Recipe<'a> {
+pub(super) struct PipelineDesc<'a> {
     pub code: &'a [u32],
     pub constants: &'a [vk::PushConstantRange],
     pub flags: vk::PipelineCreateFlags,
@@ -108,17 +108,17 @@ pub(super) struct Recipe<'a> {
 impl Pipeline {
     /// # Safety
     ///
-    /// The code is valid on the device of `set`, and matches all the rest.
+    /// The code is valid on the device of `set`, and matches the other arguments.
     pub unsafe fn new(
         source: &KernelSource,
         set: &SetLayout,
-        recipe: &Recipe<'_>,
+        desc: &PipelineDesc<'_>,
     ) -> VkResult<Self> {
         let (gpu, sets) = (set.handle.gpu(), [*set.handle]);
         let layout = vk::PipelineLayoutCreateInfo::default()
             .set_layouts(&sets)
-            .push_constant_ranges(recipe.constants);
-        let module = vk::ShaderModuleCreateInfo::default().code(recipe.code);
+            .push_constant_ranges(desc.constants);
+        let module = vk::ShaderModuleCreateInfo::default().code(desc.code);
         // SAFETY: the caller promises valid code and ranges.
         let (layout, module) = unsafe {
             (
@@ -141,7 +141,7 @@ impl Pipeline {
             .module(*module)
             .name(&entry_point)
             .specialization_info(&specialization);
-        if source.subgroup_flags.full && gpu.setup.switches.has(FULL_SUBGROUPS) {
+        if source.subgroup_flags.full && gpu.setup.bits.has(FULL_SUBGROUPS) {
             stage.flags |= vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS;
         }
         if source.subgroup_flags.varying_size {
@@ -152,16 +152,15 @@ impl Pipeline {
             subgroups.required_subgroup_size = size;
             stage = stage.push_next(&mut subgroups);
         }
-        let info = vk::ComputePipelineCreateInfo::default()
-            .flags(recipe.flags)
-            .stage(stage)
-            .layout(*layout);
-        // SAFETY: the caller promises that all of it matches. No other thread has the objects yet.
+        let info =
+            vk::ComputePipelineCreateInfo::default().flags(desc.flags).stage(stage).layout(*layout);
+        // SAFETY: the caller promises that the arguments match. No other thread has the objects
+        // yet.
         unsafe {
-            // A profiler takes the module's name for a kernel's first, before the pipeline has one.
+            // A profiler sees the pipeline before it is named, and uses the module's name.
             gpu.name(*module, &source.name);
             let handle = gpu.make(|device| {
-                let created = device.create_compute_pipelines(recipe.cache, &[info], None);
+                let created = device.create_compute_pipelines(desc.cache, &[info], None);
                 created.map(|pipelines| pipelines[0]).map_err(|(_, code)| code)
             })?;
             gpu.name(*handle, &source.name);

@@ -1,4 +1,4 @@
-//! The built-in profiler, on the timing code that the layer uses too.
+//! The built-in profiler for Vulkan. It shares its timing code with the layer.
 
 use std::env;
 use std::sync::Arc;
@@ -16,27 +16,28 @@ use super::commands::VulkanCommands;
 use super::device::VulkanDevice;
 use super::features::HOST_QUERY_RESET;
 use super::gpu::Gpu;
-use super::queue::{Few, HardwareQueue, RawBatch};
+use super::queue::{HardwareQueue, RawBatch, ShortVec};
 use crate::Features;
 use crate::drivers::{Measurement, NativeProfiler};
 
 /// The hardware queue on which the clocks are sampled: the first compute lane's.
-const TRIAL_QUEUE: usize = 0;
+const CALIBRATION_QUEUE: usize = 0;
 
-/// Commands and measurements hold it too, so its timer lasts until the last of them goes.
+/// Commands and measurements hold the profiler too, so its timer outlives them.
 pub(super) struct Profiler {
     pub timer: Arc<Timer>,
     /// Present if the compiler's statistics are recorded.
     pub compiler: Option<khr::pipeline_executable_properties::Device>,
     timed_queues: Vec<Arc<TimedQueue>>,
-    /// These keep the device alive.
+    /// The queues, which keep the device alive.
     queues: Arc<[HardwareQueue]>,
 }
 
 impl Profiler {
     pub fn start(device: &VulkanDevice, producer: Arc<Producer>) -> VkResult<Self> {
         let (gpu, queues) = (&*device.gpu, Arc::clone(&device.queues));
-        // The layer would record our own dispatches as the program's.
+        // Under `gpulap record` the layer would count the profiler's own dispatches as the
+        // program's. So the profiler then dispatches nothing, and uses timestamps.
         let may_dispatch = Settings::output_from(env::var_os).is_none();
         let mut enabled = enabled(gpu, &producer.options);
         enabled.shader_clock &= may_dispatch;
@@ -62,17 +63,22 @@ impl Profiler {
             producer,
         };
         let handles: Vec<_> = queues.iter().map(|queue| *queue.lock()).collect();
-        // A trial would give up if it had to wait long for the program's work.
-        let held = queues[TRIAL_QUEUE].drain()?;
-        // SAFETY: the info is true of the device, which the queues keep alive until the timer is
-        // destroyed. The queue of the trials is locked.
+        // The clock's self-test would time out if it had to wait for the program's work.
+        let held = queues[CALIBRATION_QUEUE].drain()?;
+        // SAFETY: the info describes the device, which the queues keep alive until the timer is
+        // destroyed. The calibration queue is locked.
         let (timer, timed_queues) = unsafe {
             let mut timer = Timer::new(info);
             let timed = Vec::from_iter(queues.iter().zip(handles).map(|(queue, handle)| {
-                timer.add_queue(handle, queue.place.family, queue.place.ordinal, Default::default())
+                timer.add_queue(
+                    handle,
+                    queue.location.family,
+                    queue.location.ordinal,
+                    Default::default(),
+                )
             }));
-            if timer.can_start_on(queues[TRIAL_QUEUE].place.family) {
-                timer.start(Arc::clone(&timed[TRIAL_QUEUE]));
+            if timer.can_start_on(queues[CALIBRATION_QUEUE].location.family) {
+                timer.start(Arc::clone(&timed[CALIBRATION_QUEUE]));
             }
             if may_dispatch {
                 timer.measure_overhead();
@@ -98,9 +104,9 @@ impl Profiler {
         commands: &[&VulkanCommands],
     ) -> VkResult<Box<dyn Measurement>> {
         let logs = commands.iter().filter_map(|it| it.profile.as_ref());
-        let logs: Few<_> = logs.map(|(log, _)| Arc::clone(log)).collect();
+        let logs: ShortVec<_> = logs.map(|(log, _)| Arc::clone(log)).collect();
         let mut submission = Submission::new(&self.timer, &self.timed_queues[queue], logs.len());
-        let mut buffers: Few<_> = commands.iter().map(|it| it.buffer()).collect();
+        let mut buffers: ShortVec<_> = commands.iter().map(|it| it.buffer()).collect();
         for insertion in submission.plan_batch(&logs, false).into_iter().rev() {
             buffers.insert(insertion.position, insertion.buffer);
         }
@@ -120,15 +126,15 @@ impl Profiler {
     }
 }
 
-/// What `options` need, as far as it is switched on.
+/// Returns the features that `options` need and that the device has enabled.
 fn enabled(gpu: &Gpu, options: &Options) -> Enabled {
     let wanted = Enabled::wanted(&gpu.physical.basics, options);
     let calibration = [khr::calibrated_timestamps::NAME, ext::calibrated_timestamps::NAME];
     Enabled {
         shader_clock: wanted.shader_clock
             && gpu.capabilities.timing.contains(&crate::Timing::Shader),
-        host_query_reset: wanted.host_query_reset && gpu.setup.switches.has(HOST_QUERY_RESET),
-        // The queues' own timelines tell when a batch has ended.
+        host_query_reset: wanted.host_query_reset && gpu.setup.bits.has(HOST_QUERY_RESET),
+        // The queues' own timelines already show when a batch has ended.
         timeline_semaphores: false,
         calibration: wanted
             .calibration
@@ -144,8 +150,8 @@ impl NativeProfiler for Profiler {
     }
 
     fn end(&self) {
-        match self.queues[TRIAL_QUEUE].drain() {
-            // SAFETY: the queue of the trials is locked.
+        match self.queues[CALIBRATION_QUEUE].drain() {
+            // SAFETY: the calibration queue is locked.
             Ok(_held) => unsafe { self.timer.stop() },
             Err(vk::Result::ERROR_DEVICE_LOST) => self.timer.note_lost(),
             Err(_) => {}
@@ -155,13 +161,13 @@ impl NativeProfiler for Profiler {
 
 impl Drop for Profiler {
     fn drop(&mut self) {
-        // SAFETY: every measurement and every encoder held this, so none is left.
+        // SAFETY: every measurement and encoder kept the profiler alive, so none is left.
         unsafe { self.timer.destroy() };
     }
 }
 
 struct BatchTimes {
-    /// Present until it has been written.
+    /// `None` once the submission has been written to the recording.
     submission: Option<Detached>,
     queue: usize,
     tick: u64,
@@ -189,7 +195,7 @@ impl Measurement for BatchTimes {
 }
 
 impl Drop for BatchTimes {
-    /// The device writes to what this holds until the batch has ended.
+    /// Waits for the batch, because the device writes to the submission's memory until it ends.
     fn drop(&mut self) {
         if self.submission.is_some() {
             let ended = self.profiler.queues[self.queue].wait(self.tick, Duration::MAX);

@@ -11,25 +11,25 @@ use ash::vk;
 use parking_lot::{Mutex, MutexGuard};
 use smallvec::SmallVec;
 
-use super::commands::Spares;
+use super::commands::StoragePool;
 use super::conv::c_string;
 use super::external::TIMELINE_HANDLE;
 use super::gpu::{Gpu, Owned};
-use super::lanes::Place;
+use super::queue_plan::QueueLocation;
 use crate::{DeviceKind, Features};
 
-/// A wait polls for this long before it sleeps, since waking takes longer than a small kernel does.
+/// A wait spins for this long before it sleeps, since waking takes longer than a small kernel.
 const POLLING: Duration = Duration::from_micros(50);
 
 /// A list that is on the stack in all but unusual batches.
-pub(super) type Few<T> = SmallVec<[T; 8]>;
+pub(super) type ShortVec<T> = SmallVec<[T; 8]>;
 
 pub(super) struct HardwareQueue {
-    pub place: Place,
+    pub location: QueueLocation,
     pub runs_kernels: bool,
     pub timeline: Owned<vk::Semaphore>,
     /// Shared with the other queues of its family.
-    pub spares: Arc<Spares>,
+    pub spares: Arc<StoragePool>,
     handle: Mutex<vk::Queue>,
     /// The highest tick that the timeline may show.
     submitted: AtomicU64,
@@ -46,21 +46,27 @@ pub(super) struct RawBatch<'a> {
 impl HardwareQueue {
     /// # Safety
     ///
-    /// The device has a queue at `place`, which nothing else uses without [`Self::lock`].
-    pub unsafe fn new(gpu: &Arc<Gpu>, place: Place, spares: Arc<Spares>) -> VkResult<Self> {
-        let flags = gpu.physical.basics.families[place.family as usize].queue_flags;
+    /// The device has a queue at `location`, which nothing else uses without [`Self::lock`].
+    pub unsafe fn new(
+        gpu: &Arc<Gpu>,
+        location: QueueLocation,
+        spares: Arc<StoragePool>,
+    ) -> VkResult<Self> {
+        let flags = gpu.physical.basics.families[location.family as usize].queue_flags;
         Ok(Self {
-            place,
+            location,
             runs_kernels: flags.contains(vk::QueueFlags::COMPUTE),
             timeline: new_timeline(gpu)?,
             spares,
             // SAFETY: the caller promises the queue.
-            handle: Mutex::new(unsafe { gpu.raw.get_device_queue(place.family, place.ordinal) }),
+            handle: Mutex::new(unsafe {
+                gpu.raw.get_device_queue(location.family, location.ordinal)
+            }),
             submitted: AtomicU64::new(0),
         })
     }
 
-    /// Keeps other threads from the queue.
+    /// Locks the queue against other threads.
     pub fn lock(&self) -> MutexGuard<'_, vk::Queue> {
         self.handle.lock()
     }
@@ -74,7 +80,8 @@ impl HardwareQueue {
         buffers: &[vk::CommandBuffer],
     ) -> VkResult<()> {
         let gpu = self.timeline.gpu();
-        let stages = Few::from_elem(vk::PipelineStageFlags::ALL_COMMANDS, batch.wait_ticks.len());
+        let stages =
+            ShortVec::from_elem(vk::PipelineStageFlags::ALL_COMMANDS, batch.wait_ticks.len());
         let mut ticks = vk::TimelineSemaphoreSubmitInfo::default()
             .wait_semaphore_values(batch.wait_ticks)
             .signal_semaphore_values(slice::from_ref(&batch.tick));
@@ -89,7 +96,7 @@ impl HardwareQueue {
         };
 
         let queue = self.lock();
-        // Raised first, because the batch may end before the call returns.
+        // Update this first, because the batch may end before the call returns.
         let before = self.submitted.load(Acquire);
         self.submitted.store(batch.tick, Release);
         // SAFETY: the caller promises a valid batch, and the queue is locked.
@@ -108,16 +115,16 @@ impl HardwareQueue {
 
     /// The tick of the last batch that has ended.
     pub fn reached(&self) -> VkResult<u64> {
-        // SAFETY: it is a live timeline.
+        // SAFETY: the timeline is live.
         let tick = unsafe { self.timeline.gpu().raw.get_semaphore_counter_value(*self.timeline) }?;
-        // Some drivers release every waiter of a lost device by showing the largest value.
+        // Some drivers release the waiters of a lost device by reporting the maximum value.
         match tick <= self.submitted.load(Acquire) {
             true => Ok(tick),
             false => Err(vk::Result::ERROR_DEVICE_LOST),
         }
     }
 
-    /// Returns false if the time ran out.
+    /// Waits for a tick. Returns false if the time ran out.
     pub fn wait(&self, tick: u64, timeout: Duration) -> VkResult<bool> {
         let (gpu, began) = (self.timeline.gpu(), Instant::now());
         // A software device needs the core that polling would take.
@@ -155,7 +162,7 @@ pub(super) fn wait(
     }
 }
 
-/// A timeline at 0, which can be exported if the device shares semaphores.
+/// Creates a timeline at 0, which is exportable if the device has external semaphores.
 pub(super) fn new_timeline(gpu: &Arc<Gpu>) -> VkResult<Owned<vk::Semaphore>> {
     let mut kind =
         vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);

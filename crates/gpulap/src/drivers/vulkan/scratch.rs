@@ -1,4 +1,4 @@
-//! Host memory that holds the bytes which a recording copies into buffers.
+//! Staging memory for the bytes that a command buffer copies into buffers.
 
 use std::sync::Arc;
 
@@ -10,24 +10,24 @@ use super::heaps::Heaps;
 use crate::Memory;
 use crate::drivers::NativeBuffer;
 
-/// The size of a page, unless more is needed at once. Only such a page is kept for reuse.
+/// The size of a page, unless one store needs more. Only pages of this size are reused.
 const PAGE_BYTES: usize = 64 << 10;
 
 /// The most that is stored at once. Any device can allocate this much.
 pub(super) const MAX_STORED_BYTES: usize = 64 << 20;
 
-/// Copies are fastest from here.
+/// Copies are fastest at this alignment.
 const ALIGNMENT: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Scratch {
-    /// Each with its size. Only the last has room.
+    /// Each page with its size. Only the last page has room.
     pages: Vec<(VulkanBuffer, usize)>,
     used_bytes: usize,
 }
 
 impl Scratch {
-    /// Returns the buffer that now has `bytes`, and their offset in it.
+    /// Stores `bytes`, and returns the buffer and the offset that hold them.
     pub fn store(&mut self, heaps: &Arc<Heaps>, bytes: &[u8]) -> VkResult<(vk::Buffer, u64)> {
         let mut offset = self.used_bytes.next_multiple_of(ALIGNMENT);
         if self.pages.last().is_none_or(|&(_, size)| offset + bytes.len() > size) {
@@ -45,7 +45,7 @@ impl Scratch {
         Ok((page.handle(), offset as u64))
     }
 
-    /// Forgets what it holds, which no pending command may refer to.
+    /// Discards the contents, which no pending command may refer to.
     pub fn reset(&mut self) {
         self.pages.retain(|&(_, size)| size == PAGE_BYTES);
         self.pages.truncate(1);

@@ -1,22 +1,22 @@
-//! What is switched on in a device: by us when we open it, or by the caller whose device we wrap.
+//! A device's enabled features, extensions and queues: our choice, or a wrapped device's.
 
 use std::ffi::CStr;
 
 use ash::{khr, vk};
 
 use super::conv::{c_string, version_text};
-use super::features::{DEVICE_SCOPE, Extensions, PREREQUISITES, Switches, TIMELINES};
-use super::lanes::Lanes;
+use super::features::{DEVICE_SCOPE, Extensions, FeatureBits, PREREQUISITES, TIMELINES};
 use super::physical::Physical;
+use super::queue_plan::QueuePlan;
 use crate::{DeviceOptions, Features, LaneKind, Result, Timing};
 
-/// Features that an extension gives with no switch.
+/// Features that need only an extension, and no feature bit.
 const BY_EXTENSION: [(Features, &CStr); 2] = [
     (Features::EXTERNAL_MEMORY, khr::external_memory_fd::NAME),
     (Features::EXTERNAL_SEMAPHORES, khr::external_semaphore_fd::NAME),
 ];
 
-/// What kernels need in order to time themselves.
+/// The features that kernels need in order to time themselves with the shader clock.
 const SELF_TIMING: Features = Features::SHADER_CLOCK
     .union(Features::INT64)
     .union(Features::INT64_ATOMICS)
@@ -24,19 +24,19 @@ const SELF_TIMING: Features = Features::SHADER_CLOCK
 
 pub(super) struct Setup {
     pub features: Features,
-    pub switches: Switches,
+    pub bits: FeatureBits,
     pub extensions: Extensions,
-    pub lanes: Lanes,
+    pub plan: QueuePlan,
 }
 
 impl Setup {
-    /// All that the device offers and `options` do not leave off.
+    /// Chooses everything that the device supports and `options` do not disable.
     pub fn choose(physical: &Physical, options: &DeviceOptions) -> Self {
         let (wanted, version) = (physical.features - options.unwanted, physical.basics.api_version);
         let named: Extensions = options.extensions.iter().map(|name| c_string(name)).collect();
         let implied = PREREQUISITES.iter().filter(|(name, _)| named.has(name)).map(|pair| pair.1);
         let named: Extensions = named.iter().chain(implied).collect();
-        let switches = physical.switches.choose(wanted, &named);
+        let bits = physical.bits.choose(wanted, &named);
 
         let for_features =
             BY_EXTENSION.map(|(feature, name)| wanted.contains(feature).then_some(name));
@@ -44,39 +44,39 @@ impl Setup {
             (!options.without_push_descriptors).then_some(khr::push_descriptor::NAME),
             (version < vk::API_VERSION_1_3).then_some(khr::shader_non_semantic_info::NAME),
             physical.basics.calibration,
-            // A device that has it may not be opened without.
+            // This extension must be enabled on a device that has it.
             Some(khr::portability_subset::NAME),
         ];
         let ours = for_features.into_iter().chain(helpful).flatten();
         let ours =
-            ours.filter(|name| physical.extensions.has(name)).chain(switches.extensions(version));
+            ours.filter(|name| physical.extensions.has(name)).chain(bits.extensions(version));
         let extensions = ours.map(ToOwned::to_owned).chain(named.iter().map(Into::into)).collect();
-        Self::new(physical, switches, extensions, &physical.basics.families, options)
+        Self::new(physical, bits, extensions, &physical.basics.families, options)
     }
 
     /// Each family's `queue_count` is the number that may be used.
     pub fn new(
         physical: &Physical,
-        switches: Switches,
+        bits: FeatureBits,
         extensions: Extensions,
         families: &[vk::QueueFamilyProperties],
         options: &DeviceOptions,
     ) -> Self {
         let by_extension = BY_EXTENSION.iter().filter(|(_, name)| extensions.has(name));
         let mut features = by_extension.map(|&(feature, _)| feature).collect::<Features>();
-        features |= switches.features() | super::ALWAYS;
+        features |= bits.features() | super::ALWAYS;
         features &= physical.features - options.unwanted;
 
-        let lanes = Lanes::plan(families, features.contains(Features::SPARSE_BINDING));
-        features.set(Features::SPARSE_BINDING, lanes.first(LaneKind::Sparse).is_some());
-        let compute = lanes.first(LaneKind::Compute).map(|queue| lanes.queues[queue].family);
+        let plan = QueuePlan::plan(families, features.contains(Features::SPARSE_BINDING));
+        features.set(Features::SPARSE_BINDING, plan.first(LaneKind::Sparse).is_some());
+        let compute = plan.first(LaneKind::Compute).map(|queue| plan.queues[queue].family);
         if compute.is_none_or(|family| families[family as usize].timestamp_valid_bits == 0) {
             features -= Features::TIMESTAMPS;
         }
-        Self { features, switches, extensions, lanes }
+        Self { features, bits, extensions, plan }
     }
 
-    /// Fails unless the driver can work with it.
+    /// Fails unless the setup meets the driver's minimum requirements.
     pub fn check(&self, physical: &Physical) -> Result<()> {
         let (name, version) = (&physical.basics.name, physical.basics.api_version);
         ensure!(
@@ -86,22 +86,22 @@ impl Setup {
             version_text(version)
         );
         ensure!(
-            self.switches.has(TIMELINES),
+            self.bits.has(TIMELINES),
             Unsupported,
             "{name} is without the timelineSemaphore feature, which is needed"
         );
-        ensure!(!self.lanes.lanes.is_empty(), Unsupported, "{name} has no queue that runs kernels");
+        ensure!(!self.plan.lanes.is_empty(), Unsupported, "{name} has no queue that runs kernels");
         Ok(())
     }
 
-    /// The ways of timing, the default first.
+    /// Returns the supported timing methods, the default first.
     pub fn timing(&self) -> Vec<Timing> {
         if !self.features.contains(Features::TIMESTAMPS) {
             return Vec::new();
         }
-        // Once the memory model is on, even kernels of the older one need this for device scope.
-        let has_scope = self.switches.has(DEVICE_SCOPE)
-            || !self.switches.features().contains(Features::MEMORY_MODEL);
+        // With the Vulkan memory model enabled, even older kernels need this for device scope.
+        let has_scope =
+            self.bits.has(DEVICE_SCOPE) || !self.bits.features().contains(Features::MEMORY_MODEL);
         let has_clock = self.features.contains(SELF_TIMING) && has_scope;
         if has_clock {
             vec![Timing::Shader, Timing::Timestamp, Timing::Isolated]

@@ -11,14 +11,14 @@ use super::heaps::Heaps;
 use super::queue::HardwareQueue;
 use crate::Memory;
 
-/// A buffer in the device's memory, bound piece by piece on `queue`, which is the sparse lane's.
+/// Allocates a sparse buffer in device memory, and binds it on the sparse lane's `queue`.
 pub(super) fn allocate(
     heaps: &Arc<Heaps>,
     queue: &HardwareQueue,
     bytes: u64,
 ) -> VkResult<VulkanBuffer> {
     let gpu = &heaps.gpu;
-    // Checked early, as a driver may try to build page tables for whatever is asked.
+    // Check early, because a driver may try to build page tables for any size.
     if bytes > gpu.capabilities.limits.memory_bytes {
         return Err(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY);
     }
@@ -26,29 +26,28 @@ pub(super) fn allocate(
     let unbound = Unbound::new(gpu, bytes, info)?;
     let (needs, page_bytes) = (unbound.needs, unbound.needs.alignment);
     let kind = heaps.choose(Memory::Device, needs)?;
-    let piece_bytes = (gpu.capabilities.limits.allocation_bytes / page_bytes).max(1) * page_bytes;
+    let part_bytes = (gpu.capabilities.limits.allocation_bytes / page_bytes).max(1) * page_bytes;
 
-    let (mut pieces, mut binds) = (Vec::new(), Vec::new());
-    for resource_offset in (0..needs.size.div_ceil(piece_bytes)).map(|number| number * piece_bytes)
-    {
-        let size = piece_bytes.min(needs.size - resource_offset);
-        let piece = heaps.take(kind, needs.size(size), AllocationScheme::GpuAllocatorManaged)?;
-        // SAFETY: the block is only bound, and only where the piece is.
+    let (mut parts, mut binds) = (Vec::new(), Vec::new());
+    for resource_offset in (0..needs.size.div_ceil(part_bytes)).map(|number| number * part_bytes) {
+        let size = part_bytes.min(needs.size - resource_offset);
+        let part = heaps.take(kind, needs.size(size), AllocationScheme::GpuAllocatorManaged)?;
+        // SAFETY: the memory is only bound, and only within the suballocation.
         let (memory, memory_offset) =
-            (unsafe { piece.allocation.memory() }, piece.allocation.offset());
+            (unsafe { part.allocation.memory() }, part.allocation.offset());
         let flags = vk::SparseMemoryBindFlags::empty();
         binds.push(vk::SparseMemoryBind { resource_offset, size, memory, memory_offset, flags });
-        pieces.push(piece);
+        parts.push(part);
     }
 
     let buffers = [vk::SparseBufferMemoryBindInfo::default().buffer(*unbound.buffer).binds(&binds)];
     let info = vk::BindSparseInfo::default().buffer_binds(&buffers);
-    // SAFETY: the queue binds sparse memory and is locked, and the pieces are whole pages that
-    // cover the buffer.
+    // SAFETY: the queue binds sparse memory and is locked, and the binds are whole pages that cover
+    // the buffer.
     unsafe {
         let fence = gpu.make(|device| device.create_fence(&Default::default(), None))?;
         gpu.raw.queue_bind_sparse(*queue.lock(), &[info], *fence)?;
         gpu.raw.wait_for_fences(&[*fence], true, u64::MAX)?;
-        Ok(unbound.bound(Backing::Device { _pieces: pieces }, kind.heap))
+        Ok(unbound.bound(Backing::Device { _parts: parts }, kind.heap))
     }
 }

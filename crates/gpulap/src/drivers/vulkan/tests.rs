@@ -1,4 +1,4 @@
-//! Drives the driver directly, under validation. The conformance suite covers the rest.
+//! Tests the driver directly, under validation. The conformance suite covers the rest.
 
 use std::slice;
 use std::sync::Arc;
@@ -92,7 +92,7 @@ fn span(buffer: usize, offset: u64, bytes: u64) -> Span {
 }
 
 #[test]
-fn ragged_transfers_reach_every_kind_of_buffer_and_leave_nothing_behind() {
+fn unaligned_transfers_work_on_every_kind_of_buffer_and_leak_nothing() {
     let device = open("allocation_bytes=1048576");
     let (features, before) = (device.capabilities().features, device.usage());
     let mut targets = vec![(device.allocate(Memory::Device, 21, false).unwrap(), 0)];
@@ -102,7 +102,7 @@ fn ragged_transfers_reach_every_kind_of_buffer_and_leave_nothing_behind() {
     if features.contains(Features::EXTERNAL_MEMORY) {
         let handle = device.allocate(Memory::Device, 21, true).unwrap().export().unwrap();
         let memory = ExternalMemory::new(handle, 21, device.capabilities().uuid);
-        // SAFETY: the device has just exported it.
+        // SAFETY: the device has just exported the memory.
         targets.push((unsafe { device.import_buffer(memory) }.unwrap(), 0));
     }
     for (target, at) in targets {
@@ -175,7 +175,7 @@ fn each_dispatch_is_timed_by_every_method() {
 }
 
 #[test]
-fn a_wrapped_device_has_only_what_its_owner_switched_on() {
+fn a_wrapped_device_has_only_the_features_that_its_owner_enabled() {
     let instance = super::Instance::new(false).unwrap();
     let physical = instance.devices().unwrap().swap_remove(0).handle;
     let application = vk::ApplicationInfo::default().api_version(instance.api_version);

@@ -54,16 +54,16 @@ impl Timestamps {
         Ok(())
     }
 
-    /// Records the copy of each timestamp to its target. That is a transfer.
+    /// Records a transfer that copies each timestamp to its target.
     ///
     /// # Safety
     ///
-    /// `commands` is the one that they were written in, and each target is 8 aligned bytes.
+    /// `commands` is the command buffer that wrote the timestamps. Each target is 8 aligned bytes.
     pub unsafe fn copy(&self, device: &ash::Device, commands: vk::CommandBuffer) {
         let flags = vk::QueryResultFlags::TYPE_64 | vk::QueryResultFlags::WAIT;
         for (number, &(buffer, offset)) in self.targets.iter().enumerate() {
             let (pool, query) = self.query(number);
-            // SAFETY: the caller promises this.
+            // SAFETY: the caller upholds this function's contract.
             unsafe {
                 device
                     .cmd_copy_query_pool_results(commands, pool, query, 1, buffer, offset, 8, flags)

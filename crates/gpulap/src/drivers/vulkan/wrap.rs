@@ -1,4 +1,4 @@
-//! Working beside a caller's own Vulkan code.
+//! Interop with a caller's own Vulkan code.
 
 use std::ffi::{CStr, c_char};
 use std::slice;
@@ -8,19 +8,19 @@ use ash::{ext, vk};
 
 use super::buffer::VulkanBuffer;
 use super::device::VulkanDevice;
-use super::features::{Extensions, Switches};
+use super::features::{Extensions, FeatureBits};
 use super::gpu::Gpu;
 use super::instance::Instance;
 use super::setup::Setup;
 use crate::drivers::{NativeBuffer, NativeDevice};
 use crate::{DeviceOptions, Result};
 
-/// Runs on a device that the caller owns, with the features, extensions and queues that it has.
+/// Wraps a device that the caller owns, with the features, extensions and queues that it has.
 ///
 /// # Safety
 ///
-/// The instance and the device were created from these infos, and outlive the result and all that
-/// is made from it. Meanwhile the caller reaches the queues that it uses only through
+/// The instance and the device were created from these infos, and outlive the result and everything
+/// made from it. Meanwhile the caller uses the runtime's queues only through
 /// [`VulkanDevice::with_queue`].
 pub(crate) unsafe fn wrap_device(
     entry: &ash::Entry,
@@ -31,8 +31,8 @@ pub(crate) unsafe fn wrap_device(
     device_info: &vk::DeviceCreateInfo<'_>,
     options: &DeviceOptions,
 ) -> Result<Arc<dyn NativeDevice>> {
-    // SAFETY: the infos are valid, and true of the instance and the device.
-    let (instance, switches, extensions, queues) = unsafe {
+    // SAFETY: the infos are valid, and describe the instance and the device.
+    let (instance, bits, extensions, queues) = unsafe {
         let asked = instance_info.p_application_info.as_ref().map_or(0, |it| it.api_version);
         let version = asked.max(vk::API_VERSION_1_0);
         let has_debug_utils = read_names(
@@ -42,7 +42,7 @@ pub(crate) unsafe fn wrap_device(
         .has(ext::debug_utils::NAME);
         (
             Instance::borrowed(entry, instance, version, has_debug_utils, options.validate)?,
-            Switches::read(device_info),
+            FeatureBits::read(device_info),
             read_names(device_info.pp_enabled_extension_names, device_info.enabled_extension_count),
             array(device_info.p_queue_create_infos, device_info.queue_create_info_count),
         )
@@ -55,11 +55,11 @@ pub(crate) unsafe fn wrap_device(
         let plain = queues.iter().find(|it| it.queue_family_index == index && it.flags.is_empty());
         family.queue_count = plain.map_or(0, |it| it.queue_count);
     }
-    let setup = Setup::new(&physical, switches, extensions, &families, options);
+    let setup = Setup::new(&physical, bits, extensions, &families, options);
     setup.check(&physical)?;
     // SAFETY: the setup was read from what the device was created with.
     let gpu = unsafe { Gpu::new(instance, physical, setup, device.clone(), false, options) };
-    // There is nothing to select among, but what is required must be there.
+    // There is only one device to select, but it must still meet the requirements.
     DeviceOptions { selector: Default::default(), ..options.clone() }
         .choose(slice::from_ref(&gpu.capabilities))?;
     Ok(Arc::new(VulkanDevice::new(gpu, options)?))
@@ -72,7 +72,7 @@ unsafe fn array<'a, T>(first: *const T, count: u32) -> &'a [T] {
     if count == 0 {
         return &[];
     }
-    // SAFETY: the caller promises this.
+    // SAFETY: the caller upholds this function's contract.
     unsafe { slice::from_raw_parts(first, count as usize) }
 }
 
@@ -80,7 +80,7 @@ unsafe fn array<'a, T>(first: *const T, count: u32) -> &'a [T] {
 ///
 /// The arguments are an [`array()`] of strings.
 unsafe fn read_names(first: *const *const c_char, count: u32) -> Extensions {
-    // SAFETY: the caller promises this.
+    // SAFETY: the caller upholds this function's contract.
     unsafe { array(first, count).iter().map(|&name| CStr::from_ptr(name)).collect() }
 }
 
@@ -92,7 +92,7 @@ impl VulkanDevice {
         (&instance.entry, &instance.raw, physical.handle, raw)
     }
 
-    /// Lends out a hardware queue and its family, while nothing else is submitted to it.
+    /// Calls `borrow` with a hardware queue and its family, while holding the queue's lock.
     pub(crate) fn with_queue<T>(
         &self,
         hardware_queue: usize,
@@ -100,20 +100,20 @@ impl VulkanDevice {
     ) -> T {
         let queue = &self.queues[hardware_queue];
         let handle = queue.lock();
-        borrow(*handle, queue.place.family)
+        borrow(*handle, queue.location.family)
     }
 
-    /// A buffer of the caller's, which is never destroyed and has no mapping.
+    /// Wraps one of the caller's buffers, which is never destroyed or mapped.
     ///
     /// # Safety
     ///
-    /// It is this device's, was created with `usage`, has memory, and outlives the result.
+    /// `buffer` is this device's, was created with `usage`, has memory, and outlives the result.
     pub(crate) unsafe fn wrap_buffer(
         &self,
         buffer: vk::Buffer,
         usage: vk::BufferUsageFlags,
     ) -> Box<dyn NativeBuffer> {
-        // SAFETY: the caller promises the same.
+        // SAFETY: the caller upholds this function's contract.
         Box::new(unsafe { VulkanBuffer::wrap(&self.gpu, buffer, usage) })
     }
 }

@@ -1,5 +1,5 @@
-//! Buffers. They are made beneath wgpu, which would neither keep one mapped while the device uses
-//! it nor leave its bytes alone before the first use.
+//! Buffers. They are created through wgpu-hal, because wgpu would neither keep a buffer mapped
+//! while the device uses it, nor skip clearing it before its first use.
 
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -7,16 +7,16 @@ use std::sync::Arc;
 use wgpu::hal::{self, Device as _};
 use wgpu::{BufferUsages, BufferUses};
 
-use super::gpu::{Counted, Gpu};
+use super::gpu::{Gpu, UsageGuard};
 use super::host_memory::HostMemory;
 use super::native;
 use crate::drivers::NativeBuffer;
 use crate::{ErrorKind, ExternalHandle, Memory, Result};
 
-/// wgpu rounds a bound structure up to its alignment, which is at most this.
+/// wgpu rounds the size of a bound structure up to its alignment, which is at most this.
 pub(super) const PADDING: u64 = 32;
 
-/// What the driver needs of any buffer. It copies what it cannot read in place.
+/// The usage that the driver needs of every buffer. For any other usage it can bind a copy.
 pub(super) const ESSENTIAL: BufferUsages =
     BufferUsages::STORAGE.union(BufferUsages::COPY_SRC).union(BufferUsages::COPY_DST);
 
@@ -24,8 +24,8 @@ pub(crate) struct WgpuBuffer {
     pub(crate) raw: wgpu::Buffer,
     /// `None` for device memory.
     host_memory: Option<Arc<HostMemory>>,
-    /// `None` if it is the caller's.
-    counted: Option<Counted>,
+    /// `None` if the caller owns the buffer.
+    usage: Option<UsageGuard>,
 }
 
 impl WgpuBuffer {
@@ -35,7 +35,7 @@ impl WgpuBuffer {
         let (usage, uses) = usage(memory);
         gpu.ensure_not_lost()?;
         let core = gpu.raw.as_core().ok_or_else(|| gpu.lost())?;
-        // SAFETY: nothing of wgpu's is destroyed through it.
+        // SAFETY: no wgpu object is destroyed through this handle.
         let device = unsafe { gpu.raw.as_hal::<native::Api>() }.ok_or_else(|| gpu.lost())?;
         let failed = |cause| match cause {
             hal::DeviceError::OutOfMemory => gpu.out_of_memory(doing),
@@ -46,13 +46,13 @@ impl WgpuBuffer {
         let descriptor = hal::BufferDescriptor { label, size, usage: uses, memory_flags };
         // SAFETY: the size is within the limit and not 0, and the device maps buffers of any use.
         let (made, allocated) = unsafe { device.create_buffer(&descriptor) }.map_err(failed)?;
-        // SAFETY: it is mappable. Each of these APIs lets a mapping last until its buffer goes.
+        // SAFETY: the buffer is mappable. All these APIs allow a persistent mapping.
         let mapping =
             (memory != Memory::Device).then(|| unsafe { device.map_buffer(&made, 0..size) });
         drop(device);
         let (host_memory, for_wgpu) = match &mapping {
             Some(Ok(mapping)) => {
-                // SAFETY: it has just been made on this device, and mapped.
+                // SAFETY: the buffer was just created on this device, and mapped.
                 let (owner, alias) =
                     unsafe { HostMemory::share(core, made, allocated, mapping.ptr) };
                 (Some(owner), alias)
@@ -60,18 +60,19 @@ impl WgpuBuffer {
             _ => (None, made),
         };
         let descriptor = wgpu::BufferDescriptor { label, size, usage, mapped_at_creation: false };
-        // SAFETY: it was made on this device, as described. Its contents are unspecified.
+        // SAFETY: the buffer was created on this device, as described. Its contents are
+        // unspecified.
         let adopt = |raw: &wgpu::Device| unsafe {
             raw.create_buffer_from_hal::<native::Api>(for_wgpu, &descriptor)
         };
-        let raw = gpu.attempt(doing, ErrorKind::Driver, adopt)?;
+        let raw = gpu.try_call(doing, ErrorKind::Driver, adopt)?;
         let mapping = mapping.transpose().map_err(failed)?;
         let is_coherent = mapping.is_none_or(|mapping| mapping.is_coherent);
         ensure!(is_coherent, Unsupported, "cannot {doing}: the device has no coherent memory");
-        Ok(Self { raw, host_memory, counted: Some(gpu.count(size)) })
+        Ok(Self { raw, host_memory, usage: Some(gpu.count(size)) })
     }
 
-    /// Host memory that holds `bytes`.
+    /// Creates an upload buffer that holds `bytes`.
     pub(super) fn holding(gpu: &Arc<Gpu>, bytes: &[u8]) -> Result<Self> {
         let buffer = Self::new(gpu, Memory::Upload, bytes.len() as u64)?;
         if let Some(mapping) = buffer.mapping() {
@@ -89,11 +90,11 @@ impl WgpuBuffer {
             InvalidArgument,
             "its {size} bytes are not whole words"
         );
-        Ok(Self { raw, host_memory: None, counted: None })
+        Ok(Self { raw, host_memory: None, usage: None })
     }
 
     pub(crate) fn is_callers(&self) -> bool {
-        self.counted.is_none()
+        self.usage.is_none()
     }
 }
 
@@ -107,7 +108,7 @@ fn usage(memory: Memory) -> (BufferUsages, BufferUses) {
         | BufferUses::UNIFORM
         | BufferUses::INDIRECT
         | BufferUses::QUERY_RESOLVE;
-    // The host may read either kind. The second flag only chooses the memory.
+    // The host may read either kind. wgpu-hal's mapping flag only chooses the memory type.
     match memory {
         Memory::Device => (usage, uses),
         Memory::Upload => (usage | BufferUsages::MAP_READ, uses | BufferUses::MAP_WRITE),
@@ -129,7 +130,7 @@ impl NativeBuffer for WgpuBuffer {
     }
 
     fn set_name(&self, name: &str) {
-        if let Some(Counted { gpu, .. }) = &self.counted {
+        if let Some(UsageGuard { gpu, .. }) = &self.usage {
             native::name_buffer(&gpu.raw, &self.raw, name);
         }
     }

@@ -1,4 +1,4 @@
-//! Commands as they are kept between submissions, and their way into wgpu's encoder.
+//! Commands as they are stored between submissions, and their encoding into wgpu.
 
 use std::mem;
 use std::sync::Arc;
@@ -10,16 +10,16 @@ use super::gpu::Gpu;
 use super::timestamps::Pair;
 use crate::Result;
 use crate::drivers::NativeCommands;
-use crate::drivers::journal::{Journal, Note};
+use crate::drivers::journal::{Journal, LoggedCommand};
 
 pub(super) struct WgpuCommands {
     pub name: Option<String>,
     pub is_reusable: bool,
     pub steps: Vec<Step>,
     pub journal: Option<Arc<Journal>>,
-    /// Those of its buffers that the host can see.
+    /// The buffers that the host has mapped.
     pub mapped: Vec<wgpu::Buffer>,
-    /// The driver's own, for updates and for copies that stand in.
+    /// The driver's own buffers, for the data of updates and for temporary copies.
     pub own: Vec<WgpuBuffer>,
 }
 
@@ -27,18 +27,18 @@ impl NativeCommands for WgpuCommands {}
 
 /// One of the runtime's commands.
 pub(super) struct Step {
-    pub note: Note,
-    /// For a dispatch of the caller's, that comes last, unless it runs beneath wgpu.
+    pub logged: LoggedCommand,
+    /// wgpu's commands. A caller's dispatch comes last among them, unless it is a native one.
     pub raw: Vec<Raw>,
 }
 
 impl Step {
-    pub fn runs_beneath(&self) -> bool {
-        self.raw.iter().any(|raw| matches!(raw, Raw::Beneath(_)))
+    pub fn is_native(&self) -> bool {
+        self.raw.iter().any(|raw| matches!(raw, Raw::Native(_)))
     }
 }
 
-/// One of wgpu's.
+/// One of wgpu's commands.
 pub(super) enum Raw {
     Copy {
         source: (wgpu::Buffer, u64),
@@ -51,32 +51,33 @@ pub(super) enum Raw {
     },
     Dispatch(Dispatch),
     #[cfg_attr(not(windows), expect(dead_code, reason = "only Direct3D 12 has any"))]
-    Beneath(Box<dyn Beneath>),
-    /// A reading that goes to these 8 bytes once the last step is done.
+    Native(Box<dyn NativeDispatch>),
+    /// A timestamp that is copied to these 8 bytes after the last step.
     Timestamp {
         target: (wgpu::Buffer, u64),
         idle: Option<Dispatch>,
     },
 }
 
-/// A dispatch that wgpu cannot express, and that runs in a command list of the API's own.
-pub(super) trait Beneath: Send + Sync {
-    /// With `times`, the list writes the ticks of its start and end there.
-    fn record(&self, gpu: &Gpu, times: Option<(&wgpu::Buffer, u64)>) -> Result<Box<dyn List>>;
+/// A dispatch that wgpu cannot express, and that runs in a native command list.
+pub(super) trait NativeDispatch: Send + Sync {
+    /// Records the list. If `times` is given, the list writes its start and end ticks there.
+    fn record(&self, gpu: &Gpu, times: Option<(&wgpu::Buffer, u64)>)
+    -> Result<Box<dyn NativeList>>;
 }
 
-/// Such a list. It is kept until it has run.
-pub(super) trait List: Send {
-    /// It runs after all that wgpu has submitted, and before all that wgpu submits later.
+/// A native command list. It must be kept until it has run.
+pub(super) trait NativeList: Send {
+    /// Submits the list, which runs after wgpu's earlier submissions and before its later ones.
     fn execute(&self);
 
-    /// Blocks until it has run, for when wgpu can no longer tell.
+    /// Blocks until the list has run. This is for when wgpu can no longer report that.
     fn wait(&self);
 }
 
-/// A batch's commands: each list after wgpu's commands that precede it, and then the rest.
+/// A batch's commands: each native list with the wgpu commands before it, and then the rest.
 pub(super) struct Encoded {
-    pub parts: Vec<(wgpu::CommandBuffer, Box<dyn List>)>,
+    pub parts: Vec<(wgpu::CommandBuffer, Box<dyn NativeList>)>,
     pub rest: wgpu::CommandBuffer,
 }
 
@@ -94,25 +95,25 @@ pub(super) enum Grid {
 }
 
 /// An encoder that keeps a compute pass open for as long as only untimed dispatches follow.
-pub(super) struct Player<'a> {
-    /// Before the encoder, which it locks, so that it is dropped first.
+pub(super) struct StepEncoder<'a> {
+    /// Declared before the encoder, which it locks, so that it is dropped first.
     pass: Option<ComputePass<'static>>,
     encoder: CommandEncoder,
     gpu: &'a Gpu,
     name: Option<&'a str>,
-    /// Those that are open, outermost first.
+    /// The open labels, outermost first.
     labels: Vec<String>,
-    parts: Vec<(wgpu::CommandBuffer, Box<dyn List>)>,
+    parts: Vec<(wgpu::CommandBuffer, Box<dyn NativeList>)>,
 }
 
-impl<'a> Player<'a> {
+impl<'a> StepEncoder<'a> {
     pub fn new(gpu: &'a Gpu, name: Option<&'a str>) -> Self {
         let encoder =
             gpu.raw.create_command_encoder(&wgpu::CommandEncoderDescriptor { label: name });
         Self { pass: None, encoder, gpu, name, labels: Vec::new(), parts: Vec::new() }
     }
 
-    pub fn encoder(&mut self) -> &mut CommandEncoder {
+    pub fn raw(&mut self) -> &mut CommandEncoder {
         self.pass = None;
         &mut self.encoder
     }
@@ -123,20 +124,20 @@ impl<'a> Player<'a> {
     }
 
     pub fn begin_label(&mut self, text: &str) {
-        self.encoder().push_debug_group(text);
+        self.raw().push_debug_group(text);
         self.labels.push(text.into());
     }
 
     pub fn end_label(&mut self) {
-        self.encoder().pop_debug_group();
+        self.raw().pop_debug_group();
         self.labels.pop();
     }
 
-    /// Goes on in a new encoder after `list`. No label may be open when an encoder ends.
-    fn insert(&mut self, list: Box<dyn List>) {
+    /// Adds a native list, and continues in a new encoder. An encoder must end with no open label.
+    fn insert(&mut self, list: Box<dyn NativeList>) {
         let mut earlier = mem::replace(self, Self::new(self.gpu, self.name));
         for label in mem::take(&mut earlier.labels) {
-            earlier.encoder().pop_debug_group();
+            earlier.raw().pop_debug_group();
             self.begin_label(&label);
         }
         let Encoded { parts, rest } = earlier.finish();
@@ -144,33 +145,34 @@ impl<'a> Player<'a> {
         self.parts.push((rest, list));
     }
 
-    /// With a pair of queries, the step is timed. `clock` gives one for a reading of the caller's.
-    pub fn play<'q>(
+    /// Encodes a step, timed by `timed` if given. `clock` provides queries for a caller's
+    /// timestamp.
+    pub fn encode<'q>(
         &mut self,
         step: &Step,
         timed: Option<Pair<'q>>,
         clock: &mut impl FnMut() -> Option<Pair<'q>>,
     ) -> Result<()> {
-        let (name, mut for_pass, round_all) = match &step.note {
-            Note::BeginLabel(text) => {
+        let (name, mut for_pass, around_step) = match &step.logged {
+            LoggedCommand::BeginLabel(text) => {
                 self.begin_label(text);
                 return Ok(());
             }
-            Note::EndLabel => {
+            LoggedCommand::EndLabel => {
                 self.end_label();
                 return Ok(());
             }
-            Note::Dispatch { kernel, .. } => (Some(&*kernel.name), timed, None),
+            LoggedCommand::Dispatch { kernel, .. } => (Some(&*kernel.name), timed, None),
             _ => (None, None, timed),
         };
-        round_all.inspect(|pair| self.encoder().write_timestamp(pair.set, pair.first));
+        around_step.inspect(|pair| self.raw().write_timestamp(pair.set, pair.first));
         for (position, raw) in step.raw.iter().enumerate() {
             match raw {
                 Raw::Copy { source, target, bytes } => self
-                    .encoder()
+                    .raw()
                     .copy_buffer_to_buffer(&source.0, source.1, &target.0, target.1, *bytes),
                 Raw::Clear { target, bytes } => {
-                    self.encoder().clear_buffer(&target.0, target.1, Some(*bytes));
+                    self.raw().clear_buffer(&target.0, target.1, Some(*bytes));
                 }
                 Raw::Dispatch(dispatch) => {
                     self.dispatch(
@@ -179,19 +181,19 @@ impl<'a> Player<'a> {
                         for_pass.filter(|_| position + 1 == step.raw.len()),
                     );
                 }
-                Raw::Beneath(dispatch) => {
+                Raw::Native(dispatch) => {
                     let pair = for_pass.take();
-                    // These are resolved with the others, and never read.
-                    pair.inspect(|pair| pair.write_both(self.encoder()));
-                    self.insert(dispatch.record(self.gpu, pair.map(|pair| pair.beneath))?);
+                    // wgpu's queries are resolved with all the others, and so must be written.
+                    pair.inspect(|pair| pair.write_both(self.raw()));
+                    self.insert(dispatch.record(self.gpu, pair.map(|pair| pair.native_results))?);
                 }
                 Raw::Timestamp { idle: Some(idle), .. } => self.dispatch(idle, None, clock()),
                 Raw::Timestamp { idle: None, .. } => {
-                    clock().inspect(|pair| pair.write_both(self.encoder()));
+                    clock().inspect(|pair| pair.write_both(self.raw()));
                 }
             }
         }
-        round_all.inspect(|pair| self.encoder().write_timestamp(pair.set, pair.first + 1));
+        around_step.inspect(|pair| self.raw().write_timestamp(pair.set, pair.first + 1));
         Ok(())
     }
 
@@ -224,11 +226,11 @@ impl<'a> Player<'a> {
     }
 
     /// Makes the device's writes visible through these buffers' mappings.
-    pub fn show_to_host<'b>(&mut self, buffers: impl Iterator<Item = &'b wgpu::Buffer>) {
+    pub fn make_host_visible<'b>(&mut self, buffers: impl Iterator<Item = &'b wgpu::Buffer>) {
         // One at a time, as a list may not hold a buffer twice.
         for buffer in buffers {
             let transition = wgpu::BufferTransition { buffer, state: BufferUses::MAP_READ };
-            self.encoder().transition_resources([transition].into_iter(), [].into_iter());
+            self.raw().transition_resources([transition].into_iter(), [].into_iter());
         }
     }
 }

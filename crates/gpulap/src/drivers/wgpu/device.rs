@@ -21,7 +21,7 @@ use super::{native, physical};
 use crate::drivers::journal::Journal;
 use crate::drivers::{
     Batch, CommandsInfo, Compiled, Encoder, KernelSource, Measurement, NativeBuffer, NativeDevice,
-    NativeProfiler, Point, Usage, narrow, ours,
+    NativeProfiler, Point, Usage, apply_options, downcast,
 };
 use crate::{Capabilities, DeviceOptions, ExternalMemory, Memory, Result};
 
@@ -52,7 +52,7 @@ impl WgpuDevice {
         let tick_ns = Some(queue.get_timestamp_period().into());
         let offer =
             physical::capabilities(adapter, ordinal, raw.features(), &raw.limits(), tick_ns);
-        let capabilities = narrow(offer, options)?;
+        let capabilities = apply_options(offer, options)?;
         let recorder = Recorder::start(&capabilities);
         let gpu = Gpu::new(raw, queue, capabilities, is_ours);
         let (transfers, queue) = (Transfers::default(), HardwareQueue::new(Arc::clone(&gpu)));
@@ -93,11 +93,11 @@ impl NativeDevice for WgpuDevice {
     ) -> Result<Compiled> {
         #[cfg(windows)]
         if super::views::are_needed_by(source) {
-            // SAFETY: the caller promises the same.
+            // SAFETY: the caller upholds this function's contract.
             let kernel = unsafe { super::views::Kernel::compile(&self.gpu, source) }?;
             return Ok((Box::new(kernel), None));
         }
-        // SAFETY: the caller promises the same.
+        // SAFETY: the caller upholds this function's contract.
         let (kernel, kept) = unsafe { WgpuKernel::compile(&self.gpu, source, cached, keep) }?;
         Ok((Box::new(kernel), kept))
     }
@@ -107,7 +107,7 @@ impl NativeDevice for WgpuDevice {
     }
 
     unsafe fn submit(&self, batch: &Batch<'_>) -> Result<Option<Box<dyn Measurement>>> {
-        let first = batch.commands.first().map(|it| ours::<WgpuCommands>(&**it));
+        let first = batch.commands.first().map(|it| downcast::<WgpuCommands>(&**it));
         let recorder = self.recorder.as_ref().filter(|_| first.is_some());
         let in_flight = recorder.and_then(Recorder::begin_batch);
         let own_journal = recorder.filter(|_| in_flight.is_some()).map(|it| &it.journal);
@@ -140,7 +140,7 @@ impl NativeDevice for WgpuDevice {
         native::debugger_target(&self.gpu.raw).unwrap_or_else(Target::none)
     }
 
-    /// wgpu keeps one list for all of a process's devices.
+    /// wgpu keeps one list of errors for all of a process's devices.
     fn validation_errors(&self) -> Vec<String> {
         let errors =
             if self.validates { wgpu_hal::VALIDATION_CANARY.get_and_reset() } else { Vec::new() };

@@ -14,11 +14,11 @@ use super::commands::{Dispatch, Grid, Raw, Step, WgpuCommands};
 use super::device::WgpuDevice;
 use super::kernel::WgpuKernel;
 use super::profile::Profiler;
-use super::transfer::Place;
-use crate::drivers::journal::Note;
+use super::transfer::BufferOffset;
+use crate::drivers::journal::LoggedCommand;
 use crate::drivers::{
     CommandsInfo, Encoder, KernelSource, Launch, NativeBuffer, NativeCommands, NativeGrid,
-    NativeKernel, Span, ours,
+    NativeKernel, Span, downcast,
 };
 use crate::{Error, ErrorKind, Memory, ParameterKind, Result};
 
@@ -27,17 +27,17 @@ pub(super) struct WgpuEncoder<'a> {
     buffers: Vec<&'a WgpuBuffer>,
     kernels: Vec<&'a dyn NativeKernel>,
     commands: WgpuCommands,
-    /// By kernel and spans.
+    /// The cached bind groups, keyed by kernel and spans.
     groups: HashMap<(usize, Vec<Span>), wgpu::BindGroup>,
-    /// Of a copy, which has no result to return.
+    /// The error of a copy, which cannot return one. `finish` returns it.
     failure: Option<Error>,
 }
 
 impl<'a> WgpuEncoder<'a> {
     pub fn begin(device: &'a WgpuDevice, info: &CommandsInfo<'a>) -> Self {
-        let buffers = Vec::from_iter(info.buffers.iter().map(|&it| ours::<WgpuBuffer>(it)));
+        let buffers = Vec::from_iter(info.buffers.iter().map(|&it| downcast::<WgpuBuffer>(it)));
         let mapped = buffers.iter().filter(|it| it.mapping().is_some()).map(|it| it.raw.clone());
-        let profiler = info.profiler.map(|it| ours::<Profiler>(&**it));
+        let profiler = info.profiler.map(|it| downcast::<Profiler>(&**it));
         let commands = WgpuCommands {
             name: info.name.map(Into::into),
             is_reusable: info.reusable,
@@ -50,21 +50,26 @@ impl<'a> WgpuEncoder<'a> {
         Self { device, buffers, kernels, commands, groups: HashMap::default(), failure: None }
     }
 
-    fn place(&self, span: Span) -> Place<'a> {
+    fn locate(&self, span: Span) -> BufferOffset<'a> {
         (&self.buffers[span.buffer].raw, span.offset)
     }
 
-    fn push(&mut self, note: Note, raw: Vec<Raw>) {
-        self.commands.steps.push(Step { note, raw });
+    fn push(&mut self, logged: LoggedCommand, raw: Vec<Raw>) {
+        self.commands.steps.push(Step { logged, raw });
     }
 
-    fn copy_between(&self, source: Place<'_>, target: Place<'_>, bytes: u64) -> Result<Vec<Raw>> {
+    fn copy_between(
+        &self,
+        source: BufferOffset<'_>,
+        target: BufferOffset<'_>,
+        bytes: u64,
+    ) -> Result<Vec<Raw>> {
         self.device.transfers.copy(&self.device.gpu, source, target, bytes)
     }
 
-    /// Where a dispatch may read a span as `usage`: in place, or in a copy that `raw` makes first.
+    /// Returns where a dispatch can read a span as `usage`: in place, or in a copy added to `raw`.
     ///
-    /// wgpu lets one dispatch use a buffer either as storage or in other ways.
+    /// wgpu does not let one dispatch use a buffer both as storage and in another way.
     fn readable(
         &mut self,
         span: Span,
@@ -72,20 +77,20 @@ impl<'a> WgpuEncoder<'a> {
         storage: &[usize],
         raw: &mut Vec<Raw>,
     ) -> Result<(wgpu::Buffer, u64)> {
-        let (buffer, offset) = self.place(span);
+        let (buffer, offset) = self.locate(span);
         if buffer.usage().contains(usage) && !storage.contains(&span.buffer) {
             return Ok((buffer.clone(), offset));
         }
-        self.stand_in(span, raw)
+        self.copy_to_temporary(span, raw)
     }
 
-    /// A copy of a span, which `raw` makes.
-    fn stand_in(&mut self, span: Span, raw: &mut Vec<Raw>) -> Result<(wgpu::Buffer, u64)> {
+    /// Adds commands to `raw` that copy a span to a temporary buffer, and returns that buffer.
+    fn copy_to_temporary(&mut self, span: Span, raw: &mut Vec<Raw>) -> Result<(wgpu::Buffer, u64)> {
         let copy = WgpuBuffer::new(&self.device.gpu, Memory::Device, span.bytes)?;
-        raw.extend(self.copy_between(self.place(span), (&copy.raw, 0), span.bytes)?);
-        let place = (copy.raw.clone(), 0);
+        raw.extend(self.copy_between(self.locate(span), (&copy.raw, 0), span.bytes)?);
+        let location = (copy.raw.clone(), 0);
         self.commands.own.push(copy);
-        Ok(place)
+        Ok(location)
     }
 
     fn grid(&mut self, launch: &Launch<'_>, storage: &[usize], raw: &mut Vec<Raw>) -> Result<Grid> {
@@ -104,7 +109,10 @@ impl<'a> WgpuEncoder<'a> {
             NativeGrid::Indirect(_) => None,
         };
         let (kernel, constants) = (Arc::clone(source), launch.constants.into());
-        self.push(Note::Dispatch { kernel, groups, constants, repeats: launch.repeats }, raw);
+        self.push(
+            LoggedCommand::Dispatch { kernel, groups, constants, repeats: launch.repeats },
+            raw,
+        );
     }
 
     fn bind(
@@ -114,34 +122,34 @@ impl<'a> WgpuEncoder<'a> {
         raw: &mut Vec<Raw>,
     ) -> Result<wgpu::BindGroup> {
         let (kernel, key) = (
-            ours::<WgpuKernel>(self.kernels[launch.kernel]),
+            downcast::<WgpuKernel>(self.kernels[launch.kernel]),
             (launch.kernel, launch.bindings.to_vec()),
         );
         if let Some(group) = self.groups.get(&key) {
             return Ok(group.clone());
         }
-        let mut places = Vec::new();
+        let mut locations = Vec::new();
         for (binding, &span) in kernel.source.bindings.iter().zip(launch.bindings) {
-            places.push(match binding.kind {
+            locations.push(match binding.kind {
                 ParameterKind::Uniform => {
                     self.readable(span, BufferUsages::UNIFORM, storage, raw)?
                 }
-                _ => (self.place(span).0.clone(), span.offset),
+                _ => (self.locate(span).0.clone(), span.offset),
             });
         }
         let entry = |at: usize| {
-            let (buffer, offset) = (&places[at].0, places[at].1);
+            let (buffer, offset) = (&locations[at].0, locations[at].1);
             let size = launch.bindings[at].bytes.next_multiple_of(4).max(kernel.least_bytes[at]);
             let size = wgpu::BufferSize::new(size.min(buffer.size() - offset));
             let resource =
                 wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset, size });
             wgpu::BindGroupEntry { binding: kernel.source.bindings[at].binding, resource }
         };
-        let entries = &Vec::from_iter((0..places.len()).map(entry));
+        let entries = &Vec::from_iter((0..locations.len()).map(entry));
         let descriptor = wgpu::BindGroupDescriptor { label: None, layout: &kernel.layout, entries };
         let create = |device: &wgpu::Device| device.create_bind_group(&descriptor);
-        let group = self.device.gpu.attempt("bind buffers", ErrorKind::Driver, create)?;
-        // A copy that stands in is good for one dispatch.
+        let group = self.device.gpu.try_call("bind buffers", ErrorKind::Driver, create)?;
+        // A bind group with a temporary copy is valid for only one dispatch.
         if raw.is_empty() {
             self.groups.insert(key, group.clone());
         }
@@ -152,22 +160,22 @@ impl<'a> WgpuEncoder<'a> {
 impl Encoder for WgpuEncoder<'_> {
     fn fill(&mut self, target: Span, pattern: [u8; 4]) -> Result<()> {
         let WgpuDevice { gpu, transfers, .. } = self.device;
-        let raw = transfers.fill(gpu, self.place(target), target.bytes, pattern)?;
-        self.push(Note::Transfer(Operation::Fill, target.bytes), raw);
+        let raw = transfers.fill(gpu, self.locate(target), target.bytes, pattern)?;
+        self.push(LoggedCommand::Transfer(Operation::Fill, target.bytes), raw);
         Ok(())
     }
 
     fn update(&mut self, target: Span, bytes: &[u8]) -> Result<()> {
         let source = WgpuBuffer::holding(&self.device.gpu, bytes)?;
-        let raw = self.copy_between((&source.raw, 0), self.place(target), target.bytes)?;
+        let raw = self.copy_between((&source.raw, 0), self.locate(target), target.bytes)?;
         self.commands.own.push(source);
-        self.push(Note::Transfer(Operation::Update, target.bytes), raw);
+        self.push(LoggedCommand::Transfer(Operation::Update, target.bytes), raw);
         Ok(())
     }
 
     fn copy(&mut self, source: Span, target: Span) {
-        match self.copy_between(self.place(source), self.place(target), target.bytes) {
-            Ok(raw) => self.push(Note::Transfer(Operation::Copy, target.bytes), raw),
+        match self.copy_between(self.locate(source), self.locate(target), target.bytes) {
+            Ok(raw) => self.push(LoggedCommand::Transfer(Operation::Copy, target.bytes), raw),
             Err(error) => self.failure = Some(error),
         }
     }
@@ -178,7 +186,7 @@ impl Encoder for WgpuEncoder<'_> {
         if let Some(kernel) = kernel.downcast_ref() {
             return self.dispatch_with_views(kernel, launch);
         }
-        let (kernel, mut raw) = (ours::<WgpuKernel>(kernel), Vec::new());
+        let (kernel, mut raw) = (downcast::<WgpuKernel>(kernel), Vec::new());
         let bound = kernel.source.bindings.iter().zip(launch.bindings);
         let storage = bound.filter(|(binding, _)| binding.kind == ParameterKind::Storage);
         let storage = Vec::from_iter(storage.map(|(_, span)| span.buffer));
@@ -194,24 +202,27 @@ impl Encoder for WgpuEncoder<'_> {
 
     fn timestamp(&mut self, target: Span) -> Result<()> {
         let (WgpuDevice { gpu, transfers, .. }, (buffer, offset)) =
-            (self.device, self.place(target));
+            (self.device, self.locate(target));
         let needs_pass = !gpu.has(wgpu::Features::TIMESTAMP_QUERY_INSIDE_ENCODERS);
         let idle = needs_pass.then(|| transfers.idle(gpu, buffer)).transpose()?;
-        self.push(Note::Timestamp, vec![Raw::Timestamp { target: (buffer.clone(), offset), idle }]);
+        self.push(
+            LoggedCommand::Timestamp,
+            vec![Raw::Timestamp { target: (buffer.clone(), offset), idle }],
+        );
         Ok(())
     }
 
-    /// wgpu orders all uses of a buffer by itself, and kernels have no other way to memory.
+    /// wgpu orders all uses of a buffer by itself, and kernels cannot access memory by address.
     fn barrier(&mut self) {
-        self.push(Note::Barrier, Vec::new());
+        self.push(LoggedCommand::Barrier, Vec::new());
     }
 
     fn begin_label(&mut self, text: &str) {
-        self.push(Note::BeginLabel(text.into()), Vec::new());
+        self.push(LoggedCommand::BeginLabel(text.into()), Vec::new());
     }
 
     fn end_label(&mut self) {
-        self.push(Note::EndLabel, Vec::new());
+        self.push(LoggedCommand::EndLabel, Vec::new());
     }
 
     fn finish(self: Box<Self>) -> Result<Arc<dyn NativeCommands>> {

@@ -1,4 +1,4 @@
-//! The open device that all of the driver's objects share, and wgpu's errors as results.
+//! The open device that the driver's objects share, and the conversion of wgpu's errors.
 
 use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
@@ -21,14 +21,14 @@ pub(super) struct Gpu {
     pub raw: wgpu::Device,
     pub queue: wgpu::Queue,
     pub capabilities: Capabilities,
-    /// What wgpu said when it lost the device.
+    /// The message that wgpu gave when it lost the device.
     loss: Arc<OnceLock<String>>,
     objects: AtomicU64,
     reserved_bytes: AtomicU64,
 }
 
 impl Gpu {
-    /// A device has one callback for its loss, so that of a caller's device stays the caller's.
+    /// A device has only one loss callback, so a wrapped device's is left to the caller.
     pub fn new(
         raw: wgpu::Device,
         queue: wgpu::Queue,
@@ -48,10 +48,11 @@ impl Gpu {
         self.raw.features().contains(features)
     }
 
-    /// Makes calls to wgpu, which would otherwise panic on an error. `doing` completes "cannot".
+    /// Makes calls that can fail, on which wgpu would otherwise panic. Errors read "cannot
+    /// `doing`".
     ///
-    /// `refusal` is the kind of error that it is if wgpu finds the calls invalid.
-    pub fn attempt<T>(
+    /// `refusal` is the kind of error to return if wgpu finds the calls invalid.
+    pub fn try_call<T>(
         &self,
         doing: impl Display,
         refusal: ErrorKind,
@@ -60,7 +61,7 @@ impl Gpu {
         let filters = [ErrorFilter::OutOfMemory, ErrorFilter::Internal, ErrorFilter::Validation];
         let scopes = filters.map(|filter| self.raw.push_error_scope(filter));
         let made = calls(&self.raw);
-        // Innermost first, and the last wins: running out of memory makes later calls invalid.
+        // Pop the innermost first. The last error wins, as running out of memory causes the others.
         let errors = scopes.into_iter().rev().filter_map(|scope| block_on(scope.pop()));
         let error = errors.fold(None, |_, error| Some(error));
         self.ensure_not_lost()?;
@@ -75,14 +76,14 @@ impl Gpu {
 
     pub fn submit(&self, commands: wgpu::CommandBuffer) -> Result<wgpu::SubmissionIndex> {
         let submit = |_: &_| self.queue.submit([commands]);
-        self.attempt("submit commands", ErrorKind::Driver, submit)?.ok_or_else(|| self.lost())
+        self.try_call("submit commands", ErrorKind::Driver, submit)?.ok_or_else(|| self.lost())
     }
 
     /// Blocks until a submission has completed. Returns false if the time ran out.
     pub fn wait(&self, index: wgpu::SubmissionIndex, timeout: Duration) -> Result<bool> {
         let timeout = Some(timeout.min(LONGEST_WAIT));
         let poll = || self.raw.poll(PollType::Wait { submission_index: Some(index), timeout });
-        // That is how wgpu reports a device that is lost while it waits.
+        // wgpu panics if the device is lost while it waits.
         let polled = panic::catch_unwind(AssertUnwindSafe(poll)).map_err(|_| self.lost())?;
         self.ensure_not_lost()?;
         match polled {
@@ -101,17 +102,17 @@ impl Gpu {
         if is_valid { Ok(()) } else { Err(self.lost()) }
     }
 
-    /// The loss, with the best reason that anything gives.
+    /// Returns the error for a lost device, with the best available reason.
     ///
-    /// A device that was destroyed, or that wgpu has given up on, still runs what was submitted. The
-    /// runtime lets the host at that work's memory once it hears of the loss, so this waits for it.
+    /// A device that was destroyed, or that wgpu has given up on, still runs what was submitted.
+    /// The runtime lets the host map that work's memory after a loss, so this waits for the work.
     pub fn lost(&self) -> Error {
         if let Some(core) = self.raw.as_core() {
-            // It fails at once if the hardware is gone, and then nothing runs.
+            // This fails at once if the hardware is gone, and then nothing is running.
             let _ = core.poll(wgpu::wgt::PollType::wait_indefinitely());
         }
-        let said = || self.loss.get().filter(|message| !message.is_empty()).cloned();
-        let reason = native::removal_reason(&self.raw).or_else(said);
+        let message = || self.loss.get().filter(|message| !message.is_empty()).cloned();
+        let reason = native::removal_reason(&self.raw).or_else(message);
         let reason = reason.as_deref().unwrap_or("the driver gives no reason");
         error!(DeviceLost, "the device {} was lost: {reason}", self.capabilities.name)
     }
@@ -123,20 +124,20 @@ impl Gpu {
         }
     }
 
-    /// Counts an object, which has this much memory, for as long as the result lives.
-    pub fn count(self: &Arc<Self>, bytes: u64) -> Counted {
+    /// Counts an object and its memory in the device's usage, for as long as the result lives.
+    pub fn count(self: &Arc<Self>, bytes: u64) -> UsageGuard {
         self.objects.fetch_add(1, Relaxed);
         self.reserved_bytes.fetch_add(bytes, Relaxed);
-        Counted { gpu: Arc::clone(self), bytes }
+        UsageGuard { gpu: Arc::clone(self), bytes }
     }
 }
 
-pub(super) struct Counted {
+pub(super) struct UsageGuard {
     pub gpu: Arc<Gpu>,
     bytes: u64,
 }
 
-impl Drop for Counted {
+impl Drop for UsageGuard {
     fn drop(&mut self) {
         self.gpu.objects.fetch_sub(1, Relaxed);
         self.gpu.reserved_bytes.fetch_sub(self.bytes, Relaxed);

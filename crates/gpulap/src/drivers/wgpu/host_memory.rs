@@ -1,7 +1,7 @@
 //! Memory that stays mapped for as long as the runtime holds it.
 //!
-//! wgpu frees every buffer of a device that is destroyed or lost, whoever still points into it. So
-//! it is not given a mapped buffer, but an alias whose destruction frees nothing.
+//! wgpu frees every buffer of a device that is destroyed or lost, even one that is mapped. So wgpu
+//! gets only an alias of a mapped buffer, whose destruction frees nothing.
 
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -11,14 +11,14 @@ use wgpu::wgc;
 
 use super::native;
 
-/// A buffer beneath wgpu.
+/// A buffer of wgpu-hal.
 pub(super) type HalBuffer = <native::Api as hal::Api>::Buffer;
 
-/// Owns a mapped buffer. Its alias holds it too, so it outlives the device's last use of that.
+/// Owns a mapped buffer. The alias shares the ownership, so the buffer outlives the device's use.
 pub(super) struct HostMemory {
-    /// `None` only while it is dropped.
+    /// `None` only during `drop`.
     buffer: Option<HalBuffer>,
-    /// Not `wgpu::Device`, which owns the queue, whose submissions own the alias.
+    /// A `wgpu::Device` would be a cycle: it owns the queue, whose submissions own the alias.
     device: Arc<wgc::device::Device>,
     pub start: NonNull<u8>,
 }
@@ -29,7 +29,7 @@ unsafe impl Send for HostMemory {}
 unsafe impl Sync for HostMemory {}
 
 impl HostMemory {
-    /// Takes `buffer` over, and gives the alias for wgpu.
+    /// Takes ownership of `buffer`, and returns the owner and an alias for wgpu.
     ///
     /// # Safety
     ///

@@ -1,7 +1,7 @@
 //! Pipelines, from naga's modules or from the API's own language.
 //!
 //! Every storage binding is declared writable. wgpu tracks whole buffers, and would otherwise
-//! refuse one slice of a buffer as the input and another as the output.
+//! reject one slice of a buffer as the input and another as the output.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use naga::{AddressSpace, Module, StorageAccess};
 use wgpu::{BufferBindingType, ShaderRuntimeChecks};
 
-use super::gpu::{Counted, Gpu};
+use super::gpu::{Gpu, UsageGuard};
 use crate::drivers::{KernelSource, NativeBinding, NativeKernel, Original};
 use crate::{ErrorKind, Features, KernelFormat, ParameterKind, Result};
 
@@ -17,10 +17,10 @@ pub(super) struct WgpuKernel {
     pub source: Arc<KernelSource>,
     pub pipeline: wgpu::ComputePipeline,
     pub layout: wgpu::BindGroupLayout,
-    /// The sizes of its block of constants and of each binding, as wgpu rounds them up.
+    /// The sizes of the block of constants and of each binding, as wgpu rounds them up.
     pub block_bytes: usize,
     pub least_bytes: Vec<u64>,
-    _counted: Counted,
+    _usage: UsageGuard,
 }
 
 impl NativeKernel for WgpuKernel {}
@@ -44,7 +44,9 @@ impl WgpuKernel {
         let block_bytes =
             if source.block_bytes == 0 { 0 } else { block_bytes.max(source.block_bytes) };
         let least_bytes = source.bindings.iter().map(|wanted| {
-            u64::from(size(&|it| it.binding.is_some_and(|place| place.binding == wanted.binding)))
+            u64::from(size(&|it| {
+                it.binding.is_some_and(|location| location.binding == wanted.binding)
+            }))
         });
         let least_bytes = least_bytes.collect();
 
@@ -86,10 +88,10 @@ impl WgpuKernel {
             (pipeline, layout, cache)
         };
         let (pipeline, layout, cache) =
-            gpu.attempt("compile it", ErrorKind::InvalidKernel, build)?;
+            gpu.try_call("compile it", ErrorKind::InvalidKernel, build)?;
         let (source, block_bytes) = (Arc::clone(source), block_bytes as usize);
         let kernel =
-            Self { source, pipeline, layout, block_bytes, least_bytes, _counted: gpu.count(0) };
+            Self { source, pipeline, layout, block_bytes, least_bytes, _usage: gpu.count(0) };
         Ok((kernel, cache.filter(|_| keep).and_then(|cache| cache.get_data())))
     }
 }
@@ -109,7 +111,8 @@ fn layout_entry(
     }
 }
 
-/// `None` for code in the API's own language.
+/// Returns the kernel as a naga module, or `None` for HLSL and MSL. wgpu never gets WGSL text: it
+/// would name that language in its SPIR-V, which older validation layers reject.
 fn module(source: &KernelSource) -> Result<Option<Module>> {
     let mut module = match &source.original {
         Original::Wgsl { module, .. } => Module::clone(module),
@@ -159,7 +162,7 @@ fn largest_global(module: &Module, is_it: &dyn Fn(&naga::GlobalVariable) -> bool
 
 /// # Safety
 ///
-/// Unless it is WGSL, the code is valid and stays inside its buffers.
+/// Unless the code is WGSL, it is valid and stays inside its buffers.
 unsafe fn shader(
     device: &wgpu::Device,
     source: &KernelSource,

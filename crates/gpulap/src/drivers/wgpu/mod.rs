@@ -1,8 +1,8 @@
-//! The driver over wgpu: Direct3D 12 on Windows, Metal on Apple's systems, and elsewhere Vulkan,
-//! so that nearly all of it can be tested anywhere.
+//! The driver over wgpu: Direct3D 12 on Windows, Metal on Apple's systems, and Vulkan elsewhere, so
+//! that CI tests all of it except `native`, `resource` and `views`.
 //!
 //! wgpu tracks whole buffers, places its own barriers and runs a command buffer once. So commands
-//! are kept as steps, which are encoded anew for each submission.
+//! are kept as steps, which are encoded again for each submission.
 
 mod buffer;
 mod commands;
@@ -44,7 +44,7 @@ impl NativeDriver for WgpuDriver {
         native::NAME
     }
 
-    /// Over Vulkan it offers nothing that Vulkan's own driver lacks.
+    /// Over Vulkan, this driver offers nothing that the Vulkan driver lacks.
     fn is_default(&self) -> bool {
         native::BACKEND != wgpu::Backend::Vulkan
     }
@@ -78,7 +78,7 @@ fn adapters(options: &DeviceOptions) -> Result<Vec<Adapter>> {
     descriptor.backends = native::BACKEND.into();
     descriptor.flags = native::FLAGS;
     descriptor.flags.set(InstanceFlags::VALIDATION, options.validate);
-    // Over Vulkan, validation's messages arrive only with this.
+    // Over Vulkan, validation messages arrive only with the debug flag.
     let wants_messages = options.validate && native::BACKEND == wgpu::Backend::Vulkan;
     descriptor.flags.set(InstanceFlags::DEBUG, options.shader_debug_info || wants_messages);
     let instance = wgpu::Instance::new(descriptor);
@@ -92,7 +92,7 @@ fn adapters(options: &DeviceOptions) -> Result<Vec<Adapter>> {
 
 fn offers(adapters: &[Adapter]) -> Vec<Capabilities> {
     let offer = |(ordinal, adapter): (usize, &Adapter)| {
-        // Only an open queue tells how long a tick is.
+        // Only an open queue reports the length of a tick.
         physical::capabilities(adapter, ordinal, adapter.features(), &adapter.limits(), None)
     };
     adapters.iter().enumerate().map(offer).collect()

@@ -1,6 +1,6 @@
-//! What an adapter offers, in the runtime's terms.
+//! An adapter's capabilities, in the runtime's terms.
 
-use wgpu::{Adapter, DeviceType, Features as Theirs};
+use wgpu::{Adapter, DeviceType, Features as WgpuFeatures};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::native;
@@ -9,51 +9,53 @@ use crate::{
     Lane, LaneKind, Limits, Subgroups, Timing, Uuid,
 };
 
-/// For constants, and for host memory that kernels use in place.
-pub(super) const ESSENTIAL: Theirs = Theirs::IMMEDIATES.union(Theirs::MAPPABLE_PRIMARY_BUFFERS);
+/// The features that the driver needs, for constants and for host memory that kernels use.
+pub(super) const ESSENTIAL: WgpuFeatures =
+    WgpuFeatures::IMMEDIATES.union(WgpuFeatures::MAPPABLE_PRIMARY_BUFFERS);
 
-/// Used if they are there.
-const WELCOME: Theirs = Theirs::SUBGROUP
-    .union(Theirs::SUBGROUP_BARRIER)
-    .union(Theirs::MEMORY_DECORATION_COHERENT)
-    .union(Theirs::MEMORY_DECORATION_VOLATILE)
-    .union(Theirs::PASSTHROUGH_SHADERS)
-    .union(Theirs::TIMESTAMP_QUERY_INSIDE_ENCODERS);
+/// The features that are enabled if the adapter has them.
+const OPTIONAL: WgpuFeatures = WgpuFeatures::SUBGROUP
+    .union(WgpuFeatures::SUBGROUP_BARRIER)
+    .union(WgpuFeatures::MEMORY_DECORATION_COHERENT)
+    .union(WgpuFeatures::MEMORY_DECORATION_VOLATILE)
+    .union(WgpuFeatures::PASSTHROUGH_SHADERS)
+    .union(WgpuFeatures::TIMESTAMP_QUERY_INSIDE_ENCODERS);
 
-const FEATURES: [(Features, Theirs); 7] = [
-    (Features::F16.union(Features::STORAGE_16BIT), Theirs::SHADER_F16),
-    (Features::INT16, Theirs::SHADER_I16),
-    (Features::F64, Theirs::SHADER_F64),
-    (Features::INT64, Theirs::SHADER_INT64),
+const FEATURES: [(Features, WgpuFeatures); 7] = [
+    (Features::F16.union(Features::STORAGE_16BIT), WgpuFeatures::SHADER_F16),
+    (Features::INT16, WgpuFeatures::SHADER_I16),
+    (Features::F64, WgpuFeatures::SHADER_F64),
+    (Features::INT64, WgpuFeatures::SHADER_INT64),
     (
         Features::INT64_ATOMICS,
-        Theirs::SHADER_INT64_ATOMIC_ALL_OPS.union(Theirs::SHADER_INT64_ATOMIC_MIN_MAX),
+        WgpuFeatures::SHADER_INT64_ATOMIC_ALL_OPS.union(WgpuFeatures::SHADER_INT64_ATOMIC_MIN_MAX),
     ),
-    (Features::TIMESTAMPS, Theirs::TIMESTAMP_QUERY),
-    (Features::KERNEL_BINARIES, Theirs::PIPELINE_CACHE),
+    (Features::TIMESTAMPS, WgpuFeatures::TIMESTAMP_QUERY),
+    (Features::KERNEL_BINARIES, WgpuFeatures::PIPELINE_CACHE),
 ];
 
-/// In one of Direct3D 12's typed or structured buffers.
+/// The most elements in one of Direct3D 12's typed or structured buffers.
 const MAX_VIEW_ELEMENTS: u64 = 1 << 27;
 
-/// What to switch on.
-pub(super) fn wanted(adapter: &Adapter, options: &DeviceOptions) -> Theirs {
+/// Returns the wgpu features to enable.
+pub(super) fn wanted(adapter: &Adapter, options: &DeviceOptions) -> WgpuFeatures {
     let wanted = FEATURES.iter().filter(|(ours, _)| !options.unwanted.intersects(*ours));
-    wanted.fold(ESSENTIAL | WELCOME, |all, (_, theirs)| all | *theirs) & adapter.features()
+    wanted.fold(ESSENTIAL | OPTIONAL, |all, (_, needed)| all | *needed) & adapter.features()
 }
 
 pub(super) fn capabilities(
     adapter: &Adapter,
     ordinal: usize,
-    enabled: Theirs,
+    enabled: WgpuFeatures,
     limits: &wgpu::Limits,
     tick_ns: Option<f64>,
 ) -> Capabilities {
     let info = adapter.get_info();
-    let features = FEATURES.iter().filter(|(_, theirs)| enabled.contains(*theirs));
+    let features = FEATURES.iter().filter(|(_, needed)| enabled.contains(*needed));
     let features = features.fold(Features::INDIRECT_DISPATCH, |all, (ours, _)| all | *ours);
     let has_clock = features.contains(Features::TIMESTAMPS);
-    let native_format = native::FORMAT.filter(|_| enabled.contains(Theirs::PASSTHROUGH_SHADERS));
+    let native_format =
+        native::FORMAT.filter(|_| enabled.contains(WgpuFeatures::PASSTHROUGH_SHADERS));
     // These APIs give a device no UUID.
     let identity = (info.vendor, info.device, &info.name, &info.device_pci_bus_id, ordinal);
     Capabilities {
@@ -72,7 +74,7 @@ pub(super) fn capabilities(
         extensions: Vec::new(),
         limits: translate(limits, native::memory_bytes(adapter)),
         subgroups: Subgroups {
-            // wgpu does not tell the default, and this is the commonest.
+            // wgpu does not report the default size, and 32 is the most common.
             size: 32.min(info.subgroup_max_size).max(info.subgroup_min_size),
             sizes: info.subgroup_min_size..=info.subgroup_max_size,
             per_workgroup: 0,
@@ -123,7 +125,7 @@ fn translate(limits: &wgpu::Limits, memory_bytes: Option<u64>) -> Limits {
             limits.max_uniform_buffer_binding_size,
             limits.min_uniform_buffer_offset_alignment,
         ),
-        // Only HLSL can have any, and it counts them as storage.
+        // Only HLSL can have texel buffers, and they count against the limit on storage buffers.
         texel: bindings(0, if cfg!(windows) { MAX_VIEW_ELEMENTS } else { 0 }, 1),
     }
 }

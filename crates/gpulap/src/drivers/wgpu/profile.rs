@@ -8,9 +8,9 @@ use super::commands::{Step, WgpuCommands};
 use super::gpu::Gpu;
 use super::native;
 use super::recorder::InFlightGuard;
-use super::timestamps::Lease;
-use crate::drivers::journal::{Entry, Journal, Note, Reading};
-use crate::drivers::{Measurement, NativeCommands, NativeProfiler, ours};
+use super::timestamps::Queries;
+use crate::drivers::journal::{Journal, LoggedCommand, PendingBatch, Reading};
+use crate::drivers::{Measurement, NativeCommands, NativeProfiler, downcast};
 
 pub(super) struct Profiler(pub Arc<Journal>);
 
@@ -26,18 +26,18 @@ pub(super) struct BatchTimes {
     gpu: Arc<Gpu>,
     commands: Vec<Arc<dyn NativeCommands>>,
     labels: Vec<String>,
-    /// A profile's comes last.
-    entries: Vec<(Arc<Journal>, Entry)>,
-    /// For each step, the number of its pair.
+    /// The batch in each journal. The profile's journal comes last.
+    journal_batches: Vec<(Arc<Journal>, PendingBatch)>,
+    /// For each step, the index of its pair of queries.
     pub pairs: Vec<Result<usize, Untimed>>,
-    /// That of the whole batch.
+    /// The index of the pair that times the whole batch.
     pub span: Result<usize, Untimed>,
-    pub lease: Lease,
+    pub queries: Queries,
     pub _in_flight: Option<InFlightGuard>,
 }
 
 impl BatchTimes {
-    /// Numbers pairs from `first_pair`, and returns how many there then are.
+    /// Assigns pairs of queries from `first_pair` on, and returns the total number of pairs too.
     pub fn plan(
         gpu: &Arc<Gpu>,
         journals: Vec<Arc<Journal>>,
@@ -45,13 +45,13 @@ impl BatchTimes {
         labels: &[String],
         first_pair: usize,
     ) -> (Self, usize) {
-        let is_reusable = commands.iter().any(|it| ours::<WgpuCommands>(&**it).is_reusable);
+        let is_reusable = commands.iter().any(|it| downcast::<WgpuCommands>(&**it).is_reusable);
         let wants_span = journals.iter().any(|journal| journal.records(Families::DEVICE));
         let begin = |journal: Arc<Journal>| {
-            let entry = journal.begin(0, notes(commands), is_reusable);
-            (journal, entry)
+            let pending = journal.begin(0, log(commands), is_reusable);
+            (journal, pending)
         };
-        let entries = Vec::from_iter(journals.into_iter().map(begin));
+        let journal_batches = Vec::from_iter(journals.into_iter().map(begin));
 
         let times_passes = gpu.capabilities.clock.is_some();
         let times_all = times_passes && gpu.has(wgpu::Features::TIMESTAMP_QUERY_INSIDE_ENCODERS);
@@ -62,11 +62,16 @@ impl BatchTimes {
             _ => numbers.next().ok_or(Untimed::NoRoom),
         };
         let span = take(wants_span, times_all);
-        let pairs = notes(commands).enumerate().map(|(step, note)| {
-            let is_wanted = entries.iter().any(|(_, entry)| entry.choices[step].is_ok());
+        let pairs = log(commands).enumerate().map(|(step, logged)| {
+            let is_wanted =
+                journal_batches.iter().any(|(_, pending)| pending.choices[step].is_ok());
             take(
                 is_wanted,
-                if matches!(note, Note::Dispatch { .. }) { times_passes } else { times_all },
+                if matches!(logged, LoggedCommand::Dispatch { .. }) {
+                    times_passes
+                } else {
+                    times_all
+                },
             )
         });
         let times = Self {
@@ -74,46 +79,46 @@ impl BatchTimes {
             gpu: Arc::clone(gpu),
             commands: commands.to_vec(),
             labels: labels.to_vec(),
-            entries,
+            journal_batches,
             span,
-            lease: Lease::default(),
+            queries: Queries::default(),
             _in_flight: None,
         };
         (times, numbers.start)
     }
 
     pub fn submitted(&self) {
-        for (journal, entry) in &self.entries {
-            journal.submitted(entry, notes(&self.commands));
+        for (journal, pending) in &self.journal_batches {
+            journal.submitted(pending, log(&self.commands));
         }
     }
 }
 
-fn notes(commands: &[Arc<dyn NativeCommands>]) -> impl Iterator<Item = &Note> {
-    steps(commands).map(|step| &step.note)
+fn log(commands: &[Arc<dyn NativeCommands>]) -> impl Iterator<Item = &LoggedCommand> {
+    steps(commands).map(|step| &step.logged)
 }
 
 fn steps(commands: &[Arc<dyn NativeCommands>]) -> impl Iterator<Item = &Step> {
-    commands.iter().flat_map(|it| &ours::<WgpuCommands>(&**it).steps)
+    commands.iter().flat_map(|it| &downcast::<WgpuCommands>(&**it).steps)
 }
 
 impl Measurement for BatchTimes {
     fn finish(self: Box<Self>, ended: bool) -> Vec<Option<u64>> {
-        let read = |pair: Result<usize, Untimed>, ran_beneath| -> Reading {
+        let read = |pair: Result<usize, Untimed>, is_native| -> Reading {
             let number =
                 pair.and_then(|it| if ended { Ok(it) } else { Err(Untimed::Unfinished) })?;
             // SAFETY: the batch has ended.
-            unsafe { self.lease.read(number, ran_beneath) }
+            unsafe { self.queries.read(number, is_native) }
         };
         let timed = self.pairs.iter().zip(steps(&self.commands));
-        let readings = Vec::from_iter(timed.map(|(&pair, step)| read(pair, step.runs_beneath())));
+        let readings = Vec::from_iter(timed.map(|(&pair, step)| read(pair, step.is_native())));
         let written = readings.iter().flatten().map(|ticks| ticks[1]).rfind(|&ticks| ticks != 0);
         let mut durations = Vec::new();
-        for (journal, entry) in &self.entries {
-            journal.sample_clock(|| native::calibrate(&self.gpu.raw), entry, written);
-            let commands = notes(&self.commands).zip(readings.iter().copied());
+        for (journal, pending) in &self.journal_batches {
+            journal.sample_clock(|| native::calibrate(&self.gpu.raw), pending, written);
+            let commands = log(&self.commands).zip(readings.iter().copied());
             durations = journal.finish(
-                entry,
+                pending,
                 commands,
                 ended.then(|| read(self.span, false)),
                 &self.labels,

@@ -1,7 +1,8 @@
-//! Tells when batches have ended.
+//! Tracks which batches have ended.
 //!
 //! Where queries are [resolved late](native::RESOLVES_LATE), a timed batch first *runs*, and ends
-//! only with a second submission that resolves them. Whoever asks about the batch makes that.
+//! only after a second submission that resolves them. The thread that asks about the batch submits
+//! that.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -10,10 +11,10 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use wgpu::SubmissionIndex;
 
-use super::commands::{List, Player};
+use super::commands::{NativeList, StepEncoder};
 use super::gpu::Gpu;
 use super::native;
-use super::timestamps::Lease;
+use super::timestamps::Queries;
 use crate::{ErrorKind, Result};
 
 pub(super) struct Progress {
@@ -24,18 +25,18 @@ pub(super) struct Progress {
 #[derive(Default)]
 struct State {
     reached: u64,
-    /// The batches after it, by rising tick.
+    /// The batches after `reached`, sorted by tick.
     pending: VecDeque<Submitted>,
-    /// Queries that nothing resolves yet, by the rising tick of their batch.
-    unresolved: VecDeque<(u64, Lease)>,
-    /// The submissions that resolve queries, by the first tick that waits for each.
+    /// The queries whose resolve has not been submitted yet, sorted by the tick of their batch.
+    unresolved: VecDeque<(u64, Queries)>,
+    /// The submissions that resolve queries, each with the first tick that waits for it.
     resolving: VecDeque<(u64, SubmissionIndex)>,
 }
 
 pub(super) struct Submitted {
     pub tick: u64,
     pub index: SubmissionIndex,
-    pub _lists: Vec<Box<dyn List>>,
+    pub _lists: Vec<Box<dyn NativeList>>,
 }
 
 impl Progress {
@@ -43,9 +44,9 @@ impl Progress {
         Self { gpu, state: Mutex::default() }
     }
 
-    pub fn push(&self, batch: Submitted, unresolved: Option<Lease>) {
+    pub fn push(&self, batch: Submitted, unresolved: Option<Queries>) {
         let mut state = self.state.lock();
-        state.unresolved.extend(unresolved.map(|lease| (batch.tick, lease)));
+        state.unresolved.extend(unresolved.map(|queries| (batch.tick, queries)));
         state.pending.push_back(batch);
     }
 
@@ -90,7 +91,7 @@ impl Progress {
         index.map_or(Ok(true), |index| self.gpu.wait(index, timeout))
     }
 
-    /// A resolve goes behind all that is queued, so one for each batch would fall ever further back.
+    /// A resolve is queued behind all other work, so one for each batch would lag more and more.
     fn resolve_all_that_have_run(&self, last: u64) -> Result<()> {
         let first = self.state.lock().unresolved.front().map(|&(tick, _)| tick);
         let Some(mut running) = first else { return Ok(()) };
@@ -106,13 +107,13 @@ impl Progress {
         let State { unresolved, resolving, .. } = &mut *self.state.lock();
         let count = unresolved.partition_point(|&(batch, _)| batch <= tick);
         if count > 0 {
-            let encoded = self.gpu.attempt("resolve timestamps", ErrorKind::Driver, |_| {
-                let mut player = Player::new(&self.gpu, Some("gpulap: times"));
-                for (_, lease) in unresolved.range(..count) {
-                    lease.resolve(&mut player);
-                    player.show_to_host(lease.results());
+            let encoded = self.gpu.try_call("resolve timestamps", ErrorKind::Driver, |_| {
+                let mut encoder = StepEncoder::new(&self.gpu, Some("gpulap: times"));
+                for (_, queries) in unresolved.range(..count) {
+                    queries.resolve(&mut encoder);
+                    encoder.make_host_visible(queries.results());
                 }
-                player.finish().rest
+                encoder.finish().rest
             })?;
             resolving.push_back((unresolved[0].0, self.gpu.submit(encoded)?));
             unresolved.drain(..count);

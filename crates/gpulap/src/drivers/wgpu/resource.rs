@@ -1,4 +1,4 @@
-//! A caller's `ID3D12Resource` as a buffer of wgpu's.
+//! Wraps a caller's `ID3D12Resource` as a wgpu buffer.
 
 use std::ffi::c_void;
 
@@ -18,11 +18,11 @@ impl WgpuDevice {
     ///
     /// `resource` is null, or a live `ID3D12Resource`.
     pub(crate) unsafe fn adopt_resource(&self, resource: *mut c_void) -> Result<wgpu::Buffer> {
-        // SAFETY: the caller promises this.
+        // SAFETY: the caller upholds this function's contract.
         let resource = unsafe { ID3D12Resource::from_raw_borrowed(&resource) };
         let resource = resource.ok_or_else(|| error!(InvalidArgument, "it is null"))?;
         let mut owner = None::<ID3D12Device>;
-        // SAFETY: the resource is live, and is only asked.
+        // SAFETY: the resource is live, and is only queried.
         let (description, _) = unsafe { (resource.GetDesc(), resource.GetDevice(&mut owner)) };
         let identity = |device: ID3D12Device| device.cast::<IUnknown>().ok();
         ensure!(
@@ -44,8 +44,8 @@ impl WgpuDevice {
         let (size, usage) = (description.Width, ESSENTIAL | wgpu::BufferUsages::INDIRECT);
         let descriptor =
             wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
-        // SAFETY: it was made on this device, and is as described.
-        self.gpu.attempt("adopt it", ErrorKind::InvalidArgument, |device| unsafe {
+        // SAFETY: the resource was created on this device, and is as described.
+        self.gpu.try_call("adopt it", ErrorKind::InvalidArgument, |device| unsafe {
             let buffer = hal::dx12::Device::buffer_from_raw(resource.clone(), size, None);
             device.create_buffer_from_hal::<native::Api>(buffer, &descriptor)
         })

@@ -10,14 +10,14 @@ use super::commands::{Dispatch, Grid, Raw};
 use super::gpu::Gpu;
 use crate::{ErrorKind, Result};
 
-/// As much as one dispatch writes: within the least limits on a grid and on a binding.
+/// The most that one dispatch writes, which is within the minimum limits on grids and bindings.
 const RUN_BYTES: u64 = 32 << 20;
 
-/// What a workgroup of `transfer.wgsl` writes.
+/// The number of bytes that a workgroup of `transfer.wgsl` writes.
 const GROUP_BYTES: u64 = 256 * 4;
 
 /// A buffer and an offset in it.
-pub(super) type Place<'a> = (&'a wgpu::Buffer, u64);
+pub(super) type BufferOffset<'a> = (&'a wgpu::Buffer, u64);
 
 #[derive(Default)]
 pub(super) struct Transfers {
@@ -29,8 +29,8 @@ impl Transfers {
     pub fn copy(
         &self,
         gpu: &Gpu,
-        source: Place<'_>,
-        target: Place<'_>,
+        source: BufferOffset<'_>,
+        target: BufferOffset<'_>,
         bytes: u64,
     ) -> Result<Vec<Raw>> {
         if (source.1 | target.1 | bytes).is_multiple_of(4) && source.0 != target.0 {
@@ -44,7 +44,7 @@ impl Transfers {
     pub fn fill(
         &self,
         gpu: &Gpu,
-        target: Place<'_>,
+        target: BufferOffset<'_>,
         bytes: u64,
         pattern: [u8; 4],
     ) -> Result<Vec<Raw>> {
@@ -55,21 +55,22 @@ impl Transfers {
         by_kernel(gpu, pipeline(gpu, &self.fill, "fill")?, target, target, bytes, pattern)
     }
 
-    /// A dispatch that does nothing. On Apple's GPUs a pass without one reads no clock.
+    /// Returns a dispatch that does nothing. On Apple's GPUs, an empty pass writes no timestamps.
     pub fn idle(&self, gpu: &Gpu, buffer: &wgpu::Buffer) -> Result<Dispatch> {
         let pipeline = pipeline(gpu, &self.fill, "fill")?;
-        gpu.attempt("bind a buffer", ErrorKind::Driver, |_| {
+        gpu.try_call("bind a buffer", ErrorKind::Driver, |_| {
             run(gpu, pipeline, (buffer, 0), (buffer, 0), 0, 0)
         })
     }
 
-    /// Dispatches that change nothing, but make wgpu count these bytes as used.
+    /// Returns dispatches that change nothing, but make wgpu count these bytes as initialized.
     #[cfg(windows)]
-    pub fn touch(&self, gpu: &Gpu, place: Place<'_>, bytes: u64) -> Result<Vec<Raw>> {
-        let mut fills = by_kernel(gpu, pipeline(gpu, &self.fill, "fill")?, place, place, bytes, 0)?;
+    pub fn touch(&self, gpu: &Gpu, location: BufferOffset<'_>, bytes: u64) -> Result<Vec<Raw>> {
+        let mut fills =
+            by_kernel(gpu, pipeline(gpu, &self.fill, "fill")?, location, location, bytes, 0)?;
         for fill in &mut fills {
             if let Raw::Dispatch(dispatch) = fill {
-                // That makes it a fill of no bytes.
+                // Zeroed constants make this a fill of no bytes.
                 dispatch.constants.fill(0);
                 dispatch.grid = Grid::Direct([1; 3]);
             }
@@ -87,12 +88,12 @@ fn pipeline<'a>(
         return Ok(pipeline);
     }
     let name = format!("gpulap::{entry_point}");
-    // Given the text, wgpu would name WGSL in the SPIR-V, which older validation layers refuse.
+    // Given the text, wgpu would name WGSL in the SPIR-V, which older validation layers reject.
     let module = naga::front::wgsl::parse_str(include_str!("transfer.wgsl"))
         .map_err(|cause| error!(Driver, "cannot build {name}: {cause}"))?;
     let source = wgpu::ShaderSource::Naga(Cow::Owned(module));
     let shader = wgpu::ShaderModuleDescriptor { label: Some(&name), source };
-    let pipeline = gpu.attempt(format_args!("build {name}"), ErrorKind::Driver, |device| {
+    let pipeline = gpu.try_call(format_args!("build {name}"), ErrorKind::Driver, |device| {
         device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: Some(&name),
             layout: None,
@@ -108,8 +109,8 @@ fn pipeline<'a>(
 fn by_kernel(
     gpu: &Gpu,
     pipeline: &wgpu::ComputePipeline,
-    source: Place<'_>,
-    target: Place<'_>,
+    source: BufferOffset<'_>,
+    target: BufferOffset<'_>,
     bytes: u64,
     pattern: u32,
 ) -> Result<Vec<Raw>> {
@@ -118,14 +119,14 @@ fn by_kernel(
         Raw::Dispatch(run(gpu, pipeline, source, target, (bytes - done).min(RUN_BYTES), pattern))
     };
     let parts = (0..bytes).step_by(RUN_BYTES as usize).map(part);
-    gpu.attempt("bind a transfer's buffers", ErrorKind::Driver, |_| parts.collect())
+    gpu.try_call("bind a transfer's buffers", ErrorKind::Driver, |_| parts.collect())
 }
 
 fn run(
     gpu: &Gpu,
     pipeline: &wgpu::ComputePipeline,
-    source: Place<'_>,
-    target: Place<'_>,
+    source: BufferOffset<'_>,
+    target: BufferOffset<'_>,
     bytes: u64,
     pattern: u32,
 ) -> Dispatch {

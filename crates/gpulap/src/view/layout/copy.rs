@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{Layout, MAX_DIMENSIONS};
 
 impl Layout {
-    /// False only if no two of its elements share a position.
+    /// Whether two elements may share a position. There can be false positives.
     pub(crate) fn overlaps_itself(&self) -> bool {
         let moving = self.parts().filter(|&(size, _)| size > 1);
         let mut moving: SmallVec<[_; MAX_DIMENSIONS]> =
@@ -19,7 +19,8 @@ impl Layout {
         !self.is_empty() && moving.iter().try_fold(0, clear).is_none()
     }
 
-    /// The same pairs of elements in as few dimensions as can be, the target's in rising order.
+    /// Rewrites a copy's layouts with as few dimensions as possible, and ascending target
+    /// positions.
     ///
     /// A single element has no dimensions, and an empty copy has one.
     pub(crate) fn merge(source: &Self, target: &Self) -> (Self, Self) {
@@ -53,7 +54,7 @@ impl Layout {
         (side(source.offset, 0), side(target.offset, 1))
     }
 
-    /// Cuts a copy between merged layouts into contiguous runs of one length. Gives that length,
+    /// Cuts a copy between merged layouts into contiguous runs of one length. Returns that length,
     /// and where each run begins in the source and in the target.
     pub(crate) fn runs(
         source: &Self,

@@ -122,7 +122,7 @@ proptest! {
 }
 
 #[test]
-fn contiguous_dimensions_merge_however_they_are_turned() {
+fn contiguous_dimensions_merge_even_if_flipped_or_transposed() {
     let image = Layout::contiguous(&[4, 1, 6, 3]).unwrap();
     let turned = image.flip(2).unwrap().transpose(0, 3).unwrap();
     assert_eq!(Layout::merge(&turned, &turned).1, Layout::contiguous(&[72]).unwrap());

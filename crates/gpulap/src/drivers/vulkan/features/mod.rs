@@ -1,6 +1,6 @@
-//! Vulkan's feature switches: asking for them, choosing among them and reading a caller's.
+//! Vulkan's feature structures: querying them, choosing among them and reading a caller's.
 //!
-//! Every structure of features is a header followed by booleans, so one type stands for all.
+//! Every feature structure is a header followed by booleans, so one type represents them all.
 
 mod table;
 
@@ -11,30 +11,30 @@ use std::{iter, ptr};
 
 use ash::vk;
 pub(super) use table::{DEVICE_SCOPE, FULL_SUBGROUPS, HOST_QUERY_RESET, PREREQUISITES, TIMELINES};
-use table::{ON_REQUEST, ORIGINAL, Role, STRUCTURES, Switch};
+use table::{FeatureBit, ON_REQUEST, ORIGINAL, Role, STRUCTURES};
 
 use crate::Features;
 
-/// More than the largest structure has, which is that of Vulkan 1.0.
-const MAX_SWITCHES: usize = 64;
+/// More booleans than the largest structure has, which is that of Vulkan 1.0.
+const MAX_BITS: usize = 64;
 
-/// Where a switch is.
+/// The location of one boolean in a feature structure.
 #[derive(Clone, Copy)]
-pub(super) struct Field {
+pub(super) struct BitLocation {
     structure: vk::StructureType,
     position: usize,
 }
 
-impl Field {
+impl BitLocation {
     const fn at(structure: vk::StructureType, offset: usize) -> Self {
         let position = (offset - offset_of!(Link, values)) / size_of::<vk::Bool32>();
         Self { structure, position }
     }
 }
 
-type Values = [vk::Bool32; MAX_SWITCHES];
+type Values = [vk::Bool32; MAX_BITS];
 
-/// A structure as Vulkan takes it.
+/// A feature structure in Vulkan's layout.
 #[repr(C)]
 struct Link {
     kind: vk::StructureType,
@@ -42,12 +42,12 @@ struct Link {
     values: Values,
 }
 
-/// The values of some structures.
+/// The values of a set of feature structures.
 #[derive(Clone, Default)]
-pub(super) struct Switches(Vec<(vk::StructureType, Values)>);
+pub(super) struct FeatureBits(Vec<(vk::StructureType, Values)>);
 
-impl Switches {
-    /// What a device offers.
+impl FeatureBits {
+    /// Queries the features that a device supports.
     ///
     /// # Safety
     ///
@@ -72,16 +72,16 @@ impl Switches {
         });
         let requestable = ON_REQUEST.iter().filter(|(name, _)| extensions.has(name));
         let kinds = known.map(|structure| structure.kind).chain(requestable.map(|&(_, kind)| kind));
-        let blank = Self(kinds.map(|kind| (kind, [vk::FALSE; MAX_SWITCHES])).collect());
-        let ((), filled) = blank.chained(|head| {
-            // SAFETY: the table begins with the structure that heads a query, and each link is one
-            // that the device knows, with room to spare.
+        let empty = Self(kinds.map(|kind| (kind, [vk::FALSE; MAX_BITS])).collect());
+        let ((), filled) = empty.chained(|head| {
+            // SAFETY: the chain begins with `VkPhysicalDeviceFeatures2`, and each link is a
+            // structure that the device knows, with room to spare.
             unsafe { (instance.fp_v1_1().get_physical_device_features2)(device, head.cast()) }
         });
         filled
     }
 
-    /// What a caller has switched on.
+    /// Reads the features that a caller has enabled.
     ///
     /// # Safety
     ///
@@ -90,7 +90,7 @@ impl Switches {
         let first = info.p_next.cast::<vk::BaseInStructure<'_>>();
         // SAFETY: a valid chain is a list of such headers. A structure that has the field's type
         // has the field, and so has the structure of Vulkan 1.0 when it is beside the chain.
-        let is_on = |field: Field| unsafe {
+        let is_on = |field: BitLocation| unsafe {
             let present =
                 |link: *const vk::BaseInStructure<'static>| (!link.is_null()).then_some(link);
             let mut chain =
@@ -102,23 +102,23 @@ impl Switches {
             };
             !values.is_null() && *values.add(field.position) != vk::FALSE
         };
-        let on = all().filter(|switch| is_on(switch.field) || switch.aggregate.is_some_and(is_on));
-        on.map(|switch| switch.field).collect()
+        let on = all().filter(|bit| is_on(bit.field) || bit.aggregate.is_some_and(is_on));
+        on.map(|bit| bit.field).collect()
     }
 
-    /// Those of these that serve `features` or do no harm, and those of the `named` extensions.
+    /// Keeps the bits that `features` need, the harmless ones, and those of the `named` extensions.
     pub fn choose(&self, features: Features, named: &Extensions) -> Self {
-        let is_wanted = |switch: &&Switch| {
-            let (Role::Gives(needed) | Role::With(needed)) = switch.role;
-            self.has(switch.field) && features.contains(needed)
+        let is_wanted = |bit: &&FeatureBit| {
+            let (Role::Provides(needed) | Role::With(needed)) = bit.role;
+            self.has(bit.field) && features.contains(needed)
         };
-        let mut chosen: Self = all().filter(is_wanted).map(|switch| switch.field).collect();
+        let mut chosen: Self = all().filter(is_wanted).map(|bit| bit.field).collect();
         let is_named = |kind| ON_REQUEST.iter().any(|&(name, its)| its == kind && named.has(name));
         chosen.0.extend(self.0.iter().filter(|&&(kind, _)| is_named(kind)));
         chosen
     }
 
-    pub fn has(&self, field: Field) -> bool {
+    pub fn has(&self, field: BitLocation) -> bool {
         self.values(field.structure).is_some_and(|values| values[field.position] != vk::FALSE)
     }
 
@@ -126,23 +126,23 @@ impl Switches {
         self.0.iter().find(|(kind, _)| *kind == structure).map(|(_, values)| values)
     }
 
-    /// The features that they give.
+    /// Returns the runtime's features that these bits provide.
     pub fn features(&self) -> Features {
-        let given = all().filter_map(|switch| match switch.role {
-            Role::Gives(feature) if self.has(switch.field) => Some(feature),
+        let given = all().filter_map(|bit| match bit.role {
+            Role::Provides(feature) if self.has(bit.field) => Some(feature),
             _ => None,
         });
         given.collect()
     }
 
-    /// The extensions that they need at this version.
+    /// Returns the extensions that these structures need at this version of Vulkan.
     pub fn extensions(&self, version: u32) -> impl Iterator<Item = &'static CStr> {
         let used = STRUCTURES.iter().filter(|structure| self.values(structure.kind).is_some());
         used.filter(move |it| it.core.is_none_or(|core| version < core))
             .filter_map(|it| it.extension)
     }
 
-    /// Lends them out as a chain. Returns the result, and their values afterwards.
+    /// Calls `borrow` with a `pNext` chain. Returns its result, and the values afterwards.
     pub fn chained<T>(&self, borrow: impl FnOnce(*mut c_void) -> T) -> (T, Self) {
         let link = |&(kind, values)| Link { kind, next: ptr::null_mut(), values };
         let mut links: Vec<_> = self.0.iter().map(link).collect();
@@ -155,13 +155,13 @@ impl Switches {
     }
 }
 
-impl FromIterator<Field> for Switches {
-    fn from_iter<I: IntoIterator<Item = Field>>(fields: I) -> Self {
+impl FromIterator<BitLocation> for FeatureBits {
+    fn from_iter<I: IntoIterator<Item = BitLocation>>(fields: I) -> Self {
         let mut structures: Vec<(_, Values)> = Vec::new();
-        for Field { structure, position } in fields {
+        for BitLocation { structure, position } in fields {
             let known = structures.iter().position(|&(kind, _)| kind == structure);
             let at = known.unwrap_or_else(|| {
-                structures.push((structure, [vk::FALSE; MAX_SWITCHES]));
+                structures.push((structure, [vk::FALSE; MAX_BITS]));
                 structures.len() - 1
             });
             structures[at].1[position] = vk::TRUE;
@@ -170,8 +170,8 @@ impl FromIterator<Field> for Switches {
     }
 }
 
-fn all() -> impl Iterator<Item = &'static Switch> {
-    STRUCTURES.iter().flat_map(|structure| structure.switches)
+fn all() -> impl Iterator<Item = &'static FeatureBit> {
+    STRUCTURES.iter().flat_map(|structure| structure.bits)
 }
 
 /// A set of extensions.

@@ -1,4 +1,4 @@
-//! Every feature switch that the driver knows.
+//! Every Vulkan feature bit that the driver knows.
 
 use std::ffi::CStr;
 use std::mem::offset_of;
@@ -6,44 +6,44 @@ use std::mem::offset_of;
 use ash::vk::{self, TaggedStructure};
 use ash::{ext, khr};
 
-use super::Field;
+use super::BitLocation;
 use crate::Features as F;
 
-/// One of Vulkan's structures of features.
+/// One of Vulkan's feature structures.
 pub(super) struct Structure {
     pub kind: vk::StructureType,
-    /// The version that has it without an extension.
+    /// The version of Vulkan that has the structure without an extension.
     pub core: Option<u32>,
     pub extension: Option<&'static CStr>,
-    pub switches: &'static [Switch],
+    pub bits: &'static [FeatureBit],
 }
 
-pub(super) struct Switch {
-    pub field: Field,
-    /// Where a caller may have set it instead: in the structure for a whole version.
-    pub aggregate: Option<Field>,
+pub(super) struct FeatureBit {
+    pub field: BitLocation,
+    /// The same bit in the structure for a whole version, where a caller may have set it instead.
+    pub aggregate: Option<BitLocation>,
     pub role: Role,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Role {
-    /// It is what this feature means.
-    Gives(F),
-    /// It only lets more kernels run, and is on if these features are.
+    /// The bit provides this feature of the runtime.
+    Provides(F),
+    /// The bit only lets more kernels run, and is enabled along with these features.
     With(F),
 }
 
-use Role::{Gives, With};
+use Role::{Provides, With};
 
 const ALWAYS: Role = With(F::empty());
 
 macro_rules! field {
     ($structure:ident, $($path:ident).+) => {
-        Field::at(vk::$structure::STRUCTURE_TYPE, offset_of!(vk::$structure<'_>, $($path).+))
+        BitLocation::at(vk::$structure::STRUCTURE_TYPE, offset_of!(vk::$structure<'_>, $($path).+))
     };
 }
 
-/// A structure that an extension brought, and that a version of Vulkan has taken in.
+/// A structure from an extension that has been promoted to core Vulkan.
 macro_rules! promoted {
     ($structure:ident, $extension:path, $version:ident in $aggregate:ident,
      { $($field:ident: $role:expr),+ $(,)? }) => {
@@ -51,7 +51,7 @@ macro_rules! promoted {
             kind: vk::$structure::STRUCTURE_TYPE,
             core: Some(vk::$version),
             extension: Some($extension),
-            switches: &[$(Switch {
+            bits: &[$(FeatureBit {
                 field: field!($structure, $field),
                 aggregate: Some(field!($aggregate, $field)),
                 role: $role,
@@ -67,7 +67,7 @@ macro_rules! extension {
             kind: vk::$structure::STRUCTURE_TYPE,
             core: None,
             extension: Some($extension),
-            switches: &[$(Switch::alone(field!($structure, $field), $role)),+],
+            bits: &[$(FeatureBit::alone(field!($structure, $field), $role)),+],
         }
     };
 }
@@ -79,15 +79,15 @@ macro_rules! original {
             kind: ORIGINAL,
             core: Some(vk::API_VERSION_1_0),
             extension: None,
-            switches: &[$(
-                Switch::alone(field!(PhysicalDeviceFeatures2, features.$field), $role)
+            bits: &[$(
+                FeatureBit::alone(field!(PhysicalDeviceFeatures2, features.$field), $role)
             ),+],
         }
     };
 }
 
-impl Switch {
-    const fn alone(field: Field, role: Role) -> Self {
+impl FeatureBit {
+    const fn alone(field: BitLocation, role: Role) -> Self {
         Self { field, aggregate: None, role }
     }
 }
@@ -98,23 +98,23 @@ pub(super) const ORIGINAL: vk::StructureType = vk::StructureType::PHYSICAL_DEVIC
 const BFLOAT16: vk::StructureType = vk::StructureType::from_raw(1_000_141_000);
 const COOPERATIVE_MATRIX_2: vk::StructureType = vk::StructureType::from_raw(1_000_593_000);
 
-pub(in super::super) const TIMELINES: Field =
+pub(in super::super) const TIMELINES: BitLocation =
     field!(PhysicalDeviceTimelineSemaphoreFeatures, timeline_semaphore);
-pub(in super::super) const FULL_SUBGROUPS: Field =
+pub(in super::super) const FULL_SUBGROUPS: BitLocation =
     field!(PhysicalDeviceSubgroupSizeControlFeatures, compute_full_subgroups);
-pub(in super::super) const HOST_QUERY_RESET: Field =
+pub(in super::super) const HOST_QUERY_RESET: BitLocation =
     field!(PhysicalDeviceHostQueryResetFeatures, host_query_reset);
-pub(in super::super) const DEVICE_SCOPE: Field =
+pub(in super::super) const DEVICE_SCOPE: BitLocation =
     field!(PhysicalDeviceVulkanMemoryModelFeatures, vulkan_memory_model_device_scope);
 
-/// Robust buffer access is left out: it slows every kernel, and safe ones check for themselves.
+/// Robust buffer access is left out: it slows every kernel, and WGSL checks its own bounds.
 pub(super) const STRUCTURES: &[Structure] = &[
     original! {
-        shader_float64: Gives(F::F64),
-        shader_int16: Gives(F::INT16),
-        shader_int64: Gives(F::INT64),
-        sparse_binding: Gives(F::SPARSE_BINDING),
-        pipeline_statistics_query: Gives(F::INVOCATION_COUNTS),
+        shader_float64: Provides(F::F64),
+        shader_int16: Provides(F::INT16),
+        shader_int64: Provides(F::INT64),
+        sparse_binding: Provides(F::SPARSE_BINDING),
+        pipeline_statistics_query: Provides(F::INVOCATION_COUNTS),
         shader_storage_image_extended_formats: With(F::TEXEL_BUFFERS),
         shader_storage_image_read_without_format: With(F::TEXEL_BUFFERS),
         shader_storage_image_write_without_format: With(F::TEXEL_BUFFERS),
@@ -123,7 +123,7 @@ pub(super) const STRUCTURES: &[Structure] = &[
     },
     promoted!(PhysicalDevice16BitStorageFeatures, khr::_16bit_storage::NAME,
         API_VERSION_1_1 in PhysicalDeviceVulkan11Features, {
-        storage_buffer16_bit_access: Gives(F::STORAGE_16BIT),
+        storage_buffer16_bit_access: Provides(F::STORAGE_16BIT),
         uniform_and_storage_buffer16_bit_access: With(F::STORAGE_16BIT),
         storage_push_constant16: With(F::STORAGE_16BIT),
     }),
@@ -134,28 +134,28 @@ pub(super) const STRUCTURES: &[Structure] = &[
     }),
     promoted!(PhysicalDevice8BitStorageFeatures, khr::_8bit_storage::NAME,
         API_VERSION_1_2 in PhysicalDeviceVulkan12Features, {
-        storage_buffer8_bit_access: Gives(F::STORAGE_8BIT),
+        storage_buffer8_bit_access: Provides(F::STORAGE_8BIT),
         uniform_and_storage_buffer8_bit_access: With(F::STORAGE_8BIT),
         storage_push_constant8: With(F::STORAGE_8BIT),
     }),
     promoted!(PhysicalDeviceShaderFloat16Int8Features, khr::shader_float16_int8::NAME,
         API_VERSION_1_2 in PhysicalDeviceVulkan12Features, {
-        shader_float16: Gives(F::F16),
-        shader_int8: Gives(F::INT8),
+        shader_float16: Provides(F::F16),
+        shader_int8: Provides(F::INT8),
     }),
     promoted!(PhysicalDeviceShaderAtomicInt64Features, khr::shader_atomic_int64::NAME,
         API_VERSION_1_2 in PhysicalDeviceVulkan12Features, {
-        shader_buffer_int64_atomics: Gives(F::INT64_ATOMICS),
+        shader_buffer_int64_atomics: Provides(F::INT64_ATOMICS),
         shader_shared_int64_atomics: With(F::INT64_ATOMICS),
     }),
     promoted!(PhysicalDeviceVulkanMemoryModelFeatures, khr::vulkan_memory_model::NAME,
         API_VERSION_1_2 in PhysicalDeviceVulkan12Features, {
-        vulkan_memory_model: Gives(F::MEMORY_MODEL),
+        vulkan_memory_model: Provides(F::MEMORY_MODEL),
         vulkan_memory_model_device_scope: With(F::MEMORY_MODEL),
     }),
     promoted!(PhysicalDeviceBufferDeviceAddressFeatures, khr::buffer_device_address::NAME,
         API_VERSION_1_2 in PhysicalDeviceVulkan12Features, {
-        buffer_device_address: Gives(F::DEVICE_ADDRESSES),
+        buffer_device_address: Provides(F::DEVICE_ADDRESSES),
     }),
     promoted!(PhysicalDeviceDescriptorIndexingFeatures, ext::descriptor_indexing::NAME,
         API_VERSION_1_2 in PhysicalDeviceVulkan12Features, {
@@ -182,12 +182,12 @@ pub(super) const STRUCTURES: &[Structure] = &[
         API_VERSION_1_2 in PhysicalDeviceVulkan12Features, { host_query_reset: ALWAYS }),
     promoted!(PhysicalDeviceSubgroupSizeControlFeatures, ext::subgroup_size_control::NAME,
         API_VERSION_1_3 in PhysicalDeviceVulkan13Features, {
-        subgroup_size_control: Gives(F::SUBGROUP_SIZE_CONTROL),
+        subgroup_size_control: Provides(F::SUBGROUP_SIZE_CONTROL),
         compute_full_subgroups: With(F::SUBGROUP_SIZE_CONTROL),
     }),
     promoted!(PhysicalDeviceShaderIntegerDotProductFeatures, khr::shader_integer_dot_product::NAME,
         API_VERSION_1_3 in PhysicalDeviceVulkan13Features, {
-        shader_integer_dot_product: Gives(F::INTEGER_DOT_PRODUCT),
+        shader_integer_dot_product: Provides(F::INTEGER_DOT_PRODUCT),
     }),
     promoted!(PhysicalDeviceZeroInitializeWorkgroupMemoryFeatures,
         khr::zero_initialize_workgroup_memory::NAME,
@@ -197,33 +197,33 @@ pub(super) const STRUCTURES: &[Structure] = &[
     promoted!(PhysicalDeviceMaintenance4Features, khr::maintenance4::NAME,
         API_VERSION_1_3 in PhysicalDeviceVulkan13Features, { maintenance4: ALWAYS }),
     extension!(PhysicalDeviceShaderClockFeaturesKHR, khr::shader_clock::NAME, {
-        shader_device_clock: Gives(F::SHADER_CLOCK),
+        shader_device_clock: Provides(F::SHADER_CLOCK),
         shader_subgroup_clock: With(F::SHADER_CLOCK),
     }),
     extension!(PhysicalDeviceCooperativeMatrixFeaturesKHR, khr::cooperative_matrix::NAME, {
-        cooperative_matrix: Gives(F::COOPERATIVE_MATRIX),
+        cooperative_matrix: Provides(F::COOPERATIVE_MATRIX),
     }),
     extension!(PhysicalDevicePipelineExecutablePropertiesFeaturesKHR,
         khr::pipeline_executable_properties::NAME, {
-        pipeline_executable_info: Gives(F::KERNEL_STATISTICS),
+        pipeline_executable_info: Provides(F::KERNEL_STATISTICS),
     }),
     Structure {
         kind: BFLOAT16,
         core: None,
         extension: Some(c"VK_KHR_shader_bfloat16"),
         // The type, its dot products and its cooperative matrices.
-        switches: &[
-            Switch::alone(Field { structure: BFLOAT16, position: 0 }, Gives(F::BF16)),
-            Switch::alone(Field { structure: BFLOAT16, position: 1 }, With(F::BF16)),
-            Switch::alone(
-                Field { structure: BFLOAT16, position: 2 },
+        bits: &[
+            FeatureBit::alone(BitLocation { structure: BFLOAT16, position: 0 }, Provides(F::BF16)),
+            FeatureBit::alone(BitLocation { structure: BFLOAT16, position: 1 }, With(F::BF16)),
+            FeatureBit::alone(
+                BitLocation { structure: BFLOAT16, position: 2 },
                 With(F::BF16.union(F::COOPERATIVE_MATRIX)),
             ),
         ],
     },
 ];
 
-/// Extensions that get every switch which the device has, if the caller names them.
+/// Extensions for which every supported feature is enabled, if the caller names them.
 pub(super) const ON_REQUEST: [(&CStr, vk::StructureType); 8] = {
     use vk::StructureType as S;
     [
@@ -247,7 +247,7 @@ pub(super) const ON_REQUEST: [(&CStr, vk::StructureType); 8] = {
     ]
 };
 
-/// Of those, the ones that need another extension.
+/// The extensions in [`ON_REQUEST`] that need another extension.
 pub(in super::super) const PREREQUISITES: [(&CStr, &CStr); 2] = [
     (ext::shader_atomic_float2::NAME, ext::shader_atomic_float::NAME),
     (c"VK_NV_cooperative_matrix2", khr::cooperative_matrix::NAME),

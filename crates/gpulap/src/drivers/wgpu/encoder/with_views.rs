@@ -20,41 +20,41 @@ impl WgpuEncoder<'_> {
             NativeGrid::Indirect(span) => Some(span),
             NativeGrid::Direct(_) => None,
         };
-        // wgpu clears a buffer of its own making at the first use that it sees.
+        // wgpu clears a buffer that it created at the first use that it sees, so trigger that now.
         for &span in launch.bindings.iter().chain(grid_span) {
             if self.buffers[span.buffer].is_callers() {
-                raw.extend(device.transfers.touch(&device.gpu, self.place(span), span.bytes)?);
+                raw.extend(device.transfers.touch(&device.gpu, self.locate(span), span.bytes)?);
             }
         }
 
         let bound = || kernel.views.iter().zip(launch.bindings);
         let written = bound().filter(|(view, _)| view.is_writable);
         let written = Vec::from_iter(written.map(|(_, span)| span.buffer));
-        let mut places = Vec::new();
+        let mut locations = Vec::new();
         for (&View { element_bytes, is_writable, .. }, &span) in bound() {
             // A view begins at a whole element, and a resource is either read-only or writable.
             let fits = span.offset.is_multiple_of(element_bytes.into())
                 && (is_writable || !written.contains(&span.buffer));
             let (buffer, offset) = if fits {
-                (self.place(span).0.clone(), span.offset)
+                (self.locate(span).0.clone(), span.offset)
             } else {
-                self.stand_in(span, &mut raw)?
+                self.copy_to_temporary(span, &mut raw)?
             };
             if is_writable && !fits {
                 afterwards.extend(self.copy_between(
                     (&buffer, offset),
-                    self.place(span),
+                    self.locate(span),
                     span.bytes,
                 )?);
             }
-            places.push((buffer, offset..offset + span.bytes));
+            locations.push((buffer, offset..offset + span.bytes));
         }
 
         let grid = self.grid(launch, &written, &mut raw)?;
         let (pipeline, repeats) = (Arc::clone(kernel), launch.repeats);
         let mut constants = launch.constants.to_vec();
         constants.resize(kernel.source.block_bytes as usize, 0);
-        raw.push(Raw::Beneath(Box::new(Dispatch { pipeline, places, constants, grid, repeats })));
+        raw.push(Raw::Native(Box::new(Dispatch { pipeline, locations, constants, grid, repeats })));
         raw.extend(afterwards);
         self.push_dispatch(&kernel.source, launch, raw);
         Ok(())

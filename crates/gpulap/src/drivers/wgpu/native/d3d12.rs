@@ -1,4 +1,4 @@
-//! What wgpu does not offer, over Direct3D 12.
+//! The Direct3D 12 calls that wgpu does not offer.
 
 use gpulap_debugger::Target;
 use wgpu::{Adapter, Backend, Buffer, Device, InstanceFlags, hal};
@@ -13,7 +13,7 @@ pub type Api = wgpu::hal::api::Dx12;
 
 pub const NAME: &str = "d3d12";
 pub const BACKEND: Backend = Backend::Dx12;
-/// Without it, a kernel that is dispatched indirectly reads its grid's size as 0.
+/// Without this flag, a kernel that is dispatched indirectly reads its grid's size as 0.
 pub const FLAGS: InstanceFlags = InstanceFlags::VALIDATION_INDIRECT_CALL;
 pub const FORMAT: Option<KernelFormat> = Some(KernelFormat::Hlsl);
 pub const MAX_QUERY_SETS: usize = 512;
@@ -29,23 +29,23 @@ pub fn prepare(options: &DeviceOptions) {
 }
 
 pub(super) fn raw_device(gpu: &Gpu) -> Result<ID3D12Device> {
-    // SAFETY: nothing of wgpu's is destroyed through it.
+    // SAFETY: no wgpu object is destroyed through this handle.
     let device = unsafe { gpu.raw.as_hal::<Api>() }.map(|device| device.raw_device().clone());
     device.ok_or_else(|| gpu.lost())
 }
 
 pub fn memory_bytes(adapter: &Adapter) -> Option<u64> {
-    // SAFETY: the adapter is live, and is only asked.
+    // SAFETY: the adapter is live, and is only queried.
     let description = unsafe { adapter.as_hal::<Api>()?.raw_adapter().GetDesc1() }.ok()?;
     let is_discrete = adapter.get_info().device_type == wgpu::DeviceType::DiscreteGpu;
     let shared = if is_discrete { 0 } else { description.SharedSystemMemory };
     Some((description.DedicatedVideoMemory + shared) as u64)
 }
 
-/// What the queue's clock reads now. Wine succeeds with zeros.
+/// Reads the queue's clock. Under Wine the call succeeds with zeros, which gives `None`.
 pub fn calibrate(device: &Device) -> Option<u64> {
     let (mut on_device, mut on_host) = (0, 0);
-    // SAFETY: the queue is live, and is only asked.
+    // SAFETY: the queue is live, and is only queried.
     unsafe {
         device.as_hal::<Api>()?.raw_queue().GetClockCalibration(&mut on_device, &mut on_host)
     }
@@ -59,12 +59,12 @@ pub fn removal_reason(device: &Device) -> Option<String> {
     Some(reason.to_string())
 }
 
-/// Another handle to `buffer`, which has `bytes` allocated. Destroying it frees nothing, and ends
-/// with `on_drop`.
+/// Returns another handle to `buffer`, which has `bytes` allocated. Destroying the handle frees
+/// nothing, and calls `on_drop`.
 ///
 /// # Safety
 ///
-/// `buffer` lives until then.
+/// `buffer` lives until `on_drop` is called.
 pub unsafe fn alias(buffer: &HalBuffer, bytes: u64, on_drop: hal::DropCallback) -> HalBuffer {
     // SAFETY: the alias counts as a reference to the resource, and the caller keeps the part of a
     // heap in which that is placed. The callback may run on any thread.
@@ -81,6 +81,6 @@ pub fn name_buffer(_: &Device, buffer: &Buffer, name: &str) {
 }
 
 pub fn debugger_target(device: &Device) -> Option<Target> {
-    // SAFETY: that is a live `ID3D12Device`.
+    // SAFETY: the pointer is a live `ID3D12Device`.
     unsafe { Some(Target::d3d12(device.as_hal::<Api>()?.raw_device().as_raw())) }
 }

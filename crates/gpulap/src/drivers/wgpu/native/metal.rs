@@ -1,4 +1,4 @@
-//! What wgpu does not offer, over Metal.
+//! The Metal calls that wgpu does not offer.
 
 use std::ptr::{self, NonNull};
 
@@ -17,9 +17,9 @@ pub const NAME: &str = "metal";
 pub const BACKEND: Backend = Backend::Metal;
 pub const FLAGS: InstanceFlags = InstanceFlags::empty();
 pub const FORMAT: Option<KernelFormat> = Some(KernelFormat::Msl);
-/// A process can have 32, and the rest are left to the program.
+/// A process can have 32 query sets, and the rest are left to the program.
 pub const MAX_QUERY_SETS: usize = 24;
-/// On Apple's GPUs, a query that is resolved before its command buffer has completed is mostly stale.
+/// On Apple's GPUs, most queries are stale if resolved before their command buffer has completed.
 pub const RESOLVES_LATE: bool = true;
 pub const NO_DEVICE: &str = "no GPU supports Metal";
 pub const REMEDY: &str = "In a virtual machine, give it a paravirtual GPU";
@@ -27,11 +27,11 @@ pub const REMEDY: &str = "In a virtual machine, give it a paravirtual GPU";
 pub fn prepare(_: &DeviceOptions) {}
 
 pub fn memory_bytes(adapter: &Adapter) -> Option<u64> {
-    // SAFETY: the adapter is live, and is only asked.
+    // SAFETY: the adapter is live, and is only queried.
     Some(unsafe { adapter.as_hal::<Api>() }?.raw_device().recommendedMaxWorkingSetSize())
 }
 
-/// What the device's clock reads now. Zeros mean that it cannot tell.
+/// Reads the device's clock. Metal returns zeros if it cannot, which gives `None`.
 pub fn calibrate(device: &Device) -> Option<u64> {
     let (mut on_host, mut on_device) = (0, 0);
     let (to_host, to_device) = (NonNull::from(&mut on_host), NonNull::from(&mut on_device));
@@ -42,19 +42,19 @@ pub fn calibrate(device: &Device) -> Option<u64> {
     (on_device != 0 && on_host != 0).then_some(on_device)
 }
 
-/// Metal gives a reason only with the command buffer that failed, which wgpu keeps to itself.
+/// Metal reports a reason only on the command buffer that failed, which wgpu does not expose.
 pub fn removal_reason(_: &Device) -> Option<String> {
     None
 }
 
-/// Another reference to `buffer`. Metal counts them and frees the memory with the last, so the alias
-/// needs nothing else to be kept.
+/// Returns another reference to `buffer`. Metal counts references and frees the memory with the
+/// last, so the alias needs nothing else to be kept alive.
 ///
 /// # Safety
 ///
-/// It has no conditions here, but has on the other APIs.
+/// There are no conditions on Metal. The function is `unsafe` to match the other APIs.
 pub unsafe fn alias(buffer: &HalBuffer, _: u64, _: hal::DropCallback) -> HalBuffer {
-    // SAFETY: it is a live `MTLBuffer`.
+    // SAFETY: the handle is a live `MTLBuffer`.
     unsafe { hal::metal::Device::buffer_from_raw(buffer.raw_handle().retain()) }
 }
 
@@ -66,6 +66,6 @@ pub fn name_buffer(_: &Device, buffer: &Buffer, name: &str) {
 }
 
 pub fn debugger_target(device: &Device) -> Option<Target> {
-    // SAFETY: that is a live `id<MTLDevice>`.
+    // SAFETY: the pointer is a live `id<MTLDevice>`.
     unsafe { Some(Target::metal(ptr::from_ref(&**device.as_hal::<Api>()?.raw_device()).cast())) }
 }

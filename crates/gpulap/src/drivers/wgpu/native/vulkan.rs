@@ -1,4 +1,4 @@
-//! What wgpu does not offer, over Vulkan.
+//! The Vulkan calls that wgpu does not offer.
 
 use std::ffi::CString;
 
@@ -17,7 +17,7 @@ pub const BACKEND: Backend = Backend::Vulkan;
 pub const FLAGS: InstanceFlags = InstanceFlags::empty();
 pub const FORMAT: Option<KernelFormat> = None;
 pub const MAX_QUERY_SETS: usize = 512;
-/// As on Metal, which this tests.
+/// Vulkan does not need this, but it makes CI test the path that Metal takes.
 pub const RESOLVES_LATE: bool = true;
 pub const NO_DEVICE: &str = "wgpu found no Vulkan device";
 pub const REMEDY: &str = "Install your GPU's Vulkan driver, or mesa-vulkan-drivers for lavapipe";
@@ -25,7 +25,7 @@ pub const REMEDY: &str = "Install your GPU's Vulkan driver, or mesa-vulkan-drive
 pub fn prepare(_: &DeviceOptions) {}
 
 pub fn memory_bytes(adapter: &Adapter) -> Option<u64> {
-    // SAFETY: the adapter is live, and is only asked.
+    // SAFETY: the adapter is live, and is only queried.
     let memory = unsafe {
         let adapter = adapter.as_hal::<Api>()?;
         let instance = adapter.shared_instance().raw_instance();
@@ -38,7 +38,7 @@ pub fn memory_bytes(adapter: &Adapter) -> Option<u64> {
         .max()
 }
 
-/// wgpu does not switch on the extension for it.
+/// wgpu does not enable the extension for calibrated timestamps.
 pub fn calibrate(_: &Device) -> Option<u64> {
     None
 }
@@ -47,19 +47,18 @@ pub fn removal_reason(_: &Device) -> Option<String> {
     None
 }
 
-/// Another handle to `buffer`. Destroying it frees nothing, and ends
-/// with `on_drop`.
+/// Returns another handle to `buffer`. Destroying the handle frees nothing, and calls `on_drop`.
 ///
 /// # Safety
 ///
-/// `buffer` lives until then.
+/// `buffer` lives until `on_drop` is called.
 pub unsafe fn alias(buffer: &HalBuffer, _: u64, on_drop: hal::DropCallback) -> HalBuffer {
     // SAFETY: the caller promises that the handle outlives the alias.
     unsafe { HalBuffer::from_raw_externally_owned(buffer.raw_handle(), on_drop) }
 }
 
 pub fn name_buffer(device: &Device, buffer: &Buffer, name: &str) {
-    // SAFETY: both are live, and are only named, through an extension that is switched on.
+    // SAFETY: the device and the buffer are live, and the naming extension is enabled.
     unsafe {
         let (Some(device), Some(buffer)) = (device.as_hal::<Api>(), buffer.as_hal::<Api>()) else {
             return;

@@ -8,7 +8,7 @@ use windows::Win32::Foundation::{E_POINTER, HANDLE};
 use windows::Win32::Graphics::Direct3D12::*;
 use windows::core::{IUnknown, Result as Direct3d};
 
-use super::super::commands::{Beneath, Grid, List};
+use super::super::commands::{Grid, NativeDispatch, NativeList};
 use super::super::gpu::Gpu;
 use super::kernel::{CONSTANTS, Pipeline, TABLE};
 use super::{failure, native};
@@ -16,9 +16,9 @@ use crate::{ErrorKind, Result};
 
 pub(in super::super) struct Dispatch {
     pub pipeline: Arc<Pipeline>,
-    /// For each of its views, bytes that begin at a whole element.
-    pub places: Vec<(wgpu::Buffer, Range<u64>)>,
-    /// Whole words.
+    /// For each view, its buffer and a byte range that begins at a whole element.
+    pub locations: Vec<(wgpu::Buffer, Range<u64>)>,
+    /// The constants, padded to whole words.
     pub constants: Vec<u8>,
     pub grid: Grid,
     pub repeats: u32,
@@ -28,15 +28,19 @@ struct Recorded {
     device: ID3D12Device,
     queue: ID3D12CommandQueue,
     list: ID3D12GraphicsCommandList,
-    /// All that the list refers to, of which it keeps nothing alive by itself.
+    /// Every object that the list refers to, since a list does not keep objects alive.
     kept: Vec<IUnknown>,
 }
 
 // SAFETY: Direct3D 12's objects belong to no thread.
 unsafe impl Send for Recorded {}
 
-impl Beneath for Dispatch {
-    fn record(&self, gpu: &Gpu, times: Option<(&wgpu::Buffer, u64)>) -> Result<Box<dyn List>> {
+impl NativeDispatch for Dispatch {
+    fn record(
+        &self,
+        gpu: &Gpu,
+        times: Option<(&wgpu::Buffer, u64)>,
+    ) -> Result<Box<dyn NativeList>> {
         let device = native::raw_device(gpu)?;
         // SAFETY: the queue is only submitted to.
         let queue = unsafe { gpu.raw.as_hal::<native::Api>() }.map(|it| it.raw_queue().clone());
@@ -67,9 +71,9 @@ impl Recorded {
         Ok(object)
     }
 
-    /// It fails if the caller has destroyed the buffer.
+    /// Returns a buffer's resource, and keeps it alive. Fails if the caller has destroyed it.
     fn resource(&mut self, buffer: &wgpu::Buffer) -> Direct3d<ID3D12Resource> {
-        // SAFETY: nothing of wgpu's is destroyed through it.
+        // SAFETY: no wgpu object is destroyed through this handle.
         self.keep(unsafe { buffer.as_hal::<native::Api>().map(|it| it.raw_resource().clone()) })
     }
 
@@ -77,7 +81,7 @@ impl Recorded {
     ///
     /// # Safety
     ///
-    /// The dispatch is valid, and `times` is the place of 16 bytes at a multiple of 8.
+    /// The dispatch is valid, and `times` locates 16 bytes at a multiple of 8.
     unsafe fn fill(
         mut self,
         dispatch: &Dispatch,
@@ -114,21 +118,21 @@ impl Recorded {
     /// The dispatch is valid.
     unsafe fn bind(
         &mut self,
-        Dispatch { pipeline, places, constants, .. }: &Dispatch,
+        Dispatch { pipeline, locations, constants, .. }: &Dispatch,
     ) -> Direct3d<()> {
         let description = D3D12_DESCRIPTOR_HEAP_DESC {
             Type: D3D12_DESCRIPTOR_HEAP_TYPE_CBV_SRV_UAV,
-            NumDescriptors: places.len() as u32,
+            NumDescriptors: locations.len() as u32,
             Flags: D3D12_DESCRIPTOR_HEAP_FLAG_SHADER_VISIBLE,
             NodeMask: 0,
         };
         let (device, list) = (self.device.clone(), self.list.clone());
-        // SAFETY: the heap has a descriptor for each place, and the root signature is made to match.
+        // SAFETY: the heap has a descriptor for each view, and the root signature is made to match.
         unsafe {
             let heap: ID3D12DescriptorHeap =
                 self.keep(Some(device.CreateDescriptorHeap(&description)?))?;
             let mut handle = heap.GetCPUDescriptorHandleForHeapStart();
-            for (view, (buffer, bytes)) in pipeline.views.iter().zip(places) {
+            for (view, (buffer, bytes)) in pipeline.views.iter().zip(locations) {
                 view.write(&device, (&self.resource(buffer)?, bytes), handle);
                 handle.ptr += device.GetDescriptorHandleIncrementSize(description.Type) as usize;
             }
@@ -154,7 +158,7 @@ impl Recorded {
             &Grid::Direct([x, y, z]) => &move || unsafe { list.Dispatch(x, y, z) },
             Grid::Indirect(buffer, offset) => {
                 let (signature, counts) = (self.indirect_signature()?, self.resource(buffer)?);
-                // SAFETY: likewise.
+                // SAFETY: the caller vouches for the grid.
                 &move || unsafe { list.ExecuteIndirect(&signature, 1, &counts, *offset, None, 0) }
             }
         };
@@ -194,7 +198,7 @@ impl Recorded {
     }
 }
 
-impl List for Recorded {
+impl NativeList for Recorded {
     fn execute(&self) {
         // SAFETY: the list is closed, and is kept until it has run.
         unsafe { self.queue.ExecuteCommandLists(&[Some(self.list.clone().into())]) };
@@ -207,7 +211,7 @@ impl List for Recorded {
             self.queue.Signal(&fence, 1)?;
             fence.SetEventOnCompletion(1, HANDLE::default())
         };
-        // It fails if the device is gone, and then nothing runs.
+        // This fails if the device is gone, and then nothing is running.
         let _ = wait();
     }
 }

@@ -10,7 +10,7 @@ use windows::core::HRESULT;
 
 use crate::{Error, Result};
 
-/// It is loaded on demand, so that a program starts without it.
+/// The compiler is loaded on demand, so that a program can start without it.
 const LIBRARY: &str = "d3dcompiler_47.dll";
 
 /// `D3DCompile`.
@@ -36,9 +36,9 @@ pub fn compile(source: &[u8], entry_point: &str, target: &CStr) -> Result<Vec<u8
     };
     // SAFETY: it is the system's compiler, which is harmless to load.
     let library = unsafe { Library::new(LIBRARY) }.map_err(missing)?;
-    // They are declared after the library, which must outlive them.
+    // The blobs are declared after the library, which must outlive them.
     let (mut code, mut messages) = (None, None);
-    // SAFETY: that is the function's type, and each pointer is valid or may be null.
+    // SAFETY: `Compile` is the function's type, and each pointer is valid or may be null.
     let result = unsafe {
         library.get::<Compile>(b"D3DCompile").map_err(missing)?(
             source.as_ptr(),
@@ -57,9 +57,9 @@ pub fn compile(source: &[u8], entry_point: &str, target: &CStr) -> Result<Vec<u8
     if let Some(code) = code.as_ref().filter(|_| result.is_ok()) {
         return Ok(bytes(code).into());
     }
-    let said = messages.as_ref().map(|it| String::from_utf8_lossy(bytes(it)).into_owned());
-    let said = said.unwrap_or_else(|| result.message());
-    Err(error!(InvalidKernel, "cannot compile it: {}", said.trim_end_matches(['\0', '\n'])))
+    let message = messages.as_ref().map(|it| String::from_utf8_lossy(bytes(it)).into_owned());
+    let message = message.unwrap_or_else(|| result.message());
+    Err(error!(InvalidKernel, "cannot compile it: {}", message.trim_end_matches(['\0', '\n'])))
 }
 
 fn bytes(blob: &ID3DBlob) -> &[u8] {

@@ -1,16 +1,16 @@
-//! A pipeline of Direct3D 12's own.
+//! A native Direct3D 12 pipeline.
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use windows::Win32::Graphics::Direct3D12::*;
 
-use super::super::gpu::{Counted, Gpu};
+use super::super::gpu::{Gpu, UsageGuard};
 use super::{View, failure, fxc, native};
 use crate::drivers::{KernelSource, NativeKernel, Original};
 use crate::{ErrorKind, Result};
 
-/// The parameters of the root signature. The second is there only if there are constants.
+/// The indices of the root parameters. The second exists only if the kernel has constants.
 pub(super) const TABLE: u32 = 0;
 pub(super) const CONSTANTS: u32 = 1;
 
@@ -20,11 +20,11 @@ impl NativeKernel for Kernel {}
 
 pub(crate) struct Pipeline {
     pub source: Arc<KernelSource>,
-    /// One for each binding, in the order of the table.
+    /// One view for each binding, in the order of the descriptor table.
     pub views: Vec<View>,
     pub(super) root: ID3D12RootSignature,
     pub(super) state: ID3D12PipelineState,
-    _counted: Counted,
+    _usage: UsageGuard,
 }
 
 impl Kernel {
@@ -61,11 +61,11 @@ impl Kernel {
         let state = unsafe { device.CreateComputePipelineState(&description) };
         drop(ManuallyDrop::into_inner(description.pRootSignature));
         let (source, state) = (Arc::clone(source), state.map_err(failed)?);
-        Ok(Self(Arc::new(Pipeline { source, views, root, state, _counted: gpu.count(0) })))
+        Ok(Self(Arc::new(Pipeline { source, views, root, state, _usage: gpu.count(0) })))
     }
 }
 
-/// In HLSL's language for root signatures.
+/// Returns the root signature as HLSL text.
 fn root_signature(views: &[View], constant_bytes: u32) -> String {
     let register = |(position, view): (usize, &View)| {
         let earlier = views[..position].iter().filter(|it| it.is_writable == view.is_writable);

@@ -1,9 +1,10 @@
 //! HLSL's typed and structured buffers.
 //!
-//! wgpu makes only raw views of a buffer, and lends out neither its descriptors nor its command
-//! lists. So such a kernel has a pipeline of Direct3D 12's own, and each dispatch a list of its own,
-//! which goes to wgpu's queue between two of wgpu's submissions. That needs no transitions: buffers
-//! decay to the common state after each submission, and leave it by being used.
+//! wgpu makes only raw views of a buffer, and reading structures through one is undefined in
+//! Direct3D 12, even where it works. Nor does wgpu expose its descriptors or command lists. So such
+//! a kernel has a native pipeline, and each dispatch has a native command list, which goes to
+//! wgpu's queue between two of wgpu's submissions. That needs no transitions: buffers decay to the
+//! common state after each submission, and are promoted from it when used.
 
 mod dispatch;
 mod fxc;
@@ -25,7 +26,7 @@ pub(super) fn are_needed_by(source: &KernelSource) -> bool {
     !source.bindings.iter().all(|binding| is_raw(binding.kind))
 }
 
-/// Direct3D's error as ours. `doing` completes "cannot", and `refusal` is the usual kind.
+/// Converts Direct3D's error to "cannot `doing`". `refusal` is the default kind of error.
 fn failure(gpu: &Gpu, doing: &str, refusal: ErrorKind, cause: &windows::core::Error) -> Error {
     if native::removal_reason(&gpu.raw).is_some() {
         gpu.lost()

@@ -1,4 +1,4 @@
-//! How a kernel sees one buffer, as a descriptor.
+//! A descriptor through which a kernel accesses one buffer.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use crate::{Access, ParameterKind, Scalar, TexelFormat};
 #[derive(Clone, Copy)]
 pub(crate) struct View {
     pub element_bytes: u32,
-    /// Whether it is an unordered-access view, and not a shader resource.
+    /// Whether this is an unordered-access view, and not a shader-resource view.
     pub is_writable: bool,
     /// Unknown for structures, and typeless for a raw view.
     format: DXGI_FORMAT,
@@ -71,7 +71,7 @@ impl View {
                 Shader4ComponentMapping: D3D12_DEFAULT_SHADER_4_COMPONENT_MAPPING,
                 Anonymous: D3D12_SHADER_RESOURCE_VIEW_DESC_0 { Buffer: buffer },
             };
-            // SAFETY: likewise.
+            // SAFETY: the caller vouches for the range and the handle.
             unsafe { device.CreateShaderResourceView(resource, Some(&view), handle) };
         }
     }

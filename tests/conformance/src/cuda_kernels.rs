@@ -19,8 +19,8 @@ macro_rules! cuda {
     };
 }
 
-/// The original, its twin, the size of its workgroup and what it takes.
-const TWINS: [(&str, &str, u32, &[Takes]); 6] = [
+/// Each original kernel, its CUDA version, the size of its workgroup and its parameters.
+const CUDA_VERSIONS: [(&str, &str, u32, &[Takes]); 6] = [
     (
         APPEND,
         cuda!(
@@ -61,10 +61,11 @@ const TWINS: [(&str, &str, u32, &[Takes]); 6] = [
     ),
 ];
 
-/// `None` if `original` has no twin that the device takes.
+/// Returns a builder for the CUDA version of `original`, if there is one and the device takes it.
 pub fn of<'a>(device: &'a Device, original: &str) -> Option<KernelBuilder<'a>> {
-    let (_, twin, width, takes) = TWINS.into_iter().find(|twin| twin.0 == original)?;
+    let (_, version, width, takes) =
+        CUDA_VERSIONS.into_iter().find(|version| version.0 == original)?;
     // SAFETY: each case keeps its kernels inside their buffers.
-    let builder = device.kernel(unsafe { Code::cuda(twin) }).workgroup_size([width, 1, 1]);
+    let builder = device.kernel(unsafe { Code::cuda(version) }).workgroup_size([width, 1, 1]);
     device.capabilities().kernel_formats.contains(&KernelFormat::Cuda).then(|| builder.takes(takes))
 }

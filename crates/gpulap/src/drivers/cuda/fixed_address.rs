@@ -1,7 +1,7 @@
 //! Memory at an address of the caller's choice.
 //!
-//! The driver heeds an address only for a range of 32 MiB or more, at a multiple of that. So a
-//! whole region round the memory is reserved, and shared with its neighbours.
+//! The driver honours a requested address only for a range of 32 MiB or more that is aligned to 32
+//! MiB. So a whole region around the memory is reserved, and shared with its neighbours.
 
 use std::ops::Range;
 use std::sync::{Arc, Weak};
@@ -13,30 +13,30 @@ use parking_lot::Mutex;
 use super::gpu::Gpu;
 use crate::Result;
 
-/// In which the driver maps memory.
+/// The granularity with which the driver maps memory.
 const GRANULE_BYTES: u64 = 2 << 20;
-/// What a region is rounded to. The widest is tried first, as no buffer can lie across two.
+/// The region sizes to try. The largest comes first, because no buffer can span two regions.
 const REGION_BYTES: [u64; 3] = [64 << 30, 1 << 30, 32 << 20];
 
 #[derive(Default)]
-pub(super) struct Places(Mutex<Vec<Weak<Region>>>);
+pub(super) struct Reservations(Mutex<Vec<Weak<Region>>>);
 
-/// Addresses that are reserved.
+/// A reserved range of addresses.
 struct Region {
     gpu: Arc<Gpu>,
     addresses: Range<u64>,
     taken: Mutex<Vec<Range<u64>>>,
 }
 
-/// It is unmapped when dropped.
-pub(super) struct Placed {
+/// Memory that is mapped at a fixed address. It is unmapped when dropped.
+pub(super) struct FixedMapping {
     region: Arc<Region>,
     addresses: Range<u64>,
 }
 
-impl Places {
-    /// `None` if some of those addresses are in use, or the driver will not grant them.
-    pub fn place(&self, gpu: &Arc<Gpu>, address: u64, bytes: u64) -> Result<Option<Placed>> {
+impl Reservations {
+    /// Maps memory at `address`. Returns `None` if the range is in use, or the driver rejects it.
+    pub fn map_at(&self, gpu: &Arc<Gpu>, address: u64, bytes: u64) -> Result<Option<FixedMapping>> {
         ensure!(
             address != 0 && bytes != 0 && (address | bytes).is_multiple_of(GRANULE_BYTES),
             InvalidArgument,
@@ -48,28 +48,30 @@ impl Places {
         let holds = |it: &Arc<Region>| it.addresses.start <= address && end <= it.addresses.end;
         let known = regions.iter().filter_map(Weak::upgrade).find(holds);
         let region = known.or_else(|| {
-            let region = round(&wanted).find_map(|addresses| Region::reserve(gpu, addresses))?;
+            let region =
+                enclosing_regions(&wanted).find_map(|addresses| Region::reserve(gpu, addresses))?;
             regions.push(Arc::downgrade(&region));
             Some(region)
         });
         let is_free = |region: &Arc<Region>| {
             region.taken.lock().iter().all(|it| it.end <= address || end <= it.start)
         };
-        region.filter(is_free).map(|region| Placed::map(region, wanted)).transpose()
+        region.filter(is_free).map(|region| FixedMapping::map(region, wanted)).transpose()
     }
 }
 
-/// The regions that would hold some addresses.
-fn round(wanted: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
-    let round = |unit| Some(wanted.start / unit * unit..wanted.end.checked_next_multiple_of(unit)?);
-    // The driver takes an address of 0 to mean any.
-    REGION_BYTES.into_iter().filter_map(round).filter(|region| region.start != 0)
+/// Returns the candidate regions that enclose `wanted`, the largest first.
+fn enclosing_regions(wanted: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    let enclosing_regions =
+        |unit| Some(wanted.start / unit * unit..wanted.end.checked_next_multiple_of(unit)?);
+    // The driver treats an address of 0 as any address.
+    REGION_BYTES.into_iter().filter_map(enclosing_regions).filter(|region| region.start != 0)
 }
 
 impl Region {
     fn reserve(gpu: &Arc<Gpu>, wanted: Range<u64>) -> Option<Arc<Self>> {
         let bytes = wanted.end - wanted.start;
-        // SAFETY: it is given room for its answer. The address is only a hint.
+        // SAFETY: the output pointer is valid. The address is only a hint.
         let start = gpu.create("reserve addresses", 0, |driver, out| unsafe {
             driver.cuMemAddressReserve(out, bytes as usize, 0, wanted.start, 0)
         });
@@ -82,14 +84,14 @@ impl Region {
 impl Drop for Region {
     fn drop(&mut self) {
         let Range { start, end } = self.addresses;
-        // SAFETY: the range is ours, and whatever was mapped in it held it.
+        // SAFETY: the range is ours, and every mapping in it kept the region alive.
         self.gpu
             .destroy(0, |driver| unsafe { driver.cuMemAddressFree(start, (end - start) as usize) });
     }
 }
 
-impl Placed {
-    /// The addresses are free, and within the region.
+impl FixedMapping {
+    /// The addresses must be free, and within the region.
     fn map(region: Arc<Region>, addresses: Range<u64>) -> Result<Self> {
         let (gpu, address, bytes) = (&region.gpu, addresses.start, addresses.end - addresses.start);
         let (doing, size) = (format_args!("place {bytes} bytes at {address:#x}"), bytes as usize);
@@ -108,7 +110,7 @@ impl Placed {
     }
 }
 
-impl Drop for Placed {
+impl Drop for FixedMapping {
     fn drop(&mut self) {
         let (start, bytes) = (self.addresses.start, self.addresses.end - self.addresses.start);
         // SAFETY: the mapping is ours, and no work uses it any more.
@@ -126,10 +128,12 @@ mod tests {
     #[test]
     fn regions_narrow_and_neither_begin_at_zero_nor_overflow() {
         let mebibytes = |start: u64, end: u64| {
-            Vec::from_iter(round(&(start << 20..end << 20)).map(|it| it.start >> 20..it.end >> 20))
+            Vec::from_iter(
+                enclosing_regions(&(start << 20..end << 20)).map(|it| it.start >> 20..it.end >> 20),
+            )
         };
         assert_eq!(mebibytes(66_590, 66_594), [65_536..131_072, 66_560..67_584, 66_560..66_624]);
         assert_eq!(mebibytes(1026, 1028), [1024..2048, 1024..1056]);
-        assert_eq!(round(&(u64::MAX - 9..u64::MAX)).count(), 0);
+        assert_eq!(enclosing_regions(&(u64::MAX - 9..u64::MAX)).count(), 0);
     }
 }

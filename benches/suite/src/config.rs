@@ -1,4 +1,4 @@
-//! The ways to run a program that a benchmark compares.
+//! The configurations in which a benchmark runs a program: unprofiled, or under some profiler.
 
 use std::str::FromStr;
 
@@ -7,7 +7,7 @@ pub const BARE: &str = "bare";
 pub const LOGGER: &str = "logger";
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Arm {
+pub struct Config {
     pub name: String,
     pub tool: Tool,
     pub variables: Vec<(String, String)>,
@@ -27,21 +27,21 @@ pub enum Tool {
     Logger,
 }
 
-impl Arm {
+impl Config {
     pub fn standard() -> Vec<Self> {
-        let arm = |name: &str, tool| Self { name: name.into(), tool, variables: Vec::new() };
+        let config = |name: &str, tool| Self { name: name.into(), tool, variables: Vec::new() };
         let gpulap =
-            |timing: &str| arm(timing, Tool::Gpulap { timing: timing.into(), flags: vec![] });
+            |timing: &str| config(timing, Tool::Gpulap { timing: timing.into(), flags: vec![] });
         vec![
-            arm(PLAIN, Tool::None),
+            config(PLAIN, Tool::None),
             gpulap("shader"),
             gpulap("timestamp"),
-            arm(BARE, Tool::BareLayer),
-            arm(LOGGER, Tool::Logger),
+            config(BARE, Tool::BareLayer),
+            config(LOGGER, Tool::Logger),
         ]
     }
 
-    /// The `--timing` that it records with, if it records.
+    /// Returns the `--timing` method, if this configuration records with gpulap.
     pub fn timing(&self) -> Option<&str> {
         match &self.tool {
             Tool::Gpulap { timing, .. } => Some(timing),
@@ -50,7 +50,7 @@ impl Arm {
     }
 }
 
-impl FromStr for Arm {
+impl FromStr for Config {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -76,18 +76,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_arm_takes_variables_and_flags() {
-        let arm: Arm = "few:A=1=2 --sample=16 --timing=timestamp".parse().unwrap();
+    fn a_config_takes_variables_and_flags() {
+        let config: Config = "few:A=1=2 --sample=16 --timing=timestamp".parse().unwrap();
         let tool = Tool::Gpulap { timing: "timestamp".into(), flags: vec!["--sample=16".into()] };
         assert_eq!(
-            arm,
-            Arm { name: "few".into(), tool, variables: vec![("A".into(), "1=2".into())] }
+            config,
+            Config { name: "few".into(), tool, variables: vec![("A".into(), "1=2".into())] }
         );
     }
 
     #[test]
-    fn a_malformed_arm_is_refused() {
-        assert!("A=1".parse::<Arm>().is_err());
-        assert!("few:--sample 16".parse::<Arm>().is_err());
+    fn a_malformed_config_is_rejected() {
+        assert!("A=1".parse::<Config>().is_err());
+        assert!("few:--sample 16".parse::<Config>().is_err());
     }
 }

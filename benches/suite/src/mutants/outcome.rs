@@ -1,48 +1,48 @@
-//! One kernel's mutants and rewrites, from their files to what became of each.
+//! Writes one kernel's mutants and rewrites to files, and finds the outcome of each.
 
 use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
 
-use super::judge::{Answer, BRIEFLY, Verdict, judge};
+use super::judge::{Answer, QUICK_TIMING, Verdict, judge};
 use super::operators::{self, Mutation, Operator};
 use super::oracle::Difference;
 use super::source::Source;
 use super::subject::Subject;
-use super::{Tools, written};
+use super::{Tools, source_kernels};
 
 const MUTANTS_PER_KERNEL: usize = 22;
 
-pub struct Trial {
+pub struct KernelResults {
     pub mutants: Vec<Mutant>,
-    /// Each as `--against` takes it.
+    /// Each rewrite's name, as `--against` takes it, and its verdict.
     pub rewrites: Vec<(String, Verdict)>,
 }
 
 pub struct Mutant {
     pub file: String,
     pub mutation: Mutation,
-    pub fate: Fate,
+    pub outcome: Outcome,
     pub message: String,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Fate {
-    /// With gpulap's `reason`.
+pub enum Outcome {
+    /// gpulap called the mutant wrong, with this `reason`.
     Caught(String),
     Survived,
     NotCompiled,
-    /// It was not caught, and the oracle found the same bytes.
+    /// The mutant was not caught, and the oracle found that it produces the same bytes.
     SameBytes,
-    /// Likewise, but for the last places.
+    /// The mutant was not caught, and the oracle found only differences of rounding.
     SameButForRounding,
-    /// `equivalent.txt` has it. It counts for nothing, even if it was called wrong.
+    /// `equivalent.txt` lists the mutant. It does not count, even if it was called wrong.
     Listed,
 }
 
-/// `kernel` is the name under which `equivalent.txt` knows it.
-pub fn run(tools: &Tools, kernel: &str, subject: &Subject, folder: &Path) -> Result<Trial> {
+/// `kernel` is the kernel's name in `equivalent.txt`.
+pub fn run(tools: &Tools, kernel: &str, subject: &Subject, folder: &Path) -> Result<KernelResults> {
     let source = Source::new(&subject.text, subject.language);
     let mut mutations = operators::all(&source);
     if let Some(reached) = &subject.reached {
@@ -65,7 +65,7 @@ pub fn run(tools: &Tools, kernel: &str, subject: &Subject, folder: &Path) -> Res
             None => file,
         });
     }
-    let flags = format!("{} {}", subject.baseline.join(" "), BRIEFLY.join(" "));
+    let flags = format!("{} {}", subject.baseline.join(" "), QUICK_TIMING.join(" "));
     let script = format!(
         "cd \"$(dirname \"$0\")\" && \"${{GPULAP:-gpulap}}\" bench {flags} --against \"$@\"\n"
     );
@@ -75,32 +75,34 @@ pub fn run(tools: &Tools, kernel: &str, subject: &Subject, folder: &Path) -> Res
     let mut judged = edits.into_iter().zip(verdicts);
     let mut mutants = Vec::new();
     for (mutation, (file, verdict)) in mutations.into_iter().zip(&mut judged) {
-        let fate = match verdict.answer {
-            _ if written::is_listed_as_equivalent(kernel, &mutation.after) => Fate::Listed,
-            Answer::Wrong(reason) => Fate::Caught(reason),
-            Answer::NotCompiled => Fate::NotCompiled,
-            Answer::Undecided => Fate::Survived,
-            Answer::Right => fate_of_accepted(tools, subject, &mutation, &source)?,
+        let outcome = match verdict.answer {
+            _ if source_kernels::is_listed_as_equivalent(kernel, &mutation.after) => {
+                Outcome::Listed
+            }
+            Answer::Wrong(reason) => Outcome::Caught(reason),
+            Answer::NotCompiled => Outcome::NotCompiled,
+            Answer::Undecided => Outcome::Survived,
+            Answer::Right => outcome_of_accepted(tools, subject, &mutation, &source)?,
         };
-        mutants.push(Mutant { file, mutation, fate, message: verdict.message });
+        mutants.push(Mutant { file, mutation, outcome, message: verdict.message });
     }
-    Ok(Trial { mutants, rewrites: judged.collect() })
+    Ok(KernelResults { mutants, rewrites: judged.collect() })
 }
 
-fn fate_of_accepted(
+fn outcome_of_accepted(
     tools: &Tools,
     subject: &Subject,
     mutation: &Mutation,
     source: &Source,
-) -> Result<Fate> {
+) -> Result<Outcome> {
     // Equal outputs do not show that there is no race.
     let may_race = matches!(mutation.operator, Operator::MissingBarrier | Operator::MissingAtomic);
     let Some(oracle) = subject.oracle.as_ref().filter(|_| !may_race) else {
-        return Ok(Fate::Survived);
+        return Ok(Outcome::Survived);
     };
     Ok(match oracle.compare(tools, &mutation.apply(source))? {
-        Difference::None => Fate::SameBytes,
-        Difference::Rounding => Fate::SameButForRounding,
-        Difference::Real => Fate::Survived,
+        Difference::None => Outcome::SameBytes,
+        Difference::Rounding => Outcome::SameButForRounding,
+        Difference::Real => Outcome::Survived,
     })
 }

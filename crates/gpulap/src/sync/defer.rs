@@ -1,4 +1,4 @@
-//! Puts off what a change sets in motion until its thread holds no lock.
+//! Defers the effects of a signal until its thread holds no lock.
 //!
 //! One signal may release an operation that signals another, and so on across queues and devices.
 //! Running those one after another keeps locks from nesting and the stack from growing.
@@ -17,18 +17,18 @@ enum Deferred {
 
 thread_local! {
     static ACTIVE: Cell<bool> = const { Cell::new(false) };
-    /// It has no destructor, so that a handle can be dropped by another thread-local's.
+    /// This has no destructor, so that another thread-local's destructor can still drop a handle.
     static DEFERRED: ManuallyDrop<RefCell<VecDeque<Deferred>>> =
         const { ManuallyDrop::new(RefCell::new(VecDeque::new())) };
 }
 
-/// Begin one before taking a lock. When the outermost ends, all that was put off runs.
-pub(crate) struct Turn {
+/// Begin a scope before taking a lock. The deferred work runs when the outermost scope ends.
+pub(crate) struct DeferScope {
     outermost: bool,
     _on_this_thread: PhantomData<*const ()>,
 }
 
-impl Turn {
+impl DeferScope {
     pub fn begin() -> Self {
         Self { outermost: !ACTIVE.replace(true), _on_this_thread: PhantomData }
     }
@@ -41,12 +41,12 @@ impl Turn {
         DEFERRED.with(|deferred| deferred.borrow_mut().push_back(Deferred::Wake(waker)));
     }
 
-    pub fn later(&self, work: impl FnOnce() + 'static) {
+    pub fn defer(&self, work: impl FnOnce() + 'static) {
         DEFERRED.with(|deferred| deferred.borrow_mut().push_back(Deferred::Run(Box::new(work))));
     }
 
-    /// Runs all that has been put off. A thread must do so before it blocks.
-    pub fn settle() {
+    /// Runs all deferred work. A thread must do so before it blocks.
+    pub fn run_deferred() {
         let next = |deferred: &ManuallyDrop<RefCell<VecDeque<Deferred>>>| {
             let next = deferred.borrow_mut().pop_front();
             if next.is_none() {
@@ -55,8 +55,8 @@ impl Turn {
             next
         };
         while let Some(deferred) = DEFERRED.with(next) {
-            // A caller's waker or destructor may panic. That has been printed, and must neither
-            // strand the rest nor end a thread of the runtime's.
+            // A caller's waker or destructor may panic. The panic has been printed, and must
+            // neither skip the remaining work nor end one of the runtime's threads.
             let _ = panic::catch_unwind(AssertUnwindSafe(|| match deferred {
                 Deferred::Wake(waker) => waker.wake(),
                 Deferred::Run(work) => work(),
@@ -65,10 +65,10 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for DeferScope {
     fn drop(&mut self) {
         if self.outermost {
-            Self::settle();
+            Self::run_deferred();
             ACTIVE.set(false);
         }
     }

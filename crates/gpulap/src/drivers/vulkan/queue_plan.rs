@@ -4,26 +4,26 @@ use ash::vk::{self, QueueFlags};
 
 use crate::{Lane, LaneKind};
 
-/// The fewest and the most lanes of each kind. Every device has two for compute, so that a
-/// program which works on one device has the lanes that it needs on another.
+/// The minimum and maximum number of lanes of each kind. Every device gets two compute lanes, so
+/// that a program which works on one device finds the lanes that it needs on another.
 const COMPUTE_LANES: (u32, u32) = (2, 4);
 const TRANSFER_LANES: (u32, u32) = (1, 2);
 
-/// Where a hardware queue is.
+/// A Vulkan queue's family, and its index in that family.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Place {
+pub(super) struct QueueLocation {
     pub family: u32,
     pub ordinal: u32,
 }
 
 #[derive(Default)]
-pub(super) struct Lanes {
-    /// None if the device cannot run kernels.
+pub(super) struct QueuePlan {
+    /// Empty if the device cannot run kernels.
     pub lanes: Vec<Lane>,
-    pub queues: Vec<Place>,
+    pub queues: Vec<QueueLocation>,
 }
 
-impl Lanes {
+impl QueuePlan {
     /// Each family's `queue_count` is the number that may be used.
     pub fn plan(families: &[vk::QueueFamilyProperties], sparse: bool) -> Self {
         let mut plan = Self::default();
@@ -36,7 +36,7 @@ impl Lanes {
         let Some(compute) = compute else { return plan };
         plan.add(LaneKind::Compute, compute, COMPUTE_LANES);
 
-        // Video and optical-flow engines can copy too, but are not made for it.
+        // Video and optical-flow engines can copy too, but are not meant for it.
         let copying = QueueFlags::TRANSFER | QueueFlags::SPARSE_BINDING | QueueFlags::PROTECTED;
         let transfer = with(QueueFlags::TRANSFER).find(|(_, it)| copying.contains(it.queue_flags));
         plan.add(LaneKind::Transfer, transfer.unwrap_or(compute), TRANSFER_LANES);
@@ -50,7 +50,7 @@ impl Lanes {
         plan
     }
 
-    /// Gives lanes the family's unused queues. When those run out, they share its last.
+    /// Adds lanes on a family's unused queues. When those run out, lanes share the last queue.
     fn add(
         &mut self,
         kind: LaneKind,
@@ -61,7 +61,7 @@ impl Lanes {
         for _ in 0..unused.clamp(fewest, most) {
             let ordinal = self.used(family);
             if ordinal < properties.queue_count {
-                self.queues.push(Place { family, ordinal });
+                self.queues.push(QueueLocation { family, ordinal });
             }
             let last = self.queues.iter().rposition(|queue| queue.family == family);
             self.lanes.extend(last.map(|hardware_queue| Lane { kind, hardware_queue }));
@@ -96,8 +96,8 @@ mod tests {
             timestamp_valid_bits: 64,
             ..Default::default()
         };
-        let Lanes { lanes, queues } =
-            Lanes::plan(&Vec::from_iter(families.iter().map(family)), true);
+        let QueuePlan { lanes, queues } =
+            QueuePlan::plan(&Vec::from_iter(families.iter().map(family)), true);
         let numbers = lanes.iter().map(|lane| lane.hardware_queue);
         numbers.map(|number| (number, queues[number].family, queues[number].ordinal)).collect()
     }

@@ -10,10 +10,10 @@ use super::Tools;
 use super::source::Language;
 use super::subject::{Rewrite, Subject};
 
-/// They are carried in the program, since a bundle has no checkout.
+/// The kernels are embedded in the program, since a bundle has no checkout.
 macro_rules! kernels {
     ($language:ident, $folder:literal, $extension:literal: $($name:literal)*) => {
-        &[$(Written {
+        &[$(SourceKernel {
             name: $name,
             language: Language::$language,
             text: include_str!(concat!("../../kernels/", $folder, "/", $name, $extension)),
@@ -21,18 +21,18 @@ macro_rules! kernels {
     };
 }
 
-pub const VULKAN: &[Written] = kernels!(Glsl, "vulkan", ".comp":
+pub const VULKAN: &[SourceKernel] = kernels!(Glsl, "vulkan", ".comp":
     "saxpy" "matvec" "matmul" "reduce" "softmax" "layer_norm" "rms_norm_f16" "gelu" "convolve"
     "transpose" "scan" "histogram" "argmax" "embedding" "adam" "quantize" "rope" "gaussian"
     "addresses"
 );
 
-pub const CUDA: &[Written] = kernels!(Cuda, "cuda", ".cu":
+pub const CUDA: &[SourceKernel] = kernels!(Cuda, "cuda", ".cu":
     "axpby" "row_sum" "tiled_matmul" "row_softmax" "rms_norm" "swiglu" "stencil" "bin_count"
     "block_scan"
 );
 
-/// Those that are also captured from a program.
+/// The CUDA kernels that are also captured from a program.
 pub const CAPTURED_ON_CUDA: [&str; 4] = ["row_sum", "tiled_matmul", "rms_norm", "swiglu"];
 
 const IN_WGSL: [(&str, &str); 2] = [
@@ -42,16 +42,16 @@ const IN_WGSL: [(&str, &str); 2] = [
 
 const EQUIVALENT: &str = include_str!("../../kernels/equivalent.txt");
 
-/// By then every output holds its answer already.
+/// By this launch, every output already holds its answer.
 const CAPTURED_LAUNCH: u64 = 5;
 
-pub struct Written {
+pub struct SourceKernel {
     pub name: &'static str,
     language: Language,
     text: &'static str,
 }
 
-impl Written {
+impl SourceKernel {
     /// Writes the original into `folder`, to be run on the inputs that its flags give.
     pub fn prepare(&self, folder: &Path) -> Result<Subject> {
         let (text, mut rewrites) = self.split();
@@ -112,7 +112,7 @@ impl Written {
     }
 }
 
-/// Whether `equivalent.txt` says that a kernel computes the same with this line in it.
+/// Whether `equivalent.txt` says that a kernel computes the same result with this line.
 pub fn is_listed_as_equivalent(kernel: &str, line: &str) -> bool {
     equivalents().any(|entry| entry == (kernel, line.trim()))
 }
@@ -131,29 +131,29 @@ mod tests {
     fn a_file_splits_into_whole_kernels() {
         let text = "// --groups 2\nall\n#if defined(A)  // groups=1\na\n#elif defined(B)\nb\n\
                     #else\nold\n#endif\n";
-        let written = Written { name: "k", language: Language::Glsl, text };
-        let (original, rewrites) = written.split();
+        let kernel = SourceKernel { name: "k", language: Language::Glsl, text };
+        let (original, rewrites) = kernel.split();
         assert_eq!(original, "// --groups 2\nall\nold\n");
         assert_eq!(rewrites[0].launch.as_deref(), Some("groups=1"));
         assert_eq!((&*rewrites[1].name, &*rewrites[1].text), ("b", "// --groups 2\nall\nb\n"));
-        assert_eq!(Vec::from_iter(written.flags()), ["--groups", "2"]);
+        assert_eq!(Vec::from_iter(kernel.flags()), ["--groups", "2"]);
     }
 
     #[test]
     fn every_kernel_has_two_rewrites() {
-        for written in VULKAN.iter().chain(CUDA) {
-            assert!(written.split().1.len() >= 2, "{}", written.name);
+        for kernel in VULKAN.iter().chain(CUDA) {
+            assert!(kernel.split().1.len() >= 2, "{}", kernel.name);
         }
     }
 
     #[test]
     fn every_listed_equivalent_is_one_mutant() {
-        for (kernel, line) in equivalents() {
-            let written = VULKAN.iter().chain(CUDA).find(|it| it.name == kernel).unwrap();
-            let (text, _) = written.split();
-            let mutations = operators::all(&Source::new(&text, written.language));
+        for (name, line) in equivalents() {
+            let kernel = VULKAN.iter().chain(CUDA).find(|it| it.name == name).unwrap();
+            let (text, _) = kernel.split();
+            let mutations = operators::all(&Source::new(&text, kernel.language));
             let matching = mutations.iter().filter(|it| it.after.trim() == line);
-            assert_eq!(matching.count(), 1, "{kernel}: {line}");
+            assert_eq!(matching.count(), 1, "{name}: {line}");
         }
     }
 }

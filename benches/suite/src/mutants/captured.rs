@@ -1,4 +1,4 @@
-//! Kernels of other people's programs, captured at their last execution and decompiled.
+//! Kernels of real programs, captured at their last execution and decompiled.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -25,28 +25,28 @@ pub enum Program {
     Ncnn,
 }
 
-pub struct Real {
+pub struct Captured {
     pub name: &'static str,
     pub program: Program,
-    /// How the kernel's name starts. Its end depends on the device.
+    /// The start of the kernel's name. The end depends on the device.
     prefix: &'static str,
-    /// What its buffers hold, except for the bindings in `not_floats`.
+    /// The type of the kernel's buffers, except for the bindings in `not_floats`.
     float: Float,
     not_floats: &'static [u32],
 }
 
-pub const ALL: &[Real] = &[
-    Real::new("llama_matvec", Program::Llama, "mul_mat_vec_q4_0", Float::F32, &[0]),
-    Real::new("llama_rope", Program::Llama, "rope_norm_f32", Float::F32, &[1, 4]),
-    Real::new("llama_swiglu", Program::Llama, "swiglu", Float::F32, &[]),
-    Real::new("iree_matmul", Program::Iree, "main_dispatch_1_matmul", Float::F32, &[]),
-    Real::new("iree_softmax", Program::Iree, "main_dispatch_2_softmax", Float::F32, &[]),
-    Real::new("iree_addresses", Program::IreeByAddress, "main_dispatch_0", Float::F32, &[]),
-    Real::new("ncnn_convolution", Program::Ncnn, "bottom_blob_1+top_blob_1", Float::F16, &[]),
-    Real::new("ncnn_winograd", Program::Ncnn, "bottom_tm_blob+top_tm_blob", Float::F16, &[]),
+pub const ALL: &[Captured] = &[
+    Captured::new("llama_matvec", Program::Llama, "mul_mat_vec_q4_0", Float::F32, &[0]),
+    Captured::new("llama_rope", Program::Llama, "rope_norm_f32", Float::F32, &[1, 4]),
+    Captured::new("llama_swiglu", Program::Llama, "swiglu", Float::F32, &[]),
+    Captured::new("iree_matmul", Program::Iree, "main_dispatch_1_matmul", Float::F32, &[]),
+    Captured::new("iree_softmax", Program::Iree, "main_dispatch_2_softmax", Float::F32, &[]),
+    Captured::new("iree_addresses", Program::IreeByAddress, "main_dispatch_0", Float::F32, &[]),
+    Captured::new("ncnn_convolution", Program::Ncnn, "bottom_blob_1+top_blob_1", Float::F16, &[]),
+    Captured::new("ncnn_winograd", Program::Ncnn, "bottom_tm_blob+top_tm_blob", Float::F16, &[]),
 ];
 
-impl Real {
+impl Captured {
     const fn new(
         name: &'static str,
         program: Program,
@@ -89,7 +89,7 @@ impl Real {
 }
 
 impl Program {
-    /// Installs it, which must not happen in two threads at once, and gives its `bin` folder.
+    /// Installs the program, in one thread at a time, and returns its `bin` folder.
     fn install(self, tools: &Tools) -> Result<PathBuf> {
         let _alone = tools.installing.lock();
         match self {
@@ -124,7 +124,7 @@ impl Program {
             }
         };
         if tools.software {
-            // llama.cpp passes over a software device unless it is named.
+            // llama.cpp skips a software device unless it is named.
             command.env("GGML_VK_VISIBLE_DEVICES", "0");
             command.envs(Lavapipe::System.variables(tools.cache)?);
         }
@@ -132,7 +132,8 @@ impl Program {
     }
 }
 
-/// Compiles a module, and gives a command that calls it several times on the same random matrices.
+/// Compiles a module, and returns a command that calls it several times on the same random
+/// matrices.
 fn iree(
     bin: &Path,
     folder: &Path,

@@ -1,4 +1,4 @@
-//! Running one check's programs, and keeping what they leave.
+//! Runs one check's programs, and saves their output.
 
 use std::fs;
 use std::path::PathBuf;
@@ -11,13 +11,13 @@ use gpulap_tools::cuda::Cuda;
 
 const LIMIT: Duration = Duration::from_secs(100);
 
-pub struct Place<'a> {
+pub struct Runner<'a> {
     pub products: &'a Products,
     pub cuda: &'a Cuda,
     folder: PathBuf,
 }
 
-impl<'a> Place<'a> {
+impl<'a> Runner<'a> {
     pub fn new(products: &'a Products, cuda: &'a Cuda, folder: PathBuf) -> Result<Self> {
         fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
         Ok(Self { products, cuda, folder })
@@ -40,7 +40,7 @@ impl<'a> Place<'a> {
         Ok(finished)
     }
 
-    /// Runs one that must succeed under `gpulap record`, into `NAME.lap`.
+    /// Runs a program that must succeed under `gpulap record`, into `NAME.lap`.
     pub fn record(&self, name: &str, flags: &[&str], program: &Command) -> Result<Outcome> {
         let recording = Recording::at(self.products, self.folder.join(format!("{name}.lap")));
         let mut gpulap = recording.record(&[&["--force"], flags].concat(), program);
