@@ -18,7 +18,8 @@ const PUBLIC: [&str; 3] = ["gpulap", "gpulap_bench", "gpulap_hsa"];
 const UNSTABLE_TRAITS: [&str; 3] = ["Freeze", "StructuralPartialEq", "UnsafeUnpin"];
 
 pub fn check() -> Result<()> {
-    let (build, folder) = (Build::of_clippy()?, tempfile::tempdir()?);
+    let build = Build::of_clippy()?;
+    let folder = tempfile::tempdir()?;
     PUBLIC.into_iter().try_for_each(|name| {
         let lines = lines(&build.document(name, folder.path())?)?;
         keep_promise(&format!("api-{}", name.replace('_', "-")), lines)
@@ -92,11 +93,13 @@ fn lines(json: &Path) -> Result<Vec<String>> {
     let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build()?;
     let modules =
         api.items().filter_map(|it| Some(it.to_string().strip_prefix("pub mod ")?.into()));
-    let (modules, mut lines) = (modules.collect(), Vec::new());
+    let modules = modules.collect();
+    let mut lines = Vec::new();
     for public in api.items() {
         let id = public.id().0.into();
         let item = items.get(&id).context("an item is not in rustdoc's index")?;
-        let (inner, mut line) = (&item["inner"], public.to_string());
+        let inner = &item["inner"];
+        let mut line = public.to_string();
         // The line of a trait's `impl` covers its methods, and a missing `impl` is not promised.
         if of_traits.contains(&id) && !inner["function"].is_null()
             || inner["impl"]["is_negative"] == true
@@ -132,7 +135,7 @@ fn closed(item: &Value, items: &HashMap<u64, &Value>) -> Option<String> {
     let members = members.chain(fields.map(|it| &it["fields"])).find(|it| it.is_array())?;
     let members = list(members).filter_map(|id| items.get(&id.as_u64()?));
     let required = members.filter(|it| it["inner"]["function"]["has_body"] != true);
-    let mut names = Vec::from_iter(required.map(|it| text(&it["name"])));
+    let mut names: Vec<_> = required.map(|it| text(&it["name"])).collect();
     names.sort_unstable();
     list(&item["attrs"]).all(|it| it != "non_exhaustive").then(|| names.join(", "))
 }
@@ -147,7 +150,8 @@ fn without_private_modules(line: &str, public: &HashSet<String>) -> Result<Strin
             !root.starts_with("gpulap") || PUBLIC.contains(&root),
             "{root} is internal, and shows in: {line}"
         );
-        let (mut kept, mut rest) = (format!("{root}::"), rest);
+        let mut kept = format!("{root}::");
+        let mut rest = rest;
         while let Some((module, inner)) = rest.split_once("::")
             && module.starts_with(char::is_lowercase)
         {

@@ -29,7 +29,8 @@ const VALIDATION_MANIFEST: &str = "VkLayer_khronos_validation.json";
 
 pub fn pack(folder: Option<PathBuf>) -> Result<()> {
     system::install(&[system::TO_RUN, system::TO_TEST, TO_PACK].concat())?;
-    let (products, cache) = (Products::build(Profile::Release)?, Cache::open()?);
+    let products = Products::build(Profile::Release)?;
+    let cache = Cache::open()?;
     let folder = folder.unwrap_or_else(|| products.folder().with_file_name("gpu-bundle"));
     fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
 
@@ -68,7 +69,8 @@ fn pack_egl(path: &Path) -> Result<()> {
 fn tools_archive(cache: &Cache) -> Result<PathBuf> {
     let stage = tempfile::tempdir()?;
     let (llama, vulkan) = (stage.path().join("llama"), stage.path().join("vulkan"));
-    let (llama_bin, mesa) = (cache.llama()?, cache.mesa()?);
+    let llama_bin = cache.llama()?;
+    let mesa = cache.mesa()?;
     for program in ["llama-bench", "llama-logits"].map(|name| llama_bin.join(name)) {
         copy_with_libraries(&program, &llama.join("bin"), &llama.join("lib"))?;
     }

@@ -111,7 +111,8 @@ fn demo() -> Result<()> {
 fn test(lavapipe: Option<Lavapipe>, arguments: &[String]) -> Result<()> {
     system::install(&[system::TO_RUN, system::TO_TEST, system::FOR_HSA].concat())?;
     system::node_tools()?;
-    let (cache, mut tests) = (Cache::open()?, cargo());
+    let cache = Cache::open()?;
+    let mut tests = cargo();
     tests.env("GPULAP_READERS_PYTHON", cache.readers()?);
     match cache.rocm_6_headers() {
         Ok(headers) => _ = tests.env(ROCM_6_HEADERS, headers),

@@ -50,7 +50,8 @@ unsafe extern "system" fn dispatch(commands: vk::CommandBuffer, x: u32, y: u32, 
         // The loader skips a layer that fails to load, so the benchmark looks for this line.
         eprintln!("bare layer: writing timestamps");
     }
-    let (device, pool) = (below(), vk::QueryPool::from_raw(POOL.load(Relaxed)));
+    let device = below();
+    let pool = vk::QueryPool::from_raw(POOL.load(Relaxed));
     let query = count % QUERIES;
     // SAFETY: the command buffer is recording, and the queries' last use ended long ago.
     unsafe {

@@ -20,7 +20,8 @@ pub struct Raw {
 impl Raw {
     /// Makes the device's context current permanently. `values` is the address of a block's floats.
     pub fn new(device: &Device, values: u64) -> Result<Self> {
-        let (driver, handles) = (driver()?, gpulap::cuda::handles(device)?);
+        let driver = driver()?;
+        let handles = gpulap::cuda::handles(device)?;
         let version = &device.capabilities().api_version;
         let architecture = format!("-arch={}", version.rsplit(' ').next().unwrap_or_default());
         let compiler = gpulap_cuda::nvrtc::compiler(driver.version()?.0)?;
@@ -45,7 +46,8 @@ impl Raw {
     pub fn launch(&self, rounds: u32) -> Result<()> {
         let Self { driver, stream, function, values, .. } = self;
         let parameters = [from_ref(values).cast(), from_ref(&rounds).cast()];
-        let (parameters, extra) = (parameters.as_ptr(), null_mut());
+        let parameters = parameters.as_ptr();
+        let extra = null_mut();
         // SAFETY: one block stays within the values.
         unsafe {
             driver.cuLaunchKernel(*function, 1, 1, 1, BLOCK, 1, 1, 0, *stream, parameters, extra)
@@ -61,7 +63,8 @@ impl Raw {
 
     /// A graph of launches, each of which follows the last.
     pub fn chain(&self, length: u32, rounds: u32) -> Result<Handle> {
-        let (driver, mut last) = (self.driver, None::<Handle>);
+        let driver = self.driver;
+        let mut last = None::<Handle>;
         let parameters = [from_ref(&self.values).cast(), from_ref(&rounds).cast()];
         let node = KernelNode {
             function: self.function,
@@ -77,7 +80,8 @@ impl Raw {
         unsafe {
             let graph = ask(|out| driver.cuGraphCreate(out, 0))?;
             for _ in 0..length {
-                let (after, count) = (last.as_slice().as_ptr(), last.iter().len());
+                let after = last.as_slice().as_ptr();
+                let count = last.iter().len();
                 last = Some(ask(|out| {
                     driver.cuGraphAddKernelNode_v2(out, graph, after, count, &node)
                 })?);

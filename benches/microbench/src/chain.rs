@@ -47,7 +47,8 @@ fn time_chain(
     barriers: bool,
     repeats: u32,
 ) -> Result<Value> {
-    let (queue, layout) = (gpu.queue(), gpu.layout(1, 4)?);
+    let queue = gpu.queue();
+    let layout = gpu.layout(1, 4)?;
     let kernel = layout.kernel(&Spirv::compute(KERNEL)?).name("halve_and_add").build()?;
     let values = gpu.device_buffer((groups * GROUP_SIZE) as usize)?;
     let bindings = layout.bind(&[&values])?;

@@ -21,7 +21,8 @@ void main() {
 
 /// The length of a tick, and for each kernel how long it was meant to spin and did spin.
 pub fn run(gpu: &Gpu) -> Result<Value> {
-    let (layout, code) = (gpu.layout(1, 8)?, Spirv::compute(KERNEL)?);
+    let layout = gpu.layout(1, 8)?;
+    let code = Spirv::compute(KERNEL)?;
     let spinner = |name: &str| -> Result<_> {
         Ok(Spinner { gpu, layout: &layout, kernel: layout.kernel(&code).name(name).build()? })
     };

@@ -21,8 +21,8 @@ pub fn time(queue: &Queue, kernel: &Path) -> Result<f64> {
         Spirv::glsl("kernel.comp", &fs::read_to_string(kernel)?, &["--target-env", "vulkan1.2"])?;
     let values = queue.upload(&[0_f32; 256])?;
     queue.tail().wait()?;
-    let (kernel, commands) =
-        (raw::Kernel::new(queue, &spirv.0, &values)?, raw::Commands::new(queue)?);
+    let kernel = raw::Kernel::new(queue, &spirv.0, &values)?;
+    let commands = raw::Commands::new(queue)?;
     let median = |dispatches: u32| -> Result<f64> {
         commands.chain(&kernel, dispatches, false)?;
         let once = |_| {

@@ -54,14 +54,14 @@ fn finish(end: gpulap::Result<Timepoint>, submitted: &mut dyn FnMut()) -> Result
 
 pub fn run(queue: &Queue, options: &Options, results: &mut Results) -> Result<()> {
     let &Options { dispatches, repeats, .. } = options;
-    let ((spirv, by_binding), (_, by_address)) =
-        (compile(queue, BY_BINDING)?, compile(queue, BY_ADDRESS)?);
+    let (spirv, by_binding) = compile(queue, BY_BINDING)?;
+    let (_, by_address) = compile(queue, BY_ADDRESS)?;
     let zeros = |_| queue.upload(&[0_u8; BYTES as usize]);
     let buffers: Vec<Buffer> = (0..3 + TABLES).map(zeros).collect::<Result<_, _>>()?;
     let [for_raw, for_once, for_reuse, changing @ ..] = &buffers[..] else { unreachable!() };
     queue.tail().wait()?;
-    let (raw_kernel, raw) =
-        (raw::Kernel::new(queue, &spirv.0, for_raw)?, raw::Commands::new(queue)?);
+    let raw_kernel = raw::Kernel::new(queue, &spirv.0, for_raw)?;
+    let raw = raw::Commands::new(queue)?;
 
     let recorded = [
         ((Some("record"), "record and run"), dispatches, repeats),
@@ -84,10 +84,10 @@ pub fn run(queue: &Queue, options: &Options, results: &mut Results) -> Result<()
         )?;
     }
 
-    let (long, short) =
-        (reusable(queue, &by_binding, dispatches)?, reusable(queue, &by_binding, 1)?);
-    let (addressed, mut tables) =
-        (reusable(queue, &by_address, dispatches)?, changing.iter().cycle());
+    let long = reusable(queue, &by_binding, dispatches)?;
+    let short = reusable(queue, &by_binding, 1)?;
+    let addressed = reusable(queue, &by_address, dispatches)?;
+    let mut tables = changing.iter().cycle();
     let execute = |commands, values: &Buffer, submitted: &mut dyn FnMut()| {
         finish(queue.execute(commands, &[values]).submit(), submitted)
     };

@@ -55,7 +55,8 @@ impl Results {
     ) -> Result<()> {
         for repeat in 0..WARM_UPS + repeats {
             for (variant, run) in variants.iter_mut() {
-                let (began, mut host) = (Instant::now(), 0.0);
+                let began = Instant::now();
+                let mut host = 0.0;
                 let each = || began.elapsed().as_nanos() as f64 / f64::from(items);
                 run(&mut || host = each())?;
                 for (name, time) in [(names.0, host), (Some(names.1), each())] {
@@ -72,7 +73,8 @@ impl Results {
 }
 
 fn main() -> Result<()> {
-    let (options, mut results) = (Options::parse(), Results::default());
+    let options = Options::parse();
+    let mut results = Results::default();
     let queue = Device::open(&options.device)?.queue();
     if let Some(kernel) = &options.batch_of {
         println!("{}", batch::time(&queue, kernel)?);

@@ -27,9 +27,11 @@ pub fn pool(queue: &Queue, options: &Options, results: &mut Results) -> Result<(
 }
 
 pub fn uploads(queue: &Queue, options: &Options, results: &mut Results) -> Result<()> {
-    let (device, bytes) = (queue.device(), options.upload_bytes);
+    let device = queue.device();
+    let bytes = options.upload_bytes;
     let data: Vec<u8> = (0..bytes).map(|position| (position % 251) as u8).collect();
-    let (mapped, target) = (device.buffer_in(Memory::Upload, bytes)?, device.buffer(bytes)?);
+    let mapped = device.buffer_in(Memory::Upload, bytes)?;
+    let target = device.buffer(bytes)?;
     let raw = raw::Commands::new(queue)?;
     raw.copy(&mapped, &target)?;
     results.measure(

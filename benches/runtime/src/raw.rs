@@ -29,12 +29,12 @@ pub struct Kernel {
 impl Kernel {
     pub fn new(queue: &Queue, code: &[u32], values: &Buffer) -> Result<Self> {
         let device = vulkan::handles(queue.device())?.device;
-        let ((buffer, offset), ty) =
-            (vulkan::native_buffer(values)?, vk::DescriptorType::STORAGE_BUFFER);
+        let (buffer, offset) = vulkan::native_buffer(values)?;
+        let ty = vk::DescriptorType::STORAGE_BUFFER;
         let binding =
             vk::DescriptorSetLayoutBinding::default().descriptor_type(ty).stage_flags(COMPUTE);
-        let (bindings, sizes) =
-            ([binding.descriptor_count(1)], [vk::DescriptorPoolSize { ty, descriptor_count: 1 }]);
+        let bindings = [binding.descriptor_count(1)];
+        let sizes = [vk::DescriptorPoolSize { ty, descriptor_count: 1 }];
         let ranges = [vk::PushConstantRange { stage_flags: COMPUTE, offset: 0, size: 4 }];
         let buffers = [vk::DescriptorBufferInfo { buffer, offset, range: values.bytes() }];
         // SAFETY: as the module's comment explains.
@@ -82,7 +82,8 @@ impl<'a> Commands<'a> {
     pub fn chain(&self, kernel: &Kernel, dispatches: u32, once: bool) -> Result<()> {
         let Self { device, buffer, .. } = *self;
         let stage = vk::PipelineStageFlags::COMPUTE_SHADER;
-        let (read, write) = (vk::AccessFlags::SHADER_READ, vk::AccessFlags::SHADER_WRITE);
+        let read = vk::AccessFlags::SHADER_READ;
+        let write = vk::AccessFlags::SHADER_WRITE;
         // SAFETY: as the module's comment explains.
         self.record(once, || unsafe {
             device.cmd_bind_pipeline(buffer, POINT, kernel.pipeline);
@@ -102,8 +103,8 @@ impl<'a> Commands<'a> {
     }
 
     pub fn copy(&self, source: &Buffer, target: &Buffer) -> Result<()> {
-        let ((from, src_offset), (to, dst_offset)) =
-            (vulkan::native_buffer(source)?, vulkan::native_buffer(target)?);
+        let (from, src_offset) = vulkan::native_buffer(source)?;
+        let (to, dst_offset) = vulkan::native_buffer(target)?;
         let region = vk::BufferCopy { src_offset, dst_offset, size: source.bytes() };
         // SAFETY: as the module's comment explains.
         self.record(false, || unsafe {

@@ -100,8 +100,10 @@ pub fn against_raw(session: &mut Session) -> Result<()> {
 /// Compares a kernel with itself, while a thread keeps one core busy.
 pub fn against_itself(session: &mut Session) -> Result<()> {
     const TITLE: &str = "gpulap bench, a kernel against itself beside a busy core";
-    let (folder, done) = (tempfile::tempdir()?, AtomicBool::new(false));
-    let (kernel, copy) = (write_kernel(folder.path(), 100)?, folder.path().join("twin.comp"));
+    let folder = tempfile::tempdir()?;
+    let done = AtomicBool::new(false);
+    let kernel = write_kernel(folder.path(), 100)?;
+    let copy = folder.path().join("twin.comp");
     fs::copy(&kernel, &copy)?;
     session.log.heading(TITLE);
     let verdicts = thread::scope(|scope| {

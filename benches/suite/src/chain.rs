@@ -28,10 +28,12 @@ struct Times {
 type Printed = BTreeMap<String, Times>;
 
 pub fn run(session: &mut Session) -> Result<()> {
-    let (products, rounds) = (session.products.clone(), session.rounds);
-    let (title, size): (_, &[_]) = match session.software {
-        true => ("Chains of 200 dispatches", &["--dispatches=200", "--wide=16", "--repeats=8"]),
-        false => ("Chains of 2,000 dispatches; many is 16,384", &[]),
+    let products = session.products.clone();
+    let rounds = session.rounds;
+    let (title, size): (_, &[_]) = if session.software {
+        ("Chains of 200 dispatches", &["--dispatches=200", "--wide=16", "--repeats=8"])
+    } else {
+        ("Chains of 2,000 dispatches; many is 16,384", &[])
     };
     let rounds = |config: &Config| if config.name == LOGGER { 0 } else { rounds };
     let runs = session.measure::<Printed>(title, rounds, || {
@@ -52,7 +54,8 @@ pub fn run(session: &mut Session) -> Result<()> {
         log.line(format!("  {description}, in µs a dispatch"));
         for (Config { name, .. }, _) in &runs.0 {
             let cell = |own: Samples, plain: Samples| {
-                let (median, spread) = (own.median(), own.spread());
+                let median = own.median();
+                let spread = own.spread();
                 format!("{median:7.3} {:+7.3} ({spread})", median - plain.median())
             };
             let device = cell(device(name, chain), device(PLAIN, chain));

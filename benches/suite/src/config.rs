@@ -55,7 +55,9 @@ impl FromStr for Config {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (name, words) = text.split_once(':').ok_or("start with a name and a colon")?;
-        let (mut timing, mut flags, mut variables) = ("shader", Vec::new(), Vec::new());
+        let mut timing = "shader";
+        let mut flags = Vec::new();
+        let mut variables = Vec::new();
         for word in words.split_whitespace() {
             match word.split_once('=').ok_or(format!("{word:?} has no equals sign"))? {
                 ("--timing", method) => timing = method,

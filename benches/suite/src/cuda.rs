@@ -48,7 +48,8 @@ pub fn runtime(session: &mut Session) -> Result<()> {
         program.arg(session.products.folder().join("gpulap"));
         all.add(parse(session.run_alone(TITLE, &mut program)?)?);
     }
-    let (log, figure) = (&mut session.log, |what| all.figure(what, "gpulap"));
+    let log = &mut session.log;
+    let figure = |what| all.figure(what, "gpulap");
     all.show(log);
     for what in ["dispatch in a list", "dispatch alone"] {
         log.figure(figure(what).at_most_times(MAX_DISPATCH_OVER_RAW, "raw"));
@@ -64,7 +65,8 @@ pub fn launches(session: &mut Session) -> Result<()> {
     const TITLE: &str = "Tiny CUDA kernels";
     session.log.heading(TITLE);
     let cuda = Cuda::new(&session.products)?;
-    let (program, bare) = (cuda.compile("launches")?, cuda.bare_cupti()?);
+    let program = cuda.compile("launches")?;
+    let bare = cuda.bare_cupti()?;
     let configs = [
         Config::Plain,
         Config::BareCupti,
@@ -96,7 +98,8 @@ pub fn gpt2(session: &mut Session) -> Result<()> {
     const TITLE: &str = "GPT-2's forward pass in PyTorch";
     session.log.heading(TITLE);
     let cuda = Cuda::new(&session.products)?;
-    let (bare, turn_file) = (cuda.bare_cupti()?, tempfile::NamedTempFile::new()?);
+    let bare = cuda.bare_cupti()?;
+    let turn_file = tempfile::NamedTempFile::new()?;
     let configs = [Config::Plain, Config::BareCupti, Config::Gpulap, Config::TorchProfiler];
     let order = alternating_order(configs, session.rounds);
     let run_in_turn = |position: usize| {
@@ -176,7 +179,8 @@ impl Config {
         if matches!(self, Self::Gpulap | Self::KernelsOnly) {
             let summary = recording.summary()?;
             summary.ensure_all_timed_by("driver")?;
-            let (seen, launched) = (summary.dispatches, printed["kernels"].as_u64());
+            let seen = summary.dispatches;
+            let launched = printed["kernels"].as_u64();
             ensure!(launched.is_none_or(|it| it == seen), "{seen} of {launched:?} were recorded");
         }
         Ok(printed)
@@ -200,7 +204,8 @@ impl Runs {
         let runs = self.0.iter().filter(|run| run.0 == config);
         let lists = runs.filter_map(|run| serde_json::from_value(run.1[field].clone()).ok());
         let samples = Samples(lists.collect());
-        let (name, median) = (format!("{config:?}"), samples.median());
+        let name = format!("{config:?}");
+        let median = samples.median();
         session.log.line(format!("  {name:14} {median:7.3} {unit} ({})", samples.spread()));
         median
     }

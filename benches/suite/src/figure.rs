@@ -36,7 +36,8 @@ impl Figure {
     }
 
     pub fn at_most(self, most: f64) -> Self {
-        let (reached, is_met) = (self.amount(self.ours), self.ours <= most);
+        let reached = self.amount(self.ours);
+        let is_met = self.ours <= most;
         let wanted = format!("{most} {}", self.unit).trim_end().into();
         self.target(reached, wanted, is_met)
     }
@@ -61,7 +62,8 @@ impl Figure {
 
     /// Like [`Self::at_most_over`], for a difference that was measured in pairs.
     pub fn with_extra(self, extra: f64, most: f64, name: &str) -> Self {
-        let (sign, amount) = (if extra < 0.0 { '−' } else { '+' }, self.amount(extra.abs()));
+        let sign = if extra < 0.0 { '−' } else { '+' };
+        let amount = self.amount(extra.abs());
         let wanted = format!("+ {most} {}", self.unit);
         self.target(format!("{name} {sign} {amount}"), wanted, extra <= most)
     }

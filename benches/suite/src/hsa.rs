@@ -18,7 +18,9 @@ pub fn run(session: &mut Session) -> Result<()> {
     system::install(system::FOR_HSA)?;
     let simulator = Simulator::build(SYSTEM_HEADERS.as_ref())?;
     session.log.heading(TITLE);
-    let (mut plain, mut recorded, mut untimed) = (Vec::new(), Vec::new(), 0);
+    let mut plain = Vec::new();
+    let mut recorded = Vec::new();
+    let mut untimed = 0;
     for _ in 0..session.rounds * RUNS_A_ROUND {
         let mut program = simulator.scenario("flood");
         plain.push(serde_json::from_value::<Flood>(session.run_alone(TITLE, &mut program)?)?);
@@ -37,7 +39,9 @@ pub fn run(session: &mut Session) -> Result<()> {
             )
         };
         let (plain, recorded) = (samples(&plain), samples(&recorded));
-        let (without, with, spread) = (plain.median(), recorded.median(), recorded.spread());
+        let without = plain.median();
+        let with = recorded.median();
+        let spread = recorded.spread();
         session.log.line(format!("  {what}: {without:.3} plain, {with:.3} recorded ({spread})"));
         let figure = Figure::new(what, with, unit).baseline("plain", without);
         session.log.figure(figure.with_extra(recorded.less(&plain).median(), most, "plain"));

@@ -56,15 +56,17 @@ struct Test {
 
 impl Workload {
     pub fn run(&self, session: &mut Session) -> Result<()> {
-        let (model, [prompt, generated, repeats]) = match session.software {
-            true => (Model::TINY, [self.prompt / 32, self.generated / 32, 2]),
-            false => (self.model, [self.prompt, self.generated, self.repeats]),
+        let (model, [prompt, generated, repeats]) = if session.software {
+            (Model::TINY, [self.prompt / 32, self.generated / 32, 2])
+        } else {
+            (self.model, [self.prompt, self.generated, self.repeats])
         };
         // A mapped model counts as memory and would hide the probe's. Only the large one is mapped.
         let mapped = model.name == Model::LARGE.name;
         let flags =
             format!("-p {prompt} -n {generated} -r {} -mmp {}", repeats + 1, u8::from(mapped));
-        let (launcher, file) = (launcher(session, "llama-bench")?, model.file(&session.cache)?);
+        let launcher = launcher(session, "llama-bench")?;
+        let file = model.file(&session.cache)?;
         // llama.cpp's own profiler is so much slower that one round is enough.
         let all_rounds = session.rounds;
         let rounds = |config: &Config| if config.name == LOGGER { 1 } else { all_rounds };
@@ -84,7 +86,8 @@ impl Workload {
         let log = &mut session.log;
         for (Config { name, .. }, _) in &runs.0 {
             let rate = f64::from(prompt + generated) * 1e9 / times(name).median();
-            let (slowdown, spread) = (slowdown(name), times(name).spread());
+            let slowdown = slowdown(name);
+            let spread = times(name).spread();
             log.line(format!("    {name:10} {rate:8.1} tokens/s {slowdown:+7.2}% time ({spread})"));
         }
         let figure = |name: &str| {
@@ -176,7 +179,8 @@ pub fn capture(session: &mut Session) -> Result<()> {
 
 /// Makes commands that run one of llama.cpp's programs on one device.
 fn launcher(session: &Session, program: &str) -> Result<impl Fn() -> Command + use<>> {
-    let (path, software) = (session.cache.llama()?.join(program), session.software);
+    let path = session.cache.llama()?.join(program);
+    let software = session.software;
     Ok(move || {
         let mut command = Command::new(&path);
         if software {

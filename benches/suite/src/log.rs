@@ -23,7 +23,8 @@ pub struct Log {
 impl Log {
     pub fn new(folder: &Path) -> Result<Self> {
         fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
-        let ((text, runs, figures), page) = (Default::default(), Page::as_built());
+        let (text, runs, figures) = Default::default();
+        let page = Page::as_built();
         Ok(Self { folder: folder.into(), text, runs, figures, page, failures: 0, misses: 0 })
     }
 

@@ -32,9 +32,9 @@ impl Page {
 
 /// Columns that no figure has are left out.
 pub fn table(figures: &[Figure]) -> String {
-    let rows = Vec::from_iter(figures.iter().map(Figure::cells));
+    let rows: Vec<_> = figures.iter().map(Figure::cells).collect();
     let is_used = |column: &usize| rows.iter().any(|row| !row[*column].is_empty());
-    let used = Vec::from_iter((0..COLUMNS.len()).filter(is_used));
+    let used: Vec<_> = (0..COLUMNS.len()).filter(is_used).collect();
     let line = |row: &[String; 6]| {
         format!("| {} |\n", Vec::from_iter(used.iter().map(|&at| &*row[at])).join(" | "))
     };

@@ -40,7 +40,7 @@ pub fn run(session: &mut Session) -> Result<()> {
     log.figure(Figure::new("Modules that compile with the readings", modules.len() as f64, ""));
     let changes = |name: &str| {
         let change = |it: &Compiled| Some(it.timed.get(name)? - it.plain.get(name)?);
-        let changes = Vec::from_iter(modules.iter().filter_map(change));
+        let changes: Vec<_> = modules.iter().filter_map(change).collect();
         ensure!(!changes.is_empty(), "{device} does not report {name}");
         Ok(changes)
     };

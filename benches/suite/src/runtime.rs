@@ -19,11 +19,10 @@ const MAX_POOL_US: f64 = 1.0;
 const MAX_UPLOAD_OVER_RAW: f64 = 1.111;
 
 pub fn run(session: &mut Session) -> Result<()> {
-    let (dispatches, repeats, upload_bytes) = match session.software {
-        true => (200, 8, 1 << 25),
-        false => (2000, 40, 1 << 30),
-    };
-    let (wgpu, iree) = (peers::wgpu(&session.products)?, peers::iree(&session.cache)?);
+    let (dispatches, repeats, upload_bytes) =
+        if session.software { (200, 8, 1 << 25) } else { (2000, 40, 1 << 30) };
+    let wgpu = peers::wgpu(&session.products)?;
+    let iree = peers::iree(&session.cache)?;
     let title =
         format!("The runtime, in µs: chains of {dispatches}, uploads of {upload_bytes} bytes");
     session.log.heading(&title);

@@ -22,7 +22,8 @@ impl Samples {
             100.0 * (quantile(values.clone(), high) - quantile(values, low)) / self.median()
         };
         let medians = self.0.iter().map(|start| quantile(start.clone(), 0.5)).collect();
-        let (within, between) = (width(self.0.concat(), 0.25, 0.75), width(medians, 0.0, 1.0));
+        let within = width(self.0.concat(), 0.25, 0.75);
+        let between = width(medians, 0.0, 1.0);
         format!("n={}, IQR {within:.1}%, rounds {between:.1}% apart", self.0.concat().len())
     }
 }
@@ -32,7 +33,8 @@ fn quantile(mut values: Vec<f64>, fraction: f64) -> f64 {
     values.sort_by(f64::total_cmp);
     let Some(last) = values.len().checked_sub(1) else { return f64::NAN };
     let position = fraction * last as f64;
-    let (low, high) = (values[position.floor() as usize], values[position.ceil() as usize]);
+    let low = values[position.floor() as usize];
+    let high = values[position.ceil() as usize];
     low + (high - low) * position.fract()
 }
 

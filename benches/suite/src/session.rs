@@ -77,7 +77,8 @@ impl Session {
             );
         }
 
-        let (products, layers) = (Products::build(Profile::Release)?, tempfile::tempdir()?);
+        let products = Products::build(Profile::Release)?;
+        let layers = tempfile::tempdir()?;
         products.write_layer_manifest("gpulap_bare_layer", BARE_LAYER, layers.path())?;
         let limit = Duration::from_secs(options.timeout);
         let device = output(products.command("gpulap-microbench").arg("device"), limit)?.stdout;
@@ -89,7 +90,8 @@ impl Session {
         let driver = ours.and_then(|it| it["driver"].as_str()).unwrap_or("unknown");
         let hardware = format!("{name} ({driver}) and {}", host());
         log.line(format!("On {hardware}"));
-        let (cache, rounds) = (Cache::open()?, options.rounds.get());
+        let cache = Cache::open()?;
+        let rounds = options.rounds.get();
         Ok(Self { log, cache, products, software, hardware, rounds, configs, limit, layers })
     }
 

@@ -36,7 +36,8 @@ pub fn run(session: &mut Session) -> Result<()> {
     for (config, runs) in &runs.0 {
         let run = runs.first().context("the configuration did not run")?;
         let (summary, _) = run.recorded.as_ref().context("the configuration recorded nothing")?;
-        let (name, tick_ns) = (&config.name, run.printed.tick_ns);
+        let name = &config.name;
+        let tick_ns = run.printed.tick_ns;
         log.line(format!("  {name}: by the host's clock, a shader tick is {tick_ns:.4} ns"));
         for kernel in &run.printed.kernels {
             let read_ns = summary.kernel(&kernel.name)?.median_ns.context("it was not timed")?;

@@ -38,7 +38,8 @@ impl Timings {
     pub fn show(&self, log: &mut Log) {
         for (what, variants) in &self.0 {
             for (variant, samples) in variants {
-                let (median, spread) = (samples.median(), samples.spread());
+                let median = samples.median();
+                let spread = samples.spread();
                 log.line(format!("    {what:32} {variant:22} {median:10.3} ({spread})"));
             }
         }

@@ -93,7 +93,8 @@ impl Peer {
 }
 
 fn buffer(device: &wgpu::Device, usage: wgpu::BufferUsages) -> wgpu::Buffer {
-    let (label, mapped_at_creation) = (None, false);
+    let label = None;
+    let mapped_at_creation = false;
     device.create_buffer(&wgpu::BufferDescriptor { label, size: BYTES, usage, mapped_at_creation })
 }
 
@@ -101,7 +102,9 @@ fn main() -> Result<()> {
     let number = |position| -> Result<u32> {
         Ok(env::args().nth(position).context("give the dispatches and the repeats")?.parse()?)
     };
-    let (dispatches, repeats, peer) = (number(1)?, number(2)?, Peer::open()?);
+    let dispatches = number(1)?;
+    let repeats = number(2)?;
+    let peer = Peer::open()?;
     let times = |dispatches, repeats: u32| -> Result<Vec<[f64; 2]>> {
         let all = (0..WARM_UPS + repeats).map(|_| peer.time_chain(dispatches));
         Ok(all.collect::<Result<Vec<_>>>()?.split_off(WARM_UPS as usize))

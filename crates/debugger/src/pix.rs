@@ -94,7 +94,7 @@ impl Debugger for Pix {
         if IS_CAPTURING.swap(true, AcqRel) {
             return Err(Error::Busy);
         }
-        let name = Vec::from_iter(path.as_os_str().encode_wide().chain([0]));
+        let name: Vec<_> = path.as_os_str().encode_wide().chain([0]).collect();
         // SAFETY: the name ends in zero, and lives until the capture ends.
         let result =
             unsafe { (self.begin)(&Parameters { file_name: name.as_ptr(), rest: [0; _] }) };

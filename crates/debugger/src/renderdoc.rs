@@ -43,7 +43,8 @@ pub fn connect(device: usize) -> Result<RenderDoc, Error> {
     let library = loaded_library().ok_or_else(|| absent("RenderDoc is not in this process"))?;
     // SAFETY: the signature is that of `renderdoc_app.h`, and the table is read only after success.
     let api = unsafe {
-        let (get_api, mut api) = (library.get::<GetApi>(b"RENDERDOC_GetAPI").ok(), ptr::null());
+        let get_api = library.get::<GetApi>(b"RENDERDOC_GetAPI").ok();
+        let mut api = ptr::null();
         get_api.and_then(|get_api| (get_api(VERSION, &mut api) == 1).then(|| read_table(api)))
     };
     let api = api.ok_or_else(|| absent("this RenderDoc is older than 1.1"))?;
@@ -102,7 +103,8 @@ impl RenderDoc {
     }
 
     fn last_capture(&self) -> Option<PathBuf> {
-        let (get, mut length) = (function!(self.GetCapture), 0);
+        let get = function!(self.GetCapture);
+        let mut length = 0;
         // SAFETY: any of the results may be null, and the buffer has the length that it asked for.
         let path = unsafe {
             let last = function!(self.GetNumCaptures)().checked_sub(1)?;

@@ -26,7 +26,8 @@ const BLUR: &str = "
 
 fn main() -> Result<()> {
     let device = Device::open("default")?;
-    let (blur, queue) = (device.kernel(Code::wgsl(BLUR)).build()?, device.queue());
+    let blur = device.kernel(Code::wgsl(BLUR)).build()?;
+    let queue = device.queue();
     let pixels: Vec<u32> = (0..HEIGHT * WIDTH).map(|at| (at * at % 251) as u32).collect();
     let image = queue.upload(&pixels)?.view::<u32>(&[HEIGHT, WIDTH])?;
 

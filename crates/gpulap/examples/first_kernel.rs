@@ -10,7 +10,8 @@ const SCALE: &str = "
 
 fn main() -> Result<()> {
     let device = Device::open("default")?;
-    let (kernel, queue) = (device.kernel(Code::wgsl(SCALE)).build()?, device.queue());
+    let kernel = device.kernel(Code::wgsl(SCALE)).build()?;
+    let queue = device.queue();
     let values = queue.upload(&[1.0_f32, 2.0, 3.0])?;
     queue.dispatch(&kernel, 3, &[&values], &10.0_f32).submit()?;
     assert_eq!(queue.read::<f32>(&values)?, [10.0, 20.0, 30.0]);

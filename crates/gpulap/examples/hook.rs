@@ -34,7 +34,8 @@ impl Hook for Watch {
 
 fn main() -> Result<()> {
     let device = Device::open("default")?;
-    let (double, queue) = (device.kernel(Code::wgsl(DOUBLE)).build()?, device.queue());
+    let double = device.kernel(Code::wgsl(DOUBLE)).build()?;
+    let queue = device.queue();
     let value = queue.upload(&[3_u32])?;
 
     let history = device.buffer(STEPS * value.bytes())?;

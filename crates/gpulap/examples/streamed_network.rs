@@ -43,11 +43,12 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 fn infer(device: &Device, file: &File, input: &[f32]) -> gpulap::Result<Vec<f32>> {
     let dense = device.kernel(Code::wgsl(DENSE)).build()?;
-    let (compute, transfer) =
-        (device.queue(), device.queue_on(device.affinity(LaneKind::Transfer))?);
+    let compute = device.queue();
+    let transfer = device.queue_on(device.affinity(LaneKind::Transfer))?;
     let pool = device.pool(Memory::Device);
 
-    let (mut values, mut offset) = (compute.upload(input)?, 0);
+    let mut values = compute.upload(input)?;
+    let mut offset = 0;
     for (inputs, outputs) in LAYERS {
         let (weights, _) =
             transfer.allocate(&pool, u64::from(inputs * outputs) * FLOAT_BYTES).submit()?;

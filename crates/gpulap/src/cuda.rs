@@ -25,8 +25,7 @@ use std::sync::Arc;
 use gpulap_cuda::driver::Handle;
 
 use crate::drivers::cuda::{CudaBuffer, CudaDevice, CudaKernel};
-use crate::memory::Backing;
-use crate::{Buffer, Device, DeviceOptions, Kernel, Memory, Result};
+use crate::{Buffer, Device, DeviceOptions, Kernel, Result};
 
 /// A device's CUDA objects.
 #[derive(Clone, Debug)]
@@ -83,7 +82,7 @@ pub unsafe fn wrap_buffer(device: &Device, address: u64, bytes: u64) -> Result<B
         InvalidArgument,
         "cannot wrap {bytes} bytes at {address:#x}: both must be multiples of 4, and it not null"
     );
-    Ok(adopt(device, native(device)?.wrap_buffer(address), bytes))
+    Ok(device.adopt(Box::new(native(device)?.wrap_buffer(address)), bytes))
 }
 
 /// Releases a [wrapped](wrap_buffer) buffer, and returns its address. Any later use of the buffer,
@@ -98,7 +97,9 @@ pub fn detach_buffer(buffer: &Buffer) -> Result<u64> {
 ///
 /// `address` and `bytes` must be multiples of 2 MiB. This bypasses the allocator.
 pub fn buffer_at(device: &Device, address: u64, bytes: u64) -> Result<Option<Buffer>> {
-    Ok(native(device)?.buffer_at(address, bytes)?.map(|buffer| adopt(device, buffer, bytes)))
+    Ok(native(device)?
+        .buffer_at(address, bytes)?
+        .map(|buffer| device.adopt(Box::new(buffer), bytes)))
 }
 
 /// Returns a `__device__` or `__constant__` variable of a kernel's module, by its symbol.
@@ -110,7 +111,7 @@ pub fn global(device: &Device, kernel: &Kernel, name: &str) -> Result<Buffer> {
     let is_ours = kernel.device_id() == device.core().id;
     ensure!(is_ours, InvalidArgument, "{kernel:?} was built for another device");
     let (buffer, bytes) = native_kernel(kernel)?.global(name)?;
-    Ok(adopt(device, buffer, bytes))
+    Ok(device.adopt(Box::new(buffer), bytes))
 }
 
 /// The symbols of the `__device__` and `__managed__` variables of a kernel's module, in which it
@@ -128,11 +129,6 @@ pub fn ptx(kernel: &Kernel) -> Result<String> {
 /// Returns the byte range of each kernel parameter in the driver's parameter block.
 pub fn parameters(kernel: &Kernel) -> Result<&[Range<u32>]> {
     native_kernel(kernel).map(CudaKernel::parameters)
-}
-
-fn adopt(device: &Device, buffer: CudaBuffer, bytes: u64) -> Buffer {
-    let block = device.core().source.heap.adopt(Box::new(buffer), Memory::Device, bytes);
-    Buffer::over(Backing::unmanaged(block), bytes)
 }
 
 fn native(device: &Device) -> Result<&CudaDevice> {

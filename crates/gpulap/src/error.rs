@@ -85,13 +85,12 @@ impl Error {
     /// Wraps one of the caller's errors, which [`Self::get_ref`] returns.
     pub fn other(cause: impl Into<Box<dyn error::Error + Send + Sync>>) -> Self {
         let cause = cause.into();
-        let message = cause.to_string();
-        Self(Arc::new(Details {
-            kind: ErrorKind::Other,
-            message,
-            remedy: None,
-            source: Some(cause.into()),
-        }))
+        Self::new(ErrorKind::Other, cause.to_string()).with_source(cause.into())
+    }
+
+    fn with_source(mut self, source: Arc<dyn error::Error + Send + Sync>) -> Self {
+        Arc::make_mut(&mut self.0).source = Some(source);
+        self
     }
 
     /// Adds a remedy, which says what to install or set.
@@ -143,13 +142,7 @@ impl Error {
     /// An I/O error with the message "cannot `doing`: `cause`".
     #[cold]
     pub(crate) fn io(doing: impl fmt::Display, cause: io::Error) -> Self {
-        let message = format!("cannot {doing}: {cause}");
-        Self(Arc::new(Details {
-            kind: ErrorKind::Io,
-            message,
-            remedy: None,
-            source: Some(Arc::new(cause)),
-        }))
+        Self::new(ErrorKind::Io, format!("cannot {doing}: {cause}")).with_source(Arc::new(cause))
     }
 }
 

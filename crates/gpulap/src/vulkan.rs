@@ -19,8 +19,7 @@ pub use ash;
 use ash::vk;
 
 use crate::drivers::vulkan::{self, VulkanBuffer, VulkanDevice};
-use crate::memory::Backing;
-use crate::{Buffer, Device, DeviceOptions, Memory, Result};
+use crate::{Buffer, Device, DeviceOptions, Result};
 
 /// A device's Vulkan objects.
 #[derive(Clone, Copy)]
@@ -125,8 +124,7 @@ pub unsafe fn wrap_buffer(
     ensure!(bytes.is_multiple_of(4), InvalidArgument, "{bytes} bytes are not a multiple of 4");
     // SAFETY: the caller promises the buffer.
     let wrapped = unsafe { native(device)?.wrap_buffer(buffer, usage) };
-    let block = device.core().source.heap.adopt(wrapped, Memory::Device, bytes);
-    Ok(Buffer::over(Backing::unmanaged(block), bytes))
+    Ok(device.adopt(wrapped, bytes))
 }
 
 /// Releases a [wrapped](wrap_buffer) buffer, and returns its handle. Any later use of the buffer,

@@ -19,8 +19,7 @@ use std::sync::Arc;
 pub use ::wgpu;
 
 use crate::drivers::wgpu::{WgpuBuffer, WgpuDevice};
-use crate::memory::Backing;
-use crate::{Buffer, Device, DeviceOptions, Memory, Result};
+use crate::{Buffer, Device, DeviceOptions, Result};
 
 /// Opens a device on the caller's wgpu device, which was requested from `adapter` with `queue`.
 ///
@@ -58,8 +57,7 @@ pub unsafe fn wrap_buffer(device: &Device, buffer: &wgpu::Buffer) -> Result<Buff
     native_device(device)?;
     let wrapped =
         WgpuBuffer::wrap(buffer.clone()).map_err(|error| error.about("cannot wrap a buffer"))?;
-    let block = device.core().source.heap.adopt(Box::new(wrapped), Memory::Device, buffer.size());
-    Ok(Buffer::over(Backing::unmanaged(block), buffer.size()))
+    Ok(device.adopt(Box::new(wrapped), buffer.size()))
 }
 
 /// Wraps a whole `ID3D12Resource`, and holds a reference to it.

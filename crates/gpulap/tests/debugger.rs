@@ -13,7 +13,8 @@ const ADD_ONE: &str = "@group(0) @binding(0) var<storage, read_write> total: u32
     @compute @workgroup_size(1) fn main() { total += 1; }";
 
 fn dispatch(device: &Device, times: u32) -> Result<()> {
-    let (kernel, queue) = (device.kernel(Code::wgsl(ADD_ONE)).build()?, device.queue());
+    let kernel = device.kernel(Code::wgsl(ADD_ONE)).build()?;
+    let queue = device.queue();
     let total = queue.upload(&[0_u32])?;
     for _ in 0..times {
         queue.dispatch(&kernel, 1, &[&total], &()).submit()?;

@@ -32,7 +32,9 @@ impl Client {
         for kernel in &summary.kernels {
             *counts.entry(&kernel.id).or_default() += kernel.count;
         }
-        let (scratch, mut exact, mut largest) = (tempfile::tempdir()?, 0, 0.0_f64);
+        let scratch = tempfile::tempdir()?;
+        let mut exact = 0;
+        let mut largest = 0.0_f64;
         let mut misjudged = Vec::new();
         for (id, count) in &counts {
             let folder = scratch.path().join(format!("{id}.lapcap"));
@@ -40,9 +42,10 @@ impl Client {
             // By its last execution, a kernel's output often holds the answer already.
             gpulap.args(["capture", "--kernel", id, &format!("--nth={count}"), "-o"]).arg(&folder);
             pass_program(&mut gpulap, &self.command);
-            let ended = match self.uses_images {
-                true => Running::start(&mut gpulap)?.finish(LIMIT)?,
-                false => output(&mut gpulap, LIMIT)?,
+            let ended = if self.uses_images {
+                Running::start(&mut gpulap)?.finish(LIMIT)?
+            } else {
+                output(&mut gpulap, LIMIT)?
             };
             let stderr = ended.stderr;
             ensure!(self.result(ended.stdout)? == expected, "capturing {id} changed the result");
@@ -61,13 +64,14 @@ impl Client {
             }
         }
         ensure!(largest <= MAX_BYTES_PER_BYTE, "a capture stores {largest:.2} bytes for each");
-        match self.uses_images {
-            true => println!("  capture    same result, {} kernels refused", counts.len()),
-            false => println!(
+        if self.uses_images {
+            println!("  capture    same result, {} kernels refused", counts.len())
+        } else {
+            println!(
                 "  capture    same result, {} kernels replay, {exact} exactly, in {largest:.2} \
                  times their memory at most",
                 counts.len()
-            ),
+            )
         }
         ensure!(misjudged.is_empty(), "bench misjudged edits of:\n{}", misjudged.join("\n"));
         if !self.uses_images {

@@ -65,7 +65,8 @@ fn compile(folder: &Path) -> Result<PathBuf> {
     if found.is_none() {
         system::install(&["hipcc", "libamdhip64-dev"])?;
     }
-    let (mut hipcc, program) = (Command::new(found.unwrap_or("hipcc")), folder.join("hip-client"));
+    let mut hipcc = Command::new(found.unwrap_or("hipcc"));
+    let program = folder.join("hip-client");
     hipcc.arg(client_source("hip_client.hip")).args(["-O2", "-o"]).arg(&program).run()?;
     Ok(program)
 }

@@ -84,14 +84,17 @@ fn main() -> Result<()> {
         None => {}
     }
     system::install(system::TO_RUN)?;
-    let (products, cache) = (Products::build(Profile::Debug)?, Cache::open()?);
-    let (names, drivers): (&[_], &[_]) = match options.all {
-        true => (Name::value_variants(), Lavapipe::value_variants()),
-        false => (&[Name::Iree, Name::Wgpu], &[Lavapipe::System]),
+    let products = Products::build(Profile::Debug)?;
+    let cache = Cache::open()?;
+    let (names, drivers): (&[_], &[_]) = if options.all {
+        (Name::value_variants(), Lavapipe::value_variants())
+    } else {
+        (&[Name::Iree, Name::Wgpu], &[Lavapipe::System])
     };
     let names = if options.names.is_empty() { names } else { &options.names };
 
-    let (mut checks, mut failures) = (0, 0);
+    let mut checks = 0;
+    let mut failures = 0;
     for &name in names {
         for &driver in if name.needs_current_lavapipe() { &[Lavapipe::Current] } else { drivers } {
             let variables = driver.variables(&cache)?;
@@ -141,7 +144,8 @@ impl Client {
                 0 => String::new(),
                 count => format!(", of which {count} have no room for the clock"),
             };
-            let (dispatches, kernels) = (summary.dispatches, summary.kernels.len());
+            let dispatches = summary.dispatches;
+            let kernels = summary.kernels.len();
             println!(
                 "  {timing:9}  same result, {dispatches} dispatches of {kernels} kernels{note}"
             );

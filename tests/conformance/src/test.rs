@@ -103,6 +103,11 @@ impl Test {
         crate::kernels::build(&self.device, source)
     }
 
+    /// Returns a new queue, a [kernel](Self::wgsl), and a buffer of one zeroed word for it.
+    pub fn on_one_word(&self, source: &str) -> Result<(Queue, Kernel, Buffer)> {
+        Ok((self.device.queue(), self.wgsl(source)?, self.buffer(&[0_u32])?))
+    }
+
     /// A buffer that holds `data`, for any queue.
     pub fn buffer<T: gpulap::bytemuck::NoUninit>(&self, data: &[T]) -> Result<Buffer> {
         let queue = self.device.queue();

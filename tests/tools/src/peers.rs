@@ -41,7 +41,8 @@ pub fn iree(cache: &Cache) -> Result<Iree> {
     if system::is_bundled() || iree.module.exists() {
         return Ok(iree);
     }
-    let (bin, source) = (cache.python(IREE_PACKAGES)?, folder.join("chain.mlir"));
+    let bin = cache.python(IREE_PACKAGES)?;
+    let source = folder.join("chain.mlir");
     // The program that the wheel puts on the path is only a Python wrapper.
     let mut python = Command::new(bin.join("python"));
     python.args(["-c", "import iree._runtime_libs as libs; print(libs.__path__[0])"]);

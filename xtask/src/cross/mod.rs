@@ -33,7 +33,8 @@ pub fn lint(options: &Options) -> Result<()> {
         sysroot.install(&[WINDOWS, MACOS], Need::Check)?;
     }
     // One run for both targets shares the macros and build scripts. No lint needs the probe built.
-    let (mut clippy, mut has_target) = (cargo(), false);
+    let mut clippy = cargo();
+    let mut has_target = false;
     clippy.args(["clippy", "--no-default-features"]).args(PACKAGES);
     for target in [WINDOWS, MACOS] {
         if sysroot.add_target(&mut clippy, target, Need::Check) {

@@ -55,7 +55,7 @@ impl Sysroot {
 
     pub fn install(&self, targets: &[&str], need: Need) -> Result<()> {
         let is_missing = |target: &&str| !is_usable(target, None) && !self.holds(target, need);
-        let mut missing = Vec::from_iter(targets.iter().copied().filter(is_missing));
+        let mut missing: Vec<_> = targets.iter().copied().filter(is_missing).collect();
         if !missing.is_empty() {
             eprintln!("Installing the standard library for {}", missing.join(" and "));
             Command::new("rustup").args(["target", "add"]).args(&missing).read();
@@ -69,7 +69,7 @@ impl Sysroot {
         // Build in parallel, since each build spends most of its time on one crate, on one core.
         thread::scope(|scope| {
             let start = |target| scope.spawn(move || self.build(source, target, need));
-            let builds = Vec::from_iter(missing.into_iter().map(start));
+            let builds: Vec<_> = missing.into_iter().map(start).collect();
             builds
                 .into_iter()
                 .try_for_each(|build| build.join().ok().context("a build panicked")?)

@@ -48,7 +48,8 @@ struct Checks<'a> {
 pub fn run(options: &Options) -> Result<()> {
     ensure!(system::is_root(), "Wine runs in a chroot, so this needs root");
     system::install(&[system::TO_RUN, &["gcc-mingw-w64-x86-64-win32"]].concat())?;
-    let (sysroot, mut build) = (Sysroot::new(Cache::for_cross()?)?, cargo());
+    let sysroot = Sysroot::new(Cache::for_cross()?)?;
+    let mut build = cargo();
     sysroot.install(&[WINDOWS], Need::Link)?;
     sysroot.add_target(build.arg("build").args(PROGRAMS), WINDOWS, Need::Link);
     build.run()?;
@@ -96,8 +97,8 @@ impl Checks<'_> {
 
     /// `bench` checks the result against what the program got.
     fn bench_capture(&self) -> Result<()> {
-        let (capture, mut gpulap) =
-            (self.scratch.join("rule.lapcap"), self.native.command("gpulap"));
+        let capture = self.scratch.join("rule.lapcap");
+        let mut gpulap = self.native.command("gpulap");
         gpulap.args(["capture", "--kernel", "apply_rule", "-o"]).arg(&capture).arg("--");
         gpulap.arg(self.native.folder().join("gpulap"));
         gpulap.args(["demo", "--device=vulkan?without=device_addresses"]);

@@ -32,12 +32,14 @@ pub fn run(output: Option<PathBuf>) -> Result<()> {
     system::install(&[system::TO_RUN, &["binutils"]].concat())?;
     let output = std::path::absolute(output.unwrap_or(target_folder()?.join("dist")))?;
     fs::create_dir_all(&output).with_context(|| format!("cannot make {}", output.display()))?;
-    let (tools, stage) = (Cache::open()?.python(&TOOLS)?, tempfile::tempdir()?);
+    let tools = Cache::open()?.python(&TOOLS)?;
+    let stage = tempfile::tempdir()?;
 
     let name = format!("gpulap-{VERSION}-{ARCH}-linux");
     let prefix = stage.path().join(&name);
     install(&build(&tools)?, &prefix)?;
-    let (archive, mut tar) = (output.join(format!("{name}.tar.gz")), Command::new("tar"));
+    let archive = output.join(format!("{name}.tar.gz"));
+    let mut tar = Command::new("tar");
     tar.args(["--create", "--gzip", "--owner=0", "--group=0", "--sort=name", "--file"]);
     tar.arg(&archive).arg(&name).current_dir(&stage).run()?;
     let wheel = wheel::pack(&prefix, &tools, &output)?;
@@ -59,7 +61,8 @@ pub fn run(output: Option<PathBuf>) -> Result<()> {
 }
 
 fn build(tools: &Path) -> Result<PathBuf> {
-    let (target, [major, minor]) = (format!("{ARCH}-unknown-linux-gnu"), GLIBC);
+    let target = format!("{ARCH}-unknown-linux-gnu");
+    let [major, minor] = GLIBC;
     let path = env::var_os("PATH").unwrap_or_default();
     let path = env::join_paths([tools.into()].into_iter().chain(env::split_paths(&path)))?;
     let mut cargo = gpulap_harness::cargo();
@@ -90,7 +93,8 @@ fn install(program: &Path, prefix: &Path) -> Result<()> {
 
 /// Records the demo with an installed copy, which has no checkout and a cache of its own.
 fn smoke_test(prefix: &Path) -> Result<()> {
-    let (program, home) = (prefix.join("bin/gpulap"), tempfile::tempdir()?);
+    let program = prefix.join("bin/gpulap");
+    let home = tempfile::tempdir()?;
     let gpulap = |arguments: &[&str]| {
         let mut command = Command::new(&program);
         command.args(arguments).current_dir(&home).env("XDG_CACHE_HOME", home.path());

@@ -16,7 +16,8 @@ const EXTRAS: [(&str, &str, &str); 2] = [("cu12", "-cu12", "12.*"), ("cu13", "",
 
 /// Moves the files of `prefix` into a wheel in `output`.
 pub fn pack(prefix: &Path, tools: &Path, output: &Path) -> Result<PathBuf> {
-    let (root, [major, minor]) = (prefix.with_file_name("wheel"), GLIBC);
+    let root = prefix.with_file_name("wheel");
+    let [major, minor] = GLIBC;
     let [data, about] = ["data", "dist-info"].map(|it| root.join(format!("gpulap-{VERSION}.{it}")));
     fs::create_dir_all(data.join("data"))?;
     fs::rename(prefix.join("bin"), data.join("scripts"))?;

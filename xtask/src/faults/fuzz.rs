@@ -19,7 +19,7 @@ pub fn run(only: &[String], seconds: u64) -> Result<()> {
     // So that it has the same versions of everything.
     fs::copy(workspace_root().join("Cargo.lock"), folder.join("Cargo.lock"))?;
 
-    let named = Vec::from_iter(only.iter().map(String::as_str));
+    let named: Vec<_> = only.iter().map(String::as_str).collect();
     for parser in if named.is_empty() { &PARSERS[..] } else { &named } {
         eprintln!("Fuzzing {parser} for {seconds} s");
         let corpus = folder.join("corpus").join(parser);

@@ -87,7 +87,7 @@ fn verdict_in(result: &Value, edit: &str) -> Verdict {
     };
     let fields = ["verdict", "reason", "checks", "max_error", "allowed_error", "mismatches"];
     let given = fields.iter().filter(|field| !variant[field].is_null());
-    let message = Vec::from_iter(given.map(|field| format!("{field} {}", variant[field])));
+    let message: Vec<_> = given.map(|field| format!("{field} {}", variant[field])).collect();
     Verdict { answer, message: message.join(", ") }
 }
 

@@ -118,7 +118,9 @@ fn run(
         let (sender, receiver) = mpsc::channel();
         for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
             let sender = sender.clone();
-            let (next, tools, folder) = (&next, &tools, &folder);
+            let next = &next;
+            let tools = &tools;
+            let folder = &folder;
             scope.spawn(move || {
                 while let Some(kernel) = next() {
                     let started = Instant::now();

@@ -125,7 +125,7 @@ pub fn sample(mut mutations: Vec<Mutation>, count: usize, seed: u64) -> Vec<Muta
         *earlier += 1;
     }
     ranked.sort_by_key(|(rank, _)| *rank);
-    let mut sample = Vec::from_iter(ranked.into_iter().take(count).map(|(_, mutation)| mutation));
+    let mut sample: Vec<_> = ranked.into_iter().take(count).map(|(_, mutation)| mutation).collect();
     sample.sort_by_key(|mutation| mutation.index);
     sample
 }

@@ -253,7 +253,7 @@ mod tests {
     #[test]
     fn noise_has_both_signs_and_the_wanted_scale() {
         let noise = Float::F32.noise(400, 6, &mut fastrand::Rng::with_seed(0));
-        let values = Vec::from_iter(noise.as_chunks().0.iter().map(|it| f32::from_le_bytes(*it)));
+        let values: Vec<_> = noise.as_chunks().0.iter().map(|it| f32::from_le_bytes(*it)).collect();
         assert!(values.iter().all(|value| (4.0..64.0).contains(&value.abs())));
         assert!(values.iter().any(|&it| it < 0.0) && values.iter().any(|&it| it > 0.0));
     }

@@ -44,8 +44,8 @@ impl KernelResults {
     pub fn summary(&self, kernel: &str, elapsed: Duration) -> String {
         let caught = self.mutants.iter().filter(|it| it.is_caught()).count();
         let counted = self.mutants.iter().filter(|it| it.counts()).count();
-        let refused =
-            Vec::from_iter(self.rewrites.iter().filter(|it| it.1.answer != Answer::Right));
+        let refused: Vec<_> =
+            self.rewrites.iter().filter(|it| it.1.answer != Answer::Right).collect();
         let mut lines = vec![format!(
             "  {kernel}: {caught} of {counted} mutants caught, {} excluded; \
              {} of {} rewrites rejected ({:.0} s)",
@@ -76,8 +76,8 @@ impl KernelResults {
 /// Logs the figures. `minimum` is `None` if only a subset of the kernels ran.
 pub fn figures(log: &mut Log, all_results: &[KernelResults], minimum: Option<MinimumSize>) {
     let count = |what: &str, count: usize| Figure::new(what, count as f64, "");
-    let mutants = Vec::from_iter(all_results.iter().flat_map(|results| &results.mutants));
-    let rewrites = Vec::from_iter(all_results.iter().flat_map(|results| &results.rewrites));
+    let mutants: Vec<_> = all_results.iter().flat_map(|results| &results.mutants).collect();
+    let rewrites: Vec<_> = all_results.iter().flat_map(|results| &results.rewrites).collect();
     let mut kernels = count("Kernels", all_results.len());
     let mut correct = count("Correct rewrites", rewrites.len());
     if let Some(minimum) = minimum {
@@ -99,7 +99,7 @@ pub fn figures(log: &mut Log, all_results: &[KernelResults], minimum: Option<Min
         log.figure(count(what, mutants.iter().filter(|it| it.outcome == outcome).count()));
     }
 
-    let counted = Vec::from_iter(mutants.into_iter().filter(|it| it.counts()));
+    let counted: Vec<_> = mutants.into_iter().filter(|it| it.counts()).collect();
     let caught = counted.iter().filter(|it| it.is_caught()).count();
     log.figure(count("Mutants that count", counted.len()));
     log.figure(count("Of those, missed", counted.len() - caught));

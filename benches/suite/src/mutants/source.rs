@@ -47,7 +47,7 @@ pub struct Assignment<'a> {
 
 impl<'a> Source<'a> {
     pub fn new(text: &'a str, language: Language) -> Self {
-        let lines = Vec::from_iter(text.lines());
+        let lines: Vec<_> = text.lines().collect();
         let mut source = Self {
             language,
             body: function_bodies(&lines),
@@ -114,7 +114,7 @@ impl<'a> Source<'a> {
         self.loop_control.extend(&self.loop_conditions);
 
         let lines = self.body.iter().map(|line| self.lines[line.index]);
-        let assignments = Vec::from_iter(lines.filter_map(assignment));
+        let assignments: Vec<_> = lines.filter_map(assignment).collect();
         loop {
             let known = self.loop_control.len();
             for assignment in &assignments {

@@ -38,7 +38,8 @@ impl Commands {
         arguments: &[&dyn Argument],
         constants: &[u8],
     ) -> Result<()> {
-        let (parameters, limits) = (kernel.parameters(), &self.core.capabilities.limits);
+        let parameters = kernel.parameters();
+        let limits = &self.core.capabilities.limits;
         check_call(kernel, self.core.id, arguments.len(), constants.len())?;
         self.check_grid(grid)?;
         // Check every argument before adding any, so that a rejected command leaves no trace.
@@ -77,7 +78,8 @@ impl Commands {
         constants: &[u8],
         built_in: bool,
     ) -> Result<()> {
-        let (list, repeats) = (&mut self.list, if built_in { NonZeroU32::MIN } else { self.batch });
+        let list = &mut self.list;
+        let repeats = if built_in { NonZeroU32::MIN } else { self.batch };
         let at = list.store(constants)?;
         let position = list.kernels.add(kernel.key(), || {
             if kernel.parameters().iter().any(|parameter| parameter.kind == ParameterKind::Uniform)
@@ -105,7 +107,8 @@ impl Commands {
                 );
             }
             Groups::Indirect(counts) => {
-                let (name, feature) = (&self.core.name, Features::INDIRECT_DISPATCH);
+                let name = &self.core.name;
+                let feature = Features::INDIRECT_DISPATCH;
                 ensure!(
                     self.core.capabilities.features.contains(feature),
                     Unsupported,
@@ -129,7 +132,7 @@ impl Commands {
     /// Returns the range that an indirect dispatch reads. A grid over the limit is undefined
     /// behaviour, so a kernel built by safe code reads a copy that is zeroed in that case.
     fn indirect_grid(&mut self, counts: Reference<'_>, guarded: bool) -> Result<Range> {
-        let guard = guarded.then(|| self.core.built_in(BuiltIn::LimitGrid)).transpose()?;
+        let guard = if guarded { Some(self.core.built_in(BuiltIn::LimitGrid)?) } else { None };
         let given = Range { bytes: GRID_BYTES, ..self.range(counts, Access::Read) };
         self.list.require(given.resource, 4, false);
         let Some(guard) = guard else { return Ok(given) };
@@ -197,7 +200,8 @@ fn check_fit(parameter: &Parameter, argument: Reference<'_>, limits: &Limits) ->
             (parameter.least_bytes, u64::MAX)
         }
     };
-    let (bytes, alignment) = (argument.bytes(), alignment(parameter.kind, limits));
+    let bytes = argument.bytes();
+    let alignment = alignment(parameter.kind, limits);
     ensure!(bytes >= least, InvalidArgument, "{argument:?} is too small; it needs {least} bytes");
     ensure!(
         bytes <= most,

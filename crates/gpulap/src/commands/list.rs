@@ -101,6 +101,7 @@ impl<T> UniqueList<T> {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct List {
     pub id: u64,
     pub device_id: u64,
@@ -122,21 +123,7 @@ pub(crate) struct List {
 
 impl List {
     pub fn new(device_id: u64) -> Self {
-        Self {
-            id: crate::unique_id(),
-            device_id,
-            name: None,
-            work: Work::empty(),
-            own_dispatches: 0,
-            buffers: UniqueList::default(),
-            kernels: UniqueList::default(),
-            slots: Vec::new(),
-            scratch_bytes: 0,
-            labels: Vec::new(),
-            bytes: Vec::new(),
-            actions: Vec::new(),
-            ranges: Vec::new(),
-        }
+        Self { id: crate::unique_id(), device_id, ..Self::default() }
     }
 
     #[inline]

@@ -100,7 +100,8 @@ impl Commands {
             InvalidArgument,
             "cannot fill {target:?} with a pattern of {size} bytes, which does not divide it"
         );
-        let (bytes, mut pattern) = (bytemuck::bytes_of(&pattern), [0; 4]);
+        let bytes = bytemuck::bytes_of(&pattern);
+        let mut pattern = [0; 4];
         pattern.chunks_exact_mut(bytes.len()).for_each(|chunk| chunk.copy_from_slice(bytes));
         self.transfer(Action::Fill(pattern), &[(target, Access::Write)]);
         Ok(())
@@ -110,7 +111,8 @@ impl Commands {
     ///
     /// For megabytes, [`Queue::write`](crate::Queue::write) is faster.
     pub fn update<T: NoUninit>(&mut self, target: &dyn Argument, data: &[T]) -> Result<()> {
-        let (target, data) = (self.check(target)?, data.as_bytes());
+        let target = self.check(target)?;
+        let data = data.as_bytes();
         ensure_same_length(
             format_args!("{} bytes", data.len()),
             data.len() as u64,
@@ -146,7 +148,8 @@ impl Commands {
     ///
     /// `target` is one aligned `u64`. The ticks are written to it after the list's last command.
     pub fn timestamp(&mut self, target: &dyn Argument) -> Result<()> {
-        let (target, name) = (self.check(target)?, &self.core.name);
+        let target = self.check(target)?;
+        let name = &self.core.name;
         let has_clock = self.core.capabilities.clock.is_some();
         ensure!(has_clock, Unsupported, "cannot take a timestamp: {name} lacks timestamps");
         ensure!(

@@ -128,7 +128,7 @@ impl CommandBuffer {
 
         let plan = || Relocation::plan(&self.0.list).map(Arc::new);
         let relocation =
-            may_relocate.then(|| self.0.relocation.get_or_init(plan).as_ref()).flatten();
+            if may_relocate { self.0.relocation.get_or_init(plan).as_ref() } else { None };
         if relocation.is_some() {
             key.table = None;
             if let Some(translation) = self.0.cache.lock().find(&key) {

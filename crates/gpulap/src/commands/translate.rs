@@ -53,7 +53,8 @@ impl Relocation {
         }
         let kernels: Vec<_> =
             list.kernels.items.iter().map(Kernel::relocatable).collect::<Option<_>>()?;
-        let (mut entries, mut numbers) = (Vec::new(), HashMap::default());
+        let mut entries = Vec::new();
+        let mut numbers = HashMap::default();
         for (action, ranges) in list.commands() {
             let Action::Dispatch { kernel, .. } = action else { continue };
             for range in addressed(&kernels[kernel as usize], ranges) {
@@ -92,7 +93,8 @@ pub(super) fn translate(
     uses: &[BufferUse],
     options: TranslateOptions<'_>,
 ) -> Result<Translation> {
-    let (list, core) = (bound.list, target.core);
+    let list = bound.list;
+    let core = target.core;
     let _span = tracing::trace_span!("translate", commands = list.len()).entered();
     let scratch_bytes = options.relocation.map_or(list.scratch_bytes, |it| it.offset + it.bytes());
     let scratch = (scratch_bytes > 0).then(|| {
@@ -155,7 +157,8 @@ impl Translator<'_> {
             }
             match action {
                 Action::Dispatch { kernel, groups, at, repeats, .. } => {
-                    let (position, kernel) = (kernel as usize, &self.kernels[kernel as usize]);
+                    let position = kernel as usize;
+                    let kernel = &self.kernels[kernel as usize];
                     let mut constants = list.stored(at, kernel.constant_bytes());
                     if constants.len() != kernel.block_bytes() {
                         self.write_block(kernel, constants, ranges, &mut block);

@@ -53,13 +53,11 @@ impl DeviceGroup {
         let devices: Vec<Device> = devices.into_iter().collect();
         let link = |source: &Device, target: &Device| {
             let (source, target) = (source.core(), target.core());
-            let route = |is_direct: &dyn Fn() -> bool| match source.id == target.id || is_direct() {
-                true => Route::Direct,
-                false => Route::Host,
-            };
+            let is_same = source.id == target.id;
+            let route = |is_direct| if is_direct { Route::Direct } else { Route::Host };
             Link {
-                memory: route(&|| target.native.shares_memory_with(&*source.native)),
-                semaphores: route(&|| target.scheduler.link(&source.scheduler)),
+                memory: route(is_same || target.native.shares_memory_with(&*source.native)),
+                semaphores: route(is_same || target.scheduler.link(&source.scheduler)),
             }
         };
         let from = |source| devices.iter().map(|target| link(source, target)).collect();
@@ -85,11 +83,11 @@ impl DeviceGroup {
             Unsupported,
             "{source:?} and {target:?} cannot share memory; use DeviceGroup::copy"
         );
-        match source.id() == target.id() {
-            true => Ok(buffer.clone()),
-            // SAFETY: the memory was just exported, by a driver that the link says is the same.
-            false => unsafe { target.import_buffer(buffer.export()?) },
+        if source.id() == target.id() {
+            return Ok(buffer.clone());
         }
+        // SAFETY: the memory was just exported, by a driver that the link says is the same.
+        unsafe { target.import_buffer(buffer.export()?) }
     }
 
     /// Copies between two of the group's devices through the host, in the order of a queue on each.

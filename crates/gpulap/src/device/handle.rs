@@ -7,7 +7,7 @@ use std::{fmt, thread};
 use super::list;
 use crate::debugger::ActiveCapture;
 use crate::device_core::Core;
-use crate::drivers::NativeDevice;
+use crate::drivers::{NativeBuffer, NativeDevice};
 use crate::memory::Backing;
 use crate::profile::Observers;
 use crate::schedule::Scheduler;
@@ -44,7 +44,8 @@ struct Open {
 
 impl Drop for Open {
     fn drop(&mut self) {
-        let (scheduler, capture) = (Arc::clone(&self.core.scheduler), self.capture.take());
+        let scheduler = Arc::clone(&self.core.scheduler);
+        let capture = self.capture.take();
         let close = move || {
             scheduler.close();
             drop(capture);
@@ -174,7 +175,9 @@ impl Device {
     /// `memory` is unchanged from what [`Buffer::export`] returned, under the same driver.
     pub unsafe fn import_buffer(&self, memory: ExternalMemory) -> Result<Buffer> {
         self.require(Features::EXTERNAL_MEMORY, "import memory")?;
-        let (core, bytes, uuid) = (self.core(), memory.bytes, self.capabilities().uuid);
+        let core = self.core();
+        let bytes = memory.bytes;
+        let uuid = self.capabilities().uuid;
         ensure!(
             memory.device == uuid,
             InvalidArgument,
@@ -183,10 +186,13 @@ impl Device {
         );
         // SAFETY: the caller promises the memory, and the hardware is the same.
         let native = unsafe { core.native.import_buffer(memory) }?;
-        Ok(Buffer::over(
-            Backing::unmanaged(core.source.heap.adopt(native, Memory::Device, bytes)),
-            bytes,
-        ))
+        Ok(self.adopt(native, bytes))
+    }
+
+    /// Wraps device memory that someone else owns in a buffer.
+    pub(crate) fn adopt(&self, native: Box<dyn NativeBuffer>, bytes: u64) -> Buffer {
+        let block = self.core().source.heap.adopt(native, Memory::Device, bytes);
+        Buffer::over(Backing::unmanaged(block), bytes)
     }
 
     /// Creates a pool of the given kind of memory.

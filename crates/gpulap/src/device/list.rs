@@ -39,7 +39,7 @@ pub(super) fn open(options: &DeviceOptions) -> Result<Arc<dyn NativeDevice>> {
             || error!(Unavailable, "there is no driver {name:?}; use one of: {}", names());
         return driver.ok_or_else(unknown)?.open(options);
     }
-    let mut candidates = Vec::from_iter(DRIVERS.iter().filter(|driver| driver.is_default()));
+    let mut candidates: Vec<_> = DRIVERS.iter().filter(|driver| driver.is_default()).collect();
     if candidates.len() > 1 {
         // The sort is stable, so only drivers that have no hardware move to the back.
         candidates.sort_by_cached_key(|driver| {

@@ -36,7 +36,8 @@ pub(crate) struct Core {
 
 impl Core {
     pub fn new(native: Arc<dyn NativeDevice>, options: &DeviceOptions) -> Arc<Self> {
-        let (id, capabilities) = (crate::unique_id(), native.capabilities().clone());
+        let id = crate::unique_id();
+        let capabilities = native.capabilities().clone();
         let scheduler = Scheduler::new(id, Arc::clone(&native));
         let source = MemorySource::new(Heap::new(
             id,

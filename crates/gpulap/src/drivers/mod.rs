@@ -96,7 +96,9 @@ pub(crate) trait NativeDevice: Any + Send + Sync {
     /// # Safety
     ///
     /// `memory` is what [`NativeBuffer::export`] returned, on this hardware and driver.
-    unsafe fn import_buffer(&self, memory: ExternalMemory) -> Result<Box<dyn NativeBuffer>>;
+    unsafe fn import_buffer(&self, _memory: ExternalMemory) -> Result<Box<dyn NativeBuffer>> {
+        Err(error!(Unsupported, "{} cannot import memory", self.capabilities().name))
+    }
 
     /// Frees everything that the driver keeps for reuse.
     fn trim(&self);
@@ -197,10 +199,12 @@ pub(crate) trait NativeBuffer: Any + Send + Sync {
     /// The index of the buffer's memory heap, for recordings.
     fn heap(&self) -> u32;
 
-    fn set_name(&self, name: &str);
+    fn set_name(&self, _name: &str) {}
 
     /// Fails unless the buffer was allocated as exportable.
-    fn export(&self) -> Result<ExternalHandle>;
+    fn export(&self) -> Result<ExternalHandle> {
+        Err(error!(InvalidArgument, "the buffer was not allocated as exportable"))
+    }
 }
 
 pub(crate) trait NativeKernel: Any + Send + Sync {
@@ -246,7 +250,7 @@ pub(crate) trait NativeProfiler: Any + Send + Sync {
     fn device_number(&self) -> u32;
 
     /// Takes the last samples of the clocks. Measurements may still be finished afterwards.
-    fn end(&self);
+    fn end(&self) {}
 }
 
 /// The pending times of a batch that is in flight.

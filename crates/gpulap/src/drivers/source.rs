@@ -37,6 +37,22 @@ pub(crate) struct SubgroupFlags {
 }
 
 impl KernelSource {
+    /// Describes a kernel that has no id, name, specialization, bindings or constants.
+    pub fn new(original: Original, entry_point: String, workgroup_size: [u32; 3]) -> Self {
+        Self {
+            id: 0,
+            name: String::new(),
+            original,
+            entry_point,
+            specialization: Vec::new(),
+            bindings: Vec::new(),
+            block_bytes: 0,
+            workgroup_size,
+            subgroup_size: None,
+            subgroup_flags: SubgroupFlags::default(),
+        }
+    }
+
     /// The kernel's SPIR-V, for a driver that takes no native code.
     pub fn spirv(&self) -> &[u32] {
         match &self.original {

@@ -63,7 +63,8 @@ impl BlockLayout {
             }
             constants = rest;
         };
-        let (mut written, mut addresses) = (0, addresses.iter());
+        let mut written = 0;
+        let mut addresses = addresses.iter();
         for &hole in &self.holes {
             let (Hole::Address(offset) | Hole::Zeros { offset, .. }) = hole;
             fill(&mut block[written..offset]);

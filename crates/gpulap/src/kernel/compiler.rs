@@ -113,7 +113,7 @@ impl MemoryCache {
     /// Of the kernels that nothing else holds, keeps the `count` most recently used.
     fn keep_unused(&mut self, count: usize) {
         let unused = self.kernels.iter().filter(|(_, (kernel, _))| !kernel.is_shared());
-        let mut unused = Vec::from_iter(unused.map(|(&key, &(_, asked_at))| (asked_at, key)));
+        let mut unused: Vec<_> = unused.map(|(&key, &(_, asked_at))| (asked_at, key)).collect();
         unused.sort_unstable();
         for (_, key) in unused.iter().rev().skip(count) {
             self.kernels.remove(key);

@@ -42,25 +42,12 @@ pub(super) fn plan(
         requirements::check_subgroups(size, workgroup_size, device)?;
     }
     let entry_point = request.entry_point.clone().unwrap_or_default();
-    let (launch, takes) = (request.cuda.clone(), request.takes.clone());
-    Ok(KernelSource {
-        id: hash(&(code, &entry_point, workgroup_size, shared_bytes, &launch)) as u64,
-        name: request.name.clone().unwrap_or_default(),
-        original: Original::Cuda(Arc::new(CudaSource {
-            format,
-            code: code.into(),
-            launch,
-            shared_bytes,
-            takes,
-        })),
-        entry_point,
-        specialization: Vec::new(),
-        bindings: Vec::new(),
-        block_bytes: 0,
-        workgroup_size,
-        subgroup_size: None,
-        subgroup_flags: Default::default(),
-    })
+    let launch = request.cuda.clone();
+    let id = hash(&(code, &entry_point, workgroup_size, shared_bytes, &launch)) as u64;
+    let takes = request.takes.clone();
+    let cuda = CudaSource { format, code: code.into(), launch, shared_bytes, takes };
+    let source = KernelSource::new(Original::Cuda(Arc::new(cuda)), entry_point, workgroup_size);
+    Ok(KernelSource { id, name: request.name.clone().unwrap_or_default(), ..source })
 }
 
 pub(super) fn signature(interface: &Interface) -> Signature {
@@ -69,9 +56,12 @@ pub(super) fn signature(interface: &Interface) -> Signature {
         Original::Cuda(cuda) => cuda.takes.as_deref().unwrap_or_default(),
         _ => &[],
     };
-    let (mut parameters, mut holes, mut end) = (Vec::new(), Vec::new(), 0);
+    let mut parameters = Vec::new();
+    let mut holes = Vec::new();
+    let mut end = 0;
     for (&taken, range) in takes.iter().zip(ranges) {
-        let (offset, bytes) = (range.start as usize, range.len());
+        let offset = range.start as usize;
+        let bytes = range.len();
         if offset > end {
             holes.push(Hole::Zeros { offset: end, bytes: offset - end });
         }
@@ -79,8 +69,8 @@ pub(super) fn signature(interface: &Interface) -> Signature {
         let Takes::Buffer(access) = taken else { continue };
         let bound = native::buffer(parameters.len() as u32, access);
         if source.bindings.is_empty() {
-            let (kind, place) =
-                (ParameterKind::Address { alignment: 1 }, Place::Constants { offset: range.start });
+            let kind = ParameterKind::Address { alignment: 1 };
+            let place = Place::Constants { offset: range.start };
             parameters.push(Parameter { kind, place, ..bound });
             holes.push(Hole::Address(offset));
         } else {

@@ -5,12 +5,10 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::process;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
+use tempfile::NamedTempFile;
 
 use super::backend::hash;
 use crate::types::CacheFolder;
@@ -39,8 +37,9 @@ impl DiskCache {
     }
 
     pub fn load(&self, key: u128) -> Option<Vec<u8>> {
-        let file = File::open(path(&self.private_folder().ok()?, key, "")).ok()?;
-        let (mut checksum, mut bytes) = ([0; 16], Vec::new());
+        let file = File::open(self.private_folder().ok()?.join(file_name(key))).ok()?;
+        let mut checksum = [0; 16];
+        let mut bytes = Vec::new();
         (&file).read_exact(&mut checksum).ok()?;
         (&file).take(self.max_bytes).read_to_end(&mut bytes).ok()?;
         if checksum != checksum_of(key, &bytes) {
@@ -81,7 +80,7 @@ impl DiskCache {
         };
         let entries = fs::read_dir(folder)?.flatten();
         let ours = entries.filter(|entry| entry.file_name().to_str().is_some_and(is_ours));
-        let mut files = Vec::from_iter(ours.filter_map(describe));
+        let mut files: Vec<_> = ours.filter_map(describe).collect();
         let mut total = files.iter().map(|(_, bytes, _)| bytes).sum();
         if total > self.max_bytes {
             files.sort_unstable();
@@ -97,19 +96,16 @@ impl DiskCache {
     }
 }
 
-fn path(folder: &Path, key: u128, suffix: &str) -> PathBuf {
-    folder.join(format!("{key:0KEY_DIGITS$x}{EXTENSION}{suffix}"))
+fn file_name(key: u128) -> String {
+    format!("{key:0KEY_DIGITS$x}{EXTENSION}")
 }
 
 /// Writes under another name first, so that no reader sees half a file. Returns its size.
 fn write(folder: &Path, key: u128, bytes: &[u8]) -> io::Result<u64> {
-    static DRAFTS: AtomicU64 = AtomicU64::new(0);
-    let draft = path(folder, key, &format!(".{}-{}", process::id(), DRAFTS.fetch_add(1, Relaxed)));
     let content = [&checksum_of(key, bytes), bytes].concat();
-    let written = File::create_new(&draft)?.write_all(&content);
-    written.and_then(|()| fs::rename(&draft, path(folder, key, ""))).inspect_err(|_| {
-        let _ = fs::remove_file(&draft);
-    })?;
+    let mut temporary = NamedTempFile::with_prefix_in(file_name(key), folder)?;
+    temporary.write_all(&content)?;
+    temporary.persist(folder.join(file_name(key)))?;
     Ok(content.len() as u64)
 }
 
@@ -141,11 +137,11 @@ mod tests {
         let cache = cache(folder.path(), MAX_BYTES);
         cache.store(1, b"machine code");
         assert_eq!(cache.load(1).unwrap(), b"machine code");
-        let whole = fs::read(path(folder.path(), 1, "")).unwrap();
-        fs::write(path(folder.path(), 2, ""), &whole).unwrap();
+        let whole = fs::read(folder.path().join(file_name(1))).unwrap();
+        fs::write(folder.path().join(file_name(2)), &whole).unwrap();
         assert_eq!(cache.load(2), None);
         for length in 0..whole.len() {
-            fs::write(path(folder.path(), 1, ""), &whole[..length]).unwrap();
+            fs::write(folder.path().join(file_name(1)), &whole[..length]).unwrap();
             assert_eq!(cache.load(1), None);
         }
     }
@@ -168,12 +164,13 @@ mod tests {
     #[test]
     fn eviction_removes_the_least_recently_used_and_keeps_other_files() {
         let folder = tempfile::tempdir().unwrap();
-        let (cache, other) = (cache(folder.path(), 400), folder.path().join("notes.kernel"));
+        let cache = cache(folder.path(), 400);
+        let other = folder.path().join("notes.kernel");
         fs::write(&other, [0; 1000]).unwrap();
         for key in 0..4 {
             cache.store(key, &[0; 84]);
             let long_ago = SystemTime::UNIX_EPOCH + Duration::from_secs(key as u64);
-            File::open(path(folder.path(), key, "")).unwrap().set_modified(long_ago).unwrap();
+            File::open(folder.path().join(file_name(key))).unwrap().set_modified(long_ago).unwrap();
         }
         cache.load(0).unwrap();
         cache.store(4, &[0; 84]);

@@ -31,7 +31,8 @@ pub(super) fn plan(
     let takes = request.takes.as_deref().ok_or_else(|| unknown("takes"))?;
     let entry_point = request.entry_point.clone().unwrap_or_else(|| "main".into());
 
-    let (mut parameters, mut constant_bytes) = (Vec::new(), 0_u32);
+    let mut parameters = Vec::new();
+    let mut constant_bytes = 0_u32;
     for &taken in takes {
         match taken {
             Takes::Buffer(access) => {
@@ -42,7 +43,8 @@ pub(super) fn plan(
     }
     let shared_bytes = request.shared_bytes.unwrap_or(0);
     requirements::check_workgroup(workgroup_size, shared_bytes.into(), constant_bytes, device)?;
-    let (count, limit) = (parameters.len(), device.limits.storage.count);
+    let count = parameters.len();
+    let limit = device.limits.storage.count;
     ensure!(
         count <= limit as usize,
         Unsupported,
@@ -64,19 +66,14 @@ pub(super) fn plan(
     let block = BlockLayout::new(&block);
     let binding =
         |(binding, it): (_, &Parameter)| NativeBinding { binding, count: 1, kind: it.kind };
-    let bindings = Vec::from_iter((0..).zip(&parameters).map(binding));
+    let bindings: Vec<_> = (0..).zip(&parameters).map(binding).collect();
     let code = with_macros(code, workgroup_size, request.shared_bytes);
     let source = KernelSource {
         id: hash(&(&code, &entry_point, &bindings)) as u64,
         name: request.name.clone().unwrap_or_else(|| entry_point.clone()),
-        original: Original::Native(format, code.into()),
-        entry_point,
-        specialization: Vec::new(),
         bindings,
         block_bytes: block.bytes as u32,
-        workgroup_size,
-        subgroup_size: None,
-        subgroup_flags: Default::default(),
+        ..KernelSource::new(Original::Native(format, code.into()), entry_point, workgroup_size)
     };
     let signature = Signature {
         binding_count: count,
@@ -90,7 +87,8 @@ pub(super) fn plan(
 
 /// Describes a buffer parameter, as typed or structured if the request says so.
 fn with_view(request: &Request<'_>, binding: u32, access: Access) -> Result<Parameter> {
-    let (plain, place) = (buffer(binding, access), format!("binding {binding}"));
+    let plain = buffer(binding, access);
+    let place = format!("binding {binding}");
     match (request.texel_formats.get(&(0, binding)), request.strides.get(&binding)) {
         (None, None) => Ok(plain),
         (Some(&format), None) => {
@@ -132,7 +130,8 @@ fn with_macros(code: &[u8], [x, y, z]: [u32; 3], shared_bytes: Option<u32>) -> V
 }
 
 pub(super) fn buffer(binding: u32, access: Access) -> Parameter {
-    let (kind, place) = (ParameterKind::Storage, Place::Binding { set: 0, binding, element: 0 });
+    let kind = ParameterKind::Storage;
+    let place = Place::Binding { set: 0, binding, element: 0 };
     Parameter { name: String::new(), kind, place, access, least_bytes: 0, element: None }
 }
 

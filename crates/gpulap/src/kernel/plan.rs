@@ -35,7 +35,8 @@ pub(super) fn plan(
     device: &Capabilities,
     debug_info: bool,
 ) -> Result<(KernelSource, Option<Signature>)> {
-    let (format, entry_point) = (request.code.format(), request.entry_point.as_deref());
+    let format = request.code.format();
+    let entry_point = request.entry_point.as_deref();
     ensure!(
         device.kernel_formats.contains(&format),
         Unsupported,
@@ -121,7 +122,8 @@ fn plan_lowered(
         request.name.clone().or_else(|| (entry_point != "main").then(|| entry_point.clone()));
     let name = name.or_else(|| Some(String::from_utf8_lossy(&file?).into()));
     let name = name.unwrap_or_else(|| generated_name(&signature.parameters, id));
-    let (block_bytes, subgroup_size) = (signature.block.bytes as u32, request.subgroup_size);
+    let block_bytes = signature.block.bytes as u32;
+    let subgroup_size = request.subgroup_size;
     let source = KernelSource {
         id,
         name,

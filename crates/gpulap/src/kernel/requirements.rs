@@ -92,7 +92,8 @@ pub(super) fn check_workgroup(
     constant_bytes: u32,
     device: &Capabilities,
 ) -> Result<()> {
-    let (name, limits) = (&device.name, &device.limits);
+    let name = &device.name;
+    let limits = &device.limits;
     ensure!(!size.contains(&0), InvalidArgument, "its workgroup size, {size:?}, is empty");
     ensure!(
         size.iter().zip(limits.workgroup_size).all(|(&axis, limit)| axis <= limit),
@@ -108,7 +109,8 @@ pub(super) fn check_workgroup(
 
 pub(super) fn check_limits(kernel: &Reflection, device: &Capabilities) -> Result<()> {
     check_workgroup(kernel.workgroup_size, kernel.shared_bytes, kernel.block.bytes, device)?;
-    let (limits, feature) = (&device.limits, Features::BINDING_ARRAYS);
+    let limits = &device.limits;
+    let feature = Features::BINDING_ARRAYS;
     if let Some(array) = kernel.bindings.iter().find(|it| it.length.is_some()) {
         ensure!(
             device.features.contains(feature),
@@ -134,8 +136,9 @@ pub(super) fn check_limits(kernel: &Reflection, device: &Capabilities) -> Result
 }
 
 pub(super) fn check_subgroups(size: u32, workgroup: [u32; 3], device: &Capabilities) -> Result<()> {
-    let (name, subgroups, feature) =
-        (&device.name, &device.subgroups, Features::SUBGROUP_SIZE_CONTROL);
+    let name = &device.name;
+    let subgroups = &device.subgroups;
+    let feature = Features::SUBGROUP_SIZE_CONTROL;
     ensure!(
         device.features.contains(feature),
         Unsupported,

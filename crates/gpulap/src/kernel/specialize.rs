@@ -99,7 +99,7 @@ impl Tunables {
                 ConstantKey::Id(id) => id.to_string(),
                 ConstantKey::Name(name) => format!("{name:?}"),
             };
-            let known = Vec::from_iter(self.constants.iter().map(Declared::to_string));
+            let known: Vec<_> = self.constants.iter().map(Declared::to_string).collect();
             let known = if known.is_empty() { "none".into() } else { known.join(", ") };
             error!(InvalidArgument, "its code has no constant {key}; it has {known}")
         })

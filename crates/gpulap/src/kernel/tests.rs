@@ -216,7 +216,8 @@ fn sizes_are_set_through_constants() {
         assert!(validated(&kernel).specialization.is_sorted());
         assert_eq!(builder().named_constant("length", 4).build().unwrap().shared_bytes(), 32);
 
-        let (wrong, over) = (ErrorKind::InvalidArgument, ErrorKind::Unsupported);
+        let wrong = ErrorKind::InvalidArgument;
+        let over = ErrorKind::Unsupported;
         assert_fails(builder().workgroup_size([8, 4, 1]), wrong, "make it [8, 2, 1]");
         assert_fails(builder().workgroup_size([0, 2, 1]), wrong, "workgroup");
         assert_fails(builder().shared_bytes(1023), wrong, "it is 16, and 4 for each");
@@ -278,8 +279,8 @@ fn only_the_types_of_buffers_have_a_layout() {
 
 #[test]
 fn an_entry_point_is_chosen_or_the_choices_are_listed() {
-    let (compiler, two) =
-        (compiler(), format!("{EMPTY} @compute @workgroup_size(2) fn other() {{}}"));
+    let compiler = compiler();
+    let two = format!("{EMPTY} @compute @workgroup_size(2) fn other() {{}}");
     assert_eq!(Code::wgsl(&two).entry_points().unwrap(), ["empty", "other"]);
     assert_eq!(wgsl(&compiler, EMPTY).build().unwrap().name(), "empty");
     assert_eq!(
@@ -291,7 +292,8 @@ fn an_entry_point_is_chosen_or_the_choices_are_listed() {
 
 #[test]
 fn bad_code_is_explained() {
-    let (compiler, invalid) = (compiler(), ErrorKind::InvalidKernel);
+    let compiler = compiler();
+    let invalid = ErrorKind::InvalidKernel;
     assert_fails(wgsl(&compiler, "\nfn main() { nothing(); }"), invalid, ":2:13");
     assert_fails(wgsl(&compiler, "\n@group(0) @binding(0) var<storage> b: bool;"), invalid, ":2:");
     let image = "@group(0) @binding(0) var photo: texture_2d<f32>;
@@ -359,7 +361,8 @@ fn texel_formats_are_declared_given_or_assumed() {
         layout(binding = 1, rgba8) uniform imageBuffer pixels;
         void main() { imageStore(pixels, 0, texelFetch(table, 0)); }",
     );
-    let (compiler, halves) = (compiler(), TexelFormat::new(Scalar::F16, 2));
+    let compiler = compiler();
+    let halves = TexelFormat::new(Scalar::F16, 2);
     let builder = || spirv(&compiler, &code);
     let kinds = |it: KernelBuilder<'_>| {
         Vec::from_iter(it.build().unwrap().parameters().iter().map(|it| it.kind))

@@ -176,7 +176,9 @@ impl Frontend for Wgsl<'_> {
         let module = &self.module;
         // Overrides without a name stand for expressions, and cannot be set.
         let declared = module.overrides.iter().filter_map(|(handle, it)| {
-            let (id, name, number) = (it.id.map(u32::from), it.name.clone()?, self.number(it.ty)?);
+            let id = it.id.map(u32::from);
+            let name = it.name.clone()?;
+            let number = self.number(it.ty)?;
             Some((handle, Declared { id, name, number }))
         });
         let (handles, constants): (Vec<_>, _) = declared.unzip();

@@ -92,7 +92,8 @@ impl Heap {
     ) -> Result<Block> {
         let _span = tracing::trace_span!("allocate", %memory, bytes).entered();
         let capabilities = self.native().capabilities();
-        let (limits, name) = (&capabilities.limits, &capabilities.name);
+        let limits = &capabilities.limits;
+        let name = &capabilities.name;
         let is_own = memory == Memory::Device;
         ensure!(
             !is_own || bytes <= limits.memory_bytes,
@@ -133,7 +134,8 @@ impl Heap {
 
     /// Wraps memory that someone else owns in a block, which the statistics leave out.
     pub(crate) fn adopt(&self, native: Box<dyn NativeBuffer>, memory: Memory, bytes: u64) -> Block {
-        let (id, heap) = (crate::unique_id(), self.clone());
+        let id = crate::unique_id();
+        let heap = self.clone();
         Block { id, native, memory, bytes, heap, counted: false, recordings: [None, None] }
     }
 

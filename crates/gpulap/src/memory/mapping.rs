@@ -36,7 +36,8 @@ impl<'a, T: Pod> Mapped<'a, T> {
             "{buffer:?} is in device memory, which cannot be mapped; use Queue::read and \
              Queue::write, or upload or readback memory"
         );
-        let (count, allocation) = (buffer.count::<T>()?, &*buffer.allocation);
+        let count = buffer.count::<T>()?;
+        let allocation = &*buffer.allocation;
         let backing = allocation.map(mode)?;
         let base = backing.native.mapping();
         let none = NonNull::slice_from_raw_parts(NonNull::dangling(), 0);
@@ -45,7 +46,8 @@ impl<'a, T: Pod> Mapped<'a, T> {
         let base = base.ok_or_else(|| error!(Driver, "the driver has not mapped {buffer:?}"))?;
         // SAFETY: the buffer lies within the backing, all of which is mapped.
         let start = unsafe { base.add(buffer.offset as usize) }.cast::<T>();
-        let (name, alignment) = (any::type_name::<T>(), align_of::<T>());
+        let name = any::type_name::<T>();
+        let alignment = align_of::<T>();
         let is_aligned = start.is_aligned();
         ensure!(
             is_aligned,

@@ -157,11 +157,9 @@ impl Pool {
 
     fn allocate(&self, bytes: u64, size: u64) -> Result<FreeBlock> {
         // If the rounded size cannot be allocated, the exact size may still fit.
-        let backing =
-            self.source.allocate(self.memory, size).or_else(|error| match size > bytes {
-                true => self.source.allocate(self.memory, bytes),
-                false => Err(error),
-            })?;
+        let backing = self.source.allocate(self.memory, size).or_else(|error| {
+            if size > bytes { self.source.allocate(self.memory, bytes) } else { Err(error) }
+        })?;
         self.free_list.0.lock().statistics.allocated += 1;
         Ok(FreeBlock { backing, ready: None })
     }

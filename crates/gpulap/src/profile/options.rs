@@ -65,7 +65,8 @@ impl ProfileOptions {
     }
 
     fn new(output: Output) -> Self {
-        let (timing, sample) = (Timing::default(), NonZeroU32::MIN);
+        let timing = Timing::default();
+        let sample = NonZeroU32::MIN;
         Self { output, timing, families: None, kernel: None, sample, count_invocations: false }
     }
 

@@ -94,7 +94,8 @@ impl File {
         let written = match &self.0.contents {
             Contents::Disk(file) => gpulap_os::write_at(file, source, offset),
             Contents::Memory(bytes) => {
-                let (bytes, end) = (&mut *bytes.write(), offset as usize + source.len());
+                let bytes = &mut *bytes.write();
+                let end = offset as usize + source.len();
                 bytes.try_reserve(end.saturating_sub(bytes.len())).map_err(io::Error::from).map(
                     |()| {
                         bytes.resize(end.max(bytes.len()), 0);
@@ -164,7 +165,9 @@ impl FileTransfer<'_> {
         if direction == Direction::Write && buffer.bytes() > 0 {
             file.0.promised_bytes.fetch_max(offset + buffer.bytes(), Relaxed);
         }
-        let (core, lane, file) = (Arc::clone(&submitter.core), submitter.lane, file.clone());
+        let core = Arc::clone(&submitter.core);
+        let lane = submitter.lane;
+        let file = file.clone();
         let observers = Arc::clone(&submitter.observers);
         job.task = Task::Host(Box::new(move || {
             let steps = Submitter::for_steps(&core, &observers, lane);

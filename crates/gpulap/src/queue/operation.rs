@@ -61,7 +61,8 @@ impl<'a, T> Operation<'a, T> {
         if let (Ok(_), Err(error)) = (&self.request, semaphore.check_signal(value)) {
             self.request = Err(error);
         }
-        let (timepoint, _semaphore) = (semaphore.at(value), Some(semaphore.clone()));
+        let timepoint = semaphore.at(value);
+        let _semaphore = Some(semaphore.clone());
         self.job.signals.push(Signal { timepoint, _semaphore });
         self
     }

@@ -109,7 +109,8 @@ impl Submitter {
 
     /// Fails if the queue's lane cannot run transfers.
     pub fn ensure_can_transfer(&self) -> Result<()> {
-        let (lane, kind) = (self.lane, self.core.capabilities.lanes[self.lane].kind);
+        let lane = self.lane;
+        let kind = self.core.capabilities.lanes[self.lane].kind;
         ensure!(
             kind != LaneKind::Sparse,
             Unsupported,
@@ -120,7 +121,8 @@ impl Submitter {
 
     /// Returns the queue's lane, or a compute lane if the list needs a built-in kernel.
     fn lane_for(&self, list: &List) -> Result<usize> {
-        let (lane, lanes) = (self.lane, &self.core.capabilities.lanes);
+        let lane = self.lane;
+        let lanes = &self.core.capabilities.lanes;
         if lanes[lane].kind == LaneKind::Compute || list.work.is_empty() {
             return Ok(lane);
         }

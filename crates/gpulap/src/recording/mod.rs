@@ -136,7 +136,7 @@ impl Recording {
                 ranked.len() - 1
             })
         };
-        let row_of_kernel = Vec::from_iter(self.inner.kernels.iter().map(row));
+        let row_of_kernel: Vec<_> = self.inner.kernels.iter().map(row).collect();
         self.for_each_work(|work| {
             for execution in &work.executions {
                 if let Action::Dispatch(kernel) = execution.action {
@@ -184,7 +184,7 @@ impl Recording {
 
 impl fmt::Debug for Recording {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let pids = Vec::from_iter(self.inner.streams.iter().map(|stream| stream.process.pid));
+        let pids: Vec<_> = self.inner.streams.iter().map(|stream| stream.process.pid).collect();
         formatter.debug_struct("Recording").field("pids", &pids).finish_non_exhaustive()
     }
 }

@@ -28,7 +28,8 @@ fn every_kind_of_event_is_reported() {
     producer.encoder.host(&record::Memory { at_ns: START_NS + 5, bytes: 9, ..Default::default() });
     producer.close();
 
-    let (recording, mut events) = (Recording::open(&folder).unwrap(), Vec::new());
+    let recording = Recording::open(&folder).unwrap();
+    let mut events = Vec::new();
     recording.for_each(|event| events.push(event));
     let [
         Event::Submission(whole),

@@ -28,14 +28,16 @@ impl<'a> Translator<'a> {
 
     pub fn work(&self, work: &Work, visit: &mut impl FnMut(Event)) {
         let (stream, device, queue) = self.queue(work.queue);
-        let (pid, submission) = (stream.process.pid, work.submission);
+        let pid = stream.process.pid;
+        let submission = work.submission;
         if let Some(time) = work.span.map(interval) {
             visit(Event::Submission(Submission { pid, device, queue, submission, time }));
         }
 
         let text = |label| String::from_utf8_lossy(label).into_owned();
-        let mut open = Vec::from_iter(work.open_labels().map(text));
-        let (mut marks, mut shared) = (work.marks().peekable(), None);
+        let mut open: Vec<_> = work.open_labels().map(text).collect();
+        let mut marks = work.marks().peekable();
+        let mut shared = None;
         for (position, execution) in work.executions.iter().enumerate() {
             while let Some(mark) = marks.next_if(|mark| mark.position <= position) {
                 match mark.opens {
@@ -46,8 +48,8 @@ impl<'a> Translator<'a> {
             }
             let submission = execution.submission;
             let labels = Arc::clone(shared.get_or_insert_with(|| open.as_slice().into()));
-            let (shape, time) =
-                (work.shape(execution), execution.time.map(interval).map_err(untimed));
+            let shape = work.shape(execution);
+            let time = execution.time.map(interval).map_err(untimed);
             match execution.action {
                 Action::Dispatch(kernel) => visit(Event::Dispatch(Dispatch {
                     pid,
@@ -83,8 +85,9 @@ impl<'a> Translator<'a> {
         match call {
             Call::Submit { queue, record } => {
                 let (stream, device, queue) = self.queue(queue);
-                let (pid, submission, dispatches) =
-                    (stream.process.pid, record.submission, record.dispatches);
+                let pid = stream.process.pid;
+                let submission = record.submission;
+                let dispatches = record.dispatches;
                 let start_ns = stream.epoch.rebase(record.at_ns);
                 let time = Interval { start_ns, duration: Duration::from_nanos(record.call_ns) };
                 visit(Event::Submit(Submit { pid, device, queue, submission, time, dispatches }));

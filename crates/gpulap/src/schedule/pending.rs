@@ -61,7 +61,8 @@ struct QueueWaker {
 impl Wake for QueueWaker {
     fn wake(self: Arc<Self>) {
         if let Some(queue) = self.queue.upgrade() {
-            let (scope, mut state) = (&DeferScope::begin(), queue.state.lock());
+            let scope = &DeferScope::begin();
+            let mut state = queue.state.lock();
             if let Some(key) = self.parked {
                 queue.try_unpark(&mut state, key, scope);
             }
@@ -129,7 +130,8 @@ impl PendingQueue {
 
     /// Closes the queue. `on_closed` runs when the last job has ended.
     pub fn close(&self, on_closed: impl FnOnce() + Send + 'static) {
-        let (scope, mut state) = (&DeferScope::begin(), self.state.lock());
+        let scope = &DeferScope::begin();
+        let mut state = self.state.lock();
         state.on_closed = Some(Box::new(on_closed));
         self.advance(&mut state, scope);
         drop(state);
@@ -137,7 +139,8 @@ impl PendingQueue {
 
     /// Fails the parked jobs and, if the device is lost, the sequenced ones too.
     pub(super) fn cancel(&self, cause: &Error) {
-        let (scope, mut state) = (&DeferScope::begin(), self.state.lock());
+        let scope = &DeferScope::begin();
+        let mut state = self.state.lock();
         state.parked.drain().for_each(|(_, (job, _))| job.end(Err(cause.clone()), scope));
         self.advance(&mut state, scope);
         drop(state);
@@ -150,7 +153,8 @@ impl PendingQueue {
     /// Sequences a parked job, if all its signals are queued now or it is bound to fail.
     fn try_unpark(&self, state: &mut State, key: u64, scope: &DeferScope) {
         let Some((job, waker)) = state.parked.get(&key) else { return };
-        let (mut unknown, mut failed) = (false, self.scheduler.lost().is_some());
+        let mut unknown = false;
+        let mut failed = self.scheduler.lost().is_some();
         for Timepoint { timeline, value } in &job.waits {
             match timeline.listen(*value, waker, |_| false) {
                 Status::Unknown => unknown = true,
@@ -183,7 +187,9 @@ impl PendingQueue {
             let Some(job) = state.waiting.pop_front() else { break };
             match readiness {
                 Ok(waits) => {
-                    self.start(job, waits, scope).map_or((), |it| state.waiting.push_front(it))
+                    if let Some(rejected) = self.start(job, waits, scope) {
+                        state.waiting.push_front(rejected);
+                    }
                 }
                 Err(cause) => job.end(Err(cause), scope),
             }
@@ -191,7 +197,8 @@ impl PendingQueue {
         if state.on_closed.is_some() && state.waiting.is_empty() && state.parked.is_empty() {
             let has_ended = self.has_ended(&self.after(state.sequenced));
             if let Some(on_closed) = state.on_closed.take_if(|_| has_ended) {
-                let (scheduler, id) = (Arc::clone(&self.scheduler), self.id);
+                let scheduler = Arc::clone(&self.scheduler);
+                let id = self.id;
                 scope.defer(move || {
                     on_closed();
                     let _queue = scheduler.queues.lock().remove(&id);
@@ -207,7 +214,8 @@ impl PendingQueue {
             return Some(Err(cause.clone()));
         }
         let on_device = matches!(job.task, Task::Nothing | Task::Device(_));
-        let (mut points, mut blocked) = (Points::new(), false);
+        let mut points = Points::new();
+        let mut blocked = false;
         let mut failure =
             if let Task::Refused(cause) = &job.task { Some(cause.clone()) } else { None };
         for Timepoint { timeline, value } in &job.waits {

@@ -43,12 +43,14 @@ impl HardwareQueue {
 impl Scheduler {
     /// Starts the watcher. If that fails, the next submission tries again.
     pub(super) fn spawn_watcher(self: &Arc<Self>, timeline: usize) -> Option<JoinHandle<()>> {
-        let (scheduler, builder) = (Arc::clone(self), thread::Builder::new());
+        let scheduler = Arc::clone(self);
+        let builder = thread::Builder::new();
         builder.name("gpulap-watch".into()).spawn(move || scheduler.watch(timeline)).ok()
     }
 
     fn watch(&self, timeline: usize) {
-        let (queue, mut idle_periods) = (&self.hardware_queues[timeline], 0);
+        let queue = &self.hardware_queues[timeline];
+        let mut idle_periods = 0;
         loop {
             let mut state = queue.state.lock();
             let oldest = state.in_flight.front().map(|submission| submission.tick);

@@ -52,7 +52,8 @@ impl Workers {
     pub fn run(&self, work: Work, job: Job) {
         let mut state = self.0.state.lock();
         if state.idle <= state.jobs.len() {
-            let (shared, builder) = (Arc::clone(&self.0), thread::Builder::new());
+            let shared = Arc::clone(&self.0);
+            let builder = thread::Builder::new();
             state.threads.retain(|thread| !thread.is_finished());
             match builder.name("gpulap-host".into()).spawn(move || shared.serve()) {
                 Ok(thread) => {

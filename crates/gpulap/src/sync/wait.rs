@@ -23,10 +23,12 @@ pub fn wait_all<'a>(
     timeout: Option<Duration>,
 ) -> Result<()> {
     let _span = tracing::trace_span!("wait_all").entered();
-    let (mut left, mut waiter) = (Timepoints::from_iter(timepoints), Waiter::new(timeout));
+    let mut left = Timepoints::from_iter(timepoints);
+    let mut waiter = Waiter::new(timeout);
     loop {
         DeferScope::run_deferred();
-        let (mut on_device, mut failure) = (None, None);
+        let mut on_device = None;
+        let mut failure = None;
         left.retain(|timepoint| match timepoint.status() {
             Status::Ended(outcome) => {
                 failure = failure.take().or(outcome.err());
@@ -58,7 +60,8 @@ pub fn wait_any<'a>(
     timeout: Option<Duration>,
 ) -> Result<usize> {
     let _span = tracing::trace_span!("wait_any").entered();
-    let (all, mut waiter) = (Timepoints::from_iter(timepoints), Waiter::new(timeout));
+    let all = Timepoints::from_iter(timepoints);
+    let mut waiter = Waiter::new(timeout);
     ensure!(!all.is_empty(), InvalidArgument, "a wait for any of no timepoints would never end");
     loop {
         DeferScope::run_deferred();

@@ -178,7 +178,8 @@ impl DeviceOptions {
 
     /// Fails unless the device has all that is required.
     pub(crate) fn ensure_met_by(&self, device: &Capabilities) -> Result<()> {
-        let (name, both) = (&device.name, self.required & self.unwanted);
+        let name = &device.name;
+        let both = self.required & self.unwanted;
         let lacking = self.required - device.features;
         ensure!(both.is_empty(), InvalidArgument, "{both} is both required and disabled");
         ensure!(lacking.is_empty(), Unsupported, "{name} lacks {lacking}");

@@ -75,7 +75,8 @@ impl Region {
 
     /// The bytes that one side spans.
     fn extent(&self, side: usize) -> std::ops::Range<u64> {
-        let (mut start, mut end) = (self.offsets[side], self.offsets[side] + self.unit);
+        let mut start = self.offsets[side];
+        let mut end = self.offsets[side] + self.unit;
         for axis in &self.axes {
             let reach = (axis.length - 1) * axis.strides[side].unsigned_abs();
             if axis.strides[side] < 0 { start -= reach } else { end += reach }

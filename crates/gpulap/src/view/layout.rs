@@ -207,7 +207,9 @@ fn check_shape(shape: &[u64]) -> Result<()> {
 
 impl fmt::Debug for Layout {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (offset, shape, strides) = (self.offset, self.shape(), self.strides());
+        let offset = self.offset;
+        let shape = self.shape();
+        let strides = self.strides();
         write!(formatter, "Layout {{ offset: {offset}, shape: {shape:?}, strides: {strides:?} }}")
     }
 }

@@ -44,7 +44,8 @@ impl Device {
 impl<T: Pod> View<T> {
     /// Views the elements of `buffer` that `layout` selects.
     pub fn new(buffer: &Buffer, layout: Layout) -> Result<Self> {
-        let (name, size) = (any::type_name::<T>(), size_of::<T>() as u64);
+        let name = any::type_name::<T>();
+        let size = size_of::<T>() as u64;
         ensure!(size > 0, InvalidArgument, "{name} has no bytes to view");
         ensure_within(&layout, buffer.bytes() / size, format_args!("{buffer:?}, as {name},"))?;
         Ok(Self { buffer: buffer.clone(), layout, element: PhantomData })
@@ -92,10 +93,12 @@ impl<T: Pod> View<T> {
 
     /// Returns the slice of the buffer from the lowest element to the highest.
     pub(super) fn extent(&self) -> Buffer {
-        let (Range { start, end }, size) = (self.layout.extent(), size_of::<T>() as u64);
-        match self.layout.is_empty() {
-            true => self.buffer.part(0, 0),
-            false => self.buffer.part(start * size, (end - start) * size),
+        let Range { start, end } = self.layout.extent();
+        let size = size_of::<T>() as u64;
+        if self.layout.is_empty() {
+            self.buffer.part(0, 0)
+        } else {
+            self.buffer.part(start * size, (end - start) * size)
         }
     }
 

@@ -26,13 +26,15 @@ fn main() -> Result<()> {
     let gpulap = Running::start(&mut shell)?;
 
     println!("seconds  gpulap KiB  program KiB  recording KiB");
-    let (started, mut samples) = (Instant::now(), Vec::new());
+    let started = Instant::now();
+    let mut samples = Vec::new();
     for _ in 0..SAMPLES {
         thread::sleep(Duration::from_secs(seconds) / SAMPLES);
         ensure!(!gpulap.has_ended(), "it ended early:\n{}", gpulap.stderr());
         let pid = gpulap.stdout().trim().to_owned();
         let [own, program] = [resident_kib(&pid)?, resident_kib(&program_of(&pid)?)?];
-        let (elapsed, stored) = (started.elapsed().as_secs(), recording.bytes()? >> 10);
+        let elapsed = started.elapsed().as_secs();
+        let stored = recording.bytes()? >> 10;
         println!("{elapsed:7}  {own:10}  {program:11}  {stored:13}");
         samples.push([own, program]);
     }

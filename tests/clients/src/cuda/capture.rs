@@ -60,7 +60,8 @@ impl<'a> Subject<'a> {
     /// Checks that an empty kernel is wrong against a capture, and that its own code is right.
     /// Returns the types that the outputs were compared as.
     fn is_computed(&self, name: &str) -> Result<String> {
-        let (folder, empty) = (self.folder(name), self.runner.path("empty.cu"));
+        let folder = self.folder(name);
+        let empty = self.runner.path("empty.cu");
         fs::write(&empty, "extern \"C\" __global__ void empty() {}")?;
         let mut gpulap = self.runner.products.command("gpulap");
         gpulap.arg("bench").arg(&folder).args(["--max-time=10ms", "--against"]);
@@ -69,8 +70,8 @@ impl<'a> Subject<'a> {
             &format!("{name}-empty"),
             gpulap.arg(empty).arg(folder.join("kernel.cubin")),
         )?;
-        let matches =
-            Vec::from_iter(variants(&report)?.iter().map(|it| it["outputs_match"].as_bool()));
+        let matches: Vec<_> =
+            variants(&report)?.iter().map(|it| it["outputs_match"].as_bool()).collect();
         expect_equal(&matches[..], &[Some(true), Some(false), Some(true)][..])?;
         let outputs =
             report["parts"].as_array().into_iter().flatten().filter(|it| it["written"] != 0);

@@ -20,7 +20,8 @@ cases![
 /// Checks the error, that nothing was submitted or signalled, and that the queue still works.
 #[track_caller]
 fn assert_refused(queue: &Queue, operation: Operation<'_>, kind: ErrorKind, words: &[&str]) {
-    let (semaphore, before) = (Semaphore::new(0), queue.device().statistics().submissions);
+    let semaphore = Semaphore::new(0);
+    let before = queue.device().statistics().submissions;
     assert_fails(operation.signal(&semaphore, 1).submit(), kind, words);
     assert_eq!(queue.device().statistics().submissions, before);
     assert_works(queue).unwrap();
@@ -35,8 +36,8 @@ fn assert_works(queue: &Queue) -> Result<()> {
 }
 
 fn copies_out_of_range_or_overlapping(test: &Test) -> Result<()> {
-    let (queue, [small, large]) =
-        (test.device.queue(), [test.buffer(&[1_u8; 10])?, test.buffer(&[2_u8; 30])?]);
+    let queue = test.device.queue();
+    let [small, large] = [test.buffer(&[1_u8; 10])?, test.buffer(&[2_u8; 30])?];
     let refused =
         |operation, words: &[&str]| assert_refused(&queue, operation, InvalidArgument, words);
     assert_fails(small.slice(4..11), InvalidArgument, &["4..11", "10 bytes"]);
@@ -59,7 +60,9 @@ fn copies_out_of_range_or_overlapping(test: &Test) -> Result<()> {
 fn wrong_bindings(test: &Test) -> Result<()> {
     // The names and sizes in the messages come from the WGSL code.
     test.needs_format(KernelFormat::Wgsl)?;
-    let (queue, mix, buffer) = (test.device.queue(), test.wgsl(MIX)?, test.device.buffer(1024)?);
+    let queue = test.device.queue();
+    let mix = test.wgsl(MIX)?;
+    let buffer = test.device.buffer(1024)?;
     let refused =
         |operation, words: &[&str]| assert_refused(&queue, operation, InvalidArgument, words);
     let with_output = |output: &Buffer| queue.dispatch(&mix, 1, &[&buffer, output], &0_u32);
@@ -84,8 +87,8 @@ fn a_binding_over_the_limit(test: &Test) -> Result<()> {
          @group(0) @binding(1) var<storage, read_write> kept: u32;
          @compute @workgroup_size(1) fn keep() { kept = given; }",
     )?;
-    let (mut commands, limit) =
-        (test.device.commands(), test.device.capabilities().limits.uniform.size);
+    let mut commands = test.device.commands();
+    let limit = test.device.capabilities().limits.uniform.size;
     let slots = [commands.slot(limit + 1), commands.slot(4)];
     let recorded = commands.dispatch(&kernel, 1, &[&slots[0], &slots[1]], &());
     assert_fails(recorded, Unsupported, &["given", &limit.to_string(), &(limit + 1).to_string()]);
@@ -93,11 +96,13 @@ fn a_binding_over_the_limit(test: &Test) -> Result<()> {
 }
 
 fn a_wrong_binding_table(test: &Test) -> Result<()> {
-    let (queue, buffer, mut commands) =
-        (test.device.queue(), test.device.buffer(64)?, test.device.commands());
+    let queue = test.device.queue();
+    let buffer = test.device.buffer(64)?;
+    let mut commands = test.device.commands();
     let slots = [commands.slot(16), commands.slot(16)];
     commands.copy(&slots[0], &slots[1])?;
-    let (reusable, front) = (commands.finish(), buffer.slice(..16)?);
+    let reusable = commands.finish();
+    let front = buffer.slice(..16)?;
     let refused = |table: &[&Buffer], words: &[&str]| {
         assert_refused(&queue, queue.execute(&reusable, table), InvalidArgument, words);
     };
@@ -108,7 +113,7 @@ fn a_wrong_binding_table(test: &Test) -> Result<()> {
 }
 
 fn a_grid_over_the_limit(test: &Test) -> Result<()> {
-    let (queue, count, total) = (test.device.queue(), test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
+    let (queue, count, total) = test.on_one_word(COUNT)?;
     let limit = test.device.capabilities().limits.grid;
     for axis in (0..3).filter(|&axis| limit[axis] < u32::MAX) {
         let mut grid = [1; 3];
@@ -118,9 +123,10 @@ fn a_grid_over_the_limit(test: &Test) -> Result<()> {
         assert_refused(&queue, dispatch, Unsupported, &[&values[0], &values[1]]);
     }
     let short = queue.dispatch(&count, Grid::indirect(&total), &[&total], &());
-    match test.has(Features::INDIRECT_DISPATCH) {
-        true => assert_refused(&queue, short, InvalidArgument, &["12 bytes", "4 bytes"]),
-        false => assert_refused(&queue, short, Unsupported, &["indirect_dispatch"]),
+    if test.has(Features::INDIRECT_DISPATCH) {
+        assert_refused(&queue, short, InvalidArgument, &["12 bytes", "4 bytes"])
+    } else {
+        assert_refused(&queue, short, Unsupported, &["indirect_dispatch"])
     }
     assert_eq!(queue.read::<u32>(&total)?, [0]);
     Ok(())
@@ -163,8 +169,11 @@ fn malformed_code(test: &Test) -> Result<()> {
 }
 
 fn objects_of_another_device(test: &Test) -> Result<()> {
-    let (queue, other) = (test.device.queue(), test.other_device()?);
-    let (ours, theirs, count) = (test.device.buffer(4)?, other.buffer(4)?, test.wgsl(COUNT)?);
+    let queue = test.device.queue();
+    let other = test.other_device()?;
+    let ours = test.device.buffer(4)?;
+    let theirs = other.buffer(4)?;
+    let count = test.wgsl(COUNT)?;
     theirs.set_name("theirs");
     let refused =
         |operation, words: &[&str]| assert_refused(&queue, operation, InvalidArgument, words);
@@ -184,10 +193,12 @@ fn objects_of_another_device(test: &Test) -> Result<()> {
 }
 
 fn exhausted_memory(test: &Test) -> Result<()> {
-    let (queue, semaphore) = (test.device.queue(), Semaphore::new(0));
+    let queue = test.device.queue();
+    let semaphore = Semaphore::new(0);
     for memory in [Memory::Device, Memory::Upload, Memory::Readback] {
         for bytes in [1 << 50, u64::MAX] {
-            let (pool, size) = (test.device.pool(memory), bytes.to_string());
+            let pool = test.device.pool(memory);
+            let size = bytes.to_string();
             assert_fails(test.device.buffer_in(memory, bytes), OutOfMemory, &[&size]);
             let allocated = queue.allocate(&pool, bytes).signal(&semaphore, 1).submit();
             assert_fails(allocated, OutOfMemory, &[&size]);
@@ -199,8 +210,9 @@ fn exhausted_memory(test: &Test) -> Result<()> {
 }
 
 fn a_refused_command_is_left_out(test: &Test) -> Result<()> {
-    let (queue, append, value) = (test.device.queue(), test.wgsl(APPEND)?, test.buffer(&[0_u32])?);
-    let (freed, mut commands) = (test.device.buffer(8)?, test.device.commands());
+    let (queue, append, value) = test.on_one_word(APPEND)?;
+    let freed = test.device.buffer(8)?;
+    let mut commands = test.device.commands();
     commands.dispatch(&append, 1, &[&value], &1_u32)?;
     assert_fails(commands.copy(&freed, &value), InvalidArgument, &["8 bytes"]);
     assert_fails(commands.end_label(), InvalidArgument, &["no open label"]);

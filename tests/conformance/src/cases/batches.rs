@@ -2,8 +2,9 @@
 
 use std::num::NonZeroU32;
 
-use gpulap::{Commands, Device, Dispatch, Hook, Kernel, Timing};
+use gpulap::{Device, Timing};
 
+use super::hooks::{Bracket, Log};
 use super::prelude::*;
 
 cases![
@@ -21,7 +22,7 @@ const THRICE: NonZeroU32 = NonZeroU32::new(3).unwrap();
 pub const BATCHES: [(u32, u32); 4] = [(1, 3), (2, 3), (3, 1), (4, 50)];
 
 pub fn count_in_batches(test: &Test) -> Result<()> {
-    let (queue, count, total) = (test.device.queue(), test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
+    let (queue, count, total) = test.on_one_word(COUNT)?;
     let mut commands = test.device.commands();
     for (groups, repeats) in BATCHES {
         commands.set_batch(repeats.try_into()?);
@@ -40,8 +41,10 @@ pub fn timed_batches(recording: &gpulap::recording::Recording) -> Vec<(u32, u32)
 }
 
 fn each_repeat_sees_what_the_last_wrote(test: &Test) -> Result<()> {
-    let (queue, append) = (test.device.queue(), test.wgsl(APPEND)?);
-    let (values, mut commands) = (test.buffer(&[0_u32; 640])?, test.device.commands());
+    let queue = test.device.queue();
+    let append = test.wgsl(APPEND)?;
+    let values = test.buffer(&[0_u32; 640])?;
+    let mut commands = test.device.commands();
     commands.dispatch(&append, 10, &[&values], &1_u32)?;
     commands.set_batch(THRICE);
     commands.dispatch(&append, 10, &[&values], &2_u32)?;
@@ -55,12 +58,15 @@ fn each_repeat_sees_what_the_last_wrote(test: &Test) -> Result<()> {
 
 fn an_indirect_grid_and_a_slot_are_repeated_too(test: &Test) -> Result<()> {
     test.needs(Features::INDIRECT_DISPATCH)?;
-    let (queue, count) = (test.device.queue(), test.wgsl(COUNT)?);
-    let (grid, mut commands) = (test.buffer(&[5_u32, 1, 1])?, test.device.commands());
+    let queue = test.device.queue();
+    let count = test.wgsl(COUNT)?;
+    let grid = test.buffer(&[5_u32, 1, 1])?;
+    let mut commands = test.device.commands();
     let slot = commands.slot(4);
     commands.set_batch(THRICE);
     commands.dispatch(&count, Grid::indirect(&grid), &[&slot], &())?;
-    let (commands, totals) = (commands.finish(), [test.buffer(&[0_u32])?, test.buffer(&[0_u32])?]);
+    let commands = commands.finish();
+    let totals = [test.buffer(&[0_u32])?, test.buffer(&[0_u32])?];
     for total in [0, 1, 0] {
         queue.execute(&commands, &[&totals[total]]).submit()?;
     }
@@ -70,14 +76,15 @@ fn an_indirect_grid_and_a_slot_are_repeated_too(test: &Test) -> Result<()> {
 
 fn the_device_option_repeats_only_the_callers_dispatches(test: &Test) -> Result<()> {
     let device = test.open(|options| options.batch(THRICE))?;
-    let (queue, append) = (device.queue(), build(&device, APPEND)?);
+    let queue = device.queue();
+    let append = build(&device, APPEND)?;
     let value = queue.upload(&[0_u32])?;
     queue.dispatch(&append, 1, &[&value], &2_u32).submit()?;
     let mut commands = device.commands();
     commands.set_batch(NonZeroU32::MIN);
     commands.dispatch(&append, 1, &[&value], &3_u32)?;
     queue.run(commands).submit()?;
-    let _guard = device.add_hook(Bracket(append.clone()))?;
+    let _guard = device.add_hook(Bracket(append.clone(), 1, 9))?;
     queue.dispatch(&append, 1, &[&value], &4_u32).submit()?;
     assert_eq!(queue.read::<u32>(&value)?, [222_314_449]);
 
@@ -101,37 +108,18 @@ fn a_filtered_batch_is_counted_once(test: &Test) -> Result<()> {
     let profile = test.device.profile(ProfileOptions::memory().kernel("another"))?;
     count_in_batches(test)?;
     let dispatches = profile.finish()?.recording.context("no recording")?.dispatches();
-    let found = Vec::from_iter(dispatches.iter().map(|it| (it.time.is_ok(), it.repeats)));
+    let found: Vec<_> = dispatches.iter().map(|it| (it.time.is_ok(), it.repeats)).collect();
     assert_eq!(found, BATCHES.map(|(_, repeats)| (false, repeats)));
     Ok(())
 }
 
-/// Appends 1 before each dispatch, and 9 after it.
-struct Bracket(Kernel);
-
-impl Hook for Bracket {
-    fn before(&self, dispatch: &Dispatch, commands: &mut Commands) -> gpulap::Result<()> {
-        commands.dispatch(&self.0, 1, &[&dispatch.arguments[0]], &1_u32)
-    }
-
-    fn after(&self, dispatch: &Dispatch, commands: &mut Commands) -> gpulap::Result<()> {
-        commands.dispatch(&self.0, 1, &[&dispatch.arguments[0]], &9_u32)
-    }
-}
-
 fn a_hook_runs_once_around_a_batch(test: &Test) -> Result<()> {
-    #[derive(Default)]
-    struct Times(Mutex<Vec<Option<Duration>>>);
-    impl Hook for Times {
-        fn completed(&self, _: &Dispatch, time: Option<Duration>) {
-            self.0.lock().unwrap().push(time);
-        }
-    }
     test.needs(Features::TIMESTAMPS)?;
-    let (queue, append, value) = (test.device.queue(), test.wgsl(APPEND)?, test.buffer(&[0_u32])?);
-    let (times, extra) =
-        (Arc::new(Times::default()), builder(&test.device, APPEND)?.name("extra").build()?);
-    let _hooks = [test.device.add_hook(Arc::clone(&times))?, test.device.add_hook(Bracket(extra))?];
+    let (queue, append, value) = test.on_one_word(APPEND)?;
+    let times = Arc::new(Log::default());
+    let extra = builder(&test.device, APPEND)?.name("extra").build()?;
+    let _hooks =
+        [test.device.add_hook(Arc::clone(&times))?, test.device.add_hook(Bracket(extra, 1, 9))?];
     let profile = test.device.profile(ProfileOptions::statistics())?;
     let mut commands = test.device.commands();
     commands.set_batch(THRICE);
@@ -140,6 +128,7 @@ fn a_hook_runs_once_around_a_batch(test: &Test) -> Result<()> {
     assert_eq!(queue.read::<u32>(&value)?, [15_559]);
     let statistics = profile.finish()?.statistics;
     let own = statistics.iter().find(|it| it.name == "append").context("it was not counted")?;
-    assert_eq!((own.count, &*times.0.lock().unwrap()), (1, &vec![Some(own.total)]));
+    let times: Vec<_> = times.0.lock().unwrap().iter().map(|(_, time)| *time).collect();
+    assert_eq!((own.count, times), (1, vec![Some(own.total)]));
     Ok(())
 }

@@ -29,8 +29,9 @@ fn barriers(test: &Test, work: impl FnOnce(&Queue) -> gpulap::Result<()>) -> Res
 }
 
 fn barriers_are_placed_only_between_conflicts(test: &Test) -> Result<()> {
-    let (mix, all, mut commands) =
-        (test.wgsl(MIX)?, test.buffer(&[1_u32; 256])?, test.device.commands());
+    let mix = test.wgsl(MIX)?;
+    let all = test.buffer(&[1_u32; 256])?;
+    let mut commands = test.device.commands();
     let part = |number: u64| all.slice(number * 256..(number + 1) * 256);
     let steps = [
         (0, 1, false),
@@ -75,8 +76,9 @@ fn execute_all(test: &Test, reusable: &CommandBuffer, tables: &[[usize; 4]]) -> 
     const WORDS_APART: usize = 64;
     let mut model =
         Vec::from_iter(0..=tables.as_flattened().iter().max().map_or(0, |&it| it as u32));
-    let spaced = Vec::from_iter(model.iter().map(|&word| [word; WORDS_APART]));
-    let (queue, all) = (test.device.queue_on(gpulap::Affinity::lane(0))?, test.buffer(&spaced)?);
+    let spaced: Vec<_> = model.iter().map(|&word| [word; WORDS_APART]).collect();
+    let queue = test.device.queue_on(gpulap::Affinity::lane(0))?;
+    let all = test.buffer(&spaced)?;
     // All executions are pending at once, which rewriting the table of addresses must allow.
     let gate = Gate::on(&queue)?;
     for &table in tables {
@@ -86,7 +88,7 @@ fn execute_all(test: &Test, reusable: &CommandBuffer, tables: &[[usize; 4]]) -> 
         model[table[3]] = mixed(model[table[3]], model[table[2]], 2);
     }
     gate.open()?;
-    let found = Vec::from_iter(queue.read::<u32>(&all)?.into_iter().step_by(WORDS_APART));
+    let found: Vec<_> = queue.read::<u32>(&all)?.into_iter().step_by(WORDS_APART).collect();
     assert_same(&found, &model, "the words");
     Ok(())
 }
@@ -118,7 +120,7 @@ fn random_tables_with_aliases(test: &Test) -> Result<()> {
         let [first, second] = [(); 2].map(|()| random.usize(..6));
         [first, (first + random.usize(1..6)) % 6, second, (second + random.usize(1..6)) % 6]
     };
-    let tables = Vec::from_iter((0..200).map(|_| table()));
+    let tables: Vec<_> = (0..200).map(|_| table()).collect();
     execute_all(test, &two_mixes(test, &test.wgsl(MIX)?)?, &tables)?;
     if test.has(Features::DEVICE_ADDRESSES) {
         execute_all(test, &two_mixes(test, &mix_by_address(test)?)?, &tables)?;
@@ -129,7 +131,8 @@ fn random_tables_with_aliases(test: &Test) -> Result<()> {
 fn one_command_buffer_runs_on_all_lanes_at_once(test: &Test) -> Result<()> {
     let reusable = two_mixes(test, &mix_by_address(test)?)?;
     let work = |queue: Queue| -> Result<()> {
-        let (words, mut model) = (queue.upload(&[1_u32; 100])?, [1; 100]);
+        let words = queue.upload(&[1_u32; 100])?;
+        let mut model = [1; 100];
         for at in 0..97 {
             let table = [0, 1, 2, 3].map(|slot| words.slice((at + slot) as u64 * 4..).unwrap());
             queue.execute(&reusable, &table.each_ref()).submit()?;
@@ -141,7 +144,7 @@ fn one_command_buffer_runs_on_all_lanes_at_once(test: &Test) -> Result<()> {
     };
     thread::scope(|scope| {
         let queues = test.queues(&[LaneKind::Compute])?.into_iter();
-        let threads = Vec::from_iter(queues.map(|queue| scope.spawn(move || work(queue))));
+        let threads: Vec<_> = queues.map(|queue| scope.spawn(move || work(queue))).collect();
         threads.into_iter().try_for_each(|thread| thread.join().unwrap())
     })
 }
@@ -164,10 +167,11 @@ fn transfers_take_slots_and_their_slices(test: &Test) -> Result<()> {
 }
 
 fn an_explicit_barrier_covers_a_chased_pointer(test: &Test) -> Result<()> {
-    let (chase, value) =
-        (by_address(test, CHASE, "chase")?, test.device.buffer_in(Memory::Readback, 4)?);
+    let chase = by_address(test, CHASE, "chase")?;
+    let value = test.device.buffer_in(Memory::Readback, 4)?;
     value.map_mut::<u32>()?[0] = 0;
-    let (table, mut commands) = (test.buffer(&[value.address()?])?, test.device.commands());
+    let table = test.buffer(&[value.address()?])?;
+    let mut commands = test.device.commands();
     commands.retain(&value)?;
     for digit in 1..=3_u32 {
         commands.dispatch(&chase, 1, &[&table], &digit)?;
@@ -185,8 +189,10 @@ fn an_explicit_barrier_covers_a_chased_pointer(test: &Test) -> Result<()> {
 
 fn an_indirect_grid_is_read_when_it_runs(test: &Test) -> Result<()> {
     test.needs(Features::INDIRECT_DISPATCH)?;
-    let (queue, count) = (test.device.queue(), test.wgsl(COUNT)?);
-    let (counts, total) = (test.device.buffer(16)?.slice(4..)?, test.device.buffer(4)?);
+    let queue = test.device.queue();
+    let count = test.wgsl(COUNT)?;
+    let counts = test.device.buffer(16)?.slice(4..)?;
+    let total = test.device.buffer(4)?;
     let record = |commands: &mut Commands| -> gpulap::Result<()> {
         commands.fill(&total, 0_u32)?;
         commands.dispatch(&count, Grid::indirect(&counts), &[&total], &())
@@ -215,7 +221,8 @@ fn a_kernel_writes_the_next_ones_grid(test: &Test) -> Result<()> {
     )?;
     for count in [test.wgsl(COUNT)?, test.device.kernel(glsl.code()).build()?] {
         let (counts, total) = (test.buffer(&[0_u32, 2, 1])?, test.buffer(&[0_u32])?);
-        let (queue, mut commands) = (test.device.queue(), test.device.commands());
+        let queue = test.device.queue();
+        let mut commands = test.device.commands();
         commands.dispatch(&count, 5, &[&counts], &())?;
         commands.dispatch(&count, Grid::indirect(&counts), &[&total], &())?;
         commands.dispatch(&count, [9, 0], &[&total], &())?;

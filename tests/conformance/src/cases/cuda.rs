@@ -37,7 +37,8 @@ fn source(text: &str) -> Code<'_> {
 
 /// What one workgroup leaves in a word that was 0.
 fn word_of(test: &Test, builder: KernelBuilder<'_>) -> Result<u32> {
-    let (queue, word) = (test.device.queue(), test.buffer(&[0_u32])?);
+    let queue = test.device.queue();
+    let word = test.buffer(&[0_u32])?;
     queue.dispatch(&builder.build()?, 1, &[&word], &()).submit()?;
     Ok(queue.read(&word)?[0])
 }
@@ -58,12 +59,14 @@ fn parameters_are_placed_and_checked(test: &Test) -> Result<()> {
     let code = source(
         "__global__ void sum(char a, double b, long long* sum, short c) { *sum = a + b + c; }",
     );
-    let (builder, [a, b, c]) = (builder_of(test, code)?, [1, 8, 2].map(Takes::Bytes));
+    let builder = builder_of(test, code)?;
+    let [a, b, c] = [1, 8, 2].map(Takes::Bytes);
     let taking = |takes: &[Takes]| builder.clone().takes(takes).build();
     assert_fails(taking(&[WRITE]), InvalidArgument, &["4 parameters", "[1, 8, 8, 2]"]);
     assert_fails(taking(&[a, b, WRITE, a]), InvalidArgument, &["parameter 3 has 2 bytes"]);
-    let (queue, sum, kernel) =
-        (test.device.queue(), test.device.buffer(8)?, taking(&[a, b, WRITE, c])?);
+    let queue = test.device.queue();
+    let sum = test.device.buffer(8)?;
+    let kernel = taking(&[a, b, WRITE, c])?;
     let constants = [&[1][..], &20_f64.to_le_bytes(), &300_u16.to_le_bytes()].concat();
     queue.dispatch(&kernel, 1, &[&sum], &constants[..]).submit()?;
     assert_eq!((kernel.name(), queue.read::<u64>(&sum)?), ("sum", vec![321]));
@@ -138,8 +141,8 @@ fn shared_memory_exceeds_48_kib(test: &Test) -> Result<()> {
         "extern __shared__ volatile int cells[];
         __global__ void last(int* word) { cells[16383] = 7; *word = cells[16383]; }",
     );
-    let (builder, over) =
-        (builder_of(test, code)?, test.device.capabilities().limits.shared_bytes + 1);
+    let builder = builder_of(test, code)?;
+    let over = test.device.capabilities().limits.shared_bytes + 1;
     assert_eq!(word_of(test, builder.clone().shared_bytes(64 << 10))?, 7);
     assert_fails(builder.shared_bytes(over).build(), Unsupported, &[&over.to_string()]);
     Ok(())
@@ -147,7 +150,8 @@ fn shared_memory_exceeds_48_kib(test: &Test) -> Result<()> {
 
 /// What a grid leaves in a word that was 0: once dispatched, and once executed as a graph.
 fn both_ways(test: &Test, kernel: &gpulap::Kernel, groups: u32) -> Result<[u32; 2]> {
-    let (queue, words) = (test.device.queue(), test.buffer(&[0_u32; 2])?);
+    let queue = test.device.queue();
+    let words = test.buffer(&[0_u32; 2])?;
     let mut commands = test.device.commands();
     commands.dispatch(kernel, groups, &[&words.slice(4..)?], &())?;
     queue.dispatch(kernel, groups, &[&words], &()).submit()?;
@@ -164,7 +168,8 @@ fn clusters_and_cooperation_are_launched_and_checked(test: &Test) -> Result<()> 
             if (blockIdx.x == 0) *word *= 10;
         }",
     );
-    let (queue, word) = (test.device.queue(), test.device.buffer(4)?);
+    let queue = test.device.queue();
+    let word = test.device.buffer(4)?;
     let together = builder_of(test, code)?.cooperative(true).build()?;
     assert_eq!(both_ways(test, &together, 8)?, [80; 2]);
     let too_large = queue.dispatch(&together, 1 << 20, &[&word], &()).submit();
@@ -188,7 +193,8 @@ fn a_modules_variables_are_buffers(test: &Test) -> Result<()> {
         __device__ int runs = 40;
         __global__ void multiply(int* word) { *word = factors[0] * factors[1]; runs++; }",
     );
-    let (kernel, queue) = (builder_of(test, code)?.build()?, test.device.queue());
+    let kernel = builder_of(test, code)?.build()?;
+    let queue = test.device.queue();
     let global = |name| cuda::global(&test.device, &kernel, name);
     let (factors, runs) = (global("factors")?, global("runs")?);
     assert_fails(global("absent"), InvalidArgument, &["absent"]);
@@ -204,8 +210,8 @@ fn memory_is_allocated_at_a_fixed_address(test: &Test) -> Result<()> {
     const ADDRESS: u64 = 0x6000_0060_0000;
     const BYTES: u64 = 2 << 20;
     test.needs_format(KernelFormat::Ptx)?;
-    let (queue, at) =
-        (test.device.queue(), |address| cuda::buffer_at(&test.device, address, BYTES));
+    let queue = test.device.queue();
+    let at = |address| cuda::buffer_at(&test.device, address, BYTES);
     assert_fails(at(ADDRESS + 4096), InvalidArgument, &["2 MiB"]);
     for round in 0..2_u8 {
         let buffer = at(ADDRESS)?.context("a free address was refused")?;
@@ -228,8 +234,10 @@ fn a_graph_runs_independent_dispatches_at_once(test: &Test) -> Result<()> {
                 *seen = atomicAdd(&arrived, 0);
         }",
     );
-    let (meet, seen) = (builder_of(test, code)?.build()?, test.buffer(&[0_u32; 2])?);
-    let (queue, mut commands) = (test.device.queue(), test.device.commands());
+    let meet = builder_of(test, code)?.build()?;
+    let seen = test.buffer(&[0_u32; 2])?;
+    let queue = test.device.queue();
+    let mut commands = test.device.commands();
     commands.dispatch(&meet, 1, &[&seen.slice(..4)?], &())?;
     commands.dispatch(&meet, 1, &[&seen.slice(4..)?], &())?;
     queue.execute(&commands.finish(), &[]).submit()?;
@@ -239,8 +247,10 @@ fn a_graph_runs_independent_dispatches_at_once(test: &Test) -> Result<()> {
 
 fn a_callers_context_stream_and_memory_are_wrapped(test: &Test) -> Result<()> {
     test.needs_format(KernelFormat::Ptx)?;
-    let (handles, driver) = (cuda::handles(&test.device)?, driver().map_err(anyhow::Error::msg)?);
-    let (context, stream) = (handles.context, handles.streams[0]);
+    let handles = cuda::handles(&test.device)?;
+    let driver = driver().map_err(anyhow::Error::msg)?;
+    let context = handles.context;
+    let stream = handles.streams[0];
     let options = DeviceOptions::default().kernel_cache(None);
     // SAFETY: the objects are the first device's, which outlives the second. The memory is freed last.
     unsafe {
@@ -254,7 +264,8 @@ fn a_callers_context_stream_and_memory_are_wrapped(test: &Test) -> Result<()> {
         let device = cuda::wrap_context(context, Some(stream), &options)?;
         assert_eq!(cuda::handles(&device)?.streams, [stream]);
         assert_fails(cuda::wrap_buffer(&device, address, 7), InvalidArgument, &["7 bytes"]);
-        let (queue, wrapped) = (device.queue(), cuda::wrap_buffer(&device, address, 8)?);
+        let queue = device.queue();
+        let wrapped = cuda::wrap_buffer(&device, address, 8)?;
         queue.dispatch(&build(&device, APPEND)?, 1, &[&wrapped], &2_u32).submit()?;
         queue.flush()?;
         driver.cuMemsetD32Async(address + 4, 9, 1, Handle(stream.addr()))?;
@@ -273,13 +284,15 @@ fn a_semaphore_orders_work_with_vulkan(test: &Test) -> Result<()> {
     let side = |device: &Device| -> Result<_> {
         Ok((device.queue(), build(device, APPEND)?, device.buffer_in(Memory::Readback, 4)?))
     };
-    let (sides, turn) = ([side(&test.device)?, side(&vulkan?)?], Semaphore::new(0));
+    let sides = [side(&test.device)?, side(&vulkan?)?];
+    let turn = Semaphore::new(0);
     sides[1].2.map_mut::<u32>()?[0] = 0;
     // Each device reads the other's word and appends a digit. The last step is submitted first.
     for digit in (1..=8_u32).rev() {
         let (queue, append, word) = &sides[(digit as usize + 1) % 2];
         let (ours, theirs) = (word.clone(), sides[digit as usize % 2].2.clone());
-        let (own, ready) = (queue.device().queue(), turn.at(digit.into()));
+        let own = queue.device().queue();
+        let ready = turn.at(digit.into());
         let take = move |host: &gpulap::Host| {
             host.map_mut::<u32>(&ours)?[0] = host.map::<u32>(&theirs)?[0];
             Ok(())
@@ -296,7 +309,8 @@ fn a_semaphore_orders_work_with_vulkan(test: &Test) -> Result<()> {
 
 fn a_kernels_fault_loses_the_device(test: &Test) -> Result<()> {
     let fault = builder_of(test, source("__global__ void fault(int*) { __trap(); }"))?.build()?;
-    let (queue, word) = (test.device.queue(), test.buffer(&[0_u32])?);
+    let queue = test.device.queue();
+    let word = test.buffer(&[0_u32])?;
     assert_fails(queue.dispatch(&fault, 1, &[&word], &()).wait(), DeviceLost, &["cannot"]);
     assert_fails(test.device.queue().fill(&word, 1_u32).wait(), DeviceLost, &["cannot"]);
     Ok(())

@@ -46,7 +46,8 @@ fn a_callers_resource_is_wrapped_and_detached(test: &Test) -> Result<()> {
     let writable = D3D12_RESOURCE_FLAG_ALLOW_UNORDERED_ACCESS;
     // SAFETY: each resource is null, or is live, committed and wrapped by one buffer at a time.
     let wrap = |resource| unsafe { wrap_d3d12_resource(&test.device, resource) };
-    let (queue, own) = (test.device.queue(), resource(test, 8, writable)?);
+    let queue = test.device.queue();
+    let own = resource(test, 8, writable)?;
     let wrapped = wrap(own.as_raw())?;
     queue.write(&wrapped, &[1_u32, 7])?;
     queue.dispatch(&test.wgsl(APPEND)?, 1, &[&wrapped], &2_u32).submit()?.wait()?;

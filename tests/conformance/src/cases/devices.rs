@@ -31,7 +31,8 @@ fn opens_by_default_ordinal_and_uuid(test: &Test) -> Result<()> {
 }
 
 fn an_unknown_device_names_those_that_exist(test: &Test) -> Result<()> {
-    let (driver, uri) = (test.driver(), &test.device.capabilities().uri);
+    let driver = test.driver();
+    let uri = &test.device.capabilities().uri;
     assert_fails(Device::open("abacus"), Unavailable, &["abacus", driver]);
     assert_fails(Device::open(&format!("{driver}://99")), Unavailable, &["99", uri]);
     let uuid = "01234567-89ab-cdef-0123-456789abcdef";
@@ -67,7 +68,8 @@ fn an_extension_is_enabled_on_request(test: &Test) -> Result<()> {
 
 fn capabilities_agree_with_each_other(test: &Test) -> Result<()> {
     let it = test.device.capabilities();
-    let (limits, subgroups) = (&it.limits, &it.subgroups);
+    let limits = &it.limits;
+    let subgroups = &it.subgroups;
     assert!(limits.grid.iter().all(|&groups| groups >= 65_535));
     assert!(limits.workgroup_invocations >= 128 && limits.shared_bytes >= 16 << 10);
     assert!(limits.constant_bytes >= 128 && limits.allocation_bytes <= limits.buffer_bytes);
@@ -95,7 +97,8 @@ fn handles_are_send_and_sync_and_used_across_threads(test: &Test) -> Result<()> 
     shared::<(Kernel, Commands, CommandBuffer, Slot, Profile, Profiled, HookGuard)>();
     shared::<(Mapped<'_, u8>, MappedMut<'_, u8>)>();
 
-    let (kernel, total) = (test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
+    let kernel = test.wgsl(COUNT)?;
+    let total = test.buffer(&[0_u32])?;
     let mut commands = test.device.commands();
     commands.dispatch(&kernel, 3, &[&total], &())?;
     let queue = test.device.queue();

@@ -17,7 +17,8 @@ cases![
 fn a_cause_reaches_every_waiter_and_dependent(test: &Test) -> Result<()> {
     let [first, second] = [(); 2].map(|()| test.device.queue());
     let elsewhere = test.other_device()?.queue();
-    let (value, [root, passed]) = (test.buffer(&[1_u32])?, [0; 2].map(Semaphore::new));
+    let value = test.buffer(&[1_u32])?;
+    let [root, passed] = [0; 2].map(Semaphore::new);
     let direct = first.fill(&value, 2_u32).after(&root.at(1)).signal(&passed, 1).submit()?;
     let indirect = second.fill(&value, 3_u32).after(&passed.at(1)).submit()?;
     let remote = elsewhere.call(|_| panic!("it ran")).after(&indirect).submit()?;
@@ -35,7 +36,8 @@ fn a_cause_reaches_every_waiter_and_dependent(test: &Test) -> Result<()> {
 }
 
 fn the_first_failure_wins(test: &Test) -> Result<()> {
-    let (queue, semaphore) = (test.device.queue(), Semaphore::new(2));
+    let queue = test.device.queue();
+    let semaphore = Semaphore::new(2);
     let first = queue.call(|_| Err(cause("first"))).signal(&semaphore, 3).submit()?;
     let second = queue.call(|_| Err(cause("second"))).submit()?;
     assert_fails(first.wait(), Other, &["first"]);
@@ -47,7 +49,9 @@ fn the_first_failure_wins(test: &Test) -> Result<()> {
 }
 
 fn earlier_work_on_the_queue_does_not_fail(test: &Test) -> Result<()> {
-    let (queue, value, doomed) = (test.device.queue(), test.buffer(&[0_u32])?, Semaphore::new(0));
+    let queue = test.device.queue();
+    let value = test.buffer(&[0_u32])?;
+    let doomed = Semaphore::new(0);
     let gate = Gate::on(&queue)?;
     let earlier = queue.fill(&value, 1_u32).submit()?;
     let later = queue.fill(&value, 2_u32).after(&doomed.at(1)).submit()?;
@@ -79,7 +83,8 @@ fn a_host_function_fails_with_its_error_or_panic(test: &Test) -> Result<()> {
 }
 
 fn a_dropped_semaphore_cancels_its_waiters(test: &Test) -> Result<()> {
-    let (queue, [abandoned, kept]) = (test.device.queue(), [0; 2].map(Semaphore::new));
+    let queue = test.device.queue();
+    let [abandoned, kept] = [0; 2].map(Semaphore::new);
     let gate = Gate::on(&queue)?;
     queue.barrier().signal(&kept, 1).submit()?;
     let waiting = test.device.queue().barrier().after(&abandoned.at(1)).submit()?;
@@ -93,7 +98,8 @@ fn a_dropped_semaphore_cancels_its_waiters(test: &Test) -> Result<()> {
 }
 
 fn a_failure_runs_down_a_long_chain(test: &Test) -> Result<()> {
-    let (queue, root) = (test.device.queue(), Semaphore::new(0));
+    let queue = test.device.queue();
+    let root = Semaphore::new(0);
     let last = (0..20_000).try_fold(root.at(1), |it, _| queue.barrier().after(&it).submit())?;
     root.fail(cause("at the root"));
     assert_fails(last.wait(), Other, &["at the root"]);

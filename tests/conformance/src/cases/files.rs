@@ -18,7 +18,8 @@ const LARGE: usize = (36 << 20) + 5;
 
 fn round_trip(test: &Test, source: &File, data: &[u8], target: &File) -> Result<()> {
     for (queue, bytes) in [(test.device.queue(), 3), (test.transfer_queue()?, LARGE - 7)] {
-        let (buffer, step) = (test.device.buffer(bytes as u64 + 1)?.slice(1..)?, Semaphore::new(0));
+        let buffer = test.device.buffer(bytes as u64 + 1)?.slice(1..)?;
+        let step = Semaphore::new(0);
         let written = queue.write_file(&buffer, target, 2).after(&step.at(2)).submit()?;
         queue.read_file(source, 7, &buffer).after(&step.at(1)).signal(&step, 2).submit()?;
         assert!(!written.is_reached()?);
@@ -42,7 +43,9 @@ fn in_memory(test: &Test) -> Result<()> {
 }
 
 fn a_read_follows_a_pending_write_and_precedes_a_free(test: &Test) -> Result<()> {
-    let (queue, file, append) = (test.device.queue(), File::in_memory([]), test.wgsl(APPEND)?);
+    let queue = test.device.queue();
+    let file = File::in_memory([]);
+    let append = test.wgsl(APPEND)?;
     let (source, target) = (test.buffer(&[1_u32, 2])?, test.device.buffer(8)?);
     let gate = Gate::on(&queue)?;
     queue.dispatch(&append, 1, &[&source], &3_u32).submit()?;
@@ -56,10 +59,12 @@ fn a_read_follows_a_pending_write_and_precedes_a_free(test: &Test) -> Result<()>
 }
 
 fn errors_name_the_file(test: &Test) -> Result<()> {
-    let (path, buffer) = (test.path("weights"), test.buffer(&[1_u8; 100])?);
+    let path = test.path("weights");
+    let buffer = test.buffer(&[1_u8; 100])?;
     assert_fails(File::open(&path), Io, &["weights"]);
     fs::write(&path, [2; 100])?;
-    let (file, queue) = (File::open(&path)?, test.device.queue());
+    let file = File::open(&path)?;
+    let queue = test.device.queue();
     let beyond = queue.read_file(&file, 1, &buffer).submit();
     assert_fails(beyond, InvalidArgument, &["100 bytes at 1", "weights"]);
     assert_fails(test.device.queue().write_file(&buffer, &file, 0).wait(), Io, &["weights"]);

@@ -28,7 +28,8 @@ fn waker() -> (Waker, mpsc::Receiver<()>) {
 
 /// Polls only when woken, so a lost wake-up hangs. `meanwhile` runs after the first poll.
 fn block_on<T>(future: impl IntoFuture<Output = T>, meanwhile: impl FnOnce()) -> T {
-    let (mut future, (waker, woken)) = (pin!(future.into_future()), waker());
+    let mut future = pin!(future.into_future());
+    let (waker, woken) = waker();
     let mut poll = || future.as_mut().poll(&mut Context::from_waker(&waker));
     assert!(poll().is_pending());
     meanwhile();
@@ -41,7 +42,9 @@ fn block_on<T>(future: impl IntoFuture<Output = T>, meanwhile: impl FnOnce()) ->
 }
 
 fn device_and_host_work_is_awaited(test: &Test) -> Result<()> {
-    let (queue, count, go) = (test.device.queue(), test.wgsl(COUNT)?, Semaphore::new(0));
+    let queue = test.device.queue();
+    let count = test.wgsl(COUNT)?;
+    let go = Semaphore::new(0);
     let total = test.device.buffer_in(Memory::Readback, 4)?;
     let rounds = async {
         queue.fill(&total, 0_u32).after(&go.at(1)).submit()?.await?;
@@ -83,10 +86,12 @@ fn a_waker_that_panics_harms_no_other_waiter(test: &Test) -> Result<()> {
         }
     }
 
-    let (queue, buffer) = (test.device.queue(), test.device.buffer(4)?);
+    let queue = test.device.queue();
+    let buffer = test.device.buffer(4)?;
     let gate = Gate::on(&queue)?;
     let end = queue.fill(&buffer, 0_u8).submit()?;
-    let (mut broken, waker) = (pin!(end.clone().into_future()), Waker::from(Arc::new(Panic)));
+    let mut broken = pin!(end.clone().into_future());
+    let waker = Waker::from(Arc::new(Panic));
     assert!(broken.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
     Ok(block_on(end, || gate.open().unwrap())?)
 }

@@ -136,7 +136,8 @@ fn plan(random: &mut Rng, runs_kernels: &[bool]) -> Vec<Step> {
 }
 
 fn apply(model: &mut Model, step: &Step) {
-    let (source, target) = (model[step.source], &mut model[step.target]);
+    let source = model[step.source];
+    let target = &mut model[step.target];
     let mut mix = |extra| {
         target.iter_mut().zip(source).for_each(|(word, input)| *word = mixed(*word, input, extra));
     };
@@ -155,7 +156,8 @@ fn apply(model: &mut Model, step: &Step) {
 }
 
 fn run(test: &Test, tools: &Tools, seed: u64) -> Result<()> {
-    let (mut random, queues) = (Rng::with_seed(seed), test.copying_queues()?);
+    let mut random = Rng::with_seed(seed);
+    let queues = test.copying_queues()?;
     let lanes = &test.device.capabilities().lanes;
     let runs_kernels = queues.iter().map(|queue| lanes[queue.lane()].kind == LaneKind::Compute);
     let steps = plan(&mut random, &runs_kernels.collect::<Vec<_>>());
@@ -168,7 +170,7 @@ fn run(test: &Test, tools: &Tools, seed: u64) -> Result<()> {
         buffers.push(test.device.buffer_in(memory, BYTES as u64)?);
         queues[0].write(&buffers[number], words)?.wait()?;
     }
-    let ends = Vec::from_iter(steps.iter().map(|_| Semaphore::new(0)));
+    let ends: Vec<_> = steps.iter().map(|_| Semaphore::new(0)).collect();
     let graph = Graph { tools, queues, buffers, file, ends };
 
     let mut order = Vec::from_iter(0..STEPS);
@@ -207,7 +209,8 @@ struct Graph<'a> {
 
 impl Graph<'_> {
     fn submit(&self, number: usize, step: &Step, hold: Option<&Semaphore>) -> Result<()> {
-        let (queue, Tools { mix, twice, pool }) = (&self.queues[step.queue], self.tools);
+        let queue = &self.queues[step.queue];
+        let Tools { mix, twice, pool } = self.tools;
         let buffer = |position: usize| &self.buffers[position.min(BUFFERS - 1)];
         let (source, target) = (buffer(step.source), buffer(step.target));
         let part = |of: &Buffer, at: usize, bytes: usize| of.slice(at as u64..(at + bytes) as u64);

@@ -34,10 +34,12 @@ fn sizes_are_macros_and_kernels_are_cached_by_them(test: &Test) -> Result<()> {
             counts.InterlockedAdd(0, 1);
             if (index == 0) counts.Store(4, tile[last]);
         }";
-    let (builder, queue) = (hlsl(test, source, &[WRITE])?, test.device.queue());
+    let builder = hlsl(test, source, &[WRITE])?;
+    let queue = test.device.queue();
     let build = |size, bytes| builder.clone().workgroup_size(size).shared_bytes(bytes).build();
     let run = |size, bytes| {
-        let (kernel, counts) = (build(size, bytes)?, test.buffer(&[0_u32; 2])?);
+        let kernel = build(size, bytes)?;
+        let counts = test.buffer(&[0_u32; 2])?;
         assert_eq!(kernel.shared_bytes(), bytes);
         queue.dispatch(&kernel, 1, &[&counts], &()).submit()?;
         anyhow::Ok(queue.read::<u32>(&counts)?)
@@ -71,7 +73,8 @@ fn typed_buffers_convert_their_texels(test: &Test) -> Result<()> {
         .texel_format(0, 2, TexelFormat::new(Scalar::I16, 1))
         .texel_format(0, 3, TexelFormat::new(Scalar::F32, 2))
         .build()?;
-    let (queue, lengths) = (test.device.queue(), test.buffer(&[0_u32])?);
+    let queue = test.device.queue();
+    let lengths = test.buffer(&[0_u32])?;
     let colors = test.buffer(&[[255_u8, 0, 255, 0], [0, 255, 0, 0]])?;
     let shifts = test.buffer(&[9_i16, -1, 100, 7])?.slice(2..)?;
     let sums = test.device.buffer_in(Memory::Readback, 16)?;
@@ -95,7 +98,8 @@ fn accumulate(test: &Test) -> Result<KernelBuilder<'_>> {
 }
 
 fn structured_buffers_may_be_any_slices(test: &Test) -> Result<()> {
-    let (kernel, queue) = (accumulate(test)?.build()?, test.device.queue());
+    let kernel = accumulate(test)?.build()?;
+    let queue = test.device.queue();
     let words = Vec::from_iter(0..20_u32);
     // In words: at whole structures or between them, in two buffers or in one.
     for (from, to, is_shared) in [(3, 12, false), (1, 11, false), (0, 9, true), (13, 2, true)] {
@@ -111,10 +115,12 @@ fn structured_buffers_may_be_any_slices(test: &Test) -> Result<()> {
 }
 
 fn structured_dispatches_are_ordered_repeated_and_timed(test: &Test) -> Result<()> {
-    let (kernel, queue) = (accumulate(test)?.name("accumulate").build()?, test.device.queue());
+    let kernel = accumulate(test)?.name("accumulate").build()?;
+    let queue = test.device.queue();
     test.needs(Features::TIMESTAMPS)?;
     let (steps, totals) = (test.buffer(&[1_u32, 2, 3, 4, 5, 6])?, test.device.buffer(24)?);
-    let (grid, append) = (test.buffer(&[1_u32; 3])?, test.wgsl(APPEND)?);
+    let grid = test.buffer(&[1_u32; 3])?;
+    let append = test.wgsl(APPEND)?;
     let mut commands = test.device.commands();
     commands.fill(&totals, 1_u32)?;
     commands.begin_label("both");
@@ -146,7 +152,8 @@ fn a_callers_new_buffer_keeps_what_a_typed_view_wrote(test: &Test) -> Result<()>
     let descriptor = BufferDescriptor { label: None, size: 8, usage, mapped_at_creation: false };
     let own = native_device(&test.device)?.create_buffer(&descriptor);
     // SAFETY: the buffer is this device's, and is wrapped once.
-    let (queue, words) = (test.device.queue(), unsafe { wrap_buffer(&test.device, &own) }?);
+    let words = unsafe { wrap_buffer(&test.device, &own) }?;
+    let queue = test.device.queue();
     queue.dispatch(&kernel, 1, &[&words], &()).submit()?;
     assert_eq!(queue.read::<u32>(&words)?, [0, 7]);
     Ok(())
@@ -167,7 +174,8 @@ fn wrong_views_are_refused(test: &Test) -> Result<()> {
     let wgsl = test.device.kernel(Code::wgsl(COUNT)).structure_stride(0, 4);
     assert_fails(wgsl.build(), InvalidArgument, &["HLSL"]);
 
-    let (kernel, ragged) = (accumulate(test)?.build()?, test.device.buffer(16)?);
+    let kernel = accumulate(test)?.build()?;
+    let ragged = test.device.buffer(16)?;
     let dispatched = test.device.commands().dispatch(&kernel, 1, &[&ragged, &ragged], &());
     assert_fails(dispatched, InvalidArgument, &["structures of 12 bytes"]);
     Ok(())

@@ -15,7 +15,7 @@ cases![
 ];
 
 #[derive(Default)]
-struct Log(Mutex<Vec<(Dispatch, Option<Duration>)>>);
+pub struct Log(pub Mutex<Vec<(Dispatch, Option<Duration>)>>);
 
 impl Hook for Log {
     fn completed(&self, dispatch: &Dispatch, time: Option<Duration>) {
@@ -24,7 +24,9 @@ impl Hook for Log {
 }
 
 fn a_hook_sees_each_dispatch_and_its_time(test: &Test) -> Result<()> {
-    let (queue, count, log) = (test.device.queue(), test.wgsl(COUNT)?, Arc::new(Log::default()));
+    let queue = test.device.queue();
+    let count = test.wgsl(COUNT)?;
+    let log = Arc::new(Log::default());
     let (total, counts) = (test.buffer(&[0_u32])?, test.buffer(&[4_u32, 1, 1])?);
     let mut commands = test.device.commands();
     let slot = commands.slot(4);
@@ -45,7 +47,7 @@ fn a_hook_sees_each_dispatch_and_its_time(test: &Test) -> Result<()> {
     assert_eq!(queue.read::<u32>(&total)?, [35]);
 
     let seen = log.0.lock().unwrap();
-    let grids = Vec::from_iter(seen.iter().map(|(it, _)| (it.index, it.grid)));
+    let grids: Vec<_> = seen.iter().map(|(it, _)| (it.index, it.grid)).collect();
     assert_eq!(grids, [(2, Some([2, 3, 1])), (3, direct), (4, Some([5, 1, 1]))]);
     for (it, time) in seen.iter() {
         assert_eq!((it.device, it.queue, it.lane), (test.device.id(), queue.id(), queue.lane()));
@@ -56,7 +58,7 @@ fn a_hook_sees_each_dispatch_and_its_time(test: &Test) -> Result<()> {
 }
 
 /// Appends one digit before each dispatch, and one after it.
-struct Bracket(Kernel, u32, u32);
+pub struct Bracket(pub Kernel, pub u32, pub u32);
 
 impl Hook for Bracket {
     fn before(&self, dispatch: &Dispatch, commands: &mut Commands) -> gpulap::Result<()> {
@@ -69,7 +71,7 @@ impl Hook for Bracket {
 }
 
 fn hooks_add_commands_around_a_dispatch(test: &Test) -> Result<()> {
-    let (queue, append, value) = (test.device.queue(), test.wgsl(APPEND)?, test.buffer(&[0_u32])?);
+    let (queue, append, value) = test.on_one_word(APPEND)?;
     let _outer = test.device.add_hook(Bracket(append.clone(), 1, 5))?;
     let _inner = test.device.add_hook(Bracket(append.clone(), 2, 4))?;
     queue.dispatch(&append, 1, &[&value], &3_u32).submit()?;
@@ -79,8 +81,9 @@ fn hooks_add_commands_around_a_dispatch(test: &Test) -> Result<()> {
 
 fn a_hook_and_a_profile_agree(test: &Test) -> Result<()> {
     test.needs(Features::TIMESTAMPS)?;
-    let (queue, append, value) = (test.device.queue(), test.wgsl(APPEND)?, test.buffer(&[0_u32])?);
-    let (log, extra) = (Arc::new(Log::default()), builder(&test.device, APPEND)?.name("extra"));
+    let (queue, append, value) = test.on_one_word(APPEND)?;
+    let log = Arc::new(Log::default());
+    let extra = builder(&test.device, APPEND)?.name("extra");
     let _hooks = [
         test.device.add_hook(Arc::clone(&log))?,
         test.device.add_hook(Bracket(extra.build()?, 1, 3))?,
@@ -104,7 +107,7 @@ fn a_hooks_error_rejects_a_submission_and_its_panic_fails_it(test: &Test) -> Res
             panic!("dispatch {} is late", dispatch.index);
         }
     }
-    let (queue, count, total) = (test.device.queue(), test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
+    let (queue, count, total) = test.on_one_word(COUNT)?;
     let _guard = test.device.add_hook(Rejecting)?;
     assert_fails(queue.dispatch(&count, 1, &[&total], &()).submit(), Other, &["too small"]);
     assert_fails(queue.dispatch(&count, 2, &[&total], &()).wait(), Other, &["dispatch 0 is late"]);
@@ -119,11 +122,13 @@ fn a_queue_is_destroyed_once_its_work_has_ended(test: &Test) -> Result<()> {
             self.0.send(queue).unwrap();
         }
     }
-    let (queue, buffer, (sender, destroyed)) =
-        (test.device.queue(), test.device.buffer(4)?, mpsc::channel());
+    let queue = test.device.queue();
+    let buffer = test.device.buffer(4)?;
+    let (sender, destroyed) = mpsc::channel();
     let _guard = test.device.add_hook(ReportDestroyed(sender))?;
     queue.read_file(&gpulap::File::in_memory([0; 4]), 0, &buffer).wait()?;
-    let (id, gate) = (queue.id(), Gate::on(&queue)?);
+    let id = queue.id();
+    let gate = Gate::on(&queue)?;
     let end = queue.fill(&buffer, 0_u8).submit()?;
     drop(queue);
     assert!(destroyed.try_recv().is_err());

@@ -30,10 +30,12 @@ const SCATTERED: &str = "#version 460
     }";
 
 fn run_scattered(device: &Device) -> Result<()> {
-    let (queue, kernel) = (device.queue(), device.kernel(Glsl::new(SCATTERED)?.code()).build()?);
+    let queue = device.queue();
+    let kernel = device.kernel(Glsl::new(SCATTERED)?.code()).build()?;
     let word = |value: u32| queue.upload(&[value]);
-    let (scale, parts, mut commands) =
-        (word(2)?, [word(1)?, word(2)?, word(3)?], device.commands());
+    let scale = word(2)?;
+    let parts = [word(1)?, word(2)?, word(3)?];
+    let mut commands = device.commands();
     // This needs more descriptor sets than one pool holds.
     let sums = device.buffer(600 * 256)?;
     for number in 0..600_u32 {
@@ -41,14 +43,15 @@ fn run_scattered(device: &Device) -> Result<()> {
         commands.dispatch(&kernel, 1, &[&scale, &sum, &parts[0], &parts[1], &parts[2]], &number)?;
     }
     queue.run(commands).submit()?;
-    let found = Vec::from_iter(queue.read::<u32>(&sums)?.into_iter().step_by(64));
+    let found: Vec<_> = queue.read::<u32>(&sums)?.into_iter().step_by(64).collect();
     assert_same(&found, &Vec::from_iter(246..846), "the sums");
     Ok(())
 }
 
 fn any_set_binding_and_array(test: &Test) -> Result<()> {
     test.needs_format(KernelFormat::Spirv)?;
-    let (glsl, arrays) = (Glsl::new(SCATTERED)?, Features::BINDING_ARRAYS);
+    let glsl = Glsl::new(SCATTERED)?;
+    let arrays = Features::BINDING_ARRAYS;
     let without = test.open(|options| options.without(arrays))?;
     assert_fails(
         without.kernel(glsl.code()).build(),
@@ -57,7 +60,8 @@ fn any_set_binding_and_array(test: &Test) -> Result<()> {
     );
     test.needs(arrays)?;
     let kernel = test.device.kernel(glsl.code()).build()?;
-    let found = Vec::from_iter(kernel.parameters().iter().map(|it| (it.place, it.kind, it.access)));
+    let found: Vec<_> =
+        kernel.parameters().iter().map(|it| (it.place, it.kind, it.access)).collect();
     let place = |set, binding, element| Place::Binding { set, binding, element };
     let part = |element| (place(3, 7, element), ParameterKind::Storage, Access::Read);
     let scale = (place(0, 2, 0), ParameterKind::Uniform, Access::Read);
@@ -86,8 +90,9 @@ fn wgsl_has_groups_overrides_and_entry_points(test: &Test) -> Result<()> {
     let clear = test.device.kernel(code).entry_point("clear").build()?;
     assert_eq!((add.workgroup_size(), clear.parameters().len()), ([7, 1, 1], 1));
 
-    let (queue, total, given) =
-        (test.device.queue(), test.buffer(&[9_u32])?, test.device.buffer(4)?);
+    let queue = test.device.queue();
+    let total = test.buffer(&[9_u32])?;
+    let given = test.device.buffer(4)?;
     let mut commands = test.device.commands();
     commands.dispatch(&clear, 1, &[&total], &())?;
     commands.fill(&given, 100_u32)?;
@@ -104,7 +109,8 @@ fn wgsl_stays_inside_its_buffers(test: &Test) -> Result<()> {
          @group(0) @binding(0) var<storage, read_write> words: array<u32>;
          @compute @workgroup_size(1) fn stray() { words[far] = words[far] + unset[far] + 1; }",
     )?;
-    let (queue, buffer) = (test.device.queue(), test.buffer(&[5_u32; 192])?);
+    let queue = test.device.queue();
+    let buffer = test.buffer(&[5_u32; 192])?;
     for far in [64, 100, u32::MAX] {
         queue.dispatch(&kernel, 1, &[&buffer.slice(256..512)?], &far).submit()?;
     }
@@ -136,12 +142,14 @@ fn spirv_is_specialized(test: &Test) -> Result<()> {
     let kernel = builder().constant(3, 0.5).named_constant("NEGATE", true).build()?;
     assert_eq!((kernel.workgroup_size(), kernel.shared_bytes()), ([4, 2, 1], 40));
     assert_ne!(kernel.id(), builder().build()?.id());
-    let (queue, result) = (test.device.queue(), test.device.buffer(4)?);
+    let queue = test.device.queue();
+    let result = test.device.buffer(4)?;
     queue.dispatch(&kernel, 1, &[&result], &()).submit()?;
     assert_eq!(queue.read::<i32>(&result)?, [-5014]);
 
     let limits = &test.device.capabilities().limits;
-    let (shared, wide) = (limits.shared_bytes + 4, limits.workgroup_size[0] + 1);
+    let shared = limits.shared_bytes + 4;
+    let wide = limits.workgroup_size[0] + 1;
     assert_fails(builder().shared_bytes(shared).build(), Unsupported, &[&shared.to_string()]);
     assert_fails(builder().workgroup_size([wide, 1, 1]).build(), Unsupported, &[&wide.to_string()]);
     Ok(())
@@ -156,7 +164,8 @@ fn a_subgroup_size_is_required(test: &Test) -> Result<()> {
          layout(binding = 0) buffer Result { uint size; };
          void main() { if (gl_LocalInvocationIndex == 0) size = gl_SubgroupSize; }",
     )?;
-    let (queue, result) = (test.device.queue(), test.device.buffer(4)?);
+    let queue = test.device.queue();
+    let result = test.device.buffer(4)?;
     let build = |size| {
         test.device.kernel(glsl.code()).workgroup_size([size, 1, 1]).subgroup_size(size).build()
     };
@@ -180,8 +189,8 @@ fn run_texels(device: &Device) -> Result<()> {
          }",
     )?;
     let format = TexelFormat::normalized(Scalar::U8, 4);
-    let (queue, kernel) =
-        (device.queue(), device.kernel(glsl.code()).texel_format(0, 0, format).build()?);
+    let queue = device.queue();
+    let kernel = device.kernel(glsl.code()).texel_format(0, 0, format).build()?;
     let colours = queue.upload(&[&[0_u8; 256][..], &[1, 2, 3, 4, 255, 255, 0, 1]].concat())?;
     let sums = device.buffer(8)?;
     queue.dispatch(&kernel, 2, &[&colours.slice(256..)?, &sums], &()).submit()?;
@@ -215,7 +224,8 @@ fn addresses_mix_with_bindings_and_constants(test: &Test) -> Result<()> {
          layout(push_constant) uniform Constants { uvec2 front; Word middle; uint back; };
          void main() { result = uvec4(front, middle.word, back); }",
     )?;
-    let (queue, kernel) = (test.device.queue(), test.device.kernel(glsl.code()).build()?);
+    let queue = test.device.queue();
+    let kernel = test.device.kernel(glsl.code()).build()?;
     let (words, result) = (test.buffer(&[0_u32, 3])?, test.device.buffer(16)?);
     let dispatch =
         |word: &dyn Argument| queue.dispatch(&kernel, 1, &[&result, word], &[1_u32, 2, 4]).submit();
@@ -247,7 +257,8 @@ fn each_number_type_works_where_it_is_listed(test: &Test) -> Result<()> {
             assert_fails(kernel, Unsupported, &["lacks"]);
             continue;
         }
-        let (kernel, value) = (kernel?, queue.upload(&[given])?);
+        let kernel = kernel?;
+        let value = queue.upload(&[given])?;
         assert_eq!(kernel.parameters()[0].element.map(Scalar::bytes), Some(bytes));
         queue.dispatch(&kernel, 1, &[&value], &()).submit()?;
         assert_eq!(queue.read::<u64>(&value)?, [square], "{name}");
@@ -257,8 +268,9 @@ fn each_number_type_works_where_it_is_listed(test: &Test) -> Result<()> {
 
 fn kernels_are_cached_in_memory_and_on_disk(test: &Test) -> Result<()> {
     let build_twice = |device: &Device| -> Result<_> {
-        let (queue, first, second) =
-            (device.queue(), build(device, APPEND)?, build(device, APPEND)?);
+        let queue = device.queue();
+        let first = build(device, APPEND)?;
+        let second = build(device, APPEND)?;
         let value = queue.upload(&[1_u32])?;
         queue.dispatch(&first, 1, &[&value], &2_u32).submit()?;
         queue.dispatch(&second, 1, &[&value], &3_u32).submit()?;
@@ -282,7 +294,8 @@ fn kernels_are_cached_in_memory_and_on_disk(test: &Test) -> Result<()> {
 fn debug_information_changes_only_the_code(test: &Test) -> Result<()> {
     test.needs_format(KernelFormat::Wgsl)?;
     let queue = test.open(|options| options.shader_debug_info(true))?.queue();
-    let (append, value) = (build(queue.device(), APPEND)?, queue.upload(&[1_u32])?);
+    let append = build(queue.device(), APPEND)?;
+    let value = queue.upload(&[1_u32])?;
     assert_ne!(append.id(), test.wgsl(APPEND)?.id());
     queue.dispatch(&append, 1, &[&value], &2_u32).submit()?;
     assert_eq!(queue.read::<u32>(&value)?, [12]);

@@ -29,15 +29,18 @@ fn resources_held(device: &Device) -> Result<([u64; 5], usize)> {
 }
 
 fn assert_steady(device: &Device, submissions: u64) -> Result<()> {
-    let (count, pool) = (build(device, COUNT)?, device.pool(Memory::Device));
+    let count = build(device, COUNT)?;
+    let pool = device.pool(Memory::Device);
     let mut commands = device.commands();
     let slot = commands.slot(4);
     commands.dispatch(&count, 1, &[&slot], &())?;
-    let (reusable, steady) = (commands.finish(), device.queue());
+    let reusable = commands.finish();
+    let steady = device.queue();
     let total = steady.upload(&[0_u32])?;
     let run = |rounds: u64| -> Result<()> {
         for round in 0..rounds {
-            let (queue, step) = (device.queue(), Semaphore::new(0));
+            let queue = device.queue();
+            let step = Semaphore::new(0);
             let (buffer, _) = queue.allocate(&pool, 64).submit()?;
             steady.dispatch(&count, 1, &[&total], &()).after(&step.at(1)).submit()?;
             queue.fill(&buffer, 0_u8).signal(&step, 1).submit()?;
@@ -53,7 +56,8 @@ fn assert_steady(device: &Device, submissions: u64) -> Result<()> {
     };
     const WARM_UP: u64 = 100;
     run(WARM_UP)?;
-    let (before, submitted) = (resources_held(device)?, device.statistics().submissions);
+    let before = resources_held(device)?;
+    let submitted = device.statistics().submissions;
     run(submissions / SUBMISSIONS_PER_ROUND)?;
     let after = resources_held(device)?;
     let sum = |lanes: Vec<u64>| lanes.iter().sum::<u64>();
@@ -80,7 +84,8 @@ fn a_closed_device_leaves_nothing_on_the_heap(test: &Test) -> Result<()> {
     let live_once = || -> Result<usize> {
         {
             let queue = test.other_device()?.queue();
-            let (count, total) = (build(queue.device(), COUNT)?, queue.upload(&[0_u32])?);
+            let count = build(queue.device(), COUNT)?;
+            let total = queue.upload(&[0_u32])?;
             let _profile = queue.device().profile(ProfileOptions::memory())?;
             queue.dispatch(&count, 1, &[&total], &()).submit()?;
             queue.call(|_| Ok(())).submit()?;

@@ -14,12 +14,15 @@ cases![
 ];
 
 fn pending_work_keeps_all_that_it_uses(test: &Test) -> Result<()> {
-    let (device, queue) = (&test.device, test.device.queue());
+    let device = &test.device;
+    let queue = test.device.queue();
     let result = device.buffer_in(Memory::Readback, 4)?;
     let gate = Gate::on(&queue)?;
     let end = {
-        let (kernel, pool) = (test.wgsl(APPEND)?, device.pool(Memory::Device));
-        let (value, mut commands) = (pool.buffer(4)?, device.commands());
+        let kernel = test.wgsl(APPEND)?;
+        let pool = device.pool(Memory::Device);
+        let value = pool.buffer(4)?;
+        let mut commands = device.commands();
         commands.fill(&value, 4_u32)?;
         commands.dispatch(&kernel, 1, &[&value], &2_u32)?;
         commands.copy(&value, &result)?;
@@ -37,8 +40,11 @@ fn pending_work_keeps_all_that_it_uses(test: &Test) -> Result<()> {
 }
 
 fn an_address_argument_retains_its_buffer(test: &Test) -> Result<()> {
-    let (queue, mix, output) = (test.device.queue(), mix_by_address(test)?, test.buffer(&[0_u32])?);
-    let (input, gate) = (test.buffer(&[5_u32])?, Gate::on(&queue)?);
+    let queue = test.device.queue();
+    let mix = mix_by_address(test)?;
+    let output = test.buffer(&[0_u32])?;
+    let input = test.buffer(&[5_u32])?;
+    let gate = Gate::on(&queue)?;
     queue.dispatch(&mix, 1, &[&input, &output], &1_u32).submit()?;
     drop(input);
     assert_eq!(test.device.statistics().memory.device.blocks, 2);
@@ -49,8 +55,10 @@ fn an_address_argument_retains_its_buffer(test: &Test) -> Result<()> {
 }
 
 fn closing_a_device_ends_its_work_and_cancels_the_rest(test: &Test) -> Result<()> {
-    let (device, never) = (test.other_device()?, Semaphore::new(0));
-    let (queue, result) = (device.queue(), device.buffer_in(Memory::Readback, 1 << 20)?);
+    let device = test.other_device()?;
+    let never = Semaphore::new(0);
+    let queue = device.queue();
+    let result = device.buffer_in(Memory::Readback, 1 << 20)?;
     let slow = |_: &_| {
         thread::sleep(Duration::from_millis(20));
         Ok(())
@@ -69,8 +77,10 @@ fn closing_a_device_ends_its_work_and_cancels_the_rest(test: &Test) -> Result<()
 
 fn a_host_function_may_own_the_last_handle(test: &Test) -> Result<()> {
     let queue = test.other_device()?.queue();
-    let (gate, last) = (Gate::on(&queue)?, queue.clone());
-    let (buffer, (sender, dropped)) = (queue.device().buffer(4)?, mpsc::channel());
+    let gate = Gate::on(&queue)?;
+    let last = queue.clone();
+    let buffer = queue.device().buffer(4)?;
+    let (sender, dropped) = mpsc::channel();
     let release = move |_: &_| {
         drop(last);
         sender.send(()).map_err(gpulap::Error::other)
@@ -92,8 +102,10 @@ fn a_hook_may_own_the_last_handle_of_a_failing_queue(test: &Test) -> Result<()> 
     }
     impl gpulap::Hook for Owner {}
 
-    let (queue, doomed) = (test.device.queue(), Semaphore::new(0));
-    let (count, total) = (test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
+    let queue = test.device.queue();
+    let doomed = Semaphore::new(0);
+    let count = test.wgsl(COUNT)?;
+    let total = test.buffer(&[0_u32])?;
     let guard = test.device.add_hook(Owner { _queue: queue.clone() })?;
     let end = queue.dispatch(&count, 1, &[&total], &()).after(&doomed.at(1)).submit()?;
     drop((guard, queue));
@@ -103,12 +115,16 @@ fn a_hook_may_own_the_last_handle_of_a_failing_queue(test: &Test) -> Result<()> 
 }
 
 fn a_freed_buffer_cannot_be_used(test: &Test) -> Result<()> {
-    let (queue, kernel) = (test.device.queue(), test.wgsl(APPEND)?);
-    let (buffer, copy) = (test.device.buffer_in(Memory::Upload, 8)?, test.device.buffer(8)?);
-    let (half, mut commands) = (buffer.slice(..4)?, test.device.commands());
+    let queue = test.device.queue();
+    let kernel = test.wgsl(APPEND)?;
+    let buffer = test.device.buffer_in(Memory::Upload, 8)?;
+    let copy = test.device.buffer(8)?;
+    let half = buffer.slice(..4)?;
+    let mut commands = test.device.commands();
     buffer.set_name("weights");
     commands.fill(&half, 0_u8)?;
-    let (recorded, gate) = (commands.finish(), Gate::on(&queue)?);
+    let recorded = commands.finish();
+    let gate = Gate::on(&queue)?;
     queue.fill(&buffer, 3_u32).submit()?;
     queue.copy(&buffer, &copy).submit()?;
     assert_fails(queue.free(&half).submit(), InvalidArgument, &["slice"]);

@@ -57,8 +57,10 @@ fn set_fault(state: &str) -> Result<()> {
 
 /// Leaves work of every kind pending on a hung device, and then loses the device as `loss` says.
 fn lose_with_work_pending(test: &Test, loss: &str) -> Result<()> {
-    let (device, queues) = (&test.device, test.copying_queues()?);
-    let (count, total) = (test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
+    let device = &test.device;
+    let queues = test.copying_queues()?;
+    let count = test.wgsl(COUNT)?;
+    let total = test.buffer(&[0_u32])?;
     let mappable = device.buffer_in(Memory::Readback, 4)?;
     let earlier = queues[0].tail();
     let [signalled, never] = [0; 2].map(Semaphore::new);
@@ -78,7 +80,8 @@ fn lose_with_work_pending(test: &Test, loss: &str) -> Result<()> {
     assert!(device.lost().is_none());
 
     thread::scope(|scope| -> Result<()> {
-        let waiters = Vec::from_iter(pending.iter().map(|it| scope.spawn(|| Timepoint::wait(it))));
+        let waiters: Vec<_> =
+            pending.iter().map(|it| scope.spawn(|| Timepoint::wait(it))).collect();
         set_fault(loss)?;
         waiters.into_iter().for_each(|it| assert_fails(it.join().unwrap(), DeviceLost, &[]));
         Ok(())
@@ -100,7 +103,8 @@ fn a_timeline_that_jumps_is_a_loss(test: &Test) -> Result<()> {
 
 fn a_submission_detects_a_lost_device(test: &Test) -> Result<()> {
     under_fault_layer(test, || {
-        let (buffer, never) = (test.device.buffer(4)?, Semaphore::new(0));
+        let buffer = test.device.buffer(4)?;
+        let never = Semaphore::new(0);
         let parked = test.device.queue().barrier().after(&never.at(1)).submit()?;
         set_fault("lost")?;
         assert_fails(test.device.queue().fill(&buffer, 0_u8).wait(), DeviceLost, &[]);
@@ -113,15 +117,14 @@ fn a_submission_detects_a_lost_device(test: &Test) -> Result<()> {
 fn a_profile_outlives_the_device(test: &Test) -> Result<()> {
     test.needs(Features::TIMESTAMPS)?;
     under_fault_layer(test, || {
-        let (queue, count, total) =
-            (test.device.queue(), test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
+        let (queue, count, total) = test.on_one_word(COUNT)?;
         let profile = test.device.profile(ProfileOptions::memory())?;
         queue.dispatch(&count, 1, &[&total], &()).wait()?;
         set_fault("hung")?;
         queue.dispatch(&count, 2, &[&total], &()).submit()?;
         set_fault("lost")?;
         let dispatches = profile.finish()?.recording.context("no recording")?.dispatches();
-        let reasons = Vec::from_iter(dispatches.iter().map(|it| it.time.err()));
+        let reasons: Vec<_> = dispatches.iter().map(|it| it.time.err()).collect();
         assert_eq!(reasons, [None, Some(gpulap::recording::Untimed::Unfinished)]);
         Ok(())
     })

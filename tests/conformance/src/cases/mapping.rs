@@ -13,7 +13,8 @@ cases![
 ];
 
 fn host_memory_is_mapped_and_used_by_kernels(test: &Test) -> Result<()> {
-    let (queue, mix) = (test.device.queue(), test.wgsl(MIX)?);
+    let queue = test.device.queue();
+    let mix = test.wgsl(MIX)?;
     let upload = test.device.buffer_in(Memory::Upload, 12)?;
     let readback = test.device.buffer_in(Memory::Readback, 12)?;
     upload.map_mut::<u32>()?.copy_from_slice(&[1, 2, 3]);
@@ -29,7 +30,8 @@ fn host_memory_is_mapped_and_used_by_kernels(test: &Test) -> Result<()> {
 }
 
 fn mappings_exclude_each_other_and_the_device(test: &Test) -> Result<()> {
-    let (queue, buffer) = (test.device.queue(), test.device.buffer_in(Memory::Upload, 8)?);
+    let queue = test.device.queue();
+    let buffer = test.device.buffer_in(Memory::Upload, 8)?;
     let (front, back) = (buffer.slice(..4)?, buffer.slice(4..)?);
     let readers = (front.map::<u8>()?, buffer.map::<u8>()?);
     assert_fails(back.map_mut::<u8>(), Busy, &["mapped"]);
@@ -50,8 +52,10 @@ fn mappings_exclude_each_other_and_the_device(test: &Test) -> Result<()> {
 }
 
 fn a_host_function_maps_between_operations(test: &Test) -> Result<()> {
-    let (queue, append) = (test.device.queue(), test.wgsl(APPEND)?);
-    let (value, gate) = (test.device.buffer_in(Memory::Readback, 4)?, Gate::on(&queue)?);
+    let queue = test.device.queue();
+    let append = test.wgsl(APPEND)?;
+    let value = test.device.buffer_in(Memory::Readback, 4)?;
+    let gate = Gate::on(&queue)?;
     queue.fill(&value, 0_u32).submit()?;
     for digit in [1_u32, 3, 5] {
         queue.dispatch(&append, 1, &[&value], &digit).submit()?;
@@ -70,7 +74,8 @@ fn a_host_function_maps_between_operations(test: &Test) -> Result<()> {
 
 fn the_device_waits_for_a_host_functions_mapping(test: &Test) -> Result<()> {
     let value = test.device.buffer_in(Memory::Upload, 4)?;
-    let (lent, [mapped, release]) = (value.clone(), [0; 2].map(Semaphore::new));
+    let lent = value.clone();
+    let [mapped, release] = [0; 2].map(Semaphore::new);
     let (is_mapped, released) = (mapped.at(1), release.at(1));
     let hold = move |host: &gpulap::Host| {
         let mut words = host.map_mut::<u32>(&lent)?;
@@ -81,7 +86,8 @@ fn the_device_waits_for_a_host_functions_mapping(test: &Test) -> Result<()> {
     };
     test.device.queue().call(hold).submit()?;
     is_mapped.wait()?;
-    let (queue, copy) = (test.device.queue(), test.device.buffer(4)?);
+    let queue = test.device.queue();
+    let copy = test.device.buffer(4)?;
     let copied = queue.copy(&value, &copy).submit()?;
     assert_fails(copied.wait_timeout(Duration::from_millis(20)), TimedOut, &[]);
     release.signal(1)?;
@@ -90,10 +96,13 @@ fn the_device_waits_for_a_host_functions_mapping(test: &Test) -> Result<()> {
 }
 
 fn a_host_function_maps_what_is_freed_after_it(test: &Test) -> Result<()> {
-    let (queue, pool) = (test.device.queue(), test.device.pool(Memory::Readback));
-    let (value, (sender, seen)) = (pool.buffer(4)?, mpsc::channel());
+    let queue = test.device.queue();
+    let pool = test.device.pool(Memory::Readback);
+    let value = pool.buffer(4)?;
+    let (sender, seen) = mpsc::channel();
     queue.fill(&value, 6_u32).wait()?;
-    let (gate, lent) = (Gate::on(&queue)?, value.clone());
+    let gate = Gate::on(&queue)?;
+    let lent = value.clone();
     let read = move |host: &gpulap::Host| {
         sender.send(host.map::<u32>(&lent)?[0]).map_err(gpulap::Error::other)
     };

@@ -20,8 +20,10 @@ cases![
 ];
 
 fn a_queue_reuses_what_it_freed_at_once(test: &Test) -> Result<()> {
-    let (queue, pool) = (test.device.queue(), test.device.pool(Memory::Device));
-    let (results, gate) = (test.device.buffer(40)?, Gate::on(&queue)?);
+    let queue = test.device.queue();
+    let pool = test.device.pool(Memory::Device);
+    let results = test.device.buffer(40)?;
+    let gate = Gate::on(&queue)?;
     for round in 0..10 {
         let (buffer, _) = queue.allocate(&pool, 1024).submit()?;
         queue.fill(&buffer, round as u32).submit()?;
@@ -36,9 +38,10 @@ fn a_queue_reuses_what_it_freed_at_once(test: &Test) -> Result<()> {
 }
 
 fn another_queue_reuses_only_after_the_last_use(test: &Test) -> Result<()> {
-    let ([first, second], pool) =
-        ([(); 2].map(|()| test.device.queue()), test.device.pool(Memory::Device));
-    let (gate, (buffer, _)) = (Gate::on(&first)?, first.allocate(&pool, 1024).submit()?);
+    let [first, second] = [(); 2].map(|()| test.device.queue());
+    let pool = test.device.pool(Memory::Device);
+    let gate = Gate::on(&first)?;
+    let (buffer, _) = first.allocate(&pool, 1024).submit()?;
     first.fill(&buffer, 1_u8).submit()?;
     let freed = first.free(&buffer).submit()?;
     let _meanwhile = (second.allocate(&pool, 1024).submit()?, pool.buffer(1024)?);
@@ -51,8 +54,8 @@ fn another_queue_reuses_only_after_the_last_use(test: &Test) -> Result<()> {
 }
 
 fn memory_that_another_queue_uses_is_not_recycled(test: &Test) -> Result<()> {
-    let ([owner, reader], pool) =
-        ([(); 2].map(|()| test.device.queue()), test.device.pool(Memory::Device));
+    let [owner, reader] = [(); 2].map(|()| test.device.queue());
+    let pool = test.device.pool(Memory::Device);
     let (buffer, copy) = (pool.buffer(4)?, test.device.buffer(4)?);
     owner.fill(&buffer, 1_u32).wait()?;
     let gate = Gate::on(&reader)?;
@@ -66,8 +69,8 @@ fn memory_that_another_queue_uses_is_not_recycled(test: &Test) -> Result<()> {
 }
 
 fn reused_memory_makes_another_queue_wait(test: &Test) -> Result<()> {
-    let ([owner, writer], pool) =
-        ([(); 2].map(|()| test.device.queue()), test.device.pool(Memory::Device));
+    let [owner, writer] = [(); 2].map(|()| test.device.queue());
+    let pool = test.device.pool(Memory::Device);
     let (buffer, copy) = (pool.buffer(4)?, test.device.buffer(4)?);
     owner.fill(&buffer, 1_u32).wait()?;
     let gate = Gate::on(&owner)?;
@@ -83,8 +86,10 @@ fn reused_memory_makes_another_queue_wait(test: &Test) -> Result<()> {
 }
 
 fn what_a_failed_queue_freed_is_reused(test: &Test) -> Result<()> {
-    let (doomed, pool) = (test.device.queue(), test.device.pool(Memory::Device));
-    let (gate, buffer) = (Gate::on(&doomed)?, pool.buffer(4)?);
+    let doomed = test.device.queue();
+    let pool = test.device.pool(Memory::Device);
+    let gate = Gate::on(&doomed)?;
+    let buffer = pool.buffer(4)?;
     doomed.fill(&buffer, 1_u32).submit()?;
     let freed = doomed.free(&buffer).submit()?;
     drop(gate);
@@ -97,8 +102,9 @@ fn what_a_failed_queue_freed_is_reused(test: &Test) -> Result<()> {
 }
 
 fn allocating_and_freeing_wait_and_signal(test: &Test) -> Result<()> {
-    let (queue, pool, step) =
-        (test.device.queue(), test.device.pool(Memory::Device), Semaphore::new(0));
+    let queue = test.device.queue();
+    let pool = test.device.pool(Memory::Device);
+    let step = Semaphore::new(0);
     let (buffer, end) = queue.allocate(&pool, 256).after(&step.at(1)).signal(&step, 2).submit()?;
     let freed = queue.free(&buffer).after(&step.at(3)).signal(&step, 4).submit()?;
     assert!(!end.is_reached()?);
@@ -112,7 +118,8 @@ fn allocating_and_freeing_wait_and_signal(test: &Test) -> Result<()> {
 }
 
 fn statistics_count_memory_and_trimming_returns_it(test: &Test) -> Result<()> {
-    let (device, pool) = (&test.device, test.device.pool(Memory::Upload));
+    let device = &test.device;
+    let pool = test.device.pool(Memory::Upload);
     let buffers = (device.buffer(1000)?, device.buffer(24)?, pool.buffer(4096)?);
     let memory = device.statistics().memory;
     assert_eq!((memory.device.blocks, memory.device.bytes, memory.upload.bytes), (2, 1024, 4096));
@@ -153,7 +160,8 @@ impl Allocator for Budget {
 }
 
 fn a_custom_allocator_is_used_and_pools_are_trimmed_for_it(test: &Test) -> Result<()> {
-    let (budget, pool) = (Arc::new(Budget::default()), test.device.pool(Memory::Device));
+    let budget = Arc::new(Budget::default());
+    let pool = test.device.pool(Memory::Device);
     test.device.set_allocator(Arc::clone(&budget));
     drop(pool.buffer(1 << 20)?);
     let small = test.device.buffer(8)?;
@@ -181,7 +189,8 @@ fn a_sparse_buffer_exceeds_the_largest_allocation(test: &Test) -> Result<()> {
     test.needs(Features::SPARSE_BINDING)?;
     let device = test.open(|options| options.allocation_bytes(PIECE))?;
     assert_eq!(device.capabilities().limits.allocation_bytes, PIECE);
-    let (queue, pool) = (device.queue(), device.pool(Memory::Device));
+    let queue = device.queue();
+    let pool = device.pool(Memory::Device);
     let mut expected = noise(3 * PIECE as usize + 12_345, 1);
     let (buffer, _) = queue.allocate(&pool, expected.len() as u64).submit()?;
     queue.write(&buffer, &expected)?;
@@ -206,7 +215,8 @@ fn without_sparse_binding_the_largest_allocation_is_the_limit(test: &Test) -> Re
 }
 
 fn a_mirror_copies_only_to_a_stale_side(test: &Test) -> Result<()> {
-    let (queue, append) = (test.device.queue(), test.wgsl(APPEND)?);
+    let queue = test.device.queue();
+    let append = test.wgsl(APPEND)?;
     let submissions = || test.device.statistics().submissions.iter().sum::<u64>();
     let mut mirror = Mirrored::new(&queue, vec![1_u32, 2])?;
     assert_eq!((mirror.host()?, submissions()), (&[1, 2][..], 0));

@@ -14,7 +14,9 @@ cases![
 
 fn objects_keep_their_names(test: &Test) -> Result<()> {
     let device = test.open(|options| options.name("left"))?;
-    let (queue, buffer, mut commands) = (device.queue(), device.buffer(8)?, device.commands());
+    let queue = device.queue();
+    let buffer = device.buffer(8)?;
+    let mut commands = device.commands();
     assert_eq!((queue.name(), buffer.name()), (None, None));
     queue.set_name("decode");
     buffer.slice(4..)?.set_name("with\0nul");
@@ -31,9 +33,9 @@ fn objects_keep_their_names(test: &Test) -> Result<()> {
 
 fn labels_reach_a_profile(test: &Test) -> Result<()> {
     test.needs(Features::TIMESTAMPS)?;
-    let (queue, count, total) = (test.device.queue(), test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
-    let (profile, mut commands) =
-        (test.device.profile(ProfileOptions::memory())?, test.device.commands());
+    let (queue, count, total) = test.on_one_word(COUNT)?;
+    let profile = test.device.profile(ProfileOptions::memory())?;
+    let mut commands = test.device.commands();
     commands.begin_label("layer");
     commands.begin_label("attention");
     commands.dispatch(&count, 1, &[&total], &())?;
@@ -48,14 +50,15 @@ fn labels_reach_a_profile(test: &Test) -> Result<()> {
     queue.dispatch(&count, 1, &[&total], &()).submit()?;
     gate.open()?;
     let dispatches = profile.finish()?.recording.context("no recording")?.dispatches();
-    let labels = Vec::from_iter(dispatches.iter().map(|it| it.labels.join("/")));
+    let labels: Vec<_> = dispatches.iter().map(|it| it.labels.join("/")).collect();
     assert_eq!(labels, ["decode/token/layer/attention", "decode/token/layer", "decode"]);
     Ok(())
 }
 
 fn labels_are_valid_on_every_lane(test: &Test) -> Result<()> {
     for queue in test.copying_queues()? {
-        let (buffer, mut commands) = (test.device.buffer(4)?, test.device.commands());
+        let buffer = test.device.buffer(4)?;
+        let mut commands = test.device.commands();
         queue.set_name("loader");
         commands.begin_label("weights");
         commands.fill(&buffer, 5_u32)?;
@@ -90,7 +93,8 @@ fn a_subscriber_sees_spans(test: &Test) -> Result<()> {
     let spans = Arc::new(Spans::default());
     tracing::subscriber::with_default(Arc::clone(&spans), || -> Result<()> {
         let device = test.other_device()?;
-        let (count, total) = (build(&device, COUNT)?, device.buffer(4)?);
+        let count = build(&device, COUNT)?;
+        let total = device.buffer(4)?;
         Ok(device.queue().dispatch(&count, 1, &[&total], &()).wait()?)
     })?;
     let seen = spans.0.lock().unwrap();

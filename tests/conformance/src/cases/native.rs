@@ -39,11 +39,13 @@ fn with_own_buffer(
 
 fn a_callers_buffer_is_wrapped_and_detached(test: &Test) -> Result<()> {
     test.needs_vulkan()?;
-    let (queue, append) = (test.device.queue(), test.wgsl(APPEND)?);
+    let queue = test.device.queue();
+    let append = test.wgsl(APPEND)?;
     with_own_buffer(vulkan::handles(&test.device)?, |handle, usage| {
         // SAFETY: the buffer is as described, and is used on one family.
         let wrap = || unsafe { vulkan::wrap_buffer(&test.device, handle, 256, usage) };
-        let (buffer, gate) = (wrap()?, Gate::on(&queue)?);
+        let buffer = wrap()?;
+        let gate = Gate::on(&queue)?;
         assert_eq!(vulkan::native_buffer(&buffer.slice(8..)?)?, (handle, 8));
         queue.fill(&buffer, 1_u32).submit()?;
         let end = queue.dispatch(&append, 1, &[&buffer], &2_u32).submit()?;
@@ -61,9 +63,10 @@ fn a_callers_buffer_is_wrapped_and_detached(test: &Test) -> Result<()> {
 
 fn native_commands_follow_a_flushed_queue(test: &Test) -> Result<()> {
     test.needs_vulkan()?;
-    let (queue, buffer) = (test.device.queue(), test.device.buffer(8)?);
-    let (device, (handle, offset)) =
-        (vulkan::handles(&test.device)?.device, vulkan::native_buffer(&buffer.slice(4..)?)?);
+    let queue = test.device.queue();
+    let buffer = test.device.buffer(8)?;
+    let device = vulkan::handles(&test.device)?.device;
+    let (handle, offset) = vulkan::native_buffer(&buffer.slice(4..)?)?;
     queue.call(|_| Ok(())).submit()?;
     queue.fill(&buffer, 1_u32).submit()?;
     queue.flush()?;

@@ -59,7 +59,8 @@ fn grids(recording: &Recording) -> Vec<u32> {
 }
 
 fn every_method_times_every_execution(test: &Test) -> Result<()> {
-    let (work, mut commands) = (Work::new(test)?, test.device.commands());
+    let work = Work::new(test)?;
+    let mut commands = test.device.commands();
     commands.dispatch(&work.kernels[1], 3, &[&work.total], &())?;
     commands.dispatch(&work.kernels[1], 4, &[&work.total], &())?;
     let reusable = commands.finish();
@@ -135,10 +136,11 @@ fn memory_events_pair_up(test: &Test) -> Result<()> {
 }
 
 fn all_lanes_are_recorded(test: &Test) -> Result<()> {
-    let (work, queues) = (Work::new(test)?, test.copying_queues()?);
+    let work = Work::new(test)?;
+    let queues = test.copying_queues()?;
     let options =
         ProfileOptions::memory().families(Families::DISPATCH | Families::DEVICE | Families::QUEUE);
-    let buffers = Vec::from_iter(queues.iter().map(|_| test.device.buffer(64).unwrap()));
+    let buffers: Vec<_> = queues.iter().map(|_| test.device.buffer(64).unwrap()).collect();
     let computing = test.queues(&[LaneKind::Compute])?;
     let recording = work.record(options, || {
         for (queue, buffer) in queues.iter().zip(&buffers) {
@@ -149,7 +151,8 @@ fn all_lanes_are_recorded(test: &Test) -> Result<()> {
         }
         Ok(())
     })?;
-    let (mut timed, mut filled) = (0, 0);
+    let mut timed = 0;
+    let mut filled = 0;
     recording.for_each(|event| match event {
         Event::Dispatch(it) => timed += usize::from(it.time.is_ok()),
         Event::Transfer(it) => filled += it.bytes as usize,
@@ -160,7 +163,8 @@ fn all_lanes_are_recorded(test: &Test) -> Result<()> {
 }
 
 fn a_flush_makes_a_folder_readable(test: &Test) -> Result<()> {
-    let (work, folder) = (Work::new(test)?, test.path("run"));
+    let work = Work::new(test)?;
+    let folder = test.path("run");
     work.dispatch(0, 1)?;
     let profile = test.device.profile(ProfileOptions::folder(&folder))?;
     work.dispatch(0, 2)?;
@@ -183,7 +187,7 @@ fn a_statistics_profile_keeps_no_recording(test: &Test) -> Result<()> {
     let running = profile.statistics();
     let profiled = profile.finish()?;
     assert!(profiled.recording.is_none() && profiled.statistics == running);
-    let mut counts = Vec::from_iter(running.iter().map(|it| (&*it.name, it.count, it.timed)));
+    let mut counts: Vec<_> = running.iter().map(|it| (&*it.name, it.count, it.timed)).collect();
     counts.sort_unstable();
     assert_eq!(counts, [("count", 15, 15), ("tally", 5, 5)]);
     assert!(running.iter().all(|it| (it.min..=it.max).contains(&it.mean()) && it.max <= it.total));
@@ -257,7 +261,8 @@ fn an_empty_output_variable_leaves_the_shader_clock_on(test: &Test) -> Result<()
         let inner = Running::start(test.again()?.env("GPULAP_OUTPUT", ""))?;
         return ensure_clean(&inner.finish(WATCHDOG / 2)?);
     }
-    let (work, options) = (Work::new(test)?, ProfileOptions::memory().timing(Timing::Shader));
+    let work = Work::new(test)?;
+    let options = ProfileOptions::memory().timing(Timing::Shader);
     let recording = work.record(options, || work.dispatch(0, 1))?;
     assert_eq!(recording.dispatches()[0].clock, Some(Clock::Shader));
     Ok(())

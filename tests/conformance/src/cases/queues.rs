@@ -15,7 +15,8 @@ cases![
 ];
 
 fn an_affinity_chooses_the_lane(test: &Test) -> Result<()> {
-    let (device, lanes) = (&test.device, &test.device.capabilities().lanes);
+    let device = &test.device;
+    let lanes = &test.device.capabilities().lanes;
     for lane in 0..lanes.len() {
         assert_eq!(device.queue_on(Affinity::lane(lane))?.lane(), lane);
     }
@@ -28,7 +29,8 @@ fn an_affinity_chooses_the_lane(test: &Test) -> Result<()> {
 }
 
 fn built_in_kernels_run_on_compute_lanes(test: &Test) -> Result<()> {
-    let (queue, data) = (test.transfer_queue()?, Vec::from_iter(0..10_000_u32));
+    let queue = test.transfer_queue()?;
+    let data = Vec::from_iter(0..10_000_u32);
     let (source, target) = (test.device.buffer(40_000)?, test.device.buffer(40_000)?);
     let submissions = || {
         let all = test.device.statistics().submissions;
@@ -41,7 +43,7 @@ fn built_in_kernels_run_on_compute_lanes(test: &Test) -> Result<()> {
     let transposed = source.view::<u32>(&[100, 100])?.transpose(0, 1)?;
     queue.copy_view(&transposed, &target.view(&[100, 100])?).submit()?;
     assert_eq!(submissions(), (1, 1));
-    let expected = Vec::from_iter((0..10_000).map(|at| at % 100 * 100 + at / 100));
+    let expected: Vec<_> = (0..10_000).map(|at| at % 100 * 100 + at / 100).collect();
     assert_same(&queue.read::<u32>(&target)?, &expected, "the transpose");
     assert_eq!(submissions(), (2, 1));
     let dispatch = queue.dispatch(&test.wgsl(COUNT)?, 1, &[&target], &());
@@ -55,7 +57,8 @@ fn a_sparse_lane_allocates_but_cannot_transfer(test: &Test) -> Result<()> {
     let (buffer, _) = queue.allocate(&test.device.pool(Memory::Device), 4).submit()?;
     assert_fails(queue.fill(&buffer, 0_u8).submit(), Unsupported, &["only binds memory"]);
     let mut free = queue.free(&buffer);
-    let (others, parts) = (test.copying_queues()?, test.device.buffer(64)?);
+    let others = test.copying_queues()?;
+    let parts = test.device.buffer(64)?;
     for (at, other) in (0..).step_by(4).zip(&others) {
         free = free.after(&other.fill(&parts.slice(at..at + 4)?, 0_u8).submit()?);
     }
@@ -65,7 +68,8 @@ fn a_sparse_lane_allocates_but_cannot_transfer(test: &Test) -> Result<()> {
 fn a_blocked_queue_blocks_no_other_queue(test: &Test) -> Result<()> {
     let [blocked, free] =
         [test.device.queue_on(Affinity::lane(0))?, test.device.queue_on(Affinity::lane(0))?];
-    let (buffer, gate) = (test.device.buffer(4)?, Gate::on(&blocked)?);
+    let buffer = test.device.buffer(4)?;
+    let gate = Gate::on(&blocked)?;
     let held = blocked.fill(&buffer, 1_u32).submit()?;
     free.fill(&buffer, 2_u32).submit()?;
     free.call(|_| Ok(())).submit()?;
@@ -77,7 +81,8 @@ fn a_blocked_queue_blocks_no_other_queue(test: &Test) -> Result<()> {
 }
 
 fn flush_and_wait_idle_skip_parked_operations(test: &Test) -> Result<()> {
-    let (queue, [never, called]) = (test.device.queue(), [0; 2].map(Semaphore::new));
+    let queue = test.device.queue();
+    let [never, called] = [0; 2].map(Semaphore::new);
     let parked = queue.barrier().after(&never.at(1)).submit()?;
     let slow = |_: &_| {
         thread::sleep(Duration::from_millis(30));
@@ -94,8 +99,10 @@ fn flush_and_wait_idle_skip_parked_operations(test: &Test) -> Result<()> {
 }
 
 fn a_host_function_submits_and_waits_elsewhere(test: &Test) -> Result<()> {
-    let (buffer, inner) = (test.buffer(&[0_u32])?, test.device.queue());
-    let (queue, target) = (test.device.queue(), buffer.clone());
+    let buffer = test.buffer(&[0_u32])?;
+    let inner = test.device.queue();
+    let queue = test.device.queue();
+    let target = buffer.clone();
     let nested = move |_: &_| {
         inner.call(|_| Ok(())).submit()?;
         inner.fill(&target, 4_u32).wait()
@@ -108,10 +115,14 @@ fn a_host_function_submits_and_waits_elsewhere(test: &Test) -> Result<()> {
 fn many_threads_share_one_queue(test: &Test) -> Result<()> {
     const THREADS: u32 = 8;
     const ROUNDS: u32 = 100;
-    let (queue, pool) = (test.device.queue(), test.device.pool(Memory::Device));
-    let (count, mix, total) = (test.wgsl(COUNT)?, test.wgsl(MIX)?, test.buffer(&[0_u32])?);
+    let queue = test.device.queue();
+    let pool = test.device.pool(Memory::Device);
+    let count = test.wgsl(COUNT)?;
+    let mix = test.wgsl(MIX)?;
+    let total = test.buffer(&[0_u32])?;
     let work = |number: u32| -> Result<()> {
-        let (own, mut expected) = (queue.upload(&[number])?, number);
+        let own = queue.upload(&[number])?;
+        let mut expected = number;
         for round in 0..ROUNDS {
             let (scratch, _) = queue.allocate(&pool, 4).submit()?;
             queue.fill(&scratch, number).submit()?;
@@ -129,7 +140,7 @@ fn many_threads_share_one_queue(test: &Test) -> Result<()> {
         Ok(())
     };
     thread::scope(|scope| {
-        let threads = Vec::from_iter((0..THREADS).map(|it| scope.spawn(move || work(it))));
+        let threads: Vec<_> = (0..THREADS).map(|it| scope.spawn(move || work(it))).collect();
         threads.into_iter().try_for_each(|thread| thread.join().unwrap())
     })?;
     assert_eq!(queue.read::<u32>(&total)?, [THREADS * ROUNDS]);

@@ -29,8 +29,10 @@ fn dispatch_all(test: &Test) -> Result<()> {
         }
         Ok(count.build()?)
     };
-    let (queue, total) = (test.device.queue(), test.buffer(&[0_u32])?);
-    let (again, mut commands) = (named("again")?, test.device.commands());
+    let queue = test.device.queue();
+    let total = test.buffer(&[0_u32])?;
+    let again = named("again")?;
+    let mut commands = test.device.commands();
     queue.dispatch(&named("once")?, 1, &[&total], &()).submit()?;
     commands.dispatch(&again, 2, &[&total], &())?;
     commands.dispatch(&again, 3, &[&total], &())?;
@@ -114,8 +116,7 @@ fn a_batch_is_recorded_with_all_its_repeats(test: &Test) -> Result<()> {
 
 fn labels_are_recorded(test: &Test) -> Result<()> {
     if test.is_inner() {
-        let (queue, count, total) =
-            (test.device.queue(), test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
+        let (queue, count, total) = test.on_one_word(COUNT)?;
         let mut commands = test.device.commands();
         commands.begin_label("layer");
         commands.dispatch(&count, 1, &[&total], &())?;
@@ -128,7 +129,7 @@ fn labels_are_recorded(test: &Test) -> Result<()> {
     let mut command = recording.record(&[""; 0], &test.again_recording_itself()?);
     ensure_clean(&Running::start(&mut command)?.finish(WATCHDOG / 2)?)?;
     let read = gpulap::recording::Recording::open(recording.path())?;
-    let labels = Vec::from_iter(read.dispatches().iter().map(|it| it.labels.join("/")));
+    let labels: Vec<_> = read.dispatches().iter().map(|it| it.labels.join("/")).collect();
     assert_eq!(labels, ["step/layer"]);
     Ok(())
 }

@@ -34,7 +34,9 @@ fn the_host_signals_queries_and_waits(_test: &Test) -> Result<()> {
 }
 
 fn waits_for_all_or_any(test: &Test) -> Result<()> {
-    let (queue, buffer, never) = (test.device.queue(), test.device.buffer(4)?, Semaphore::new(0));
+    let queue = test.device.queue();
+    let buffer = test.device.buffer(4)?;
+    let never = Semaphore::new(0);
     let gate = Gate::on(&queue)?;
     let both = [never.at(1), queue.fill(&buffer, 1_u8).submit()?];
     assert_fails(wait_any(&both, Some(MOMENT)), TimedOut, &[]);
@@ -48,7 +50,9 @@ fn waits_for_all_or_any(test: &Test) -> Result<()> {
 }
 
 fn polling_alone_sees_a_signal(test: &Test) -> Result<()> {
-    let (queue, buffer, done) = (test.device.queue(), test.device.buffer(4)?, Semaphore::new(0));
+    let queue = test.device.queue();
+    let buffer = test.device.buffer(4)?;
+    let done = Semaphore::new(0);
     queue.fill(&buffer, 1_u8).signal(&done, 7).submit()?;
     while done.value()? == 0 {
         thread::yield_now();
@@ -59,7 +63,8 @@ fn polling_alone_sees_a_signal(test: &Test) -> Result<()> {
 
 /// Appends 2 on `waiter`, submitted first, after 1 on `signaller`.
 fn append_in_reverse(waiter: &Queue, signaller: &Queue) -> Result<()> {
-    let (append, first) = (build(waiter.device(), APPEND)?, Semaphore::new(0));
+    let append = build(waiter.device(), APPEND)?;
+    let first = Semaphore::new(0);
     let value = waiter.upload(&[0_u32])?;
     waiter.tail().wait()?;
     let second = waiter.dispatch(&append, 1, &[&value], &2_u32).after(&first.at(1)).submit()?;
@@ -81,8 +86,10 @@ fn a_wait_precedes_its_signal_on_another_queue(test: &Test) -> Result<()> {
 }
 
 fn a_wait_precedes_its_signal_on_another_device(test: &Test) -> Result<()> {
-    let (here, there) = (test.device.queue(), test.other_device()?.queue());
-    let (ours, theirs) = (test.device.buffer(4)?, there.device().buffer_in(Memory::Readback, 4)?);
+    let here = test.device.queue();
+    let there = test.other_device()?.queue();
+    let ours = test.device.buffer(4)?;
+    let theirs = there.device().buffer_in(Memory::Readback, 4)?;
     let signal = Semaphore::new(0);
     let last = here.fill(&ours, 1_u32).after(&signal.at(1)).submit()?;
     let gate = Gate::on(&there)?;
@@ -97,14 +104,18 @@ fn a_wait_precedes_its_signal_on_another_device(test: &Test) -> Result<()> {
 
 fn a_hundred_thousand_waits_in_reverse(test: &Test) -> Result<()> {
     const LINKS: u64 = 100_000;
-    let (queues, chain) = (test.queues(&[LaneKind::Compute])?, Semaphore::new(0));
-    let (mix, extra, value) = (test.wgsl(MIX)?, test.buffer(&[0_u32])?, test.buffer(&[0_u32])?);
+    let queues = test.queues(&[LaneKind::Compute])?;
+    let chain = Semaphore::new(0);
+    let mix = test.wgsl(MIX)?;
+    let extra = test.buffer(&[0_u32])?;
+    let value = test.buffer(&[0_u32])?;
     let is_dispatch = |link: &u64| link.is_multiple_of(997);
     for link in (1..=LINKS).rev() {
         let queue = &queues[(link / 3) as usize % queues.len()];
-        let operation = match is_dispatch(&link) {
-            true => queue.dispatch(&mix, 1, &[&extra, &value], &(link as u32)),
-            false => queue.barrier(),
+        let operation = if is_dispatch(&link) {
+            queue.dispatch(&mix, 1, &[&extra, &value], &(link as u32))
+        } else {
+            queue.barrier()
         };
         operation.after(&chain.at(link)).signal(&chain, link + 1).submit()?;
     }
@@ -118,7 +129,8 @@ fn a_hundred_thousand_waits_in_reverse(test: &Test) -> Result<()> {
 
 fn a_barrier_joins_every_lane(test: &Test) -> Result<()> {
     const PART: u64 = 1 << 20;
-    let (queues, reader) = (test.copying_queues()?, test.device.queue());
+    let queues = test.copying_queues()?;
+    let reader = test.device.queue();
     let buffer = test.device.buffer(PART * queues.len() as u64)?;
     for round in 0..10 {
         let mut barrier = reader.barrier();
@@ -135,7 +147,8 @@ fn a_barrier_joins_every_lane(test: &Test) -> Result<()> {
 }
 
 fn an_operation_signals_several(test: &Test) -> Result<()> {
-    let (queue, [one, other]) = (test.device.queue(), [0, 5].map(Semaphore::new));
+    let queue = test.device.queue();
+    let [one, other] = [0, 5].map(Semaphore::new);
     queue.fill(&test.device.buffer(4)?, 0_u8).signal(&one, 2).signal(&other, 9).wait()?;
     assert_eq!((one.value()?, other.value()?), (2, 9));
     assert_fails(

@@ -13,7 +13,8 @@ cases![
 
 fn memory_is_exported_and_imported(test: &Test) -> Result<()> {
     test.needs(Features::EXTERNAL_MEMORY)?;
-    let (here, there) = (test.device.queue(), test.other_device()?.queue());
+    let here = test.device.queue();
+    let there = test.other_device()?.queue();
     let original = test.device.exportable_buffer(12)?;
     // SAFETY: the memory was just exported, on the same hardware.
     let imported = unsafe { there.device().import_buffer(original.export()?) }?;
@@ -52,7 +53,8 @@ fn alternate(group: &DeviceGroup, buffers: [&Buffer; 2]) -> Result<[Queue; 2]> {
 }
 
 fn a_group_shares_what_the_hardware_can(test: &Test) -> Result<()> {
-    let (first, second) = (&test.device, &test.other_device()?);
+    let first = &test.device;
+    let second = &test.other_device()?;
     let group = DeviceGroup::new([first.clone(), second.clone()]);
     let route = |feature| if test.has(feature) { Route::Direct } else { Route::Host };
     let expected = (route(Features::EXTERNAL_MEMORY), route(Features::EXTERNAL_SEMAPHORES));
@@ -68,7 +70,8 @@ fn a_group_shares_what_the_hardware_can(test: &Test) -> Result<()> {
 
 fn a_group_without_sharing_goes_through_the_host(test: &Test) -> Result<()> {
     let apart = Features::EXTERNAL_MEMORY | Features::EXTERNAL_SEMAPHORES;
-    let (first, second) = (&test.device, &test.open(|options| options.without(apart))?);
+    let first = &test.device;
+    let second = &test.open(|options| options.without(apart))?;
     let group = DeviceGroup::new([first.clone(), second.clone()]);
     let (link, own) = (group.link(first, second)?, group.link(second, second)?);
     assert_eq!((link.memory, link.semaphores), (Route::Host, Route::Host));
@@ -86,7 +89,8 @@ fn a_group_without_sharing_goes_through_the_host(test: &Test) -> Result<()> {
 }
 
 fn work_outlives_the_device_that_it_waited_for(test: &Test) -> Result<()> {
-    let (queue, other) = (test.device.queue(), test.other_device()?);
+    let queue = test.device.queue();
+    let other = test.other_device()?;
     drop(DeviceGroup::new([test.device.clone(), other.clone()]));
     let (ours, theirs) = (test.device.buffer(4)?, other.buffer(16 << 20)?);
     let filled = other.queue().fill(&theirs, 1_u8).submit()?;

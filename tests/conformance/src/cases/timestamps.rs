@@ -28,7 +28,9 @@ fn stamp(commands: &mut Commands, ticks: &Buffer, at: u64) -> gpulap::Result<()>
 /// Checks that `count` timestamps, with a dispatch after each, are in order and fit the host's
 /// wait.
 fn assert_readings(test: &Test, count: usize) -> Result<()> {
-    let (clock, queue, kernel) = (clock(test)?, test.device.queue(), test.wgsl(COUNT)?);
+    let clock = clock(test)?;
+    let queue = test.device.queue();
+    let kernel = test.wgsl(COUNT)?;
     let (ticks, total) = (test.buffer(&vec![0_u64; count])?, test.buffer(&[0_u32])?);
     let mut commands = test.device.commands();
     for at in 0..count {
@@ -37,8 +39,9 @@ fn assert_readings(test: &Test, count: usize) -> Result<()> {
     }
     let began = Instant::now();
     queue.run(commands).wait()?;
-    let (waited, ticks) = (began.elapsed(), queue.read::<u64>(&ticks)?);
-    let times = Vec::from_iter(ticks.iter().map(|&it| clock.elapsed_ns(ticks[0], it)));
+    let waited = began.elapsed();
+    let ticks = queue.read::<u64>(&ticks)?;
+    let times: Vec<_> = ticks.iter().map(|&it| clock.elapsed_ns(ticks[0], it)).collect();
     assert!(times.is_sorted() && !ticks.contains(&0), "{ticks:?}");
     assert!((1.0..waited.as_nanos() as f64).contains(&times[count - 1]), "{times:?} in {waited:?}");
     assert_eq!(queue.read::<u32>(&total)?, [count as u32]);
@@ -52,10 +55,13 @@ fn timestamps_rise_and_lie_within_the_hosts_wait(test: &Test) -> Result<()> {
 
 fn each_execution_writes_new_timestamps(test: &Test) -> Result<()> {
     const PAUSE: Duration = Duration::from_millis(20);
-    let (clock, queue, mut commands) = (clock(test)?, test.device.queue(), test.device.commands());
+    let clock = clock(test)?;
+    let queue = test.device.queue();
+    let mut commands = test.device.commands();
     let slot = commands.slot(8);
     commands.timestamp(&slot)?;
-    let (commands, targets) = (commands.finish(), [test.buffer(&[0_u64])?, test.buffer(&[0_u64])?]);
+    let commands = commands.finish();
+    let targets = [test.buffer(&[0_u64])?, test.buffer(&[0_u64])?];
     let read = |target: &Buffer| -> Result<u64> {
         thread::sleep(PAUSE);
         // The second execution is submitted while the first may be pending.
@@ -71,11 +77,12 @@ fn each_execution_writes_new_timestamps(test: &Test) -> Result<()> {
 }
 
 fn every_lane_can_time_a_copy(test: &Test) -> Result<()> {
-    let (clock, data) = (clock(test)?, noise(1 << 20, 1));
+    let clock = clock(test)?;
+    let data = noise(1 << 20, 1);
     for queue in test.copying_queues()? {
         let (source, target) = (test.buffer(&data)?, test.device.buffer(1 << 20)?);
-        let (ticks, mut commands) =
-            (test.device.buffer_in(Memory::Readback, 16)?, test.device.commands());
+        let ticks = test.device.buffer_in(Memory::Readback, 16)?;
+        let mut commands = test.device.commands();
         // The timestamps must be written after this fill of the same bytes.
         commands.fill(&ticks, 0_u32)?;
         stamp(&mut commands, &ticks, 0)?;
@@ -83,7 +90,8 @@ fn every_lane_can_time_a_copy(test: &Test) -> Result<()> {
         stamp(&mut commands, &ticks, 1)?;
         let began = Instant::now();
         queue.execute(&commands.finish(), &[]).wait()?;
-        let (waited, ticks) = (began.elapsed().as_nanos() as f64, ticks.map::<u64>()?);
+        let waited = began.elapsed().as_nanos() as f64;
+        let ticks = ticks.map::<u64>()?;
         let time = clock.elapsed_ns(ticks[0], ticks[1]);
         assert!((1.0..waited).contains(&time), "{time} ns on lane {}", queue.lane());
         assert_same(&queue.read::<u8>(&target)?, &data, "the copy");
@@ -106,7 +114,9 @@ fn timestamps_work_under_a_profile_and_a_hook(test: &Test) -> Result<()> {
 
 fn a_batch_is_divided_by_its_repeats(test: &Test) -> Result<()> {
     const REPEATS: u32 = 100;
-    let (clock, queue, count) = (clock(test)?, test.device.queue(), test.wgsl(COUNT)?);
+    let clock = clock(test)?;
+    let queue = test.device.queue();
+    let count = test.wgsl(COUNT)?;
     let (ticks, total) = (test.buffer(&[0_u64; 2])?, test.buffer(&[0_u32])?);
     for &timing in &test.device.capabilities().timing {
         let profile = test.device.profile(ProfileOptions::memory().timing(timing))?;
@@ -120,7 +130,8 @@ fn a_batch_is_divided_by_its_repeats(test: &Test) -> Result<()> {
         let dispatches = profile.finish()?.recording.context("no recording")?.dispatches();
         let each = dispatches[0].time.ok().context("it was not timed")?.duration;
         // The readings enclose the batch. Undivided, it would be a hundred times their distance.
-        let (batch, enclosing) = (each * REPEATS, clock.elapsed_ns(ticks[0], ticks[1]));
+        let batch = each * REPEATS;
+        let enclosing = clock.elapsed_ns(ticks[0], ticks[1]);
         assert!(
             (1.0..10.0 * enclosing).contains(&(batch.as_nanos() as f64)),
             "{timing}: {batch:?}"
@@ -131,7 +142,8 @@ fn a_batch_is_divided_by_its_repeats(test: &Test) -> Result<()> {
 
 fn a_bad_target_and_a_missing_clock_are_errors(test: &Test) -> Result<()> {
     clock(test)?;
-    let (ticks, mut commands) = (test.device.buffer(16)?, test.device.commands());
+    let ticks = test.device.buffer(16)?;
+    let mut commands = test.device.commands();
     for range in [0..16, 0..4, 4..12] {
         assert_fails(commands.timestamp(&ticks.slice(range)?), InvalidArgument, &["8 bytes"]);
     }

@@ -25,14 +25,16 @@ fn at_every_alignment(
 ) -> Result<()> {
     let short = (0..8).flat_map(|offset| (0..=13).map(move |units| (offset, units * unit)));
     let long = [(0, 65_536), (0, 65_540), (1, 70_000), (3, 4_100)];
-    let (mut ranges, mut end) = (Vec::<Range<usize>>::new(), 0);
+    let mut ranges = Vec::<Range<usize>>::new();
+    let mut end = 0;
     for (offset, bytes) in short.chain(long) {
         ranges.push(end + offset..end + offset + bytes);
         end = (end + offset + bytes + 1).next_multiple_of(CELL);
     }
     for queue in test.copying_queues()? {
         let mut expected = noise(end, 1);
-        let (buffer, mut commands) = (queue.upload(&expected)?, test.device.commands());
+        let buffer = queue.upload(&expected)?;
+        let mut commands = test.device.commands();
         for (number, range) in ranges.iter().enumerate() {
             let target = buffer.slice(range.start as u64..range.end as u64)?;
             expected[range.clone()].copy_from_slice(&record(&mut commands, &target, number)?);

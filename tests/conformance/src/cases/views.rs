@@ -30,11 +30,12 @@ fn positions(layout: &Layout) -> Vec<usize> {
 
 /// A layout with no element twice: its dimensions in any order and direction, some with gaps.
 fn random_layout(random: &mut Rng, shape: &[u64]) -> Result<Layout> {
-    let mut order = Vec::from_iter((0..shape.len()).rev());
+    let mut order: Vec<_> = (0..shape.len()).rev().collect();
     if random.bool() {
         random.shuffle(&mut order);
     }
-    let (mut strides, mut span) = (vec![0; shape.len()], 1);
+    let mut strides = vec![0; shape.len()];
+    let mut span = 1;
     let mut gaps = 2;
     for dimension in order {
         if gaps > 0 && random.u8(..3) == 0 {
@@ -83,9 +84,10 @@ fn match_the_model<T: Pod + PartialEq + std::fmt::Debug>(test: &Test) -> Result<
             queue.write(&buffer, data)?;
             Ok(buffer)
         };
-        let (source, what) = (View::<T>::new(&upload(&given)?, from)?, (&from, &to));
+        let source = View::<T>::new(&upload(&given)?, from)?;
+        let what = (&from, &to);
 
-        let packed = Vec::from_iter(positions(&from).into_iter().map(|at| given[at]));
+        let packed: Vec<_> = positions(&from).into_iter().map(|at| given[at]).collect();
         assert_same(&queue.read_view(&source)?, &packed, ("read", what));
         let mut host = blank.clone();
         queue.read_view_into(&source, &mut host, &to)?;
@@ -125,7 +127,8 @@ fn elements_of_8_bytes(test: &Test) -> Result<()> {
 }
 
 fn crops_and_slices_share_their_parents_memory(test: &Test) -> Result<()> {
-    let (queue, buffer) = (test.device.queue(), test.buffer(&Vec::from_iter(0..12_u16))?);
+    let queue = test.device.queue();
+    let buffer = test.buffer(&Vec::from_iter(0..12_u16))?;
     let image = buffer.view::<u16>(&[3, 4])?;
     assert_eq!(queue.read_view(&image.crop(0, 1..3)?.step(1, 3)?)?, [4, 7, 8, 11]);
     queue.write_view(&image.slice(1, 2)?, &[99], &Layout::strided(0, &[3], &[0])?)?;
@@ -147,8 +150,8 @@ fn contiguous_dimensions_are_merged(test: &Test) -> Result<()> {
     let profile =
         test.device.profile(ProfileOptions::memory().families(gpulap::Families::DEVICE))?;
     test.device.queue().copy_view(&volume()?, &volume()?).submit()?;
-    let (recording, mut copies) =
-        (profile.finish()?.recording.context("no recording")?, Vec::new());
+    let recording = profile.finish()?.recording.context("no recording")?;
+    let mut copies = Vec::new();
     recording.for_each(|event| {
         if let gpulap::recording::Event::Transfer(transfer) = event {
             copies.push(transfer.bytes);

@@ -33,7 +33,8 @@ pub mod recorded {
         on_wgpu(test)?;
         if test.is_inner() {
             let profile = test.device.profile(ProfileOptions::statistics().kernel("none"))?;
-            let (queue, total) = (test.device.queue(), test.buffer(&[0_u32])?);
+            let queue = test.device.queue();
+            let total = test.buffer(&[0_u32])?;
             let count = test.wgsl(COUNT)?;
             (0..5)
                 .try_for_each(|_| queue.dispatch(&count, 2, &[&total], &()).submit().map(drop))?;
@@ -42,7 +43,8 @@ pub mod recorded {
             assert_eq!((own.count, own.timed), (5, 0));
             return Ok(());
         }
-        let (recording, program) = (Recording::new(&PRODUCTS)?, test.again_recording_itself()?);
+        let recording = Recording::new(&PRODUCTS)?;
+        let program = test.again_recording_itself()?;
         ensure_clean(
             &Running::start(&mut recording.record(&[""; 0], &program))?.finish(WATCHDOG / 2)?,
         )?;
@@ -75,8 +77,8 @@ fn a_callers_device_and_buffer_are_wrapped(test: &Test) -> Result<()> {
         block_on(adapter.request_device(&descriptor))
     };
     let options = DeviceOptions::default().kernel_cache(None);
-    let (constants, mapping) =
-        (wgpu::Features::IMMEDIATES, wgpu::Features::MAPPABLE_PRIMARY_BUFFERS);
+    let constants = wgpu::Features::IMMEDIATES;
+    let mapping = wgpu::Features::MAPPABLE_PRIMARY_BUFFERS;
     let (raw, raw_queue) = open(constants)?;
     assert_fails(wrap_device(adapter, &raw, &raw_queue, &options), Unsupported, &["MAPPABLE"]);
 
@@ -114,7 +116,9 @@ fn a_callers_device_and_buffer_are_wrapped(test: &Test) -> Result<()> {
 }
 
 fn native_commands_follow_a_flushed_queue(test: &Test) -> Result<()> {
-    let (raw, queue, buffer) = (on_wgpu(test)?, test.device.queue(), test.device.buffer(8)?);
+    let raw = on_wgpu(test)?;
+    let queue = test.device.queue();
+    let buffer = test.device.buffer(8)?;
     queue.call(|_| Ok(())).submit()?;
     queue.fill(&buffer, 1_u32).submit()?;
     queue.flush()?;
@@ -126,8 +130,11 @@ fn native_commands_follow_a_flushed_queue(test: &Test) -> Result<()> {
 }
 
 fn a_destroyed_device_is_lost(test: &Test) -> Result<()> {
-    let (raw, queue, total) = (on_wgpu(test)?, test.device.queue(), test.buffer(&[0_u32])?);
-    let (count, gate) = (test.wgsl(COUNT)?, Gate::on(&queue)?);
+    let raw = on_wgpu(test)?;
+    let queue = test.device.queue();
+    let total = test.buffer(&[0_u32])?;
+    let count = test.wgsl(COUNT)?;
+    let gate = Gate::on(&queue)?;
     let pending = queue.dispatch(&count, 1, &[&total], &()).submit()?;
     raw.destroy();
     gate.open()?;
@@ -208,9 +215,11 @@ fn one_buffer_can_be_uniform_storage_and_grid_at_once(test: &Test) -> Result<()>
     let mut words = [0_u32; 4 * PART];
     (words[0], words[PART]) = (5, 7);
     words[3 * PART..][..3].copy_from_slice(&[3, 1, 1]);
-    let (queue, buffer) = (test.device.queue(), test.buffer(&words)?);
+    let queue = test.device.queue();
+    let buffer = test.buffer(&words)?;
     let part = |number: u64| buffer.slice(number * 256..number * 256 + 16);
-    let (grid, parts) = (part(3)?, [part(0)?, part(1)?, part(2)?]);
+    let grid = part(3)?;
+    let parts = [part(0)?, part(1)?, part(2)?];
     queue
         .dispatch(&kernel, Grid::indirect(&grid), &[&parts[0], &parts[1], &parts[2]], &())
         .submit()?;
@@ -222,7 +231,7 @@ fn one_buffer_can_be_uniform_storage_and_grid_at_once(test: &Test) -> Result<()>
 fn times_arrive_whichever_operation_is_asked_about(test: &Test) -> Result<()> {
     on_wgpu(test)?;
     test.needs(Features::TIMESTAMPS)?;
-    let (queue, total, count) = (test.device.queue(), test.buffer(&[0_u32])?, test.wgsl(COUNT)?);
+    let (queue, count, total) = test.on_one_word(COUNT)?;
     let profile = test.device.profile(ProfileOptions::statistics())?;
     for asked in [0, 3, 7] {
         let ends = (0..8).map(|_| queue.dispatch(&count, 1, &[&total], &()).submit());
@@ -282,8 +291,10 @@ fn native_code_runs_or_is_refused_by_name(test: &Test) -> Result<()> {
             InvalidKernel,
             &[],
         );
-        let (queue, source) = (test.device.queue(), test.buffer(&[1_u32, 2, 3, 4])?);
-        let (kernel, target) = (builder.takes(&takes).build()?, test.device.buffer(16)?);
+        let queue = test.device.queue();
+        let source = test.buffer(&[1_u32, 2, 3, 4])?;
+        let kernel = builder.takes(&takes).build()?;
+        let target = test.device.buffer(16)?;
         queue.dispatch(&kernel, 2, &[&source, &target], &10_u32).submit()?;
         assert_eq!(queue.read::<u32>(&target)?, [10, 20, 30, 40]);
     }

@@ -61,7 +61,7 @@ fn edits(text: &str, language: Language, operator: Operator) -> Vec<String> {
 fn operands_follow_precedence() {
     let in_loop = |statement: &&str| format!("for (uint k = 0; k < n; k++) sum {statement};");
     let dropped = ["+= a * x[k]", "+= a * x[k] - b", "+= a - b / c", "= a * x[k] - b / c"];
-    let mut expected = Vec::from_iter(dropped.iter().map(in_loop));
+    let mut expected: Vec<_> = dropped.iter().map(in_loop).collect();
     expected.sort();
     assert_eq!(edits(GLSL, Language::Glsl, DroppedTerm), expected);
     let swapped = ["+= a * x[k] - c / b", "+= b / c - a * x[k]"];

@@ -5,8 +5,8 @@ use std::ptr::{self, NonNull};
 
 use super::gpu::Gpu;
 use super::heaps::Suballocation;
+use crate::Features;
 use crate::drivers::NativeBuffer;
-use crate::{ExternalHandle, Features, Result};
 
 pub(crate) struct CudaBuffer {
     pub(crate) pointer: u64,
@@ -46,12 +46,5 @@ impl NativeBuffer for CudaBuffer {
 
     fn heap(&self) -> u32 {
         self.is_host.into()
-    }
-
-    /// CUDA's memory has no names.
-    fn set_name(&self, _: &str) {}
-
-    fn export(&self) -> Result<ExternalHandle> {
-        Err(error!(InvalidArgument, "it was not allocated as exportable"))
     }
 }

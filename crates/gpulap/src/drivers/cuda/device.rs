@@ -25,7 +25,7 @@ use crate::drivers::{
     NativeBuffer, NativeCommands, NativeDevice, NativeProfiler, Original, Point, Usage,
     apply_options,
 };
-use crate::{Capabilities, DeviceOptions, ExternalMemory, KernelFormat, Memory, Result};
+use crate::{Capabilities, DeviceOptions, KernelFormat, Memory, Result};
 
 const PER_THREAD_STREAM: Handle = Handle(2);
 
@@ -117,24 +117,14 @@ impl CudaDevice {
         if let Some(function) = self.clock_reader.get() {
             return Ok(Arc::clone(function));
         }
-        let source = KernelSource {
-            id: 0,
-            name: String::new(),
-            original: Original::Cuda(Arc::new(CudaSource {
-                format: KernelFormat::Ptx,
-                code: include_bytes!("timestamp.ptx")[..].into(),
-                launch: CudaLaunch::default(),
-                shared_bytes: 0,
-                takes: None,
-            })),
-            entry_point: String::new(),
-            specialization: Vec::new(),
-            bindings: Vec::new(),
-            block_bytes: 0,
-            workgroup_size: [1; 3],
-            subgroup_size: None,
-            subgroup_flags: Default::default(),
+        let cuda = CudaSource {
+            format: KernelFormat::Ptx,
+            code: include_bytes!("timestamp.ptx")[..].into(),
+            launch: CudaLaunch::default(),
+            shared_bytes: 0,
+            takes: None,
         };
+        let source = KernelSource::new(Original::Cuda(Arc::new(cuda)), String::new(), [1; 3]);
         // SAFETY: the code is our own.
         let (kernel, _) = unsafe { CudaKernel::compile(&self.gpu, &source, None, false) }?;
         Ok(Arc::clone(self.clock_reader.get_or_init(|| kernel.0)))
@@ -149,10 +139,6 @@ impl NativeDevice for CudaDevice {
     fn allocate(&self, memory: Memory, bytes: u64, _: bool) -> Result<Box<dyn NativeBuffer>> {
         let heap = if memory == Memory::Device { &self.device_heap } else { &self.host_heap };
         Ok(Box::new(CudaBuffer::new(&self.gpu, heap.allocate(bytes)?)))
-    }
-
-    unsafe fn import_buffer(&self, _: ExternalMemory) -> Result<Box<dyn NativeBuffer>> {
-        Err(error!(Unsupported, "{} cannot import memory", self.gpu.capabilities.name))
     }
 
     fn trim(&self) {

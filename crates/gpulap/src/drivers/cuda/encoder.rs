@@ -48,7 +48,8 @@ impl<'a> CudaEncoder<'a> {
         logged: impl FnOnce() -> LoggedCommand,
         calls: impl IntoIterator<Item = Call>,
     ) {
-        let (first, commands) = (self.commands.calls.len(), &mut self.commands);
+        let first = self.commands.calls.len();
+        let commands = &mut self.commands;
         commands.calls.extend(calls);
         if commands.profiler.is_some() {
             commands.log.push((logged(), first..commands.calls.len()));
@@ -76,7 +77,9 @@ impl Encoder for CudaEncoder<'_> {
     }
 
     fn copy(&mut self, source: Span, target: Span) {
-        let (source, bytes, target) = (self.address(source), target.bytes, self.address(target));
+        let source = self.address(source);
+        let bytes = target.bytes;
+        let target = self.address(target);
         let copy = Call::Copy { source, target, bytes: bytes as usize };
         self.push(|| LoggedCommand::Transfer(Operation::Copy, bytes), [copy]);
     }
@@ -86,7 +89,9 @@ impl Encoder for CudaEncoder<'_> {
             return Err(error!(Unsupported, "CUDA cannot take a grid from a buffer"));
         };
         let CudaCommands { functions, blocks, profiler, .. } = &mut self.commands;
-        let (function, at, repeats) = (&functions[launch.kernel], blocks.len(), launch.repeats);
+        let function = &functions[launch.kernel];
+        let at = blocks.len();
+        let repeats = launch.repeats;
         function.check_grid(grid)?;
         blocks.extend_from_slice(launch.constants);
         for (range, span) in function.buffers.iter().zip(launch.bindings) {
@@ -100,7 +105,8 @@ impl Encoder for CudaEncoder<'_> {
         let call = (!grid.contains(&0)).then_some(Call::Launch(call));
         match source {
             Some(kernel) => {
-                let (groups, constants) = (Some(grid), launch.constants.into());
+                let groups = Some(grid);
+                let constants = launch.constants.into();
                 self.push(|| LoggedCommand::Dispatch { kernel, groups, constants, repeats }, call);
             }
             None => self.commands.calls.extend(call),
@@ -109,7 +115,8 @@ impl Encoder for CudaEncoder<'_> {
     }
 
     fn timestamp(&mut self, target: Span) -> Result<()> {
-        let (memory, target) = (self.device.device_heap.allocate(8)?, self.address(target));
+        let memory = self.device.device_heap.allocate(8)?;
+        let target = self.address(target);
         let CudaCommands { functions, blocks, own, .. } = &mut self.commands;
         let (function, at) = (functions.len(), blocks.len());
         functions.push(self.device.clock_reader()?);

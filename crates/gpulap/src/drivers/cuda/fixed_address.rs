@@ -43,7 +43,8 @@ impl Reservations {
             "cannot place {bytes} bytes at {address:#x}: both must be multiples of 2 MiB, and not 0"
         );
         let Some(end) = address.checked_add(bytes) else { return Ok(None) };
-        let (wanted, mut regions) = (address..end, self.0.lock());
+        let wanted = address..end;
+        let mut regions = self.0.lock();
         regions.retain(|region| region.strong_count() > 0);
         let holds = |it: &Arc<Region>| it.addresses.start <= address && end <= it.addresses.end;
         let known = regions.iter().filter_map(Weak::upgrade).find(holds);
@@ -93,8 +94,11 @@ impl Drop for Region {
 impl FixedMapping {
     /// The addresses must be free, and within the region.
     fn map(region: Arc<Region>, addresses: Range<u64>) -> Result<Self> {
-        let (gpu, address, bytes) = (&region.gpu, addresses.start, addresses.end - addresses.start);
-        let (doing, size) = (format_args!("place {bytes} bytes at {address:#x}"), bytes as usize);
+        let gpu = &region.gpu;
+        let address = addresses.start;
+        let bytes = addresses.end - addresses.start;
+        let doing = format_args!("place {bytes} bytes at {address:#x}");
+        let size = bytes as usize;
         // SAFETY: the range is ours, and empty. The mapping keeps the memory once it is released.
         gpu.create::<()>(doing, bytes, |driver, _| unsafe {
             let properties = MemoryProperties::on(gpu.device);
@@ -112,7 +116,8 @@ impl FixedMapping {
 
 impl Drop for FixedMapping {
     fn drop(&mut self) {
-        let (start, bytes) = (self.addresses.start, self.addresses.end - self.addresses.start);
+        let start = self.addresses.start;
+        let bytes = self.addresses.end - self.addresses.start;
         // SAFETY: the mapping is ours, and no work uses it any more.
         self.region
             .gpu

@@ -35,7 +35,8 @@ impl Gpu {
         let context = wrapped.map_or_else(retain, Ok);
         let context =
             context.map_err(|it| to_error(format_args!("open {}", capabilities.name), it))?;
-        let (is_retained, (objects, reserved_bytes)) = (wrapped.is_none(), Default::default());
+        let is_retained = wrapped.is_none();
+        let (objects, reserved_bytes) = Default::default();
         Ok(Self { driver, device, context, capabilities, is_retained, objects, reserved_bytes })
     }
 

@@ -51,7 +51,9 @@ impl Graph {
         driver: &Driver,
         commands: &CudaCommands,
     ) -> gpulap_cuda::Result<()> {
-        let (graph, context, mut stages) = (self.template, self.gpu.context, Stages::default());
+        let graph = self.template;
+        let context = self.gpu.context;
+        let mut stages = Stages::default();
         // SAFETY: the caller promises the calls, and the nodes that they follow are the graph's.
         unsafe {
             let join = |all: &[Handle]| {
@@ -61,7 +63,8 @@ impl Graph {
                 match *call {
                     Call::Barrier => stages.barrier(join)?,
                     Call::Fill { target, unit, count, value } => stages.add(|after| {
-                        let (element_bytes, width) = (unit, count);
+                        let element_bytes = unit;
+                        let width = count;
                         let fill =
                             FillNode { target, pitch: 0, value, element_bytes, width, height: 1 };
                         let (after, count) = (after.as_ptr(), after.len());
@@ -100,8 +103,8 @@ impl Graph {
     ) -> gpulap_cuda::Result<Handle> {
         let function = &*commands.functions[launch.function];
         let pointers = pointers(function, &commands.blocks[launch.at..]);
-        let (parameters, mut last) =
-            (kernel_node(function, launch, &pointers), [Handle::default()]);
+        let parameters = kernel_node(function, launch, &pointers);
+        let mut last = [Handle::default()];
         for repeat in 0..launch.repeats {
             let after = if repeat == 0 { after } else { &last };
             // SAFETY: the caller promises the launch and the nodes. The driver copies the block.
@@ -174,7 +177,8 @@ impl Patch {
             let function = &*commands.functions[launch.function];
             let source = &function.interface.source;
             let given = &commands.blocks[launch.at..][..source.block_bytes as usize];
-            let (mut block, mut has_changed) = (SmallVec::<[u8; 256]>::from(given), false);
+            let mut block = SmallVec::<[u8; 256]>::from(given);
+            let mut has_changed = false;
             for range in function.buffers.iter().filter(|_| source.bindings.is_empty()) {
                 let address = &mut block[range.start as usize..range.end as usize];
                 let entry =
@@ -227,7 +231,8 @@ mod tests {
 
     #[test]
     fn only_a_barrier_makes_a_node_follow_others() {
-        let (mut stages, mut edges) = (Stages::default(), Vec::new());
+        let mut stages = Stages::default();
+        let mut edges = Vec::new();
         for step in "n|nn||n".chars() {
             let node = |after: &[Handle]| {
                 edges.push(Vec::from_iter(after.iter().map(|it| it.0)));

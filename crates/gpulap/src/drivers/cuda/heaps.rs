@@ -39,7 +39,8 @@ impl Heap {
             let bytes = wanted.next_multiple_of(4);
             return Ok(memory(self.reserve(bytes, wanted)?, bytes));
         }
-        let (bytes, mut slabs) = (wanted.next_power_of_two().max(SMALLEST_SLOT), self.slabs.lock());
+        let bytes = wanted.next_power_of_two().max(SMALLEST_SLOT);
+        let mut slabs = self.slabs.lock();
         loop {
             match slabs.take(bytes) {
                 Some(address) => return Ok(memory(address, bytes)),
@@ -58,9 +59,10 @@ impl Heap {
         let doing = format_args!("allocate {wanted} bytes of {side} memory");
         // SAFETY: the output pointer is valid.
         self.gpu.create(doing, bytes, |driver, out| unsafe {
-            match self.is_host {
-                true => driver.cuMemHostAlloc(out, bytes as usize, HOST_FLAGS),
-                false => driver.cuMemAlloc_v2(out, bytes as usize),
+            if self.is_host {
+                driver.cuMemHostAlloc(out, bytes as usize, HOST_FLAGS)
+            } else {
+                driver.cuMemAlloc_v2(out, bytes as usize)
             }
         })
     }
@@ -81,9 +83,10 @@ impl Drop for Heap {
 
 impl Drop for Suballocation {
     fn drop(&mut self) {
-        match self.bytes > SLAB_BYTES / 2 {
-            true => self.heap.release(self.address, self.bytes),
-            false => self.heap.slabs.lock().free(self.address),
+        if self.bytes > SLAB_BYTES / 2 {
+            self.heap.release(self.address, self.bytes)
+        } else {
+            self.heap.slabs.lock().free(self.address)
         }
     }
 }
@@ -124,7 +127,7 @@ impl Slabs {
     fn remove_unused(&mut self) -> Vec<u64> {
         let unused =
             self.all.extract_if(.., |_, (bytes, free)| free.len() as u64 * *bytes == SLAB_BYTES);
-        let unused = Vec::from_iter(unused.map(|(address, _)| address));
+        let unused: Vec<_> = unused.map(|(address, _)| address).collect();
         self.open.retain(|(_, slab)| self.all.contains_key(slab));
         unused
     }
@@ -136,7 +139,8 @@ mod tests {
 
     #[test]
     fn a_slab_allocates_each_slot_once_and_is_removed_when_empty() {
-        let (mut slabs, half) = (Slabs::default(), SLAB_BYTES / 2);
+        let mut slabs = Slabs::default();
+        let half = SLAB_BYTES / 2;
         slabs.add(SLAB_BYTES, half);
         slabs.add(2 * SLAB_BYTES, SMALLEST_SLOT);
         assert_eq!([(); 3].map(|()| slabs.take(half)), [Some(2 * half), Some(3 * half), None]);

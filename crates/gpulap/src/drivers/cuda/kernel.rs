@@ -136,12 +136,9 @@ fn through_nvrtc(gpu: &Gpu, cuda: &CudaSource, entry_point: &str) -> Result<nvrt
     // The cubin runs only on this GPU, so it may use architecture-specific features.
     let architecture = format!("-arch=sm_{major}{minor}{}", if major >= 9 { "a" } else { "" });
     let options = [&[architecture], &cuda.launch.nvrtc_options[..]].concat();
-    let compile = |name| compiler.compile(&cuda.code, name, &options);
-    let compiled = match entry_point.contains('<') {
-        true => compile(Some(entry_point)),
-        // Other kernels are compiled anyway, and the module can list them in an error.
-        false => compile(None),
-    };
+    // Only a template must be named. Other kernels are compiled anyway, and can then be listed.
+    let template = Some(entry_point).filter(|name| name.contains('<'));
+    let compiled = compiler.compile(&cuda.code, template, &options);
     compiled.map_err(|log| error!(InvalidKernel, "it does not compile:\n{log}"))
 }
 
@@ -152,7 +149,8 @@ impl Function {
         source: &KernelSource,
         cuda: &CudaSource,
     ) -> Result<Self> {
-        let (gpu, (raw, symbol)) = (&*module.gpu, module.function(wanted)?);
+        let gpu = &*module.gpu;
+        let (raw, symbol) = module.function(wanted)?;
         let parameters = parameters(gpu, raw)?;
         let buffers = cuda.takes.as_ref().map(|takes| buffers(takes, &parameters)).transpose()?;
         let buffers = buffers.unwrap_or_default();
@@ -231,7 +229,7 @@ fn parameters(gpu: &Gpu, function: Handle) -> Result<Vec<Range<u32>>> {
 
 /// Checks `takes` against the parameters, and returns the byte ranges of the buffers.
 fn buffers(takes: &[Takes], parameters: &[Range<u32>]) -> Result<Vec<Range<u32>>> {
-    let sizes = Vec::from_iter(parameters.iter().map(|range| range.end - range.start));
+    let sizes: Vec<_> = parameters.iter().map(|range| range.end - range.start).collect();
     ensure!(
         takes.len() == sizes.len(),
         InvalidArgument,
@@ -260,14 +258,15 @@ fn fit(gpu: &Gpu, function: Handle, threads: u32, dynamic_bytes: u32) -> Result<
     let get = |which| unsafe {
         gpu.call("inspect it", |driver| ask(|out| driver.cuFuncGetAttribute(out, which, function)))
     };
-    let (name, most) = (&gpu.capabilities.name, get(MAX_THREADS)?);
+    let name = &gpu.capabilities.name;
+    let most = get(MAX_THREADS)?;
     ensure!(
         threads <= most,
         Unsupported,
         "it has {threads} invocations in a workgroup, and its registers or bounds allow {most}"
     );
-    let (bytes, most) =
-        (get(STATIC_SHARED_BYTES)? + dynamic_bytes, gpu.capabilities.limits.shared_bytes);
+    let bytes = get(STATIC_SHARED_BYTES)? + dynamic_bytes;
+    let most = gpu.capabilities.limits.shared_bytes;
     ensure!(
         bytes <= most,
         Unsupported,
@@ -296,7 +295,8 @@ fn allow_cluster(gpu: &Gpu, function: Handle, size: [u32; 3]) -> Result<()> {
 }
 
 fn resident_groups(gpu: &Gpu, function: Handle, threads: u32, dynamic_bytes: u32) -> Result<u32> {
-    let (name, is_able) = (&gpu.capabilities.name, gpu.attribute(Attribute::Cooperative) != 0);
+    let name = &gpu.capabilities.name;
+    let is_able = gpu.attribute(Attribute::Cooperative) != 0;
     ensure!(is_able, Unsupported, "{name} lacks cooperative launches");
     // SAFETY: the function is alive, and the outputs are valid.
     let each = gpu.call("query its occupancy", |driver| unsafe {
@@ -313,7 +313,8 @@ mod tests {
 
     #[test]
     fn declared_parameters_must_match_the_kernels() {
-        let (buffer, ranges) = (Takes::Buffer(Access::Read), [0..4, 8..16, 16..32]);
+        let buffer = Takes::Buffer(Access::Read);
+        let ranges = [0..4, 8..16, 16..32];
         assert_eq!(buffers(&[Takes::Bytes(4), buffer, buffer], &ranges).unwrap(), ranges[1..]);
         let refusal = |takes: &[Takes]| buffers(takes, &ranges).unwrap_err().to_string();
         assert!(refusal(&[buffer]).contains("3 parameters, of [4, 8, 16] bytes"));

@@ -36,7 +36,8 @@ impl Module {
         let mut values = [log.as_mut_ptr().expose_provenance(), LOG_BYTES - 1];
         // SAFETY: the caller vouches for the image, and the log has the size that is given.
         let loaded = gpu.create("load its code", 0, |driver, out| unsafe {
-            let (image, keys) = (aligned.as_ptr().cast(), LOG_KEYS.as_ptr());
+            let image = aligned.as_ptr().cast();
+            let keys = LOG_KEYS.as_ptr();
             driver.cuModuleLoadDataEx(out, image, 2, keys, values.as_mut_ptr())
         });
         let with_log = |error: Error| {
@@ -59,7 +60,8 @@ impl Module {
 
     /// Returns a variable's address and size.
     pub fn global(&self, name: &str) -> Result<(u64, u64)> {
-        let (symbol, mut bytes) = (CString::new(name).unwrap_or_default(), 0);
+        let symbol = CString::new(name).unwrap_or_default();
+        let mut bytes = 0;
         // SAFETY: the module is alive, the name is terminated, and the outputs are valid.
         let found = self.gpu.call("find a variable", |driver| unsafe {
             Ok(ask(|out| driver.cuModuleGetGlobal_v2(out, &mut bytes, self.raw, symbol.as_ptr())))
@@ -110,7 +112,7 @@ fn writable_variables(image: &[u8]) -> Vec<String> {
 /// The name in a line of PTX such as `.visible .global .align 4 .b8 table[16] = {1, 2};`.
 fn declared_variable(line: &str) -> Option<&str> {
     let head = line.split(['[', '=', ';']).next()?;
-    let words = Vec::from_iter(head.split_whitespace());
+    let words: Vec<_> = head.split_whitespace().collect();
     let is_declaration =
         matches!(words[..], [".global", ..] | [".visible" | ".weak", ".global", ..]);
     words.last().copied().filter(|_| is_declaration)
@@ -119,7 +121,7 @@ fn declared_variable(line: &str) -> Option<&str> {
 /// Demangles a symbol, and leaves out its parameters.
 pub(super) fn plain_name(symbol: &str) -> String {
     let options = DemangleOptions::new().no_params().no_return_type();
-    let parsed = symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok()).flatten();
+    let parsed = if symbol.starts_with("_Z") { Symbol::new(symbol).ok() } else { None };
     parsed.and_then(|it| it.demangle_with_options(&options).ok()).unwrap_or_else(|| symbol.into())
 }
 
@@ -131,7 +133,7 @@ fn choose(mut symbols: Vec<String>, wanted: &str) -> Result<String> {
     );
     symbols.sort_unstable();
     let fits = |it: &&String| wanted.is_empty() || *it == wanted || plain_name(it) == wanted;
-    let found = Vec::from_iter(symbols.iter().filter(fits));
+    let found: Vec<_> = symbols.iter().filter(fits).collect();
     let (problem, names): (_, Vec<_>) = match found[..] {
         [only] => return Ok(only.clone()),
         [] => (format!("no kernel {wanted:?}"), symbols.iter().map(|it| plain_name(it)).collect()),

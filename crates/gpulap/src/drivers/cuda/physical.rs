@@ -62,7 +62,8 @@ fn capabilities(
     identity: Identity,
 ) -> gpulap_cuda::Result<Capabilities> {
     use Attribute::*;
-    let (device, (major, minor)) = (device(driver, ordinal)?, driver.version()?);
+    let device = device(driver, ordinal)?;
+    let (major, minor) = driver.version()?;
     let get = |which| attribute(driver, device, which);
     // SAFETY: the output pointer is valid.
     let memory_bytes = ask(|out| unsafe { driver.cuDeviceTotalMem_v2(out, device) })? as u64;

@@ -38,8 +38,6 @@ impl NativeProfiler for Profiler {
     fn device_number(&self) -> u32 {
         self.journal.device
     }
-
-    fn end(&self) {}
 }
 
 impl Profiler {
@@ -73,7 +71,7 @@ impl Profiler {
         // SAFETY: both handles are alive.
         let record = |driver: &Driver| unsafe { driver.cuEventRecord(event.raw, self.clock.raw) };
         self.gpu.call("read the clock", record).ok()?;
-        poll(ANCHOR_TIMEOUT, || event.has_happened()).ok()?.then(|| self.anchor(&event))?
+        if poll(ANCHOR_TIMEOUT, || event.has_happened()).ok()? { self.anchor(&event) } else { None }
     }
 }
 
@@ -144,12 +142,12 @@ impl Measurement for BatchTimes {
         let profiler = downcast::<Profiler>(&*self.profiler);
         let read = |pair: &Option<[Arc<Event>; 2]>| -> Reading {
             let [start, end] = pair.as_ref().ok_or(Untimed::Filtered)?;
-            let first = ended.then(|| profiler.anchor(start)).flatten();
+            let first = if ended { profiler.anchor(start) } else { None };
             let ticks = first.and_then(|first| Some([first, profiler.after((start, first), end)?]));
             ticks.ok_or(Untimed::Unfinished)
         };
         let span = ended.then(|| read(&self.span));
-        let readings = Vec::from_iter(self.pairs.iter().map(read));
+        let readings: Vec<_> = self.pairs.iter().map(read).collect();
         let written = readings.iter().flatten().map(|ticks| ticks[1]).next_back();
         profiler.journal.sample_clock(|| profiler.now(), &self.pending, written);
         let commands = log(&self.commands).zip(readings);

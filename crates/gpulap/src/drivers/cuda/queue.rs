@@ -51,7 +51,9 @@ impl HardwareQueue {
         queues: &[Self],
         batch: &Batch<'_>,
     ) -> Result<Option<BatchTimes>> {
-        let (end, stream, times) = (self.events.take()?, self.stream.raw, BatchTimes::plan(batch)?);
+        let end = self.events.take()?;
+        let stream = self.stream.raw;
+        let times = BatchTimes::plan(batch)?;
         let tool = nvtx::tool();
         tool.inspect(|tool| batch.labels.iter().for_each(|text| tool.push(&label(text))));
         // SAFETY: the caller promises the batch, and the events are alive.
@@ -104,8 +106,8 @@ impl HardwareQueue {
 
     pub fn reached(&self) -> Result<u64> {
         let progress = self.progress.lock();
-        let (mut reached, mut most) =
-            (progress.reached, progress.reached + progress.pending.len() as u64);
+        let mut reached = progress.reached;
+        let mut most = progress.reached + progress.pending.len() as u64;
         drop(progress);
         // Batches end in order, so bisect. Try the last first, since all have usually ended.
         let mut tick = most;

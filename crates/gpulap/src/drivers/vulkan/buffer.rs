@@ -89,7 +89,8 @@ impl VulkanBuffer {
     /// Creates a buffer that fits in one allocation.
     pub(super) fn new(heaps: &Arc<Heaps>, memory: Memory, bytes: u64) -> VkResult<Self> {
         let unbound = Unbound::new(&heaps.gpu, bytes, vk::BufferCreateInfo::default())?;
-        let (buffer, needs) = (*unbound.buffer, unbound.needs);
+        let buffer = *unbound.buffer;
+        let needs = unbound.needs;
         let kind = heaps.choose(memory, needs)?;
         // There may be room for a dedicated allocation where there is none for another block.
         let part = heaps
@@ -97,7 +98,8 @@ impl VulkanBuffer {
             .or_else(|_| heaps.take(kind, needs, AllocationScheme::DedicatedBuffer(buffer)))?;
         // SAFETY: the memory meets the buffer's requirements, and lives as long as the buffer.
         unsafe {
-            let (block, offset) = (part.allocation.memory(), part.allocation.offset());
+            let block = part.allocation.memory();
+            let offset = part.allocation.offset();
             heaps.gpu.raw.bind_buffer_memory(buffer, block, offset)?;
             let backing = match memory {
                 Memory::Device => Backing::Device { _parts: vec![part] },
@@ -117,7 +119,8 @@ impl VulkanBuffer {
             // SAFETY: the feature is on, and the buffer has the usage and memory.
             address = unsafe { gpu.raw.get_buffer_device_address(&info) };
         }
-        let (naming, gpu) = (Mutex::new(()), Arc::clone(gpu));
+        let naming = Mutex::new(());
+        let gpu = Arc::clone(gpu);
         Self { handle, address, heap: 0, naming, _owned: None, backing: Backing::Callers, gpu }
     }
 

@@ -96,7 +96,8 @@ impl Descriptors {
                 None => write.buffer_info(&self.ranges[elements]),
             }
         }));
-        let (point, layout) = (vk::PipelineBindPoint::COMPUTE, kernel.layout);
+        let point = vk::PipelineBindPoint::COMPUTE;
+        let layout = kernel.layout;
         // SAFETY: the writes match the layout, and a new set is not in use.
         unsafe {
             match pusher {
@@ -140,7 +141,8 @@ impl Descriptors {
         if self.current == self.pools.len() {
             self.pools.push(Pool::new(gpu, descriptors.max(POOL_DESCRIPTORS))?);
         }
-        let (pool, layouts) = (&mut self.pools[self.current], [*layout.handle]);
+        let pool = &mut self.pools[self.current];
+        let layouts = [*layout.handle];
         pool.used += descriptors;
         let info = vk::DescriptorSetAllocateInfo::default()
             .descriptor_pool(*pool.handle)

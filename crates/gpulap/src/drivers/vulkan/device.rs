@@ -68,7 +68,8 @@ impl VulkanDevice {
     }
 
     fn require_external_memory(&self) -> Result<()> {
-        let (feature, name) = (Features::EXTERNAL_MEMORY, &self.gpu.capabilities.name);
+        let feature = Features::EXTERNAL_MEMORY;
+        let name = &self.gpu.capabilities.name;
         ensure!(self.gpu.has(feature), Unsupported, "{name} lacks {feature}");
         Ok(())
     }

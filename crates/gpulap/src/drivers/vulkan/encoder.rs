@@ -53,7 +53,8 @@ impl<'a> VulkanEncoder<'a> {
     ///
     /// As for [`NativeDevice::encode`](crate::drivers::NativeDevice::encode).
     pub unsafe fn begin(device: &'a VulkanDevice, info: &CommandsInfo<'a>) -> Result<Self> {
-        let (gpu, queue) = (&device.gpu, &device.queues[info.hardware_queue]);
+        let gpu = &device.gpu;
+        let queue = &device.queues[info.hardware_queue];
         let profiler = info.profiler.and_then(|profiler| {
             (Arc::clone(profiler) as Arc<dyn Any + Send + Sync>).downcast::<Profiler>().ok()
         });
@@ -66,9 +67,10 @@ impl<'a> VulkanEncoder<'a> {
         let mut commands = VulkanCommands::empty(queue).or_cannot("create a command buffer")?;
         commands.storage().set_name(info.name);
         let buffer = commands.buffer();
-        let usage = match info.reusable {
-            true => vk::CommandBufferUsageFlags::SIMULTANEOUS_USE,
-            false => vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT,
+        let usage = if info.reusable {
+            vk::CommandBufferUsageFlags::SIMULTANEOUS_USE
+        } else {
+            vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT
         };
         // SAFETY: the command buffer is reset and ours alone. Every command is added to the log.
         let log = unsafe {
@@ -137,7 +139,9 @@ impl<'a> VulkanEncoder<'a> {
         let memory = vk::MemoryBarrier::default()
             .src_access_mask(self.scope.writes)
             .dst_access_mask(later.reads | later.writes);
-        let (from, to, flags) = (self.scope.stages, later.stages, vk::DependencyFlags::empty());
+        let from = self.scope.stages;
+        let to = later.stages;
+        let flags = vk::DependencyFlags::empty();
         // SAFETY: guaranteed by `begin`. The queue has the stages of the work that it is given.
         unsafe {
             self.device.cmd_pipeline_barrier(self.buffer, from, to, flags, &[memory], &[], &[])
@@ -147,7 +151,9 @@ impl<'a> VulkanEncoder<'a> {
     /// Dispatches the bound kernel.
     #[inline]
     fn launch(&mut self, launch: &Launch<'_>) {
-        let (device, buffer, kernel) = (self.device, self.buffer, &self.kernels[launch.kernel]);
+        let device = self.device;
+        let buffer = self.buffer;
+        let kernel = &self.kernels[launch.kernel];
         if let (Some(log), Some(timed)) = (&mut self.log, &kernel.timed) {
             let grid = match launch.grid {
                 NativeGrid::Direct(groups) => Grid::Direct { groups, based: false },
@@ -183,7 +189,8 @@ impl<'a> VulkanEncoder<'a> {
     /// Binds what differs from the last dispatch.
     #[inline(never)]
     fn bind(&mut self, launch: &Launch<'_>) -> Result<()> {
-        let (kernel, spans) = (&self.kernels[launch.kernel], launch.bindings);
+        let kernel = &self.kernels[launch.kernel];
+        let spans = launch.bindings;
         if self.bound_kernel.take() != Some(launch.kernel) {
             let point = vk::PipelineBindPoint::COMPUTE;
             // SAFETY: guaranteed by `begin`.
@@ -204,7 +211,8 @@ impl<'a> VulkanEncoder<'a> {
 
 impl Encoder for VulkanEncoder<'_> {
     fn fill(&mut self, target: Span, pattern: [u8; 4]) -> Result<()> {
-        let (buffer, end) = (self.buffers[target.buffer], target.offset + target.bytes);
+        let buffer = self.buffers[target.buffer];
+        let end = target.offset + target.bytes;
         let words_start = target.offset.next_multiple_of(WORD_BYTES).min(end);
         let words_end = (end - end % WORD_BYTES).max(words_start);
         let [head, tail] = [words_start - target.offset, end - words_end].map(|it| it as usize);
@@ -212,7 +220,8 @@ impl Encoder for VulkanEncoder<'_> {
         word.rotate_left(head);
         self.transfer(Operation::Fill, target.bytes, |this| {
             if words_start < words_end {
-                let (bytes, word) = (words_end - words_start, u32::from_ne_bytes(word));
+                let bytes = words_end - words_start;
+                let word = u32::from_ne_bytes(word);
                 // SAFETY: guaranteed by `begin`. These are whole words within the span.
                 unsafe {
                     this.device.cmd_fill_buffer(this.buffer, buffer, words_start, bytes, word)
@@ -253,7 +262,9 @@ impl Encoder for VulkanEncoder<'_> {
         if self.bound_kernel != Some(launch.kernel) || *self.bound_spans != *launch.bindings {
             self.bind(launch)?;
         }
-        let (device, buffer, kernel) = (self.device, self.buffer, &self.kernels[launch.kernel]);
+        let device = self.device;
+        let buffer = self.buffer;
+        let kernel = &self.kernels[launch.kernel];
         if !launch.constants.is_empty() {
             // SAFETY: guaranteed by `begin`.
             unsafe {

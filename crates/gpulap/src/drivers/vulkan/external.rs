@@ -115,9 +115,10 @@ pub(super) unsafe fn buffer(
         };
         gpu.raw.bind_buffer_memory(*unbound.buffer, *memory, 0)?;
         let memory = heaps.adopt(memory, unbound.needs.size);
-        let backing = match is_imported {
-            true => Backing::Imported { _memory: memory },
-            false => Backing::Exportable(memory),
+        let backing = if is_imported {
+            Backing::Imported { _memory: memory }
+        } else {
+            Backing::Exportable(memory)
         };
         Ok(unbound.bound(backing, kind.heap))
     }

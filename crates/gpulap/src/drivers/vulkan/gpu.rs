@@ -41,11 +41,16 @@ impl Gpu {
         options: &DeviceOptions,
     ) -> Result<Arc<Self>> {
         let priorities = vec![0.5; setup.plan.queues.len()];
-        let queues = Vec::from_iter(setup.plan.families().into_iter().map(|family| {
-            vk::DeviceQueueCreateInfo::default()
-                .queue_family_index(family)
-                .queue_priorities(&priorities[..setup.plan.used(family) as usize])
-        }));
+        let queues: Vec<_> = setup
+            .plan
+            .families()
+            .into_iter()
+            .map(|family| {
+                vk::DeviceQueueCreateInfo::default()
+                    .queue_family_index(family)
+                    .queue_priorities(&priorities[..setup.plan.used(family) as usize])
+            })
+            .collect();
         let extensions: Vec<_> = setup.extensions.iter().map(CStr::as_ptr).collect();
         let mut info = vk::DeviceCreateInfo::default()
             .queue_create_infos(&queues)

@@ -52,8 +52,8 @@ impl Heaps {
 
     /// Chooses the best memory type that meets `needs`. Fails if its heap is too small.
     pub fn choose(&self, memory: Memory, needs: vk::MemoryRequirements) -> VkResult<MemoryType> {
-        let (local, coherent) =
-            (Property::DEVICE_LOCAL, Property::HOST_VISIBLE | Property::HOST_COHERENT);
+        let local = Property::DEVICE_LOCAL;
+        let coherent = Property::HOST_VISIBLE | Property::HOST_COHERENT;
         let ordinary = local | coherent | Property::HOST_CACHED;
         let rank = |flags: Property| match memory {
             Memory::Device => {
@@ -70,9 +70,10 @@ impl Heaps {
             Some((rank(it.property_flags).filter(|_| fits)?, index, it.heap_index))
         });
         let (_, index, heap) = ranked.min().ok_or(vk::Result::ERROR_FEATURE_NOT_PRESENT)?;
-        match needs.size <= properties.memory_heaps[heap as usize].size {
-            true => Ok(MemoryType { index, heap }),
-            false => Err(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY),
+        if needs.size <= properties.memory_heaps[heap as usize].size {
+            Ok(MemoryType { index, heap })
+        } else {
+            Err(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)
         }
     }
 

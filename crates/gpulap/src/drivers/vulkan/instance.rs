@@ -73,7 +73,8 @@ impl Instance {
         if portable {
             info.flags |= vk::InstanceCreateFlags::ENUMERATE_PORTABILITY_KHR;
         }
-        let (errors, layers) = (Arc::default(), [VALIDATION_LAYER.as_ptr()]);
+        let errors = Arc::default();
+        let layers = [VALIDATION_LAYER.as_ptr()];
         let mut checks = vk::ValidationFeaturesEXT::default().enabled_validation_features(&[
             vk::ValidationFeatureEnableEXT::SYNCHRONIZATION_VALIDATION,
         ]);
@@ -106,7 +107,9 @@ impl Instance {
         has_debug_utils: bool,
         validate: bool,
     ) -> Result<Self> {
-        let (entry, raw, errors) = (entry.clone(), raw.clone(), Arc::default());
+        let entry = entry.clone();
+        let raw = raw.clone();
+        let errors = Arc::default();
         Self { raw, api_version, has_debug_utils, owned: false, messenger: None, errors, entry }
             .with_messenger(validate)
     }
@@ -118,7 +121,8 @@ impl Instance {
                 Unsupported,
                 "validation errors cannot be reported: the instance was created without VK_EXT_debug_utils"
             );
-            let (functions, info) = (self.debug_utils(), messenger_info(&self.errors));
+            let functions = self.debug_utils();
+            let info = messenger_info(&self.errors);
             // SAFETY: the instance has the extension, and `errors` outlives the messenger.
             let messenger = unsafe { functions.create_debug_utils_messenger(&info, None) };
             self.messenger = Some(messenger.or_cannot("create a debug messenger")?);

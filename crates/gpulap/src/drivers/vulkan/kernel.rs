@@ -78,7 +78,7 @@ impl VulkanKernel {
             let set = SetLayout::new(gpu, bindings).or_cannot(format_args!("lay out {name:?}"))?;
             // A cache only saves time, so a failure to create one is ignored.
             let create = || gpu.make(|device| device.create_pipeline_cache(&cache, None)).ok();
-            let cache = (keep || cached.is_some()).then(create).flatten();
+            let cache = if keep || cached.is_some() { create() } else { None };
             let desc = PipelineDesc {
                 code: source.spirv(),
                 constants: &ranges(source, None).ranges,
@@ -158,7 +158,7 @@ impl VulkanKernel {
             Ok((handle, pipeline)) => (Ok(handle), Some(pipeline)),
             Err(fallback) => {
                 let again = || compile(source.spirv(), &ranges(source, None)).ok();
-                (Err(fallback), key.statistics.then(again).flatten())
+                (Err(fallback), if key.statistics { again() } else { None })
             }
         };
         let statistics = profiler.compiler.as_ref().zip(pipeline.as_ref()).map(|(compiler, it)| {

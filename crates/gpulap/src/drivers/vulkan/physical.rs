@@ -133,7 +133,9 @@ impl Physical {
             unsafe { functions.get_physical_device_cooperative_matrix_properties(self.handle) };
         let shape = |it: &vk::CooperativeMatrixPropertiesKHR<'_>| {
             let [a, b, c, result] = [it.a_type, it.b_type, it.c_type, it.result_type].map(scalar);
-            let (m, n, k) = (it.m_size, it.n_size, it.k_size);
+            let m = it.m_size;
+            let n = it.n_size;
+            let k = it.k_size;
             Some(MatrixShape { m, n, k, a: a?, b: b?, c: c?, result: result? })
         };
         let is_plain = |it: &&vk::CooperativeMatrixPropertiesKHR<'_>| {
@@ -151,7 +153,8 @@ impl Physical {
 
     /// Returns the capabilities of the device when it is opened with `setup`.
     pub fn describe(&self, setup: &Setup, options: &DeviceOptions) -> Capabilities {
-        let (features, size) = (setup.features, self.subgroups.size);
+        let features = setup.features;
+        let size = self.subgroups.size;
         let is_usable = |shape: &&MatrixShape| {
             let has_bf16 = [shape.a, shape.b, shape.c, shape.result].contains(&Scalar::Bf16);
             features.contains(Features::COOPERATIVE_MATRIX)
@@ -167,9 +170,10 @@ impl Physical {
             features,
             extensions: setup.extensions.names(),
             limits: self.limits(features, options),
-            subgroups: match features.contains(Features::SUBGROUP_SIZE_CONTROL) {
-                true => self.subgroups.clone(),
-                false => Subgroups { size, sizes: size..=size, per_workgroup: 0 },
+            subgroups: if features.contains(Features::SUBGROUP_SIZE_CONTROL) {
+                self.subgroups.clone()
+            } else {
+                Subgroups { size, sizes: size..=size, per_workgroup: 0 }
             },
             matrix_shapes: self.matrix_shapes.iter().filter(is_usable).copied().collect(),
             kernel_formats: vec![KernelFormat::Wgsl, KernelFormat::Spirv],
@@ -193,9 +197,10 @@ impl Physical {
         let local = heaps.filter(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));
         let allocation_bytes =
             self.allocation_bytes.min(options.allocation_bytes.unwrap_or(u64::MAX));
-        let sparse_bytes = match features.contains(Features::SPARSE_BINDING) {
-            true => self.buffer_bytes.min(limits.sparse_address_space_size),
-            false => 0,
+        let sparse_bytes = if features.contains(Features::SPARSE_BINDING) {
+            self.buffer_bytes.min(limits.sparse_address_space_size)
+        } else {
+            0
         };
         let binding = |count: u32, size: u32, alignment: u64| BindingLimits {
             count: count.min(limits.max_per_stage_resources),

@@ -45,7 +45,8 @@ impl Binding {
             ParameterKind::StorageTexel(texel) => (texel, Use::STORAGE_TEXEL_BUFFER, "store"),
             _ => return Ok(plain),
         };
-        let (instance, physical) = (&gpu.instance.raw, gpu.physical.handle);
+        let instance = &gpu.instance.raw;
+        let physical = gpu.physical.handle;
         // SAFETY: the handles are live.
         let properties =
             |format| unsafe { instance.get_physical_device_format_properties(physical, format) };
@@ -73,13 +74,16 @@ impl SetLayout {
         let descriptors: u32 = bindings.iter().map(|binding| binding.count).sum();
         let pushed = gpu.push_descriptors.is_some()
             && (1..=gpu.physical.push_descriptors).contains(&descriptors);
-        let entries = Vec::from_iter(bindings.iter().map(|binding| {
-            vk::DescriptorSetLayoutBinding::default()
-                .binding(binding.number)
-                .descriptor_type(binding.kind)
-                .descriptor_count(binding.count)
-                .stage_flags(COMPUTE)
-        }));
+        let entries: Vec<_> = bindings
+            .iter()
+            .map(|binding| {
+                vk::DescriptorSetLayoutBinding::default()
+                    .binding(binding.number)
+                    .descriptor_type(binding.kind)
+                    .descriptor_count(binding.count)
+                    .stage_flags(COMPUTE)
+            })
+            .collect();
         let mut info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&entries);
         if pushed {
             info.flags |= vk::DescriptorSetLayoutCreateFlags::PUSH_DESCRIPTOR_KHR;
@@ -114,7 +118,8 @@ impl Pipeline {
         set: &SetLayout,
         desc: &PipelineDesc<'_>,
     ) -> VkResult<Self> {
-        let (gpu, sets) = (set.handle.gpu(), [*set.handle]);
+        let gpu = set.handle.gpu();
+        let sets = [*set.handle];
         let layout = vk::PipelineLayoutCreateInfo::default()
             .set_layouts(&sets)
             .push_constant_ranges(desc.constants);
@@ -129,8 +134,9 @@ impl Pipeline {
 
         let (mut entries, mut values) = (Vec::new(), Vec::new());
         for constant in &source.specialization {
-            let (constant_id, offset, size) =
-                (constant.id, values.len() as u32, constant.value.len());
+            let constant_id = constant.id;
+            let offset = values.len() as u32;
+            let size = constant.value.len();
             entries.push(vk::SpecializationMapEntry { constant_id, offset, size });
             values.extend_from_slice(&constant.value);
         }

@@ -35,7 +35,8 @@ pub(super) struct Profiler {
 
 impl Profiler {
     pub fn start(device: &VulkanDevice, producer: Arc<Producer>) -> VkResult<Self> {
-        let (gpu, queues) = (&*device.gpu, Arc::clone(&device.queues));
+        let gpu = &*device.gpu;
+        let queues = Arc::clone(&device.queues);
         // Under `gpulap record` the layer would count the profiler's own dispatches as the
         // program's. So the profiler then dispatches nothing, and uses timestamps.
         let may_dispatch = Settings::output_from(env::var_os).is_none();
@@ -46,7 +47,8 @@ impl Profiler {
             capabilities: gpu.physical.basics.clone(),
             enabled,
             read_device_clock: enabled.calibration.map(|name| {
-                let (instance, device) = (&gpu.instance.raw, &gpu.raw);
+                let instance = &gpu.instance.raw;
+                let device = &gpu.raw;
                 if name == khr::calibrated_timestamps::NAME {
                     khr::calibrated_timestamps::Device::new(instance, device)
                         .fp()
@@ -69,14 +71,18 @@ impl Profiler {
         // destroyed. The calibration queue is locked.
         let (timer, timed_queues) = unsafe {
             let mut timer = Timer::new(info);
-            let timed = Vec::from_iter(queues.iter().zip(handles).map(|(queue, handle)| {
-                timer.add_queue(
-                    handle,
-                    queue.location.family,
-                    queue.location.ordinal,
-                    Default::default(),
-                )
-            }));
+            let timed: Vec<_> = queues
+                .iter()
+                .zip(handles)
+                .map(|(queue, handle)| {
+                    timer.add_queue(
+                        handle,
+                        queue.location.family,
+                        queue.location.ordinal,
+                        Default::default(),
+                    )
+                })
+                .collect();
             if timer.can_start_on(queues[CALIBRATION_QUEUE].location.family) {
                 timer.start(Arc::clone(&timed[CALIBRATION_QUEUE]));
             }

@@ -118,15 +118,17 @@ impl HardwareQueue {
         // SAFETY: the timeline is live.
         let tick = unsafe { self.timeline.gpu().raw.get_semaphore_counter_value(*self.timeline) }?;
         // Some drivers release the waiters of a lost device by reporting the maximum value.
-        match tick <= self.submitted.load(Acquire) {
-            true => Ok(tick),
-            false => Err(vk::Result::ERROR_DEVICE_LOST),
+        if tick <= self.submitted.load(Acquire) {
+            Ok(tick)
+        } else {
+            Err(vk::Result::ERROR_DEVICE_LOST)
         }
     }
 
     /// Waits for a tick. Returns false if the time ran out.
     pub fn wait(&self, tick: u64, timeout: Duration) -> VkResult<bool> {
-        let (gpu, began) = (self.timeline.gpu(), Instant::now());
+        let gpu = self.timeline.gpu();
+        let began = Instant::now();
         // A software device needs the core that polling would take.
         let is_software = gpu.capabilities.kind == DeviceKind::Software;
         while !is_software && began.elapsed() < timeout.min(POLLING) {

@@ -32,7 +32,8 @@ pub(super) struct Setup {
 impl Setup {
     /// Chooses everything that the device supports and `options` do not disable.
     pub fn choose(physical: &Physical, options: &DeviceOptions) -> Self {
-        let (wanted, version) = (physical.features - options.unwanted, physical.basics.api_version);
+        let wanted = physical.features - options.unwanted;
+        let version = physical.basics.api_version;
         let named: Extensions = options.extensions.iter().map(|name| c_string(name)).collect();
         let implied = PREREQUISITES.iter().filter(|(name, _)| named.has(name)).map(|pair| pair.1);
         let named: Extensions = named.iter().chain(implied).collect();
@@ -78,7 +79,8 @@ impl Setup {
 
     /// Fails unless the setup meets the driver's minimum requirements.
     pub fn check(&self, physical: &Physical) -> Result<()> {
-        let (name, version) = (&physical.basics.name, physical.basics.api_version);
+        let name = &physical.basics.name;
+        let version = physical.basics.api_version;
         ensure!(
             version >= vk::API_VERSION_1_2,
             Unsupported,

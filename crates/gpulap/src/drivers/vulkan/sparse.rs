@@ -24,7 +24,8 @@ pub(super) fn allocate(
     }
     let info = vk::BufferCreateInfo::default().flags(vk::BufferCreateFlags::SPARSE_BINDING);
     let unbound = Unbound::new(gpu, bytes, info)?;
-    let (needs, page_bytes) = (unbound.needs, unbound.needs.alignment);
+    let needs = unbound.needs;
+    let page_bytes = unbound.needs.alignment;
     let kind = heaps.choose(Memory::Device, needs)?;
     let part_bytes = (gpu.capabilities.limits.allocation_bytes / page_bytes).max(1) * page_bytes;
 
@@ -33,8 +34,8 @@ pub(super) fn allocate(
         let size = part_bytes.min(needs.size - resource_offset);
         let part = heaps.take(kind, needs.size(size), AllocationScheme::GpuAllocatorManaged)?;
         // SAFETY: the memory is only bound, and only within the suballocation.
-        let (memory, memory_offset) =
-            (unsafe { part.allocation.memory() }, part.allocation.offset());
+        let memory = unsafe { part.allocation.memory() };
+        let memory_offset = part.allocation.offset();
         let flags = vk::SparseMemoryBindFlags::empty();
         binds.push(vk::SparseMemoryBind { resource_offset, size, memory, memory_offset, flags });
         parts.push(part);

@@ -34,21 +34,16 @@ fn add_kernel() -> Arc<KernelSource> {
     let options = naga::back::spv::Options { fake_missing_bindings: true, ..Default::default() };
     let code = naga::back::spv::write_vec(&module, &info.unwrap(), &options, None).unwrap();
     Arc::new(KernelSource {
-        id: 0,
         name: "add".into(),
-        original: crate::drivers::Original::Spirv(code),
-        workgroup_size: [1; 3],
-        entry_point: "main".into(),
-        specialization: Vec::new(),
         bindings: vec![NativeBinding { binding: 3, count: 1, kind: ParameterKind::Storage }],
         block_bytes: 4,
-        subgroup_size: None,
-        subgroup_flags: Default::default(),
+        ..KernelSource::new(crate::drivers::Original::Spirv(code), "main".into(), [1; 3])
     })
 }
 
 fn transfers<'a>(buffers: &'a [&'a dyn NativeBuffer]) -> CommandsInfo<'a> {
-    let (work, name) = (Work::TRANSFERS, Some("test"));
+    let work = Work::TRANSFERS;
+    let name = Some("test");
     CommandsInfo {
         hardware_queue: 0,
         work,
@@ -94,7 +89,8 @@ fn span(buffer: usize, offset: u64, bytes: u64) -> Span {
 #[test]
 fn unaligned_transfers_work_on_every_kind_of_buffer_and_leak_nothing() {
     let device = open("allocation_bytes=1048576");
-    let (features, before) = (device.capabilities().features, device.usage());
+    let features = device.capabilities().features;
+    let before = device.usage();
     let mut targets = vec![(device.allocate(Memory::Device, 21, false).unwrap(), 0)];
     if features.contains(Features::SPARSE_BINDING) {
         targets.push((device.allocate(Memory::Device, 3 << 20, false).unwrap(), (1 << 20) - 8));
@@ -142,14 +138,16 @@ fn each_dispatch_is_timed_by_every_method() {
             let profiler =
                 device.profile(Arc::new(Producer::new(Sink::discarding(), options))).unwrap();
             let (buffers, kernels) = ([&*total], [&*kernel]);
-            let (work, profiler) = (Work::TRANSFERS | Work::KERNELS, Some(&profiler));
+            let work = Work::TRANSFERS | Work::KERNELS;
+            let profiler = Some(&profiler);
             let info =
                 CommandsInfo { work, reusable, kernels: &kernels, profiler, ..transfers(&buffers) };
             let commands = record(&*device, &info, |encoder| {
                 encoder.begin_label("sum");
                 encoder.fill(span(0, 0, 4), [0; 4]).unwrap();
                 for _ in 0..DISPATCHES {
-                    let (grid, bindings) = (NativeGrid::Direct([1; 3]), &[span(0, 0, 4)]);
+                    let grid = NativeGrid::Direct([1; 3]);
+                    let bindings = &[span(0, 0, 4)];
                     encoder.barrier();
                     encoder
                         .dispatch(&Launch {
@@ -237,7 +235,8 @@ fn texel_bindings_and_named_extensions_are_valid() {
         let compiled = unsafe { device.compile(&Arc::new(source), None, false) };
         assert_eq!(compiled.is_ok(), is_format);
         let Ok((kernel, _)) = compiled else { continue };
-        let (buffers, kernels) = ([&*total, &*texels], [&*kernel]);
+        let buffers = [&*total, &*texels];
+        let kernels = [&*kernel];
         let info = CommandsInfo { work: Work::KERNELS, kernels: &kernels, ..transfers(&buffers) };
         let commands = record(&*device, &info, |encoder| {
             let bindings = &[span(0, 0, 4), span(1, 0, 40), span(1, 0, 16)];

@@ -11,7 +11,7 @@ use super::gpu::{Gpu, UsageGuard};
 use super::host_memory::HostMemory;
 use super::native;
 use crate::drivers::NativeBuffer;
-use crate::{ErrorKind, ExternalHandle, Memory, Result};
+use crate::{ErrorKind, Memory, Result};
 
 /// wgpu rounds the size of a bound structure up to its alignment, which is at most this.
 pub(super) const PADDING: u64 = 32;
@@ -31,7 +31,8 @@ pub(crate) struct WgpuBuffer {
 impl WgpuBuffer {
     pub(super) fn new(gpu: &Arc<Gpu>, memory: Memory, bytes: u64) -> Result<Self> {
         let doing = format_args!("allocate {bytes} bytes of {memory} memory");
-        let (size, label) = (bytes.next_multiple_of(PADDING), None);
+        let size = bytes.next_multiple_of(PADDING);
+        let label = None;
         let (usage, uses) = usage(memory);
         gpu.ensure_not_lost()?;
         let core = gpu.raw.as_core().ok_or_else(|| gpu.lost())?;
@@ -83,7 +84,8 @@ impl WgpuBuffer {
     }
 
     pub(crate) fn wrap(raw: wgpu::Buffer) -> Result<Self> {
-        let (size, lacking) = (raw.size(), ESSENTIAL - raw.usage());
+        let size = raw.size();
+        let lacking = ESSENTIAL - raw.usage();
         ensure!(lacking.is_empty(), InvalidArgument, "it lacks the usage {lacking:?}");
         ensure!(
             size > 0 && size.is_multiple_of(4),
@@ -133,9 +135,5 @@ impl NativeBuffer for WgpuBuffer {
         if let Some(UsageGuard { gpu, .. }) = &self.usage {
             native::name_buffer(&gpu.raw, &self.raw, name);
         }
-    }
-
-    fn export(&self) -> Result<ExternalHandle> {
-        Err(error!(InvalidArgument, "it was not allocated as exportable"))
     }
 }

@@ -23,7 +23,7 @@ use crate::drivers::{
     Batch, CommandsInfo, Compiled, Encoder, KernelSource, Measurement, NativeBuffer, NativeDevice,
     NativeProfiler, Point, Usage, apply_options, downcast,
 };
-use crate::{Capabilities, DeviceOptions, ExternalMemory, Memory, Result};
+use crate::{Capabilities, DeviceOptions, Memory, Result};
 
 pub(crate) struct WgpuDevice {
     pub(super) gpu: Arc<Gpu>,
@@ -41,7 +41,8 @@ impl WgpuDevice {
         options: &DeviceOptions,
         is_ours: bool,
     ) -> Result<Self> {
-        let (backend, lacking) = (raw.adapter_info().backend, physical::ESSENTIAL - raw.features());
+        let backend = raw.adapter_info().backend;
+        let lacking = physical::ESSENTIAL - raw.features();
         ensure!(
             backend == native::BACKEND,
             Unsupported,
@@ -55,7 +56,8 @@ impl WgpuDevice {
         let capabilities = apply_options(offer, options)?;
         let recorder = Recorder::start(&capabilities);
         let gpu = Gpu::new(raw, queue, capabilities, is_ours);
-        let (transfers, queue) = (Transfers::default(), HardwareQueue::new(Arc::clone(&gpu)));
+        let transfers = Transfers::default();
+        let queue = HardwareQueue::new(Arc::clone(&gpu));
         Ok(Self { gpu, transfers, queue, recorder, validates: options.validate })
     }
 
@@ -71,10 +73,6 @@ impl NativeDevice for WgpuDevice {
 
     fn allocate(&self, memory: Memory, bytes: u64, _: bool) -> Result<Box<dyn NativeBuffer>> {
         Ok(Box::new(WgpuBuffer::new(&self.gpu, memory, bytes)?))
-    }
-
-    unsafe fn import_buffer(&self, _: ExternalMemory) -> Result<Box<dyn NativeBuffer>> {
-        Err(error!(Unsupported, "{} cannot import memory", self.gpu.capabilities.name))
     }
 
     fn trim(&self) {

@@ -35,7 +35,7 @@ pub(super) struct WgpuEncoder<'a> {
 
 impl<'a> WgpuEncoder<'a> {
     pub fn begin(device: &'a WgpuDevice, info: &CommandsInfo<'a>) -> Self {
-        let buffers = Vec::from_iter(info.buffers.iter().map(|&it| downcast::<WgpuBuffer>(it)));
+        let buffers: Vec<_> = info.buffers.iter().map(|&it| downcast::<WgpuBuffer>(it)).collect();
         let mapped = buffers.iter().filter(|it| it.mapping().is_some()).map(|it| it.raw.clone());
         let profiler = info.profiler.map(|it| downcast::<Profiler>(&**it));
         let commands = WgpuCommands {
@@ -108,7 +108,8 @@ impl<'a> WgpuEncoder<'a> {
             NativeGrid::Direct(groups) => Some(groups),
             NativeGrid::Indirect(_) => None,
         };
-        let (kernel, constants) = (Arc::clone(source), launch.constants.into());
+        let kernel = Arc::clone(source);
+        let constants = launch.constants.into();
         self.push(
             LoggedCommand::Dispatch { kernel, groups, constants, repeats: launch.repeats },
             raw,
@@ -121,10 +122,8 @@ impl<'a> WgpuEncoder<'a> {
         storage: &[usize],
         raw: &mut Vec<Raw>,
     ) -> Result<wgpu::BindGroup> {
-        let (kernel, key) = (
-            downcast::<WgpuKernel>(self.kernels[launch.kernel]),
-            (launch.kernel, launch.bindings.to_vec()),
-        );
+        let kernel = downcast::<WgpuKernel>(self.kernels[launch.kernel]);
+        let key = (launch.kernel, launch.bindings.to_vec());
         if let Some(group) = self.groups.get(&key) {
             return Ok(group.clone());
         }
@@ -138,7 +137,8 @@ impl<'a> WgpuEncoder<'a> {
             });
         }
         let entry = |at: usize| {
-            let (buffer, offset) = (&locations[at].0, locations[at].1);
+            let buffer = &locations[at].0;
+            let offset = locations[at].1;
             let size = launch.bindings[at].bytes.next_multiple_of(4).max(kernel.least_bytes[at]);
             let size = wgpu::BufferSize::new(size.min(buffer.size() - offset));
             let resource =
@@ -186,13 +186,15 @@ impl Encoder for WgpuEncoder<'_> {
         if let Some(kernel) = kernel.downcast_ref() {
             return self.dispatch_with_views(kernel, launch);
         }
-        let (kernel, mut raw) = (downcast::<WgpuKernel>(kernel), Vec::new());
+        let kernel = downcast::<WgpuKernel>(kernel);
+        let mut raw = Vec::new();
         let bound = kernel.source.bindings.iter().zip(launch.bindings);
         let storage = bound.filter(|(binding, _)| binding.kind == ParameterKind::Storage);
-        let storage = Vec::from_iter(storage.map(|(_, span)| span.buffer));
+        let storage: Vec<_> = storage.map(|(_, span)| span.buffer).collect();
         let group = self.bind(launch, &storage, &mut raw)?;
         let grid = self.grid(launch, &storage, &mut raw)?;
-        let (mut constants, repeats) = (launch.constants.to_vec(), launch.repeats);
+        let mut constants = launch.constants.to_vec();
+        let repeats = launch.repeats;
         constants.resize(kernel.block_bytes, 0);
         let pipeline = kernel.pipeline.clone();
         raw.push(Raw::Dispatch(Dispatch { pipeline, group, constants, grid, repeats }));
@@ -201,10 +203,10 @@ impl Encoder for WgpuEncoder<'_> {
     }
 
     fn timestamp(&mut self, target: Span) -> Result<()> {
-        let (WgpuDevice { gpu, transfers, .. }, (buffer, offset)) =
-            (self.device, self.locate(target));
+        let WgpuDevice { gpu, transfers, .. } = self.device;
+        let (buffer, offset) = self.locate(target);
         let needs_pass = !gpu.has(wgpu::Features::TIMESTAMP_QUERY_INSIDE_ENCODERS);
-        let idle = needs_pass.then(|| transfers.idle(gpu, buffer)).transpose()?;
+        let idle = if needs_pass { Some(transfers.idle(gpu, buffer)?) } else { None };
         self.push(
             LoggedCommand::Timestamp,
             vec![Raw::Timestamp { target: (buffer.clone(), offset), idle }],

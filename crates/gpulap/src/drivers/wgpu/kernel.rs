@@ -89,7 +89,8 @@ impl WgpuKernel {
         };
         let (pipeline, layout, cache) =
             gpu.try_call("compile it", ErrorKind::InvalidKernel, build)?;
-        let (source, block_bytes) = (Arc::clone(source), block_bytes as usize);
+        let source = Arc::clone(source);
+        let block_bytes = block_bytes as usize;
         let kernel =
             Self { source, pipeline, layout, block_bytes, least_bytes, _usage: gpu.count(0) };
         Ok((kernel, cache.filter(|_| keep).and_then(|cache| cache.get_data())))
@@ -180,7 +181,8 @@ unsafe fn shader(
         Original::Native(format, code) if *format == wanted => Some(String::from_utf8_lossy(code)),
         _ => None,
     };
-    let (name, workgroup_size) = (Cow::from(&source.entry_point), source.workgroup_size.into());
+    let name = Cow::from(&source.entry_point);
+    let workgroup_size = source.workgroup_size.into();
     let descriptor = wgpu::ShaderModuleDescriptorPassthrough {
         label,
         entry_points: vec![wgpu::PassthroughShaderEntryPoint { name, workgroup_size }].into(),

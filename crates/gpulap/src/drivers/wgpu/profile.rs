@@ -18,8 +18,6 @@ impl NativeProfiler for Profiler {
     fn device_number(&self) -> u32 {
         self.0.device
     }
-
-    fn end(&self) {}
 }
 
 pub(super) struct BatchTimes {
@@ -51,7 +49,7 @@ impl BatchTimes {
             let pending = journal.begin(0, log(commands), is_reusable);
             (journal, pending)
         };
-        let journal_batches = Vec::from_iter(journals.into_iter().map(begin));
+        let journal_batches: Vec<_> = journals.into_iter().map(begin).collect();
 
         let times_passes = gpu.capabilities.clock.is_some();
         let times_all = times_passes && gpu.has(wgpu::Features::TIMESTAMP_QUERY_INSIDE_ENCODERS);
@@ -111,7 +109,7 @@ impl Measurement for BatchTimes {
             unsafe { self.queries.read(number, is_native) }
         };
         let timed = self.pairs.iter().zip(steps(&self.commands));
-        let readings = Vec::from_iter(timed.map(|(&pair, step)| read(pair, step.is_native())));
+        let readings: Vec<_> = timed.map(|(&pair, step)| read(pair, step.is_native())).collect();
         let written = readings.iter().flatten().map(|ticks| ticks[1]).rfind(|&ticks| ticks != 0);
         let mut durations = Vec::new();
         for (journal, pending) in &self.journal_batches {

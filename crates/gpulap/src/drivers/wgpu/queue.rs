@@ -32,13 +32,15 @@ impl HardwareQueue {
         batch: &Batch<'_>,
         journals: Vec<Arc<Journal>>,
     ) -> Result<Option<BatchTimes>> {
-        let commands =
-            Vec::from_iter(batch.commands.iter().map(|it| downcast::<WgpuCommands>(&**it)));
+        let commands: Vec<_> =
+            batch.commands.iter().map(|it| downcast::<WgpuCommands>(&**it)).collect();
         let raw = commands.iter().flat_map(|it| &it.steps).flat_map(|step| &step.raw);
-        let clock_targets = Vec::from_iter(raw.filter_map(|raw| match raw {
-            Raw::Timestamp { target, .. } => Some(target),
-            _ => None,
-        }));
+        let clock_targets: Vec<_> = raw
+            .filter_map(|raw| match raw {
+                Raw::Timestamp { target, .. } => Some(target),
+                _ => None,
+            })
+            .collect();
         // The caller's timestamps get the first pairs, since a profile can cope with too few.
         let readings = clock_targets.len();
         let times = (readings > 0 || !journals.is_empty()).then(|| {

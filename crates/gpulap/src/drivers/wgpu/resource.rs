@@ -41,7 +41,8 @@ impl WgpuDevice {
             InvalidArgument,
             "kernels cannot use it; make it with D3D12_RESOURCE_FLAG_ALLOW_UNORDERED_ACCESS"
         );
-        let (size, usage) = (description.Width, ESSENTIAL | wgpu::BufferUsages::INDIRECT);
+        let size = description.Width;
+        let usage = ESSENTIAL | wgpu::BufferUsages::INDIRECT;
         let descriptor =
             wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
         // SAFETY: the resource was created on this device, and is as described.

@@ -56,7 +56,8 @@ pub(super) struct Queries(Vec<(Arc<QueryBlock>, Range<u32>)>);
 impl Timestamps {
     /// Allocates pairs of queries. The result has fewer than `pairs` if there is no room.
     pub fn allocate(&self, gpu: &Arc<Gpu>, pairs: usize) -> Queries {
-        let (mut blocks, mut queries) = (self.0.lock(), Queries::default());
+        let mut blocks = self.0.lock();
+        let mut queries = Queries::default();
         for (_, used) in blocks.iter_mut().filter(|(block, _)| Arc::strong_count(block) == 1) {
             *used = 0;
         }
@@ -82,7 +83,8 @@ impl Timestamps {
 
 impl QueryBlock {
     fn new(gpu: &Arc<Gpu>) -> Option<Self> {
-        let (ty, count) = (wgpu::QueryType::Timestamp, 2 * BLOCK_PAIRS);
+        let ty = wgpu::QueryType::Timestamp;
+        let count = 2 * BLOCK_PAIRS;
         let descriptor = wgpu::QuerySetDescriptor { label: Some("gpulap: times"), ty, count };
         let set = gpu
             .try_call("create queries", ErrorKind::Driver, |it| it.create_query_set(&descriptor));
@@ -115,8 +117,8 @@ impl Queries {
     /// Resolves the queries, all of which must have been written.
     pub fn resolve(&self, encoder: &mut StepEncoder) {
         for (block, pairs) in &self.0 {
-            let (queries, offset) =
-                (2 * pairs.start..2 * pairs.end, u64::from(pairs.start) * PAIR_BYTES);
+            let queries = 2 * pairs.start..2 * pairs.end;
+            let offset = u64::from(pairs.start) * PAIR_BYTES;
             encoder.raw().resolve_query_set(&block.set, queries, &block.results.raw, offset);
         }
     }

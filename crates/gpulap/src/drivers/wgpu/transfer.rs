@@ -115,7 +115,8 @@ fn by_kernel(
     pattern: u32,
 ) -> Result<Vec<Raw>> {
     let part = |done: u64| {
-        let (source, target) = ((source.0, source.1 + done), (target.0, target.1 + done));
+        let source = (source.0, source.1 + done);
+        let target = (target.0, target.1 + done);
         Raw::Dispatch(run(gpu, pipeline, source, target, (bytes - done).min(RUN_BYTES), pattern))
     };
     let parts = (0..bytes).step_by(RUN_BYTES as usize).map(part);

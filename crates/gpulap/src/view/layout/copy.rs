@@ -29,7 +29,8 @@ impl Layout {
             let empty = Self::from_parts(0, [(0, 1)].into_iter());
             return (empty, empty);
         }
-        let (mut source, mut target) = (*source, *target);
+        let mut source = *source;
+        let mut target = *target;
         let mut parts = SmallVec::<[_; MAX_DIMENSIONS]>::new();
         for d in 0..target.dimensions {
             if target.strides[d] < 0 {
@@ -68,8 +69,8 @@ impl Layout {
     /// The positions on both sides for each index into the first `outer` dimensions.
     fn starts(source: Self, target: Self, outer: usize) -> impl Iterator<Item = (u64, u64)> {
         let count = if target.is_empty() { 0 } else { target.shape[..outer].iter().product() };
-        let (mut index, mut next) =
-            ([0; MAX_DIMENSIONS], (source.offset as i64, target.offset as i64));
+        let mut index = [0; MAX_DIMENSIONS];
+        let mut next = (source.offset as i64, target.offset as i64);
         (0..count).map(move |_: u64| {
             let start = (next.0 as u64, next.1 as u64);
             for d in (0..outer).rev() {

@@ -57,8 +57,9 @@ proptest! {
     fn parts_of_a_layout_are_those_of_the_model(
         (layout, _) in pairs(), d in 0..5_usize, a in 0..4_u64, b in 0..5_u64,
     ) {
-        let positions = Vec::from_iter(model(&layout).into_values());
-        let (lowest, highest) = (positions.iter().min(), positions.iter().max());
+        let positions: Vec<_> = model(&layout).into_values().collect();
+let lowest = positions.iter().min();
+let highest = positions.iter().max();
         assert_eq!(layout.extent(), lowest.zip(highest).map_or(0..0, |(&low, high)| low..high + 1));
         assert_eq!(layout.len(), positions.len() as u64);
         assert_eq!(layout.is_contiguous(), positions.is_sorted_by(|&at, &next| at + 1 == next));
@@ -82,10 +83,10 @@ proptest! {
 
     #[test]
     fn a_merged_copy_moves_the_same_elements((from, to) in pairs()) {
-        let mut expected = Vec::from_iter(model(&from).into_values().zip(model(&to).into_values()));
+        let mut expected: Vec<_> = model(&from).into_values().zip(model(&to).into_values()).collect();
         let (source, target) = Layout::merge(&from, &to);
         let (length, runs) = Layout::runs(&source, &target);
-        let mut moved = Vec::from_iter(runs.flat_map(|(a, b)| (a..).zip(b..b + length)));
+        let mut moved: Vec<_> = runs.flat_map(|(a, b)| (a..).zip(b..b + length)).collect();
         moved.sort_unstable();
         expected.sort_unstable();
         assert_eq!(moved, expected);

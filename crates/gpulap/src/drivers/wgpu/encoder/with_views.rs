@@ -15,7 +15,9 @@ impl WgpuEncoder<'_> {
         launch: &Launch<'_>,
     ) -> Result<()> {
         let Kernel(kernel) = kernel;
-        let (device, mut raw, mut afterwards) = (self.device, Vec::new(), Vec::new());
+        let device = self.device;
+        let mut raw = Vec::new();
+        let mut afterwards = Vec::new();
         let grid_span = match &launch.grid {
             NativeGrid::Indirect(span) => Some(span),
             NativeGrid::Direct(_) => None,
@@ -29,7 +31,7 @@ impl WgpuEncoder<'_> {
 
         let bound = || kernel.views.iter().zip(launch.bindings);
         let written = bound().filter(|(view, _)| view.is_writable);
-        let written = Vec::from_iter(written.map(|(_, span)| span.buffer));
+        let written: Vec<_> = written.map(|(_, span)| span.buffer).collect();
         let mut locations = Vec::new();
         for (&View { element_bytes, is_writable, .. }, &span) in bound() {
             // A view begins at a whole element, and a resource is either read-only or writable.
@@ -51,7 +53,8 @@ impl WgpuEncoder<'_> {
         }
 
         let grid = self.grid(launch, &written, &mut raw)?;
-        let (pipeline, repeats) = (Arc::clone(kernel), launch.repeats);
+        let pipeline = Arc::clone(kernel);
+        let repeats = launch.repeats;
         let mut constants = launch.constants.to_vec();
         constants.resize(kernel.source.block_bytes as usize, 0);
         raw.push(Raw::Native(Box::new(Dispatch { pipeline, locations, constants, grid, repeats })));

@@ -44,7 +44,8 @@ pub fn memory_bytes(adapter: &Adapter) -> Option<u64> {
 
 /// Reads the queue's clock. Under Wine the call succeeds with zeros, which gives `None`.
 pub fn calibrate(device: &Device) -> Option<u64> {
-    let (mut on_device, mut on_host) = (0, 0);
+    let mut on_device = 0;
+    let mut on_host = 0;
     // SAFETY: the queue is live, and is only queried.
     unsafe {
         device.as_hal::<Api>()?.raw_queue().GetClockCalibration(&mut on_device, &mut on_host)

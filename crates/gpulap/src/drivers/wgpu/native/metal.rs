@@ -33,7 +33,8 @@ pub fn memory_bytes(adapter: &Adapter) -> Option<u64> {
 
 /// Reads the device's clock. Metal returns zeros if it cannot, which gives `None`.
 pub fn calibrate(device: &Device) -> Option<u64> {
-    let (mut on_host, mut on_device) = (0, 0);
+    let mut on_host = 0;
+    let mut on_device = 0;
     let (to_host, to_device) = (NonNull::from(&mut on_host), NonNull::from(&mut on_device));
     // SAFETY: the device is live, and both pointers are to timestamps.
     unsafe {

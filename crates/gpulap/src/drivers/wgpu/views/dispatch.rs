@@ -87,7 +87,8 @@ impl Recorded {
         dispatch: &Dispatch,
         times: Option<(&wgpu::Buffer, u64)>,
     ) -> Direct3d<Self> {
-        let (list, kind) = (self.list.clone(), D3D12_QUERY_TYPE_TIMESTAMP);
+        let list = self.list.clone();
+        let kind = D3D12_QUERY_TYPE_TIMESTAMP;
         let queries = times.map(|_| self.queries()).transpose()?;
         // SAFETY: the list is open, and keeps all that it refers to. The caller promises the rest.
         unsafe {
@@ -157,7 +158,8 @@ impl Recorded {
             // SAFETY: the caller vouches for the grid.
             &Grid::Direct([x, y, z]) => &move || unsafe { list.Dispatch(x, y, z) },
             Grid::Indirect(buffer, offset) => {
-                let (signature, counts) = (self.indirect_signature()?, self.resource(buffer)?);
+                let signature = self.indirect_signature()?;
+                let counts = self.resource(buffer)?;
                 // SAFETY: the caller vouches for the grid.
                 &move || unsafe { list.ExecuteIndirect(&signature, 1, &counts, *offset, None, 0) }
             }

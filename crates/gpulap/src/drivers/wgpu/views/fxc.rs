@@ -37,7 +37,8 @@ pub fn compile(source: &[u8], entry_point: &str, target: &CStr) -> Result<Vec<u8
     // SAFETY: it is the system's compiler, which is harmless to load.
     let library = unsafe { Library::new(LIBRARY) }.map_err(missing)?;
     // The blobs are declared after the library, which must outlive them.
-    let (mut code, mut messages) = (None, None);
+    let mut code = None;
+    let mut messages = None;
     // SAFETY: `Compile` is the function's type, and each pointer is valid or may be null.
     let result = unsafe {
         library.get::<Compile>(b"D3DCompile").map_err(missing)?(

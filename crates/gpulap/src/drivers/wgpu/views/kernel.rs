@@ -38,7 +38,7 @@ impl Kernel {
         let Original::Native(_, text) = &source.original else {
             return Err(error!(Unsupported, "on Direct3D 12, only HLSL can have texel buffers"));
         };
-        let views = Vec::from_iter(source.bindings.iter().map(|binding| View::of(binding.kind)));
+        let views: Vec<_> = source.bindings.iter().map(|binding| View::of(binding.kind)).collect();
         let code = fxc::compile(text, &source.entry_point, c"cs_5_1")?;
         let root = format!("#define ROOT \"{}\"", root_signature(&views, source.block_bytes));
         let root = fxc::compile(root.as_bytes(), "ROOT", c"rootsig_1_0")?;
@@ -60,7 +60,8 @@ impl Kernel {
         // SAFETY: the description's pointers are live, and the caller vouches for the code.
         let state = unsafe { device.CreateComputePipelineState(&description) };
         drop(ManuallyDrop::into_inner(description.pRootSignature));
-        let (source, state) = (Arc::clone(source), state.map_err(failed)?);
+        let source = Arc::clone(source);
+        let state = state.map_err(failed)?;
         Ok(Self(Arc::new(Pipeline { source, views, root, state, _usage: gpu.count(0) })))
     }
 }
