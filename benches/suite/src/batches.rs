@@ -76,11 +76,14 @@ pub fn against_raw(session: &mut Session) -> Result<()> {
             medians.iter().fold((f64::MAX, 0.0), |(a, b), &it| (it.min(a), it.max(b)));
         let (median, seconds) = (Samples(vec![medians]).median(), Samples(vec![seconds]).median());
         let log = &mut session.log;
-        let time = Figure::new(format!("A kernel whose loop runs {rounds} ×"), median / 1e3, "µs");
+        let time =
+            Figure::new(format!("Time of a kernel that loops {rounds} ×"), median / 1e3, "µs");
         log.figure(time.baseline("raw", raw_ns / 1e3).within(MAX_FROM_RAW, "raw"));
-        let apart = Figure::new("Its runs lie apart by", 100.0 * (most / least - 1.0), "%");
+        let apart = Figure::new("Spread of the three runs", 100.0 * (most / least - 1.0), "%");
         log.figure(apart.at_most(MAX_PERCENT_APART));
-        log.figure(Figure::new("Its answer takes", seconds - opening, "s").at_most(MAX_SECONDS));
+        log.figure(
+            Figure::new("Time until the result", seconds - opening, "s").at_most(MAX_SECONDS),
+        );
     }
 
     let rounds = all_rounds[all_rounds.len() / 2];
@@ -89,7 +92,7 @@ pub fn against_raw(session: &mut Session) -> Result<()> {
     let printed =
         session.run_alone(TITLE, bench(session, &baseline?).arg("--against").arg(longer?))?;
     let candidate = &printed["variants"][1];
-    let what = format!("The speed with 3.1% more rounds, called {}", candidate["verdict"]);
+    let what = format!("Speedup with 3.1% more loops, verdict {}", candidate["verdict"]);
     session.log.figure(Figure::new(what, number(&candidate["speedup"])?, "times"));
     if candidate["verdict"] != "slower" && !session.software {
         session.log.failure("3.1% more rounds", &anyhow!("the difference was not found"));
@@ -125,9 +128,9 @@ pub fn against_itself(session: &mut Session) -> Result<()> {
     let [same, inconclusive, faster, slower] =
         ["same", "inconclusive", "faster", "slower"].map(count);
     let figure = |what, count: usize| Figure::new(what, count as f64, "");
-    session.log.figure(figure("Called the same", same).at_least(MIN_SAME));
-    session.log.figure(figure("Called inconclusive", inconclusive));
-    session.log.figure(figure("Called faster or slower", faster + slower).at_most(1.0));
+    session.log.figure(figure("Verdict: same", same).at_least(MIN_SAME));
+    session.log.figure(figure("Verdict: inconclusive", inconclusive));
+    session.log.figure(figure("Verdict: faster or slower", faster + slower).at_most(1.0));
     if faster + slower > 1 {
         session.log.failure("verdicts", &anyhow!("more than 1 in {TRIALS} found a difference"));
     }

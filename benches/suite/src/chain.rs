@@ -11,9 +11,9 @@ use super::samples::Samples;
 use super::session::Session;
 
 const CHAINS: [(&str, &str); 3] = [
-    ("tiny", "1 group, a barrier after each"),
-    ("wide", "Many groups, a barrier after each"),
-    ("overlapping", "1 group, no barriers"),
+    ("tiny", "1 workgroup, with barriers"),
+    ("wide", "Many workgroups, with barriers"),
+    ("overlapping", "1 workgroup, no barriers"),
 ];
 const MAX_DEVICE_US: f64 = 0.6;
 const MAX_HOST_US: f64 = 0.3;
@@ -66,7 +66,7 @@ pub fn run(session: &mut Session) -> Result<()> {
     for name in runs.timed_by("shader", PLAIN).chain(runs.timed_by("timestamp", PLAIN)) {
         let by_shader = runs.timed_by("shader", PLAIN).any(|other| other == name);
         let figure = |what: &str, time: &dyn Fn(&str) -> Samples| {
-            let figure = Figure::new(format!("{what}, {name}"), time(name).median(), "µs");
+            let figure = Figure::new(format!("{what}, {name} timing"), time(name).median(), "µs");
             figure.baseline(PLAIN, time(PLAIN).median()).peer(BARE, time(BARE).median())
         };
         for (chain, description) in CHAINS {
@@ -77,7 +77,7 @@ pub fn run(session: &mut Session) -> Result<()> {
                 _ => figure,
             });
         }
-        let figure = figure("The host's part of the first", &|config| host(config, "tiny"));
+        let figure = figure("Host time, 1 workgroup with barriers", &|config| host(config, "tiny"));
         log.figure(if by_shader { figure.at_most_over(MAX_HOST_US, PLAIN) } else { figure });
     }
     runs.judge_memory(log);

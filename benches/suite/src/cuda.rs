@@ -1,5 +1,4 @@
-//! What the CUDA probe costs, against bare CUPTI, Nsight Systems and `torch.profiler`; and what the
-//! runtime costs on CUDA.
+//! What the CUDA probe and the runtime on CUDA cost, against CUPTI and other profilers.
 
 use std::path::Path;
 use std::process::Command;
@@ -79,7 +78,9 @@ pub fn launches(session: &mut Session) -> Result<()> {
         let printed = config.run(session, &bare, Command::new(&program), session.limit);
         runs.add(session, TITLE, config, printed);
     }
-    for (field, what) in [("stream_us", "A launch on a stream"), ("graph_us", "A graph's node")] {
+    for (field, what) in
+        [("stream_us", "Time per launch on a stream"), ("graph_us", "Time per graph node")]
+    {
         let [plain, bare, ours, lean, nsight] =
             configs.map(|config| runs.show(session, config, field, "µs"));
         let figure = |what: String, time| {
@@ -121,16 +122,16 @@ pub fn gpt2(session: &mut Session) -> Result<()> {
     }
     let [plain, bare, ours, torch] =
         configs.map(|config| runs.show(session, config, "pass_ms", "ms"));
-    let figure =
-        Figure::new("A forward pass", ours, "ms").baseline("plain", plain).peer("bare", bare);
+    let figure = Figure::new("Time per forward pass", ours, "ms")
+        .baseline("plain", plain)
+        .peer("bare", bare);
     session
         .log
         .figure(figure.peer("`torch.profiler`", torch).at_most_times(MAX_GPT2_OVER_PLAIN, "plain"));
     Ok(())
 }
 
-/// Returns the order of runs. Every other round is reversed, so that drift favours no
-/// configuration.
+/// Returns the order of runs. Every other round is reversed, so that drift favours none.
 fn alternating_order<const N: usize>(configs: [Config; N], rounds: usize) -> Vec<Config> {
     configs
         .into_iter()

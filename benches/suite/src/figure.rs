@@ -1,6 +1,19 @@
 //! One measured figure, with its baseline, other tools' figures and its targets.
 
-pub const COLUMNS: [&str; 6] = ["Figure", "gpulap", "Floor", "Peers", "Judged as", "Target"];
+pub const COLUMNS: [&str; 6] = ["Measurement", "gpulap", "Baseline", "Others", "Result", "Target"];
+
+/// Spells out the short name of a baseline or a tool, so that a table needs no key.
+fn label(name: &str) -> &str {
+    match name {
+        "plain" => "unprofiled",
+        "bare" => "minimal tracer",
+        "logger" => "llama.cpp's profiler",
+        "raw" => "direct calls",
+        "raw, from a slice" => "direct calls from a slice",
+        "raw with events" => "direct calls with events",
+        other => other,
+    }
+}
 
 #[must_use]
 pub struct Figure {
@@ -38,7 +51,7 @@ impl Figure {
     pub fn at_most(self, most: f64) -> Self {
         let reached = self.amount(self.ours);
         let is_met = self.ours <= most;
-        let wanted = format!("{most} {}", self.unit).trim_end().into();
+        let wanted = format!("at most {most} {}", self.unit).trim_end().into();
         self.target(reached, wanted, is_met)
     }
 
@@ -52,7 +65,8 @@ impl Figure {
     /// In this method and the next ones, `name` refers to the baseline or to another tool.
     pub fn at_most_times(self, most: f64, name: &str) -> Self {
         let ratio = self.ours / self.value_of(name);
-        self.target(format!("{} × {name}", number(ratio)), most.to_string(), ratio <= most)
+        let reached = format!("{} × {}", number(ratio), label(name));
+        self.target(reached, format!("at most {most} ×"), ratio <= most)
     }
 
     pub fn at_most_over(self, most: f64, name: &str) -> Self {
@@ -64,15 +78,16 @@ impl Figure {
     pub fn with_extra(self, extra: f64, most: f64, name: &str) -> Self {
         let sign = if extra < 0.0 { '−' } else { '+' };
         let amount = self.amount(extra.abs());
-        let wanted = format!("+ {most} {}", self.unit);
-        self.target(format!("{name} {sign} {amount}"), wanted, extra <= most)
+        let wanted = format!("at most + {most} {}", self.unit);
+        self.target(format!("{} {sign} {amount}", label(name)), wanted, extra <= most)
     }
 
     /// Requires the figure to be within this fraction of the named value, either way.
     pub fn within(self, part: f64, name: &str) -> Self {
         let ratio = self.ours / self.value_of(name);
-        let wanted = format!("1 ± {}", (part * 1e3).round() / 1e3);
-        self.target(format!("{} × {name}", number(ratio)), wanted, (ratio - 1.0).abs() <= part)
+        let wanted = format!("1 ± {} ×", (part * 1e3).round() / 1e3);
+        let reached = format!("{} × {}", number(ratio), label(name));
+        self.target(reached, wanted, (ratio - 1.0).abs() <= part)
     }
 
     pub fn misses(&self) -> usize {
@@ -82,12 +97,14 @@ impl Figure {
     /// Returns the figure's row under [`COLUMNS`]. A result that misses its target is bold.
     pub fn cells(&self) -> [String; 6] {
         let named = |others: &[(String, f64)]| {
-            let each = others.iter().map(|(name, value)| format!("{name} {}", number(*value)));
-            Vec::from_iter(each).join(", ")
+            let cell =
+                |(name, value): &(String, f64)| format!("{}: {}", label(name), self.amount(*value));
+            others.iter().map(cell).collect::<Vec<_>>().join("; ")
         };
         let each = |text: fn(&Target) -> String| Vec::from_iter(self.targets.iter().map(text));
-        let reached =
-            each(|it| if it.is_met { it.reached.clone() } else { format!("**{}**", it.reached) });
+        let reached = each(|it| {
+            if it.is_met { it.reached.clone() } else { format!("**{} (missed)**", it.reached) }
+        });
         [
             self.what.clone(),
             self.amount(self.ours),
@@ -130,8 +147,9 @@ mod tests {
     fn only_a_missed_target_is_bold() {
         let figure = Figure::new("Record", 2.4, "µs").baseline("raw", 2.0).peer("wgpu", 30.25);
         let figure = figure.at_most_times(1.15, "raw").at_most_over(0.5, "raw");
-        let judged = "**1.200 × raw**; raw + 0.400 µs";
-        let cells = ["Record", "2.400 µs", "raw 2", "wgpu 30.25", judged, "1.15; + 0.5 µs"];
+        let result = "**1.200 × direct calls (missed)**; direct calls + 0.400 µs";
+        let target = "at most 1.15 ×; at most + 0.5 µs";
+        let cells = ["Record", "2.400 µs", "direct calls: 2 µs", "wgpu: 30.25 µs", result, target];
         assert_eq!((figure.cells(), figure.misses()), (cells.map(String::from), 1));
     }
 
@@ -145,6 +163,6 @@ mod tests {
     fn what_was_not_measured_meets_no_target() {
         let figure = Figure::new("Record", 2.0, "µs").baseline("raw", f64::NAN);
         let figure = figure.within(0.03, "raw").at_most_over(1.0, "raw").at_most_times(1.0, "wgpu");
-        assert_eq!((figure.misses(), &*figure.cells()[2]), (3, "raw (not measured)"));
+        assert_eq!((figure.misses(), &*figure.cells()[2]), (3, "direct calls: (not measured) µs"));
     }
 }

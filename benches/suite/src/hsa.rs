@@ -49,8 +49,8 @@ pub fn run(session: &mut Session) -> Result<()> {
     compare("CPU time of the submitting thread", MAX_US, "µs", |it| us(it.thread_ns));
     compare("CPU time of all threads", MAX_US, "µs", |it| us(it.process_ns));
     let most = MAX_PROBE_MEGABYTES;
-    compare("Peak memory at 100,000", most, "MB", |it| it.early_peak_bytes as f64 / 1e6);
-    compare("Peak memory at 1,000,000", most, "MB", |it| it.peak_bytes as f64 / 1e6);
+    compare("Peak memory after 100,000", most, "MB", |it| it.early_peak_bytes as f64 / 1e6);
+    compare("Peak memory after 1,000,000", most, "MB", |it| it.peak_bytes as f64 / 1e6);
     session.log.figure(Figure::new("Left untimed", untimed as f64, "dispatches").at_most(0.0));
     Ok(())
 }

@@ -92,7 +92,7 @@ impl Workload {
         }
         let figure = |name: &str| {
             let each = |name: &str| times(name).median() / 1e3 / f64::from(prompt + generated);
-            let figure = Figure::new(format!("A token, {name}"), each(name), "µs");
+            let figure = Figure::new(format!("Time per token, {name} timing"), each(name), "µs");
             figure.baseline(PLAIN, each(PLAIN)).peer(BARE, each(BARE)).peer(LOGGER, each(LOGGER))
         };
         for name in runs.timed_by("shader", PLAIN) {
@@ -103,7 +103,7 @@ impl Workload {
         }
         for (Config { name, .. }, runs) in &runs.0 {
             if let Some((summary, bytes)) = runs.last().and_then(|run| run.recorded.as_ref()) {
-                let what = format!("A dispatch on disk, {name}");
+                let what = format!("Disk space per dispatch, {name} timing");
                 let each = *bytes as f64 / summary.dispatches as f64;
                 log.figure(Figure::new(what, each, "bytes").at_most(MAX_BYTES_A_DISPATCH));
             }
@@ -132,7 +132,7 @@ pub fn compare_outputs(session: &mut Session) -> Result<()> {
         let expected =
             &runs.of(PLAIN).first().context("this needs the configuration plain")?.printed;
         let hashes = runs.0.iter().flat_map(|(_, runs)| runs).map(|run| &run.printed);
-        let what = format!("Recorded runs of {} with other logits", model.name);
+        let what = format!("Recorded runs of {} whose logits differ", model.name);
         let differing = hashes.filter(|&hash| hash != expected).count();
         session.log.figure(Figure::new(what, differing as f64, "").at_most(0.0));
         for (Config { name, .. }, runs) in &runs.0 {

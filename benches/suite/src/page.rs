@@ -54,7 +54,7 @@ mod tests {
         let section = |part, table| format!("<!-- cargo xtask bench {part} -->\n{table}{END}\n");
         let mut page = Page(section("one", "old\n") + &section("two", "kept\n"));
         page.fill("one", &[Figure::new("Wait", 2.0, "s")], "a GPU").unwrap();
-        let new = "| Figure | gpulap |\n|---|---|\n| Wait | 2 s |\n\nOn a GPU.\n";
+        let new = "| Measurement | gpulap |\n|---|---|\n| Wait | 2 s |\n\nOn a GPU.\n";
         assert_eq!(page.text(), section("one", new) + &section("two", "kept\n"));
         assert!(page.fill("three", &[], "a GPU").is_err());
     }

@@ -15,8 +15,7 @@ impl Samples {
         Self(vec![pairs.map(|(own, other)| own - other).collect()])
     }
 
-    /// Describes the interquartile range, and the range of the runs' medians, relative to the
-    /// median.
+    /// Describes the interquartile range and the range of the runs' medians, in percent.
     pub fn spread(&self) -> String {
         let width = |values: Vec<f64>, low, high| {
             100.0 * (quantile(values.clone(), high) - quantile(values, low)) / self.median()

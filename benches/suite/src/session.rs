@@ -220,7 +220,7 @@ impl<T> Runs<T> {
         // Use the minimum, as a run that fills the driver's shader cache holds the compiler too.
         let peak = |name| self.of(name).iter().map(|run| run.peak_bytes).min().unwrap_or(0) as f64;
         for name in self.timed_by("shader", PLAIN).chain(self.timed_by("timestamp", PLAIN)) {
-            let figure = Figure::new(format!("Peak memory, {name}"), peak(name) / 1e6, "MB");
+            let figure = Figure::new(format!("Peak memory, {name} timing"), peak(name) / 1e6, "MB");
             let figure = figure.baseline(PLAIN, peak(PLAIN) / 1e6);
             log.figure(figure.at_most_over(MAX_PROBE_MEGABYTES, PLAIN));
         }

@@ -44,10 +44,12 @@ pub fn run(session: &mut Session) -> Result<()> {
             let [meant, spun, read] =
                 [kernel.meant_ns, kernel.spun_ns, read_ns as f64].map(|ns| ns / 1e3);
             log.line(format!("    meant {meant:3} µs, spun {spun:7.3}, read as {read:7.3}"));
-            let figure =
-                Figure::new(format!("{meant} µs, {name}"), read, "µs").baseline("true", meant);
+            let figure = Figure::new(format!("A kernel of {meant} µs, {name} timing"), read, "µs")
+                .baseline("true time", meant);
             log.figure(match config.timing() {
-                Some("shader") => figure.within(ALLOWED_FRACTION.max(ALLOWED_US / meant), "true"),
+                Some("shader") => {
+                    figure.within(ALLOWED_FRACTION.max(ALLOWED_US / meant), "true time")
+                }
                 _ => figure,
             });
         }

@@ -20,8 +20,7 @@ use std::path::{Path, PathBuf};
 
 /// A debugger's view of one device. A process has at most one capture in progress.
 pub trait Debugger: Send + Sync {
-    /// Starts capturing what is submitted from now on. Without a file, the debugger keeps the
-    /// result.
+    /// Starts capturing later submissions. Without a file, the debugger keeps the capture.
     fn start(&mut self, file: Option<&Path>) -> Result<(), Error>;
 
     /// Ends the capture that [`Self::start`] began, and returns its file if it has one.

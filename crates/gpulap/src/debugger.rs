@@ -31,8 +31,7 @@ impl DebuggerCapture {
         Ok(Self { device: device.clone(), capture: ActiveCapture::start(device.core(), to)? })
     }
 
-    /// Waits for the submitted work, ends the capture and returns its file. A capture that went to
-    /// Xcode has no file.
+    /// Waits for the work, ends the capture and returns its file, unless it went to Xcode.
     pub fn finish(mut self) -> Result<Option<PathBuf>> {
         // Errors are ignored, because a capture of failed work is what a debugger is for.
         let _ = self.device.wait_idle();

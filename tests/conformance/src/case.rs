@@ -25,8 +25,7 @@ pub static PRODUCTS: LazyLock<Products> =
 pub struct Case {
     pub name: &'static str,
     pub body: fn(&Test) -> Result<()>,
-    /// Whether the case uses the workspace's other programs, whose build the watchdog must not
-    /// time.
+    /// Whether the case needs the workspace's programs, whose build the watchdog must not time.
     pub needs_products: bool,
 }
 

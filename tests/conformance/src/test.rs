@@ -19,6 +19,8 @@ const INNER: &str = "GPULAP_CONFORMANCE_INNER";
 pub struct Test {
     /// A newly opened device, with validation enabled.
     pub device: Device,
+    /// A compute queue of that device.
+    pub queue: Queue,
     options: DeviceOptions,
     name: &'static str,
     uri: String,
@@ -32,12 +34,13 @@ impl Test {
         let options = uri.parse::<DeviceOptions>()?.validate(true).kernel_cache(cache);
         // CI installs a device and the validation layer, so there their absence is a failure.
         let is_ci = env::var("CI").is_ok_and(|value| value == "true");
-        match Device::open_with(&options) {
+        let device = match Device::open_with(&options) {
             Err(error) if error.kind() == ErrorKind::Unavailable && !is_ci => {
-                Err(Skip(error.to_string()).into())
+                return Err(Skip(error.to_string()).into());
             }
-            device => Ok(Self { device: device?, options, name, uri: uri.into(), scratch }),
-        }
+            device => device?,
+        };
+        Ok(Self { queue: device.queue(), device, options, name, uri: uri.into(), scratch })
     }
 
     pub fn finish(self) -> Result<()> {

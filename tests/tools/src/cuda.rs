@@ -93,8 +93,7 @@ impl Cuda {
     }
 }
 
-/// Finds one of NVIDIA's programs: where `GPULAP_<NAME>` says, on the path, or in the usual
-/// toolkit.
+/// Finds one of NVIDIA's programs by `GPULAP_<NAME>`, on the path, or in the usual toolkit.
 pub fn tool(name: &str) -> Result<PathBuf> {
     let variable = format!("GPULAP_{}", name.to_uppercase());
     let usual = Some(Path::new("/usr/local/cuda/bin").join(name)).filter(|path| path.is_file());

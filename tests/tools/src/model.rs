@@ -64,8 +64,7 @@ impl Model {
         let tensors = self.tensors();
         let mut file = BufWriter::new(file);
         file.write_all(&self.header(&tensors))?;
-        // Every matrix is a window on the same random blocks, so writing is limited only by the
-        // disk.
+        // Every matrix is a window on the same random blocks, so only the disk limits the speed.
         let largest = tensors.iter().map(|(_, tensor)| tensor.bytes()).max().unwrap_or(0);
         let blocks = random_blocks(largest / BLOCK_BYTES + tensors.len());
         for (index, (_, tensor)) in tensors.iter().enumerate() {

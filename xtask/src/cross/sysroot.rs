@@ -42,8 +42,8 @@ impl Sysroot {
             if !self.holds(target, need) {
                 return false;
             }
-            // This variable reaches the probe's build, unlike the general ones, which would
-            // override it.
+            // This reaches the probe's build, unlike the general variables, which would override
+            // it.
             let name =
                 format!("CARGO_TARGET_{}_RUSTFLAGS", target.replace('-', "_").to_uppercase());
             cargo.env(name, format!("--sysroot {}", self.folder.display()));

@@ -132,8 +132,7 @@ impl Program {
     }
 }
 
-/// Compiles a module, and returns a command that calls it several times on the same random
-/// matrices.
+/// Compiles a module, and returns a command that calls it repeatedly on random matrices.
 fn iree(
     bin: &Path,
     folder: &Path,

@@ -102,8 +102,7 @@ impl Oracle {
         Ok(greatest)
     }
 
-    /// Returns the lines that the captured dispatch runs. Each block sets a flag in an extra
-    /// buffer.
+    /// Returns the lines that the dispatch runs. Each block sets a flag in an extra buffer.
     pub fn reached_lines(&self, tools: &Tools, source: &Source) -> Result<BTreeSet<usize>> {
         let mut replaced = BTreeMap::new();
         let mut blocks: Vec<Vec<usize>> = Vec::new();

@@ -87,7 +87,7 @@ pub fn figures(log: &mut Log, all_results: &[KernelResults], minimum: Option<Min
     log.figure(kernels);
     log.figure(correct);
     let refused = rewrites.iter().filter(|(_, verdict)| verdict.answer != Answer::Right);
-    log.figure(count("Of those, refused", refused.count()).at_most(0.0));
+    log.figure(count("Correct rewrites called wrong", refused.count()).at_most(0.0));
 
     log.figure(count("Mutants made", mutants.len()));
     for (what, outcome) in [
@@ -102,7 +102,7 @@ pub fn figures(log: &mut Log, all_results: &[KernelResults], minimum: Option<Min
     let counted: Vec<_> = mutants.into_iter().filter(|it| it.counts()).collect();
     let caught = counted.iter().filter(|it| it.is_caught()).count();
     log.figure(count("Mutants that count", counted.len()));
-    log.figure(count("Of those, missed", counted.len() - caught));
+    log.figure(count("Mutants missed", counted.len() - caught));
     let percent = 100.0 * caught as f64 / counted.len() as f64;
     log.figure(Figure::new("Caught", percent, "%").at_least(MIN_PERCENT_CAUGHT));
 
@@ -115,7 +115,7 @@ pub fn figures(log: &mut Log, all_results: &[KernelResults], minimum: Option<Min
         }
     }
     for (operator, mutants) in by_operator {
-        let what = format!("Caught of {} × {}", mutants.len(), operator.name());
+        let what = format!("Caught: {}, out of {}", operator.name(), mutants.len());
         log.figure(count(&what, mutants.iter().filter(|it| it.is_caught()).count()));
     }
     for (reason, caught) in by_reason {

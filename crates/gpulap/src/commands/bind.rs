@@ -10,8 +10,7 @@ use crate::drivers::Span;
 use crate::memory::Allocation;
 use crate::{Buffer, Result};
 
-/// A list with its slots resolved. Buffers are numbered: the list's, then the table's, then
-/// scratch.
+/// A list with its slots resolved. Buffers are numbered: the list's, the table's, then scratch.
 pub(super) struct BoundList<'a> {
     pub list: &'a Arc<List>,
     /// The binding table's allocations that the list does not already refer to.

@@ -59,8 +59,7 @@ struct Cache {
 struct Key {
     hardware_queue: usize,
     timer: Option<u64>,
-    /// Each slot's block id and offset, or `None` for a relocated translation, which fits any
-    /// table.
+    /// Each slot's block id and offset. A relocated translation fits any table, and has `None`.
     table: Option<SmallVec<[(u64, u64); 8]>>,
 }
 

@@ -192,8 +192,7 @@ pub(crate) trait NativeBuffer: Any + Send + Sync {
     /// The buffer's device address, or 0 if it has none.
     fn address(&self) -> u64;
 
-    /// The buffer's coherent mapping, aligned to 16 bytes at least, unless it is
-    /// [`Memory::Device`].
+    /// The coherent mapping, aligned to 16 bytes at least. [`Memory::Device`] has none.
     fn mapping(&self) -> Option<NonNull<u8>>;
 
     /// The index of the buffer's memory heap, for recordings.

@@ -69,8 +69,7 @@ impl Kernel {
         &self.0.source.name
     }
 
-    /// Returns a hash of the code and specialization. It is the same in every run and in
-    /// recordings.
+    /// Returns a hash of the code and specialization, the same in every run and in recordings.
     pub fn id(&self) -> u64 {
         self.0.source.id
     }
@@ -171,8 +170,7 @@ impl Kernel {
 
     /// Returns a variant of the kernel that takes, for each address, a pointer to that address.
     ///
-    /// Returns `None` if the code cannot be rewritten. A kernel that the driver patches is
-    /// unchanged.
+    /// Returns `None` if the code cannot be rewritten. A patchable kernel needs no change.
     pub(crate) fn relocatable(&self) -> Option<Self> {
         if self.binding_count() == self.parameters().len() || self.native().is_patched() {
             return Some(self.clone());

@@ -30,8 +30,7 @@ const LANGUAGE: Capabilities = Capabilities::IMMEDIATES
     .union(Capabilities::MEMORY_DECORATION_COHERENT)
     .union(Capabilities::MEMORY_DECORATION_VOLATILE);
 
-/// The capabilities that naga may always emit. One that the device lacks is reported later, by
-/// name.
+/// The capabilities that naga may always emit. One that the device lacks is reported later.
 const ESSENTIAL: &[spv::Capability] = {
     use spv::Capability::*;
     &[

@@ -264,8 +264,7 @@ pub(crate) struct BufferUse {
 }
 
 impl BufferUse {
-    /// Starts the use. If a host function has the memory mapped, returns false and wakes `waker`
-    /// later.
+    /// Starts the use, or else returns false and wakes `waker` when a host function unmaps.
     pub fn start(&mut self, waker: &Waker) -> bool {
         if self.allocation.memory == Memory::Device || self.running {
             return true;

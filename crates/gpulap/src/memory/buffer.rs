@@ -118,8 +118,7 @@ impl Buffer {
         Ok(())
     }
 
-    /// Calls `look` with the driver's buffer, if that is a `T`. `api` names the driver in the
-    /// error.
+    /// Calls `look` with the driver's buffer, if that is a `T`. `api` is for the error.
     pub(crate) fn with_native<T: Any, R>(
         &self,
         api: &str,

@@ -102,8 +102,7 @@ impl Observers {
         }
     }
 
-    /// Changes the state, and drops the closure's result after unlocking, as a hook may own
-    /// anything.
+    /// Changes the state. The result is dropped after unlocking, as a hook may own anything.
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) {
         let mut state = self.state.lock();
         let _replaced = change(&mut state);

@@ -41,8 +41,7 @@ impl<T: Pod> Mirrored<T> {
         Ok(Self { queue: queue.clone(), host, device, dirty: Some(Side::Host) })
     }
 
-    /// Returns the host's elements. If the device's changed, this waits for the queue and copies
-    /// them.
+    /// Returns the host's elements, after waiting for and downloading any changes on the device.
     pub fn host(&mut self) -> Result<&[T]> {
         if self.is_device_dirty() {
             self.queue.read_into(&self.device, &mut self.host)?;

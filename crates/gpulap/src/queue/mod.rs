@@ -126,16 +126,14 @@ impl Queue {
         Ok(())
     }
 
-    /// Allocates a buffer from a pool. It may reuse memory that this queue's earlier work still
-    /// uses.
+    /// Allocates from a pool, which may reuse memory that this queue's earlier work still uses.
     pub fn allocate<'a>(&'a self, pool: &'a Pool, bytes: u64) -> Operation<'a, Buffer> {
         Operation::new(self, Ok(Request::Allocate(pool, bytes)))
     }
 
     /// Frees a whole buffer once the operations that use it, on any queue, have ended.
     ///
-    /// Once the free is submitted, any other use of the buffer, its clones or its slices is an
-    /// error.
+    /// After the submission, any other use of the buffer, its clones or its slices is an error.
     pub fn free<'a>(&'a self, buffer: &'a Buffer) -> Operation<'a> {
         Operation::new(self, Ok(Request::Free(buffer)))
     }

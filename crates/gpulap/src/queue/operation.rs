@@ -131,8 +131,7 @@ impl Operation<'_> {
 }
 
 impl Operation<'_, Buffer> {
-    /// Submits the allocation, and returns the buffer and the timepoint at which the operation
-    /// ends.
+    /// Submits the allocation, and returns the buffer and the timepoint of the operation's end.
     ///
     /// The buffer can be given to operations at once, on any queue.
     pub fn submit(self) -> Result<(Buffer, Timepoint)> {

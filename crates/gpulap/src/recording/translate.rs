@@ -115,28 +115,23 @@ fn interval(time: clock::Interval) -> Interval {
     Interval { start_ns: time.start_ns, duration: Duration::from_nanos(time.duration_ns()) }
 }
 
-fn clock(clock: record::Clock) -> Clock {
-    match clock {
-        record::Clock::Timestamp => Clock::Timestamp,
-        record::Clock::Shader => Clock::Shader,
-        record::Clock::Driver => Clock::Driver,
-    }
+/// Defines a function that converts one of the format's enums to the public one of that name.
+macro_rules! convert {
+    ($function:ident, $Enum:ident: $($Variant:ident),+) => {
+        fn $function(value: record::$Enum) -> $Enum {
+            match value {
+                $(record::$Enum::$Variant => $Enum::$Variant,)+
+            }
+        }
+    };
 }
 
-fn untimed(reason: record::Untimed) -> Untimed {
-    match reason {
-        record::Untimed::Unknown => Untimed::Unknown,
-        record::Untimed::Filtered => Untimed::Filtered,
-        record::Untimed::NotSampled => Untimed::NotSampled,
-        record::Untimed::Unsupported => Untimed::Unsupported,
-        record::Untimed::NoRoom => Untimed::NoRoom,
-        record::Untimed::Concurrent => Untimed::Concurrent,
-        record::Untimed::Unfinished => Untimed::Unfinished,
-        record::Untimed::Empty => Untimed::Empty,
-        record::Untimed::BadReading => Untimed::BadReading,
-        record::Untimed::Uncalibrated => Untimed::Uncalibrated,
-    }
-}
+convert!(clock, Clock: Timestamp, Shader, Driver);
+convert!(memory_action, MemoryAction: Allocate, Free, BindBuffer, BindImage);
+convert!(untimed, Untimed:
+    Unknown, Filtered, NotSampled, Unsupported, NoRoom, Concurrent, Unfinished, Empty, BadReading,
+    Uncalibrated
+);
 
 fn transfer_kind(operation: record::Operation) -> Option<TransferKind> {
     match operation {
@@ -145,14 +140,5 @@ fn transfer_kind(operation: record::Operation) -> Option<TransferKind> {
         record::Operation::Fill => Some(TransferKind::Fill),
         record::Operation::Update => Some(TransferKind::Update),
         record::Operation::CopyImage => Some(TransferKind::CopyImage),
-    }
-}
-
-fn memory_action(action: record::MemoryAction) -> MemoryAction {
-    match action {
-        record::MemoryAction::Allocate => MemoryAction::Allocate,
-        record::MemoryAction::Free => MemoryAction::Free,
-        record::MemoryAction::BindBuffer => MemoryAction::BindBuffer,
-        record::MemoryAction::BindImage => MemoryAction::BindImage,
     }
 }

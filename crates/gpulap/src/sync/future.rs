@@ -15,8 +15,7 @@ use crate::Result;
 pub struct Reached {
     timepoint: Timepoint,
     task: Arc<Task>,
-    /// Wakes `task`. Each future has its own, so removing it cannot affect another in the same
-    /// task.
+    /// Wakes `task`. Each future has its own, so removing it affects no other future.
     listener: Waker,
 }
 

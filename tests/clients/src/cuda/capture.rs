@@ -116,8 +116,7 @@ pub fn native(runner: &Runner) -> Result<String> {
     ])
 }
 
-/// A recording identifies a kernel from CUPTI's records, and a capture from the driver. They must
-/// agree.
+/// A recording gets a kernel's id from CUPTI, and a capture from the driver. They must agree.
 pub fn builds(runner: &Runner) -> Result<String> {
     let by_id = |script: &str, count: usize| {
         let subject = Subject::new(runner, runner.cuda.python(script, &[]))?;

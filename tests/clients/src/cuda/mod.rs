@@ -62,8 +62,7 @@ enum Check {
     ComputeCounters,
     /// `gpulap devices --counters`.
     Metrics,
-    /// Captures of C++ kernels: pointers, variables and attributes; a graph and a texture are
-    /// rejected.
+    /// Captures of C++ kernels with pointers, variables and attributes; a graph and a texture.
     Capture,
     /// A capture of an elementwise kernel of PyTorch.
     CaptureElementwise,
@@ -73,8 +72,7 @@ enum Check {
     CaptureTriton,
     /// A capture against a faster edit, a broken one and a sweep.
     CaptureEdits,
-    /// Edits that are right, empty, out of bounds or faulting, against a capture and against a
-    /// file.
+    /// Right, empty, out-of-bounds and faulting edits, against a capture and against a file.
     Verdicts,
 }
 

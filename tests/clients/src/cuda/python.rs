@@ -99,8 +99,7 @@ pub fn gpt2(runner: &Runner) -> Result<String> {
     Ok(figures)
 }
 
-/// Returns each count with its kernel's name up to the arguments, which demanglers spell
-/// differently.
+/// Pairs each count with its kernel's name, less the arguments, which demanglers disagree on.
 fn by_stem<'a>(counts: impl IntoIterator<Item = (&'a str, u64)>) -> Vec<(String, u64)> {
     let stem = |name: &str| {
         let name = name.replace("(anonymous namespace)::", "");

@@ -60,24 +60,23 @@ fn copies_out_of_range_or_overlapping(test: &Test) -> Result<()> {
 fn wrong_bindings(test: &Test) -> Result<()> {
     // The names and sizes in the messages come from the WGSL code.
     test.needs_format(KernelFormat::Wgsl)?;
-    let queue = test.device.queue();
     let mix = test.wgsl(MIX)?;
     let buffer = test.device.buffer(1024)?;
     let refused =
-        |operation, words: &[&str]| assert_refused(&queue, operation, InvalidArgument, words);
-    let with_output = |output: &Buffer| queue.dispatch(&mix, 1, &[&buffer, output], &0_u32);
+        |operation, words: &[&str]| assert_refused(&test.queue, operation, InvalidArgument, words);
+    let with_output = |output: &Buffer| test.queue.dispatch(&mix, 1, &[&buffer, output], &0_u32);
     refused(
-        queue.dispatch(&mix, 1, &[&buffer], &0_u32),
+        test.queue.dispatch(&mix, 1, &[&buffer], &0_u32),
         &["mix", "2 buffers", "input, output", "given 1"],
     );
-    refused(queue.dispatch(&mix, 1, &[&buffer, &buffer], &0_u64), &["4 bytes", "given 8"]);
+    refused(test.queue.dispatch(&mix, 1, &[&buffer, &buffer], &0_u64), &["4 bytes", "given 8"]);
     refused(with_output(&buffer.slice(..3)?), &["output", "3 bytes", "needs 4"]);
     let alignment = test.device.capabilities().limits.storage.alignment;
     if alignment > 1 {
         refused(with_output(&buffer.slice(1..)?), &["at 1", &format!("multiple of {alignment}")]);
     }
     let slot = test.device.commands().slot(4);
-    refused(queue.dispatch(&mix, 1, &[&buffer, &slot], &0_u32), &["other commands"]);
+    refused(test.queue.dispatch(&mix, 1, &[&buffer, &slot], &0_u32), &["other commands"]);
     Ok(())
 }
 
@@ -96,7 +95,6 @@ fn a_binding_over_the_limit(test: &Test) -> Result<()> {
 }
 
 fn a_wrong_binding_table(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let buffer = test.device.buffer(64)?;
     let mut commands = test.device.commands();
     let slots = [commands.slot(16), commands.slot(16)];
@@ -104,12 +102,12 @@ fn a_wrong_binding_table(test: &Test) -> Result<()> {
     let reusable = commands.finish();
     let front = buffer.slice(..16)?;
     let refused = |table: &[&Buffer], words: &[&str]| {
-        assert_refused(&queue, queue.execute(&reusable, table), InvalidArgument, words);
+        assert_refused(&test.queue, test.queue.execute(&reusable, table), InvalidArgument, words);
     };
     refused(&[&front], &["2 slots", "1 buffers"]);
     refused(&[&front, &buffer.slice(49..)?], &["slot 1", "15 bytes", "needs 16"]);
     refused(&[&front, &buffer.slice(15..)?], &["overlap", "from 0 to 15"]);
-    Ok(queue.execute(&reusable, &[&front, &buffer.slice(16..)?]).wait()?)
+    Ok(test.queue.execute(&reusable, &[&front, &buffer.slice(16..)?]).wait()?)
 }
 
 fn a_grid_over_the_limit(test: &Test) -> Result<()> {
@@ -193,18 +191,17 @@ fn objects_of_another_device(test: &Test) -> Result<()> {
 }
 
 fn exhausted_memory(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let semaphore = Semaphore::new(0);
     for memory in [Memory::Device, Memory::Upload, Memory::Readback] {
         for bytes in [1 << 50, u64::MAX] {
             let pool = test.device.pool(memory);
             let size = bytes.to_string();
             assert_fails(test.device.buffer_in(memory, bytes), OutOfMemory, &[&size]);
-            let allocated = queue.allocate(&pool, bytes).signal(&semaphore, 1).submit();
+            let allocated = test.queue.allocate(&pool, bytes).signal(&semaphore, 1).submit();
             assert_fails(allocated, OutOfMemory, &[&size]);
         }
     }
-    assert_works(&queue)?;
+    assert_works(&test.queue)?;
     assert_eq!(semaphore.value()?, 0);
     Ok(())
 }

@@ -41,7 +41,6 @@ pub fn timed_batches(recording: &gpulap::recording::Recording) -> Vec<(u32, u32)
 }
 
 fn each_repeat_sees_what_the_last_wrote(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let append = test.wgsl(APPEND)?;
     let values = test.buffer(&[0_u32; 640])?;
     let mut commands = test.device.commands();
@@ -51,14 +50,13 @@ fn each_repeat_sees_what_the_last_wrote(test: &Test) -> Result<()> {
     commands.dispatch(&append, 10, &[&values], &3_u32)?;
     commands.set_batch(NonZeroU32::MIN);
     commands.dispatch(&append, 10, &[&values], &4_u32)?;
-    queue.run(commands).submit()?;
-    assert_same(&queue.read::<u32>(&values)?, &[12_223_334; 640], "the digits");
+    test.queue.run(commands).submit()?;
+    assert_same(&test.queue.read::<u32>(&values)?, &[12_223_334; 640], "the digits");
     Ok(())
 }
 
 fn an_indirect_grid_and_a_slot_are_repeated_too(test: &Test) -> Result<()> {
     test.needs(Features::INDIRECT_DISPATCH)?;
-    let queue = test.device.queue();
     let count = test.wgsl(COUNT)?;
     let grid = test.buffer(&[5_u32, 1, 1])?;
     let mut commands = test.device.commands();
@@ -68,9 +66,9 @@ fn an_indirect_grid_and_a_slot_are_repeated_too(test: &Test) -> Result<()> {
     let commands = commands.finish();
     let totals = [test.buffer(&[0_u32])?, test.buffer(&[0_u32])?];
     for total in [0, 1, 0] {
-        queue.execute(&commands, &[&totals[total]]).submit()?;
+        test.queue.execute(&commands, &[&totals[total]]).submit()?;
     }
-    assert_eq!([queue.read::<u32>(&totals[0])?, queue.read(&totals[1])?], [[30], [15]]);
+    assert_eq!([test.queue.read::<u32>(&totals[0])?, test.queue.read(&totals[1])?], [[30], [15]]);
     Ok(())
 }
 

@@ -189,7 +189,6 @@ fn an_explicit_barrier_covers_a_chased_pointer(test: &Test) -> Result<()> {
 
 fn an_indirect_grid_is_read_when_it_runs(test: &Test) -> Result<()> {
     test.needs(Features::INDIRECT_DISPATCH)?;
-    let queue = test.device.queue();
     let count = test.wgsl(COUNT)?;
     let counts = test.device.buffer(16)?.slice(4..)?;
     let total = test.device.buffer(4)?;
@@ -205,9 +204,9 @@ fn an_indirect_grid_is_read_when_it_runs(test: &Test) -> Result<()> {
         .filter(|&axis| limit[axis] < u32::MAX)
         .map(|axis| (std::array::from_fn(|it| if it == axis { limit[axis] + 1 } else { 1 }), 0));
     for (grid, expected) in over.chain([([2_u32, 3, 4], 24), ([5, 0, 1], 0), ([7, 1, 1], 7)]) {
-        queue.update(&counts, &grid).submit()?;
-        queue.execute(&reusable, &[]).submit()?;
-        assert_eq!(queue.read::<u32>(&total)?, [expected], "{grid:?}");
+        test.queue.update(&counts, &grid).submit()?;
+        test.queue.execute(&reusable, &[]).submit()?;
+        assert_eq!(test.queue.read::<u32>(&total)?, [expected], "{grid:?}");
     }
     Ok(())
 }

@@ -37,10 +37,9 @@ fn source(text: &str) -> Code<'_> {
 
 /// What one workgroup leaves in a word that was 0.
 fn word_of(test: &Test, builder: KernelBuilder<'_>) -> Result<u32> {
-    let queue = test.device.queue();
     let word = test.buffer(&[0_u32])?;
-    queue.dispatch(&builder.build()?, 1, &[&word], &()).submit()?;
-    Ok(queue.read(&word)?[0])
+    test.queue.dispatch(&builder.build()?, 1, &[&word], &()).submit()?;
+    Ok(test.queue.read(&word)?[0])
 }
 
 fn other_code_is_refused_by_name(test: &Test) -> Result<()> {
@@ -150,13 +149,12 @@ fn shared_memory_exceeds_48_kib(test: &Test) -> Result<()> {
 
 /// What a grid leaves in a word that was 0: once dispatched, and once executed as a graph.
 fn both_ways(test: &Test, kernel: &gpulap::Kernel, groups: u32) -> Result<[u32; 2]> {
-    let queue = test.device.queue();
     let words = test.buffer(&[0_u32; 2])?;
     let mut commands = test.device.commands();
     commands.dispatch(kernel, groups, &[&words.slice(4..)?], &())?;
-    queue.dispatch(kernel, groups, &[&words], &()).submit()?;
-    queue.execute(&commands.finish(), &[]).submit()?;
-    Ok(queue.read(&words)?[..].try_into()?)
+    test.queue.dispatch(kernel, groups, &[&words], &()).submit()?;
+    test.queue.execute(&commands.finish(), &[]).submit()?;
+    Ok(test.queue.read(&words)?[..].try_into()?)
 }
 
 fn clusters_and_cooperation_are_launched_and_checked(test: &Test) -> Result<()> {
@@ -168,11 +166,10 @@ fn clusters_and_cooperation_are_launched_and_checked(test: &Test) -> Result<()> 
             if (blockIdx.x == 0) *word *= 10;
         }",
     );
-    let queue = test.device.queue();
     let word = test.device.buffer(4)?;
     let together = builder_of(test, code)?.cooperative(true).build()?;
     assert_eq!(both_ways(test, &together, 8)?, [80; 2]);
-    let too_large = queue.dispatch(&together, 1 << 20, &[&word], &()).submit();
+    let too_large = test.queue.dispatch(&together, 1 << 20, &[&word], &()).submit();
     assert_fails(too_large, Unsupported, &["cooperative", "1048576"]);
 
     let code = source("__global__ void size(unsigned* word) { *word = __clusterSizeInBlocks(); }");
@@ -182,7 +179,7 @@ fn clusters_and_cooperation_are_launched_and_checked(test: &Test) -> Result<()> 
     test.needs_that(architecture >= 90, &"clusters")?;
     let clustered = clustered?;
     assert_eq!(both_ways(test, &clustered, 8)?, [4; 2]);
-    let ragged = queue.dispatch(&clustered, 6, &[&word], &()).submit();
+    let ragged = test.queue.dispatch(&clustered, 6, &[&word], &()).submit();
     assert_fails(ragged, InvalidArgument, &["[6, 1, 1]", "[4, 1, 1]"]);
     Ok(())
 }
@@ -194,15 +191,14 @@ fn a_modules_variables_are_buffers(test: &Test) -> Result<()> {
         __global__ void multiply(int* word) { *word = factors[0] * factors[1]; runs++; }",
     );
     let kernel = builder_of(test, code)?.build()?;
-    let queue = test.device.queue();
     let global = |name| cuda::global(&test.device, &kernel, name);
     let (factors, runs) = (global("factors")?, global("runs")?);
     assert_fails(global("absent"), InvalidArgument, &["absent"]);
-    queue.update(&factors, &[6, 7]).wait()?;
+    test.queue.update(&factors, &[6, 7]).wait()?;
     assert_eq!(both_ways(test, &kernel, 1)?, [42; 2]);
     drop(kernel);
     test.device.trim();
-    assert_eq!(queue.read::<u32>(&runs)?, [42]);
+    assert_eq!(test.queue.read::<u32>(&runs)?, [42]);
     Ok(())
 }
 
@@ -210,16 +206,15 @@ fn memory_is_allocated_at_a_fixed_address(test: &Test) -> Result<()> {
     const ADDRESS: u64 = 0x6000_0060_0000;
     const BYTES: u64 = 2 << 20;
     test.needs_format(KernelFormat::Ptx)?;
-    let queue = test.device.queue();
     let at = |address| cuda::buffer_at(&test.device, address, BYTES);
     assert_fails(at(ADDRESS + 4096), InvalidArgument, &["2 MiB"]);
     for round in 0..2_u8 {
         let buffer = at(ADDRESS)?.context("a free address was refused")?;
         assert!(buffer.address()? == ADDRESS && at(ADDRESS)?.is_none());
         let neighbour = at(ADDRESS + BYTES)?.context("the next address was refused")?;
-        queue.fill(&neighbour, 9_u8).submit()?;
-        queue.fill(&buffer, round).submit()?;
-        assert_same(&queue.read::<u8>(&buffer)?, &vec![round; BYTES as usize], "the buffer");
+        test.queue.fill(&neighbour, 9_u8).submit()?;
+        test.queue.fill(&buffer, round).submit()?;
+        assert_same(&test.queue.read::<u8>(&buffer)?, &vec![round; BYTES as usize], "the buffer");
     }
     Ok(())
 }
@@ -236,12 +231,11 @@ fn a_graph_runs_independent_dispatches_at_once(test: &Test) -> Result<()> {
     );
     let meet = builder_of(test, code)?.build()?;
     let seen = test.buffer(&[0_u32; 2])?;
-    let queue = test.device.queue();
     let mut commands = test.device.commands();
     commands.dispatch(&meet, 1, &[&seen.slice(..4)?], &())?;
     commands.dispatch(&meet, 1, &[&seen.slice(4..)?], &())?;
-    queue.execute(&commands.finish(), &[]).submit()?;
-    assert_eq!(queue.read::<u32>(&seen)?, [2, 2]);
+    test.queue.execute(&commands.finish(), &[]).submit()?;
+    assert_eq!(test.queue.read::<u32>(&seen)?, [2, 2]);
     Ok(())
 }
 
@@ -309,9 +303,8 @@ fn a_semaphore_orders_work_with_vulkan(test: &Test) -> Result<()> {
 
 fn a_kernels_fault_loses_the_device(test: &Test) -> Result<()> {
     let fault = builder_of(test, source("__global__ void fault(int*) { __trap(); }"))?.build()?;
-    let queue = test.device.queue();
     let word = test.buffer(&[0_u32])?;
-    assert_fails(queue.dispatch(&fault, 1, &[&word], &()).wait(), DeviceLost, &["cannot"]);
+    assert_fails(test.queue.dispatch(&fault, 1, &[&word], &()).wait(), DeviceLost, &["cannot"]);
     assert_fails(test.device.queue().fill(&word, 1_u32).wait(), DeviceLost, &["cannot"]);
     Ok(())
 }

@@ -46,17 +46,16 @@ fn a_callers_resource_is_wrapped_and_detached(test: &Test) -> Result<()> {
     let writable = D3D12_RESOURCE_FLAG_ALLOW_UNORDERED_ACCESS;
     // SAFETY: each resource is null, or is live, committed and wrapped by one buffer at a time.
     let wrap = |resource| unsafe { wrap_d3d12_resource(&test.device, resource) };
-    let queue = test.device.queue();
     let own = resource(test, 8, writable)?;
     let wrapped = wrap(own.as_raw())?;
-    queue.write(&wrapped, &[1_u32, 7])?;
-    queue.dispatch(&test.wgsl(APPEND)?, 1, &[&wrapped], &2_u32).submit()?.wait()?;
+    test.queue.write(&wrapped, &[1_u32, 7])?;
+    test.queue.dispatch(&test.wgsl(APPEND)?, 1, &[&wrapped], &2_u32).submit()?.wait()?;
     detach_buffer(&wrapped)?;
-    assert_fails(queue.fill(&wrapped, 0_u8).submit(), Freed, &["detached"]);
+    assert_fails(test.queue.fill(&wrapped, 0_u8).submit(), Freed, &["detached"]);
 
     let again = wrap(own.as_raw())?;
     drop((own, wrapped));
-    assert_eq!(queue.read::<u32>(&again)?, [12, 72]);
+    assert_eq!(test.queue.read::<u32>(&again)?, [12, 72]);
 
     let read_only = resource(test, 8, D3D12_RESOURCE_FLAG_NONE)?;
     assert_fails(wrap(read_only.as_raw()), InvalidArgument, &["ALLOW_UNORDERED_ACCESS"]);

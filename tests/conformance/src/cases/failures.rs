@@ -36,10 +36,9 @@ fn a_cause_reaches_every_waiter_and_dependent(test: &Test) -> Result<()> {
 }
 
 fn the_first_failure_wins(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let semaphore = Semaphore::new(2);
-    let first = queue.call(|_| Err(cause("first"))).signal(&semaphore, 3).submit()?;
-    let second = queue.call(|_| Err(cause("second"))).submit()?;
+    let first = test.queue.call(|_| Err(cause("first"))).signal(&semaphore, 3).submit()?;
+    let second = test.queue.call(|_| Err(cause("second"))).submit()?;
     assert_fails(first.wait(), Other, &["first"]);
     assert_fails(second.wait(), Other, &["first"]);
     semaphore.fail(cause("third"));
@@ -49,12 +48,11 @@ fn the_first_failure_wins(test: &Test) -> Result<()> {
 }
 
 fn earlier_work_on_the_queue_does_not_fail(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let value = test.buffer(&[0_u32])?;
     let doomed = Semaphore::new(0);
-    let gate = Gate::on(&queue)?;
-    let earlier = queue.fill(&value, 1_u32).submit()?;
-    let later = queue.fill(&value, 2_u32).after(&doomed.at(1)).submit()?;
+    let gate = Gate::on(&test.queue)?;
+    let earlier = test.queue.fill(&value, 1_u32).submit()?;
+    let later = test.queue.fill(&value, 2_u32).after(&doomed.at(1)).submit()?;
     doomed.fail(cause("doomed"));
     gate.open()?;
     assert_fails(later.wait(), Other, &["doomed"]);
@@ -83,10 +81,9 @@ fn a_host_function_fails_with_its_error_or_panic(test: &Test) -> Result<()> {
 }
 
 fn a_dropped_semaphore_cancels_its_waiters(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let [abandoned, kept] = [0; 2].map(Semaphore::new);
-    let gate = Gate::on(&queue)?;
-    queue.barrier().signal(&kept, 1).submit()?;
+    let gate = Gate::on(&test.queue)?;
+    test.queue.barrier().signal(&kept, 1).submit()?;
     let waiting = test.device.queue().barrier().after(&abandoned.at(1)).submit()?;
     let (promised, beyond) = (kept.at(1), kept.at(2));
     drop((abandoned, kept));
@@ -98,9 +95,9 @@ fn a_dropped_semaphore_cancels_its_waiters(test: &Test) -> Result<()> {
 }
 
 fn a_failure_runs_down_a_long_chain(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let root = Semaphore::new(0);
-    let last = (0..20_000).try_fold(root.at(1), |it, _| queue.barrier().after(&it).submit())?;
+    let last =
+        (0..20_000).try_fold(root.at(1), |it, _| test.queue.barrier().after(&it).submit())?;
     root.fail(cause("at the root"));
     assert_fails(last.wait(), Other, &["at the root"]);
     Ok(())

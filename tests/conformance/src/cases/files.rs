@@ -43,18 +43,17 @@ fn in_memory(test: &Test) -> Result<()> {
 }
 
 fn a_read_follows_a_pending_write_and_precedes_a_free(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let file = File::in_memory([]);
     let append = test.wgsl(APPEND)?;
     let (source, target) = (test.buffer(&[1_u32, 2])?, test.device.buffer(8)?);
-    let gate = Gate::on(&queue)?;
-    queue.dispatch(&append, 1, &[&source], &3_u32).submit()?;
-    queue.write_file(&source, &file, 0).submit()?;
-    queue.free(&source).submit()?;
-    queue.read_file(&file, 0, &target).submit()?;
-    queue.dispatch(&append, 1, &[&target], &4_u32).submit()?;
+    let gate = Gate::on(&test.queue)?;
+    test.queue.dispatch(&append, 1, &[&source], &3_u32).submit()?;
+    test.queue.write_file(&source, &file, 0).submit()?;
+    test.queue.free(&source).submit()?;
+    test.queue.read_file(&file, 0, &target).submit()?;
+    test.queue.dispatch(&append, 1, &[&target], &4_u32).submit()?;
     gate.open()?;
-    assert_eq!(queue.read::<u32>(&target)?, [134, 234]);
+    assert_eq!(test.queue.read::<u32>(&target)?, [134, 234]);
     Ok(())
 }
 
@@ -64,13 +63,12 @@ fn errors_name_the_file(test: &Test) -> Result<()> {
     assert_fails(File::open(&path), Io, &["weights"]);
     fs::write(&path, [2; 100])?;
     let file = File::open(&path)?;
-    let queue = test.device.queue();
-    let beyond = queue.read_file(&file, 1, &buffer).submit();
+    let beyond = test.queue.read_file(&file, 1, &buffer).submit();
     assert_fails(beyond, InvalidArgument, &["100 bytes at 1", "weights"]);
     assert_fails(test.device.queue().write_file(&buffer, &file, 0).wait(), Io, &["weights"]);
 
-    let gate = Gate::on(&queue)?;
-    let read = queue.read_file(&file, 0, &buffer).submit()?;
+    let gate = Gate::on(&test.queue)?;
+    let read = test.queue.read_file(&file, 0, &buffer).submit()?;
     fs::write(&path, [3; 10])?;
     gate.open()?;
     assert_fails(read.wait(), Io, &["100 bytes", "weights"]);

@@ -42,16 +42,15 @@ fn block_on<T>(future: impl IntoFuture<Output = T>, meanwhile: impl FnOnce()) ->
 }
 
 fn device_and_host_work_is_awaited(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let count = test.wgsl(COUNT)?;
     let go = Semaphore::new(0);
     let total = test.device.buffer_in(Memory::Readback, 4)?;
     let rounds = async {
-        queue.fill(&total, 0_u32).after(&go.at(1)).submit()?.await?;
+        test.queue.fill(&total, 0_u32).after(&go.at(1)).submit()?.await?;
         for round in 1..=100 {
-            queue.dispatch(&count, 1, &[&total], &()).submit()?.await?;
+            test.queue.dispatch(&count, 1, &[&total], &()).submit()?.await?;
             assert_eq!(*total.map::<u32>()?, [round]);
-            queue.call(|_| Ok(())).submit()?.await?;
+            test.queue.call(|_| Ok(())).submit()?.await?;
         }
         Ok(())
     };
@@ -86,10 +85,9 @@ fn a_waker_that_panics_harms_no_other_waiter(test: &Test) -> Result<()> {
         }
     }
 
-    let queue = test.device.queue();
     let buffer = test.device.buffer(4)?;
-    let gate = Gate::on(&queue)?;
-    let end = queue.fill(&buffer, 0_u8).submit()?;
+    let gate = Gate::on(&test.queue)?;
+    let end = test.queue.fill(&buffer, 0_u8).submit()?;
     let mut broken = pin!(end.clone().into_future());
     let waker = Waker::from(Arc::new(Panic));
     assert!(broken.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());

@@ -35,14 +35,13 @@ fn sizes_are_macros_and_kernels_are_cached_by_them(test: &Test) -> Result<()> {
             if (index == 0) counts.Store(4, tile[last]);
         }";
     let builder = hlsl(test, source, &[WRITE])?;
-    let queue = test.device.queue();
     let build = |size, bytes| builder.clone().workgroup_size(size).shared_bytes(bytes).build();
     let run = |size, bytes| {
         let kernel = build(size, bytes)?;
         let counts = test.buffer(&[0_u32; 2])?;
         assert_eq!(kernel.shared_bytes(), bytes);
-        queue.dispatch(&kernel, 1, &[&counts], &()).submit()?;
-        anyhow::Ok(queue.read::<u32>(&counts)?)
+        test.queue.dispatch(&kernel, 1, &[&counts], &()).submit()?;
+        anyhow::Ok(test.queue.read::<u32>(&counts)?)
     };
     assert_eq!(run([4, 1, 1], 64)?, [4, 15]);
     assert_eq!(run([4, 3, 2], 64)?, [24, 15]);
@@ -116,7 +115,6 @@ fn structured_buffers_may_be_any_slices(test: &Test) -> Result<()> {
 
 fn structured_dispatches_are_ordered_repeated_and_timed(test: &Test) -> Result<()> {
     let kernel = accumulate(test)?.name("accumulate").build()?;
-    let queue = test.device.queue();
     test.needs(Features::TIMESTAMPS)?;
     let (steps, totals) = (test.buffer(&[1_u32, 2, 3, 4, 5, 6])?, test.device.buffer(24)?);
     let grid = test.buffer(&[1_u32; 3])?;
@@ -132,8 +130,8 @@ fn structured_dispatches_are_ordered_repeated_and_timed(test: &Test) -> Result<(
     let commands = commands.finish();
     let profile = test.device.profile(ProfileOptions::statistics().kernel("accumulate"))?;
     for _ in 0..2 {
-        queue.execute(&commands, &[]).submit()?;
-        assert_eq!(queue.read::<u32>(&totals)?, [23, 36, 49, 50, 60, 70]);
+        test.queue.execute(&commands, &[]).submit()?;
+        assert_eq!(test.queue.read::<u32>(&totals)?, [23, 36, 49, 50, 60, 70]);
     }
     let statistics = profile.finish()?.statistics;
     let own = statistics.iter().find(|it| it.name == "accumulate").context("it is missing")?;
@@ -153,9 +151,8 @@ fn a_callers_new_buffer_keeps_what_a_typed_view_wrote(test: &Test) -> Result<()>
     let own = native_device(&test.device)?.create_buffer(&descriptor);
     // SAFETY: the buffer is this device's, and is wrapped once.
     let words = unsafe { wrap_buffer(&test.device, &own) }?;
-    let queue = test.device.queue();
-    queue.dispatch(&kernel, 1, &[&words], &()).submit()?;
-    assert_eq!(queue.read::<u32>(&words)?, [0, 7]);
+    test.queue.dispatch(&kernel, 1, &[&words], &()).submit()?;
+    assert_eq!(test.queue.read::<u32>(&words)?, [0, 7]);
     Ok(())
 }
 

@@ -90,15 +90,14 @@ fn wgsl_has_groups_overrides_and_entry_points(test: &Test) -> Result<()> {
     let clear = test.device.kernel(code).entry_point("clear").build()?;
     assert_eq!((add.workgroup_size(), clear.parameters().len()), ([7, 1, 1], 1));
 
-    let queue = test.device.queue();
     let total = test.buffer(&[9_u32])?;
     let given = test.device.buffer(4)?;
     let mut commands = test.device.commands();
     commands.dispatch(&clear, 1, &[&total], &())?;
     commands.fill(&given, 100_u32)?;
     commands.dispatch(&add, [2, 5], &[&given, &total], &())?;
-    queue.run(commands).submit()?;
-    assert_eq!(queue.read::<u32>(&total)?, [21_000]);
+    test.queue.run(commands).submit()?;
+    assert_eq!(test.queue.read::<u32>(&total)?, [21_000]);
     Ok(())
 }
 
@@ -109,12 +108,11 @@ fn wgsl_stays_inside_its_buffers(test: &Test) -> Result<()> {
          @group(0) @binding(0) var<storage, read_write> words: array<u32>;
          @compute @workgroup_size(1) fn stray() { words[far] = words[far] + unset[far] + 1; }",
     )?;
-    let queue = test.device.queue();
     let buffer = test.buffer(&[5_u32; 192])?;
     for far in [64, 100, u32::MAX] {
-        queue.dispatch(&kernel, 1, &[&buffer.slice(256..512)?], &far).submit()?;
+        test.queue.dispatch(&kernel, 1, &[&buffer.slice(256..512)?], &far).submit()?;
     }
-    let words = queue.read::<u32>(&buffer)?;
+    let words = test.queue.read::<u32>(&buffer)?;
     assert_eq!([&words[..64], &words[128..]], [[5; 64]; 2]);
     Ok(())
 }
@@ -142,10 +140,9 @@ fn spirv_is_specialized(test: &Test) -> Result<()> {
     let kernel = builder().constant(3, 0.5).named_constant("NEGATE", true).build()?;
     assert_eq!((kernel.workgroup_size(), kernel.shared_bytes()), ([4, 2, 1], 40));
     assert_ne!(kernel.id(), builder().build()?.id());
-    let queue = test.device.queue();
     let result = test.device.buffer(4)?;
-    queue.dispatch(&kernel, 1, &[&result], &()).submit()?;
-    assert_eq!(queue.read::<i32>(&result)?, [-5014]);
+    test.queue.dispatch(&kernel, 1, &[&result], &()).submit()?;
+    assert_eq!(test.queue.read::<i32>(&result)?, [-5014]);
 
     let limits = &test.device.capabilities().limits;
     let shared = limits.shared_bytes + 4;
@@ -164,15 +161,14 @@ fn a_subgroup_size_is_required(test: &Test) -> Result<()> {
          layout(binding = 0) buffer Result { uint size; };
          void main() { if (gl_LocalInvocationIndex == 0) size = gl_SubgroupSize; }",
     )?;
-    let queue = test.device.queue();
     let result = test.device.buffer(4)?;
     let build = |size| {
         test.device.kernel(glsl.code()).workgroup_size([size, 1, 1]).subgroup_size(size).build()
     };
     let sizes = test.device.capabilities().subgroups.sizes.clone();
     for size in sizes.clone().filter(|size| size.is_power_of_two()) {
-        queue.dispatch(&build(size)?, 1, &[&result], &()).submit()?;
-        assert_eq!(queue.read::<u32>(&result)?, [size]);
+        test.queue.dispatch(&build(size)?, 1, &[&result], &()).submit()?;
+        assert_eq!(test.queue.read::<u32>(&result)?, [size]);
     }
     assert_fails(build(sizes.end() * 2), Unsupported, &[&format!("{sizes:?}")]);
     Ok(())
@@ -244,7 +240,6 @@ fn each_number_type_works_where_it_is_listed(test: &Test) -> Result<()> {
         ("uint16_t", Features::INT16 | Features::STORAGE_16BIT, 257, 513, 2),
         ("uint64_t", Features::INT64, 1 << 20, 1 << 40, 8),
     ];
-    let queue = test.device.queue();
     for (name, features, given, square, bytes) in types {
         let glsl = Glsl::new(&format!(
             "#version 460
@@ -258,10 +253,10 @@ fn each_number_type_works_where_it_is_listed(test: &Test) -> Result<()> {
             continue;
         }
         let kernel = kernel?;
-        let value = queue.upload(&[given])?;
+        let value = test.queue.upload(&[given])?;
         assert_eq!(kernel.parameters()[0].element.map(Scalar::bytes), Some(bytes));
-        queue.dispatch(&kernel, 1, &[&value], &()).submit()?;
-        assert_eq!(queue.read::<u64>(&value)?, [square], "{name}");
+        test.queue.dispatch(&kernel, 1, &[&value], &()).submit()?;
+        assert_eq!(test.queue.read::<u64>(&value)?, [square], "{name}");
     }
     Ok(())
 }

@@ -40,17 +40,16 @@ fn pending_work_keeps_all_that_it_uses(test: &Test) -> Result<()> {
 }
 
 fn an_address_argument_retains_its_buffer(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let mix = mix_by_address(test)?;
     let output = test.buffer(&[0_u32])?;
     let input = test.buffer(&[5_u32])?;
-    let gate = Gate::on(&queue)?;
-    queue.dispatch(&mix, 1, &[&input, &output], &1_u32).submit()?;
+    let gate = Gate::on(&test.queue)?;
+    test.queue.dispatch(&mix, 1, &[&input, &output], &1_u32).submit()?;
     drop(input);
     assert_eq!(test.device.statistics().memory.device.blocks, 2);
     let _next_buffer = test.buffer(&[9_u32])?;
     gate.open()?;
-    assert_eq!(queue.read::<u32>(&output)?, [6]);
+    assert_eq!(test.queue.read::<u32>(&output)?, [6]);
     Ok(())
 }
 
@@ -115,7 +114,6 @@ fn a_hook_may_own_the_last_handle_of_a_failing_queue(test: &Test) -> Result<()> 
 }
 
 fn a_freed_buffer_cannot_be_used(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let kernel = test.wgsl(APPEND)?;
     let buffer = test.device.buffer_in(Memory::Upload, 8)?;
     let copy = test.device.buffer(8)?;
@@ -124,21 +122,21 @@ fn a_freed_buffer_cannot_be_used(test: &Test) -> Result<()> {
     buffer.set_name("weights");
     commands.fill(&half, 0_u8)?;
     let recorded = commands.finish();
-    let gate = Gate::on(&queue)?;
-    queue.fill(&buffer, 3_u32).submit()?;
-    queue.copy(&buffer, &copy).submit()?;
-    assert_fails(queue.free(&half).submit(), InvalidArgument, &["slice"]);
-    queue.free(&buffer).submit()?;
-    assert_fails(queue.fill(&half, 0_u8).submit(), Freed, &["weights"]);
-    assert_fails(queue.dispatch(&kernel, 1, &[&buffer], &0_u32).submit(), Freed, &["weights"]);
-    assert_fails(queue.execute(&recorded, &[]).submit(), Freed, &["weights"]);
-    assert_fails(queue.free(&buffer).submit(), Freed, &["weights"]);
-    assert_fails(queue.read::<u8>(&buffer), Freed, &["weights"]);
+    let gate = Gate::on(&test.queue)?;
+    test.queue.fill(&buffer, 3_u32).submit()?;
+    test.queue.copy(&buffer, &copy).submit()?;
+    assert_fails(test.queue.free(&half).submit(), InvalidArgument, &["slice"]);
+    test.queue.free(&buffer).submit()?;
+    assert_fails(test.queue.fill(&half, 0_u8).submit(), Freed, &["weights"]);
+    assert_fails(test.queue.dispatch(&kernel, 1, &[&buffer], &0_u32).submit(), Freed, &["weights"]);
+    assert_fails(test.queue.execute(&recorded, &[]).submit(), Freed, &["weights"]);
+    assert_fails(test.queue.free(&buffer).submit(), Freed, &["weights"]);
+    assert_fails(test.queue.read::<u8>(&buffer), Freed, &["weights"]);
     assert_fails(buffer.map::<u8>(), Freed, &["weights"]);
     assert_fails(buffer.address(), Freed, &["weights"]);
     assert_eq!(test.device.statistics().memory.upload.blocks, 1);
     gate.open()?;
-    assert_eq!(queue.read::<u32>(&copy)?, [3, 3]);
+    assert_eq!(test.queue.read::<u32>(&copy)?, [3, 3]);
     assert_eq!(test.device.statistics().memory.upload.blocks, 0);
     Ok(())
 }

@@ -13,14 +13,13 @@ cases![
 ];
 
 fn host_memory_is_mapped_and_used_by_kernels(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let mix = test.wgsl(MIX)?;
     let upload = test.device.buffer_in(Memory::Upload, 12)?;
     let readback = test.device.buffer_in(Memory::Readback, 12)?;
     upload.map_mut::<u32>()?.copy_from_slice(&[1, 2, 3]);
     upload.slice(4..8)?.map_mut::<u32>()?[0] = 5;
     readback.map_mut::<u32>()?.fill(0);
-    queue.dispatch(&mix, 1, &[&upload, &readback], &10_u32).wait()?;
+    test.queue.dispatch(&mix, 1, &[&upload, &readback], &10_u32).wait()?;
     assert_eq!(*readback.map::<u32>()?, [11, 15, 13]);
     assert_fails(test.device.buffer(4)?.map::<u8>(), InvalidArgument, &["device memory"]);
     assert_fails(upload.slice(1..5)?.map::<u32>(), InvalidArgument, &["aligned", "u32"]);
@@ -30,20 +29,19 @@ fn host_memory_is_mapped_and_used_by_kernels(test: &Test) -> Result<()> {
 }
 
 fn mappings_exclude_each_other_and_the_device(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let buffer = test.device.buffer_in(Memory::Upload, 8)?;
     let (front, back) = (buffer.slice(..4)?, buffer.slice(4..)?);
     let readers = (front.map::<u8>()?, buffer.map::<u8>()?);
     assert_fails(back.map_mut::<u8>(), Busy, &["mapped"]);
-    assert_fails(queue.fill(&back, 0_u8).submit(), Busy, &["mapped"]);
-    assert_fails(queue.free(&buffer).submit(), Busy, &["mapped"]);
+    assert_fails(test.queue.fill(&back, 0_u8).submit(), Busy, &["mapped"]);
+    assert_fails(test.queue.free(&buffer).submit(), Busy, &["mapped"]);
     drop(readers);
     let writer = front.map_mut::<u8>()?;
     assert_fails(front.map::<u8>(), Busy, &["mapped"]);
     drop(writer);
 
     let go = Semaphore::new(0);
-    let end = queue.fill(&buffer, 9_u32).after(&go.at(1)).submit()?;
+    let end = test.queue.fill(&buffer, 9_u32).after(&go.at(1)).submit()?;
     assert_fails(front.map::<u8>(), Busy, &["pending"]);
     go.signal(1)?;
     end.wait()?;

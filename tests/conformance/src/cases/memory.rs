@@ -20,20 +20,19 @@ cases![
 ];
 
 fn a_queue_reuses_what_it_freed_at_once(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let pool = test.device.pool(Memory::Device);
     let results = test.device.buffer(40)?;
-    let gate = Gate::on(&queue)?;
+    let gate = Gate::on(&test.queue)?;
     for round in 0..10 {
-        let (buffer, _) = queue.allocate(&pool, 1024).submit()?;
-        queue.fill(&buffer, round as u32).submit()?;
-        queue.copy(&buffer.slice(..4)?, &results.slice(round * 4..round * 4 + 4)?).submit()?;
-        queue.free(&buffer).submit()?;
+        let (buffer, _) = test.queue.allocate(&pool, 1024).submit()?;
+        test.queue.fill(&buffer, round as u32).submit()?;
+        test.queue.copy(&buffer.slice(..4)?, &results.slice(round * 4..round * 4 + 4)?).submit()?;
+        test.queue.free(&buffer).submit()?;
     }
     let statistics = pool.statistics();
     assert_eq!((statistics.allocated, statistics.reused), (1, 9));
     gate.open()?;
-    assert_eq!(queue.read::<u32>(&results)?, Vec::from_iter(0..10));
+    assert_eq!(test.queue.read::<u32>(&results)?, Vec::from_iter(0..10));
     Ok(())
 }
 
@@ -94,10 +93,9 @@ fn what_a_failed_queue_freed_is_reused(test: &Test) -> Result<()> {
     let freed = doomed.free(&buffer).submit()?;
     drop(gate);
     assert_fails(freed.wait(), Cancelled, &[]);
-    let queue = test.device.queue();
-    let (next, _) = queue.allocate(&pool, 4).submit()?;
-    queue.fill(&next, 2_u32).submit()?;
-    assert_eq!((queue.read::<u32>(&next)?, pool.statistics().reused), (vec![2], 1));
+    let (next, _) = test.queue.allocate(&pool, 4).submit()?;
+    test.queue.fill(&next, 2_u32).submit()?;
+    assert_eq!((test.queue.read::<u32>(&next)?, pool.statistics().reused), (vec![2], 1));
     Ok(())
 }
 
@@ -215,20 +213,19 @@ fn without_sparse_binding_the_largest_allocation_is_the_limit(test: &Test) -> Re
 }
 
 fn a_mirror_copies_only_to_a_stale_side(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let append = test.wgsl(APPEND)?;
     let submissions = || test.device.statistics().submissions.iter().sum::<u64>();
-    let mut mirror = Mirrored::new(&queue, vec![1_u32, 2])?;
+    let mut mirror = Mirrored::new(&test.queue, vec![1_u32, 2])?;
     assert_eq!((mirror.host()?, submissions()), (&[1, 2][..], 0));
     mirror.device()?;
     mirror.device()?;
     assert_eq!((mirror.host()?, submissions()), (&[1, 2][..], 1));
-    queue.dispatch(&append, 1, &[mirror.device_mut()?], &5_u32).submit()?;
+    test.queue.dispatch(&append, 1, &[mirror.device_mut()?], &5_u32).submit()?;
     assert!(mirror.is_device_dirty() && !mirror.is_host_dirty());
     mirror.host()?;
     assert_eq!((mirror.host()?, submissions()), (&[15, 25][..], 3));
     mirror.host_mut()?[0] = 3;
-    queue.dispatch(&append, 1, &[mirror.device_mut()?], &6_u32).submit()?;
+    test.queue.dispatch(&append, 1, &[mirror.device_mut()?], &6_u32).submit()?;
     assert_eq!((mirror.into_vec()?, submissions()), (vec![36, 256], 6));
     Ok(())
 }

@@ -39,22 +39,21 @@ fn with_own_buffer(
 
 fn a_callers_buffer_is_wrapped_and_detached(test: &Test) -> Result<()> {
     test.needs_vulkan()?;
-    let queue = test.device.queue();
     let append = test.wgsl(APPEND)?;
     with_own_buffer(vulkan::handles(&test.device)?, |handle, usage| {
         // SAFETY: the buffer is as described, and is used on one family.
         let wrap = || unsafe { vulkan::wrap_buffer(&test.device, handle, 256, usage) };
         let buffer = wrap()?;
-        let gate = Gate::on(&queue)?;
+        let gate = Gate::on(&test.queue)?;
         assert_eq!(vulkan::native_buffer(&buffer.slice(8..)?)?, (handle, 8));
-        queue.fill(&buffer, 1_u32).submit()?;
-        let end = queue.dispatch(&append, 1, &[&buffer], &2_u32).submit()?;
+        test.queue.fill(&buffer, 1_u32).submit()?;
+        let end = test.queue.dispatch(&append, 1, &[&buffer], &2_u32).submit()?;
         assert_fails(vulkan::detach_buffer(&buffer), Busy, &["pending"]);
         gate.open()?;
         end.wait()?;
         assert_eq!(vulkan::detach_buffer(&buffer)?, handle);
-        assert_fails(queue.fill(&buffer, 0_u8).submit(), Freed, &["detached"]);
-        assert_eq!(queue.read::<u32>(&wrap()?)?, [12; 64]);
+        assert_fails(test.queue.fill(&buffer, 0_u8).submit(), Freed, &["detached"]);
+        assert_eq!(test.queue.read::<u32>(&wrap()?)?, [12; 64]);
         Ok(())
     })?;
     assert_fails(vulkan::detach_buffer(&test.device.buffer(4)?), InvalidArgument, &["own"]);
@@ -63,13 +62,12 @@ fn a_callers_buffer_is_wrapped_and_detached(test: &Test) -> Result<()> {
 
 fn native_commands_follow_a_flushed_queue(test: &Test) -> Result<()> {
     test.needs_vulkan()?;
-    let queue = test.device.queue();
     let buffer = test.device.buffer(8)?;
     let device = vulkan::handles(&test.device)?.device;
     let (handle, offset) = vulkan::native_buffer(&buffer.slice(4..)?)?;
-    queue.call(|_| Ok(())).submit()?;
-    queue.fill(&buffer, 1_u32).submit()?;
-    queue.flush()?;
+    test.queue.call(|_| Ok(())).submit()?;
+    test.queue.fill(&buffer, 1_u32).submit()?;
+    test.queue.flush()?;
     // SAFETY: the handles are live, and the queue is idle before the pool is destroyed.
     let fill = |native: vk::Queue, family| unsafe {
         let info = vk::CommandPoolCreateInfo::default().queue_family_index(family);
@@ -86,8 +84,8 @@ fn native_commands_follow_a_flushed_queue(test: &Test) -> Result<()> {
         device.destroy_command_pool(pool, None);
         anyhow::Ok(())
     };
-    vulkan::with_queue(&test.device, queue.lane(), fill)??;
-    assert_eq!(queue.read::<u32>(&buffer)?, [1, 2]);
+    vulkan::with_queue(&test.device, test.queue.lane(), fill)??;
+    assert_eq!(test.queue.read::<u32>(&buffer)?, [1, 2]);
     Ok(())
 }
 

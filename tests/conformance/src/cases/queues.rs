@@ -81,18 +81,17 @@ fn a_blocked_queue_blocks_no_other_queue(test: &Test) -> Result<()> {
 }
 
 fn flush_and_wait_idle_skip_parked_operations(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let [never, called] = [0; 2].map(Semaphore::new);
-    let parked = queue.barrier().after(&never.at(1)).submit()?;
+    let parked = test.queue.barrier().after(&never.at(1)).submit()?;
     let slow = |_: &_| {
         thread::sleep(Duration::from_millis(30));
         Ok(())
     };
-    queue.call(slow).signal(&called, 1).submit()?;
-    queue.fill(&test.device.buffer(4)?, 0_u8).submit()?;
-    queue.flush()?;
+    test.queue.call(slow).signal(&called, 1).submit()?;
+    test.queue.fill(&test.device.buffer(4)?, 0_u8).submit()?;
+    test.queue.flush()?;
     assert_eq!(called.value()?, 1);
-    let last = queue.call(slow).submit()?;
+    let last = test.queue.call(slow).submit()?;
     test.device.wait_idle()?;
     assert!(last.is_reached()? && !parked.is_reached()?);
     Ok(())

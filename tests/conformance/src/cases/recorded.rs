@@ -29,18 +29,17 @@ fn dispatch_all(test: &Test) -> Result<()> {
         }
         Ok(count.build()?)
     };
-    let queue = test.device.queue();
     let total = test.buffer(&[0_u32])?;
     let again = named("again")?;
     let mut commands = test.device.commands();
-    queue.dispatch(&named("once")?, 1, &[&total], &()).submit()?;
+    test.queue.dispatch(&named("once")?, 1, &[&total], &()).submit()?;
     commands.dispatch(&again, 2, &[&total], &())?;
     commands.dispatch(&again, 3, &[&total], &())?;
     let commands = commands.finish();
     for _ in 0..3 {
-        queue.execute(&commands, &[]).submit()?;
+        test.queue.execute(&commands, &[]).submit()?;
     }
-    assert_eq!(queue.read::<u32>(&total)?, [16]);
+    assert_eq!(test.queue.read::<u32>(&total)?, [16]);
     Ok(())
 }
 

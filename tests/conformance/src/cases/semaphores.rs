@@ -34,11 +34,10 @@ fn the_host_signals_queries_and_waits(_test: &Test) -> Result<()> {
 }
 
 fn waits_for_all_or_any(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let buffer = test.device.buffer(4)?;
     let never = Semaphore::new(0);
-    let gate = Gate::on(&queue)?;
-    let both = [never.at(1), queue.fill(&buffer, 1_u8).submit()?];
+    let gate = Gate::on(&test.queue)?;
+    let both = [never.at(1), test.queue.fill(&buffer, 1_u8).submit()?];
     assert_fails(wait_any(&both, Some(MOMENT)), TimedOut, &[]);
     assert_fails(wait_any([], None), InvalidArgument, &[]);
     gate.open()?;
@@ -50,10 +49,9 @@ fn waits_for_all_or_any(test: &Test) -> Result<()> {
 }
 
 fn polling_alone_sees_a_signal(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let buffer = test.device.buffer(4)?;
     let done = Semaphore::new(0);
-    queue.fill(&buffer, 1_u8).signal(&done, 7).submit()?;
+    test.queue.fill(&buffer, 1_u8).signal(&done, 7).submit()?;
     while done.value()? == 0 {
         thread::yield_now();
     }
@@ -76,8 +74,7 @@ fn append_in_reverse(waiter: &Queue, signaller: &Queue) -> Result<()> {
 }
 
 fn a_wait_precedes_its_signal_on_one_queue(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
-    append_in_reverse(&queue, &queue)
+    append_in_reverse(&test.queue, &test.queue)
 }
 
 fn a_wait_precedes_its_signal_on_another_queue(test: &Test) -> Result<()> {
@@ -147,12 +144,11 @@ fn a_barrier_joins_every_lane(test: &Test) -> Result<()> {
 }
 
 fn an_operation_signals_several(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let [one, other] = [0, 5].map(Semaphore::new);
-    queue.fill(&test.device.buffer(4)?, 0_u8).signal(&one, 2).signal(&other, 9).wait()?;
+    test.queue.fill(&test.device.buffer(4)?, 0_u8).signal(&one, 2).signal(&other, 9).wait()?;
     assert_eq!((one.value()?, other.value()?), (2, 9));
     assert_fails(
-        queue.barrier().signal(&one, 3).signal(&other, 9).submit(),
+        test.queue.barrier().signal(&one, 3).signal(&other, 9).submit(),
         InvalidArgument,
         &["9"],
     );

@@ -89,13 +89,12 @@ fn a_group_without_sharing_goes_through_the_host(test: &Test) -> Result<()> {
 }
 
 fn work_outlives_the_device_that_it_waited_for(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let other = test.other_device()?;
     drop(DeviceGroup::new([test.device.clone(), other.clone()]));
     let (ours, theirs) = (test.device.buffer(4)?, other.buffer(16 << 20)?);
     let filled = other.queue().fill(&theirs, 1_u8).submit()?;
-    queue.fill(&ours, 2_u32).after(&filled).submit()?;
+    test.queue.fill(&ours, 2_u32).after(&filled).submit()?;
     drop((theirs, other));
-    assert_eq!(queue.read::<u32>(&ours)?, [2]);
+    assert_eq!(test.queue.read::<u32>(&ours)?, [2]);
     Ok(())
 }

@@ -25,11 +25,9 @@ fn stamp(commands: &mut Commands, ticks: &Buffer, at: u64) -> gpulap::Result<()>
     commands.timestamp(&ticks.slice(8 * at..8 * at + 8)?)
 }
 
-/// Checks that `count` timestamps, with a dispatch after each, are in order and fit the host's
-/// wait.
+/// Checks that `count` timestamps between dispatches are in order and fit the host's wait.
 fn assert_readings(test: &Test, count: usize) -> Result<()> {
     let clock = clock(test)?;
-    let queue = test.device.queue();
     let kernel = test.wgsl(COUNT)?;
     let (ticks, total) = (test.buffer(&vec![0_u64; count])?, test.buffer(&[0_u32])?);
     let mut commands = test.device.commands();
@@ -38,13 +36,13 @@ fn assert_readings(test: &Test, count: usize) -> Result<()> {
         commands.dispatch(&kernel, 1, &[&total], &())?;
     }
     let began = Instant::now();
-    queue.run(commands).wait()?;
+    test.queue.run(commands).wait()?;
     let waited = began.elapsed();
-    let ticks = queue.read::<u64>(&ticks)?;
+    let ticks = test.queue.read::<u64>(&ticks)?;
     let times: Vec<_> = ticks.iter().map(|&it| clock.elapsed_ns(ticks[0], it)).collect();
     assert!(times.is_sorted() && !ticks.contains(&0), "{ticks:?}");
     assert!((1.0..waited.as_nanos() as f64).contains(&times[count - 1]), "{times:?} in {waited:?}");
-    assert_eq!(queue.read::<u32>(&total)?, [count as u32]);
+    assert_eq!(test.queue.read::<u32>(&total)?, [count as u32]);
     Ok(())
 }
 
@@ -56,7 +54,6 @@ fn timestamps_rise_and_lie_within_the_hosts_wait(test: &Test) -> Result<()> {
 fn each_execution_writes_new_timestamps(test: &Test) -> Result<()> {
     const PAUSE: Duration = Duration::from_millis(20);
     let clock = clock(test)?;
-    let queue = test.device.queue();
     let mut commands = test.device.commands();
     let slot = commands.slot(8);
     commands.timestamp(&slot)?;
@@ -65,9 +62,9 @@ fn each_execution_writes_new_timestamps(test: &Test) -> Result<()> {
     let read = |target: &Buffer| -> Result<u64> {
         thread::sleep(PAUSE);
         // The second execution is submitted while the first may be pending.
-        queue.execute(&commands, &[target]).submit()?;
-        queue.execute(&commands, &[target]).submit()?;
-        Ok(queue.read::<u64>(target)?[0])
+        test.queue.execute(&commands, &[target]).submit()?;
+        test.queue.execute(&commands, &[target]).submit()?;
+        Ok(test.queue.read::<u64>(target)?[0])
     };
     let began = Instant::now();
     let ticks = [read(&targets[0])?, read(&targets[1])?, read(&targets[0])?];
@@ -115,7 +112,6 @@ fn timestamps_work_under_a_profile_and_a_hook(test: &Test) -> Result<()> {
 fn a_batch_is_divided_by_its_repeats(test: &Test) -> Result<()> {
     const REPEATS: u32 = 100;
     let clock = clock(test)?;
-    let queue = test.device.queue();
     let count = test.wgsl(COUNT)?;
     let (ticks, total) = (test.buffer(&[0_u64; 2])?, test.buffer(&[0_u32])?);
     for &timing in &test.device.capabilities().timing {
@@ -125,8 +121,8 @@ fn a_batch_is_divided_by_its_repeats(test: &Test) -> Result<()> {
         stamp(&mut commands, &ticks, 0)?;
         commands.dispatch(&count, 1, &[&total], &())?;
         stamp(&mut commands, &ticks, 1)?;
-        queue.run(commands).submit()?;
-        let ticks = queue.read::<u64>(&ticks)?;
+        test.queue.run(commands).submit()?;
+        let ticks = test.queue.read::<u64>(&ticks)?;
         let dispatches = profile.finish()?.recording.context("no recording")?.dispatches();
         let each = dispatches[0].time.ok().context("it was not timed")?.duration;
         // The readings enclose the batch. Undivided, it would be a hundred times their distance.

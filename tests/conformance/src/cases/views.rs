@@ -127,19 +127,18 @@ fn elements_of_8_bytes(test: &Test) -> Result<()> {
 }
 
 fn crops_and_slices_share_their_parents_memory(test: &Test) -> Result<()> {
-    let queue = test.device.queue();
     let buffer = test.buffer(&Vec::from_iter(0..12_u16))?;
     let image = buffer.view::<u16>(&[3, 4])?;
-    assert_eq!(queue.read_view(&image.crop(0, 1..3)?.step(1, 3)?)?, [4, 7, 8, 11]);
-    queue.write_view(&image.slice(1, 2)?, &[99], &Layout::strided(0, &[3], &[0])?)?;
-    assert_eq!(queue.read::<u16>(&buffer)?, [0, 1, 99, 3, 4, 5, 99, 7, 8, 9, 99, 11]);
+    assert_eq!(test.queue.read_view(&image.crop(0, 1..3)?.step(1, 3)?)?, [4, 7, 8, 11]);
+    test.queue.write_view(&image.slice(1, 2)?, &[99], &Layout::strided(0, &[3], &[0])?)?;
+    assert_eq!(test.queue.read::<u16>(&buffer)?, [0, 1, 99, 3, 4, 5, 99, 7, 8, 9, 99, 11]);
 
     assert_fails(buffer.view::<u16>(&[13]), InvalidArgument, &["13", "12"]);
     assert_fails(image.crop(1, 2..5), InvalidArgument, &["2..5", "[3, 4]"]);
-    let mismatched = queue.copy_view(&image, &image.transpose(0, 1)?).submit();
+    let mismatched = test.queue.copy_view(&image, &image.transpose(0, 1)?).submit();
     assert_fails(mismatched, InvalidArgument, &["[3, 4]", "[4, 3]"]);
     let repeating = View::new(&buffer, Layout::strided(0, &[3, 4], &[0, 1])?)?;
-    assert_fails(queue.copy_view(&image, &repeating).submit(), InvalidArgument, &["several"]);
+    assert_fails(test.queue.copy_view(&image, &repeating).submit(), InvalidArgument, &["several"]);
     Ok(())
 }
 

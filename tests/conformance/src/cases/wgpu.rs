@@ -117,25 +117,23 @@ fn a_callers_device_and_buffer_are_wrapped(test: &Test) -> Result<()> {
 
 fn native_commands_follow_a_flushed_queue(test: &Test) -> Result<()> {
     let raw = on_wgpu(test)?;
-    let queue = test.device.queue();
     let buffer = test.device.buffer(8)?;
-    queue.call(|_| Ok(())).submit()?;
-    queue.fill(&buffer, 1_u32).submit()?;
-    queue.flush()?;
+    test.queue.call(|_| Ok(())).submit()?;
+    test.queue.fill(&buffer, 1_u32).submit()?;
+    test.queue.flush()?;
     // SAFETY: the native buffer is only written to, while the runtime's buffer lives.
     let (native, offset) = unsafe { native_buffer(&buffer.slice(4..)?) }?;
     raw.queue().write_buffer(&native, offset, &2_u32.to_le_bytes());
-    assert_eq!(queue.read::<u32>(&buffer)?, [1, 2]);
+    assert_eq!(test.queue.read::<u32>(&buffer)?, [1, 2]);
     Ok(())
 }
 
 fn a_destroyed_device_is_lost(test: &Test) -> Result<()> {
     let raw = on_wgpu(test)?;
-    let queue = test.device.queue();
     let total = test.buffer(&[0_u32])?;
     let count = test.wgsl(COUNT)?;
-    let gate = Gate::on(&queue)?;
-    let pending = queue.dispatch(&count, 1, &[&total], &()).submit()?;
+    let gate = Gate::on(&test.queue)?;
+    let pending = test.queue.dispatch(&count, 1, &[&total], &()).submit()?;
     raw.destroy();
     gate.open()?;
     assert_fails(pending.wait(), DeviceLost, &["was lost: "]);
@@ -170,17 +168,16 @@ fn mappings_outlive_a_destroyed_device(test: &Test) -> Result<()> {
 fn pending_reads_fail_on_a_destroyed_device(test: &Test) -> Result<()> {
     let raw = on_wgpu(test)?;
     test.needs(Features::TIMESTAMPS)?;
-    let queue = test.device.queue();
     let total = test.buffer(&[0_u32])?;
     let profile = test.device.profile(ProfileOptions::statistics())?;
     let count = test.wgsl(COUNT)?;
-    queue.dispatch(&count, 3, &[&total], &()).submit()?;
-    assert_eq!(queue.read::<u32>(&total)?, [3]);
-    queue.dispatch(&count, 1, &[&total], &()).submit()?;
-    queue.flush()?;
+    test.queue.dispatch(&count, 3, &[&total], &()).submit()?;
+    assert_eq!(test.queue.read::<u32>(&total)?, [3]);
+    test.queue.dispatch(&count, 1, &[&total], &()).submit()?;
+    test.queue.flush()?;
     destroy(raw)?;
-    assert_fails(queue.write(&total, &[1_u32]), DeviceLost, &[]);
-    assert_fails(queue.read::<u32>(&total), DeviceLost, &[]);
+    assert_fails(test.queue.write(&total, &[1_u32]), DeviceLost, &[]);
+    assert_fails(test.queue.read::<u32>(&total), DeviceLost, &[]);
     let counted = &profile.finish()?.statistics[0];
     assert!(counted.count == 2 && counted.timed >= 1, "{counted:?}");
     Ok(())
@@ -190,14 +187,13 @@ fn pending_reads_fail_on_a_destroyed_device(test: &Test) -> Result<()> {
 fn a_destroyed_devices_work_ends_before_it_is_lost(test: &Test) -> Result<()> {
     const GROUPS: u32 = 2000;
     let raw = on_wgpu(test)?;
-    let queue = test.device.queue();
     let total = test.device.buffer_in(Memory::Readback, 4)?;
     let other = test.device.buffer(4)?;
     total.map_mut::<u32>()?[0] = 0;
-    queue.dispatch(&test.wgsl(COUNT)?, [GROUPS, GROUPS, 1], &[&total], &()).submit()?;
-    queue.flush()?;
+    test.queue.dispatch(&test.wgsl(COUNT)?, [GROUPS, GROUPS, 1], &[&total], &()).submit()?;
+    test.queue.flush()?;
     raw.destroy();
-    assert_fails(queue.fill(&other, 0_u8).wait(), DeviceLost, &[]);
+    assert_fails(test.queue.fill(&other, 0_u8).wait(), DeviceLost, &[]);
     assert_fails(test.device.wait_idle(), DeviceLost, &[]);
     assert_eq!(total.map::<u32>()?[0], GROUPS * GROUPS);
     Ok(())

@@ -160,8 +160,7 @@ impl Pipeline {
         }
         let info =
             vk::ComputePipelineCreateInfo::default().flags(desc.flags).stage(stage).layout(*layout);
-        // SAFETY: the caller promises that the arguments match. No other thread has the objects
-        // yet.
+        // SAFETY: the caller promises matching arguments. No other thread has the objects yet.
         unsafe {
             // A profiler sees the pipeline before it is named, and uses the module's name.
             gpu.name(*module, &source.name);

@@ -61,8 +61,7 @@ impl WgpuBuffer {
             _ => (None, made),
         };
         let descriptor = wgpu::BufferDescriptor { label, size, usage, mapped_at_creation: false };
-        // SAFETY: the buffer was created on this device, as described. Its contents are
-        // unspecified.
+        // SAFETY: the buffer is this device's, as described. Its contents are unspecified.
         let adopt = |raw: &wgpu::Device| unsafe {
             raw.create_buffer_from_hal::<native::Api>(for_wgpu, &descriptor)
         };

@@ -145,8 +145,7 @@ impl<'a> StepEncoder<'a> {
         self.parts.push((rest, list));
     }
 
-    /// Encodes a step, timed by `timed` if given. `clock` provides queries for a caller's
-    /// timestamp.
+    /// Encodes a step, timed if `timed` is given. `clock` has queries for a caller's timestamp.
     pub fn encode<'q>(
         &mut self,
         step: &Step,

@@ -48,8 +48,7 @@ impl Gpu {
         self.raw.features().contains(features)
     }
 
-    /// Makes calls that can fail, on which wgpu would otherwise panic. Errors read "cannot
-    /// `doing`".
+    /// Makes calls on which wgpu would panic if they failed. An error reads "cannot `doing`".
     ///
     /// `refusal` is the kind of error to return if wgpu finds the calls invalid.
     pub fn try_call<T>(

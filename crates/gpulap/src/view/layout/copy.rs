@@ -19,8 +19,7 @@ impl Layout {
         !self.is_empty() && moving.iter().try_fold(0, clear).is_none()
     }
 
-    /// Rewrites a copy's layouts with as few dimensions as possible, and ascending target
-    /// positions.
+    /// Merges a copy's layouts into as few dimensions as possible, in the target's order.
     ///
     /// A single element has no dimensions, and an empty copy has one.
     pub(crate) fn merge(source: &Self, target: &Self) -> (Self, Self) {
