@@ -1,4 +1,4 @@
-//! Holds the public crates to the APIs that `promises/` lists.
+//! Checks the public crates against the APIs that `promises/` lists.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -7,10 +7,10 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use gpulap_harness::{cargo, keep_promise, workspace_root};
+use gpulap_tools::system::Run;
 use serde_json::Value;
 
 use crate::lint;
-use crate::system::Run;
 
 const PUBLIC: [&str; 3] = ["gpulap", "gpulap_bench", "gpulap_hsa"];
 
@@ -18,15 +18,16 @@ const PUBLIC: [&str; 3] = ["gpulap", "gpulap_bench", "gpulap_hsa"];
 const UNSTABLE_TRAITS: [&str; 3] = ["Freeze", "StructuralPartialEq", "UnsafeUnpin"];
 
 pub fn check() -> Result<()> {
-    let (build, folder) = (Build::of_clippy()?, tempfile::tempdir()?);
+    let build = Build::of_clippy()?;
+    let folder = tempfile::tempdir()?;
     PUBLIC.into_iter().try_for_each(|name| {
         let lines = lines(&build.document(name, folder.path())?)?;
         keep_promise(&format!("api-{}", name.replace('_', "-")), lines)
     })
 }
 
-/// What clippy has built. Rustdoc is run on that directly, since Cargo would build dependencies
-/// again: for the features of these crates alone, and for `RUSTC_BOOTSTRAP`.
+/// The output of clippy's build. Rustdoc is run on that directly, since Cargo would build
+/// dependencies again: for the features of these crates alone, and for `RUSTC_BOOTSTRAP`.
 struct Build {
     messages: Vec<Value>,
     metadata: Value,
@@ -79,7 +80,7 @@ impl Build {
     }
 }
 
-/// One for each thing that a user can rely on.
+/// Returns one line for each part of the API that a user can rely on.
 fn lines(json: &Path) -> Result<Vec<String>> {
     let documented: Value = serde_json::from_slice(&fs::read(json)?)?;
     let index = documented["index"].as_object().context("rustdoc wrote no index")?;
@@ -92,12 +93,14 @@ fn lines(json: &Path) -> Result<Vec<String>> {
     let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build()?;
     let modules =
         api.items().filter_map(|it| Some(it.to_string().strip_prefix("pub mod ")?.into()));
-    let (modules, mut lines) = (modules.collect(), Vec::new());
+    let modules = modules.collect();
+    let mut lines = Vec::new();
     for public in api.items() {
         let id = public.id().0.into();
         let item = items.get(&id).context("an item is not in rustdoc's index")?;
-        let (inner, mut line) = (&item["inner"], public.to_string());
-        // The line of a trait's `impl` stands for its methods, and a lack is not promised.
+        let inner = &item["inner"];
+        let mut line = public.to_string();
+        // The line of a trait's `impl` covers its methods, and a missing `impl` is not promised.
         if of_traits.contains(&id) && !inner["function"].is_null()
             || inner["impl"]["is_negative"] == true
             || UNSTABLE_TRAITS.iter().any(|it| line.contains(&format!("::{it} for ")))
@@ -122,8 +125,8 @@ fn lines(json: &Path) -> Result<Vec<String>> {
     Ok(lines)
 }
 
-/// The members of an item, if one more would break its users: all the variants or fields that they
-/// can match on, or the methods that they must implement.
+/// Returns the members of an item, if adding one would break its users: all the variants or fields
+/// that they can match on, or the methods that they must implement.
 fn closed(item: &Value, items: &HashMap<u64, &Value>) -> Option<String> {
     let inner = &item["inner"];
     let fields = [&inner["struct"]["kind"]["plain"], &inner["variant"]["kind"]["struct"]];
@@ -132,7 +135,7 @@ fn closed(item: &Value, items: &HashMap<u64, &Value>) -> Option<String> {
     let members = members.chain(fields.map(|it| &it["fields"])).find(|it| it.is_array())?;
     let members = list(members).filter_map(|id| items.get(&id.as_u64()?));
     let required = members.filter(|it| it["inner"]["function"]["has_body"] != true);
-    let mut names = Vec::from_iter(required.map(|it| text(&it["name"])));
+    let mut names: Vec<_> = required.map(|it| text(&it["name"])).collect();
     names.sort_unstable();
     list(&item["attrs"]).all(|it| it != "non_exhaustive").then(|| names.join(", "))
 }
@@ -147,7 +150,8 @@ fn without_private_modules(line: &str, public: &HashSet<String>) -> Result<Strin
             !root.starts_with("gpulap") || PUBLIC.contains(&root),
             "{root} is internal, and shows in: {line}"
         );
-        let (mut kept, mut rest) = (format!("{root}::"), rest);
+        let mut kept = format!("{root}::");
+        let mut rest = rest;
         while let Some((module, inner)) = rest.split_once("::")
             && module.starts_with(char::is_lowercase)
         {
@@ -156,7 +160,7 @@ fn without_private_modules(line: &str, public: &HashSet<String>) -> Result<Strin
             }
             rest = inner;
         }
-        // Items move among these three.
+        // Items move among these three crates, so their paths are dropped.
         Ok(if ["core", "alloc", "std"].contains(&root) { rest.to_owned() } else { kept + rest })
     };
     line.split_inclusive(|it| !is_in_path(it)).map(shorten).collect()

@@ -1,6 +1,6 @@
 //! A folder that runs the tests and benchmarks on a machine with nothing but a GPU driver.
 //!
-//! It holds three archives and the script that unpacks them. `tools` has other people's programs and
+//! It holds three archives and the script that unpacks them. `tools` has third-party programs and
 //! is slow to compress, so it is kept from one build to the next.
 
 use std::fs;
@@ -9,27 +9,28 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use gpulap_harness::{Products, Profile, workspace_root};
-
-use crate::cache::{Cache, client_source};
-use crate::system::{self, Run, on_path};
-use crate::{cuda, peers};
+use gpulap_tools::cache::{Cache, client_source};
+use gpulap_tools::system::{self, Run, on_path};
+use gpulap_tools::{cuda, peers};
 
 const TO_PACK: &[&str] = &["binutils", "xz-utils", "libegl1", "libglvnd0"];
-const PROGRAMS: [&str; 7] = [
+const PROGRAMS: [&str; 8] = [
     "gpulap",
+    "gpulap-benchmarks",
+    "gpulap-clients",
     "gpulap-conformance",
     "gpulap-cuda-bench",
     "gpulap-runtime-bench",
     "gpulap-e2e",
     "gpulap-microbench",
-    "xtask",
 ];
 const LIBRARIES: [&str; 3] = ["gpulap_bare_layer", "gpulap_fault_layer", "gpulap_mock_driver"];
 const VALIDATION_MANIFEST: &str = "VkLayer_khronos_validation.json";
 
 pub fn pack(folder: Option<PathBuf>) -> Result<()> {
     system::install(&[system::TO_RUN, system::TO_TEST, TO_PACK].concat())?;
-    let (products, cache) = (Products::build(Profile::Release)?, Cache::open()?);
+    let products = Products::build(Profile::Release)?;
+    let cache = Cache::open()?;
     let folder = folder.unwrap_or_else(|| products.folder().with_file_name("gpu-bundle"));
     fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
 
@@ -68,7 +69,8 @@ fn pack_egl(path: &Path) -> Result<()> {
 fn tools_archive(cache: &Cache) -> Result<PathBuf> {
     let stage = tempfile::tempdir()?;
     let (llama, vulkan) = (stage.path().join("llama"), stage.path().join("vulkan"));
-    let (llama_bin, mesa) = (cache.llama()?, cache.mesa()?);
+    let llama_bin = cache.llama()?;
+    let mesa = cache.mesa()?;
     for program in ["llama-bench", "llama-logits"].map(|name| llama_bin.join(name)) {
         copy_with_libraries(&program, &llama.join("bin"), &llama.join("lib"))?;
     }
@@ -78,7 +80,7 @@ fn tools_archive(cache: &Cache) -> Result<PathBuf> {
     let (iree, folder) = (peers::iree(cache)?, stage.path().join("iree/bin"));
     copy_stripped(&iree.program, &folder)?;
     fs::copy(&iree.module, folder.join(iree.module.file_name().context("not a file")?))?;
-    // These come last, so that their newer C++ library replaces the system's.
+    // These are copied last, so that their newer C++ library replaces the system's.
     for library in ["libvulkan.so.1", "libVkLayer_khronos_validation.so"] {
         let lib = vulkan.join("lib");
         copy_with_libraries(&mesa.join("lib").join(library), &lib, &lib)?;
@@ -100,14 +102,14 @@ fn tools_archive(cache: &Cache) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// Copies a program and what it links to, but for the C library, which every machine has.
+/// Copies a program and the libraries that it links, except the C library, which every machine has.
 fn copy_with_libraries(file: &Path, folder: &Path, libraries: &Path) -> Result<()> {
     const C_LIBRARY: [&str; 5] = ["libc.", "libm.", "libdl.", "librt.", "libpthread."];
     copy_stripped(file, folder)?;
     let listing = Command::new("ldd").arg(file).read().context("cannot run ldd")?;
-    for (name, place) in listing.lines().filter_map(|line| line.trim().split_once(" => ")) {
+    for (name, location) in listing.lines().filter_map(|line| line.trim().split_once(" => ")) {
         if !C_LIBRARY.iter().any(|part| name.starts_with(part)) {
-            let path = place.rsplit_once(" (").map_or(place, |(path, _address)| path);
+            let path = location.rsplit_once(" (").map_or(location, |(path, _address)| path);
             copy_stripped(Path::new(path), libraries)?;
         }
     }

@@ -1,4 +1,4 @@
-//! The baseline: the same kernel through the driver's own calls. Its objects last until the exit.
+//! The baseline: the same kernel through CUDA's driver API. Its objects last until the exit.
 
 use std::ptr::{from_ref, null_mut};
 
@@ -13,19 +13,20 @@ pub struct Raw {
     stream: Handle,
     function: Handle,
     values: u64,
-    /// Two that are timed, and one that is not.
+    /// Two events with timing, and one without.
     events: [Handle; 3],
 }
 
 impl Raw {
-    /// Makes the device's context current for good. `values` is the address of a block's floats.
+    /// Makes the device's context current permanently. `values` is the address of a block's floats.
     pub fn new(device: &Device, values: u64) -> Result<Self> {
-        let (driver, handles) = (driver()?, gpulap::cuda::handles(device)?);
+        let driver = driver()?;
+        let handles = gpulap::cuda::handles(device)?;
         let version = &device.capabilities().api_version;
         let architecture = format!("-arch={}", version.rsplit(' ').next().unwrap_or_default());
         let compiler = gpulap_cuda::nvrtc::compiler(driver.version()?.0)?;
         let cubin = compiler.compile(SOURCE.as_bytes(), None, &[architecture])?.cubin;
-        // SAFETY: the context is the device's, the cubin is NVRTC's, and each answer has room.
+        // SAFETY: the context is the device's, the cubin is NVRTC's, and the outputs are valid.
         unsafe {
             driver.cuCtxPushCurrent_v2(Handle(handles.context.addr()))?;
             let module = ask(|out| {
@@ -45,7 +46,8 @@ impl Raw {
     pub fn launch(&self, rounds: u32) -> Result<()> {
         let Self { driver, stream, function, values, .. } = self;
         let parameters = [from_ref(values).cast(), from_ref(&rounds).cast()];
-        let (parameters, extra) = (parameters.as_ptr(), null_mut());
+        let parameters = parameters.as_ptr();
+        let extra = null_mut();
         // SAFETY: one block stays within the values.
         unsafe {
             driver.cuLaunchKernel(*function, 1, 1, 1, BLOCK, 1, 1, 0, *stream, parameters, extra)
@@ -53,15 +55,16 @@ impl Raw {
         Ok(())
     }
 
-    /// What it takes to be able to wait for the work so far.
+    /// Records an event, as is needed in order to wait for the work so far.
     pub fn mark(&self) -> Result<()> {
-        // SAFETY: both are alive.
+        // SAFETY: both handles are alive.
         Ok(unsafe { self.driver.cuEventRecord(self.events[2], self.stream) }?)
     }
 
     /// A graph of launches, each of which follows the last.
     pub fn chain(&self, length: u32, rounds: u32) -> Result<Handle> {
-        let (driver, mut last) = (self.driver, None::<Handle>);
+        let driver = self.driver;
+        let mut last = None::<Handle>;
         let parameters = [from_ref(&self.values).cast(), from_ref(&rounds).cast()];
         let node = KernelNode {
             function: self.function,
@@ -77,7 +80,8 @@ impl Raw {
         unsafe {
             let graph = ask(|out| driver.cuGraphCreate(out, 0))?;
             for _ in 0..length {
-                let (after, count) = (last.as_slice().as_ptr(), last.iter().len());
+                let after = last.as_slice().as_ptr();
+                let count = last.iter().len();
                 last = Some(ask(|out| {
                     driver.cuGraphAddKernelNode_v2(out, graph, after, count, &node)
                 })?);
@@ -87,20 +91,20 @@ impl Raw {
     }
 
     pub fn execute(&self, graph: Handle) -> Result<()> {
-        // SAFETY: it came from `chain`.
+        // SAFETY: the graph came from `chain`.
         Ok(unsafe { self.driver.cuGraphLaunch(graph, self.stream) }?)
     }
 
     pub fn wait(&self) -> Result<()> {
-        // SAFETY: it is alive.
+        // SAFETY: the stream is alive.
         Ok(unsafe { self.driver.cuStreamSynchronize(self.stream) }?)
     }
 
-    /// The nanoseconds between events round a graph. One before keeps the device busy meanwhile.
+    /// Times a graph between two events, in nanoseconds. An earlier launch keeps the device busy.
     pub fn time(&self, graph: Handle) -> Result<f64> {
         let Self { driver, stream, events: [start, end, _], .. } = *self;
         self.execute(graph)?;
-        // SAFETY: all are alive.
+        // SAFETY: the stream and the events are alive.
         unsafe {
             driver.cuEventRecord(start, stream)?;
             self.execute(graph)?;

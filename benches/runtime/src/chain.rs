@@ -8,10 +8,10 @@ use crate::{Options, Results, raw};
 
 const BYTES: u64 = 1024;
 
-/// Four times what a command buffer remembers, so that each table is new to it.
+/// Four times what a command buffer caches, so that each table is a cache miss.
 const TABLES: u64 = 64;
 
-/// Repeated, either takes every element to `2 * a`.
+/// When repeated, either kernel converges to `2 * a` in every element.
 const BY_BINDING: &str = "
 layout(push_constant) uniform Constants { float a; };
 layout(binding = 0) buffer Values { float v[]; } values;";
@@ -26,7 +26,7 @@ fn compile(queue: &Queue, parameters: &str) -> Result<(Spirv, Kernel)> {
         void main() {{ uint i = gl_GlobalInvocationID.x; values.v[i] = values.v[i] * 0.5 + a; }}"
     );
     let spirv = Spirv::glsl("halve_and_add.comp", &source, &["--target-env", "vulkan1.2"])?;
-    // SAFETY: glslang made it, and each dispatch gives one group a buffer of 256 floats.
+    // SAFETY: glslang's code is valid, and each dispatch runs one group on a buffer of 256 floats.
     let kernel = queue.device().kernel(unsafe { Code::spirv(&spirv.0) }).build()?;
     Ok((spirv, kernel))
 }
@@ -54,14 +54,14 @@ fn finish(end: gpulap::Result<Timepoint>, submitted: &mut dyn FnMut()) -> Result
 
 pub fn run(queue: &Queue, options: &Options, results: &mut Results) -> Result<()> {
     let &Options { dispatches, repeats, .. } = options;
-    let ((spirv, by_binding), (_, by_address)) =
-        (compile(queue, BY_BINDING)?, compile(queue, BY_ADDRESS)?);
+    let (spirv, by_binding) = compile(queue, BY_BINDING)?;
+    let (_, by_address) = compile(queue, BY_ADDRESS)?;
     let zeros = |_| queue.upload(&[0_u8; BYTES as usize]);
     let buffers: Vec<Buffer> = (0..3 + TABLES).map(zeros).collect::<Result<_, _>>()?;
     let [for_raw, for_once, for_reuse, changing @ ..] = &buffers[..] else { unreachable!() };
     queue.tail().wait()?;
-    let (raw_kernel, raw) =
-        (raw::Kernel::new(queue, &spirv.0, for_raw)?, raw::Commands::new(queue)?);
+    let raw_kernel = raw::Kernel::new(queue, &spirv.0, for_raw)?;
+    let raw = raw::Commands::new(queue)?;
 
     let recorded = [
         ((Some("record"), "record and run"), dispatches, repeats),
@@ -84,10 +84,10 @@ pub fn run(queue: &Queue, options: &Options, results: &mut Results) -> Result<()
         )?;
     }
 
-    let (long, short) =
-        (reusable(queue, &by_binding, dispatches)?, reusable(queue, &by_binding, 1)?);
-    let (addressed, mut tables) =
-        (reusable(queue, &by_address, dispatches)?, changing.iter().cycle());
+    let long = reusable(queue, &by_binding, dispatches)?;
+    let short = reusable(queue, &by_binding, 1)?;
+    let addressed = reusable(queue, &by_address, dispatches)?;
+    let mut tables = changing.iter().cycle();
     let execute = |commands, values: &Buffer, submitted: &mut dyn FnMut()| {
         finish(queue.execute(commands, &[values]).submit(), submitted)
     };

@@ -6,20 +6,8 @@ use std::sync::Arc;
 
 use gpulap_debugger::Debugger;
 
-use crate::device::Core;
-use crate::{Device, Error, ErrorKind, Result};
-
-/// Where a debugger's capture goes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum CaptureTo {
-    /// To the tool that the program runs under, which lists it.
-    Tool,
-    /// To this file, which must not exist. For PIX its name ends in `.wpix`, and for Metal in
-    /// `.gputrace`. If Metal cannot write files and Xcode is attached, the capture goes to Xcode,
-    /// and a line on standard error says so.
-    File(PathBuf),
-}
+use crate::device_core::Core;
+use crate::{CaptureTo, Device, Error, ErrorKind, Result};
 
 /// A debugger's capture in progress. Dropping it ends the capture too, but hides any error.
 ///
@@ -34,21 +22,20 @@ pub enum CaptureTo {
 #[must_use = "the capture ends when this is dropped"]
 pub struct DebuggerCapture {
     device: Device,
-    range: Range,
+    capture: ActiveCapture,
 }
 
 impl DebuggerCapture {
     pub(crate) fn begin(device: &Device, to: &CaptureTo) -> Result<Self> {
         device.wait_idle()?;
-        Ok(Self { device: device.clone(), range: Range::start(device.core(), to)? })
+        Ok(Self { device: device.clone(), capture: ActiveCapture::start(device.core(), to)? })
     }
 
-    /// Waits for the work that has been submitted, and returns the capture's file. One that
-    /// went to Xcode has none.
+    /// Waits for the work, ends the capture and returns its file, unless it went to Xcode.
     pub fn finish(mut self) -> Result<Option<PathBuf>> {
-        // A capture of work that failed is what a debugger is for.
+        // Errors are ignored, because a capture of failed work is what a debugger is for.
         let _ = self.device.wait_idle();
-        self.range.stop()
+        self.capture.stop()
     }
 }
 
@@ -64,14 +51,14 @@ impl fmt::Debug for DebuggerCapture {
     }
 }
 
-/// A capture that ends when it is dropped. It keeps the driver's device alive, but not open.
-pub(crate) struct Range {
+/// A capture that ends when dropped. It keeps the driver's device alive, but not its scheduler.
+pub(crate) struct ActiveCapture {
     debugger: Box<dyn Debugger>,
     is_stopped: bool,
     _core: Arc<Core>,
 }
 
-impl Range {
+impl ActiveCapture {
     pub fn start(core: &Arc<Core>, to: &CaptureTo) -> Result<Self> {
         let mut debugger = core.native.debugger_target().connect().map_err(translate)?;
         let file = match to {
@@ -88,7 +75,7 @@ impl Range {
     }
 }
 
-impl Drop for Range {
+impl Drop for ActiveCapture {
     fn drop(&mut self) {
         if !self.is_stopped
             && let Err(error) = self.stop()

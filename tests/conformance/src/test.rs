@@ -1,4 +1,4 @@
-//! What each case is given.
+//! The fixture that each case receives.
 
 use std::env;
 use std::path::PathBuf;
@@ -17,8 +17,10 @@ use crate::case::{self, Skip};
 const INNER: &str = "GPULAP_CONFORMANCE_INNER";
 
 pub struct Test {
-    /// Fresh, and under validation.
+    /// A newly opened device, with validation enabled.
     pub device: Device,
+    /// A compute queue of that device.
+    pub queue: Queue,
     options: DeviceOptions,
     name: &'static str,
     uri: String,
@@ -32,12 +34,13 @@ impl Test {
         let options = uri.parse::<DeviceOptions>()?.validate(true).kernel_cache(cache);
         // CI installs a device and the validation layer, so there their absence is a failure.
         let is_ci = env::var("CI").is_ok_and(|value| value == "true");
-        match Device::open_with(&options) {
+        let device = match Device::open_with(&options) {
             Err(error) if error.kind() == ErrorKind::Unavailable && !is_ci => {
-                Err(Skip(error.to_string()).into())
+                return Err(Skip(error.to_string()).into());
             }
-            device => Ok(Self { device: device?, options, name, uri: uri.into(), scratch }),
-        }
+            device => device?,
+        };
+        Ok(Self { queue: device.queue(), device, options, name, uri: uri.into(), scratch })
     }
 
     pub fn finish(self) -> Result<()> {
@@ -46,7 +49,7 @@ impl Test {
         Ok(())
     }
 
-    /// How [`Self::device`] was opened.
+    /// Returns the options that [`Self::device`] was opened with.
     pub fn options(&self) -> DeviceOptions {
         self.options.clone()
     }
@@ -93,7 +96,7 @@ impl Test {
         Ok(())
     }
 
-    /// A place in a folder that is removed afterwards.
+    /// Returns a path in a folder that is removed after the case.
     pub fn path(&self, name: &str) -> PathBuf {
         self.scratch.path().join(name)
     }
@@ -101,6 +104,11 @@ impl Test {
     /// See [`builder`](crate::kernels::builder).
     pub fn wgsl(&self, source: &str) -> Result<Kernel> {
         crate::kernels::build(&self.device, source)
+    }
+
+    /// Returns a new queue, a [kernel](Self::wgsl), and a buffer of one zeroed word for it.
+    pub fn on_one_word(&self, source: &str) -> Result<(Queue, Kernel, Buffer)> {
+        Ok((self.device.queue(), self.wgsl(source)?, self.buffer(&[0_u32])?))
     }
 
     /// A buffer that holds `data`, for any queue.
@@ -127,20 +135,20 @@ impl Test {
         Ok(self.device.queue_on(self.device.affinity(LaneKind::Transfer))?)
     }
 
-    /// What runs this case once more, for a case that needs another environment.
+    /// Returns a command that runs this case again, for a case that needs another environment.
     pub fn again(&self) -> Result<Command> {
         let mut command = case::command(self.name, &self.uri)?;
         command.env(INNER, "1");
         Ok(command)
     }
 
-    /// The same for `gpulap record`, where a driver that can record itself must do so.
+    /// Like [`Self::again`], for `gpulap record`, where a driver that can record itself must do so.
     pub fn again_recording_itself(&self) -> Result<Command> {
         let again = self.again()?;
         if self.driver() != "wgpu" {
             return Ok(again);
         }
-        // Over Vulkan it would leave that to the layer.
+        // Over Vulkan, the driver would leave the recording to the layer.
         let mut bare = Command::new("env");
         bare.args(["-u", "VK_INSTANCE_LAYERS"]).arg(again.get_program()).args(again.get_args());
         bare.envs(again.get_envs().filter_map(|(name, value)| Some((name, value?))));

@@ -1,4 +1,4 @@
-//! Windows and macOS, from Linux.
+//! Checks the code for Windows and macOS, from Linux.
 
 mod sysroot;
 pub mod wine;
@@ -8,15 +8,15 @@ use std::env;
 
 use anyhow::Result;
 use gpulap_harness::cargo;
+use gpulap_tools::cache::Cache;
+use gpulap_tools::system::Run;
 
 use self::sysroot::{Need, Sysroot};
-use crate::cache::Cache;
-use crate::system::Run;
 
 const WINDOWS: &str = "x86_64-pc-windows-gnu";
 const MACOS: &str = "aarch64-apple-darwin";
 
-/// With what they depend on, these are all that is meant for other systems.
+/// These packages and their dependencies are all that supports other systems.
 const PACKAGES: [&str; 3] =
     ["--package=gpulap-cli", "--package=gpulap-probe", "--package=gpulap-conformance"];
 
@@ -32,11 +32,12 @@ pub fn lint(options: &Options) -> Result<()> {
     if options.install || env::var("CI").is_ok_and(|value| value == "true") {
         sysroot.install(&[WINDOWS, MACOS], Need::Check)?;
     }
-    // One run for both shares the macros and build scripts. No lint needs the probe built.
-    let (mut clippy, mut has_target) = (cargo(), false);
+    // One run for both targets shares the macros and build scripts. No lint needs the probe built.
+    let mut clippy = cargo();
+    let mut has_target = false;
     clippy.args(["clippy", "--no-default-features"]).args(PACKAGES);
     for target in [WINDOWS, MACOS] {
-        if sysroot.aim(&mut clippy, target, Need::Check) {
+        if sysroot.add_target(&mut clippy, target, Need::Check) {
             has_target = true;
         } else {
             eprintln!("skipped {target}: its standard library is missing; pass --install");

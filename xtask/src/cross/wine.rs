@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use gpulap_harness::{Finished, Products, Profile, Summary, cargo, output};
+use gpulap_tools::cache::Cache;
+use gpulap_tools::system::{self, Run};
 
 use super::WINDOWS;
 use super::sysroot::{Need, Sysroot};
 use super::wine_root::Wine;
 use crate::DEMO_DISPATCHES;
-use crate::cache::Cache;
-use crate::system::{self, Run};
 
 const PROGRAMS: [&str; 2] = ["--package=gpulap-cli", "--package=gpulap-conformance"];
 
@@ -39,7 +39,7 @@ pub struct Options {
 struct Checks<'a> {
     options: &'a Options,
     wine: Wine,
-    /// Those for Linux.
+    /// The programs that were built for Linux.
     native: Products,
     programs: PathBuf,
     scratch: &'a Path,
@@ -48,9 +48,10 @@ struct Checks<'a> {
 pub fn run(options: &Options) -> Result<()> {
     ensure!(system::is_root(), "Wine runs in a chroot, so this needs root");
     system::install(&[system::TO_RUN, &["gcc-mingw-w64-x86-64-win32"]].concat())?;
-    let (sysroot, mut build) = (Sysroot::new(Cache::for_cross()?)?, cargo());
+    let sysroot = Sysroot::new(Cache::for_cross()?)?;
+    let mut build = cargo();
     sysroot.install(&[WINDOWS], Need::Link)?;
-    sysroot.aim(build.arg("build").args(PROGRAMS), WINDOWS, Need::Link);
+    sysroot.add_target(build.arg("build").args(PROGRAMS), WINDOWS, Need::Link);
     build.run()?;
 
     let native = Products::build(Profile::Debug)?;
@@ -96,8 +97,8 @@ impl Checks<'_> {
 
     /// `bench` checks the result against what the program got.
     fn bench_capture(&self) -> Result<()> {
-        let (capture, mut gpulap) =
-            (self.scratch.join("rule.lapcap"), self.native.command("gpulap"));
+        let capture = self.scratch.join("rule.lapcap");
+        let mut gpulap = self.native.command("gpulap");
         gpulap.args(["capture", "--kernel", "apply_rule", "-o"]).arg(&capture).arg("--");
         gpulap.arg(self.native.folder().join("gpulap"));
         gpulap.args(["demo", "--device=vulkan?without=device_addresses"]);
@@ -123,8 +124,8 @@ impl Checks<'_> {
 
     /// Wine's Vulkan loader takes no layers. The demo must still be right, and gpulap must say so.
     fn record_vulkan(&self) -> Result<()> {
-        let said = self.record_demo("vulkan")?.stderr;
-        ensure!(said.contains("the Vulkan layer never loaded"), "gpulap said: {said}");
+        let stderr = self.record_demo("vulkan")?.stderr;
+        ensure!(stderr.contains("the Vulkan layer never loaded"), "gpulap said: {stderr}");
         Ok(())
     }
 

@@ -10,13 +10,13 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use gpulap_harness::{Summary, target_folder, workspace_root};
+use gpulap_tools::cache::Cache;
+use gpulap_tools::system::{self, Run};
 
 use crate::DEMO_DISPATCHES;
-use crate::cache::Cache;
-use crate::system::{self, Run};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// The oldest that Rust's standard library runs on.
+/// The oldest glibc that Rust's standard library runs on.
 const GLIBC: [u32; 2] = [2, 17];
 /// Zig links against any release of glibc, whichever this machine has.
 const TOOLS: [&str; 3] = ["cargo-zigbuild==0.24.1", "ziglang==0.15.2", "wheel"];
@@ -32,24 +32,26 @@ pub fn run(output: Option<PathBuf>) -> Result<()> {
     system::install(&[system::TO_RUN, &["binutils"]].concat())?;
     let output = std::path::absolute(output.unwrap_or(target_folder()?.join("dist")))?;
     fs::create_dir_all(&output).with_context(|| format!("cannot make {}", output.display()))?;
-    let (tools, stage) = (Cache::open()?.python(&TOOLS)?, tempfile::tempdir()?);
+    let tools = Cache::open()?.python(&TOOLS)?;
+    let stage = tempfile::tempdir()?;
 
     let name = format!("gpulap-{VERSION}-{ARCH}-linux");
     let prefix = stage.path().join(&name);
     install(&build(&tools)?, &prefix)?;
-    let (archive, mut tar) = (output.join(format!("{name}.tar.gz")), Command::new("tar"));
+    let archive = output.join(format!("{name}.tar.gz"));
+    let mut tar = Command::new("tar");
     tar.args(["--create", "--gzip", "--owner=0", "--group=0", "--sort=name", "--file"]);
     tar.arg(&archive).arg(&name).current_dir(&stage).run()?;
     let wheel = wheel::pack(&prefix, &tools, &output)?;
 
     let elsewhere = tempfile::tempdir()?;
     Command::new("tar").arg("-xf").arg(&archive).current_dir(&elsewhere).run()?;
-    try_out(&elsewhere.path().join(name))?;
+    smoke_test(&elsewhere.path().join(name))?;
     let environment = elsewhere.path().join("venv");
     Command::new(tools.join("python")).args(["-m", "venv"]).arg(&environment).run()?;
     let pip = ["install", "--quiet", "--no-index", "--disable-pip-version-check"];
     Command::new(environment.join("bin/pip")).args(pip).arg(&wheel).run()?;
-    try_out(&environment)?;
+    smoke_test(&environment)?;
 
     for package in [archive, wheel] {
         let megabytes = package.metadata()?.len() as f64 / 1e6;
@@ -59,7 +61,8 @@ pub fn run(output: Option<PathBuf>) -> Result<()> {
 }
 
 fn build(tools: &Path) -> Result<PathBuf> {
-    let (target, [major, minor]) = (format!("{ARCH}-unknown-linux-gnu"), GLIBC);
+    let target = format!("{ARCH}-unknown-linux-gnu");
+    let [major, minor] = GLIBC;
     let path = env::var_os("PATH").unwrap_or_default();
     let path = env::join_paths([tools.into()].into_iter().chain(env::split_paths(&path)))?;
     let mut cargo = gpulap_harness::cargo();
@@ -71,26 +74,27 @@ fn build(tools: &Path) -> Result<PathBuf> {
 
 /// Lays the files out as under `/usr/local`.
 fn install(program: &Path, prefix: &Path) -> Result<()> {
-    let place = |path: &str| -> Result<PathBuf> {
+    let destination = |path: &str| -> Result<PathBuf> {
         let path = prefix.join(path);
         fs::create_dir_all(path.parent().context("it has no folder")?)?;
         Ok(path)
     };
-    fs::copy(program, place("bin/gpulap")?)?;
-    Command::new(program).args(["man", "-o"]).arg(place("share/man/man1")?).run()?;
+    fs::copy(program, destination("bin/gpulap")?)?;
+    Command::new(program).args(["man", "-o"]).arg(destination("share/man/man1")?).run()?;
     for (shell, path) in COMPLETIONS {
-        let script = fs::File::create(place(&format!("share/{path}"))?)?;
+        let script = fs::File::create(destination(&format!("share/{path}"))?)?;
         Command::new(program).args(["completions", shell]).stdout(script).run()?;
     }
-    fs::write(place("share/doc/gpulap/THIRD-PARTY-LICENSES")?, notices::gather()?)?;
+    fs::write(destination("share/doc/gpulap/THIRD-PARTY-LICENSES")?, notices::gather()?)?;
     let mut copy = Command::new("cp");
     copy.args(["-R", "README.md", "LICENSE-APACHE", "LICENSE-MIT", "docs"]);
     copy.arg(prefix.join("share/doc/gpulap")).current_dir(workspace_root()).run()
 }
 
 /// Records the demo with an installed copy, which has no checkout and a cache of its own.
-fn try_out(prefix: &Path) -> Result<()> {
-    let (program, home) = (prefix.join("bin/gpulap"), tempfile::tempdir()?);
+fn smoke_test(prefix: &Path) -> Result<()> {
+    let program = prefix.join("bin/gpulap");
+    let home = tempfile::tempdir()?;
     let gpulap = |arguments: &[&str]| {
         let mut command = Command::new(&program);
         command.args(arguments).current_dir(&home).env("XDG_CACHE_HOME", home.path());

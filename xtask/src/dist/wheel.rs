@@ -7,16 +7,17 @@ use std::process::Command;
 
 use anyhow::Result;
 use gpulap_harness::workspace_root;
+use gpulap_tools::system::Run;
 
 use super::{GLIBC, VERSION};
-use crate::system::Run;
 
-/// An extra, the ending of NVIDIA's names for its packages, and their releases.
+/// Each extra, the suffix of NVIDIA's package names for it, and their versions.
 const EXTRAS: [(&str, &str, &str); 2] = [("cu12", "-cu12", "12.*"), ("cu13", "", "13.*")];
 
 /// Moves the files of `prefix` into a wheel in `output`.
 pub fn pack(prefix: &Path, tools: &Path, output: &Path) -> Result<PathBuf> {
-    let (root, [major, minor]) = (prefix.with_file_name("wheel"), GLIBC);
+    let root = prefix.with_file_name("wheel");
+    let [major, minor] = GLIBC;
     let [data, about] = ["data", "dist-info"].map(|it| root.join(format!("gpulap-{VERSION}.{it}")));
     fs::create_dir_all(data.join("data"))?;
     fs::rename(prefix.join("bin"), data.join("scripts"))?;

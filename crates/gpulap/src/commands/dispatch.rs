@@ -1,4 +1,4 @@
-//! Recording a dispatch.
+//! Records dispatches.
 
 use std::num::NonZeroU32;
 
@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::argument::{Groups, Reference};
 use super::{Action, Commands, Range, Resource};
-use crate::built_in::BuiltIn;
+use crate::device_core::BuiltIn;
 use crate::drivers::Work;
 use crate::{
     Access, Argument, AsBytes, Features, Grid, Kernel, Limits, Parameter, ParameterKind, Result,
@@ -15,10 +15,11 @@ use crate::{
 const GRID_BYTES: u64 = size_of::<[u32; 3]>() as u64;
 
 impl Commands {
-    /// Runs a kernel.
+    /// Records a dispatch of a kernel.
     ///
-    /// `arguments` has one for each of its [parameters](Kernel::parameters): bindings by set and
-    /// number, then addresses. `constants` are [its other constants](Kernel::constant_bytes).
+    /// `arguments` has one buffer for each of the kernel's [parameters](Kernel::parameters):
+    /// bindings by set and number, then addresses. `constants` are [its other
+    /// constants](Kernel::constant_bytes).
     pub fn dispatch<'a>(
         &mut self,
         kernel: &Kernel,
@@ -37,10 +38,11 @@ impl Commands {
         arguments: &[&dyn Argument],
         constants: &[u8],
     ) -> Result<()> {
-        let (parameters, limits) = (kernel.parameters(), &self.core.capabilities.limits);
+        let parameters = kernel.parameters();
+        let limits = &self.core.capabilities.limits;
         check_call(kernel, self.core.id, arguments.len(), constants.len())?;
         self.check_grid(grid)?;
-        // All are checked before any is entered, so that a refused command leaves no trace.
+        // Check every argument before adding any, so that a rejected command leaves no trace.
         for (position, (parameter, argument)) in parameters.iter().zip(arguments).enumerate() {
             let checked = self.check(*argument).and_then(|it| check_fit(parameter, it, limits));
             checked.map_err(|error| {
@@ -76,8 +78,9 @@ impl Commands {
         constants: &[u8],
         built_in: bool,
     ) -> Result<()> {
-        let (list, repeats) = (&mut self.list, if built_in { NonZeroU32::MIN } else { self.batch });
-        let at = list.keep(constants)?;
+        let list = &mut self.list;
+        let repeats = if built_in { NonZeroU32::MIN } else { self.batch };
+        let at = list.store(constants)?;
         let position = list.kernels.add(kernel.key(), || {
             if kernel.parameters().iter().any(|parameter| parameter.kind == ParameterKind::Uniform)
             {
@@ -104,7 +107,8 @@ impl Commands {
                 );
             }
             Groups::Indirect(counts) => {
-                let (name, feature) = (&self.core.name, Features::INDIRECT_DISPATCH);
+                let name = &self.core.name;
+                let feature = Features::INDIRECT_DISPATCH;
                 ensure!(
                     self.core.capabilities.features.contains(feature),
                     Unsupported,
@@ -125,10 +129,10 @@ impl Commands {
         Ok(())
     }
 
-    /// The range that an indirect dispatch reads. A grid over the limit is undefined behaviour, so
-    /// for a kernel that safe code has built, that is a copy which is empty in such a case.
+    /// Returns the range that an indirect dispatch reads. A grid over the limit is undefined
+    /// behaviour, so a kernel built by safe code reads a copy that is zeroed in that case.
     fn indirect_grid(&mut self, counts: Reference<'_>, guarded: bool) -> Result<Range> {
-        let guard = guarded.then(|| self.core.built_in(BuiltIn::LimitGrid)).transpose()?;
+        let guard = if guarded { Some(self.core.built_in(BuiltIn::LimitGrid)?) } else { None };
         let given = Range { bytes: GRID_BYTES, ..self.range(counts, Access::Read) };
         self.list.require(given.resource, 4, false);
         let Some(guard) = guard else { return Ok(given) };
@@ -196,7 +200,8 @@ fn check_fit(parameter: &Parameter, argument: Reference<'_>, limits: &Limits) ->
             (parameter.least_bytes, u64::MAX)
         }
     };
-    let (bytes, alignment) = (argument.bytes(), alignment(parameter.kind, limits));
+    let bytes = argument.bytes();
+    let alignment = alignment(parameter.kind, limits);
     ensure!(bytes >= least, InvalidArgument, "{argument:?} is too small; it needs {least} bytes");
     ensure!(
         bytes <= most,

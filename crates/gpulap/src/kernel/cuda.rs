@@ -1,4 +1,4 @@
-//! Kernels for CUDA. Only the driver knows where their parameters lie, once it has loaded them.
+//! CUDA kernels. Their signature is made after loading, since only the driver knows its layout.
 
 use std::sync::Arc;
 
@@ -6,11 +6,11 @@ use super::backend::hash;
 use super::block::{BlockLayout, Hole};
 use super::builder::Request;
 use super::plan::Signature;
-use super::{KernelFormat, Parameter, ParameterKind, Place, Takes, native, requirements};
+use super::{native, requirements};
 use crate::drivers::{CudaSource, Interface, KernelSource, Original};
-use crate::{Capabilities, Result};
+use crate::{Capabilities, KernelFormat, Parameter, ParameterKind, Place, Result, Takes};
 
-/// Its [`signature`] has to wait for an [`Interface`].
+/// Describes the kernel for the driver. Its [`signature`] comes later, from an [`Interface`].
 pub(super) fn plan(
     request: &Request<'_>,
     format: KernelFormat,
@@ -31,7 +31,7 @@ pub(super) fn plan(
     ensure!(
         request.takes.is_some() != request.raw_addresses,
         InvalidArgument,
-        "{format} does not tell which parameters are buffers; set either takes or raw_addresses"
+        "{format} does not say which parameters are buffers; set either takes or raw_addresses"
     );
     let unknown =
         || error!(InvalidArgument, "{format} has no size of its own; set its workgroup_size");
@@ -42,36 +42,26 @@ pub(super) fn plan(
         requirements::check_subgroups(size, workgroup_size, device)?;
     }
     let entry_point = request.entry_point.clone().unwrap_or_default();
-    let (launch, takes) = (request.cuda.clone(), request.takes.clone());
-    Ok(KernelSource {
-        id: hash(&(code, &entry_point, workgroup_size, shared_bytes, &launch)) as u64,
-        name: request.name.clone().unwrap_or_default(),
-        original: Original::Cuda(Arc::new(CudaSource {
-            format,
-            code: code.into(),
-            launch,
-            shared_bytes,
-            takes,
-        })),
-        entry_point,
-        specialization: Vec::new(),
-        bindings: Vec::new(),
-        block_bytes: 0,
-        workgroup_size,
-        subgroup_size: None,
-        subgroup_flags: Default::default(),
-    })
+    let launch = request.cuda.clone();
+    let id = hash(&(code, &entry_point, workgroup_size, shared_bytes, &launch)) as u64;
+    let takes = request.takes.clone();
+    let cuda = CudaSource { format, code: code.into(), launch, shared_bytes, takes };
+    let source = KernelSource::new(Original::Cuda(Arc::new(cuda)), entry_point, workgroup_size);
+    Ok(KernelSource { id, name: request.name.clone().unwrap_or_default(), ..source })
 }
 
 pub(super) fn signature(interface: &Interface) -> Signature {
-    let Interface { source, parameters: places, shared_bytes } = interface;
+    let Interface { source, parameters: ranges, shared_bytes } = interface;
     let takes = match &source.original {
         Original::Cuda(cuda) => cuda.takes.as_deref().unwrap_or_default(),
         _ => &[],
     };
-    let (mut parameters, mut holes, mut end) = (Vec::new(), Vec::new(), 0);
-    for (&taken, place) in takes.iter().zip(places) {
-        let (offset, bytes) = (place.start as usize, place.len());
+    let mut parameters = Vec::new();
+    let mut holes = Vec::new();
+    let mut end = 0;
+    for (&taken, range) in takes.iter().zip(ranges) {
+        let offset = range.start as usize;
+        let bytes = range.len();
         if offset > end {
             holes.push(Hole::Zeros { offset: end, bytes: offset - end });
         }
@@ -79,8 +69,8 @@ pub(super) fn signature(interface: &Interface) -> Signature {
         let Takes::Buffer(access) = taken else { continue };
         let bound = native::buffer(parameters.len() as u32, access);
         if source.bindings.is_empty() {
-            let (kind, place) =
-                (ParameterKind::Address { alignment: 1 }, Place::Constants { offset: place.start });
+            let kind = ParameterKind::Address { alignment: 1 };
+            let place = Place::Constants { offset: range.start };
             parameters.push(Parameter { kind, place, ..bound });
             holes.push(Hole::Address(offset));
         } else {
@@ -91,7 +81,7 @@ pub(super) fn signature(interface: &Interface) -> Signature {
     Signature {
         parameters: parameters.into(),
         binding_count: source.bindings.len(),
-        block: BlockLayout::with_holes(places.last().map_or(0, |it| it.end as usize), holes),
+        block: BlockLayout::with_holes(ranges.last().map_or(0, |it| it.end as usize), holes),
         shared_bytes: *shared_bytes,
         is_checked: false,
     }

@@ -1,19 +1,17 @@
-//! Keeps compiled kernels between runs, one in each file. A failure here only costs a compile.
+//! Caches compiled kernels on disk, one in each file. A failure here only costs a compilation.
 //!
 //! A file holds a checksum and then the driver's bytes. Its modification time is its last use.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::process;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
+use tempfile::NamedTempFile;
 
 use super::backend::hash;
-use crate::device::CacheFolder;
+use crate::types::CacheFolder;
 
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -23,7 +21,7 @@ const EXTENSION: &str = ".kernel";
 pub(super) struct DiskCache {
     folder: PathBuf,
     max_bytes: u64,
-    /// The size of the files when they were last counted, with what has been stored since.
+    /// The total size of the files at the last count, plus what has been stored since.
     bytes: Mutex<Option<u64>>,
 }
 
@@ -39,14 +37,15 @@ impl DiskCache {
     }
 
     pub fn load(&self, key: u128) -> Option<Vec<u8>> {
-        let file = File::open(path(&self.private_folder().ok()?, key, "")).ok()?;
-        let (mut checksum, mut bytes) = ([0; 16], Vec::new());
+        let file = File::open(self.private_folder().ok()?.join(file_name(key))).ok()?;
+        let mut checksum = [0; 16];
+        let mut bytes = Vec::new();
         (&file).read_exact(&mut checksum).ok()?;
         (&file).take(self.max_bytes).read_to_end(&mut bytes).ok()?;
         if checksum != checksum_of(key, &bytes) {
             return None;
         }
-        // A read-only cache is of use too.
+        // Errors are ignored, because a read-only cache is still useful.
         let _ = file.set_modified(SystemTime::now());
         Some(bytes)
     }
@@ -58,7 +57,7 @@ impl DiskCache {
         }
     }
 
-    /// Drivers trust these bytes. It is checked at each use, as it may be deleted at any time.
+    /// Drivers trust these files. The folder is checked at each use, as it may have been replaced.
     fn private_folder(&self) -> io::Result<PathBuf> {
         gpulap_os::private_folder(&self.folder)
     }
@@ -72,7 +71,7 @@ impl DiskCache {
         Ok(())
     }
 
-    /// Counts the files, and removes the least recently used if they are over the bound. Returns
+    /// Counts the files, and removes the least recently used ones if they exceed the limit. Returns
     /// the size of the rest.
     fn evict(&self, folder: &Path) -> io::Result<u64> {
         let describe = |entry: fs::DirEntry| {
@@ -81,11 +80,11 @@ impl DiskCache {
         };
         let entries = fs::read_dir(folder)?.flatten();
         let ours = entries.filter(|entry| entry.file_name().to_str().is_some_and(is_ours));
-        let mut files = Vec::from_iter(ours.filter_map(describe));
+        let mut files: Vec<_> = ours.filter_map(describe).collect();
         let mut total = files.iter().map(|(_, bytes, _)| bytes).sum();
         if total > self.max_bytes {
             files.sort_unstable();
-            // With room to spare, the next kernels need no new count.
+            // Evict below the limit, so that the next few kernels need no new count.
             let goal = self.max_bytes / 4 * 3;
             for (_, bytes, path) in files {
                 if total > goal && fs::remove_file(path).is_ok() {
@@ -97,30 +96,27 @@ impl DiskCache {
     }
 }
 
-fn path(folder: &Path, key: u128, suffix: &str) -> PathBuf {
-    folder.join(format!("{key:0KEY_DIGITS$x}{EXTENSION}{suffix}"))
+fn file_name(key: u128) -> String {
+    format!("{key:0KEY_DIGITS$x}{EXTENSION}")
 }
 
 /// Writes under another name first, so that no reader sees half a file. Returns its size.
 fn write(folder: &Path, key: u128, bytes: &[u8]) -> io::Result<u64> {
-    static DRAFTS: AtomicU64 = AtomicU64::new(0);
-    let draft = path(folder, key, &format!(".{}-{}", process::id(), DRAFTS.fetch_add(1, Relaxed)));
     let content = [&checksum_of(key, bytes), bytes].concat();
-    let written = File::create_new(&draft)?.write_all(&content);
-    written.and_then(|()| fs::rename(&draft, path(folder, key, ""))).inspect_err(|_| {
-        let _ = fs::remove_file(&draft);
-    })?;
+    let mut temporary = NamedTempFile::with_prefix_in(file_name(key), folder)?;
+    temporary.write_all(&content)?;
+    temporary.persist(folder.join(file_name(key)))?;
     Ok(content.len() as u64)
 }
 
-/// The folder may hold other files too. Drafts that a killed process left count as ours.
+/// Whether a file belongs to the cache, including temporary files that a killed process left.
 fn is_ours(file_name: &str) -> bool {
     file_name.split_at_checked(KEY_DIGITS).is_some_and(|(key, rest)| {
         key.bytes().all(|digit| digit.is_ascii_hexdigit()) && rest.starts_with(EXTENSION)
     })
 }
 
-/// It covers the key, so that a file under another's name counts as damaged.
+/// The checksum covers the key, so that a file under the wrong name counts as corrupt.
 fn checksum_of(key: u128, bytes: &[u8]) -> [u8; 16] {
     hash(&(key, bytes)).to_le_bytes()
 }
@@ -141,11 +137,11 @@ mod tests {
         let cache = cache(folder.path(), MAX_BYTES);
         cache.store(1, b"machine code");
         assert_eq!(cache.load(1).unwrap(), b"machine code");
-        let whole = fs::read(path(folder.path(), 1, "")).unwrap();
-        fs::write(path(folder.path(), 2, ""), &whole).unwrap();
+        let whole = fs::read(folder.path().join(file_name(1))).unwrap();
+        fs::write(folder.path().join(file_name(2)), &whole).unwrap();
         assert_eq!(cache.load(2), None);
         for length in 0..whole.len() {
-            fs::write(path(folder.path(), 1, ""), &whole[..length]).unwrap();
+            fs::write(folder.path().join(file_name(1)), &whole[..length]).unwrap();
             assert_eq!(cache.load(1), None);
         }
     }
@@ -166,14 +162,15 @@ mod tests {
     }
 
     #[test]
-    fn the_least_recently_used_go_and_other_files_stay() {
+    fn eviction_removes_the_least_recently_used_and_keeps_other_files() {
         let folder = tempfile::tempdir().unwrap();
-        let (cache, other) = (cache(folder.path(), 400), folder.path().join("notes.kernel"));
+        let cache = cache(folder.path(), 400);
+        let other = folder.path().join("notes.kernel");
         fs::write(&other, [0; 1000]).unwrap();
         for key in 0..4 {
             cache.store(key, &[0; 84]);
             let long_ago = SystemTime::UNIX_EPOCH + Duration::from_secs(key as u64);
-            File::open(path(folder.path(), key, "")).unwrap().set_modified(long_ago).unwrap();
+            File::open(folder.path().join(file_name(key))).unwrap().set_modified(long_ago).unwrap();
         }
         cache.load(0).unwrap();
         cache.store(4, &[0; 84]);

@@ -1,4 +1,4 @@
-//! Kernels in a driver's own language. Nothing reflects on those, so the caller says what they take.
+//! Kernels in HLSL or MSL. Those have no reflection, so the caller declares their parameters.
 
 use gpulap_spirv::reflect::Block;
 
@@ -6,22 +6,12 @@ use super::backend::hash;
 use super::block::BlockLayout;
 use super::builder::Request;
 use super::plan::Signature;
-use super::{Access, KernelFormat, Parameter, ParameterKind, Place, requirements, texel};
+use super::{requirements, texel};
 use crate::drivers::{KernelSource, NativeBinding, Original};
-use crate::{Capabilities, Result};
+use crate::{Access, Capabilities, KernelFormat, Parameter, ParameterKind, Place, Result, Takes};
 
 /// The largest structure that Direct3D allows in a buffer.
 const MAX_STRIDE: u32 = 2048;
-
-/// One thing that a kernel takes, for code that does not tell.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Takes {
-    /// A buffer. Barriers are placed by its access.
-    Buffer(Access),
-    /// This many bytes of the dispatch's constants.
-    Bytes(u32),
-}
 
 pub(super) fn plan(
     request: &Request<'_>,
@@ -36,12 +26,13 @@ pub(super) fn plan(
         InvalidArgument,
         "{format} has no constants, formats or subgroup size to set; write them into its text"
     );
-    let unknown = |what| error!(InvalidArgument, "nothing reflects on {format}; set its {what}");
+    let unknown = |what| error!(InvalidArgument, "{format} has no reflection; set its {what}");
     let workgroup_size = request.workgroup_size.ok_or_else(|| unknown("workgroup_size"))?;
     let takes = request.takes.as_deref().ok_or_else(|| unknown("takes"))?;
     let entry_point = request.entry_point.clone().unwrap_or_else(|| "main".into());
 
-    let (mut parameters, mut constant_bytes) = (Vec::new(), 0_u32);
+    let mut parameters = Vec::new();
+    let mut constant_bytes = 0_u32;
     for &taken in takes {
         match taken {
             Takes::Buffer(access) => {
@@ -52,7 +43,8 @@ pub(super) fn plan(
     }
     let shared_bytes = request.shared_bytes.unwrap_or(0);
     requirements::check_workgroup(workgroup_size, shared_bytes.into(), constant_bytes, device)?;
-    let (count, limit) = (parameters.len(), device.limits.storage.count);
+    let count = parameters.len();
+    let limit = device.limits.storage.count;
     ensure!(
         count <= limit as usize,
         Unsupported,
@@ -74,19 +66,14 @@ pub(super) fn plan(
     let block = BlockLayout::new(&block);
     let binding =
         |(binding, it): (_, &Parameter)| NativeBinding { binding, count: 1, kind: it.kind };
-    let bindings = Vec::from_iter((0..).zip(&parameters).map(binding));
+    let bindings: Vec<_> = (0..).zip(&parameters).map(binding).collect();
     let code = with_macros(code, workgroup_size, request.shared_bytes);
     let source = KernelSource {
         id: hash(&(&code, &entry_point, &bindings)) as u64,
         name: request.name.clone().unwrap_or_else(|| entry_point.clone()),
-        original: Original::Native(format, code.into()),
-        entry_point,
-        specialization: Vec::new(),
         bindings,
         block_bytes: block.bytes as u32,
-        workgroup_size,
-        subgroup_size: None,
-        subgroup_flags: Default::default(),
+        ..KernelSource::new(Original::Native(format, code.into()), entry_point, workgroup_size)
     };
     let signature = Signature {
         binding_count: count,
@@ -98,9 +85,10 @@ pub(super) fn plan(
     Ok((source, signature))
 }
 
-/// A buffer that is typed or structured, if the caller says so.
+/// Describes a buffer parameter, as typed or structured if the request says so.
 fn with_view(request: &Request<'_>, binding: u32, access: Access) -> Result<Parameter> {
-    let (plain, place) = (buffer(binding, access), format!("binding {binding}"));
+    let plain = buffer(binding, access);
+    let place = format!("binding {binding}");
     match (request.texel_formats.get(&(0, binding)), request.strides.get(&binding)) {
         (None, None) => Ok(plain),
         (Some(&format), None) => {
@@ -131,7 +119,7 @@ fn with_view(request: &Request<'_>, binding: u32, access: Access) -> Result<Para
     }
 }
 
-/// The code, after its sizes as macros. Whatever is cached by its text is thus cached by them too.
+/// Prepends the sizes as macros, so that any cache that is keyed by the text covers them too.
 fn with_macros(code: &[u8], [x, y, z]: [u32; 3], shared_bytes: Option<u32>) -> Vec<u8> {
     let axes = [("WORKGROUP_SIZE_X", x), ("WORKGROUP_SIZE_Y", y), ("WORKGROUP_SIZE_Z", z)];
     let sizes = axes.into_iter().chain(shared_bytes.map(|bytes| ("SHARED_BYTES", bytes)));
@@ -142,7 +130,8 @@ fn with_macros(code: &[u8], [x, y, z]: [u32; 3], shared_bytes: Option<u32>) -> V
 }
 
 pub(super) fn buffer(binding: u32, access: Access) -> Parameter {
-    let (kind, place) = (ParameterKind::Storage, Place::Binding { set: 0, binding, element: 0 });
+    let kind = ParameterKind::Storage;
+    let place = Place::Binding { set: 0, binding, element: 0 };
     Parameter { name: String::new(), kind, place, access, least_bytes: 0, element: None }
 }
 

@@ -35,7 +35,7 @@ fn feature(capability: Capability) -> Features {
     }
 }
 
-/// The extension behind a common capability that is no feature of ours.
+/// Returns the extension that provides a common capability which is not one of our features.
 fn extension(capability: Capability) -> Option<&'static str> {
     use Capability::*;
     match capability {
@@ -65,7 +65,11 @@ pub(super) fn extensions(module: &Module<'_>) -> BTreeSet<&'static str> {
 pub(super) fn check_features(module: &Module<'_>, device: &Capabilities) -> Result<()> {
     let name = &device.name;
     let lacking = features(module) - device.features;
-    ensure!(lacking.is_empty(), Unsupported, "it needs {lacking}, which {name} lacks or has off");
+    ensure!(
+        lacking.is_empty(),
+        Unsupported,
+        "it needs {lacking}, which {name} lacks or has disabled"
+    );
     for wanted in extensions(module) {
         ensure!(
             device.extensions.iter().any(|known| known == wanted),
@@ -88,7 +92,8 @@ pub(super) fn check_workgroup(
     constant_bytes: u32,
     device: &Capabilities,
 ) -> Result<()> {
-    let (name, limits) = (&device.name, &device.limits);
+    let name = &device.name;
+    let limits = &device.limits;
     ensure!(!size.contains(&0), InvalidArgument, "its workgroup size, {size:?}, is empty");
     ensure!(
         size.iter().zip(limits.workgroup_size).all(|(&axis, limit)| axis <= limit),
@@ -104,12 +109,13 @@ pub(super) fn check_workgroup(
 
 pub(super) fn check_limits(kernel: &Reflection, device: &Capabilities) -> Result<()> {
     check_workgroup(kernel.workgroup_size, kernel.shared_bytes, kernel.block.bytes, device)?;
-    let (limits, feature) = (&device.limits, Features::BINDING_ARRAYS);
+    let limits = &device.limits;
+    let feature = Features::BINDING_ARRAYS;
     if let Some(array) = kernel.bindings.iter().find(|it| it.length.is_some()) {
         ensure!(
             device.features.contains(feature),
             Unsupported,
-            "binding {} of its set {} needs {feature}, which {} lacks or has off; give each buffer a binding",
+            "binding {} of its set {} needs {feature}, which {} lacks or has disabled; give each buffer a binding",
             array.binding,
             array.set,
             device.name
@@ -130,12 +136,13 @@ pub(super) fn check_limits(kernel: &Reflection, device: &Capabilities) -> Result
 }
 
 pub(super) fn check_subgroups(size: u32, workgroup: [u32; 3], device: &Capabilities) -> Result<()> {
-    let (name, subgroups, feature) =
-        (&device.name, &device.subgroups, Features::SUBGROUP_SIZE_CONTROL);
+    let name = &device.name;
+    let subgroups = &device.subgroups;
+    let feature = Features::SUBGROUP_SIZE_CONTROL;
     ensure!(
         device.features.contains(feature),
         Unsupported,
-        "a subgroup size of {size} needs {feature}, which {name} lacks or has off"
+        "a subgroup size of {size} needs {feature}, which {name} lacks or has disabled"
     );
     ensure!(
         size.is_power_of_two() && subgroups.sizes.contains(&size),

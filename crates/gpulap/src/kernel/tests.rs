@@ -1,21 +1,22 @@
-//! Builds kernels for a made-up device, whose compiler keeps what it is given.
+//! Builds kernels for a mock device, whose compiler only stores the source.
 
 use std::any::Any;
 use std::fs;
 use std::process::Command;
 use std::sync::Arc;
 
-use super::backend::Target;
+use super::backend::CompileTarget;
 use super::compiler::MAX_UNUSED;
 use super::*;
 use crate::drivers::{Compiled, KernelSource, NativeKernel};
-use crate::*;
+use crate::types::*;
+use crate::{ErrorKind, Result};
 
-struct MadeUp(Capabilities);
+struct MockDevice(Capabilities);
 
 impl NativeKernel for Arc<KernelSource> {}
 
-impl Target for MadeUp {
+impl CompileTarget for MockDevice {
     fn capabilities(&self) -> &Capabilities {
         &self.0
     }
@@ -62,7 +63,7 @@ fn compiler_with(options: &DeviceOptions) -> Arc<Compiler> {
         lanes: Vec::new(),
         timing: Vec::new(),
     };
-    Compiler::for_target(1, Box::new(MadeUp(capabilities)), options)
+    Compiler::for_target(1, Box::new(MockDevice(capabilities)), options)
 }
 
 fn options() -> DeviceOptions {
@@ -78,7 +79,7 @@ fn wgsl<'a>(compiler: &'a Arc<Compiler>, source: &'a str) -> KernelBuilder<'a> {
 }
 
 fn spirv<'a>(compiler: &'a Arc<Compiler>, bytes: &'a [u8]) -> KernelBuilder<'a> {
-    // SAFETY: the made-up device never looks at the code.
+    // SAFETY: the mock device never looks at the code.
     KernelBuilder::new(compiler, unsafe { Code::spirv_bytes(bytes) })
 }
 
@@ -98,7 +99,7 @@ fn glsl(source: &str) -> Vec<u8> {
     run("glslangValidator", &["-V", "-g", "-o", "out"], "blur.comp", source.as_bytes())
 }
 
-/// What the driver was given, once Khronos's validator has passed it.
+/// Checks the source that the driver received with Khronos's validator, and returns it.
 fn validated(kernel: &Kernel) -> &KernelSource {
     let source: &Arc<KernelSource> = (kernel.native() as &dyn Any).downcast_ref().unwrap();
     run("spirv-val", &["--target-env", "vulkan1.1"], "k.spv", bytemuck::cast_slice(source.spirv()));
@@ -215,7 +216,8 @@ fn sizes_are_set_through_constants() {
         assert!(validated(&kernel).specialization.is_sorted());
         assert_eq!(builder().named_constant("length", 4).build().unwrap().shared_bytes(), 32);
 
-        let (wrong, over) = (ErrorKind::InvalidArgument, ErrorKind::Unsupported);
+        let wrong = ErrorKind::InvalidArgument;
+        let over = ErrorKind::Unsupported;
         assert_fails(builder().workgroup_size([8, 4, 1]), wrong, "make it [8, 2, 1]");
         assert_fails(builder().workgroup_size([0, 2, 1]), wrong, "workgroup");
         assert_fails(builder().shared_bytes(1023), wrong, "it is 16, and 4 for each");
@@ -246,7 +248,7 @@ fn subgroups_are_full_on_request_and_for_cooperative_matrices_below_spirv_1_6() 
         let flags = builder.build().unwrap().source().subgroup_flags;
         (flags.full, flags.varying_size)
     };
-    // By number, since older assemblers do not know CooperativeMatrixKHR.
+    // The capability is given by number, since older assemblers do not know CooperativeMatrixKHR.
     let matrices = "OpCapability !6022";
     assert_eq!(flags(spirv(&compiler, &assemble("spv1.5", matrices, 32))), (true, false));
     assert_eq!(flags(spirv(&compiler, &assemble("spv1.6", matrices, 32))), (false, false));
@@ -277,8 +279,8 @@ fn only_the_types_of_buffers_have_a_layout() {
 
 #[test]
 fn an_entry_point_is_chosen_or_the_choices_are_listed() {
-    let (compiler, two) =
-        (compiler(), format!("{EMPTY} @compute @workgroup_size(2) fn other() {{}}"));
+    let compiler = compiler();
+    let two = format!("{EMPTY} @compute @workgroup_size(2) fn other() {{}}");
     assert_eq!(Code::wgsl(&two).entry_points().unwrap(), ["empty", "other"]);
     assert_eq!(wgsl(&compiler, EMPTY).build().unwrap().name(), "empty");
     assert_eq!(
@@ -290,7 +292,8 @@ fn an_entry_point_is_chosen_or_the_choices_are_listed() {
 
 #[test]
 fn bad_code_is_explained() {
-    let (compiler, invalid) = (compiler(), ErrorKind::InvalidKernel);
+    let compiler = compiler();
+    let invalid = ErrorKind::InvalidKernel;
     assert_fails(wgsl(&compiler, "\nfn main() { nothing(); }"), invalid, ":2:13");
     assert_fails(wgsl(&compiler, "\n@group(0) @binding(0) var<storage> b: bool;"), invalid, ":2:");
     let image = "@group(0) @binding(0) var photo: texture_2d<f32>;
@@ -342,10 +345,13 @@ fn addresses_are_cut_out_of_the_constants_and_merged_back() {
     );
     assert_eq!(block, [1, 2, 4, 0, 3, 0, 5, 0]);
 
-    let twin = kernel.relocatable().unwrap();
-    assert_eq!((twin.name(), twin.parameters()), (kernel.name(), kernel.parameters()));
-    assert!(validated(&twin).spirv().len() > validated(&kernel).spirv().len());
-    assert_eq!(kernel.relocatable().unwrap().key(), twin.key());
+    let relocatable = kernel.relocatable().unwrap();
+    assert_eq!(
+        (relocatable.name(), relocatable.parameters()),
+        (kernel.name(), kernel.parameters())
+    );
+    assert!(validated(&relocatable).spirv().len() > validated(&kernel).spirv().len());
+    assert_eq!(kernel.relocatable().unwrap().key(), relocatable.key());
 }
 
 #[test]
@@ -355,7 +361,8 @@ fn texel_formats_are_declared_given_or_assumed() {
         layout(binding = 1, rgba8) uniform imageBuffer pixels;
         void main() { imageStore(pixels, 0, texelFetch(table, 0)); }",
     );
-    let (compiler, halves) = (compiler(), TexelFormat::new(Scalar::F16, 2));
+    let compiler = compiler();
+    let halves = TexelFormat::new(Scalar::F16, 2);
     let builder = || spirv(&compiler, &code);
     let kinds = |it: KernelBuilder<'_>| {
         Vec::from_iter(it.build().unwrap().parameters().iter().map(|it| it.kind))
@@ -411,7 +418,7 @@ fn kernels_come_from_memory_then_disk_then_the_driver() {
 }
 
 #[test]
-fn only_unused_kernels_are_forgotten() {
+fn only_unused_kernels_are_evicted() {
     let compiler = compiler();
     let build = |number: usize| wgsl(&compiler, EMPTY).name(number.to_string()).build().unwrap();
     let is_kept = |number| {

@@ -1,66 +1,28 @@
-//! Who is watching a device's dispatches: a profile, hooks, or nobody.
+//! The profile and the hooks that observe a device's dispatches.
 
-use std::cmp::Reverse;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use foldhash::HashMap;
 use gpulap_producer::Producer;
 use gpulap_trace::options::Options;
 use gpulap_trace::record::Families;
 use gpulap_trace::write::Sink;
 use parking_lot::Mutex;
 
-use crate::commands::List;
-use crate::device::Core;
+use crate::commands::Timer;
+use crate::device_core::Core;
 use crate::drivers::NativeProfiler;
 use crate::hook::Hooks;
-use crate::recording::KernelStatistics;
 use crate::{Features, Hook, QueueId, Result};
-
-/// Times dispatches, for one profile or for hooks.
-pub(crate) struct Timer {
-    pub id: u64,
-    pub native: Arc<dyn NativeProfiler>,
-    /// By a kernel's id. One id may have several names.
-    statistics: Mutex<HashMap<u64, Vec<KernelStatistics>>>,
-}
-
-impl Timer {
-    fn new(native: Arc<dyn NativeProfiler>) -> Arc<Self> {
-        Arc::new(Self { id: crate::unique_id(), native, statistics: Mutex::default() })
-    }
-
-    /// Adds the times of a list's dispatches.
-    pub fn count(&self, list: &List, times: &[Option<u64>]) {
-        let mut statistics = self.statistics.lock();
-        for (kernel, &time) in list.dispatched().zip(times) {
-            let kernel = &list.kernels.items[kernel];
-            let named = statistics.entry(kernel.id()).or_default();
-            let position =
-                named.iter().position(|it| it.name == kernel.name()).unwrap_or_else(|| {
-                    named.push(KernelStatistics::new(kernel.name(), kernel.id()));
-                    named.len() - 1
-                });
-            named[position].add(time);
-        }
-    }
-
-    pub fn statistics(&self) -> Vec<KernelStatistics> {
-        let mut all: Vec<_> = self.statistics.lock().values().flatten().cloned().collect();
-        all.sort_by(|a, b| (Reverse(a.total), &a.name).cmp(&(Reverse(b.total), &b.name)));
-        all
-    }
-}
 
 #[derive(Default)]
 pub(crate) struct Observers {
-    /// Spares each submission the lock while nobody is watching.
+    /// Whether there is any observer. Without one, a submission need not take the lock.
     any: AtomicBool,
     state: Mutex<State>,
-    /// Held while a timer is made, which waits for the device.
+    /// Held while a timer is created, which waits for the device.
     starting: Mutex<()>,
 }
 
@@ -73,7 +35,7 @@ struct State {
 }
 
 impl Observers {
-    /// Who must see work that is submitted now.
+    /// Returns the timer and the hooks for work that is submitted now.
     #[inline]
     pub fn current(&self) -> (Option<Arc<Timer>>, Option<Hooks>) {
         if !self.any.load(Acquire) {
@@ -105,7 +67,7 @@ impl Observers {
         self.change(|state| state.profile.take());
     }
 
-    /// Returns the id by which to remove it.
+    /// Installs a hook, and returns the id that removes it.
     pub fn add_hook(&self, core: &Core, hook: Arc<dyn Hook>) -> Result<u64> {
         let _starting = self.starting.lock();
         let mut timer = self.state.lock().hooks_timer.clone();
@@ -140,7 +102,7 @@ impl Observers {
         }
     }
 
-    /// What `change` returns is dropped with no lock held: a hook may own anything.
+    /// Changes the state. The result is dropped after unlocking, as a hook may own anything.
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) {
         let mut state = self.state.lock();
         let _replaced = change(&mut state);

@@ -1,4 +1,4 @@
-//! Turns the format's records, which may change, into events, which may not.
+//! Turns the format's records into public events, so that the format's types need not be public.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +20,7 @@ impl<'a> Translator<'a> {
         Self { recording, kernel_names }
     }
 
-    /// A queue's stream, and the numbers there of its device and itself.
+    /// Returns a queue's stream, with the numbers of the device and the queue in that stream.
     fn queue(&self, position: usize) -> (&read::Stream, u32, u32) {
         let queue = &self.recording.queues[position];
         (&self.recording.streams[queue.stream], queue.record.device, queue.record.index)
@@ -28,14 +28,16 @@ impl<'a> Translator<'a> {
 
     pub fn work(&self, work: &Work, visit: &mut impl FnMut(Event)) {
         let (stream, device, queue) = self.queue(work.queue);
-        let (pid, submission) = (stream.process.pid, work.submission);
+        let pid = stream.process.pid;
+        let submission = work.submission;
         if let Some(time) = work.span.map(interval) {
             visit(Event::Submission(Submission { pid, device, queue, submission, time }));
         }
 
         let text = |label| String::from_utf8_lossy(label).into_owned();
-        let mut open = Vec::from_iter(work.open_labels().map(text));
-        let (mut marks, mut shared) = (work.marks().peekable(), None);
+        let mut open: Vec<_> = work.open_labels().map(text).collect();
+        let mut marks = work.marks().peekable();
+        let mut shared = None;
         for (position, execution) in work.executions.iter().enumerate() {
             while let Some(mark) = marks.next_if(|mark| mark.position <= position) {
                 match mark.opens {
@@ -46,8 +48,8 @@ impl<'a> Translator<'a> {
             }
             let submission = execution.submission;
             let labels = Arc::clone(shared.get_or_insert_with(|| open.as_slice().into()));
-            let (shape, time) =
-                (work.shape(execution), execution.time.map(interval).map_err(untimed));
+            let shape = work.shape(execution);
+            let time = execution.time.map(interval).map_err(untimed);
             match execution.action {
                 Action::Dispatch(kernel) => visit(Event::Dispatch(Dispatch {
                     pid,
@@ -83,8 +85,9 @@ impl<'a> Translator<'a> {
         match call {
             Call::Submit { queue, record } => {
                 let (stream, device, queue) = self.queue(queue);
-                let (pid, submission, dispatches) =
-                    (stream.process.pid, record.submission, record.dispatches);
+                let pid = stream.process.pid;
+                let submission = record.submission;
+                let dispatches = record.dispatches;
                 let start_ns = stream.epoch.rebase(record.at_ns);
                 let time = Interval { start_ns, duration: Duration::from_nanos(record.call_ns) };
                 visit(Event::Submit(Submit { pid, device, queue, submission, time, dispatches }));
@@ -112,28 +115,23 @@ fn interval(time: clock::Interval) -> Interval {
     Interval { start_ns: time.start_ns, duration: Duration::from_nanos(time.duration_ns()) }
 }
 
-fn clock(clock: record::Clock) -> Clock {
-    match clock {
-        record::Clock::Timestamp => Clock::Timestamp,
-        record::Clock::Shader => Clock::Shader,
-        record::Clock::Driver => Clock::Driver,
-    }
+/// Defines a function that converts one of the format's enums to the public one of that name.
+macro_rules! convert {
+    ($function:ident, $Enum:ident: $($Variant:ident),+) => {
+        fn $function(value: record::$Enum) -> $Enum {
+            match value {
+                $(record::$Enum::$Variant => $Enum::$Variant,)+
+            }
+        }
+    };
 }
 
-fn untimed(reason: record::Untimed) -> Untimed {
-    match reason {
-        record::Untimed::Unknown => Untimed::Unknown,
-        record::Untimed::Filtered => Untimed::Filtered,
-        record::Untimed::NotSampled => Untimed::NotSampled,
-        record::Untimed::Unsupported => Untimed::Unsupported,
-        record::Untimed::NoRoom => Untimed::NoRoom,
-        record::Untimed::Concurrent => Untimed::Concurrent,
-        record::Untimed::Unfinished => Untimed::Unfinished,
-        record::Untimed::Empty => Untimed::Empty,
-        record::Untimed::BadReading => Untimed::BadReading,
-        record::Untimed::Uncalibrated => Untimed::Uncalibrated,
-    }
-}
+convert!(clock, Clock: Timestamp, Shader, Driver);
+convert!(memory_action, MemoryAction: Allocate, Free, BindBuffer, BindImage);
+convert!(untimed, Untimed:
+    Unknown, Filtered, NotSampled, Unsupported, NoRoom, Concurrent, Unfinished, Empty, BadReading,
+    Uncalibrated
+);
 
 fn transfer_kind(operation: record::Operation) -> Option<TransferKind> {
     match operation {
@@ -142,14 +140,5 @@ fn transfer_kind(operation: record::Operation) -> Option<TransferKind> {
         record::Operation::Fill => Some(TransferKind::Fill),
         record::Operation::Update => Some(TransferKind::Update),
         record::Operation::CopyImage => Some(TransferKind::CopyImage),
-    }
-}
-
-fn memory_action(action: record::MemoryAction) -> MemoryAction {
-    match action {
-        record::MemoryAction::Allocate => MemoryAction::Allocate,
-        record::MemoryAction::Free => MemoryAction::Free,
-        record::MemoryAction::BindBuffer => MemoryAction::BindBuffer,
-        record::MemoryAction::BindImage => MemoryAction::BindImage,
     }
 }

@@ -15,7 +15,7 @@ use crate::Result;
 pub struct Reached {
     timepoint: Timepoint,
     task: Arc<Task>,
-    /// Wakes `task`. It is this future's alone, so forgetting it cannot rob another in that task.
+    /// Wakes `task`. Each future has its own, so removing it affects no other future.
     listener: Waker,
 }
 
@@ -46,8 +46,8 @@ impl Future for Reached {
         let Timepoint { timeline, value } = &self.timepoint;
         match timeline.listen(*value, &self.listener, |_| false) {
             Status::Ended(outcome) => return Poll::Ready(outcome),
-            Status::Promised(promise) => promise.scheduler.urge(promise.point),
-            Status::Announced | Status::Unknown => {}
+            Status::InFlight(signal) => signal.wake_watcher(),
+            Status::Queued | Status::Unknown => {}
         }
         Poll::Pending
     }
@@ -55,7 +55,7 @@ impl Future for Reached {
 
 impl Drop for Reached {
     fn drop(&mut self) {
-        self.timepoint.timeline.forget(self.timepoint.value, &self.listener);
+        self.timepoint.timeline.unlisten(self.timepoint.value, &self.listener);
     }
 }
 

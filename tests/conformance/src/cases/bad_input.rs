@@ -1,4 +1,4 @@
-//! Bad input is refused with its values, before anything is submitted.
+//! Bad input is rejected with a message that has its values, before anything is submitted.
 
 use gpulap::{ErrorKind, Operation};
 
@@ -12,7 +12,7 @@ cases![
     a_grid_over_the_limit,
     a_missing_feature,
     malformed_code,
-    what_belongs_to_another_device,
+    objects_of_another_device,
     exhausted_memory,
     a_refused_command_is_left_out,
 ];
@@ -20,7 +20,8 @@ cases![
 /// Checks the error, that nothing was submitted or signalled, and that the queue still works.
 #[track_caller]
 fn assert_refused(queue: &Queue, operation: Operation<'_>, kind: ErrorKind, words: &[&str]) {
-    let (semaphore, before) = (Semaphore::new(0), queue.device().statistics().submissions);
+    let semaphore = Semaphore::new(0);
+    let before = queue.device().statistics().submissions;
     assert_fails(operation.signal(&semaphore, 1).submit(), kind, words);
     assert_eq!(queue.device().statistics().submissions, before);
     assert_works(queue).unwrap();
@@ -35,8 +36,8 @@ fn assert_works(queue: &Queue) -> Result<()> {
 }
 
 fn copies_out_of_range_or_overlapping(test: &Test) -> Result<()> {
-    let (queue, [small, large]) =
-        (test.device.queue(), [test.buffer(&[1_u8; 10])?, test.buffer(&[2_u8; 30])?]);
+    let queue = test.device.queue();
+    let [small, large] = [test.buffer(&[1_u8; 10])?, test.buffer(&[2_u8; 30])?];
     let refused =
         |operation, words: &[&str]| assert_refused(&queue, operation, InvalidArgument, words);
     assert_fails(small.slice(4..11), InvalidArgument, &["4..11", "10 bytes"]);
@@ -57,24 +58,25 @@ fn copies_out_of_range_or_overlapping(test: &Test) -> Result<()> {
 }
 
 fn wrong_bindings(test: &Test) -> Result<()> {
-    // The names and sizes are the code's own.
+    // The names and sizes in the messages come from the WGSL code.
     test.needs_format(KernelFormat::Wgsl)?;
-    let (queue, mix, buffer) = (test.device.queue(), test.wgsl(MIX)?, test.device.buffer(1024)?);
+    let mix = test.wgsl(MIX)?;
+    let buffer = test.device.buffer(1024)?;
     let refused =
-        |operation, words: &[&str]| assert_refused(&queue, operation, InvalidArgument, words);
-    let with_output = |output: &Buffer| queue.dispatch(&mix, 1, &[&buffer, output], &0_u32);
+        |operation, words: &[&str]| assert_refused(&test.queue, operation, InvalidArgument, words);
+    let with_output = |output: &Buffer| test.queue.dispatch(&mix, 1, &[&buffer, output], &0_u32);
     refused(
-        queue.dispatch(&mix, 1, &[&buffer], &0_u32),
+        test.queue.dispatch(&mix, 1, &[&buffer], &0_u32),
         &["mix", "2 buffers", "input, output", "given 1"],
     );
-    refused(queue.dispatch(&mix, 1, &[&buffer, &buffer], &0_u64), &["4 bytes", "given 8"]);
+    refused(test.queue.dispatch(&mix, 1, &[&buffer, &buffer], &0_u64), &["4 bytes", "given 8"]);
     refused(with_output(&buffer.slice(..3)?), &["output", "3 bytes", "needs 4"]);
     let alignment = test.device.capabilities().limits.storage.alignment;
     if alignment > 1 {
         refused(with_output(&buffer.slice(1..)?), &["at 1", &format!("multiple of {alignment}")]);
     }
     let slot = test.device.commands().slot(4);
-    refused(queue.dispatch(&mix, 1, &[&buffer, &slot], &0_u32), &["other commands"]);
+    refused(test.queue.dispatch(&mix, 1, &[&buffer, &slot], &0_u32), &["other commands"]);
     Ok(())
 }
 
@@ -84,8 +86,8 @@ fn a_binding_over_the_limit(test: &Test) -> Result<()> {
          @group(0) @binding(1) var<storage, read_write> kept: u32;
          @compute @workgroup_size(1) fn keep() { kept = given; }",
     )?;
-    let (mut commands, limit) =
-        (test.device.commands(), test.device.capabilities().limits.uniform.size);
+    let mut commands = test.device.commands();
+    let limit = test.device.capabilities().limits.uniform.size;
     let slots = [commands.slot(limit + 1), commands.slot(4)];
     let recorded = commands.dispatch(&kernel, 1, &[&slots[0], &slots[1]], &());
     assert_fails(recorded, Unsupported, &["given", &limit.to_string(), &(limit + 1).to_string()]);
@@ -93,22 +95,23 @@ fn a_binding_over_the_limit(test: &Test) -> Result<()> {
 }
 
 fn a_wrong_binding_table(test: &Test) -> Result<()> {
-    let (queue, buffer, mut commands) =
-        (test.device.queue(), test.device.buffer(64)?, test.device.commands());
+    let buffer = test.device.buffer(64)?;
+    let mut commands = test.device.commands();
     let slots = [commands.slot(16), commands.slot(16)];
     commands.copy(&slots[0], &slots[1])?;
-    let (reusable, front) = (commands.finish(), buffer.slice(..16)?);
+    let reusable = commands.finish();
+    let front = buffer.slice(..16)?;
     let refused = |table: &[&Buffer], words: &[&str]| {
-        assert_refused(&queue, queue.execute(&reusable, table), InvalidArgument, words);
+        assert_refused(&test.queue, test.queue.execute(&reusable, table), InvalidArgument, words);
     };
     refused(&[&front], &["2 slots", "1 buffers"]);
     refused(&[&front, &buffer.slice(49..)?], &["slot 1", "15 bytes", "needs 16"]);
     refused(&[&front, &buffer.slice(15..)?], &["overlap", "from 0 to 15"]);
-    Ok(queue.execute(&reusable, &[&front, &buffer.slice(16..)?]).wait()?)
+    Ok(test.queue.execute(&reusable, &[&front, &buffer.slice(16..)?]).wait()?)
 }
 
 fn a_grid_over_the_limit(test: &Test) -> Result<()> {
-    let (queue, count, total) = (test.device.queue(), test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
+    let (queue, count, total) = test.on_one_word(COUNT)?;
     let limit = test.device.capabilities().limits.grid;
     for axis in (0..3).filter(|&axis| limit[axis] < u32::MAX) {
         let mut grid = [1; 3];
@@ -118,9 +121,10 @@ fn a_grid_over_the_limit(test: &Test) -> Result<()> {
         assert_refused(&queue, dispatch, Unsupported, &[&values[0], &values[1]]);
     }
     let short = queue.dispatch(&count, Grid::indirect(&total), &[&total], &());
-    match test.has(Features::INDIRECT_DISPATCH) {
-        true => assert_refused(&queue, short, InvalidArgument, &["12 bytes", "4 bytes"]),
-        false => assert_refused(&queue, short, Unsupported, &["indirect_dispatch"]),
+    if test.has(Features::INDIRECT_DISPATCH) {
+        assert_refused(&queue, short, InvalidArgument, &["12 bytes", "4 bytes"])
+    } else {
+        assert_refused(&queue, short, Unsupported, &["indirect_dispatch"])
     }
     assert_eq!(queue.read::<u32>(&total)?, [0]);
     Ok(())
@@ -147,7 +151,7 @@ fn malformed_code(test: &Test) -> Result<()> {
     let whole = Glsl::new("#version 460\nvoid main() {}")?.0.0;
     let damaged = |at: usize, word: u32| [&whole[..at], &[word], &whole[at + 1..]].concat();
     let build = |words: &[u32]| {
-        // SAFETY: gross damage is promised to be an error.
+        // SAFETY: obvious corruption is documented to be an error.
         test.device.kernel(unsafe { Code::spirv(words) }).name("broken").build()
     };
     let cut = [0, 3, 5, 6, whole.len() - 1].map(|length| whole[..length].to_vec());
@@ -162,9 +166,12 @@ fn malformed_code(test: &Test) -> Result<()> {
     assert_works(&test.device.queue())
 }
 
-fn what_belongs_to_another_device(test: &Test) -> Result<()> {
-    let (queue, other) = (test.device.queue(), test.other_device()?);
-    let (ours, theirs, count) = (test.device.buffer(4)?, other.buffer(4)?, test.wgsl(COUNT)?);
+fn objects_of_another_device(test: &Test) -> Result<()> {
+    let queue = test.device.queue();
+    let other = test.other_device()?;
+    let ours = test.device.buffer(4)?;
+    let theirs = other.buffer(4)?;
+    let count = test.wgsl(COUNT)?;
     theirs.set_name("theirs");
     let refused =
         |operation, words: &[&str]| assert_refused(&queue, operation, InvalidArgument, words);
@@ -184,23 +191,25 @@ fn what_belongs_to_another_device(test: &Test) -> Result<()> {
 }
 
 fn exhausted_memory(test: &Test) -> Result<()> {
-    let (queue, semaphore) = (test.device.queue(), Semaphore::new(0));
+    let semaphore = Semaphore::new(0);
     for memory in [Memory::Device, Memory::Upload, Memory::Readback] {
         for bytes in [1 << 50, u64::MAX] {
-            let (pool, size) = (test.device.pool(memory), bytes.to_string());
+            let pool = test.device.pool(memory);
+            let size = bytes.to_string();
             assert_fails(test.device.buffer_in(memory, bytes), OutOfMemory, &[&size]);
-            let allocated = queue.allocate(&pool, bytes).signal(&semaphore, 1).submit();
+            let allocated = test.queue.allocate(&pool, bytes).signal(&semaphore, 1).submit();
             assert_fails(allocated, OutOfMemory, &[&size]);
         }
     }
-    assert_works(&queue)?;
+    assert_works(&test.queue)?;
     assert_eq!(semaphore.value()?, 0);
     Ok(())
 }
 
 fn a_refused_command_is_left_out(test: &Test) -> Result<()> {
-    let (queue, append, value) = (test.device.queue(), test.wgsl(APPEND)?, test.buffer(&[0_u32])?);
-    let (freed, mut commands) = (test.device.buffer(8)?, test.device.commands());
+    let (queue, append, value) = test.on_one_word(APPEND)?;
+    let freed = test.device.buffer(8)?;
+    let mut commands = test.device.commands();
     commands.dispatch(&append, 1, &[&value], &1_u32)?;
     assert_fails(commands.copy(&freed, &value), InvalidArgument, &["8 bytes"]);
     assert_fails(commands.end_label(), InvalidArgument, &["no open label"]);

@@ -1,4 +1,4 @@
-//! What only the driver `cuda` has: its code, its ways to launch, and its objects.
+//! What only the driver `cuda` has: its code formats, its launch options, and interop.
 
 use gpulap::{Access, Device, DeviceOptions, KernelBuilder, Takes, cuda};
 use gpulap_cuda::ask;
@@ -15,7 +15,7 @@ cases![
     shared_memory_exceeds_48_kib,
     clusters_and_cooperation_are_launched_and_checked,
     a_modules_variables_are_buffers,
-    memory_is_placed_at_an_address,
+    memory_is_allocated_at_a_fixed_address,
     a_graph_runs_independent_dispatches_at_once,
     a_callers_context_stream_and_memory_are_wrapped,
     a_semaphore_orders_work_with_vulkan,
@@ -24,7 +24,7 @@ cases![
 
 const WRITE: Takes = Takes::Buffer(Access::Write);
 
-/// One invocation, which takes one buffer.
+/// Returns a builder for a kernel of one invocation that takes one buffer.
 fn builder_of<'a>(test: &'a Test, code: Code<'a>) -> Result<KernelBuilder<'a>> {
     test.needs_format(code.format())?;
     Ok(test.device.kernel(code).workgroup_size([1; 3]).takes(&[WRITE]))
@@ -37,9 +37,9 @@ fn source(text: &str) -> Code<'_> {
 
 /// What one workgroup leaves in a word that was 0.
 fn word_of(test: &Test, builder: KernelBuilder<'_>) -> Result<u32> {
-    let (queue, word) = (test.device.queue(), test.buffer(&[0_u32])?);
-    queue.dispatch(&builder.build()?, 1, &[&word], &()).submit()?;
-    Ok(queue.read(&word)?[0])
+    let word = test.buffer(&[0_u32])?;
+    test.queue.dispatch(&builder.build()?, 1, &[&word], &()).submit()?;
+    Ok(test.queue.read(&word)?[0])
 }
 
 fn other_code_is_refused_by_name(test: &Test) -> Result<()> {
@@ -58,12 +58,14 @@ fn parameters_are_placed_and_checked(test: &Test) -> Result<()> {
     let code = source(
         "__global__ void sum(char a, double b, long long* sum, short c) { *sum = a + b + c; }",
     );
-    let (builder, [a, b, c]) = (builder_of(test, code)?, [1, 8, 2].map(Takes::Bytes));
+    let builder = builder_of(test, code)?;
+    let [a, b, c] = [1, 8, 2].map(Takes::Bytes);
     let taking = |takes: &[Takes]| builder.clone().takes(takes).build();
     assert_fails(taking(&[WRITE]), InvalidArgument, &["4 parameters", "[1, 8, 8, 2]"]);
     assert_fails(taking(&[a, b, WRITE, a]), InvalidArgument, &["parameter 3 has 2 bytes"]);
-    let (queue, sum, kernel) =
-        (test.device.queue(), test.device.buffer(8)?, taking(&[a, b, WRITE, c])?);
+    let queue = test.device.queue();
+    let sum = test.device.buffer(8)?;
+    let kernel = taking(&[a, b, WRITE, c])?;
     let constants = [&[1][..], &20_f64.to_le_bytes(), &300_u16.to_le_bytes()].concat();
     queue.dispatch(&kernel, 1, &[&sum], &constants[..]).submit()?;
     assert_eq!((kernel.name(), queue.read::<u64>(&sum)?), ("sum", vec![321]));
@@ -104,7 +106,7 @@ fn ptx_and_cubins_are_loaded(test: &Test) -> Result<()> {
             st.u32 [address], 5;
             ret;
         }";
-    // SAFETY: it writes its one word.
+    // SAFETY: the kernel writes only its one word.
     assert_eq!(word_of(test, builder_of(test, unsafe { Code::ptx(PTX) })?)?, 5);
     let version = &test.device.capabilities().api_version;
     let architecture = format!("-arch={}", version.rsplit(' ').next().unwrap_or_default());
@@ -113,7 +115,7 @@ fn ptx_and_cubins_are_loaded(test: &Test) -> Result<()> {
     let compiled =
         compiler.compile(b"__global__ void six(int* it) { *it = 6; }", None, &[architecture]);
     let cubin = compiled.map_err(anyhow::Error::msg)?.cubin;
-    // SAFETY: it writes its one word, and gross damage is promised to be an error.
+    // SAFETY: the kernel writes only its one word, and obvious corruption is an error.
     let [whole, cut] = [&cubin[..], &cubin[..100]].map(|it| unsafe { Code::cubin(it) });
     assert_eq!(word_of(test, builder_of(test, whole)?.entry_point("six"))?, 6);
     assert_fails(builder_of(test, cut)?.build(), InvalidKernel, &["cut short"]);
@@ -138,8 +140,8 @@ fn shared_memory_exceeds_48_kib(test: &Test) -> Result<()> {
         "extern __shared__ volatile int cells[];
         __global__ void last(int* word) { cells[16383] = 7; *word = cells[16383]; }",
     );
-    let (builder, over) =
-        (builder_of(test, code)?, test.device.capabilities().limits.shared_bytes + 1);
+    let builder = builder_of(test, code)?;
+    let over = test.device.capabilities().limits.shared_bytes + 1;
     assert_eq!(word_of(test, builder.clone().shared_bytes(64 << 10))?, 7);
     assert_fails(builder.shared_bytes(over).build(), Unsupported, &[&over.to_string()]);
     Ok(())
@@ -147,12 +149,12 @@ fn shared_memory_exceeds_48_kib(test: &Test) -> Result<()> {
 
 /// What a grid leaves in a word that was 0: once dispatched, and once executed as a graph.
 fn both_ways(test: &Test, kernel: &gpulap::Kernel, groups: u32) -> Result<[u32; 2]> {
-    let (queue, words) = (test.device.queue(), test.buffer(&[0_u32; 2])?);
+    let words = test.buffer(&[0_u32; 2])?;
     let mut commands = test.device.commands();
     commands.dispatch(kernel, groups, &[&words.slice(4..)?], &())?;
-    queue.dispatch(kernel, groups, &[&words], &()).submit()?;
-    queue.execute(&commands.finish(), &[]).submit()?;
-    Ok(queue.read(&words)?[..].try_into()?)
+    test.queue.dispatch(kernel, groups, &[&words], &()).submit()?;
+    test.queue.execute(&commands.finish(), &[]).submit()?;
+    Ok(test.queue.read(&words)?[..].try_into()?)
 }
 
 fn clusters_and_cooperation_are_launched_and_checked(test: &Test) -> Result<()> {
@@ -164,10 +166,10 @@ fn clusters_and_cooperation_are_launched_and_checked(test: &Test) -> Result<()> 
             if (blockIdx.x == 0) *word *= 10;
         }",
     );
-    let (queue, word) = (test.device.queue(), test.device.buffer(4)?);
+    let word = test.device.buffer(4)?;
     let together = builder_of(test, code)?.cooperative(true).build()?;
     assert_eq!(both_ways(test, &together, 8)?, [80; 2]);
-    let too_large = queue.dispatch(&together, 1 << 20, &[&word], &()).submit();
+    let too_large = test.queue.dispatch(&together, 1 << 20, &[&word], &()).submit();
     assert_fails(too_large, Unsupported, &["cooperative", "1048576"]);
 
     let code = source("__global__ void size(unsigned* word) { *word = __clusterSizeInBlocks(); }");
@@ -177,7 +179,7 @@ fn clusters_and_cooperation_are_launched_and_checked(test: &Test) -> Result<()> 
     test.needs_that(architecture >= 90, &"clusters")?;
     let clustered = clustered?;
     assert_eq!(both_ways(test, &clustered, 8)?, [4; 2]);
-    let ragged = queue.dispatch(&clustered, 6, &[&word], &()).submit();
+    let ragged = test.queue.dispatch(&clustered, 6, &[&word], &()).submit();
     assert_fails(ragged, InvalidArgument, &["[6, 1, 1]", "[4, 1, 1]"]);
     Ok(())
 }
@@ -188,38 +190,37 @@ fn a_modules_variables_are_buffers(test: &Test) -> Result<()> {
         __device__ int runs = 40;
         __global__ void multiply(int* word) { *word = factors[0] * factors[1]; runs++; }",
     );
-    let (kernel, queue) = (builder_of(test, code)?.build()?, test.device.queue());
+    let kernel = builder_of(test, code)?.build()?;
     let global = |name| cuda::global(&test.device, &kernel, name);
     let (factors, runs) = (global("factors")?, global("runs")?);
     assert_fails(global("absent"), InvalidArgument, &["absent"]);
-    queue.update(&factors, &[6, 7]).wait()?;
+    test.queue.update(&factors, &[6, 7]).wait()?;
     assert_eq!(both_ways(test, &kernel, 1)?, [42; 2]);
     drop(kernel);
     test.device.trim();
-    assert_eq!(queue.read::<u32>(&runs)?, [42]);
+    assert_eq!(test.queue.read::<u32>(&runs)?, [42]);
     Ok(())
 }
 
-fn memory_is_placed_at_an_address(test: &Test) -> Result<()> {
+fn memory_is_allocated_at_a_fixed_address(test: &Test) -> Result<()> {
     const ADDRESS: u64 = 0x6000_0060_0000;
     const BYTES: u64 = 2 << 20;
     test.needs_format(KernelFormat::Ptx)?;
-    let (queue, at) =
-        (test.device.queue(), |address| cuda::buffer_at(&test.device, address, BYTES));
+    let at = |address| cuda::buffer_at(&test.device, address, BYTES);
     assert_fails(at(ADDRESS + 4096), InvalidArgument, &["2 MiB"]);
     for round in 0..2_u8 {
         let buffer = at(ADDRESS)?.context("a free address was refused")?;
         assert!(buffer.address()? == ADDRESS && at(ADDRESS)?.is_none());
         let neighbour = at(ADDRESS + BYTES)?.context("the next address was refused")?;
-        queue.fill(&neighbour, 9_u8).submit()?;
-        queue.fill(&buffer, round).submit()?;
-        assert_same(&queue.read::<u8>(&buffer)?, &vec![round; BYTES as usize], "the buffer");
+        test.queue.fill(&neighbour, 9_u8).submit()?;
+        test.queue.fill(&buffer, round).submit()?;
+        assert_same(&test.queue.read::<u8>(&buffer)?, &vec![round; BYTES as usize], "the buffer");
     }
     Ok(())
 }
 
 fn a_graph_runs_independent_dispatches_at_once(test: &Test) -> Result<()> {
-    // Each waits for the other, but for no more than about a second.
+    // Each dispatch waits for the other, but for no more than about a second.
     let code = source(
         "__device__ int arrived;
         __global__ void meet(int* seen) {
@@ -228,19 +229,22 @@ fn a_graph_runs_independent_dispatches_at_once(test: &Test) -> Result<()> {
                 *seen = atomicAdd(&arrived, 0);
         }",
     );
-    let (meet, seen) = (builder_of(test, code)?.build()?, test.buffer(&[0_u32; 2])?);
-    let (queue, mut commands) = (test.device.queue(), test.device.commands());
+    let meet = builder_of(test, code)?.build()?;
+    let seen = test.buffer(&[0_u32; 2])?;
+    let mut commands = test.device.commands();
     commands.dispatch(&meet, 1, &[&seen.slice(..4)?], &())?;
     commands.dispatch(&meet, 1, &[&seen.slice(4..)?], &())?;
-    queue.execute(&commands.finish(), &[]).submit()?;
-    assert_eq!(queue.read::<u32>(&seen)?, [2, 2]);
+    test.queue.execute(&commands.finish(), &[]).submit()?;
+    assert_eq!(test.queue.read::<u32>(&seen)?, [2, 2]);
     Ok(())
 }
 
 fn a_callers_context_stream_and_memory_are_wrapped(test: &Test) -> Result<()> {
     test.needs_format(KernelFormat::Ptx)?;
-    let (handles, driver) = (cuda::handles(&test.device)?, driver().map_err(anyhow::Error::msg)?);
-    let (context, stream) = (handles.context, handles.streams[0]);
+    let handles = cuda::handles(&test.device)?;
+    let driver = driver().map_err(anyhow::Error::msg)?;
+    let context = handles.context;
+    let stream = handles.streams[0];
     let options = DeviceOptions::default().kernel_cache(None);
     // SAFETY: the objects are the first device's, which outlives the second. The memory is freed last.
     unsafe {
@@ -254,7 +258,8 @@ fn a_callers_context_stream_and_memory_are_wrapped(test: &Test) -> Result<()> {
         let device = cuda::wrap_context(context, Some(stream), &options)?;
         assert_eq!(cuda::handles(&device)?.streams, [stream]);
         assert_fails(cuda::wrap_buffer(&device, address, 7), InvalidArgument, &["7 bytes"]);
-        let (queue, wrapped) = (device.queue(), cuda::wrap_buffer(&device, address, 8)?);
+        let queue = device.queue();
+        let wrapped = cuda::wrap_buffer(&device, address, 8)?;
         queue.dispatch(&build(&device, APPEND)?, 1, &[&wrapped], &2_u32).submit()?;
         queue.flush()?;
         driver.cuMemsetD32Async(address + 4, 9, 1, Handle(stream.addr()))?;
@@ -273,13 +278,15 @@ fn a_semaphore_orders_work_with_vulkan(test: &Test) -> Result<()> {
     let side = |device: &Device| -> Result<_> {
         Ok((device.queue(), build(device, APPEND)?, device.buffer_in(Memory::Readback, 4)?))
     };
-    let (sides, turn) = ([side(&test.device)?, side(&vulkan?)?], Semaphore::new(0));
+    let sides = [side(&test.device)?, side(&vulkan?)?];
+    let turn = Semaphore::new(0);
     sides[1].2.map_mut::<u32>()?[0] = 0;
-    // Each takes the other's word and appends a digit. The last is submitted first.
+    // Each device reads the other's word and appends a digit. The last step is submitted first.
     for digit in (1..=8_u32).rev() {
         let (queue, append, word) = &sides[(digit as usize + 1) % 2];
         let (ours, theirs) = (word.clone(), sides[digit as usize % 2].2.clone());
-        let (own, ready) = (queue.device().queue(), turn.at(digit.into()));
+        let own = queue.device().queue();
+        let ready = turn.at(digit.into());
         let take = move |host: &gpulap::Host| {
             host.map_mut::<u32>(&ours)?[0] = host.map::<u32>(&theirs)?[0];
             Ok(())
@@ -296,8 +303,8 @@ fn a_semaphore_orders_work_with_vulkan(test: &Test) -> Result<()> {
 
 fn a_kernels_fault_loses_the_device(test: &Test) -> Result<()> {
     let fault = builder_of(test, source("__global__ void fault(int*) { __trap(); }"))?.build()?;
-    let (queue, word) = (test.device.queue(), test.buffer(&[0_u32])?);
-    assert_fails(queue.dispatch(&fault, 1, &[&word], &()).wait(), DeviceLost, &["cannot"]);
+    let word = test.buffer(&[0_u32])?;
+    assert_fails(test.queue.dispatch(&fault, 1, &[&word], &()).wait(), DeviceLost, &["cannot"]);
     assert_fails(test.device.queue().fill(&word, 1_u32).wait(), DeviceLost, &["cannot"]);
     Ok(())
 }

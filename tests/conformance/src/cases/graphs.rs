@@ -15,7 +15,7 @@ use super::prelude::*;
 
 cases![random_graphs_match_the_model,];
 
-/// Runs only the graph with this seed.
+/// The variable that selects a single graph by its seed.
 const SEED: &str = "GPULAP_SEED";
 const GRAPHS: u64 = 40;
 const STEPS: usize = 120;
@@ -62,9 +62,9 @@ struct Step {
     source: usize,
     target: usize,
     waits: BTreeSet<usize>,
-    /// The host lets it start, at some later time.
+    /// Whether the step waits for the host, which releases it at some later time.
     held: bool,
-    /// It is submitted before the step before it, which it waits for.
+    /// Whether the step is submitted before the previous step, which it waits for.
     early: bool,
 }
 
@@ -94,8 +94,8 @@ struct Tools {
 
 fn plan(random: &mut Rng, runs_kernels: &[bool]) -> Vec<Step> {
     let mut steps = Vec::<Step>::new();
-    // A step that is set aside loses its place in its queue, and so does one that waits for it.
-    let mut in_place = Vec::<bool>::new();
+    // A parked step loses its position in its queue, and so does a step that waits for it.
+    let mut is_sequenced = Vec::<bool>::new();
     for number in 0..STEPS {
         let queue = random.usize(..runs_kernels.len());
         let mut target = random.usize(..BUFFERS);
@@ -127,16 +127,17 @@ fn plan(random: &mut Rng, runs_kernels: &[bool]) -> Vec<Step> {
         let early = number > STEPS / 3 && !steps[number - 1].early && random.u8(..10) == 0;
         let conflicts = |it: &Step| [source, target].contains(&it.target) || it.source == target;
         let mut waits: BTreeSet<_> = (0..number).filter(|&it| conflicts(&steps[it])).collect();
-        waits.retain(|&it| early || steps[it].queue != queue || !in_place[it]);
+        waits.retain(|&it| early || steps[it].queue != queue || !is_sequenced[it]);
         waits.extend(early.then(|| number - 1));
-        in_place.push(!held && !early && waits.iter().all(|&it| in_place[it]));
+        is_sequenced.push(!held && !early && waits.iter().all(|&it| is_sequenced[it]));
         steps.push(Step { action, queue, source, target, waits, held, early });
     }
     steps
 }
 
 fn apply(model: &mut Model, step: &Step) {
-    let (source, target) = (model[step.source], &mut model[step.target]);
+    let source = model[step.source];
+    let target = &mut model[step.target];
     let mut mix = |extra| {
         target.iter_mut().zip(source).for_each(|(word, input)| *word = mixed(*word, input, extra));
     };
@@ -155,7 +156,8 @@ fn apply(model: &mut Model, step: &Step) {
 }
 
 fn run(test: &Test, tools: &Tools, seed: u64) -> Result<()> {
-    let (mut random, queues) = (Rng::with_seed(seed), test.copying_queues()?);
+    let mut random = Rng::with_seed(seed);
+    let queues = test.copying_queues()?;
     let lanes = &test.device.capabilities().lanes;
     let runs_kernels = queues.iter().map(|queue| lanes[queue.lane()].kind == LaneKind::Compute);
     let steps = plan(&mut random, &runs_kernels.collect::<Vec<_>>());
@@ -168,7 +170,7 @@ fn run(test: &Test, tools: &Tools, seed: u64) -> Result<()> {
         buffers.push(test.device.buffer_in(memory, BYTES as u64)?);
         queues[0].write(&buffers[number], words)?.wait()?;
     }
-    let ends = Vec::from_iter(steps.iter().map(|_| Semaphore::new(0)));
+    let ends: Vec<_> = steps.iter().map(|_| Semaphore::new(0)).collect();
     let graph = Graph { tools, queues, buffers, file, ends };
 
     let mut order = Vec::from_iter(0..STEPS);
@@ -201,13 +203,14 @@ struct Graph<'a> {
     queues: Vec<Queue>,
     buffers: Vec<Buffer>,
     file: File,
-    /// For each step.
+    /// The semaphore that each step signals.
     ends: Vec<Semaphore>,
 }
 
 impl Graph<'_> {
     fn submit(&self, number: usize, step: &Step, hold: Option<&Semaphore>) -> Result<()> {
-        let (queue, Tools { mix, twice, pool }) = (&self.queues[step.queue], self.tools);
+        let queue = &self.queues[step.queue];
+        let Tools { mix, twice, pool } = self.tools;
         let buffer = |position: usize| &self.buffers[position.min(BUFFERS - 1)];
         let (source, target) = (buffer(step.source), buffer(step.target));
         let part = |of: &Buffer, at: usize, bytes: usize| of.slice(at as u64..(at + bytes) as u64);

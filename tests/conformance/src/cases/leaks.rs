@@ -1,4 +1,4 @@
-//! Long runs hold no more at their end than at their start.
+//! Long runs hold no more resources at their end than at their start.
 
 use gpulap::Device;
 
@@ -7,7 +7,7 @@ use crate::heap;
 
 cases![
     a_hundred_thousand_submissions_leak_nothing,
-    the_same_work_is_valid,
+    the_leak_workload_passes_validation,
     a_closed_device_leaves_nothing_on_the_heap,
 ];
 
@@ -16,8 +16,8 @@ cases![
 const HEAP_SLACK: usize = 256 << 10;
 const SUBMISSIONS_PER_ROUND: u64 = 5;
 
-/// Driver objects, device memory and the host's heap, once all that is kept for reuse is gone.
-fn holdings(device: &Device) -> Result<([u64; 5], usize)> {
+/// Returns the driver objects, device memory and host heap that remain after trimming.
+fn resources_held(device: &Device) -> Result<([u64; 5], usize)> {
     device.wait_idle()?;
     device.trim();
     let statistics = device.statistics();
@@ -29,15 +29,18 @@ fn holdings(device: &Device) -> Result<([u64; 5], usize)> {
 }
 
 fn assert_steady(device: &Device, submissions: u64) -> Result<()> {
-    let (count, pool) = (build(device, COUNT)?, device.pool(Memory::Device));
+    let count = build(device, COUNT)?;
+    let pool = device.pool(Memory::Device);
     let mut commands = device.commands();
     let slot = commands.slot(4);
     commands.dispatch(&count, 1, &[&slot], &())?;
-    let (reusable, steady) = (commands.finish(), device.queue());
+    let reusable = commands.finish();
+    let steady = device.queue();
     let total = steady.upload(&[0_u32])?;
     let run = |rounds: u64| -> Result<()> {
         for round in 0..rounds {
-            let (queue, step) = (device.queue(), Semaphore::new(0));
+            let queue = device.queue();
+            let step = Semaphore::new(0);
             let (buffer, _) = queue.allocate(&pool, 64).submit()?;
             steady.dispatch(&count, 1, &[&total], &()).after(&step.at(1)).submit()?;
             queue.fill(&buffer, 0_u8).signal(&step, 1).submit()?;
@@ -53,9 +56,10 @@ fn assert_steady(device: &Device, submissions: u64) -> Result<()> {
     };
     const WARM_UP: u64 = 100;
     run(WARM_UP)?;
-    let (before, submitted) = (holdings(device)?, device.statistics().submissions);
+    let before = resources_held(device)?;
+    let submitted = device.statistics().submissions;
     run(submissions / SUBMISSIONS_PER_ROUND)?;
-    let after = holdings(device)?;
+    let after = resources_held(device)?;
     let sum = |lanes: Vec<u64>| lanes.iter().sum::<u64>();
     assert_eq!(sum(device.statistics().submissions) - sum(submitted), submissions);
     assert_eq!(after.0, before.0, "objects, then device, upload, readback and reserved bytes");
@@ -65,14 +69,14 @@ fn assert_steady(device: &Device, submissions: u64) -> Result<()> {
     Ok(())
 }
 
-/// Validation would take minutes over this many.
+/// Validation is off, as it would take minutes for this many submissions.
 fn a_hundred_thousand_submissions_leak_nothing(test: &Test) -> Result<()> {
-    // So would an unoptimized wgpu. A tenth still finds a leak of 27 bytes a submission.
+    // An unoptimized wgpu is as slow. A tenth as many still finds a leak of 27 bytes a submission.
     let submissions = if matches!(test.driver(), "vulkan" | "cuda") { 100_000 } else { 10_000 };
     assert_steady(&test.open(|options| options.validate(false))?, submissions)
 }
 
-fn the_same_work_is_valid(test: &Test) -> Result<()> {
+fn the_leak_workload_passes_validation(test: &Test) -> Result<()> {
     assert_steady(&test.device, 1_000)
 }
 
@@ -80,7 +84,8 @@ fn a_closed_device_leaves_nothing_on_the_heap(test: &Test) -> Result<()> {
     let live_once = || -> Result<usize> {
         {
             let queue = test.other_device()?.queue();
-            let (count, total) = (build(queue.device(), COUNT)?, queue.upload(&[0_u32])?);
+            let count = build(queue.device(), COUNT)?;
+            let total = queue.upload(&[0_u32])?;
             let _profile = queue.device().profile(ProfileOptions::memory())?;
             queue.dispatch(&count, 1, &[&total], &()).submit()?;
             queue.call(|_| Ok(())).submit()?;

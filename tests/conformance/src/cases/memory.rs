@@ -7,12 +7,12 @@ use super::prelude::*;
 cases![
     a_queue_reuses_what_it_freed_at_once,
     another_queue_reuses_only_after_the_last_use,
-    memory_that_another_queue_uses_is_not_handed_on,
+    memory_that_another_queue_uses_is_not_recycled,
     reused_memory_makes_another_queue_wait,
     what_a_failed_queue_freed_is_reused,
     allocating_and_freeing_wait_and_signal,
     statistics_count_memory_and_trimming_returns_it,
-    the_allocator_is_replaced_and_pools_yield_to_it,
+    a_custom_allocator_is_used_and_pools_are_trimmed_for_it,
     an_allocators_short_block_is_refused,
     a_sparse_buffer_exceeds_the_largest_allocation,
     without_sparse_binding_the_largest_allocation_is_the_limit,
@@ -20,25 +20,27 @@ cases![
 ];
 
 fn a_queue_reuses_what_it_freed_at_once(test: &Test) -> Result<()> {
-    let (queue, pool) = (test.device.queue(), test.device.pool(Memory::Device));
-    let (results, gate) = (test.device.buffer(40)?, Gate::on(&queue)?);
+    let pool = test.device.pool(Memory::Device);
+    let results = test.device.buffer(40)?;
+    let gate = Gate::on(&test.queue)?;
     for round in 0..10 {
-        let (buffer, _) = queue.allocate(&pool, 1024).submit()?;
-        queue.fill(&buffer, round as u32).submit()?;
-        queue.copy(&buffer.slice(..4)?, &results.slice(round * 4..round * 4 + 4)?).submit()?;
-        queue.free(&buffer).submit()?;
+        let (buffer, _) = test.queue.allocate(&pool, 1024).submit()?;
+        test.queue.fill(&buffer, round as u32).submit()?;
+        test.queue.copy(&buffer.slice(..4)?, &results.slice(round * 4..round * 4 + 4)?).submit()?;
+        test.queue.free(&buffer).submit()?;
     }
     let statistics = pool.statistics();
     assert_eq!((statistics.allocated, statistics.reused), (1, 9));
     gate.open()?;
-    assert_eq!(queue.read::<u32>(&results)?, Vec::from_iter(0..10));
+    assert_eq!(test.queue.read::<u32>(&results)?, Vec::from_iter(0..10));
     Ok(())
 }
 
 fn another_queue_reuses_only_after_the_last_use(test: &Test) -> Result<()> {
-    let ([first, second], pool) =
-        ([(); 2].map(|()| test.device.queue()), test.device.pool(Memory::Device));
-    let (gate, (buffer, _)) = (Gate::on(&first)?, first.allocate(&pool, 1024).submit()?);
+    let [first, second] = [(); 2].map(|()| test.device.queue());
+    let pool = test.device.pool(Memory::Device);
+    let gate = Gate::on(&first)?;
+    let (buffer, _) = first.allocate(&pool, 1024).submit()?;
     first.fill(&buffer, 1_u8).submit()?;
     let freed = first.free(&buffer).submit()?;
     let _meanwhile = (second.allocate(&pool, 1024).submit()?, pool.buffer(1024)?);
@@ -50,9 +52,9 @@ fn another_queue_reuses_only_after_the_last_use(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn memory_that_another_queue_uses_is_not_handed_on(test: &Test) -> Result<()> {
-    let ([owner, reader], pool) =
-        ([(); 2].map(|()| test.device.queue()), test.device.pool(Memory::Device));
+fn memory_that_another_queue_uses_is_not_recycled(test: &Test) -> Result<()> {
+    let [owner, reader] = [(); 2].map(|()| test.device.queue());
+    let pool = test.device.pool(Memory::Device);
     let (buffer, copy) = (pool.buffer(4)?, test.device.buffer(4)?);
     owner.fill(&buffer, 1_u32).wait()?;
     let gate = Gate::on(&reader)?;
@@ -66,8 +68,8 @@ fn memory_that_another_queue_uses_is_not_handed_on(test: &Test) -> Result<()> {
 }
 
 fn reused_memory_makes_another_queue_wait(test: &Test) -> Result<()> {
-    let ([owner, writer], pool) =
-        ([(); 2].map(|()| test.device.queue()), test.device.pool(Memory::Device));
+    let [owner, writer] = [(); 2].map(|()| test.device.queue());
+    let pool = test.device.pool(Memory::Device);
     let (buffer, copy) = (pool.buffer(4)?, test.device.buffer(4)?);
     owner.fill(&buffer, 1_u32).wait()?;
     let gate = Gate::on(&owner)?;
@@ -83,22 +85,24 @@ fn reused_memory_makes_another_queue_wait(test: &Test) -> Result<()> {
 }
 
 fn what_a_failed_queue_freed_is_reused(test: &Test) -> Result<()> {
-    let (doomed, pool) = (test.device.queue(), test.device.pool(Memory::Device));
-    let (gate, buffer) = (Gate::on(&doomed)?, pool.buffer(4)?);
+    let doomed = test.device.queue();
+    let pool = test.device.pool(Memory::Device);
+    let gate = Gate::on(&doomed)?;
+    let buffer = pool.buffer(4)?;
     doomed.fill(&buffer, 1_u32).submit()?;
     let freed = doomed.free(&buffer).submit()?;
     drop(gate);
     assert_fails(freed.wait(), Cancelled, &[]);
-    let queue = test.device.queue();
-    let (next, _) = queue.allocate(&pool, 4).submit()?;
-    queue.fill(&next, 2_u32).submit()?;
-    assert_eq!((queue.read::<u32>(&next)?, pool.statistics().reused), (vec![2], 1));
+    let (next, _) = test.queue.allocate(&pool, 4).submit()?;
+    test.queue.fill(&next, 2_u32).submit()?;
+    assert_eq!((test.queue.read::<u32>(&next)?, pool.statistics().reused), (vec![2], 1));
     Ok(())
 }
 
 fn allocating_and_freeing_wait_and_signal(test: &Test) -> Result<()> {
-    let (queue, pool, step) =
-        (test.device.queue(), test.device.pool(Memory::Device), Semaphore::new(0));
+    let queue = test.device.queue();
+    let pool = test.device.pool(Memory::Device);
+    let step = Semaphore::new(0);
     let (buffer, end) = queue.allocate(&pool, 256).after(&step.at(1)).signal(&step, 2).submit()?;
     let freed = queue.free(&buffer).after(&step.at(3)).signal(&step, 4).submit()?;
     assert!(!end.is_reached()?);
@@ -112,7 +116,8 @@ fn allocating_and_freeing_wait_and_signal(test: &Test) -> Result<()> {
 }
 
 fn statistics_count_memory_and_trimming_returns_it(test: &Test) -> Result<()> {
-    let (device, pool) = (&test.device, test.device.pool(Memory::Upload));
+    let device = &test.device;
+    let pool = test.device.pool(Memory::Upload);
     let buffers = (device.buffer(1000)?, device.buffer(24)?, pool.buffer(4096)?);
     let memory = device.statistics().memory;
     assert_eq!((memory.device.blocks, memory.device.bytes, memory.upload.bytes), (2, 1024, 4096));
@@ -130,7 +135,7 @@ fn statistics_count_memory_and_trimming_returns_it(test: &Test) -> Result<()> {
     Ok(())
 }
 
-/// Allows 1 MiB, and notes its calls.
+/// Allows 1 MiB, and logs its calls.
 #[derive(Default)]
 struct Budget(Mutex<Vec<String>>);
 
@@ -152,8 +157,9 @@ impl Allocator for Budget {
     }
 }
 
-fn the_allocator_is_replaced_and_pools_yield_to_it(test: &Test) -> Result<()> {
-    let (budget, pool) = (Arc::new(Budget::default()), test.device.pool(Memory::Device));
+fn a_custom_allocator_is_used_and_pools_are_trimmed_for_it(test: &Test) -> Result<()> {
+    let budget = Arc::new(Budget::default());
+    let pool = test.device.pool(Memory::Device);
     test.device.set_allocator(Arc::clone(&budget));
     drop(pool.buffer(1 << 20)?);
     let small = test.device.buffer(8)?;
@@ -165,13 +171,13 @@ fn the_allocator_is_replaced_and_pools_yield_to_it(test: &Test) -> Result<()> {
 }
 
 fn an_allocators_short_block_is_refused(test: &Test) -> Result<()> {
-    struct Stingy;
-    impl Allocator for Stingy {
+    struct ShortBlocks;
+    impl Allocator for ShortBlocks {
         fn allocate(&self, heap: &Heap, memory: Memory, bytes: u64) -> gpulap::Result<Block> {
             heap.allocate(memory, bytes / 2)
         }
     }
-    test.device.set_allocator(Stingy);
+    test.device.set_allocator(ShortBlocks);
     assert_fails(test.device.buffer(100), InvalidArgument, &["100", "50"]);
     Ok(())
 }
@@ -181,7 +187,8 @@ fn a_sparse_buffer_exceeds_the_largest_allocation(test: &Test) -> Result<()> {
     test.needs(Features::SPARSE_BINDING)?;
     let device = test.open(|options| options.allocation_bytes(PIECE))?;
     assert_eq!(device.capabilities().limits.allocation_bytes, PIECE);
-    let (queue, pool) = (device.queue(), device.pool(Memory::Device));
+    let queue = device.queue();
+    let pool = device.pool(Memory::Device);
     let mut expected = noise(3 * PIECE as usize + 12_345, 1);
     let (buffer, _) = queue.allocate(&pool, expected.len() as u64).submit()?;
     queue.write(&buffer, &expected)?;
@@ -206,19 +213,19 @@ fn without_sparse_binding_the_largest_allocation_is_the_limit(test: &Test) -> Re
 }
 
 fn a_mirror_copies_only_to_a_stale_side(test: &Test) -> Result<()> {
-    let (queue, append) = (test.device.queue(), test.wgsl(APPEND)?);
+    let append = test.wgsl(APPEND)?;
     let submissions = || test.device.statistics().submissions.iter().sum::<u64>();
-    let mut mirror = Mirrored::new(&queue, vec![1_u32, 2])?;
+    let mut mirror = Mirrored::new(&test.queue, vec![1_u32, 2])?;
     assert_eq!((mirror.host()?, submissions()), (&[1, 2][..], 0));
     mirror.device()?;
     mirror.device()?;
     assert_eq!((mirror.host()?, submissions()), (&[1, 2][..], 1));
-    queue.dispatch(&append, 1, &[mirror.device_mut()?], &5_u32).submit()?;
+    test.queue.dispatch(&append, 1, &[mirror.device_mut()?], &5_u32).submit()?;
     assert!(mirror.is_device_dirty() && !mirror.is_host_dirty());
     mirror.host()?;
     assert_eq!((mirror.host()?, submissions()), (&[15, 25][..], 3));
     mirror.host_mut()?[0] = 3;
-    queue.dispatch(&append, 1, &[mirror.device_mut()?], &6_u32).submit()?;
+    test.queue.dispatch(&append, 1, &[mirror.device_mut()?], &6_u32).submit()?;
     assert_eq!((mirror.into_vec()?, submissions()), (vec![36, 256], 6));
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Wrapping a caller's Vulkan objects, and reaching the runtime's.
+//! Wrapping a caller's Vulkan objects, and getting the runtime's.
 
 use gpulap::DeviceOptions;
 use gpulap::vulkan::ash::{self, vk};
@@ -10,7 +10,7 @@ cases![
     a_callers_buffer_is_wrapped_and_detached,
     native_commands_follow_a_flushed_queue,
     a_callers_device_is_wrapped_and_never_destroyed,
-    validation_is_heard_and_knows_names,
+    validation_errors_are_reported_with_object_names,
 ];
 
 /// Runs `work` with a buffer of 256 bytes that the runtime knows nothing of.
@@ -39,20 +39,21 @@ fn with_own_buffer(
 
 fn a_callers_buffer_is_wrapped_and_detached(test: &Test) -> Result<()> {
     test.needs_vulkan()?;
-    let (queue, append) = (test.device.queue(), test.wgsl(APPEND)?);
+    let append = test.wgsl(APPEND)?;
     with_own_buffer(vulkan::handles(&test.device)?, |handle, usage| {
         // SAFETY: the buffer is as described, and is used on one family.
         let wrap = || unsafe { vulkan::wrap_buffer(&test.device, handle, 256, usage) };
-        let (buffer, gate) = (wrap()?, Gate::on(&queue)?);
+        let buffer = wrap()?;
+        let gate = Gate::on(&test.queue)?;
         assert_eq!(vulkan::native_buffer(&buffer.slice(8..)?)?, (handle, 8));
-        queue.fill(&buffer, 1_u32).submit()?;
-        let end = queue.dispatch(&append, 1, &[&buffer], &2_u32).submit()?;
+        test.queue.fill(&buffer, 1_u32).submit()?;
+        let end = test.queue.dispatch(&append, 1, &[&buffer], &2_u32).submit()?;
         assert_fails(vulkan::detach_buffer(&buffer), Busy, &["pending"]);
         gate.open()?;
         end.wait()?;
         assert_eq!(vulkan::detach_buffer(&buffer)?, handle);
-        assert_fails(queue.fill(&buffer, 0_u8).submit(), Freed, &["detached"]);
-        assert_eq!(queue.read::<u32>(&wrap()?)?, [12; 64]);
+        assert_fails(test.queue.fill(&buffer, 0_u8).submit(), Freed, &["detached"]);
+        assert_eq!(test.queue.read::<u32>(&wrap()?)?, [12; 64]);
         Ok(())
     })?;
     assert_fails(vulkan::detach_buffer(&test.device.buffer(4)?), InvalidArgument, &["own"]);
@@ -61,12 +62,12 @@ fn a_callers_buffer_is_wrapped_and_detached(test: &Test) -> Result<()> {
 
 fn native_commands_follow_a_flushed_queue(test: &Test) -> Result<()> {
     test.needs_vulkan()?;
-    let (queue, buffer) = (test.device.queue(), test.device.buffer(8)?);
-    let (device, (handle, offset)) =
-        (vulkan::handles(&test.device)?.device, vulkan::native_buffer(&buffer.slice(4..)?)?);
-    queue.call(|_| Ok(())).submit()?;
-    queue.fill(&buffer, 1_u32).submit()?;
-    queue.flush()?;
+    let buffer = test.device.buffer(8)?;
+    let device = vulkan::handles(&test.device)?.device;
+    let (handle, offset) = vulkan::native_buffer(&buffer.slice(4..)?)?;
+    test.queue.call(|_| Ok(())).submit()?;
+    test.queue.fill(&buffer, 1_u32).submit()?;
+    test.queue.flush()?;
     // SAFETY: the handles are live, and the queue is idle before the pool is destroyed.
     let fill = |native: vk::Queue, family| unsafe {
         let info = vk::CommandPoolCreateInfo::default().queue_family_index(family);
@@ -83,8 +84,8 @@ fn native_commands_follow_a_flushed_queue(test: &Test) -> Result<()> {
         device.destroy_command_pool(pool, None);
         anyhow::Ok(())
     };
-    vulkan::with_queue(&test.device, queue.lane(), fill)??;
-    assert_eq!(queue.read::<u32>(&buffer)?, [1, 2]);
+    vulkan::with_queue(&test.device, test.queue.lane(), fill)??;
+    assert_eq!(test.queue.read::<u32>(&buffer)?, [1, 2]);
     Ok(())
 }
 
@@ -99,7 +100,7 @@ fn a_callers_device_is_wrapped_and_never_destroyed(test: &Test) -> Result<()> {
         [vk::DeviceQueueCreateInfo::default().queue_family_index(family).queue_priorities(&[1.0])];
     let mut features = vk::PhysicalDeviceVulkan12Features::default().timeline_semaphore(true);
     let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).push_next(&mut features);
-    // SAFETY: the infos claim no more than was switched on. The device outlives all that wraps it.
+    // SAFETY: the infos claim no more than was enabled. The device outlives all that wraps it.
     unsafe {
         let raw = instance.create_device(physical_device, &info, None)?;
         let handles = Handles::new(entry, instance, physical_device, &raw);
@@ -121,9 +122,9 @@ fn a_callers_device_is_wrapped_and_never_destroyed(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn validation_is_heard_and_knows_names(test: &Test) -> Result<()> {
+fn validation_errors_are_reported_with_object_names(test: &Test) -> Result<()> {
     test.needs_vulkan()?;
-    assert_a_mistake_is_heard(test, |buffer| {
+    assert_validation_reports_a_mistake(test, |buffer| {
         let family = vulkan::with_queue(&test.device, 0, |_, family| family)?;
         Ok((
             vulkan::handles(&test.device)?.device.clone(),
@@ -133,13 +134,13 @@ fn validation_is_heard_and_knows_names(test: &Test) -> Result<()> {
     })
 }
 
-/// `objects` gives the test's device, the buffer and a queue family, as Vulkan knows them.
-pub fn assert_a_mistake_is_heard(
+/// `objects` returns the Vulkan handles of the test's device and the buffer, and a queue family.
+pub fn assert_validation_reports_a_mistake(
     test: &Test,
     objects: impl FnOnce(&Buffer) -> Result<(ash::Device, vk::Buffer, u32)>,
 ) -> Result<()> {
     if !test.is_inner() {
-        // Its finding would fail this process.
+        // The validation error would fail this process, so another process makes the mistake.
         let finished = gpulap_harness::output(&mut test.again()?, crate::case::WATCHDOG / 2)?;
         assert!(crate::case::ensure_clean(&finished).is_err(), "the suite overlooks findings");
         return Ok(());

@@ -10,15 +10,15 @@ use crate::kernels::TALLY;
 
 cases![
     every_method_times_every_execution,
-    each_family_records_its_own,
+    each_family_records_only_its_own_events,
     memory_events_pair_up,
     all_lanes_are_recorded,
     a_flush_makes_a_folder_readable,
-    the_light_mode_keeps_statistics,
+    a_statistics_profile_keeps_no_recording,
     a_filter_and_a_sample_time_some_and_count_all,
     invocations_are_counted,
     nesting_and_what_the_device_lacks_are_errors,
-    work_that_was_set_aside_outlives_its_profile,
+    parked_work_outlives_its_profile,
     an_empty_output_variable_leaves_the_shader_clock_on,
 ];
 
@@ -59,7 +59,8 @@ fn grids(recording: &Recording) -> Vec<u32> {
 }
 
 fn every_method_times_every_execution(test: &Test) -> Result<()> {
-    let (work, mut commands) = (Work::new(test)?, test.device.commands());
+    let work = Work::new(test)?;
+    let mut commands = test.device.commands();
     commands.dispatch(&work.kernels[1], 3, &[&work.total], &())?;
     commands.dispatch(&work.kernels[1], 4, &[&work.total], &())?;
     let reusable = commands.finish();
@@ -90,7 +91,7 @@ fn every_method_times_every_execution(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn each_family_records_its_own(test: &Test) -> Result<()> {
+fn each_family_records_only_its_own_events(test: &Test) -> Result<()> {
     let work = Work::new(test)?;
     for family in Families::all().iter() {
         if family == Families::METADATA && !test.has(Features::KERNEL_STATISTICS) {
@@ -135,10 +136,11 @@ fn memory_events_pair_up(test: &Test) -> Result<()> {
 }
 
 fn all_lanes_are_recorded(test: &Test) -> Result<()> {
-    let (work, queues) = (Work::new(test)?, test.copying_queues()?);
+    let work = Work::new(test)?;
+    let queues = test.copying_queues()?;
     let options =
         ProfileOptions::memory().families(Families::DISPATCH | Families::DEVICE | Families::QUEUE);
-    let buffers = Vec::from_iter(queues.iter().map(|_| test.device.buffer(64).unwrap()));
+    let buffers: Vec<_> = queues.iter().map(|_| test.device.buffer(64).unwrap()).collect();
     let computing = test.queues(&[LaneKind::Compute])?;
     let recording = work.record(options, || {
         for (queue, buffer) in queues.iter().zip(&buffers) {
@@ -149,7 +151,8 @@ fn all_lanes_are_recorded(test: &Test) -> Result<()> {
         }
         Ok(())
     })?;
-    let (mut timed, mut filled) = (0, 0);
+    let mut timed = 0;
+    let mut filled = 0;
     recording.for_each(|event| match event {
         Event::Dispatch(it) => timed += usize::from(it.time.is_ok()),
         Event::Transfer(it) => filled += it.bytes as usize,
@@ -160,7 +163,8 @@ fn all_lanes_are_recorded(test: &Test) -> Result<()> {
 }
 
 fn a_flush_makes_a_folder_readable(test: &Test) -> Result<()> {
-    let (work, folder) = (Work::new(test)?, test.path("run"));
+    let work = Work::new(test)?;
+    let folder = test.path("run");
     work.dispatch(0, 1)?;
     let profile = test.device.profile(ProfileOptions::folder(&folder))?;
     work.dispatch(0, 2)?;
@@ -175,7 +179,7 @@ fn a_flush_makes_a_folder_readable(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn the_light_mode_keeps_statistics(test: &Test) -> Result<()> {
+fn a_statistics_profile_keeps_no_recording(test: &Test) -> Result<()> {
     let work = Work::new(test)?;
     let profile = test.device.profile(ProfileOptions::statistics())?;
     (0..20).try_for_each(|round| work.dispatch(usize::from(round < 5), 1))?;
@@ -183,7 +187,7 @@ fn the_light_mode_keeps_statistics(test: &Test) -> Result<()> {
     let running = profile.statistics();
     let profiled = profile.finish()?;
     assert!(profiled.recording.is_none() && profiled.statistics == running);
-    let mut counts = Vec::from_iter(running.iter().map(|it| (&*it.name, it.count, it.timed)));
+    let mut counts: Vec<_> = running.iter().map(|it| (&*it.name, it.count, it.timed)).collect();
     counts.sort_unstable();
     assert_eq!(counts, [("count", 15, 15), ("tally", 5, 5)]);
     assert!(running.iter().all(|it| (it.min..=it.max).contains(&it.mean()) && it.max <= it.total));
@@ -236,7 +240,7 @@ fn nesting_and_what_the_device_lacks_are_errors(test: &Test) -> Result<()> {
     Ok(with(Families::QUEUE)?.finish().map(drop)?)
 }
 
-fn work_that_was_set_aside_outlives_its_profile(test: &Test) -> Result<()> {
+fn parked_work_outlives_its_profile(test: &Test) -> Result<()> {
     let (work, go) = (Work::new(test)?, Semaphore::new(0));
     let dispatch = work.queue.dispatch(&work.kernels[0], 2, &[&work.total], &()).after(&go.at(1));
     let first = work.record(ProfileOptions::memory(), || Ok(dispatch.submit().map(drop)?))?;
@@ -249,7 +253,7 @@ fn work_that_was_set_aside_outlives_its_profile(test: &Test) -> Result<()> {
     Ok(())
 }
 
-/// Only under `gpulap record` does a profile do without, and an empty name asks for no recording.
+/// A profile avoids the shader clock only under `gpulap record`, which an empty variable is not.
 fn an_empty_output_variable_leaves_the_shader_clock_on(test: &Test) -> Result<()> {
     let has_clock = test.device.capabilities().timing.contains(&Timing::Shader);
     test.needs_that(has_clock, &"the shader clock")?;
@@ -257,7 +261,8 @@ fn an_empty_output_variable_leaves_the_shader_clock_on(test: &Test) -> Result<()
         let inner = Running::start(test.again()?.env("GPULAP_OUTPUT", ""))?;
         return ensure_clean(&inner.finish(WATCHDOG / 2)?);
     }
-    let (work, options) = (Work::new(test)?, ProfileOptions::memory().timing(Timing::Shader));
+    let work = Work::new(test)?;
+    let options = ProfileOptions::memory().timing(Timing::Shader);
     let recording = work.record(options, || work.dispatch(0, 1))?;
     assert_eq!(recording.dispatches()[0].clock, Some(Clock::Shader));
     Ok(())

@@ -13,7 +13,7 @@ cases![
     dispatch_all,
     report_reads_a_profiles_folder,
     each_dispatch_is_recorded_once,
-    also_while_the_program_profiles_itself,
+    dispatches_are_recorded_while_the_program_profiles_itself,
     a_batch_is_recorded_with_all_its_repeats,
     labels_are_recorded,
 ];
@@ -24,21 +24,22 @@ fn dispatch_all(test: &Test) -> Result<()> {
     let named = |name: &str| -> Result<_> {
         let mut count = builder(&test.device, COUNT)?.name(name);
         if test.takes(KernelFormat::Cuda) {
-            // From outside, a CUDA kernel has no name but its symbol.
+            // To an external profiler, a CUDA kernel's only name is its symbol.
             count = count.nvrtc_option(format!("-Dcount={name}"));
         }
         Ok(count.build()?)
     };
-    let (queue, total) = (test.device.queue(), test.buffer(&[0_u32])?);
-    let (again, mut commands) = (named("again")?, test.device.commands());
-    queue.dispatch(&named("once")?, 1, &[&total], &()).submit()?;
+    let total = test.buffer(&[0_u32])?;
+    let again = named("again")?;
+    let mut commands = test.device.commands();
+    test.queue.dispatch(&named("once")?, 1, &[&total], &()).submit()?;
     commands.dispatch(&again, 2, &[&total], &())?;
     commands.dispatch(&again, 3, &[&total], &())?;
     let commands = commands.finish();
     for _ in 0..3 {
-        queue.execute(&commands, &[]).submit()?;
+        test.queue.execute(&commands, &[]).submit()?;
     }
-    assert_eq!(queue.read::<u32>(&total)?, [16]);
+    assert_eq!(test.queue.read::<u32>(&total)?, [16]);
     Ok(())
 }
 
@@ -76,7 +77,7 @@ fn each_dispatch_is_recorded_once(test: &Test) -> Result<()> {
     under_record(test, || dispatch_all(test))
 }
 
-fn also_while_the_program_profiles_itself(test: &Test) -> Result<()> {
+fn dispatches_are_recorded_while_the_program_profiles_itself(test: &Test) -> Result<()> {
     under_record(test, || {
         let profile = test.device.profile(ProfileOptions::memory())?;
         dispatch_all(test)?;
@@ -100,7 +101,7 @@ fn a_batch_is_recorded_with_all_its_repeats(test: &Test) -> Result<()> {
         let read = gpulap::recording::Recording::open(recording.path())?;
         let summary = recording.summary()?;
         if summary.timing == "driver" {
-            // A driver's own records know of no batch, and so each repeat must be there.
+            // CUPTI's records know nothing of batches, so each repeat must be there.
             let each = BATCHES.map(|(grid, repeats)| vec![(grid, 1); repeats as usize]);
             assert_eq!(timed_batches(&read), each.concat(), "{timing}");
             continue;
@@ -114,8 +115,7 @@ fn a_batch_is_recorded_with_all_its_repeats(test: &Test) -> Result<()> {
 
 fn labels_are_recorded(test: &Test) -> Result<()> {
     if test.is_inner() {
-        let (queue, count, total) =
-            (test.device.queue(), test.wgsl(COUNT)?, test.buffer(&[0_u32])?);
+        let (queue, count, total) = test.on_one_word(COUNT)?;
         let mut commands = test.device.commands();
         commands.begin_label("layer");
         commands.dispatch(&count, 1, &[&total], &())?;
@@ -128,7 +128,7 @@ fn labels_are_recorded(test: &Test) -> Result<()> {
     let mut command = recording.record(&[""; 0], &test.again_recording_itself()?);
     ensure_clean(&Running::start(&mut command)?.finish(WATCHDOG / 2)?)?;
     let read = gpulap::recording::Recording::open(recording.path())?;
-    let labels = Vec::from_iter(read.dispatches().iter().map(|it| it.labels.join("/")));
+    let labels: Vec<_> = read.dispatches().iter().map(|it| it.labels.join("/")).collect();
     assert_eq!(labels, ["step/layer"]);
     Ok(())
 }

@@ -7,10 +7,10 @@ use gpulap::{Commands, DeviceClock, Hook};
 use super::prelude::*;
 
 cases![
-    readings_rise_and_lie_within_the_hosts_wait,
-    each_execution_reads_the_clock_anew,
-    every_lane_can_read_it_round_a_copy,
-    a_profile_and_a_hook_leave_them_alone,
+    timestamps_rise_and_lie_within_the_hosts_wait,
+    each_execution_writes_new_timestamps,
+    every_lane_can_time_a_copy,
+    timestamps_work_under_a_profile_and_a_hook,
     a_batch_is_divided_by_its_repeats,
     a_bad_target_and_a_missing_clock_are_errors,
 ];
@@ -25,9 +25,10 @@ fn stamp(commands: &mut Commands, ticks: &Buffer, at: u64) -> gpulap::Result<()>
     commands.timestamp(&ticks.slice(8 * at..8 * at + 8)?)
 }
 
-/// Checks that `count` readings with a dispatch after each are in order, and of the host's pace.
+/// Checks that `count` timestamps between dispatches are in order and fit the host's wait.
 fn assert_readings(test: &Test, count: usize) -> Result<()> {
-    let (clock, queue, kernel) = (clock(test)?, test.device.queue(), test.wgsl(COUNT)?);
+    let clock = clock(test)?;
+    let kernel = test.wgsl(COUNT)?;
     let (ticks, total) = (test.buffer(&vec![0_u64; count])?, test.buffer(&[0_u32])?);
     let mut commands = test.device.commands();
     for at in 0..count {
@@ -35,32 +36,35 @@ fn assert_readings(test: &Test, count: usize) -> Result<()> {
         commands.dispatch(&kernel, 1, &[&total], &())?;
     }
     let began = Instant::now();
-    queue.run(commands).wait()?;
-    let (waited, ticks) = (began.elapsed(), queue.read::<u64>(&ticks)?);
-    let times = Vec::from_iter(ticks.iter().map(|&it| clock.elapsed_ns(ticks[0], it)));
+    test.queue.run(commands).wait()?;
+    let waited = began.elapsed();
+    let ticks = test.queue.read::<u64>(&ticks)?;
+    let times: Vec<_> = ticks.iter().map(|&it| clock.elapsed_ns(ticks[0], it)).collect();
     assert!(times.is_sorted() && !ticks.contains(&0), "{ticks:?}");
     assert!((1.0..waited.as_nanos() as f64).contains(&times[count - 1]), "{times:?} in {waited:?}");
-    assert_eq!(queue.read::<u32>(&total)?, [count as u32]);
+    assert_eq!(test.queue.read::<u32>(&total)?, [count as u32]);
     Ok(())
 }
 
-fn readings_rise_and_lie_within_the_hosts_wait(test: &Test) -> Result<()> {
+fn timestamps_rise_and_lie_within_the_hosts_wait(test: &Test) -> Result<()> {
     // More than two pools of queries, and then fewer than one on the same command buffer.
     [150, 3, 70].into_iter().try_for_each(|count| assert_readings(test, count))
 }
 
-fn each_execution_reads_the_clock_anew(test: &Test) -> Result<()> {
+fn each_execution_writes_new_timestamps(test: &Test) -> Result<()> {
     const PAUSE: Duration = Duration::from_millis(20);
-    let (clock, queue, mut commands) = (clock(test)?, test.device.queue(), test.device.commands());
+    let clock = clock(test)?;
+    let mut commands = test.device.commands();
     let slot = commands.slot(8);
     commands.timestamp(&slot)?;
-    let (commands, targets) = (commands.finish(), [test.buffer(&[0_u64])?, test.buffer(&[0_u64])?]);
+    let commands = commands.finish();
+    let targets = [test.buffer(&[0_u64])?, test.buffer(&[0_u64])?];
     let read = |target: &Buffer| -> Result<u64> {
         thread::sleep(PAUSE);
-        // The second is submitted while the first may be pending.
-        queue.execute(&commands, &[target]).submit()?;
-        queue.execute(&commands, &[target]).submit()?;
-        Ok(queue.read::<u64>(target)?[0])
+        // The second execution is submitted while the first may be pending.
+        test.queue.execute(&commands, &[target]).submit()?;
+        test.queue.execute(&commands, &[target]).submit()?;
+        Ok(test.queue.read::<u64>(target)?[0])
     };
     let began = Instant::now();
     let ticks = [read(&targets[0])?, read(&targets[1])?, read(&targets[0])?];
@@ -69,20 +73,22 @@ fn each_execution_reads_the_clock_anew(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn every_lane_can_read_it_round_a_copy(test: &Test) -> Result<()> {
-    let (clock, data) = (clock(test)?, noise(1 << 20, 1));
+fn every_lane_can_time_a_copy(test: &Test) -> Result<()> {
+    let clock = clock(test)?;
+    let data = noise(1 << 20, 1);
     for queue in test.copying_queues()? {
         let (source, target) = (test.buffer(&data)?, test.device.buffer(1 << 20)?);
-        let (ticks, mut commands) =
-            (test.device.buffer_in(Memory::Readback, 16)?, test.device.commands());
-        // The readings come after it, though they are of the same bytes.
+        let ticks = test.device.buffer_in(Memory::Readback, 16)?;
+        let mut commands = test.device.commands();
+        // The timestamps must be written after this fill of the same bytes.
         commands.fill(&ticks, 0_u32)?;
         stamp(&mut commands, &ticks, 0)?;
         commands.copy(&source, &target)?;
         stamp(&mut commands, &ticks, 1)?;
         let began = Instant::now();
         queue.execute(&commands.finish(), &[]).wait()?;
-        let (waited, ticks) = (began.elapsed().as_nanos() as f64, ticks.map::<u64>()?);
+        let waited = began.elapsed().as_nanos() as f64;
+        let ticks = ticks.map::<u64>()?;
         let time = clock.elapsed_ns(ticks[0], ticks[1]);
         assert!((1.0..waited).contains(&time), "{time} ns on lane {}", queue.lane());
         assert_same(&queue.read::<u8>(&target)?, &data, "the copy");
@@ -90,7 +96,7 @@ fn every_lane_can_read_it_round_a_copy(test: &Test) -> Result<()> {
     Ok(())
 }
 
-fn a_profile_and_a_hook_leave_them_alone(test: &Test) -> Result<()> {
+fn timestamps_work_under_a_profile_and_a_hook(test: &Test) -> Result<()> {
     struct Idle;
     impl Hook for Idle {}
     test.needs(Features::TIMESTAMPS)?;
@@ -105,7 +111,8 @@ fn a_profile_and_a_hook_leave_them_alone(test: &Test) -> Result<()> {
 
 fn a_batch_is_divided_by_its_repeats(test: &Test) -> Result<()> {
     const REPEATS: u32 = 100;
-    let (clock, queue, count) = (clock(test)?, test.device.queue(), test.wgsl(COUNT)?);
+    let clock = clock(test)?;
+    let count = test.wgsl(COUNT)?;
     let (ticks, total) = (test.buffer(&[0_u64; 2])?, test.buffer(&[0_u32])?);
     for &timing in &test.device.capabilities().timing {
         let profile = test.device.profile(ProfileOptions::memory().timing(timing))?;
@@ -114,12 +121,13 @@ fn a_batch_is_divided_by_its_repeats(test: &Test) -> Result<()> {
         stamp(&mut commands, &ticks, 0)?;
         commands.dispatch(&count, 1, &[&total], &())?;
         stamp(&mut commands, &ticks, 1)?;
-        queue.run(commands).submit()?;
-        let ticks = queue.read::<u64>(&ticks)?;
+        test.queue.run(commands).submit()?;
+        let ticks = test.queue.read::<u64>(&ticks)?;
         let dispatches = profile.finish()?.recording.context("no recording")?.dispatches();
         let each = dispatches[0].time.ok().context("it was not timed")?.duration;
         // The readings enclose the batch. Undivided, it would be a hundred times their distance.
-        let (batch, enclosing) = (each * REPEATS, clock.elapsed_ns(ticks[0], ticks[1]));
+        let batch = each * REPEATS;
+        let enclosing = clock.elapsed_ns(ticks[0], ticks[1]);
         assert!(
             (1.0..10.0 * enclosing).contains(&(batch.as_nanos() as f64)),
             "{timing}: {batch:?}"
@@ -130,7 +138,8 @@ fn a_batch_is_divided_by_its_repeats(test: &Test) -> Result<()> {
 
 fn a_bad_target_and_a_missing_clock_are_errors(test: &Test) -> Result<()> {
     clock(test)?;
-    let (ticks, mut commands) = (test.device.buffer(16)?, test.device.commands());
+    let ticks = test.device.buffer(16)?;
+    let mut commands = test.device.commands();
     for range in [0..16, 0..4, 4..12] {
         assert_fails(commands.timestamp(&ticks.slice(range)?), InvalidArgument, &["8 bytes"]);
     }

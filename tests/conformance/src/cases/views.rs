@@ -18,7 +18,7 @@ cases![
 
 const ELEMENTS: usize = 8000;
 
-/// Where its elements are, the last dimension running fastest.
+/// Returns the positions of a layout's elements, in row-major order.
 fn positions(layout: &Layout) -> Vec<usize> {
     let mut all = vec![layout.offset() as i64];
     for (&size, &stride) in layout.shape().iter().zip(layout.strides()) {
@@ -30,11 +30,12 @@ fn positions(layout: &Layout) -> Vec<usize> {
 
 /// A layout with no element twice: its dimensions in any order and direction, some with gaps.
 fn random_layout(random: &mut Rng, shape: &[u64]) -> Result<Layout> {
-    let mut order = Vec::from_iter((0..shape.len()).rev());
+    let mut order: Vec<_> = (0..shape.len()).rev().collect();
     if random.bool() {
         random.shuffle(&mut order);
     }
-    let (mut strides, mut span) = (vec![0; shape.len()], 1);
+    let mut strides = vec![0; shape.len()];
+    let mut span = 1;
     let mut gaps = 2;
     for dimension in order {
         if gaps > 0 && random.u8(..3) == 0 {
@@ -83,9 +84,10 @@ fn match_the_model<T: Pod + PartialEq + std::fmt::Debug>(test: &Test) -> Result<
             queue.write(&buffer, data)?;
             Ok(buffer)
         };
-        let (source, what) = (View::<T>::new(&upload(&given)?, from)?, (&from, &to));
+        let source = View::<T>::new(&upload(&given)?, from)?;
+        let what = (&from, &to);
 
-        let packed = Vec::from_iter(positions(&from).into_iter().map(|at| given[at]));
+        let packed: Vec<_> = positions(&from).into_iter().map(|at| given[at]).collect();
         assert_same(&queue.read_view(&source)?, &packed, ("read", what));
         let mut host = blank.clone();
         queue.read_view_into(&source, &mut host, &to)?;
@@ -125,18 +127,18 @@ fn elements_of_8_bytes(test: &Test) -> Result<()> {
 }
 
 fn crops_and_slices_share_their_parents_memory(test: &Test) -> Result<()> {
-    let (queue, buffer) = (test.device.queue(), test.buffer(&Vec::from_iter(0..12_u16))?);
+    let buffer = test.buffer(&Vec::from_iter(0..12_u16))?;
     let image = buffer.view::<u16>(&[3, 4])?;
-    assert_eq!(queue.read_view(&image.crop(0, 1..3)?.step(1, 3)?)?, [4, 7, 8, 11]);
-    queue.write_view(&image.slice(1, 2)?, &[99], &Layout::strided(0, &[3], &[0])?)?;
-    assert_eq!(queue.read::<u16>(&buffer)?, [0, 1, 99, 3, 4, 5, 99, 7, 8, 9, 99, 11]);
+    assert_eq!(test.queue.read_view(&image.crop(0, 1..3)?.step(1, 3)?)?, [4, 7, 8, 11]);
+    test.queue.write_view(&image.slice(1, 2)?, &[99], &Layout::strided(0, &[3], &[0])?)?;
+    assert_eq!(test.queue.read::<u16>(&buffer)?, [0, 1, 99, 3, 4, 5, 99, 7, 8, 9, 99, 11]);
 
     assert_fails(buffer.view::<u16>(&[13]), InvalidArgument, &["13", "12"]);
     assert_fails(image.crop(1, 2..5), InvalidArgument, &["2..5", "[3, 4]"]);
-    let mismatched = queue.copy_view(&image, &image.transpose(0, 1)?).submit();
+    let mismatched = test.queue.copy_view(&image, &image.transpose(0, 1)?).submit();
     assert_fails(mismatched, InvalidArgument, &["[3, 4]", "[4, 3]"]);
     let repeating = View::new(&buffer, Layout::strided(0, &[3, 4], &[0, 1])?)?;
-    assert_fails(queue.copy_view(&image, &repeating).submit(), InvalidArgument, &["several"]);
+    assert_fails(test.queue.copy_view(&image, &repeating).submit(), InvalidArgument, &["several"]);
     Ok(())
 }
 
@@ -147,8 +149,8 @@ fn contiguous_dimensions_are_merged(test: &Test) -> Result<()> {
     let profile =
         test.device.profile(ProfileOptions::memory().families(gpulap::Families::DEVICE))?;
     test.device.queue().copy_view(&volume()?, &volume()?).submit()?;
-    let (recording, mut copies) =
-        (profile.finish()?.recording.context("no recording")?, Vec::new());
+    let recording = profile.finish()?.recording.context("no recording")?;
+    let mut copies = Vec::new();
     recording.for_each(|event| {
         if let gpulap::recording::Event::Transfer(transfer) = event {
             copies.push(transfer.bytes);

@@ -1,4 +1,4 @@
-//! What only the drivers over wgpu have: its objects, native code, and recording themselves.
+//! What only the drivers over wgpu have: interop, HLSL and MSL, and recording without a probe.
 
 use std::collections::BTreeMap;
 
@@ -18,10 +18,10 @@ cases![
     mappings_outlive_a_destroyed_device,
     pending_reads_fail_on_a_destroyed_device,
     a_destroyed_devices_work_ends_before_it_is_lost,
-    one_buffer_serves_a_dispatch_in_every_way,
+    one_buffer_can_be_uniform_storage_and_grid_at_once,
     native_code_runs_or_is_refused_by_name,
     times_arrive_whichever_operation_is_asked_about,
-    validation_is_heard_and_knows_names,
+    validation_errors_are_reported_with_object_names,
 ];
 
 pub mod recorded {
@@ -33,7 +33,8 @@ pub mod recorded {
         on_wgpu(test)?;
         if test.is_inner() {
             let profile = test.device.profile(ProfileOptions::statistics().kernel("none"))?;
-            let (queue, total) = (test.device.queue(), test.buffer(&[0_u32])?);
+            let queue = test.device.queue();
+            let total = test.buffer(&[0_u32])?;
             let count = test.wgsl(COUNT)?;
             (0..5)
                 .try_for_each(|_| queue.dispatch(&count, 2, &[&total], &()).submit().map(drop))?;
@@ -42,7 +43,8 @@ pub mod recorded {
             assert_eq!((own.count, own.timed), (5, 0));
             return Ok(());
         }
-        let (recording, program) = (Recording::new(&PRODUCTS)?, test.again_recording_itself()?);
+        let recording = Recording::new(&PRODUCTS)?;
+        let program = test.again_recording_itself()?;
         ensure_clean(
             &Running::start(&mut recording.record(&[""; 0], &program))?.finish(WATCHDOG / 2)?,
         )?;
@@ -75,8 +77,8 @@ fn a_callers_device_and_buffer_are_wrapped(test: &Test) -> Result<()> {
         block_on(adapter.request_device(&descriptor))
     };
     let options = DeviceOptions::default().kernel_cache(None);
-    let (constants, mapping) =
-        (wgpu::Features::IMMEDIATES, wgpu::Features::MAPPABLE_PRIMARY_BUFFERS);
+    let constants = wgpu::Features::IMMEDIATES;
+    let mapping = wgpu::Features::MAPPABLE_PRIMARY_BUFFERS;
     let (raw, raw_queue) = open(constants)?;
     assert_fails(wrap_device(adapter, &raw, &raw_queue, &options), Unsupported, &["MAPPABLE"]);
 
@@ -114,21 +116,24 @@ fn a_callers_device_and_buffer_are_wrapped(test: &Test) -> Result<()> {
 }
 
 fn native_commands_follow_a_flushed_queue(test: &Test) -> Result<()> {
-    let (raw, queue, buffer) = (on_wgpu(test)?, test.device.queue(), test.device.buffer(8)?);
-    queue.call(|_| Ok(())).submit()?;
-    queue.fill(&buffer, 1_u32).submit()?;
-    queue.flush()?;
-    // SAFETY: it is only written to, while the buffer lives.
+    let raw = on_wgpu(test)?;
+    let buffer = test.device.buffer(8)?;
+    test.queue.call(|_| Ok(())).submit()?;
+    test.queue.fill(&buffer, 1_u32).submit()?;
+    test.queue.flush()?;
+    // SAFETY: the native buffer is only written to, while the runtime's buffer lives.
     let (native, offset) = unsafe { native_buffer(&buffer.slice(4..)?) }?;
     raw.queue().write_buffer(&native, offset, &2_u32.to_le_bytes());
-    assert_eq!(queue.read::<u32>(&buffer)?, [1, 2]);
+    assert_eq!(test.queue.read::<u32>(&buffer)?, [1, 2]);
     Ok(())
 }
 
 fn a_destroyed_device_is_lost(test: &Test) -> Result<()> {
-    let (raw, queue, total) = (on_wgpu(test)?, test.device.queue(), test.buffer(&[0_u32])?);
-    let (count, gate) = (test.wgsl(COUNT)?, Gate::on(&queue)?);
-    let pending = queue.dispatch(&count, 1, &[&total], &()).submit()?;
+    let raw = on_wgpu(test)?;
+    let total = test.buffer(&[0_u32])?;
+    let count = test.wgsl(COUNT)?;
+    let gate = Gate::on(&test.queue)?;
+    let pending = test.queue.dispatch(&count, 1, &[&total], &()).submit()?;
     raw.destroy();
     gate.open()?;
     assert_fails(pending.wait(), DeviceLost, &["was lost: "]);
@@ -140,7 +145,7 @@ fn a_destroyed_device_is_lost(test: &Test) -> Result<()> {
 /// Enough for an allocation of its own, which the system takes back as soon as it is freed.
 pub(super) const DEDICATED_BYTES: u64 = 300 << 20;
 
-/// This is when wgpu frees all of a device's buffers.
+/// Destroys the device and polls it, which is when wgpu frees all its buffers.
 fn destroy(raw: &wgpu::Device) -> Result<()> {
     raw.destroy();
     Ok(raw.poll(wgpu::PollType::wait_indefinitely()).map(drop)?)
@@ -163,41 +168,39 @@ fn mappings_outlive_a_destroyed_device(test: &Test) -> Result<()> {
 fn pending_reads_fail_on_a_destroyed_device(test: &Test) -> Result<()> {
     let raw = on_wgpu(test)?;
     test.needs(Features::TIMESTAMPS)?;
-    let queue = test.device.queue();
     let total = test.buffer(&[0_u32])?;
     let profile = test.device.profile(ProfileOptions::statistics())?;
     let count = test.wgsl(COUNT)?;
-    queue.dispatch(&count, 3, &[&total], &()).submit()?;
-    assert_eq!(queue.read::<u32>(&total)?, [3]);
-    queue.dispatch(&count, 1, &[&total], &()).submit()?;
-    queue.flush()?;
+    test.queue.dispatch(&count, 3, &[&total], &()).submit()?;
+    assert_eq!(test.queue.read::<u32>(&total)?, [3]);
+    test.queue.dispatch(&count, 1, &[&total], &()).submit()?;
+    test.queue.flush()?;
     destroy(raw)?;
-    assert_fails(queue.write(&total, &[1_u32]), DeviceLost, &[]);
-    assert_fails(queue.read::<u32>(&total), DeviceLost, &[]);
+    assert_fails(test.queue.write(&total, &[1_u32]), DeviceLost, &[]);
+    assert_fails(test.queue.read::<u32>(&total), DeviceLost, &[]);
     let counted = &profile.finish()?.statistics[0];
     assert!(counted.count == 2 && counted.timed >= 1, "{counted:?}");
     Ok(())
 }
 
-/// Otherwise the kernel would write to memory that the host has mapped.
+/// If the loss came first, the kernel would write to memory that the host has mapped.
 fn a_destroyed_devices_work_ends_before_it_is_lost(test: &Test) -> Result<()> {
     const GROUPS: u32 = 2000;
     let raw = on_wgpu(test)?;
-    let queue = test.device.queue();
     let total = test.device.buffer_in(Memory::Readback, 4)?;
     let other = test.device.buffer(4)?;
     total.map_mut::<u32>()?[0] = 0;
-    queue.dispatch(&test.wgsl(COUNT)?, [GROUPS, GROUPS, 1], &[&total], &()).submit()?;
-    queue.flush()?;
+    test.queue.dispatch(&test.wgsl(COUNT)?, [GROUPS, GROUPS, 1], &[&total], &()).submit()?;
+    test.queue.flush()?;
     raw.destroy();
-    assert_fails(queue.fill(&other, 0_u8).wait(), DeviceLost, &[]);
+    assert_fails(test.queue.fill(&other, 0_u8).wait(), DeviceLost, &[]);
     assert_fails(test.device.wait_idle(), DeviceLost, &[]);
     assert_eq!(total.map::<u32>()?[0], GROUPS * GROUPS);
     Ok(())
 }
 
-/// wgpu by itself refuses that.
-fn one_buffer_serves_a_dispatch_in_every_way(test: &Test) -> Result<()> {
+/// wgpu by itself rejects a buffer that is a uniform, a grid and storage in one dispatch.
+fn one_buffer_can_be_uniform_storage_and_grid_at_once(test: &Test) -> Result<()> {
     const PART: usize = 64;
     let kernel = test.wgsl(
         "@group(0) @binding(0) var<uniform> factor: u32;
@@ -208,9 +211,11 @@ fn one_buffer_serves_a_dispatch_in_every_way(test: &Test) -> Result<()> {
     let mut words = [0_u32; 4 * PART];
     (words[0], words[PART]) = (5, 7);
     words[3 * PART..][..3].copy_from_slice(&[3, 1, 1]);
-    let (queue, buffer) = (test.device.queue(), test.buffer(&words)?);
+    let queue = test.device.queue();
+    let buffer = test.buffer(&words)?;
     let part = |number: u64| buffer.slice(number * 256..number * 256 + 16);
-    let (grid, parts) = (part(3)?, [part(0)?, part(1)?, part(2)?]);
+    let grid = part(3)?;
+    let parts = [part(0)?, part(1)?, part(2)?];
     queue
         .dispatch(&kernel, Grid::indirect(&grid), &[&parts[0], &parts[1], &parts[2]], &())
         .submit()?;
@@ -218,11 +223,11 @@ fn one_buffer_serves_a_dispatch_in_every_way(test: &Test) -> Result<()> {
     Ok(())
 }
 
-/// Queries may be resolved only once somebody asks, for one batch or for many together.
+/// Queries may be resolved only on demand, for one batch or for many together.
 fn times_arrive_whichever_operation_is_asked_about(test: &Test) -> Result<()> {
     on_wgpu(test)?;
     test.needs(Features::TIMESTAMPS)?;
-    let (queue, total, count) = (test.device.queue(), test.buffer(&[0_u32])?, test.wgsl(COUNT)?);
+    let (queue, count, total) = test.on_one_word(COUNT)?;
     let profile = test.device.profile(ProfileOptions::statistics())?;
     for asked in [0, 3, 7] {
         let ends = (0..8).map(|_| queue.dispatch(&count, 1, &[&total], &()).submit());
@@ -235,17 +240,17 @@ fn times_arrive_whichever_operation_is_asked_about(test: &Test) -> Result<()> {
 }
 
 #[cfg(any(windows, target_vendor = "apple"))]
-fn validation_is_heard_and_knows_names(test: &Test) -> Result<()> {
+fn validation_errors_are_reported_with_object_names(test: &Test) -> Result<()> {
     test.needs_that(false, &"wgpu over Vulkan")
 }
 
-/// wgpu would catch the mistake itself, so that is made beneath it.
+/// wgpu would catch the mistake itself, so the test makes it directly in Vulkan.
 #[cfg(not(any(windows, target_vendor = "apple")))]
-fn validation_is_heard_and_knows_names(test: &Test) -> Result<()> {
+fn validation_errors_are_reported_with_object_names(test: &Test) -> Result<()> {
     use wgpu::hal::api::Vulkan;
     let raw = on_wgpu(test)?;
     // SAFETY: nothing is destroyed, mapped or submitted through these, and the buffer outlives them.
-    super::native::assert_a_mistake_is_heard(test, |buffer| unsafe {
+    super::native::assert_validation_reports_a_mistake(test, |buffer| unsafe {
         let device = raw.as_hal::<Vulkan>().context("it is not on Vulkan")?;
         let handle = native_buffer(buffer)?.0.as_hal::<Vulkan>().context("no buffer")?.raw_handle();
         Ok((device.raw_device().clone(), handle, device.queue_family_index()))
@@ -282,8 +287,10 @@ fn native_code_runs_or_is_refused_by_name(test: &Test) -> Result<()> {
             InvalidKernel,
             &[],
         );
-        let (queue, source) = (test.device.queue(), test.buffer(&[1_u32, 2, 3, 4])?);
-        let (kernel, target) = (builder.takes(&takes).build()?, test.device.buffer(16)?);
+        let queue = test.device.queue();
+        let source = test.buffer(&[1_u32, 2, 3, 4])?;
+        let kernel = builder.takes(&takes).build()?;
+        let target = test.device.buffer(16)?;
         queue.dispatch(&kernel, 2, &[&source, &target], &10_u32).submit()?;
         assert_eq!(queue.read::<u32>(&target)?, [10, 20, 30, 40]);
     }

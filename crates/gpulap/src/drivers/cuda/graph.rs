@@ -1,4 +1,7 @@
-//! Reusable commands as a graph, in which the calls between two barriers run side by side.
+//! Reusable commands as a graph, in which the calls between two barriers run concurrently.
+//!
+//! The graph is built node by node. Another thread of the program could invalidate a stream
+//! capture, and patching in a new binding table needs the nodes.
 
 use std::mem::take;
 use std::ptr::null_mut;
@@ -13,21 +16,21 @@ use super::commands::{Call, CudaCommands, Launch, pointers};
 use super::gpu::Gpu;
 use super::kernel::Function;
 use crate::Result;
-use crate::drivers::{NativeCommands, ours};
+use crate::drivers::{NativeCommands, downcast};
 
 pub(super) struct Graph {
     gpu: Arc<Gpu>,
-    /// Kept because its nodes name those of the executable.
+    /// The source graph. It is kept because its nodes identify those of the executable.
     template: Handle,
     pub executable: Handle,
     launches: Vec<(Handle, Launch)>,
-    /// The entries that the executable was last patched with.
+    /// The addresses that the executable was last patched with.
     patched: Mutex<Vec<u64>>,
 }
 
 impl Graph {
     pub fn new(gpu: &Arc<Gpu>, commands: &CudaCommands) -> Result<Self> {
-        // SAFETY: it is given room for its answer.
+        // SAFETY: the output pointer is valid.
         let template =
             gpu.create("create a graph", 0, |driver, out| unsafe { driver.cuGraphCreate(out, 0) })?;
         let (executable, launches, patched) = Default::default();
@@ -48,7 +51,9 @@ impl Graph {
         driver: &Driver,
         commands: &CudaCommands,
     ) -> gpulap_cuda::Result<()> {
-        let (graph, context, mut stages) = (self.template, self.gpu.context, Stages::default());
+        let graph = self.template;
+        let context = self.gpu.context;
+        let mut stages = Stages::default();
         // SAFETY: the caller promises the calls, and the nodes that they follow are the graph's.
         unsafe {
             let join = |all: &[Handle]| {
@@ -58,7 +63,8 @@ impl Graph {
                 match *call {
                     Call::Barrier => stages.barrier(join)?,
                     Call::Fill { target, unit, count, value } => stages.add(|after| {
-                        let (element_bytes, width) = (unit, count);
+                        let element_bytes = unit;
+                        let width = count;
                         let fill =
                             FillNode { target, pitch: 0, value, element_bytes, width, height: 1 };
                         let (after, count) = (after.as_ptr(), after.len());
@@ -83,11 +89,11 @@ impl Graph {
         Ok(())
     }
 
-    /// Adds a chain of its repeats, and returns the last.
+    /// Adds a chain of nodes, one for each repeat of a launch, and returns the last.
     ///
     /// # Safety
     ///
-    /// As for [`Self::add_all`], and `after` is of this graph.
+    /// As for [`Self::add_all`], and the nodes in `after` belong to this graph.
     unsafe fn add_launch(
         &mut self,
         driver: &Driver,
@@ -97,8 +103,8 @@ impl Graph {
     ) -> gpulap_cuda::Result<Handle> {
         let function = &*commands.functions[launch.function];
         let pointers = pointers(function, &commands.blocks[launch.at..]);
-        let (parameters, mut last) =
-            (kernel_node(function, launch, &pointers), [Handle::default()]);
+        let parameters = kernel_node(function, launch, &pointers);
+        let mut last = [Handle::default()];
         for repeat in 0..launch.repeats {
             let after = if repeat == 0 { after } else { &last };
             // SAFETY: the caller promises the launch and the nodes. The driver copies the block.
@@ -123,7 +129,7 @@ impl Graph {
 
 impl Drop for Graph {
     fn drop(&mut self) {
-        // SAFETY: its launches have ended, as each held its commands.
+        // SAFETY: the graph's launches have ended, because each one kept its commands alive.
         self.gpu.destroy(0, |driver| unsafe {
             if self.executable != Handle::default() {
                 driver.cuGraphExecDestroy(self.executable)?;
@@ -146,10 +152,10 @@ fn kernel_node(function: &Function, launch: Launch, pointers: &[*const u8]) -> K
     }
 }
 
-/// Gives a graph the addresses of a new binding table. Launches that are pending keep theirs.
+/// Sets a graph's addresses for a new binding table. Pending launches keep their old ones.
 pub(super) struct Patch {
     pub commands: Arc<dyn NativeCommands>,
-    /// What the commands were encoded with for the first entry.
+    /// The placeholder address that the commands were encoded with for the first entry.
     pub table: u64,
     pub entries: Vec<u64>,
 }
@@ -157,23 +163,24 @@ pub(super) struct Patch {
 impl NativeCommands for Patch {}
 
 impl Patch {
-    /// Changes the nodes that have other addresses than in the last execution.
+    /// Updates the nodes whose addresses differ from those of the last execution.
     ///
     /// # Safety
     ///
     /// The context is current, and no other thread is launching the graph.
     pub unsafe fn apply(&self, driver: &Driver) -> gpulap_cuda::Result<()> {
-        let commands = ours::<CudaCommands>(&*self.commands);
+        let commands = downcast::<CudaCommands>(&*self.commands);
         let Some(graph) = &commands.graph else { return Ok(()) };
-        // If this fails halfway, the next changes every node.
+        // If this fails halfway, the next patch updates every node.
         let before = take(&mut *graph.patched.lock());
         for &(node, launch) in &graph.launches {
             let function = &*commands.functions[launch.function];
             let source = &function.interface.source;
             let given = &commands.blocks[launch.at..][..source.block_bytes as usize];
-            let (mut block, mut has_changed) = (SmallVec::<[u8; 256]>::from(given), false);
-            for place in function.buffers.iter().filter(|_| source.bindings.is_empty()) {
-                let address = &mut block[place.start as usize..place.end as usize];
+            let mut block = SmallVec::<[u8; 256]>::from(given);
+            let mut has_changed = false;
+            for range in function.buffers.iter().filter(|_| source.bindings.is_empty()) {
+                let address = &mut block[range.start as usize..range.end as usize];
                 let entry =
                     (bytemuck::pod_read_unaligned::<u64>(address) - self.table) as usize / 8;
                 has_changed |= before.get(entry) != Some(&self.entries[entry]);
@@ -193,10 +200,10 @@ impl Patch {
     }
 }
 
-/// What the next node must follow.
+/// The dependencies of the next node.
 #[derive(Default)]
 struct Stages {
-    /// The one node that stands for all before the last barrier.
+    /// A node that completes after all the nodes before the last barrier.
     before: Option<Handle>,
     since: Vec<Handle>,
 }
@@ -206,7 +213,7 @@ impl Stages {
         node(self.before.as_slice()).map(|node| self.since.push(node))
     }
 
-    /// `join` makes a node that follows several, so that edges do not grow with their square.
+    /// `join` makes one node that depends on several, which avoids a quadratic number of edges.
     fn barrier<E>(&mut self, join: impl FnOnce(&[Handle]) -> Result<Handle, E>) -> Result<(), E> {
         self.before = match self.since[..] {
             [] => self.before,
@@ -224,7 +231,8 @@ mod tests {
 
     #[test]
     fn only_a_barrier_makes_a_node_follow_others() {
-        let (mut stages, mut edges) = (Stages::default(), Vec::new());
+        let mut stages = Stages::default();
+        let mut edges = Vec::new();
         for step in "n|nn||n".chars() {
             let node = |after: &[Handle]| {
                 edges.push(Vec::from_iter(after.iter().map(|it| it.0)));

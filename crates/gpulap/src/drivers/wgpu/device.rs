@@ -21,9 +21,9 @@ use super::{native, physical};
 use crate::drivers::journal::Journal;
 use crate::drivers::{
     Batch, CommandsInfo, Compiled, Encoder, KernelSource, Measurement, NativeBuffer, NativeDevice,
-    NativeProfiler, Point, Usage, narrow, ours,
+    NativeProfiler, Point, Usage, apply_options, downcast,
 };
-use crate::{Capabilities, DeviceOptions, ExternalMemory, Memory, Result};
+use crate::{Capabilities, DeviceOptions, Memory, Result};
 
 pub(crate) struct WgpuDevice {
     pub(super) gpu: Arc<Gpu>,
@@ -41,7 +41,8 @@ impl WgpuDevice {
         options: &DeviceOptions,
         is_ours: bool,
     ) -> Result<Self> {
-        let (backend, lacking) = (raw.adapter_info().backend, physical::ESSENTIAL - raw.features());
+        let backend = raw.adapter_info().backend;
+        let lacking = physical::ESSENTIAL - raw.features();
         ensure!(
             backend == native::BACKEND,
             Unsupported,
@@ -52,10 +53,11 @@ impl WgpuDevice {
         let tick_ns = Some(queue.get_timestamp_period().into());
         let offer =
             physical::capabilities(adapter, ordinal, raw.features(), &raw.limits(), tick_ns);
-        let capabilities = narrow(offer, options)?;
+        let capabilities = apply_options(offer, options)?;
         let recorder = Recorder::start(&capabilities);
         let gpu = Gpu::new(raw, queue, capabilities, is_ours);
-        let (transfers, queue) = (Transfers::default(), HardwareQueue::new(Arc::clone(&gpu)));
+        let transfers = Transfers::default();
+        let queue = HardwareQueue::new(Arc::clone(&gpu));
         Ok(Self { gpu, transfers, queue, recorder, validates: options.validate })
     }
 
@@ -71,10 +73,6 @@ impl NativeDevice for WgpuDevice {
 
     fn allocate(&self, memory: Memory, bytes: u64, _: bool) -> Result<Box<dyn NativeBuffer>> {
         Ok(Box::new(WgpuBuffer::new(&self.gpu, memory, bytes)?))
-    }
-
-    unsafe fn import_buffer(&self, _: ExternalMemory) -> Result<Box<dyn NativeBuffer>> {
-        Err(error!(Unsupported, "{} cannot import memory", self.gpu.capabilities.name))
     }
 
     fn trim(&self) {
@@ -93,11 +91,11 @@ impl NativeDevice for WgpuDevice {
     ) -> Result<Compiled> {
         #[cfg(windows)]
         if super::views::are_needed_by(source) {
-            // SAFETY: the caller promises the same.
+            // SAFETY: the caller upholds this function's contract.
             let kernel = unsafe { super::views::Kernel::compile(&self.gpu, source) }?;
             return Ok((Box::new(kernel), None));
         }
-        // SAFETY: the caller promises the same.
+        // SAFETY: the caller upholds this function's contract.
         let (kernel, kept) = unsafe { WgpuKernel::compile(&self.gpu, source, cached, keep) }?;
         Ok((Box::new(kernel), kept))
     }
@@ -107,7 +105,7 @@ impl NativeDevice for WgpuDevice {
     }
 
     unsafe fn submit(&self, batch: &Batch<'_>) -> Result<Option<Box<dyn Measurement>>> {
-        let first = batch.commands.first().map(|it| ours::<WgpuCommands>(&**it));
+        let first = batch.commands.first().map(|it| downcast::<WgpuCommands>(&**it));
         let recorder = self.recorder.as_ref().filter(|_| first.is_some());
         let in_flight = recorder.and_then(Recorder::begin_batch);
         let own_journal = recorder.filter(|_| in_flight.is_some()).map(|it| &it.journal);
@@ -140,7 +138,7 @@ impl NativeDevice for WgpuDevice {
         native::debugger_target(&self.gpu.raw).unwrap_or_else(Target::none)
     }
 
-    /// wgpu keeps one list for all of a process's devices.
+    /// wgpu keeps one list of errors for all of a process's devices.
     fn validation_errors(&self) -> Vec<String> {
         let errors =
             if self.validates { wgpu_hal::VALIDATION_CANARY.get_and_reset() } else { Vec::new() };

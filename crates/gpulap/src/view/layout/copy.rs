@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::{Layout, MAX_DIMENSIONS};
 
 impl Layout {
-    /// False only if no two of its elements share a position.
+    /// Whether two elements may share a position. There can be false positives.
     pub(crate) fn overlaps_itself(&self) -> bool {
         let moving = self.parts().filter(|&(size, _)| size > 1);
         let mut moving: SmallVec<[_; MAX_DIMENSIONS]> =
@@ -19,7 +19,7 @@ impl Layout {
         !self.is_empty() && moving.iter().try_fold(0, clear).is_none()
     }
 
-    /// The same pairs of elements in as few dimensions as can be, the target's in rising order.
+    /// Merges a copy's layouts into as few dimensions as possible, in the target's order.
     ///
     /// A single element has no dimensions, and an empty copy has one.
     pub(crate) fn merge(source: &Self, target: &Self) -> (Self, Self) {
@@ -28,7 +28,8 @@ impl Layout {
             let empty = Self::from_parts(0, [(0, 1)].into_iter());
             return (empty, empty);
         }
-        let (mut source, mut target) = (*source, *target);
+        let mut source = *source;
+        let mut target = *target;
         let mut parts = SmallVec::<[_; MAX_DIMENSIONS]>::new();
         for d in 0..target.dimensions {
             if target.strides[d] < 0 {
@@ -53,7 +54,7 @@ impl Layout {
         (side(source.offset, 0), side(target.offset, 1))
     }
 
-    /// Cuts a copy between merged layouts into contiguous runs of one length. Gives that length,
+    /// Cuts a copy between merged layouts into contiguous runs of one length. Returns that length,
     /// and where each run begins in the source and in the target.
     pub(crate) fn runs(
         source: &Self,
@@ -67,8 +68,8 @@ impl Layout {
     /// The positions on both sides for each index into the first `outer` dimensions.
     fn starts(source: Self, target: Self, outer: usize) -> impl Iterator<Item = (u64, u64)> {
         let count = if target.is_empty() { 0 } else { target.shape[..outer].iter().product() };
-        let (mut index, mut next) =
-            ([0; MAX_DIMENSIONS], (source.offset as i64, target.offset as i64));
+        let mut index = [0; MAX_DIMENSIONS];
+        let mut next = (source.offset as i64, target.offset as i64);
         (0..count).map(move |_: u64| {
             let start = (next.0 as u64, next.1 as u64);
             for d in (0..outer).rev() {

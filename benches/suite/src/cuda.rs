@@ -1,0 +1,213 @@
+//! What the CUDA probe and the runtime on CUDA cost, against CUPTI and other profilers.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+use std::{fs, thread};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use gpulap_harness::{Recording, Running};
+use gpulap_tools::cuda::{Cuda, tool};
+use serde_json::{Value, json};
+
+use super::batches::MAX_FROM_RAW;
+use super::figure::Figure;
+use super::samples::Samples;
+use super::session::Session;
+use super::timings::{Timings, parse};
+
+const MAX_OVER_BARE: f64 = 1.05;
+const MAX_GPT2_OVER_PLAIN: f64 = 1.06;
+/// A multiple of the usual timeout, as each process waits for the others and for PyTorch to load.
+const GPT2_LIMITS: u32 = 4;
+const MAX_DISPATCH_OVER_RAW: f64 = 1.1;
+const MAX_RERUN_OVER_RAW: f64 = 1.05;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Config {
+    Plain,
+    BareCupti,
+    Gpulap,
+    /// gpulap, recording only kernels, as the bare CUPTI baseline does.
+    KernelsOnly,
+    NsightSystems,
+    TorchProfiler,
+}
+
+/// What each run of a program printed.
+#[derive(Default)]
+struct Runs(Vec<(Config, Value)>);
+
+pub fn runtime(session: &mut Session) -> Result<()> {
+    const TITLE: &str = "The runtime on CUDA, in µs a dispatch";
+    session.log.heading(TITLE);
+    let mut all = Timings::default();
+    for _ in 0..session.rounds {
+        let mut program = session.products.command("gpulap-cuda-bench");
+        program.arg(session.products.folder().join("gpulap"));
+        all.add(parse(session.run_alone(TITLE, &mut program)?)?);
+    }
+    let log = &mut session.log;
+    let figure = |what| all.figure(what, "gpulap");
+    all.show(log);
+    for what in ["dispatch in a list", "dispatch alone"] {
+        log.figure(figure(what).at_most_times(MAX_DISPATCH_OVER_RAW, "raw"));
+    }
+    log.figure(figure("run again").at_most_times(MAX_RERUN_OVER_RAW, "raw"));
+    for what in ["bench a tiny kernel", "bench a short kernel", "bench a long kernel"] {
+        log.figure(figure(what).within(MAX_FROM_RAW, "raw"));
+    }
+    Ok(())
+}
+
+pub fn launches(session: &mut Session) -> Result<()> {
+    const TITLE: &str = "Tiny CUDA kernels";
+    session.log.heading(TITLE);
+    let cuda = Cuda::new(&session.products)?;
+    let program = cuda.compile("launches")?;
+    let bare = cuda.bare_cupti()?;
+    let configs = [
+        Config::Plain,
+        Config::BareCupti,
+        Config::Gpulap,
+        Config::KernelsOnly,
+        Config::NsightSystems,
+    ];
+    let mut runs = Runs::default();
+    for config in alternating_order(configs, session.rounds) {
+        let printed = config.run(session, &bare, Command::new(&program), session.limit);
+        runs.add(session, TITLE, config, printed);
+    }
+    for (field, what) in
+        [("stream_us", "Time per launch on a stream"), ("graph_us", "Time per graph node")]
+    {
+        let [plain, bare, ours, lean, nsight] =
+            configs.map(|config| runs.show(session, config, field, "µs"));
+        let figure = |what: String, time| {
+            let figure = Figure::new(what, time, "µs").baseline("plain", plain);
+            figure.peer("bare", bare).peer("Nsight", nsight)
+        };
+        let judged = figure(what.into(), ours).at_most_times(MAX_OVER_BARE, "bare");
+        session.log.figure(judged.at_most_times(1.0, "Nsight"));
+        session.log.figure(figure(format!("{what}, `--data dispatch`"), lean));
+    }
+    Ok(())
+}
+
+/// Loading takes far longer than measuring, so all processes start at once and then run in turn.
+pub fn gpt2(session: &mut Session) -> Result<()> {
+    const TITLE: &str = "GPT-2's forward pass in PyTorch";
+    session.log.heading(TITLE);
+    let cuda = Cuda::new(&session.products)?;
+    let bare = cuda.bare_cupti()?;
+    let turn_file = tempfile::NamedTempFile::new()?;
+    let configs = [Config::Plain, Config::BareCupti, Config::Gpulap, Config::TorchProfiler];
+    let order = alternating_order(configs, session.rounds);
+    let run_in_turn = |position: usize| {
+        let mut python = cuda.python("gpt2.py", &["--turns"]);
+        python.arg(turn_file.path()).args([position, order.len()].map(|it| it.to_string()));
+        // Removing the file makes the other processes stop waiting for this one.
+        order[position]
+            .run(session, &bare, python, session.limit * GPT2_LIMITS)
+            .inspect_err(|_| _ = fs::remove_file(&turn_file))
+    };
+    let printed: Vec<_> = thread::scope(|scope| {
+        let positions = 0..order.len();
+        let threads: Vec<_> = positions.map(|it| scope.spawn(move || run_in_turn(it))).collect();
+        threads.into_iter().map(|it| it.join().unwrap_or(Err(anyhow!("it panicked")))).collect()
+    });
+    let mut runs = Runs::default();
+    for (config, printed) in order.into_iter().zip(printed) {
+        runs.add(session, TITLE, config, printed);
+    }
+    let [plain, bare, ours, torch] =
+        configs.map(|config| runs.show(session, config, "pass_ms", "ms"));
+    let figure = Figure::new("Time per forward pass", ours, "ms")
+        .baseline("plain", plain)
+        .peer("bare", bare);
+    session
+        .log
+        .figure(figure.peer("`torch.profiler`", torch).at_most_times(MAX_GPT2_OVER_PLAIN, "plain"));
+    Ok(())
+}
+
+/// Returns the order of runs. Every other round is reversed, so that drift favours none.
+fn alternating_order<const N: usize>(configs: [Config; N], rounds: usize) -> Vec<Config> {
+    configs
+        .into_iter()
+        .chain(configs.into_iter().rev())
+        .cycle()
+        .take(rounds * configs.len())
+        .collect()
+}
+
+impl Config {
+    /// Runs the program, and returns the JSON that it prints.
+    fn run(
+        self,
+        session: &Session,
+        bare_cupti: &Path,
+        mut program: Command,
+        limit: Duration,
+    ) -> Result<Value> {
+        let recording = Recording::new(&session.products)?;
+        match self {
+            Self::Plain => {}
+            Self::BareCupti => _ = program.env("CUDA_INJECTION64_PATH", bare_cupti),
+            Self::Gpulap => program = recording.record(&["--quiet"], &program),
+            Self::KernelsOnly => {
+                program = recording.record(&["--quiet", "--data=dispatch"], &program)
+            }
+            Self::NsightSystems => {
+                let mut nsys = Command::new(tool("nsys")?);
+                nsys.args(["profile", "--trace=cuda", "--cuda-graph-trace=node", "--sample=none"]);
+                nsys.args(["--cpuctxsw=none", "--output"]).arg(recording.path());
+                nsys.arg(program.get_program());
+                program = nsys;
+            }
+            Self::TorchProfiler => _ = program.arg("--profile"),
+        }
+        let mut finished = Running::start(&mut program)?.finish(limit)?;
+        let line = finished.stdout.lines().find(|line| line.starts_with('{')).map(str::to_owned);
+        // An nsys without its importer fails only after the program has been traced.
+        if self != Self::NsightSystems || line.is_none() {
+            finished = finished.succeeded()?;
+        }
+        let printed: Value = serde_json::from_str(&line.context("it printed no result")?)?;
+        if self == Self::BareCupti {
+            ensure!(finished.stderr.contains("bare CUPTI: got"), "the baseline was not active");
+        }
+        if matches!(self, Self::Gpulap | Self::KernelsOnly) {
+            let summary = recording.summary()?;
+            summary.ensure_all_timed_by("driver")?;
+            let seen = summary.dispatches;
+            let launched = printed["kernels"].as_u64();
+            ensure!(launched.is_none_or(|it| it == seen), "{seen} of {launched:?} were recorded");
+        }
+        Ok(printed)
+    }
+}
+
+impl Runs {
+    fn add(&mut self, session: &mut Session, title: &str, config: Config, printed: Result<Value>) {
+        let name = format!("{config:?}");
+        match printed {
+            Ok(printed) => {
+                session.log.run(json!({ "part": title, "arm": name, "printed": printed }));
+                self.0.push((config, printed));
+            }
+            Err(error) => session.log.failure(&name, &error),
+        }
+    }
+
+    /// Prints a configuration's median, and returns it.
+    fn show(&self, session: &mut Session, config: Config, field: &str, unit: &str) -> f64 {
+        let runs = self.0.iter().filter(|run| run.0 == config);
+        let lists = runs.filter_map(|run| serde_json::from_value(run.1[field].clone()).ok());
+        let samples = Samples(lists.collect());
+        let name = format!("{config:?}");
+        let median = samples.median();
+        session.log.line(format!("  {name:14} {median:7.3} {unit} ({})", samples.spread()));
+        median
+    }
+}

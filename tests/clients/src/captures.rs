@@ -1,0 +1,114 @@
+//! Captures each of a program's kernels.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use gpulap_capture::Capture;
+use gpulap_harness::{Products, Recording, Running, Summary, output, pass_program};
+use serde_json::Value;
+
+use super::{Client, LIMIT};
+
+/// The most bytes that a capture may store for each byte of its ranges and changes.
+const MAX_BYTES_PER_BYTE: f64 = 1.1;
+
+/// The overhead of an LZ4 frame.
+const FRAME_BYTES: u64 = 32;
+
+const EMPTY_KERNEL: &str = "#version 450\nlayout(local_size_x = 64) in;\nvoid main() {}\n";
+
+impl Client {
+    /// Captures each kernel of `recording`. `expected` is the program's result.
+    pub(super) fn check_captures(
+        &self,
+        products: &Products,
+        recording: &Recording,
+        expected: &[u8],
+    ) -> Result<()> {
+        let summary: Summary = recording.json(&["--split"])?;
+        let mut counts = BTreeMap::<&str, u64>::new();
+        for kernel in &summary.kernels {
+            *counts.entry(&kernel.id).or_default() += kernel.count;
+        }
+        let scratch = tempfile::tempdir()?;
+        let mut exact = 0;
+        let mut largest = 0.0_f64;
+        let mut misjudged = Vec::new();
+        for (id, count) in &counts {
+            let folder = scratch.path().join(format!("{id}.lapcap"));
+            let mut gpulap = products.command("gpulap");
+            // By its last execution, a kernel's output often holds the answer already.
+            gpulap.args(["capture", "--kernel", id, &format!("--nth={count}"), "-o"]).arg(&folder);
+            pass_program(&mut gpulap, &self.command);
+            let ended = if self.uses_images {
+                Running::start(&mut gpulap)?.finish(LIMIT)?
+            } else {
+                output(&mut gpulap, LIMIT)?
+            };
+            let stderr = ended.stderr;
+            ensure!(self.result(ended.stdout)? == expected, "capturing {id} changed the result");
+            if self.uses_images {
+                let is_named = stderr.contains("an image") || stderr.contains("a sampler");
+                ensure!(is_named && !folder.exists(), "{id} was not refused: {stderr}");
+                continue;
+            }
+            let capture = Capture::open(&folder)?;
+            let check = capture.manifest.origin.check.as_deref();
+            ensure!(matches!(check, Some("exact" | "within tolerance")), "{id}: {stderr}");
+            exact += usize::from(check == Some("exact"));
+            largest = largest.max(stored_per_byte(&capture, &folder)?);
+            if let Err(error) = check_verdicts(products, &capture, scratch.path()) {
+                misjudged.push(format!("{} ({id}): {error:#}", capture.manifest.kernel.name));
+            }
+        }
+        ensure!(largest <= MAX_BYTES_PER_BYTE, "a capture stores {largest:.2} bytes for each");
+        if self.uses_images {
+            println!("  capture    same result, {} kernels refused", counts.len())
+        } else {
+            println!(
+                "  capture    same result, {} kernels replay, {exact} exactly, in {largest:.2} \
+                 times their memory at most",
+                counts.len()
+            )
+        }
+        ensure!(misjudged.is_empty(), "bench misjudged edits of:\n{}", misjudged.join("\n"));
+        if !self.uses_images {
+            println!("  bench      for each, an empty kernel is wrong and its own code is right");
+        }
+        Ok(())
+    }
+}
+
+/// An empty kernel must be wrong, and the captured code right.
+fn check_verdicts(products: &Products, capture: &Capture, scratch: &Path) -> Result<()> {
+    let empty = scratch.join("empty.comp");
+    fs::write(&empty, EMPTY_KERNEL)?;
+    let mut gpulap = products.command("gpulap");
+    gpulap.arg("bench").arg(capture.folder());
+    gpulap.args(["--min-time=1ms", "--max-time=1ms", "--format=json", "--against"]);
+    gpulap.arg(empty).arg(capture.folder().join(&capture.manifest.kernel.file));
+    // A wrong variant gives the status 1.
+    let ended = Running::start(&mut gpulap)?.finish(LIMIT)?;
+    let result: Value = serde_json::from_str(&ended.stdout)
+        .with_context(|| format!("there is no result: {}", ended.stderr))?;
+    let empty_matches = &result["variants"][1]["outputs_match"];
+    let unedited_matches = &result["variants"][2]["outputs_match"];
+    ensure!(
+        *empty_matches == false && *unedited_matches == true,
+        "outputs_match is {empty_matches} for an empty kernel, \
+         and {unedited_matches} for its own code"
+    );
+    Ok(())
+}
+
+fn stored_per_byte(capture: &Capture, folder: &Path) -> Result<f64> {
+    let memory = capture.manifest.memory.iter();
+    let held: u64 = memory.map(|it| it.bytes + it.after.as_ref().map_or(0, |it| it.bytes)).sum();
+    let mut stored = 0;
+    for file in fs::read_dir(folder.join("memory"))? {
+        stored += file?.metadata()?.len().saturating_sub(FRAME_BYTES);
+    }
+    Ok(stored as f64 / held.max(1) as f64)
+}
