@@ -207,7 +207,7 @@ fn the_output_is_the_same_every_time() {
 
 #[test]
 fn our_own_kernels_are_valid() {
-    validate(&clock::harvest_kernel());
+    validate(&clock::resolve_kernel());
     validate_for("vulkan1.0", &clock::empty_kernel());
     assert_eq!(instrument(&clock::empty_kernel(), "main").handle_offset, 0);
 }

@@ -74,7 +74,7 @@ impl ClockKernels {
         });
         let code = instrumented.map_err(|_| vk::Result::ERROR_INITIALIZATION_FAILED)?.code;
         Ok(Self {
-            resolve: OwnKernel::new(gpu, layouts, &clock::harvest_kernel(), 0)?,
+            resolve: OwnKernel::new(gpu, layouts, &clock::resolve_kernel(), 0)?,
             read_clock: OwnKernel::new(gpu, layouts, &code, offset)?,
         })
     }

@@ -1,7 +1,7 @@
 //! Simulates the writes of gpulap's instrumented kernels and of its resolve kernel.
 
 use ash::vk::{self, Handle};
-use gpulap_spirv::clock::{CELL_BYTES, harvest_kernel};
+use gpulap_spirv::clock::{CELL_BYTES, resolve_kernel};
 
 use crate::simulation::{Place, Simulation, Time, counter_at};
 use crate::{CONFIG, Driver, ShaderClock, complain};
@@ -38,7 +38,7 @@ impl Code {
                 complain("a kernel takes the whole clock for a truncated one");
             }
             Self::Instrumented
-        } else if words == harvest_kernel() {
+        } else if words == resolve_kernel() {
             Self::Resolve
         } else {
             Self::Plain

@@ -24,7 +24,7 @@ enum Part {
     /// Coverage-guided fuzzing. It needs a nightly compiler and cargo-fuzz.
     Fuzz,
     /// 200 kills, a cut at every byte, and 50 recorders at once.
-    Ordeals,
+    Stress,
     /// A long recording at full rate, with flat memory.
     Endurance,
 }
@@ -34,9 +34,9 @@ pub fn run(Options { parts, seconds, parser }: &Options) -> Result<()> {
     let parts = if parts.is_empty() { Part::value_variants() } else { parts };
     parts.iter().try_for_each(|part| match part {
         Part::Fuzz => fuzz::run(parser, seconds.unwrap_or(90)),
-        Part::Ordeals => {
+        Part::Stress => {
             let mut tests = Products::build(Profile::Debug)?.command("gpulap-e2e");
-            tests.env("GPULAP_THOROUGH", "1").args(["ordeals::", "--nocapture"]).run()
+            tests.env("GPULAP_THOROUGH", "1").args(["stress::", "--nocapture"]).run()
         }
         Part::Endurance => {
             let mut endurance = Products::build(Profile::Release)?.command("gpulap-endurance");

@@ -1,7 +1,7 @@
 //! Kernels that time themselves with the device's real-time clock.
 //!
 //! [`instrument`] wraps an entry point so that it leaves its first and last clock readings in a
-//! [`Slot`] of device memory, whose address it finds in its push constants. [`harvest_kernel`]
+//! [`Slot`] of device memory, whose address it finds in its push constants. [`resolve_kernel`]
 //! then reduces each slot to one [`Reading`] and clears it.
 
 mod push_block;
@@ -12,7 +12,7 @@ mod wrapper;
 
 use std::ops::Range;
 
-pub use resolve::{empty_kernel, harvest_kernel};
+pub use resolve::{empty_kernel, resolve_kernel};
 pub use slot::{CELL_BYTES, Reading, SHEET_BYTES, Sheet, Slot, SlotShape};
 
 use crate::builder::Builder;

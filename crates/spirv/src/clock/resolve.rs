@@ -14,7 +14,7 @@ const VERSION_1_0: u32 = 0x0001_0000;
 ///
 /// Its push constant is the address of a table of readings, each of which holds a slot's handle
 /// in its first number. Workgroup *n* replaces entry *n* with that slot's reading.
-pub fn harvest_kernel() -> Vec<u32> {
+pub fn resolve_kernel() -> Vec<u32> {
     let mut builder = Builder::new();
     let group = builder.built_in(BuiltIn::WorkgroupId);
     let thread = builder.built_in(BuiltIn::LocalInvocationId);
