@@ -1,4 +1,4 @@
-//! Starts a program with gpulap's probe loaded into it, to [`record`] or [`capture`] its GPU work.
+//! Starts a program with gpulap's probe loaded into it, to [`record()`] or [`capture()`] it.
 //!
 //! The probe library is embedded in this crate. It is unpacked into a cache folder and named in the
 //! program's environment. The launcher and the probe share nothing but files.
