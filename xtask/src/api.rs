@@ -55,7 +55,8 @@ impl Build {
     fn document(&self, name: &str, folder: &Path) -> Result<PathBuf> {
         let library = self.libraries().find(|it| it["target"]["name"] == name);
         let library = library.with_context(|| format!("clippy has not checked {name}"))?;
-        let (id, target) = (&library["package_id"], &library["target"]);
+        let id = &library["package_id"];
+        let target = &library["target"];
         let built = Path::new(text(&library["filenames"][0])).with_file_name("");
 
         let mut rustdoc = Command::new("rustdoc");
@@ -72,7 +73,8 @@ impl Build {
         let node = list(&self.metadata["resolve"]["nodes"]).find(|it| it["id"] == *id);
         for dependency in list(&node.context("the metadata lacks a package")?["deps"]) {
             if let Some(it) = self.libraries().find(|it| it["package_id"] == dependency["pkg"]) {
-                let (name, file) = (text(&dependency["name"]), text(&it["filenames"][0]));
+                let name = text(&dependency["name"]);
+                let file = text(&it["filenames"][0]);
                 rustdoc.arg(format!("--extern={name}={file}"));
             }
         }

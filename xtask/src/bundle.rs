@@ -68,7 +68,8 @@ fn pack_egl(path: &Path) -> Result<()> {
 
 fn tools_archive(cache: &Cache) -> Result<PathBuf> {
     let stage = tempfile::tempdir()?;
-    let (llama, vulkan) = (stage.path().join("llama"), stage.path().join("vulkan"));
+    let llama = stage.path().join("llama");
+    let vulkan = stage.path().join("vulkan");
     let llama_bin = cache.llama()?;
     let mesa = cache.mesa()?;
     for program in ["llama-bench", "llama-logits"].map(|name| llama_bin.join(name)) {
@@ -77,7 +78,8 @@ fn tools_archive(cache: &Cache) -> Result<PathBuf> {
     for program in ["glslangValidator", "spirv-as", "spirv-cross"] {
         copy_with_libraries(&on_path(program)?, &vulkan.join("bin"), &vulkan.join("lib"))?;
     }
-    let (iree, folder) = (peers::iree(cache)?, stage.path().join("iree/bin"));
+    let iree = peers::iree(cache)?;
+    let folder = stage.path().join("iree/bin");
     copy_stripped(&iree.program, &folder)?;
     fs::copy(&iree.module, folder.join(iree.module.file_name().context("not a file")?))?;
     // These are copied last, so that their newer C++ library replaces the system's.

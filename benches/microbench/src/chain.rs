@@ -56,7 +56,8 @@ fn time_chain(
         queue.record(Usage::Once, |commands| _ = commands.fill(&values, 0).barrier())?;
     queue.start(&chain)?.wait()?;
 
-    let (mut host_ns, mut device_ns) = (Vec::new(), Vec::new());
+    let mut host_ns = Vec::new();
+    let mut device_ns = Vec::new();
     let each = |since: Instant| since.elapsed().as_nanos() as f64 / f64::from(dispatches);
     for run in 0..WARM_UPS + repeats {
         let began = Instant::now();

@@ -67,7 +67,8 @@ impl Spinner<'_> {
             runs.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
             Ok(runs[0])
         };
-        let ((short_ns, short_ticks), (long_ns, long_ticks)) = (best(20)?, best(500)?);
+        let (short_ns, short_ticks) = best(20)?;
+        let (long_ns, long_ticks) = best(500)?;
         Ok((long_ns - short_ns) / (long_ticks - short_ticks))
     }
 

@@ -60,7 +60,8 @@ pub fn against_raw(session: &mut Session) -> Result<()> {
         let mut raw = session.products.command("gpulap-runtime-bench");
         let raw_ns = number(&session.run_alone(TITLE, raw.arg("--batch-of").arg(&kernel))?)?;
 
-        let (mut medians, mut seconds) = (Vec::new(), Vec::new());
+        let mut medians = Vec::new();
+        let mut seconds = Vec::new();
         for _ in 0..REPEATS {
             let began = Instant::now();
             let printed = session.run_alone(TITLE, &mut bench(session, &kernel))?;
@@ -74,7 +75,8 @@ pub fn against_raw(session: &mut Session) -> Result<()> {
 
         let (least, most) =
             medians.iter().fold((f64::MAX, 0.0), |(a, b), &it| (it.min(a), it.max(b)));
-        let (median, seconds) = (Samples(vec![medians]).median(), Samples(vec![seconds]).median());
+        let median = Samples(vec![medians]).median();
+        let seconds = Samples(vec![seconds]).median();
         let log = &mut session.log;
         let time =
             Figure::new(format!("Time of a kernel that loops {rounds} ×"), median / 1e3, "µs");
@@ -106,7 +108,7 @@ pub fn against_itself(session: &mut Session) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let done = AtomicBool::new(false);
     let kernel = write_kernel(folder.path(), 100)?;
-    let copy = folder.path().join("twin.comp");
+    let copy = folder.path().join("copy.comp");
     fs::copy(&kernel, &copy)?;
     session.log.heading(TITLE);
     let verdicts = thread::scope(|scope| {

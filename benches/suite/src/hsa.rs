@@ -38,7 +38,8 @@ pub fn run(session: &mut Session) -> Result<()> {
                 runs.chunks(RUNS_A_ROUND).map(|round| round.iter().map(pick).collect()).collect(),
             )
         };
-        let (plain, recorded) = (samples(&plain), samples(&recorded));
+        let plain = samples(&plain);
+        let recorded = samples(&recorded);
         let without = plain.median();
         let with = recorded.median();
         let spread = recorded.spread();

@@ -37,14 +37,15 @@ use self::session::{Session, host};
 struct Options {
     /// What to measure [default: all that this machine has the tools for].
     parts: Vec<Part>,
-    /// The folder for bench.txt and performance.md, and for bench.json with every sample and report.
+    /// The folder for bench.txt and performance.md, and for bench.json with every sample and
+    /// report.
     #[arg(short, long, default_value = "target/bench")]
     output: PathBuf,
     /// Add a run under `gpulap record`, with these variables and flags.
     #[arg(long = "arm", value_name = "NAME:[VARIABLE=VALUE|--FLAG=VALUE]...")]
     configs: Vec<Config>,
     /// Leave out some of the configurations plain, shader, timestamp, bare and logger.
-    #[arg(long, value_delimiter = ',', value_name = "ARM,...")]
+    #[arg(long, value_delimiter = ',', value_name = "NAME,...")]
     without: Vec<String>,
     /// How many times the program is run in each configuration.
     #[arg(long, default_value = "2")]

@@ -109,7 +109,8 @@ fn main() -> Result<()> {
         let all = (0..WARM_UPS + repeats).map(|_| peer.time_chain(dispatches));
         Ok(all.collect::<Result<Vec<_>>>()?.split_off(WARM_UPS as usize))
     };
-    let (chains, trips) = (times(dispatches, repeats)?, times(1, 20 * repeats)?);
+    let chains = times(dispatches, repeats)?;
+    let trips = times(1, 20 * repeats)?;
     peer.check()?;
     let column = |times: &[[f64; 2]], at: usize| times.iter().map(|it| it[at]).collect::<Vec<_>>();
     let printed = json!({

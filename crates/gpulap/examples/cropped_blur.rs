@@ -36,7 +36,8 @@ fn main() -> Result<()> {
     let surroundings = image.crop(0, with_border(ROWS))?.crop(1, with_border(COLUMNS))?;
     let source = device.view::<u32>(surroundings.shape())?;
     let blurred = device.view::<u32>(crop.shape())?;
-    let (height, width) = (crop.shape()[0] as u32, crop.shape()[1] as u32);
+    let height = crop.shape()[0] as u32;
+    let width = crop.shape()[1] as u32;
 
     // Each command reads what the one before it wrote, and the barriers follow from that.
     let mut commands = device.commands();

@@ -45,8 +45,8 @@
 //! # Compatibility
 //!
 //! Later releases only add to this API, and what they add to [`Hook`] and [`Allocator`] has a
-//! default. Data is described by the traits of [`bytemuck`] 1. Types of `ash` and `wgpu` appear only
-//! in the modules `vulkan` and `wgpu`, which keep their versions of those crates.
+//! default. Data is described by the traits of [`bytemuck`] 1. Types of `ash` and `wgpu` appear
+//! only in the modules `vulkan` and `wgpu`, which keep their versions of those crates.
 
 #![warn(missing_debug_implementations)]
 

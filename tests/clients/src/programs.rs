@@ -74,7 +74,8 @@ impl Name {
             Self::Ffmpeg => {
                 let mut ffmpeg = environment.command(environment.cache.ffmpeg()?);
                 // The blur needs `runtimeDescriptorArray`, which ffmpeg does not check. Without it,
-                // lavapipe 22.3 gives blank frames and reads past a heap block, even in a plain run.
+                // lavapipe 22.3 gives blank frames and reads past a heap block, even in a plain
+                // run.
                 let (blur, names): (_, &[_]) = match environment.driver {
                     Lavapipe::System => ("", &["flip", "scale"]),
                     Lavapipe::Current => ("gblur_vulkan,", &["gblur", "flip", "scale"]),

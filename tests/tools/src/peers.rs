@@ -95,7 +95,8 @@ fn chain_source() -> Result<String> {
     Ok(format!("{source}  return %v{IREE_DISPATCHES} : {T}\n}}\n"))
 }
 
-/// Writes the same random `f32` matrices into `folder` each time, and returns IREE's flags for them.
+/// Writes the same random `f32` matrices into `folder` each time, and returns IREE's flags for
+/// them.
 pub fn iree_inputs(folder: &Path, shapes: &[[usize; 2]]) -> Result<Vec<String>> {
     let mut random = fastrand::Rng::with_seed(0);
     let mut flags = Vec::new();

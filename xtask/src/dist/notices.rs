@@ -33,7 +33,8 @@ pub fn gather() -> Result<String> {
     let metadata = cargo().args(["metadata", "--format-version=1"]).read();
     let Metadata { packages } = serde_json::from_str(&metadata.context("cannot ask cargo")?)?;
 
-    let (mut notices, mut texts) = (String::new(), BTreeMap::<String, Vec<&str>>::new());
+    let mut notices = String::new();
+    let mut texts = BTreeMap::<String, Vec<&str>>::new();
     for Package { name, version, license, source, manifest_path } in &packages {
         if source.is_none() || !linked.contains(&*format!("{name} v{version}")) {
             continue;

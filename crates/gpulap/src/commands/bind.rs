@@ -77,7 +77,8 @@ impl<'a> BoundList<'a> {
     fn check_copies(&self) -> Result<()> {
         for (position, command) in self.list.commands().enumerate() {
             if let (Action::Copy, [source, target]) = command {
-                let (source, target) = (self.span(source), self.span(target));
+                let source = self.span(source);
+                let target = self.span(target);
                 ensure!(
                     source.buffer != target.buffer
                         || source.offset.abs_diff(target.offset) >= source.bytes,

@@ -126,7 +126,8 @@ impl Commands {
 
     /// Copies between two ranges that have the same size and do not overlap.
     pub fn copy(&mut self, source: &dyn Argument, target: &dyn Argument) -> Result<()> {
-        let (source, target) = (self.check(source)?, self.check(target)?);
+        let source = self.check(source)?;
+        let target = self.check(target)?;
         ensure_same_length(format_args!("{source:?}"), source.bytes(), &target, target.bytes())?;
         ensure!(
             !source.overlaps(&target),

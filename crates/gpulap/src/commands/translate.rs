@@ -86,7 +86,7 @@ pub(super) struct TranslateOptions<'a> {
     pub timer: Option<&'a Arc<Timer>>,
 }
 
-/// Translates a list. `uses` holds [the list's allocations](Bound::allocations).
+/// Translates a list. `uses` holds [the list's allocations](BoundList::allocations).
 pub(super) fn translate(
     target: &SubmitTarget<'_>,
     bound: &BoundList<'_>,
@@ -116,8 +116,8 @@ pub(super) fn translate(
         kernels: &natives,
         profiler: options.timer.map(|timer| &timer.native),
     };
-    // SAFETY: each command was checked as it was recorded, and the binding table by `BoundList`. The
-    // target's lane was chosen for the list's work.
+    // SAFETY: each command was checked as it was recorded, and the binding table by `BoundList`.
+    // The target's lane was chosen for the list's work.
     let encoder = unsafe { core.native.encode(&info) }?;
     let addresses = buffers.iter().map(|buffer| buffer.address()).collect();
     let relocation = options.relocation.map(Arc::as_ref);
@@ -145,7 +145,8 @@ impl Translator<'_> {
     fn run(mut self) -> Result<Arc<dyn NativeCommands>> {
         let list = self.bound.list;
         let mut hazards = Hazards::new(self.addresses.len());
-        let (mut spans, mut block) = (SmallVec::<[Span; 8]>::new(), SmallVec::new());
+        let mut spans = SmallVec::<[Span; 8]>::new();
+        let mut block = SmallVec::new();
         for (action, ranges) in list.commands() {
             spans.clear();
             ranges.iter().for_each(|range| spans.push(self.bound.span(range)));

@@ -52,7 +52,8 @@ impl DeviceGroup {
     pub fn new(devices: impl IntoIterator<Item = Device>) -> Self {
         let devices: Vec<Device> = devices.into_iter().collect();
         let link = |source: &Device, target: &Device| {
-            let (source, target) = (source.core(), target.core());
+            let source = source.core();
+            let target = target.core();
             let is_same = source.id == target.id;
             let route = |is_direct| if is_direct { Route::Direct } else { Route::Host };
             Link {

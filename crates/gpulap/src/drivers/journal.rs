@@ -1,6 +1,7 @@
 //! Records the work of a driver whose only means of timing is a pair of timestamps.
 //!
-//! The driver keeps a [`LoggedCommand`] for each command, asks which to time, and passes back their ticks.
+//! The driver keeps a [`LoggedCommand`] for each command, asks which to time, and passes back their
+//! ticks.
 
 use std::sync::Arc;
 

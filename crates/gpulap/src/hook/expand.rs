@@ -33,7 +33,8 @@ impl Hooked {
         mut index: u64,
     ) -> Result<(Arc<List>, Self)> {
         SubmitTarget::check(list, table)?;
-        let (mut commands, mut dispatches) = (Commands::new(target.core), Vec::new());
+        let mut commands = Commands::new(target.core);
+        let mut dispatches = Vec::new();
         commands.list.name.clone_from(&list.name);
         commands.list.scratch_bytes = list.scratch_bytes;
         commands.batch = NonZeroU32::MIN;

@@ -94,7 +94,8 @@ fn plan_lowered(
     check_texel_bindings(request, &reflection.bindings)?;
 
     let one_set = OneSet::of(&module);
-    let (mut bindings, mut parameters) = (Vec::new(), Vec::new());
+    let mut bindings = Vec::new();
+    let mut parameters = Vec::new();
     for declared in &reflection.bindings {
         let kind = parameter_kind(declared, request)?;
         let moved = one_set.as_ref().and_then(|it| it.binding(declared.set, declared.binding));

@@ -257,7 +257,8 @@ fn subgroups_are_full_on_request_and_for_cooperative_matrices_below_spirv_1_6() 
     let both = |code| spirv(&compiler, code).full_subgroups(true).varying_subgroup_size(true);
     assert_fails(both(&narrow), ErrorKind::InvalidArgument, "a multiple of 32 on Made-up GPU");
     assert_eq!(flags(both(&narrow).subgroup_size(16)), (true, false));
-    let (wide, without_subgroups) = (assemble("spv1.3", "", 64), assemble("spv1.3", "", 1));
+    let wide = assemble("spv1.3", "", 64);
+    let without_subgroups = assemble("spv1.3", "", 1);
     assert_eq!(flags(both(&without_subgroups)), (false, true));
     assert_eq!(flags(spirv(&compiler, &wide)), (false, false));
     assert_eq!(flags(spirv(&compiler, &wide).like(&both(&wide).build().unwrap())), (true, true));

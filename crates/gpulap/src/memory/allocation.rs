@@ -235,7 +235,8 @@ impl Allocation {
 
     fn release_if_idle(&self, mut state: MutexGuard<'_, State>) {
         if state.freed && state.uses == 0 && !state.is_mapped() {
-            let (backing, ready) = (state.backing.take(), state.ready.take());
+            let backing = state.backing.take();
+            let ready = state.ready.take();
             drop(state);
             self.release(backing, ready);
         }
@@ -251,7 +252,8 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         let state = self.state.get_mut();
-        let (backing, ready) = (state.backing.take(), state.ready.take());
+        let backing = state.backing.take();
+        let ready = state.ready.take();
         self.release(backing, ready);
     }
 }

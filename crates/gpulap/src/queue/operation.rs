@@ -70,7 +70,8 @@ impl<'a, T> Operation<'a, T> {
     /// Submits the operation. Returns the new buffer, for an allocation, and the end.
     fn enqueue(self) -> Result<(Option<Buffer>, Timepoint)> {
         let Self { queue, request, mut job, .. } = self;
-        let (submitter, pending) = (queue.submitter(), &*queue.submitter().pending);
+        let submitter = queue.submitter();
+        let pending = &*queue.submitter().pending;
         let _span = tracing::trace_span!("submit", queue = pending.id).entered();
         if let Some(cause) = submitter.core.scheduler.lost() {
             return Err(cause.clone());

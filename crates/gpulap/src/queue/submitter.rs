@@ -62,7 +62,8 @@ impl Submitter {
         }
     }
 
-    /// Submits a job. If it holds buffers, the caller must hold a guard from [`PendingQueue::prepare`].
+    /// Submits a job. If it holds buffers, the caller must hold a guard from
+    /// [`PendingQueue::prepare`].
     pub fn submit(&self, job: Job) -> Timepoint {
         self.pending.submit(job, &DeferScope::begin())
     }

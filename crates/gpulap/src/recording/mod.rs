@@ -129,7 +129,8 @@ impl Recording {
 
     /// The times of each pair of name and id that ran, the largest total first.
     pub fn statistics(&self) -> Vec<KernelStatistics> {
-        let (mut rows, mut ranked) = (BTreeMap::new(), Vec::new());
+        let mut rows = BTreeMap::new();
+        let mut ranked = Vec::new();
         let row = |kernel: &read::KernelEntry| {
             *rows.entry((kernel.name.clone(), kernel.record.id)).or_insert_with(|| {
                 ranked.push(KernelStatistics::new(&kernel.name, kernel.record.id));

@@ -85,7 +85,8 @@ impl Scheduler {
                 None
             }
             Err(cause) => {
-                let (scheduler, error) = (Arc::clone(self), cause.clone());
+                let scheduler = Arc::clone(self);
+                let error = cause.clone();
                 scope.defer(move || scheduler.check_for_loss(&error));
                 std::mem::replace(&mut job.task, Task::Refused(cause)).discard(scope);
                 Some(job)

@@ -1,9 +1,9 @@
 //! Takes operations from their submission to their end.
 //!
-//! An [`PendingQueue`] holds a queue's operations until the device can wait for all that they wait for. So
-//! a driver never sees a wait before its signal, which could block a hardware queue that lanes
-//! share, and work that depends on a failure never starts. The [`Scheduler`] then tracks them while
-//! they are in flight, and *retires* them once the device has run them.
+//! A [`PendingQueue`] holds a queue's operations until the device can wait for all that they wait
+//! for. So a driver never sees a wait before its signal, which could block a hardware queue that
+//! lanes share, and work that depends on a failure never starts. The [`Scheduler`] then tracks them
+//! while they are in flight, and *retires* them once the device has run them.
 //!
 //! Locks are taken in this order: `retiring`, a pending queue, a hardware queue's `ticks`, its
 //! `state`; and then, one at a time, timelines, buffers and pools.

@@ -146,9 +146,9 @@ impl DeviceOptions {
         Self { allocation_bytes: Some(bytes), ..self }
     }
 
-    /// Makes all [`Commands`](crate::Commands) begin in [batch mode](crate::Commands::set_batch), so
-    /// that a whole program's small kernels can be timed. That changes the results of kernels that
-    /// update in place.
+    /// Makes all [`Commands`](crate::Commands) begin in [batch mode](crate::Commands::set_batch),
+    /// so that a whole program's small kernels can be timed. That changes the results of kernels
+    /// that update in place.
     #[must_use]
     pub fn batch(self, repeats: NonZeroU32) -> Self {
         Self { batch: Some(repeats), ..self }

@@ -126,7 +126,8 @@ impl Commands {
         let [from, to] = [source, target]
             .map(View::buffer)
             .map(|it| Base(self.list.resource(&it.allocation), it.offset));
-        let (read, written) = (source.extent(), target.extent());
+        let read = source.extent();
+        let written = target.extent();
         let may_overlap = from.0 == to.0
             && read.offset < written.offset + written.bytes()
             && written.offset < read.offset + read.bytes();

@@ -8,7 +8,8 @@ use bytemuck::Pod;
 
 use crate::{Buffer, Device, Layout, Result};
 
-/// A buffer seen as an array of `T`, with a [`Layout`]. Views that are made from it share its memory.
+/// A buffer seen as an array of `T`, with a [`Layout`]. Views that are made from it share its
+/// memory.
 ///
 /// ```
 /// # fn main() -> gpulap::Result<()> {
@@ -130,7 +131,8 @@ pub(super) fn ensure_within(
 
 /// Rejects a copy whose result would not be defined.
 pub(super) fn ensure_copyable(source: &Layout, target: &Layout) -> Result<()> {
-    let (from, to) = (source.shape(), target.shape());
+    let from = source.shape();
+    let to = target.shape();
     ensure!(from == to, InvalidArgument, "cannot copy the shape {from:?} to the shape {to:?}");
     ensure!(
         target.is_empty() || !target.overlaps_itself(),

@@ -71,5 +71,5 @@ def profiled() -> Any:
 
 
 if __name__ == "__main__":
-    ways = {way.__name__: way for way in (eager, compiled, graphs, loader, profiled)}
-    print(hashlib.sha256(ways[sys.argv[1]]().cpu().numpy().tobytes()).hexdigest())
+    modes = {mode.__name__: mode for mode in (eager, compiled, graphs, loader, profiled)}
+    print(hashlib.sha256(modes[sys.argv[1]]().cpu().numpy().tobytes()).hexdigest())

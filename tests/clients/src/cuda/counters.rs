@@ -81,7 +81,8 @@ fn measure(
     let row = Value::from(summary.kernel(kernel)?.more.clone());
     ensure!(row["limiter"] == preset, "{preset} does not bound {row}; warnings: {warnings:?}");
     let percent = |field: &str| row[field].as_f64().unwrap_or(f64::NAN);
-    let (memory, compute) = (percent("memory_percent"), percent("compute_percent"));
+    let memory = percent("memory_percent");
+    let compute = percent("compute_percent");
     Ok((row, format!("memory {memory:.1}%, compute {compute:.1}%")))
 }
 

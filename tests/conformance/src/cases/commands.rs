@@ -219,7 +219,8 @@ fn a_kernel_writes_the_next_ones_grid(test: &Test) -> Result<()> {
          void main() { atomicAdd(total, 1); }",
     )?;
     for count in [test.wgsl(COUNT)?, test.device.kernel(glsl.code()).build()?] {
-        let (counts, total) = (test.buffer(&[0_u32, 2, 1])?, test.buffer(&[0_u32])?);
+        let counts = test.buffer(&[0_u32, 2, 1])?;
+        let total = test.buffer(&[0_u32])?;
         let queue = test.device.queue();
         let mut commands = test.device.commands();
         commands.dispatch(&count, 5, &[&counts], &())?;

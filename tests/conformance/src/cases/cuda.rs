@@ -192,7 +192,8 @@ fn a_modules_variables_are_buffers(test: &Test) -> Result<()> {
     );
     let kernel = builder_of(test, code)?.build()?;
     let global = |name| cuda::global(&test.device, &kernel, name);
-    let (factors, runs) = (global("factors")?, global("runs")?);
+    let factors = global("factors")?;
+    let runs = global("runs")?;
     assert_fails(global("absent"), InvalidArgument, &["absent"]);
     test.queue.update(&factors, &[6, 7]).wait()?;
     assert_eq!(both_ways(test, &kernel, 1)?, [42; 2]);
@@ -246,7 +247,8 @@ fn a_callers_context_stream_and_memory_are_wrapped(test: &Test) -> Result<()> {
     let context = handles.context;
     let stream = handles.streams[0];
     let options = DeviceOptions::default().kernel_cache(None);
-    // SAFETY: the objects are the first device's, which outlives the second. The memory is freed last.
+    // SAFETY: the objects are the first device's, which outlives the second. The memory is freed
+    // last.
     unsafe {
         assert_eq!(ask(|out| driver.cuCtxGetCurrent(out))?, Handle::default());
         driver.cuCtxPushCurrent_v2(Handle(context.addr()))?;
@@ -284,7 +286,8 @@ fn a_semaphore_orders_work_with_vulkan(test: &Test) -> Result<()> {
     // Each device reads the other's word and appends a digit. The last step is submitted first.
     for digit in (1..=8_u32).rev() {
         let (queue, append, word) = &sides[(digit as usize + 1) % 2];
-        let (ours, theirs) = (word.clone(), sides[digit as usize % 2].2.clone());
+        let ours = word.clone();
+        let theirs = sides[digit as usize % 2].2.clone();
         let own = queue.device().queue();
         let ready = turn.at(digit.into());
         let take = move |host: &gpulap::Host| {

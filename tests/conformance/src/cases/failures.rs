@@ -85,7 +85,8 @@ fn a_dropped_semaphore_cancels_its_waiters(test: &Test) -> Result<()> {
     let gate = Gate::on(&test.queue)?;
     test.queue.barrier().signal(&kept, 1).submit()?;
     let waiting = test.device.queue().barrier().after(&abandoned.at(1)).submit()?;
-    let (promised, beyond) = (kept.at(1), kept.at(2));
+    let promised = kept.at(1);
+    let beyond = kept.at(2);
     drop((abandoned, kept));
     assert_fails(waiting.wait(), Cancelled, &["dropped"]);
     gate.open()?;

@@ -45,7 +45,8 @@ fn in_memory(test: &Test) -> Result<()> {
 fn a_read_follows_a_pending_write_and_precedes_a_free(test: &Test) -> Result<()> {
     let file = File::in_memory([]);
     let append = test.wgsl(APPEND)?;
-    let (source, target) = (test.buffer(&[1_u32, 2])?, test.device.buffer(8)?);
+    let source = test.buffer(&[1_u32, 2])?;
+    let target = test.device.buffer(8)?;
     let gate = Gate::on(&test.queue)?;
     test.queue.dispatch(&append, 1, &[&source], &3_u32).submit()?;
     test.queue.write_file(&source, &file, 0).submit()?;

@@ -212,7 +212,8 @@ impl Graph<'_> {
         let queue = &self.queues[step.queue];
         let Tools { mix, twice, pool } = self.tools;
         let buffer = |position: usize| &self.buffers[position.min(BUFFERS - 1)];
-        let (source, target) = (buffer(step.source), buffer(step.target));
+        let source = buffer(step.source);
+        let target = buffer(step.target);
         let part = |of: &Buffer, at: usize, bytes: usize| of.slice(at as u64..(at + bytes) as u64);
         let waits = step.waits.iter().map(|&it| &self.ends[it]).chain(hold).map(|it| it.at(1));
         let waits = Vec::from_iter(waits);

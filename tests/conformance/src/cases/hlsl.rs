@@ -116,7 +116,8 @@ fn structured_buffers_may_be_any_slices(test: &Test) -> Result<()> {
 fn structured_dispatches_are_ordered_repeated_and_timed(test: &Test) -> Result<()> {
     let kernel = accumulate(test)?.name("accumulate").build()?;
     test.needs(Features::TIMESTAMPS)?;
-    let (steps, totals) = (test.buffer(&[1_u32, 2, 3, 4, 5, 6])?, test.device.buffer(24)?);
+    let steps = test.buffer(&[1_u32, 2, 3, 4, 5, 6])?;
+    let totals = test.device.buffer(24)?;
     let grid = test.buffer(&[1_u32; 3])?;
     let append = test.wgsl(APPEND)?;
     let mut commands = test.device.commands();

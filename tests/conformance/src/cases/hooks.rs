@@ -27,7 +27,8 @@ fn a_hook_sees_each_dispatch_and_its_time(test: &Test) -> Result<()> {
     let queue = test.device.queue();
     let count = test.wgsl(COUNT)?;
     let log = Arc::new(Log::default());
-    let (total, counts) = (test.buffer(&[0_u32])?, test.buffer(&[4_u32, 1, 1])?);
+    let total = test.buffer(&[0_u32])?;
+    let counts = test.buffer(&[4_u32, 1, 1])?;
     let mut commands = test.device.commands();
     let slot = commands.slot(4);
     commands.dispatch(&count, [2, 3], &[&slot], &())?;

@@ -222,7 +222,8 @@ fn addresses_mix_with_bindings_and_constants(test: &Test) -> Result<()> {
     )?;
     let queue = test.device.queue();
     let kernel = test.device.kernel(glsl.code()).build()?;
-    let (words, result) = (test.buffer(&[0_u32, 3])?, test.device.buffer(16)?);
+    let words = test.buffer(&[0_u32, 3])?;
+    let result = test.device.buffer(16)?;
     let dispatch =
         |word: &dyn Argument| queue.dispatch(&kernel, 1, &[&result, word], &[1_u32, 2, 4]).submit();
     dispatch(&words.slice(4..)?)?;

@@ -30,7 +30,8 @@ fn host_memory_is_mapped_and_used_by_kernels(test: &Test) -> Result<()> {
 
 fn mappings_exclude_each_other_and_the_device(test: &Test) -> Result<()> {
     let buffer = test.device.buffer_in(Memory::Upload, 8)?;
-    let (front, back) = (buffer.slice(..4)?, buffer.slice(4..)?);
+    let front = buffer.slice(..4)?;
+    let back = buffer.slice(4..)?;
     let readers = (front.map::<u8>()?, buffer.map::<u8>()?);
     assert_fails(back.map_mut::<u8>(), Busy, &["mapped"]);
     assert_fails(test.queue.fill(&back, 0_u8).submit(), Busy, &["mapped"]);
@@ -74,7 +75,8 @@ fn the_device_waits_for_a_host_functions_mapping(test: &Test) -> Result<()> {
     let value = test.device.buffer_in(Memory::Upload, 4)?;
     let lent = value.clone();
     let [mapped, release] = [0; 2].map(Semaphore::new);
-    let (is_mapped, released) = (mapped.at(1), release.at(1));
+    let is_mapped = mapped.at(1);
+    let released = release.at(1);
     let hold = move |host: &gpulap::Host| {
         let mut words = host.map_mut::<u32>(&lent)?;
         mapped.signal(1)?;

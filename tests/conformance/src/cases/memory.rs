@@ -55,7 +55,8 @@ fn another_queue_reuses_only_after_the_last_use(test: &Test) -> Result<()> {
 fn memory_that_another_queue_uses_is_not_recycled(test: &Test) -> Result<()> {
     let [owner, reader] = [(); 2].map(|()| test.device.queue());
     let pool = test.device.pool(Memory::Device);
-    let (buffer, copy) = (pool.buffer(4)?, test.device.buffer(4)?);
+    let buffer = pool.buffer(4)?;
+    let copy = test.device.buffer(4)?;
     owner.fill(&buffer, 1_u32).wait()?;
     let gate = Gate::on(&reader)?;
     reader.copy(&buffer, &copy).submit()?;
@@ -70,7 +71,8 @@ fn memory_that_another_queue_uses_is_not_recycled(test: &Test) -> Result<()> {
 fn reused_memory_makes_another_queue_wait(test: &Test) -> Result<()> {
     let [owner, writer] = [(); 2].map(|()| test.device.queue());
     let pool = test.device.pool(Memory::Device);
-    let (buffer, copy) = (pool.buffer(4)?, test.device.buffer(4)?);
+    let buffer = pool.buffer(4)?;
+    let copy = test.device.buffer(4)?;
     owner.fill(&buffer, 1_u32).wait()?;
     let gate = Gate::on(&owner)?;
     owner.copy(&buffer, &copy).submit()?;

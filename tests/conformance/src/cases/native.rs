@@ -91,7 +91,8 @@ fn native_commands_follow_a_flushed_queue(test: &Test) -> Result<()> {
 
 fn a_callers_device_is_wrapped_and_never_destroyed(test: &Test) -> Result<()> {
     test.needs_vulkan()?;
-    // The instance is the fresh device's, so its validation also covers the device that is made here.
+    // The instance is the fresh device's, so its validation also covers the device that is made
+    // here.
     let Handles { entry, instance, physical_device, .. } = vulkan::handles(&test.device)?;
     let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_2);
     let instance_info = vk::InstanceCreateInfo::default().application_info(&application);

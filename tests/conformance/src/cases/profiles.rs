@@ -241,7 +241,8 @@ fn nesting_and_what_the_device_lacks_are_errors(test: &Test) -> Result<()> {
 }
 
 fn parked_work_outlives_its_profile(test: &Test) -> Result<()> {
-    let (work, go) = (Work::new(test)?, Semaphore::new(0));
+    let work = Work::new(test)?;
+    let go = Semaphore::new(0);
     let dispatch = work.queue.dispatch(&work.kernels[0], 2, &[&work.total], &()).after(&go.at(1));
     let first = work.record(ProfileOptions::memory(), || Ok(dispatch.submit().map(drop)?))?;
     let second = work.record(ProfileOptions::memory(), || {

@@ -31,7 +31,8 @@ fn an_affinity_chooses_the_lane(test: &Test) -> Result<()> {
 fn built_in_kernels_run_on_compute_lanes(test: &Test) -> Result<()> {
     let queue = test.transfer_queue()?;
     let data = Vec::from_iter(0..10_000_u32);
-    let (source, target) = (test.device.buffer(40_000)?, test.device.buffer(40_000)?);
+    let source = test.device.buffer(40_000)?;
+    let target = test.device.buffer(40_000)?;
     let submissions = || {
         let all = test.device.statistics().submissions;
         let compute = test.device.affinity(LaneKind::Compute);

@@ -73,7 +73,8 @@ fn a_group_without_sharing_goes_through_the_host(test: &Test) -> Result<()> {
     let first = &test.device;
     let second = &test.open(|options| options.without(apart))?;
     let group = DeviceGroup::new([first.clone(), second.clone()]);
-    let (link, own) = (group.link(first, second)?, group.link(second, second)?);
+    let link = group.link(first, second)?;
+    let own = group.link(second, second)?;
     assert_eq!((link.memory, link.semaphores), (Route::Host, Route::Host));
     assert_eq!((own.memory, own.semaphores), (Route::Direct, Route::Direct));
 
@@ -91,7 +92,8 @@ fn a_group_without_sharing_goes_through_the_host(test: &Test) -> Result<()> {
 fn work_outlives_the_device_that_it_waited_for(test: &Test) -> Result<()> {
     let other = test.other_device()?;
     drop(DeviceGroup::new([test.device.clone(), other.clone()]));
-    let (ours, theirs) = (test.device.buffer(4)?, other.buffer(16 << 20)?);
+    let ours = test.device.buffer(4)?;
+    let theirs = other.buffer(16 << 20)?;
     let filled = other.queue().fill(&theirs, 1_u8).submit()?;
     test.queue.fill(&ours, 2_u32).after(&filled).submit()?;
     drop((theirs, other));

@@ -29,7 +29,8 @@ fn stamp(commands: &mut Commands, ticks: &Buffer, at: u64) -> gpulap::Result<()>
 fn assert_readings(test: &Test, count: usize) -> Result<()> {
     let clock = clock(test)?;
     let kernel = test.wgsl(COUNT)?;
-    let (ticks, total) = (test.buffer(&vec![0_u64; count])?, test.buffer(&[0_u32])?);
+    let ticks = test.buffer(&vec![0_u64; count])?;
+    let total = test.buffer(&[0_u32])?;
     let mut commands = test.device.commands();
     for at in 0..count {
         stamp(&mut commands, &ticks, at as u64)?;
@@ -77,7 +78,8 @@ fn every_lane_can_time_a_copy(test: &Test) -> Result<()> {
     let clock = clock(test)?;
     let data = noise(1 << 20, 1);
     for queue in test.copying_queues()? {
-        let (source, target) = (test.buffer(&data)?, test.device.buffer(1 << 20)?);
+        let source = test.buffer(&data)?;
+        let target = test.device.buffer(1 << 20)?;
         let ticks = test.device.buffer_in(Memory::Readback, 16)?;
         let mut commands = test.device.commands();
         // The timestamps must be written after this fill of the same bytes.
@@ -113,7 +115,8 @@ fn a_batch_is_divided_by_its_repeats(test: &Test) -> Result<()> {
     const REPEATS: u32 = 100;
     let clock = clock(test)?;
     let count = test.wgsl(COUNT)?;
-    let (ticks, total) = (test.buffer(&[0_u64; 2])?, test.buffer(&[0_u32])?);
+    let ticks = test.buffer(&[0_u64; 2])?;
+    let total = test.buffer(&[0_u32])?;
     for &timing in &test.device.capabilities().timing {
         let profile = test.device.profile(ProfileOptions::memory().timing(timing))?;
         let mut commands = test.device.commands();

@@ -69,8 +69,10 @@ fn match_the_model<T: Pod + PartialEq + std::fmt::Debug>(test: &Test) -> Result<
     ];
     for (round, shape) in shapes.repeat(6).into_iter().enumerate() {
         let queue = &queues[round % 2];
-        let (from, to) = (random_layout(&mut random, shape)?, random_layout(&mut random, shape)?);
-        let (given, blank) = (elements(1), elements(2));
+        let from = random_layout(&mut random, shape)?;
+        let to = random_layout(&mut random, shape)?;
+        let given = elements(1);
+        let blank = elements(2);
         let copied = |mut target: Vec<T>| {
             positions(&from)
                 .into_iter()

@@ -249,7 +249,8 @@ fn validation_errors_are_reported_with_object_names(test: &Test) -> Result<()> {
 fn validation_errors_are_reported_with_object_names(test: &Test) -> Result<()> {
     use wgpu::hal::api::Vulkan;
     let raw = on_wgpu(test)?;
-    // SAFETY: nothing is destroyed, mapped or submitted through these, and the buffer outlives them.
+    // SAFETY: nothing is destroyed, mapped or submitted through these, and the buffer outlives
+    // them.
     super::native::assert_validation_reports_a_mistake(test, |buffer| unsafe {
         let device = raw.as_hal::<Vulkan>().context("it is not on Vulkan")?;
         let handle = native_buffer(buffer)?.0.as_hal::<Vulkan>().context("no buffer")?.raw_handle();

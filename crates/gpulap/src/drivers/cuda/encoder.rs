@@ -118,7 +118,8 @@ impl Encoder for CudaEncoder<'_> {
         let memory = self.device.device_heap.allocate(8)?;
         let target = self.address(target);
         let CudaCommands { functions, blocks, own, .. } = &mut self.commands;
-        let (function, at) = (functions.len(), blocks.len());
+        let function = functions.len();
+        let at = blocks.len();
         functions.push(self.device.clock_reader()?);
         blocks.extend(memory.address.to_le_bytes());
         self.readings
@@ -185,7 +186,8 @@ mod tests {
     fn a_fill_covers_exactly_its_bytes_with_aligned_units() {
         let cases = (0..8).flat_map(|start| (1..14).map(move |bytes| (start, bytes)));
         for ((start, bytes), pattern) in cases.flat_map(|it| [(it, [1, 2, 3, 4]), (it, [7; 4])]) {
-            let (mut memory, mut expected) = ([0_u8; 24], [0_u8; 24]);
+            let mut memory = [0_u8; 24];
+            let mut expected = [0_u8; 24];
             (0..bytes).for_each(|at| expected[start + at] = pattern[at % 4]);
             for call in fills(start as u64, bytes as u64, pattern) {
                 let Call::Fill { target, unit, count, value } = call else { panic!("{call:?}") };

@@ -67,14 +67,16 @@ impl Graph {
                         let width = count;
                         let fill =
                             FillNode { target, pitch: 0, value, element_bytes, width, height: 1 };
-                        let (after, count) = (after.as_ptr(), after.len());
+                        let count = after.len();
+                        let after = after.as_ptr();
                         ask(|out| {
                             driver.cuGraphAddMemsetNode(out, graph, after, count, &fill, context)
                         })
                     })?,
                     Call::Copy { source, target, bytes } => stages.add(|after| {
                         let copy = CopyNode::new(source, target, bytes);
-                        let (after, count) = (after.as_ptr(), after.len());
+                        let count = after.len();
+                        let after = after.as_ptr();
                         ask(|out| {
                             driver.cuGraphAddMemcpyNode(out, graph, after, count, &copy, context)
                         })
@@ -109,7 +111,9 @@ impl Graph {
             let after = if repeat == 0 { after } else { &last };
             // SAFETY: the caller promises the launch and the nodes. The driver copies the block.
             unsafe {
-                let (graph, after, count) = (self.template, after.as_ptr(), after.len());
+                let count = after.len();
+                let after = after.as_ptr();
+                let graph = self.template;
                 last = [ask(|out| {
                     driver.cuGraphAddKernelNode_v2(out, graph, after, count, &parameters)
                 })?];

@@ -132,7 +132,8 @@ fn through_nvrtc(gpu: &Gpu, cuda: &CudaSource, entry_point: &str) -> Result<nvrt
     let compiler = nvrtc::compiler(driver_major).map_err(|cause| {
         Error::missing(format!("cannot load NVRTC: {cause}"), gpulap_cuda::nvrtc::REMEDY)
     })?;
-    let (major, minor) = (gpu.attribute(Attribute::Major), gpu.attribute(Attribute::Minor));
+    let major = gpu.attribute(Attribute::Major);
+    let minor = gpu.attribute(Attribute::Minor);
     // The cubin runs only on this GPU, so it may use architecture-specific features.
     let architecture = format!("-arch=sm_{major}{minor}{}", if major >= 9 { "a" } else { "" });
     let options = [&[architecture], &cuda.launch.nvrtc_options[..]].concat();

@@ -42,7 +42,8 @@ impl NativeProfiler for Profiler {
 
 impl Profiler {
     pub fn new(gpu: &Arc<Gpu>, journal: Journal) -> Result<Self> {
-        let (events, clock) = (Events::new(gpu, true), Stream::new(gpu)?);
+        let events = Events::new(gpu, true);
+        let clock = Stream::new(gpu)?;
         Ok(Self { journal, gpu: Arc::clone(gpu), events, clock, anchor: Mutex::default() })
     }
 

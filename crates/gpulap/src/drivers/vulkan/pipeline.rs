@@ -132,7 +132,8 @@ impl Pipeline {
             )
         };
 
-        let (mut entries, mut values) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut values = Vec::new();
         for constant in &source.specialization {
             let constant_id = constant.id;
             let offset = values.len() as u32;

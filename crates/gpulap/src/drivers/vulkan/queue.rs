@@ -154,7 +154,8 @@ pub(super) fn wait(
     tick: u64,
     timeout: Duration,
 ) -> VkResult<bool> {
-    let (timelines, ticks) = ([timeline], [tick]);
+    let timelines = [timeline];
+    let ticks = [tick];
     let info = vk::SemaphoreWaitInfo::default().semaphores(&timelines).values(&ticks);
     let timeout_ns = timeout.as_nanos().try_into().unwrap_or(u64::MAX);
     // SAFETY: a device's timelines live as long as it does.

@@ -29,7 +29,8 @@ pub(super) fn allocate(
     let kind = heaps.choose(Memory::Device, needs)?;
     let part_bytes = (gpu.capabilities.limits.allocation_bytes / page_bytes).max(1) * page_bytes;
 
-    let (mut parts, mut binds) = (Vec::new(), Vec::new());
+    let mut parts = Vec::new();
+    let mut binds = Vec::new();
     for resource_offset in (0..needs.size.div_ceil(part_bytes)).map(|number| number * part_bytes) {
         let size = part_bytes.min(needs.size - resource_offset);
         let part = heaps.take(kind, needs.size(size), AllocationScheme::GpuAllocatorManaged)?;

@@ -137,7 +137,8 @@ fn each_dispatch_is_timed_by_every_method() {
             };
             let profiler =
                 device.profile(Arc::new(Producer::new(Sink::discarding(), options))).unwrap();
-            let (buffers, kernels) = ([&*total], [&*kernel]);
+            let buffers = [&*total];
+            let kernels = [&*kernel];
             let work = Work::TRANSFERS | Work::KERNELS;
             let profiler = Some(&profiler);
             let info =

@@ -40,7 +40,8 @@ impl Gpu {
             let loss = Arc::clone(&loss);
             raw.set_device_lost_callback(move |_, message| _ = loss.set(message));
         }
-        let (objects, reserved_bytes) = (0.into(), 0.into());
+        let objects = 0.into();
+        let reserved_bytes = 0.into();
         Arc::new(Self { raw, queue, capabilities, loss, objects, reserved_bytes })
     }
 

@@ -86,8 +86,9 @@ impl HardwareQueue {
         Ok(times)
     }
 
-    /// Submits what `add_commands` encodes, and makes its writes to mapped buffers visible to the host. The
-    /// native lists that have been executed are added to `lists`, even if a later part fails.
+    /// Submits what `add_commands` encodes, and makes its writes to mapped buffers visible to the
+    /// host. The native lists that have been executed are added to `lists`, even if a later part
+    /// fails.
     fn run(
         &self,
         commands: &[&WgpuCommands],

@@ -92,7 +92,8 @@ let highest = positions.iter().max();
         assert_eq!(moved, expected);
 
         if !to.overlaps_itself() {
-            let (mut copied, mut naive) = ([0; 600], [0; 600]);
+            let mut copied = [0; 600];
+            let mut naive = [0; 600];
             Layout::copy_on_host(&Vec::from_iter(0..600), &from, &mut copied, &to);
             expected.iter().for_each(|&(read, write)| naive[write as usize] = read);
             assert_eq!(copied, naive);

@@ -35,7 +35,8 @@ pub fn memory_bytes(adapter: &Adapter) -> Option<u64> {
 pub fn calibrate(device: &Device) -> Option<u64> {
     let mut on_host = 0;
     let mut on_device = 0;
-    let (to_host, to_device) = (NonNull::from(&mut on_host), NonNull::from(&mut on_device));
+    let to_host = NonNull::from(&mut on_host);
+    let to_device = NonNull::from(&mut on_device);
     // SAFETY: the device is live, and both pointers are to timestamps.
     unsafe {
         device.as_hal::<Api>()?.raw_device().sampleTimestamps_gpuTimestamp(to_host, to_device)

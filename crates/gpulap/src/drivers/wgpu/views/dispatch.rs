@@ -127,7 +127,8 @@ impl Recorded {
             Flags: D3D12_DESCRIPTOR_HEAP_FLAG_SHADER_VISIBLE,
             NodeMask: 0,
         };
-        let (device, list) = (self.device.clone(), self.list.clone());
+        let device = self.device.clone();
+        let list = self.list.clone();
         // SAFETY: the heap has a descriptor for each view, and the root signature is made to match.
         unsafe {
             let heap: ID3D12DescriptorHeap =
