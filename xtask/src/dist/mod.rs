@@ -87,7 +87,8 @@ fn install(program: &Path, prefix: &Path) -> Result<()> {
     }
     fs::write(destination("share/doc/gpulap/THIRD-PARTY-LICENSES")?, notices::gather()?)?;
     let mut copy = Command::new("cp");
-    copy.args(["-R", "README.md", "LICENSE-APACHE", "LICENSE-MIT", "docs"]);
+    copy.args(["-R", "README.md", "CHANGELOG.md", "CONTRIBUTING.md", "docs"]);
+    copy.args(["LICENSE-APACHE", "LICENSE-MIT"]);
     copy.arg(prefix.join("share/doc/gpulap")).current_dir(workspace_root()).run()
 }
 

@@ -3,7 +3,7 @@
 
 use parking_lot::Mutex;
 
-use super::{Refusal, Wanted};
+use super::{CaptureRequest, Refusal};
 
 struct Progress {
     /// The process that the counts belong to. A forked child starts from zero.
@@ -17,7 +17,7 @@ static PROGRESS: Mutex<Progress> =
     Mutex::new(Progress { pid: 0, executions: 0, bytes: 0, is_over: false });
 
 /// Notes that this process has opened a device.
-pub fn note_device(request: &Wanted) {
+pub fn note_device(request: &CaptureRequest) {
     let mut progress = PROGRESS.lock();
     let pid = std::process::id();
     if progress.pid != pid {
@@ -33,7 +33,7 @@ pub fn is_over() -> bool {
 }
 
 /// Counts an execution of a matching kernel. Returns its number if it is to be captured.
-pub fn count(request: &Wanted) -> Option<u64> {
+pub fn count(request: &CaptureRequest) -> Option<u64> {
     let mut progress = PROGRESS.lock();
     progress.executions += 1;
     let nth = progress.executions;
@@ -44,13 +44,13 @@ pub fn count(request: &Wanted) -> Option<u64> {
 }
 
 /// Refuses a snapshot that reaches more than is left of `--max-size`.
-pub fn check_size(request: &Wanted, bytes: u64) -> Result<(), Refusal> {
+pub fn check_size(request: &CaptureRequest, bytes: u64) -> Result<(), Refusal> {
     PROGRESS.lock().check_size(request, bytes)
 }
 
 /// Counts a snapshot towards `--max-size`, checks that the disk has room, and reports a large size.
 /// `reachable` is the size of its memory, and `copied` the most that its files can take.
-pub fn reserve(request: &Wanted, reachable: u64, copied: u64) -> Result<(), Refusal> {
+pub fn reserve(request: &CaptureRequest, reachable: u64, copied: u64) -> Result<(), Refusal> {
     let mut progress = PROGRESS.lock();
     progress.check_size(request, reachable)?;
     progress.bytes += reachable;
@@ -69,7 +69,7 @@ pub fn reserve(request: &Wanted, reachable: u64, copied: u64) -> Result<(), Refu
 }
 
 impl Progress {
-    fn check_size(&self, request: &Wanted, bytes: u64) -> Result<(), Refusal> {
+    fn check_size(&self, request: &CaptureRequest, bytes: u64) -> Result<(), Refusal> {
         let earlier = self.bytes;
         let limit = request.max_bytes;
         if earlier.saturating_add(bytes) <= limit {
@@ -92,7 +92,7 @@ mod tests {
     #[test]
     fn a_snapshot_beyond_the_limit_is_refused_and_its_size_is_not_reported() {
         let folder = tempfile::tempdir().unwrap();
-        let request = Wanted {
+        let request = CaptureRequest {
             folder: folder.path().into(),
             kernel: "*".parse().unwrap(),
             nth: 1,

@@ -21,7 +21,7 @@ use frees::FREES;
 use gpulap_cuda::Pointer;
 use gpulap_cuda::cupti::callback::{self, CallData, Launch, ModuleEvent};
 use gpulap_cuda::driver::Handle;
-use gpulap_probe_common::capture::{UNFINISHED, Wanted, excuse, progress, wanted};
+use gpulap_probe_common::capture::{CaptureRequest, UNFINISHED, progress, record_failure, wanted};
 use gpulap_producer::guard;
 use snapshot::Snapshot;
 
@@ -43,7 +43,7 @@ pub fn subscribe(probe: &Probe) {
     // SAFETY: those are the events that it expects.
     if let Err(error) = unsafe { probe.subscribe(on_event, events) } {
         let reason = format!("{error}; switch off any other profiler of the program");
-        excuse(wanted.nth, "a CUDA kernel", &reason);
+        record_failure(wanted.nth, "a CUDA kernel", &reason);
     }
 }
 
@@ -67,7 +67,7 @@ unsafe extern "C" fn on_event(_: Pointer, domain: u32, id: u32, data: Pointer) {
 /// # Safety
 ///
 /// `id` is the callback id that came with the call.
-unsafe fn on_call(probe: &Probe, wanted: &'static Wanted, id: u32, call: &CallData) {
+unsafe fn on_call(probe: &Probe, wanted: &'static CaptureRequest, id: u32, call: &CallData) {
     static GRAPH_IS_NOTED: Once = Once::new();
     if callback::GRAPH_LAUNCHES.contains(&id) {
         GRAPH_IS_NOTED.call_once(|| _ = File::create(wanted.graph_marker()));
@@ -89,17 +89,17 @@ unsafe fn on_call(probe: &Probe, wanted: &'static Wanted, id: u32, call: &CallDa
     }
 }
 
-fn enter(probe: &Probe, wanted: &'static Wanted, call: &CallData, launch: &Launch) {
+fn enter(probe: &Probe, wanted: &'static CaptureRequest, call: &CallData, launch: &Launch) {
     let kernel = builds::launched(probe, call, launch);
     let name = kernel.name();
     // A launch that is recorded into a graph does not run now, and waiting for it would invalidate
     // the graph.
     let runs = wanted.kernel.matches(&name, kernel.id()) && probe.is_live(launch.config.stream);
     let Some(nth) = runs.then(|| progress::count(wanted)).flatten() else { return };
-    excuse(nth, &name, UNFINISHED);
+    record_failure(nth, &name, UNFINISHED);
     // SAFETY: the launch has been entered, and so its arguments are valid.
     match unsafe { Snapshot::begin(probe, wanted, nth, &kernel, launch) } {
         Ok(snapshot) => _ = BEGUN.try_with(|begun| begun.set(Some(snapshot))),
-        Err(refusal) => excuse(nth, &name, &refusal),
+        Err(refusal) => record_failure(nth, &name, &refusal),
     }
 }

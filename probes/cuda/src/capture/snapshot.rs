@@ -11,7 +11,7 @@ use gpulap_cuda::cubin::{Cubin, Variable};
 use gpulap_cuda::cupti::callback::Launch;
 use gpulap_cuda::driver::{Driver, Handle};
 use gpulap_cuda::inspect::{Inspector, inspector};
-use gpulap_probe_common::capture::{Refusal, Wanted, excuse, progress};
+use gpulap_probe_common::capture::{CaptureRequest, Refusal, progress, record_failure};
 use gpulap_probe_common::kernels::Compiled;
 
 use super::frees::{FREES, Hold};
@@ -42,7 +42,7 @@ impl Snapshot {
     /// The launch has been entered, on this thread.
     pub unsafe fn begin(
         probe: &Probe,
-        wanted: &Wanted,
+        wanted: &CaptureRequest,
         nth: u64,
         kernel: &Compiled<'_>,
         launch: &Launch,
@@ -113,7 +113,7 @@ impl Snapshot {
         let name = self.writer.manifest().kernel.name.clone();
         let written = if was_launched { self.finish() } else { Err("its launch failed".into()) };
         if let Err(refusal) = written {
-            excuse(nth, &name, &refusal);
+            record_failure(nth, &name, &refusal);
         }
     }
 

@@ -4,20 +4,20 @@
 //! implicit layer, it would see each submission before we could start its capture.
 
 use gpulap_debugger::{Debugger, Target};
-use gpulap_probe_common::capture::Wanted;
+use gpulap_probe_common::capture::CaptureRequest;
 use parking_lot::Mutex;
 
-use super::{excuse, progress};
+use super::{progress, record_failure};
 
 pub struct External {
-    wanted: &'static Wanted,
+    wanted: &'static CaptureRequest,
     target: Target,
     /// The running capture, with the name of the first wanted kernel.
     in_progress: Mutex<Option<(Box<dyn Debugger>, String)>>,
 }
 
 impl External {
-    pub fn new(wanted: &'static Wanted, target: Target) -> Self {
+    pub fn new(wanted: &'static CaptureRequest, target: Target) -> Self {
         Self { wanted, target, in_progress: Mutex::default() }
     }
 
@@ -31,10 +31,14 @@ impl External {
         });
         match started {
             Ok(debugger) => {
-                excuse(nth, kernel, "the program ended before the debugger had written its file");
+                record_failure(
+                    nth,
+                    kernel,
+                    "the program ended before the debugger had written its file",
+                );
                 *self.in_progress.lock() = Some((debugger, kernel.into()));
             }
-            Err(error) => excuse(nth, kernel, &error.to_string()),
+            Err(error) => record_failure(nth, kernel, &error.to_string()),
         }
     }
 
@@ -51,7 +55,7 @@ impl External {
         if let Some((mut debugger, kernel)) = in_progress
             && let Err(error) = debugger.stop()
         {
-            excuse(self.wanted.nth, &kernel, &error.to_string());
+            record_failure(self.wanted.nth, &kernel, &error.to_string());
         }
     }
 }

@@ -31,8 +31,8 @@ pub use descriptors::{Descriptors, SetLayout, Template};
 pub use external::External;
 use gpulap_capture::Origin;
 pub use gpulap_probe_common::capture::progress::note_device;
+use gpulap_probe_common::capture::{CaptureRequest, UNFINISHED, progress, record_failure};
 pub use gpulap_probe_common::capture::{Refusal, wanted};
-use gpulap_probe_common::capture::{UNFINISHED, Wanted, excuse, progress};
 pub use host_memory::HostMemory;
 pub use original::{Original, Subgroups};
 use parking_lot::Mutex;
@@ -46,7 +46,7 @@ use crate::hooks::CaptureNext;
 pub struct Capturer {
     /// The recording's hooks, or else the next layer's commands.
     pub next: CaptureNext,
-    pub wanted: &'static Wanted,
+    pub wanted: &'static CaptureRequest,
     /// Present if buffers can be given addresses.
     pub addresses: Option<ash::Device>,
     pub origin: Origin,
@@ -90,11 +90,11 @@ impl Capturer {
                 });
                 match snapshot {
                     Ok(snapshot) => {
-                        excuse(nth, &kernel.name(), UNFINISHED);
+                        record_failure(nth, &kernel.name(), UNFINISHED);
                         self.snapshots.add(snapshot);
                         armed.push(nth);
                     }
-                    Err(refusal) => excuse(nth, &kernel.name(), &refusal),
+                    Err(refusal) => record_failure(nth, &kernel.name(), &refusal),
                 }
             }
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ash::vk::{self, Handle};
 use foldhash::HashSet;
 use gpulap_capture::{self as capture, Binding, Hex, HexBytes, Manifest, Origin, Texels, Writer};
-use gpulap_probe_common::capture::Wanted;
+use gpulap_probe_common::capture::CaptureRequest;
 use gpulap_spirv::copy::Piece;
 use gpulap_spirv::{Capability, MAGIC_NUMBER, Module, reflect};
 
@@ -22,7 +22,7 @@ const GRID_BYTES: u64 = size_of::<[u32; 3]>() as u64;
 pub struct Snapshot {
     /// This field is first, so that the job is disarmed before its memory and site are freed.
     job: Job,
-    wanted: &'static Wanted,
+    wanted: &'static CaptureRequest,
     kernel: Arc<Original>,
     _site: Arc<Site>,
     manifest: Manifest,
@@ -108,7 +108,7 @@ impl Snapshot {
     }
 
     pub fn abandon(&self, reason: &str) {
-        super::excuse(self.nth(), &self.manifest.kernel.name, reason);
+        super::record_failure(self.nth(), &self.manifest.kernel.name, reason);
     }
 
     /// Writes the snapshot, if the device has made its copies.

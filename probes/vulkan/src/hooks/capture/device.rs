@@ -7,7 +7,7 @@ use ash::vk::{self, Handle};
 use ash::{ext, khr};
 use gpulap_capture::Origin;
 use gpulap_debugger::Target;
-use gpulap_probe_common::capture::Wanted;
+use gpulap_probe_common::capture::CaptureRequest;
 use gpulap_producer::guard;
 use gpulap_vulkan_timing::Capabilities;
 use parking_lot::Mutex;
@@ -53,7 +53,7 @@ pub unsafe fn can_have_addresses(
 ///
 /// `lookup` returns the next layer's command of that name, if anything.
 pub unsafe fn new_capturer(
-    wanted: &'static Wanted,
+    wanted: &'static CaptureRequest,
     capabilities: &Capabilities,
     extensions: &[&CStr],
     memory: Option<HostMemory>,
