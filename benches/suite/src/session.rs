@@ -197,7 +197,6 @@ impl Session {
 }
 
 impl<T> Runs<T> {
-    /// Returns the runs of one configuration.
     pub fn of(&self, name: &str) -> &[Run<T>] {
         self.0.iter().find(|(config, _)| config.name == name).map_or(&[], |(_, runs)| runs)
     }

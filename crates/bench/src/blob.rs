@@ -141,12 +141,10 @@ impl Blob {
         Self { chunks, bytes }
     }
 
-    /// Returns a writer that starts at an offset.
     pub fn writer(&mut self, offset: u64) -> impl io::Write + '_ {
         Writer { blob: self, offset }
     }
 
-    /// Copies a range of `source` to an offset.
     pub fn copy_from(&mut self, offset: u64, source: &Self, range: Range<u64>) -> Result<()> {
         let start = range.start;
         windows(range).try_for_each(|it| self.write(offset + it.start - start, &source.read(it)?))

@@ -126,7 +126,6 @@ pub struct Times {
 }
 
 impl Times {
-    /// `None` if there are no samples.
     pub(crate) fn new(samples_ns: Vec<f64>, cpu_ns: &[f64]) -> Option<Self> {
         let sorted = Sorted::new(samples_ns.iter().copied())?;
         Some(Self {

@@ -138,7 +138,6 @@ impl Workload {
         Self { captured: Some(captured), ..workload }
     }
 
-    /// The size of each memory.
     pub(crate) fn memories(&self) -> Vec<u64> {
         match &self.captured {
             Some(captured) => captured.manifest.memory.iter().map(|it| it.bytes).collect(),

@@ -21,7 +21,6 @@ pub struct WindowArguments {
 }
 
 impl WindowArguments {
-    /// Opens `folders` as one recording, cut to the window.
     pub fn open(self, folders: &[impl AsRef<Path>]) -> Result<Recording> {
         let window = self.window()?;
         Ok(Recording::open(folders)?.cut(window))

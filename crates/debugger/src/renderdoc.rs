@@ -18,7 +18,6 @@ const REMEDY: &str = if cfg!(windows) {
 
 type GetApi = unsafe extern "C" fn(version: u32, api: *mut *const Api) -> i32;
 
-/// One of RenderDoc's functions.
 macro_rules! function {
     ($self:ident.$($field:ident).+) => {
         $self.api.$($field).+.expect("RenderDoc fills its whole table")

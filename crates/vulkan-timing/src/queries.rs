@@ -24,7 +24,6 @@ pub(crate) struct QueryRange {
     pub count: u32,
 }
 
-/// Blocks of one type of query.
 pub(crate) struct QueryBlocks {
     query_type: vk::QueryType,
     /// Each block's first query.

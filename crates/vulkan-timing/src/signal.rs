@@ -22,7 +22,6 @@ pub enum Signal {
     Fence(vk::Fence),
 }
 
-/// One queue's signals.
 #[derive(Default)]
 pub(crate) struct Signals {
     timeline: Option<vk::Semaphore>,

@@ -25,7 +25,6 @@ const LEAST_REGISTERS: u32 = 16;
 /// `CU_FUNC_ATTRIBUTE_NUM_REGS`.
 const REGISTERS: u32 = 4;
 
-/// One loaded kernel.
 pub struct Loaded<'a> {
     /// Its device or context. Each has its own copies of the same code.
     pub owner: usize,

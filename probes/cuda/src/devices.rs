@@ -13,7 +13,6 @@ use crate::Probe;
 /// every reader, so further streams share queues.
 const MAX_QUEUES: usize = 1024;
 
-/// The queue that is assigned to a stream.
 #[derive(Clone, Copy)]
 struct AssignedQueue {
     index: u32,

@@ -35,7 +35,6 @@ impl Devices {
         })
     }
 
-    /// The queue that stands for all of an agent's copy engines.
     pub fn copy_queue(&self, agent: &Agent) -> u32 {
         self.with(agent, |DeviceState { record, copy_queue, .. }| {
             *copy_queue

@@ -8,7 +8,6 @@ use gpulap_probe_common::labels::{Labels, follow};
 use gpulap_trace::write::BatchWriter;
 use parking_lot::Mutex;
 
-/// The labels of one queue.
 #[derive(Default)]
 pub struct QueueLabels {
     /// The submissions at which the labels change, and that have not been written.

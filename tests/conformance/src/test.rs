@@ -119,7 +119,6 @@ impl Test {
         Ok(buffer)
     }
 
-    /// One queue on each lane of these kinds.
     pub fn queues(&self, kinds: &[LaneKind]) -> Result<Vec<Queue>> {
         let lanes = self.device.capabilities().lanes.iter().enumerate();
         let lanes = lanes.filter(|(_, lane)| kinds.contains(&lane.kind));

@@ -22,7 +22,6 @@ const HANDLE_OFFSET: u32 = 120;
 const WIDE_GROUPS: u32 = 64;
 const SKEW_NS: Time = 1_000_000;
 
-/// What a module is.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Code {
     #[default]

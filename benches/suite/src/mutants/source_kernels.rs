@@ -32,7 +32,6 @@ pub const CUDA: &[SourceKernel] = kernels!(Cuda, "cuda", ".cu":
     "block_scan"
 );
 
-/// The CUDA kernels that are also captured from a program.
 pub const CAPTURED_ON_CUDA: [&str; 4] = ["row_sum", "tiled_matmul", "rms_norm", "swiglu"];
 
 const IN_WGSL: [(&str, &str); 2] = [

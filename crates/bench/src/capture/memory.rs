@@ -30,7 +30,6 @@ pub(crate) struct Captured {
     pub after: Vec<Blob>,
     /// Whether the files have been edited since the program computed `after` from them.
     pub is_edited: bool,
-    /// Each pointer in the constants and in memory.
     pub pointers: Vec<Pointer>,
     /// How much of each copy of the memory a dispatch is known to use.
     pub touched_bytes: u64,

@@ -43,7 +43,6 @@ pub(super) struct Comparison {
     pub is_too_noisy: bool,
 }
 
-/// One element that differs.
 #[derive(Clone, Copy)]
 struct BadElement {
     element: usize,

@@ -5,7 +5,6 @@ use half::{bf16, f16};
 
 pub(super) const FLOATS: [Scalar; 4] = [Scalar::F16, Scalar::Bf16, Scalar::F32, Scalar::F64];
 
-/// One of [`FLOATS`].
 #[derive(Clone, Copy)]
 pub(super) struct Float {
     pub scalar: Scalar,

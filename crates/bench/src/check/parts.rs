@@ -105,7 +105,6 @@ impl Part {
         Float::of(self.element)
     }
 
-    /// The size of an element.
     pub fn size(&self) -> usize {
         self.element.bytes()
     }
@@ -120,7 +119,6 @@ impl Part {
         self.members.as_ref().is_none_or(|members| members.contains(element))
     }
 
-    /// The set of all its elements.
     pub fn all(&self) -> FixedBitSet {
         self.members.clone().unwrap_or_else(|| {
             let mut all = FixedBitSet::with_capacity(self.length());

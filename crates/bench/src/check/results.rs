@@ -29,7 +29,6 @@ pub(super) struct VariantResult<'a> {
     pub is_perturbed: bool,
     /// How its outputs differed when it ran between guard regions.
     pub guarded_mismatches: Vec<Mismatch>,
-    /// The checks that have run.
     pub checks: BTreeSet<Check>,
     pub failure: Option<Failure>,
     /// The error that comes closest to its limit on the given inputs.
@@ -63,7 +62,6 @@ impl<'a> VariantResult<'a> {
         }
     }
 
-    /// Records the result of a trial.
     pub fn note(&mut self, check: Check, trial: &Trial, comparison: Comparison) {
         self.checks.insert(check);
         self.is_confirmed |= trial.is_informative && !comparison.is_too_noisy;

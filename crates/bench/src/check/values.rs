@@ -20,7 +20,6 @@ const POOL_SIZE: usize = 65_521;
 /// How many elements of a part change in [`InputKind::FewChanged`].
 const FEW: usize = 4;
 
-/// A kind of values.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum InputKind {
     FewChanged,
@@ -157,7 +156,6 @@ impl Statistics {
 /// What to vary in one attempt at a trial.
 #[derive(Clone, PartialEq)]
 pub(super) struct Choice {
-    /// The positions of the parts.
     parts: Vec<usize>,
     /// The parts that get no negative values.
     positive: Vec<usize>,

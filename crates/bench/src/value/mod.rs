@@ -58,12 +58,10 @@ pub struct Value {
 #[derive(Clone, Debug)]
 enum Contents {
     Given(Arc<Vec<u8>>),
-    /// The contents are in a blob, from this offset on.
     Stored(Blob, u64),
     Filled(Number),
     Random,
     Raw(PathBuf),
-    /// The contents are an array file's bytes.
     File(ArrayFile),
     /// The contents are an array file's numbers, converted to the value's type.
     Converted(ArrayFile),

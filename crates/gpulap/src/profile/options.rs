@@ -7,7 +7,6 @@ use gpulap_trace::options::Options;
 
 use crate::{Device, Error, Families, Features, Result, Timing};
 
-/// What each family needs of a device.
 const NEEDS: [(Families, Features); 3] = [
     (Families::DISPATCH, Features::TIMESTAMPS),
     (Families::DEVICE, Features::TIMESTAMPS),

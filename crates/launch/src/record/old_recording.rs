@@ -26,7 +26,6 @@ pub struct OldRecording {
     /// The folder within `folder` that the old files are moved to.
     backup: Option<PathBuf>,
     follower: Follower,
-    /// Each process that has written to the new recording.
     new_processes: Vec<Process>,
 }
 

@@ -60,7 +60,6 @@ impl Gate {
 struct Check<'a> {
     diff: &'a Diff,
     percent: f64,
-    /// The limit as a ratio.
     limit: f64,
 }
 
@@ -160,7 +159,6 @@ impl Check<'_> {
         self.diff.workers.iter().map(|&(worker, ratio)| (worker.kernels(), ratio))
     }
 
-    /// The positions of those that are `picked`.
     fn kernels(&self, picked: impl Fn(&KernelDiff) -> bool) -> Vec<usize> {
         (0..self.diff.kernels.len()).filter(|&at| picked(&self.diff.kernels[at])).collect()
     }

@@ -91,7 +91,6 @@ pub(super) fn incomparable(
     Some(format!("{article} {which} recording {lack}."))
 }
 
-/// The devices that have a queue.
 pub(super) fn devices(recordings: &[Recording]) -> impl Iterator<Item = &Device> {
     recordings.iter().flat_map(|it| it.queues.iter().map(|queue| &it.devices[queue.device].record))
 }

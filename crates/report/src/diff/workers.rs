@@ -39,7 +39,6 @@ impl Worker {
     }
 }
 
-/// The workers of one recording.
 pub(super) struct Workers(Vec<(Worker, Cost)>);
 
 impl Workers {

@@ -12,7 +12,6 @@ use super::text::is_active;
 /// Rises only if a field changes its meaning or goes.
 pub const SCHEMA: u32 = 1;
 
-/// A row as an object.
 struct Object<'a, R>(&'a [Column<R>], &'a R);
 
 impl<R> Serialize for Object<'_, R> {

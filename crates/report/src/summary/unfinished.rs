@@ -19,7 +19,6 @@ const IN_FLIGHT_NS: u64 = 1_000_000_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum State {
-    /// Its device was lost.
     DeviceLost,
     /// The producer gave up waiting for it.
     Abandoned,
@@ -52,7 +51,6 @@ struct Backlog {
     later_kernels: BTreeSet<usize>,
 }
 
-/// Backlogs by queue.
 #[derive(Default)]
 pub(super) struct Backlogs(BTreeMap<usize, Backlog>);
 

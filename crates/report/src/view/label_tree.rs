@@ -14,7 +14,6 @@ const MAX_TEXT_BYTES: usize = 32 << 20;
 /// Stands for every path beyond the limits. Its parent is the root.
 pub(crate) const OTHERS: usize = 1;
 
-/// The path of no labels.
 pub(crate) const ROOT: usize = 0;
 
 pub(crate) struct Path {

@@ -23,7 +23,6 @@ struct Enclosed {
     span_ns: u64,
 }
 
-/// A label that is open.
 #[derive(Clone, Default)]
 struct Region {
     path: usize,

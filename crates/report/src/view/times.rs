@@ -7,7 +7,6 @@ use super::total::Total;
 use crate::output::{Cell, Column};
 use crate::summary::Methods;
 
-/// Gathers [`Times`].
 #[derive(Default)]
 pub(crate) struct Tally {
     total: Total,

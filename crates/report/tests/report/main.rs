@@ -50,7 +50,6 @@ fn pick(object: &Value, fields: &str) -> Value {
     fields.split(' ').map(|field| object.get(field).expect(field).clone()).collect()
 }
 
-/// [`pick`] for each row.
 fn pick_each(rows: &Value, fields: &str) -> Value {
     rows.as_array().unwrap().iter().map(|row| pick(row, fields)).collect()
 }

@@ -14,7 +14,6 @@ use crate::text::{stored_command, truncate_name};
 /// How many samples of a clock, or names of a kernel, are enough to read the latest work.
 const RECENT: usize = 256;
 
-/// The records about one device.
 #[derive(Clone, Default)]
 pub(super) struct DeviceRecords {
     pub(super) device: Option<Device>,

@@ -127,7 +127,6 @@ impl Work {
     }
 }
 
-/// Keeps the items at these rising positions.
 fn keep<T: Copy>(items: &mut Vec<T>, positions: &[usize]) {
     for (to, &from) in positions.iter().enumerate() {
         items[to] = items[from];

@@ -9,7 +9,6 @@ const TOKEN_PREFIXES: &str = "hf_ sk- sk_live_ rk_live_ gsk_ xai- nvapi- r8_ wan
                               ghu_ ghs_ ghr_ github_pat_ glpat- xoxb- xoxp- xoxa- pypi- npm_ \
                               dckr_pat_ dapi AKIA ASIA AIza ya29. eyJ";
 
-/// No token is shorter.
 const MIN_TOKEN_BYTES: usize = 20;
 
 /// A name that people make up has no longer run of letters and digits that mixes their kinds.

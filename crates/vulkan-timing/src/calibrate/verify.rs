@@ -6,7 +6,6 @@ use super::sampler::ClockReadings;
 /// Either clock may move in steps of up to a microsecond.
 const STEPS_NS: f64 = 2000.0;
 
-/// The timestamps of one device.
 #[derive(Clone, Copy)]
 pub(super) struct Timestamps {
     pub bits: u32,

@@ -86,7 +86,6 @@ impl LogBuilder {
             && !self.timer.gpu.capabilities.timestamps_separate_commands()
     }
 
-    /// Whether to time a dispatch.
     fn choose(&self, kernel: &TimedKernel, grid: Grid) -> Result<Chosen, Untimed> {
         if !self.measurable {
             // A filter or an empty grid is the better reason, where there is one.

@@ -75,7 +75,6 @@ pub(crate) enum Work {
     Transfer { operation: Operation, bytes: u64 },
 }
 
-/// One recorded command.
 pub(crate) struct LoggedCommand {
     pub work: Work,
     pub flags: Flags,

@@ -18,7 +18,6 @@ pub const DURATION: &str = "gpu__time_duration.sum";
 /// The prefix of the DRAM metrics. The DRAM bytes fit into one pass; the cache's hit rate does not.
 const DRAM: &str = "dram__";
 
-/// The readers of one context.
 pub struct Readers {
     all: Reader<'static>,
     /// Some of the same metrics in one pass, if `all` reads them from a warm cache.

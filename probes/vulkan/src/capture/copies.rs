@@ -37,7 +37,6 @@ pub enum Moment {
     After,
 }
 
-/// Allocates the copies of these ranges.
 pub fn allocate(
     memory: &HostMemory,
     ranges: Vec<Merged>,

@@ -95,7 +95,6 @@ impl SetLayout {
         self.dynamic_elements().count()
     }
 
-    /// The position of an element's dynamic offset.
     pub fn dynamic_position(&self, binding: u32, element: u32) -> Option<usize> {
         self.dynamic_elements().position(|key| key == (binding, element))
     }

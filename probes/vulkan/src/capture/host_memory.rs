@@ -11,7 +11,6 @@ use gpulap_vulkan_timing::{BufferInfo, RawBuffer};
 /// Small ranges share a buffer of up to this size, since a device allows few allocations.
 const SHARED_BYTES: u64 = 256 << 20;
 
-/// The alignment of a suballocation.
 const ALIGNMENT: u64 = size_of::<u64>() as u64;
 
 /// Allocates such memory. The device has addresses enabled, and outlives every allocation.

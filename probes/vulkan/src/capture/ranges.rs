@@ -82,7 +82,6 @@ impl Merged {
         self.start % WORD_BYTES
     }
 
-    /// The size of its copy.
     pub fn copy_bytes(&self) -> u64 {
         (self.offset_in_copy() + self.bytes()).next_multiple_of(WORD_BYTES)
     }

@@ -28,7 +28,6 @@ use crate::command_buffer::Bound;
 use crate::device::Device;
 use crate::raw;
 
-/// A shader module.
 #[derive(Clone, Default)]
 pub struct ShaderCode {
     pub words: Arc<[u32]>,

@@ -41,7 +41,6 @@ pub(super) struct Unbound {
     pub needs: vk::MemoryRequirements,
 }
 
-/// Returns every buffer usage that these features allow.
 pub(super) fn usage(features: Features) -> Usage {
     let mut usage = Usage::TRANSFER_SRC | Usage::TRANSFER_DST | Usage::INDIRECT_BUFFER;
     usage |= Usage::STORAGE_BUFFER | Usage::UNIFORM_BUFFER;

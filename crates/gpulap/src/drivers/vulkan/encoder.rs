@@ -34,7 +34,6 @@ pub(super) struct VulkanEncoder<'a> {
     buffer: vk::CommandBuffer,
     /// The stages and accesses of all the commands.
     scope: Scope,
-    /// The kernel that is bound, and the spans that are bound to it.
     bound_kernel: Option<usize>,
     bound_spans: SmallVec<[Span; 8]>,
     buffers: SmallVec<[vk::Buffer; 16]>,

@@ -36,7 +36,6 @@ struct Arena {
     parts: usize,
 }
 
-/// One of the device's memory types.
 #[derive(Clone, Copy)]
 pub(super) struct MemoryType {
     pub index: u32,

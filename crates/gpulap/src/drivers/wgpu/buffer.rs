@@ -72,7 +72,6 @@ impl WgpuBuffer {
         Ok(Self { raw, host_memory, usage: Some(gpu.count(size)) })
     }
 
-    /// Creates an upload buffer that holds `bytes`.
     pub(super) fn holding(gpu: &Arc<Gpu>, bytes: &[u8]) -> Result<Self> {
         let buffer = Self::new(gpu, Memory::Upload, bytes.len() as u64)?;
         if let Some(mapping) = buffer.mapping() {

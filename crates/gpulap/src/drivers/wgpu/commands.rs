@@ -17,7 +17,6 @@ pub(super) struct WgpuCommands {
     pub is_reusable: bool,
     pub steps: Vec<Step>,
     pub journal: Option<Arc<Journal>>,
-    /// The buffers that the host has mapped.
     pub mapped: Vec<wgpu::Buffer>,
     /// The driver's own buffers, for the data of updates and for temporary copies.
     pub own: Vec<WgpuBuffer>,

@@ -11,7 +11,6 @@ use wgpu::wgc;
 
 use super::native;
 
-/// A buffer of wgpu-hal.
 pub(super) type HalBuffer = <native::Api as hal::Api>::Buffer;
 
 /// Owns a mapped buffer. The alias shares the ownership, so the buffer outlives the device's use.

@@ -37,7 +37,6 @@ const FEATURES: [(Features, WgpuFeatures); 7] = [
 /// The most elements in one of Direct3D 12's typed or structured buffers.
 const MAX_VIEW_ELEMENTS: u64 = 1 << 27;
 
-/// Returns the wgpu features to enable.
 pub(super) fn wanted(adapter: &Adapter, options: &DeviceOptions) -> WgpuFeatures {
     let wanted = FEATURES.iter().filter(|(ours, _)| !options.unwanted.intersects(*ours));
     wanted.fold(ESSENTIAL | OPTIONAL, |all, (_, needed)| all | *needed) & adapter.features()

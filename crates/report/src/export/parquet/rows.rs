@@ -18,7 +18,6 @@ const GROUP_ROWS: usize = 1 << 17;
 /// A group ends early once its constants and labels are this long.
 const GROUP_TEXT_BYTES: usize = 32 << 20;
 
-/// What the rows of a queue share.
 pub(super) struct QueueInfo<'a> {
     pub(super) stream: &'a Stream,
     pub(super) queue: &'a QueueEntry,
@@ -53,7 +52,6 @@ impl<'a> QueueInfo<'a> {
     }
 }
 
-/// What the rows of a kernel share.
 #[derive(Clone)]
 pub(super) struct Kernel {
     pub(super) name: ByteArray,

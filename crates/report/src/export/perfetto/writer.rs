@@ -25,7 +25,6 @@ pub(super) struct Row {
     parent: u64,
     name: String,
     track_pool: TrackPool,
-    /// The track of its instants.
     instants: Option<u64>,
 }
 

@@ -42,7 +42,6 @@ struct Link {
     values: Values,
 }
 
-/// The values of a set of feature structures.
 #[derive(Clone, Default)]
 pub(super) struct FeatureBits(Vec<(vk::StructureType, Values)>);
 
@@ -174,7 +173,6 @@ fn all() -> impl Iterator<Item = &'static FeatureBit> {
     STRUCTURES.iter().flat_map(|structure| structure.bits)
 }
 
-/// A set of extensions.
 #[derive(Clone, Default)]
 pub(super) struct Extensions(BTreeSet<CString>);
 
