@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use gpulap_harness::{Recording, Running};
+use gpulap_harness::{Recording, attempt};
 use gpulap_tools::cuda::{Cuda, tool};
 use serde_json::{Value, json};
 
@@ -167,7 +167,7 @@ impl Config {
             }
             Self::TorchProfiler => _ = program.arg("--profile"),
         }
-        let mut finished = Running::start(&mut program)?.finish(limit)?;
+        let mut finished = attempt(&mut program, limit)?;
         let line = finished.stdout.lines().find(|line| line.starts_with('{')).map(str::to_owned);
         // An nsys without its importer fails only after the program has been traced.
         if self != Self::NsightSystems || line.is_none() {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use gpulap_capture::Capture;
-use gpulap_harness::{Products, Recording, Running, Summary, output, pass_program};
+use gpulap_harness::{Products, Recording, Summary, attempt, output, pass_program};
 use serde_json::Value;
 
 use super::{Client, LIMIT};
@@ -43,7 +43,7 @@ impl Client {
             gpulap.args(["capture", "--kernel", id, &format!("--nth={count}"), "-o"]).arg(&folder);
             pass_program(&mut gpulap, &self.command);
             let ended = if self.uses_images {
-                Running::start(&mut gpulap)?.finish(LIMIT)?
+                attempt(&mut gpulap, LIMIT)?
             } else {
                 output(&mut gpulap, LIMIT)?
             };
@@ -90,7 +90,7 @@ fn check_verdicts(products: &Products, capture: &Capture, scratch: &Path) -> Res
     gpulap.args(["--min-time=1ms", "--max-time=1ms", "--format=json", "--against"]);
     gpulap.arg(empty).arg(capture.folder().join(&capture.manifest.kernel.file));
     // A wrong variant gives the status 1.
-    let ended = Running::start(&mut gpulap)?.finish(LIMIT)?;
+    let ended = attempt(&mut gpulap, LIMIT)?;
     let result: Value = serde_json::from_str(&ended.stdout)
         .with_context(|| format!("there is no result: {}", ended.stderr))?;
     let empty_matches = &result["variants"][1]["outputs_match"];

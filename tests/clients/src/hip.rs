@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use gpulap_harness::{Finished, Products, Profile, Recording, Running, output};
+use gpulap_harness::{Finished, Products, Profile, Recording, attempt, output};
 use gpulap_tools::cache::client_source;
 use gpulap_tools::system::{self, Run};
 use serde::Deserialize;
@@ -33,7 +33,7 @@ pub fn check() -> Result<()> {
     ensure!(Path::new("/dev/kfd").exists(), "{NO_GPU}: there is no /dev/kfd");
     let scratch = tempfile::tempdir()?;
     let mut program = Command::new(compile(scratch.path())?);
-    let plain = Running::start(&mut program)?.finish(LIMIT)?;
+    let plain = attempt(&mut program, LIMIT)?;
     let has_gpu = plain.status.code() != Some(NO_GPU_STATUS);
     ensure!(has_gpu, "{NO_GPU}; `rocminfo` may say why");
     Printed::checked(&plain.succeeded()?).context("without gpulap")?;

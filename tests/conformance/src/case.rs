@@ -1,13 +1,12 @@
 //! Cases, and how they become tests.
 
+use std::env;
 use std::process::{Command, ExitCode};
-use std::sync::LazyLock;
 use std::time::Duration;
-use std::{env, fmt};
 
 use anyhow::{Result, bail, ensure};
-use gpulap_harness::{Finished, Products, Profile, Running};
-use libtest_mimic::{Completion, Trial};
+use gpulap_harness::{Finished, PRODUCTS, Products, Skip, attempt, completion};
+use libtest_mimic::Trial;
 
 use crate::test::Test;
 
@@ -17,9 +16,6 @@ pub const WATCHDOG: Duration = Duration::from_secs(120);
 const SKIPPED: u8 = 77;
 /// The runtime prints this before each validation error, even while a device is being closed.
 const VALIDATION_PREFIX: &str = "validation error:";
-
-pub static PRODUCTS: LazyLock<Products> =
-    LazyLock::new(|| Products::build(Profile::Debug).expect("the workspace builds"));
 
 #[derive(Clone, Copy)]
 pub struct Case {
@@ -45,15 +41,10 @@ macro_rules! cases {
 }
 pub(crate) use cases;
 
-/// The reason why a case cannot run here.
-#[derive(Debug)]
-pub struct Skip(pub String);
-
 impl Case {
     pub fn trial(self, uri: String) -> Trial {
-        Trial::ignorable_test(format!("{}/{uri}", self.name), move || {
-            self.run_in_child_process(&uri).map_err(|error| format!("{error:#}").into())
-        })
+        let name = format!("{}/{uri}", self.name);
+        Trial::ignorable_test(name, move || completion(self.run_in_child_process(&uri)))
     }
 
     pub fn run_here(self, uri: &str) -> ExitCode {
@@ -67,16 +58,17 @@ impl Case {
         ExitCode::FAILURE
     }
 
-    fn run_in_child_process(self, uri: &str) -> Result<Completion> {
+    fn run_in_child_process(self, uri: &str) -> Result<()> {
         let mut command = command(self.name, uri)?;
         if self.needs_products {
             command.env(Products::PREBUILT, PRODUCTS.folder());
         }
-        let finished = Running::start(&mut command)?.finish(WATCHDOG)?;
-        if finished.status.code() == Some(SKIPPED.into()) {
-            return Ok(Completion::ignored_with(finished.stdout.trim()));
-        }
-        ensure_clean(&finished).map(|()| Completion::Completed)
+        let finished = attempt(&mut command, WATCHDOG)?;
+        ensure!(
+            finished.status.code() != Some(SKIPPED.into()),
+            Skip(finished.stdout.trim().into())
+        );
+        ensure_clean(&finished)
     }
 }
 
@@ -87,6 +79,11 @@ pub fn command(name: &str, uri: &str) -> Result<Command> {
     // Newer validation layers otherwise overlook what kernels read and write.
     command.env("VK_KHRONOS_VALIDATION_SYNCVAL_SHADER_ACCESSES_HEURISTIC", "true");
     Ok(command)
+}
+
+/// Runs a process that a case has made with [`Test::again`], and checks that it ends cleanly.
+pub fn run_cleanly(command: &mut Command) -> Result<()> {
+    ensure_clean(&attempt(command, WATCHDOG / 2)?)
 }
 
 /// Checks that a case's process succeeded, and that validation found nothing.
@@ -101,11 +98,3 @@ pub fn ensure_clean(Finished { status, stderr, .. }: &Finished) -> Result<()> {
     ensure!(status.success(), "{status}\n{stderr}");
     Ok(())
 }
-
-impl fmt::Display for Skip {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Skip {}

@@ -4,9 +4,9 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use gpulap::{Code, Device, Features, Kernel, KernelBuilder, KernelFormat};
+use gpulap_harness::Skip;
 use gpulap_support::Spirv;
 
-use crate::case::Skip;
 use crate::cuda_kernels;
 use crate::test::Test;
 

@@ -9,9 +9,10 @@ use gpulap::{
     Affinity, Buffer, Device, DeviceOptions, ErrorKind, Features, Kernel, KernelFormat, LaneKind,
     Queue,
 };
+use gpulap_harness::{Skip, missing};
 use tempfile::TempDir;
 
-use crate::case::{self, Skip};
+use crate::case;
 
 /// Set in the process that [`Test::again`] starts.
 const INNER: &str = "GPULAP_CONFORMANCE_INNER";
@@ -32,14 +33,10 @@ impl Test {
         let scratch = tempfile::tempdir()?;
         let cache = Some(scratch.path().join("kernels"));
         let options = uri.parse::<DeviceOptions>()?.validate(true).kernel_cache(cache);
-        // CI installs a device and the validation layer, so there their absence is a failure.
-        let is_ci = env::var("CI").is_ok_and(|value| value == "true");
-        let device = match Device::open_with(&options) {
-            Err(error) if error.kind() == ErrorKind::Unavailable && !is_ci => {
-                return Err(Skip(error.to_string()).into());
-            }
-            device => device?,
-        };
+        let device = Device::open_with(&options).map_err(|error| match error.kind() {
+            ErrorKind::Unavailable => missing(error),
+            _ => error.into(),
+        })?;
         Ok(Self { queue: device.queue(), device, options, name, uri: uri.into(), scratch })
     }
 

@@ -1,11 +1,12 @@
 //! Cases, and how they become tests.
 
-use std::env;
-
 use anyhow::Result;
-use libtest_mimic::{Completion, Trial};
+use gpulap_harness::completion;
+use gpulap_support::{Gpu, Need};
+use libtest_mimic::Trial;
 
 use crate::scenario::{self, Scenario};
+use crate::tally::Tally;
 
 pub const BOTH_CLOCKS: &[&str] = &["shader", "timestamp"];
 pub const EVERY_TIMING: &[&str] = &["shader", "timestamp", "isolated"];
@@ -38,14 +39,6 @@ pub enum Test {
     AsChecks { name: &'static str, timing: &'static str },
 }
 
-/// The reason why a case cannot run here.
-#[derive(Debug)]
-pub struct Skip {
-    pub reason: String,
-    /// CI installs what is missing, so there this is a failure.
-    pub fails_in_ci: bool,
-}
-
 impl Test {
     /// Defines the case's program, and so must come first. In the program's own process, it runs
     /// the program and never returns.
@@ -55,32 +48,30 @@ impl Test {
             Self::AsChecks { name, timing } => Scenario::new(name, timing),
         }
     }
+
+    /// Like [`Self::scenario`], for a program that starts with an open device and a [`Tally`].
+    pub fn tallying(&self, program: impl FnOnce(&Gpu, &Tally) -> Result<()>) -> Result<Scenario> {
+        self.tallying_with(&[], program)
+    }
+
+    pub fn tallying_with(
+        &self,
+        needs: &[Need],
+        program: impl FnOnce(&Gpu, &Tally) -> Result<()>,
+    ) -> Result<Scenario> {
+        self.scenario(|| {
+            let gpu = scenario::open_needing(needs)?;
+            program(&gpu, &Tally::new(&gpu)?)
+        })
+    }
 }
 
 impl Case {
     pub fn trials(self) -> impl Iterator<Item = Trial> {
         let Self { name, body, timings } = self;
         timings.iter().map(move |&timing| {
-            Trial::ignorable_test(format!("{name}/{timing}"), move || {
-                let Err(error) = body(&Test::AsChecks { name, timing }) else {
-                    return Ok(Completion::Completed);
-                };
-                let is_ci = env::var("CI").is_ok_and(|value| value == "true");
-                match error.downcast_ref::<Skip>() {
-                    Some(skip) if !(is_ci && skip.fails_in_ci) => {
-                        Ok(Completion::ignored_with(skip))
-                    }
-                    _ => Err(format!("{error:#}").into()),
-                }
-            })
+            let run = move || completion(body(&Test::AsChecks { name, timing }));
+            Trial::ignorable_test(format!("{name}/{timing}"), run)
         })
     }
 }
-
-impl std::fmt::Display for Skip {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(&self.reason)
-    }
-}
-
-impl std::error::Error for Skip {}

@@ -13,16 +13,11 @@ mod tally;
 
 use std::env;
 use std::process::ExitCode;
-use std::sync::LazyLock;
 
-use gpulap_harness::{Products, Profile};
 use libtest_mimic::Arguments;
 
 use crate::case::{Case, Test};
 use crate::scenario::SCENARIO_FLAG;
-
-static PRODUCTS: LazyLock<Products> =
-    LazyLock::new(|| Products::build(Profile::Debug).expect("the workspace builds"));
 
 fn main() -> ExitCode {
     let cases = cases::all();

@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use anyhow::{Result, bail, ensure};
-use gpulap_harness::{Finished, Products, Recording, Running, Summary, pass_program};
+use gpulap_harness::{
+    Finished, PRODUCTS, Products, Recording, Running, Skip, Summary, attempt, missing, pass_program,
+};
 use gpulap_mock_driver::Config;
 use gpulap_support::{Gpu, Need, Setup, Unsupported, VALIDATION_PREFIX};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::PRODUCTS;
 use crate::captured::{Captured, OUTPUT};
-use crate::case::Skip;
 use crate::outcome::Outcome;
 
 pub const SCENARIO_FLAG: &str = "--scenario";
@@ -93,8 +93,9 @@ impl Scenario {
     pub fn on_current_lavapipe(self) -> Result<Self> {
         let reason = format!("{CURRENT_LAVAPIPE} does not name the manifest of a current lavapipe");
         // A bundle is for a GPU, and has no lavapipe.
-        let fails_in_ci = env::var_os(Products::PREBUILT).is_none();
-        let manifest = env::var_os(CURRENT_LAVAPIPE).ok_or(Skip { reason, fails_in_ci })?;
+        let is_bundled = env::var_os(Products::PREBUILT).is_some();
+        let absent = || if is_bundled { Skip(reason).into() } else { missing(reason) };
+        let manifest = env::var_os(CURRENT_LAVAPIPE).ok_or_else(absent)?;
         Ok(self.unvalidated().variable("VK_DRIVER_FILES", manifest))
     }
 
@@ -120,7 +121,7 @@ impl Scenario {
 
     /// Runs the program without gpulap, to see what the driver makes of it.
     pub fn try_alone(&mut self) -> Result<Finished> {
-        unless_skipped(Running::start(&mut self.program)?.finish(LIMIT)?)
+        unless_skipped(attempt(&mut self.program, LIMIT)?)
     }
 
     /// Records the program, which must succeed.
@@ -136,14 +137,13 @@ impl Scenario {
     /// The same, in a folder that may hold something already.
     pub fn capture_in(&self, folder: TempDir, flags: &[&str], status: i32) -> Result<Captured> {
         let mut gpulap = PRODUCTS.command("gpulap");
-        gpulap.current_dir(&folder).args(["capture", "-o", OUTPUT]).args(flags).arg("--");
-        gpulap.arg(self.program.get_program()).args(self.program.get_args()).env(RECORDED, "1");
-        gpulap.envs(self.program.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        let finished = Running::start(&mut gpulap)?.finish(LIMIT)?;
+        gpulap.current_dir(&folder).args(["capture", "-o", OUTPUT]).args(flags);
+        pass_program(gpulap.env(RECORDED, "1"), &self.program);
+        let finished = attempt(&mut gpulap, LIMIT)?;
         // With nothing captured, gpulap's status hides the program's.
         if finished.stderr.contains("nothing was captured") && !finished.stdout.is_empty() {
             let mut alone = Command::new(self.program.get_program());
-            unless_skipped(Running::start(alone.args(self.program.get_args()))?.finish(LIMIT)?)?;
+            unless_skipped(attempt(alone.args(self.program.get_args()), LIMIT)?)?;
         }
         let finished = expect_clean(finished, status)?;
         ensure!(!finished.stderr.contains(PROGRAM_FAILED), "{}", finished.stderr);
@@ -244,11 +244,10 @@ pub fn validation_errors(stderr: &str) -> impl Iterator<Item = &str> {
 }
 
 fn unless_skipped(finished: Finished) -> Result<Finished> {
+    let reason = || finished.stdout.lines().last().unwrap_or_default();
     match finished.status.code() {
-        Some(status @ (LACKS_ABILITY | LACKS_VULKAN)) => {
-            let reason = finished.stdout.lines().last().unwrap_or_default().into();
-            Err(Skip { reason, fails_in_ci: status == LACKS_VULKAN }.into())
-        }
+        Some(LACKS_ABILITY) => bail!(Skip(reason().into())),
+        Some(LACKS_VULKAN) => Err(missing(reason())),
         _ => Ok(finished),
     }
 }

@@ -14,12 +14,14 @@ mod program;
 mod promise;
 mod recording;
 mod simulated;
+mod skip;
 
 pub use crate::fields::Fields;
 pub use crate::outcome::{Outcome, expect_equal, expect_said, is_about};
-pub use crate::process::{Finished, Running, output};
+pub use crate::process::{Finished, Running, attempt, output};
 pub use crate::products::{Products, Profile, cargo, target_folder, workspace_root};
 pub use crate::program::{PRODUCTS, Program, Scenarios};
 pub use crate::promise::keep_promise;
 pub use crate::recording::{Dispatch, KernelRow, Recording, Summary, pass_program};
 pub use crate::simulated::{Body, Release, compile};
+pub use crate::skip::{Skip, completion, is_ci, missing, report_missing};

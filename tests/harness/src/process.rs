@@ -13,7 +13,12 @@ const POLL_PERIOD: Duration = Duration::from_millis(10);
 
 /// Runs a command that must succeed within the limit.
 pub fn output(command: &mut Command, limit: Duration) -> Result<Finished> {
-    Running::start(command)?.finish(limit)?.succeeded()
+    attempt(command, limit)?.succeeded()
+}
+
+/// Runs a command that must end within the limit, with any status.
+pub fn attempt(command: &mut Command, limit: Duration) -> Result<Finished> {
+    Running::start(command)?.finish(limit)
 }
 
 /// A child in a process group of its own. Dropping it ends the group.

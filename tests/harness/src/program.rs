@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::{Finished, Outcome, Products, Profile, Recording, Running};
+use crate::{Finished, Outcome, Products, Profile, Recording, attempt};
 
 /// The debug build, made when a case first needs it.
 pub static PRODUCTS: LazyLock<Products> =
@@ -44,13 +44,13 @@ impl Program {
 
     /// Runs it without gpulap, to any status.
     pub fn run(&mut self) -> Result<Finished> {
-        Running::start(&mut self.0)?.finish(LIMIT)
+        attempt(&mut self.0, LIMIT)
     }
 
     /// Runs it under `gpulap record`, to any status.
     pub fn run_recorded(&self, flags: &[&str]) -> Result<(Finished, Recording)> {
         let recording = Recording::new(&PRODUCTS)?;
-        let finished = Running::start(&mut recording.record(flags, &self.0))?.finish(LIMIT)?;
+        let finished = attempt(&mut recording.record(flags, &self.0), LIMIT)?;
         Ok((finished, recording))
     }
 

@@ -1,15 +1,15 @@
 //! Suites that run on a simulated runtime, once for each release of its vendor's headers.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{Result, anyhow};
-use libtest_mimic::{Completion, Failed, Trial};
+use libtest_mimic::Trial;
 
-use crate::output;
+use crate::{completion, missing, output};
 
 const COMPILE_LIMIT: Duration = Duration::from_secs(300);
 
@@ -49,21 +49,15 @@ impl<S: Send + Sync + 'static> Release<S> {
     /// A case on this release.
     pub fn trial(self: &Arc<Self>, name: &str, body: Body<S>) -> Trial {
         let release = self.clone();
-        Trial::ignorable_test(format!("{name}/{}", self.name), move || release.run(body))
+        let name = format!("{name}/{}", self.name);
+        Trial::ignorable_test(name, move || completion(release.run(body)))
     }
 
-    fn run(&self, body: Body<S>) -> Result<Completion, Failed> {
-        let Some(headers) = &self.headers else {
-            let reason = "the vendor's headers are missing; `cargo xtask test` installs them";
-            return if env::var("CI").is_ok_and(|value| value == "true") {
-                Err(reason.into())
-            } else {
-                Ok(Completion::ignored_with(reason))
-            };
-        };
+    fn run(&self, body: Body<S>) -> Result<()> {
+        let reason = "the vendor's headers are missing; `cargo xtask test` installs them";
+        let headers = self.headers.as_ref().ok_or_else(|| missing(reason))?;
         let simulator = self.simulator.get_or_init(|| (self.build)(headers));
-        let outcome = simulator.as_ref().map_err(|error| anyhow!("{error:#}")).and_then(body);
-        outcome.map(|()| Completion::Completed).map_err(|error| format!("{error:#}").into())
+        simulator.as_ref().map_err(|error| anyhow!("{error:#}")).and_then(body)
     }
 }
 

@@ -130,8 +130,7 @@ pub(crate) use command;
 impl Commands<'_> {
     /// Gives kernels their buffers.
     pub fn bind_buffers(&self, bindings: &Bindings) -> &Self {
-        let (point, layout) = (vk::PipelineBindPoint::COMPUTE, **bindings.layout);
-        command!(self.cmd_bind_descriptor_sets(point, layout, 0, &[bindings.set], &[]))
+        self.bind_at(bindings, &[])
     }
 
     /// Sets push constants from the start.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use ash::vk;
 
 use crate::owned::Owned;
-use crate::{Buffer, Gpu};
+use crate::{Buffer, Gpu, SetKind};
 
 /// A pipeline layout.
 pub struct Layout<'g> {
@@ -70,31 +70,12 @@ impl Gpu {
 impl<'g> Layout<'g> {
     /// Puts these buffers at bindings 0, 1 and so on.
     pub fn bind(&self, buffers: &[&Buffer]) -> Result<Bindings<'g>> {
-        let gpu = self.handle.gpu;
-        let ty = vk::DescriptorType::STORAGE_BUFFER;
-        let sizes = [vk::DescriptorPoolSize { ty, descriptor_count: buffers.len() as u32 }];
-        let info = vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(&sizes);
-        // SAFETY: everything that `info` points to outlives the call.
-        let pool = unsafe { gpu.device.create_descriptor_pool(&info, None) }?;
-        let pool = gpu.own(pool, ash::Device::destroy_descriptor_pool);
-
-        let sets = [*self.set];
-        let info =
-            vk::DescriptorSetAllocateInfo::default().descriptor_pool(*pool).set_layouts(&sets);
-        // SAFETY: the pool is new and has room for this set.
-        let set = unsafe { gpu.device.allocate_descriptor_sets(&info) }?[0];
+        let kind = vk::DescriptorType::STORAGE_BUFFER;
+        let set = self.empty_set(SetKind::Plain, &[(kind, buffers.len() as u32)])?;
         for (binding, buffer) in (0..).zip(buffers) {
-            let whole =
-                [vk::DescriptorBufferInfo::default().buffer(*buffer.handle).range(vk::WHOLE_SIZE)];
-            let write = vk::WriteDescriptorSet::default()
-                .dst_set(set)
-                .dst_binding(binding)
-                .descriptor_type(ty)
-                .buffer_info(&whole);
-            // SAFETY: the set is new and the buffer is live.
-            unsafe { gpu.device.update_descriptor_sets(&[write], &[]) };
+            set.write(binding, kind, &[buffer.whole()]);
         }
-        Ok(Bindings { layout: Arc::clone(&self.handle), set, _pool: pool })
+        Ok(set)
     }
 
     /// The stages that must be named to push constants at this offset.

@@ -4,10 +4,8 @@ mod sysroot;
 pub mod wine;
 mod wine_root;
 
-use std::env;
-
 use anyhow::Result;
-use gpulap_harness::cargo;
+use gpulap_harness::{cargo, is_ci};
 use gpulap_tools::cache::Cache;
 use gpulap_tools::system::Run;
 
@@ -29,7 +27,7 @@ pub struct Options {
 
 pub fn lint(options: &Options) -> Result<()> {
     let sysroot = Sysroot::new(Cache::for_cross()?)?;
-    if options.install || env::var("CI").is_ok_and(|value| value == "true") {
+    if options.install || is_ci() {
         sysroot.install(&[WINDOWS, MACOS], Need::Check)?;
     }
     // One run for both targets shares the macros and build scripts. No lint needs the probe built.

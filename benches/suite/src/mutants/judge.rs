@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use gpulap_harness::Running;
+use gpulap_harness::attempt;
 use serde_json::Value;
 
 use super::{LIMIT, Tools};
@@ -69,7 +69,7 @@ fn bench(tools: &Tools, folder: &Path, baseline: &[String], edits: &[String]) ->
     if !edits.is_empty() {
         gpulap.arg("--against").args(edits);
     }
-    let ended = Running::start(&mut gpulap)?.finish(LIMIT)?;
+    let ended = attempt(&mut gpulap, LIMIT)?;
     let result = serde_json::from_str(&ended.stdout).ok();
     result.with_context(|| format!("{} ({})", ended.stderr.trim(), ended.status))
 }

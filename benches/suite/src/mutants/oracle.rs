@@ -9,7 +9,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use gpulap_capture::{Binding, Capture, Manifest, Writer};
-use gpulap_harness::Running;
+use gpulap_harness::attempt;
 
 use super::source::Source;
 use super::{LIMIT, Tools};
@@ -202,7 +202,7 @@ fn compile(text: &str) -> Result<Vec<u8>> {
     fs::write(scratch.path().join("edit.comp"), text)?;
     let mut glslang = Command::new("glslangValidator");
     glslang.args(["--target-env", "vulkan1.2", "edit.comp", "-o", "edit.spv"]);
-    let compiled = Running::start(glslang.current_dir(&scratch))?.finish(LIMIT)?;
+    let compiled = attempt(glslang.current_dir(&scratch), LIMIT)?;
     ensure!(compiled.status.success(), "an edit does not compile: {}", compiled.stdout);
     Ok(fs::read(scratch.path().join("edit.spv"))?)
 }
@@ -229,7 +229,7 @@ fn run(tools: &Tools, manifest: &Manifest, code: &[u8], memory: &Buffers) -> Res
     gpulap.args(["run", "edit.lapcap", "--timeout=10s"]);
     gpulap.args(indices.iter().map(|index| format!("--output={index}=@{index}.bin")));
     // This capture expects no change in memory, so even a good run exits with status 1.
-    let said = Running::start(&mut gpulap)?.finish(LIMIT)?.stderr;
+    let said = attempt(&mut gpulap, LIMIT)?.stderr;
     let read = |index| fs::read(scratch.path().join(format!("{index}.bin")));
     let outputs: Result<Buffers, _> = indices.iter().map(read).collect();
     outputs.with_context(|| format!("a plain run saved no output: {said}"))

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use gpulap_harness::{Finished, Outcome, Products, Recording, Running};
+use gpulap_harness::{Finished, Outcome, Products, Recording, attempt};
 use gpulap_tools::cuda::Cuda;
 
 const LIMIT: Duration = Duration::from_secs(100);
@@ -34,7 +34,7 @@ impl<'a> Runner<'a> {
 
     /// Runs a program, and keeps its output as `NAME.txt`.
     pub fn attempt(&self, name: &str, program: &mut Command) -> Result<Finished> {
-        let finished = Running::start(program)?.finish(LIMIT)?;
+        let finished = attempt(program, LIMIT)?;
         let file = self.folder.join(format!("{name}.txt"));
         fs::write(file, format!("{}{}", finished.stdout, finished.stderr))?;
         Ok(finished)

@@ -5,11 +5,11 @@ use std::{env, fs};
 
 use gpulap::wgpu::{native_device, wgpu};
 use gpulap::{Timepoint, wait_any};
-use gpulap_harness::Running;
+use gpulap_harness::PRODUCTS;
 
 use super::prelude::*;
 use super::wgpu::DEDICATED_BYTES;
-use crate::case::{PRODUCTS, WATCHDOG, ensure_clean};
+use crate::case::run_cleanly;
 
 cases![
     with products:
@@ -45,7 +45,7 @@ fn on_any_vulkan_under_fault_layer(
     let folders = env::join_paths(inherited.iter().flat_map(env::split_paths).chain([folder]))?;
     let mut command = test.again()?;
     command.env("VK_ADD_LAYER_PATH", folders).env("VK_INSTANCE_LAYERS", LAYER);
-    ensure_clean(&Running::start(command.env(FAULT_FILE, test.path("cue")))?.finish(WATCHDOG / 2)?)
+    run_cleanly(command.env(FAULT_FILE, test.path("cue")))
 }
 
 /// Sets the fault layer's state. The file is renamed into place, so the layer never finds it empty.

@@ -2,10 +2,9 @@
 
 use gpulap::recording::{Clock, Event, MemoryAction, Recording, Untimed};
 use gpulap::{Families, Kernel, Timing};
-use gpulap_harness::Running;
 
 use super::prelude::*;
-use crate::case::{WATCHDOG, ensure_clean};
+use crate::case::run_cleanly;
 use crate::kernels::TALLY;
 
 cases![
@@ -259,8 +258,7 @@ fn an_empty_output_variable_leaves_the_shader_clock_on(test: &Test) -> Result<()
     let has_clock = test.device.capabilities().timing.contains(&Timing::Shader);
     test.needs_that(has_clock, &"the shader clock")?;
     if !test.is_inner() {
-        let inner = Running::start(test.again()?.env("GPULAP_OUTPUT", ""))?;
-        return ensure_clean(&inner.finish(WATCHDOG / 2)?);
+        return run_cleanly(test.again()?.env("GPULAP_OUTPUT", ""));
     }
     let work = Work::new(test)?;
     let options = ProfileOptions::memory().timing(Timing::Shader);

@@ -1,12 +1,13 @@
 //! The runtime with the real `gpulap record` and `gpulap report`.
 
 use std::collections::BTreeMap;
+use std::process::Command;
 
-use gpulap_harness::{Recording, Running};
+use gpulap_harness::{PRODUCTS, Recording, attempt};
 
 use super::batches::{BATCHES, count_in_batches, timed_batches};
 use super::prelude::*;
-use crate::case::{PRODUCTS, WATCHDOG, ensure_clean};
+use crate::case::{WATCHDOG, ensure_clean, run_cleanly};
 
 cases![
     with products:
@@ -51,14 +52,17 @@ fn assert_counts(recording: &Recording) -> Result<()> {
     Ok(())
 }
 
+pub fn record(program: &Command) -> Result<Recording> {
+    let recording = Recording::new(&PRODUCTS)?;
+    run_cleanly(&mut recording.record(&[""; 0], program)).map(|()| recording)
+}
+
 fn under_record(test: &Test, program: impl FnOnce() -> Result<()>) -> Result<()> {
     if test.is_inner() {
         return program();
     }
     test.needs(Features::TIMESTAMPS)?;
-    let recording = Recording::new(&PRODUCTS)?;
-    let mut command = recording.record(&[""; 0], &test.again()?);
-    ensure_clean(&Running::start(&mut command)?.finish(WATCHDOG / 2)?)?;
+    let recording = record(&test.again()?)?;
     assert_counts(&recording)?;
     assert_eq!(gpulap::recording::Recording::open(recording.path())?.dispatches().len(), 7);
     Ok(())
@@ -97,7 +101,7 @@ fn a_batch_is_recorded_with_all_its_repeats(test: &Test) -> Result<()> {
     for timing in &test.device.capabilities().timing {
         let recording = Recording::new(&PRODUCTS)?;
         let mut command = recording.record(&["--timing", &timing.to_string()], &program);
-        ensure_clean(&Running::start(&mut command)?.finish(WATCHDOG / 4)?)?;
+        ensure_clean(&attempt(&mut command, WATCHDOG / 4)?)?;
         let read = gpulap::recording::Recording::open(recording.path())?;
         let summary = recording.summary()?;
         if summary.timing == "driver" {
@@ -124,9 +128,7 @@ fn labels_are_recorded(test: &Test) -> Result<()> {
         return Ok(queue.run(commands).wait()?);
     }
     test.needs(Features::TIMESTAMPS)?;
-    let recording = Recording::new(&PRODUCTS)?;
-    let mut command = recording.record(&[""; 0], &test.again_recording_itself()?);
-    ensure_clean(&Running::start(&mut command)?.finish(WATCHDOG / 2)?)?;
+    let recording = record(&test.again_recording_itself()?)?;
     let read = gpulap::recording::Recording::open(recording.path())?;
     let labels: Vec<_> = read.dispatches().iter().map(|it| it.labels.join("/")).collect();
     assert_eq!(labels, ["step/layer"]);

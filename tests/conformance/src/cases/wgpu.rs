@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use gpulap::wgpu::wgpu::{self, BufferUsages};
 use gpulap::wgpu::{detach_buffer, native_buffer, native_device, wrap_buffer, wrap_device};
 use gpulap::{Access, DeviceOptions, Takes};
-use gpulap_harness::{Recording, Running};
 use pollster::block_on;
 
 use super::prelude::*;
-use crate::case::{PRODUCTS, WATCHDOG, ensure_clean};
+use super::recorded::record;
 
 cases![
     a_callers_device_and_buffer_are_wrapped,
@@ -43,12 +42,7 @@ pub mod recorded {
             assert_eq!((own.count, own.timed), (5, 0));
             return Ok(());
         }
-        let recording = Recording::new(&PRODUCTS)?;
-        let program = test.again_recording_itself()?;
-        ensure_clean(
-            &Running::start(&mut recording.record(&[""; 0], &program))?.finish(WATCHDOG / 2)?,
-        )?;
-        let summary = recording.summary()?;
+        let summary = record(&test.again_recording_itself()?)?.summary()?;
         assert!(summary.complete, "{summary:?}");
         assert_eq!((summary.counts(), summary.untimed), (BTreeMap::from([("count", 5)]), 0));
         assert_eq!(summary.more["devices"][0]["api"], test.driver());

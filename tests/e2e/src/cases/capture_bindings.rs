@@ -1,7 +1,7 @@
 //! `gpulap capture`: each way for a kernel to access memory.
 
 use gpulap_capture::Capture;
-use gpulap_support::{Buffer, Commands, Gpu, Kernel, Layout, SetKind};
+use gpulap_support::{Buffer, Commands, Kernel, Layout, SetKind};
 use vk::{BufferUsageFlags as Uses, DescriptorType as Type};
 
 use super::prelude::*;
@@ -164,11 +164,8 @@ fn pushed_with_a_template_by_structure(test: &Test) -> Result<()> {
     sum(test, &needs, SetKind::Pushed, |gpu, layout, [a, b]| {
         let template = layout.template(SetKind::Pushed, 2)?;
         run(gpu, layout, ADD, |commands| {
-            commands.push_through(layout, &template, &[b, a]).push_through2(
-                layout,
-                &template,
-                &[a, b],
-            );
+            commands.push_through(layout, &template, &[b, a]);
+            commands.push_through2(layout, &template, &[a, b]);
         })
     })
 }

@@ -58,9 +58,8 @@ fn picks_a_process(test: &Test) -> Result<()> {
 }
 
 fn killed_before_the_dispatch_runs(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open_needing(&[Need::Timeline])?;
-        let (tally, gate) = (Tally::new(&gpu)?, gpu.timeline()?);
+    let scenario = test.tallying_with(&[Need::Timeline], |gpu, tally| {
+        let gate = gpu.timeline()?;
         let add = tally.kernel("add")?;
         let recorded = gpu.queue().record(Usage::Once, |it| tally.add(it, &add, 1))?;
         let pending =

@@ -1,7 +1,7 @@
 //! `gpulap capture`: picking an execution, and refusing one.
 
 use gpulap_capture::Capture;
-use gpulap_support::{Gpu, Kernel, SetKind};
+use gpulap_support::{Kernel, SetKind};
 
 use super::prelude::*;
 use crate::captured::{OUTPUT, contents};
@@ -10,22 +10,20 @@ cases! {
     &["auto"] => [
         middle_of_a_command_buffer, third_run_of_a_resubmitted_buffer, one_run_of_a_secondary,
         indirect_grid, shader_object, specialized, several_in_a_row, program_for_vulkan_1_0,
-        exit_without_waiting, nothing_matches, too_few_executions, too_large, non_zero_base, image,
+        exit_without_waiting, flags_that_no_dispatch_meets, non_zero_base, image,
         sampler, named_after_recording, all_constant_space_used, subgroup_flags_of_a_pipeline,
         subgroup_flags_of_a_shader_object,
     ],
 }
 
 /// A case whose program has a tally and a kernel named `add`, and must get to this total.
-fn tallying(
+fn adding_up_to(
     test: &Test,
     total: u32,
     program: impl FnOnce(&Gpu, &Tally, &Kernel) -> Result<()>,
-) -> Result<crate::scenario::Scenario> {
-    test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
-        program(&gpu, &tally, &tally.kernel("add")?)?;
+) -> Result<Scenario> {
+    test.tallying(|gpu, tally| {
+        program(gpu, tally, &tally.kernel("add")?)?;
         tally.expect(total)
     })
 }
@@ -38,7 +36,7 @@ fn expect_step(capture: &Capture, before: u32, groups: u32, after: u32) -> Resul
 
 /// The dispatches after it rely on the pipeline, set and constants that were bound before.
 fn middle_of_a_command_buffer(test: &Test) -> Result<()> {
-    let scenario = tallying(test, 100 + 5 * 6, |gpu, tally, add| {
+    let scenario = adding_up_to(test, 100 + 5 * 6, |gpu, tally, add| {
         let other = tally.kernel("other")?;
         gpu.queue().run(|commands| {
             tally.add(commands, &other, 100);
@@ -77,9 +75,7 @@ fn all_constant_space_used(test: &Test) -> Result<()> {
 
 /// All five are pending at once, behind a signal that comes after the submit.
 fn third_run_of_a_resubmitted_buffer(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open_needing(&[Need::Timeline])?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying_with(&[Need::Timeline], |gpu, tally| {
         let gate = gpu.timeline()?;
         let queue = gpu.queue();
         let add = tally.kernel("add")?;
@@ -95,7 +91,7 @@ fn third_run_of_a_resubmitted_buffer(test: &Test) -> Result<()> {
 }
 
 fn one_run_of_a_secondary(test: &Test) -> Result<()> {
-    let scenario = tallying(test, 8, |gpu, tally, add| {
+    let scenario = adding_up_to(test, 8, |gpu, tally, add| {
         let inner =
             gpu.queue().record_secondary(Usage::Simultaneous, |it| tally.add(it, add, 2))?;
         gpu.queue().run(|commands| _ = commands.execute(&[&inner, &inner]).execute(&[&inner; 2]))
@@ -104,7 +100,7 @@ fn one_run_of_a_secondary(test: &Test) -> Result<()> {
 }
 
 fn indirect_grid(test: &Test) -> Result<()> {
-    let scenario = tallying(test, 7, |gpu, tally, add| {
+    let scenario = adding_up_to(test, 7, |gpu, tally, add| {
         let (grid, source) = (gpu.buffer(&[0; 3])?, gpu.buffer(&[7, 1, 1])?);
         gpu.queue().run(|commands| {
             tally.prepare(commands.copy(&source, &grid).barrier(), add).dispatch_indirect(&grid);
@@ -117,9 +113,7 @@ fn indirect_grid(test: &Test) -> Result<()> {
 }
 
 fn shader_object(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open_needing(&[Need::ShaderObject])?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying_with(&[Need::ShaderObject], |gpu, tally| {
         let add = tally.layout.kernel(&tally.code).name("add").build_object()?;
         gpu.queue().run(|commands| {
             tally.add(commands, &add, 1);
@@ -159,7 +153,7 @@ fn subgroup_flags(test: &Test, is_object: bool) -> Result<()> {
 fn specialized(test: &Test) -> Result<()> {
     const BODY: &str =
         "layout(constant_id = 3) const uint STEP = 1; void main() { total += STEP; }";
-    let scenario = tallying(test, 40, |_, tally, _| {
+    let scenario = adding_up_to(test, 40, |_, tally, _| {
         let code = crate::tally::with_total(BODY)?;
         tally.run(&tally.layout.kernel(&code).name("step").specialize(3, 40).build()?, 1)
     })?;
@@ -171,7 +165,7 @@ fn specialized(test: &Test) -> Result<()> {
 
 fn several_in_a_row(test: &Test) -> Result<()> {
     let scenario =
-        tallying(test, 10, |_, tally, add| (1..=4).try_for_each(|it| tally.run(add, it)))?;
+        adding_up_to(test, 10, |_, tally, add| (1..=4).try_for_each(|it| tally.run(add, it)))?;
     let captured = scenario.capture(&["--kernel", "add", "--nth", "2", "--count", "2"], 0)?;
     assert_eq!(captured.entries()?, ["out-2.lapcap", "out-3.lapcap"]);
     expect_step(&captured.open("out-2.lapcap")?, 1, 2, 3)?;
@@ -189,7 +183,7 @@ fn program_for_vulkan_1_0(test: &Test) -> Result<()> {
 
 /// The status is the program's too.
 fn exit_without_waiting(test: &Test) -> Result<()> {
-    let scenario = tallying(test, 3, |gpu, tally, add| {
+    let scenario = adding_up_to(test, 3, |gpu, tally, add| {
         let recorded = gpu.queue().record(Usage::Once, |it| tally.add(it, add, 3))?;
         let _pending = gpu.queue().start(&recorded)?;
         std::process::exit(9)
@@ -198,29 +192,16 @@ fn exit_without_waiting(test: &Test) -> Result<()> {
     expect_step(&captured.open(OUTPUT)?, 0, 3, 3)
 }
 
-fn refuse_one_dispatch(test: &Test, flags: &[&str], words: &str) -> Result<()> {
+fn flags_that_no_dispatch_meets(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| count_to_three(&open()?, "seen"))?;
-    scenario.capture(flags, 125)?.expect_refusal(words)
-}
-
-fn nothing_matches(test: &Test) -> Result<()> {
-    refuse_one_dispatch(test, &["--kernel", "absent"], "1  seen")
-}
-
-fn too_few_executions(test: &Test) -> Result<()> {
-    refuse_one_dispatch(test, &["--kernel", "seen", "--nth", "2"], "fewer than 2 times")
-}
-
-fn too_large(test: &Test) -> Result<()> {
-    refuse_one_dispatch(
-        test,
-        &["--kernel", "seen", "--max-size", "3"],
-        "4 bytes, and --max-size is 3",
-    )
+    let refusal = |flags: &[&str], words| scenario.capture(flags, 125)?.expect_refusal(words);
+    refusal(&["--kernel", "absent"], "1  seen")?;
+    refusal(&["--kernel", "seen", "--nth", "2"], "fewer than 2 times")?;
+    refusal(&["--kernel", "seen", "--max-size", "3"], "4 bytes, and --max-size is 3")
 }
 
 fn non_zero_base(test: &Test) -> Result<()> {
-    let scenario = tallying(test, 2, |gpu, tally, _| {
+    let scenario = adding_up_to(test, 2, |gpu, tally, _| {
         let based = tally.layout.kernel(&tally.code).name("based").with_base().build()?;
         gpu.queue()
             .run(|it| _ = tally.prepare(it, &based).dispatch_from([1, 0, 0], [2, 1, 1]).barrier())
@@ -261,7 +242,7 @@ fn sampler(test: &Test) -> Result<()> {
 }
 
 fn named_after_recording(test: &Test) -> Result<()> {
-    let scenario = tallying(test, 1, |gpu, tally, add| {
+    let scenario = adding_up_to(test, 1, |gpu, tally, add| {
         let recorded = gpu.queue().record(Usage::Once, |it| tally.add(it, add, 1))?;
         add.rename("late")?;
         gpu.queue().start(&recorded)?.wait()

@@ -1,16 +1,12 @@
 //! Clocks that misbehave, on the mock driver, whose kernels take exactly known times.
 
-use gpulap_mock_driver::{Config, Fault, GROUP_NS};
+use gpulap_mock_driver::Fault;
 
 use super::prelude::*;
-use crate::outcome::Outcome;
 
 cases! {
     &["timestamp", "isolated"] => [well_behaved, zero_stamp, reversed_stamp],
-    &["timestamp"] => [
-        counter_wraps, calibration_is_off, no_calibration, no_host_query_reset,
-        no_timeline_semaphores,
-    ],
+    &["timestamp"] => [counter_wraps, calibration_is_off, optional_features_are_absent],
 }
 
 const SUBMITS: usize = 4;
@@ -20,9 +16,7 @@ const KERNEL_NS: u64 = GROUPS as u64 * GROUP_NS;
 
 /// Records 800 ms of equal kernels, and checks that each has its true length and place in line.
 fn expect_true_durations(test: &Test, config: Config) -> Result<Outcome> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let kernel = tally.kernel("steady")?;
         let submit =
             || gpu.queue().run(|it| (0..EACH).for_each(|_| tally.add(it, &kernel, GROUPS)));
@@ -62,25 +56,16 @@ fn calibration_is_off(test: &Test) -> Result<()> {
     expect_true_durations(test, config)?.expect_warning("disagree")
 }
 
-fn no_calibration(test: &Test) -> Result<()> {
-    let config = Config { calibration_error_ns: None, ..Config::default() };
-    expect_true_durations(test, config).map(drop)
-}
-
-fn no_host_query_reset(test: &Test) -> Result<()> {
-    expect_true_durations(test, Config { host_query_reset: false, ..Config::default() }).map(drop)
-}
-
-fn no_timeline_semaphores(test: &Test) -> Result<()> {
-    expect_true_durations(test, Config { timeline_semaphores: false, ..Config::default() })
-        .map(drop)
+fn optional_features_are_absent(test: &Test) -> Result<()> {
+    expect_true_durations(test, Config { calibration_error_ns: None, ..Config::default() })?;
+    expect_true_durations(test, Config { host_query_reset: false, ..Config::default() })?;
+    expect_true_durations(test, Config { timeline_semaphores: false, ..Config::default() })?;
+    Ok(())
 }
 
 /// The bad stamp may also be the next kernel's start. That one may go untimed, but not wrong.
 fn expect_spoiled(test: &Test, fault: Fault) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let (good, spoiled) = (tally.kernel("good")?, tally.kernel("spoiled")?);
         gpu.queue().run(|commands| {
             tally.add(commands, &good, 10);

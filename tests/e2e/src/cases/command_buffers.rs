@@ -11,9 +11,8 @@ cases! {
 }
 
 fn resubmitted(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let (tally, queue) = (Tally::new(&gpu)?, gpu.queue());
+    let scenario = test.tallying(|gpu, tally| {
+        let queue = gpu.queue();
         let kernel = tally.kernel("again")?;
         let buffer = queue.record(Usage::Repeated, |commands| tally.add(commands, &kernel, 2))?;
         for _ in 0..5 {
@@ -26,9 +25,7 @@ fn resubmitted(test: &Test) -> Result<()> {
 
 /// Nothing can run until all are submitted, so a submit that waited would never return.
 fn pending_several_times(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open_needing(&[Need::Timeline])?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying_with(&[Need::Timeline], |gpu, tally| {
         let queue = gpu.queue();
         let gate = gpu.timeline()?;
         let kernel = tally.kernel("again")?;
@@ -43,9 +40,8 @@ fn pending_several_times(test: &Test) -> Result<()> {
 }
 
 fn twice_in_one_submit(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let (tally, queue) = (Tally::new(&gpu)?, gpu.queue());
+    let scenario = test.tallying(|gpu, tally| {
+        let queue = gpu.queue();
         let kernel = tally.kernel("again")?;
         let buffer = queue.record(Usage::Simultaneous, |it| tally.add(it, &kernel, 2))?;
         queue.submit(&[Batch::of(&[&buffer, &buffer]), Batch::of(&[&buffer])])?.wait()?;
@@ -55,9 +51,8 @@ fn twice_in_one_submit(test: &Test) -> Result<()> {
 }
 
 fn secondaries(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let (tally, queue) = (Tally::new(&gpu)?, gpu.queue());
+    let scenario = test.tallying(|gpu, tally| {
+        let queue = gpu.queue();
         let (outer, inner) = (tally.kernel("outer")?, tally.kernel("inner")?);
         let adding = |n| queue.record_secondary(Usage::Repeated, |it| tally.add(it, &inner, n));
         let two = adding(2)?;
@@ -78,9 +73,8 @@ fn secondaries(test: &Test) -> Result<()> {
 
 /// Its executions share one set of cells or queries, within a call and across calls.
 fn repeated_secondary(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let (tally, queue) = (Tally::new(&gpu)?, gpu.queue());
+    let scenario = test.tallying(|gpu, tally| {
+        let queue = gpu.queue();
         let kernel = tally.kernel("inner")?;
         let inner = queue.record_secondary(Usage::Simultaneous, |it| tally.add(it, &kernel, 2))?;
         queue.run(|commands| _ = commands.execute(&[&inner, &inner]).execute(&[&inner]))?;
@@ -92,9 +86,8 @@ fn repeated_secondary(test: &Test) -> Result<()> {
 
 /// Each reset comes straight after the wait, before gpulap can have collected the times.
 fn reset_in_every_way(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let (tally, queue) = (Tally::new(&gpu)?, gpu.queue());
+    let scenario = test.tallying(|gpu, tally| {
+        let queue = gpu.queue();
         let kernel = tally.kernel("step")?;
         let mut buffer =
             queue.record(Usage::Once, |commands| tally.add(commands, &kernel, 1000))?;
@@ -114,9 +107,7 @@ fn reset_in_every_way(test: &Test) -> Result<()> {
 }
 
 fn never_submitted(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let (idle, used) = (tally.kernel("idle")?, tally.kernel("used")?);
         let _kept = gpu.queue().record(Usage::Once, |commands| tally.add(commands, &idle, 1))?;
         drop(gpu.queue().record(Usage::Once, |commands| tally.add(commands, &idle, 1))?);
@@ -144,9 +135,7 @@ fn handles_reused(test: &Test) -> Result<()> {
 
 fn very_long(test: &Test) -> Result<()> {
     const DISPATCHES: u32 = 200_000;
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let kernel = tally.kernel("tiny")?;
         gpu.queue().run(|commands| {
             tally.prepare(commands, &kernel);
@@ -163,9 +152,7 @@ fn very_long(test: &Test) -> Result<()> {
 fn very_many_pending(test: &Test) -> Result<()> {
     const SUBMITS: u32 = 100;
     const EACH: u32 = 100;
-    let scenario = test.scenario(|| {
-        let gpu = open_needing(&[Need::Timeline])?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying_with(&[Need::Timeline], |gpu, tally| {
         let queue = gpu.queue();
         let gate = gpu.timeline()?;
         let kernel = tally.kernel("tiny")?;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::process::Command;
 use std::{env, thread};
 
-use gpulap_support::{Gpu, Queue, Unsupported};
+use gpulap_support::{Queue, Unsupported};
 
 use super::prelude::*;
 use crate::os;
@@ -35,7 +35,7 @@ fn work_in_threads(gpu: &Gpu, queues: &[Queue]) -> Result<()> {
     })
 }
 
-fn expect_threads(outcome: &crate::outcome::Outcome, threads: usize) -> Result<()> {
+fn expect_threads(outcome: &Outcome, threads: usize) -> Result<()> {
     let names: Vec<_> = (0..threads).map(|index| format!("thread_{index}")).collect();
     outcome.expect_counts(&Vec::from_iter(names.iter().map(|name| (&**name, ROUNDS.into()))))
 }
@@ -57,9 +57,7 @@ fn threads_share_a_queue(test: &Test) -> Result<()> {
 }
 
 fn one_thread_waits_and_another_signals(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open_needing(&[Need::Timeline])?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying_with(&[Need::Timeline], |gpu, tally| {
         let queue = gpu.queue();
         let timeline = gpu.timeline()?;
         let kernel = tally.kernel("relay")?;
@@ -160,9 +158,7 @@ fn child_processes(test: &Test) -> Result<()> {
 /// The child inherits records that are not yet written, and the exit handler that would write them.
 /// The mock is the driver, because real ones may hang in such a child.
 fn forked_child_writes_nothing(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|_, tally| {
         tally.run(&tally.kernel("before")?, 1)?;
         os::fork_and_exit()?;
         tally.run(&tally.kernel("after")?, 2)

@@ -1,9 +1,8 @@
 //! Push constants, which the shader clock borrows eight bytes of.
 
-use gpulap_support::Gpu;
+use gpulap_harness::Skip;
 
 use super::prelude::*;
-use crate::case::Skip;
 
 cases! {
     BOTH_CLOCKS => [
@@ -104,9 +103,8 @@ fn range_hemmed_in(test: &Test) -> Result<()> {
 
 /// The address pushed for the kernel in between lands where the program's constants are.
 fn survive_a_kernel_that_has_none(test: &Test) -> Result<()> {
-    let mut scenario = test.scenario(|| {
-        let gpu = open()?;
-        let (tally, bare_layout) = (Tally::new(&gpu)?, gpu.layout(0, 0)?);
+    let mut scenario = test.tallying(|gpu, tally| {
+        let bare_layout = gpu.layout(0, 0)?;
         let with = tally.kernel("with")?;
         let nothing = Spirv::compute("#version 450\nvoid main() {}")?;
         let without = bare_layout.kernel(&nothing).name("without").build()?;
@@ -119,7 +117,7 @@ fn survive_a_kernel_that_has_none(test: &Test) -> Result<()> {
     })?;
     // Mesa 22.3 does: its kernel then reads through a stale pointer, and may crash.
     let reason = "the driver loses these constants by itself".into();
-    ensure!(scenario.try_alone()?.stdout == "10", Skip { reason, fails_in_ci: false });
+    ensure!(scenario.try_alone()?.stdout == "10", Skip(reason));
     let outcome = scenario.record()?;
     assert_eq!(outcome.stdout, "10");
     outcome.expect_sequence(&[("without", 1), ("with", 2)])?;
@@ -129,9 +127,8 @@ fn survive_a_kernel_that_has_none(test: &Test) -> Result<()> {
 
 /// Buffers and constants are set through one layout, for a kernel that was built with its twin.
 fn compatible_layouts_stay_compatible(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let (tally, twin) = (Tally::new(&gpu)?, Tally::new(&gpu)?);
+    let scenario = test.tallying(|gpu, tally| {
+        let twin = Tally::new(gpu)?;
         let kernel = twin.kernel("twin")?;
         gpu.queue().run(|commands| tally.add(commands, &kernel, 3))?;
         tally.expect(3)

@@ -1,6 +1,5 @@
 //! However a program asks for its device, gpulap adds what it needs and hides nothing.
 
-use gpulap_mock_driver::Config;
 use gpulap_support::FeatureStyle;
 
 use super::prelude::*;

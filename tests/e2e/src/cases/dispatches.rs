@@ -23,9 +23,7 @@ fn sum_of_positions(base: [u32; 3], [x, y, z]: [u32; 3]) -> u32 {
 }
 
 fn direct(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let (first, second) = (tally.kernel("first")?, tally.kernel("second")?);
         gpu.queue().run(|commands| {
             tally.add(commands, &first, 1);
@@ -38,9 +36,7 @@ fn direct(test: &Test) -> Result<()> {
 }
 
 fn three_dimensional(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let kernel = tally.custom_kernel("cube", ADD_POSITION)?;
         gpu.queue().run(|commands| {
             tally.prepare(commands, &kernel).dispatch([5, 7, 3]).barrier();
@@ -59,9 +55,7 @@ fn three_dimensional(test: &Test) -> Result<()> {
 fn from_a_base(test: &Test) -> Result<()> {
     const OWN_START: &str = "void main() { if (gl_WorkGroupID.x > 60000) return;";
     assert!(ADD_POSITION.contains("void main() {"));
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         // NVIDIA's disk cache ignores the flag for a base, so no other case may have this code.
         let code = crate::tally::with_total(&ADD_POSITION.replace("void main() {", OWN_START))?;
         let kernel = tally.layout.kernel(&code).name("offset").with_base().build()?;
@@ -78,9 +72,7 @@ fn from_a_base(test: &Test) -> Result<()> {
 
 /// The grid is written on the device, and differs between two runs of one command buffer.
 fn indirect(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let queue = gpu.queue();
         let grid = gpu.device_buffer(3)?;
         let kernel = tally.kernel("indirect")?;
@@ -104,9 +96,7 @@ fn indirect(test: &Test) -> Result<()> {
 }
 
 fn empty_grid(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let (real, empty) = (tally.kernel("real")?, tally.kernel("empty")?);
         gpu.queue().run(|commands| {
             tally.add(commands, &real, 2);
@@ -125,9 +115,7 @@ fn empty_grid(test: &Test) -> Result<()> {
 
 /// Binding either kind of kernel replaces the other.
 fn shader_objects(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open_needing(&[Need::ShaderObject])?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying_with(&[Need::ShaderObject], |gpu, tally| {
         let object = tally.layout.kernel(&tally.code).name("object").build_object()?;
         let pipeline = tally.kernel("pipeline")?;
         gpu.queue().run(|commands| {
@@ -141,9 +129,7 @@ fn shader_objects(test: &Test) -> Result<()> {
 }
 
 fn inline_code(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open_needing(&[Need::InlineCode])?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying_with(&[Need::InlineCode], |_, tally| {
         tally.run(&tally.layout.kernel(&tally.code).name("inline").build_inline()?, 3)?;
         tally.expect(3)
     })?;
@@ -153,9 +139,7 @@ fn inline_code(test: &Test) -> Result<()> {
 /// Each call has several batches, one of them empty, tied by semaphores that validation checks
 /// are signalled once and waited for once.
 fn both_submit_calls(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open_needing(&[Need::Synchronization2])?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying_with(&[Need::Synchronization2], |gpu, tally| {
         let queue = gpu.queue();
         let semaphore = gpu.semaphore()?;
         let kernel = tally.kernel("step")?;

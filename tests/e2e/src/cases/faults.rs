@@ -4,12 +4,11 @@ use std::process::{self, Command};
 use std::{mem, thread};
 
 use gpulap_harness::{Running, Summary};
-use gpulap_mock_driver::{Config, Fault};
-use gpulap_support::{Commands, Gpu};
+use gpulap_mock_driver::Fault;
+use gpulap_support::Commands;
 
 use super::prelude::*;
 use crate::os;
-use crate::outcome::Outcome;
 use crate::scenario::wait_for_cue;
 
 cases! {
@@ -58,9 +57,8 @@ fn killed(test: &Test) -> Result<()> {
 
 /// Long command buffers get no signal of ours, so only their readings tell that they have ended.
 fn never_waited_for(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let (tally, queue) = (Tally::new(&gpu)?, gpu.queue());
+    let scenario = test.tallying(|gpu, tally| {
+        let queue = gpu.queue();
         let kernel = tally.kernel("unwatched")?;
         let twenty = |commands: &Commands| (0..20).for_each(|_| tally.add(commands, &kernel, 1));
         // Fresh cells are zeroed by a command buffer of ours, which does need a signal.
@@ -115,9 +113,8 @@ fn exit_with_the_device_open(test: &Test) -> Result<()> {
 
 /// Waiting for all that such a thread submits would keep the process from ending.
 fn exit_while_a_thread_submits(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let (tally, queue) = (Tally::new(&gpu)?, gpu.queue());
+    let scenario = test.tallying(|gpu, tally| {
+        let queue = gpu.queue();
         let kernel = tally.kernel("endless")?;
         let buffer = queue.record(Usage::Simultaneous, |it| tally.add(it, &kernel, 2000))?;
         let mut earlier = queue.start(&buffer)?;
@@ -144,9 +141,7 @@ fn child_outlives_it(test: &Test) -> Result<()> {
 fn full_disk(test: &Test) -> Result<()> {
     const ROUNDS: u32 = 40;
     const EACH: u32 = 100;
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let kernel = tally.kernel("kernel")?;
         tally.run(&kernel, 1)?;
         wait_for_cue();
@@ -169,12 +164,8 @@ fn full_disk(test: &Test) -> Result<()> {
     Ok(())
 }
 
-/// After some good work, submits a kernel with a fault and another behind it.
-fn submit_fault(gpu: &Gpu, fault: Fault, wait: bool) -> Result<()> {
-    submit_fault_after(gpu, wait_for_cue, fault, wait)
-}
-
-fn submit_fault_after(gpu: &Gpu, pause: fn(), fault: Fault, wait: bool) -> Result<()> {
+/// After some good work and a pause, submits a kernel with a fault and another behind it.
+fn submit_fault(gpu: &Gpu, pause: fn(), fault: Fault, wait: bool) -> Result<()> {
     let (tally, queue) = (Tally::new(gpu)?, gpu.queue());
     tally.run(&tally.kernel("finished")?, 1)?;
     pause();
@@ -200,7 +191,7 @@ fn expect_culprit_named(outcome: &Outcome, state: &str) -> Result<()> {
 }
 
 fn hang_then_interrupt(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| submit_fault(&open()?, Fault::Hang, true))?;
+    let scenario = test.scenario(|| submit_fault(&open()?, wait_for_cue, Fault::Hang, true))?;
     let scenario = scenario.on_mock(Config::default())?;
     let live = scenario.start()?.until(|summary| summary.dispatches == 1)?.cue()?;
     let live = live.until(|summary| summary.more["unfinished"] != json!([]))?;
@@ -210,15 +201,16 @@ fn hang_then_interrupt(test: &Test) -> Result<()> {
 
 /// gpulap waits for the work at exit, but not for ever.
 fn hang_then_exit(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| submit_fault(&open()?, Fault::Hang, false))?;
+    let scenario = test.scenario(|| submit_fault(&open()?, wait_for_cue, Fault::Hang, false))?;
     let scenario = scenario.on_mock(Config::default())?;
     expect_culprit_named(&scenario.start()?.cue()?.finish(0)?, "abandoned")
 }
 
 fn lost_device(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| {
-        let error =
-            submit_fault(&open()?, Fault::LoseDevice, true).err().context("it went well")?;
+        let error = submit_fault(&open()?, wait_for_cue, Fault::LoseDevice, true)
+            .err()
+            .context("it went well")?;
         ensure!(error.downcast_ref() == Some(&vk::Result::ERROR_DEVICE_LOST), error);
         Ok(())
     })?;
@@ -232,7 +224,7 @@ fn lost_device(test: &Test) -> Result<()> {
 fn lost_then_abort(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| {
         let gpu = open()?;
-        ensure!(submit_fault_after(&gpu, || (), Fault::LoseDevice, true).is_err(), "it went well");
+        ensure!(submit_fault(&gpu, || (), Fault::LoseDevice, true).is_err(), "it went well");
         os::die_of(libc::SIGABRT)
     })?;
     let outcome = scenario.on_mock(Config::default())?.start()?.finish(128 + libc::SIGABRT)?;

@@ -26,9 +26,7 @@ fn early_returns(test: &Test) -> Result<()> {
         atomicAdd(total, 1000);
     }";
     const IDLERS: &str = "void main() { if (total < 1000) return; total = 0; }";
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|_, tally| {
         tally.run(&tally.custom_kernel("leavers", LEAVERS)?, 5)?;
         tally.run(&tally.custom_kernel("idlers", IDLERS)?, 2)?;
         tally.expect(5 * 16)
@@ -48,9 +46,7 @@ fn workgroup_barriers(test: &Test) -> Result<()> {
         }
         if (i == 0) atomicAdd(total, sums[0]);
     }";
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|_, tally| {
         tally.run(&tally.custom_kernel("reduce", REDUCTION)?, 3)?;
         tally.expect(3 * (0..128).sum::<u32>())
     })?;
@@ -58,9 +54,7 @@ fn workgroup_barriers(test: &Test) -> Result<()> {
 }
 
 fn several_entry_points(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open_needing(&[Need::WorkgroupSizeId])?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying_with(&[Need::WorkgroupSizeId], |_, tally| {
         let code =
             Spirv::assemble("vulkan1.3", include_str!("../../kernels/two_entry_points.spvasm"))?;
         tally.run(&tally.layout.kernel(&code).entry_point(c"add_one").build()?, 4)?;
@@ -78,9 +72,8 @@ fn specialized_workgroups(test: &Test) -> Result<()> {
     const SIZED: &str = "layout(local_size_x_id = 0, local_size_y_id = 1) in;
     layout(constant_id = 7) const uint amount = 1;
     void main() { atomicAdd(total, amount); }";
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let (tally, code) = (Tally::new(&gpu)?, with_total(SIZED)?);
+    let scenario = test.tallying(|_, tally| {
+        let code = with_total(SIZED)?;
         let kernel = |name| tally.layout.kernel(&code).name(name);
         tally.run(&kernel("default").build()?, 2)?;
         tally
@@ -107,9 +100,7 @@ fn vulkan_memory_model(test: &Test) -> Result<()> {
     #extension GL_KHR_memory_scope_semantics : require
     layout(binding = 0) buffer Total { uint total; };
     void main() { atomicAdd(total, 1u, gl_ScopeQueueFamily, gl_StorageSemanticsNone, 0); }";
-    let scenario = test.scenario(|| {
-        let gpu = open_needing(&[Need::MemoryModel])?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying_with(&[Need::MemoryModel], |_, tally| {
         let code = Spirv::glsl("scoped.comp", SCOPED, &["--target-env", "vulkan1.2"])?;
         tally.run(&tally.layout.kernel(&code).name("scoped").build()?, 9)?;
         tally.expect(9)
@@ -191,11 +182,12 @@ fn unsized_descriptor_array(test: &Test) -> Result<()> {
         if (gl_WorkGroupID.x == 0) return;
         atomicAdd(totals[gl_WorkGroupID.z].total, 1);
     }";
-    let scenario = test.scenario(|| {
-        let gpu = open_needing(&[Need::UnsizedDescriptorArrays, Need::BufferArrayIndexing])?;
-        let tally = Tally::new(&gpu)?;
-        tally.run(&tally.layout.kernel(&Spirv::compute(PICKER)?).name("picker").build()?, 6)?;
-        tally.expect(5)
-    })?;
+    let scenario = test.tallying_with(
+        &[Need::UnsizedDescriptorArrays, Need::BufferArrayIndexing],
+        |_, tally| {
+            tally.run(&tally.layout.kernel(&Spirv::compute(PICKER)?).name("picker").build()?, 6)?;
+            tally.expect(5)
+        },
+    )?;
     scenario.record()?.expect_sequence(&[("picker", 6)])
 }

@@ -62,12 +62,14 @@ pub fn all() -> Vec<Case> {
 /// What nearly every case uses.
 mod prelude {
     pub use anyhow::{Context, Result, ensure};
-    pub use gpulap_support::{Batch, Need, Setup, Spirv, Usage, vk};
+    pub use gpulap_harness::{is_about, missing};
+    pub use gpulap_mock_driver::{Config, GROUP_NS, ITEM_NS};
+    pub use gpulap_support::{Batch, Gpu, Need, Setup, Spirv, Usage, vk};
     pub use serde_json::json;
 
     pub(crate) use crate::case::cases;
     pub use crate::case::{BOTH_CLOCKS, EVERY_TIMING, Test};
-    pub use crate::outcome::columns;
-    pub use crate::scenario::{open, open_needing, open_with};
+    pub use crate::outcome::{Outcome, columns};
+    pub use crate::scenario::{Scenario, open, open_needing, open_with};
     pub use crate::tally::{Tally, count_to_three};
 }

@@ -20,9 +20,7 @@ cases! {
 
 /// Each kernel has every source of a name that the next has, and a better one.
 fn each_source_in_order(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|_, tally| {
         let with_file = Spirv::glsl("from_file.comp", SOURCE, &["-g"])?;
         let renamed = ["-g", "--source-entrypoint", "main", "-e", "from_entry"];
         let with_entry = Spirv::glsl("from_file.comp", SOURCE, &renamed)?;
@@ -38,9 +36,8 @@ fn each_source_in_order(test: &Test) -> Result<()> {
 }
 
 fn as_at_submit(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let (tally, queue) = (Tally::new(&gpu)?, gpu.queue());
+    let scenario = test.tallying(|gpu, tally| {
+        let queue = gpu.queue();
         let kernel = tally.kernel("when_recorded")?;
         let buffer = queue.record(Usage::Repeated, |commands| tally.add(commands, &kernel, 1))?;
         kernel.rename("first")?;
@@ -79,9 +76,7 @@ fn symbol_in_a_library(test: &Test) -> Result<()> {
 }
 
 fn made_up_names_differ(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|_, tally| {
         for amount in [1, 10, 1] {
             let code = with_total(&format!("void main() {{ total += {amount}; }}"))?;
             tally.run(&tally.layout.kernel(&code).build()?, 1)?;
@@ -98,7 +93,7 @@ fn made_up_names_differ(test: &Test) -> Result<()> {
 /// The id is of the original code, so the timing method cannot change it.
 fn ids_are_stable(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| count_to_three(&open()?, "steady"))?;
-    let id = |scenario: &crate::scenario::Scenario| -> Result<String> {
+    let id = |scenario: &Scenario| -> Result<String> {
         Ok(scenario.record()?.summary.kernel("steady")?.id.clone())
     };
     let first = id(&scenario)?;
@@ -118,9 +113,7 @@ fn hostile_names_stay_text(test: &Test) -> Result<()> {
         b"=1+1",
         long.as_bytes(),
     ];
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|_, tally| {
         names.iter().try_for_each(|name| tally.run(&tally.kernel(name)?, 1))?;
         tally.expect(6)
     })?;

@@ -35,9 +35,8 @@ fn draws_between_dispatches(test: &Test) -> Result<()> {
 /// longer than the usual gap before it.
 fn fill_is_not_billed_to_a_kernel(test: &Test) -> Result<()> {
     const ROUNDS: usize = 15;
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let (tally, large) = (Tally::new(&gpu)?, gpu.device_buffer(16 << 20)?);
+    let scenario = test.tallying(|gpu, tally| {
+        let large = gpu.device_buffer(16 << 20)?;
         let kernel = tally.kernel("tiny")?;
         gpu.queue().run(|commands| {
             for _ in 0..ROUNDS {
@@ -58,9 +57,8 @@ fn fill_is_not_billed_to_a_kernel(test: &Test) -> Result<()> {
 
 /// The program's own readings enclose the kernel, so they bound ours.
 fn own_timestamps(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let (tally, stamps) = (Tally::new(&gpu)?, gpu.timestamps(2)?);
+    let scenario = test.tallying(|gpu, tally| {
+        let stamps = gpu.timestamps(2)?;
         let kernel = tally.kernel("kernel")?;
         gpu.queue().run(|commands| {
             commands.reset_queries(&stamps).timestamp(&stamps, 0).barrier();
@@ -81,9 +79,8 @@ fn own_timestamps(test: &Test) -> Result<()> {
 
 /// Two such queries cannot be active at once, and the program's must count none of our work.
 fn own_statistics_query(test: &Test) -> Result<()> {
-    let mut scenario = test.scenario(|| {
-        let gpu = open_needing(&[Need::PipelineStatistics])?;
-        let (tally, counter) = (Tally::new(&gpu)?, gpu.invocation_counter()?);
+    let mut scenario = test.tallying_with(&[Need::PipelineStatistics], |gpu, tally| {
+        let counter = gpu.invocation_counter()?;
         let (inside, outside) = (tally.kernel("inside")?, tally.kernel("outside")?);
         gpu.queue().run(|commands| {
             tally.add(commands, &outside, 1);
@@ -115,9 +112,7 @@ fn another_layer(test: &Test) -> Result<()> {
 
 /// Every other case relies on silence from validation. This shows that it can speak.
 fn validation_checks_synchronization(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let kernel = tally.kernel("racer")?;
         gpu.queue().run(|commands| tally.add(commands.fill(&tally.total, 0), &kernel, 1))
     })?;

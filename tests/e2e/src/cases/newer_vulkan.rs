@@ -2,11 +2,10 @@
 
 use std::ffi::CStr;
 
-use gpulap_mock_driver::{Config, ShaderClock};
-use gpulap_support::{Buffer, Gpu};
+use gpulap_mock_driver::ShaderClock;
+use gpulap_support::Buffer;
 
 use super::prelude::*;
-use crate::scenario::Scenario;
 
 cases! {
     BOTH_CLOCKS => [dispatch_by_address],
@@ -109,10 +108,7 @@ fn with_extension(
     name: &'static CStr,
     program: impl FnOnce(&Gpu, &Tally) -> Result<()>,
 ) -> Result<Scenario> {
-    let scenario = test.scenario(|| {
-        let gpu = open_needing(&[Need::Extension(name)])?;
-        program(&gpu, &Tally::new(&gpu)?)
-    })?;
+    let scenario = test.tallying_with(&[Need::Extension(name)], program)?;
     let extensions = vec![name.into()];
     scenario.on_mock(Config { shader_clock: ShaderClock::Steady, extensions, ..Config::default() })
 }

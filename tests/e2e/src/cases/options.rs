@@ -1,6 +1,6 @@
 //! The flags of `record` that choose what is timed and kept.
 
-use gpulap_mock_driver::{Config, STATISTICS};
+use gpulap_mock_driver::STATISTICS;
 
 use super::prelude::*;
 use crate::tally::GROUP_SIZE;
@@ -13,9 +13,7 @@ cases! {
 }
 
 fn kernel_filter(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let kernels = [tally.kernel("mul_a")?, tally.kernel("add")?, tally.kernel("mul_b")?];
         gpu.queue().run(|commands| {
             kernels.iter().cycle().take(9).for_each(|kernel| tally.add(commands, kernel, 1));
@@ -90,9 +88,7 @@ fn isolation_parts_independent_dispatches(test: &Test) -> Result<()> {
 }
 
 fn invocation_counts(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let (few, many) = (tally.kernel("few")?, tally.kernel("many")?);
         gpu.queue().run(|commands| {
             tally.add(commands, &many, 100);
@@ -111,9 +107,7 @@ fn invocation_counts(test: &Test) -> Result<()> {
 /// Each family, asked for alone, gives its own view and none of the others.
 fn data_families(test: &Test) -> Result<()> {
     for family in ["dispatch", "queue", "device", "memory"] {
-        let scenario = test.scenario(|| {
-            let gpu = open()?;
-            let tally = Tally::new(&gpu)?;
+        let scenario = test.tallying(|gpu, tally| {
             let kernel = tally.kernel("kernel")?;
             gpu.queue().run(|it| tally.add(it.fill(&tally.total, 4).barrier(), &kernel, 3))?;
             tally.expect(7)
@@ -131,11 +125,7 @@ fn data_families(test: &Test) -> Result<()> {
 }
 
 fn compiler_statistics(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
-        tally.run(&tally.kernel("kernel")?, 1)
-    })?;
+    let scenario = test.tallying(|_, tally| tally.run(&tally.kernel("kernel")?, 1))?;
     let scenario = scenario.on_mock(Config::default())?;
     let facts = ["registers", "shared_bytes", "spills"];
     let known = columns(&scenario.record()?.view("kernels")?, &facts);

@@ -3,17 +3,12 @@
 use std::thread;
 use std::time::Duration;
 
-use gpulap_harness::is_about;
-use gpulap_mock_driver::{Config, Driver, GROUP_NS, ITEM_NS, ShaderClock};
+use gpulap_mock_driver::{Driver, ShaderClock};
 
 use super::prelude::*;
-use crate::outcome::Outcome;
 
 cases! {
-    &["auto"] => [
-        radv, anv, clock_that_stands_still, clocks_that_differ_between_compute_units,
-        counter_that_restarts,
-    ],
+    &["auto"] => [radv, absent_or_faulty_shader_clock, counter_that_restarts],
     &["timestamp"] => [bare_timestamps_get_a_warning, copy_is_not_billed_to_the_next_kernel],
 }
 
@@ -21,9 +16,7 @@ cases! {
 const OVERLAPPING: [(&str, u32); 3] = [("first", 50), ("short", 10), ("longest", 60)];
 
 fn record_overlapping(test: &Test, driver: Driver, shader_clock: ShaderClock) -> Result<Outcome> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let kernels = OVERLAPPING.iter().map(|(name, _)| tally.kernel(name));
         let kernels = kernels.collect::<Result<Vec<_>>>()?;
         gpu.queue().run(|commands| {
@@ -53,22 +46,17 @@ fn radv(test: &Test) -> Result<()> {
     expect_true_ranking(&outcome, "shader")
 }
 
-fn anv(test: &Test) -> Result<()> {
-    let outcome = record_overlapping(test, Driver::Anv, ShaderClock::Absent)?;
-    outcome.expect_warning("timestamps between barriers")?;
-    expect_true_ranking(&outcome, "isolated")
-}
-
-fn clock_that_stands_still(test: &Test) -> Result<()> {
-    let outcome = record_overlapping(test, Driver::Radv, ShaderClock::Stopped)?;
-    outcome.expect_warning("it does not advance")?;
-    expect_true_ranking(&outcome, "isolated")
-}
-
-fn clocks_that_differ_between_compute_units(test: &Test) -> Result<()> {
-    let outcome = record_overlapping(test, Driver::Radv, ShaderClock::Skewed)?;
-    outcome.expect_warning("disagreed with timestamps")?;
-    expect_true_ranking(&outcome, "isolated")
+fn absent_or_faulty_shader_clock(test: &Test) -> Result<()> {
+    for (driver, clock, warning) in [
+        (Driver::Anv, ShaderClock::Absent, "timestamps between barriers"),
+        (Driver::Radv, ShaderClock::Stopped, "it does not advance"),
+        (Driver::Radv, ShaderClock::Skewed, "disagreed with timestamps"),
+    ] {
+        let outcome = record_overlapping(test, driver, clock)?;
+        outcome.expect_warning(warning)?;
+        expect_true_ranking(&outcome, "isolated").context(warning)?;
+    }
+    Ok(())
 }
 
 fn bare_timestamps_get_a_warning(test: &Test) -> Result<()> {
@@ -79,9 +67,7 @@ fn bare_timestamps_get_a_warning(test: &Test) -> Result<()> {
 
 fn copy_is_not_billed_to_the_next_kernel(test: &Test) -> Result<()> {
     const WORDS: usize = 250_000;
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let kernel = tally.kernel("next")?;
         let from = gpu.device_buffer(WORDS)?;
         let to = gpu.device_buffer(WORDS)?;

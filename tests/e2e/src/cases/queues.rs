@@ -3,11 +3,9 @@
 use std::thread;
 use std::time::Duration;
 
-use gpulap_mock_driver::{Config, GROUP_NS, ITEM_NS};
-use gpulap_support::{Gpu, Queue};
+use gpulap_support::Queue;
 
 use super::prelude::*;
-use crate::outcome::Outcome;
 
 cases! {
     &["timestamp", "isolated"] => [
@@ -24,6 +22,16 @@ const TRANSFER: usize = 3;
 
 fn open_all() -> Result<Gpu> {
     open_with(Setup { needs: &[Need::Timeline], all_queues: true, ..Setup::default() })
+}
+
+fn on_all_queues(
+    test: &Test,
+    program: impl FnOnce(&Gpu, &Tally) -> Result<()>,
+) -> Result<Scenario> {
+    test.scenario(|| {
+        let gpu = open_all()?;
+        program(&gpu, &Tally::new(&gpu)?)
+    })
 }
 
 fn queue(gpu: &Gpu, index: usize) -> Queue<'_> {
@@ -53,13 +61,11 @@ fn run_together(gpu: &Gpu, buffers: [&gpulap_support::CommandBuffer; 2]) -> Resu
 }
 
 fn overlap_counts_once(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open_all()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = on_all_queues(test, |gpu, tally| {
         let (long, short) = (tally.kernel("long")?, tally.kernel("short")?);
         let long = gpu.queue().record(Usage::Once, |it| tally.add(it, &long, 5000))?;
         let short = gpu.queue().record(Usage::Once, |it| tally.add(it, &short, 3000))?;
-        run_together(&gpu, [&long, &short])
+        run_together(gpu, [&long, &short])
     })?;
     let outcome = scenario.on_mock(Config::default())?.record()?;
     outcome.expect_counts(&[("long", 1), ("short", 1)])?;
@@ -91,21 +97,18 @@ pub fn expect_relay(outcome: &Outcome) -> Result<()> {
 }
 
 fn wait_before_signal(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open_all()?;
-        relay(&gpu, &Tally::new(&gpu)?, GENERAL.map(|index| queue(&gpu, index)))
+    let scenario = on_all_queues(test, |gpu, tally| {
+        relay(gpu, tally, GENERAL.map(|index| queue(gpu, index)))
     })?;
     expect_relay(&scenario.on_mock(Config::default())?.record()?)
 }
 
 /// Both executions write the same queries, so neither time can be trusted.
 fn one_buffer_on_two_queues(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open_all()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = on_all_queues(test, |gpu, tally| {
         let kernel = tally.kernel("shared")?;
         let buffer = gpu.queue().record(Usage::Simultaneous, |it| tally.add(it, &kernel, 100))?;
-        run_together(&gpu, [&buffer; 2])
+        run_together(gpu, [&buffer; 2])
     })?;
     let outcome = scenario.on_mock(Config::default())?.record()?;
     outcome.expect_counted(&[("shared", 2)])?;
@@ -114,11 +117,9 @@ fn one_buffer_on_two_queues(test: &Test) -> Result<()> {
 }
 
 fn family_without_timestamps(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open_all()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = on_all_queues(test, |gpu, tally| {
         let kernel = tally.kernel("kernel")?;
-        queue(&gpu, UNTIMED).run(|it| tally.add(it.fill(&tally.total, 0), &kernel, 7))?;
+        queue(gpu, UNTIMED).run(|it| tally.add(it.fill(&tally.total, 0), &kernel, 7))?;
         tally.run(&kernel, 100)
     })?;
     let outcome = scenario.on_mock(Config::default())?.flags(&["--data", "all"]).record()?;
@@ -161,9 +162,7 @@ fn transfer_family_without_host_reset(test: &Test) -> Result<()> {
 
 /// A copy, a fill, a draw and a filtered kernel each stand between two timed dispatches.
 fn other_work_is_not_billed_to_a_kernel(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let (timed, filtered) = (tally.kernel("timed")?, tally.kernel("filtered")?);
         let (from, to) = (gpu.device_buffer(1 << 18)?, gpu.device_buffer(1 << 18)?);
         let drawing = tally.layout.drawing(&tally.code)?;
@@ -185,9 +184,7 @@ fn other_work_is_not_billed_to_a_kernel(test: &Test) -> Result<()> {
 /// The host sleeps for a thousand times as long as the kernels take.
 fn host_bound_run(test: &Test) -> Result<()> {
     const NAP: Duration = Duration::from_nanos(2000 * GROUP_NS);
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|_, tally| {
         let (before, after) = (tally.kernel("before_nap")?, tally.kernel("after_nap")?);
         tally.run(&before, 1)?;
         thread::sleep(NAP);

@@ -4,9 +4,6 @@
 use std::thread;
 use std::time::Duration;
 
-use gpulap_harness::is_about;
-use gpulap_mock_driver::{Config, GROUP_NS, ITEM_NS};
-
 use super::prelude::*;
 
 cases! {
@@ -63,9 +60,7 @@ fn labels_from_dawn(test: &Test) -> Result<()> {
 }
 
 fn rare_kernel_in_a_sample(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let (heavy, light) = (tally.kernel("heavy")?, tally.kernel("light")?);
         (0..5).try_for_each(|_| {
             gpu.queue().run(|commands| {
@@ -84,11 +79,8 @@ fn rare_kernel_in_a_sample(test: &Test) -> Result<()> {
     Ok(())
 }
 
-/// The host's own pause is still called that, since its wait has shown that the draws were over.
 fn small_warm_up_in_a_sample(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let kernel = tally.kernel("kernel")?;
         gpu.queue().run(|commands| {
             (0..20).for_each(|_| tally.add(commands, &kernel, 1));
@@ -108,9 +100,7 @@ fn small_warm_up_in_a_sample(test: &Test) -> Result<()> {
 /// Nothing but a timestamp tells of the draw's end, as the program pauses before it waits.
 fn a_pause_after_a_small_draw_is_idle(test: &Test) -> Result<()> {
     const POINTS: u32 = 1000;
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let (kernel, queue) = (tally.kernel("kernel")?, gpu.queue());
         let drawing =
             tally.layout.drawing(&Spirv::glsl("a.vert", "#version 450\nvoid main() {}", &[])?)?;
@@ -132,12 +122,11 @@ fn a_pause_after_a_small_draw_is_idle(test: &Test) -> Result<()> {
     Ok(())
 }
 
+/// The host's own pause is still called that, since its wait has shown that the draws were over.
 fn draws_are_not_idle(test: &Test) -> Result<()> {
     const POINTS: u32 = 50_000_000;
     const PAUSE: Duration = Duration::from_millis(20);
-    let mut scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let mut scenario = test.tallying(|gpu, tally| {
         let (kernel, queue) = (tally.kernel("kernel")?, gpu.queue());
         let drawing =
             tally.layout.drawing(&Spirv::glsl("a.vert", "#version 450\nvoid main() {}", &[])?)?;
@@ -170,9 +159,7 @@ fn counters_get_a_warning(test: &Test) -> Result<()> {
 }
 
 fn deep_labels_get_a_warning(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let kernel = tally.kernel("kernel")?;
         gpu.queue().run(|commands| {
             (0..33).for_each(|_| _ = commands.begin_label(c"level"));

@@ -4,9 +4,6 @@ use std::env;
 use std::process::Command;
 
 use super::prelude::*;
-use crate::case::Skip;
-use crate::outcome::Outcome;
-use crate::scenario::Scenario;
 
 cases! {
     &["timestamp"] => [one_recorder_round_mpirun, a_recorder_for_each_rank],
@@ -39,7 +36,7 @@ fn uneven_job(test: &Test) -> Result<Scenario> {
     })?;
     let version = Command::new("mpirun").arg("--version").output();
     if !version.is_ok_and(|it| String::from_utf8_lossy(&it.stdout).contains("Open MPI")) {
-        return Err(Skip { reason: "Open MPI is not installed".into(), fails_in_ci: true }.into());
+        return Err(missing("Open MPI is not installed"));
     }
     Ok(scenario.unvalidated())
 }

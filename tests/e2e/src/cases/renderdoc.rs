@@ -5,25 +5,19 @@ use std::process::Command;
 
 use super::prelude::*;
 use crate::captured::OUTPUT;
-use crate::case::Skip;
 
 cases! {
     &["timestamp"] => [only_the_wanted_submissions],
 }
 
 fn only_the_wanted_submissions(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|_, tally| {
         let kernel = tally.kernel("add")?;
         (1..=4).try_for_each(|groups| tally.run(&kernel, groups))?;
         tally.expect(10)
     })?;
-    if Command::new("renderdoccmd").arg("version").output().is_err() {
-        return Err(
-            Skip { reason: "renderdoccmd is not installed".into(), fails_in_ci: true }.into()
-        );
-    }
+    let version = Command::new("renderdoccmd").arg("version").output();
+    version.map_err(|_| missing("renderdoccmd is not installed"))?;
     let scenario = scenario.unvalidated();
     let capture = |flags: &str, status| {
         let flags = Vec::from_iter(["--tool", "renderdoc"].into_iter().chain(flags.split(' ')));

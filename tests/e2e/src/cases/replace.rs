@@ -3,8 +3,6 @@
 use std::fs;
 
 use super::prelude::*;
-use crate::outcome::Outcome;
-use crate::scenario::Scenario;
 
 cases! {
     BOTH_CLOCKS => [pipeline_keeps_its_name_and_specialization, inline_code, shader_object],

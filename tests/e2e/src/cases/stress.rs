@@ -7,8 +7,6 @@ use std::time::Duration;
 use std::{env, fs, process, thread};
 
 use gpulap_harness::Recording;
-use gpulap_mock_driver::Config;
-use gpulap_support::Gpu;
 use serde::Deserialize;
 
 use super::prelude::*;

@@ -2,11 +2,10 @@
 
 use std::fs;
 
-use gpulap_harness::Recording;
+use gpulap_harness::{PRODUCTS, Recording};
 
 use super::prelude::*;
-use crate::scenario::Scenario;
-use crate::{PRODUCTS, os, tally};
+use crate::{os, tally};
 
 cases! {
     &["shader"] => [environment_cleared_at_once, environment_cleared_later],
@@ -26,9 +25,7 @@ fn environment_cleared_at_once(test: &Test) -> Result<()> {
 }
 
 fn environment_cleared_later(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|_, tally| {
         os::clear_environment();
         tally.run(&tally.kernel("clé à molette")?, 3)?;
         tally.expect(3)

@@ -12,9 +12,8 @@ cases! {
 
 /// The outer label opens in one submission and closes in the next, around a secondary.
 fn labels(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let (tally, queue) = (Tally::new(&gpu)?, gpu.queue());
+    let scenario = test.tallying(|gpu, tally| {
+        let queue = gpu.queue();
         let kernel = tally.kernel("kernel")?;
         let layer = queue.record_secondary(Usage::Simultaneous, |commands| {
             tally.add(commands.begin_label(c"layer"), &kernel, 1);
@@ -39,9 +38,8 @@ fn labels(test: &Test) -> Result<()> {
 }
 
 fn transfers(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let (tally, staging) = (Tally::new(&gpu)?, gpu.device_buffer(1000)?);
+    let scenario = test.tallying(|gpu, tally| {
+        let staging = gpu.device_buffer(1000)?;
         let kernel = tally.kernel("kernel")?;
         gpu.queue().run(|commands| {
             commands.fill(&staging, 1).barrier().fill(&staging, 40).barrier();
@@ -61,9 +59,7 @@ fn transfers(test: &Test) -> Result<()> {
 }
 
 fn submissions(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let kernel = tally.kernel("kernel")?;
         tally.run(&kernel, 1)?;
         gpu.queue().run(|commands| _ = commands.barrier())?;
@@ -97,9 +93,7 @@ fn memory(test: &Test) -> Result<()> {
 
 /// One name covers two grids, two sets of constants and two pieces of code.
 fn split_sort_and_top(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let tally = Tally::new(&gpu)?;
+    let scenario = test.tallying(|gpu, tally| {
         let usual = tally.kernel("matmul")?;
         let code = Spirv::compute(&SOURCE.replace("Index == 0", "Index == 1"))?;
         let other = tally.layout.kernel(&code).name("matmul").build()?;
@@ -128,9 +122,8 @@ fn split_sort_and_top(test: &Test) -> Result<()> {
 
 /// A barrier counts for the next dispatch, whichever command buffers hold the two.
 fn barriers_between_command_buffers(test: &Test) -> Result<()> {
-    let scenario = test.scenario(|| {
-        let gpu = open()?;
-        let (tally, queue) = (Tally::new(&gpu)?, gpu.queue());
+    let scenario = test.tallying(|gpu, tally| {
+        let queue = gpu.queue();
         let kernel = tally.kernel("kernel")?;
         let secondary = queue.record_secondary(Usage::Once, |it| tally.add(it, &kernel, 1))?;
         let first = queue.record(Usage::Once, |commands| {
