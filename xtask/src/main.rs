@@ -114,24 +114,19 @@ fn test(lavapipe: Option<Lavapipe>, arguments: &[String]) -> Result<()> {
     let cache = Cache::open()?;
     let mut tests = cargo();
     tests.env("GPULAP_READERS_PYTHON", cache.readers()?);
-    match cache.rocm_6_headers() {
-        Ok(headers) => _ = tests.env(ROCM_6_HEADERS, headers),
-        Err(error) => eprintln!("warning: the tests on ROCm 6.3's headers cannot run: {error:#}"),
-    }
+    let mut provide = |variable, installed: Result<PathBuf>, otherwise: &str| match installed {
+        Ok(path) => _ = tests.env(variable, path),
+        Err(error) => eprintln!("warning: {otherwise}: {error:#}"),
+    };
+    provide(ROCM_6_HEADERS, cache.rocm_6_headers(), "the tests on ROCm 6.3's headers cannot run");
     for (version, variable) in gpulap_cuda_tests::RELEASES {
-        match cuda_headers::folder(&cache, version) {
-            Ok(headers) => _ = tests.env(variable, headers),
-            Err(error) => eprintln!("warning: the tests on CUDA {version} cannot run: {error:#}"),
-        }
+        let headers = cuda_headers::folder(&cache, version);
+        provide(variable, headers, &format!("the tests on CUDA {version} cannot run"));
     }
-    match cache.vulkan_registry() {
-        Ok(registry) => _ = tests.env("GPULAP_VULKAN_REGISTRY", registry),
-        Err(error) => eprintln!("warning: Vulkan's extensions cannot be checked: {error:#}"),
-    }
-    match Lavapipe::Current.manifests(&cache) {
-        Ok(manifests) => _ = tests.env("GPULAP_CURRENT_LAVAPIPE", manifests),
-        Err(error) => eprintln!("warning: the tests of newer Vulkan cannot run: {error:#}"),
-    }
+    let registry = cache.vulkan_registry();
+    provide("GPULAP_VULKAN_REGISTRY", registry, "Vulkan's extensions cannot be checked");
+    let manifests = Lavapipe::Current.manifests(&cache).map(PathBuf::from);
+    provide("GPULAP_CURRENT_LAVAPIPE", manifests, "the tests of newer Vulkan cannot run");
     if let Some(lavapipe) = lavapipe {
         tests.envs(lavapipe.variables(&cache)?);
     }

@@ -1,12 +1,13 @@
 //! Shows a page in the user's browser.
 
+use std::env;
 use std::path::{self, Path};
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use wait_timeout::ChildExt;
 
 use crate::{console, os};
 
@@ -58,13 +59,8 @@ fn command(entry: &str, url: &str) -> Option<Command> {
 fn start(browser: &mut Command) -> Result<()> {
     let mut child =
         browser.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-    let started = Instant::now();
-    while started.elapsed() < START_TIMEOUT {
-        if let Some(status) = child.try_wait()? {
-            ensure!(status.success(), "{status}");
-            break;
-        }
-        thread::sleep(START_TIMEOUT / 100);
+    if let Some(status) = child.wait_timeout(START_TIMEOUT)? {
+        ensure!(status.success(), "{status}");
     }
     Ok(())
 }

@@ -12,10 +12,9 @@ use std::time::Instant;
 
 use gpulap_report::export::{parquet, perfetto};
 use gpulap_report::{Format, Request, Screen, Summary, View, page};
-use gpulap_synthetic::{Producer, START_NS, dispatch, flagged, process};
+use gpulap_synthetic::{Producer, START_NS, dispatch, flagged, process, reshaped};
 use gpulap_trace::read::Recording;
 use gpulap_trace::record::ClockSource;
-use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
 
 const DISPATCHES: u64 = 10_000_000;
 const KERNELS: u32 = 15;
@@ -139,18 +138,9 @@ fn generate(folder: &Path, dispatches: u64, per_submit: u64) {
             let start_ns =
                 if after_barrier { now_ns + random.u64(1500..2500) } else { now_ns - 900 };
             now_ns = start_ns + 1000 + u64::from(shape) * 300 + random.u64(..1000);
-            let timed =
-                flagged(dispatch(0, start_ns, now_ns), |flags| flags.after_barrier = after_barrier);
-            let kernel = shape % KERNELS;
-            let groups = Some([32 + shape, 1, 1]);
-            let constants = &constants[shape as usize];
-            Command {
-                shape: ShapeRef::Dispatch(DispatchShape {
-                    constants,
-                    ..DispatchShape::new(kernel, groups)
-                }),
-                ..timed
-            }
+            let timed = dispatch(shape % KERNELS, start_ns, now_ns);
+            let timed = flagged(timed, |flags| flags.after_barrier = after_barrier);
+            reshaped(timed, Some([32 + shape, 1, 1]), &constants[shape as usize])
         };
         let commands: Vec<_> = (first..dispatches.min(first + per_submit)).map(command).collect();
         producer.run(0, submitted_ns, &commands);

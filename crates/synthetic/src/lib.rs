@@ -203,3 +203,28 @@ pub fn flagged(mut command: Command<'_>, change: impl FnOnce(&mut Flags)) -> Com
     change(&mut command.flags);
     command
 }
+
+/// A dispatch with another grid and these constants. Without a grid, it is indirect.
+pub fn reshaped<'a>(
+    dispatch: Command<'a>,
+    groups: Option<[u32; 3]>,
+    constants: &'a [u8],
+) -> Command<'a> {
+    let ShapeRef::Dispatch(DispatchShape { kernel, .. }) = dispatch.shape else {
+        panic!("only a dispatch has a grid")
+    };
+    let shape = DispatchShape { constants, ..DispatchShape::new(kernel, groups) };
+    Command { shape: shape.into(), ..dispatch }
+}
+
+/// Writes a complete stream in which `process` submits `commands` once, at its start.
+pub fn write_stream(
+    folder: &Path,
+    process: &Process,
+    kernels: &[impl AsRef<[u8]>],
+    commands: &[Command<'_>],
+) {
+    let mut producer = Producer::new(folder, process, kernels);
+    producer.run(0, 0, commands);
+    producer.close();
+}

@@ -32,7 +32,7 @@ impl Cuda {
 
     /// Compiles `NAME.cu` for this machine's GPU.
     pub fn compile(&self, name: &str) -> Result<PathBuf> {
-        self.nvcc(&format!("{name}.cu"), &["-arch=native", "-ldl"])
+        self.compile_with(name, &["-ldl"])
     }
 
     /// Like [`Self::compile`], for a program that also calls the driver API.

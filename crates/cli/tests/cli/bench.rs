@@ -20,7 +20,7 @@ fn recorded(dir: &TestDir, flags: &str) -> (Value, BTreeMap<String, Vec<u64>>) {
     let mut record = dir.command("record -q --force -o run.lap --");
     let arguments = format!("bench {STEP} {SHORT_RUN} --format json {flags}");
     let report = run(record.arg(env!("CARGO_BIN_EXE_gpulap")).args(arguments.split_whitespace()));
-    let rows = run(dir.command("report run.lap --view dispatches --format json")).json(0);
+    let rows = dir.gpulap("report run.lap --view dispatches --format json").json(0);
     let mut repeats = BTreeMap::<String, Vec<u64>>::new();
     for row in rows["executions"].as_array().unwrap() {
         let kernel = row["kernel"].as_str().unwrap().into();

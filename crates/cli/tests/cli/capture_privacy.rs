@@ -29,7 +29,7 @@ void main() {
 const POOL_PROGRAM: &str = "k.comp -DEDIT=0 --input 262144xu32=7 --input 2xu32";
 
 /// `gpulap capture FLAGS` of `gpulap run ARGUMENTS`.
-fn capture(dir: &TestDir, flags: &str, arguments: &str) -> Command {
+pub fn capture(dir: &TestDir, flags: &str, arguments: &str) -> Command {
     let mut command = dir.command(&format!("capture --kernel * {flags} --"));
     command.args([env!("CARGO_BIN_EXE_gpulap"), "run", "--checks=differs"]);
     command.args(arguments.split_whitespace());

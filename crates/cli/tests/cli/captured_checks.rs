@@ -37,9 +37,7 @@ void main() {
 
 /// Captures the one dispatch of `gpulap run ARGUMENTS` as `c.lapcap`.
 fn capture(dir: &TestDir, arguments: &str) -> Ran {
-    let mut command = dir.command("capture --force --kernel * -o c.lapcap --");
-    command.args([env!("CARGO_BIN_EXE_gpulap"), "run", "--checks=differs"]);
-    run(command.args(arguments.split_whitespace()))
+    run(super::capture_privacy::capture(dir, "--force -o c.lapcap", arguments))
 }
 
 /// A capture of `SINE` whose output holds the answer already, for all but `changed` elements.
@@ -82,9 +80,7 @@ fn a_capture_or_its_source_that_computes_nothing_is_not_called_exact() {
         layout(binding = 0) buffer Y { float y[]; };
         void main() {\n#ifdef WORK\n y[0] = 5;\n#endif\n }";
     let dir = dir.with("k.comp", source);
-    let mut compile = std::process::Command::new("glslangValidator");
-    compile.current_dir(&dir).args(["-V", "-g", "-DWORK", "k.comp", "-o", "k.spv"]);
-    assert!(compile.output().unwrap().status.success());
+    dir.tool("glslangValidator", "-V -g -DWORK k.comp -o k.spv");
     capture(&dir, "k.spv --input f32=5").assert_says(0, &["replays exactly"]);
     dir.run("c.lapcap --emit-source out.comp").assert_says(0, &["spirv-cross", "exactly"]);
 }
@@ -133,9 +129,7 @@ fn emitted_source_keeps_a_specialized_workgroup_size_and_compiles_with_wide_indi
         OpReturn
         OpFunctionEnd"#;
     let dir = TestDir::new().with("k.spvasm", assembly);
-    let mut assemble = std::process::Command::new("spirv-as");
-    assemble.current_dir(&dir).args(["--target-env", "vulkan1.3", "k.spvasm", "-o", "k.spv"]);
-    assert!(assemble.output().unwrap().status.success());
+    dir.tool("spirv-as", "--target-env vulkan1.3 k.spvasm -o k.spv");
     capture(&dir, "k.spv --input 4xu32=9").assert_says(0, &["replays exactly"]);
     dir.run("c.lapcap --emit-source out.comp").assert_says(0, &["spirv-cross", "exactly"]);
 }
@@ -227,11 +221,8 @@ fn with_other_inputs_variants_are_compared_with_the_baseline() {
 
     let mut capture = Capture::open(dir.path("c.lapcap")).unwrap();
     let memory = capture.manifest.bindings[0].memory;
-    fs::write(
-        dir.path("c.lapcap/edited.bin"),
-        vec![0x3e; capture.manifest.memory[memory].bytes as usize],
-    )
-    .unwrap();
+    let edited = vec![0x3e; capture.manifest.memory[memory].bytes as usize];
+    fs::write(dir.path("c.lapcap/edited.bin"), edited).unwrap();
     capture.manifest.memory[memory].before = "edited.bin".into();
     capture.save().unwrap();
     judged("");

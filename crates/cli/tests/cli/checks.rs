@@ -5,7 +5,6 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::run;
 use super::test_dir::{TestDir, each, number, wgsl};
 
 const PAIR: &str = "--groups 64 --input 4096xf32=random --input 4096xf32";
@@ -306,7 +305,7 @@ fn a_sweep_goes_on_after_each_point_that_crashes() {
 
 #[test]
 fn a_check_that_does_not_exist_is_refused_with_those_that_do() {
-    let ran = run(dir().command("bench relu.comp --checks differs,bounds"));
+    let ran = dir().gpulap("bench relu.comp --checks differs,bounds");
     ran.assert_says(2, &["\"bounds\" is no check", "out_of_bounds"]);
 }
 

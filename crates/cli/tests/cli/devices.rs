@@ -1,13 +1,12 @@
 //! `gpulap devices`.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{gpulap, run};
 
 #[test]
 fn json_matches_the_librarys_capabilities() {
-    let inventory: Value =
-        serde_json::from_str(&run(gpulap(".", "devices --format json")).stdout).unwrap();
+    let inventory = run(gpulap(".", "devices --format json")).json(0);
     let drivers = gpulap::drivers().into_iter();
     let known: Vec<_> = drivers.filter_map(|driver| driver.devices.ok()).flatten().collect();
     assert_eq!(inventory["devices"].as_array().map(Vec::len), Some(known.len()));
@@ -43,9 +42,8 @@ fn a_missing_driver_is_listed_with_a_remedy() {
     let mut devices = gpulap(".", "devices --format json");
     devices.env("VK_DRIVER_FILES", "/no/driver.json").env("VK_ICD_FILENAMES", "/no/driver.json");
     devices.env("CUDA_VISIBLE_DEVICES", "");
-    let ran = run(devices);
-    let inventory: Value = serde_json::from_str(&ran.stdout).unwrap();
-    assert_eq!((ran.status, inventory["devices"].as_array().map(Vec::len)), (0, Some(0)));
+    let inventory = run(devices).json(0);
+    assert_eq!(inventory["devices"], json!([]));
     assert_eq!(inventory["unavailable"][0]["api"], "vulkan");
     let remedy = inventory["unavailable"][0]["remedy"].as_str().unwrap();
     assert!(remedy.starts_with("Install") && remedy.contains("libEGL.so.1"), "{remedy}");

@@ -1,20 +1,19 @@
 //! `gpulap diff`.
 
 use gpulap_synthetic::{
-    Producer, START_NS, dispatch, kernel, process, rank, raw_dispatch, untimed,
+    Producer, START_NS, dispatch, kernel, process, rank, raw_dispatch, reshaped, untimed,
 };
 use gpulap_trace::record::{Clock, Device, Kernel, Process, Untimed};
-use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
 use serde_json::{Value, json};
-use tempfile::{TempDir, tempdir};
 
-use crate::{Ran, gpulap, run};
+use crate::Ran;
+use crate::test_dir::TestDir;
 
 /// A kernel's name, its short id, its number of dispatches, and the nanoseconds that each takes.
 type Work<'a> = (&'a str, u64, u64, u64);
 
 struct Runs {
-    folder: TempDir,
+    dir: TestDir,
     random: fastrand::Rng,
     /// A dispatch takes up to this many percent longer.
     jitter: u64,
@@ -25,13 +24,13 @@ struct Runs {
 
 impl Runs {
     fn new() -> Self {
-        let folder = tempdir().unwrap();
+        let dir = TestDir::new();
         let random = fastrand::Rng::with_seed(3);
-        Self { folder, random, jitter: 0, clock: Clock::Shader, device: None, process: process(1) }
+        Self { dir, random, jitter: 0, clock: Clock::Shader, device: None, process: process(1) }
     }
 
     fn record(&mut self, name: &str, work: &[Work<'_>]) -> &mut Self {
-        let mut producer = Producer::new(&self.folder.path().join(name), &self.process, &[""; 0]);
+        let mut producer = Producer::new(&self.dir.path(name), &self.process, &[""; 0]);
         self.device.iter().for_each(|device| producer.encoder.catalog(device));
         let mut now_ns = 0;
         for (index, &(name, id, count, ns)) in (0..).zip(work) {
@@ -48,7 +47,7 @@ impl Runs {
     }
 
     fn diff(&self, arguments: &str) -> Ran {
-        run(gpulap(&self.folder, &format!("diff {arguments}")))
+        self.dir.gpulap(&format!("diff {arguments}"))
     }
 }
 
@@ -241,12 +240,10 @@ fn a_run_that_did_less_work_does_not_pass() {
 fn a_kernel_that_lost_its_large_grids_is_not_called_faster() {
     let runs = Runs::new();
     for (name, grids) in [("old", &[1, 64, 64][..]), ("new", &[1])] {
-        let mut producer = Producer::new(&runs.folder.path().join(name), &process(1), &["a"]);
+        let mut producer = Producer::new(&runs.dir.path(name), &process(1), &["a"]);
         for (start_ns, size) in (0..).step_by(10_000).zip(grids.repeat(20)) {
-            let groups = Some([size, 1, 1]);
-            let shape = ShapeRef::Dispatch(DispatchShape::new(0, groups));
             let timed = dispatch(0, start_ns, start_ns + 100 * u64::from(size));
-            producer.run(0, start_ns, &[Command { shape, ..timed }]);
+            producer.run(0, start_ns, &[reshaped(timed, Some([size, 1, 1]), &[])]);
         }
         producer.close();
     }
@@ -258,7 +255,7 @@ fn a_kernel_that_lost_its_large_grids_is_not_called_faster() {
 fn added_dispatches_count_though_their_times_were_lost() {
     let mut runs = Runs::new();
     runs.record("old", &[("a", 1, 20, 1000)]);
-    let mut producer = Producer::new(&runs.folder.path().join("new"), &process(1), &["a"]);
+    let mut producer = Producer::new(&runs.dir.path("new"), &process(1), &["a"]);
     producer.run(0, 0, &Vec::from_iter((0..20).map(|n| dispatch(0, n * 1000, n * 1000 + 1000))));
     producer.run(0, 20_000, &[untimed(0, Untimed::NoRoom); 10]);
     producer.close();
@@ -310,7 +307,7 @@ fn the_gate_does_not_pass_a_run_that_was_cut_short() {
     let mut runs = Runs::new();
     runs.record("old", &[("a", 1, 40, 1000)]).record("new", &[("a", 1, 40, 1000)]);
     runs.diff("old new --fail-above 5").assert_says(0, &["Passed"]);
-    let stream = runs.folder.path().join("new/1.stream");
+    let stream = runs.dir.path("new/1.stream");
     std::fs::write(&stream, [std::fs::read(&stream).unwrap(), b"torn".into()].concat()).unwrap();
     runs.diff("old new --fail-above 5").assert_says(2, &["The new recording is incomplete"]);
     runs.diff("new old --fail-above 5").assert_says(2, &["The old recording is incomplete"]);

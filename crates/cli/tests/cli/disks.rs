@@ -1,10 +1,11 @@
 //! Disks that are full, read-only or `noexec`, and paths with spaces and accents.
 
-use std::env;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 use std::process::Command;
+
+use gpulap_harness::report_missing;
 
 use crate::test_dir::{TestDir, wgsl};
 use crate::{Ran, make_recording, names_in, record, run, under};
@@ -19,9 +20,7 @@ fn with_disk(dir: &TestDir, options: &str, then: &str, command: &Command) -> Opt
     let mut trial = Command::new(unshare[0]);
     trial.args(&unshare[1..]).arg(&mount).current_dir(dir);
     if !trial.output().is_ok_and(|it| it.status.success()) {
-        let reason = "this user cannot mount a tmpfs in a namespace";
-        assert!(env::var_os("CI").is_none_or(|ci| ci != "true"), "{reason}");
-        eprintln!("skipped: {reason}");
+        report_missing("this user cannot mount a tmpfs in a namespace");
         return None;
     }
     Some(run(under(&unshare, &format!("{mount}; {then}"), command)))
@@ -59,7 +58,7 @@ fn a_failed_write_keeps_the_old_file_and_leaves_no_partial_one() {
 fn the_program_is_still_killed_by_its_file_size_limit() {
     let script = "ulimit -c 0 && ulimit -f 0 && echo > file";
     let dir = TestDir::new();
-    run(record(&dir, "", script)).assert_says(153, &["ended by SIGXFSZ"]);
+    dir.record("", script).assert_says(153, &["ended by SIGXFSZ"]);
 }
 
 #[test]

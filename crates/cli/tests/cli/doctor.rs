@@ -4,6 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use super::test_dir::TestDir;
 use super::{gpulap, run};
 
 fn doctor() -> Command {
@@ -43,15 +44,12 @@ fn missing_compilers_are_no_failure() {
 #[test]
 fn a_layer_that_never_loads_is_detected() {
     // Only the processes that `record` starts lose the variable, as under `sudo`.
-    let folder = tempfile::tempdir().unwrap();
     let source = r#"#include <stdlib.h>
         __attribute__((constructor)) static void drop(void) { unsetenv("VK_INSTANCE_LAYERS"); }"#;
-    std::fs::write(folder.path().join("drop.c"), source).unwrap();
-    let mut compiler = Command::new("cc");
-    compiler.args(["-shared", "-fPIC", "drop.c", "-o", "drop.so"]).current_dir(&folder);
-    assert!(compiler.status().unwrap().success());
+    let dir = TestDir::new().with("drop.c", source);
+    dir.tool("cc", "-shared -fPIC drop.c -o drop.so");
 
-    let findings = run(doctor().env("LD_PRELOAD", folder.path().join("drop.so"))).json(1);
+    let findings = run(doctor().env("LD_PRELOAD", dir.path("drop.so"))).json(1);
     assert_finds(&findings, "vulkan://0", "ok", "null");
     assert_finds(&findings, "vulkan://0 record", "failed", "VK_LOADER_DEBUG");
 }

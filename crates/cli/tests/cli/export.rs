@@ -1,20 +1,19 @@
 //! `gpulap export`, as Perfetto's own reader and DuckDB see its files.
 
 use std::fs;
-use std::path::Path;
 
-use gpulap_synthetic::{Producer, START_NS, dispatch, process, untimed};
+use gpulap_synthetic::{Producer, START_NS, dispatch, process, reshaped, untimed};
 use gpulap_trace::record::{Memory, MemoryAction, Operation, Process, Untimed};
-use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
+use gpulap_trace::write::{Command, ShapeRef};
 use serde_json::{Value, json};
-use tempfile::{TempDir, tempdir};
 
+use crate::names_in;
 use crate::readers::Readers;
-use crate::{gpulap, make_recording, names_in, run};
+use crate::test_dir::TestDir;
 
 /// `job.lap`: two ranks with the same pid, whose work overlaps in every way on two queues.
-fn overlapping_job() -> TempDir {
-    let folder = tempdir().unwrap();
+fn overlapping_job() -> TestDir {
+    let dir = TestDir::new();
     let long = "T<".repeat(9000);
     let names: [&[u8]; 4] = [b"saxpy", b"</script> \"=\n\xff", long.as_bytes(), "行列".as_bytes()];
     let mut random = fastrand::Rng::with_seed(7);
@@ -22,7 +21,7 @@ fn overlapping_job() -> TempDir {
         let rank = Some(rank);
         let command = vec![b"/opt/train".into()];
         let process = Process { rank, command, host: host.into(), ..process(41) };
-        let mut producer = Producer::new(&folder.path().join("job.lap"), &process, &names);
+        let mut producer = Producer::new(&dir.path("job.lap"), &process, &names);
         for submission in 0..20 {
             let at_ns = submission * 10_000;
             // The times are coarse, so that many start or end together and some take no time.
@@ -39,19 +38,19 @@ fn overlapping_job() -> TempDir {
         let path = producer.close();
         fs::rename(&path, path.with_file_name(format!("{host}.stream"))).unwrap();
     }
-    folder
+    dir
 }
 
 #[track_caller]
-fn export(folder: impl AsRef<Path>, arguments: &str) -> String {
-    let ran = run(gpulap(folder, &format!("export {arguments}")));
+fn export(dir: &TestDir, arguments: &str) -> String {
+    let ran = dir.gpulap(&format!("export {arguments}"));
     assert!(ran.status == 0 && ran.stdout.is_empty(), "{ran:?}");
     ran.stderr
 }
 
 /// Runs `gpulap report`, and returns the given fields of each row.
-fn reported(folder: &TempDir, arguments: &str, rows: &str, fields: &[&str]) -> Value {
-    let report = run(gpulap(folder, &format!("report {arguments} --format json"))).json(0);
+fn reported(dir: &TestDir, arguments: &str, rows: &str, fields: &[&str]) -> Value {
+    let report = dir.gpulap(&format!("report {arguments} --format json")).json(0);
     let pick = |row: &Value| fields.iter().map(|&it| row.get(it).expect(it).clone()).collect();
     report[rows].as_array().unwrap().iter().map::<Value, _>(pick).collect()
 }
@@ -71,10 +70,10 @@ fn assert_same_rows(read: &Value, reported: &Value) {
 #[test]
 fn perfetto_reads_what_report_says_though_dispatches_overlap() {
     let Some(readers) = Readers::find() else { return };
-    let folder = overlapping_job();
-    export(&folder, "job.lap --to perfetto");
+    let dir = overlapping_job();
+    export(&dir, "job.lap --to perfetto");
     let [kernels, dispatches, processes, flows, nested] = readers.perfetto(
-        &folder.path().join("job.pftrace"),
+        &dir.path("job.pftrace"),
         [
             "select name, count(*), sum(category = 'untimed'), sum(dur) from slice
              where category in ('dispatch', 'untimed') group by name",
@@ -94,9 +93,9 @@ fn perfetto_reads_what_report_says_though_dispatches_overlap() {
         ],
     );
     let fields = ["name", "count", "untimed", "total_ns"];
-    assert_same_rows(&kernels, &reported(&folder, "job.lap", "kernels", &fields));
+    assert_same_rows(&kernels, &reported(&dir, "job.lap", "kernels", &fields));
     let fields = ["id", "submission", "start_ns", "duration_ns"];
-    let executions = reported(&folder, "job.lap --view dispatches", "executions", &fields);
+    let executions = reported(&dir, "job.lap --view dispatches", "executions", &fields);
     assert_same_rows(&dispatches, &executions);
     let names = ["train (rank 0, pid 41 on north)", "train (rank 1, pid 41 on south)"];
     assert_eq!(processes, json!([[names[0], 2000], [names[1], 2000]]));
@@ -106,8 +105,8 @@ fn perfetto_reads_what_report_says_though_dispatches_overlap() {
 #[test]
 fn perfetto_gets_labels_transfers_memory_and_warnings() {
     let Some(readers) = Readers::find() else { return };
-    let folder = tempdir().unwrap();
-    let mut producer = Producer::new(&folder.path().join("a.lap"), &process(1), &["blur"]);
+    let dir = TestDir::new();
+    let mut producer = Producer::new(&dir.path("a.lap"), &process(1), &["blur"]);
     let changes = [(1, 1, 4096), (2, 2, 100), (3, 1, 0)];
     for (at_ns, allocation, bytes) in changes {
         let action = if bytes > 0 { MemoryAction::Allocate } else { MemoryAction::Free }.into();
@@ -128,9 +127,9 @@ fn perfetto_gets_labels_transfers_memory_and_warnings() {
     producer.run(0, 1000, &[Command { shape, ..dispatch(0, 1100, 1200) }]);
     producer.abandon();
 
-    assert!(export(&folder, "a.lap -o a.pftrace").contains("incomplete"));
+    assert!(export(&dir, "a.lap -o a.pftrace").contains("incomplete"));
     let [slices, grids, memory, warnings] = readers.perfetto(
-        &folder.path().join("a.pftrace"),
+        &dir.path("a.pftrace"),
         [
             "select t.name, s.name, ts, dur, extract_arg(s.arg_set_id, 'debug.bytes')
              from slice s join track t on t.id = track_id where category != 'warning' order by 1, 3",
@@ -161,34 +160,31 @@ fn perfetto_gets_labels_transfers_memory_and_warnings() {
 fn perfetto_keeps_names_when_constants_never_repeat() {
     const DISPATCHES: u64 = 4200;
     let Some(readers) = Readers::find() else { return };
-    let folder = tempdir().unwrap();
-    let mut producer = Producer::new(&folder.path().join("a.lap"), &process(1), &["step"]);
+    let dir = TestDir::new();
+    let mut producer = Producer::new(&dir.path("a.lap"), &process(1), &["step"]);
     // Together, the constants are more text than the exporter interns.
     for step in 0..DISPATCHES {
         let constants = &step.to_be_bytes().repeat(512);
-        let groups = None;
-        let shape =
-            ShapeRef::Dispatch(DispatchShape { constants, ..DispatchShape::new(0, groups) });
-        producer.run(0, step, &[Command { shape, ..dispatch(0, step * 10, step * 10 + 5) }]);
+        producer.run(0, step, &[reshaped(dispatch(0, step * 10, step * 10 + 5), None, constants)]);
     }
     producer.close();
-    export(&folder, "a.lap --to perfetto");
+    export(&dir, "a.lap --to perfetto");
     let query = "select name, count(*) from slice
         where extract_arg(arg_set_id, 'debug.push_constants') glob printf('%016x*', ts / 10) group by 1";
-    let [steps] = readers.perfetto(&folder.path().join("a.pftrace"), [query]);
+    let [steps] = readers.perfetto(&dir.path("a.pftrace"), [query]);
     assert_eq!(steps, json!([["step", DISPATCHES]]));
 }
 
 #[test]
 fn duckdb_reads_what_report_says() {
     let Some(readers) = Readers::find() else { return };
-    let folder = overlapping_job();
-    export(&folder, "job.lap --to parquet");
+    let dir = overlapping_job();
+    export(&dir, "job.lap --to parquet");
     let fields = "host, pid, device, queue, kernel, id, start_ns, duration_ns, groups_x, groups_y, \
         groups_z, indirect, workgroup_x, workgroup_y, workgroup_z, push_constants, timing, \
         untimed_reason, repeats, sampled, after_barrier, invocations, submission, submitted_ns, label";
     let [dispatches, kernels, places, types, complete] = readers.duckdb(
-        folder.path(),
+        dir.as_ref(),
         [
             &format!("select {fields} from 'job.parquet'"),
             "select kernel, count(*), sum(duration_ns), floor(median(duration_ns))::bigint
@@ -201,10 +197,10 @@ fn duckdb_reads_what_report_says() {
         ],
     );
     let fields: Vec<_> = fields.split(", ").collect();
-    let executions = reported(&folder, "job.lap --view dispatches", "executions", &fields);
+    let executions = reported(&dir, "job.lap --view dispatches", "executions", &fields);
     assert_same_rows(&dispatches, &executions);
     let fields = ["name", "count", "total_ns", "median_ns"];
-    assert_same_rows(&kernels, &reported(&folder, "job.lap", "kernels", &fields));
+    assert_same_rows(&kernels, &reported(&dir, "job.lap", "kernels", &fields));
     let start_us = process(1).opened_unix_ns / 1000;
     let place = |host, rank| json!(["job.lap", host, rank, "Made-up GPU", start_us]);
     assert_eq!(places, json!([place("north", 0), place("south", 1)]));
@@ -215,26 +211,23 @@ fn duckdb_reads_what_report_says() {
 #[test]
 fn the_manuals_query_covers_long_cut_and_empty_recordings() {
     let Some(readers) = Readers::find() else { return };
-    let folder = tempdir().unwrap();
     // This is more dispatches than one Parquet row group holds.
-    make_recording(&folder, 140_000);
-    Producer::bare(&folder.path().join("empty.lap"), &process(2)).close();
-    export(&folder, "made.lap -o whole.parquet");
-    export(&folder, "made.lap -o cut.parquet --from 1us --until 2us");
-    export(&folder, "empty.lap -o empty.parquet");
+    let dir = TestDir::with_recording(140_000);
+    Producer::bare(&dir.path("empty.lap"), &process(2)).close();
+    export(&dir, "made.lap -o whole.parquet");
+    export(&dir, "made.lap -o cut.parquet --from 1us --until 2us");
+    export(&dir, "empty.lap -o empty.parquet");
     let manual = include_str!("../../../../docs/export.md");
     let query = manual.split("```sql\n").find(|block| block.contains("*.parquet")).unwrap();
-    let [rows] = readers.duckdb(folder.path(), [query.split("```").next().unwrap()]);
+    let [rows] = readers.duckdb(dir.as_ref(), [query.split("```").next().unwrap()]);
     assert_eq!(rows, json!([["saxpy", "made.lap", 140_100, 8.0, 1.1208]]));
 }
 
 #[test]
 fn a_file_is_replaced_only_on_request() {
-    let folder = tempdir().unwrap();
-    make_recording(&folder, 3);
-    fs::write(folder.path().join("made.parquet"), "mine").unwrap();
+    let dir = TestDir::with_recording(3).with("made.parquet", "mine");
     let refusal = |flags, words| {
-        run(gpulap(&folder, &format!("export made.lap {flags}"))).assert_refusal(2, words);
+        dir.gpulap(&format!("export made.lap {flags}")).assert_refusal(2, words);
     };
     refusal("-o made.parquet", "pass --force");
     refusal("-o made.txt", "which format?");
@@ -242,10 +235,10 @@ fn a_file_is_replaced_only_on_request() {
     refusal("--to parquet -o made.lap/1.stream --force", "is part of the recording");
     refusal("-o missing/a.pftrace", "cannot write to missing");
     refusal("missing.lap -o made.parquet --force", "cannot read the recording");
-    assert!(export(&folder, "made.lap --to parquet").contains("wrote made-2.parquet"));
-    assert_eq!(fs::read(folder.path().join("made.parquet")).unwrap(), b"mine");
+    assert!(export(&dir, "made.lap --to parquet").contains("wrote made-2.parquet"));
+    assert_eq!(dir.read("made.parquet"), b"mine");
 
-    export(&folder, "made.lap -o made.parquet --force");
-    assert!(fs::read(folder.path().join("made.parquet")).unwrap().starts_with(b"PAR1"));
-    assert_eq!(names_in(&folder), ["made-2.parquet", "made.lap", "made.parquet"]);
+    export(&dir, "made.lap -o made.parquet --force");
+    assert!(dir.read("made.parquet").starts_with(b"PAR1"));
+    assert_eq!(names_in(&dir), ["made-2.parquet", "made.lap", "made.parquet"]);
 }

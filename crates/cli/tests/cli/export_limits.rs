@@ -1,21 +1,12 @@
 //! Each stated limit of an export, at its value and one beyond, with 1 GB of memory.
 
-use gpulap_synthetic::{Producer, START_NS, dispatch, kernel, process};
+use gpulap_synthetic::{Producer, START_NS, dispatch, kernel, process, reshaped};
 use gpulap_trace::record::{Device, Kernel, Memory, Process, Queue, Specialization};
-use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
+use gpulap_trace::write::Command;
 use serde_json::Value;
 
-use crate::limits::capped;
+use crate::limits::{capped, recorded};
 use crate::test_dir::TestDir;
-
-/// Creates a test folder whose `r.lap` has the kernel `saxpy`, and what `fill` adds.
-fn recorded(fill: impl FnOnce(&mut Producer)) -> TestDir {
-    let dir = TestDir::new();
-    let mut producer = Producer::new(&dir.path("r.lap"), &process(1), &["saxpy"]);
-    fill(&mut producer);
-    producer.close();
-    dir
-}
 
 /// The data that the recording's page carries.
 fn page(dir: &TestDir) -> Value {
@@ -75,13 +66,7 @@ fn kernels_and_their_charts_are_limited() {
 #[test]
 fn a_kernels_shapes_are_limited() {
     assert_limit(40, |count| {
-        let shaped = |number| {
-            let groups = Some([number + 1, 1, 1]);
-            let constants = &[];
-            let shape =
-                ShapeRef::Dispatch(DispatchShape { constants, ..DispatchShape::new(0, groups) });
-            Command { shape, ..nth_dispatch(0, number) }
-        };
+        let shaped = |number| reshaped(nth_dispatch(0, number), Some([number + 1, 1, 1]), &[]);
         let page = page(&recorded(|it| it.run(0, 0, &Vec::from_iter((0..count).map(shaped)))));
         let detail = &page["kernels"][0]["detail"];
         (items(&detail["shapes"]).len(), detail["more_shapes"] == 1)

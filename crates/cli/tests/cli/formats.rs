@@ -156,7 +156,7 @@ fn a_later_major_version_is_refused_by_name() {
     let mut stream = fs::read(fixture("later-minor.stream")).unwrap();
     stream[8] = 200;
     let dir = copy_of("run.lap").with("run.lap/new.stream", stream);
-    run(dir.command("report run.lap")).assert_refusal(2, "new.stream has format version 200");
+    dir.gpulap("report run.lap").assert_refusal(2, "new.stream has format version 200");
 }
 
 #[test]

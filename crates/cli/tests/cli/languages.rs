@@ -2,7 +2,6 @@
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::{env, fs};
 
 use super::test_dir::{TestDir, entry_point, wgsl};
@@ -126,7 +125,7 @@ fn a_failed_compiler_is_explained_in_a_few_lines_and_another_is_tried() {
 
     // A child copies it, since a file that another test's fork has open for writing cannot be run.
     fs::set_permissions(dir.path("bin/dxc"), fs::Permissions::from_mode(0o755)).unwrap();
-    assert_eq!(run(Command::new("cp").args(["bin/dxc", "dxc"]).current_dir(&dir)).status, 0);
+    dir.tool("cp", "bin/dxc dxc");
     let mut command = dir.command(&format!("run k.hlsl {PAIR} -D FACTOR=3"));
     command.env("PATH", dir.as_ref());
     run(&mut command).assert_refusal(2, "dxc has crashed (signal: 11");
@@ -157,8 +156,7 @@ fn a_header_is_found_beside_the_kernel_or_through_a_flag() {
 fn spirv_needs_no_compiler_and_takes_constants_by_id_or_name() {
     let constant = "\nlayout(constant_id = 4) const uint FACTOR = 2;\n";
     let dir = TestDir::new().with("k.comp", GLSL.replacen('\n', constant, 1));
-    let mut glslang = Command::new("glslangValidator");
-    assert_eq!(run(glslang.args(["-V", "k.comp", "-o", "k.spv"]).current_dir(&dir)).status, 0);
+    dir.tool("glslangValidator", "-V k.comp -o k.spv");
     for (flag, values) in [("", "2,4"), ("--spec 4=3", "3,6"), ("--spec FACTOR=5", "5,10")] {
         let ran = run(dir.command(&format!("run k.spv {PAIR} {flag}")).env("PATH", ""));
         ran.assert_prints(&format!("0=2xu32={values}"));

@@ -4,7 +4,6 @@ use std::sync::{Arc, mpsc};
 
 use gpulap_launch::{Caller, CaptureOptions, RecordOptions, capture, record};
 
-use crate::run;
 use crate::test_dir::TestDir;
 
 #[test]
@@ -19,7 +18,7 @@ fn another_executable_records_and_captures_with_gpulap_as_its_helper() {
     let output = Some(dir.path("run.lap"));
     let options = RecordOptions { command: command.clone(), output, ..RecordOptions::default() };
     assert_eq!(record(&caller, &options, |_, _| ()).unwrap().status, 0);
-    run(dir.command("report run.lap")).assert_says(0, &["145 dispatches"]);
+    dir.gpulap("report run.lap").assert_says(0, &["145 dispatches"]);
 
     let options = CaptureOptions {
         command,

@@ -15,6 +15,15 @@ pub fn capped(dir: &TestDir, arguments: &str) -> Ran {
     run(under(&["sh", "-c"], "ulimit -d 1000000", &dir.command(arguments)))
 }
 
+/// Creates a test folder whose `r.lap` has the kernel `saxpy`, and what `fill` adds.
+pub fn recorded(fill: impl FnOnce(&mut Producer)) -> TestDir {
+    let dir = TestDir::new();
+    let mut producer = Producer::new(&dir.path("r.lap"), &process(1), &["saxpy"]);
+    fill(&mut producer);
+    producer.close();
+    dir
+}
+
 /// Creates a sparse file, which takes no room on the disk.
 fn make_sparse_file(dir: &TestDir, name: &str, bytes: u64) {
     File::create(dir.path(name)).unwrap().set_len(bytes).unwrap();
@@ -54,40 +63,38 @@ fn a_flag_or_a_kernel_beyond_its_limit_is_refused() {
 
 #[test]
 fn a_small_recording_whose_records_multiply_is_read() {
-    let dir = TestDir::new();
-    let mut producer = Producer::new(&dir.path("r.lap"), &process(1), &["saxpy"]);
-    for index in 1..6000 {
-        let values = vec![Statistic { name: format!("metric{index}"), value: 1.0 }];
-        producer.encoder.catalog(&Counters { id: 7, values });
-        producer.encoder.catalog(&Kernel { id: 7, ..kernel(index, "idle") });
-    }
-    producer.run(0, 0, &[dispatch(0, 10, 20)]);
-    producer.close();
+    let dir = recorded(|producer| {
+        for index in 1..6000 {
+            let values = vec![Statistic { name: format!("metric{index}"), value: 1.0 }];
+            producer.encoder.catalog(&Counters { id: 7, values });
+            producer.encoder.catalog(&Kernel { id: 7, ..kernel(index, "idle") });
+        }
+        producer.run(0, 0, &[dispatch(0, 10, 20)]);
+    });
     capped(&dir, "report r.lap").assert_says(0, &["saxpy"]);
 }
 
 #[test]
 fn names_that_share_one_large_kernel_do_not_each_copy_it() {
     const MANY: u32 = 6000;
-    let dir = TestDir::new();
-    let mut producer = Producer::new(&dir.path("r.lap"), &process(1), &["saxpy"]);
-    let figure = |number| Statistic { name: format!("metric{number}"), value: 1.0 };
-    let figures: Vec<_> = (0..MANY).map(figure).collect();
-    let constant = |id| Specialization { id, value: vec![1; if id % 2 == 0 { 4 } else { 40 }] };
-    producer.encoder.catalog(&Counters { id: 7, values: figures.clone() });
-    producer.encoder.catalog(&Kernel {
-        id: 7,
-        statistics: figures,
-        specialization: (0..MANY).map(constant).collect(),
-        fallback: "why ".repeat(100_000),
-        ..kernel(1, "first")
+    let dir = recorded(|producer| {
+        let figure = |number| Statistic { name: format!("metric{number}"), value: 1.0 };
+        let figures: Vec<_> = (0..MANY).map(figure).collect();
+        let constant = |id| Specialization { id, value: vec![1; if id % 2 == 0 { 4 } else { 40 }] };
+        producer.encoder.catalog(&Counters { id: 7, values: figures.clone() });
+        producer.encoder.catalog(&Kernel {
+            id: 7,
+            statistics: figures,
+            specialization: (0..MANY).map(constant).collect(),
+            fallback: "why ".repeat(100_000),
+            ..kernel(1, "first")
+        });
+        for at_ns in (0..MANY.into()).map(|number: u64| number * 10) {
+            let name = format!("name{at_ns}").into();
+            producer.encoder.catalog(&Rename { kernel: 1, name, at_ns: START_NS + at_ns });
+            producer.run(0, at_ns, &[dispatch(1, at_ns, at_ns + 8)]);
+        }
     });
-    for at_ns in (0..MANY.into()).map(|number: u64| number * 10) {
-        let name = format!("name{at_ns}").into();
-        producer.encoder.catalog(&Rename { kernel: 1, name, at_ns: START_NS + at_ns });
-        producer.run(0, at_ns, &[dispatch(1, at_ns, at_ns + 8)]);
-    }
-    producer.close();
     for (arguments, words) in [
         ("report r.lap", "name59990"),
         ("report r.lap --view dispatches", "name59990"),
@@ -101,17 +108,15 @@ fn names_that_share_one_large_kernel_do_not_each_copy_it() {
 #[test]
 fn label_paths_beyond_the_limit_get_a_warning() {
     for paths in [50_000, 50_001] {
-        let dir = TestDir::new();
-        let mut producer = Producer::new(&dir.path("r.lap"), &process(1), &["saxpy"]);
-        let submission = producer.submit(0, 0, &[0]);
-        let mut batch = producer.encoder.submission(submission);
-        for number in 0..paths {
-            batch.open_label(number.to_string().as_bytes());
-            batch.command(&dispatch(0, number * 10, number * 10 + 8));
-            batch.close_label();
-        }
-        drop(batch);
-        producer.close();
+        let dir = recorded(|producer| {
+            let submission = producer.submit(0, 0, &[0]);
+            let mut batch = producer.encoder.submission(submission);
+            for number in 0..paths {
+                batch.open_label(number.to_string().as_bytes());
+                batch.command(&dispatch(0, number * 10, number * 10 + 8));
+                batch.close_label();
+            }
+        });
         let ran = capped(&dir, "report r.lap --view dispatches --top 1");
         let is_warned = ran.stdout.contains("too many different labels");
         assert_eq!((ran.status, is_warned), (0, paths > 50_000), "{ran:?}");

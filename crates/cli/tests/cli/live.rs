@@ -9,21 +9,20 @@ use nix::pty::{Winsize, openpty};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
-use tempfile::{TempDir, tempdir};
 
-use crate::{FAKE_PROBE, make_recording, record};
+use crate::test_dir::TestDir;
+use crate::{FAKE_PROBE, record};
 
 const ONLY_THE_TOP_SCROLLS: &str = "\x1b[1;14r";
 const ALL_SCROLLS: &str = "\x1b[r";
 
 /// A server that runs three dispatches and writes half a line. It ends when its input is closed.
-fn server() -> (TempDir, Command) {
-    let folder = tempdir().unwrap();
-    make_recording(&folder, 3);
+fn server() -> (TestDir, Command) {
+    let dir = TestDir::with_recording(3);
     let script = format!("{FAKE_PROBE}; printf half; timeout --foreground 60 cat; echo ' a line'");
-    let mut command = record(&folder, "--live", &script);
+    let mut command = record(&dir, "--live", &script);
     command.stdin(Stdio::piped());
-    (folder, command)
+    (dir, command)
 }
 
 /// Reads up to and including `words`.
@@ -46,7 +45,7 @@ fn end(mut gpulap: Child) {
 
 #[test]
 fn a_log_gets_a_plain_table_while_the_program_runs() {
-    let (_folder, mut command) = server();
+    let (_dir, mut command) = server();
     let mut gpulap = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
     let mut log = gpulap.stderr.take().unwrap();
     let table = read_until(&mut log, "saxpy") + &read_until(&mut log, "\n");
@@ -61,7 +60,7 @@ fn a_log_gets_a_plain_table_while_the_program_runs() {
 fn the_terminals_last_lines_are_reserved_and_are_released_at_ctrl_z_and_at_exit() {
     let size = Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
     let terminal = openpty(&size, None).unwrap();
-    let (_folder, mut command) = server();
+    let (_dir, mut command) = server();
     command.stdout(terminal.slave.try_clone().unwrap()).stderr(terminal.slave);
     // The system does not suspend a group whose parent is outside its session.
     let gpulap = command.env("TERM", "xterm").process_group(0).spawn().unwrap();

@@ -37,7 +37,7 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Output};
 
-use gpulap_synthetic::{Producer, dispatch, process};
+use gpulap_synthetic::{dispatch, process, write_stream};
 
 /// `gpulap` with these space-separated arguments, in `folder`.
 fn gpulap(folder: impl AsRef<Path>, arguments: &str) -> Command {
@@ -65,9 +65,12 @@ fn under(shell: &[&str], preparation: &str, command: &Command) -> Command {
 
 /// Writes a recording of `dispatches` executions of `saxpy` into `made.lap`.
 fn make_recording(folder: impl AsRef<Path>, dispatches: u64) {
-    let mut producer = Producer::new(&folder.as_ref().join("made.lap"), &process(1), &["saxpy"]);
-    producer.run(0, 0, &Vec::from_iter((0..dispatches).map(|n| dispatch(0, n * 10, n * 10 + 8))));
-    producer.close();
+    write_stream(
+        &folder.as_ref().join("made.lap"),
+        &process(1),
+        &["saxpy"],
+        &Vec::from_iter((0..dispatches).map(|n| dispatch(0, n * 10, n * 10 + 8))),
+    );
 }
 
 /// A shell command that stands in for the probe: it copies `made.lap` into the recording.

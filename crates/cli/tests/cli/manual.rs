@@ -8,15 +8,15 @@ use super::{names_in, run};
 #[test]
 fn each_command_gets_a_page_with_its_flags_and_examples() {
     let dir = TestDir::new();
-    run(dir.command("man -o man/man1")).assert_says(0, &["pages into man/man1"]);
+    dir.gpulap("man -o man/man1").assert_says(0, &["pages into man/man1"]);
     let pages = names_in(dir.path("man/man1"));
     assert!(["gpulap.1", "gpulap-doctor.1"].iter().all(|it| pages.contains(&it.to_string())));
     let page = String::from_utf8(dir.read("man/man1/gpulap-record.1")).unwrap();
     let example = ".SH EXAMPLES\n.nf\ngpulap record \\-\\- llama\\-bench";
     assert!(page.contains(r"\-\-timing") && page.contains(example), "{page}");
 
-    run(dir.command("man -o man/man1")).assert_refusal(2, "--force");
-    assert_eq!(run(dir.command("man -o man/man1 --force")).status, 0);
+    dir.gpulap("man -o man/man1").assert_refusal(2, "--force");
+    assert_eq!(dir.gpulap("man -o man/man1 --force").status, 0);
 }
 
 #[test]

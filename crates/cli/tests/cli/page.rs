@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-use gpulap_synthetic::{Producer, START_NS, dispatch, process, pytorch_names};
+use gpulap_synthetic::{Producer, START_NS, dispatch, process, pytorch_names, reshaped};
 use gpulap_trace::record::{Direction, Memory, MemoryAction, Process};
 use gpulap_trace::write::{self, DispatchShape, ShapeRef, Submission};
 
@@ -45,13 +45,10 @@ fn model(folder: &Path) {
         let at = step * 100_000;
         let (groups, columns, ns) = [(32, 1024, 30_000), (64, 4096, 50_000)][step as usize % 2];
         let constants = [7_u32, columns].map(u32::to_le_bytes);
-        let matmul = ShapeRef::Dispatch(DispatchShape {
-            constants: constants.as_flattened(),
-            ..DispatchShape::new(1, Some([groups, 1, 1]))
-        });
+        let matmul = dispatch(1, at + 4000, at + 4000 + ns);
         let copy = ShapeRef::Copy { direction: Direction::DeviceToHost, bytes: 4096 };
         let commands = [
-            write::Command { shape: matmul, ..dispatch(1, at + 4000, at + 4000 + ns) },
+            reshaped(matmul, Some([groups, 1, 1]), constants.as_flattened()),
             dispatch(2, at + 54_000, at + 62_000),
             dispatch(0, at + 62_000, at + 64_000),
             write::Command { shape: copy, ..dispatch(0, at + 64_000, at + 66_000) },
@@ -120,7 +117,7 @@ fn a_recordings_page_works_in_a_browser() {
     for arguments in
         whole.into_iter().chain(["model.lap --from 5ms --until 6ms -o part.html".into()])
     {
-        run(dir.command(&format!("export {arguments}"))).assert_says(0, &["wrote"]);
+        dir.gpulap(&format!("export {arguments}")).assert_says(0, &["wrote"]);
     }
     browse(&dir, "recording");
 }
@@ -137,7 +134,7 @@ fn a_diffs_page_works_in_a_browser() {
         }
         producer.close();
     }
-    run(dir.command("diff old.lap new.lap --html diff.html")).assert_says(0, &["slower", "wrote"]);
+    dir.gpulap("diff old.lap new.lap --html diff.html").assert_says(0, &["slower", "wrote"]);
     browse(&dir, "diff");
 }
 
@@ -164,9 +161,7 @@ fn open_hands_the_page_to_the_browser_as_an_address() {
     let opened = String::from_utf8(dir.read("opened")).unwrap();
     assert!(opened.starts_with("file:///") && opened.ends_with("/a%20%231.html"), "{opened}");
 
-    let mut export = dir.command("export made.lap --open");
-    export.env("BROWSER", "false");
-    run(export).assert_says(0, &["wrote made.html", "cannot open"]);
-    let parquet = dir.command("export made.lap --to parquet --open");
-    run(parquet).assert_refusal(2, "--open is for");
+    run(dir.command("export made.lap --open").env("BROWSER", "false"))
+        .assert_says(0, &["wrote made.html", "cannot open"]);
+    dir.gpulap("export made.lap --to parquet --open").assert_refusal(2, "--open is for");
 }

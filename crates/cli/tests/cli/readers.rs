@@ -1,10 +1,11 @@
 //! Third-party readers of what `export` writes: Perfetto's trace processor, and DuckDB.
 
-use std::io::{self, Seek, Write};
+use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use gpulap_harness::report_missing;
 use prost::Message;
 use serde_json::Value;
 
@@ -24,10 +25,9 @@ impl Readers {
     pub fn find() -> Option<Self> {
         let python = env::var_os(VARIABLE).map(PathBuf::from);
         if python.is_none() {
-            let reason = format!("{VARIABLE} is not set; `cargo xtask test` installs the readers");
-            assert!(env::var_os("CI").is_none_or(|ci| ci != "true"), "{reason}");
-            // Unlike `eprintln!`, this is not captured when a test passes.
-            let _ = writeln!(io::stderr(), "skipped: {reason}");
+            report_missing(&format!(
+                "{VARIABLE} is not set; `cargo xtask test` installs the readers"
+            ));
         }
         Some(Self { python: python? })
     }

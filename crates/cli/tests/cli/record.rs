@@ -4,32 +4,30 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use gpulap_synthetic::{Producer, dispatch, process};
+use gpulap_synthetic::{Producer, dispatch, process, write_stream};
 use gpulap_trace::record::Process;
-use tempfile::tempdir;
 
-use crate::{FAKE_PROBE, gpulap, make_recording, names_in, record, run};
+use crate::test_dir::TestDir;
+use crate::{FAKE_PROBE, make_recording, names_in, record, run};
 
 #[test]
 fn the_program_keeps_its_output_and_status_and_the_table_goes_to_standard_error() {
-    let folder = tempdir().unwrap();
-    make_recording(&folder, 3);
+    let dir = TestDir::with_recording(3);
     let script = format!("{FAKE_PROBE}; echo hello; exit 3");
-    let ran = run(record(&folder, "", &script));
+    let ran = dir.record("", &script);
     assert_eq!((ran.status, &*ran.stdout), (3, "hello\n"));
     assert!(ran.stderr.contains("\nsaxpy   100.0%      3"), "{ran:?}");
 
-    let quiet = run(record(&folder, "--quiet", &script));
+    let quiet = dir.record("--quiet", &script);
     assert_eq!((quiet.status, &*quiet.stderr), (3, ""));
-    assert_eq!(names_in(&folder), ["made.lap", "sh-1.lap", "sh-2.lap"]);
+    assert_eq!(names_in(&dir), ["made.lap", "sh-1.lap", "sh-2.lap"]);
 }
 
 #[test]
 fn the_table_ends_with_a_capture_command_that_a_shell_can_take() {
-    let folder = tempdir().unwrap();
-    make_recording(&folder, 3);
+    let dir = TestDir::with_recording(3);
     let script = format!("{FAKE_PROBE} # it's $HOME");
-    let ran = run(record(&folder, "", &script));
+    let ran = dir.record("", &script);
     let (_, command) = ran.stderr.split_once("To capture the top kernel: ").unwrap();
     let words = "gpulap capture --kernel saxpy --nth 1 -- sh -c".split(' ').chain([&*script]);
     assert_eq!(shlex::split(command).unwrap(), Vec::from_iter(words));
@@ -37,10 +35,7 @@ fn the_table_ends_with_a_capture_command_that_a_shell_can_take() {
 
 #[test]
 fn a_bad_edit_is_refused_before_the_program_runs() {
-    let folder = tempdir().unwrap();
-    fs::write(folder.path().join("a.wgsl"), "").unwrap();
-    fs::write(folder.path().join("a.spv"), "text").unwrap();
-    fs::write(folder.path().join("a.ptx"), "").unwrap();
+    let dir = TestDir::new().with("a.wgsl", "").with("a.spv", "text").with("a.ptx", "");
     for (edit, words) in [
         ("a.spv", "as in 9f3a61c2=faster.comp"),
         ("saxpy=a.spv", "is not a kernel's id"),
@@ -49,63 +44,56 @@ fn a_bad_edit_is_refused_before_the_program_runs() {
         ("9f3a61c2=a.ptx", "a.ptx is for CUDA"),
         ("9f3a61c2=a.spv", "a.spv: "),
     ] {
-        run(record(&folder, &format!("--replace {edit}"), "touch ran")).assert_says(125, &[words]);
+        dir.record(&format!("--replace {edit}"), "touch ran").assert_says(125, &[words]);
     }
-    assert_eq!(names_in(&folder), ["a.ptx", "a.spv", "a.wgsl"]);
+    assert_eq!(names_in(&dir), ["a.ptx", "a.spv", "a.wgsl"]);
 }
 
 #[test]
 fn flags_reach_the_probe() {
-    let folder = tempdir().unwrap();
+    let dir = TestDir::new();
     let flags =
         "--timing isolated --kernel mul* --sample 4 --data device,dispatch --counters invocations";
     let script =
         r#"echo "$GPULAP_TIMING $GPULAP_KERNEL $GPULAP_SAMPLE $GPULAP_DATA $GPULAP_COUNTERS""#;
-    assert_eq!(
-        run(record(&folder, flags, script)).stdout,
-        "isolated mul* 4 dispatch,device invocations\n"
-    );
+    assert_eq!(dir.record(flags, script).stdout, "isolated mul* 4 dispatch,device invocations\n");
 }
 
 #[test]
 fn a_bad_flag_exits_with_gpulaps_own_failure_status() {
-    let folder = tempdir().unwrap();
+    let dir = TestDir::new();
     let options = ["--timing fast", "--sample 0", "--data disk", "--kernel [", "--counters cache"];
     for flags in options.into_iter().chain(["--duration 0", "--delay soon", "--what"]) {
-        let ran = run(record(&folder, flags, "echo ran"));
+        let ran = dir.record(flags, "echo ran");
         assert_eq!((ran.status, &*ran.stdout), (125, ""), "{flags}");
     }
-    run(record(&folder, "-o missing/run.lap", "echo ran"))
+    dir.record("-o missing/run.lap", "echo ran")
         .assert_refusal(125, "cannot create missing/run.lap");
-    assert!(names_in(&folder).is_empty());
+    assert!(names_in(&dir).is_empty());
 }
 
 #[test]
 fn a_program_that_cannot_start_leaves_nothing_and_destroys_nothing() {
-    let folder = tempdir().unwrap();
-    make_recording(&folder, 1);
-    fs::write(folder.path().join("text"), "").unwrap();
-    run(gpulap(&folder, "record -- ./missing")).assert_refusal(127, "cannot run ./missing");
-    run(gpulap(&folder, "record -o new.lap -- ./text")).assert_refusal(126, "Permission denied");
-    run(gpulap(&folder, "record -o made.lap --force -- ./missing"))
-        .assert_refusal(127, "./missing");
-    assert_eq!(names_in(&folder), ["made.lap", "text"]);
-    assert_eq!(names_in(folder.path().join("made.lap")), ["1.stream"]);
+    let dir = TestDir::with_recording(1).with("text", "");
+    dir.gpulap("record -- ./missing").assert_refusal(127, "cannot run ./missing");
+    dir.gpulap("record -o new.lap -- ./text").assert_refusal(126, "Permission denied");
+    dir.gpulap("record -o made.lap --force -- ./missing").assert_refusal(127, "./missing");
+    assert_eq!(names_in(&dir), ["made.lap", "text"]);
+    assert_eq!(names_in(dir.path("made.lap")), ["1.stream"]);
 }
 
 #[test]
 fn a_missing_interpreter_is_not_called_a_wrong_name() {
-    let folder = tempdir().unwrap();
+    let dir = TestDir::new();
     // A child writes it, since a file that another test's fork has open for writing cannot be run.
-    run(record(&folder, "", "echo '#!/missing' > script && chmod +x script"));
-    run(gpulap(&folder, "record -- ./script")).assert_refusal(127, "its interpreter");
+    dir.record("", "echo '#!/missing' > script && chmod +x script");
+    dir.gpulap("record -- ./script").assert_refusal(127, "its interpreter");
 }
 
 #[test]
 fn the_command_that_it_suggests_can_be_pasted() {
-    let folder = tempdir().unwrap();
-    make_recording(&folder, 1);
-    let mut command = gpulap(&folder, "record");
+    let dir = TestDir::with_recording(1);
+    let mut command = dir.command("record");
     command.args(["--output=-my run.lap", "--", "sh", "-c", FAKE_PROBE]).env("COLUMNS", "30");
     let ran = run(command);
     assert!(ran.stderr.contains(" gpulap report './-my run.lap'\n"), "{ran:?}");
@@ -113,122 +101,115 @@ fn the_command_that_it_suggests_can_be_pasted() {
 
 #[test]
 fn only_force_replaces_a_recording_and_it_keeps_other_files() {
-    let folder = tempdir().unwrap();
-    make_recording(&folder, 1);
-    let made = folder.path().join("made.lap");
+    let dir = TestDir::with_recording(1);
+    let made = dir.path("made.lap");
     for name in ["1.stopped", "host-7-1910a0b0c0d0e0f0.stopped", "server.stopped", "video.stream"] {
         fs::write(made.join(name), "text").unwrap();
     }
     fs::write(made.join("empty.stream"), "").unwrap();
-    run(record(&folder, "-o made.lap", "echo ran")).assert_refusal(125, "pass --force");
-    run(record(&folder, "-o made.lap/video.stream --force", "echo ran"))
-        .assert_refusal(125, "not a folder");
+    dir.record("-o made.lap", "echo ran").assert_refusal(125, "pass --force");
+    dir.record("-o made.lap/video.stream --force", "echo ran").assert_refusal(125, "not a folder");
     assert_eq!(names_in(&made).len(), 6);
 
     let script = "cp made.lap/1.stream made.lap/2.stream";
-    assert_eq!(run(record(&folder, "-o made.lap --force", script)).status, 0);
+    assert_eq!(dir.record("-o made.lap --force", script).status, 0);
     assert_eq!(names_in(&made), ["2.stream", "empty.stream", "server.stopped", "video.stream"]);
 }
 
 #[test]
 fn force_keeps_the_old_recording_until_the_new_one_has_a_dispatch() {
-    let folder = tempdir().unwrap();
-    make_recording(&folder, 3);
-    let kept = folder.path().join("keep.lap");
-    fs::rename(folder.path().join("made.lap"), &kept).unwrap();
-    make_recording(&folder, 0);
+    let dir = TestDir::with_recording(3);
+    let kept = dir.path("keep.lap");
+    fs::rename(dir.path("made.lap"), &kept).unwrap();
+    make_recording(&dir, 0);
     for (script, status) in [("exit 2", 2), (FAKE_PROBE, 125)] {
-        let ran = run(record(&folder, "-o keep.lap --force", script));
+        let ran = dir.record("-o keep.lap --force", script);
         ran.assert_refusal(status, "keep.lap still holds the old recording");
         assert_eq!(names_in(&kept), ["1.stream"]);
     }
-    run(gpulap(&folder, "report keep.lap")).assert_says(0, &["3 dispatches"]);
+    dir.gpulap("report keep.lap").assert_says(0, &["3 dispatches"]);
 
     // The old recording is moved away while the program still runs.
-    fs::remove_dir_all(folder.path().join("made.lap")).unwrap();
-    make_recording(&folder, 5);
+    fs::remove_dir_all(dir.path("made.lap")).unwrap();
+    make_recording(&dir, 5);
     let script = format!(
         "{FAKE_PROBE}; timeout 20 sh -c 'while test -e keep.lap/1.stream; do sleep 0.02; done'"
     );
-    run(record(&folder, "-o keep.lap --force", &script)).assert_says(0, &["5 dispatches"]);
+    dir.record("-o keep.lap --force", &script).assert_says(0, &["5 dispatches"]);
 }
 
 #[test]
 fn force_keeps_a_backup_of_the_old_recording_if_the_program_fails() {
-    let folder = tempdir().unwrap();
-    make_recording(&folder, 3);
-    fs::rename(folder.path().join("made.lap"), folder.path().join("keep.lap")).unwrap();
-    make_recording(&folder, 1);
-    let ran = run(record(&folder, "-o keep.lap --force", &format!("{FAKE_PROBE}; exit 3")));
+    let dir = TestDir::with_recording(3);
+    fs::rename(dir.path("made.lap"), dir.path("keep.lap")).unwrap();
+    make_recording(&dir, 1);
+    let ran = dir.record("-o keep.lap --force", &format!("{FAKE_PROBE}; exit 3"));
     ran.assert_says(3, &["1 dispatch", "the old recording is kept as", "keep.lap/old-"]);
-    let backup =
-        names_in(folder.path().join("keep.lap")).into_iter().find(|it| it.ends_with(".lap"));
-    let report = run(gpulap(&folder, &format!("report keep.lap/{}", backup.unwrap())));
+    let backup = names_in(dir.path("keep.lap")).into_iter().find(|it| it.ends_with(".lap"));
+    let report = dir.gpulap(&format!("report keep.lap/{}", backup.unwrap()));
     report.assert_says(0, &["3 dispatches"]);
 }
 
 #[test]
 fn force_does_not_let_one_rank_delete_anothers_stream() {
-    let folder = tempdir().unwrap();
-    Producer::bare(&folder.path().join("job.lap"), &gpulap_synthetic::rank(0)).close();
-    let mut second = record(&folder, "-o job.lap --force", "echo ran");
+    let dir = TestDir::new();
+    Producer::bare(&dir.path("job.lap"), &gpulap_synthetic::rank(0)).close();
+    let mut second = record(&dir, "-o job.lap --force", "echo ran");
     second.envs([("RANK", "1"), ("LOCAL_RANK", "1"), ("WORLD_SIZE", "2")]);
     run(second).assert_refusal(125, "pass --append");
 }
 
 #[test]
 fn secrets_in_a_command_reach_no_stream_and_no_hint() {
-    let folder = tempdir().unwrap();
-    let mut command = gpulap(&folder, "record -o run.lap -- env HF_TOKEN=hunter1");
+    let dir = TestDir::new();
+    let mut command = dir.command("record -o run.lap -- env HF_TOKEN=hunter1");
     // The program is a gpulap whose own command line holds a secret.
-    fs::write(folder.path().join("k.wgsl"), "@compute @workgroup_size(1) fn main() {}").unwrap();
+    fs::write(dir.path("k.wgsl"), "@compute @workgroup_size(1) fn main() {}").unwrap();
     let ran =
         run(command.args([env!("CARGO_BIN_EXE_gpulap"), "run", "k.wgsl", "-I", "token=hunter2"]));
     ran.assert_says(0, &["-- env 'HF_TOKEN=***'", "*** stands for a secret"]);
-    for name in names_in(folder.path().join("run.lap")) {
-        let stream = fs::read(folder.path().join("run.lap").join(name)).unwrap();
+    for name in names_in(dir.path("run.lap")) {
+        let stream = fs::read(dir.path("run.lap").join(name)).unwrap();
         let text = String::from_utf8_lossy(&stream);
         assert!(text.contains("token=***") && !text.contains("hunter"));
     }
-    run(gpulap(&folder, "record -- HF_TOKEN=hunter1 true")).assert_refusal(127, "HF_TOKEN=***:");
+    dir.gpulap("record -- HF_TOKEN=hunter1 true").assert_refusal(127, "HF_TOKEN=***:");
 }
 
 #[test]
 fn secrets_in_an_older_recording_are_masked_as_it_is_read() {
-    let folder = tempdir().unwrap();
+    let dir = TestDir::new();
     let command = "prog --api-key hunter1 --max-tokens 128".split(' ').map(Vec::from).collect();
     let process = Process { command, ..process(1) };
-    let mut producer = Producer::new(&folder.path().join("old.lap"), &process, &["saxpy"]);
-    producer.run(0, 0, &[dispatch(0, 10, 18)]);
-    producer.close();
-    let mut texts = vec![run(gpulap(&folder, "report old.lap --format json")).stdout];
+    write_stream(&dir.path("old.lap"), &process, &["saxpy"], &[dispatch(0, 10, 18)]);
+    let mut texts = vec![dir.gpulap("report old.lap --format json").stdout];
     for file in ["old.html", "old.parquet"] {
-        assert_eq!(run(gpulap(&folder, &format!("export old.lap -o {file}"))).status, 0);
-        texts.push(String::from_utf8_lossy(&fs::read(folder.path().join(file)).unwrap()).into());
+        assert_eq!(dir.gpulap(&format!("export old.lap -o {file}")).status, 0);
+        texts.push(String::from_utf8_lossy(&dir.read(file)).into());
     }
     assert!(texts.iter().all(|text| text.contains("--max-tokens") && !text.contains("hunter1")));
 }
 
 #[test]
 fn it_says_how_far_a_run_without_dispatches_got() {
-    let folder = tempdir().unwrap();
-    run(record(&folder, "", "true")).assert_refusal(0, "OpenCL, OpenGL and Level Zero are not");
-    assert!(names_in(&folder).is_empty());
-    run(record(&folder, "-o none.lap", "true")).assert_refusal(0, "layer never loaded");
-    assert_eq!(run(gpulap(&folder, "report none.lap")).stdout.trim(), "No dispatch was recorded.");
+    let dir = TestDir::new();
+    dir.record("", "true").assert_refusal(0, "OpenCL, OpenGL and Level Zero are not");
+    assert!(names_in(&dir).is_empty());
+    dir.record("-o none.lap", "true").assert_refusal(0, "layer never loaded");
+    assert_eq!(dir.gpulap("report none.lap").stdout.trim(), "No dispatch was recorded.");
 
-    Producer::bare(&folder.path().join("made.lap"), &process(1)).close();
-    run(record(&folder, "--quiet", FAKE_PROBE)).assert_refusal(0, "opened no device");
-    make_recording(&folder, 0);
-    run(record(&folder, "--quiet", FAKE_PROBE)).assert_refusal(0, "ran no dispatch");
+    Producer::bare(&dir.path("made.lap"), &process(1)).close();
+    dir.record("--quiet", FAKE_PROBE).assert_refusal(0, "opened no device");
+    make_recording(&dir, 0);
+    dir.record("--quiet", FAKE_PROBE).assert_refusal(0, "ran no dispatch");
 }
 
 #[test]
 fn the_probe_is_unpacked_privately_repaired_and_kept_out_of_a_cache_that_others_can_write() {
-    let folder = tempdir().unwrap();
-    let (cache, runtime) = (folder.path().join("cache"), folder.path().join("runtime"));
+    let dir = TestDir::new();
+    let (cache, runtime) = (dir.path("cache"), dir.path("runtime"));
     let unpacked = || {
-        let mut command = record(&folder, "", r#"printf %s "${VK_ADD_LAYER_PATH%%:*}""#);
+        let mut command = record(&dir, "", r#"printf %s "${VK_ADD_LAYER_PATH%%:*}""#);
         run(command.env("XDG_CACHE_HOME", &cache).env("XDG_RUNTIME_DIR", &runtime)).stdout
     };
     let first = unpacked();

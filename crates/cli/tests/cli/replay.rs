@@ -199,9 +199,7 @@ fn emitted_source_is_checked_and_replaces_no_file() {
 #[test]
 fn source_that_a_kernel_carries_is_preferred() {
     let dir = scaled();
-    let mut compile = std::process::Command::new("glslangValidator");
-    compile.current_dir(&dir).args(["-V", "-g", "k.comp", "-o", "c.lapcap/kernel.spv"]);
-    assert!(compile.output().unwrap().status.success());
+    dir.tool("glslangValidator", "-V -g k.comp -o c.lapcap/kernel.spv");
     dir.run("c.lapcap --emit-source out.comp").assert_says(0, &["own source", "exactly"]);
     assert_eq!(dir.read("out.comp").trim_ascii(), SCALE.as_bytes());
 }

@@ -7,9 +7,9 @@ use std::{fs, thread};
 
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
-use tempfile::{TempDir, tempdir};
 
-use crate::{FAKE_PROBE, Ran, make_recording, record, run};
+use crate::test_dir::TestDir;
+use crate::{FAKE_PROBE, Ran, record, run};
 
 const NONE_PENDING: &str = "ShdPnd:\t0000000000000000";
 
@@ -20,18 +20,17 @@ struct Job {
     stdout: BufReader<ChildStdout>,
     /// The path of the signal monitor's status file under `/proc`.
     monitor_status: String,
-    _folder: TempDir,
+    _dir: TestDir,
 }
 
 impl Job {
     /// Returns once the program has run `setup` and the monitor exists; it then runs `rest`.
     fn start(setup: &str, rest: &str) -> Self {
-        let folder = tempdir().unwrap();
-        make_recording(&folder, 1);
+        let dir = TestDir::with_recording(1);
         let find = "until monitor=$(grep -lsx 'signal-monitor' -z $(grep -ls \"^PPid:.$PPID$\" \
                     /proc/*/status | sed s/status/cmdline/)); do :; done";
         let script = format!("{FAKE_PROBE}; {setup}; {find}; echo $monitor; {rest}");
-        let mut command = record(&folder, "", &script);
+        let mut command = record(&dir, "", &script);
         command
             .process_group(0)
             .stdin(Stdio::piped())
@@ -43,7 +42,7 @@ impl Job {
         stdout.read_line(&mut found).unwrap();
         let monitor_status = found.strip_suffix("cmdline\n").expect(&found).to_owned() + "status";
         let pid = Pid::from_raw(child.id() as i32);
-        Self { child, pid, stdout, monitor_status, _folder: folder }
+        Self { child, pid, stdout, monitor_status, _dir: dir }
     }
 
     /// On a busy machine the monitor may take longer to start than gpulap would wait for it.
@@ -109,14 +108,14 @@ fn a_child_that_outlives_the_program_does_not_hold_us_up() {
 
 #[test]
 fn the_program_inherits_the_mask_and_dispositions_that_it_would_have_had() {
-    let folder = tempdir().unwrap();
+    let dir = TestDir::new();
     let show = ["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"];
     for setup in
         [&["--default-signal"][..], &["--ignore-signal=INT,PIPE,CHLD", "--block-signal=TERM"]]
     {
         let under = |wrapper: &[&str]| {
             let mut command = Command::new("env");
-            command.current_dir(&folder).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+            command.current_dir(&dir).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
             let ran = run(command.args(setup).args(wrapper).args(show));
             assert_eq!((ran.status, ran.stdout.lines().count()), (0, 2), "{ran:?}");
             ran.stdout

@@ -1,4 +1,4 @@
-//! A temporary folder of kernels, in which tests run `gpulap run` and `gpulap bench`.
+//! A temporary folder of kernels, in which tests run `gpulap`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Ran, gpulap, run};
+use super::{Ran, gpulap, make_recording, record, run};
 
 /// The flags that keep a benchmark short.
 pub const SHORT_RUN: &str = "--min-time 10ms --max-time 30ms";
@@ -17,6 +17,13 @@ pub struct TestDir(TempDir);
 impl TestDir {
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
+    }
+
+    /// Creates a folder that holds the `made.lap` of [`make_recording`].
+    pub fn with_recording(dispatches: u64) -> Self {
+        let dir = Self::new();
+        make_recording(&dir, dispatches);
+        dir
     }
 
     pub fn with(self, name: &str, contents: impl AsRef<[u8]>) -> Self {
@@ -38,12 +45,26 @@ impl TestDir {
         gpulap(self, arguments)
     }
 
+    pub fn gpulap(&self, arguments: &str) -> Ran {
+        run(self.command(arguments))
+    }
+
+    pub fn record(&self, flags: &str, script: &str) -> Ran {
+        run(record(self, flags, script))
+    }
+
+    /// Runs another program with space-separated arguments. It must succeed.
+    #[track_caller]
+    pub fn tool(&self, program: &str, arguments: &str) {
+        run(Command::new(program).args(arguments.split(' ')).current_dir(self)).assert_says(0, &[]);
+    }
+
     pub fn run(&self, arguments: &str) -> Ran {
-        run(self.command(&format!("run {arguments}")))
+        self.gpulap(&format!("run {arguments}"))
     }
 
     pub fn bench(&self, arguments: &str) -> Ran {
-        run(self.command(&format!("bench {arguments} {SHORT_RUN}")))
+        self.gpulap(&format!("bench {arguments} {SHORT_RUN}"))
     }
 
     /// The JSON of a benchmark that ends with this status.

@@ -4,7 +4,7 @@ use std::env;
 
 use fastrand::Rng;
 use gpulap_report::diff::{Diff, Outcome, Request};
-use gpulap_synthetic::{Producer, dispatch, flagged, process, rank, untimed};
+use gpulap_synthetic::{dispatch, flagged, process, rank, untimed, write_stream};
 use gpulap_trace::read::Recording;
 use gpulap_trace::record::Untimed;
 use tempfile::TempDir;
@@ -83,9 +83,7 @@ fn run(program: &Program, sample: u32, random: &mut Rng) -> TempDir {
                 _ => untimed(kernel as u32, Untimed::NotSampled),
             }
         }));
-        let mut producer = Producer::new(folder.path(), &process, &names);
-        producer.run(0, 0, &commands);
-        producer.close();
+        write_stream(folder.path(), &process, &names, &commands);
     }
     folder
 }

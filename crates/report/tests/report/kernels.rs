@@ -1,13 +1,13 @@
 //! The ranking of kernels.
 
-use gpulap_report::{Request, View};
-use gpulap_synthetic::{dispatch, flagged, kernel, untimed};
+use gpulap_report::{Format, Request, Screen, View};
+use gpulap_synthetic::{dispatch, flagged, kernel, reshaped, untimed};
 use gpulap_trace::record::{Clock, Kernel, Statistic, Untimed};
 use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::{assert_says, json, pick, pick_each, record, table, view};
+use crate::{assert_says, json, pick, pick_each, record, table, view, written};
 
 /// Two variants of `matmul`, of which the second is costlier, and many short `norm`s.
 fn ranked() -> TempDir {
@@ -20,9 +20,7 @@ fn ranked() -> TempDir {
 }
 
 fn shaped(groups: u32, constants: &[u8], duration_ns: u64) -> Command<'_> {
-    let groups = Some([groups, 1, 1]);
-    let shape = ShapeRef::Dispatch(DispatchShape { constants, ..DispatchShape::new(0, groups) });
-    Command { shape, ..dispatch(0, 0, duration_ns) }
+    reshaped(dispatch(0, 0, duration_ns), Some([groups, 1, 1]), constants)
 }
 
 #[test]
@@ -98,11 +96,9 @@ fn splitting_takes_shapes_apart_and_shows_the_constants_that_differ() {
 fn a_narrow_split_table_keeps_what_tells_its_rows_apart() {
     let commands = [shaped(4, &[1, 0, 0, 0], 100), shaped(4, &[2, 0, 0, 0], 900)];
     let folder = record(&["mul_mat_vec_q4_0_f32_f32"], |producer| producer.run(0, 0, &commands));
-    let recording = gpulap_trace::read::Recording::open(&[&folder]).unwrap();
-    let (split, mut table) = (Request { split: true, ..Request::default() }, Vec::new());
-    let screen = gpulap_report::Screen { width: Some(80), is_terminal: true };
-    gpulap_report::write(&recording, &split, screen, &mut table).unwrap();
-    let table = String::from_utf8(table).unwrap();
+    let split = Request { split: true, ..Request::default() };
+    let table =
+        written(&folder, &split, Format::Table, Screen { width: Some(80), is_terminal: true });
     assert_says(&table, "mul_mat_vec_q4_0_f32_f32  4       [0]=2");
     assert_says(&table, "Total");
 }

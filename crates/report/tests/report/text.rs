@@ -1,9 +1,8 @@
 //! Names stay text, and tables fit.
 
 use gpulap_report::{Format, Request, Screen, View};
-use gpulap_synthetic::{dispatch, pytorch_names};
+use gpulap_synthetic::{dispatch, pytorch_names, reshaped};
 use gpulap_trace::record::Warning;
-use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
 use serde_json::json;
 use tempfile::TempDir;
 use unicode_width::UnicodeWidthStr;
@@ -108,10 +107,7 @@ fn split_rows_show_the_constant_in_which_they_differ() {
     shapes[1][24..28].copy_from_slice(&11008_u32.to_le_bytes());
     let folder = record(&["mul_mat_vec_q4_0_f32_f32_subgroup_no_shmem"], |producer| {
         for (constants, ns) in shapes.iter().zip([900, 800, 700]) {
-            let groups = Some([1; 3]);
-            let shape =
-                ShapeRef::Dispatch(DispatchShape { constants, ..DispatchShape::new(0, groups) });
-            producer.run(0, 0, &[Command { shape, ..dispatch(0, 0, ns) }]);
+            producer.run(0, 0, &[reshaped(dispatch(0, 0, ns), Some([1; 3]), constants)]);
         }
     });
     let rows = narrow_rows(&folder, &Request { split: true, ..Request::default() }, 80);

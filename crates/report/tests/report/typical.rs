@@ -4,10 +4,10 @@ use std::io;
 use std::path::Path;
 
 use gpulap_report::{Request, Screen, Typical};
-use gpulap_synthetic::{Producer, dispatch, flagged, process, untimed};
+use gpulap_synthetic::{Producer, dispatch, flagged, process, reshaped, untimed};
 use gpulap_trace::read::Recording;
 use gpulap_trace::record::Untimed;
-use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
+use gpulap_trace::write::Command;
 
 use crate::record;
 
@@ -20,10 +20,7 @@ fn typical(folder: impl AsRef<Path>) -> Option<(String, u64, Option<usize>)> {
 }
 
 fn shaped(kernel: u32, constants: &[u8], duration_ns: u64) -> Command<'_> {
-    let groups = Some([1; 3]);
-    let shape =
-        ShapeRef::Dispatch(DispatchShape { constants, ..DispatchShape::new(kernel, groups) });
-    Command { shape, ..dispatch(kernel, 0, duration_ns) }
+    reshaped(dispatch(kernel, 0, duration_ns), Some([1; 3]), constants)
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! The views other than the ranking of kernels.
 
 use gpulap_report::{Format, Request, Screen, View};
-use gpulap_synthetic::{Producer, START_NS, dispatch, kernel, process, untimed};
+use gpulap_synthetic::{Producer, START_NS, dispatch, kernel, process, reshaped, untimed};
 use gpulap_trace::record::{
     Families, Kernel, Memory, MemoryAction, Operation, Process, Specialization, Untimed,
 };
-use gpulap_trace::write::{Command, DispatchShape, ShapeRef, Submission};
+use gpulap_trace::write::{Command, ShapeRef, Submission};
 use serde_json::json;
 
 use crate::{assert_says, json, pick_each, record, table, view, written};
@@ -19,11 +19,7 @@ fn dispatches_are_listed_in_order_and_what_is_unknown_is_empty() {
     let folder = record(&["a"], |producer| {
         let specialization = vec![Specialization { id: 3, value: vec![0, 1, 0, 0] }];
         producer.encoder.catalog(&Kernel { specialization, ..kernel(1, "b") });
-        let shape = ShapeRef::Dispatch(DispatchShape {
-            constants: &[1, 0xab],
-            ..DispatchShape::new(1, None)
-        });
-        let indirect = Command { shape, ..untimed(1, Untimed::NoRoom) };
+        let indirect = reshaped(untimed(1, Untimed::NoRoom), None, &[1, 0xab]);
         producer.encoder.open_label(1, b"step");
         producer.run(1, 5, &[dispatch(0, 10, 40), transfer(Operation::Copy, 8, 40, 50), indirect]);
     });

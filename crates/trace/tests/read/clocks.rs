@@ -1,13 +1,12 @@
 //! Wrapping, drifting, disagreeing and missing clocks.
 
-use std::path::Path;
-
-use gpulap_synthetic::{Producer, START_NS, dispatch, process, raw_dispatch};
+use gpulap_synthetic::{Producer, START_NS, dispatch, process, raw_dispatch, write_stream};
+use gpulap_trace::read::Health;
 use gpulap_trace::record::{Clock, ClockSource, Untimed};
 use gpulap_trace::write::Command;
 use tempfile::tempdir;
 
-use crate::{assert_only_warning, read, times};
+use crate::{Seen, assert_only_warning, read, times};
 
 const MS: u64 = 1_000_000;
 const SECOND: u64 = 1000 * MS;
@@ -15,10 +14,14 @@ const SECOND: u64 = 1000 * MS;
 /// The counter of the devices below is this far ahead of the recording's timeline.
 const AHEAD: u64 = 777 * SECOND;
 
-fn device(folder: impl AsRef<Path>, tick_ns: f64, bits: u32) -> Producer {
-    let mut producer = Producer::bare(folder.as_ref(), &process(1));
+/// Reads the recording of a device that has no clock samples but those that `fill` adds.
+fn on_device(tick_ns: f64, bits: u32, fill: impl FnOnce(&mut Producer)) -> (Vec<Seen>, Health) {
+    let folder = tempdir().unwrap();
+    let mut producer = Producer::bare(folder.path(), &process(1));
     producer.device(tick_ns, bits);
-    producer
+    fill(&mut producer);
+    producer.close();
+    read(&folder)
 }
 
 fn stamped(start: u64, end: u64) -> Command<'static> {
@@ -29,18 +32,16 @@ fn stamped(start: u64, end: u64) -> Command<'static> {
 fn a_36_bit_counter_wraps_and_the_timeline_keeps_rising() {
     const TICK_NS: f64 = 52.08;
     let ticks_at = |ns: u64| ((1 << 36) - 19_300 + (ns as f64 / TICK_NS) as u64) % (1 << 36);
-    let folder = tempdir().unwrap();
-    let mut producer = device(&folder, TICK_NS, 36);
-    producer.sample(ClockSource::Driver, ticks_at(0), 36, [START_NS, START_NS]);
     // The first straddles a wrap, and the counter wraps once an hour.
     let starts = [MS, 2000 * SECOND, 4000 * SECOND, 20_000 * SECOND];
-    for start in starts {
-        let ticks = ticks_at(start);
-        producer.run(0, start - 1000, &[stamped(ticks, (ticks + 1000) % (1 << 36))]);
-    }
-    producer.close();
+    let (seen, health) = on_device(TICK_NS, 36, |producer| {
+        producer.sample(ClockSource::Driver, ticks_at(0), 36, [START_NS, START_NS]);
+        for start in starts {
+            let ticks = ticks_at(start);
+            producer.run(0, start - 1000, &[stamped(ticks, (ticks + 1000) % (1 << 36))]);
+        }
+    });
 
-    let (seen, health) = read(&folder);
     assert_eq!((seen.len(), health.warnings), (starts.len(), vec![]));
     for ((start, duration), expected) in times(&seen).into_iter().zip(starts) {
         assert_eq!(duration, 52_080);
@@ -50,39 +51,35 @@ fn a_36_bit_counter_wraps_and_the_timeline_keeps_rising() {
 
 #[test]
 fn intervals_that_share_a_reading_touch_even_across_batches() {
-    let folder = tempdir().unwrap();
-    let mut producer = device(&folder, 52.08, 64);
-    producer.sample(ClockSource::Driver, 1000, 64, [START_NS, START_NS]);
-    let chain: Vec<_> = (0..10_000).map(|n| stamped(2000 + 7 * n, 2007 + 7 * n)).collect();
-    producer.run(0, 0, &chain);
-    producer.close();
+    let (seen, _) = on_device(52.08, 64, |producer| {
+        producer.sample(ClockSource::Driver, 1000, 64, [START_NS, START_NS]);
+        let chain: Vec<_> = (0..10_000).map(|n| stamped(2000 + 7 * n, 2007 + 7 * n)).collect();
+        producer.run(0, 0, &chain);
+    });
 
-    let times = times(&read(&folder).0);
+    let times = times(&seen);
     assert_eq!(times.len(), 10_000);
     assert!(times.windows(2).all(|pair| pair[0].1 == 365 && pair[0].0 + 365 == pair[1].0));
 }
 
 #[test]
 fn drift_moves_work_but_never_stretches_it() {
-    let folder = tempdir().unwrap();
-    let mut producer = device(&folder, 1.0, 64);
-    producer.sample(ClockSource::Driver, AHEAD, 64, [START_NS; 2]);
-    producer.sample(ClockSource::Driver, AHEAD + SECOND, 64, [START_NS + SECOND + MS; 2]);
-    producer.run(0, 490 * MS, &[stamped(AHEAD + 500 * MS, AHEAD + 510 * MS)]);
-    producer.close();
-    assert_eq!(times(&read(&folder).0), [(500_500_000, 10 * MS)]);
+    let (seen, _) = on_device(1.0, 64, |producer| {
+        producer.sample(ClockSource::Driver, AHEAD, 64, [START_NS; 2]);
+        producer.sample(ClockSource::Driver, AHEAD + SECOND, 64, [START_NS + SECOND + MS; 2]);
+        producer.run(0, 490 * MS, &[stamped(AHEAD + 500 * MS, AHEAD + 510 * MS)]);
+    });
+    assert_eq!(times(&seen), [(500_500_000, 10 * MS)]);
 }
 
 #[test]
 fn a_calibration_12_seconds_off_is_ignored_with_a_warning() {
-    let folder = tempdir().unwrap();
-    let mut producer = device(&folder, 1.0, 64);
-    producer.sample(ClockSource::Command, AHEAD + 50, 64, [START_NS, START_NS + 100]);
-    producer.sample(ClockSource::Driver, AHEAD + 12 * SECOND, 64, [START_NS; 2]);
-    producer.run(0, MS, &[stamped(AHEAD + 2 * MS, AHEAD + 3 * MS)]);
-    producer.close();
+    let (seen, health) = on_device(1.0, 64, |producer| {
+        producer.sample(ClockSource::Command, AHEAD + 50, 64, [START_NS, START_NS + 100]);
+        producer.sample(ClockSource::Driver, AHEAD + 12 * SECOND, 64, [START_NS; 2]);
+        producer.run(0, MS, &[stamped(AHEAD + 2 * MS, AHEAD + 3 * MS)]);
+    });
 
-    let (seen, health) = read(&folder);
     assert_eq!(times(&seen), [(2_000_000, MS)]);
     assert_only_warning(&health, "disagree: the driver's calibration is 12.000 s away");
     assert!(health.complete);
@@ -90,14 +87,12 @@ fn a_calibration_12_seconds_off_is_ignored_with_a_warning() {
 
 #[test]
 fn submit_times_expose_a_wrong_calibration_that_nothing_else_contradicts() {
-    let folder = tempdir().unwrap();
-    let mut producer = device(&folder, 1.0, 64);
-    producer.sample(ClockSource::Driver, AHEAD - 12 * SECOND, 64, [START_NS; 2]);
-    producer.run(0, MS, &[stamped(AHEAD + MS, AHEAD + 2 * MS)]);
-    producer.run(0, MS, &[stamped(AHEAD + 5 * MS, AHEAD + 7 * MS)]);
-    producer.close();
+    let (seen, health) = on_device(1.0, 64, |producer| {
+        producer.sample(ClockSource::Driver, AHEAD - 12 * SECOND, 64, [START_NS; 2]);
+        producer.run(0, MS, &[stamped(AHEAD + MS, AHEAD + 2 * MS)]);
+        producer.run(0, MS, &[stamped(AHEAD + 5 * MS, AHEAD + 7 * MS)]);
+    });
 
-    let (seen, health) = read(&folder);
     assert_eq!(times(&seen), [(1_000_000, MS), (5_000_000, 2 * MS)]);
     assert_only_warning(&health, "disagree");
 }
@@ -105,16 +100,14 @@ fn submit_times_expose_a_wrong_calibration_that_nothing_else_contradicts() {
 #[test]
 fn without_the_drivers_calibration_placement_is_called_approximate() {
     for (bracketed, first_start) in [(true, 1_200_000), (false, 1_000_000)] {
-        let folder = tempdir().unwrap();
-        let mut producer = device(&folder, 1.0, 64);
-        if bracketed {
-            producer.sample(ClockSource::Command, AHEAD + 50, 64, [START_NS, START_NS + 100]);
-        }
-        producer.run(0, MS, &[stamped(AHEAD + 1_200_000, AHEAD + 1_200_400)]);
-        producer.run(1, MS, &[stamped(AHEAD + 1_300_000, AHEAD + 1_300_700)]);
-        producer.close();
+        let (seen, health) = on_device(1.0, 64, |producer| {
+            if bracketed {
+                producer.sample(ClockSource::Command, AHEAD + 50, 64, [START_NS, START_NS + 100]);
+            }
+            producer.run(0, MS, &[stamped(AHEAD + 1_200_000, AHEAD + 1_200_400)]);
+            producer.run(1, MS, &[stamped(AHEAD + 1_300_000, AHEAD + 1_300_700)]);
+        });
 
-        let (seen, health) = read(&folder);
         assert_eq!(times(&seen), [(first_start, 400), (first_start + 100_000, 700)]);
         assert_only_warning(&health, "start times are approximate");
     }
@@ -144,9 +137,7 @@ fn a_rejected_timestamp_spoils_both_commands_that_share_it() {
             stamps[place] = bad;
             let chain: Vec<_> = stamps.windows(2).map(|pair| stamped(pair[0], pair[1])).collect();
             let folder = tempdir().unwrap();
-            let mut producer = Producer::new(folder.path(), &process(1), &["k"]);
-            producer.run(0, 0, &chain);
-            producer.close();
+            write_stream(folder.path(), &process(1), &["k"], &chain);
 
             let seen = read(&folder).0;
             assert_eq!(seen.len(), COMMANDS);
@@ -164,18 +155,17 @@ fn a_rejected_timestamp_spoils_both_commands_that_share_it() {
 fn the_shader_clocks_rate_is_fitted_despite_a_wide_outlier() {
     // 2.5 ticks a nanosecond, from an origin of its own.
     let shader_at = |ns: u64| 123_456_789 + ns * 5 / 2;
-    let folder = tempdir().unwrap();
-    let mut producer = device(&folder, 1.0, 64);
-    producer.sample(ClockSource::Driver, AHEAD, 64, [START_NS; 2]);
-    for (at, late) in [(MS, 1500), (2 * MS, 1500), (3 * MS, 40 * MS), (4 * MS, 1500)] {
-        let bracket = [AHEAD + at - 1500, AHEAD + at + late];
-        producer.shader_sample(shader_at(at), bracket, 64, START_NS + at + late);
-    }
-    let ticks = [shader_at(5 * MS), shader_at(5 * MS + 200_000)];
-    producer.run(0, 4 * MS, &[raw_dispatch(0, Ok(Clock::Shader), ticks)]);
-    producer.close();
+    let (seen, _) = on_device(1.0, 64, |producer| {
+        producer.sample(ClockSource::Driver, AHEAD, 64, [START_NS; 2]);
+        for (at, late) in [(MS, 1500), (2 * MS, 1500), (3 * MS, 40 * MS), (4 * MS, 1500)] {
+            let bracket = [AHEAD + at - 1500, AHEAD + at + late];
+            producer.shader_sample(shader_at(at), bracket, 64, START_NS + at + late);
+        }
+        let ticks = [shader_at(5 * MS), shader_at(5 * MS + 200_000)];
+        producer.run(0, 4 * MS, &[raw_dispatch(0, Ok(Clock::Shader), ticks)]);
+    });
 
-    let [(start, duration)] = times(&read(&folder).0)[..] else { panic!("one dispatch") };
+    let [(start, duration)] = times(&seen)[..] else { panic!("one dispatch") };
     assert!(start.abs_diff(5_000_000) < 10 && duration.abs_diff(200_000) < 2, "{start} {duration}");
 }
 
@@ -184,11 +174,10 @@ fn a_clock_of_unknown_rate_times_nothing() {
     for (tick_ns, clock) in
         [(1.0, Clock::Shader), (f64::NAN, Clock::Timestamp), (0.0, Clock::Timestamp)]
     {
-        let folder = tempdir().unwrap();
-        let mut producer = device(&folder, tick_ns, 64);
-        producer.shader_sample(500, [400, 600], 64, START_NS);
-        producer.run(0, 0, &[raw_dispatch(0, Ok(clock), [700, 800])]);
-        producer.close();
-        assert_eq!(read(&folder).0[0].1, Err(Untimed::Uncalibrated));
+        let (seen, _) = on_device(tick_ns, 64, |producer| {
+            producer.shader_sample(500, [400, 600], 64, START_NS);
+            producer.run(0, 0, &[raw_dispatch(0, Ok(clock), [700, 800])]);
+        });
+        assert_eq!(seen[0].1, Err(Untimed::Uncalibrated));
     }
 }

@@ -1,6 +1,6 @@
 //! Several queues, processes and hosts on one timeline, and names that change.
 
-use gpulap_synthetic::{Producer, START_NS, dispatch, process};
+use gpulap_synthetic::{Producer, START_NS, dispatch, process, write_stream};
 use gpulap_trace::read::Recording;
 use gpulap_trace::record::{Process, Rename};
 use tempfile::tempdir;
@@ -39,9 +39,7 @@ fn other_boots_are_aligned_by_the_wall_clock() {
         ..process(1)
     };
     for ((folder, process), name) in folders.iter().zip([here, there]).zip(["here", "there"]) {
-        let mut producer = Producer::new(folder.path(), &process, &[name]);
-        producer.run(0, 0, &[dispatch(0, 100, 110)]);
-        producer.close();
+        write_stream(folder.path(), &process, &[name], &[dispatch(0, 100, 110)]);
     }
     let one_given_twice = Recording::open(&[&folders[0], &folders[1], &folders[0]]).unwrap();
     assert_eq!(starts(&read_all(&one_given_twice).0), [("there", 100), ("here", 5100)]);
@@ -51,9 +49,12 @@ fn other_boots_are_aligned_by_the_wall_clock() {
 fn more_streams_than_a_process_may_have_open_files() {
     let folder = tempdir().unwrap();
     for pid in 1..=1500 {
-        let mut producer = Producer::new(folder.path(), &process(pid), &["k"]);
-        producer.run(0, 0, &[dispatch(0, 2000 - u64::from(pid), 3000)]);
-        producer.close();
+        write_stream(
+            folder.path(),
+            &process(pid),
+            &["k"],
+            &[dispatch(0, 2000 - u64::from(pid), 3000)],
+        );
     }
     let (seen, health) = read(&folder);
     assert!(health.complete);

@@ -1,19 +1,16 @@
 //! The ends of queues, executables, the runtime and the process.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use gpulap_harness::{Outcome, Program, cases, expect_equal, expect_said};
 use gpulap_hsa_tests::Simulator;
 
 cases![
     destroyed_in_flight,
-    destroyed_while_stuck,
+    ended_while_stuck,
     destroyed_as_packets_arrive,
-    exit_while_stuck,
-    exit_without_shut_down,
-    shut_down_at_exit,
+    each_way_to_exit,
     opened_twice,
     address_reused,
-    forked,
     killed,
     killed_while_stuck,
 ];
@@ -24,15 +21,14 @@ fn destroyed_in_flight(simulator: &Simulator) -> Result<()> {
     expect_equal(outcome.rows("queues", &[])?.len(), 2)
 }
 
-fn expect_stuck(program: Program) -> Result<()> {
-    let outcome = program.record(&[])?;
-    expect_equal(outcome.summary.counts(), [("finished", 3), ("stuck", 2)].into())?;
-    expect_equal(outcome.summary.kernel("stuck")?.max_ns, None)?;
-    outcome.expect_untimed("unfinished", 2)
-}
-
-fn destroyed_while_stuck(simulator: &Simulator) -> Result<()> {
-    expect_stuck(Program::new(simulator, "destroyed_while_stuck"))
+fn ended_while_stuck(simulator: &Simulator) -> Result<()> {
+    for scenario in ["destroyed_while_stuck", "exit_while_stuck"] {
+        let outcome = Program::new(simulator, scenario).record(&[])?;
+        expect_equal(outcome.summary.counts(), [("finished", 3), ("stuck", 2)].into())?;
+        expect_equal(outcome.summary.kernel("stuck")?.max_ns, None)?;
+        outcome.expect_untimed("unfinished", 2).context(scenario)?;
+    }
+    Ok(())
 }
 
 fn destroyed_as_packets_arrive(simulator: &Simulator) -> Result<()> {
@@ -40,17 +36,12 @@ fn destroyed_as_packets_arrive(simulator: &Simulator) -> Result<()> {
     program.pretending("late_packets").record(&[])?.expect_untimed("unfinished", 2)
 }
 
-fn exit_while_stuck(simulator: &Simulator) -> Result<()> {
-    expect_stuck(Program::new(simulator, "exit_while_stuck"))
-}
-
-fn exit_without_shut_down(simulator: &Simulator) -> Result<()> {
-    let outcome = Program::new(simulator, "exit_without_shut_down").record(&[])?;
-    outcome.expect_exactly(&[("last", 3, 7000)])
-}
-
-fn shut_down_at_exit(simulator: &Simulator) -> Result<()> {
-    Program::new(simulator, "shut_down_at_exit").record(&[])?.expect_exactly(&[("last", 3, 7000)])
+fn each_way_to_exit(simulator: &Simulator) -> Result<()> {
+    for scenario in ["exit_without_shut_down", "shut_down_at_exit", "forked"] {
+        let outcome = Program::new(simulator, scenario).record(&[])?;
+        outcome.expect_exactly(&[("last", 3, 7000)]).context(scenario)?;
+    }
+    Ok(())
 }
 
 fn opened_twice(simulator: &Simulator) -> Result<()> {
@@ -63,10 +54,6 @@ fn address_reused(simulator: &Simulator) -> Result<()> {
     let last = outcome.dispatches()?.pop().map(|row| row.kernel).unwrap_or_default();
     ensure!(last.starts_with("kernel@0x"), "a destroyed executable still names {last}");
     outcome.expect_exactly(&[("old", 1, 1000), ("new", 1, 2000), (&last, 1, 3000)])
-}
-
-fn forked(simulator: &Simulator) -> Result<()> {
-    Program::new(simulator, "forked").record(&[])?.expect_exactly(&[("last", 3, 7000)])
 }
 
 fn killed(simulator: &Simulator) -> Result<()> {
