@@ -57,9 +57,13 @@ fn calibration_is_off(test: &Test) -> Result<()> {
 }
 
 fn optional_features_are_absent(test: &Test) -> Result<()> {
-    expect_true_durations(test, Config { calibration_error_ns: None, ..Config::default() })?;
-    expect_true_durations(test, Config { host_query_reset: false, ..Config::default() })?;
-    expect_true_durations(test, Config { timeline_semaphores: false, ..Config::default() })?;
+    for (feature, config) in [
+        ("calibration", Config { calibration_error_ns: None, ..Config::default() }),
+        ("host query reset", Config { host_query_reset: false, ..Config::default() }),
+        ("timeline semaphores", Config { timeline_semaphores: false, ..Config::default() }),
+    ] {
+        expect_true_durations(test, config).with_context(|| format!("without {feature}"))?;
+    }
     Ok(())
 }
 
