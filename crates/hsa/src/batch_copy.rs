@@ -90,7 +90,7 @@ pub(crate) unsafe fn copy(
             return context.copies.copy(context, gpu, bytes, only.signal, start);
         }
         // The copies share one signal, which can hold the times of only one.
-        all.iter().for_each(|operation| context.relay.forget(operation.signal));
+        all.iter().for_each(|operation| context.program_times.forget(operation.signal));
         let status = start(operations);
         for (gpu, bytes) in all.iter().filter(|_| status == SUCCESS).map(|it| it.describe(context))
         {

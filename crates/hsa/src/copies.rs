@@ -70,7 +70,7 @@ impl Copies {
             agent.is_some() && bytes > 0 && context.is_timing() && self.are_timed(context);
         let watch = theirs.filter(|_| is_wanted).and_then(|it| self.watch(context, it, &outcome));
         if watch.is_none() {
-            context.relay.forget(theirs);
+            context.program_times.forget(theirs);
             outcome
                 .get_or_init(|| Err(if is_wanted { Untimed::NoSignal } else { Untimed::Skipped }));
         }
@@ -116,7 +116,7 @@ impl Copies {
                 return None;
             }
         }
-        context.relay.substitute(theirs, ours);
+        context.program_times.substitute(theirs, ours);
         Some(watch)
     }
 
@@ -172,7 +172,7 @@ impl Watch {
     /// Makes the handler run with nothing to do, since it cannot be unregistered.
     fn cancel(&self) {
         let theirs = self.theirs.lock().take();
-        theirs.inspect(|&theirs| self.context.relay.settle(theirs, self.ours, None));
+        theirs.inspect(|&theirs| self.context.program_times.settle(theirs, self.ours, None));
         // SAFETY: the signal is ours until the handler has run.
         unsafe { (self.context.runtime.signal_store)(self.ours, 0) };
     }
@@ -187,7 +187,7 @@ unsafe extern "C" fn on_end(_: i64, data: Pointer) -> bool {
         let read =
             |out: Pointer| unsafe { (context.runtime.get_async_copy_time)(Some(ours), out.cast()) };
         let ticks = ask([0; 2], read).map(|[start, end]| Ticks { start, end });
-        context.relay.settle(theirs, ours, ticks);
+        context.program_times.settle(theirs, ours, ticks);
         watch.outcome.get_or_init(|| ticks.ok_or(Untimed::Unreadable));
         // SAFETY: the program keeps its signal until the copy has completed it, which this does.
         unsafe { (context.runtime.signal_subtract)(theirs, 1) };

@@ -102,16 +102,16 @@ hooks! {
 
     fn get_dispatch_time(context, agent: Handle, signal: Option<Signal>, out: *mut [u64; 2]) {
         let read = |signal, out| (context.runtime.get_dispatch_time)(agent, signal, out);
-        context.relay.answer(signal, out.as_mut(), read)
+        context.program_times.answer(signal, out.as_mut(), read)
     }
 
     fn get_async_copy_time(context, signal: Option<Signal>, out: *mut [u64; 2]) {
         let read = |signal, out| (context.runtime.get_async_copy_time)(signal, out);
-        context.relay.answer(signal, out.as_mut(), read)
+        context.program_times.answer(signal, out.as_mut(), read)
     }
 
     fn signal_destroy(context, signal: Option<Signal>) {
-        context.relay.forget(signal);
+        context.program_times.forget(signal);
         (context.runtime.signal_destroy)(signal)
     }
 

@@ -12,8 +12,8 @@ use parking_lot::{Mutex, RwLock};
 use crate::agents::Agents;
 use crate::copies::Copies;
 use crate::kernels::Kernels;
+use crate::program_times::ProgramTimes;
 use crate::queues::Queues;
-use crate::relay::Relay;
 use crate::release::Release;
 use crate::runtime::{Handle, Runtime};
 use crate::table::Tables;
@@ -37,7 +37,7 @@ pub struct Interceptor {
     pub(crate) kernels: Kernels,
     pub(crate) queues: Queues,
     pub(crate) copies: Copies,
-    pub(crate) relay: Relay,
+    pub(crate) program_times: ProgramTimes,
     pub(crate) vendor_packets: AtomicU64,
     pub(crate) release: Release,
     tool: RwLock<Option<Arc<dyn Tool>>>,
@@ -71,7 +71,7 @@ impl Interceptor {
             kernels: Kernels::default(),
             queues: Queues::default(),
             copies: Copies::default(),
-            relay: Relay::default(),
+            program_times: ProgramTimes::default(),
             vendor_packets: AtomicU64::new(0),
             release,
             tool: RwLock::new(Some(tool)),

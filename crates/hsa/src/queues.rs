@@ -155,7 +155,7 @@ impl Intercepted {
         if packet.blocks_later_packets() {
             self.after_barrier.store(true, Relaxed);
         }
-        self.context.relay.forget(packet.completion_signal());
+        self.context.program_times.forget(packet.completion_signal());
         batch.push(*packet);
     }
 

@@ -90,8 +90,8 @@ impl Tracker {
         }
         let signals = Signals { timing, closing: completion.as_ref().and_then(|_| new_signal()) };
         match (record.packet.packet().completion_signal(), timing) {
-            (Some(theirs), Some(ours)) => context.relay.substitute(theirs, ours),
-            (theirs, _) => context.relay.forget(theirs),
+            (Some(theirs), Some(ours)) => context.program_times.substitute(theirs, ours),
+            (theirs, _) => context.program_times.forget(theirs),
         }
         state.waiting.push_back(Entry { record, signals, completion });
         signals
@@ -151,7 +151,7 @@ impl Tracker {
         popped
     }
 
-    /// Destroys the signals that the device cannot touch: all, if the queue is gone.
+    /// Destroys the idle signals, and the abandoned ones too if the queue is gone.
     pub(crate) fn release(&self, context: &Interceptor, queue_is_gone: bool) {
         let State { idle, abandoned, .. } = &mut *self.state.lock();
         if queue_is_gone {
@@ -179,7 +179,7 @@ impl Entry {
                     times.map(|[start, end]| Ticks { start, end }).ok_or(Untimed::Unreadable);
             }
             if let Some(theirs) = record.packet.packet().completion_signal() {
-                context.relay.settle(theirs, ours, record.time.ok());
+                context.program_times.settle(theirs, ours, record.time.ok());
             }
         }
         let completion = completion.take().filter(|_| signals.closing.is_some());

@@ -55,7 +55,7 @@ pub(crate) struct PendingRun {
 pub(crate) struct PendingRuns(Mutex<Vec<VecDeque<Arc<PendingRun>>>>);
 
 impl PendingRuns {
-    /// Adds an execution. If one on another queue has not finished, both are marked as concurrent.
+    /// Adds an execution. If one on another queue has not finished, both are reported as untimed.
     /// They write to the same memory, and we cannot know whether a semaphore keeps them apart.
     pub fn add(&self, gpu: &Gpu, state: &Arc<SubmissionState>) -> Arc<PendingRun> {
         let this =

@@ -37,7 +37,7 @@ pub(crate) struct Checker<'a> {
     pub(super) workload: &'a Workload,
     pub(super) checks: &'a [Check],
     pub(super) reference: Reference<'a>,
-    /// The given inputs with noise in the outputs, if there is such a trial.
+    /// The given inputs with garbage in the outputs, if there is such a trial.
     poisoned: Option<Trial>,
     /// The result of each variant, starting with the baseline.
     pub(super) results: Vec<VariantResult<'a>>,
@@ -100,8 +100,8 @@ impl<'a> Checker<'a> {
         self.results[position].failure.is_none()
     }
 
-    /// The inputs of every timed dispatch. Their outputs hold noise, so no dispatch finds its work
-    /// done.
+    /// The inputs of every timed dispatch. Their outputs hold garbage, so no dispatch finds its
+    /// work done.
     pub fn timed_inputs(&self) -> &Inputs {
         &self.timed_trial().inputs
     }

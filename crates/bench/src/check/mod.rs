@@ -46,7 +46,7 @@ pub(crate) use tolerance::GivenTolerance;
 pub enum Check {
     /// Its outputs are compared on the given inputs.
     Differs,
-    /// What the baseline overwrites is filled with noise first.
+    /// What the baseline overwrites is filled with garbage first.
     Unwritten,
     /// It is compared with the baseline on other floating-point values.
     OtherInputs,

@@ -86,7 +86,7 @@ pub(super) struct Part {
     pub read: Option<FixedBitSet>,
     /// The elements that the baseline is known to write.
     pub written: FixedBitSet,
-    /// The elements on which the baseline's outputs do not depend, and which are filled with noise.
+    /// The elements on which the baseline's outputs do not depend, and which are given garbage.
     pub poisoned: FixedBitSet,
     /// A binding or a pointer that the baseline may write through leads to its start.
     pub may_be_output: bool,

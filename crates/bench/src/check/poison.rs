@@ -1,4 +1,4 @@
-//! Finds the elements on which the baseline's outputs do not depend, and fills them with noise.
+//! Finds the elements on which the baseline's outputs do not depend, and fills them with garbage.
 //!
 //! A program in a steady loop leaves the right answer in its output, where a kernel that does
 //! nothing would find it. Instrumented code shows what is written and never read. Without it, the
@@ -16,7 +16,7 @@ use crate::blob::Blob;
 use crate::inputs::Inputs;
 use crate::runner::Runner;
 
-const DESCRIPTION: &str = "when its outputs hold noise beforehand";
+const DESCRIPTION: &str = "when its outputs are prefilled with garbage";
 
 /// No more parts than this are tried by running the baseline.
 const MAX_PROBED_PARTS: usize = 32;
@@ -25,11 +25,11 @@ const MAX_PROBED_PARTS: usize = 32;
 enum Disturbance {
     /// The lowest bit of each word is flipped, which keeps an index or a count nearly what it was.
     Slight,
-    Noise,
+    Garbage,
 }
 
 impl Reference<'_> {
-    /// The trial with noise in all that the baseline overwrites, unless it overwrites nothing.
+    /// The trial with garbage in all that the baseline overwrites, unless it overwrites nothing.
     pub(super) fn poisoned_trial(&mut self, runner: &mut Runner<'_>) -> Result<Option<Trial>> {
         if !self.has_footprint {
             self.find_writes(runner)?;
@@ -40,7 +40,7 @@ impl Reference<'_> {
             let mut poisoned = FixedBitSet::new();
             let mut doubtful = part.written.clone();
             if let Some(read) = part.read.as_ref().filter(|_| !part.written.is_clear()) {
-                // Untouched elements get noise too, to reveal a variant's store of the same value.
+                // Untouched elements get garbage too, to reveal a variant's store of the same value.
                 poisoned = part.all();
                 poisoned.difference_with(read);
                 doubtful.intersect_with(read);
@@ -59,7 +59,7 @@ impl Reference<'_> {
         }
         let mut inputs = self.given.inputs.clone();
         for (position, part) in self.parts.iter().enumerate() {
-            self.disturb(&mut inputs, position, &part.poisoned, Disturbance::Noise)?;
+            self.disturb(&mut inputs, position, &part.poisoned, Disturbance::Garbage)?;
         }
         let run = self.try_baseline(runner, &inputs, DESCRIPTION)?;
         let is_harmless = match &run {
@@ -130,7 +130,9 @@ impl Reference<'_> {
             }
             doubtful = whole_words(&self.parts[position], &overwritten.unwrap_or_default());
         }
-        Ok(self.try_disturbed(runner, position, &doubtful, Disturbance::Noise)?.unwrap_or_default())
+        Ok(self
+            .try_disturbed(runner, position, &doubtful, Disturbance::Garbage)?
+            .unwrap_or_default())
     }
 
     /// Which of some elements the baseline overwrites, if disturbing them changes no output.
@@ -180,10 +182,10 @@ impl Reference<'_> {
     ) -> Result<()> {
         let part = &self.parts[position];
         let mut random = Rng::with_seed(position as u64);
-        // Noise that is added to an output must not be lost in rounding.
+        // Garbage that is added to an output must not be lost in rounding.
         let scale =
             Some(self.given.scales[position].whole).filter(|&scale| scale > 0.0).unwrap_or(1.0);
-        let noise = Vec::from_iter((0..1021).map(|_| match part.float() {
+        let garbage = Vec::from_iter((0..1021).map(|_| match part.float() {
             Some(float) => {
                 let magnitude = scale.min(float.max() / 32.0) * (2.0 + 2.0 * random.f64());
                 float.bits(if random.bool() { magnitude } else { -magnitude })
@@ -196,7 +198,7 @@ impl Reference<'_> {
             |element, bits| match how {
                 _ if !elements.contains(element) => bits,
                 Disturbance::Slight => bits ^ u64::from((element * part.size()).is_multiple_of(4)),
-                Disturbance::Noise => noise[element % noise.len()],
+                Disturbance::Garbage => garbage[element % garbage.len()],
             },
         )?;
         inputs.keep_pointers(&self.given.inputs, self.workload)

@@ -175,8 +175,8 @@ impl Generator<'_> {
         let is_variable = |part: &Part| {
             let is_random =
                 self.workload.captured.is_none() && self.workload.inputs[part.index].is_random();
-            let is_all_noise = part.poisoned.count_ones(..) == part.length();
-            (part.float().is_some() || is_random) && !is_all_noise
+            let is_all_garbage = part.poisoned.count_ones(..) == part.length();
+            (part.float().is_some() || is_random) && !is_all_garbage
         };
         (0..self.parts.len()).filter(|&position| is_variable(&self.parts[position])).collect()
     }

@@ -64,7 +64,7 @@ fn list<'a>(lead: &str, parts: impl Iterator<Item = &'a BufferPart>) -> Option<S
 fn passed(check: Check, report: &Report) -> Option<String> {
     Some(match check {
         Check::Differs => "on the given inputs".into(),
-        Check::Unwritten => "with noise in the outputs beforehand".into(),
+        Check::Unwritten => "with its outputs prefilled with garbage".into(),
         Check::OtherInputs if report.other_inputs == 0 => return None,
         Check::OtherInputs if report.other_inputs == 1 => "on one set of other values".into(),
         Check::OtherInputs => format!("on {} sets of other values", report.other_inputs),

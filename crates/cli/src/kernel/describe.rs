@@ -71,7 +71,7 @@ fn captured_lines(capture: &Capture) -> Vec<String> {
     let device = capture.device();
     let took = capture.duration().map(|it| format!(" in {}", units::time(it.as_nanos() as u64)));
     let mut lines =
-        vec![format!("{name}: {x}x{y}x{z} groups{} on {device}", took.unwrap_or_default())];
+        vec![format!("{name}: a grid of {x}x{y}x{z}{} on {device}", took.unwrap_or_default())];
     lines.extend(describe_constants(capture));
     if capture.is_trimmed() {
         lines.push(format!("Note: {}.", super::TRIMMED));

@@ -75,6 +75,17 @@ pub fn may_be_rounding(mismatch: &Mismatch) -> bool {
         && mismatch.error() <= 0.05 * mismatch.worst.expected.to_f64().abs()
 }
 
+/// Whether a few integers differ as pairs of 16-bit floats would by rounding.
+fn may_be_packed(mismatch: &Mismatch) -> bool {
+    let [expected, found] =
+        [mismatch.first.expected, mismatch.first.found].map(|it| it.to_f64() as u32);
+    let is_close = |shift| ((expected >> shift) as u16).abs_diff((found >> shift) as u16) <= 4;
+    mismatch.element == Scalar::U32
+        && mismatch.differing * 16 < mismatch.elements
+        && is_close(0)
+        && is_close(16)
+}
+
 /// Suggests flags that may explain the mismatches, in sentences that each begin with a space.
 pub fn advice(parts: &[BufferPart], mismatches: &[Mismatch]) -> String {
     let is_guessed = |part: &&BufferPart| {
@@ -82,8 +93,6 @@ pub fn advice(parts: &[BufferPart], mismatches: &[Mismatch]) -> String {
             && part.written > 0
             && mismatches.iter().any(|it| (it.index, it.element) == (part.index, part.element))
     };
-    let may_be_packed =
-        |it: &&Mismatch| it.element == Scalar::U32 && it.differing * 16 < it.elements;
     let mut advice = String::new();
     if !mismatches.is_empty() && mismatches.iter().all(may_be_rounding) {
         advice += " If that is only rounding, raise --rtol or --atol.";
@@ -92,7 +101,7 @@ pub fn advice(parts: &[BufferPart], mismatches: &[Mismatch]) -> String {
         advice += &format!(
             " If that output is not {element}, say so, as with --type {index}+{offset}=f32."
         );
-    } else if let Some(Mismatch { index, .. }) = mismatches.iter().find(may_be_packed) {
+    } else if let Some(Mismatch { index, .. }) = mismatches.iter().find(|it| may_be_packed(it)) {
         advice +=
             &format!(" If that output holds packed floats, say so, as with --type {index}=f16.");
     }

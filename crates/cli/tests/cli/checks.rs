@@ -68,8 +68,12 @@ fn skipped_stores_and_sums_into_the_output_are_wrong() {
     assert_eq!(reasons(&report), ["unwritten", "unwritten", "right"]);
     let all = ["differs", "unwritten", "other_inputs", "repeat", "out_of_bounds", "fault"];
     assert_eq!(report["variants"][3]["checks"], json!(all));
-    let said =
-        ["(unwritten)", "outputs hold noise", "skips stores", "relu.comp is right on the given"];
+    let said = [
+        "(unwritten)",
+        "prefilled with garbage",
+        "skips stores",
+        "relu.comp is right on the given",
+    ];
     dir.bench(&arguments).assert_says(1, &said);
 }
 

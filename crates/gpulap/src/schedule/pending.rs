@@ -255,7 +255,7 @@ impl PendingQueue {
         matches!(status, Status::Ended(_))
     }
 
-    /// Starts a job. Returns the job if the driver rejects it.
+    /// Starts a job. One that the driver rejects is returned, to fail after the earlier jobs end.
     fn start(&self, mut job: Job, waits: Points, scope: &DeferScope) -> Option<Job> {
         match mem::take(&mut job.task) {
             Task::Host(work) => {

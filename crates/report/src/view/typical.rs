@@ -22,7 +22,8 @@ const UNCAPTURABLE: [&str; 4] = ["hsa", "d3d12", "metal", "wgpu"];
 /// A band of durations is between 1.6% and 3.1% wide.
 const BAND_BITS: u32 = 5;
 
-/// If no shape has this many executions, the constants hold a counter, and all are taken as one.
+/// A shape is an id, a grid and push constants. If none has this many executions, the constants
+/// probably hold a step number, and all shapes are taken as one.
 const MIN_EXECUTIONS: u64 = 3;
 
 /// Kernels share [`MAX_SHAPES`], but each may have this many.

@@ -1,4 +1,6 @@
 //! Evicts the program's data from the L2 cache, by reading more than the cache holds.
+//!
+//! That is done before a reading that takes one pass, since CUPTI before 13.4 cannot do it.
 
 use std::ffi::CStr;
 use std::ops::Range;

@@ -189,10 +189,12 @@ unsafe fn note(
 ) -> Option<(Arc<Copier>, Arc<Site>, Runnable)> {
     let mut recorded = buffer.capture.lock();
     let (runnable, kernel) = recorded.kernel.clone().filter(|_| !progress::is_over())?;
-    let site = match kernel.matches() {
+    let site = if kernel.matches() {
         // SAFETY: the caller promises this.
-        true => unsafe { new_site(buffer, &recorded, launch) },
-        false => Err(NAMED_LATE.into()),
+        unsafe { new_site(buffer, &recorded, launch) }
+    } else {
+        // This is reported only if a later name makes the kernel match.
+        Err(NAMED_LATE.into())
     };
     let listed = site.as_ref().map(|(_, site)| Arc::clone(site)).map_err(Cow::clone);
     recorded.executions.push(Execution { kernel, site: listed });
@@ -211,15 +213,18 @@ unsafe fn new_site(
     // SAFETY: the caller promises this.
     let seen = unsafe {
         buffer.update(|state| {
-            let is_counted = state.builder.as_ref()?.is_in_program_statistics();
-            Some((is_counted, state.constants.compute(state.bound?.constant_bytes).to_vec()))
+            let is_in_query = state.builder.as_ref()?.is_in_program_statistics();
+            Some((is_in_query, state.constants.compute(state.bound?.constant_bytes).to_vec()))
         })
     };
-    let (is_counted, constants) = seen.flatten().ok_or("its command buffer was not followed")?;
+    let (is_in_query, constants) = seen.flatten().ok_or("its command buffer was not followed")?;
     let obstacles = [
         (buffer.protected, "its command buffer is protected"),
         (recorded.is_conditional, CONDITIONAL),
-        (is_counted, "it is in a pipeline statistics query, which would count gpulap's copies too"),
+        (
+            is_in_query,
+            "it is in a pipeline statistics query, which would count gpulap's copies too",
+        ),
     ];
     if let Some((_, obstacle)) = obstacles.into_iter().find(|(applies, _)| *applies) {
         return Err(obstacle.into());

@@ -18,9 +18,9 @@ enum Times {
 
 /// It has at most one entry for each live signal of the program's.
 #[derive(Default)]
-pub(crate) struct Relay(Mutex<HashMap<Signal, Times>>);
+pub(crate) struct ProgramTimes(Mutex<HashMap<Signal, Times>>);
 
-impl Relay {
+impl ProgramTimes {
     pub(crate) fn substitute(&self, theirs: Signal, ours: Signal) {
         self.0.lock().insert(theirs, Times::In(ours));
     }
