@@ -9,7 +9,7 @@ import { count, moment, percent, size, time } from "./units.js";
 /** @typedef {{left: number, width: number, top: number, height: number}} Frame */
 
 const AXIS_HEIGHT = 22;
-const AXIS_WIDTH = 62;
+export const AXIS_WIDTH = 62;
 
 /** A histogram's axis ends here, so that one stall does not squeeze the rest into a bar. */
 const LAST_QUANTILE = 0.995;
@@ -19,7 +19,7 @@ const LAST_QUANTILE = 0.995;
  * @param {string} label @param {number} height @param {number} left
  * @param {(frame: Frame) => Element[]} draw
  */
-function figure(label, height, left, draw) {
+export function figure(label, height, left, draw) {
   const picture = svg("svg", { class: "chart", height: height + AXIS_HEIGHT, role: "img", "aria-label": label });
   new ResizeObserver(([{ contentRect }]) => {
     const width = contentRect.width - left - 8;
@@ -29,25 +29,25 @@ function figure(label, height, left, draw) {
 }
 
 /** @param {Frame} frame @param {Scale} scale */
-const xOf = (frame, scale) => (/** @type {number} */ value) => frame.left + scale.place(value) * frame.width;
+export const xOf = (frame, scale) => (/** @type {number} */ value) => frame.left + scale.place(value) * frame.width;
 /** @param {Frame} frame @param {Scale} scale */
-const yOf = (frame, scale) => (/** @type {number} */ value) => frame.top + (1 - scale.place(value)) * frame.height;
+export const yOf = (frame, scale) => (/** @type {number} */ value) => frame.top + (1 - scale.place(value)) * frame.height;
 
-/** @param {Frame} frame @param {Scale} scale */
-function timeAxis(frame, scale) {
+/** @param {Frame} frame @param {Scale} scale @param {(value: number, step: number) => string} label */
+export function bottomAxis(frame, scale, label) {
   const bottom = frame.top + frame.height;
   return scale.ticks(frame.width / 80).flatMap(({ value, step }) => {
     const x = xOf(frame, scale)(value);
     const anchor = x < 24 ? "start" : x > frame.left + frame.width - 24 ? "end" : "middle";
     return [
       svg("line", { class: "grid", x1: x, x2: x, y1: frame.top, y2: bottom + 4 }),
-      svg("text", { x, y: bottom + 16, "text-anchor": anchor }, moment(value, step)),
+      svg("text", { x, y: bottom + 16, "text-anchor": anchor }, label(value, step)),
     ];
   });
 }
 
 /** @param {Frame} frame @param {Scale} scale @param {(value: number, step: number) => string} label */
-function sideAxis(frame, scale, label) {
+export function sideAxis(frame, scale, label) {
   return scale.ticks(frame.height / 22).flatMap(({ value, step }) => {
     const y = yOf(frame, scale)(value);
     return [
@@ -107,7 +107,7 @@ export function histograms(all, rowHeight) {
   const binCount = Math.max(24, Math.min(all.length > 1 ? 96 : 56, distinct));
   const beyond = all.flatMap(({ samples }) => samples.filter((it) => !isShown(it)));
   const picture = figure("Histogram of durations", rowHeight * all.length, 4, (frame) => [
-    ...timeAxis(frame, scale),
+    ...bottomAxis(frame, scale, moment),
     ...all.flatMap((series, row) => {
       const height = frame.height / all.length;
       return bars(series, { ...frame, top: frame.top + row * height, height }, scale, binCount);
@@ -134,7 +134,7 @@ export function scatter(starts, lengths, run, colour, pick) {
       ),
     );
     const cloud = svg("g", { class: "dots", fill: `var(${colour})` }, dots);
-    return [...timeAxis(frame, run), ...sideAxis(frame, scale, moment), cloud];
+    return [...bottomAxis(frame, run, moment), ...sideAxis(frame, scale, moment), cloud];
   });
 }
 
@@ -152,7 +152,7 @@ export function steps(all, run) {
       const d = `M${frame.left},${y(0)}${moves.join("")}H${frame.left + frame.width}`;
       return svg("g", { color: `var(${colour})` }, svg("path", { class: "area", d: `${d}V${y(0)}` }), svg("path", { class: "level", d }));
     });
-    return [...timeAxis(frame, run), ...sideAxis(frame, scale, size), ...lines];
+    return [...bottomAxis(frame, run, moment), ...sideAxis(frame, scale, size), ...lines];
   });
 }
 

@@ -58,6 +58,12 @@ export function warnings(lines) {
   return lines.length > 0 && el("ul", { class: "warnings", "aria-label": "Warnings" }, items);
 }
 
+/** Named values in a row. Those without a value are left out. @param {(string | null | false)[][]} pairs */
+export function factList(pairs) {
+  const entries = pairs.map(([name, value]) => value && el("div", {}, el("dt", {}, name), el("dd", {}, value)));
+  return el("dl", { class: "facts" }, entries);
+}
+
 /** @param {string} colour A variable of the style sheet. */
 export function swatch(colour) {
   return el("i", { class: "swatch", style: `background:var(${colour})` });

@@ -3,7 +3,7 @@
 import { histograms, scatter } from "./charts.js";
 import { kernelColour } from "./colours.js";
 import { copyable, nameHeading } from "./copying.js";
-import { el, notes, swatch } from "./dom.js";
+import { el, factList, notes, swatch } from "./dom.js";
 import { accumulate, unpack } from "./packed.js";
 import { linear } from "./scale.js";
 import { Table, field } from "./table.js";
@@ -29,8 +29,7 @@ function facts(kernel) {
     ["Timing", kernel.timing],
     ["Specialization", pairs(kernel.specialization)],
   ];
-  const entries = all.map(([name, value]) => value && el("div", {}, el("dt", {}, name), el("dd", {}, value)));
-  return el("dl", { class: "facts" }, entries);
+  return factList(all);
 }
 
 /** @param {Shape[]} shapes */

@@ -2,6 +2,7 @@
 
 import { comparisonSections } from "./comparison.js";
 import { button, el, printable } from "./dom.js";
+import { explanationSections } from "./explanation.js";
 import { startHistory } from "./history.js";
 import { recordingSections } from "./recording.js";
 
@@ -21,8 +22,14 @@ function themeSwitch() {
 }
 
 /** @param {import("./model").Page} page */
+function sectionsOf(page) {
+  if (page.kind === "recording") return recordingSections(page);
+  return page.kind === "comparison" ? comparisonSections(page) : explanationSections(page);
+}
+
+/** @param {import("./model").Page} page */
 function build(page) {
-  const sections = page.kind === "recording" ? recordingSections(page) : comparisonSections(page);
+  const sections = sectionsOf(page);
   const links = sections.map((it) => el("a", { href: `#${it.id}` }, it.getAttribute("aria-label")));
   const title = el("span", { class: "title", title: page.title }, page.title);
   const header = el("header", {}, el("b", { class: "mark" }, "gpulap"), title, el("nav", {}, links.length > 1 && links), themeSwitch());

@@ -152,4 +152,119 @@ export interface ComparisonPage {
   charts: { title: string | null; series: { label: string; samples: Samples; median_ns: number }[] }[];
 }
 
-export type Page = RecordingPage | ComparisonPage;
+// The page of `explain`. Its fields are those of `crates/explain/src/explanation.rs`, and null means unknown.
+
+export interface Location {
+  file: string | null;
+  line: number | null;
+  /** Where there is no line: the function and loop, or the instruction's offset. */
+  function: string | null;
+}
+
+export interface Limit {
+  resource: string;
+  amount: number;
+  peak_per_second: number;
+  floor_ns: number;
+  share: number;
+}
+
+export interface Finding extends Location {
+  kind: string;
+  gain: number | null;
+  gain_is_bound: boolean;
+  text: string;
+}
+
+export interface Line extends Location {
+  executions: number | null;
+  active_lanes: number | null;
+  loaded_bytes: number | null;
+  stored_bytes: number | null;
+  bytes_by_binding: Record<string, number>;
+  flops: number | null;
+  atomics: number | null;
+  barriers: number | null;
+  sector_ratio: number | null;
+  bank_conflict_ratio: number | null;
+  time_share: number | null;
+  stalls: Record<string, number>;
+}
+
+export type TimeSource = "clock" | "estimate" | "samples";
+
+export interface Loop extends Location {
+  executions: number | null;
+  time_share: number;
+  time_source: TimeSource;
+}
+
+export interface Workgroups {
+  count: number;
+  concurrent: number | null;
+  waves: number | null;
+  tail_share: number | null;
+  imbalance: number | null;
+  /** How many run, at evenly spaced moments of the dispatch. */
+  running: number[];
+  /** Some of the workgroups. The start and the end are shares of the dispatch. */
+  spans: [number: number, start: number, end: number][];
+}
+
+export interface Explanation {
+  kernel: string;
+  headline: string;
+  device: string;
+  mode: string;
+  time_ns: number;
+  launch_ns: number;
+  floor_ns: number | null;
+  bound: "memory" | "compute" | "latency" | "launch";
+  at_floor: boolean;
+  counts: {
+    invocations: number;
+    loaded_bytes: number | null;
+    stored_bytes: number | null;
+    unique_bytes: number | null;
+    flops: number | null;
+    atomics: number | null;
+    barriers: number | null;
+    active_lanes: number | null;
+  };
+  peak: { bytes_per_second: number | null; flops_per_second: number | null };
+  limits: Limit[];
+  registers: number | null;
+  scratch_bytes: number | null;
+  subgroup_size: number | null;
+  traced_share: number | null;
+  findings: Finding[];
+  bindings: Row[];
+  lines: Line[];
+  loops: Loop[];
+  line_times: TimeSource | null;
+  clocks: { pass: string; slowdown: number; registers: number | null; used: boolean }[];
+  what_ifs: { text: string; time_ns: number | null; problem: string | null }[];
+  workgroups: Workgroups;
+  /** The text of each file that could be had. */
+  sources: Record<string, string>;
+  notes: string[];
+  warnings: string[];
+}
+
+export interface Edit {
+  name: string;
+  verdict: string;
+  verdict_text: string;
+  changes: string[];
+  /** A wrong edit has none. */
+  explanation: Explanation | null;
+}
+
+export interface ExplanationPage {
+  kind: "explanation";
+  title: string;
+  baseline: Explanation;
+  edits: Edit[];
+}
+
+export type Page = RecordingPage | ComparisonPage | ExplanationPage;

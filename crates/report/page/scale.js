@@ -25,13 +25,14 @@ export function linear(low, high, unit = 1) {
 }
 
 /** @param {number} low @param {number} high @returns {Scale} */
-function logarithmic(low, high) {
+export function logarithmic(low, high) {
   const width = Math.log(high / low);
   return {
     place: (value) => Math.log(Math.max(value, low) / low) / width,
     value: (place) => low * Math.exp(place * width),
     ticks(most) {
-      const decades = Array.from({ length: 20 }, (_, power) => 10 ** power);
+      const first = Math.floor(Math.log10(low));
+      const decades = Array.from({ length: Math.ceil(Math.log10(high)) - first + 1 }, (_, at) => 10 ** (first + at));
       const choices = [[1, 2, 5], [1, 3], [1]].map((factors) =>
         decades
           .flatMap((step) => factors.map((factor) => ({ value: factor * step, step })))

@@ -16,10 +16,17 @@ export const time = (ns) => scaled(ns, 1000, TIME_UNITS);
 export const size = (bytes) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
 /** @param {number} perSecond */
 export const rate = (perSecond) => scaled(perSecond, 1000, ["B/s", "kB/s", "MB/s", "GB/s", "TB/s"]);
+/** @param {number} perSecond */
+export const flopRate = (perSecond) => scaled(perSecond, 1000, ["", "k", "M", "G", "T", "P"].map((it) => `${it}FLOP/s`));
 /** @param {number} fraction */
 export const percent = (fraction) => `${(fraction * 100).toFixed(1)}%`;
 /** @param {number} number */
 export const count = (number) => number.toLocaleString("en-US");
+/** A count to three significant digits: 512, 16.8M. @param {number} number */
+export const roughCount = (number) =>
+  number < 1e4 ? number.toFixed(0) : scaled(number, 1000, ["", "k", "M", "G", "T"]).replace(" ", "");
+/** A number with as many digits as matter: 32, 2.5. @param {number} number */
+export const decimal = (number) => number.toFixed(Number(number < 10 && Math.abs(number - Math.round(number)) >= 0.05));
 
 /**
  * A time with just the digits that distinguish it from one `step` away.

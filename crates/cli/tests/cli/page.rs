@@ -1,4 +1,5 @@
-//! The pages of `export`, `diff` and `bench`. The scripts in `../browser` try them in Chromium.
+//! The pages of `export`, `diff`, `bench` and `explain`. The scripts in `../browser` try them in
+//! Chromium.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -148,6 +149,26 @@ fn a_benchmarks_page_works_in_a_browser() {
     dir.bench(&format!("{arguments} --against same.wgsl wrong.wgsl")).assert_says(1, &["wrote"]);
     browse(&dir, "bench");
     dir.bench(arguments).assert_refusal(2, "bench.html already exists");
+}
+
+/// Line 7 loads one word of each 128 bytes.
+const STRIDED: &str = "#version 450
+layout(local_size_x = 64) in;
+layout(binding = 0) readonly buffer A { float a[]; };
+layout(binding = 1) writeonly buffer B { float b[]; };
+void main() {
+    uint i = gl_GlobalInvocationID.x; // </script><img src=x onerror=alert(1)>
+    b[i] = 2.0 * a[i % 2048u * 32u + i / 2048u];
+}
+";
+
+#[test]
+fn an_explanations_page_works_in_a_browser() {
+    let dir = TestDir::new().with("k.comp", STRIDED);
+    let inputs = "--input 65536xf32=1 --input 65536xf32";
+    dir.gpulap(&format!("explain k.comp --groups 1024 {inputs} --html explain.html"))
+        .assert_says(0, &["uncoalesced", "wrote"]);
+    browse(&dir, "explain");
 }
 
 #[test]

@@ -29,6 +29,11 @@ const MODULES: &[&str] = &modules![
     "views",
     "recording",
     "comparison",
+    "findings",
+    "roofline",
+    "heatmap",
+    "workgroups",
+    "explanation",
     "main"
 ];
 
@@ -41,7 +46,8 @@ const HEAD: &str = r#"<!doctype html>
 <link rel="icon" href="data:,">
 <title>gpulap</title>"#;
 
-pub(super) fn write(data: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+/// Writes a page around data that is a `Page` of `page/model.d.ts`.
+pub fn write(data: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "{HEAD}\n<style>\n{STYLES}</style>")?;
     writeln!(out, "<body>\n<noscript>This page needs JavaScript.</noscript>")?;
     // In JSON a `<` can stand only in a string, and without one nothing can end the element.
