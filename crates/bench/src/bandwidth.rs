@@ -1,8 +1,9 @@
 //! Evicts the device's cache and measures its bandwidth, with buffers larger than the cache.
 
-use gpulap::{Buffer, Commands, DeviceKind, Kernel, Queue, Result};
+use gpulap::{Buffer, Commands, Device, DeviceKind, Kernel, Queue, Result};
 
 use crate::built_in;
+use crate::runner::Watchdog;
 use crate::stopwatch::Stopwatch;
 
 /// The bytes that one workgroup of the built-in kernels covers.
@@ -12,7 +13,7 @@ const GROUP_BYTES: u64 = 256 * 16;
 const PART_BYTES: u64 = 128 << 20;
 
 /// No driver reports its cache size. These sizes exceed those of nearly all devices of each kind.
-pub(crate) fn assumed_cache_bytes(kind: DeviceKind) -> u64 {
+pub fn assumed_cache_bytes(kind: DeviceKind) -> u64 {
     match kind {
         DeviceKind::Software => 4 << 20,
         DeviceKind::Integrated => 32 << 20,
@@ -77,4 +78,11 @@ pub(crate) fn measure(queue: &Queue, stopwatch: &Stopwatch<'_>, cache_bytes: u64
     let by_kernel = time(&|commands, from, to| dispatch(commands, &kernel, from, to))?;
     let bytes: u64 = sources.iter().map(Buffer::bytes).sum();
     Ok(2e9 * bytes as f64 / own.min(by_kernel))
+}
+
+/// Measures the bytes that a device reads and writes per second in a copy.
+pub fn copy_bandwidth(device: &Device) -> Result<f64> {
+    let queue = device.queue();
+    let stopwatch = Stopwatch::new(&queue, Watchdog::for_built_ins(), 1)?;
+    measure(&queue, &stopwatch, assumed_cache_bytes(device.capabilities().kind))
 }

@@ -26,10 +26,12 @@ const ADDRESS_BYTES: usize = size_of::<u64>();
 pub(crate) struct Tracking {
     pub footprint: bool,
     pub races: bool,
+    /// Replaces the usual limit on the footprint's size. A larger footprint has finer cells.
+    pub max_footprint_bytes: Option<u64>,
 }
 
 impl Tracking {
-    pub const BOUNDS: Self = Self { footprint: false, races: false };
+    pub const BOUNDS: Self = Self { footprint: false, races: false, max_footprint_bytes: None };
 }
 
 /// What is known about a kernel from its code alone.
@@ -105,7 +107,7 @@ impl Instrumented {
         arguments: Vec<Bound>,
     ) -> Result<Self> {
         let bindings = &arguments[..binding_count(original)];
-        let program = with_accesses(original, |accesses| {
+        let mut program = with_accesses(original, |accesses| {
             accesses.instrument(&Options {
                 footprint: tracking.footprint,
                 races: tracking.races,
@@ -119,6 +121,8 @@ impl Instrumented {
                 memories: memory_count.max(1),
             })
         })?;
+        program.max_footprint_bytes =
+            tracking.max_footprint_bytes.unwrap_or(program.max_footprint_bytes);
         // SAFETY: the pass keeps valid code valid, and adds only accesses within the log. The rest
         // was promised when the original was built.
         let code = unsafe { Code::spirv(&program.code) };
@@ -215,6 +219,7 @@ impl Log {
 }
 
 /// How a kernel has used each part of a memory.
+#[derive(Debug)]
 pub(crate) struct Footprint {
     /// A power of two.
     pub cell_bytes: u64,
@@ -244,7 +249,8 @@ impl Footprint {
     }
 }
 
-fn with_accesses<T>(
+/// Finds the memory accesses in a kernel's SPIR-V, and lets `read` use them.
+pub fn with_accesses<T>(
     kernel: &Kernel,
     read: impl FnOnce(&Accesses<'_>) -> gpulap_spirv::Result<T>,
 ) -> Result<T> {
@@ -279,7 +285,7 @@ fn sites_of(sites: &[Site], position: usize) -> impl Iterator<Item = &Site> {
 }
 
 /// Bindings come before addresses among the parameters.
-fn binding_count(kernel: &Kernel) -> usize {
+pub(crate) fn binding_count(kernel: &Kernel) -> usize {
     kernel.parameters().iter().filter(|it| matches!(it.place, Place::Binding { .. })).count()
 }
 

@@ -79,20 +79,25 @@ pub use value::{Number, Value};
 pub use variant::Variant;
 pub use workload::Workload;
 
-/// The steps of `gpulap run`, `bench` and `capture`, for gpulap's own front ends.
+/// The steps of `gpulap run`, `bench`, `explain` and `capture`, for gpulap's own front ends.
 ///
 /// Unlike the rest of this crate, this module may change in any release.
 #[doc(hidden)]
 pub mod unstable {
+    pub use crate::bandwidth::{assumed_cache_bytes, copy_bandwidth};
+    pub use crate::benchmark::replay::{Replay, Rewritten, Timings, Touched};
     pub use crate::capture::describe::{describe_constants, describe_cuda_launch};
     pub use crate::capture::fidelity::Fidelity;
     pub use crate::decompile::EmittedSource;
     pub use crate::finish::replay::serve_replay_request;
     pub use crate::finish::{FinishOptions, FinishedCapture, finish_snapshot};
+    pub use crate::instrumented::with_accesses;
     pub use crate::recipe::cuda_launch::CudaLaunch;
     pub use crate::recipe::grid::GridExpression;
     pub use crate::recipe::setting::Setting;
     pub use crate::recipe::sweep::SweepAxis;
     pub use crate::recipe::variant_set::{BenchOptions, LeftOut, Measurement, VariantSet};
     pub use crate::recipe::{KernelOptions, Recipe};
+    pub use crate::stopwatch::fastest_dispatch_ns;
+    pub use crate::text::decode as decode_text;
 }

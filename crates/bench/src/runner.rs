@@ -28,6 +28,11 @@ impl<'a> Watchdog<'a> {
         Self { worker, timeout, timeout_factor: 1 }
     }
 
+    /// A watchdog for our own kernels, which are known to end.
+    pub fn for_built_ins() -> Self {
+        Self::new(None, Duration::from_secs(30))
+    }
+
     /// Does one step with a variant.
     pub fn attempt<T>(
         &self,
@@ -135,7 +140,8 @@ impl<'a> Runner<'a> {
         finished.map(|()| log)
     }
 
-    fn finish(&mut self, fitted: &Fitted, commands: Commands, step: &str) -> Result<()> {
+    /// Submits a variant's commands as one step, and waits for them.
+    pub fn finish(&mut self, fitted: &Fitted, commands: Commands, step: &str) -> Result<()> {
         let queue = &self.buffers.queue;
         let watchdog = self.watchdog;
         // The uploads are no part of the variant's time.

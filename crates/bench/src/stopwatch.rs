@@ -3,7 +3,9 @@
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
-use gpulap::{Buffer, CommandBuffer, Commands, DeviceClock, Memory, Queue, Result};
+use gpulap::{
+    Argument, Buffer, CommandBuffer, Commands, DeviceClock, Kernel, Memory, Queue, Result,
+};
 use gpulap_os::cpu_time;
 
 use crate::buffers::commands;
@@ -146,4 +148,18 @@ impl<'a> Stopwatch<'a> {
         }
         Ok(fastest)
     }
+}
+
+/// Returns the shortest of a few times of one dispatch, which must be known to end.
+pub fn fastest_dispatch_ns(
+    queue: &Queue,
+    kernel: &Kernel,
+    workgroups: u32,
+    arguments: &[&dyn Argument],
+    constants: &[u8],
+) -> Result<f64> {
+    let stopwatch = Stopwatch::new(queue, Watchdog::for_built_ins(), 1)?;
+    stopwatch.fastest_ns(&stopwatch.record(kernel.name(), 1, |recorder| {
+        recorder.span(|commands| commands.dispatch(kernel, workgroups, arguments, constants))
+    })?)
 }

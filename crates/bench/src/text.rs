@@ -22,7 +22,7 @@ pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
 
 /// Decodes UTF-8, or the encoding that a byte order mark names. Another encoding's accents become
 /// U+FFFD, which does no harm in a comment or a heading.
-pub(crate) fn decode(bytes: &[u8]) -> String {
+pub fn decode(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }
 

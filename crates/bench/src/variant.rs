@@ -1,7 +1,8 @@
 //! A kernel with its grid, and whether a workload fits it.
 
 use gpulap::{
-    Access, Capabilities, Code, Device, Kernel, Parameter, ParameterKind, Place, Result, Scalar,
+    Access, Buffer, Capabilities, Code, Device, Kernel, Parameter, ParameterKind, Place, Result,
+    Scalar,
 };
 
 use crate::value::number::is_float;
@@ -40,15 +41,20 @@ pub(crate) enum Role {
     Candidate,
     /// It takes the same inputs, and computes something else.
     Unrelated,
+    /// It is only timed, like a kernel that is explained and its rewritten copies.
+    Unchecked,
 }
 
 /// A variant that fits a workload.
+#[derive(Clone, Debug)]
 pub(crate) struct Fitted {
     pub variant: Variant,
     /// The index of the input for each of its parameters.
     pub inputs: Vec<usize>,
     /// The name under which a [`Worker`](crate::Worker) logs it, the same in every process.
     pub subject: String,
+    /// A parameter that is not an input: the log of a rewritten kernel, with its position.
+    pub log: Option<(usize, Buffer)>,
 }
 
 impl Variant {
@@ -72,6 +78,11 @@ impl Variant {
     /// What it runs.
     pub fn kernel(&self) -> &Kernel {
         &self.kernel
+    }
+
+    /// Its workgroups on each axis.
+    pub fn grid(&self) -> [u32; 3] {
+        self.grid
     }
 
     /// Returns the binding of each of the workload's inputs, with this variant as the baseline.
@@ -149,7 +160,7 @@ impl Variant {
 impl Fitted {
     pub fn new(variant: Variant, inputs: Vec<usize>) -> Self {
         let Variant { name, kernel, grid, .. } = &variant;
-        Self { subject: format!("{name} {:x} {grid:?}", kernel.id()), variant, inputs }
+        Self { subject: format!("{name} {:x} {grid:?}", kernel.id()), variant, inputs, log: None }
     }
 
     /// Builds the variant again from rewritten code. A worker logs both under the same name.
@@ -161,7 +172,7 @@ impl Fitted {
             .name(format!("{} (checked)", original.name()))
             .build()?;
         let variant = Variant { kernel, ..self.variant.clone() };
-        Ok(Self { variant, inputs: self.inputs.clone(), subject: self.subject.clone() })
+        Ok(Self { variant, ..self.clone() })
     }
 
     /// The type that it declares for an input.
@@ -182,7 +193,10 @@ impl Fitted {
 
     /// Each parameter with the index of its input.
     pub fn parameters(&self) -> impl Iterator<Item = (usize, &Parameter)> {
-        self.inputs.iter().copied().zip(self.variant.kernel.parameters())
+        let log = self.log.as_ref().map(|(position, _)| *position);
+        let parameters = self.variant.kernel.parameters().iter().enumerate();
+        let parameters = parameters.filter(move |(position, _)| Some(*position) != log);
+        self.inputs.iter().copied().zip(parameters.map(|(_, parameter)| parameter))
     }
 
     pub fn writes(&self, index: usize) -> bool {

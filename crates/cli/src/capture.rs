@@ -90,11 +90,11 @@ pub fn run(arguments: Arguments) -> Result<u32> {
     };
     let captured = gpulap_launch::capture(&caller()?, &options)?;
     if let Some(path) = captured.paths.last().filter(|_| !arguments.quiet) {
-        let hint = match arguments.tool {
-            Some(Tool::Renderdoc) => "captured; to open it: qrenderdoc",
-            None => "to time it: gpulap bench",
+        let hints: &[&str] = match arguments.tool {
+            Some(Tool::Renderdoc) => &["captured; to open it: qrenderdoc"],
+            None => &["to see why it is slow: gpulap explain", "to time it: gpulap bench"],
         };
-        console::say(&format!("{hint} {}", as_argument(path)));
+        hints.iter().for_each(|hint| console::say(&format!("{hint} {}", as_argument(path))));
     }
     let is_own_failure = captured.has_failed && !captured.was_signalled();
     Ok(if is_own_failure { OWN_FAILURE.into() } else { captured.status })

@@ -9,6 +9,7 @@ mod demo;
 mod devices;
 mod diff;
 mod doctor;
+mod explain;
 mod export;
 mod kernel;
 mod launch;
@@ -60,6 +61,7 @@ impl Checks {
   gpulap doctor
   gpulap record -- gpulap demo
   gpulap capture --kernel count_neighbours -o count.lapcap -- gpulap demo
+  gpulap explain count.lapcap
   gpulap run count.lapcap --emit-source count.comp
   gpulap bench count.lapcap --against count.comp")]
 struct Arguments {
@@ -76,6 +78,7 @@ enum Command {
     Capture(capture::Arguments),
     Run(run::Arguments),
     Bench(bench::Arguments),
+    Explain(explain::Arguments),
     Devices(devices::Arguments),
     Doctor(doctor::Arguments),
     Demo(demo::Arguments),
@@ -98,6 +101,7 @@ fn main() -> ExitCode {
         Command::Capture(arguments) => return launch::exit_code(capture::run(arguments)),
         Command::Run(arguments) => return conclude(run::run(arguments)),
         Command::Bench(arguments) => return conclude(bench::run(arguments)),
+        Command::Explain(arguments) => return conclude(explain::run(&arguments)),
         Command::Devices(arguments) => devices::run(arguments),
         Command::Doctor(arguments) => return conclude(doctor::run(arguments)),
         Command::Demo(arguments) => return conclude(demo::run(arguments)),

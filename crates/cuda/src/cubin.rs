@@ -33,6 +33,40 @@ pub struct Variable<'a> {
     pub is_writable: bool,
 }
 
+/// What an instruction can make a warp wait for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum InstructionKind {
+    /// `LDG`, or `LD` through a generic pointer.
+    GlobalLoad,
+    /// `STG` or `ST`.
+    GlobalStore,
+    /// `LDS`, `STS` or `ATOMS`.
+    Shared,
+    /// `LDL` or `STL`.
+    Local,
+    /// `ATOMG`, `ATOM` or `RED`.
+    Atomic,
+    /// `BAR`.
+    Barrier,
+    /// Anything else.
+    #[default]
+    Other,
+}
+
+impl InstructionKind {
+    fn of(opcode: u16) -> Self {
+        match opcode {
+            0x180 | 0x181 => Self::GlobalLoad,
+            0x185 | 0x186 => Self::GlobalStore,
+            0x184 | 0x188 | 0x18c | 0x18d => Self::Shared,
+            0x183 | 0x187 => Self::Local,
+            0x18a | 0x18b | 0x18e | 0x1a3 | 0x1a6 | 0x1a8 | 0x1a9 => Self::Atomic,
+            0x11d => Self::Barrier,
+            _ => Self::Other,
+        }
+    }
+}
+
 impl<'a> Cubin<'a> {
     /// `None` unless it is an ELF file.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
@@ -47,9 +81,18 @@ impl<'a> Cubin<'a> {
 
     /// Whether a kernel has texture or surface instructions.
     pub fn uses_images(&self, symbol: &[u8]) -> bool {
+        self.known_code(symbol).is_some_and(has_image_opcode)
+    }
+
+    /// The kind of each of a kernel's instructions. It is empty for an architecture before sm_70.
+    pub fn instruction_kinds(&self, symbol: &[u8]) -> Vec<InstructionKind> {
+        opcodes(self.known_code(symbol).unwrap_or_default()).map(InstructionKind::of).collect()
+    }
+
+    fn known_code(&self, symbol: &[u8]) -> Option<&'a [u8]> {
         // The architecture is in the header's flags: from version 8 of the ABI on, in their second byte.
         let architecture = self.bytes[if self.bytes[8] >= 8 { 49 } else { 48 }];
-        architecture >= FIRST_KNOWN_ARCHITECTURE && self.code(symbol).is_some_and(has_image_opcode)
+        self.code(symbol).filter(|_| architecture >= FIRST_KNOWN_ARCHITECTURE)
     }
 
     /// Its `__device__`, `__managed__` and `__constant__` variables.
@@ -67,10 +110,13 @@ impl<'a> Cubin<'a> {
     }
 }
 
+/// The low 9 bits of each instruction, which say what it does whatever its operands.
+fn opcodes(code: &[u8]) -> impl Iterator<Item = u16> {
+    code.as_chunks::<16>().0.iter().map(|it| u16::from_le_bytes([it[0], it[1]]) & 0x1ff)
+}
+
 fn has_image_opcode(code: &[u8]) -> bool {
-    let instructions = code.as_chunks::<16>().0.iter();
-    let mut opcodes = instructions.map(|it| u16::from_le_bytes([it[0], it[1]]) & 0x1ff);
-    opcodes.any(|opcode| IMAGE_OPCODES.iter().any(|range| range.contains(&opcode)))
+    opcodes(code).any(|opcode| IMAGE_OPCODES.iter().any(|range| range.contains(&opcode)))
 }
 
 #[cfg(test)]

@@ -126,6 +126,11 @@ pub fn ptx(kernel: &Kernel) -> Result<String> {
     native_kernel(kernel)?.ptx()
 }
 
+/// Returns a kernel's machine code. CUDA C++ is compiled again for this, and PTX has none.
+pub fn cubin(kernel: &Kernel) -> Result<Vec<u8>> {
+    native_kernel(kernel)?.cubin()
+}
+
 /// Returns the byte range of each kernel parameter in the driver's parameter block.
 pub fn parameters(kernel: &Kernel) -> Result<&[Range<u32>]> {
     native_kernel(kernel).map(CudaKernel::parameters)

@@ -91,9 +91,9 @@ pub use queue::{Affinity, File, Mirrored, Operation, Queue, QueueId};
 pub use sync::{Reached, Semaphore, Timepoint, wait_all, wait_any};
 pub use types::{
     Access, BindingLimits, Capabilities, CaptureTo, DeviceClock, DeviceKind, DeviceOptions,
-    ExternalHandle, ExternalMemory, Families, Features, KernelFormat, Lane, LaneKind, Limits,
-    MatrixShape, Memory, Parameter, ParameterKind, Place, Scalar, Subgroups, Takes, TexelFormat,
-    Timing, Uuid,
+    ExternalHandle, ExternalMemory, Families, Features, KernelFormat, KernelResources, Lane,
+    LaneKind, Limits, MatrixShape, Memory, Parameter, ParameterKind, Place, Scalar, Subgroups,
+    Takes, TexelFormat, Timing, Uuid,
 };
 pub use view::{Layout, View};
 

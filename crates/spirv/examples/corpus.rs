@@ -1,5 +1,5 @@
-//! Runs the clock pass and the access pass on every module that a library embeds, and checks each
-//! result with `spirv-val`. A number after the library takes only every so many modules.
+//! Runs the clock, access and counting passes on every module that a library embeds, and checks
+//! each result with `spirv-val`. A number after the library takes only every so many modules.
 //!
 //! ```text
 //! cargo run --release -p gpulap-spirv --example corpus -- libggml-vulkan.so
@@ -13,6 +13,7 @@ use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use gpulap_spirv::access::{Accesses, Options, Target};
+use gpulap_spirv::analysis::{Analysis, BlockCounter, Launch};
 use gpulap_spirv::{Module, clock, for_each_embedded_module};
 
 /// The room for push constants on most desktop GPUs.
@@ -57,6 +58,15 @@ fn check_accesses(symbol: &str, code: &[u32]) -> gpulap_spirv::Result<Vec<u32>> 
         aliased: Vec::new(),
     };
     Ok(accesses.instrument(&options)?.code)
+}
+
+fn count_blocks(code: &[u32]) -> gpulap_spirv::Result<Vec<u32>> {
+    let module = Module::parse(code)?;
+    let entry = module.entry_point(b"main")?;
+    let accesses = Accesses::find(&entry, &[], &[])?;
+    let workgroup_size = entry.workgroup_size(&[]).unwrap_or([1; 3]);
+    let launch = Launch { grid: [8, 8, 2], workgroup_size, overlapping: Vec::new() };
+    Ok(BlockCounter::new(&Analysis::new(&accesses, launch)?)?.code)
 }
 
 /// Returns how many modules the pass has made invalid.
@@ -110,6 +120,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     println!("{tried} modules, {} valid before", valid.len());
 
     let broken = try_pass("clock", &valid, |_, code| add_clock(code))?
-        + try_pass("access", &valid, check_accesses)?;
+        + try_pass("access", &valid, check_accesses)?
+        + try_pass("counting", &valid, |_, code| count_blocks(code))?;
     Ok(if broken == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

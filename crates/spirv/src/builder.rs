@@ -48,7 +48,14 @@ impl Builder {
 
     /// Continues a module, reusing the types that may not be declared twice.
     pub fn extending(module: &Module<'_>) -> Self {
-        let unique = [Op::TypeVoid, Op::TypeBool, Op::TypeInt, Op::TypeVector, Op::TypeFunction];
+        let unique = [
+            Op::TypeVoid,
+            Op::TypeBool,
+            Op::TypeInt,
+            Op::TypeFloat,
+            Op::TypeVector,
+            Op::TypeFunction,
+        ];
         let declared = module.globals.iter().filter_map(|instruction| {
             let op = unique.into_iter().find(|&op| instruction.is(op))?;
             let (&id, operands) = instruction.operands().split_first()?;
@@ -102,7 +109,12 @@ impl Builder {
 
     pub fn u32(&mut self, value: u32) -> Value {
         let type_id = self.uint_type(32);
-        Value { id: self.declare(Op::Constant, &[type_id, value], 1), type_id }
+        self.constant(type_id, value)
+    }
+
+    /// Declares a constant of any type that has at most 32 bits.
+    pub fn constant(&mut self, type_id: Id, bits: u32) -> Value {
+        Value { id: self.declare(Op::Constant, &[type_id, bits], 1), type_id }
     }
 
     pub fn u64(&mut self, value: u64) -> Value {

@@ -116,7 +116,7 @@ impl<'a> EntryPoint<'a> {
 }
 
 /// The operands of an instruction that may name a function.
-fn callees(instruction: Instruction<'_>) -> &[u32] {
+pub(crate) fn callees(instruction: Instruction<'_>) -> &[u32] {
     match instruction.op() {
         Some(Op::FunctionCall) => instruction.operands().get(2..3).unwrap_or_default(),
         // These take callbacks, and so may an instruction that is not known.

@@ -1,4 +1,4 @@
-//! Reads and rewrites SPIR-V compute kernels: reflection, rebinding, access checks and timing.
+//! Reads and rewrites SPIR-V compute kernels: reflection, rebinding, access checks, counting and timing.
 //!
 //! Modules are handled as words, without a grammar, so that instructions newer than this crate
 //! pass through untouched.
@@ -8,6 +8,7 @@
 #![forbid(unsafe_code)]
 
 pub mod access;
+pub mod analysis;
 mod angles;
 mod builder;
 mod check;
@@ -23,6 +24,7 @@ mod layout;
 mod module;
 mod one_set;
 mod operands;
+pub mod peak;
 mod preamble;
 mod push_constants;
 pub mod reflect;

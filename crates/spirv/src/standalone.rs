@@ -3,7 +3,7 @@
 use spirv::{AddressingModel, Capability, ExecutionMode, ExecutionModel, MemoryModel, Op};
 
 use crate::builder::{Builder, emit, string};
-use crate::module::Id;
+use crate::module::{Id, Instruction, instructions};
 
 pub(crate) struct Kernel<'a> {
     pub main: Id,
@@ -23,7 +23,15 @@ impl Kernel<'_> {
         let mut out = vec![spirv::MAGIC_NUMBER, version, 0, builder.bound, 0];
         emit(&mut out, Op::Capability, &[Capability::Shader as u32]);
         out.extend(needs);
-        emit(&mut out, Op::MemoryModel, &[addressing as u32, MemoryModel::GLSL450 as u32]);
+        let needs_vulkan = |it: Instruction<'_>| {
+            it.is(Op::Capability) && it.has(0, Capability::VulkanMemoryModel as u32)
+        };
+        let model = if instructions(needs).any(needs_vulkan) {
+            MemoryModel::Vulkan
+        } else {
+            MemoryModel::GLSL450
+        };
+        emit(&mut out, Op::MemoryModel, &[addressing as u32, model as u32]);
         let head = [ExecutionModel::GLCompute as u32, self.main];
         emit(&mut out, Op::EntryPoint, &[&head[..], &string(b"main"), self.interface].concat());
         let size = [self.main, ExecutionMode::LocalSize as u32, self.invocations, 1, 1];

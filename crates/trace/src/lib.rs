@@ -14,6 +14,7 @@ pub mod period;
 pub mod rank;
 pub mod read;
 pub mod record;
+pub mod resources;
 pub mod sampler;
 pub mod secrets;
 pub mod settings;

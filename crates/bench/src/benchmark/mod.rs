@@ -1,6 +1,7 @@
 //! A baseline and its variants: first checked, then timed.
 
 mod batches;
+pub(crate) mod replay;
 mod rotation;
 mod run;
 mod schedule;
@@ -105,6 +106,7 @@ pub struct Progress {
 /// assert!((times.min_ns..=times.max_ns).contains(&times.median_ns.value));
 /// # Ok::<(), gpulap::Error>(())
 /// ```
+#[derive(Clone)]
 pub struct Benchmark<'a> {
     device: &'a Device,
     workload: &'a Workload,

@@ -20,7 +20,7 @@ impl Benchmark<'_> {
         };
         let baseline = &self.variants[0].0;
         let inputs = Inputs::given(self.workload)?;
-        let Some(footprints) = footprints(&mut self.runner()?, baseline, &inputs)? else {
+        let Some(footprints) = footprints(&mut self.runner()?, baseline, &inputs, None)? else {
             return Err(error!(Unsupported, "not all of the kernel's accesses can be followed"));
         };
         // Like push constants, these are the dispatch's arguments, and an edit may use any of them.

@@ -150,7 +150,10 @@ impl<'a> DeviceBuffers<'a> {
             let (memory, range) = self.workload.locate(index);
             self.regions[memory].copy(number)?.slice(range)
         };
-        let buffers: Vec<Buffer> = fitted.inputs.iter().map(argument).collect::<Result<_>>()?;
+        let mut buffers: Vec<Buffer> = fitted.inputs.iter().map(argument).collect::<Result<_>>()?;
+        if let Some((position, log)) = &fitted.log {
+            buffers.insert(*position, log.clone());
+        }
         let arguments: Vec<&dyn Argument> = buffers.iter().map(|buffer| buffer as _).collect();
         self.regions.iter().try_for_each(|region| commands.retain(&region.all))?;
         let constants = self.constants(fitted, inputs, number)?;

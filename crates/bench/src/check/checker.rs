@@ -55,11 +55,12 @@ impl<'a> Checker<'a> {
         progress: &mut dyn FnMut(f64),
     ) -> Result<Self> {
         let has_role = |role| variants.iter().any(|(_, own)| *own == role);
-        let is_compared = has_role(Role::Candidate) || workload.has_expectations();
+        let is_checked = !has_role(Role::Unchecked);
+        let is_compared = has_role(Role::Candidate) || is_checked && workload.has_expectations();
         let inputs = Inputs::given(workload)?;
         precompile(&runner, variants, checks);
         let reference =
-            Reference::new(&mut runner, (workload, &variants[0].0), &inputs, checks, true)?;
+            Reference::new(&mut runner, (workload, &variants[0].0), &inputs, checks, is_checked)?;
         let results =
             variants.iter().map(|(fitted, role)| VariantResult::new(fitted, *role)).collect();
         let mut checker = Self {
@@ -451,7 +452,7 @@ impl<'a> Checker<'a> {
     }
 }
 
-fn changed_ranges(inputs: &Inputs, outputs: &[Blob]) -> Result<Vec<Option<Range<u64>>>> {
+pub(crate) fn changed_ranges(inputs: &Inputs, outputs: &[Blob]) -> Result<Vec<Option<Range<u64>>>> {
     let pairs = inputs.memories.iter().zip(outputs);
     pairs.map(|(before, after)| before.changed_extent(after, 0..before.bytes())).collect()
 }

@@ -29,7 +29,7 @@ impl Checker<'_> {
                 .as_mut()
                 .filter(|it| matches!(it.check, Check::Differs | Check::OutOfBounds))
                 && let Some(footprints) =
-                    footprints(&mut self.runner, result.fitted, &self.reference.given.inputs)?
+                    footprints(&mut self.runner, result.fitted, &self.reference.given.inputs, None)?
                 && let Some(read) = filler.describe_read(&footprints)
             {
                 failure.explanation += &format!(". It {read}");

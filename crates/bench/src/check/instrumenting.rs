@@ -39,8 +39,9 @@ pub(crate) fn footprints(
     runner: &mut Runner<'_>,
     fitted: &Fitted,
     inputs: &Inputs,
+    max_log_bytes: Option<u64>,
 ) -> Result<Option<Vec<Footprint>>> {
-    let tracking = baseline_tracking(fitted);
+    let tracking = Tracking { max_footprint_bytes: max_log_bytes, ..baseline_tracking(fitted) };
     if !tracking.footprint {
         return Ok(None);
     }
@@ -70,13 +71,14 @@ fn compile(
 /// What to track for the baseline. A footprint is useful only if it covers every access.
 pub(super) fn baseline_tracking(baseline: &Fitted) -> Tracking {
     let facts = CodeFacts::of(&baseline.variant.kernel);
-    Tracking { footprint: facts.is_some_and(|facts| facts.unchecked == 0), races: false }
+    Tracking { footprint: facts.is_some_and(|facts| facts.unchecked == 0), ..Tracking::BOUNDS }
 }
 
 /// What to track for a candidate, or `None` if no check needs its instrumented code.
 pub(super) fn candidate_tracking(checks: &[Check]) -> Option<Tracking> {
     let races = checks.contains(&Check::Repeat);
-    (races || checks.contains(&Check::OutOfBounds)).then_some(Tracking { footprint: false, races })
+    (races || checks.contains(&Check::OutOfBounds))
+        .then_some(Tracking { races, ..Tracking::BOUNDS })
 }
 
 /// Compiles all instrumented code on every core, which fills the device's kernel cache. Compiling
@@ -85,6 +87,7 @@ pub(super) fn precompile(runner: &Runner<'_>, variants: &[(Fitted, Role)], check
     let jobs = variants.iter().filter_map(|(fitted, role)| {
         let tracking = match role {
             Role::Candidate => candidate_tracking(checks)?,
+            Role::Unchecked => return None,
             _ => baseline_tracking(fitted),
         };
         let is_wanted =

@@ -30,7 +30,7 @@ mod values;
 use std::fmt;
 use std::str::FromStr;
 
-pub(crate) use checker::Checker;
+pub(crate) use checker::{Checker, changed_ranges};
 use gpulap::{Error, Result};
 pub(crate) use instrumenting::footprints;
 pub use parts::{BufferPart, TypeSource};

@@ -252,7 +252,7 @@ impl<'a> Reference<'a> {
 
     /// Finds the baseline's own races in a trial. They matter only once a variant has a race.
     pub(super) fn races(&self, runner: &mut Runner<'_>, trial: &Trial) -> Result<Option<Findings>> {
-        let tracking = Tracking { footprint: false, races: true };
+        let tracking = Tracking { footprint: false, races: true, ..Tracking::BOUNDS };
         let inspected = instrument(runner, self.baseline, tracking, &trial.inputs)?;
         inspected.map(|(_, log)| log.findings(&runner.buffers.queue)).transpose()
     }

@@ -28,6 +28,11 @@ pub struct EmittedSource {
 }
 
 impl Recipe {
+    /// Returns the GLSL that spirv-cross makes of a capture or of a file of SPIR-V, unchecked.
+    pub fn decompile(&self, entry_point: &str) -> Result<String> {
+        decompile(entry_point, &self.compile()?)
+    }
+
     /// Returns the source that the captured SPIR-V embeds, or else GLSL from spirv-cross.
     ///
     /// Nothing is written to `path`. Its extension chooses the language, and `#include` looks
@@ -75,7 +80,7 @@ impl Recipe {
         match embedded {
             Some(embedded) if embedded.fidelity.is_faithful() => Ok(embedded),
             // The embedded source may lack the files and macros that it was compiled with.
-            _ => match decompile(capture, &code, &module, path) {
+            _ => match ensure_glsl(path).and_then(|()| decompile(capture.entry_point(), &code)) {
                 Ok(text) => check(text.into(), true),
                 Err(error) => embedded.ok_or(error),
             },
@@ -112,12 +117,7 @@ fn embedded_source(module: &Module<'_>) -> Option<Vec<u8>> {
     Some(text)
 }
 
-fn decompile(
-    capture: &Capture,
-    code: &Compiled,
-    module: &Module<'_>,
-    path: &Path,
-) -> Result<String> {
+fn ensure_glsl(path: &Path) -> Result<()> {
     let language = path.extension().unwrap_or_default().to_string_lossy().parse::<Language>()?;
     ensure!(
         language == Language::Glsl,
@@ -125,11 +125,18 @@ fn decompile(
         "the kernel carries no {}; name the source .comp to get GLSL",
         language.to_string().to_uppercase()
     );
+    Ok(())
+}
+
+fn decompile(entry_point: &str, code: &Compiled) -> Result<String> {
+    let words =
+        code.spirv_words().ok_or_else(|| error!(Unsupported, "only SPIR-V can be decompiled"))?;
+    let module = Module::parse(&words).map_err(invalid_kernel)?;
     let file = std::path::absolute(code.path()).map_err(failed("find", code.path()))?;
     let mut command = Command::new("spirv-cross");
     // Without temporaries, one load of a vector becomes a load of each part, which is far slower.
     command.arg(&file).args(["--vulkan-semantics", "--version", "460", "--force-temporary"]);
-    command.args(["--entry", capture.entry_point(), "--stage", "comp"]);
+    command.args(["--entry", entry_point, "--stage", "comp"]);
     let output = command.output().map_err(|cause| match cause.kind() {
         ErrorKind::NotFound => error!(
             Unavailable,
@@ -146,7 +153,7 @@ fn decompile(
     );
     let text = array_copies::expand(&String::from_utf8_lossy(&output.stdout));
     // The source needs the default size. A replay then sets the constants that the program set.
-    let entry = module.entry_point(capture.entry_point().as_bytes()).map_err(invalid_kernel)?;
+    let entry = module.entry_point(entry_point.as_bytes()).map_err(invalid_kernel)?;
     let default_size = entry.reflect(&[]).map_err(invalid_kernel)?.workgroup_size;
     Ok(glsl::state_workgroup_size(&glsl::narrow_indices(&text), default_size))
 }

@@ -9,7 +9,7 @@ pub(crate) mod variant_set;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use gpulap::{Device, Kernel, KernelBuilder, Result};
+use gpulap::{Device, DeviceOptions, Kernel, KernelBuilder, Result};
 use gpulap_capture::MANIFEST_FILE;
 
 use self::cuda_launch::CudaLaunch;
@@ -39,6 +39,8 @@ pub struct KernelOptions {
     pub includes: Vec<PathBuf>,
     /// The launch configuration, for CUDA only.
     pub launch: CudaLaunch,
+    /// Whether compilers keep source lines.
+    pub line_info: bool,
 }
 
 /// Everything that is needed to build one variant.
@@ -74,9 +76,17 @@ impl Recipe {
         self.capture.as_deref()
     }
 
+    /// The file of code, or the capture's folder.
+    pub fn path(&self) -> &Path {
+        &self.options.path
+    }
+
     /// Opens the device at `uri`, with the features that a capture needs.
     pub fn open_device(&self, uri: &str) -> Result<Device> {
-        let mut options = self.api().device_uri(uri).parse()?;
+        let mut options: DeviceOptions = self.api().device_uri(uri).parse()?;
+        if self.options.line_info {
+            options = options.shader_debug_info(true);
+        }
         if let Some(capture) = &self.capture {
             options = capture.require(options)?;
         }
@@ -159,7 +169,10 @@ impl Recipe {
 
     fn source(&self) -> Source {
         let KernelOptions { path, language, entry, includes, settings, .. } = &self.options;
-        let mut source = includes.iter().fold(Source::new(path), Source::include);
+        let mut source = includes
+            .iter()
+            .fold(Source::new(path), Source::include)
+            .line_info(self.options.line_info);
         if let Some(language) = language {
             source = source.language(*language);
         }

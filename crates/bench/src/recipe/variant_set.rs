@@ -94,6 +94,27 @@ impl VariantSet {
         Ok(Self { baseline, sweep_points, edits, options })
     }
 
+    /// The baseline's recipe.
+    pub fn baseline(&self) -> &Recipe {
+        &self.baseline
+    }
+
+    /// Each edit's name and recipe.
+    pub fn edits(&self) -> &[(String, Recipe)] {
+        &self.edits
+    }
+
+    /// Builds a benchmark of the baseline alone, and runs nothing.
+    pub fn baseline_alone<'a>(
+        &self,
+        device: &'a Device,
+        workload: &'a Workload,
+        worker: Option<&'a Worker>,
+    ) -> Result<Benchmark<'a>> {
+        let builder = Builder { set: self, device, workload, worker, left_out: Vec::new() };
+        builder.benchmark(builder.build(BASELINE, &self.baseline)?)
+    }
+
     /// Builds, checks and times the variants. Without variants, it times each entry point.
     ///
     /// `progress` receives the name of the current stage, and the fraction of it that is done.

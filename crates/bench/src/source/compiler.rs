@@ -43,6 +43,8 @@ pub(super) struct Request<'a> {
     pub includes: &'a [PathBuf],
     /// Each class of register gets bindings of its own.
     pub shifts_registers: bool,
+    /// The code is to carry its source and its lines.
+    pub line_info: bool,
 }
 
 impl Compiler {
@@ -110,6 +112,9 @@ impl Compiler {
             }
         }
         command.arg(request.output);
+        if request.line_info {
+            command.arg(if self == Self::Dxc { "-Zi" } else { "-g" });
+        }
         if request.shifts_registers {
             command.args(self.shift_flags().split_whitespace());
         }

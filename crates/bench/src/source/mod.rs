@@ -41,6 +41,7 @@ pub struct Source {
     entry_point: Option<String>,
     defines: Vec<(String, String)>,
     includes: Vec<PathBuf>,
+    line_info: bool,
 }
 
 impl Source {
@@ -52,6 +53,7 @@ impl Source {
             entry_point: None,
             defines: Vec::new(),
             includes: Vec::new(),
+            line_info: false,
         }
     }
 
@@ -82,6 +84,13 @@ impl Source {
     pub fn include(mut self, folder: impl Into<PathBuf>) -> Self {
         self.includes.push(folder.into());
         self
+    }
+
+    /// Makes the compiler keep source lines. For WGSL, the device's
+    /// [options](gpulap::DeviceOptions::shader_debug_info) decide that.
+    #[must_use]
+    pub fn line_info(self, line_info: bool) -> Self {
+        Self { line_info, ..self }
     }
 
     /// Whether its language has a preprocessor.
@@ -138,6 +147,7 @@ impl Source {
             .iter()
             .map(|(name, value)| format!("-D{name}={value}"))
             .chain(folders)
+            .chain(self.line_info.then(|| "-lineinfo".into()))
             .collect()
     }
 

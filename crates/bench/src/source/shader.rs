@@ -109,6 +109,7 @@ impl Job<'_> {
             entry_point: self.entry_point,
             defines,
             includes: &includes,
+            line_info: self.source.line_info,
             shifts_registers: self.tokens.has_colliding_registers(),
         };
         let mut code = run(compiler, &request);

@@ -4,19 +4,19 @@ mod findings;
 mod page;
 mod print;
 
-use std::env;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use gpulap_bench::unstable::{BenchOptions, SweepAxis, VariantSet};
-use gpulap_bench::{Capture, Check, Mode, Verdict, Worker, supervise};
+use anyhow::Result;
+use gpulap_bench::unstable::{BenchOptions, Measurement, Replay, SweepAxis, VariantSet};
+use gpulap_bench::{Capture, Check, Mode, Verdict, Worker};
+use gpulap_explain::Work;
 use gpulap_report::Format;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use self::print::Results;
+use crate::kernel::measuring::{ModeName, run_supervised};
 use crate::output_file::OutputFile;
 use crate::quantity::{amount, at_least_one, duration};
 use crate::{Checks, kernel};
@@ -62,10 +62,11 @@ pub struct Arguments {
     max_time: Option<Duration>,
 
     /// The bytes that one dispatch reads and writes, for its rate and its share of the bandwidth
+    /// [default: counted, for SPIR-V]
     #[arg(long, value_name = "N", value_parser = amount)]
     bytes: Option<f64>,
 
-    /// The operations that one dispatch does, for its rate
+    /// The operations that one dispatch does, for its rate [default: counted, for SPIR-V]
     #[arg(long, value_name = "N", value_parser = amount)]
     flops: Option<f64>,
 
@@ -82,38 +83,35 @@ pub struct Arguments {
     html: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum ModeName {
-    /// Warm cache: the inputs stay in the cache, as far as they fit
-    Batch,
-    /// Cold cache: the dispatches of a batch cycle through copies of the inputs
-    Rotate,
-    /// Cold cache, and each dispatch is timed alone
-    Cold,
-}
-
-/// Runs this same command again as a supervised worker, which prints the result.
-fn run_supervised() -> Result<Checks> {
-    let status = supervise(Command::new(env::current_exe()?).args(env::args_os().skip(1)))?;
-    match status.code() {
-        Some(0) => Ok(Checks::Passed),
-        Some(1) => Ok(Checks::Failed),
-        Some(2) => Ok(Checks::Incomplete),
-        _ => bail!("the benchmark ended with {status}"),
-    }
-}
-
 impl Arguments {
+    /// The work of each variant: what the flags say, or else what its baseline is counted to do.
+    fn work(&self, measured: &Measurement<'_>) -> Result<Vec<Work>> {
+        let mut all: Vec<Work> = Vec::new();
+        for (position, outcome) in measured.report.variants.iter().enumerate() {
+            let is_given = self.bytes.is_some() && self.flops.is_some();
+            let mut work = all.first().copied().unwrap_or_default();
+            if outcome.verdict == Verdict::Baseline && outcome.times.is_some() && !is_given {
+                work = Work::of(&mut Replay::new(&measured.benchmark, position, true)?)?;
+            }
+            if self.bytes.is_some() {
+                work.bytes = self.bytes;
+                work.copy_bytes_per_second = measured.report.copy_bytes_per_second;
+            }
+            if self.flops.is_some() {
+                work.flops = self.flops;
+                work.flops_floor_ns = None;
+            }
+            all.push(work);
+        }
+        Ok(all)
+    }
+
     fn options(&self) -> BenchOptions {
         BenchOptions {
             against: self.against.clone(),
             sweep: self.sweep.clone(),
             checks: self.kernel.checks().into(),
-            mode: self.mode.map(|name| match name {
-                ModeName::Batch => Mode::Batch,
-                ModeName::Rotate => Mode::Rotate,
-                ModeName::Cold => Mode::Cold,
-            }),
+            mode: self.mode.map(Mode::from),
             batch: self.batch,
             min_time: self.min_time,
             max_time: self.max_time,
@@ -158,12 +156,12 @@ pub fn run(arguments: Arguments) -> Result<Checks> {
     }
 
     let are_right = measured.report.variants.iter().all(|it| it.verdict != Verdict::Wrong);
+    let work = arguments.work(&measured)?;
     let results = Results {
         report: measured.report,
         left_out: measured.left_out,
         program_time: recipe.capture().and_then(Capture::duration),
-        bytes: arguments.bytes,
-        flops: arguments.flops,
+        work,
     };
     let printed = results.print(arguments.format);
     if let Some(page) = page {

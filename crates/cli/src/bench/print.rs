@@ -7,6 +7,7 @@ use gpulap_bench::unstable::LeftOut;
 use gpulap_bench::{
     BufferPart, Check, Difference, Estimate, Mismatch, Mode, Outcome, Report, Times,
 };
+use gpulap_explain::Work;
 use gpulap_report::Format;
 use gpulap_report::output::{self, Cell, Column, SCHEMA, Table, units};
 use serde_json::{Value, json};
@@ -19,14 +20,13 @@ pub struct Results {
     pub left_out: Vec<LeftOut>,
     /// What a captured dispatch took in its program.
     pub program_time: Option<Duration>,
-    /// The bytes that one dispatch moves, and the operations that it does.
-    pub bytes: Option<f64>,
-    pub flops: Option<f64>,
+    /// The work of one dispatch of each variant.
+    pub work: Vec<Work>,
 }
 
 pub struct Row<'a> {
     outcome: &'a Outcome,
-    results: &'a Results,
+    work: Work,
 }
 
 impl Row<'_> {
@@ -55,6 +55,10 @@ impl Row<'_> {
 
     fn checks(&self) -> Vec<String> {
         self.outcome.checks.iter().map(Check::to_string).collect()
+    }
+
+    fn compute_share(&self) -> Cell<'static> {
+        self.per_second(self.work.flops_floor_ns).map(|ns| Cell::Share(ns / 1e9)).into()
     }
 
     fn per_second(&self, amount: Option<f64>) -> Option<f64> {
@@ -94,24 +98,24 @@ pub fn columns<'a>() -> Vec<Column<Row<'a>>> {
         Of::field("speedup_low", |row| row.speedup(|it| it.low)),
         Of::field("speedup_high", |row| row.speedup(|it| it.high)),
         Of::field("bytes_per_second", |row| {
-            row.per_second(row.results.bytes).map(|it| Cell::Rate(it as u64)).into()
+            row.per_second(row.work.bytes).map(|it| Cell::Rate(it as u64)).into()
         })
         .shown("Rate")
         .spare(),
         Of::field("bandwidth_share", |row| {
-            let rates =
-                row.per_second(row.results.bytes).zip(row.results.report.copy_bytes_per_second);
+            let rates = row.per_second(row.work.bytes).zip(row.work.copy_bytes_per_second);
             rates.map(|(rate, copy)| Cell::Share(rate / copy)).into()
         })
         .shown("Of copy")
         .spare(),
         Of::field("flops_per_second", |row| {
-            row.per_second(row.results.flops).map(Cell::Number).into()
+            row.per_second(row.work.flops).map(Cell::Number).into()
         }),
         Of::table("Compute", |row| {
-            row.per_second(row.results.flops).map(|it| Cell::text(units::flops(it))).into()
+            row.per_second(row.work.flops).map(|it| Cell::text(units::flops(it))).into()
         })
         .spare(),
+        Of::table("Of peak", |row| row.compute_share()).spare(),
         Of::field("min_ns", |row| row.time(|it| it.min_ns)).shown("Min").spare(),
         Of::field("p25_ns", |row| row.time(|it| it.p25_ns)),
         Of::field("p75_ns", |row| row.time(|it| it.p75_ns)),
@@ -129,12 +133,18 @@ pub fn columns<'a>() -> Vec<Column<Row<'a>>> {
         Of::field("checks", |row| Cell::text(row.checks().join(" "))),
         Of::field("max_error", |row| finite(row.outcome.max_error)),
         Of::field("allowed_error", |row| finite(row.outcome.allowed_error)),
+        Of::field("compute_share", |row| row.compute_share()),
     ]
 }
 
 impl Results {
     pub fn rows(&self) -> Vec<Row<'_>> {
-        self.report.variants.iter().map(|outcome| Row { outcome, results: self }).collect()
+        self.report
+            .variants
+            .iter()
+            .zip(&self.work)
+            .map(|(outcome, &work)| Row { outcome, work })
+            .collect()
     }
 
     pub fn print(&self, format: Format) -> io::Result<()> {
@@ -167,8 +177,12 @@ impl Results {
         [findings::checked(&self.report), self.method()].concat()
     }
 
+    fn copy_bytes_per_second(&self) -> Option<f64> {
+        self.work.iter().find_map(|work| work.copy_bytes_per_second)
+    }
+
     fn method(&self) -> Vec<String> {
-        let Report { device, mode, batch, empty_ns, copy_bytes_per_second, .. } = &self.report;
+        let Report { device, mode, batch, empty_ns, .. } = &self.report;
         let Some(empty) = empty_ns.map(|ns| units::time(ns.round() as u64)) else {
             return Vec::new();
         };
@@ -182,7 +196,7 @@ impl Results {
             let time = units::time(time.as_nanos() as u64);
             lines.push(format!("In the program, the baseline took {time}."));
         }
-        lines.extend(copy_bytes_per_second.map(|rate| {
+        lines.extend(self.copy_bytes_per_second().map(|rate| {
             format!("The device copies at {}, reads and writes together.", units::rate(rate as u64))
         }));
         lines
@@ -215,7 +229,7 @@ impl Results {
             "batch": report.batch,
             "copies": report.copies,
             "empty_ns": report.empty_ns.map(|ns| ns.round() as u64),
-            "copy_bytes_per_second": report.copy_bytes_per_second.map(|rate| rate as u64),
+            "copy_bytes_per_second": self.copy_bytes_per_second().map(|rate| rate as u64),
             "variants": rows.iter().map(variant).collect::<Value>(),
             "left_out": self.left_out,
             "warnings": report.warnings,

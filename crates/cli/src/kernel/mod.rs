@@ -1,6 +1,7 @@
-//! What `run` and `bench` share: the kernel, its grid and its inputs.
+//! What `run`, `bench` and `explain` share: the kernel, its grid and its inputs.
 
 mod describe;
+pub mod measuring;
 mod outputs;
 
 use std::io::Write;
@@ -182,9 +183,24 @@ impl Arguments {
         self.describe || self.emit_source.is_some()
     }
 
+    /// Whether `--expect` was given.
+    pub fn has_expectations(&self) -> bool {
+        !self.expected.is_empty()
+    }
+
     /// How to build the baseline.
     pub fn recipe(&self) -> Result<Recipe> {
+        self.open_recipe(false)
+    }
+
+    /// The same, with compilers that keep source lines.
+    pub fn recipe_with_lines(&self) -> Result<Recipe> {
+        self.open_recipe(true)
+    }
+
+    fn open_recipe(&self, line_info: bool) -> Result<Recipe> {
         let options = KernelOptions {
+            line_info,
             path: self.kernel.clone(),
             language: self.language,
             entry: self.entry.clone(),

@@ -274,6 +274,10 @@ fn print_summary(folder: &Path, arguments: &Arguments) -> Result<()> {
                 mask_command(arguments.command.iter().map(|it| it.as_encoded_bytes().into()));
             let program = program.map(|word| String::from_utf8_lossy(&word).into_owned());
             let command = typical.command(&program.collect::<Vec<_>>());
+            screen.write_line(
+                "To see why a kernel is slow, capture it and run gpulap explain.",
+                &mut out,
+            )?;
             if command.contains(MASK) {
                 let note = format!("In the next line, {MASK} stands for a secret of your command.");
                 screen.write_line(&note, &mut out)?;

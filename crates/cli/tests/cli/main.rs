@@ -11,6 +11,8 @@ mod devices;
 mod diff;
 mod disks;
 mod doctor;
+mod explain;
+mod explain_counts;
 mod export;
 mod export_limits;
 mod fields;

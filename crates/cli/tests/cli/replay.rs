@@ -178,7 +178,7 @@ fn an_edit_that_does_not_fit_is_explained() {
 #[test]
 fn a_capture_describes_itself() {
     let said = [
-        "captured: 2x1x1 groups",
+        "captured: a grid of 2x1x1",
         "set 0, binding 1",
         "f32",
         "264",

@@ -5,7 +5,7 @@ use std::{iter, ptr, slice};
 
 use super::Cupti;
 use crate::driver::Handle;
-use crate::{Error, Pointer, Result, text};
+use crate::{Error, Result, text};
 
 const AUTO_RANGE: u32 = 1;
 const KERNEL_REPLAY: u32 = 2;
@@ -27,26 +27,6 @@ const KINDS: [(&str, &str); 3] = [
     ("ratio", ".ratio"),
     ("throughput", ".avg.pct_of_peak_sustained_elapsed"),
 ];
-
-/// Calls a function whose one argument is a structure of a size, a null pointer and these fields.
-/// Returns the structure. Its size is counted to the end of the last field.
-macro_rules! call {
-    ($cupti:expr, $function:ident { $($field:ident: $type:ty = $value:expr),* $(,)? }) => {{
-        #[repr(C)]
-        #[allow(dead_code)]
-        struct Arguments {
-            bytes: usize,
-            private: Pointer,
-            $($field: $type,)*
-            end: (),
-        }
-        let bytes = std::mem::offset_of!(Arguments, end);
-        let private = ptr::null_mut();
-        let mut arguments = Arguments { bytes, private, $($field: $value,)* end: () };
-        // SAFETY: each use lists the header's fields, and what they point to outlives the call.
-        unsafe { $cupti.$function((&raw mut arguments).cast()) }.map(|()| arguments)
-    }};
-}
 
 /// A metric that a chip has.
 #[derive(Clone, Debug)]

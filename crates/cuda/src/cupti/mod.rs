@@ -1,10 +1,31 @@
 //! CUPTI, NVIDIA's interface for profilers. Only what versions 12 and 13 share is used, so one
 //! build serves both.
 
+/// Calls a function whose one argument is a structure of a size, a null pointer and these fields.
+/// Returns the structure. Its size is counted to the end of the last field.
+macro_rules! call {
+    ($cupti:expr, $function:ident { $($field:ident: $type:ty = $value:expr),* $(,)? }) => {{
+        #[repr(C)]
+        #[allow(dead_code)]
+        struct Arguments {
+            bytes: usize,
+            private: $crate::Pointer,
+            $($field: $type,)*
+            end: (),
+        }
+        let bytes = std::mem::offset_of!(Arguments, end);
+        let private = std::ptr::null_mut();
+        let mut arguments = Arguments { bytes, private, $($field: $value,)* end: () };
+        // SAFETY: each use lists the header's fields, and what they point to outlives the call.
+        unsafe { $cupti.$function((&raw mut arguments).cast()) }.map(|()| arguments)
+    }};
+}
+
 pub mod activity;
 pub mod callback;
 pub mod counters;
 mod records;
+pub mod sampling;
 
 use std::ffi::c_char;
 use std::ops::Range;
@@ -76,6 +97,15 @@ functions! {
         cuptiRangeProfilerStart(call: Pointer);
         cuptiRangeProfilerStop(call: Pointer);
         cuptiRangeProfilerDecodeData(call: Pointer);
+        cuptiPCSamplingEnable(call: Pointer);
+        cuptiPCSamplingDisable(call: Pointer);
+        cuptiPCSamplingGetNumStallReasons(call: Pointer);
+        cuptiPCSamplingGetStallReasons(call: Pointer);
+        cuptiPCSamplingSetConfigurationAttribute(call: Pointer);
+        cuptiPCSamplingStart(call: Pointer);
+        cuptiPCSamplingStop(call: Pointer);
+        cuptiPCSamplingGetData(call: Pointer);
+        cuptiGetSassToSourceCorrelation(call: Pointer);
     }
 }
 

@@ -28,7 +28,8 @@ pub(crate) use source::{
 };
 
 use crate::{
-    Capabilities, DeviceOptions, ExternalHandle, ExternalMemory, Features, Memory, Result,
+    Capabilities, DeviceOptions, ExternalHandle, ExternalMemory, Features, KernelResources, Memory,
+    Result,
 };
 
 /// Every driver in this build, the preferred first.
@@ -210,6 +211,11 @@ pub(crate) trait NativeKernel: Any + Send + Sync {
     /// The parameters that the driver found by loading the kernel. Only CUDA kernels have this.
     fn interface(&self) -> Option<&Interface> {
         None
+    }
+
+    /// Asks the driver's compiler. This may compile the kernel again.
+    fn resources(&self) -> KernelResources {
+        KernelResources::default()
     }
 
     /// Whether [`NativeDevice::patch`] can change the kernel's addresses after encoding.

@@ -9,7 +9,7 @@ use super::backend::Backend;
 use super::plan::Signature;
 use super::spirv::to_error;
 use crate::drivers::{KernelSource, NativeKernel, Original};
-use crate::{Parameter, Result};
+use crate::{KernelResources, Parameter, Result};
 
 /// A compiled kernel of one device. Clones share it, and work that uses it keeps it alive.
 ///
@@ -122,6 +122,13 @@ impl Kernel {
     /// SPIR-V](Self::spirv). WGSL's overrides are compiled into the code, and are not listed.
     pub fn specialization(&self) -> impl Iterator<Item = (u32, &[u8])> {
         self.0.source.specialization.iter().map(|constant| (constant.id, &*constant.value))
+    }
+
+    /// Returns the kernel's registers and scratch memory. Vulkan reports them only with
+    /// [`Features::KERNEL_STATISTICS`](crate::Features::KERNEL_STATISTICS), and compiles the kernel
+    /// again to do so.
+    pub fn resources(&self) -> KernelResources {
+        self.0.native.resources()
     }
 
     pub(super) fn source(&self) -> &KernelSource {

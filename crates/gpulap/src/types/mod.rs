@@ -9,6 +9,7 @@ mod memory;
 mod options;
 mod parameter;
 mod profiling;
+mod resources;
 mod scalar;
 
 pub use capabilities::*;
@@ -18,4 +19,5 @@ pub(crate) use options::{CacheFolder, Selector};
 pub use options::{CaptureTo, DeviceOptions};
 pub use parameter::{Access, KernelFormat, Parameter, ParameterKind, Place, Takes, TexelFormat};
 pub use profiling::{Families, Timing};
+pub use resources::KernelResources;
 pub use scalar::Scalar;

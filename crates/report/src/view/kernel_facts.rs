@@ -5,25 +5,11 @@ use std::sync::Arc;
 
 use gpulap_trace::read::{KernelEntry, Recording};
 use gpulap_trace::record::{Kernel, short_id};
+use gpulap_trace::resources::Resources;
 use serde_json::Value;
 
 use crate::output::Cell;
 use crate::output::text::hex;
-
-// Each driver has its own names for these figures, and Mesa's have changed case over time.
-const REGISTERS: [&str; 5] =
-    ["Register Count", "VGPRs", "Number of GPRs", "GRF registers", "numUsedVgprs"];
-const SHARED_BYTES: [&str; 4] =
-    ["Shared Memory Size", "LDS size", "Workgroup Memory Size", "ldsUsageSizeInBytes"];
-const SPILLS: [&str; 4] = ["Spilled VGPRs", "Spill Count", "Spills", "Spills to memory"];
-const SCRATCH_BYTES: [&str; 6] = [
-    "Local Memory Size",
-    "Stack Size",
-    "Scratch size",
-    "Scratch Memory Size",
-    "SLM size",
-    "scratchMemUsageInBytes",
-];
 
 pub(crate) struct KernelFacts {
     pub(crate) id: String,
@@ -39,12 +25,7 @@ pub(crate) struct KernelFacts {
 
 impl KernelFacts {
     pub(crate) fn of(kernel: &Kernel) -> Self {
-        let figure = |names: &[&str]| {
-            let named = |name: &str| names.iter().any(|known| known.eq_ignore_ascii_case(name));
-            let found = kernel.statistics.iter().filter(|statistic| named(&statistic.name));
-            // None of these can reach 2³², but NVIDIA's "Local Memory Size" has bit 36 set.
-            found.map(|statistic| u64::from(statistic.value as u64 as u32)).max()
-        };
+        let resources = Resources::of(&kernel.statistics);
         let mut seen = HashSet::new();
         let distinct = kernel.statistics.iter().filter(|statistic| seen.insert(&statistic.name));
         let constants = kernel.specialization.iter();
@@ -53,10 +34,10 @@ impl KernelFacts {
             workgroup_size: triple(&kernel.workgroup_size),
             specialization: constants.map(|c| (c.id.to_string(), constant(&c.value))).collect(),
             statistics: distinct.map(|s| (s.name.clone(), number(s.value))).collect(),
-            registers: figure(&REGISTERS),
-            shared_bytes: figure(&SHARED_BYTES),
-            spills: figure(&SPILLS),
-            scratch_bytes: figure(&SCRATCH_BYTES),
+            registers: resources.registers.map(u64::from),
+            shared_bytes: resources.shared_bytes.map(u64::from),
+            spills: resources.spills.map(u64::from),
+            scratch_bytes: resources.scratch_bytes.map(u64::from),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem;
 
 use foldhash::HashMap;
-use spirv::{BuiltIn, Decoration, MemoryModel, Op, Scope, StorageClass};
+use spirv::{BuiltIn, Capability, Decoration, MemoryModel, Op, Scope, StorageClass};
 
 use super::footprint::Piece;
 use crate::builder::{Builder, Value, emit};
@@ -12,7 +12,7 @@ use crate::module::Id;
 use crate::{EntryPoint, Error, Result};
 
 /// A value, or a constant that is declared when it is used.
-pub(super) trait Operand: Copy {
+pub(crate) trait Operand: Copy {
     fn value(self, emitter: &mut Emitter<'_>) -> Value;
 }
 
@@ -30,16 +30,19 @@ impl Operand for u32 {
 
 /// A function that is defined on its first call.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Helper {
+pub(crate) enum Helper {
     FindMemory,
     Note { record: usize },
     MarkPieces(Vec<Piece>),
     MarkLines(Piece),
     RaceWithinWorkgroup { record: usize },
     RaceBetweenWorkgroups { record: usize },
+    AddWide,
+    CountBlock,
+    LogRequest,
 }
 
-pub(super) struct Emitter<'a> {
+pub(crate) struct Emitter<'a> {
     pub builder: Builder,
     pub uint: Id,
     pub boolean: Id,
@@ -51,7 +54,10 @@ pub(super) struct Emitter<'a> {
     pub variables: Vec<Id>,
     /// Words of the log, each with the private variable into which the wrapper loads it.
     pub preloaded: BTreeMap<u32, Id>,
-    pub uses_subgroups: bool,
+    /// The capabilities that new code needs.
+    pub capabilities: Vec<Capability>,
+    /// A global variable of the module that the builder declares again, with another type.
+    pub redeclared: Option<Id>,
     entry: &'a EntryPoint<'a>,
     log: Id,
     scope: Scope,
@@ -90,7 +96,8 @@ impl<'a> Emitter<'a> {
             inputs: Vec::new(),
             variables: vec![log],
             preloaded: BTreeMap::new(),
-            uses_subgroups: false,
+            capabilities: Vec::new(),
+            redeclared: None,
             entry,
             log,
             scope: if is_vulkan { Scope::QueueFamily } else { Scope::Device },
@@ -105,6 +112,12 @@ impl<'a> Emitter<'a> {
         shift_left = ShiftLeftLogical, shift_right = ShiftRightLogical);
     binary_operations!(boolean: equal = IEqual, differ = INotEqual, less = ULessThan,
         at_most = ULessThanEqual, both = LogicalAnd);
+
+    pub fn require(&mut self, capability: Capability) {
+        if !self.capabilities.contains(&capability) {
+            self.capabilities.push(capability);
+        }
+    }
 
     pub fn not(&mut self, condition: Value) -> Value {
         self.builder.op(Op::LogicalNot, self.boolean, &[condition.id])
@@ -277,7 +290,9 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn scalar_built_in(&mut self, built_in: BuiltIn) -> Value {
-        self.uses_subgroups |= built_in != BuiltIn::LocalInvocationIndex;
+        if built_in != BuiltIn::LocalInvocationIndex {
+            self.require(Capability::GroupNonUniform);
+        }
         let variable = self.built_in_variable(built_in, self.uint);
         let value = self.builder.op(Op::Load, variable.type_id, &[variable.id]);
         self.unsigned(value)

@@ -22,7 +22,7 @@ fn is_float(number: Number) -> bool {
 }
 
 impl<'a> Accesses<'a> {
-    pub(super) fn code(&self) -> impl Iterator<Item = Instruction<'a>> {
+    pub(crate) fn code(&self) -> impl Iterator<Item = Instruction<'a>> {
         self.functions.iter().flat_map(|function| instructions(function))
     }
 
@@ -57,7 +57,7 @@ impl<'a> Accesses<'a> {
     }
 
     /// Whether all the invocations of a workgroup wait for each other at this instruction.
-    pub(super) fn is_workgroup_barrier(&self, instruction: Instruction<'_>) -> bool {
+    pub(crate) fn is_workgroup_barrier(&self, instruction: Instruction<'_>) -> bool {
         let scope = instruction.operand(0).ok();
         (instruction.is(Op::ControlBarrier) || instruction.is(Op::ControlBarrierWaitINTEL))
             && scope.and_then(|id| self.tracer.constant(id)) != Some(Scope::Subgroup as u32)

@@ -16,7 +16,7 @@ const MAX_ADDRESS_REACH: u64 = 16 << 20;
 const MAX_FILE_NAME_BYTES: usize = 1024;
 
 /// A site that can be checked.
-pub(super) struct Access {
+pub(crate) struct Access {
     pub site: usize,
     /// The position of its instruction among those of all the reachable functions.
     pub position: usize,
@@ -44,7 +44,7 @@ impl Access {
 
 /// The rows or columns of a cooperative matrix in memory.
 #[derive(Clone, Copy)]
-pub(super) struct Lines {
+pub(crate) struct Lines {
     pub count: u32,
     /// The distance from one row or column to the next, in units of `unit_bytes`.
     pub stride: Value,
@@ -64,7 +64,7 @@ enum Use {
     Escape,
 }
 
-pub(super) fn sites(
+pub(crate) fn sites(
     tracer: &Tracer<'_>,
     functions: &[&[u32]],
     texels: &[Texel],
@@ -316,6 +316,7 @@ impl Finder<'_> {
 
     fn add_site(&mut self, target: Target, name: String, usage: Use, is_checked: bool) {
         self.sites.push(Site {
+            position: self.position,
             target,
             reads: !matches!(usage, Use::Write | Use::AtomicWrite),
             writes: !matches!(usage, Use::Read | Use::AtomicRead),
@@ -328,7 +329,7 @@ impl Finder<'_> {
 }
 
 /// Whether an out-of-bounds access is redirected to a valid address. Otherwise a branch skips it.
-pub(super) fn is_redirected(instruction: Instruction<'_>, access: &Access) -> bool {
+pub(crate) fn is_redirected(instruction: Instruction<'_>, access: &Access) -> bool {
     match instruction.op() {
         Some(Op::Load | Op::ImageFetch | Op::ImageRead) => true,
         Some(Op::Store) => matches!(access.path.target, Target::Shared | Target::Local),

@@ -34,7 +34,7 @@ const MAX_UNROLLED_BYTES: u32 = 256;
 
 /// 1, 2 or 4 bytes at a multiple of their size, whose flags are thus in one word of the log.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Piece {
+pub(crate) struct Piece {
     offset: u32,
     bytes: u32,
     flags: u8,

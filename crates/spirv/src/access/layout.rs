@@ -11,7 +11,7 @@ const MAX_DEPTH: u32 = 32;
 
 /// A type, with what the structure around it says of its layout.
 #[derive(Clone, Copy)]
-pub(super) struct LaidOutType {
+pub(crate) struct LaidOutType {
     pub type_id: Id,
     /// Decorations give its layout. Otherwise it is taken to be that of a storage buffer.
     is_explicit: bool,
@@ -26,7 +26,7 @@ impl LaidOutType {
 }
 
 /// The parts of an array, a matrix or a vector.
-pub(super) struct Elements {
+pub(crate) struct Elements {
     pub element: LaidOutType,
     /// 0 for a type that has no size.
     pub stride: u32,
@@ -36,7 +36,7 @@ pub(super) struct Elements {
 
 /// Numbers of one type, with nothing between them.
 #[derive(Clone, Copy)]
-pub(super) struct Run {
+pub(crate) struct Run {
     pub offset: u32,
     pub bytes: u32,
     pub number: Number,
@@ -57,7 +57,7 @@ impl Run {
     }
 }
 
-pub(super) struct Layouts<'a> {
+pub(crate) struct Layouts<'a> {
     pub module: &'a Module<'a>,
     pub types: Types<'a>,
 }

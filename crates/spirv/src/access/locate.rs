@@ -16,7 +16,7 @@ use crate::module::Id;
 
 /// The entry of the log's tables that describes a bound range or a memory.
 #[derive(Clone, Copy)]
-pub(super) enum View {
+pub(crate) enum View {
     /// The entry begins at this word of the log.
     Fixed(u32),
     Computed(Value),
@@ -35,7 +35,7 @@ impl View {
 }
 
 /// One comparison with a bound.
-pub(super) struct Comparison {
+pub(crate) struct Comparison {
     pub kind: CheckKind,
     pub name: String,
     /// By how many bytes or elements the bound is exceeded; 0 if it is not.
@@ -45,7 +45,7 @@ pub(super) struct Comparison {
 }
 
 /// Where an access goes.
-pub(super) struct Location {
+pub(crate) struct Location {
     /// Whether it is in bounds. `None` if it always is.
     pub is_valid: Option<Value>,
     /// `None` in shared and local memory.
@@ -63,7 +63,7 @@ pub(super) struct Location {
     pub comparisons: Vec<Comparison>,
 }
 
-pub(super) struct Locator<'a, 'b> {
+pub(crate) struct Locator<'a, 'b> {
     pub emitter: &'b mut Emitter<'a>,
     pub tracer: &'b Tracer<'a>,
     pub tables: Tables,
@@ -79,7 +79,12 @@ struct Index {
     is_signed: bool,
 }
 
-impl Locator<'_, '_> {
+impl<'a, 'b> Locator<'a, 'b> {
+    /// A locator for [`Self::position`] alone, which reads no table.
+    pub fn without_tables(emitter: &'b mut Emitter<'a>, tracer: &'b Tracer<'a>) -> Self {
+        Self { emitter, tracer, tables: Tables::default() }
+    }
+
     pub fn locate(&mut self, access: &Access) -> Location {
         let zero = self.emitter.builder.u32(0);
         let mut location = Location {
@@ -130,6 +135,27 @@ impl Locator<'_, '_> {
             Target::Local | Target::Unknown => {}
         }
         location
+    }
+
+    /// Where an access goes, without any check: the byte offset and the element of an array of
+    /// descriptors, or the two halves of a device address.
+    pub fn position(&mut self, access: &Access) -> Wide {
+        let mut element = self.emitter.builder.u32(0);
+        let mut elements = Vec::new();
+        for step in &access.path.steps {
+            match step.kind {
+                StepKind::Descriptor { .. } => element = self.index(&step.terms).narrow,
+                StepKind::Element { stride, .. } if step.constant.is_none() => {
+                    elements.push((self.index(&step.terms), stride));
+                }
+                _ => {}
+            }
+        }
+        if access.path.target == Target::Address {
+            let root = self.address(access.path.root);
+            return self.first_byte(root, access, &elements);
+        }
+        Wide { low: self.offset(access, &elements), high: element }
     }
 
     /// The root and the indices of a pointer that is the original one if `is_valid`, and
@@ -305,12 +331,7 @@ impl Locator<'_, '_> {
         elements: &[(Index, u32)],
     ) {
         let root = self.address(access.path.root);
-        let fixed = self.emitter.widen(access.path.fixed_bytes() as u32);
-        let mut first = self.emitter.wide_add(root, fixed);
-        for &(index, stride) in elements {
-            let bytes = self.wide_bytes(index, stride);
-            first = self.emitter.wide_add(first, bytes);
-        }
+        let first = self.first_byte(root, access, elements);
         let mut extent = self.emitter.widen(access.bytes());
         if let Some((index, stride)) = self.later_lines(access) {
             let lines = self.emitter.widen(index.narrow);
@@ -336,6 +357,16 @@ impl Locator<'_, '_> {
         location.offset = offset.low;
         location.offset_high = Some(offset.high);
         self.add_byte_comparison(location, access, is_valid, beyond);
+    }
+
+    fn first_byte(&mut self, root: Wide, access: &Access, elements: &[(Index, u32)]) -> Wide {
+        let fixed = self.emitter.widen(access.path.fixed_bytes() as u32);
+        let mut first = self.emitter.wide_add(root, fixed);
+        for &(index, stride) in elements {
+            let bytes = self.wide_bytes(index, stride);
+            first = self.emitter.wide_add(first, bytes);
+        }
+        first
     }
 
     /// An index times a stride. SPIR-V takes every index as signed.

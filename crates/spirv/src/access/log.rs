@@ -17,7 +17,6 @@ pub(super) const SHARED_SHADOW: u32 = 1;
 pub(super) const ZEROS_ADDRESS: u32 = 2;
 const HEADER_WORDS: u32 = 4;
 
-const MAX_FOOTPRINT_BYTES: u64 = 64 << 20;
 const MAX_SHADOW_BYTES: u64 = 32 << 20;
 
 /// This exceeds the alignment that any pointer promises.
@@ -25,7 +24,7 @@ const ZEROS_ALIGNMENT: u64 = 256;
 
 /// The words of a view.
 #[derive(Clone, Copy)]
-pub(super) enum ViewField {
+pub(crate) enum ViewField {
     Bytes,
     BytesHigh,
     Address,
@@ -43,8 +42,8 @@ pub(super) enum ViewField {
 pub(super) const VIEW_WORDS: u32 = ViewField::ShadowedBytes as u32 + 1;
 
 /// How many views the log has.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Tables {
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tables {
     descriptors: u32,
     /// A power of two, or 0 if the kernel follows no address.
     pub memories: u32,
@@ -86,6 +85,8 @@ pub struct Program {
     pub(super) tables: Tables,
     pub(super) zero_bytes: u64,
     pub(super) has_footprint: bool,
+    /// The most bytes that the footprint may take in the log. Its cells grow to keep within that.
+    pub max_footprint_bytes: u64,
     pub(super) races: Plan,
 }
 
@@ -156,7 +157,8 @@ impl LogLayout {
         let shadows = place_shadows(&program.races, memories, descriptors, &mut next_word);
 
         let total_bytes: u64 = memories.iter().map(|memory| memory.bytes).sum();
-        let cell_bytes = total_bytes.div_ceil(MAX_FOOTPRINT_BYTES).next_power_of_two();
+        let cell_bytes =
+            total_bytes.div_ceil(program.max_footprint_bytes.max(1)).next_power_of_two();
         let mut footprints = Vec::new();
         for memory in memories.iter().filter(|_| program.has_footprint) {
             let cells = memory.bytes.div_ceil(cell_bytes);

@@ -10,9 +10,9 @@
 //! | find the sites | `trace`, `layout`, `find` |
 //! | compute a site's buffer and byte offset, and whether that is in bounds | `locate` |
 //! | act on that location | `record`, `footprint`, `races` |
-//! | make the access harmless, and write the module | `rewrite`, `wrapper` |
+//! | make the access harmless, and write the module | `rewrite`, `split`, `wrapper` |
 //!
-//! Another analysis of accesses, such as counting them, is one more module in the third row.
+//! [`analysis`](crate::analysis) builds on the same sites to count them.
 //!
 //! # Bounds
 //!
@@ -25,20 +25,21 @@
 //! written once, when the entry point returns. Only the footprint of a cooperative matrix or of a
 //! large array needs a loop: lavapipe limits the iterations of all an invocation's loops together.
 
-mod emitter;
+pub(crate) mod emitter;
 mod facts;
-mod find;
+pub(crate) mod find;
 mod findings;
 pub mod footprint;
-mod layout;
-mod locate;
+pub(crate) mod layout;
+pub(crate) mod locate;
 mod log;
 mod races;
 mod record;
-mod rewrite;
-mod trace;
-mod wide;
-mod wrapper;
+pub(crate) mod rewrite;
+pub(crate) mod split;
+pub(crate) mod trace;
+pub(crate) mod wide;
+pub(crate) mod wrapper;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -68,6 +69,8 @@ pub enum Target {
 /// One memory access in the code. Local variables count only where an index may be out of bounds.
 #[derive(Clone, Debug)]
 pub struct Site {
+    /// The position of its instruction among those of all the reachable functions.
+    pub position: usize,
     /// The memory that it accesses.
     pub target: Target,
     /// It may read.
@@ -116,12 +119,12 @@ pub struct Options {
 
 /// The memory accesses of an entry point, under one specialization.
 pub struct Accesses<'a> {
-    entry: &'a EntryPoint<'a>,
-    tracer: trace::Tracer<'a>,
-    functions: Vec<&'a [u32]>,
+    pub(crate) entry: &'a EntryPoint<'a>,
+    pub(crate) tracer: trace::Tracer<'a>,
+    pub(crate) functions: Vec<&'a [u32]>,
     sites: Vec<Site>,
     /// The checked sites, in the order of `functions`.
-    checked: Vec<find::Access>,
+    pub(crate) checked: Vec<find::Access>,
 }
 
 impl<'a> Accesses<'a> {

@@ -31,7 +31,7 @@ const RING_LENGTH: u32 = 64;
 pub(super) const RECORD_WORDS: u32 = DETAILS + RING_LENGTH * DETAIL_WORDS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum CheckKind {
+pub(crate) enum CheckKind {
     /// Its amount is the bytes past the end. `array` has the offset and stride of the outermost.
     Bytes { array: Option<(u64, u32)> },
     /// Its amount is the elements past the end. The stride is 0 if they have no size.

@@ -1,7 +1,5 @@
 //! Copies the kernel's functions, and adds checks around each access.
 
-use std::mem;
-
 use foldhash::{HashMap, HashSet};
 use spirv::{Decoration, LoopControl, Op};
 
@@ -11,6 +9,7 @@ use super::locate::Locator;
 use super::log::{Program, Tables};
 use super::races::{Plan, Races};
 use super::record::{CHECK_BITS, Recorder};
+use super::split::Splitter;
 use super::{Accesses, Options, Target, footprint, wrapper};
 use crate::builder::{Value, emit};
 use crate::module::{Id, Instruction, instructions};
@@ -31,8 +30,7 @@ pub(super) fn instrument<'a>(accesses: &Accesses<'a>, options: &Options) -> Resu
         tables,
         pending: &accesses.checked,
         position: 0,
-        label: 0,
-        loop_merge: None,
+        splitter: Splitter::default(),
         last_tracked: 0,
     };
     for function in &accesses.functions {
@@ -58,12 +56,13 @@ pub(super) fn instrument<'a>(accesses: &Accesses<'a>, options: &Options) -> Resu
         tables,
         zero_bytes: by_address().map(Access::reach).max().unwrap_or(0),
         has_footprint: options.footprint,
+        max_footprint_bytes: 64 << 20,
         races: plan.clone(),
     })
 }
 
 /// Unreachable functions are kept, because names and decorations may refer to them.
-fn copy_unreachable_functions(accesses: &Accesses<'_>, code: &mut Vec<u32>) {
+pub(crate) fn copy_unreachable_functions(accesses: &Accesses<'_>, code: &mut Vec<u32>) {
     let reached = HashSet::from_iter(accesses.functions.iter().map(|function| function[2]));
     let mut is_reached = false;
     for instruction in instructions(accesses.entry.module.functions) {
@@ -96,10 +95,7 @@ struct Rewriter<'a, 'b> {
     /// The accesses that are still to come.
     pending: &'b [Access],
     position: usize,
-    /// The block that is being written.
-    label: Id,
-    /// The operands of the current block's `OpLoopMerge`, until that has been written.
-    loop_merge: Option<Vec<u32>>,
+    splitter: Splitter,
     /// Where in the new code a footprint or a race was last recorded.
     last_tracked: usize,
 }
@@ -107,13 +103,11 @@ struct Rewriter<'a, 'b> {
 impl Rewriter<'_, '_> {
     fn function(&mut self, function: &[u32]) {
         let code = Vec::from_iter(instructions(function));
-        let mut last_labels = HashMap::default();
-        let mut phis = Vec::new();
         // By its merge block, where each loop begins in the new code.
         let mut loops = HashMap::default();
         for block in code.chunk_by(|_, next| !next.is(Op::Label)) {
             let first_label = block[0].operand(0).unwrap_or(0);
-            self.label = first_label;
+            self.splitter.begin_block(block);
             if let Some(start) = loops.remove(&first_label)
                 && self.options.keeps_loops_rolled
                 && self.last_tracked > start
@@ -124,30 +118,17 @@ impl Rewriter<'_, '_> {
             if let Some(&[merge, ..]) = loop_merge.map(|it| it.operands()) {
                 loops.insert(merge, self.emitter.builder.code.len());
             }
-            self.loop_merge = loop_merge.map(|it| it.operands().to_vec());
             for &instruction in block {
-                let start = self.emitter.builder.code.len();
-                self.instruction(instruction);
-                if instruction.is(Op::Phi) {
-                    phis.push(start..start + instruction.0.len());
+                if self.splitter.admits(&self.emitter, instruction) {
+                    self.instruction(instruction);
                 }
                 self.position += 1;
             }
-            last_labels.insert(first_label, self.label);
         }
-
-        // Control leaves a split block from its last part, so the phis must name that part.
-        for phi in phis {
-            for parent in self.emitter.builder.code[phi].iter_mut().skip(4).step_by(2) {
-                *parent = last_labels.get(parent).copied().unwrap_or(*parent);
-            }
-        }
+        self.splitter.end_function(&mut self.emitter);
     }
 
     fn instruction(&mut self, instruction: Instruction<'_>) {
-        if instruction.is(Op::LoopMerge) && self.loop_merge.is_none() {
-            return;
-        }
         if let Some(races) = &self.races
             && self.accesses.is_workgroup_barrier(instruction)
         {
@@ -169,7 +150,9 @@ impl Rewriter<'_, '_> {
             }
         }
         match guard {
-            Some(is_valid) => self.guarded(is_valid, words),
+            Some(is_valid) => {
+                self.splitter.guarded(&mut self.emitter, &self.accesses.tracer, is_valid, words)
+            }
             None => self.emitter.builder.code.extend(words),
         }
     }
@@ -214,44 +197,5 @@ impl Rewriter<'_, '_> {
             }
         }
         pointer
-    }
-
-    /// Runs an instruction only if `is_valid`. Otherwise its result is zero.
-    fn guarded(&mut self, is_valid: Value, mut words: Vec<u32>) {
-        self.leave_loop_header();
-        let result = match words[1..] {
-            [type_id, id, ..] => self.accesses.tracer.value(id).filter(|it| it.type_id == type_id),
-            _ => None,
-        };
-        let [then, merge, inner] = [(); 3].map(|()| self.emitter.builder.id());
-        let before = mem::replace(&mut self.label, merge);
-        if result.is_some() {
-            words[2] = inner;
-        }
-        let builder = &mut self.emitter.builder;
-        builder.statement(Op::SelectionMerge, &[merge, 0]);
-        builder.statement(Op::BranchConditional, &[is_valid.id, then, merge]);
-        builder.statement(Op::Label, &[then]);
-        builder.code.extend(words);
-        builder.statement(Op::Branch, &[merge]);
-        builder.statement(Op::Label, &[merge]);
-        if let Some(Value { id, type_id }) = result {
-            let zero = self.emitter.null(type_id);
-            self.emitter.builder.statement(Op::Phi, &[type_id, id, inner, then, zero.id, before]);
-        }
-    }
-
-    /// A loop's header must hold its `OpLoopMerge`, so its other code moves into the loop's body.
-    fn leave_loop_header(&mut self) {
-        let Some(mut operands) = self.loop_merge.take() else { return };
-        let builder = &mut self.emitter.builder;
-        let body = builder.id();
-        if let Some(continue_target) = operands.get_mut(1).filter(|it| **it == self.label) {
-            *continue_target = body;
-        }
-        builder.statement(Op::LoopMerge, &operands);
-        builder.statement(Op::Branch, &[body]);
-        builder.statement(Op::Label, &[body]);
-        self.label = body;
     }
 }

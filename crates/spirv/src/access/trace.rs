@@ -18,7 +18,7 @@ const MAX_NAME_BYTES: usize = 128;
 
 /// One index of an access chain.
 #[derive(Clone)]
-pub(super) struct Step {
+pub(crate) struct Step {
     /// The index is the sum of these terms. There are several after `OpPtrAccessChain`.
     pub terms: Vec<Value>,
     /// The index, if it is a constant that is in bounds.
@@ -29,7 +29,7 @@ pub(super) struct Step {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum StepKind {
+pub(crate) enum StepKind {
     Member { offset: u32 },
     Element { stride: u32, length: Option<u32> },
     Descriptor { length: u32 },
@@ -48,7 +48,7 @@ impl Step {
 
 /// The chain of indices that leads from a variable or an address to a pointer.
 #[derive(Clone)]
-pub(super) struct Path {
+pub(crate) struct Path {
     pub target: Target,
     pub root: Value,
     pub steps: Vec<Step>,
@@ -70,7 +70,7 @@ impl Path {
     }
 }
 
-pub(super) struct Tracer<'a> {
+pub(crate) struct Tracer<'a> {
     pub layouts: Layouts<'a>,
     pub descriptor_count: usize,
     module: &'a Module<'a>,

@@ -7,7 +7,7 @@ use crate::builder::Value;
 use crate::module::Id;
 
 #[derive(Clone, Copy)]
-pub(super) struct Wide {
+pub(crate) struct Wide {
     pub low: Value,
     pub high: Value,
 }

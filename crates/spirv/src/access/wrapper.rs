@@ -5,7 +5,8 @@ use std::mem;
 use spirv::{Capability, Op};
 
 use super::emitter::Emitter;
-use crate::module::Id;
+use crate::clock::CLOCK_EXTENSION;
+use crate::module::{Id, Instruction};
 use crate::preamble::{NewEntryPoint, write_preamble};
 use crate::{EntryPoint, Result};
 
@@ -16,7 +17,7 @@ const MIN_VERSION: u32 = 0x0001_0300;
 const FULL_INTERFACE_VERSION: (u8, u8) = (1, 4);
 
 /// Defines the new entry point. Call this last, since other code decides which words are preloaded.
-pub(super) fn define<'a>(
+pub(crate) fn define<'a>(
     emitter: &mut Emitter<'a>,
     entry: &EntryPoint<'_>,
     before: impl FnOnce(&mut Emitter<'a>),
@@ -37,7 +38,7 @@ pub(super) fn define<'a>(
     emitter.builder.function(|builder| builder.code.extend(body))
 }
 
-pub(super) fn assemble(
+pub(crate) fn assemble(
     emitter: Emitter<'_>,
     entry: &EntryPoint<'_>,
     function: Id,
@@ -47,11 +48,12 @@ pub(super) fn assemble(
     if module.version() >= FULL_INTERFACE_VERSION {
         interface.extend(emitter.variables);
     }
+    let reads_clock = emitter.capabilities.contains(&Capability::ShaderClockKHR);
     let new_entry = NewEntryPoint {
         function,
         interface: &interface,
-        capabilities: if emitter.uses_subgroups { &[Capability::GroupNonUniform] } else { &[] },
-        extensions: &[],
+        capabilities: &emitter.capabilities,
+        extensions: if reads_clock { &[CLOCK_EXTENSION] } else { &[] },
         addressing: None,
     };
 
@@ -60,8 +62,15 @@ pub(super) fn assemble(
     out[3] = emitter.builder.bound;
     write_preamble(entry, &new_entry, &mut out)?;
     out.extend(emitter.builder.decorations);
-    out.extend(module.split_globals().1.iter().flat_map(|instruction| instruction.0));
+    // Debug information goes last, since it may refer to a variable that is redeclared.
+    let is_redeclared =
+        |it: &Instruction<'_>| it.result().is_some_and(|id| Some(id) == emitter.redeclared);
+    let kept = module.split_globals().1.iter().filter(|it| !is_redeclared(it));
+    let (debug, declarations): (Vec<&Instruction<'_>>, Vec<_>) =
+        kept.partition(|it| it.is(Op::ExtInst) || it.is(Op::ExtInstWithForwardRefsKHR));
+    out.extend(declarations.iter().flat_map(|instruction| instruction.0));
     out.extend(emitter.builder.globals);
+    out.extend(debug.iter().flat_map(|instruction| instruction.0));
     out.extend(emitter.builder.code);
     out.extend(emitter.functions);
     Ok(out)

@@ -14,6 +14,7 @@ use std::ops::Range;
 
 pub use resolve::{empty_kernel, resolve_kernel};
 pub use slot::{CELL_BYTES, Reading, SHEET_BYTES, Sheet, Slot, SlotShape};
+pub(crate) use splice::CLOCK_EXTENSION;
 
 use crate::builder::Builder;
 use crate::{EntryPoint, Error, Result, Specialization};

@@ -19,7 +19,7 @@ pub(super) const ADDRESS_EXTENSION: &[u8] = b"SPV_KHR_physical_storage_buffer";
 
 const CLOCK_CAPABILITIES: [Capability; 2] =
     [Capability::GroupNonUniform, Capability::ShaderClockKHR];
-const CLOCK_EXTENSION: &[u8] = b"SPV_KHR_shader_clock";
+pub(crate) const CLOCK_EXTENSION: &[u8] = b"SPV_KHR_shader_clock";
 
 pub(super) fn splice(
     mut builder: Builder,

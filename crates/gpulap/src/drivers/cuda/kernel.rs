@@ -11,11 +11,13 @@ use super::gpu::Gpu;
 use super::module::{Module, check_binary, plain_name};
 use super::physical::Attribute;
 use crate::drivers::{CudaSource, Interface, KernelSource, NativeBinding, NativeKernel, Original};
-use crate::{Error, Features, KernelFormat, ParameterKind, Result, Takes};
+use crate::{Error, Features, KernelFormat, KernelResources, ParameterKind, Result, Takes};
 
 /// Values of `CUfunction_attribute`.
 const MAX_THREADS: u32 = 0;
 const STATIC_SHARED_BYTES: u32 = 1;
+const LOCAL_BYTES: u32 = 3;
+const REGISTERS: u32 = 4;
 const MAX_DYNAMIC_SHARED_BYTES: u32 = 8;
 const LARGE_CLUSTERS: u32 = 14;
 
@@ -46,6 +48,16 @@ pub(super) struct Function {
 impl NativeKernel for CudaKernel {
     fn interface(&self) -> Option<&Interface> {
         Some(&self.0.interface)
+    }
+
+    fn resources(&self) -> KernelResources {
+        let Function { raw, interface, dynamic_shared_bytes, module, .. } = &*self.0;
+        let threads = interface.source.workgroup_size.iter().product();
+        KernelResources {
+            registers: function_attribute(&module.gpu, *raw, REGISTERS).ok(),
+            scratch_bytes: function_attribute(&module.gpu, *raw, LOCAL_BYTES).ok(),
+            resident_workgroups: occupancy(&module.gpu, *raw, threads, *dynamic_shared_bytes).ok(),
+        }
     }
 
     fn is_patched(&self) -> bool {
@@ -107,6 +119,17 @@ impl CudaKernel {
                 Ok(through_nvrtc(&module.gpu, cuda, entry_point)?.ptx)
             }
             _ => Err(error!(Unsupported, "{} was built from machine code", interface.source.name)),
+        }
+    }
+
+    pub(crate) fn cubin(&self) -> Result<Vec<u8>> {
+        let Function { interface, module, entry_point, .. } = &*self.0;
+        match &interface.source.original {
+            Original::Cuda(cuda) if cuda.format == KernelFormat::Cubin => Ok(cuda.code.to_vec()),
+            Original::Cuda(cuda) if cuda.format == KernelFormat::Cuda => {
+                Ok(through_nvrtc(&module.gpu, cuda, entry_point)?.cubin)
+            }
+            _ => Err(error!(Unsupported, "{} was compiled by the driver", interface.source.name)),
         }
     }
 
@@ -253,12 +276,16 @@ fn buffers(takes: &[Takes], parameters: &[Range<u32>]) -> Result<Vec<Range<u32>>
     Ok(buffers.map(|(_, range)| range.clone()).collect())
 }
 
+fn function_attribute(gpu: &Gpu, function: Handle, which: u32) -> Result<u32> {
+    // SAFETY: the function is alive, and the output is valid.
+    gpu.call("inspect it", |driver| unsafe {
+        ask(|out| driver.cuFuncGetAttribute(out, which, function))
+    })
+}
+
 /// Checks a workgroup's size, opts in to its shared memory, and returns the total shared bytes.
 fn fit(gpu: &Gpu, function: Handle, threads: u32, dynamic_bytes: u32) -> Result<u32> {
-    // SAFETY: the function is alive, and the outputs are valid.
-    let get = |which| unsafe {
-        gpu.call("inspect it", |driver| ask(|out| driver.cuFuncGetAttribute(out, which, function)))
-    };
+    let get = |which| function_attribute(gpu, function, which);
     let name = &gpu.capabilities.name;
     let most = get(MAX_THREADS)?;
     ensure!(
@@ -299,6 +326,11 @@ fn resident_groups(gpu: &Gpu, function: Handle, threads: u32, dynamic_bytes: u32
     let name = &gpu.capabilities.name;
     let is_able = gpu.attribute(Attribute::Cooperative) != 0;
     ensure!(is_able, Unsupported, "{name} lacks cooperative launches");
+    occupancy(gpu, function, threads, dynamic_bytes)
+}
+
+/// How many workgroups fit on the device at once.
+fn occupancy(gpu: &Gpu, function: Handle, threads: u32, dynamic_bytes: u32) -> Result<u32> {
     // SAFETY: the function is alive, and the outputs are valid.
     let each = gpu.call("query its occupancy", |driver| unsafe {
         let bytes = dynamic_bytes as usize;

@@ -3,8 +3,9 @@
 use std::sync::{Arc, Weak};
 
 use ash::prelude::VkResult;
-use ash::vk;
+use ash::{khr, vk};
 use gpulap_trace::record::{NameSource, Statistic};
+use gpulap_trace::resources::Resources;
 use gpulap_vulkan_timing::{
     Fallback, HandleTarget, KernelCode, KernelFacts, PushRanges, TimedKernel, statistics,
 };
@@ -15,16 +16,39 @@ use super::gpu::Gpu;
 use super::pipeline::{Binding, COMPUTE, Pipeline, PipelineDesc, SetLayout};
 use super::profile::Profiler;
 use crate::drivers::{KernelSource, NativeKernel};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Features, KernelResources, Result};
 
 pub(super) struct VulkanKernel {
     source: Arc<KernelSource>,
     pipeline: Pipeline,
     profiled: Mutex<Profiled>,
     set: SetLayout,
+    gpu: Arc<Gpu>,
 }
 
-impl NativeKernel for VulkanKernel {}
+impl NativeKernel for VulkanKernel {
+    fn resources(&self) -> KernelResources {
+        let Self { gpu, source, set, .. } = self;
+        if !gpu.has(Features::KERNEL_STATISTICS) {
+            return KernelResources::default();
+        }
+        let desc = PipelineDesc {
+            code: source.spirv(),
+            constants: &ranges(source, None).ranges,
+            flags: vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR,
+            ..PipelineDesc::default()
+        };
+        let compiler =
+            khr::pipeline_executable_properties::Device::new(&gpu.instance.raw, &gpu.raw);
+        // SAFETY: the code is the kernel's own, and the pipeline captures statistics.
+        let found = unsafe {
+            Pipeline::new(source, set, &desc)
+                .map(|it| statistics(compiler.fp(), compiler.device(), *it.handle))
+        };
+        let Resources { registers, scratch_bytes, .. } = Resources::of(&found.unwrap_or_default());
+        KernelResources { registers, scratch_bytes, resident_workgroups: None }
+    }
+}
 
 /// The handles that an encoder needs for a kernel. They live as long as the kernel.
 #[derive(Clone, Copy)]
@@ -89,7 +113,13 @@ impl VulkanKernel {
             let fresh = cache.filter(|_| cached.is_none());
             let kept = fresh.and_then(|cache| gpu.raw.get_pipeline_cache_data(*cache).ok());
             Ok((
-                Self { source: Arc::clone(source), pipeline, profiled: Mutex::default(), set },
+                Self {
+                    source: Arc::clone(source),
+                    pipeline,
+                    profiled: Mutex::default(),
+                    set,
+                    gpu: Arc::clone(gpu),
+                },
                 kept,
             ))
         }

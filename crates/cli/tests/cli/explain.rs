@@ -1,0 +1,143 @@
+//! `gpulap explain`: its findings, its what-ifs, and its other outputs.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::test_dir::TestDir;
+
+const INPUTS: &str = "--groups 64 --input 65536xf32=random --input 4096xf32";
+
+fn strided(body: &str) -> String {
+    format!(
+        "#version 460
+         layout(local_size_x = 64) in;
+         layout(binding = 0) readonly buffer X {{ float x[]; }};
+         layout(binding = 1) buffer Y {{ float y[]; }};
+         void main() {{ uint i = gl_GlobalInvocationID.x;
+             {body}
+         }}"
+    )
+}
+
+fn findings<'a>(report: &'a Value, kind: &str) -> Vec<&'a Value> {
+    report["findings"].as_array().unwrap().iter().filter(|it| it["kind"] == kind).collect()
+}
+
+/// Explains a kernel that has the flaw which it is named after, and its twin that has not.
+fn finds(kind: &str) {
+    let file = format!("{kind}.comp");
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/clients/programs/flaws");
+    let source = fs::read_to_string(folder.join(&file)).unwrap();
+    let header = |name: &str| source.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+    let arguments = format!(
+        "explain {file} {} --against {file}?{} --format json",
+        header("// small: "),
+        header("// fixed: ")
+    );
+    let report = TestDir::new().with(&file, &source).gpulap(&arguments).json(0);
+
+    let line = source.lines().position(|line| line.ends_with("// flaw")).map(|index| index + 1);
+    let lines: Vec<_> = findings(&report, kind).iter().map(|it| &it["line"]).collect();
+    assert_eq!(lines, [&json!(line)], "{report:#}");
+    let twin = &report["against"][0];
+    assert!(findings(twin, kind).is_empty(), "{twin:#}");
+    let gone = format!("gone: {} at", kind.replace('_', " "));
+    assert!(twin["changes"].to_string().contains(&gone), "{twin:#}");
+    let what_ifs = report["what_ifs"].as_array().unwrap();
+    assert!(what_ifs.iter().all(|it| it["time_ns"].is_u64()), "{what_ifs:#?}");
+}
+
+macro_rules! flaws {
+    ($($kind:ident),*) => {$(
+        #[test]
+        fn $kind() {
+            finds(stringify!($kind));
+        }
+    )*};
+}
+
+flaws!(
+    uncoalesced,
+    bank_conflicts,
+    divergence,
+    small_grid,
+    small_workgroup,
+    tail,
+    atomics,
+    barriers,
+    spills,
+    redundant_loads,
+    integer_division
+);
+
+#[test]
+fn a_what_if_that_could_change_an_address_or_a_loop_is_not_run() {
+    for body in [
+        "y[uint(abs(x[16 * i]) * 63.0) + i / 64 * 64] = 1.0;",
+        "float v = abs(x[16 * i]) + 0.1; while (v < 9.0) v *= 2.0; y[i] = v;",
+    ] {
+        let report = TestDir::new()
+            .with("k.comp", strided(body))
+            .gpulap(&format!("explain k.comp {INPUTS} --format json"))
+            .json(0);
+        let what_ifs = report["what_ifs"].as_array().unwrap();
+        let of_loads: Vec<_> =
+            what_ifs.iter().filter(|it| it["text"].as_str().unwrap().contains("`x`")).collect();
+        assert!(!of_loads.is_empty(), "{report:#}");
+        for what_if in of_loads {
+            assert!(what_if["time_ns"].is_null(), "{what_if}");
+        }
+        assert_eq!(findings(&report, "uncoalesced")[0]["gain"], Value::Null);
+    }
+}
+
+#[test]
+fn without_line_information_the_lines_are_those_of_the_decompiled_source() {
+    let dir = TestDir::new().with("k.comp", strided("y[i] = x[16 * i];"));
+    dir.tool("glslangValidator", "-V --target-env vulkan1.2 k.comp -o k.spv");
+    let ran = dir.gpulap(&format!("explain k.spv {INPUTS}"));
+    ran.assert_says(0, &["1. decompiled.comp:", "uncoalesced", "has no line information", "8.0x"]);
+    let row = ran.stdout.lines().find(|line| line.contains("8.0x")).unwrap();
+    assert!(row.contains(".x[_"), "{ran:?}");
+}
+
+#[test]
+fn bad_input_gets_the_errors_of_run_and_a_wrong_edit_is_not_explained() {
+    let dir = TestDir::new()
+        .with("k.comp", strided("y[i] = x[16 * i];"))
+        .with("wrong.comp", strided("y[i] = x[i];"));
+    for inputs in ["--groups 65 --input 65536xf32 --input 4096xf32", "--input 4xf32", "--groups 0"]
+    {
+        let [ran, explained] =
+            ["run", "explain"].map(|command| dir.gpulap(&format!("{command} k.comp {inputs}")));
+        explained.assert_says(2, &[ran.stderr.trim()]);
+    }
+    let report =
+        dir.gpulap(&format!("explain k.comp {INPUTS} --against wrong.comp --format json")).json(1);
+    assert_eq!(
+        (&report["against"][0]["verdict"], &report["against"][0]["counts"]),
+        (&json!("wrong"), &Value::Null)
+    );
+}
+
+#[test]
+fn peaks_are_measured_once_and_bench_shows_rates_by_itself() {
+    let dir = TestDir::new().with("k.comp", strided("y[i] = x[16 * i] * 2.0;"));
+    let json = |arguments: &str| {
+        let mut command = dir.command(&format!("{arguments} k.comp {INPUTS} --format json"));
+        super::run(command.env("XDG_CACHE_HOME", dir.path("cache"))).json(0)
+    };
+    assert_eq!(json("explain")["peak"], json("explain")["peak"]);
+    let baseline = &json("bench --max-time 30ms")["variants"][0];
+    let amount = |rate: &str| {
+        baseline[rate].as_f64().unwrap() * baseline["median_ns"].as_f64().unwrap() / 1e9
+    };
+    assert!((amount("bytes_per_second") / 32768.0 - 1.0).abs() < 0.01, "{baseline:#}");
+    assert!((amount("flops_per_second") / 4096.0 - 1.0).abs() < 0.01, "{baseline:#}");
+    assert!(
+        baseline["bandwidth_share"].is_f64() && baseline["compute_share"].is_f64(),
+        "{baseline:#}"
+    );
+}

@@ -1,0 +1,119 @@
+//! Builds rewritten copies of a kernel on every core, and times them in turns with it.
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+
+use gpulap::Result;
+use gpulap_bench::unstable::{Replay, Rewritten, Timings};
+use gpulap_spirv::analysis::{Analysis, WhatIf};
+
+use super::Possible;
+
+/// Refers to one of the copies.
+#[derive(Clone, Copy)]
+pub(super) struct Plan(usize);
+
+struct Source {
+    code: Vec<u32>,
+    log_words: usize,
+    /// How many times as deep as the kernel's its grid is.
+    depth_factor: u32,
+}
+
+/// Copies that are still to be built. Their code must come from the passes of [`Analysis`].
+#[derive(Default)]
+pub(super) struct Copies(Vec<Possible<Source>>);
+
+pub(super) struct Built(Vec<Possible<Rewritten>>);
+
+pub(super) struct Timed {
+    pub built: Built,
+    pub timings: Timings,
+}
+
+impl Copies {
+    pub fn add(&mut self, code: &[u32], log_words: usize) -> Plan {
+        self.push(Ok(Source { code: code.into(), log_words, depth_factor: 1 }))
+    }
+
+    /// Adds the first of these changes that suits the kernel.
+    pub fn add_what_if(&mut self, analysis: &Analysis<'_>, changes: &[WhatIf]) -> Plan {
+        let mut source = Err("no change suits its code".into());
+        for change in changes {
+            let depth_factor = if let WhatIf::Replicated(copies) = change { *copies } else { 1 };
+            let code = change.apply(analysis).map_err(|problem| problem.to_string());
+            source = code.map(|code| Source { code, log_words: WhatIf::LOG_WORDS, depth_factor });
+            if source.is_ok() {
+                break;
+            }
+        }
+        self.push(source)
+    }
+
+    fn push(&mut self, source: Possible<Source>) -> Plan {
+        self.0.push(source);
+        Plan(self.0.len() - 1)
+    }
+
+    pub fn build(self, replay: &Replay<'_>) -> Built {
+        // SAFETY: the passes stay within their logs, and refuse a change that could reach an address.
+        let builder = unsafe { replay.builder() };
+        let [x, y, z] = replay.variant().grid();
+        let results: Vec<OnceLock<Possible<Rewritten>>> =
+            self.0.iter().map(|_| OnceLock::new()).collect();
+        let next = AtomicUsize::new(0);
+        let work = || {
+            while let index = next.fetch_add(1, Relaxed)
+                && let Some(source) = self.0.get(index)
+            {
+                results[index].get_or_init(|| {
+                    let Source { code, log_words, depth_factor } =
+                        source.as_ref().map_err(String::clone)?;
+                    builder(code, [x, y, z * depth_factor], *log_words)
+                        .map_err(|error| error.to_string())
+                });
+            }
+        };
+        let threads = thread::available_parallelism().map_or(1, usize::from).min(self.0.len());
+        let step = format!("while {} rewritten copies were compiled", self.0.len());
+        let crash = replay.attempt(&step, || {
+            thread::scope(|scope| {
+                for _ in 1..threads {
+                    let _ = thread::Builder::new()
+                        .name("gpulap-compile".into())
+                        .spawn_scoped(scope, work);
+                }
+                work();
+            });
+        });
+        let problem = crash.err().map(|error| error.to_string()).unwrap_or_default();
+        Built(
+            results
+                .into_iter()
+                .map(|result| result.into_inner().unwrap_or_else(|| Err(problem.clone())))
+                .collect(),
+        )
+    }
+}
+
+impl Built {
+    pub fn get(&self, plan: Plan) -> Possible<&Rewritten> {
+        self.0[plan.0].as_ref().map_err(String::clone)
+    }
+
+    pub fn time(self, replay: &Replay<'_>) -> Result<Timed> {
+        let copies: Vec<_> = self.0.iter().flatten().cloned().collect();
+        Ok(Timed { timings: replay.time(&copies)?, built: self })
+    }
+}
+
+impl Timed {
+    pub fn time_ns(&self, plan: Plan) -> Possible<f64> {
+        self.built.get(plan)?;
+        let earlier = self.built.0[..plan.0].iter().flatten().count();
+        self.timings.rewritten_ns[earlier]
+            .ok_or_else(|| "the changed kernel crashed or hung".into())
+    }
+}

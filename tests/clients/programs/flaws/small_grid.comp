@@ -1,0 +1,16 @@
+#version 460
+// A few workgroups stride over all the elements.
+// small: --groups 2 --input 65536xf32=random --input 65536xf32
+// large: --groups 16 --input 4194304xf32=random --input 4194304xf32
+// fixed: groups=256*8
+layout(local_size_x = 256) in;
+layout(binding = 0) readonly buffer X { float x[]; };
+layout(binding = 1) writeonly buffer Y { float y[]; };
+
+void main() {
+    for (uint at = gl_GlobalInvocationID.x; at < x.length(); at += gl_NumWorkGroups.x * 256) { // flaw
+        float value = x[at];
+        for (uint k = 0; k < 32; k++) value = cos(value);
+        y[at] = value;
+    }
+}
