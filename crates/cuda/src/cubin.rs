@@ -40,8 +40,10 @@ pub enum InstructionKind {
     GlobalLoad,
     /// `STG` or `ST`.
     GlobalStore,
-    /// `LDS`, `STS` or `ATOMS`.
-    Shared,
+    /// `LDS` or `LDSM`.
+    SharedLoad,
+    /// `STS` or `ATOMS`.
+    SharedStore,
     /// `LDL` or `STL`.
     Local,
     /// `ATOMG`, `ATOM` or `RED`.
@@ -58,7 +60,8 @@ impl InstructionKind {
         match opcode {
             0x180 | 0x181 => Self::GlobalLoad,
             0x185 | 0x186 => Self::GlobalStore,
-            0x184 | 0x188 | 0x18c | 0x18d => Self::Shared,
+            0x184 | 0x03b => Self::SharedLoad,
+            0x188 | 0x18c | 0x18d => Self::SharedStore,
             0x183 | 0x187 => Self::Local,
             0x18a | 0x18b | 0x18e | 0x1a3 | 0x1a6 | 0x1a8 | 0x1a9 => Self::Atomic,
             0x11d => Self::Barrier,

@@ -223,6 +223,7 @@ pub enum Kind {
     Barriers,
     Spills,
     RedundantLoads,
+    NarrowLoads,
     IntegerDivision,
     MemoryLatency,
     Arithmetic,
@@ -346,7 +347,7 @@ pub struct Workgroups {
     pub concurrent: Option<u64>,
     /// Their number over that. On CUDA it is over the number that would fit.
     pub waves: Option<f64>,
-    /// The share of the time at the end in which fewer than half as many run.
+    /// The share of the time at the end in which none starts, and at most half as many run.
     pub tail_share: Option<f64>,
     /// The work of the busiest, over the mean.
     pub imbalance: Option<f64>,

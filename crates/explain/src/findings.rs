@@ -10,7 +10,7 @@ const MIN_GAIN: f64 = 1.1;
 
 /// With a flaw of this gain, advice on arithmetic or waiting in general is left out. Most such costs
 /// are the flaw's own, seen from another side.
-const SPECIFIC_GAIN: f64 = 1.15;
+const SPECIFIC_GAIN: f64 = 1.3;
 
 /// A finding of this gain says more about what limits a kernel than its share of the peaks does.
 const DECISIVE_GAIN: f64 = 1.5;

@@ -125,10 +125,13 @@ impl Explanation {
                 units::rate(limit.peak_per_second as u64),
             )
         } else {
+            let is_flop = !matches!(limit.resource, "transcendental" | "integer_dot");
+            let show =
+                |rate| units::flops(rate).replace("FLOP", if is_flop { "FLOP" } else { "OP" });
             (
                 format!("{} operations", count(limit.amount as f64)),
-                units::flops(rate),
-                units::flops(limit.peak_per_second),
+                show(rate),
+                show(limit.peak_per_second),
             )
         };
         format!(

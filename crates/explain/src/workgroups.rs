@@ -36,7 +36,10 @@ pub(crate) fn fill_in(
     }
     let peak = levels.iter().map(|&(_, level)| level).max()?;
     let last_full = levels.iter().rposition(|&(_, level)| 2 * level > peak)?;
-    let tail = &levels[last_full + 1..];
+    // While workgroups still start, few run only because they are short or start slowly.
+    let last_start = u64::from(spans.iter().map(|span| span.start).max()?);
+    let all_started = levels.partition_point(|&(tick, _)| tick < last_start);
+    let tail = &levels[all_started.max(last_full + 1)..];
     let tail_ticks = end.saturating_sub(tail.first()?.0) as f64;
     let tail_area: u64 = tail.windows(2).map(|pair| (pair[1].0 - pair[0].0) * pair[0].1).sum();
 
@@ -88,6 +91,13 @@ mod tests {
         assert_eq!(workgroups.tail_share, Some(0.8));
         assert!((remaining.unwrap() - 0.4).abs() < 1e-9);
         assert_eq!([workgroups.running[19], workgroups.running[20]], [4, 1]);
+    }
+
+    #[test]
+    fn a_burst_at_the_start_does_not_make_the_rest_a_tail() {
+        let trickle = (1..100).map(|turn| 10 * turn..10 * turn + 10);
+        let spans: Vec<_> = std::iter::repeat_n(0..10, 8).chain(trickle).collect();
+        assert_eq!(read(&spans, 1).0.tail_share, Some(0.01));
     }
 
     #[test]

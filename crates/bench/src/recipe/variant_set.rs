@@ -112,7 +112,7 @@ impl VariantSet {
         worker: Option<&'a Worker>,
     ) -> Result<Benchmark<'a>> {
         let builder = Builder { set: self, device, workload, worker, left_out: Vec::new() };
-        builder.benchmark(builder.build(BASELINE, &self.baseline)?)
+        builder.benchmark(builder.build("the kernel", &self.baseline)?)
     }
 
     /// Builds, checks and times the variants. Without variants, it times each entry point.

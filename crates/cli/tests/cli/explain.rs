@@ -45,8 +45,9 @@ fn finds(kind: &str) {
     assert!(findings(twin, kind).is_empty(), "{twin:#}");
     let gone = format!("gone: {} at", kind.replace('_', " "));
     assert!(twin["changes"].to_string().contains(&gone), "{twin:#}");
-    let what_ifs = report["what_ifs"].as_array().unwrap();
-    assert!(what_ifs.iter().all(|it| it["time_ns"].is_u64()), "{what_ifs:#?}");
+    if !["tail", "integer_division"].contains(&kind) {
+        assert!(findings(&report, kind)[0]["gain"].is_f64(), "its what-if has not run: {report:#}");
+    }
 }
 
 macro_rules! flaws {
@@ -69,6 +70,7 @@ flaws!(
     barriers,
     spills,
     redundant_loads,
+    narrow_loads,
     integer_division
 );
 

@@ -24,6 +24,7 @@ pub(super) const LOCAL_SECTORS: &str = "l1tex__t_sectors_pipe_lsu_mem_local_op_l
 pub(super) const FROM_L2: &str = "l1tex__m_xbar2l1tex_read_bytes.sum";
 pub(super) const SHARED_PASSES: &str = "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum";
 pub(super) const BANK_CONFLICTS: &str = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum";
+pub(super) const LOAD_CONFLICTS: &str = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_ld.sum";
 pub(super) const ATOMICS: &str = "smsp__inst_executed_op_global_atom.sum";
 pub(super) const REDUCTIONS: &str = "smsp__inst_executed_op_global_red.sum";
 pub(super) const INSTRUCTIONS: &str = "smsp__inst_executed.sum";
@@ -36,7 +37,7 @@ const DURATION: &str = "gpu__time_duration.sum";
 /// These fit one pass, which is all that finds an empty cache before CUPTI 13.4.
 const COLD: [&str; 2] = [DRAM_READ, DRAM_WRITTEN];
 
-const OTHERS: [&str; 16] = [
+const OTHERS: [&str; 17] = [
     LOADED,
     STORED,
     LOAD_SECTORS,
@@ -45,6 +46,7 @@ const OTHERS: [&str; 16] = [
     FROM_L2,
     SHARED_PASSES,
     BANK_CONFLICTS,
+    LOAD_CONFLICTS,
     ATOMICS,
     REDUCTIONS,
     INSTRUCTIONS,

@@ -36,8 +36,7 @@ pub(super) fn find(
 ) -> Vec<Candidate> {
     let evidence = Evidence { explanation, counters, instructions };
     let found = [
-        evidence.uncoalesced(LOAD_SECTORS, LOADED, InstructionKind::GlobalLoad),
-        evidence.uncoalesced(STORE_SECTORS, STORED, InstructionKind::GlobalStore),
+        evidence.uncoalesced(),
         evidence.bank_conflicts(),
         evidence.divergence(),
         evidence.grid(),
@@ -110,18 +109,33 @@ impl Evidence<'_> {
         (all > 0.0).then_some(self.counters.get(sectors)? / all)
     }
 
-    fn uncoalesced(&self, sectors: &str, bytes: &str, kind: InstructionKind) -> Option<Candidate> {
-        let ratio = 32.0 * self.counters.ratio(sectors, bytes)?;
-        let verb = if kind == InstructionKind::GlobalLoad { "loads" } else { "stores" };
+    /// Loads and stores are taken together, since they usually share one index and one fix.
+    fn uncoalesced(&self) -> Option<Candidate> {
+        // Bulk copies have sectors, but no counted bytes.
+        self.explanation.counts.loaded_bytes?;
+        let sides = [
+            ("loads", LOAD_SECTORS, LOADED, InstructionKind::GlobalLoad),
+            ("stores", STORE_SECTORS, STORED, InstructionKind::GlobalStore),
+        ];
+        let mut phrases = Vec::new();
+        let mut kinds = Vec::new();
+        let mut saved = 0.0;
+        for (verb, sectors, bytes, kind) in sides {
+            if let Some(used) =
+                self.counters.ratio(bytes, sectors).filter(|used| used * WASTEFUL <= 32.0)
+            {
+                phrases.push(format!("{verb} use only {}", figure(used)));
+                kinds.push(kind);
+                saved += (1.0 - used / 32.0) * self.sector_share(sectors)?;
+            }
+        }
         let text = format!(
-            "Its {verb} use only {} of the 32 bytes of each sector that they touch. Make neighbouring threads access neighbouring \
-             elements, or go through shared memory.",
-            figure(32.0 / ratio)
+            "Its {} of the 32 bytes of each sector that they touch. Make neighbouring threads access neighbouring elements, or go \
+             through shared memory.",
+            phrases.join(" and its ")
         );
-        let (share, _) = self.blame(&GLOBAL_MEMORY, &[]);
-        let blamed = (share, self.blame(&GLOBAL_MEMORY, &[kind]).1);
-        let saved = (1.0 - 1.0 / ratio) * self.sector_share(sectors)?;
-        (ratio >= WASTEFUL && self.explanation.counts.loaded_bytes.is_some())
+        let blamed = (self.blame(&GLOBAL_MEMORY, &[]).0, self.blame(&GLOBAL_MEMORY, &kinds).1);
+        (!kinds.is_empty())
             .then(|| self.candidate(Kind::Uncoalesced, blamed, saved, saved >= 0.25, text))
     }
 
@@ -133,7 +147,11 @@ impl Evidence<'_> {
             figure(1.0 / (1.0 - wasted))
         );
         // While one warp's conflicts hold the memory pipeline, the others wait for it in every way.
-        let location = self.blame(&SHARED_MEMORY, &[InstructionKind::Shared]).1;
+        let in_loads =
+            self.counters.ratio(LOAD_CONFLICTS, BANK_CONFLICTS).is_none_or(|share| share >= 0.5);
+        let kind =
+            if in_loads { InstructionKind::SharedLoad } else { InstructionKind::SharedStore };
+        let location = self.blame(&SHARED_MEMORY, &[kind]).1;
         let (share, _) = self.blame(&[&SHARED_MEMORY[..], &BARRIER].concat(), &[]);
         (wasted >= 1.0 - 1.0 / WASTEFUL)
             .then(|| self.candidate(Kind::BankConflicts, (share, location), wasted, true, text))

@@ -17,6 +17,9 @@ use crate::{ClockedPass, Explanation, Loop, TimeSource, workgroups};
 const MAX_LOOPS: usize = 6;
 const MAX_LINES: usize = 10;
 
+/// An inner loop is clocked only if it has more iterations than this.
+const MIN_ITERATIONS: u64 = 16;
+
 /// Lines are clocked only if that many cover this share of the estimated time.
 const MIN_LINE_COVERAGE: f64 = 0.7;
 
@@ -101,7 +104,15 @@ impl Clocks {
             let clock = SpanClock::new(analysis, &regions).ok().filter(|_| !regions.is_empty())?;
             Some(Clocked { plan: copies.add(&clock.code, clock.log_words()), clock, numbers })
         };
-        let can_be_clocked = |number: usize| outline.loops[number].entry.is_some();
+        // Compilers unroll a short inner loop and mix its instructions, which a probe would prevent.
+        let can_be_clocked = |number: usize| {
+            let own = &outline.loops[number];
+            let is_long = |entry| {
+                profile.block(own.header).subgroups
+                    > MIN_ITERATIONS * profile.block(entry).subgroups
+            };
+            own.entry.is_some_and(|entry| own.parent.is_none() || is_long(entry))
+        };
         let of_loops = (0..outline.loops.len())
             .map(|it| if can_be_clocked(it) { loop_cost(profile, &costs, it) } else { 0.0 });
         let loops = add(costliest(of_loops, MAX_LOOPS), &Region::Loop);

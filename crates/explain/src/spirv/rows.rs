@@ -177,12 +177,14 @@ fn bindings(profile: &Profile<'_>) -> Vec<Binding> {
                 (None, touched.map(|it| it.total()[2] - it.within(0..descriptors.unwrap_or(0))[2]))
             }
         };
+        // Another binding may cover the same memory.
+        let is_used = own().any(|site| profile.accesses(site) > 0);
         Binding {
             input,
             name: profile.buffer_name(buffer),
             loaded_bytes: traffic.loaded_bytes.exact(),
             stored_bytes: traffic.stored_bytes.exact(),
-            unique_bytes,
+            unique_bytes: unique_bytes.map(|bytes| if is_used { bytes } else { 0 }),
             sector_ratio: profile.patterns.of(own()).ratio(),
         }
     };

@@ -36,7 +36,7 @@ mod log;
 mod races;
 mod record;
 pub(crate) mod rewrite;
-pub(crate) mod split;
+mod split;
 pub(crate) mod trace;
 pub(crate) mod wide;
 pub(crate) mod wrapper;

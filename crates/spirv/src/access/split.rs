@@ -12,7 +12,7 @@ use crate::builder::Value;
 use crate::module::{Id, Instruction};
 
 #[derive(Default)]
-pub(crate) struct Splitter {
+pub(super) struct Splitter {
     /// The label of the original block that is being copied.
     original: Id,
     /// The label of the block that is being written.

@@ -23,7 +23,23 @@ pub(crate) fn define<'a>(
     before: impl FnOnce(&mut Emitter<'a>),
     after: impl FnOnce(&mut Emitter<'a>),
 ) -> Id {
+    define_with(emitter, |emitter| {
+        before(emitter);
+        call_original(emitter, entry);
+        after(emitter);
+    })
+}
+
+pub(crate) fn call_original(emitter: &mut Emitter<'_>, entry: &EntryPoint<'_>) {
     let void = emitter.builder.type_id(Op::TypeVoid, &[]);
+    emitter.builder.op(Op::FunctionCall, void, &[entry.function]);
+}
+
+/// Like [`define`], for any body.
+pub(crate) fn define_with<'a>(
+    emitter: &mut Emitter<'a>,
+    write: impl FnOnce(&mut Emitter<'a>),
+) -> Id {
     let earlier_code = mem::take(&mut emitter.builder.code);
     // Using the log even where nothing is checked keeps it among the kernel's parameters.
     emitter.load(0);
@@ -31,9 +47,7 @@ pub(crate) fn define<'a>(
         let value = emitter.load(word);
         emitter.set(variable, value);
     }
-    before(emitter);
-    emitter.builder.op(Op::FunctionCall, void, &[entry.function]);
-    after(emitter);
+    write(emitter);
     let body = mem::replace(&mut emitter.builder.code, earlier_code);
     emitter.builder.function(|builder| builder.code.extend(body))
 }

@@ -6,7 +6,7 @@
 use spirv::{BuiltIn, GroupOperation, Op};
 
 use super::Analysis;
-use super::rewrite::{Output, Pass};
+use super::rewrite::Pass;
 use super::subgroup::wide;
 use crate::Result;
 use crate::access::emitter::{Emitter, Helper, Operand};
@@ -186,21 +186,25 @@ impl Counting<'_> {
 }
 
 impl<'a> Pass<'a> for Counting<'_> {
-    fn instruction(&self, out: &mut Output<'a>, position: usize, instruction: Instruction<'_>) {
+    fn instruction(
+        &self,
+        emitter: &mut Emitter<'a>,
+        position: usize,
+        instruction: Instruction<'_>,
+    ) {
         let outline = &self.analysis.outline;
         let block = outline.statements[position].block;
         if outline.blocks[block].body == position
             && let Some(counter) = self.counter.counters[block]
             && self.first_blocks[counter as usize] == block
         {
-            let emitter = &mut out.emitter;
             let arguments = [counter * COUNTER_WORDS, self.weights[counter as usize]]
                 .map(|it| it.value(emitter));
             emitter.call(Helper::CountBlock, arguments, |emitter, arguments| {
                 self.count(emitter, arguments)
             });
         }
-        out.copy(instruction);
+        emitter.copy(instruction);
     }
 
     fn prologue(&self, emitter: &mut Emitter<'a>) {

@@ -5,7 +5,7 @@
 
 use spirv::{BuiltIn, GroupOperation, Op};
 
-use super::rewrite::{Output, Pass};
+use super::rewrite::Pass;
 use super::{Analysis, MemorySite, Sharing};
 use crate::access::Target;
 use crate::access::emitter::{Emitter, Helper};
@@ -165,19 +165,23 @@ impl Tracing<'_> {
 }
 
 impl<'a> Pass<'a> for Tracing<'a> {
-    fn instruction(&self, out: &mut Output<'a>, position: usize, instruction: Instruction<'_>) {
+    fn instruction(
+        &self,
+        emitter: &mut Emitter<'a>,
+        position: usize,
+        instruction: Instruction<'_>,
+    ) {
         let Analysis { accesses, outline, .. } = self.analysis;
         let first = accesses.checked.partition_point(|access| access.position < position);
         let own = accesses.checked[first..].iter().take_while(|access| access.position == position);
         for access in own.filter(|access| RequestTracer::traces(&outline.sites[access.site])) {
-            let emitter = &mut out.emitter;
             let at = Locator::without_tables(emitter, &accesses.tracer).position(access);
             let arguments = [emitter.builder.u32(access.site as u32), at.low, at.high];
             emitter.call(Helper::LogRequest, arguments, |emitter, arguments| {
                 self.log(emitter, arguments)
             });
         }
-        out.copy(instruction);
+        emitter.copy(instruction);
     }
 
     fn prologue(&self, emitter: &mut Emitter<'a>) {

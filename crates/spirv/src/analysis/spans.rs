@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use spirv::{Op, Scope};
 
 use super::Analysis;
-use super::rewrite::{Output, Pass};
+use super::rewrite::Pass;
 use super::subgroup::wide;
 use crate::Result;
 use crate::access::emitter::Emitter;
@@ -117,11 +117,16 @@ fn probe(emitter: &mut Emitter<'_>, updates: &[(Id, Op)]) {
 }
 
 impl<'a> Pass<'a> for Clocking<'_> {
-    fn instruction(&self, out: &mut Output<'a>, position: usize, instruction: Instruction<'_>) {
+    fn instruction(
+        &self,
+        emitter: &mut Emitter<'a>,
+        position: usize,
+        instruction: Instruction<'_>,
+    ) {
         if let Some(updates) = self.probes.get(&position) {
-            probe(&mut out.emitter, updates);
+            probe(emitter, updates);
         }
-        out.copy(instruction);
+        emitter.copy(instruction);
     }
 
     fn prologue(&self, emitter: &mut Emitter<'a>) {

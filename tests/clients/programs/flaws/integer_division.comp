@@ -1,7 +1,7 @@
 #version 460
-// The digits of each element are added up, in a base that is a push constant.
+// A checksum of digits, in a base that is a push constant.
 // small: --groups 64 --input 4096xu32=random --input 4096xu32 --constant u32=10
-// large: --groups 65535 --input 4194240xu32=random --input 4194240xu32 --constant u32=10
+// large: --groups 16384 --input 1048576xu32=random --input 1048576xu32 --constant u32=10
 // fixed: D=FIXED
 layout(local_size_x = 64) in;
 layout(binding = 0) readonly buffer X { uint x[]; };
@@ -15,8 +15,8 @@ layout(push_constant) uniform Constants { uint base; };
 void main() {
     uint value = x[gl_GlobalInvocationID.x];
     uint sum = 0;
-    for (uint k = 0; k < 10; k++) {
-        sum += value % base; value /= base; // flaw
+    for (uint k = 0; k < 64; k++) {
+        sum += value % base; value = value / base + 0x9e3779b9 * k; // flaw
     }
     y[gl_GlobalInvocationID.x] = sum;
 }

@@ -1,8 +1,8 @@
 #version 460
 // A few workgroups stride over all the elements.
-// small: --groups 2 --input 65536xf32=random --input 65536xf32
-// large: --groups 16 --input 4194304xf32=random --input 4194304xf32
-// fixed: groups=256*8
+// small: -D N=65536 --groups 2 --input 65536xf32=random --input 65536xf32
+// large: -D N=4194304 --groups 16 --input 4194304xf32=random --input 4194304xf32
+// fixed: groups=N/256
 layout(local_size_x = 256) in;
 layout(binding = 0) readonly buffer X { float x[]; };
 layout(binding = 1) writeonly buffer Y { float y[]; };

@@ -14,6 +14,6 @@ void main() {
 #else
         uint at = gl_GlobalInvocationID.x * 32 + k;
 #endif
-        y[at] = 2.0 * x[at]; // flaw
+        y[at] = 3.0 * x[at]; // flaw
     }
 }

@@ -18,6 +18,10 @@ const FULL_INVOCATIONS: u64 = 1 << 19;
 /// No recent desktop GPU is full with fewer workgroups than this.
 const FEW_WORKGROUPS: u64 = 64;
 
+/// Starting workgroups may limit a grid of this many, if each issues less than this weight.
+const MANY_WORKGROUPS: u64 = 4096;
+const SHORT_WORKGROUP: f64 = 1024.0;
+
 /// An invocation's work cannot be split into parts with less weight than this.
 const LEAST_WORK: f64 = 16.0;
 
@@ -81,19 +85,34 @@ pub(super) fn small_grid(profile: &Profile<'_>, replay: &Replay<'_>) -> Vec<Susp
 
 pub(super) fn small_workgroup(profile: &Profile<'_>) -> Vec<Suspect> {
     let invocations = profile.launch.workgroup_invocations();
+    let workgroups = profile.launch.workgroups();
     let lanes = profile.counts.subgroup_size;
-    if 2 * invocations > lanes || profile.launch.workgroups() < FEW_WORKGROUPS {
+    let is_evident = 2 * invocations <= lanes && workgroups >= FEW_WORKGROUPS;
+    let remedy = "Use workgroups of 128 or 256, or give each more work.";
+    let text = if is_evident {
+        format!(
+            "A workgroup of {invocations} fills only that many of a subgroup's {lanes} lanes. {remedy}"
+        )
+    } else if workgroups >= MANY_WORKGROUPS
+        && profile.all_issued() < SHORT_WORKGROUP * workgroups as f64
+    {
+        format!(
+            "Starting {workgroups} workgroups of {invocations} takes about as long as the whole kernel. {remedy}"
+        )
+    } else {
         return Vec::new();
-    }
+    };
     vec![Suspect {
         kind: Kind::SmallWorkgroup,
         position: None,
-        text: format!(
-            "A workgroup of {invocations} fills only that many of a subgroup's {lanes} lanes. Use workgroups of 64 to 256."
-        ),
-        is_evident: true,
+        text,
+        is_evident,
         is_bound: true,
-        remedy: None,
+        remedy: Some(Remedy {
+            description: "its workgroups did nothing".into(),
+            changes: vec![WhatIf::NoWork],
+            estimate: Estimate::Starts((f64::from(invocations) / f64::from(lanes)).min(1.0)),
+        }),
     }]
 }
 

@@ -333,6 +333,42 @@ pub(super) fn redundant_loads(profile: &Profile<'_>, places: &Places) -> Vec<Sus
         .collect()
 }
 
+/// Loads of 1 or 2 bytes, from the buffer that has the most of them.
+pub(super) fn narrow_loads(profile: &Profile<'_>, places: &Places) -> Vec<Suspect> {
+    let sites = &profile.outline.sites;
+    let count = |sites: &mut dyn Iterator<Item = usize>| {
+        sites.map(|site| profile.accesses(site) as f64).sum::<f64>()
+    };
+    let all = count(&mut profile.sites_where(is_buffer_load));
+    let narrow = profile
+        .sites_where(|site| is_buffer_load(site) && site.bytes.is_some_and(|bytes| bytes < 4));
+    let groups =
+        grouped(narrow, |site| Buffer::of(&sites[site]), |site| profile.accesses(site) as f64);
+    let suspect = |group: Vec<usize>| {
+        let loads = count(&mut group.iter().copied());
+        let bytes = group.iter().map(|&site| profile.site_bytes(site)).sum::<f64>() / loads;
+        (loads >= EVIDENT_WASTE * all).then(|| Suspect {
+            kind: Kind::NarrowLoads,
+            position: Some(profile.position(group[0])),
+            text: format!(
+                "{:.0}% of the kernel's loads take only {} bytes of {} each, and cost as many instructions as loads of 16. Load \
+                 vectors of 32-bit words, and unpack them.",
+                100.0 * loads / all,
+                figure(bytes),
+                profile.names(&group)
+            ),
+            is_evident: loads >= REUSED * profile.invocations() as f64,
+            is_bound: true,
+            remedy: Some(Remedy {
+                description: format!("the loads of {} were gone", profile.sites_in_words(places, &group)),
+                changes: vec![WhatIf::NoLoads(group)],
+                estimate: Estimate::Saves(1.0 - bytes / 16.0),
+            }),
+        })
+    };
+    groups.into_iter().take(1).filter_map(suspect).collect()
+}
+
 /// Where the driver reports scratch memory, that decides. Elsewhere, an array that is indexed by
 /// data is taken to be in memory, as it is on every GPU that we know.
 pub(super) fn spills(profile: &Profile<'_>, places: &Places, kernel: &Kernel) -> Vec<Suspect> {

@@ -54,6 +54,9 @@ pub(super) enum Estimate {
     Saves(f64),
     /// The what-if does the kernel's work this many times over.
     Repeats(u32),
+    /// The what-if does nothing. If it is nearly as slow, starting workgroups hides all the work.
+    /// Otherwise the fix leaves this share of the time, by filling idle lanes.
+    Starts(f64),
 }
 
 impl Estimate {
@@ -61,6 +64,10 @@ impl Estimate {
         let Explanation { time_ns, launch_ns, .. } = *explanation;
         match self {
             Self::Saves(share) => time_ns - share * (time_ns - what_if_ns),
+            Self::Starts(_) if what_if_ns - launch_ns >= 0.7 * (time_ns - launch_ns) => {
+                explanation.best_ns()
+            }
+            Self::Starts(share) => launch_ns + share * (time_ns - launch_ns),
             Self::Repeats(copies) => launch_ns + (what_if_ns - launch_ns) / f64::from(copies),
         }
     }
@@ -72,6 +79,7 @@ pub(super) fn find(replay: &Replay<'_>, profile: &Profile<'_>, places: &Places) 
         memory::bank_conflicts(profile),
         memory::atomics(profile, places),
         memory::redundant_loads(profile, places),
+        memory::narrow_loads(profile, places),
         memory::spills(profile, places, replay.variant().kernel()),
         control::divergence(profile, places),
         control::barriers(profile, places),

@@ -1,4 +1,4 @@
-//! The what-ifs that take away barriers and divergence.
+//! The what-ifs that take away barriers, divergence, or all of a kernel's work.
 //!
 //! Divergence is removed only by skipping work, and never by running code that a condition has
 //! guarded against. Each subgroup follows one of its lanes, chosen at random. Over all subgroups,
@@ -9,12 +9,26 @@ use spirv::{BuiltIn, Capability, GroupOperation, Op, Scope};
 use super::values::SCRAMBLE;
 use super::{harmful, unsuitable};
 use crate::Result;
-use crate::access::Target;
 use crate::access::emitter::Emitter;
+use crate::access::{Target, wrapper};
 use crate::analysis::Analysis;
-use crate::analysis::rewrite::{Output, Pass};
+use crate::analysis::rewrite::Pass;
 use crate::builder::Value;
 use crate::module::{Id, Instruction};
+
+pub(super) fn drop_everything(analysis: &Analysis<'_>) -> Result<Vec<u32>> {
+    let mut emitter = analysis.emitter()?;
+    let entry = analysis.accesses.entry;
+    // The kernel is still called, under a condition that never holds, so that it keeps its bindings.
+    emitter.builder.code.extend(entry.module.functions);
+    let body = |emitter: &mut Emitter<'_>| {
+        let [workgroups, ..] = emitter.vector_built_in(BuiltIn::NumWorkgroups);
+        let never = emitter.differ(workgroups, analysis.launch.grid[0]);
+        emitter.when(never, |emitter| wrapper::call_original(emitter, entry));
+    };
+    let main = wrapper::define_with(&mut emitter, body);
+    wrapper::assemble(emitter, entry, main)
+}
 
 pub(super) fn drop_barriers(analysis: &Analysis<'_>, positions: &[usize]) -> Result<Vec<u32>> {
     analysis.ensure_may_change(analysis.written_memories(|target| *target != Target::Local))?;
@@ -31,12 +45,17 @@ pub(super) fn drop_barriers(analysis: &Analysis<'_>, positions: &[usize]) -> Res
 struct SubgroupBarriers<'a>(&'a [usize]);
 
 impl<'a> Pass<'a> for SubgroupBarriers<'_> {
-    fn instruction(&self, out: &mut Output<'a>, position: usize, instruction: Instruction<'_>) {
+    fn instruction(
+        &self,
+        emitter: &mut Emitter<'a>,
+        position: usize,
+        instruction: Instruction<'_>,
+    ) {
         if !self.0.contains(&position) {
-            return out.copy(instruction);
+            return emitter.copy(instruction);
         }
-        out.emitter.require(Capability::GroupNonUniform);
-        let builder = &mut out.emitter.builder;
+        emitter.require(Capability::GroupNonUniform);
+        let builder = &mut emitter.builder;
         let subgroup = builder.u32(Scope::Subgroup as u32).id;
         builder.statement(Op::ControlBarrier, &[subgroup, subgroup, instruction.0[3]]);
     }
@@ -133,13 +152,18 @@ impl Unifying<'_> {
 }
 
 impl<'a> Pass<'a> for Unifying<'_> {
-    fn instruction(&self, out: &mut Output<'a>, position: usize, instruction: Instruction<'_>) {
+    fn instruction(
+        &self,
+        emitter: &mut Emitter<'a>,
+        position: usize,
+        instruction: Instruction<'_>,
+    ) {
         let Analysis { outline, code, .. } = self.analysis;
         let block = &outline.blocks[self.block];
         if position == block.tail {
-            self.decide(&mut out.emitter, code[block.terminator].0[1]);
+            self.decide(emitter, code[block.terminator].0[1]);
         }
-        let builder = &mut out.emitter.builder;
+        let builder = &mut emitter.builder;
         match (self.form, instruction.operands()) {
             (Form::Skip { .. }, &[_, yes, no, ..]) if position == block.terminator => {
                 builder.statement(Op::BranchConditional, &[self.decision, yes, no]);
@@ -153,12 +177,10 @@ impl<'a> Pass<'a> for Unifying<'_> {
             (Form::Choose { merge }, operands)
                 if instruction.is(Op::Phi) && outline.statements[position].block == merge =>
             {
-                let skipped = out.emitter.null(operands[0]).id;
-                out.emitter
-                    .builder
-                    .statement(Op::Phi, &[operands, &[skipped, block.label]].concat());
+                let skipped = emitter.null(operands[0]).id;
+                emitter.builder.statement(Op::Phi, &[operands, &[skipped, block.label]].concat());
             }
-            _ => out.copy(instruction),
+            _ => emitter.copy(instruction),
         }
     }
 

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use spirv::{BuiltIn, Decoration, Op, StorageClass};
 
-use super::values::{Numeric, Sink, almost_never};
+use super::values::{Numeric, Sink};
 use super::{CoalescedSite, unsuitable};
 use crate::Result;
 use crate::access::Target;
@@ -12,7 +12,7 @@ use crate::access::find::Access;
 use crate::access::locate::Locator;
 use crate::access::trace::StepKind;
 use crate::analysis::Analysis;
-use crate::analysis::rewrite::{Output, Pass};
+use crate::analysis::rewrite::Pass;
 use crate::builder::{Value, emit};
 use crate::module::{Id, Instruction};
 
@@ -30,7 +30,7 @@ enum Change {
     ZeroIndices,
     /// Its result is made up from its address.
     MakeUp(Numeric),
-    /// It almost never runs. The condition keeps its address alive, and its value if it has one.
+    /// It does not run. Its address goes into the sink, and so does its value if it has one.
     Skip(Option<(Numeric, Id)>),
 }
 
@@ -238,12 +238,16 @@ impl<'a> Changing<'a> {
 }
 
 impl<'a> Pass<'a> for Changing<'a> {
-    fn instruction(&self, out: &mut Output<'a>, position: usize, instruction: Instruction<'_>) {
+    fn instruction(
+        &self,
+        emitter: &mut Emitter<'a>,
+        position: usize,
+        instruction: Instruction<'_>,
+    ) {
         let Some(&(access, change)) = self.changes.get(&position) else {
-            return out.copy(instruction);
+            return emitter.copy(instruction);
         };
         let tracer = &self.analysis.accesses.tracer;
-        let emitter = &mut out.emitter;
         let mut words = instruction.0.to_vec();
         let pointer = &mut words[1 + access.operand];
         let offset = |emitter: &mut Emitter<'a>| {
@@ -274,8 +278,12 @@ impl<'a> Pass<'a> for Changing<'a> {
                     let value = numeric.fold(emitter, value);
                     bits = emitter.xor(bits, value);
                 }
-                let runs = almost_never(emitter, bits);
-                return out.splitter.guarded(emitter, tracer, runs, words);
+                self.sink.add(emitter, bits);
+                if let Some(result) = self.analysis.outline.statements[position].result {
+                    let zero = emitter.null(words[1]);
+                    emitter.builder.statement(Op::CopyObject, &[zero.type_id, result, zero.id]);
+                }
+                return;
             }
         }
         emitter.builder.code.extend(words);
@@ -294,7 +302,11 @@ impl<'a> Pass<'a> for Changing<'a> {
     }
 
     fn epilogue(&self, emitter: &mut Emitter<'a>) {
-        if self.changes.values().any(|(_, change)| matches!(change, Change::ZeroIndices)) {
+        if self
+            .changes
+            .values()
+            .any(|(_, change)| matches!(change, Change::ZeroIndices | Change::Skip(_)))
+        {
             self.sink.finish(emitter);
         }
     }

@@ -40,6 +40,8 @@ pub enum WhatIf {
     UniformBranch(usize),
     /// Each subgroup leaves this loop together, after as many iterations as a random lane needs.
     UniformLoop(usize),
+    /// Every invocation returns at once, which leaves only the starting of workgroups.
+    NoWork,
     /// The grid is this many times as deep, and its workgroups repeat the original's.
     Replicated(u32),
 }
@@ -70,6 +72,7 @@ impl WhatIf {
             Self::NoBarriers(positions) => control::drop_barriers(analysis, positions),
             Self::UniformBranch(branch) => control::unify_branch(analysis, *branch),
             Self::UniformLoop(number) => control::unify_loop(analysis, *number),
+            Self::NoWork => control::drop_everything(analysis),
             Self::Replicated(copies) => replicate::replicate(analysis, *copies),
         }
     }

@@ -5,8 +5,9 @@ use spirv::{Op, StorageClass};
 use super::unsuitable;
 use crate::Result;
 use crate::access::Target;
+use crate::access::emitter::Emitter;
 use crate::analysis::Analysis;
-use crate::analysis::rewrite::{Output, Pass};
+use crate::analysis::rewrite::Pass;
 use crate::builder::emit;
 use crate::module::{Id, Instruction, instructions};
 
@@ -103,8 +104,7 @@ struct Padding<'a> {
 }
 
 impl<'a> Pass<'a> for Padding<'_> {
-    fn instruction(&self, out: &mut Output<'a>, _: usize, instruction: Instruction<'_>) {
-        let emitter = &mut out.emitter;
+    fn instruction(&self, emitter: &mut Emitter<'a>, _: usize, instruction: Instruction<'_>) {
         let mut words = instruction.0.to_vec();
         if is_clearing(self.analysis, instruction, self.variable) {
             words[2] = emitter.null(self.array).id;

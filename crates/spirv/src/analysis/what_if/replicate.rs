@@ -8,8 +8,9 @@ use spirv::{BuiltIn, Op};
 use super::unsuitable;
 use crate::Result;
 use crate::access::Target;
+use crate::access::emitter::Emitter;
 use crate::analysis::Analysis;
-use crate::analysis::rewrite::{Output, Pass};
+use crate::analysis::rewrite::Pass;
 use crate::module::{Id, Instruction};
 
 /// How to get the original's z component of a built-in: by this instruction and constant.
@@ -64,16 +65,15 @@ struct Replicating<'a> {
 }
 
 impl<'a> Pass<'a> for Replicating<'_> {
-    fn instruction(&self, out: &mut Output<'a>, _: usize, instruction: Instruction<'_>) {
+    fn instruction(&self, emitter: &mut Emitter<'a>, _: usize, instruction: Instruction<'_>) {
         let (true, &[type_id, id, pointer, ..]) =
             (instruction.is(Op::Load), instruction.operands())
         else {
-            return out.copy(instruction);
+            return emitter.copy(instruction);
         };
         let Some(&(op, constant)) = self.vectors.get(&pointer).or(self.depths.get(&pointer)) else {
-            return out.copy(instruction);
+            return emitter.copy(instruction);
         };
-        let emitter = &mut out.emitter;
         let loaded = emitter.builder.op(Op::Load, type_id, &[pointer]);
         let is_vector = self.vectors.contains_key(&pointer);
         let mut depth = loaded;

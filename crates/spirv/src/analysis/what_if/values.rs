@@ -8,7 +8,7 @@ use crate::Result;
 use crate::access::Target;
 use crate::access::emitter::Emitter;
 use crate::analysis::Analysis;
-use crate::analysis::rewrite::{Output, Pass};
+use crate::analysis::rewrite::Pass;
 use crate::builder::Value;
 use crate::module::{Id, Instruction};
 use crate::reflect::{Number, NumberKind};
@@ -105,13 +105,6 @@ impl Numeric {
     }
 }
 
-/// A condition that almost never holds, though no compiler can know that.
-pub(super) fn almost_never(emitter: &mut Emitter<'_>, bits: Value) -> Value {
-    let [workgroups, ..] = emitter.vector_built_in(BuiltIn::NumWorkgroups);
-    let unknown = emitter.multiply(workgroups, SCRAMBLE);
-    emitter.equal(bits, unknown)
-}
-
 /// A private variable that gathers values, and might be stored in the end.
 #[derive(Clone, Copy)]
 pub(super) struct Sink(Id);
@@ -130,7 +123,10 @@ impl Sink {
 
     pub fn finish(self, emitter: &mut Emitter<'_>) {
         let bits = emitter.get(self.0);
-        let stores = almost_never(emitter, bits);
+        // This almost never holds, but no compiler can know that.
+        let [workgroups, ..] = emitter.vector_built_in(BuiltIn::NumWorkgroups);
+        let unknown = emitter.multiply(workgroups, SCRAMBLE);
+        let stores = emitter.equal(bits, unknown);
         emitter.when(stores, |emitter| emitter.store(0, bits));
     }
 }
@@ -168,19 +164,24 @@ struct NoArithmetic {
 }
 
 impl<'a> Pass<'a> for NoArithmetic {
-    fn instruction(&self, out: &mut Output<'a>, position: usize, instruction: Instruction<'_>) {
+    fn instruction(
+        &self,
+        emitter: &mut Emitter<'a>,
+        position: usize,
+        instruction: Instruction<'_>,
+    ) {
         let (Some(numeric), Ok(result)) = (self.types.get(&position), instruction.operand(1))
         else {
-            return out.copy(instruction);
+            return emitter.copy(instruction);
         };
         if self.dropped.contains(&position) {
-            let gathered = out.emitter.get(self.sink.0);
-            let bits = out.emitter.add(gathered, position as u32 * 4);
-            numeric.make_up(&mut out.emitter, result, bits);
+            let gathered = emitter.get(self.sink.0);
+            let bits = emitter.add(gathered, position as u32 * 4);
+            numeric.make_up(emitter, result, bits);
         } else {
-            out.copy(instruction);
-            let bits = numeric.fold(&mut out.emitter, result);
-            self.sink.add(&mut out.emitter, bits);
+            emitter.copy(instruction);
+            let bits = numeric.fold(emitter, result);
+            self.sink.add(emitter, bits);
         }
     }
 
