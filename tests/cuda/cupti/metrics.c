@@ -123,6 +123,10 @@ static double value(const struct CUfunc_st *kernel, const char *metric) {
     if (strcmp(metric, "sm__throughput" OF_PEAK) == 0) return kernel->compute_percent;
     // A nanosecond more, so that a test can tell where a duration came from.
     if (strcmp(metric, "gpu__time_duration.sum") == 0) return kernel->ns + 1;
+    const Profile *profile = kernel->code ? kernel->code->profile : NULL;
+    for (const Counter *it = profile ? profile->counters : NULL; it && it->metric; it++) {
+        if (strcmp(metric, it->metric) == 0) return it->value;
+    }
     bool is_read = strstr(metric, "dram__bytes_") && strstr(metric, "_read.");
     return kernel->other_metrics + (is_read ? kernel->cacheable_bytes : 0);
 }

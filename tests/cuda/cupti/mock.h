@@ -62,3 +62,7 @@ void observe(const Call *call);
 // ranges.c
 
 bool count_kernel(const Call *call, uint32_t correlation);
+
+// sampling.c
+
+bool is_sampling(void);

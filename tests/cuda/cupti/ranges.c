@@ -67,6 +67,7 @@ CUptiResult cuptiProfilerGetCounterAvailability(CUpti_Profiler_GetCounterAvailab
 CUptiResult cuptiRangeProfilerEnable(CUpti_RangeProfiler_Enable_Params *p) {
     ENTER_WITH(CUpti_RangeProfiler_Enable_Params, p);
     require(is_initialized && p->ctx, "the profiler is not initialized, or has no context");
+    require(!is_sampling(), "counters cannot be read while PC sampling is enabled");
     if (pretends("no_privilege")) return CUPTI_ERROR_INSUFFICIENT_PRIVILEGES;
     p->pRangeProfilerObject = &profilers[p->ctx->device];
     require(!p->pRangeProfilerObject->is_enabled, "the range profiler was enabled twice");

@@ -9,6 +9,7 @@
 _Atomic uint64_t device_ns = 1000000000;
 _Atomic CUresult sticky_error;
 bool mock_is_cache_warm = true;
+void (*mock_sampler)(const Kernel *code);
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static sigjmp_buf before_kernel;
@@ -37,6 +38,7 @@ void run_launch(const Launch *launch) {
     }
     sigaction(SIGSEGV, &earlier, NULL);
     device_ns += launch->function->ns;
+    if (mock_sampler) mock_sampler(launch->function->code);
     pthread_mutex_unlock(&lock);
 }
 

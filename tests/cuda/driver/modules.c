@@ -9,7 +9,7 @@
 
 #include "parts.h"
 
-enum { MOST_FUNCTIONS = 8 };
+enum { MOST_FUNCTIONS = 8, MULTIPROCESSOR_THREADS = 2048 };
 
 struct CUmod_st {
     void *library;
@@ -19,8 +19,10 @@ struct CUmod_st {
 
 static void add_function(CUmodule module, const Kernel *code) {
     require(module->count < MOST_FUNCTIONS, "a module has too many kernels");
-    module->functions[module->count++] =
+    CUfunction function = &module->functions[module->count++];
+    *function =
         (struct CUfunc_st){code->symbol, code->ns, .registers = 32, .module = module, .code = code};
+    if (code->profile) function->cacheable_bytes = code->profile->input_bytes;
 }
 
 // The file stays open, so that each module has a name, and so variables, of its own.
@@ -102,6 +104,9 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
         case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES:
             *value = function->shared_bytes;
             return CUDA_SUCCESS;
+        case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES:
+            *value = 0;
+            return CUDA_SUCCESS;
         case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
             return cuDeviceGetAttribute(value, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0);
         case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES:
@@ -110,6 +115,14 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
         default:
             return CUDA_ERROR_INVALID_VALUE;
     }
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads,
+                                                     size_t shared_bytes) {
+    (void)shared_bytes;
+    if (!function || threads <= 0) return CUDA_ERROR_INVALID_VALUE;
+    *blocks = MULTIPROCESSOR_THREADS / threads;
+    return CUDA_SUCCESS;
 }
 
 size_t parameter_offset(const Kernel *kernel, size_t index) {

@@ -31,13 +31,27 @@ static void do_nothing(const void *parameters, size_t block, size_t threads) {
     (void)parameters, (void)block, (void)threads;
 }
 
+// A block reads 64 bytes for each thread, at 256 bytes a nanosecond.
+static void peak_read(const void *parameters, size_t block, size_t threads) {
+    (void)parameters, (void)block;
+    device_ns += threads * 64 / 256;
+}
+
+// A block does 1,024 operations for each thread, at 1,024 a nanosecond.
+static void peak_f32(const void *parameters, size_t block, size_t threads) {
+    (void)parameters, (void)block;
+    device_ns += threads;
+}
+
 const Kernel PTX_KERNELS[] = {
-    {"gpulap_timestamp", timestamp, 100, {8}},
-    {"gpulap_evict", evict, 100000, {8}},
-    {"evict", evict, 100000, {8, 8}},
-    {"copy", copy, 100000, {8, 8}},
-    {"empty", do_nothing, 2000, {0}},
+    {"gpulap_timestamp", timestamp, 100, .sizes = {8}},
+    {"gpulap_evict", evict, 100000, .sizes = {8}},
+    {"evict", evict, 100000, .sizes = {8, 8}},
+    {"copy", copy, 100000, .sizes = {8, 8}},
+    {"empty", do_nothing, 2000, .sizes = {0}},
+    {"peak_read", peak_read, 0, .sizes = {8, 8, 4}},
+    {"peak_f32", peak_f32, 0, .sizes = {8}},
     // The mock has no shared memory to corrupt.
-    {"spoil", do_nothing, 2000, {0}},
+    {"spoil", do_nothing, 2000, .sizes = {0}},
     {0},
 };

@@ -74,6 +74,8 @@ typedef struct {
 
 // Set by the CUPTI that is in use, if one is.
 extern void (*mock_observer)(const Call *call);
+// Set while CUPTI samples. It is told of every kernel that runs, also in a graph.
+extern void (*mock_sampler)(const Kernel *code);
 // Does the work of a call, which an observer has to ask for between its entry and its exit.
 void mock_perform(const Call *call);
 // Whether `cuInit` has found a GPU.

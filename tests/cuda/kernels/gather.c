@@ -36,4 +36,5 @@ void _Z6gatheriPK5TablePf(const void *parameters, size_t block, size_t threads) 
 
 enum { NS = EDIT == faster ? 100000 : EDIT == slower ? 400000 : 200000 };
 
-const Kernel kernels[] = {{"_Z6gatheriPK5TablePf", _Z6gatheriPK5TablePf, NS, {4, 8, 8}}, {0}};
+const Kernel kernels[] = {{"_Z6gatheriPK5TablePf", _Z6gatheriPK5TablePf, NS, .sizes = {4, 8, 8}},
+                          {0}};

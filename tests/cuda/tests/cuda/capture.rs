@@ -21,7 +21,7 @@ pub const EXACT: &str = "it replays exactly as in the program";
 
 pub struct Captured {
     pub finished: Finished,
-    path: PathBuf,
+    pub path: PathBuf,
     _folder: TempDir,
 }
 

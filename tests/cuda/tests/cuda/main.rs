@@ -5,6 +5,7 @@
 
 mod capture;
 mod counters;
+mod explain;
 mod hint;
 mod kernels;
 mod labels;
@@ -47,7 +48,7 @@ fn main() -> ExitCode {
         let trial = |&(name, body): &(&str, _)| release.trial(name, body);
         trials.extend(of_every_version.iter().map(trial));
         if version == Version(13, 0) {
-            trials.extend(capture::CASES.iter().map(trial));
+            trials.extend(capture::CASES.iter().chain(explain::CASES).map(trial));
         }
         if !matches!(version, Version(12, 9) | Version(13, 0)) {
             continue;
