@@ -46,11 +46,13 @@ static struct {
 } sampled[MOST_KERNELS];
 
 static void sample(const Kernel *code) {
-    size_t i = 0;
-    while (i < MOST_KERNELS && sampled[i].code && sampled[i].code != code) i++;
-    require(i < MOST_KERNELS, "too many kernels were sampled");
-    sampled[i].code = code;
-    sampled[i].launches++;
+    for (size_t i = 0; i < MOST_KERNELS; i++) {
+        if (sampled[i].code && sampled[i].code != code) continue;
+        sampled[i].code = code;
+        sampled[i].launches++;
+        return;
+    }
+    require(false, "too many kernels were sampled");
 }
 
 CUptiResult cuptiPCSamplingEnable(CUpti_PCSamplingEnableParams *p) {
