@@ -35,7 +35,7 @@ pub struct Explanation {
     #[serde(serialize_with = "whole_if_known")]
     pub floor_ns: Option<f64>,
     /// What limits it.
-    pub bound: Bound,
+    pub bound: Option<Bound>,
     /// It takes little more than its floor and its launch, so there is nothing to gain.
     pub at_floor: bool,
     /// Totals over all invocations.
@@ -119,7 +119,7 @@ impl Explanation {
 }
 
 /// What limits a kernel.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Bound {
     /// The traffic to memory.
@@ -127,7 +127,6 @@ pub enum Bound {
     /// Its arithmetic.
     Compute,
     /// Neither: the device mostly waits.
-    #[default]
     Latency,
     /// The cost of any dispatch.
     Launch,

@@ -74,12 +74,15 @@ pub(crate) fn fill_in(
 
     explanation.at_floor &= findings.is_empty();
     let decisive = findings.first().filter(|it| trusts_times && reaches(it, DECISIVE_GAIN));
-    explanation.bound = match decisive.map(|it| it.kind) {
-        _ if explanation.bound != Bound::Latency => explanation.bound,
-        Some(Kind::Uncoalesced | Kind::RedundantLoads | Kind::BankConflicts) => Bound::Memory,
-        Some(Kind::Arithmetic | Kind::Divergence) => Bound::Compute,
-        _ => Bound::Latency,
-    };
+    if explanation.bound == Some(Bound::Latency) {
+        explanation.bound = Some(match decisive.map(|it| it.kind) {
+            Some(
+                Kind::Uncoalesced | Kind::RedundantLoads | Kind::NarrowLoads | Kind::BankConflicts,
+            ) => Bound::Memory,
+            Some(Kind::Arithmetic | Kind::Divergence) => Bound::Compute,
+            _ => Bound::Latency,
+        });
+    }
     explanation.findings = findings;
 }
 

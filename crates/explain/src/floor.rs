@@ -107,12 +107,16 @@ fn conclude(explanation: &mut Explanation) {
     let floor_ns = explanation.limits.first().map(|limit| limit.floor_ns.min(time_ns));
     explanation.floor_ns = floor_ns;
     explanation.at_floor = time_ns <= AT_FLOOR * explanation.best_ns();
-    explanation.bound = match explanation.limits.first() {
-        _ if 2.0 * launch_ns >= time_ns => Bound::Launch,
-        Some(limit) if limit.floor_ns < LIMITING_SHARE * (time_ns - launch_ns) => Bound::Latency,
-        Some(limit) if limit.is_memory() => Bound::Memory,
-        Some(_) => Bound::Compute,
-        None => Bound::Latency,
+    let limiting = explanation
+        .limits
+        .first()
+        .filter(|limit| limit.floor_ns >= LIMITING_SHARE * (time_ns - launch_ns));
+    explanation.bound = match limiting {
+        _ if 2.0 * launch_ns >= time_ns => Some(Bound::Launch),
+        Some(limit) if limit.is_memory() => Some(Bound::Memory),
+        Some(_) => Some(Bound::Compute),
+        // A kernel whose bytes are unknown may be using all the bandwidth.
+        None => explanation.limits.iter().any(Limit::is_memory).then_some(Bound::Latency),
     };
 }
 
@@ -125,7 +129,7 @@ mod tests {
         time_ns: f64,
         resource: &'static str,
         floor_ns: f64,
-    ) -> (Bound, Option<f64>, bool) {
+    ) -> (Option<Bound>, Option<f64>, bool) {
         let limit = Limit { resource, amount: 1, peak_per_second: 1.0, floor_ns, share: 0.0 };
         let mut explanation =
             Explanation { time_ns, launch_ns: 2e3, limits: vec![limit], ..Default::default() };
@@ -135,14 +139,15 @@ mod tests {
 
     #[test]
     fn the_bound_is_what_takes_most_of_the_time() {
-        assert_eq!(concluded(13e3, "memory", 10e3), (Bound::Memory, Some(10e3), true));
-        assert_eq!(concluded(16e3, "f32", 10e3), (Bound::Compute, Some(10e3), false));
-        assert_eq!(concluded(40e3, "cache", 10e3), (Bound::Latency, Some(10e3), false));
-        assert_eq!(concluded(2.2e3, "memory", 10.0), (Bound::Launch, Some(10.0), true));
+        assert_eq!(concluded(13e3, "memory", 10e3), (Some(Bound::Memory), Some(10e3), true));
+        assert_eq!(concluded(16e3, "f32", 10e3), (Some(Bound::Compute), Some(10e3), false));
+        assert_eq!(concluded(40e3, "cache", 10e3), (Some(Bound::Latency), Some(10e3), false));
+        assert_eq!(concluded(40e3, "f32", 10e3), (None, Some(10e3), false));
+        assert_eq!(concluded(2.2e3, "memory", 10.0), (Some(Bound::Launch), Some(10.0), true));
     }
 
     #[test]
     fn the_floor_is_never_above_the_time() {
-        assert_eq!(concluded(8e3, "f32", 10e3), (Bound::Compute, Some(8e3), true));
+        assert_eq!(concluded(8e3, "f32", 10e3), (Some(Bound::Compute), Some(8e3), true));
     }
 }

@@ -62,11 +62,11 @@ impl Explanation {
     /// The answer in a sentence or two.
     pub(crate) fn headline(&self) -> String {
         let bound = match self.bound {
-            Bound::Memory => "It is bound by memory.",
-            Bound::Compute => "It is bound by arithmetic.",
-            Bound::Latency if self.floor_ns.is_none() => "",
-            Bound::Latency => "It is bound by latency: it reaches neither peak.",
-            Bound::Launch => "It is bound by its launch.",
+            Some(Bound::Memory) => "It is bound by memory.",
+            Some(Bound::Compute) => "It is bound by arithmetic.",
+            None => "",
+            Some(Bound::Latency) => "It is bound by latency: it reaches neither peak.",
+            Some(Bound::Launch) => "It is bound by its launch.",
         };
         let floor = self.floor_ns.map_or("unknown".into(), time);
         let headline = format!(
@@ -178,7 +178,7 @@ impl Explanation {
 
     fn without_findings(&self) -> &'static str {
         match (self.at_floor, self.bound) {
-            (true, Bound::Launch) => {
+            (true, Some(Bound::Launch)) => {
                 "There is nothing to gain inside this kernel. Only fewer dispatches would be faster."
             }
             (true, _) => {

@@ -219,7 +219,7 @@ export interface Explanation {
   time_ns: number;
   launch_ns: number;
   floor_ns: number | null;
-  bound: "memory" | "compute" | "latency" | "launch";
+  bound: "memory" | "compute" | "latency" | "launch" | null;
   at_floor: boolean;
   counts: {
     invocations: number;

@@ -59,6 +59,8 @@ impl Client {
             ensure!(matches!(check, Some("exact" | "within tolerance")), "{id}: {stderr}");
             exact += usize::from(check == Some("exact"));
             largest = largest.max(stored_per_byte(&capture, &folder)?);
+            check_explanation(products, &capture)
+                .with_context(|| format!("cannot explain {id}"))?;
             if let Err(error) = check_verdicts(products, &capture, scratch.path()) {
                 misjudged.push(format!("{} ({id}): {error:#}", capture.manifest.kernel.name));
             }
@@ -76,6 +78,7 @@ impl Client {
         ensure!(misjudged.is_empty(), "bench misjudged edits of:\n{}", misjudged.join("\n"));
         if !self.uses_images {
             println!("  bench      for each, an empty kernel is wrong and its own code is right");
+            println!("  explain    each has its bytes, flops, floor and lines");
         }
         Ok(())
     }
@@ -100,6 +103,20 @@ fn check_verdicts(products: &Products, capture: &Capture, scratch: &Path) -> Res
         "outputs_match is {empty_matches} for an empty kernel, \
          and {unedited_matches} for its own code"
     );
+    Ok(())
+}
+
+/// Every count must be known, and the lines must account for all the bytes that are stored.
+fn check_explanation(products: &Products, capture: &Capture) -> Result<()> {
+    let mut gpulap = products.command("gpulap");
+    gpulap.arg("explain").arg(capture.folder()).arg("--format=json");
+    let report: Value = serde_json::from_str(&output(&mut gpulap, LIMIT)?.stdout)?;
+    let counts = &report["counts"];
+    let are_known = ["loaded_bytes", "unique_bytes", "flops"].iter().all(|it| counts[it].is_u64());
+    ensure!(are_known && report["floor_ns"].is_u64(), "{counts}: {}", report["notes"]);
+    let lines = report["lines"].as_array().context("there are no lines")?;
+    let stored: u64 = lines.iter().filter_map(|line| line["stored_bytes"].as_u64()).sum();
+    ensure!(counts["stored_bytes"] == stored, "its lines store {stored} bytes, of {counts}");
     Ok(())
 }
 

@@ -190,6 +190,17 @@ fn arithmetic_is_counted_by_type() {
 }
 
 #[test]
+fn a_divisor_that_is_constant_after_inlining_is_no_division() {
+    let function = "uint over(uint a, uint b) { return a / b; }";
+    let report = counted(
+        function,
+        "y[over(i, 1)] = x[i % (own + 1)] * 2.0;",
+        [4 * N, 4 * N, 4 * 64 + 4 * N, N, 0, 0],
+    );
+    assert_eq!(report["counts"]["operations"]["integer_division"], N);
+}
+
+#[test]
 fn padding_in_a_structure_is_not_loaded() {
     let declarations = "struct Item { float weight; vec4 value; }; layout(binding = 2) buffer Items { Item items[]; };";
     let source =

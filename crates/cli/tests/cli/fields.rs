@@ -95,6 +95,24 @@ fn bench_keeps_its_fields() {
 }
 
 #[test]
+fn explain_keeps_its_fields() {
+    let source = include_str!("../../../../tests/clients/programs/flaws/uncoalesced.comp");
+    let dir = TestDir::new().with("k.comp", source);
+    let arguments =
+        "explain k.comp --groups 64 --input 131072xf32=1 --input 131072xf32 --format json";
+    let mut report = dir.gpulap(arguments).json(0);
+    // These depend on how steady the machine is.
+    let workgroups =
+        serde_json::json!({ "concurrent": 1, "waves": 0.5, "tail_share": 0.5, "running": [1] });
+    for (field, value) in workgroups.as_object().unwrap() {
+        *report["workgroups"].get_mut(field).unwrap() = value.clone();
+    }
+    let mut fields = Fields::default();
+    fields.json("explain", &report);
+    assert_unchanged("explain", &fields);
+}
+
+#[test]
 fn devices_keeps_its_fields() {
     let mut list =
         run(gpulap(".", "devices --format json").env("CUDA_VISIBLE_DEVICES", "")).json(0);

@@ -77,7 +77,7 @@ impl Instructions {
             let kind = kinds.get(index).copied().unwrap_or_default();
             let stalls = samples.remove(&(symbol.to_owned(), offset)).unwrap_or_default();
             let mut location = Location {
-                function: Some(format!("{}+{offset:#06x}", kernel.name())),
+                function: Some(format!("instruction {offset:#06x}")),
                 ..Location::default()
             };
             if has_lines

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use spirv::{Op, StorageClass};
 
 use super::flow::called_from;
-use super::{Outline, Work};
+use super::{Operation, Outline, Work};
 use crate::access::{Accesses, Target};
 use crate::module::{Id, Instruction};
 
@@ -164,12 +164,26 @@ impl Dependences {
         !reached.contains(&Node::Control) && self.is_harmless(reached.into_iter().filter(is_memory))
     }
 
-    pub fn mark_indices_from_data(&self, accesses: &Accesses<'_>, outline: &mut Outline) {
+    /// Notes which indices and divisors a compiler cannot know, even after inlining and unrolling.
+    pub fn mark_data(
+        &self,
+        accesses: &Accesses<'_>,
+        code: &[Instruction<'_>],
+        outline: &mut Outline,
+    ) {
         let from_data = self.reach([Node::Data], |_| true);
+        let is_data = |id| from_data.contains(&Node::Value(id));
         for access in &accesses.checked {
             let mut terms = access.path.steps.iter().flat_map(|step| &step.terms);
-            outline.sites[access.site].has_index_from_data =
-                terms.any(|term| from_data.contains(&Node::Value(term.id)));
+            outline.sites[access.site].has_index_from_data = terms.any(|term| is_data(term.id));
+        }
+        for (statement, instruction) in outline.statements.iter_mut().zip(code) {
+            if let Work::Arithmetic(Operation::IntegerDivision, count, sharing) = statement.work
+                && !instruction.operand(3).is_ok_and(is_data)
+            {
+                statement.work = Work::Arithmetic(Operation::Integer, count, sharing);
+                statement.weight = count as u32;
+            }
         }
     }
 

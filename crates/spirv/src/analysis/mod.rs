@@ -86,7 +86,7 @@ impl<'a> Analysis<'a> {
         let code: Vec<_> = accesses.code().collect();
         let mut outline = Outline::new(accesses, &code)?;
         let dependences = Dependences::new(accesses, &code, &outline, &launch.overlapping);
-        dependences.mark_indices_from_data(accesses, &mut outline);
+        dependences.mark_data(accesses, &code, &mut outline);
         Ok(Self { accesses, launch, code, outline, dependences })
     }
 

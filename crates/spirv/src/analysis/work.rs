@@ -23,7 +23,7 @@ pub enum Operation {
     Transcendental,
     /// Integer arithmetic and bit operations, including those on indices.
     Integer,
-    /// Integer divisions and remainders whose divisor is not a constant.
+    /// Integer divisions and remainders whose divisor is known only at run time.
     IntegerDivision,
     /// The multiplications and additions of integer dot products.
     IntegerDot,
@@ -154,11 +154,6 @@ impl<'a> Classifier<'a> {
         let op = instruction.op()?;
         let result = || self.shape(instruction.operand(0).ok()?);
         let operand = |index| self.shape_of(instruction.operand(index).ok()?);
-        let is_constant = |index| {
-            instruction
-                .operand(index)
-                .is_ok_and(|id| self.accesses.entry.module.definition(id).is_ok())
-        };
         Some(match op {
             _ if self.accesses.is_workgroup_barrier(instruction) => Work::Barrier,
             BranchConditional | Switch => Work::Branch,
@@ -180,13 +175,12 @@ impl<'a> Classifier<'a> {
             CooperativeMatrixMulAddKHR | CooperativeMatrixMulAddNV => {
                 matrix_product(result()?, operand(2)?)
             }
-            UDiv | SDiv | UMod | SMod | SRem if !is_constant(3) => {
-                result()?.each(Operation::IntegerDivision)
+            UDiv | SDiv | UMod | SMod | SRem => result()?.each(Operation::IntegerDivision),
+            IAdd | ISub | IMul | SNegate | ShiftLeftLogical | ShiftRightLogical
+            | ShiftRightArithmetic | BitwiseAnd | BitwiseOr | BitwiseXor | Not | BitFieldInsert
+            | BitFieldSExtract | BitFieldUExtract | BitReverse | BitCount => {
+                result()?.each(Operation::Integer)
             }
-            IAdd | ISub | IMul | SNegate | UDiv | SDiv | UMod | SMod | SRem | ShiftLeftLogical
-            | ShiftRightLogical | ShiftRightArithmetic | BitwiseAnd | BitwiseOr | BitwiseXor
-            | Not | BitFieldInsert | BitFieldSExtract | BitFieldUExtract | BitReverse
-            | BitCount => result()?.each(Operation::Integer),
             IAddCarry | ISubBorrow | UMulExtended | SMulExtended => {
                 operand(2)?.each(Operation::Integer)
             }

@@ -1,4 +1,4 @@
-// Kernels for `gpulap explain`. The first three have twins in GLSL, whose counts must agree.
+// Kernels for `gpulap explain`. Each has a twin in ../flaws, whose counts must be the same.
 
 extern "C" __global__ void uncoalesced(const float *x, float *y) {
     for (unsigned k = 0; k < 32; k++) {
@@ -31,16 +31,4 @@ extern "C" __global__ void barriers(const float *x, float *y) {
         __syncthreads();
     }
     y[at] = value;
-}
-
-extern "C" __global__ void atomics(const float *x, float *total) {
-    for (unsigned k = 0; k < 64; k++) {
-        float value = x[blockIdx.x * 4096 + k * 64 + threadIdx.x];
-        atomicAdd(total, value); // atomics
-    }
-}
-
-extern "C" __global__ void copy(const float4 *x, float4 *y) {
-    unsigned at = blockIdx.x * 256 + threadIdx.x;
-    y[at] = x[at];
 }

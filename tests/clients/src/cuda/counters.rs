@@ -87,16 +87,27 @@ fn measure(
 }
 
 fn nsight_bytes(runner: &Runner, program: &Path) -> Result<f64> {
+    Ok(nsight(runner, &Command::new(program), "copy_vectors", &DRAM_BYTES)?.iter().sum())
+}
+
+/// What Nsight Compute reads for the first launch of a program's kernel.
+pub fn nsight(
+    runner: &Runner,
+    program: &Command,
+    kernel: &str,
+    metrics: &[&str],
+) -> Result<Vec<f64>> {
     let mut ncu = Command::new(tool("ncu")?);
     // By default it locks the clocks, which changes a setting of the whole machine.
     ncu.args(["--clock-control=none", "--csv", "--print-units=base", "--launch-count=1"]);
-    ncu.args(["--kernel-name=copy_vectors", "--metrics", &DRAM_BYTES.join(",")]).arg(program);
+    ncu.args(["--kernel-name", kernel, "--metrics", &metrics.join(",")]);
+    ncu.arg(program.get_program()).args(program.get_args());
     let table = runner.run("ncu", &mut ncu)?.stdout;
     let value = |metric: &&str| {
         let row = table.lines().find(|line| line.contains(metric))?;
         row.rsplit('"').nth(1)?.replace(',', "").parse::<f64>().ok()
     };
-    DRAM_BYTES.iter().map(value).sum::<Option<f64>>().with_context(|| format!("ncu said {table}"))
+    metrics.iter().map(value).collect::<Option<_>>().with_context(|| format!("ncu said {table}"))
 }
 
 pub fn listed(runner: &Runner) -> Result<String> {

@@ -2,6 +2,7 @@
 
 mod capture;
 mod counters;
+mod explain;
 mod native;
 mod python;
 mod runner;
@@ -74,6 +75,10 @@ enum Check {
     CaptureEdits,
     /// Right, empty, out-of-bounds and faulting edits, against a capture and against a file.
     Verdicts,
+    /// `gpulap explain` on Vulkan kernels with planted flaws, against their fixed twins.
+    ExplainFlaws,
+    /// Its counts for twins in GLSL and CUDA, against Nsight Compute's, and its findings on CUDA.
+    ExplainCounts,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -115,6 +120,8 @@ impl Check {
                 | Self::CachedCounters
                 | Self::ComputeCounters
                 | Self::CaptureEdits
+                | Self::ExplainFlaws
+                | Self::ExplainCounts
         )
     }
 
@@ -144,6 +151,8 @@ impl Check {
             Self::CaptureTriton => capture::triton(runner),
             Self::CaptureEdits => capture::edits(runner),
             Self::Verdicts => capture::verdicts(runner),
+            Self::ExplainFlaws => explain::flaws(runner),
+            Self::ExplainCounts => explain::counts(runner),
         }
     }
 }

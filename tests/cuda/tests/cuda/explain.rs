@@ -93,7 +93,7 @@ fn at_its_floor(mocks: &Mocks) -> Result<()> {
     let instructions = json!([[null, 0.125], [null, 0.125], [null, 0.5625], [null, 0.1875]]);
     expect_equal(columns(&report["lines"], &["line", "time_share"]), instructions)?;
     let busiest = report["lines"][2]["function"].to_string();
-    ensure!(busiest.contains("+0x0020"), "{busiest}");
+    ensure!(busiest.contains("instruction 0x0020"), "{busiest}");
     Ok(())
 }
 
