@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use gpulap::DeviceKind;
+use gpulap::{DeviceKind, KernelResources};
 use gpulap_bench::unstable::{Replay, Timings};
 use serde::{Serialize, Serializer};
 
@@ -78,11 +78,19 @@ pub struct Explanation {
 }
 
 impl Explanation {
+    /// Times a kernel by itself.
+    pub(crate) fn alone(replay: &Replay<'_>) -> gpulap::Result<Self> {
+        Ok(Self::timed(replay, &replay.time(&[])?, replay.variant().kernel().resources()))
+    }
+
     /// What is known of any kernel that has been timed.
-    pub(crate) fn timed(replay: &Replay<'_>, timings: &Timings) -> Self {
+    pub(crate) fn timed(
+        replay: &Replay<'_>,
+        timings: &Timings,
+        resources: KernelResources,
+    ) -> Self {
         let capabilities = replay.device().capabilities();
         let variant = replay.variant();
-        let resources = variant.kernel().resources();
         let product = |axes: [u32; 3]| {
             axes.into_iter().fold(1_u64, |all, axis| all.saturating_mul(axis.into()))
         };

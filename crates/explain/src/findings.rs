@@ -42,7 +42,8 @@ pub(crate) fn fill_in(
         let gain = gain.filter(|gain| gain.is_finite());
         let is_reported = match gain {
             _ if !trusts_times => is_evident,
-            _ if explanation.at_floor => false,
+            // Near the floor, any what-if reaches it, whether or not a fix could.
+            _ if explanation.at_floor => is_evident && gain.is_some_and(|gain| gain >= MIN_GAIN),
             Some(gain) => gain >= if is_evident { MIN_EVIDENT_GAIN } else { MIN_GAIN },
             None => is_evident,
         };
@@ -136,7 +137,8 @@ mod tests {
 
     #[test]
     fn a_kernel_at_its_floor_gets_no_advice() {
-        assert_eq!(found(95.0, true, &[(Kind::Uncoalesced, true, None)]), []);
+        let given = [(Kind::Uncoalesced, true, None), (Kind::NarrowLoads, true, Some(1.0))];
+        assert_eq!(found(95.0, true, &given), []);
     }
 
     #[test]

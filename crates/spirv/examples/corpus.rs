@@ -65,7 +65,12 @@ fn count_blocks(code: &[u32]) -> gpulap_spirv::Result<Vec<u32>> {
     let entry = module.entry_point(b"main")?;
     let accesses = Accesses::find(&entry, &[], &[])?;
     let workgroup_size = entry.workgroup_size(&[]).unwrap_or([1; 3]);
-    let launch = Launch { grid: [8, 8, 2], workgroup_size, overlapping: Vec::new() };
+    let launch = Launch {
+        grid: [8, 8, 2],
+        workgroup_size,
+        overlapping: Vec::new(),
+        keeps_loops_rolled: true,
+    };
     Ok(BlockCounter::new(&Analysis::new(&accesses, launch)?)?.code)
 }
 

@@ -5,7 +5,7 @@ use gpulap::{KernelBuilder, TexelFormat};
 
 use super::*;
 
-const ALL: Tracking = Tracking { footprint: true, races: true };
+const ALL: Tracking = Tracking { footprint: true, races: true, ..Tracking::BOUNDS };
 const READ_F32: u8 = Footprint::READ | Footprint::F32;
 const WRITTEN_F32: u8 = Footprint::WRITTEN | Footprint::F32;
 

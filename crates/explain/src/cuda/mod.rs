@@ -25,7 +25,7 @@ pub(crate) fn explain(
     cupti: Option<&Path>,
 ) -> Result<Explanation> {
     // The time is taken first, since CUPTI may slow every launch once it is loaded.
-    let mut explanation = Explanation::timed(replay, &replay.time(&[])?);
+    let mut explanation = Explanation::alone(replay)?;
     explanation.subgroup_size = Some(replay.device().capabilities().subgroups.size);
     let mut counters = Counters::default();
     let mut instructions = Instructions::default();

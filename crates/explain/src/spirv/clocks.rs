@@ -102,7 +102,11 @@ impl Clocks {
             let numbers: Vec<usize> = ranked.into_iter().map(|(number, _)| number).collect();
             let regions: Vec<Region> = numbers.iter().map(|&number| region(number)).collect();
             let clock = SpanClock::new(analysis, &regions).ok().filter(|_| !regions.is_empty())?;
-            Some(Clocked { plan: copies.add(&clock.code, clock.log_words()), clock, numbers })
+            Some(Clocked {
+                plan: copies.add_clocked(&clock.code, clock.log_words()),
+                clock,
+                numbers,
+            })
         };
         // Compilers unroll a short inner loop and mix its instructions, which a probe would prevent.
         let can_be_clocked = |number: usize| {
@@ -128,7 +132,8 @@ impl Clocks {
         let lines = add(ranked, &|place| Region::Statements(places.all[place].1.clone()));
 
         let timeline = TimelineClock::new(analysis, profile.counts.subgroups_per_workgroup).ok();
-        let timeline = timeline.map(|clock| (copies.add(&clock.code, clock.log_words()), clock));
+        let timeline =
+            timeline.map(|clock| (copies.add_clocked(&clock.code, clock.log_words()), clock));
         Self { loops, lines, timeline }
     }
 
@@ -180,7 +185,7 @@ fn usable_log(
     let (Ok(copy), Ok(time_ns)) = (copies.built.get(plan), copies.time_ns(plan)) else {
         return Ok(None);
     };
-    let registers = copy.kernel().resources().registers;
+    let registers = copies.built.registers(plan);
     let needs_more_registers = registers.zip(explanation.registers).is_some_and(|(own, usual)| {
         own > FEW_REGISTERS && f64::from(own) > MAX_REGISTER_GROWTH * f64::from(usual)
     });

@@ -20,13 +20,16 @@ struct Source {
     log_words: usize,
     /// How many times as deep as the kernel's its grid is.
     depth_factor: u32,
+    /// Its registers are wanted. Asking for them compiles it again, so that is done in parallel too.
+    is_clocked: bool,
 }
 
 /// Copies that are still to be built. Their code must come from the passes of [`Analysis`].
 #[derive(Default)]
 pub(super) struct Copies(Vec<Possible<Source>>);
 
-pub(super) struct Built(Vec<Possible<Rewritten>>);
+/// Each copy, with its registers if it is clocked.
+pub(super) struct Built(Vec<Possible<(Rewritten, Option<u32>)>>);
 
 pub(super) struct Timed {
     pub built: Built,
@@ -35,7 +38,11 @@ pub(super) struct Timed {
 
 impl Copies {
     pub fn add(&mut self, code: &[u32], log_words: usize) -> Plan {
-        self.push(Ok(Source { code: code.into(), log_words, depth_factor: 1 }))
+        self.push(Ok(Source { code: code.into(), log_words, depth_factor: 1, is_clocked: false }))
+    }
+
+    pub fn add_clocked(&mut self, code: &[u32], log_words: usize) -> Plan {
+        self.push(Ok(Source { code: code.into(), log_words, depth_factor: 1, is_clocked: true }))
     }
 
     /// Adds the first of these changes that suits the kernel.
@@ -44,7 +51,12 @@ impl Copies {
         for change in changes {
             let depth_factor = if let WhatIf::Replicated(copies) = change { *copies } else { 1 };
             let code = change.apply(analysis).map_err(|problem| problem.to_string());
-            source = code.map(|code| Source { code, log_words: WhatIf::LOG_WORDS, depth_factor });
+            source = code.map(|code| Source {
+                code,
+                log_words: WhatIf::LOG_WORDS,
+                depth_factor,
+                is_clocked: false,
+            });
             if source.is_ok() {
                 break;
             }
@@ -61,18 +73,20 @@ impl Copies {
         // SAFETY: the passes stay within their logs, and refuse a change that could reach an address.
         let builder = unsafe { replay.builder() };
         let [x, y, z] = replay.variant().grid();
-        let results: Vec<OnceLock<Possible<Rewritten>>> =
-            self.0.iter().map(|_| OnceLock::new()).collect();
+        let results: Vec<OnceLock<_>> = self.0.iter().map(|_| OnceLock::new()).collect();
         let next = AtomicUsize::new(0);
         let work = || {
             while let index = next.fetch_add(1, Relaxed)
                 && let Some(source) = self.0.get(index)
             {
                 results[index].get_or_init(|| {
-                    let Source { code, log_words, depth_factor } =
+                    let Source { code, log_words, depth_factor, is_clocked } =
                         source.as_ref().map_err(String::clone)?;
-                    builder(code, [x, y, z * depth_factor], *log_words)
-                        .map_err(|error| error.to_string())
+                    let copy = builder(code, [x, y, z * depth_factor], *log_words)
+                        .map_err(|error| error.to_string())?;
+                    let registers =
+                        is_clocked.then(|| copy.kernel().resources().registers).flatten();
+                    Ok((copy, registers))
                 });
             }
         };
@@ -100,11 +114,15 @@ impl Copies {
 
 impl Built {
     pub fn get(&self, plan: Plan) -> Possible<&Rewritten> {
-        self.0[plan.0].as_ref().map_err(String::clone)
+        self.0[plan.0].as_ref().map(|(copy, _)| copy).map_err(String::clone)
+    }
+
+    pub fn registers(&self, plan: Plan) -> Option<u32> {
+        self.0[plan.0].as_ref().ok()?.1
     }
 
     pub fn time(self, replay: &Replay<'_>) -> Result<Timed> {
-        let copies: Vec<_> = self.0.iter().flatten().cloned().collect();
+        let copies: Vec<_> = self.0.iter().flatten().map(|(copy, _)| copy.clone()).collect();
         Ok(Timed { timings: replay.time(&copies)?, built: self })
     }
 }

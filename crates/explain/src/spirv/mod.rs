@@ -26,11 +26,14 @@ use self::suspects::{Remedy, Suspect};
 use crate::findings::{self, Candidate};
 use crate::{Explanation, WhatIf, floor};
 
+/// A software device unrolls the loops of a smaller module, as it does in the kernel itself.
+const LARGE_MODULE_WORDS: usize = 8192;
+
 pub(crate) fn explain(replay: &mut Replay<'_>, recipe: &Recipe) -> Result<Explanation> {
     let explained =
         with_analysis(replay, |replay, analysis| explain_with(replay, recipe, analysis))?;
     explained.or_else(|problem| {
-        let mut explanation = Explanation::timed(replay, &replay.time(&[])?);
+        let mut explanation = Explanation::alone(replay)?;
         floor::fill_in(&mut explanation, replay.device(), replay.mode(), &Default::default(), &[]);
         explanation.notes.push(format!("Nothing was counted, because {problem}."));
         Ok(explanation)
@@ -54,10 +57,15 @@ fn with_analysis<'a, T>(
             }
         }
     }
+    // lavapipe ends an invocation's loops after 65,535 iterations in all, not counting unrolled ones.
+    let is_software = replay.device().capabilities().kind == DeviceKind::Software;
+    let keeps_loops_rolled =
+        !is_software || kernel.spirv().is_some_and(|code| code.len() > LARGE_MODULE_WORDS);
     let launch = Launch {
         grid: replay.variant().grid(),
         workgroup_size: kernel.workgroup_size(),
         overlapping,
+        keeps_loops_rolled,
     };
     let done =
         with_accesses(&kernel, |accesses| Ok(work(replay, &Analysis::new(accesses, launch)?)));
@@ -74,7 +82,8 @@ fn explain_with(
         Err(problem) => return Ok(Err(problem)),
     };
     let places = Places::new(recipe, replay.variant().kernel(), analysis.outline());
-    let suspects = suspects::find(replay, &profile, &places);
+    let resources = replay.variant().kernel().resources();
+    let suspects = suspects::find(replay, &profile, &places, resources);
 
     let mut copies = Copies::default();
     let clocks = Clocks::plan(&mut copies, replay, analysis, &profile, &places);
@@ -85,7 +94,7 @@ fn explain_with(
     let copies = copies.build(replay).time(replay)?;
 
     let device = replay.device();
-    let mut explanation = Explanation::timed(replay, &copies.timings);
+    let mut explanation = Explanation::timed(replay, &copies.timings, resources);
     rows::fill_in(&mut explanation, &profile, &places);
     floor::fill_in(&mut explanation, device, replay.mode(), &profile.demand(), &[]);
     let without_tail_ns = clocks.fill_in(&mut explanation, replay, &copies, &profile, &places)?;

@@ -204,7 +204,7 @@ impl<'a> Pass<'a> for Counting<'_> {
                 self.count(emitter, arguments)
             });
         }
-        emitter.copy(instruction);
+        emitter.copy_rolled(&self.analysis.launch, instruction);
     }
 
     fn prologue(&self, emitter: &mut Emitter<'a>) {

@@ -53,6 +53,9 @@ pub struct Launch {
     pub workgroup_size: [u32; 3],
     /// The pairs of descriptors whose ranges overlap.
     pub overlapping: Vec<(usize, usize)>,
+    /// The counting and tracing passes ask the driver not to unroll loops. Each unrolled copy of
+    /// their code would have to be compiled, which takes minutes for some real kernels.
+    pub keeps_loops_rolled: bool,
 }
 
 impl Launch {

@@ -181,7 +181,7 @@ impl<'a> Pass<'a> for Tracing<'a> {
                 self.log(emitter, arguments)
             });
         }
-        emitter.copy(instruction);
+        emitter.copy_rolled(&self.analysis.launch, instruction);
     }
 
     fn prologue(&self, emitter: &mut Emitter<'a>) {

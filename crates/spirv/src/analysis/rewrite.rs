@@ -1,6 +1,8 @@
 //! Copies a kernel, and lets a pass change it on the way.
 
-use super::Analysis;
+use spirv::{LoopControl, Op};
+
+use super::{Analysis, Launch};
 use crate::Result;
 use crate::access::emitter::Emitter;
 use crate::access::rewrite::copy_unreachable_functions;
@@ -30,6 +32,17 @@ pub(super) trait Pass<'a> {
 impl Emitter<'_> {
     pub(super) fn copy(&mut self, instruction: Instruction<'_>) {
         self.builder.code.extend(instruction.0);
+    }
+
+    /// Copies an instruction, with the hint against unrolling if it begins a loop and that is wanted.
+    pub(super) fn copy_rolled(&mut self, launch: &Launch, instruction: Instruction<'_>) {
+        match *instruction.operands() {
+            [merge, again, ..] if launch.keeps_loops_rolled && instruction.is(Op::LoopMerge) => {
+                self.builder
+                    .statement(Op::LoopMerge, &[merge, again, LoopControl::DONT_UNROLL.bits()]);
+            }
+            _ => self.copy(instruction),
+        }
     }
 }
 

@@ -4,7 +4,7 @@
 // large: --groups 8388608/wx --input 8388608xf32=random --input 8388608xf32
 // fixed: D=FIXED
 #ifdef FIXED
-layout(local_size_x = 128) in;
+layout(local_size_x = 256) in;
 #else
 layout(local_size_x = 2) in;
 #endif

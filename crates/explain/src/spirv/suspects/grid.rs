@@ -21,6 +21,7 @@ const FEW_WORKGROUPS: u64 = 64;
 /// Starting workgroups may limit a grid of this many, if each issues less than this weight.
 const MANY_WORKGROUPS: u64 = 4096;
 const SHORT_WORKGROUP: f64 = 1024.0;
+const USUAL_WORKGROUP: u32 = 256;
 
 /// An invocation's work cannot be split into parts with less weight than this.
 const LEAST_WORK: f64 = 16.0;
@@ -88,7 +89,8 @@ pub(super) fn small_workgroup(profile: &Profile<'_>) -> Vec<Suspect> {
     let workgroups = profile.launch.workgroups();
     let lanes = profile.counts.subgroup_size;
     let is_evident = 2 * invocations <= lanes && workgroups >= FEW_WORKGROUPS;
-    let remedy = "Use workgroups of 128 or 256, or give each more work.";
+    let remedy = format!("Use workgroups of {USUAL_WORKGROUP}, or give each more work.");
+    let share = |of: u32| (f64::from(invocations) / f64::from(of)).min(1.0);
     let text = if is_evident {
         format!(
             "A workgroup of {invocations} fills only that many of a subgroup's {lanes} lanes. {remedy}"
@@ -111,7 +113,10 @@ pub(super) fn small_workgroup(profile: &Profile<'_>) -> Vec<Suspect> {
         remedy: Some(Remedy {
             description: "its workgroups did nothing".into(),
             changes: vec![WhatIf::NoWork],
-            estimate: Estimate::Starts((f64::from(invocations) / f64::from(lanes)).min(1.0)),
+            estimate: Estimate::Starts {
+                workgroups: share(USUAL_WORKGROUP),
+                subgroups: share(lanes),
+            },
         }),
     }]
 }

@@ -1,7 +1,7 @@
 //! Flaws in how a kernel accesses memory.
 
 use foldhash::HashMap;
-use gpulap::{Kernel, ParameterKind};
+use gpulap::{KernelResources, ParameterKind};
 use gpulap_report::output::units;
 use gpulap_spirv::access::Target;
 use gpulap_spirv::analysis::{CoalescedSite, MemorySite, WhatIf};
@@ -371,9 +371,12 @@ pub(super) fn narrow_loads(profile: &Profile<'_>, places: &Places) -> Vec<Suspec
 
 /// Where the driver reports scratch memory, that decides. Elsewhere, an array that is indexed by
 /// data is taken to be in memory, as it is on every GPU that we know.
-pub(super) fn spills(profile: &Profile<'_>, places: &Places, kernel: &Kernel) -> Vec<Suspect> {
+pub(super) fn spills(
+    profile: &Profile<'_>,
+    places: &Places,
+    resources: KernelResources,
+) -> Vec<Suspect> {
     let sites = &profile.outline.sites;
-    let resources = kernel.resources();
     let is_array =
         |site: &MemorySite| site.local_array_bytes.is_some_and(|bytes| bytes >= LARGE_ARRAY_BYTES);
     let indexed = profile.sites_where(|site| is_array(site) && site.has_index_from_data);

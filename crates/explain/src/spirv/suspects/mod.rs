@@ -8,6 +8,7 @@ mod control;
 mod grid;
 mod memory;
 
+use gpulap::KernelResources;
 use gpulap_bench::unstable::Replay;
 use gpulap_spirv::analysis::WhatIf;
 pub(super) use grid::tail;
@@ -55,8 +56,8 @@ pub(super) enum Estimate {
     /// The what-if does the kernel's work this many times over.
     Repeats(u32),
     /// The what-if does nothing. If it is nearly as slow, starting workgroups hides all the work.
-    /// Otherwise the fix leaves this share of the time, by filling idle lanes.
-    Starts(f64),
+    /// The fix leaves these shares of the workgroups and of the subgroups.
+    Starts { workgroups: f64, subgroups: f64 },
 }
 
 impl Estimate {
@@ -64,23 +65,30 @@ impl Estimate {
         let Explanation { time_ns, launch_ns, .. } = *explanation;
         match self {
             Self::Saves(share) => time_ns - share * (time_ns - what_if_ns),
-            Self::Starts(_) if what_if_ns - launch_ns >= 0.7 * (time_ns - launch_ns) => {
-                explanation.best_ns()
+            Self::Starts { workgroups, .. }
+                if what_if_ns - launch_ns >= 0.7 * (time_ns - launch_ns) =>
+            {
+                launch_ns + workgroups * (what_if_ns - launch_ns)
             }
-            Self::Starts(share) => launch_ns + share * (time_ns - launch_ns),
+            Self::Starts { subgroups, .. } => launch_ns + subgroups * (time_ns - launch_ns),
             Self::Repeats(copies) => launch_ns + (what_if_ns - launch_ns) / f64::from(copies),
         }
     }
 }
 
-pub(super) fn find(replay: &Replay<'_>, profile: &Profile<'_>, places: &Places) -> Vec<Suspect> {
+pub(super) fn find(
+    replay: &Replay<'_>,
+    profile: &Profile<'_>,
+    places: &Places,
+    resources: KernelResources,
+) -> Vec<Suspect> {
     let by_kind = [
         memory::uncoalesced(profile, places),
         memory::bank_conflicts(profile),
         memory::atomics(profile, places),
         memory::redundant_loads(profile, places),
         memory::narrow_loads(profile, places),
-        memory::spills(profile, places, replay.variant().kernel()),
+        memory::spills(profile, places, resources),
         control::divergence(profile, places),
         control::barriers(profile, places),
         grid::small_grid(profile, replay),
