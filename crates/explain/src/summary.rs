@@ -184,6 +184,9 @@ impl Explanation {
             (true, _) => {
                 "There is nothing to gain: the kernel is at its floor. Only less work would be faster."
             }
+            (false, _) if self.lines.is_empty() && self.floor_ns.is_none() => {
+                "Too little is known about this kernel to look for flaws."
+            }
             (false, _) => "No flaw was found whose fix alone would gain much.",
         }
     }

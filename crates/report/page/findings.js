@@ -36,7 +36,8 @@ export function shareBar(share, colour) {
 }
 
 /** @param {Explanation} explanation */
-function withoutFindings({ at_floor, bound }) {
+function withoutFindings({ at_floor, bound, lines, floor_ns }) {
+  if (lines.length === 0 && floor_ns === null) return "Too little is known about this kernel to look for flaws.";
   if (!at_floor) return "No flaw was found whose fix alone would gain much.";
   return bound === "launch"
     ? "There is nothing to gain inside this kernel. Only fewer dispatches would be faster."

@@ -129,7 +129,7 @@ impl Tracer {
         }
         // Workgroups differ, so a run is planned with room to spare. An odd period does not keep
         // step with the rows of a grid.
-        let period = (accesses / u64::from(ACCESSES_PER_RUN / 4 * 3) + 1 | 1)
+        let period = ((accesses / u64::from(ACCESSES_PER_RUN / 4 * 3) + 1) | 1)
             .min(profile.launch.workgroups()) as u32;
         let runs = period.min(MAX_RUNS);
         let starts: Vec<u64> = replay.ranges().iter().map(|(_, range)| range.start).collect();

@@ -105,10 +105,10 @@ impl Emitter<'_> {
             let old = emitter.atomic(Op::AtomicIAdd, word, amount);
             let new = emitter.add(old, amount);
             let has_wrapped = emitter.less(new, old);
-            emitter.when(has_wrapped, |emitter| {
-                let high = emitter.add(word, 1);
-                emitter.atomic(Op::AtomicIAdd, high, 1);
-            });
+            // Drivers inline this into every block, where a branch would be slow to compile.
+            let carry = emitter.select(has_wrapped, 1, 0);
+            let high = emitter.add(word, 1);
+            emitter.atomic(Op::AtomicIAdd, high, carry);
         });
     }
 }

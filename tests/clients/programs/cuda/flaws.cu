@@ -3,7 +3,7 @@
 extern "C" __global__ void uncoalesced(const float *x, float *y) {
     for (unsigned k = 0; k < 32; k++) {
         unsigned at = (blockIdx.x * 64 + threadIdx.x) * 32 + k;
-        y[at] = 3.0f * x[at]; // uncoalesced
+        y[at] = 3.0f * x[at];  // uncoalesced
     }
 }
 
@@ -15,7 +15,7 @@ extern "C" __global__ void bank_conflicts(const float *x, float *y) {
     }
     __syncthreads();
     for (unsigned k = 0; k < 32; k += 4) {
-        float value = tile[threadIdx.x][threadIdx.y + k]; // bank_conflicts
+        float value = tile[threadIdx.x][threadIdx.y + k];  // bank_conflicts
         y[(left + threadIdx.y + k) * side + top + threadIdx.x] = value;
     }
 }
