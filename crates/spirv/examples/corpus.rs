@@ -71,7 +71,10 @@ fn count_blocks(code: &[u32]) -> gpulap_spirv::Result<Vec<u32>> {
         overlapping: Vec::new(),
         keeps_loops_rolled: true,
     };
-    Ok(BlockCounter::new(&Analysis::new(&accesses, launch)?)?.code)
+    let analysis = Analysis::new(&accesses, launch)?;
+    // Both forms of a block are tried: the counted one and the marked one.
+    let counted = Vec::from_iter((0..analysis.outline().blocks.len()).map(|block| block % 4 != 3));
+    Ok(BlockCounter::new(&analysis, &counted)?.code)
 }
 
 /// Returns how many modules the pass has made invalid.

@@ -143,3 +143,15 @@ fn peaks_are_measured_once_and_bench_shows_rates_by_itself() {
         "{baseline:#}"
     );
 }
+
+#[test]
+fn a_jump_that_every_lane_takes_is_not_divergence() {
+    // This is how spirv-opt writes a return from an inlined function.
+    let source = strided(
+        "switch (0) { default: if (i < 100000) break; y[i] = 1.0; }
+         y[i] = sin(x[i]) * cos(x[i]) + exp(x[i]);",
+    );
+    let dir = TestDir::new().with("k.comp", &source);
+    let report = dir.gpulap(&format!("explain k.comp {INPUTS} --format json")).json(0);
+    assert!(findings(&report, "divergence").is_empty(), "{report:#}");
+}

@@ -265,3 +265,11 @@ fn arithmetic_that_is_not_known_makes_the_flops_unknown_only_if_it_runs() {
         assert_eq!((&counts["flops"], &counts["loaded_bytes"]), (&flops, &json!(4 * N)));
     }
 }
+
+#[test]
+fn a_large_kernel_of_which_little_runs() {
+    let branch = |number| format!("if (x[i] > {number}.0) y[i + {number}] = 1.0;");
+    let unreached = String::from_iter((0..100).map(branch));
+    let body = format!("if (i > 1000) {{ {unreached} }} if (own < 16) y[i] = 2.0 * x[i];");
+    counted("", &body, [N, N, 2 * N, N / 4, 0, 0]);
+}

@@ -6,6 +6,7 @@
 
 mod clocks;
 mod copies;
+mod counting;
 mod decompiled;
 mod patterns;
 mod profile;

@@ -12,7 +12,8 @@ use gpulap_spirv::access::Target;
 use gpulap_spirv::analysis::{Analysis, Request, RequestTracer};
 
 use super::copies::{Built, Copies, Plan};
-use super::profile::{Buffer, Profile, run};
+use super::counting::run;
+use super::profile::{Buffer, Profile};
 
 const SECTOR_BYTES: u64 = 32;
 const BANKS: usize = 32;
@@ -108,8 +109,8 @@ impl Patterns {
 pub(super) struct Tracer(Plan);
 
 impl Tracer {
-    pub fn plan(copies: &mut Copies, analysis: &Analysis<'_>) -> Option<Self> {
-        let tracer = RequestTracer::new(analysis).ok()?;
+    pub fn plan(copies: &mut Copies, analysis: &Analysis<'_>, blocks: &[bool]) -> Option<Self> {
+        let tracer = RequestTracer::new(analysis, blocks).ok()?;
         Some(Self(copies.add(&tracer.code, RequestTracer::log_words(ACCESSES_PER_RUN))))
     }
 

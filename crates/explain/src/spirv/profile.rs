@@ -3,17 +3,16 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use gpulap::{DeviceKind, ErrorKind, Parameter, Result};
-use gpulap_bench::unstable::{Replay, Rewritten, Touched};
+use gpulap::{DeviceKind, Parameter, Result};
+use gpulap_bench::unstable::{Replay, Touched};
 use gpulap_spirv::access::Target;
 use gpulap_spirv::analysis::{
-    Analysis, BlockCount, BlockCounter, BlockCounts, Launch, Loop, MemorySite, Operation, Outline,
-    Sharing, Work,
+    Analysis, BlockCount, BlockCounts, Launch, Loop, MemorySite, Operation, Outline, Sharing, Work,
 };
 
 use super::Possible;
-use super::copies::Copies;
-use super::patterns::{Patterns, Tracer};
+use super::counting::Counting;
+use super::patterns::Patterns;
 use crate::floor::Demand;
 
 /// A workgroup with this many times the mean work is counted again by itself.
@@ -113,23 +112,10 @@ impl<'a> Profile<'a> {
         analysis: &'a Analysis<'_>,
         is_thorough: bool,
     ) -> Result<Possible<Self>> {
-        let counter = match BlockCounter::new(analysis) {
-            Ok(counter) => counter,
-            Err(problem) => return Ok(Err(problem.to_string())),
-        };
-        let mut copies = Copies::default();
-        let counting = copies.add(&counter.code, counter.log_words());
-        let tracer = if is_thorough { Tracer::plan(&mut copies, analysis) } else { None };
-        let built = copies.build(replay);
-        let counts = match built.get(counting) {
-            Ok(copy) => count(replay, &counter, copy, None)?,
-            Err(problem) => Err(problem),
-        };
-        let counts = match counts {
-            Ok(counts) => counts,
+        let (counting, counts) = match Counting::run(replay, analysis, is_thorough)? {
+            Ok(counted) => counted,
             Err(problem) => return Ok(Err(problem)),
         };
-
         let parameters =
             replay.variant().kernel().parameters().iter().zip(replay.inputs()).zip(replay.ranges());
         let parameters = parameters
@@ -147,16 +133,14 @@ impl<'a> Profile<'a> {
         if profile.may_have_been_cut(replay) {
             return Ok(Err("its loops are too long for a software device to count".into()));
         }
-        if let Some(tracer) = tracer {
-            profile.patterns = tracer.run(replay, &built, &profile)?;
+        if let Some(tracer) = &counting.tracer {
+            profile.patterns = tracer.run(replay, &counting.built, &profile)?;
         }
         if is_thorough
             && let Some((number, imbalance)) = profile.imbalance()
             && imbalance >= UNEVEN
-            && let Ok(copy) = built.get(counting)
         {
-            profile.busiest =
-                count(replay, &counter, copy, Some(number as u32))?.ok().map(|own| (number, own));
+            profile.busiest = counting.workgroup(replay, number as u32)?.map(|own| (number, own));
         }
         Ok(Ok(profile))
     }
@@ -338,29 +322,4 @@ impl<'a> Profile<'a> {
 /// The name of what a site accesses, without its indices and their members.
 pub(super) fn variable_name(site: &MemorySite) -> &str {
     site.site.name.split('[').next().unwrap_or_default()
-}
-
-fn count(
-    replay: &mut Replay<'_>,
-    counter: &BlockCounter,
-    copy: &Rewritten,
-    only_workgroup: Option<u32>,
-) -> Result<Possible<BlockCounts>> {
-    if let Err(problem) = run(replay, copy, &BlockCounter::header(only_workgroup), true)? {
-        return Ok(Err(problem));
-    }
-    Ok(Ok(counter.read(&replay.log(copy, counter.log_words())?)))
-}
-
-/// Runs a copy. One that has ended an earlier worker is not the kernel's fault.
-pub(super) fn run(
-    replay: &mut Replay<'_>,
-    copy: &Rewritten,
-    header: &[u32],
-    clears_log: bool,
-) -> Result<Possible<()>> {
-    match replay.run(copy, header, clears_log) {
-        Err(error) if error.kind() == ErrorKind::Driver => Ok(Err(error.to_string())),
-        outcome => outcome.map(Ok),
-    }
 }

@@ -2,6 +2,8 @@
 //!
 //! One lane of each subgroup adds to the log as it enters a block. Counters in registers would be
 //! faster, but a large kernel has thousands of blocks, and drivers then take minutes to compile.
+//! Even so, counting hundreds of blocks takes a driver most of a minute to compile. So a block that
+//! is not expected to run can be left with one store, which only marks that it did.
 
 use spirv::{BuiltIn, GroupOperation, Op};
 
@@ -65,7 +67,9 @@ pub struct BlockCounts {
 
 impl BlockCounter {
     /// Rewrites a kernel. The device must have subgroup ballots.
-    pub fn new(analysis: &Analysis<'_>) -> Result<Self> {
+    ///
+    /// `counted` has a flag for each block. A block without it counts as one subgroup if it runs.
+    pub fn new(analysis: &Analysis<'_>, counted: &[bool]) -> Result<Self> {
         let outline = &analysis.outline;
         let mut counters: Vec<Option<u32>> = Vec::new();
         let mut weights = Vec::new();
@@ -101,6 +105,7 @@ impl BlockCounter {
         let pass = Counting {
             analysis,
             counter: &counter,
+            counted,
             first_blocks,
             weights,
             first_word,
@@ -151,6 +156,7 @@ impl BlockCounter {
 struct Counting<'a> {
     analysis: &'a Analysis<'a>,
     counter: &'a BlockCounter,
+    counted: &'a [bool],
     /// By counter: the block in which it is raised, and the weight of all its blocks.
     first_blocks: Vec<usize>,
     weights: Vec<u32>,
@@ -198,11 +204,16 @@ impl<'a> Pass<'a> for Counting<'_> {
             && let Some(counter) = self.counter.counters[block]
             && self.first_blocks[counter as usize] == block
         {
-            let arguments = [counter * COUNTER_WORDS, self.weights[counter as usize]]
-                .map(|it| it.value(emitter));
-            emitter.call(Helper::CountBlock, arguments, |emitter, arguments| {
-                self.count(emitter, arguments)
-            });
+            if self.counted[block] {
+                let arguments = [counter * COUNTER_WORDS, self.weights[counter as usize]]
+                    .map(|it| it.value(emitter));
+                emitter.call(Helper::CountBlock, arguments, |emitter, arguments| {
+                    self.count(emitter, arguments)
+                });
+            } else {
+                let one = emitter.builder.u32(1);
+                emitter.store(HEADER_WORDS + counter * COUNTER_WORDS, one);
+            }
         }
         emitter.copy_rolled(&self.analysis.launch, instruction);
     }

@@ -74,13 +74,15 @@ impl RequestTracer {
     pub const HEADER_WORDS: usize = 4;
 
     /// Rewrites a kernel. The device must have subgroup ballots.
-    pub fn new(analysis: &Analysis<'_>) -> Result<Self> {
+    ///
+    /// `blocks` has a flag for each block, which says whether to trace it.
+    pub fn new(analysis: &Analysis<'_>, blocks: &[bool]) -> Result<Self> {
         if analysis.outline.sites.len() >= 1 << SITE_BITS {
             return Err(Error::Unsupported("has too many memory accesses to trace".into()));
         }
         let mut emitter = analysis.emitter()?;
         let is_traced = emitter.private(0);
-        Ok(Self { code: analysis.rewrite(emitter, &Tracing { analysis, is_traced })? })
+        Ok(Self { code: analysis.rewrite(emitter, &Tracing { analysis, blocks, is_traced })? })
     }
 
     /// Whether a site's requests are logged. The driver decides how a matrix is loaded.
@@ -123,6 +125,7 @@ impl RequestTracer {
 
 struct Tracing<'a> {
     analysis: &'a Analysis<'a>,
+    blocks: &'a [bool],
     /// A private variable. It is cleared once the log is full, so that the cursor cannot wrap.
     is_traced: Id,
 }
@@ -174,7 +177,8 @@ impl<'a> Pass<'a> for Tracing<'a> {
         let Analysis { accesses, outline, .. } = self.analysis;
         let first = accesses.checked.partition_point(|access| access.position < position);
         let own = accesses.checked[first..].iter().take_while(|access| access.position == position);
-        for access in own.filter(|access| RequestTracer::traces(&outline.sites[access.site])) {
+        let is_wanted = self.blocks[outline.statements[position].block];
+        for access in own.filter(|it| is_wanted && RequestTracer::traces(&outline.sites[it.site])) {
             let at = Locator::without_tables(emitter, &accesses.tracer).position(access);
             let arguments = [emitter.builder.u32(access.site as u32), at.low, at.high];
             emitter.call(Helper::LogRequest, arguments, |emitter, arguments| {

@@ -42,11 +42,12 @@ fn divergent_branch(profile: &Profile<'_>, number: usize) -> Divergent {
     let header = &outline.blocks[branch.header];
     let mut sides = branch.sides.clone();
     let mut blocks = [&branch.blocks[..], &branch.called_blocks].concat();
-    // After an early return, the rest of the kernel is the other side.
+    // After an early return, the rest of the kernel is the other side, except where lanes rejoin.
     if branch.has_other_exits && header.function == 0 && header.innermost_loop.is_none() {
         sides = vec![branch.merge];
         blocks = (branch.merge..outline.blocks.len())
             .filter(|&block| outline.blocks[block].function == 0)
+            .filter(|&block| lanes(profile.block(block)) <= lanes(profile.block(branch.merge)))
             .collect();
     }
     let mut within = BlockCount::default();

@@ -1,0 +1,112 @@
+//! Builds and runs the copy that counts blocks.
+//!
+//! Most of a large kernel is variants that one dispatch never takes. A first run marks the blocks
+//! that it reaches, so that the driver need compile counters and tracing for those alone.
+
+use gpulap::{ErrorKind, Result};
+use gpulap_bench::unstable::{Replay, Rewritten};
+use gpulap_spirv::analysis::{Analysis, BlockCounter, BlockCounts};
+
+use super::Possible;
+use super::copies::{Built, Copies, Plan};
+use super::patterns::Tracer;
+
+/// Up to this many blocks are quicker to count than to mark first.
+const FEW_BLOCKS: usize = 128;
+
+pub(super) struct Counting {
+    counter: BlockCounter,
+    plan: Plan,
+    /// For each block, whether it is counted. The others are only marked.
+    counted: Vec<bool>,
+    /// It is built beside the counter, on another core.
+    pub tracer: Option<Tracer>,
+    pub built: Built,
+}
+
+impl Counting {
+    /// Counts every block that runs.
+    pub fn run(
+        replay: &mut Replay<'_>,
+        analysis: &Analysis<'_>,
+        with_tracer: bool,
+    ) -> Result<Possible<(Self, BlockCounts)>> {
+        let blocks = analysis.outline().blocks.len();
+        let mut counted = vec![blocks <= FEW_BLOCKS; blocks];
+        loop {
+            let only_marks = !counted.contains(&true);
+            let counting = match Self::build(replay, analysis, counted, with_tracer && !only_marks)
+            {
+                Ok(counting) => counting,
+                Err(problem) => return Ok(Err(problem)),
+            };
+            let counts = match counting.read(replay, None)? {
+                Ok(counts) => counts,
+                Err(problem) => return Ok(Err(problem)),
+            };
+            if counting.is_exact(&counts) {
+                return Ok(Ok((counting, counts)));
+            }
+            // A kernel that takes another path each time, by a race say, has all its blocks counted.
+            counted = reached(&counts).map(|is_reached| is_reached || !only_marks).collect();
+        }
+    }
+
+    fn build(
+        replay: &Replay<'_>,
+        analysis: &Analysis<'_>,
+        counted: Vec<bool>,
+        with_tracer: bool,
+    ) -> Possible<Self> {
+        let counter =
+            BlockCounter::new(analysis, &counted).map_err(|problem| problem.to_string())?;
+        let mut copies = Copies::default();
+        let plan = copies.add(&counter.code, counter.log_words());
+        let tracer = with_tracer.then(|| Tracer::plan(&mut copies, analysis, &counted)).flatten();
+        Ok(Self { counter, plan, counted, tracer, built: copies.build(replay) })
+    }
+
+    /// Counts one workgroup alone, if that can be done exactly.
+    pub fn workgroup(&self, replay: &mut Replay<'_>, number: u32) -> Result<Option<BlockCounts>> {
+        Ok(self.read(replay, Some(number))?.ok().filter(|counts| self.is_exact(counts)))
+    }
+
+    fn read(
+        &self,
+        replay: &mut Replay<'_>,
+        only_workgroup: Option<u32>,
+    ) -> Result<Possible<BlockCounts>> {
+        let copy = match self.built.get(self.plan) {
+            Ok(copy) => copy,
+            Err(problem) => return Ok(Err(problem)),
+        };
+        if let Err(problem) = run(replay, copy, &BlockCounter::header(only_workgroup), true)? {
+            return Ok(Err(problem));
+        }
+        Ok(Ok(self.counter.read(&replay.log(copy, self.counter.log_words())?)))
+    }
+
+    fn is_exact(&self, counts: &BlockCounts) -> bool {
+        reached(counts)
+            .zip(&self.counted)
+            .all(|(is_reached, &is_counted)| is_counted || !is_reached)
+    }
+}
+
+/// For each block, whether it has run.
+fn reached(counts: &BlockCounts) -> impl Iterator<Item = bool> {
+    counts.blocks.iter().map(|count| count.is_some_and(|count| count.subgroups > 0))
+}
+
+/// Runs a copy. One that has ended an earlier worker is not the kernel's fault.
+pub(super) fn run(
+    replay: &mut Replay<'_>,
+    copy: &Rewritten,
+    header: &[u32],
+    clears_log: bool,
+) -> Result<Possible<()>> {
+    match replay.run(copy, header, clears_log) {
+        Err(error) if error.kind() == ErrorKind::Driver => Ok(Err(error.to_string())),
+        outcome => outcome.map(Ok),
+    }
+}
