@@ -18,7 +18,8 @@ fn dir() -> TestDir {
 /// A benchmark's JSON, and for each kernel that it has run, the repeats of each dispatch in order.
 fn recorded(dir: &TestDir, flags: &str) -> (Value, BTreeMap<String, Vec<u64>>) {
     let mut record = dir.command("record -q --force -o run.lap --");
-    let arguments = format!("bench {STEP} {SHORT_RUN} --format json {flags}");
+    // With its work given, the kernel is not run again to count it.
+    let arguments = format!("bench {STEP} {SHORT_RUN} --bytes 1 --flops 1 --format json {flags}");
     let report = run(record.arg(env!("CARGO_BIN_EXE_gpulap")).args(arguments.split_whitespace()));
     let rows = dir.gpulap("report run.lap --view dispatches --format json").json(0);
     let mut repeats = BTreeMap::<String, Vec<u64>>::new();
@@ -38,10 +39,12 @@ fn json_has_the_median_within_its_interval_and_its_spread() {
     assert!(number(&report["empty_ns"]) > 0.0);
     assert_eq!(each(&report, "name"), json!(["baseline"]));
     assert_eq!(each(&report, "verdict"), json!(["baseline"]));
-    for unknown in ["outputs_match", "speedup", "bytes_per_second", "flops_per_second"] {
+    for unknown in ["outputs_match", "speedup", "flops_per_second"] {
         assert_eq!(each(&report, unknown), json!([null]), "{unknown}");
     }
     let field = |name: &str| number(&report["variants"][0][name]);
+    let bytes = field("bytes_per_second") * field("median_ns") / 1e9;
+    assert!((bytes - 2048.0).abs() < 2.0, "it reads and writes 256 words, not {bytes} bytes");
     for rising in [["ci_low_ns", "median_ns", "ci_high_ns"], ["p25_ns", "median_ns", "p75_ns"]] {
         let times = [&["min_ns"][..], &rising, &["max_ns"]].concat();
         assert!(times.into_iter().map(field).is_sorted(), "{report}");
