@@ -44,7 +44,7 @@ fn json_has_the_median_within_its_interval_and_its_spread() {
     }
     let field = |name: &str| number(&report["variants"][0][name]);
     let bytes = field("bytes_per_second") * field("median_ns") / 1e9;
-    assert!((bytes - 2048.0).abs() < 2.0, "it reads and writes 256 words, not {bytes} bytes");
+    assert!((bytes - 32.0).abs() < 0.5, "it reads and writes 4 words, not {bytes} bytes");
     for rising in [["ci_low_ns", "median_ns", "ci_high_ns"], ["p25_ns", "median_ns", "p75_ns"]] {
         let times = [&["min_ns"][..], &rising, &["max_ns"]].concat();
         assert!(times.into_iter().map(field).is_sorted(), "{report}");

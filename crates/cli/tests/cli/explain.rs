@@ -114,7 +114,8 @@ fn bad_input_gets_the_errors_of_run_and_a_wrong_edit_is_not_explained() {
     {
         let [ran, explained] =
             ["run", "explain"].map(|command| dir.gpulap(&format!("{command} k.comp {inputs}")));
-        explained.assert_says(2, &[ran.stderr.trim()]);
+        // `explain` compiles with line information, so it can name the line too.
+        assert_eq!((explained.status, explained.stderr.replace("k.comp:6, ", "")), (2, ran.stderr));
     }
     let report =
         dir.gpulap(&format!("explain k.comp {INPUTS} --against wrong.comp --format json")).json(1);

@@ -75,6 +75,7 @@ fn bench_keeps_its_fields() {
     let dir = TestDir::new()
         .with("k.wgsl", wgsl("f32", "b[i] = a[i];"))
         .with("wrong.wgsl", wgsl("f32", "b[i] = -a[i];"))
+        .with("square.wgsl", wgsl("f32", "b[i] = a[i] * a[i];"))
         .with("count.wgsl", wgsl("u32", "a[i] += 1;"))
         .with("two.wgsl", wgsl("f32", "b[i] = a[i];") + "@compute @workgroup_size(1) fn idle() {}");
     let inputs = "--input 4xf32=1 --input 4xf32 --groups 4 --batch 2";
@@ -82,6 +83,7 @@ fn bench_keeps_its_fields() {
     let mut fields = Fields::default();
     fields.json("bench", &dir.json(&format!("k.wgsl {inputs} {variants}"), 1));
     fields.json("bench", &dir.json(&format!("two.wgsl {inputs}"), 0));
+    fields.json("bench", &dir.json(&format!("square.wgsl {inputs}"), 0));
     fields.json("bench", &dir.json("count.wgsl --input u32 --against count.wgsl", 0));
     let mut edited = dir.command("bench --input 0=64xu32=1 --max-time 0.1 --format json");
     fields.json("bench", &run(edited.arg(fixture("bindings.lapcap"))).json(0));
@@ -109,6 +111,16 @@ fn explain_keeps_its_fields() {
     }
     let mut fields = Fields::default();
     fields.json("explain", &report);
+    // Another device or another kernel gives these.
+    let numbers =
+        "registers scratch_bytes clocks[].registers counts.dram_bytes lines[].bank_conflict_ratio";
+    let strings =
+        "notes[] what_ifs[].problem findings[].function lines[].function loops[].function";
+    for (names, kind) in [(numbers, "number"), (strings, "string"), ("against[]", "object")] {
+        for name in names.split(' ') {
+            fields.may_be_null(&format!("explain json.{name}"), kind).unwrap();
+        }
+    }
     assert_unchanged("explain", &fields);
 }
 
