@@ -57,8 +57,10 @@ impl Row<'_> {
         self.outcome.checks.iter().map(Check::to_string).collect()
     }
 
+    /// A kernel that beats the peak shows that the peak is too low, or that it skips counted work.
     fn compute_share(&self) -> Cell<'static> {
-        self.per_second(self.work.flops_floor_ns).map(|ns| Cell::Share(ns / 1e9)).into()
+        let share = self.per_second(self.work.flops_floor_ns).map(|ns| ns / 1e9);
+        share.filter(|&share| share <= 1.0).map(Cell::Share).into()
     }
 
     fn per_second(&self, amount: Option<f64>) -> Option<f64> {

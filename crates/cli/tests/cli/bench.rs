@@ -173,3 +173,27 @@ fn the_progress_bar_is_drawn_only_on_a_terminal() {
     let piped = run(dir.command(&arguments).env("TERM", "xterm"));
     assert_eq!((piped.status, &*piped.stderr), (0, ""));
 }
+
+#[test]
+fn a_kernel_that_would_take_long_to_count_has_no_rates() {
+    let branch = |number| format!("if (a[i] > {number}) {{ a[i] += 1; }}");
+    let source = wgsl("u32", &String::from_iter((0..150).map(branch)));
+    let report = TestDir::new().with("k.wgsl", source).json("k.wgsl --input u32=1000", 0);
+    assert_eq!(each(&report, "bytes_per_second"), json!([null]));
+}
+
+#[test]
+fn a_peak_that_the_kernel_beats_gives_no_share() {
+    let dir = TestDir::new().with("k.wgsl", wgsl("f32", "b[i] = a[i] * a[i];"));
+    let share = || {
+        let inputs = "--input f32=1 --input f32 --format json";
+        let mut bench = dir.command(&format!("bench k.wgsl {inputs} {SHORT_RUN}"));
+        let report = run(bench.env("XDG_CACHE_HOME", dir.path("cache"))).json(0);
+        report["variants"][0]["compute_share"].clone()
+    };
+    assert!(share().is_f64());
+    for file in std::fs::read_dir(dir.path("cache/gpulap/peaks")).unwrap() {
+        std::fs::write(file.unwrap().path(), r#"{"f32": 1.0, "copy": 1e10}"#).unwrap();
+    }
+    assert_eq!(share(), Value::Null);
+}

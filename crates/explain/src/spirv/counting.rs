@@ -14,6 +14,9 @@ use super::patterns::Tracer;
 /// Up to this many blocks are quicker to count than to mark first.
 const FEW_BLOCKS: usize = 128;
 
+/// Compiling counters for more blocks than this takes many seconds, which a mere rate is not worth.
+const MAX_QUICK_BLOCKS: usize = 256;
+
 pub(super) struct Counting {
     counter: BlockCounter,
     plan: Plan,
@@ -25,17 +28,21 @@ pub(super) struct Counting {
 }
 
 impl Counting {
-    /// Counts every block that runs.
+    /// Counts every block that runs. A thorough count takes any time, and builds the tracer too.
     pub fn run(
         replay: &mut Replay<'_>,
         analysis: &Analysis<'_>,
-        with_tracer: bool,
+        is_thorough: bool,
     ) -> Result<Possible<(Self, BlockCounts)>> {
         let blocks = analysis.outline().blocks.len();
         let mut counted = vec![blocks <= FEW_BLOCKS; blocks];
         loop {
-            let only_marks = !counted.contains(&true);
-            let counting = match Self::build(replay, analysis, counted, with_tracer && !only_marks)
+            let counted_blocks = counted.iter().filter(|&&is_counted| is_counted).count();
+            if !is_thorough && counted_blocks > MAX_QUICK_BLOCKS {
+                return Ok(Err(format!("it runs {counted_blocks} basic blocks")));
+            }
+            let only_marks = counted_blocks == 0;
+            let counting = match Self::build(replay, analysis, counted, is_thorough && !only_marks)
             {
                 Ok(counting) => counting,
                 Err(problem) => return Ok(Err(problem)),
