@@ -137,17 +137,22 @@ impl<'a> Stopwatch<'a> {
         Ok(())
     }
 
-    /// Returns the fastest of a few runs. It takes fewer runs if they are slow.
+    /// Returns the fastest of a few runs.
     pub fn fastest_ns(&self, timed: &TimedCommands) -> Result<f64> {
-        const RUNS: usize = 5;
-        const TIME_LIMIT: Duration = Duration::from_millis(50);
-        let began = Instant::now();
-        let mut fastest = f64::INFINITY;
-        for _ in (0..RUNS).take_while(|&run| run == 0 || began.elapsed() < TIME_LIMIT) {
-            fastest = fastest.min(self.run(timed)?.device_ns);
-        }
-        Ok(fastest)
+        fastest_of_few(|| Ok(self.run(timed)?.device_ns))
     }
+}
+
+/// Takes fewer runs if they are slow, but never the first alone: a driver may compile during it.
+fn fastest_of_few(mut run_ns: impl FnMut() -> Result<f64>) -> Result<f64> {
+    const LATER_RUNS: usize = 4;
+    const TIME_LIMIT: Duration = Duration::from_millis(50);
+    let mut fastest = run_ns()?;
+    let began = Instant::now();
+    for _ in (0..LATER_RUNS).take_while(|&run| run == 0 || began.elapsed() < TIME_LIMIT) {
+        fastest = fastest.min(run_ns()?);
+    }
+    Ok(fastest)
 }
 
 /// Returns the shortest of a few times of one dispatch, which must be known to end.
@@ -162,4 +167,22 @@ pub fn fastest_dispatch_ns(
     stopwatch.fastest_ns(&stopwatch.record(kernel.name(), 1, |recorder| {
         recorder.span(|commands| commands.dispatch(kernel, workgroups, arguments, constants))
     })?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_first_run_is_not_the_result() {
+        let mut is_compiled = false;
+        let fastest = fastest_of_few(|| {
+            if std::mem::replace(&mut is_compiled, true) {
+                return Ok(1e3);
+            }
+            std::thread::sleep(Duration::from_millis(60));
+            Ok(60e6)
+        });
+        assert_eq!(fastest.unwrap(), 1e3);
+    }
 }

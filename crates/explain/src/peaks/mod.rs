@@ -12,7 +12,7 @@ use gpulap_spirv::analysis::Operation;
 use tempfile::NamedTempFile;
 
 /// This changes with the kernels that measure, so that older figures are not used.
-const METHOD: u32 = 1;
+const METHOD: u32 = 2;
 
 /// Smaller data would stay in each multiprocessor's own cache, which does not outlast a dispatch.
 const MIN_CACHED_BYTES: u64 = 4 << 20;
