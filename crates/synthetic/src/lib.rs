@@ -12,10 +12,12 @@ use std::path::{Path, PathBuf};
 
 use gpulap_trace::frame::{STREAM_EXTENSION, stream_header};
 use gpulap_trace::record::{
-    Clock, ClockSample, ClockSource, Closed, Device, Families, Flags, Kernel, Process, Queue,
-    ShaderClockSample, Submit, Untimed,
+    Clock, ClockSample, ClockSource, Closed, Device, Families, Flags, Frame, Kernel, Process,
+    Queue, ShaderClockSample, Submit, Untimed,
 };
-use gpulap_trace::write::{Block, Command, DispatchShape, Encoder, ShapeRef, Submission};
+use gpulap_trace::write::{
+    Block, Command, DispatchShape, Encoder, ShapeRef, StackTable, Submission,
+};
 pub use pytorch::pytorch_names;
 
 /// What the host's clock reads when a [`process`] starts.
@@ -45,6 +47,7 @@ pub struct Producer {
     file: File,
     path: PathBuf,
     submissions: u64,
+    stacks: StackTable,
 }
 
 impl Producer {
@@ -56,7 +59,7 @@ impl Producer {
         file.write_all(&stream_header()).expect("the stream can be written");
         let mut encoder = Encoder::default();
         encoder.catalog(process);
-        Self { encoder, file, path, submissions: 0 }
+        Self { encoder, file, path, submissions: 0, stacks: StackTable::default() }
     }
 
     /// A stream with device 0, its queues 0 and 1, and a kernel for each of `kernels`.
@@ -108,6 +111,26 @@ impl Producer {
             collected_ns,
         };
         self.encoder.catalog(&sample);
+    }
+
+    /// Adds a Python stack of functions, files and lines, outermost first. Returns its number.
+    pub fn stack(&mut self, frames: &[(&str, &str, u32)]) -> u32 {
+        let Self { stacks, encoder, .. } = self;
+        frames.iter().fold(0, |caller, &(function, path, line)| {
+            let file = stacks.file(encoder, path.as_bytes(), &[]);
+            let frame = Frame { file, function: function.into(), line, ..Frame::default() };
+            let frame = stacks.frame(encoder, frame);
+            stacks.stack(encoder, caller, frame)
+        })
+    }
+
+    /// Adds the stack in which `caller` calls native code at an address of a file. Returns its number.
+    pub fn native_stack(&mut self, caller: u32, path: &[u8], build_id: &[u8], address: u64) -> u32 {
+        let Self { stacks, encoder, .. } = self;
+        let file = stacks.file(encoder, path, build_id);
+        let frame =
+            stacks.frame(encoder, Frame { file, address: Some(address), ..Frame::default() });
+        stacks.stack(encoder, caller, frame)
     }
 
     /// Adds only the host's record of a submit, `at_ns` after [`START_NS`], that runs `kernels`.
@@ -185,7 +208,7 @@ pub fn raw_dispatch(
 ) -> Command<'static> {
     let shape = ShapeRef::Dispatch(DispatchShape::new(kernel, Some([8, 2, 1])));
     let flags = Flags::new(clock);
-    Command { shape, flags, ticks, invocations: None }
+    Command { shape, flags, ticks, invocations: None, stack: 0 }
 }
 
 /// A dispatch that the shader clock of [`Producer::new`] timed, in nanoseconds after [`START_NS`].

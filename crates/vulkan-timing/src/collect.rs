@@ -256,5 +256,11 @@ pub(crate) fn command<'a>(run: &'a Run, logged: &LoggedCommand, times: &Times) -
     };
     let flags = Flags { clock: measured.and(logged.flags.clock), ..logged.flags };
     let invocations = logged.invocations.and_then(|query| times.statistics.get(query as usize));
-    Command { shape, flags, ticks: measured.unwrap_or_default(), invocations: invocations.copied() }
+    Command {
+        shape,
+        flags,
+        ticks: measured.unwrap_or_default(),
+        invocations: invocations.copied(),
+        stack: 0,
+    }
 }

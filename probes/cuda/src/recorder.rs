@@ -246,7 +246,7 @@ impl Recorder {
                 DispatchShape::new(entry.index, Some(groups)).into()
             }
         };
-        Command { shape, flags, ticks: work.ns, invocations: None }
+        Command { shape, flags, ticks: work.ns, invocations: None, stack: 0 }
     }
 
     fn describe(&self, device: u32, kernel: Kernel) -> Compiled<'static> {

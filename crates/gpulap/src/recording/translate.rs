@@ -92,6 +92,7 @@ impl<'a> Translator<'a> {
                 let time = Interval { start_ns, duration: Duration::from_nanos(record.call_ns) };
                 visit(Event::Submit(Submit { pid, device, queue, submission, time, dispatches }));
             }
+            Call::Wait { .. } => {}
             Call::Memory { device, record } => {
                 let Ok(action) = record.action.try_into().map(memory_action) else { return };
                 let stream = &self.recording.streams[self.recording.devices[device].stream];

@@ -46,6 +46,7 @@ impl Counts {
                 counts.cover(start_ns, start_ns.saturating_add_unsigned(record.call_ns));
                 counts.loads[queue].submits += 1;
             }
+            Call::Wait { .. } => {}
             Call::Memory { device, record } => heaps.add(device, record),
         });
         Self { shapes: grouper.finish(), heaps: heaps.finish(), ..counts }

@@ -89,7 +89,7 @@ fn add(producer: &mut Producer, kind: u8, [a, b, c, d, e, f]: Numbers) -> u64 {
                 [(dispatch, a, [c, d]), (copy, 16, [d, e]), (dispatch, 40, [e, f])]
             {
                 let flags = Flags::from_bits(bits as u32);
-                batch.command(&Command { shape, flags, ticks, invocations: Some(f) });
+                batch.command(&Command { shape, flags, ticks, invocations: Some(f), stack: 0 });
             }
             return 2;
         }

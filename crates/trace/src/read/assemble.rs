@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use super::catalog::DeviceRecords;
 use super::folder::LoadedStream;
-use super::{DeviceEntry, Ending, KernelEntry, Names, QueueEntry, Recording, Stream, shared_names};
+use super::{
+    DeviceEntry, Ending, KernelEntry, Names, QueueEntry, Recording, Stream, Window, shared_names,
+};
 use crate::clock::{DeviceClock, Epoch};
 use crate::frame::Channel;
-use crate::record::{Device, Kernel, Process, Queue, Rename};
+use crate::record::{Device, Kernel, Pause, Process, Queue, Rename};
 
 pub(super) fn assemble(streams: Vec<LoadedStream>) -> Recording {
     let mut streams: Vec<_> = epochs(&streams).into_iter().zip(streams).collect();
@@ -105,12 +107,14 @@ impl Recording {
             epoch,
             ending,
             dropped: catalog.dropped,
+            pauses: paused_spans(catalog.pauses, epoch),
             warnings: catalog.warnings.into_values().collect(),
             damaged_blocks: index.damaged,
             host_blocks: index.channels.remove(&Channel::Host).unwrap_or_default(),
             devices,
             queues,
             kernels,
+            stacks: self.stacks.add(catalog.stacks),
             unknown_kernel,
         });
     }
@@ -141,6 +145,20 @@ impl Recording {
         });
         Names { original, renames: renames.collect() }
     }
+}
+
+fn paused_spans(mut records: Vec<Pause>, epoch: Epoch) -> Vec<Window> {
+    records.sort_by_key(|record| epoch.rebase(record.at_ns));
+    let mut spans: Vec<Window> = Vec::new();
+    for Pause { at_ns, ends } in records {
+        let at_ns = Some(epoch.rebase(at_ns));
+        match spans.last_mut().filter(|span| span.until_ns.is_none()) {
+            Some(open) if ends => open.until_ns = at_ns,
+            None if !ends => spans.push(Window { from_ns: at_ns, until_ns: None }),
+            _ => {}
+        }
+    }
+    spans
 }
 
 fn device_entry(stream: usize, index: u32, records: DeviceRecords, epoch: Epoch) -> DeviceEntry {

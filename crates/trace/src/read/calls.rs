@@ -6,8 +6,8 @@ use prost::Message;
 
 use super::blocks::for_each_record;
 use super::wire::Refill;
-use super::{Findings, Recording, Stream, Window};
-use crate::record::{Memory, MemoryAction, Record, Submit};
+use super::{Findings, Recording, StackId, Stream, Window};
+use crate::record::{Memory, MemoryAction, Record, Submit, Wait};
 
 /// A call that the program made. The numbers and times inside the record are those of its stream.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +26,15 @@ pub enum Call<'a> {
         /// The details.
         record: &'a Memory,
     },
+    /// It was held up in the driver.
+    Wait {
+        /// The position in [`Recording::streams`].
+        stream: usize,
+        /// The stack that made the call, if known.
+        stack: Option<StackId>,
+        /// The details.
+        record: &'a Wait,
+    },
 }
 
 impl Recording {
@@ -35,15 +44,20 @@ impl Recording {
     pub fn for_each_call(&self, mut visit: impl FnMut(Call<'_>)) -> Findings {
         let mut findings = Findings::default();
         for (position, stream) in self.streams.iter().enumerate() {
-            findings.add_damage(position, stream.for_each_call(self.window, &mut visit));
+            findings.add_damage(position, stream.for_each_call(position, self.window, &mut visit));
         }
         findings
     }
 }
 
 impl Stream {
-    /// Returns how many blocks were damaged.
-    fn for_each_call(&self, window: Window, visit: &mut impl FnMut(Call<'_>)) -> u64 {
+    /// Returns how many blocks were damaged. `stream` is its own position.
+    fn for_each_call(
+        &self,
+        stream: usize,
+        window: Window,
+        visit: &mut impl FnMut(Call<'_>),
+    ) -> u64 {
         let mut submit = Submit::default();
         let mut inherited = Some(Inherited::default());
         let damaged = for_each_record(&self.source, &self.host_blocks, |kind, bytes| {
@@ -54,6 +68,16 @@ impl Stream {
                         && window.contains(self.epoch.rebase(submit.at_ns))
                     {
                         visit(Call::Submit { queue, record: &submit });
+                    }
+                }
+                Wait::KIND => {
+                    let record = Wait::decode(bytes)?;
+                    if window.contains(self.epoch.rebase(record.at_ns)) {
+                        visit(Call::Wait {
+                            stream,
+                            stack: self.stack(record.stack),
+                            record: &record,
+                        });
                     }
                 }
                 Memory::KIND => {

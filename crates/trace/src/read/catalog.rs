@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use prost::Message;
 
 use super::blocks::Damaged;
+use super::stacks::StackRecords;
 use crate::record::{
-    ClockSample, Closed, Counters, Device, DeviceLost, Dropped, Kernel, Overhead, Process, Queue,
-    Record, Rename, ShaderClockSample, Warning,
+    ClockSample, Closed, CodeFile, Counters, Device, DeviceLost, Dropped, Frame, Kernel, Overhead,
+    Pause, Process, Queue, Record, Rename, ShaderClockSample, Stack, Warning,
 };
 use crate::text::{stored_command, truncate_name};
 
@@ -37,6 +38,8 @@ pub(super) struct Catalog {
     pub(super) warnings: BTreeMap<u64, String>,
     /// The number of the warning that holds for each topic.
     topics: BTreeMap<String, u64>,
+    pub(super) stacks: StackRecords,
+    pub(super) pauses: Vec<Pause>,
     pub(super) dropped: Dropped,
     pub(super) ends_closed: bool,
 }
@@ -101,6 +104,19 @@ impl Catalog {
                 self.dropped.dispatches = self.dropped.dispatches.saturating_add(dispatches);
                 self.dropped.blocks = self.dropped.blocks.saturating_add(blocks);
             }
+            CodeFile::KIND => {
+                let file = CodeFile::decode(bytes)?;
+                self.stacks.files.insert(file.index, file.into());
+            }
+            Frame::KIND => {
+                let frame = Frame::decode(bytes)?;
+                self.stacks.frames.insert(frame.index, frame);
+            }
+            Stack::KIND => {
+                let stack = Stack::decode(bytes)?;
+                self.stacks.stacks.insert(stack.index, stack);
+            }
+            Pause::KIND => self.pauses.push(Pause::decode(bytes)?),
             DeviceLost::KIND => self.device(DeviceLost::decode(bytes)?.device).lost = true,
             _ => {}
         }
@@ -117,6 +133,8 @@ impl Catalog {
             keep_recent(&mut device.shader_samples);
         }
         self.renames.values_mut().for_each(keep_recent);
+        keep_recent(&mut self.pauses);
+        self.stacks = StackRecords::default();
         self.warnings.clear();
         self.topics.clear();
     }

@@ -20,6 +20,7 @@ mod queue;
 mod ranks;
 mod shared_names;
 mod source;
+mod stacks;
 mod window;
 mod wire;
 mod work;
@@ -28,11 +29,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 pub use blocks::{BadStream, is_stream};
 pub use calls::Call;
 pub use folder::OpenError;
 pub use follow::Follower;
 pub use health::{Findings, Health};
+pub use stacks::{FrameEntry, StackEntry, StackId, Stacks};
 pub use window::Window;
 pub use work::{Action, Execution, Mark, Work};
 
@@ -54,6 +58,8 @@ pub struct Recording {
     pub queues: Vec<QueueEntry>,
     /// The kernels of every stream, once for each name that they have had.
     pub kernels: Vec<KernelEntry>,
+    /// The call stacks of every stream.
+    pub stacks: Stacks,
     window: Window,
 }
 
@@ -91,7 +97,10 @@ impl Recording {
     /// Whether some process's first work was left out. Counting dispatches from the recording's
     /// start then does not give their numbers in the program.
     pub fn is_delayed(&self) -> bool {
-        self.streams.iter().any(|stream| stream.process.recorded_from_ns.is_some())
+        let is_delayed = |stream: &Stream| {
+            stream.process.recorded_from_ns.is_some() || !stream.pauses.is_empty()
+        };
+        self.streams.iter().any(is_delayed)
     }
 
     /// The families that any producer was asked for.
@@ -113,6 +122,9 @@ pub struct Stream {
     pub ending: Ending,
     /// The total that its producer had to drop.
     pub dropped: Dropped,
+    /// When it was paused, in order and without overlaps. Each has a start, and only the last may
+    /// have no end.
+    pub pauses: Vec<Window>,
     source: Source,
     warnings: Vec<String>,
     damaged_blocks: u64,
@@ -120,6 +132,7 @@ pub struct Stream {
     devices: BTreeMap<u32, usize>,
     queues: BTreeMap<u32, usize>,
     kernels: BTreeMap<u32, Names>,
+    stacks: HashMap<u32, StackId>,
     /// Stands for any kernel whose record was lost.
     unknown_kernel: Names,
 }
@@ -133,6 +146,10 @@ impl Stream {
     /// The position in [`Recording::kernels`] of this stream's kernel `number` at a host time.
     pub fn kernel_at(&self, number: u32, host_ns: u64) -> usize {
         self.names(number).at(host_ns)
+    }
+
+    fn stack(&self, number: u32) -> Option<StackId> {
+        self.stacks.get(&number).copied()
     }
 
     fn names(&self, number: u32) -> &Names {

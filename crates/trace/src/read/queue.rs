@@ -7,7 +7,7 @@ use prost::Message;
 use super::blocks::{BlockAt, Damaged, Records, for_each_record};
 use super::wire::Refill;
 use super::work::{Action, Execution, Work};
-use super::{Names, Recording, Source, Stream, Window};
+use super::{Names, Recording, Source, StackId, Stream, Window};
 use crate::clock::{Bounds, Placer, Track};
 use crate::record::{Batch, Clock, Flags, LabelName, Operation, Record, Shape};
 use crate::sampler::GridSize;
@@ -27,7 +27,8 @@ pub(super) struct QueueReader<'a> {
     stream: &'a Stream,
     blocks: slice::Iter<'a, BlockAt>,
     records: Records,
-    actions: Vec<ShapeAction<'a>>,
+    /// By shape.
+    actions: Vec<(ShapeAction<'a>, Option<StackId>)>,
     /// Indexed by [`Clock`].
     tracks: [Track; Clock::ALL.len()],
     /// `None` if the recording is whole.
@@ -88,7 +89,7 @@ impl<'a> QueueReader<'a> {
                     let shape = self.work.shapes.define(bytes)?;
                     let is_sampled_by_grid = self.stream.process.sample > 1 && !shape.indirect;
                     let groups = shape.groups[..].try_into().ok().filter(|_| is_sampled_by_grid);
-                    self.actions.push(match Operation::try_from(shape.operation) {
+                    let action = match Operation::try_from(shape.operation) {
                         Ok(Operation::Dispatch) => ShapeAction::Dispatch(
                             self.stream.names(shape.kernel),
                             shape.repeats.max(1),
@@ -96,7 +97,8 @@ impl<'a> QueueReader<'a> {
                         ),
                         Ok(operation) => ShapeAction::Other(Action::Transfer(operation)),
                         Err(_) => ShapeAction::Other(Action::Unknown),
-                    });
+                    };
+                    self.actions.push((action, self.stream.stack(shape.stack)));
                 }
                 Some((LabelName::KIND, bytes)) => {
                     self.work.label_names.define(bytes)?;
@@ -150,7 +152,8 @@ impl<'a> QueueReader<'a> {
                 earliest = earliest.min(interval.start_ns);
                 Ok(interval)
             });
-            let (action, repeats, sampled_size) = match self.actions[shape as usize] {
+            let (action, stack) = self.actions[shape as usize];
+            let (action, repeats, sampled_size) = match action {
                 ShapeAction::Dispatch(names, repeats, size) => {
                     (Action::Dispatch(names.at(batch.submitted_ns)), repeats, size)
                 }
@@ -167,6 +170,7 @@ impl<'a> QueueReader<'a> {
                 sampled_size,
                 submission,
                 submitted_ns,
+                stack,
                 shape,
             }
         }));

@@ -2,6 +2,7 @@
 
 use prost::Message;
 
+use super::StackId;
 use super::blocks::Damaged;
 use crate::clock::Interval;
 use crate::record::{Batch, Flags, LabelName, Operation, Shape, Untimed};
@@ -38,6 +39,8 @@ pub struct Execution {
     pub submission: u64,
     /// When that submission was made, if known.
     pub submitted_ns: Option<i64>,
+    /// The stack that launched or recorded it, if known.
+    pub stack: Option<StackId>,
     pub(super) shape: u32,
 }
 

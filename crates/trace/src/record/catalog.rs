@@ -72,6 +72,17 @@ pub struct Process {
     pub recorded_until_ns: Option<u64>,
 }
 
+/// Recording was paused or resumed. Work that is submitted during a pause is left out.
+#[derive(Clone, PartialEq, Message)]
+pub struct Pause {
+    /// The host time.
+    #[prost(uint64, tag = "1")]
+    pub at_ns: u64,
+    /// The pause ends here. Otherwise it begins.
+    #[prost(bool, tag = "2")]
+    pub ends: bool,
+}
+
 /// A device that the program opened.
 #[derive(Clone, PartialEq, Message)]
 pub struct Device {

@@ -91,3 +91,40 @@ pub struct Memory {
     #[prost(bool, tag = "9")]
     pub host_visible: bool,
 }
+
+/// Why a call held the host up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Enumeration)]
+#[repr(i32)]
+pub enum WaitReason {
+    /// For a reason that this version does not know.
+    Unknown = 0,
+    /// It waited for the device's work to end.
+    Synchronize = 1,
+    /// It copied memory.
+    Copy = 2,
+    /// It compiled or loaded kernels, or built a graph.
+    Compile = 3,
+    /// It allocated or freed memory.
+    Allocate = 4,
+}
+
+/// A call into the driver during which its thread could launch nothing. It is written when the call
+/// returns.
+#[derive(Clone, PartialEq, Message)]
+pub struct Wait {
+    /// The host time at which the call began.
+    #[prost(uint64, tag = "1")]
+    pub at_ns: u64,
+    /// How long it took.
+    #[prost(uint64, tag = "2")]
+    pub duration_ns: u64,
+    /// What it was doing.
+    #[prost(enumeration = "WaitReason", tag = "3")]
+    pub reason: i32,
+    /// The API's name for the function.
+    #[prost(string, tag = "4")]
+    pub function: String,
+    /// The [`Stack`](super::Stack) that made the call; 0 if unknown.
+    #[prost(uint32, tag = "5")]
+    pub stack: u32,
+}

@@ -10,11 +10,13 @@ mod catalog;
 mod clock;
 mod host;
 mod queue;
+mod stack;
 
 pub use catalog::*;
 pub use clock::*;
 pub use host::*;
 pub use queue::*;
+pub use stack::*;
 
 use crate::period::Period;
 
@@ -34,6 +36,12 @@ pub trait HostRecord: Record {
 }
 
 impl HostRecord for Submit {
+    fn belongs_in(&self, period: Period) -> bool {
+        period.contains(self.at_ns)
+    }
+}
+
+impl HostRecord for Wait {
     fn belongs_in(&self, period: Period) -> bool {
         period.contains(self.at_ns)
     }
@@ -61,6 +69,7 @@ kinds! {
     LabelName = 3,
     Submit = 4,
     Memory = 5,
+    Wait = 6,
     Process = 16 in CatalogRecord,
     Device = 17 in CatalogRecord,
     Queue = 18 in CatalogRecord,
@@ -74,4 +83,8 @@ kinds! {
     DeviceLost = 26 in CatalogRecord,
     Closed = 27 in CatalogRecord,
     Counters = 28 in CatalogRecord,
+    CodeFile = 29 in CatalogRecord,
+    Frame = 30 in CatalogRecord,
+    Stack = 31 in CatalogRecord,
+    Pause = 32 in CatalogRecord,
 }

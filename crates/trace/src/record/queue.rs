@@ -66,6 +66,9 @@ pub struct Shape {
     /// A copy's direction.
     #[prost(enumeration = "Direction", tag = "8")]
     pub direction: i32,
+    /// The [`Stack`](super::Stack) that launched or recorded the command; 0 if unknown.
+    #[prost(uint32, tag = "9")]
+    pub stack: u32,
 }
 
 /// The text of a debug label.

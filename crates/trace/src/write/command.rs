@@ -114,12 +114,14 @@ pub struct Command<'a> {
     pub ticks: [u64; 2],
     /// The invocations that the device counted.
     pub invocations: Option<u64>,
+    /// The number of the stack that launched or recorded it; 0 if unknown.
+    pub stack: u32,
 }
 
 impl<'a> Command<'a> {
     /// A command with its raw start and end on `clock`, or with the reason why it has none.
     pub fn new(shape: ShapeRef<'a>, clock: Clock, ticks: Result<[u64; 2], Untimed>) -> Self {
         let flags = Flags::new(ticks.map(|_| clock));
-        Self { shape, flags, ticks: ticks.unwrap_or_default(), invocations: None }
+        Self { shape, flags, ticks: ticks.unwrap_or_default(), invocations: None, stack: 0 }
     }
 }

@@ -4,6 +4,7 @@ mod command;
 mod destination;
 mod queue;
 mod sink;
+mod stacks;
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -12,6 +13,7 @@ pub use command::{Command, DispatchShape, ShapeRef};
 pub use destination::is_named_by_producer;
 pub use queue::{BatchWriter, Submission};
 pub use sink::{Numbers, Sink};
+pub use stacks::{Catalog, StackTable};
 
 pub use crate::text::{MAX_TEXT_BYTES, cut};
 

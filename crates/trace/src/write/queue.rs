@@ -7,7 +7,7 @@ use prost::Message;
 
 use super::{Block, Command, OpenBlock, ShapeRef, cut};
 use crate::frame::Channel;
-use crate::record::{Batch, Clock, LabelName};
+use crate::record::{Batch, Clock, LabelName, Shape};
 
 /// A submission with more commands or label marks than this is cut into several batches.
 const MAX_BATCH_ENTRIES: usize = 4096;
@@ -127,14 +127,15 @@ impl QueueChannel {
         closed
     }
 
-    fn shape_number(&mut self, shape: ShapeRef<'_>) -> u32 {
+    fn shape_number(&mut self, shape: ShapeRef<'_>, stack: u32) -> u32 {
         shape.write_key(&mut self.key);
+        self.key.extend(stack.to_le_bytes());
         if let Some(&number) = self.shapes.get(&self.key) {
             return number;
         }
         let number = self.shapes.len() as u32;
         self.shapes.insert(self.key.clone(), number);
-        self.block.push(&shape.to_record());
+        self.block.push(&Shape { stack, ..shape.to_record() });
         number
     }
 
@@ -237,7 +238,7 @@ impl<'a> BatchWriter<'a> {
     #[inline]
     fn push(&mut self, command: &Command<'_>) {
         let channel = &mut *self.channel;
-        let shape = channel.shape_number(command.shape);
+        let shape = channel.shape_number(command.shape, command.stack);
         if let Some(invocations) = command.invocations {
             channel.batch.invocations.resize(channel.batch.shapes.len(), 0);
             channel.batch.invocations.push(invocations.saturating_add(1));

@@ -73,6 +73,7 @@ fn a_period_keeps_its_submissions_with_the_labels_and_memory_from_before() {
     });
     recording.for_each_call(|call| match call {
         Call::Submit { record, .. } => submits.push(record.at_ns - START_NS),
+        Call::Wait { .. } => {}
         Call::Memory { record, .. } => allocations.push(record.at_ns - START_NS),
     });
     assert_eq!(works, [(201, b"100 200".into()), (301, b"100 200 300".into())]);

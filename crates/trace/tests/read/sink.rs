@@ -37,7 +37,7 @@ fn submit(sink: &Sink, dispatches: u32) {
                 ..DispatchShape::new(0, None)
             });
             let flags = Flags { clock: Err(Untimed::Filtered), ..Flags::from_bits(0) };
-            writer.command(&Command { shape, flags, ticks: [0; 2], invocations: None });
+            writer.command(&Command { shape, flags, ticks: [0; 2], invocations: None, stack: 0 });
         }
     });
 }
@@ -104,7 +104,7 @@ fn commands_that_are_each_a_submission_keep_their_numbers_and_times() {
             let shape = ShapeRef::Transfer { operation: Operation::Copy, bytes: 1 };
             let flags = Flags::new(Err(Untimed::Filtered));
             for &(number, after_ns) in &submits {
-                let command = Command { shape, flags, ticks: [0; 2], invocations: None };
+                let command = Command { shape, flags, ticks: [0; 2], invocations: None, stack: 0 };
                 writer.submitted(number, has_times.then_some(now_ns + after_ns), &command);
             }
         });

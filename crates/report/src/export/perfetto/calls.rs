@@ -41,6 +41,7 @@ pub(super) fn write(
     recording.for_each_call(|call| match call {
         _ if written.is_err() => {}
         Call::Submit { queue, record } => written = calls.submit(queue, record),
+        Call::Wait { .. } => {}
         Call::Memory { device, record } => written = calls.memory(device, record),
     });
     written
