@@ -13,6 +13,7 @@ mod kernels;
 mod producer;
 #[expect(unsafe_code, reason = "a forked child must find its session without a lock")]
 mod session;
+mod stacks;
 mod submission;
 mod worker;
 mod writer;
@@ -21,6 +22,7 @@ pub use collector::{Collector, Source};
 pub use kernels::{KernelEntry, KernelTable};
 pub use producer::{CLOCK_SAMPLE_PERIOD_NS, Producer};
 pub use session::{Session, guard};
+pub use stacks::StackBuilder;
 pub use submission::{StreamedCommand, SubmissionWriter};
 pub use worker::Worker;
 pub use writer::Writer;

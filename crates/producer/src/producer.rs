@@ -4,6 +4,9 @@ use gpulap_trace::options::Options;
 use gpulap_trace::record::{Device, Families, Queue};
 use gpulap_trace::sampler::Sampler;
 use gpulap_trace::write::Sink;
+use parking_lot::Mutex;
+
+use crate::stacks::KnownStacks;
 
 /// Sampling a device's clock this often is enough to follow its drift from the host's clock.
 pub const CLOCK_SAMPLE_PERIOD_NS: u64 = 250_000_000;
@@ -15,12 +18,13 @@ pub struct Producer {
     /// What to record.
     pub options: Options,
     pub(crate) sampler: Sampler,
+    pub(crate) stacks: Mutex<KnownStacks>,
 }
 
 impl Producer {
     /// Creates a producer that writes to `sink`.
     pub fn new(sink: Sink, options: Options) -> Self {
-        Self { sink, sampler: Sampler::new(options.sample), options }
+        Self { sink, sampler: Sampler::new(options.sample), options, stacks: Mutex::default() }
     }
 
     /// Whether any of these families is being recorded.

@@ -59,6 +59,46 @@ impl fmt::Display for Timing {
     }
 }
 
+/// Which frames the call stack of each command has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum StackFrames {
+    /// Python's. Those of PyTorch's threads that run no Python get native frames.
+    #[default]
+    Auto,
+    /// Only Python's.
+    Python,
+    /// Only those of compiled code.
+    Native,
+    /// Both, in the order of their calls.
+    All,
+    /// No stacks are taken.
+    None,
+}
+
+impl StackFrames {
+    const NAMES: [(&str, Self); 5] = [
+        ("auto", Self::Auto),
+        ("python", Self::Python),
+        ("native", Self::Native),
+        ("all", Self::All),
+        ("none", Self::None),
+    ];
+}
+
+impl FromStr for StackFrames {
+    type Err = BadOption;
+
+    fn from_str(word: &str) -> Result<Self, BadOption> {
+        lookup("kind of stack", &Self::NAMES, word)
+    }
+}
+
+impl fmt::Display for StackFrames {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(Self::NAMES[*self as usize].0)
+    }
+}
+
 impl Families {
     const NAMES: [(&str, Self); 6] = [
         ("dispatch", Self::DISPATCH),
@@ -163,6 +203,8 @@ pub struct Options {
     pub count_invocations: bool,
     /// The hardware counters to read around matching kernels, by the vendor's names.
     pub metrics: Vec<String>,
+    /// Which call stacks a probe takes.
+    pub stacks: StackFrames,
 }
 
 impl Options {
@@ -193,6 +235,7 @@ impl Default for Options {
             sample: NonZeroU32::MIN,
             count_invocations: false,
             metrics: Vec::new(),
+            stacks: StackFrames::default(),
         }
     }
 }
@@ -205,6 +248,9 @@ mod tests {
     fn names_survive_printing_and_parsing() {
         for (name, timing) in Timing::NAMES {
             assert_eq!((name.parse(), timing.to_string().as_str()), (Ok(timing), name));
+        }
+        for (name, frames) in StackFrames::NAMES {
+            assert_eq!((name.parse(), frames.to_string().as_str()), (Ok(frames), name));
         }
         for families in (1..=Families::all().bits()).map(Families::from_bits_truncate) {
             assert_eq!(families.to_string().parse(), Ok(families));

@@ -20,6 +20,7 @@ const KERNEL: &str = "GPULAP_KERNEL";
 const SAMPLE: &str = "GPULAP_SAMPLE";
 const COUNTERS: &str = "GPULAP_COUNTERS";
 const METRICS: &str = "GPULAP_METRICS";
+const STACKS: &str = "GPULAP_STACKS";
 const FROM: &str = "GPULAP_FROM";
 const UNTIL: &str = "GPULAP_UNTIL";
 /// Names the copy of CUPTI to use, or its folder.
@@ -62,6 +63,7 @@ impl Settings {
             (SAMPLE, options.sample.to_string().into()),
             (COUNTERS, if options.count_invocations { "invocations" } else { "" }.into()),
             (METRICS, options.metrics.join(",").into()),
+            (STACKS, options.stacks.to_string().into()),
             (FROM, moment(self.period.from_ns)),
             (UNTIL, moment(self.period.until_ns)),
             (CAPTURE, OsString::new()),
@@ -97,6 +99,7 @@ impl Settings {
             sample: parse(&variable, SAMPLE)?.unwrap_or(defaults.sample),
             count_invocations: counters.split(',').any(|name| name == "invocations"),
             metrics: metrics.split_terminator(',').map(Into::into).collect(),
+            stacks: parse(&variable, STACKS)?.unwrap_or(defaults.stacks),
         })
     }
 }
@@ -115,7 +118,7 @@ pub fn parse<T: FromStr<Err: Display>>(
 mod tests {
     use std::collections::HashMap;
 
-    use crate::options::Timing;
+    use crate::options::{StackFrames, Timing};
     use crate::record::Families;
 
     use super::*;
@@ -130,6 +133,7 @@ mod tests {
             sample: 16.try_into().unwrap(),
             count_invocations: true,
             metrics: vec!["a.sum".into(), "b.ratio".into()],
+            stacks: StackFrames::All,
         };
         let period = Period { from_ns: None, until_ns: Some(u64::MAX) };
         let settings = Settings { output: "/tmp/a b.lap".into(), options, period };

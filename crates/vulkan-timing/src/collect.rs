@@ -261,6 +261,6 @@ pub(crate) fn command<'a>(run: &'a Run, logged: &LoggedCommand, times: &Times) -
         flags,
         ticks: measured.unwrap_or_default(),
         invocations: invocations.copied(),
-        stack: 0,
+        stack: logged.stack,
     }
 }

@@ -11,6 +11,7 @@ pub mod labels;
 #[expect(unsafe_code, reason = "it calls the operating system")]
 mod process;
 pub mod replace;
+pub mod stacks;
 
 use std::panic;
 use std::sync::Once;

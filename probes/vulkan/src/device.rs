@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use ash::khr::pipeline_executable_properties;
 use ash::vk::{self, Handle};
 use gpulap_probe_common::allocations::Allocations;
+use gpulap_probe_common::stacks::Stacks;
 use gpulap_producer::{Collector, Session, guard};
 use gpulap_spirv::Capability;
 use gpulap_vulkan_timing::{TimedQueue, Timer};
@@ -30,6 +31,7 @@ pub struct Device {
     pub next: Next,
     pub get_proc_addr: vk::PFN_vkGetDeviceProcAddr,
     pub session: &'static Session,
+    pub stacks: Stacks,
     pub timer: Arc<Timer>,
     pub collector: Option<Arc<Collector>>,
     /// The program does not know of these, and must not see their commands.

@@ -17,7 +17,7 @@ use gpulap_launch::{
     ReplacementReport, diagnosis,
 };
 use gpulap_report::{Request, Screen, Typical};
-use gpulap_trace::options::{KernelFilter, Options, Timing};
+use gpulap_trace::options::{KernelFilter, Options, StackFrames, Timing};
 use gpulap_trace::rank::Rank;
 use gpulap_trace::read::{Follower, Recording};
 use gpulap_trace::record::Families;
@@ -76,6 +76,10 @@ pub struct Arguments {
     /// and the metrics that `devices --counters` lists
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     counters: Vec<Counter>,
+
+    /// Which call stacks to take at each launch: auto, python, native, all (both) or none
+    #[arg(long, value_name = "KIND", default_value_t, value_parser = in_any_case::<StackFrames>)]
+    stacks: StackFrames,
 
     #[command(flatten)]
     cupti: CuptiChoice,
@@ -142,6 +146,7 @@ impl Arguments {
                 sample: self.sample,
                 count_invocations: self.counters.contains(&Counter::Invocations),
                 metrics: Counter::metrics(&self.counters),
+                stacks: self.stacks,
             },
             bounds: self.bounds(),
             cupti: self.cupti.path.clone(),

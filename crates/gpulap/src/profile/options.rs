@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 use std::path::{self, PathBuf};
 
-use gpulap_trace::options::Options;
+use gpulap_trace::options::{Options, StackFrames};
 
 use crate::{Device, Error, Families, Features, Result, Timing};
 
@@ -134,6 +134,7 @@ impl ProfileOptions {
         Ok((
             output,
             Options {
+                stacks: StackFrames::None,
                 timing: timing.in_trace(),
                 families: families.in_trace(),
                 families_are_named: true,

@@ -121,19 +121,25 @@ impl LogBuilder {
     }
 
     /// Call this before a dispatch. An instrumented kernel always gets a handle, even if it is
-    /// null.
+    /// null. `stack` is the number of the call stack that records it, or 0.
     ///
     /// The fast path takes no lock and touches little code. It runs with cold caches between the
     /// driver's own writes, where either would cost more than everything else.
     #[inline]
-    pub fn begin_dispatch(&mut self, kernel: &TimedKernel, grid: Grid, constants: &[u8]) {
+    pub fn begin_dispatch(
+        &mut self,
+        kernel: &TimedKernel,
+        grid: Grid,
+        constants: &[u8],
+        stack: u32,
+    ) {
         self.log.dispatches += 1;
         if self.log.kernels.last() != Some(&kernel.entry.index) {
             self.log.kernels.push(kernel.entry.index);
         }
         let constants = self.log.list.keep(constants);
         let mut logged =
-            self.logged(Work::Dispatch { kernel: kernel.entry.index, grid, constants });
+            self.logged(Work::Dispatch { kernel: kernel.entry.index, grid, constants }, stack);
         let is_fast = self.is_fast_path && kernel.entry.selected && !grid.is_empty();
         let handle = match is_fast.then(|| self.take_slot(&mut logged, kernel, grid)).flatten() {
             Some(handle) => {
@@ -147,12 +153,17 @@ impl LogBuilder {
         }
     }
 
-    /// Call this before a copy, fill or update.
-    pub fn begin_transfer(&mut self, operation: Operation, bytes: u64) {
+    /// Call this before a copy, fill or update. `stack` is called only if that is recorded.
+    pub fn begin_transfer(
+        &mut self,
+        operation: Operation,
+        bytes: u64,
+        stack: impl FnOnce() -> u32,
+    ) {
         self.end_repeats();
         self.log.has_other_work = true;
         if self.timer.records(Families::DEVICE) {
-            let mut logged = self.logged(Work::Transfer { operation, bytes });
+            let mut logged = self.logged(Work::Transfer { operation, bytes }, stack());
             if self.drains_transfers() {
                 self.commands().barrier(Scope::ALL, Scope::ALL);
                 self.last_timestamp = None;
@@ -266,12 +277,12 @@ impl LogBuilder {
         }
     }
 
-    fn logged(&mut self, work: Work) -> LoggedCommand {
+    fn logged(&mut self, work: Work, stack: u32) -> LoggedCommand {
         let gap = mem::take(&mut self.gap);
         let mut flags = Flags::new(Err(Untimed::Unsupported));
         flags.after_barrier = gap.barrier;
         flags.after_other_work = gap.other_work;
-        LoggedCommand { work, flags, locations: [0; 2], repeats: 1, invocations: None }
+        LoggedCommand { work, flags, locations: [0; 2], repeats: 1, invocations: None, stack }
     }
 
     #[inline]

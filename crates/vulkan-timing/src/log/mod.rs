@@ -85,6 +85,8 @@ pub(crate) struct LoggedCommand {
     pub repeats: u32,
     /// The number of its statistics query.
     pub invocations: Option<u32>,
+    /// The number of the stack that recorded it.
+    pub stack: u32,
 }
 
 /// What the program has recorded since the last logged command.

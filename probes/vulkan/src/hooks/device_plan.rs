@@ -8,6 +8,7 @@ use ash::khr::pipeline_executable_properties;
 use ash::vk::{self, Handle};
 use gpulap_debugger::Target;
 use gpulap_probe_common::allocations::Allocations;
+use gpulap_probe_common::stacks::Stacks;
 use gpulap_producer::{Session, guard};
 use gpulap_vulkan_timing::{AdoptObject, Capabilities, Enabled, Timer, TimerInfo};
 
@@ -174,6 +175,7 @@ impl Plan {
             next,
             get_proc_addr,
             session,
+            stacks: Stacks::new(session),
             collector: guard(|| session.add_source(Arc::new(TimerSource(Arc::clone(&timer)))))
                 .flatten(),
             timer,

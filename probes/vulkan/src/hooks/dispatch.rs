@@ -157,7 +157,8 @@ unsafe fn dispatch(handle: vk::CommandBuffer, grid: Grid, record: impl FnOnce(&C
             if buffer.device.has_unseen_commands.load(Relaxed) {
                 log.other_work();
             }
-            log.begin_dispatch(&kernel, grid, state.constants.compute(constant_bytes));
+            let constants = state.constants.compute(constant_bytes);
+            log.begin_dispatch(&kernel, grid, constants, buffer.device.stacks.current());
             Some(())
         });
         record(buffer);

@@ -2,8 +2,9 @@
 
 use ash::vk::{self, Handle};
 use gpulap_probe_common::allocations::Location;
+use gpulap_producer::guard;
 use gpulap_trace::host::now_ns;
-use gpulap_trace::record::{Families, MemoryAction};
+use gpulap_trace::record::{Families, MemoryAction, WaitReason};
 
 use super::forward::{Allocator, note_after, note_before};
 use crate::device::Device;
@@ -30,14 +31,25 @@ fn note_image_binding(device: &Device, memory: vk::DeviceMemory, offset: u64) {
     device.allocations.bind(memory.as_raw(), MemoryAction::BindImage, offset, 0, now_ns());
 }
 
-note_after! {
-    allocate_memory(
-        handle: vk::Device, info: *const vk::MemoryAllocateInfo<'_>, allocator: Allocator<'_>,
-        out: *mut vk::DeviceMemory
-    ) => |device| if device.timer.records(Families::MEMORY) {
-        note_allocation(device, *out, &*info);
-    };
+pub unsafe extern "system" fn allocate_memory(
+    handle: vk::Device,
+    info: *const vk::MemoryAllocateInfo<'_>,
+    allocator: Allocator<'_>,
+    out: *mut vk::DeviceMemory,
+) -> vk::Result {
+    // SAFETY: the arguments are the program's, and the result is read only after success.
+    unsafe {
+        let device = Device::of(handle);
+        let allocate = || (device.next.allocate_memory)(handle, info, allocator, out);
+        let result = device.stacks.waiting(WaitReason::Allocate, "vkAllocateMemory", allocate);
+        if result == vk::Result::SUCCESS && device.timer.records(Families::MEMORY) {
+            guard(|| note_allocation(&device, *out, &*info));
+        }
+        result
+    }
+}
 
+note_after! {
     create_buffer(
         handle: vk::Device, info: *const vk::BufferCreateInfo<'_>, allocator: Allocator<'_>,
         out: *mut vk::Buffer

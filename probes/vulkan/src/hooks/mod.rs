@@ -18,6 +18,7 @@ mod shader;
 mod submit;
 mod table;
 mod transfer;
+mod wait;
 
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::Arc;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ash::vk::{self, Handle};
 use gpulap_producer::guard;
 use gpulap_spirv::Module;
+use gpulap_trace::record::WaitReason;
 use gpulap_vulkan_timing::{Fallback, HandleTarget, PushRanges, statistics};
 
 use super::forward::{Allocator, note_after, note_before};
@@ -225,7 +226,9 @@ pub unsafe extern "system" fn create_compute_pipelines(
             out.fill(vk::Pipeline::null());
             let next = device.next.create_compute_pipelines;
             let count = infos.len() as u32;
-            next(handle, cache, count, infos.as_ptr(), allocator, out.as_mut_ptr())
+            device.stacks.waiting(WaitReason::Compile, "vkCreateComputePipelines", || {
+                next(handle, cache, count, infos.as_ptr(), allocator, out.as_mut_ptr())
+            })
         };
         let prepare = || infos.iter().map(|&info| Candidate::new(&device, info)).collect();
         let Some::<Vec<_>>(mut candidates) = guard(prepare) else { return create(infos, out) };

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use ash::vk::{self, Handle};
 use gpulap_producer::guard;
+use gpulap_trace::record::WaitReason;
 use gpulap_vulkan_timing::{Fallback, PushRanges};
 
 use crate::device::Device;
@@ -38,7 +39,8 @@ pub unsafe extern "system" fn create_shaders(
         let out = raw::array_mut(out, count);
         out.fill(vk::ShaderEXT::null());
         let next = device.next.create_shaders;
-        let result = next(handle, count, widened.as_ptr(), allocator, out.as_mut_ptr());
+        let create = || next(handle, count, widened.as_ptr(), allocator, out.as_mut_ptr());
+        let result = device.stacks.waiting(WaitReason::Compile, "vkCreateShadersEXT", create);
 
         for ((info, layout), &shader) in widened.iter().zip(&layouts).zip(&*out) {
             if info.stage == vk::ShaderStageFlags::COMPUTE && !shader.is_null() {

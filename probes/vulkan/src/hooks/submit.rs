@@ -1,4 +1,4 @@
-//! Submitting work, and the waits that can report a lost device. These hooks never add a wait.
+//! Submitting work. These hooks never add a wait.
 
 use std::sync::Arc;
 use std::{io, ptr};
@@ -141,31 +141,4 @@ macro_rules! submit_hooks {
 submit_hooks! {
     queue_submit(SubmitInfo);
     queue_submit2(SubmitInfo2);
-}
-
-/// A program often aborts as soon as one of these waits fails, before our signals are polled.
-macro_rules! wait_hooks {
-    ($($hook:ident($handle:ident: $kind:ty $(, $argument:ident: $type:ty)*);)*) => {$(
-        pub unsafe extern "system" fn $hook($handle: $kind $(, $argument: $type)*) -> vk::Result {
-            // SAFETY: the arguments are the program's.
-            unsafe {
-                let device = Device::of($handle);
-                let result = (device.next.$hook)($handle $(, $argument)*);
-                if result == vk::Result::SUCCESS {
-                    guard(|| device.timer.note_progress());
-                }
-                device.watch_for_loss(result)
-            }
-        }
-    )*};
-}
-
-wait_hooks! {
-    queue_wait_idle(queue: vk::Queue);
-    device_wait_idle(handle: vk::Device);
-    wait_for_fences(
-        handle: vk::Device, count: u32, fences: *const vk::Fence, all: vk::Bool32, timeout: u64
-    );
-    get_fence_status(handle: vk::Device, fence: vk::Fence);
-    wait_semaphores(handle: vk::Device, info: *const vk::SemaphoreWaitInfo<'_>, timeout: u64);
 }

@@ -145,11 +145,11 @@ hooks! {
 
     submit::queue_submit: PFN_vkQueueSubmit = c"vkQueueSubmit",
     submit::queue_submit2: PFN_vkQueueSubmit2 = c"vkQueueSubmit2KHR" | c"vkQueueSubmit2",
-    submit::queue_wait_idle: PFN_vkQueueWaitIdle = c"vkQueueWaitIdle",
-    submit::device_wait_idle: PFN_vkDeviceWaitIdle = c"vkDeviceWaitIdle",
-    submit::wait_for_fences: PFN_vkWaitForFences = c"vkWaitForFences",
-    submit::get_fence_status: PFN_vkGetFenceStatus = c"vkGetFenceStatus",
-    submit::wait_semaphores: PFN_vkWaitSemaphores = c"vkWaitSemaphoresKHR" | c"vkWaitSemaphores",
+    wait::queue_wait_idle: PFN_vkQueueWaitIdle = c"vkQueueWaitIdle",
+    wait::device_wait_idle: PFN_vkDeviceWaitIdle = c"vkDeviceWaitIdle",
+    wait::wait_for_fences: PFN_vkWaitForFences = c"vkWaitForFences",
+    wait::get_fence_status: PFN_vkGetFenceStatus = c"vkGetFenceStatus",
+    wait::wait_semaphores: PFN_vkWaitSemaphores = c"vkWaitSemaphoresKHR" | c"vkWaitSemaphores",
 
     memory::allocate_memory: PFN_vkAllocateMemory = c"vkAllocateMemory",
     memory::free_memory: PFN_vkFreeMemory = c"vkFreeMemory",

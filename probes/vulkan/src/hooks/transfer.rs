@@ -19,7 +19,8 @@ macro_rules! transfer_hooks {
             unsafe {
                 let buffer = CommandBuffer::of(handle);
                 let $device = &buffer.device;
-                buffer.log(|log| log.begin_transfer(Operation::$operation, $bytes));
+                let stack = || buffer.device.stacks.current();
+                buffer.log(|log| log.begin_transfer(Operation::$operation, $bytes, stack));
                 (buffer.next().$hook)(handle, $($argument),*);
                 buffer.log(LogBuilder::end_command);
             }

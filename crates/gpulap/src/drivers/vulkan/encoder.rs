@@ -106,7 +106,7 @@ impl<'a> VulkanEncoder<'a> {
         record: impl FnOnce(&mut Self) -> T,
     ) -> T {
         if let Some(log) = &mut self.log {
-            log.begin_transfer(operation, bytes);
+            log.begin_transfer(operation, bytes, || 0);
         }
         let result = record(self);
         if let Some(log) = &mut self.log {
@@ -158,7 +158,7 @@ impl<'a> VulkanEncoder<'a> {
                 NativeGrid::Direct(groups) => Grid::Direct { groups, based: false },
                 NativeGrid::Indirect(_) => Grid::Indirect,
             };
-            log.begin_dispatch(timed, grid, launch.constants);
+            log.begin_dispatch(timed, grid, launch.constants, 0);
         }
         // SAFETY: guaranteed by `begin`.
         unsafe {

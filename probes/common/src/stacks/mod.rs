@@ -1,0 +1,82 @@
+//! The call stack of a thread that launches work, or that waits in the driver.
+//!
+//! A thread reads only its own frames, which cannot change while it is inside a call to us. So this
+//! needs neither Python's global lock nor any privilege.
+
+cfg_select! {
+    all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")) => {
+        #[expect(unsafe_code, reason = "it reads the thread's stack, and the loaded files")]
+        mod native;
+        #[expect(unsafe_code, reason = "it reads the interpreter's memory")]
+        mod python;
+        mod walker;
+        use walker::Walker;
+    }
+    _ => {
+        mod unsupported;
+        use unsupported::Walker;
+    }
+}
+
+use gpulap_producer::{Session, guard};
+use gpulap_trace::host::now_ns;
+use gpulap_trace::record::{Families, Wait, WaitReason};
+
+/// A call that only may hold its thread up is recorded if it has taken this long.
+const NOTABLE_WAIT_NS: u64 = 20_000;
+
+/// Takes the stacks that a session's options ask for.
+#[derive(Clone, Copy)]
+pub struct Stacks {
+    session: &'static Session,
+    /// `None` if there is nothing to take, as in a program without Python by default.
+    walker: Option<Walker>,
+}
+
+impl Stacks {
+    /// Looks for an interpreter, and warns if it cannot give the stacks that are wanted.
+    pub fn new(session: &'static Session) -> Self {
+        Self { session, walker: Walker::new(session) }
+    }
+
+    /// Returns the number of this thread's stack in the recording, or 0 if it has none.
+    #[inline]
+    pub fn current(&self) -> u32 {
+        match &self.walker {
+            Some(walker) if !self.session.sink.is_stopped() => walker.walk(self.session),
+            _ => 0,
+        }
+    }
+
+    /// Makes a call to the driver, and records it [as a wait](Self::note_wait).
+    pub fn waiting<T>(&self, reason: WaitReason, function: &str, call: impl FnOnce() -> T) -> T {
+        let began_ns = now_ns();
+        let result = call();
+        guard(|| self.note_wait(reason, function, began_ns, false));
+        result
+    }
+
+    /// Records a call of this thread's that is about to return, if it took long or has
+    /// synchronized with the device.
+    pub fn note_wait(
+        &self,
+        reason: WaitReason,
+        function: &str,
+        at_ns: u64,
+        has_synchronized: bool,
+    ) {
+        let duration_ns = now_ns().saturating_sub(at_ns);
+        if (has_synchronized || duration_ns >= NOTABLE_WAIT_NS)
+            && self.session.records(Families::QUEUE)
+            && self.session.is_in_period(at_ns)
+        {
+            self.session.sink.host(&Wait {
+                at_ns,
+                duration_ns,
+                reason: reason.into(),
+                function: function.into(),
+                stack: self.current(),
+            });
+        }
+    }
+}
