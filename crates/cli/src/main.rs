@@ -16,6 +16,7 @@ mod launch;
 mod man;
 mod os;
 mod output_file;
+mod pause;
 
 #[cfg(test)]
 mod promise;
@@ -72,6 +73,8 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Record(record::Arguments),
+    Resume(pause::ResumeArguments),
+    Pause(pause::PauseArguments),
     Report(report::Arguments),
     Export(export::Arguments),
     Diff(diff::Arguments),
@@ -95,6 +98,8 @@ fn main() -> ExitCode {
     };
     let outcome = match arguments.command {
         Command::Record(arguments) => return launch::exit_code(record::run(&arguments)),
+        Command::Resume(arguments) => pause::resume(&arguments),
+        Command::Pause(arguments) => pause::pause(&arguments),
         Command::Report(arguments) => report::run(arguments),
         Command::Export(arguments) => export::run(arguments),
         Command::Diff(arguments) => return conclude(diff::run(arguments)),

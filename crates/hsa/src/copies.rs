@@ -28,8 +28,8 @@ struct Entry {
 
 #[derive(Default)]
 pub(crate) struct Copies {
-    /// By agent.
-    waiting: Mutex<BTreeMap<usize, VecDeque<Entry>>>,
+    /// By agent, each with the tool's note.
+    waiting: Mutex<BTreeMap<usize, VecDeque<(Entry, u64)>>>,
     /// Held while collecting, which keeps transfers in order.
     collecting: Mutex<()>,
     idle: Mutex<Vec<Signal>>,
@@ -121,9 +121,10 @@ impl Copies {
     }
 
     fn add(&self, context: &Interceptor, agent: &Agent, entry: Entry) {
+        let note = context.call_tool(|tool| tool.transfer_started()).unwrap_or(0);
         let mut all = self.waiting.lock();
         let waiting = all.entry(agent.index).or_default();
-        waiting.push_back(entry);
+        waiting.push_back((entry, note));
         // Whoever is collecting may be a callback on this very thread.
         if waiting.len().is_multiple_of(COLLECT_AT) && !self.collecting.is_locked() {
             drop(all);
@@ -138,7 +139,7 @@ impl Copies {
         let ended = all.iter_mut().map(|(&agent, waiting)| (agent, pop(waiting, take)));
         let ended = Vec::from_iter(ended.filter(|(_, transfers)| !transfers.is_empty()));
         let oldest_ns =
-            all.values().filter_map(|waiting| Some(waiting.front()?.submitted_ns)).min();
+            all.values().filter_map(|waiting| Some(waiting.front()?.0.submitted_ns)).min();
         drop(all);
         for (agent, transfers) in ended {
             let agent = &context.agents()[agent];
@@ -156,13 +157,13 @@ impl Copies {
     }
 }
 
-fn pop(waiting: &mut VecDeque<Entry>, take: Take) -> Vec<Transfer> {
+fn pop(waiting: &mut VecDeque<(Entry, u64)>, take: Take) -> Vec<Transfer> {
     let mut transfers = Vec::new();
-    while let Some(&Entry { bytes, submitted_ns, ref outcome }) = waiting.front() {
+    while let Some(&(Entry { bytes, submitted_ns, ref outcome }, note)) = waiting.front() {
         let gives_up = take == Take::All || waiting.len() >= GIVE_UP_AT;
         let time = outcome.get().copied().or(gives_up.then_some(Err(Untimed::Unfinished)));
         let Some(time) = time else { break };
-        transfers.push(Transfer { bytes, submitted_ns, time });
+        transfers.push(Transfer { bytes, submitted_ns, time, note });
         waiting.pop_front();
     }
     transfers

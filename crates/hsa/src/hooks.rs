@@ -3,12 +3,14 @@
 
 use std::cell::Cell;
 
+use gpulap_os::now_ns;
+
 use crate::batch_copy::{self, CopyOperation};
 use crate::creation::{self, Descriptor, Request};
 use crate::plain::Reason;
 use crate::runtime::{self, Handle, Pointer, RawQueue, SUCCESS, Signal, Status};
 use crate::table::Tables;
-use crate::{Allocation, Interceptor};
+use crate::{Allocation, Interceptor, Wait, WaitCause};
 
 /// `HSA_STATUS_ERROR_NOT_INITIALIZED`. No hook is installed before there is an interceptor.
 const NOT_INITIALIZED: Status = 0x100B;
@@ -116,11 +118,24 @@ hooks! {
     }
 
     fn executable_freeze(context, executable: Handle, options: Pointer) {
-        let status = (context.runtime.executable_freeze)(executable, options);
+        let freeze = || (context.runtime.executable_freeze)(executable, options);
+        let status = waiting(context, "hsa_executable_freeze", WaitCause::Load, freeze);
         if status == SUCCESS {
             context.kernels.learn(&context.runtime, executable);
         }
         status
+    }
+
+    fn load_code_object(
+        context, executable: Handle, agent: Handle, reader: Handle, options: Pointer, out: Pointer
+    ) {
+        let load = || (context.runtime.load_code_object)(executable, agent, reader, options, out);
+        waiting(context, "hsa_executable_load_agent_code_object", WaitCause::Load, load)
+    }
+
+    fn memory_copy(context, to: Pointer, from: Pointer, bytes: usize) {
+        let copy = || (context.runtime.memory_copy)(to, from, bytes);
+        waiting(context, "hsa_memory_copy", WaitCause::Copy, copy)
     }
 
     fn executable_destroy(context, executable: Handle) {
@@ -129,7 +144,8 @@ hooks! {
     }
 
     fn pool_allocate(context, pool: Handle, bytes: usize, flags: u32, out: *mut Pointer) {
-        let status = (context.runtime.pool_allocate)(pool, bytes, flags, out);
+        let allocate = || (context.runtime.pool_allocate)(pool, bytes, flags, out);
+        let status = waiting(context, "hsa_amd_memory_pool_allocate", WaitCause::Allocation, allocate);
         if let (SUCCESS, Some((pool, agent))) = (status, context.agents_by_handle().pool(pool)) {
             let address = (*out).addr() as u64;
             let bytes = bytes as u64;
@@ -192,6 +208,54 @@ hooks! {
     }
 }
 
+/// Makes a call that may take long, and tells the tool of it.
+fn waiting(
+    context: &Interceptor,
+    function: &'static str,
+    cause: WaitCause,
+    call: impl FnOnce() -> Status,
+) -> Status {
+    let began_ns = now_ns();
+    let status = call();
+    context.call_tool(|tool| tool.waited(&Wait { function, cause, began_ns }));
+    status
+}
+
+/// Whether a signal's value meets an `hsa_signal_condition_t`.
+fn meets(value: i64, condition: u32, compared: i64) -> bool {
+    match condition {
+        0 => value == compared,
+        1 => value != compared,
+        2 => value < compared,
+        _ => value >= compared,
+    }
+}
+
+/// Defines the hooks of the functions that wait for a signal. With a timeout of 0 they only poll.
+macro_rules! signal_wait_hooks {
+    ($($name:ident = $function:literal),*) => {$(
+        unsafe extern "C" fn $name(
+            signal: Option<Signal>, condition: u32, compared: i64, timeout: u64, state: u32,
+        ) -> i64 {
+            let Some(context) = Interceptor::current() else { return 0 };
+            let began_ns = now_ns();
+            // SAFETY: the arguments are the program's.
+            let value = unsafe { (context.runtime.$name)(signal, condition, compared, timeout, state) };
+            if timeout > 0 && !context.is_inherited() {
+                let is_met = meets(value, condition, compared);
+                let cause = if is_met { WaitCause::Signal } else { WaitCause::SignalTimeout };
+                context.call_tool(|tool| tool.waited(&Wait { function: $function, cause, began_ns }));
+            }
+            value
+        }
+    )*};
+}
+
+signal_wait_hooks!(
+    signal_wait_relaxed = "hsa_signal_wait_relaxed",
+    signal_wait_acquire = "hsa_signal_wait_scacquire"
+);
+
 thread_local! {
     /// The queue that this thread wrote to last, which need not be looked up again.
     static LAST_WRITTEN: Cell<RawQueue> = const { Cell::new(RawQueue(0)) };
@@ -212,6 +276,8 @@ macro_rules! write_index_hooks {
 
         pub(crate) fn install(tables: &Tables) {
             install_most(tables);
+            install!(tables, signal_wait_relaxed);
+            install!(tables, signal_wait_acquire);
             $(install!(tables, $name);)*
         }
     };

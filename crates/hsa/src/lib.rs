@@ -81,4 +81,6 @@ pub use kernels::Kernel;
 pub use packet::{DispatchPacket, Packet};
 pub use release::TRUST_VARIABLE;
 pub use table::{ApiTable, Declined};
-pub use tool::{Allocation, Dispatch, Inserted, Missed, Queue, Record, Tool, Transfer, Untimed};
+pub use tool::{
+    Allocation, Dispatch, Inserted, Missed, Queue, Record, Tool, Transfer, Untimed, Wait, WaitCause,
+};

@@ -94,14 +94,18 @@ functions! {
     Core(23) add_write_index_relaxed(RawQueue, u64) -> u64;
     Core(24) add_write_index_release(RawQueue, u64) -> u64;
     Core(34) memory_free(Pointer) -> Status;
+    Core(35) memory_copy(Pointer, Pointer, usize) -> Status;
     Core(38) signal_destroy(Option<Signal>) -> Status;
     Core(40) signal_load(Signal) -> i64;
     Core(42) signal_store(Signal, i64);
+    Core(43) signal_wait_relaxed(Option<Signal>, u32, i64, u64, u32) -> i64;
+    Core(44) signal_wait_acquire(Option<Signal>, u32, i64, u64, u32) -> i64;
     Core(67) signal_subtract(Signal, i64);
     Core(84) executable_destroy(Handle) -> Status;
     Core(86) executable_freeze(Handle, Pointer) -> Status;
     Core(93) symbol_get_info(Handle, u32, Pointer) -> Status;
     Core(94) iterate_symbols(Handle, SymbolVisitor, Pointer) -> Status;
+    Core(120) load_code_object(Handle, Handle, Handle, Pointer, Pointer) -> Status;
     Amd(2) set_profiler_enabled(RawQueue, i32) -> Status;
     Amd(3) async_copy_enable(bool) -> Status;
     Amd(4) get_dispatch_time(Handle, Option<Signal>, *mut [u64; 2]) -> Status;

@@ -53,6 +53,11 @@ pub trait Tool: Send + Sync + 'static {
         false
     }
 
+    /// The program has started an asynchronous copy. The answer becomes its [`Transfer::note`].
+    fn transfer_started(&self) -> u64 {
+        0
+    }
+
     /// These asynchronous copies of one GPU have ended. They come in the order of their calls.
     fn transferred(&self, agent: &Agent, transfers: &[Transfer], clock: &Clock) {}
 
@@ -61,6 +66,9 @@ pub trait Tool: Send + Sync + 'static {
 
     /// The program is about to free memory, which need not have come from a pool.
     fn freed(&self, address: u64) {}
+
+    /// A call that may have held the program's thread up is about to return.
+    fn waited(&self, wait: &Wait) {}
 
     /// More work has been missed. The counts are totals since the tool was loaded.
     fn missed(&self, missed: &Missed) {}
@@ -216,6 +224,36 @@ pub struct Transfer {
     pub submitted_ns: u64,
     /// When it ran.
     pub time: Result<Ticks, Untimed>,
+    /// What [`Tool::transfer_started`] answered.
+    pub note: u64,
+}
+
+/// A call of the program's that may take long.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Wait {
+    /// The runtime's name for the function.
+    pub function: &'static str,
+    /// What it has waited for.
+    pub cause: WaitCause,
+    /// When it began, in nanoseconds of `CLOCK_MONOTONIC`.
+    pub began_ns: u64,
+}
+
+/// What a call has waited for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WaitCause {
+    /// A signal, which has met the condition.
+    Signal,
+    /// A signal, but it has given up.
+    SignalTimeout,
+    /// A synchronous copy.
+    Copy,
+    /// Code to be loaded.
+    Load,
+    /// Memory to be allocated.
+    Allocation,
 }
 
 /// Memory from a pool.

@@ -28,6 +28,7 @@ pub use paths::is_taken;
 pub use probe::EXISTS as HAS_PROBE;
 pub use record::bounds::Bounds;
 pub use record::folder::Existing;
+pub use record::pause::{Switch, switch};
 pub use record::replace::{Replacement, ReplacementReport};
 pub use record::{FolderContents, RecordOptions, Recorded, record};
 

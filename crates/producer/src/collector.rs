@@ -2,12 +2,11 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
 use gpulap_trace::host::now_ns;
-use gpulap_trace::period::Period;
 
 use crate::{Worker, guard};
 
@@ -20,7 +19,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 /// How much longer it may take to encode the work that has finished by then.
 const ENCODE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A submit call that began within the recorded period has this long to hand over its work.
+/// A submit call has this long to hand over its work.
 const SUBMIT_GRACE_NS: u64 = 100_000_000;
 
 /// A device or driver that must be polled for results. Only the collector's thread calls it.
@@ -43,38 +42,36 @@ enum Request {
 /// Polls a [`Source`] until it is dropped.
 pub struct Collector {
     worker: Worker<Request>,
-    is_done: Arc<AtomicBool>,
+    collected_until_ns: Arc<AtomicU64>,
 }
 
 impl Collector {
-    pub(crate) fn spawn(source: Arc<dyn Source>, period: Period) -> io::Result<Self> {
-        let is_done = Arc::<AtomicBool>::default();
-        let done = Arc::clone(&is_done);
+    pub(crate) fn spawn(source: Arc<dyn Source>) -> io::Result<Self> {
+        let collected_until_ns = Arc::<AtomicU64>::default();
+        let progress = Arc::clone(&collected_until_ns);
         let collect = move |source: &dyn Source| {
+            let began_ns = now_ns().saturating_sub(SUBMIT_GRACE_NS);
             source.collect();
-            let is_past = |ns| period.has_ended_by(ns);
-            if is_past(now_ns().saturating_sub(SUBMIT_GRACE_NS))
-                && source.oldest_pending_ns().is_none_or(is_past)
-            {
-                done.store(true, Release);
-            }
+            progress
+                .fetch_max(source.oldest_pending_ns().unwrap_or(began_ns).min(began_ns), Release);
         };
-        let mut is_paused = false;
+        let mut is_drained = false;
         let work = move |request| match request {
-            None if is_paused => {}
+            None if is_drained => {}
             None => _ = guard(|| collect(&*source)),
-            Some(Request::Resume) => is_paused = false,
+            Some(Request::Resume) => is_drained = false,
             Some(Request::Drain) => {
-                is_paused = true;
+                is_drained = true;
                 guard(|| source.drain(DRAIN_TIMEOUT));
             }
         };
-        Worker::spawn("gpulap-collect", POLL_PERIOD, work).map(|worker| Self { worker, is_done })
+        Worker::spawn("gpulap-collect", POLL_PERIOD, work)
+            .map(|worker| Self { worker, collected_until_ns })
     }
 
-    /// Whether the recorded period is over, and all work that was submitted in it is recorded.
-    pub(crate) fn is_done(&self) -> bool {
-        self.is_done.load(Acquire)
+    /// All work that was submitted before this host time is recorded.
+    pub(crate) fn collected_until_ns(&self) -> u64 {
+        self.collected_until_ns.load(Acquire)
     }
 
     /// Drains the source and stops polling it, because its driver may be about to unload.

@@ -10,6 +10,7 @@
 
 mod collector;
 mod kernels;
+mod pause;
 mod producer;
 #[expect(unsafe_code, reason = "a forked child must find its session without a lock")]
 mod session;
@@ -22,7 +23,7 @@ pub use collector::{Collector, Source};
 pub use kernels::{KernelEntry, KernelTable};
 pub use producer::{CLOCK_SAMPLE_PERIOD_NS, Producer};
 pub use session::{Session, guard};
-pub use stacks::StackBuilder;
+pub use stacks::{STACK_NUMBER_BITS, StackBuilder};
 pub use submission::{StreamedCommand, SubmissionWriter};
 pub use worker::Worker;
 pub use writer::Writer;

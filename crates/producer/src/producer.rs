@@ -1,11 +1,14 @@
 //! One stream, with the options that say what goes into it.
 
+use std::sync::atomic::AtomicBool;
+
 use gpulap_trace::options::Options;
 use gpulap_trace::record::{Device, Families, Queue};
 use gpulap_trace::sampler::Sampler;
 use gpulap_trace::write::Sink;
 use parking_lot::Mutex;
 
+use crate::pause::Switch;
 use crate::stacks::KnownStacks;
 
 /// Sampling a device's clock this often is enough to follow its drift from the host's clock.
@@ -19,12 +22,22 @@ pub struct Producer {
     pub options: Options,
     pub(crate) sampler: Sampler,
     pub(crate) stacks: Mutex<KnownStacks>,
+    pub(crate) is_paused: AtomicBool,
+    /// Its lock is held while recording is paused or resumed.
+    pub(crate) switches: Mutex<Vec<Switch>>,
 }
 
 impl Producer {
     /// Creates a producer that writes to `sink`.
     pub fn new(sink: Sink, options: Options) -> Self {
-        Self { sink, sampler: Sampler::new(options.sample), options, stacks: Mutex::default() }
+        Self {
+            sink,
+            sampler: Sampler::new(options.sample),
+            options,
+            stacks: Mutex::default(),
+            is_paused: AtomicBool::new(false),
+            switches: Mutex::default(),
+        }
     }
 
     /// Whether any of these families is being recorded.

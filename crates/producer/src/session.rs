@@ -1,7 +1,7 @@
 //! One process's part in `gpulap record`: its settings, its threads, and its exit and forks.
 
 use std::any::Any;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -11,12 +11,14 @@ use std::time::Duration;
 use std::{env, ptr};
 
 use gpulap_os::{at_exit, now_ns};
+use gpulap_trace::control::Control;
 use gpulap_trace::period::Period;
 use gpulap_trace::record::Process;
 use gpulap_trace::settings::Settings;
 use gpulap_trace::write::Sink;
 use parking_lot::Mutex;
 
+use crate::pause::Listener;
 use crate::writer::{AfterFlush, Writer};
 use crate::{Collector, Producer, Source};
 
@@ -56,11 +58,13 @@ pub struct Session {
     producer: Arc<Producer>,
     /// In host time. The sink leaves out work that is submitted outside this period.
     period: Period,
+    /// Whether `--paused` was given.
+    has_started_paused: bool,
     writer: Option<Writer>,
     collectors: Arc<Mutex<Vec<Arc<Collector>>>>,
     /// How many sources may have work that is not recorded. With none, the stream is complete.
     undrained: Arc<AtomicUsize>,
-    has_exited: AtomicBool,
+    has_exited: Arc<AtomicBool>,
     has_warned_of_exit: AtomicBool,
 }
 
@@ -81,52 +85,64 @@ impl Session {
     fn open() -> Self {
         let read_options = Settings::options_from(env::var_os);
         let read_period = Settings::period_from(env::var_os);
+        let read_start = Settings::start_from(env::var_os);
+        let start = read_start.as_ref().copied().unwrap_or_default();
         let options = read_options.as_ref().cloned().unwrap_or_default();
         let unix_period = read_period.as_ref().copied().unwrap_or_default();
         let process = Process::current(&options).within(unix_period);
         let is_late = process.period().has_ended_by(process.opened_ns);
-        let sink = match Settings::output_from(env::var_os) {
-            Some(folder) if !is_late => Sink::new(&folder, &process),
-            _ => Sink::disabled(),
-        };
+        let folder = Settings::output_from(env::var_os).filter(|_| !is_late);
+        let sink = folder.as_ref().map_or_else(Sink::disabled, |it| Sink::new(it, &process));
         if let Err(error) = read_options {
             sink.warn(format!("{error}. The default options were used."));
         }
-        if let Err(error) = read_period {
+        if let Err(error) = read_period.and(read_start) {
             sink.warn(format!("{error}. The whole run was recorded."));
         }
         let mut session = Self {
             producer: Arc::new(Producer::new(sink, options)),
             period: process.period(),
+            has_started_paused: start.is_paused,
             writer: None,
             collectors: Arc::default(),
             undrained: Arc::default(),
-            has_exited: AtomicBool::new(false),
+            has_exited: Arc::default(),
             has_warned_of_exit: AtomicBool::new(false),
         };
-        if !session.sink.is_stopped() {
-            session.start_writer();
+        if let Some(folder) = folder {
+            let opened_ns = process.opened_ns;
+            let mut listener = Listener::new(Control::of(&folder), process, start.old_request);
+            let is_paused = listener.wants_pause().unwrap_or(start.is_paused);
+            session.set_paused_from(is_paused, || opened_ns);
+            session.start_writer(listener);
         }
         session
     }
 
-    fn start_writer(&mut self) {
+    fn start_writer(&mut self, listener: Listener) {
         let producer = Arc::clone(&self.producer);
         let undrained = Arc::clone(&self.undrained);
         let collectors = Arc::clone(&self.collectors);
+        let has_exited = Arc::clone(&self.has_exited);
         let period = self.period;
+        let listener = RefCell::new(listener);
         let flush = move || {
+            let mut listener = listener.borrow_mut();
+            // A driver that may be unloading must not be switched.
+            if let Some(is_paused) = listener.wants_pause().filter(|_| !has_exited.load(Acquire)) {
+                producer.set_paused(is_paused);
+            }
             // A source that is being removed is no longer listed, but is still counted.
-            let all_are_done = |all: &[Arc<Collector>]| {
-                all.iter().filter(|it| it.is_done()).count() >= undrained.load(Acquire)
-            };
-            if period.has_ended_by(now_ns())
-                && collectors.try_lock().is_some_and(|all| all_are_done(&all))
-            {
+            let listed = collectors.try_lock().filter(|all| all.len() >= undrained.load(Acquire));
+            let collected_until_ns = listed.map_or(0, |all| {
+                all.iter().map(|it| it.collected_until_ns()).fold(now_ns(), u64::min)
+            });
+            if period.has_ended_by(collected_until_ns) {
                 producer.sink.finish();
             } else {
                 producer.sink.flush(undrained.load(Acquire) == 0);
             }
+            listener.answer(collected_until_ns);
         };
         match Writer::spawn(move || _ = guard(&flush)) {
             Ok(writer) => self.writer = Some(writer),
@@ -145,7 +161,7 @@ impl Session {
             return None;
         }
         let stop = |error: &_| self.sink.stop(format!("it could not start a thread: {error}"));
-        let collector = Arc::new(Collector::spawn(source, self.period).inspect_err(stop).ok()?);
+        let collector = Arc::new(Collector::spawn(source).inspect_err(stop).ok()?);
         self.collectors.lock().push(Arc::clone(&collector));
         self.undrained.fetch_add(1, Release);
         // Exit hooks run newest first, so this one precedes those of the driver that just loaded.
@@ -198,9 +214,14 @@ impl Session {
         IS_EXITING.get()
     }
 
-    /// Whether work that is submitted at this host time is recorded.
-    pub fn is_in_period(&self, ns: u64) -> bool {
-        self.period.contains(ns)
+    /// Whether work that is submitted now is recorded.
+    pub fn is_recording(&self) -> bool {
+        !self.is_paused() && self.period.contains(now_ns())
+    }
+
+    /// Whether the recording was started with `--paused`, and so the program may resume it.
+    pub fn has_started_paused(&self) -> bool {
+        self.has_started_paused
     }
 
     fn resume(&self) {

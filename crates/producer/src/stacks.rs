@@ -10,6 +10,9 @@ use crate::Producer;
 const MAX_STACKS: usize = 1 << 18;
 const MAX_TEXT_BYTES: usize = 16 << 20;
 
+/// Every stack's number fits this many bits.
+pub const STACK_NUMBER_BITS: u32 = (MAX_STACKS + Stack::MAX_DEPTH + 1).ilog2() + 1;
+
 /// The function that stands for the outer frames of a stack that is too deep.
 const TRUNCATED: &str = "(truncated)";
 

@@ -105,8 +105,8 @@ impl Producer {
         let mut positions = 0..;
         self.sink.queues(|encoder| {
             // A batch is finished or not, and kept or not, as a whole.
-            let period = encoder.period();
-            let kind = |it: &StreamedCommand<'_>| (it.is_unfinished(), period.contains(it.at_ns));
+            let schedule = encoder.schedule();
+            let kind = |it: &StreamedCommand<'_>| (it.is_unfinished(), schedule.contains(it.at_ns));
             for run in commands.chunk_by(|a, b| kind(a) == kind(b)) {
                 let mut batches = encoder.submission(Submission {
                     queue,

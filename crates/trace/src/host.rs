@@ -42,6 +42,11 @@ impl Process {
         }
     }
 
+    /// Whether it is known to have ended. Only its own host can tell.
+    pub fn has_ended(&self) -> bool {
+        self.started_ticks != 0 && self.boot_id == boot_id() && !self.is_running()
+    }
+
     /// Whether it is known to be running now. Only its own host can tell.
     pub fn is_running(&self) -> bool {
         self.started_ticks != 0

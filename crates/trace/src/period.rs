@@ -1,6 +1,6 @@
-//! The period of time whose work a producer records.
+//! The periods of time whose work a producer records.
 
-use crate::record::Process;
+use crate::record::{Pause, Process};
 
 /// A range of times on one clock, which includes its start and excludes its end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,6 +23,37 @@ impl Period {
     }
 }
 
+/// A period without its pauses.
+#[derive(Clone, Debug, Default)]
+pub struct Schedule {
+    /// When recording begins and ends for good.
+    pub period: Period,
+    /// When each pause begins and ends, in turns.
+    switches_ns: Vec<u64>,
+}
+
+impl Schedule {
+    /// Whether work that is submitted at this moment is recorded.
+    pub fn contains(&self, ns: u64) -> bool {
+        let switches = self.switches_ns.partition_point(|&switch_ns| switch_ns <= ns);
+        self.period.contains(ns) && switches.is_multiple_of(2)
+    }
+
+    /// Begins or ends a pause. They come in the order of their times.
+    pub fn add(&mut self, pause: &Pause) {
+        let is_paused = !self.switches_ns.len().is_multiple_of(2);
+        if is_paused == pause.ends {
+            self.switches_ns.push(pause.at_ns);
+        }
+    }
+}
+
+impl From<Period> for Schedule {
+    fn from(period: Period) -> Self {
+        Self { period, switches_ns: Vec::new() }
+    }
+}
+
 impl Process {
     /// The host times between which this process's submissions are recorded.
     pub fn period(&self) -> Period {
@@ -41,5 +72,19 @@ impl Process {
             recorded_until_ns: unix.until_ns.map(host_ns),
             ..self
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_holds_its_start_and_not_its_end() {
+        let mut schedule = Schedule::from(Period { from_ns: Some(1), until_ns: None });
+        for (at_ns, ends) in [(2, true), (3, false), (4, false), (5, true), (7, false)] {
+            schedule.add(&Pause { at_ns, ends });
+        }
+        assert_eq!(Vec::from_iter((0..9).filter(|&ns| schedule.contains(ns))), [1, 2, 5, 6]);
     }
 }

@@ -23,6 +23,8 @@ const METRICS: &str = "GPULAP_METRICS";
 const STACKS: &str = "GPULAP_STACKS";
 const FROM: &str = "GPULAP_FROM";
 const UNTIL: &str = "GPULAP_UNTIL";
+const PAUSED: &str = "GPULAP_PAUSED";
+const OLD_REQUEST: &str = "GPULAP_OLD_REQUEST";
 /// Names the copy of CUPTI to use, or its folder.
 pub const CUPTI: &str = "GPULAP_CUPTI";
 /// Names the folder for snapshots, if a capture is wanted.
@@ -47,6 +49,17 @@ pub struct Settings {
     pub options: Options,
     /// When to record, on the wall clock, so that it holds for every process on every host.
     pub period: Period,
+    /// The state in which recording starts.
+    pub start: Start,
+}
+
+/// The state of a recording until its first [request](crate::control).
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Start {
+    /// Nothing is recorded.
+    pub is_paused: bool,
+    /// The number of the folder's last request to an earlier run, or 0. It is not obeyed.
+    pub old_request: u64,
 }
 
 impl Settings {
@@ -66,6 +79,8 @@ impl Settings {
             (STACKS, options.stacks.to_string().into()),
             (FROM, moment(self.period.from_ns)),
             (UNTIL, moment(self.period.until_ns)),
+            (PAUSED, self.start.is_paused.to_string().into()),
+            (OLD_REQUEST, self.start.old_request.to_string().into()),
             (CAPTURE, OsString::new()),
             (REPLACE, OsString::new()),
         ]
@@ -81,6 +96,16 @@ impl Settings {
         variable: impl Fn(&'static str) -> Option<OsString>,
     ) -> Result<Period, BadVariable> {
         Ok(Period { from_ns: parse(&variable, FROM)?, until_ns: parse(&variable, UNTIL)? })
+    }
+
+    /// The state in which the variables have recording start.
+    pub fn start_from(
+        variable: impl Fn(&'static str) -> Option<OsString>,
+    ) -> Result<Start, BadVariable> {
+        Ok(Start {
+            is_paused: parse(&variable, PAUSED)?.unwrap_or_default(),
+            old_request: parse(&variable, OLD_REQUEST)?.unwrap_or_default(),
+        })
     }
 
     /// The options that the variables give, with defaults for those that are unset or empty.
@@ -136,13 +161,15 @@ mod tests {
             stacks: StackFrames::All,
         };
         let period = Period { from_ns: None, until_ns: Some(u64::MAX) };
-        let settings = Settings { output: "/tmp/a b.lap".into(), options, period };
+        let start = Start { is_paused: true, old_request: 7 };
+        let settings = Settings { output: "/tmp/a b.lap".into(), options, period, start };
         let variables: HashMap<_, _> = settings.to_variables().into_iter().collect();
         let lookup = |name| variables.get(name).cloned();
         let read = Settings {
             output: Settings::output_from(lookup).unwrap(),
             options: Settings::options_from(lookup).unwrap(),
             period: Settings::period_from(lookup).unwrap(),
+            start: Settings::start_from(lookup).unwrap(),
         };
         assert_eq!(format!("{read:?}"), format!("{settings:?}"));
     }

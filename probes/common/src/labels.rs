@@ -33,3 +33,13 @@ pub fn follow(open: &mut Labels, wanted: &Labels, batches: &mut BatchWriter<'_>)
         *open = Arc::clone(wanted);
     }
 }
+
+/// The labels of work that was recorded inside `recorded`, and is launched inside `launched`.
+/// Outer labels that both have are not repeated.
+pub fn nested(launched: &Labels, recorded: &Labels) -> Labels {
+    let shared = launched.iter().zip(recorded.iter()).take_while(|(a, b)| a.text == b.text).count();
+    if shared == recorded.len() {
+        return Arc::clone(launched);
+    }
+    launched.iter().chain(&recorded[shared..]).cloned().collect()
+}

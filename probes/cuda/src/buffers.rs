@@ -10,8 +10,8 @@ use gpulap_producer::guard;
 use gpulap_trace::host::now_ns;
 use parking_lot::Mutex;
 
+use crate::Probe;
 use crate::interner::Interner;
-use crate::{Probe, launches};
 
 /// Room for some 4,500 kernels.
 const BUFFER_WORDS: usize = 1 << 17;
@@ -75,9 +75,6 @@ impl Buffers {
         let delivered = &mut *self.delivered.lock();
         let mut copies = HashMap::default();
         for mut activity in activities {
-            if matches!(&activity, Activity::Call(call) if !launches::is_launch(call)) {
-                continue;
-            }
             if let Activity::Work(Work { what: WorkKind::Kernel(kernel, ..), .. }) = &mut activity
                 && !kernel.symbol.is_null()
             {
@@ -157,8 +154,14 @@ mod tests {
             local_bytes: 0,
         };
         let ran = |what| {
-            let (ns, in_graph) = ([1, 2], false);
-            Activity::Work(Work { what, ns, device: 0, stream: 0, correlation: 0, in_graph })
+            Activity::Work(Work {
+                what,
+                ns: [1, 2],
+                device: 0,
+                stream: 0,
+                correlation: 0,
+                node: None,
+            })
         };
         let kernels = iter::repeat_n(ran(WorkKind::Kernel(kernel, [1; 3])), 524_288 + 3);
         let (buffers, mut taken) = (Buffers::default(), Delivered::default());

@@ -1,31 +1,35 @@
-//! Which labels each thread had open, and when. Work has those of the call that launched it.
+//! The labels that each thread has open. Work has those of the call that launched it.
 
-use std::collections::VecDeque;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
 use gpulap_probe_common::labels::{Label, MAX_DEPTH};
-pub use gpulap_probe_common::labels::{Labels, follow};
-use gpulap_trace::host::now_ns;
+pub use gpulap_probe_common::labels::{Labels, follow, nested};
 use parking_lot::Mutex;
-
-/// A call's record arrives well within this time, or within this many changes of its thread's
-/// labels.
-const HISTORY_NS: u64 = 30_000_000_000;
-const MAX_CHANGES: usize = 1 << 17;
 
 #[derive(Default)]
 struct Thread {
-    /// The labels that were open from each time on, oldest first.
-    changes: VecDeque<(u64, Labels)>,
+    open: Labels,
     /// How many labels are open beyond the greatest depth.
     hidden: usize,
 }
 
-static THREADS: LazyLock<Mutex<HashMap<u32, Thread>>> = LazyLock::new(Mutex::default);
+/// This is no thread-local, because exit handlers launch after those are destroyed.
+static THREADS: LazyLock<Mutex<HashMap<libc::pthread_t, Thread>>> = LazyLock::new(Mutex::default);
+
+/// Saves a program without labels the lock.
+static HAS_ANY: AtomicBool = AtomicBool::new(false);
+
+fn this_thread() -> libc::pthread_t {
+    // SAFETY: it always succeeds.
+    unsafe { libc::pthread_self() }
+}
 
 /// Opens a label, and returns its depth, from 0.
 pub fn open(domain: usize, text: &[u8]) -> i32 {
+    HAS_ANY.store(true, Relaxed);
     change(|open, hidden| {
         match open.len() {
             MAX_DEPTH.. => *hidden += 1,
@@ -48,38 +52,23 @@ pub fn close(domain: usize) -> i32 {
 }
 
 pub fn close_all() {
-    change(|open, hidden| (*open, *hidden) = Default::default());
+    THREADS.lock().remove(&this_thread());
 }
 
 fn change<T>(edit: impl FnOnce(&mut Vec<Arc<Label>>, &mut usize) -> T) -> T {
-    // SAFETY: it always succeeds.
-    let thread = unsafe { libc::pthread_self() } as u32;
     let mut threads = THREADS.lock();
-    let Thread { changes, hidden } = threads.entry(thread).or_default();
-    let mut open = changes.back().map(|(_, open)| open.to_vec()).unwrap_or_default();
-    let answer = edit(&mut open, hidden);
-    if changes.len() == MAX_CHANGES {
-        changes.pop_front();
+    let thread = threads.entry(this_thread()).or_default();
+    let mut open = thread.open.to_vec();
+    let answer = edit(&mut open, &mut thread.hidden);
+    thread.open = open.into();
+    if thread.open.is_empty() && thread.hidden == 0 {
+        threads.remove(&this_thread());
     }
-    changes.push_back((now_ns(), open.into()));
     answer
 }
 
-pub fn at(thread: u32, ns: u64) -> Labels {
-    let threads = THREADS.lock();
-    let find = |Thread { changes, .. }: &Thread| {
-        let last = changes.partition_point(|&(changed_ns, _)| changed_ns <= ns).checked_sub(1)?;
-        Some(Arc::clone(&changes[last].1))
-    };
-    threads.get(&thread).and_then(find).unwrap_or_default()
-}
-
-pub fn drop_old_history() {
-    let is_old = |&(ns, _): &(u64, Labels)| ns + HISTORY_NS < now_ns();
-    THREADS.lock().retain(|_, Thread { changes, .. }| {
-        while changes.get(1).is_some_and(is_old) {
-            changes.pop_front();
-        }
-        changes.back().is_some_and(|last| !last.1.is_empty() || !is_old(last))
-    });
+/// The labels that this thread has open.
+pub fn current() -> Labels {
+    let find = || THREADS.lock().get(&this_thread()).map(|thread| Arc::clone(&thread.open));
+    HAS_ANY.load(Relaxed).then(find).flatten().unwrap_or_default()
 }

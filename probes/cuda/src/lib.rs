@@ -6,27 +6,29 @@
 
 mod buffers;
 mod builds;
+mod calls;
 mod capture;
 mod clock;
 mod counters;
 mod devices;
 mod interner;
 mod labels;
-mod launches;
 pub mod nvtx;
+mod origins;
 mod recorder;
 mod source;
+mod subscription;
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::cell::Cell;
 use std::sync::{Arc, OnceLock};
-use std::{env, fs, process, ptr};
+use std::{env, fs, process};
 
 use gpulap_cuda::ask;
 use gpulap_cuda::cupti::activity::kind;
-use gpulap_cuda::cupti::{Callback, Cupti, explain};
+use gpulap_cuda::cupti::{Cupti, explain};
 use gpulap_cuda::driver::{Driver, Handle, driver};
 use gpulap_probe_common::loaded_files;
+use gpulap_probe_common::stacks::Stacks;
 use gpulap_producer::{Session, guard};
 use gpulap_trace::options::Timing;
 use gpulap_trace::record::Families;
@@ -40,7 +42,8 @@ struct Probe {
     buffers: buffers::Buffers,
     counters: counters::Counters,
     launched_builds: builds::LaunchedBuilds,
-    is_subscribed: AtomicBool,
+    subscription: subscription::Subscription,
+    calls: calls::Calls,
     pid: u32,
 }
 
@@ -52,33 +55,14 @@ impl Probe {
         PROBE.get().filter(|probe| probe.pid == process::id())
     }
 
-    /// Takes CUPTI's one subscription, for these domains and ids.
-    ///
-    /// # Safety
-    ///
-    /// The callback understands them.
-    unsafe fn subscribe(
-        &self,
-        callback: Callback,
-        mut events: impl Iterator<Item = (u32, u32)>,
-    ) -> gpulap_cuda::Result<()> {
-        // SAFETY: the callback is a plain function of a library that is never unloaded.
-        unsafe {
-            let subscriber = ask(|out| self.cupti.cuptiSubscribe(out, callback, ptr::null_mut()))?;
-            self.is_subscribed.store(true, Relaxed);
-            events.try_for_each(|(domain, id)| {
-                self.cupti.cuptiEnableCallback(1, subscriber, domain, id)
-            })
-        }
-    }
-
     /// Whether a launch's stream runs its work, and is not being recorded into a graph.
     fn is_live(&self, stream: Handle) -> bool {
         // SAFETY: the driver is about to be given the same stream.
         ask(|out| unsafe { self.driver.cuStreamIsCapturing(stream, out) }) == Ok(0)
     }
 
-    fn enable(&self) -> gpulap_cuda::Result<()> {
+    /// The kinds of record that a pause switches off.
+    fn work_kinds(&self) -> impl Iterator<Item = u32> {
         let options = &self.session.options;
         let has = |family| options.families.contains(family);
         let kernels =
@@ -90,18 +74,55 @@ impl Probe {
             (kind::MEMCPY, has_transfers),
             (kind::MEMCPY_BETWEEN_PEERS, has_transfers && may_have_peers()),
             (kind::MEMSET, has_transfers),
-            (kind::MEMORY, has(Families::MEMORY)),
         ];
+        kinds.into_iter().filter_map(|(kind, is_wanted)| is_wanted.then_some(kind))
+    }
+
+    fn connect(&self) -> gpulap_cuda::Result<()> {
         self.cupti.prefer_thread_buffers();
         // SAFETY: the callbacks are plain functions of a library that is never unloaded.
         unsafe {
             self.cupti.cuptiActivityRegisterCallbacks(buffers::requested, buffers::completed)?;
-            let mut wanted = kinds.into_iter().filter(|&(_, is_wanted)| is_wanted);
-            wanted.try_for_each(|(kind, _)| self.cupti.cuptiActivityEnable(kind))?;
+            // What is allocated during a pause may be in use after it.
+            if self.session.options.families.contains(Families::MEMORY) {
+                self.cupti.cuptiActivityEnable(kind::MEMORY)?;
+            }
         }
-        launches::allow(options.names(Families::QUEUE));
         Ok(())
     }
+
+    /// Switches the records of work, and the callbacks that go with them, on or off.
+    fn switch(&self, is_on: bool) {
+        self.subscription.enable(self, is_on, self.calls.recorded_events());
+        // SAFETY: CUPTI has our buffers.
+        let switched = self.work_kinds().try_for_each(|kind| unsafe {
+            if is_on {
+                self.cupti.cuptiActivityEnable(kind)
+            } else {
+                self.cupti.cuptiActivityDisable(kind)
+            }
+        });
+        if let (Err(error), true) = (switched, is_on) {
+            warn_of_failure(self.session, &explain(&error));
+        }
+    }
+
+    /// Keeps CUPTI's records on for as long as the session is not paused.
+    fn follow_pauses(&'static self) {
+        let has_begun = Cell::new(false);
+        self.session.on_pause(move |is_paused| {
+            // Once CUPTI serves the program, its records are no longer ours to switch.
+            let is_ours = || !self.subscription.is_programs() && !clock::is_replaced(&self.cupti);
+            let switches = if has_begun.replace(true) { is_ours() } else { !is_paused };
+            if switches {
+                self.switch(!is_paused);
+            }
+        });
+    }
+}
+
+fn warn_of_failure(session: &Session, problem: &str) {
+    session.sink.warn_of("cuda failure", format!("CUDA work was not recorded: {problem}."));
 }
 
 /// Records of copies between peers slow each node of a graph, so they are left off with one GPU.
@@ -115,9 +136,7 @@ pub fn load() {
     guard(|| {
         let session = gpulap_probe_common::session();
         if !session.sink.is_stopped() && PROBE.get().is_none() {
-            let unrecorded =
-                |problem| session.sink.warn(format!("CUDA work was not recorded: {problem}."));
-            start(session).unwrap_or_else(unrecorded);
+            start(session).unwrap_or_else(|problem| warn_of_failure(session, &problem));
         }
     });
 }
@@ -129,24 +148,30 @@ fn start(session: &'static Session) -> Result<(), String> {
     let connect =
         |cupti: &Cupti| unsafe { cupti.cuptiActivityRegisterTimestampCallback(clock::read) };
     let cupti = Cupti::find(driver, given.as_ref().map(AsRef::as_ref), &loaded_files(), connect)?;
-    let (buffers, counters, is_subscribed) = Default::default();
-    let pid = process::id();
     let probe = PROBE.get_or_init(|| Probe {
         session,
         driver,
+        calls: calls::Calls::new(&cupti, Stacks::new(session)),
         cupti,
-        buffers,
-        counters,
+        buffers: Default::default(),
+        counters: Default::default(),
         launched_builds: Default::default(),
-        is_subscribed,
-        pid,
+        subscription: Default::default(),
+        pid: process::id(),
     });
-    probe.enable().map_err(|error| explain(&error))?;
+    probe.connect().map_err(|error| explain(&error))?;
     if matches!(session.options.timing, Timing::Shader | Timing::Timestamp) {
         session.sink.warn("CUDA kernels are timed by the driver, whatever --timing says.");
     }
     counters::subscribe(probe);
     capture::subscribe(probe);
+    probe.subscription.borrow(probe);
+    probe.subscription.enable(
+        probe,
+        true,
+        probe.calls.lasting_events(session.has_started_paused()),
+    );
+    probe.follow_pauses();
     session.add_source(Arc::new(source::Flusher::new(probe)));
     Ok(())
 }

@@ -12,7 +12,7 @@ use std::{process, ptr, slice};
 use gpulap_producer::guard;
 
 use crate::interner::Interner;
-use crate::{labels, launches};
+use crate::labels;
 
 /// Returns one of NVTX's tables.
 pub type GetTable = unsafe extern "C" fn(u32) -> *const c_void;
@@ -114,7 +114,6 @@ fn intern(text: &[u8]) -> *const c_char {
 }
 
 fn push(domain: usize, text: &[u8]) -> i32 {
-    launches::want();
     close_at_thread_end();
     labels::open(domain, text)
 }

@@ -13,13 +13,13 @@ use gpulap_trace::host::now_ns;
 use gpulap_trace::options::Timing;
 use gpulap_trace::record::{Clock, Direction, Families, Flags, Operation, Submit, Untimed};
 use gpulap_trace::sampler::Chosen;
-use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
+use gpulap_trace::write::{BatchWriter, Command, DispatchShape, ShapeRef};
 
 use crate::Probe;
 use crate::builds::{Builds, Loaded};
 use crate::devices::Devices;
 use crate::labels::{self, Labels};
-use crate::launches::{self, Launches};
+use crate::origins::{Note, Origins};
 
 /// Work is written this much at a time, which keeps the memory for that small.
 const MAX_RUN: usize = 1024;
@@ -29,17 +29,17 @@ const UNNAMED: &CStr = c"(unnamed kernel)";
 /// Which flush has delivered the records, which decides what happens to incomplete work.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Flush {
-    /// Work whose launch call is not known yet is held, since the next flush may bring the call.
+    /// More flushes will follow.
     Periodic,
-    /// All work is written.
-    Draining,
-    /// All work is written, and work that has no end time is recorded as unfinished.
+    /// Work that has no end time is recorded as unfinished.
     Last,
 }
 
 #[derive(Default)]
 struct Stream {
     open: Labels,
+    /// The correlation of the launch whose labels those are.
+    labelled: u32,
     /// The correlation and number of its last submission. A graph's nodes are one.
     last: Option<(u32, u64)>,
     /// The latest end of its work.
@@ -64,12 +64,11 @@ pub struct Recorder {
     kernels: KernelTable<(u32, Kernel)>,
     builds: RefCell<Builds>,
     allocations: Allocations,
-    launches: Launches,
+    origins: Origins,
     /// By queue.
     streams: HashMap<u32, Stream>,
-    held: Vec<Work>,
     /// Scratch space. Freeing it would interrupt every thread of the program.
-    spare: [Vec<Work>; 2],
+    spare: (Vec<Work>, Vec<Note>),
     began_ns: u64,
 }
 
@@ -81,9 +80,8 @@ impl Recorder {
             kernels: KernelTable::default(),
             builds: RefCell::default(),
             allocations: Allocations::new(&probe.session.sink),
-            launches: Launches::default(),
+            origins: Origins::default(),
             streams: HashMap::default(),
-            held: Vec::new(),
             spare: Default::default(),
             began_ns: now_ns(),
         }
@@ -93,10 +91,6 @@ impl Recorder {
         self.devices.identify();
     }
 
-    pub fn oldest_held_ns(&self) -> Option<u64> {
-        self.held.iter().map(|work| work.ns[0]).min()
-    }
-
     /// If `may_be_foreign`, some times may be on the clock of another client.
     pub fn add(
         &mut self,
@@ -104,51 +98,41 @@ impl Recorder {
         flush: Flush,
         may_be_foreign: bool,
     ) {
-        let [mut new, mut ready] = mem::take(&mut self.spare);
+        let (mut all, mut notes) = mem::take(&mut self.spare);
+        self.probe.calls.exchange(&mut notes);
+        notes.drain(..).for_each(|note| self.origins.add(note));
         let mut memory = Vec::new();
         let collected_ns = now_ns();
         let is_ours = |ns| !may_be_foreign || (self.began_ns..=collected_ns).contains(&ns);
         for activity in activities {
             match activity {
                 _ if self.probe.counters.has_caused(&activity) => {}
-                Activity::Work(work) if is_ours(work.ns[1]) => new.push(work),
-                Activity::Work(work) => new.push(Work { ns: [0; 2], ..work }),
-                Activity::Call(call) if is_ours(call.ns[0]) => self.launches.add(call),
+                Activity::Work(work) if is_ours(work.ns[1]) => all.push(work),
+                Activity::Work(work) => all.push(Work { ns: [0; 2], ..work }),
                 Activity::Memory(event) if is_ours(event.ns) => memory.push(event),
-                Activity::Call(_) | Activity::Memory(_) => {}
+                Activity::Memory(_) => {}
             }
         }
-        labels::drop_old_history();
         memory.sort_by_key(|event| event.ns);
         memory.into_iter().for_each(|event| self.add_memory(event));
 
-        self.number_builds(&new);
+        self.number_builds(&all);
+        all.iter().filter_map(|work| work.node).for_each(|node| self.origins.keep(node));
 
         // Work without times goes where it was launched.
-        let order = |work: &Work| (work.device, work.stream, work.correlation, work.ns[0]);
-        ready.append(&mut self.held);
-        new.sort_unstable_by_key(order);
-        for stream in new.chunk_by(is_on_one_stream) {
-            let waits = |work: &Work| self.launches.get(work.correlation).is_none();
-            let may_wait = flush == Flush::Periodic && launches::are_enabled();
-            let first_held = may_wait.then(|| stream.iter().position(waits)).flatten();
-            let (now, later) = stream.split_at(first_held.unwrap_or(stream.len()));
-            ready.extend(now);
-            self.held.extend(later);
-        }
-        ready.sort_unstable_by_key(order);
-        self.probe.counters.fill_in(&mut ready);
+        all.sort_unstable_by_key(|work| (work.device, work.stream, work.correlation, work.ns[0]));
+        self.probe.counters.fill_in(&mut all);
 
         let mut submits = Vec::new();
-        let has_launch = |work: &Work| self.launches.get(work.correlation).is_some();
-        let runs = ready.chunk_by(|a, b| is_on_one_stream(a, b) && has_launch(a) == has_launch(b));
+        let has_launch = |work: &Work| self.origins.launch(work.correlation).is_some();
+        let runs = all.chunk_by(|a, b| is_on_one_stream(a, b) && has_launch(a) == has_launch(b));
         for run in Vec::from_iter(runs.flat_map(|run| run.chunks(MAX_RUN))) {
             self.write(run, collected_ns, flush, &mut submits);
         }
         submits.sort_by_key(|submit| submit.at_ns);
         submits.into_iter().for_each(|submit| self.probe.session.write_submit(submit));
-        self.spare = [new, ready];
-        self.spare.iter_mut().for_each(Vec::clear);
+        all.clear();
+        self.spare = (all, notes);
     }
 
     /// Numbers builds in the order of their launches, as a capture does, and not stream by stream.
@@ -172,12 +156,16 @@ impl Recorder {
         let session = self.probe.session;
         let queue = self.devices.queue(run[0].device, run[0].stream);
         let mut stream = self.streams.remove(&queue).unwrap_or_default();
-        let launch = |work: &Work| self.launches.get(work.correlation);
+        let launch = |work: &Work| self.origins.launch(work.correlation);
+        let node = |work: &Work| self.origins.node(work.node?);
         let mut commands = Vec::<StreamedCommand<'_>>::with_capacity(run.len());
         for work in run {
             // A measured launch ran alone, and only its duration is exact.
             let is_measured = self.probe.counters.has_reading(work.correlation);
             let mut command = self.command(work, flush);
+            let origins = [node(work), launch(work).map(|launch| &launch.origin)];
+            command.stack =
+                origins.iter().flatten().map(|it| it.stack).find(|&it| it != 0).unwrap_or(0);
             if !is_measured {
                 command.ticks = stream.without_waiting(command.ticks);
             }
@@ -186,11 +174,13 @@ impl Recorder {
             stream.last = Some((work.correlation, number));
             let start_ns =
                 Some(work.ns[0]).filter(|&ns| ns != 0).or(commands.last().map(|it| it.at_ns));
-            let at_ns = launch(work).map(|it| it.ns[0]).or(start_ns).unwrap_or(collected_ns);
+            let at_ns = launch(work).map(|it| it.at_ns).or(start_ns).unwrap_or(collected_ns);
             if let Some(launch) = launch(work).filter(|_| session.options.names(Families::QUEUE)) {
                 if earlier.is_none() {
-                    let call_ns = launch.ns[1].saturating_sub(at_ns);
-                    submits.push(Submit { call_ns, ..Submit::new(number, queue, at_ns) });
+                    submits.push(Submit {
+                        call_ns: launch.call_ns,
+                        ..Submit::new(number, queue, at_ns)
+                    });
                 }
                 if let (Some(submit), ShapeRef::Dispatch(dispatch)) =
                     (submits.last_mut(), command.shape)
@@ -203,19 +193,21 @@ impl Recorder {
         }
         let has_launches = launch(&run[0]).is_some();
         let none = Labels::default();
-        session.write_streamed(
-            queue,
-            collected_ns,
-            &commands,
-            has_launches,
-            |position, batches| {
-                labels::follow(
-                    &mut stream.open,
-                    launch(&run[position]).map_or(&none, |it| &it.labels),
-                    batches,
-                );
-            },
-        );
+        let write_labels = |position: usize, batches: &mut BatchWriter<'_>| {
+            let work = &run[position];
+            let launched = launch(work).map_or(&none, |launch| &launch.origin.labels);
+            let recorded = node(work).map(|node| &node.labels).filter(|it| !it.is_empty());
+            // Each launch of a graph opens its nodes' labels anew.
+            let is_new_launch =
+                mem::replace(&mut stream.labelled, work.correlation) != work.correlation;
+            if is_new_launch || recorded.is_none() {
+                labels::follow(&mut stream.open, launched, batches);
+            }
+            if let Some(recorded) = recorded {
+                labels::follow(&mut stream.open, &labels::nested(launched, recorded), batches);
+            }
+        };
+        session.write_streamed(queue, collected_ns, &commands, has_launches, write_labels);
         self.streams.insert(queue, stream);
     }
 
@@ -242,7 +234,7 @@ impl Recorder {
                 flags.sampled = flags.clock.is_ok() && choice == Ok(Chosen::AtRandom);
                 flags.isolated = session.options.timing == Timing::Isolated;
                 flags.under_counters = self.probe.counters.has_measured();
-                flags.in_graph = work.in_graph;
+                flags.in_graph = work.node.is_some();
                 DispatchShape::new(entry.index, Some(groups)).into()
             }
         };

@@ -1,16 +1,12 @@
 //! Flushes CUPTI's records periodically, and notices when the program takes CUPTI over.
 //!
-//! CUPTI has one subscription, and a program's own profiler would silently get nothing if we held
-//! it. So we take it only for counters and captures. A takeover shows when CUPTI stops reading our
-//! clock, or keeps our buffers.
+//! A takeover shows when CUPTI stops reading our clock, or keeps our buffers.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
-use std::{mem, ptr, thread};
+use std::{mem, thread};
 
-use gpulap_cuda::cupti::MULTIPLE_SUBSCRIBERS;
+use gpulap_cuda::ask;
 use gpulap_cuda::driver::Handle;
-use gpulap_cuda::{Pointer, ask};
 use gpulap_producer::Source;
 use gpulap_trace::host::now_ns;
 use gpulap_trace::record::Dropped;
@@ -68,19 +64,6 @@ impl Flusher {
         }
     }
 
-    /// Asking could make the program's own subscription fail, so this is done only at the very end.
-    fn has_another_subscriber(&self) -> bool {
-        unsafe extern "C" fn ignore(_: Pointer, _: u32, _: u32, _: Pointer) {}
-        let cupti = &self.probe.cupti;
-        // SAFETY: no callback is enabled, and the subscription ends at once.
-        let tried = unsafe {
-            ask(|out| cupti.cuptiSubscribe(out, ignore, ptr::null_mut()))
-                .and_then(|it| cupti.cuptiUnsubscribe(it))
-        };
-        !self.probe.is_subscribed.load(Relaxed)
-            && tried.is_err_and(|error| error.code == Some(MULTIPLE_SUBSCRIBERS))
-    }
-
     fn note_takeover(&self, state: &mut State) {
         state.is_taken_over = true;
         self.probe.session.sink.warn_of(
@@ -128,33 +111,24 @@ impl Source for Flusher {
         let has_lent_buffers =
             |state: &State| !state.is_taken_over && self.probe.buffers.oldest_lent_ns().is_some();
         state.recorder.identify_devices();
-        let is_shared = self.has_another_subscriber();
         self.flush(state, 0);
         while has_lent_buffers(state) && began.elapsed() < limit {
             thread::sleep(DRAIN_INTERVAL);
             self.flush(state, 0);
         }
-        self.record(state, Flush::Draining);
+        self.record(state, Flush::Periodic);
         self.flush(state, FORCED);
         self.record(state, Flush::Last);
         self.probe.counters.write_remaining(self.probe);
         if has_lent_buffers(state) {
             // Our buffers have gone to someone else's callback.
             self.note_takeover(state);
-        } else if is_shared && !state.is_taken_over {
-            let text = "The program uses CUPTI itself, and CUPTI serves one client. This recording \
-                        has what gpulap got; any work that is missing here went to the program.";
-            self.probe.session.sink.warn_of("cupti", text);
         }
     }
 
     fn oldest_pending_ns(&self) -> Option<u64> {
         let state = self.state.lock();
         let lent_ns = self.probe.buffers.oldest_lent_ns().into_iter();
-        lent_ns
-            .chain(state.recorder.oldest_held_ns())
-            .chain([state.flushed_ns])
-            .min()
-            .filter(|_| !state.is_taken_over)
+        lent_ns.chain([state.flushed_ns]).min().filter(|_| !state.is_taken_over)
     }
 }

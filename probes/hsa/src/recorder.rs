@@ -3,14 +3,17 @@
 use foldhash::HashMap;
 use gpulap_hsa::{
     self as hsa, Agent, Allocation, Clock, Dispatch, Inserted, Interceptor, Missed, Packet, Queue,
-    Record, Ticks, Tool, Transfer,
+    Record, Ticks, Tool, Transfer, Wait, WaitCause,
 };
 use gpulap_probe_common::allocations::{Allocations, Location};
 use gpulap_probe_common::kernels::Compiled;
-use gpulap_producer::{KernelEntry, KernelTable, Session, StreamedCommand, guard};
+use gpulap_probe_common::stacks::Stacks;
+use gpulap_producer::{
+    KernelEntry, KernelTable, STACK_NUMBER_BITS, Session, StreamedCommand, guard,
+};
 use gpulap_trace::host::now_ns;
 use gpulap_trace::options::Timing;
-use gpulap_trace::record::{self, Families, Flags, Operation, Submit, Untimed};
+use gpulap_trace::record::{self, Families, Flags, Operation, Submit, Untimed, WaitReason};
 use gpulap_trace::sampler::Chosen;
 use gpulap_trace::write::{Command, DispatchShape, ShapeRef};
 use parking_lot::Mutex;
@@ -24,6 +27,7 @@ type KernelKey = (u64, [u32; 3]);
 
 pub struct Recorder {
     session: &'static Session,
+    stacks: Stacks,
     devices: Devices,
     kernels: KernelTable<KernelKey>,
     allocations: Allocations,
@@ -39,6 +43,7 @@ impl Recorder {
         }
         Self {
             session,
+            stacks: Stacks::new(session),
             devices: Devices::new(session),
             kernels: KernelTable::default(),
             allocations: Allocations::new(&session.sink),
@@ -67,7 +72,8 @@ impl Recorder {
     /// Numbers a dispatch's submission. Returns its flags, or `None` if it is not to be timed.
     fn submit(&self, queue: &Queue, record: &mut Record) -> Option<Flags> {
         let session = self.session;
-        if session.sink.is_stopped() || !session.accepts_work() {
+        Stacks::note_submit();
+        if session.sink.is_stopped() || session.is_paused() || !session.accepts_work() {
             return None;
         }
         let kernel = self.kernel(record);
@@ -76,7 +82,8 @@ impl Recorder {
         flags.sampled = choice == Ok(Chosen::AtRandom);
         flags.isolated = choice.is_ok() && session.options.timing == Timing::Isolated;
         let submission = session.sink.numbers.submission();
-        record.notes = Notes { submission, kernel: kernel.index, flags }.into();
+        let stack = self.stacks.current();
+        record.notes = Notes { submission, stack, kernel: kernel.index, flags }.into();
         if session.options.names(Families::QUEUE) {
             self.write_submit(queue, record);
         }
@@ -107,9 +114,9 @@ impl Recorder {
     }
 
     fn streamed(&self, record: &Record) -> Option<StreamedCommand<'static>> {
-        let Notes { submission, kernel, flags } = Notes::of(record)?;
+        let Notes { submission, stack, kernel, flags } = Notes::of(record)?;
         let shape = DispatchShape::new(kernel, Some(record.packet().groups()));
-        let mut command = command(shape.into(), record.time());
+        let mut command = command(shape.into(), stack, record.time());
         let clock = flags.clock.and(command.flags.clock);
         command.flags = Flags { clock, after_barrier: record.is_after_barrier(), ..flags };
         Some(StreamedCommand { number: submission, at_ns: record.submitted_ns(), command })
@@ -119,27 +126,42 @@ impl Recorder {
 /// What we keep in a dispatch's record from its submission to its end.
 struct Notes {
     submission: u64,
+    stack: u32,
     kernel: u32,
     /// How the dispatch was chosen for timing.
     flags: Flags,
 }
 
 impl Notes {
+    /// The submission's number has the low bits of the first word, and the stack's the others.
+    const SUBMISSION_BITS: u32 = u64::BITS - STACK_NUMBER_BITS;
+
     /// Returns `None` if the dispatch is left out of the recording.
     fn of(record: &Record) -> Option<Self> {
-        let [submission, packed] = record.notes;
-        let flags = Flags::from_bits(packed as u32);
-        (submission != 0).then_some(Self { submission, kernel: (packed >> 32) as u32, flags })
+        let [first, second] = record.notes;
+        (first != 0).then(|| Self {
+            submission: first % (1 << Self::SUBMISSION_BITS),
+            stack: (first >> Self::SUBMISSION_BITS) as u32,
+            kernel: (second >> 32) as u32,
+            flags: Flags::from_bits(second as u32),
+        })
     }
 }
 
 impl From<Notes> for [u64; 2] {
-    fn from(Notes { submission, kernel, flags }: Notes) -> Self {
-        [submission, u64::from(kernel) << 32 | u64::from(flags.to_bits())]
+    fn from(Notes { submission, stack, kernel, flags }: Notes) -> Self {
+        [
+            u64::from(stack) << Notes::SUBMISSION_BITS | submission,
+            u64::from(kernel) << 32 | u64::from(flags.to_bits()),
+        ]
     }
 }
 
-fn command(shape: ShapeRef<'static>, time: Result<Ticks, hsa::Untimed>) -> Command<'static> {
+fn command(
+    shape: ShapeRef<'static>,
+    stack: u32,
+    time: Result<Ticks, hsa::Untimed>,
+) -> Command<'static> {
     let ticks = time.map(|ticks| [ticks.start, ticks.end]).map_err(|reason| match reason {
         hsa::Untimed::Skipped => Untimed::Filtered,
         hsa::Untimed::Unfinished => Untimed::Unfinished,
@@ -148,7 +170,7 @@ fn command(shape: ShapeRef<'static>, time: Result<Ticks, hsa::Untimed>) -> Comma
         hsa::Untimed::SharedSignal => Untimed::Unsupported,
         _ => Untimed::Unknown,
     });
-    Command::new(shape, record::Clock::Driver, ticks)
+    Command { stack, ..Command::new(shape, record::Clock::Driver, ticks) }
 }
 
 impl Tool for Recorder {
@@ -196,13 +218,23 @@ impl Tool for Recorder {
         self.session.records(Families::DEVICE)
     }
 
+    fn transfer_started(&self) -> u64 {
+        Stacks::note_submit();
+        let stack = || if self.session.is_paused() { 0 } else { self.stacks.current() };
+        guard(stack).unwrap_or(0).into()
+    }
+
     fn transferred(&self, agent: &Agent, transfers: &[Transfer], clock: &Clock) {
         guard(|| {
             self.devices.offer_clock(agent, clock);
-            let streamed = |&Transfer { bytes, submitted_ns, time, .. }| StreamedCommand {
+            let streamed = |&Transfer { bytes, submitted_ns, time, note, .. }| StreamedCommand {
                 number: self.session.sink.numbers.submission(),
                 at_ns: submitted_ns,
-                command: command(ShapeRef::Transfer { operation: Operation::Copy, bytes }, time),
+                command: command(
+                    ShapeRef::Transfer { operation: Operation::Copy, bytes },
+                    note as u32,
+                    time,
+                ),
             };
             let commands: Vec<_> = transfers.iter().map(streamed).collect();
             let queue = self.devices.copy_queue(agent);
@@ -227,6 +259,17 @@ impl Tool for Recorder {
 
     fn freed(&self, address: u64) {
         guard(|| self.allocations.free(address, now_ns()));
+    }
+
+    fn waited(&self, &Wait { function, cause, began_ns, .. }: &Wait) {
+        let reason = match cause {
+            WaitCause::Signal | WaitCause::SignalTimeout => WaitReason::Synchronize,
+            WaitCause::Copy => WaitReason::Copy,
+            WaitCause::Load => WaitReason::Compile,
+            WaitCause::Allocation => WaitReason::Allocate,
+            _ => WaitReason::Unknown,
+        };
+        guard(|| self.stacks.note_wait(reason, function, began_ns, cause == WaitCause::Signal));
     }
 
     fn missed(&self, missed: &Missed) {

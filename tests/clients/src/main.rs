@@ -7,6 +7,7 @@ mod cuda;
 mod hip;
 mod iree;
 mod programs;
+mod stacks;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -30,9 +31,9 @@ const LIMIT: Duration = Duration::from_secs(300);
 #[command(bin_name = "cargo xtask clients", args_conflicts_with_subcommands = true)]
 #[command(about = "Checks that real programs keep their results and get named kernels")]
 struct Options {
-    /// The programs to check [default: iree and wgpu, which come from PyPI].
+    /// The programs to check [default: iree, wgpu and stacks].
     names: Vec<Name>,
-    /// Use both lavapipes, and by default all the programs. Needs micromamba.
+    /// Use both lavapipes, and by default all the programs.
     #[arg(long)]
     all: bool,
     #[command(subcommand)]
@@ -89,7 +90,7 @@ fn main() -> Result<()> {
     let (names, drivers): (&[_], &[_]) = if options.all {
         (Name::value_variants(), Lavapipe::value_variants())
     } else {
-        (&[Name::Iree, Name::Wgpu], &[Lavapipe::System])
+        (&[Name::Iree, Name::Wgpu, Name::Stacks], &[Lavapipe::System])
     };
     let names = if options.names.is_empty() { names } else { &options.names };
 
@@ -102,7 +103,7 @@ fn main() -> Result<()> {
                 Environment { cache: &cache, driver, scratch: tempfile::tempdir()?, variables };
             checks += 1;
             println!("{name:?} on the {} lavapipe", format!("{driver:?}").to_lowercase());
-            if let Err(error) = name.prepare(&environment).and_then(|it| it.check(&products)) {
+            if let Err(error) = name.check(&environment, &products) {
                 println!("  FAILED: {error:#}");
                 failures += 1;
             }

@@ -1,11 +1,12 @@
-//! How to install and run each program.
+//! How to install, run and check each program.
 
 use anyhow::Result;
+use gpulap_harness::Products;
 use gpulap_tools::cache::client_source;
 use gpulap_tools::lavapipe::Lavapipe;
 use gpulap_tools::model::Model;
 
-use super::{Client, Environment, Kernels, iree};
+use super::{Client, Environment, Kernels, iree, stacks};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Name {
@@ -25,7 +26,11 @@ pub enum Name {
     Onnx,
     /// Another program on Dawn, of an older version.
     Tinygrad,
+    /// Call stacks and pauses: a C program, slangpy, and wgpu on each version of CPython.
+    Stacks,
 }
+
+pub(super) const WGPU: &str = "wgpu==0.33.0";
 
 const FFMPEG_ARGUMENTS: &str = "-v error -nostdin -init_hw_device vulkan=vk:0 -filter_hw_device vk \
     -f lavfi -i testsrc2=s=320x240:r=5:d=1";
@@ -36,7 +41,7 @@ impl Name {
         matches!(self, Self::Onnx | Self::Tinygrad)
     }
 
-    pub(super) fn prepare(self, environment: &Environment) -> Result<Client> {
+    pub(super) fn check(self, environment: &Environment, products: &Products) -> Result<()> {
         let script = |file, packages: &[&str]| -> Result<_> {
             let mut python =
                 environment.command(environment.cache.python(packages)?.join("python"));
@@ -44,13 +49,14 @@ impl Name {
             Ok(python)
         };
         let (command, kernels) = match self {
-            Self::Iree => return iree::prepare(environment, &[]),
+            Self::Stacks => return stacks::check(environment),
+            Self::Iree => return iree::prepare(environment, &[])?.check(products),
             Self::IreeBda => {
-                return iree::prepare(environment, &["--iree-vulkan-dispatch-abi=bda"]);
+                return iree::prepare(environment, &["--iree-vulkan-dispatch-abi=bda"])?.check(products);
             }
             Self::Wgpu => {
                 let names = Kernels::Including(&["scramble", "add_one"]);
-                (script("wgpu_client.py", &["wgpu==0.33.0"])?, names)
+                (script("wgpu_client.py", &[WGPU])?, names)
             }
             Self::Llama => {
                 let mut llama =
@@ -88,11 +94,7 @@ impl Name {
                 (ffmpeg, Kernels::Including(names))
             }
         };
-        Ok(Client {
-            command,
-            result_file: None,
-            kernels,
-            uses_images: matches!(self, Self::Ffmpeg),
-        })
+        let uses_images = matches!(self, Self::Ffmpeg);
+        Client { command, result_file: None, kernels, uses_images }.check(products)
     }
 }

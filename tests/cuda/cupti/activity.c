@@ -1,7 +1,5 @@
 // Turns the driver's calls into the records that are enabled. A transfer takes 1 ns a byte.
 
-#include <pthread.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "mock.h"
@@ -9,19 +7,14 @@
 enum { LAUNCH_LATENCY_NS = 5000, FIRST_STREAM_ID = 7 };
 
 static bool kinds[CUPTI_ACTIVITY_KIND_COUNT];
-static bool driver_calls[CUPTI_DRIVER_TRACE_CBID_SIZE];
-static bool runtime_calls[CUPTI_RUNTIME_TRACE_CBID_SIZE];
 static bool has_endless_kernel;
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
-    if (kind == CUPTI_ACTIVITY_KIND_DRIVER && pretends("slow_to_enable")) usleep(100000);
     ENTER();
     require(has_buffer_callbacks(), "a kind was enabled before there were buffer callbacks");
     require(kind < CUPTI_ACTIVITY_KIND_COUNT, "an unknown kind was enabled");
     if (pretends("cannot_trace")) return CUPTI_ERROR_NOT_INITIALIZED;
     kinds[kind] = true;
-    if (kind == CUPTI_ACTIVITY_KIND_DRIVER) memset(driver_calls, true, sizeof driver_calls);
-    if (kind == CUPTI_ACTIVITY_KIND_RUNTIME) memset(runtime_calls, true, sizeof runtime_calls);
     bool both = kinds[CUPTI_ACTIVITY_KIND_KERNEL] && kinds[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL];
     require(!both, "both kinds of kernel record are enabled");
     return CUPTI_SUCCESS;
@@ -32,37 +25,6 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
     require(kind < CUPTI_ACTIVITY_KIND_COUNT, "an unknown kind was disabled");
     kinds[kind] = false;
     return CUPTI_SUCCESS;
-}
-
-#if CUDA_VERSION >= 12050
-CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, uint8_t enable) {
-    ENTER();
-    if (id >= CUPTI_DRIVER_TRACE_CBID_SIZE) return CUPTI_ERROR_INVALID_PARAMETER;
-    driver_calls[id] = enable;
-    return CUPTI_SUCCESS;
-}
-
-CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, uint8_t enable) {
-    ENTER();
-    if (id >= CUPTI_RUNTIME_TRACE_CBID_SIZE) return CUPTI_ERROR_INVALID_PARAMETER;
-    runtime_calls[id] = enable;
-    return CUPTI_SUCCESS;
-}
-#endif
-
-void record_call(CUpti_CallbackId id, uint64_t start, uint32_t correlation) {
-    CUpti_ActivityKind kind = CUPTI_ACTIVITY_KIND_DRIVER;
-    bool is_wanted = driver_calls[id];
-    if (id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel && pretends("runtime_api")) {
-        kind = CUPTI_ACTIVITY_KIND_RUNTIME;
-        id = CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000;
-        is_wanted = runtime_calls[id];
-    }
-    // Once there is a context, the real one ignores a call that was enabled without its kind.
-    if (!is_wanted || !kinds[kind]) return;
-    CUpti_ActivityAPI record = {
-        kind, id, start, now(), getpid(), (uint32_t)pthread_self(), .correlationId = correlation};
-    add_record(CALL_RECORDS, &record);
 }
 
 // Streams overlap, unless the kind that serializes is enabled.
@@ -86,13 +48,12 @@ static uint64_t schedule(const Call *call, uint64_t ns) {
 
 #define TRANSFER(Type, record_kind, ...)                                \
     if (kinds[record_kind]) {                                           \
-        Type record = {record_kind, .bytes = call->bytes, __VA_ARGS__}; \
+        Type record = {record_kind, .bytes = call->bytes, .graphNodeId = node, __VA_ARGS__}; \
         FILL(record, call, call->bytes, correlation);                   \
         add_record(DEVICE_RECORDS, &record);                            \
     }
 
-// `node` counts from 1, and is 0 outside a graph.
-static void record_kernel(const Call *call, CUfunction function, int node, uint32_t correlation) {
+static void record_kernel(const Call *call, CUfunction function, uint64_t node, uint32_t correlation) {
     bool is_serial = kinds[CUPTI_ACTIVITY_KIND_KERNEL];
     KernelRecord record = {
         .kind = is_serial ? CUPTI_ACTIVITY_KIND_KERNEL : CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
@@ -145,14 +106,19 @@ static void record_memory(const Call *call, uint32_t correlation) {
     if (kinds[record.kind]) add_record(DEVICE_RECORDS, &record);
 }
 
-void record_work(const Call *call, uint32_t correlation) {
+void record_work(const Call *call, uint64_t node, uint32_t correlation) {
     switch (call->operation) {
         case LAUNCH:
-            record_kernel(call, call->function, 0, correlation);
+            record_kernel(call, call->function, node, correlation);
             break;
         case GRAPH_LAUNCH:
             for (int i = 0; i < call->graph->count; i++) {
                 record_kernel(call, call->graph->nodes[i], i + 1, correlation);
+            }
+            for (Captured *each = call->graph->captured; each; each = each->next) {
+                Call launched = each->call;
+                launched.stream = call->stream;
+                record_work(&launched, (uintptr_t)each, correlation);
             }
             break;
         case UPLOAD:
@@ -177,6 +143,8 @@ void record_work(const Call *call, uint32_t correlation) {
             break;
         case LOAD_MODULE:
         case QUERY:
+        case START_PROFILER:
+        case STOP_PROFILER:
             break;
     }
 }

@@ -14,26 +14,22 @@ static const struct {
     [MEMSET] = CALL(cuMemsetD8Async),      [ALLOCATE] = CALL(cuMemAlloc_v2),
     [FREE] = CALL(cuMemFree_v2),           [LOAD_MODULE] = CALL(cuModuleLoadData),
     [QUERY] = CALL(cuStreamQuery),         [SYNCHRONIZE] = CALL(cuStreamSynchronize),
+    [START_PROFILER] = CALL(cuProfilerStart), [STOP_PROFILER] = CALL(cuProfilerStop),
 };
 
 static struct CUpti_Subscriber_st {
     CUpti_CallbackFunc callback;
     void *data;
-    bool wants_modules;
+    bool wants_resource[CUPTI_CBID_RESOURCE_SIZE];
     bool wants[CUPTI_DRIVER_TRACE_CBID_SIZE];
 } subscriber;
 
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {
-    bool is_driver = domain == CUPTI_CB_DOMAIN_DRIVER_API;
-    require(is_driver || domain == CUPTI_CB_DOMAIN_RUNTIME_API, "that domain has no names");
-    uint32_t count = is_driver ? CUPTI_DRIVER_TRACE_CBID_SIZE : CUPTI_RUNTIME_TRACE_CBID_SIZE;
-    if (id == 0 || id >= count) return CUPTI_ERROR_INVALID_PARAMETER;
+    require(domain == CUPTI_CB_DOMAIN_DRIVER_API, "only the driver's names are mocked");
+    if (id == 0 || id >= CUPTI_DRIVER_TRACE_CBID_SIZE) return CUPTI_ERROR_INVALID_PARAMETER;
     *name = "somethingElse";
-    for (size_t i = 0; is_driver && i < sizeof CALLS / sizeof *CALLS; i++) {
+    for (size_t i = 0; i < sizeof CALLS / sizeof *CALLS; i++) {
         if (CALLS[i].id == id) *name = CALLS[i].name;
-    }
-    if (!is_driver && id == CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000) {
-        *name = "cudaLaunchKernel_v7000";
     }
     return CUPTI_SUCCESS;
 }
@@ -47,6 +43,18 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc ca
     return CUPTI_SUCCESS;
 }
 
+#if CUDA_VERSION >= 13000
+CUptiResult cuptiSubscribe_v2(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback,
+                              void *data, CUpti_SubscriberParams *options) {
+    ENTER();
+    require(options && options->structSize == sizeof *options, "the options were not passed on");
+    if (subscriber.callback) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    subscriber = (struct CUpti_Subscriber_st){.callback = callback, .data = data};
+    *handle = &subscriber;
+    return CUPTI_SUCCESS;
+}
+#endif
+
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
     ENTER();
     require(handle == &subscriber && subscriber.callback, "that is not the subscriber");
@@ -58,9 +66,7 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle handle,
                                 CUpti_CallbackDomain domain, CUpti_CallbackId id) {
     ENTER();
     require(handle == &subscriber && subscriber.callback, "that is not the subscriber");
-    if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_LOADED) {
-        subscriber.wants_modules = enable;
-    }
+    if (domain == CUPTI_CB_DOMAIN_RESOURCE) subscriber.wants_resource[id] = enable;
     if (domain != CUPTI_CB_DOMAIN_DRIVER_API) return CUPTI_SUCCESS;
     if (id >= CUPTI_DRIVER_TRACE_CBID_SIZE) return CUPTI_ERROR_INVALID_PARAMETER;
     subscriber.wants[id] = enable;
@@ -88,17 +94,34 @@ static void call_back(const Call *call, CUpti_ApiCallbackSite site, CUpti_Callba
     subscriber.callback(subscriber.data, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
 }
 
+static void announce(CUpti_CallbackIdResource id, void *descriptor) {
+    CUpti_ResourceData resource = {.resourceDescriptor = descriptor};
+    cuCtxGetCurrent(&resource.context);
+    if (!subscriber.wants_resource[id]) return;
+    subscriber.callback(subscriber.data, CUPTI_CB_DOMAIN_RESOURCE, id, &resource);
+}
+
 static void announce_module(const Call *call) {
     static atomic_uint modules;
     CUpti_ModuleResourceData module = {++modules, call->bytes, (const char *)call->address};
-    CUpti_ResourceData resource = {.context = call->context, .resourceDescriptor = &module};
-    subscriber.callback(subscriber.data, CUPTI_CB_DOMAIN_RESOURCE,
-                        CUPTI_CBID_RESOURCE_MODULE_LOADED, &resource);
+    announce(CUPTI_CBID_RESOURCE_MODULE_LOADED, &module);
+}
+
+// As in NVIDIA's sample, a copy is announced as created too.
+void observe_node(Captured *node, Captured *original) {
+    CUpti_GraphData graph = {.node = (CUgraphNode)node};
+    announce(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, &graph);
+    graph.originalNode = (CUgraphNode)original;
+    if (original) announce(CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, &graph);
+}
+
+CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t *id) {
+    *id = (uintptr_t)node;
+    return node ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }
 
 static void execute(const Call *call, uint32_t correlation) {
     ENTER();
-    uint64_t start = now();
     Call seen = *call;
     struct CUfunc_st counted;
     if ((call->function || call->graph) && count_kernel(call, correlation)) {
@@ -108,8 +131,7 @@ static void execute(const Call *call, uint32_t correlation) {
         seen.function = &counted;
     }
     mock_perform(call);
-    if (!call->stream->is_capturing) record_work(&seen, correlation);
-    record_call(CALLS[call->operation].id, start, correlation);
+    if (!call->stream->is_capturing) record_work(&seen, 0, correlation);
 }
 
 void observe(const Call *call) {
@@ -118,7 +140,7 @@ void observe(const Call *call) {
     CUpti_CallbackData data = {.correlationId = ++calls, .correlationData = &scratch};
     call_back(call, CUPTI_API_ENTER, data);
     if (call->function && call->function->while_launching) call->function->while_launching();
-    if (call->module && subscriber.wants_modules) announce_module(call);
+    if (call->module || (call->function && call->function->loads_lazily)) announce_module(call);
     execute(call, data.correlationId);
     call_back(call, CUPTI_API_EXIT, data);
 }

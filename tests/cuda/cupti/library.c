@@ -16,6 +16,7 @@ int enter(void) {
     if (!owner) {
         owner = getpid();
         mock_observer = observe;
+        mock_node_observer = observe_node;
     }
     require(owner == getpid(), "CUPTI was called in a forked child");
     return pthread_mutex_lock(&lock);

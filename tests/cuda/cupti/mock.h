@@ -52,12 +52,13 @@ bool has_buffer_callbacks(void);
 
 // activity.c
 
-void record_work(const Call *call, uint32_t correlation);
-void record_call(CUpti_CallbackId id, uint64_t start, uint32_t correlation);
+// `node` is 0 outside a graph.
+void record_work(const Call *call, uint64_t node, uint32_t correlation);
 
 // callbacks.c
 
 void observe(const Call *call);
+void observe_node(Captured *node, Captured *original);
 
 // ranges.c
 

@@ -167,12 +167,6 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
-    (void)mode;
-    stream->is_capturing = true;
-    return CUDA_SUCCESS;
-}
-
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
     bool is_capturing = stream && stream->is_capturing;
     *status = is_capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
@@ -203,4 +197,12 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
     own = *mode;
     *mode = earlier;
     return CUDA_SUCCESS;
+}
+
+CUresult cuProfilerStart(void) {
+    return tell((Call){.operation = START_PROFILER});
+}
+
+CUresult cuProfilerStop(void) {
+    return tell((Call){.operation = STOP_PROFILER});
 }

@@ -43,7 +43,10 @@ void run_launch(const Launch *launch) {
 }
 
 void mock_perform(const Call *call) {
-    if (call->stream->is_capturing) return;
+    if (call->stream->is_capturing) {
+        capture_call(call);
+        return;
+    }
     if (call->graph && call->graph->built) run_graph(call->graph->built);
     if (!call->function) return;
     if (call->function->cacheable_bytes > 0) mock_is_cache_warm = true;

@@ -12,7 +12,33 @@ struct CUgraphNode_st {
 
 struct CUgraph_st {
     CUgraphNode first, *end;
+    Captured *captured;
 };
+
+void (*mock_node_observer)(Captured *node, Captured *original);
+
+static void append(Captured **list, const Call *call, Captured *original) {
+    while (*list) list = &(*list)->next;
+    *list = new_object(sizeof **list);
+    (*list)->call = *call;
+    if (mock_node_observer) mock_node_observer(*list, original);
+}
+
+void capture_call(const Call *call) {
+    append(&call->stream->graph->captured, call, NULL);
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+    (void)mode;
+    stream->is_capturing = true;
+    return cuGraphCreate(&stream->graph, 0);
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+    stream->is_capturing = false;
+    *graph = stream->graph;
+    return CUDA_SUCCESS;
+}
 
 CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
     (void)flags;
@@ -73,6 +99,9 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
     (void)flags;
     *executable = new_object(sizeof **executable);
     (*executable)->built = graph;
+    for (Captured *node = graph->captured; node; node = node->next) {
+        append(&(*executable)->captured, &node->call, node);
+    }
     return CUDA_SUCCESS;
 }
 

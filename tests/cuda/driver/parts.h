@@ -34,6 +34,7 @@ void run_launch(const Launch *launch);
 // graphs.c
 
 void run_graph(CUgraph graph);
+void capture_call(const Call *call);
 
 // memory.c
 

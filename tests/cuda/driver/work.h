@@ -17,6 +17,8 @@ struct CUfunc_st {
     Fate fate;
     // Under programmatic dependent launch it starts at once, and waits for its predecessor itself.
     bool is_dependent;
+    // Its launch loads its module.
+    bool loads_lazily;
     int registers, shared_bytes;
     // What its counters read.
     double memory_percent, compute_percent, other_metrics;
@@ -29,11 +31,14 @@ struct CUfunc_st {
     const Kernel *code;
 };
 
+typedef struct Captured Captured;
+
 // A row of kernels that a scenario has written out, or else a graph that was built by calls.
 struct CUgraphExec_st {
     int count;
     CUfunction *nodes;
     CUgraph built;
+    Captured *captured;
 };
 
 struct CUctx_st {
@@ -43,6 +48,7 @@ struct CUctx_st {
 struct CUstream_st {
     int id;
     bool is_capturing;
+    CUgraph graph;
 };
 
 typedef enum {
@@ -56,6 +62,8 @@ typedef enum {
     LOAD_MODULE,
     QUERY,
     SYNCHRONIZE,
+    START_PROFILER,
+    STOP_PROFILER,
 } Operation;
 
 typedef struct {
@@ -72,8 +80,16 @@ typedef struct {
     CUmodule *module;
 } Call;
 
+// A node that a stream has captured, or an executable's copy of one. Its address is its id.
+struct Captured {
+    Call call;
+    Captured *next;
+};
+
 // Set by the CUPTI that is in use, if one is.
 extern void (*mock_observer)(const Call *call);
+// It is told of each new node, and of the one that it is a copy of, if any.
+extern void (*mock_node_observer)(Captured *node, Captured *original);
 // Set while CUPTI samples. It is told of every kernel that runs, also in a graph.
 extern void (*mock_sampler)(const Kernel *code);
 // Does the work of a call, which an observer has to ask for between its entry and its exit.

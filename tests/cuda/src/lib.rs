@@ -51,7 +51,9 @@ impl Mocks {
         build(DRIVER.as_ref(), &["driver", "../harness/c/faults.c"], &["-shared", "-ldl"])?;
         // Two copies may be loaded, and each must call its own functions.
         build(&mocks.cupti(), &["cupti"], &["-shared", "-Wl,-Bsymbolic", DRIVER, "-ldl"])?;
-        let programs = ["programs", "programs/scenarios", "../harness/c/scenario.c"];
+        let programs = ["programs", "../harness/c/scenario.c"];
+        build(&mocks.launcher(), &programs, &["-shared", DRIVER])?;
+        let programs = [&programs[..], &["programs/scenarios", "../harness/c/launching.c"]].concat();
         build(SCENARIOS.as_ref(), &programs, &[DRIVER, "-ldl"])?;
         Ok(mocks)
     }
@@ -87,6 +89,11 @@ impl Mocks {
         let source = format!("kernels/{name}.c");
         compile(Command::new("cc").arg("-o").arg(&cubin), home(), &[&source], &flags)?;
         Ok(cubin)
+    }
+
+    /// The library through which a Python program launches.
+    pub fn launcher(&self) -> PathBuf {
+        self.folder.path().join("liblauncher.so")
     }
 
     /// The mock CUPTI, which scenarios have as their toolkit's.

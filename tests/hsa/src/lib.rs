@@ -18,6 +18,7 @@ pub const ROCM_6_HEADERS: &str = "GPULAP_ROCM_6_HEADERS";
 /// The real runtime's name, so that one program runs on either.
 const RUNTIME: &str = "libhsa-runtime64.so.1";
 const SCENARIOS: &str = "scenarios";
+const LAUNCHER: &str = "liblauncher.so";
 const ROCTX: &str = "libroctx64.so.4";
 const NEIGHBOUR: &str = "libneighbour.so";
 
@@ -56,7 +57,9 @@ impl Simulator {
         let soname = format!("-Wl,-soname,{RUNTIME}");
         let sources = ["simulator", "../harness/c/faults.c"];
         compile(RUNTIME, &sources, &["-shared", "-fvisibility=hidden", &soname, "-ldl"])?;
-        let sources = ["programs", "programs/scenarios", "../harness/c/scenario.c"];
+        let sources = ["programs", "../harness/c/scenario.c"];
+        compile(LAUNCHER, &sources, &["-shared", RUNTIME])?;
+        let sources = [&sources[..], &["programs/scenarios", "../harness/c/launching.c"]].concat();
         compile(SCENARIOS, &sources, &[RUNTIME, "-ldl"])?;
         compile(ROCTX, &["roctx"], &["-shared", &format!("-Wl,-soname,{ROCTX}")])?;
         compile(NEIGHBOUR, &["neighbour"], &["-shared"])?;
@@ -71,6 +74,11 @@ impl Simulator {
         std::fs::copy(self.folder.path().join(RUNTIME), &file)?;
         std::os::unix::fs::symlink(file, folder.path().join(RUNTIME))?;
         Ok(folder)
+    }
+
+    /// The library through which a Python program launches.
+    pub fn launcher(&self) -> PathBuf {
+        self.folder.path().join(LAUNCHER)
     }
 
     /// A tool for `HSA_TOOLS_LIB` that has nothing to do with gpulap.

@@ -39,6 +39,7 @@ const KERNELS_SHOWN: usize = 40;
   gpulap record -o run.lap --timing timestamp --data all -- ./solver
   gpulap record --replace 9f3a61c2=faster.comp -- ./solver
   gpulap record --live --delay 30s --duration 5m -- ./server
+  gpulap record --paused -o server.lap -- ./server
   gpulap record --counters memory --kernel '*gemm*' -- python train.py
   mpirun -n 4 gpulap record --append -o shared.lap -- ./solver")]
 pub struct Arguments {
@@ -96,6 +97,10 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", value_parser = nonzero_duration)]
     duration: Option<Duration>,
 
+    /// Record nothing until `gpulap resume`, or until the program calls cudaProfilerStart
+    #[arg(long, conflicts_with_all = ["delay", "duration"])]
+    paused: bool,
+
     /// Show the costliest kernels while the program runs
     #[arg(long)]
     live: bool,
@@ -109,7 +114,7 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
-fn nonzero_duration(text: &str) -> Result<Duration> {
+pub fn nonzero_duration(text: &str) -> Result<Duration> {
     let time = duration(text)?;
     ensure!(!time.is_zero(), "it would record nothing; leave it out to record to the end");
     Ok(time)
@@ -126,7 +131,7 @@ impl Arguments {
     }
 
     fn bounds(&self) -> Bounds {
-        Bounds { delay: self.delay, duration: self.duration }
+        Bounds { delay: self.delay, duration: self.duration, starts_paused: self.paused }
     }
 
     fn options(&self) -> RecordOptions {
@@ -201,6 +206,9 @@ fn start_printers(
     follower: Option<Follower>,
     arguments: &Arguments,
 ) -> Vec<BackgroundThread> {
+    if arguments.paused && arguments.gives_hints() {
+        console::say(&format!("paused; to record: gpulap resume {}", as_argument(folder)));
+    }
     let mut threads = Vec::new();
     if let Some(follower) = follower {
         let panel = Panel::new();

@@ -1,6 +1,7 @@
-//! Activity records: what CUPTI reports about kernels, copies, calls and allocations.
+//! Activity records: what CUPTI reports about kernels, copies and allocations.
 
 use std::ffi::c_char;
+use std::num::NonZeroU64;
 use std::{iter, ptr};
 
 use super::{Cupti, records};
@@ -12,8 +13,6 @@ pub mod kind {
     pub const MEMSET: u32 = 2;
     /// Enabling this kind keeps kernels from overlapping.
     pub const KERNEL: u32 = 3;
-    pub const DRIVER: u32 = 4;
-    pub const RUNTIME: u32 = 5;
     pub const CONCURRENT_KERNEL: u32 = 10;
     pub const MEMCPY_BETWEEN_PEERS: u32 = 22;
     pub const MEMORY: u32 = 49;
@@ -24,9 +23,7 @@ pub mod kind {
 pub enum Activity {
     /// Something ran on a stream.
     Work(Work),
-    /// The program made a call.
-    Call(Call),
-    /// It allocated or freed memory.
+    /// The program allocated or freed memory.
     Memory(Memory),
 }
 
@@ -43,8 +40,8 @@ pub struct Work {
     pub stream: u32,
     /// The correlation id of the call that launched it. A graph's nodes share one.
     pub correlation: u32,
-    /// It is a kernel that a graph launched.
-    pub in_graph: bool,
+    /// The id of its node, if a graph launched it.
+    pub node: Option<NonZeroU64>,
 }
 
 /// What ran.
@@ -77,21 +74,6 @@ pub struct Kernel {
 
 // SAFETY: the symbol is never written.
 unsafe impl Send for Kernel {}
-
-/// A call to the driver or the runtime.
-#[derive(Clone, Copy, Debug)]
-pub struct Call {
-    /// Which API was called: [`kind::DRIVER`] or [`kind::RUNTIME`].
-    pub kind: u32,
-    /// The function's callback id in that API.
-    pub function: u32,
-    /// Its start and end.
-    pub ns: [u64; 2],
-    /// The low half of `pthread_self`.
-    pub thread: u32,
-    /// The correlation id, which the work that it launched has too.
-    pub correlation: u32,
-}
 
 /// An allocation or a free.
 #[derive(Clone, Copy, Debug)]

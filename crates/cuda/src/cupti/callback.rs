@@ -1,16 +1,15 @@
 //! The data that CUPTI passes to a subscriber's callback.
 
 use std::ffi::{CStr, c_char};
-use std::slice;
+use std::{ptr, slice};
 
-use crate::Pointer;
+use super::Cupti;
 use crate::driver::{Handle, LaunchConfig};
+use crate::{Pointer, text};
 
 /// The domain of the driver's calls.
 pub const DRIVER: u32 = 1;
-/// The domain of the runtime's calls.
-pub const RUNTIME: u32 = 2;
-/// The domain of events about contexts and modules.
+/// The domain of events about contexts, modules and graphs.
 pub const RESOURCE: u32 = 3;
 
 /// A context is about to be destroyed.
@@ -20,6 +19,11 @@ pub const CONTEXT_DESTROY_STARTING: u32 = 2;
 pub const MODULE_LOADED: u32 = 6;
 /// A module is about to be unloaded.
 pub const MODULE_UNLOAD_STARTING: u32 = 7;
+
+/// A graph has a new node. One that is a copy is also announced as cloned.
+pub const NODE_CREATED: u32 = 13;
+/// A node has been copied, as each is when its graph is instantiated.
+pub const NODE_CLONED: u32 = 20;
 
 /// `cuModuleLoad` and its variants, whose first argument receives the module.
 pub const MODULE_LOADS: [u32; 4] = [18, 19, 20, 21];
@@ -49,7 +53,7 @@ pub struct CallData {
     /// The current context.
     pub context: Handle,
     _context_id: u32,
-    _own: *mut u64,
+    own: *mut u64,
     /// The correlation id, which the call's activity records have too.
     pub correlation: u32,
 }
@@ -77,6 +81,49 @@ impl ModuleEvent {
             let &ModuleData { id, bytes, cubin } = self.module.as_ref()?;
             Some((id, if cubin.is_null() { &[] } else { slice::from_raw_parts(cubin, bytes) }))
         }
+    }
+}
+
+/// `CUpti_ResourceData`, as it comes with a graph's node.
+#[repr(C)]
+pub struct NodeEvent {
+    _context: Handle,
+    _stream: Handle,
+    data: *const GraphData,
+}
+
+#[repr(C)]
+struct GraphData {
+    _graphs: [Handle; 2],
+    node: Handle,
+    original_node: Handle,
+}
+
+impl NodeEvent {
+    /// The node and, if the event is [`NODE_CLONED`], the one that it is a copy of.
+    pub fn nodes(&self) -> Option<[Handle; 2]> {
+        // SAFETY: only CUPTI makes one, and what it points to lasts as long as it does.
+        unsafe { self.data.as_ref() }.map(|data| [data.node, data.original_node])
+    }
+}
+
+impl Cupti {
+    /// The callback id and the name of each of the driver's functions, in the order of their ids.
+    pub fn driver_functions(&self) -> impl Iterator<Item = (u32, String)> {
+        /// The driver has less than half as many functions so far.
+        const MAX_ID: u32 = 2000;
+        (1..MAX_ID).filter_map(|id| {
+            let mut name = ptr::null();
+            // SAFETY: an id that CUPTI does not know is an error, and a name is a constant string.
+            unsafe {
+                self.cuptiGetCallbackName(DRIVER, id, &mut name).ok().map(|()| (id, text(name)))
+            }
+        })
+    }
+
+    /// The addresses of `cuptiSubscribe` and `cuptiSubscribe_v2`, as far as this version has them.
+    pub fn subscribe_functions(&self) -> [Option<usize>; 2] {
+        [self.cuptiSubscribe.map(|it| it as usize), self.cuptiSubscribe_v2.map(|it| it as usize)]
     }
 }
 
@@ -119,6 +166,18 @@ impl CallData {
         self.site == 0
     }
 
+    /// Keeps a number from the call's entry until its return.
+    pub fn keep(&self, number: u64) {
+        // SAFETY: only CUPTI makes one, and it points to a place that is this call's own.
+        unsafe { self.own.as_mut() }.into_iter().for_each(|place| *place = number);
+    }
+
+    /// What was [kept](Self::keep) at the call's entry. It is undefined if that was not seen.
+    pub fn kept(&self) -> u64 {
+        // SAFETY: as in `keep`.
+        unsafe { self.own.as_ref() }.copied().unwrap_or(0)
+    }
+
     /// Whether a call that is about to return has succeeded.
     pub fn has_succeeded(&self) -> bool {
         // SAFETY: only CUPTI makes one, and by then it points to the call's result.
@@ -154,11 +213,11 @@ impl CallData {
                 let given = self.arguments.cast::<PlainArguments>();
                 let PlainArguments { function, grid, block, shared_bytes, stream, arguments } =
                     *given;
-                let attributes = std::ptr::null();
+                let attributes = ptr::null();
                 let attribute_count = 0;
                 let config =
                     LaunchConfig { grid, block, shared_bytes, stream, attributes, attribute_count };
-                let extra = if pair == PLAIN { *given.add(1).cast() } else { std::ptr::null() };
+                let extra = if pair == PLAIN { *given.add(1).cast() } else { ptr::null() };
                 Launch { function, config, is_cooperative: pair == COOPERATIVE, arguments, extra }
             }
         };

@@ -68,15 +68,16 @@ functions! {
         cuptiActivityRegisterCallbacks(requested: Requested, completed: Completed);
         cuptiActivitySetAttribute(attribute: u32, bytes: *mut usize, value: *mut u8);
         cuptiActivityEnable(kind: u32);
-        cuptiActivityEnableDriverApi(id: u32, enable: u8);
-        cuptiActivityEnableRuntimeApi(id: u32, enable: u8);
+        cuptiActivityDisable(kind: u32);
         cuptiActivityFlushAll(flags: u32);
         cuptiActivityGetNextRecord(buffer: *mut u8, bytes: usize, record: *mut *const u8);
         cuptiActivityGetNumDroppedRecords(context: Handle, stream: u32, dropped: *mut usize);
         cuptiGetCallbackName(domain: u32, id: u32, name: *mut *const c_char);
         cuptiSubscribe(subscriber: *mut Handle, callback: Callback, data: Pointer);
+        cuptiSubscribe_v2(subscriber: *mut Handle, callback: Callback, data: Pointer, options: Pointer);
         cuptiUnsubscribe(subscriber: Handle);
         cuptiEnableCallback(enable: u32, subscriber: Handle, domain: u32, id: u32);
+        cuptiGetGraphNodeId(node: Handle, id: *mut u64);
         cuptiProfilerInitialize(call: Pointer);
         cuptiDeviceGetChipName(call: Pointer);
         cuptiProfilerGetCounterAvailability(call: Pointer);

@@ -2,8 +2,9 @@
 //! structures hold only the start that all versions share.
 
 use std::ffi::c_char;
+use std::num::NonZeroU64;
 
-use super::activity::{Activity, Call, Kernel, Memory, Work, WorkKind, kind};
+use super::activity::{Activity, Kernel, Memory, Work, WorkKind, kind};
 
 /// `CUpti_ActivityKernel9`.
 #[repr(C)]
@@ -27,13 +28,14 @@ struct KernelRecord {
     reserved: usize,
     queued_and_submitted_ns: [u64; 2],
     launch_type_and_carveout: [u32; 2],
-    graph_node: u64,
+    graph_node: Option<NonZeroU64>,
 }
 
 /// `CUpti_ActivityMemcpy5` and `CUpti_ActivityMemset4`, which begin alike. In
-/// `CUpti_ActivityMemcpyPtoP4`, the ids of `PEERS` devices and contexts precede the correlation.
+/// `CUpti_ActivityMemcpyPtoP4`, the ids of `PEERS` devices and contexts precede the correlation,
+/// and no `OTHERS` follow it.
 #[repr(C)]
-struct TransferRecord<const PEERS: usize> {
+struct TransferRecord<const PEERS: usize, const OTHERS: usize> {
     kind: u32,
     /// Not meaningful in a memset.
     copy_kind: u8,
@@ -43,6 +45,9 @@ struct TransferRecord<const PEERS: usize> {
     queue: QueueIds,
     peers: [[u32; 2]; PEERS],
     correlation: u32,
+    others: [u32; OTHERS],
+    reserved: usize,
+    graph_node: Option<NonZeroU64>,
 }
 
 #[repr(C)]
@@ -50,17 +55,6 @@ struct QueueIds {
     device: u32,
     context: u32,
     stream: u32,
-}
-
-/// `CUpti_ActivityAPI`.
-#[repr(C)]
-struct CallRecord {
-    kind: u32,
-    function: u32,
-    ns: [u64; 2],
-    process: u32,
-    thread: u32,
-    correlation: u32,
 }
 
 /// `CUpti_ActivityMemory3`.
@@ -95,15 +89,10 @@ pub(super) unsafe fn read(record: *const u8) -> Option<Activity> {
                 Some(kernel(record.cast::<KernelRecord>().read_unaligned()))
             }
             kind::MEMCPY | kind::MEMSET => {
-                Some(transfer(record.cast::<TransferRecord<0>>().read_unaligned()))
+                Some(transfer(record.cast::<TransferRecord<0, 2>>().read_unaligned()))
             }
             kind::MEMCPY_BETWEEN_PEERS => {
-                Some(transfer(record.cast::<TransferRecord<2>>().read_unaligned()))
-            }
-            kind::DRIVER | kind::RUNTIME => {
-                let CallRecord { kind, function, ns, thread, correlation, .. } =
-                    record.cast::<CallRecord>().read_unaligned();
-                Some(Activity::Call(Call { kind, function, ns, thread, correlation }))
+                Some(transfer(record.cast::<TransferRecord<2, 0>>().read_unaligned()))
             }
             kind::MEMORY => memory(record.cast::<MemoryRecord>().read_unaligned()),
             _ => None,
@@ -122,16 +111,18 @@ fn kernel(record: KernelRecord) -> Activity {
         local_bytes: record.local_bytes,
     };
     let what = WorkKind::Kernel(kernel, record.grid);
-    Activity::Work(Work { what, ns, device, stream, correlation, in_graph: record.graph_node != 0 })
+    Activity::Work(Work { what, ns, device, stream, correlation, node: record.graph_node })
 }
 
-fn transfer<const PEERS: usize>(record: TransferRecord<PEERS>) -> Activity {
+fn transfer<const PEERS: usize, const OTHERS: usize>(
+    record: TransferRecord<PEERS, OTHERS>,
+) -> Activity {
     let TransferRecord { ns, queue: QueueIds { device, stream, .. }, correlation, .. } = record;
     let what = match record.kind {
         kind::MEMSET => WorkKind::Fill(record.bytes),
         _ => WorkKind::Copy(record.bytes, record.copy_kind),
     };
-    Activity::Work(Work { what, ns, device, stream, correlation, in_graph: false })
+    Activity::Work(Work { what, ns, device, stream, correlation, node: record.graph_node })
 }
 
 fn memory(record: MemoryRecord) -> Option<Activity> {

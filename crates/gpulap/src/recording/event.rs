@@ -99,6 +99,8 @@ pub enum Untimed {
     BadReading,
     /// The recording does not have the length of the clock's ticks.
     Uncalibrated,
+    /// Its commands were recorded during a pause, and submitted after it.
+    Paused,
 }
 
 /// One execution of a copy, fill or update.

@@ -130,7 +130,7 @@ macro_rules! convert {
 convert!(clock, Clock: Timestamp, Shader, Driver);
 convert!(memory_action, MemoryAction: Allocate, Free, BindBuffer, BindImage);
 convert!(untimed, Untimed:
-    Unknown, Filtered, NotSampled, Unsupported, NoRoom, Concurrent, Unfinished, Empty, BadReading,
+    Unknown, Filtered, NotSampled, Unsupported, NoRoom, Concurrent, Unfinished, Empty, BadReading, Paused,
     Uncalibrated
 );
 

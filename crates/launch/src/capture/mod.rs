@@ -88,6 +88,7 @@ pub fn capture(caller: &Caller, options: &CaptureOptions) -> Result<Captured> {
         output: recording.clone(),
         options: Options::default(),
         period: Default::default(),
+        start: Default::default(),
     };
     let mut variables = request.to_variables();
     let mut renderdoc_destination = None;

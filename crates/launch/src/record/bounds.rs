@@ -12,6 +12,8 @@ pub struct Bounds {
     pub delay: Option<Duration>,
     /// Recording stops this long after the delay. The program runs on.
     pub duration: Option<Duration>,
+    /// Nothing is recorded until the recording is [resumed](crate::switch).
+    pub starts_paused: bool,
 }
 
 impl Bounds {
@@ -30,6 +32,11 @@ impl Bounds {
 
     /// Explains how the bounds may have caused an empty recording. Returns `None` without bounds.
     pub fn explanation(self) -> Option<String> {
+        if self.starts_paused {
+            return Some(
+                "with --paused, only work that follows `gpulap resume` is recorded".into(),
+            );
+        }
         let from = self.delay.unwrap_or_default();
         let (when, remedy) = match self.end() {
             Some(until) => (format!("from {from:?} until {until:?}"), "other times"),

@@ -3,15 +3,17 @@
 pub mod bounds;
 pub mod folder;
 mod old_recording;
+pub mod pause;
 pub mod replace;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use gpulap_trace::control::Control;
 use gpulap_trace::options::Options;
 use gpulap_trace::read::Follower;
-use gpulap_trace::settings::{CUPTI, Settings};
+use gpulap_trace::settings::{CUPTI, Settings, Start};
 
 use self::bounds::Bounds;
 use self::folder::{Existing, Folder};
@@ -90,8 +92,14 @@ pub fn record<T>(
     };
     let follower = options.follow.then(|| Follower::from_now(folder.absolute()));
     let period = options.bounds.period();
-    let settings =
-        Settings { output: folder.absolute().into(), options: options.probe.clone(), period };
+    let old_request = Control::of(folder.path()).request().map_or(0, |request| request.number);
+    let start = Start { is_paused: options.bounds.starts_paused, old_request };
+    let settings = Settings {
+        output: folder.absolute().into(),
+        options: options.probe.clone(),
+        period,
+        start,
+    };
     let mut variables = settings.to_variables();
     variables.extend(options.cupti.iter().map(|path| (CUPTI, path.into())));
     variables.extend(staged.as_ref().map(Staged::variable));

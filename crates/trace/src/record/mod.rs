@@ -18,7 +18,7 @@ pub use host::*;
 pub use queue::*;
 pub use stack::*;
 
-use crate::period::Period;
+use crate::period::Schedule;
 
 /// A message that a block can hold.
 pub trait Record: prost::Message + Default {
@@ -31,26 +31,26 @@ pub trait CatalogRecord: Record {}
 
 /// A record of the host channel.
 pub trait HostRecord: Record {
-    /// Whether a recording of this period holds it.
-    fn belongs_in(&self, period: Period) -> bool;
+    /// Whether a recording with this schedule holds it.
+    fn belongs_in(&self, schedule: &Schedule) -> bool;
 }
 
 impl HostRecord for Submit {
-    fn belongs_in(&self, period: Period) -> bool {
-        period.contains(self.at_ns)
+    fn belongs_in(&self, schedule: &Schedule) -> bool {
+        schedule.contains(self.at_ns)
     }
 }
 
 impl HostRecord for Wait {
-    fn belongs_in(&self, period: Period) -> bool {
-        period.contains(self.at_ns)
+    fn belongs_in(&self, schedule: &Schedule) -> bool {
+        schedule.contains(self.at_ns)
     }
 }
 
 impl HostRecord for Memory {
-    /// What was allocated before the period may be in use during it.
-    fn belongs_in(&self, period: Period) -> bool {
-        !period.has_ended_by(self.at_ns)
+    /// What was allocated while nothing was recorded may be in use later.
+    fn belongs_in(&self, schedule: &Schedule) -> bool {
+        !schedule.period.has_ended_by(self.at_ns)
     }
 }
 

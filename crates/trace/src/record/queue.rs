@@ -185,6 +185,8 @@ pub enum Untimed {
     BadReading = 8,
     /// The recording does not tell how long its clock's ticks are.
     Uncalibrated = 9,
+    /// Its command buffer was begun during a pause, and submitted after it.
+    Paused = 10,
 }
 
 /// How one command was timed. Stored as a small integer.

@@ -8,6 +8,7 @@ mod stacks;
 
 use std::collections::BTreeMap;
 use std::mem;
+use std::sync::Arc;
 
 pub use command::{Command, DispatchShape, ShapeRef};
 pub use destination::is_named_by_producer;
@@ -18,8 +19,8 @@ pub use stacks::{Catalog, StackTable};
 pub use crate::text::{MAX_TEXT_BYTES, cut};
 
 use crate::frame::{BlockHeader, Channel, MAX_PAYLOAD_BYTES};
-use crate::period::Period;
-use crate::record::{CatalogRecord, HostRecord, Record};
+use crate::period::{Period, Schedule};
+use crate::record::{CatalogRecord, HostRecord, Pause, Record};
 use queue::QueueChannel;
 
 /// A block is sealed once it is this large, which bounds what a reader holds for each channel.
@@ -70,18 +71,23 @@ pub struct Encoder {
     host: OpenBlock,
     queues: BTreeMap<u32, QueueChannel>,
     sealed: Vec<Block>,
-    period: Period,
+    schedule: Arc<Schedule>,
 }
 
 impl Encoder {
     /// An encoder that leaves out what is submitted outside `period`.
     pub fn within(period: Period) -> Self {
-        Self { period, ..Self::default() }
+        Self { schedule: Arc::new(period.into()), ..Self::default() }
     }
 
-    /// The period whose submissions are kept.
-    pub fn period(&self) -> Period {
-        self.period
+    /// The times whose submissions are kept.
+    pub fn schedule(&self) -> Arc<Schedule> {
+        Arc::clone(&self.schedule)
+    }
+
+    /// Leaves out what is submitted from a pause's start until its end.
+    fn follow(&mut self, pause: &Pause) {
+        Arc::make_mut(&mut self.schedule).add(pause);
     }
 
     /// Adds a record to the catalog channel.
@@ -94,7 +100,7 @@ impl Encoder {
 
     /// Adds a record to the host channel.
     pub fn host(&mut self, record: &impl HostRecord) {
-        if !record.belongs_in(self.period) {
+        if !record.belongs_in(&self.schedule) {
             return;
         }
         self.host.push(record);
@@ -105,7 +111,7 @@ impl Encoder {
 
     /// Begins a submission that has ended. It is whole when the returned writer is dropped.
     pub fn submission(&mut self, submission: Submission) -> BatchWriter<'_> {
-        let is_kept = self.period.contains(submission.submitted_ns);
+        let is_kept = self.schedule.contains(submission.submitted_ns);
         BatchWriter::new(self.channel(submission.queue), submission, is_kept)
     }
 

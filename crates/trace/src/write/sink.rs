@@ -12,7 +12,7 @@ use super::queue::MAX_LABEL_DEPTH;
 use super::{Block, Encoder};
 use crate::frame::{Channel, stream_header};
 use crate::host;
-use crate::record::{CatalogRecord, Closed, Dropped, HostRecord, Process, Warning};
+use crate::record::{CatalogRecord, Closed, Dropped, HostRecord, Pause, Process, Warning};
 
 /// Blocks that would make the backlog larger than this are dropped, and counted.
 const MAX_BACKLOG_BYTES: usize = 16 << 20;
@@ -177,6 +177,13 @@ impl Sink {
     /// Adds a [`Warning`] that replaces the last on its topic, as when a count has grown.
     pub fn warn_of(&self, topic: &str, text: impl Into<String>) {
         self.catalog(&Warning { text: text.into(), topic: topic.into() });
+    }
+
+    /// Begins or ends a pause. What is submitted during one is left out.
+    pub fn pause(&self, pause: &Pause) {
+        self.queues.lock().follow(pause);
+        self.calls.lock().follow(pause);
+        self.catalog(pause);
     }
 
     /// Adds a record to the host channel.

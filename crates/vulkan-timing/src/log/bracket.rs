@@ -87,6 +87,9 @@ impl LogBuilder {
     }
 
     fn choose(&self, kernel: &TimedKernel, grid: Grid) -> Result<Chosen, Untimed> {
+        if self.is_paused {
+            return Err(Untimed::Paused);
+        }
         if !self.measurable {
             // A filter or an empty grid is the better reason, where there is one.
             let choice = self.timer.producer.choose(kernel.entry, grid.groups(), true);

@@ -33,6 +33,8 @@ pub struct LogBuilder {
     /// Nothing can be measured in a protected command buffer, or in one for several GPUs.
     pub(super) measurable: bool,
     pub(super) has_timestamps: bool,
+    /// It was begun during a pause, and runs only once. Any other may run after the pause.
+    pub(super) is_paused: bool,
     /// Whether a dispatch that has a slot needs no other command. That is the fast path.
     pub(super) is_fast_path: bool,
     /// Whether the command buffer may end inside a render pass, where we cannot add commands.
@@ -81,9 +83,12 @@ impl LogBuilder {
         let once = once && !simultaneous;
         let options = &timer.producer.options;
         let measurable = timer.measurable && !protected;
+        let is_paused = once && timer.producer.is_paused();
         Self {
             measurable,
+            is_paused,
             is_fast_path: measurable
+                && !is_paused
                 && timer.records(Families::DISPATCH)
                 && !(once && options.samples())
                 && options.timing != Timing::Isolated
@@ -121,7 +126,7 @@ impl LogBuilder {
     }
 
     /// Call this before a dispatch. An instrumented kernel always gets a handle, even if it is
-    /// null. `stack` is the number of the call stack that records it, or 0.
+    /// null. `stack` returns the number of the call stack that records it, or 0.
     ///
     /// The fast path takes no lock and touches little code. It runs with cold caches between the
     /// driver's own writes, where either would cost more than everything else.
@@ -131,7 +136,7 @@ impl LogBuilder {
         kernel: &TimedKernel,
         grid: Grid,
         constants: &[u8],
-        stack: u32,
+        stack: impl FnOnce() -> u32,
     ) {
         self.log.dispatches += 1;
         if self.log.kernels.last() != Some(&kernel.entry.index) {
@@ -163,7 +168,11 @@ impl LogBuilder {
         self.end_repeats();
         self.log.has_other_work = true;
         if self.timer.records(Families::DEVICE) {
-            let mut logged = self.logged(Work::Transfer { operation, bytes }, stack());
+            let mut logged = self.logged(Work::Transfer { operation, bytes }, stack);
+            if self.is_paused {
+                logged.flags.clock = Err(Untimed::Paused);
+                return self.push(logged, AfterCommand::Logged);
+            }
             if self.drains_transfers() {
                 self.commands().barrier(Scope::ALL, Scope::ALL);
                 self.last_timestamp = None;
@@ -277,7 +286,8 @@ impl LogBuilder {
         }
     }
 
-    fn logged(&mut self, work: Work, stack: u32) -> LoggedCommand {
+    fn logged(&mut self, work: Work, stack: impl FnOnce() -> u32) -> LoggedCommand {
+        let stack = if self.is_paused { 0 } else { stack() };
         let gap = mem::take(&mut self.gap);
         let mut flags = Flags::new(Err(Untimed::Unsupported));
         flags.after_barrier = gap.barrier;

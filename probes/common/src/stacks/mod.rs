@@ -18,12 +18,19 @@ cfg_select! {
     }
 }
 
+use std::cell::Cell;
+
 use gpulap_producer::{Session, guard};
 use gpulap_trace::host::now_ns;
 use gpulap_trace::record::{Families, Wait, WaitReason};
 
 /// A call that only may hold its thread up is recorded if it has taken this long.
 const NOTABLE_WAIT_NS: u64 = 20_000;
+
+thread_local! {
+    /// Many runtimes have a thread that only waits for the device, and holds no work up.
+    static HAS_SUBMITTED: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Takes the stacks that a session's options ask for.
 #[derive(Clone, Copy)]
@@ -48,6 +55,12 @@ impl Stacks {
         }
     }
 
+    /// Notes that this thread submits work, so that its waits for the device count from now on.
+    #[inline]
+    pub fn note_submit() {
+        HAS_SUBMITTED.set(true);
+    }
+
     /// Makes a call to the driver, and records it [as a wait](Self::note_wait).
     pub fn waiting<T>(&self, reason: WaitReason, function: &str, call: impl FnOnce() -> T) -> T {
         let began_ns = now_ns();
@@ -67,8 +80,9 @@ impl Stacks {
     ) {
         let duration_ns = now_ns().saturating_sub(at_ns);
         if (has_synchronized || duration_ns >= NOTABLE_WAIT_NS)
+            && (reason != WaitReason::Synchronize || HAS_SUBMITTED.get())
             && self.session.records(Families::QUEUE)
-            && self.session.is_in_period(at_ns)
+            && self.session.is_recording()
         {
             self.session.sink.host(&Wait {
                 at_ns,

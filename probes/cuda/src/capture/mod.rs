@@ -41,7 +41,7 @@ pub fn subscribe(probe: &Probe) {
     let modules = [callback::MODULE_LOADED, callback::MODULE_UNLOAD_STARTING];
     let events = calls.chain(modules.map(|id| (callback::RESOURCE, id)));
     // SAFETY: those are the events that it expects.
-    if let Err(error) = unsafe { probe.subscribe(on_event, events) } {
+    if let Err(error) = unsafe { probe.subscription.take_for(probe, on_event, events) } {
         let reason = format!("{error}; switch off any other profiler of the program");
         record_failure(wanted.nth, "a CUDA kernel", &reason);
     }

@@ -73,7 +73,8 @@ pub fn subscribe(probe: &'static Probe) {
     let launches = launches.map(|&id| (callback::DRIVER, id));
     let events = launches.chain([(callback::RESOURCE, callback::CONTEXT_DESTROY_STARTING)]);
     // SAFETY: those are the events that it expects.
-    unsafe { probe.subscribe(on_event, events) }.unwrap_or_else(|error| warn(probe, &error));
+    unsafe { probe.subscription.take_for(probe, on_event, events) }
+        .unwrap_or_else(|error| warn(probe, &error));
 }
 
 fn warn(probe: &Probe, error: &Error) {
@@ -172,7 +173,7 @@ impl Counters {
         let is_wanted = has_more
             && !self.has_failed.load(Relaxed)
             && !probe.session.sink.is_stopped()
-            && probe.session.is_in_period(now_ns())
+            && probe.session.is_recording()
             // Measuring would wait for the stream, which ends a graph's capture.
             && probe.is_live(launch.config.stream);
         // An attempt counts even if it fails, which bounds the time that is lost.

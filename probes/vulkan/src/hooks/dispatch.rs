@@ -158,7 +158,7 @@ unsafe fn dispatch(handle: vk::CommandBuffer, grid: Grid, record: impl FnOnce(&C
                 log.other_work();
             }
             let constants = state.constants.compute(constant_bytes);
-            log.begin_dispatch(&kernel, grid, constants, buffer.device.stacks.current());
+            log.begin_dispatch(&kernel, grid, constants, || buffer.device.stacks.current());
             Some(())
         });
         record(buffer);

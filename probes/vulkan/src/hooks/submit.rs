@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::{io, ptr};
 
 use ash::vk::{self, Handle};
+use gpulap_probe_common::stacks::Stacks;
 use gpulap_producer::guard;
 use gpulap_trace::host::now_ns;
 use gpulap_vulkan_timing::{CommandLog, Signal, Submission};
@@ -78,6 +79,7 @@ unsafe fn submit<B: Batch>(
     next: impl Fn(&[B], vk::Fence) -> vk::Result,
 ) -> vk::Result {
     let Some(queue) = device.queue(handle) else { return next(batches, fence) };
+    Stacks::note_submit();
     let mut spent = Spent::new();
     // SAFETY: the caller promises valid batches.
     let planned = guard(|| unsafe {

@@ -99,7 +99,7 @@ SCENARIO(first_ranges_at_once) {
     for (int i = 0; i < 2; i++) CHECK(pthread_join(threads[i], NULL));
 }
 
-// While its kernel runs, it makes more calls than the probe remembers.
+// While its kernel runs, it polls more often than the probe remembers launches.
 SCENARIO(polling) {
     use_device(0);
     nvtxRangePushA("step");

@@ -2,12 +2,12 @@
 
 #include <cupti.h>
 #include <dlfcn.h>
-#include <nvtx3/nvToolsExt.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "../../../harness/c/launcher.h"
 #include "../support.h"
 
 // The other scenarios must not have CUPTI loaded, so the program does not link to it.
@@ -32,7 +32,6 @@ static void count(CUcontext context, uint32_t stream, uint8_t *buffer, size_t si
     CUpti_Activity *record = NULL;
     while (CUPTI(cuptiActivityGetNextRecord)(buffer, used, &record) == CUPTI_SUCCESS) {
         kernels += record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
-        calls += record->kind == CUPTI_ACTIVITY_KIND_DRIVER;
     }
     free(buffer);
 }
@@ -60,18 +59,6 @@ SCENARIO(own_profiler) {
     printf("%d\n", kernels);
 }
 
-// Prints how many of its two calls its profiler got.
-SCENARIO(range_under_own_profiler) {
-    use_device(0);
-    take_over(CUPTI_ACTIVITY_KIND_DRIVER);
-    nvtxRangePushA("step");
-    CUdeviceptr memory;
-    CHECK(cuMemAlloc(&memory, 4));
-    CHECK(cuMemFree(memory));
-    CHECK(CUPTI(cuptiActivityFlushAll)(0));
-    printf("%d\n", calls);
-}
-
 // A profiler that finalizes CUPTI as it stops frees the names in records that were delivered.
 SCENARIO(names_freed) {
     static char name[] = "work";
@@ -81,13 +68,21 @@ SCENARIO(names_freed) {
     strcpy(name, "gone");
 }
 
-static void ignore(void *own, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void *data) {
-    (void)own, (void)domain, (void)id, (void)data;
+static void count_call(void *own, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                       const void *data) {
+    (void)domain, (void)id, (void)data;
+    ++*(atomic_int *)own;
+}
+
+static void watch_launches(CUpti_SubscriberHandle handle) {
+    CHECK(CUPTI(cuptiEnableCallback)(1, handle, CUPTI_CB_DOMAIN_DRIVER_API,
+                                     CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel));
 }
 
 static void subscribe(void) {
     CUpti_SubscriberHandle handle;
-    CHECK(CUPTI(cuptiSubscribe)(&handle, ignore, NULL));
+    CHECK(CUPTI(cuptiSubscribe)(&handle, count_call, &calls));
+    watch_launches(handle);
 }
 
 SCENARIO(subscribes_first) {
@@ -96,8 +91,36 @@ SCENARIO(subscribes_first) {
     launch(KERNEL("work", .ns = 1000), NULL, 3);
 }
 
+// Prints how many callbacks it got.
 SCENARIO(subscribes_later) {
     use_device(0);
     launch(KERNEL("work", .ns = 1000), NULL, 3);
     subscribe();
+    launch(KERNEL("work", .ns = 1000), NULL, 2);
+    printf("%d\n", calls);
+}
+
+SCENARIO(subscribes_in_the_newest_way) {
+    use_device(0);
+    launch(KERNEL("work", .ns = 1000), NULL, 3);
+#if CUDA_VERSION >= 13000
+    CUpti_SubscriberHandle handle;
+    CUpti_SubscriberParams options = {.structSize = sizeof options};
+    CHECK(CUPTI(cuptiSubscribe_v2)(&handle, count_call, &calls, &options));
+    watch_launches(handle);
+#else
+    subscribe();
+#endif
+    launch(KERNEL("work", .ns = 1000), NULL, 2);
+    printf("%d\n", calls);
+}
+
+// A server whose own profiler is on. Prints how many kernels that got.
+SCENARIO(profiling_server) {
+    use_device(0);
+    subscribe();
+    take_over(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+    serve();
+    CHECK(CUPTI(cuptiActivityFlushAll)(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED));
+    printf("%d kernels\n", kernels);
 }

@@ -9,7 +9,6 @@ use serde_json::json;
 
 cases![
     nested,
-    through_the_runtime,
     opened_before_cuda_and_never_closed,
     domains,
     threads,
@@ -39,10 +38,6 @@ fn nested(mocks: &Mocks) -> Result<()> {
     expect_equal(json!(["step", "step > layer"].map(figures)), json!([[1, 12], [2, 8]]))
 }
 
-fn through_the_runtime(mocks: &Mocks) -> Result<()> {
-    expect_paths(Program::new(mocks, "nested_ranges").pretending("runtime_api"), &NESTED).map(drop)
-}
-
 fn opened_before_cuda_and_never_closed(mocks: &Mocks) -> Result<()> {
     expect_paths(Program::new(mocks, "range_before_cuda"), &[("main", 3)]).map(drop)
 }
@@ -61,8 +56,6 @@ fn ended_thread(mocks: &Mocks) -> Result<()> {
     expect_paths(Program::new(mocks, "range_of_an_ended_thread"), &expected).map(drop)
 }
 
-/// One thread launches while the other is still switching the records of calls on.
 fn first_on_two_threads(mocks: &Mocks) -> Result<()> {
-    let program = Program::new(mocks, "first_ranges_at_once").pretending("slow_to_enable");
-    expect_paths(program, &[("left open", 2)]).map(drop)
+    expect_paths(Program::new(mocks, "first_ranges_at_once"), &[("left open", 2)]).map(drop)
 }

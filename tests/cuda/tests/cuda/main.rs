@@ -14,6 +14,7 @@ mod loading;
 mod memory;
 mod options;
 mod own_cupti;
+mod stacks;
 mod versions;
 
 use std::env;
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
         loading::CASES,
         options::CASES,
         own_cupti::CASES,
+        stacks::CASES,
     ]
     .concat();
     // A real toolkit's CUPTI would be found where these cases need there to be none.

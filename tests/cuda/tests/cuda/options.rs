@@ -6,7 +6,7 @@ use gpulap_harness::{Program, cases, expect_equal};
 
 use crate::kernels::{AXPY, do_overlap};
 
-cases![kernel_filter, filter_matches_the_demangled_name, isolated, launch_calls, no_launch_calls];
+cases![kernel_filter, filter_matches_the_demangled_name, isolated, launch_calls];
 
 fn kernel_filter(mocks: &Mocks) -> Result<()> {
     let outcome = Program::new(mocks, "two_kernels").record(&["--kernel", "lo*"])?;
@@ -31,21 +31,16 @@ fn isolated(mocks: &Mocks) -> Result<()> {
 }
 
 fn launch_calls(mocks: &Mocks) -> Result<()> {
-    for api in ["driver_api", "runtime_api"] {
-        let outcome = Program::new(mocks, "shapes").pretending(api).record(&["--data=all"])?;
+    for flags in [&[][..], &["--data=all"]] {
+        let outcome = Program::new(mocks, "shapes").record(flags)?;
         outcome.expect_exactly(&[(AXPY, 2, 2000)])?;
         for row in outcome.rows("dispatches", &[])? {
             let times = row["start_ns"].as_i64().zip(row["submitted_ns"].as_i64());
             let wait = times.map(|(start, submitted)| start - submitted);
             // The mock's latency is 5 µs. A time on the wall clock would be decades off.
             let is_likely = wait.is_some_and(|ns| (5000..60_000_000_000).contains(&ns));
-            ensure!(is_likely, "{api}: it did not start soon after its launch: {row}");
+            ensure!(is_likely, "it did not start soon after its launch: {row}");
         }
     }
     Ok(())
-}
-
-fn no_launch_calls(mocks: &Mocks) -> Result<()> {
-    let rows = Program::new(mocks, "shapes").record(&[])?.rows("dispatches", &[])?;
-    expect_equal(rows.iter().map(|row| row["submitted_ns"].as_i64()).collect(), vec![None; 2])
 }

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use gpulap_cuda_tests::Mocks;
-use gpulap_harness::{Program, cases, expect_equal};
+use gpulap_harness::{Program, Scenarios, Servers, cases, expect_equal};
 
 cases![
     own_profiler,
-    range_under_own_profiler,
+    pause_under_own_profiler,
     names_freed,
-    subscription_is_left_free,
+    subscription_is_handed_over,
     subscription_is_taken
 ];
 
@@ -21,18 +21,30 @@ fn own_profiler(mocks: &Mocks) -> Result<()> {
     outcome.expect_warning(WARNING)
 }
 
-/// A first range switches the records of most calls off, but not in the program's own profiler.
-fn range_under_own_profiler(mocks: &Mocks) -> Result<()> {
-    expect_equal(Program::new(mocks, "range_under_own_profiler").record(&[])?.printed()?, vec![2])
+/// A pause must not switch off the records that the program has asked for.
+fn pause_under_own_profiler(mocks: &Mocks) -> Result<()> {
+    let mut servers = Servers::start(&mut mocks.scenario("profiling_server"), 1, &[])?;
+    for command in ["pause", "resume"] {
+        servers.switch(command, &[])?;
+        servers.step()?;
+    }
+    expect_equal(servers.finish()?.1.lines().last(), Some("3 kernels"))
 }
 
 fn names_freed(mocks: &Mocks) -> Result<()> {
     Program::new(mocks, "names_freed").record(&[])?.expect_kernels(&[("work", 3, 1000)])
 }
 
-/// The program fails unless its own subscription succeeds.
-fn subscription_is_left_free(mocks: &Mocks) -> Result<()> {
-    Program::new(mocks, "subscribes_later").record(&[])?.expect_kernels(&[("work", 3, 1000)])
+/// The program gets both callbacks of each later launch, and we keep the times.
+fn subscription_is_handed_over(mocks: &Mocks) -> Result<()> {
+    for scenario in ["subscribes_later", "subscribes_in_the_newest_way"] {
+        let outcome = Program::new(mocks, scenario).record(&["--stacks=native"])?;
+        expect_equal(outcome.printed()?, vec![4])?;
+        outcome.expect_kernels(&[("work", 5, 1000)])?;
+        outcome.expect_paths("work", &[scenario], &[(scenario, 3), ("", 2)])?;
+        outcome.expect_warning(WARNING)?;
+    }
+    Ok(())
 }
 
 fn subscription_is_taken(mocks: &Mocks) -> Result<()> {

@@ -10,6 +10,7 @@ mod memory;
 mod options;
 mod releases;
 mod signals;
+mod stacks;
 
 use std::env;
 use std::path::PathBuf;
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
         memory::CASES,
         options::CASES,
         signals::CASES,
+        stacks::CASES,
     ];
     let mut trials = Vec::new();
     for (name, body) in cases.concat() {

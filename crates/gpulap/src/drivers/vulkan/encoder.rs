@@ -158,7 +158,7 @@ impl<'a> VulkanEncoder<'a> {
                 NativeGrid::Direct(groups) => Grid::Direct { groups, based: false },
                 NativeGrid::Indirect(_) => Grid::Indirect,
             };
-            log.begin_dispatch(timed, grid, launch.constants, 0);
+            log.begin_dispatch(timed, grid, launch.constants, || 0);
         }
         // SAFETY: guaranteed by `begin`.
         unsafe {

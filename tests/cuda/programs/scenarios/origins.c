@@ -1,0 +1,67 @@
+// Work whose origin is not simply the call that launches it.
+
+#include <nvtx3/nvToolsExt.h>
+
+#include "../support.h"
+
+CUresult cuProfilerStart(void), cuProfilerStop(void);
+
+static struct CUfunc_st work = {.symbol = "work", .ns = 1000};
+
+static void attention(CUstream stream) {
+    nvtxRangePushA("attention");
+    launch(&work, stream, 2);
+    CHECK(cuMemsetD8Async(0x1000, 0, 64, stream));
+    nvtxRangePop();
+}
+
+static void head(CUstream stream) {
+    launch(&work, stream, 1);
+    CHECK(cuMemcpyHtoDAsync(0x1000, "", 1, stream));
+    CHECK(cuMemcpyPeerAsync(0x1000, NULL, 0x2000, NULL, 8, stream));
+}
+
+static CUgraphExec instantiate(CUgraph graph) {
+    CUgraphExec executable;
+    CHECK(cuGraphInstantiateWithFlags(&executable, graph, 0));
+    return executable;
+}
+
+static void replay(CUgraphExec executable) {
+    nvtxRangePushA("step");
+    for (int i = 0; i < 5; i++) CHECK(cuGraphLaunch(executable, NULL));
+    nvtxRangePop();
+}
+
+// As a server does, it builds its graph before any profiling starts.
+SCENARIO(captured_graph) {
+    use_device(0);
+    CUstream stream = new_stream();
+    CUgraph graph;
+    CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    attention(stream);
+    head(stream);
+    CHECK(cuStreamEndCapture(stream, &graph));
+    CUgraphExec executable = instantiate(graph);
+    CHECK(cuProfilerStart());
+    replay(executable);
+}
+
+// Stretch N launches 2 to the N times, and the odd ones are profiled.
+SCENARIO(profiled_stretches) {
+    use_device(0);
+    for (int stretch = 0; stretch < 5; stretch++) {
+        launch(&work, NULL, 1 << stretch);
+        CHECK(stretch % 2 ? cuProfilerStop() : cuProfilerStart());
+    }
+}
+
+static void take_long(void) {
+    pause_ms(1);
+}
+
+SCENARIO(lazy_loading) {
+    use_device(0);
+    launch(KERNEL("first", .ns = 1000, .while_launching = take_long, .loads_lazily = true), NULL, 1);
+    launch(KERNEL("held_up", .ns = 1000, .while_launching = take_long), NULL, 1);
+}
