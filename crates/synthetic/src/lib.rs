@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 
 use gpulap_trace::frame::{STREAM_EXTENSION, stream_header};
 use gpulap_trace::record::{
-    Clock, ClockSample, ClockSource, Closed, Device, Families, Flags, Frame, Kernel, Process,
-    Queue, ShaderClockSample, Submit, Untimed,
+    Clock, ClockSample, ClockSource, Closed, Device, Families, Flags, Frame, Kernel, Pause,
+    Process, Queue, ShaderClockSample, Submit, Untimed, Wait, WaitReason,
 };
 use gpulap_trace::write::{
     Block, Command, DispatchShape, Encoder, ShapeRef, StackTable, Submission,
@@ -133,6 +133,47 @@ impl Producer {
         stacks.stack(encoder, caller, frame)
     }
 
+    /// Adds a call that held the host up, from and until these times after [`START_NS`].
+    pub fn wait(&mut self, reason: WaitReason, function: &str, stack: u32, times_ns: [u64; 2]) {
+        let [start_ns, end_ns] = times_ns;
+        self.encoder.host(&Wait {
+            at_ns: START_NS + start_ns,
+            duration_ns: end_ns - start_ns,
+            reason: reason.into(),
+            function: function.into(),
+            stack,
+        });
+    }
+
+    /// Adds a pause, from and until these times after [`START_NS`]. It may have no end.
+    pub fn pause(&mut self, from_ns: u64, until_ns: Option<u64>) {
+        self.encoder.catalog(&Pause { at_ns: START_NS + from_ns, ends: false });
+        if let Some(until_ns) = until_ns {
+            self.encoder.catalog(&Pause { at_ns: START_NS + until_ns, ends: true });
+        }
+    }
+
+    /// Adds commands as a CUDA stream runs them: each is launched by itself, at its time after
+    /// [`START_NS`], and waits for the one before.
+    pub fn launch(&mut self, queue: u32, launches: &[(u64, Command<'_>)]) {
+        let submitted_ns = START_NS + launches.first().map_or(0, |&(at_ns, _)| at_ns);
+        let mut batch = self.encoder.submission(Submission {
+            queue,
+            number: self.submissions + 1,
+            submitted_ns,
+            collected_ns: submitted_ns + 100_000_000_000,
+            ..Submission::default()
+        });
+        for &(at_ns, command) in launches {
+            self.submissions += 1;
+            let command = flagged(command, |flags| flags.after_barrier = true);
+            batch.submitted(self.submissions, Some(START_NS + at_ns), &command);
+        }
+        drop(batch);
+        let full = self.encoder.take_full();
+        self.write(full);
+    }
+
     /// Adds only the host's record of a submit, `at_ns` after [`START_NS`], that runs `kernels`.
     pub fn submit(&mut self, queue: u32, at_ns: u64, kernels: &[u32]) -> Submission {
         self.submissions += 1;
@@ -225,6 +266,11 @@ pub fn untimed(kernel: u32, reason: Untimed) -> Command<'static> {
 pub fn flagged(mut command: Command<'_>, change: impl FnOnce(&mut Flags)) -> Command<'_> {
     change(&mut command.flags);
     command
+}
+
+/// `command` as the stack with this number launched it.
+pub fn from_stack(stack: u32, command: Command<'_>) -> Command<'_> {
+    Command { stack, ..command }
 }
 
 /// A dispatch with another grid and these constants. Without a grid, it is indirect.

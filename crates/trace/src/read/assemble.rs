@@ -114,7 +114,7 @@ impl Recording {
             devices,
             queues,
             kernels,
-            stacks: self.stacks.add(catalog.stacks),
+            stacks: self.stacks.add(stream, catalog.stacks),
             unknown_kernel,
         });
     }

@@ -51,6 +51,20 @@ impl Recording {
 }
 
 impl Stream {
+    /// Calls `visit` with every wait and its stack, even outside the recording's window, since a
+    /// wait that began before the window may reach into it.
+    pub fn for_each_wait(&self, mut visit: impl FnMut(&Wait, Option<StackId>)) {
+        let mut wait = Wait::default();
+        for_each_record(&self.source, &self.host_blocks, |kind, bytes| {
+            if kind == Wait::KIND {
+                wait.clear();
+                wait.merge(bytes)?;
+                visit(&wait, self.stack(wait.stack));
+            }
+            Ok(())
+        });
+    }
+
     /// Returns how many blocks were damaged. `stream` is its own position.
     fn for_each_call(
         &self,

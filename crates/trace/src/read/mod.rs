@@ -36,7 +36,7 @@ pub use calls::Call;
 pub use folder::OpenError;
 pub use follow::Follower;
 pub use health::{Findings, Health};
-pub use stacks::{FrameEntry, StackEntry, StackId, Stacks};
+pub use stacks::{FrameEntry, StackEntry, StackId, Stacks, Symbol};
 pub use window::Window;
 pub use work::{Action, Execution, Mark, Work};
 

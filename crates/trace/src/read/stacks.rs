@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::iter;
 use std::num::NonZeroU32;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
@@ -46,6 +46,19 @@ pub struct FrameEntry {
     pub record: Frame,
     /// Its file, which has an empty path if it is not known.
     pub file: Arc<CodeFile>,
+    /// Its position in [`Recording::streams`](super::Recording::streams).
+    pub stream: usize,
+}
+
+/// A function at a native frame's address.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Symbol {
+    /// Its name, demangled.
+    pub function: String,
+    /// Its source file, if that is known.
+    pub file: Option<String>,
+    /// The line of the call in that file.
+    pub line: Option<u32>,
 }
 
 /// The stacks of all streams. Equal stacks of different streams are not merged.
@@ -55,6 +68,8 @@ pub struct Stacks {
     pub entries: Vec<StackEntry>,
     /// The frames that those refer to.
     pub frames: Vec<FrameEntry>,
+    /// Where `gpulap-symbols` keeps each frame's functions, so that it looks them up only once.
+    pub symbols: OnceLock<Vec<Arc<[Symbol]>>>,
 }
 
 impl Stacks {
@@ -67,13 +82,13 @@ impl Stacks {
 
     /// Adds a stream's stacks, and returns them by their numbers in it. A stack that lacks a part,
     /// or is too deep, is left out: what remains of it would name the wrong caller.
-    pub(super) fn add(&mut self, records: StackRecords) -> HashMap<u32, StackId> {
+    pub(super) fn add(&mut self, stream: usize, records: StackRecords) -> HashMap<u32, StackId> {
         let unknown_file = Arc::default();
         let mut frames = HashMap::default();
         for (number, record) in records.frames {
             let file = Arc::clone(records.files.get(&record.file).unwrap_or(&unknown_file));
             frames.insert(number, self.frames.len());
-            self.frames.push(FrameEntry { record, file });
+            self.frames.push(FrameEntry { record, file, stream });
         }
         let mut ids: HashMap<u32, StackId> = HashMap::default();
         for (number, stack) in records.stacks {
@@ -107,7 +122,7 @@ mod tests {
             ..StackRecords::default()
         };
         let mut all = Stacks::default();
-        let ids = all.add(records);
+        let ids = all.add(0, records);
         ids.into_iter().map(|(number, id)| (number, all.frames_of(id).count())).collect()
     }
 
