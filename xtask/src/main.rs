@@ -123,6 +123,7 @@ fn test(lavapipe: Option<Lavapipe>, arguments: &[String]) -> Result<()> {
         let headers = cuda_headers::folder(&cache, version);
         provide(variable, headers, &format!("the tests on CUDA {version} cannot run"));
     }
+    provide("GPULAP_GO", cache.go(), "pprof cannot read the exported profiles");
     let registry = cache.vulkan_registry();
     provide("GPULAP_VULKAN_REGISTRY", registry, "Vulkan's extensions cannot be checked");
     let manifests = Lavapipe::Current.manifests(&cache).map(PathBuf::from);

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use gpulap_report::diff::{Diff, Format, Outcome, Request};
+use gpulap_report::diff::{By, Diff, Format, Outcome, Request};
 use gpulap_trace::options::KernelFilter;
 use gpulap_trace::read::Recording;
 
@@ -18,6 +18,7 @@ use crate::{Checks, console};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   gpulap diff before.lap after.lap
+  gpulap diff before.lap after.lap --by line
   gpulap diff main.lap branch.lap --fail-above 5 --format markdown
   gpulap diff --old main-*.lap --new branch-*.lap --fail-above 5")]
 pub struct Arguments {
@@ -38,6 +39,10 @@ pub struct Arguments {
     #[arg(long = "new", value_name = "RECORDING", num_args = 1..)]
     #[arg(requires = "old_runs", conflicts_with = "old")]
     new_runs: Vec<PathBuf>,
+
+    /// What each row stands for
+    #[arg(long, value_enum, value_name = "WHAT", default_value_t)]
+    by: By,
 
     /// The output format
     #[arg(long, value_enum, default_value_t)]
@@ -64,8 +69,19 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<Checks> {
-    let Arguments { old, new, old_runs, new_runs, format, fail_above, kernel, html, force, window } =
-        arguments;
+    let Arguments {
+        old,
+        new,
+        old_runs,
+        new_runs,
+        by,
+        format,
+        fail_above,
+        kernel,
+        html,
+        force,
+        window,
+    } = arguments;
     let page = html.map(|path| OutputFile::new(&path, force)).transpose()?;
     let old: Vec<_> = old.into_iter().chain(old_runs).collect();
     let new: Vec<_> = new.into_iter().chain(new_runs).collect();
@@ -75,7 +91,7 @@ pub fn run(arguments: Arguments) -> Result<Checks> {
     if let Some(page) = &page {
         old.iter().chain(&new).try_for_each(|recording| page.ensure_outside(recording))?;
     }
-    let diff = Diff::of(&old, &new, &Request { kernel, fail_above_percent: fail_above })?;
+    let diff = Diff::of(&old, &new, &Request { by, kernel, fail_above_percent: fail_above })?;
 
     let mut out = BufWriter::new(io::stdout().lock());
     let printed = diff.write(format, console::screen(io::stdout()), &mut out);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use gpulap_report::export::{parquet, perfetto};
+use gpulap_report::export::{folded, parquet, perfetto, pprof};
 use gpulap_report::page;
 
 use crate::output_file::OutputFile;
@@ -17,6 +17,7 @@ use crate::{browser, console};
 #[command(after_help = "Examples:
   gpulap export run.lap --open
   gpulap export run.lap --to perfetto
+  gpulap export run.lap --to pprof
   gpulap export run.lap -o dispatches.parquet")]
 pub struct Arguments {
     /// Recording folders; several are merged
@@ -51,6 +52,10 @@ enum Target {
     Perfetto,
     /// One row for each dispatch, for pandas, Polars, DuckDB or Spark
     Parquet,
+    /// GPU time by call stack, as text for flamegraph.pl, inferno or speedscope
+    Folded,
+    /// GPU time by call stack, for pprof
+    Pprof,
 }
 
 impl Target {
@@ -60,6 +65,8 @@ impl Target {
             Self::Html => &["html", "htm"],
             Self::Perfetto => &["pftrace", "perfetto-trace", "perfetto"],
             Self::Parquet => &["parquet", "pq"],
+            Self::Folded => &["folded"],
+            Self::Pprof => &["pprof"],
         }
     }
 
@@ -90,6 +97,8 @@ pub fn run(arguments: Arguments) -> Result<()> {
             Target::Html => page::write(recording, &title.join(" + "), out)?,
             Target::Perfetto => perfetto::write(&recording, out)?,
             Target::Parquet => parquet::write(&recording, out)?,
+            Target::Folded => folded::write(&recording, out)?,
+            Target::Pprof => pprof::write(&recording, out)?,
         })
     })?;
     console::warn_of(&summary.warnings);

@@ -14,6 +14,7 @@ use crate::window::WindowArguments;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   gpulap report run.lap --split --kernel 'mul_mat*' --top 10
+  gpulap report run.lap --view stacks --kernel '*gemm*'
   gpulap report run.lap --view dispatches --format csv > dispatches.csv")]
 pub struct Arguments {
     /// Recording folders; several are merged
@@ -44,21 +45,31 @@ pub struct Arguments {
     #[arg(long, value_name = "GLOB")]
     kernel: Option<KernelFilter>,
 
+    /// In the tables of stacks and gaps, also show the frames of frameworks and drivers
+    #[arg(long)]
+    all_frames: bool,
+
     #[command(flatten)]
     window: WindowArguments,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { recordings, view, format, sort, top, split, kernel, window } = arguments;
-    let request = Request { view, format, sort, top, split, kernel };
+    let Arguments { recordings, view, format, sort, top, split, kernel, all_frames, window } =
+        arguments;
+    let request = Request { view, format, sort, top, split, kernel, all_frames };
     let recording = window.open(&recordings)?;
     if split && !matches!(view, View::Kernels | View::Transfers) {
         console::say("warning: --split changes only the views kernels and transfers");
     }
-    if request.kernel.is_some() && matches!(view, View::Queues | View::Transfers | View::Memory) {
+    let has_no_kernels = [View::Queues, View::Transfers, View::Memory, View::Gaps, View::Waits];
+    if request.kernel.is_some() && has_no_kernels.contains(&view) {
         console::say(
-            "warning: --kernel changes only the views kernels, dispatches, labels and ranks",
+            "warning: --kernel changes only the views kernels, dispatches, labels, ranks and stacks",
         );
+    }
+    let has_frames = view == View::Gaps || view == View::Stacks && top.is_none();
+    if all_frames && format == Format::Table && !(has_frames && request.sort.is_none()) {
+        console::say("warning: --all-frames changes only the tree of stacks and the list of gaps");
     }
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
     let summary =

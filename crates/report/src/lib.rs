@@ -12,6 +12,7 @@ pub mod diff;
 pub mod export;
 pub mod output;
 pub mod page;
+mod stacks;
 mod summary;
 mod view;
 
@@ -39,6 +40,8 @@ pub struct Request {
     pub split: bool,
     /// Only these kernels count towards the rows. The summary still covers all.
     pub kernel: Option<KernelFilter>,
+    /// Tables of stacks show the frames of frameworks and drivers too, and every cheap branch.
+    pub all_frames: bool,
 }
 
 /// Why a report could not be written.

@@ -148,7 +148,7 @@ pub fn check(input: &[u8]) -> Option<()> {
 /// Diffs the recording's first stream against the whole recording.
 fn compare(recording: Recording, folder: &Path) {
     let Ok(first) = Recording::open(&[folder.join("0.stream")]) else { return };
-    let request = diff::Request { kernel: None, fail_above_percent: Some(5.0) };
+    let request = diff::Request { by: diff::By::Line, kernel: None, fail_above_percent: Some(5.0) };
     let Ok(diff) = Diff::of(&[first], std::slice::from_ref(&recording), &request) else { return };
     for &format in diff::Format::value_variants() {
         diff.write(format, SCREEN, &mut io::sink()).unwrap();

@@ -94,6 +94,11 @@ impl Cache {
         Ok(prefix)
     }
 
+    /// Go's command, for `go tool pprof`. Later releases would first have to compile that tool.
+    pub fn go(&self) -> Result<PathBuf> {
+        Ok(self.conda("go", &["go-nocgo=1.24"])?.join("bin/go"))
+    }
+
     /// The source of this version of Rust's standard library.
     pub fn rust_source(&self, version: &str) -> Result<PathBuf> {
         self.conda_with(

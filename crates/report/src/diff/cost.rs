@@ -65,7 +65,7 @@ impl Cost {
         self.total.count
     }
 
-    fn timed(&self) -> u64 {
+    pub(super) fn timed(&self) -> u64 {
         self.total.timed().count
     }
 

@@ -36,6 +36,17 @@ impl Verdict {
         Self::Vanished,
     ];
 
+    pub(super) fn of(is_in_old: bool, is_in_new: bool, ratio: Option<Estimate>) -> Self {
+        match ratio {
+            _ if !is_in_old => Self::Appeared,
+            _ if !is_in_new => Self::Vanished,
+            Some(ratio) if ratio.low > 1.0 => Self::Slower,
+            Some(ratio) if ratio.high < 1.0 => Self::Faster,
+            Some(ratio) if ratio.high.max(ratio.low.recip()) <= SAME_WITHIN => Self::Same,
+            _ => Self::Inconclusive,
+        }
+    }
+
     /// Its name in every format.
     pub fn name(self) -> &'static str {
         match self {
@@ -68,14 +79,7 @@ impl KernelDiff {
 
     /// What [`Self::ratio`] says.
     pub fn verdict(&self) -> Verdict {
-        match (&self.old, &self.new, self.ratio) {
-            (None, ..) => Verdict::Appeared,
-            (_, None, _) => Verdict::Vanished,
-            (.., Some(ratio)) if ratio.low > 1.0 => Verdict::Slower,
-            (.., Some(ratio)) if ratio.high < 1.0 => Verdict::Faster,
-            (.., Some(ratio)) if ratio.high.max(ratio.low.recip()) <= SAME_WITHIN => Verdict::Same,
-            _ => Verdict::Inconclusive,
-        }
+        Verdict::of(self.old.is_some(), self.new.is_some(), self.ratio)
     }
 
     /// The costs of both sides. They are empty if only one side timed the kernel.

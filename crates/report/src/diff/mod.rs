@@ -3,6 +3,7 @@
 mod cost;
 mod gate;
 mod kernel;
+mod lines;
 mod page;
 mod side;
 mod warnings;
@@ -22,6 +23,7 @@ use serde::{Serialize, Serializer};
 use self::cost::{Noise, total_ratio};
 pub use self::gate::{Gate, Outcome};
 pub use self::kernel::{KernelDiff, Verdict};
+use self::lines::LineDiff;
 use self::side::Gathered;
 pub use self::side::Side;
 use self::workers::Worker;
@@ -30,9 +32,21 @@ pub use self::write::{Format, columns};
 use crate::Summary;
 use crate::output::units::{change, counted, time};
 
+/// What the rows of a diff are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum By {
+    /// One for each kernel name.
+    #[default]
+    Kernel,
+    /// One for each line of the program that launched kernels.
+    Line,
+}
+
 /// What to compare.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
+    /// What the rows are. The totals and the gate are those of the kernels in any case.
+    pub by: By,
     /// Only these kernels, if any are given.
     pub kernel: Option<KernelFilter>,
     /// Check that nothing got slower by more than this many percent.
@@ -45,6 +59,9 @@ pub struct Diff {
     /// By verdict, and then by how far their totals moved.
     #[serde(skip)]
     pub kernels: Vec<KernelDiff>,
+    /// The rows, if they are lines.
+    #[serde(skip)]
+    lines: Option<Vec<LineDiff>>,
     /// The recordings to compare with.
     pub old: Runs,
     /// The recordings that are judged.
@@ -102,7 +119,10 @@ impl Diff {
         });
 
         let summaries = [&before.summaries[..], &after.summaries[..]];
-        let own_warnings = warnings_of_recordings(summaries);
+        let mut own_warnings = warnings_of_recordings(summaries);
+        let lines = (request.by == By::Line).then(|| {
+            LineDiff::all_of([old, new], request.kernel.as_ref(), noise, &mut own_warnings)
+        });
         let incomparable = warnings::incomparable([old, new], summaries, &kernels);
         let runs = |mut summaries: Vec<Summary>, side: usize| {
             let totals = kernels.iter().map(|kernel| kernel.totals_ns()[side]);
@@ -119,6 +139,7 @@ impl Diff {
             old: old_runs,
             new: runs(after.summaries, 1),
             kernels,
+            lines,
             gate: None,
             warnings: Vec::new(),
             noise,

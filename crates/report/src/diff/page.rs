@@ -1,6 +1,6 @@
 //! A diff as a page, with each kernel's two distributions.
 
-use super::{Diff, KernelDiff, Outcome, Side, Verdict, columns};
+use super::{Diff, KernelDiff, LineDiff, Outcome, Side, Verdict, columns};
 use crate::page::{Chart, Comparison, MAX_CHARTS, MAX_ROWS, Series, Tone};
 
 impl Diff {
@@ -15,14 +15,19 @@ impl Diff {
         }
         page.warnings.extend_from_slice(&self.warnings);
         page.legend = self.legend();
+        if let Some(lines) = &self.lines {
+            let shown = &lines[..lines.len().min(MAX_ROWS)];
+            page.set_table(&LineDiff::columns(), shown, |at| (tone(lines[at].verdict()), None));
+            page.notes.extend(
+                (lines.len() > MAX_ROWS).then(|| {
+                    format!("A page has the first {MAX_ROWS} lines. --kernel picks others.")
+                }),
+            );
+            return page;
+        }
         page.charts.extend(self.kernels.iter().take(MAX_CHARTS).map(chart));
         page.set_table(&columns(), &self.kernels[..self.kernels.len().min(MAX_ROWS)], |at| {
-            let tone = match self.kernels[at].verdict() {
-                Verdict::Slower => Some(Tone::Bad),
-                Verdict::Faster => Some(Tone::Good),
-                _ => None,
-            };
-            (tone, (at < MAX_CHARTS).then_some(at))
+            (tone(self.kernels[at].verdict()), (at < MAX_CHARTS).then_some(at))
         });
         if self.kernels.len() > MAX_CHARTS {
             page.notes.push(format!(
@@ -31,6 +36,14 @@ impl Diff {
             ));
         }
         page
+    }
+}
+
+fn tone(verdict: Verdict) -> Option<Tone> {
+    match verdict {
+        Verdict::Slower => Some(Tone::Bad),
+        Verdict::Faster => Some(Tone::Good),
+        _ => None,
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::io::{self, Write};
 
+use gpulap_stats::Estimate;
+
 use super::cost::Noise;
-use super::{Diff, KernelDiff, Outcome, Side};
+use super::{Diff, KernelDiff, LineDiff, Outcome, Side};
 use crate::Screen;
 use crate::output::{Cell, Column, Table, markdown, write_csv, write_json_rows};
 
@@ -24,21 +26,36 @@ pub enum Format {
 impl Diff {
     /// CSV has no place for the warnings, so the caller should show them some other way.
     pub fn write(&self, format: Format, screen: Screen, out: &mut dyn Write) -> io::Result<()> {
-        let columns = columns();
-        let rows = &self.kernels[..];
+        match &self.lines {
+            Some(lines) => {
+                self.write_rows("lines", &LineDiff::columns(), lines, format, screen, out)
+            }
+            None => self.write_rows("kernels", &columns(), &self.kernels, format, screen, out),
+        }
+    }
+
+    fn write_rows<R>(
+        &self,
+        rows_field: &str,
+        columns: &[Column<R>],
+        rows: &[R],
+        format: Format,
+        screen: Screen,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         match format {
-            Format::Json => write_json_rows("kernels", &columns, rows, self, out),
-            Format::Csv => write_csv(&columns, rows, screen, out),
+            Format::Json => write_json_rows(rows_field, columns, rows, self, out),
+            Format::Csv => write_csv(columns, rows, screen, out),
             Format::Table => {
                 if !rows.is_empty() {
-                    Table::begin(&columns, rows, screen, out)?;
+                    Table::begin(columns, rows, screen, out)?;
                     writeln!(out)?;
                 }
                 self.prose().try_for_each(|line| screen.write_line(&line, out))
             }
             Format::Markdown => {
                 self.prose().try_for_each(|line| markdown::write_paragraph(&line, out))?;
-                markdown::write_table(&columns, rows, out)
+                markdown::write_table(columns, rows, out)
             }
         }
     }
@@ -66,10 +83,14 @@ impl Diff {
                 self.old.recordings, self.new.recordings
             ),
         };
+        let subject = match self.lines {
+            Some(_) => "all of a line's kernels take",
+            None => "a dispatch takes",
+        };
         self.kernels.iter().any(|kernel| kernel.ratio.is_some()).then(|| {
             format!(
-                "Change is how much longer a dispatch takes. Noise is the largest change that \
-                 chance could explain. {source}"
+                "Change is how much longer {subject}. Noise is the largest change that chance \
+                 could explain. {source}"
             )
         })
     }
@@ -93,7 +114,7 @@ pub fn columns() -> Vec<Column<KernelDiff>> {
         Of::field("change", |row| change(row.ratio.map(|ratio| ratio.value))).shown("Change"),
         Of::field("change_low", |row| change(row.ratio.map(|ratio| ratio.low))),
         Of::field("change_high", |row| change(row.ratio.map(|ratio| ratio.high))),
-        Of::table("Noise", noise),
+        Of::table("Noise", |row| noise(row.ratio)),
         Of::field("old_median_ns", |row| of(&row.old, median)).shown("Old median"),
         Of::field("new_median_ns", |row| of(&row.new, median)).shown("New median"),
         Of::field("median_change", |row| change(row.ratio_of(|side| side.median_ns))),
@@ -151,13 +172,12 @@ fn total(side: &Side) -> Option<Cell<'_>> {
     side.total_ns.map(if side.estimated { Cell::EstimatedTime } else { Cell::Time })
 }
 
-fn change(ratio: Option<f64>) -> Cell<'static> {
+pub(super) fn change(ratio: Option<f64>) -> Cell<'static> {
     ratio.map(|ratio| Cell::Change(ratio - 1.0)).into()
 }
 
 /// How far the interval extends towards no change. A larger change than this is significant.
-fn noise(row: &KernelDiff) -> Cell<'_> {
-    let reach =
-        row.ratio.map(|it| if it.value < 1.0 { it.high - it.value } else { it.value - it.low });
+pub(super) fn noise(ratio: Option<Estimate>) -> Cell<'static> {
+    let reach = ratio.map(|it| if it.value < 1.0 { it.high - it.value } else { it.value - it.low });
     reach.map(Cell::Share).into()
 }

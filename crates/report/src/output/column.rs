@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::name::shorten_names;
 use super::{text, units};
+use crate::stacks::Stack;
 
 /// One value, with enough meaning for each format to write it well.
 #[derive(Clone, Debug)]
@@ -42,6 +43,8 @@ pub enum Cell<'a> {
     Text(Cow<'a, str>),
     /// An object in JSON; `name=value;…` elsewhere.
     Pairs(&'a [(String, Value)]),
+    /// An array of frames in JSON; `frame;…` elsewhere.
+    Stack(&'a Stack),
 }
 
 impl<'a> Cell<'a> {
@@ -60,6 +63,7 @@ impl<'a> Cell<'a> {
                 number.to_string().into()
             }
             Self::Text(text) => text,
+            Self::Stack(stack) => stack.to_string().into(),
             Self::Pairs(pairs) => {
                 let pair = |(name, value): &(String, Value)| match value {
                     Value::String(text) => format!("{name}={text}"),
@@ -94,7 +98,7 @@ impl<'a> Cell<'a> {
     }
 
     pub(super) fn is_text(&self) -> bool {
-        matches!(self, Self::Text(_) | Self::Pairs(_))
+        matches!(self, Self::Text(_) | Self::Pairs(_) | Self::Stack(_))
     }
 
     /// Quantities sort descending; names, ids and timestamps ascending. Missing values come last.
@@ -106,6 +110,9 @@ impl<'a> Cell<'a> {
             (Self::Id(a), Self::Id(b)) => a.cmp(b),
             (Self::Moment(a), Self::Moment(b)) => a.cmp(b),
             (Self::Text(a), Self::Text(b)) => a.cmp(b),
+            (Self::Stack(a), Self::Stack(b)) => {
+                a.frames.iter().map(|it| &it.location).cmp(b.frames.iter().map(|it| &it.location))
+            }
             (Self::Share(a), Self::Share(b))
             | (Self::Change(a), Self::Change(b))
             | (Self::Number(a), Self::Number(b)) => b.total_cmp(a),
@@ -143,6 +150,7 @@ impl Serialize for Cell<'_> {
                 number.serialize(serializer)
             }
             Self::Text(text) => text.serialize(serializer),
+            Self::Stack(stack) => stack.serialize(serializer),
             Self::Pairs(pairs) => serializer.collect_map(pairs.iter().map(|(k, v)| (k, v))),
             _ => self.amount().serialize(serializer),
         }

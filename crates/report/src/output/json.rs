@@ -20,6 +20,15 @@ impl<R> Serialize for Object<'_, R> {
     }
 }
 
+/// Serializes rows as an array within a larger document.
+pub(crate) fn serialize_rows<R, S: Serializer>(
+    columns: &[Column<R>],
+    rows: &[R],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(rows.iter().map(|row| Object(columns, row)))
+}
+
 /// A row's fields, for a document of the caller's own.
 pub fn to_object<R>(columns: &[Column<R>], row: &R) -> Map<String, Value> {
     fields(columns).map(|(name, column)| (name.into(), json!((column.cell)(row)))).collect()

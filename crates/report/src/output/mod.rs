@@ -15,10 +15,11 @@ use std::io::{self, Write};
 pub use self::csv::write_csv;
 pub(crate) use column::shown;
 pub use column::{Cell, Column};
-pub(crate) use json::write_json_rows;
 pub use json::{SCHEMA, to_object, write_json};
+pub(crate) use json::{serialize_rows, write_json_rows};
 pub(crate) use listing::{Listing, Order};
 pub use table::Table;
+pub(crate) use table::UNBOUNDED_WIDTH;
 
 /// How a report is written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]

@@ -10,7 +10,7 @@ use super::text::shorten;
 use super::{Column, Screen};
 
 /// Where there is no screen to fit, a line still stops here: a name can be 64 KiB long.
-const UNBOUNDED_WIDTH: usize = 240;
+pub(crate) const UNBOUNDED_WIDTH: usize = 240;
 
 /// Spare columns go before a needed one gets narrower than this.
 const COMFORTABLE_WIDTH: usize = 32;
@@ -72,6 +72,13 @@ impl Table {
         })?;
         rows.iter().try_for_each(|row| table.write_row(columns, row, out))?;
         Ok(table)
+    }
+
+    /// A whole table as lines, to go among the prose.
+    pub(crate) fn lines<R>(columns: &[Column<R>], rows: &[R], screen: Screen) -> Vec<String> {
+        let mut text = Vec::new();
+        Self::begin(columns, rows, screen, &mut text).expect("memory can be written");
+        String::from_utf8_lossy(&text).lines().map(str::to_owned).collect()
     }
 
     pub(super) fn write_row<R>(

@@ -1,14 +1,18 @@
 //! What every report says of the whole run, whatever its rows are.
 
 mod counts;
+mod gap;
+mod host_activity;
 mod method;
 mod other_work;
+mod pauses;
 mod prose;
 mod reorder;
 mod sources;
 mod survey;
 mod timeline;
 mod unfinished;
+mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,14 +20,24 @@ use gpulap_trace::read::{Action, Recording};
 use gpulap_trace::record::{Operation, Untimed, short_id};
 use serde::{Serialize, Serializer};
 
+pub(crate) use gap::Gap;
 pub(crate) use method::{Methods, reason_name};
-pub(crate) use survey::survey;
+pub(crate) use survey::{Survey, survey};
 pub(crate) use timeline::{Cause, Occupancy, Timeline};
+pub(crate) use waits::{Waits, wait_reason_name};
 
 use counts::Counts;
+use pauses::Pauses;
 use sources::{Device, Process};
-use survey::Survey;
+use survey::Gathered;
+use timeline::LARGEST_GAPS;
 use unfinished::Unfinished;
+
+use crate::output::serialize_rows;
+use crate::stacks::CallTree;
+
+/// How many of the lines that wait for the device most often a summary has.
+const FREQUENT_WAITS: usize = 5;
 
 /// The whole run in figures. Its fields are those of the JSON report.
 #[derive(Debug, Serialize)]
@@ -33,6 +47,8 @@ pub struct Summary {
     from_ns: Option<i64>,
     until_ns: Option<i64>,
     delayed: bool,
+    #[serde(rename = "paused_ns", serialize_with = "total_of_pauses")]
+    pauses: Pauses,
     #[serde(serialize_with = "method_name")]
     timing: Methods,
     /// Timed and untimed ones.
@@ -43,7 +59,7 @@ pub struct Summary {
     dropped: u64,
     pub(crate) estimated: bool,
     pub(crate) busy_ns: u64,
-    span_ns: u64,
+    pub(crate) span_ns: u64,
     bound: Bound,
     idle: Idle,
     overhead: Overhead,
@@ -55,6 +71,12 @@ pub struct Summary {
     /// In the view of kernels, the costliest row's position in [`Recording::kernels`].
     #[serde(skip)]
     pub top_kernel: Option<usize>,
+    /// All the gaps that the survey kept, largest first.
+    #[serde(skip)]
+    pub(crate) gaps: Vec<Gap>,
+    /// All the calls that held the host up, most frequent first.
+    #[serde(skip)]
+    pub(crate) waits: Vec<Waits>,
 }
 
 /// What took the largest part of the span.
@@ -75,16 +97,10 @@ struct Idle {
     #[serde(flatten, serialize_with = "by_cause_name")]
     by_cause_ns: [u64; Cause::ALL.len()],
     barriers_in_kernels_ns: u64,
+    #[serde(serialize_with = "as_gaps")]
     largest_gaps: Vec<Gap>,
-}
-
-#[derive(Debug, Serialize)]
-struct Gap {
-    start_ns: i64,
-    duration_ns: u64,
-    cause: Cause,
-    after: String,
-    before: String,
+    #[serde(serialize_with = "as_waits")]
+    frequent_waits: Vec<Waits>,
 }
 
 /// What measuring added, as far as that is known.
@@ -103,8 +119,8 @@ impl Summary {
         self.from_ns.or(self.until_ns).is_some()
     }
 
-    fn new(recording: &Recording, survey: Survey) -> Self {
-        let Survey { counts, timeline, backlogs, findings, probe_ns } = survey;
+    fn new(recording: &Recording, tree: &CallTree, survey: Gathered) -> Self {
+        let Gathered { counts, timeline, backlogs, waits, findings, probe_ns } = survey;
         let occupancy = timeline.finish(recording);
         let unfinished = backlogs.finish(recording);
         let positions = 0..recording.devices.len();
@@ -130,18 +146,15 @@ impl Summary {
         warnings.extend(replacements(recording));
         warnings.extend(unfinished.iter().map(Unfinished::warning));
 
-        let gap = |gap: &timeline::Gap| Gap {
-            start_ns: gap.interval.start_ns,
-            duration_ns: gap.interval.duration_ns(),
-            cause: gap.cause,
-            after: action_name(recording, gap.after).into(),
-            before: action_name(recording, gap.before).into(),
-        };
+        let gaps = Gap::of_each(recording, tree, &occupancy.largest_gaps, &waits.streams);
+        let waits = waits.finish(tree);
+        let for_the_device = waits.iter().filter(|waits| waits.are_for_the_device());
         Self {
             complete: health.complete,
             from_ns: recording.window().from_ns,
             until_ns: recording.window().until_ns,
             delayed: recording.is_delayed(),
+            pauses: Pauses::of(recording),
             timing: counts.methods,
             dispatches: counts.dispatches,
             untimed: counts.untimed.values().sum(),
@@ -153,7 +166,8 @@ impl Summary {
             idle: Idle {
                 by_cause_ns: occupancy.idle_ns,
                 barriers_in_kernels_ns: counts.barriers_in_kernels_ns,
-                largest_gaps: occupancy.largest_gaps.iter().map(gap).collect(),
+                largest_gaps: gaps.iter().take(LARGEST_GAPS).cloned().collect(),
+                frequent_waits: for_the_device.take(FREQUENT_WAITS).cloned().collect(),
             },
             overhead: Overhead {
                 device_ns: counts.overhead_ns.map(|ns| ns as u64),
@@ -165,6 +179,8 @@ impl Summary {
             devices,
             warnings,
             top_kernel: None,
+            gaps,
+            waits,
         }
     }
 }
@@ -239,15 +255,18 @@ fn by_cause_name<S: Serializer>(
     idle_ns: &[u64; Cause::ALL.len()],
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    let field = |cause| match cause {
-        Cause::Barrier => "barrier_ns",
-        Cause::WithinSubmission => "within_submission_ns",
-        Cause::Stall => "stall_ns",
-        Cause::Host => "host_ns",
-        Cause::Queued => "queued_ns",
-        Cause::Untimed => "untimed_ns",
-        Cause::Unexplained => "unexplained_ns",
-        Cause::OtherWork => "other_work_ns",
-    };
-    serializer.collect_map(Cause::ALL.map(field).into_iter().zip(idle_ns))
+    let fields = Cause::ALL.map(|cause| format!("{}_ns", cause.name()));
+    serializer.collect_map(fields.into_iter().zip(idle_ns))
+}
+
+fn total_of_pauses<S: Serializer>(pauses: &Pauses, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u64(pauses.total_ns)
+}
+
+fn as_gaps<S: Serializer>(gaps: &[Gap], serializer: S) -> Result<S::Ok, S::Error> {
+    serialize_rows(&Gap::columns(), gaps, serializer)
+}
+
+fn as_waits<S: Serializer>(waits: &[Waits], serializer: S) -> Result<S::Ok, S::Error> {
+    serialize_rows(&Waits::columns(), waits, serializer)
 }

@@ -4,20 +4,22 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::method::reason_in_words;
-use super::{Bound, Cause, Gap, Summary};
-use crate::output::name::shorten_name;
+use super::{Bound, Cause, Gap, Summary, Waits};
 use crate::output::units::{counted, fraction, percent, time};
+use crate::stacks::{Site, Stack};
 
-/// JSON lists more gaps than this.
+/// JSON lists more gaps and waits than this.
 const GAPS_SHOWN: usize = 3;
+const WAITS_SHOWN: usize = 3;
 
-/// A gap's neighbours are shortened to this.
-const NEIGHBOUR_WIDTH: usize = 48;
+/// Where the host was is worth reading only if the GPU was idle for this share of the time.
+const NOTABLE_IDLE_SHARE: f64 = 0.05;
 
 impl Summary {
     /// Lines that may quote untrusted text.
     pub(crate) fn prose(&self) -> Vec<String> {
         let mut lines = Vec::from_iter(self.period().into_iter().chain(self.window()));
+        lines.extend(self.pauses.in_words());
         if self.dispatches > 0 {
             lines.push(self.what_ran());
             lines.extend(self.what_was_untimed());
@@ -26,6 +28,7 @@ impl Summary {
             lines.push(verdict);
             lines.extend(self.idle_time());
             lines.extend(self.largest_gaps());
+            lines.extend(self.frequent_waits());
             lines.extend(self.cost());
             lines.extend(self.caveats());
         }
@@ -35,7 +38,7 @@ impl Summary {
 
     /// The notes that a page shows besides its charts.
     pub(crate) fn notes(&self) -> Vec<String> {
-        let scope = [self.period(), self.window(), self.what_was_untimed()];
+        let scope = [self.period(), self.window(), self.pauses.in_words(), self.what_was_untimed()];
         let method = (self.span_ns > 0).then(|| self.cost().into_iter().chain(self.caveats()));
         scope.into_iter().flatten().chain(method.into_iter().flatten()).collect()
     }
@@ -145,27 +148,34 @@ impl Summary {
         lines
     }
 
+    fn is_notably_idle(&self) -> bool {
+        fraction(self.idle_ns(), self.span_ns) >= NOTABLE_IDLE_SHARE
+    }
+
     fn largest_gaps(&self) -> Vec<String> {
-        let line = |gap: &Gap| {
-            let cause = match gap.cause {
-                Cause::Barrier => "barrier",
-                Cause::WithinSubmission => "no barrier",
-                Cause::Stall => "stall",
-                Cause::Host => "host",
-                Cause::Queued => "queued",
-                Cause::Untimed => "untimed",
-                Cause::Unexplained => "unexplained",
-                Cause::OtherWork => "other work",
-            };
-            format!(
-                "  {:>7}  at {} ({cause}): {} → {}",
-                time(gap.duration_ns),
-                time(gap.start_ns.max(0).unsigned_abs()),
-                shorten_name(&gap.after, NEIGHBOUR_WIDTH),
-                shorten_name(&gap.before, NEIGHBOUR_WIDTH),
-            )
+        let site = |stack: &Stack| Vec::from_iter(stack.site.iter().map(Site::label));
+        let lines = |gap: &Gap| {
+            let details = gap.details(site).into_iter().filter(|_| self.is_notably_idle());
+            let details = details.map(|line| format!("         {line}"));
+            [format!("  {}", gap.headline())].into_iter().chain(details)
         };
-        section("Largest gaps:".into(), self.idle.largest_gaps.iter().take(GAPS_SHOWN).map(line))
+        let gaps = self.idle.largest_gaps.iter().take(GAPS_SHOWN);
+        section("Largest gaps:".into(), gaps.flat_map(lines))
+    }
+
+    fn frequent_waits(&self) -> Vec<String> {
+        let line = |waits: &Waits| {
+            Some(format!(
+                "  {:>7}  in {} of {} from {}",
+                time(waits.durations.total_ns),
+                counted(waits.durations.count, "call", "calls"),
+                waits.function,
+                waits.site.as_ref()?.label()
+            ))
+        };
+        let waits = self.idle.frequent_waits.iter().filter(|_| self.is_notably_idle());
+        let heading = "The lines that wait for the GPU most often:";
+        section(heading.into(), waits.filter_map(line).take(WAITS_SHOWN))
     }
 
     fn cost(&self) -> Option<String> {

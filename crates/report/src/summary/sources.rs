@@ -1,7 +1,7 @@
 //! The processes and devices that a report is about.
 
 use gpulap_trace::clock::Placement;
-use gpulap_trace::read::{Ending, Findings, Recording, Stream};
+use gpulap_trace::read::{Ending, Findings, Recording, Stream, Window};
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]
@@ -16,6 +16,7 @@ pub(super) struct Process {
     start_unix_ns: u64,
     pub(super) recorded_from_ns: Option<i64>,
     pub(super) recorded_until_ns: Option<i64>,
+    pauses: Vec<Pause>,
     data: Vec<String>,
     sample: u32,
     kernel_filter: Option<String>,
@@ -23,9 +24,16 @@ pub(super) struct Process {
     running: bool,
 }
 
+#[derive(Debug, Serialize)]
+struct Pause {
+    from_ns: Option<i64>,
+    until_ns: Option<i64>,
+}
+
 impl Process {
     pub(super) fn of(stream: &Stream) -> Self {
         let process = &stream.process;
+        let pause = |&Window { from_ns, until_ns }: &Window| Pause { from_ns, until_ns };
         Self {
             pid: process.pid,
             host: process.host.clone(),
@@ -41,6 +49,7 @@ impl Process {
             start_unix_ns: process.opened_unix_ns,
             recorded_from_ns: process.recorded_from_ns.map(|ns| stream.epoch.rebase(ns)),
             recorded_until_ns: process.recorded_until_ns.map(|ns| stream.epoch.rebase(ns)),
+            pauses: stream.pauses.iter().map(pause).collect(),
             data: stream.families().iter().map(|family| family.to_string()).collect(),
             sample: process.sample.max(1),
             kernel_filter: Some(process.kernel_filter.clone()).filter(|glob| !glob.is_empty()),

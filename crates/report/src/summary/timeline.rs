@@ -1,16 +1,16 @@
 //! Busy time as the union of intervals, and a cause for every gap in it.
 
 use gpulap_trace::clock::Interval;
-use gpulap_trace::read::{Action, Execution, Recording, Work};
+use gpulap_trace::read::{Action, Execution, Recording, StackId, Work};
 use gpulap_trace::record::Untimed;
-use serde::Serialize;
 
 use super::other_work::OtherWork;
+use super::pauses::is_paused_between;
 use super::reorder::Reorder;
 use crate::output::Cell;
 
-/// How many of the largest gaps are kept.
-const LARGEST_GAPS: usize = 5;
+/// How many of the largest gaps a summary has.
+pub(super) const LARGEST_GAPS: usize = 5;
 
 /// A barrier costs more after a real kernel than in the trial that measures it, since caches are
 /// flushed and threads have gone to sleep. It costs no more than the larger of these.
@@ -18,8 +18,7 @@ const STALL_BARRIERS: f64 = 100.0;
 const STALL_NS: u64 = 1_000_000;
 
 /// Why no timed command was running.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cause {
     /// A barrier stood between two commands of one submission.
     Barrier,
@@ -51,6 +50,28 @@ impl Cause {
         Self::OtherWork,
     ];
 
+    /// Its name in JSON and CSV.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Barrier => "barrier",
+            Self::WithinSubmission => "within_submission",
+            Self::Stall => "stall",
+            Self::Host => "host",
+            Self::Queued => "queued",
+            Self::Untimed => "untimed",
+            Self::Unexplained => "unexplained",
+            Self::OtherWork => "other_work",
+        }
+    }
+
+    pub(crate) fn in_words(self) -> &'static str {
+        match self {
+            Self::WithinSubmission => "no barrier",
+            Self::OtherWork => "other work",
+            _ => self.name(),
+        }
+    }
+
     /// Whether the device was certainly idle. With the other causes it may have been busy.
     pub(crate) fn is_idle(self) -> bool {
         !matches!(self, Self::Untimed | Self::OtherWork)
@@ -62,11 +83,14 @@ pub(crate) struct Gap {
     pub(crate) interval: Interval,
     /// The cause of its greater part.
     pub(crate) cause: Cause,
-    pub(crate) after: Action,
-    pub(crate) before: Action,
+    pub(crate) after: (Action, Option<StackId>),
+    pub(crate) before: (Action, Option<StackId>),
+    /// The queue of the command that ends it.
+    pub(crate) queue: usize,
 }
 
-/// Where the time between the first start and the last end went. The parts add up to the span.
+/// Where the time between the first start and the last end went, apart from the gaps that hold a
+/// pause. The parts add up to the span.
 #[derive(Debug, Default)]
 pub(crate) struct Occupancy {
     pub(crate) span_ns: u64,
@@ -91,6 +115,7 @@ struct GapCounts {
 struct Run {
     interval: Interval,
     action: Action,
+    stack: Option<StackId>,
     submitted_ns: Option<i64>,
     submission: u64,
     queue: u32,
@@ -106,6 +131,12 @@ impl Run {
             self.is_streamed && self.submitted_ns.is_some_and(|ns| ns <= last.interval.end_ns);
         self.queue == last.queue && (self.submission == last.submission || was_waiting)
     }
+
+    /// Its stream, and when it was submitted or, if that is not known, started.
+    fn submit(&self, recording: &Recording) -> (usize, i64) {
+        let stream = recording.queues[self.queue as usize].stream;
+        (stream, self.submitted_ns.unwrap_or(self.interval.start_ns))
+    }
 }
 
 /// Sweeps over commands in the order in which they start.
@@ -117,9 +148,15 @@ pub(crate) struct Timeline {
     /// Of the commands swept so far, the one that ends last.
     frontier: Option<Run>,
     occupancy: Occupancy,
+    /// How many of the largest gaps are kept.
+    max_gaps: usize,
 }
 
 impl Timeline {
+    pub(super) fn with_gaps(max_gaps: usize) -> Self {
+        Self { max_gaps, ..Self::default() }
+    }
+
     pub(crate) fn add(&mut self, recording: &Recording, work: &Work) {
         let count = |counter: &mut u32, seen: bool| *counter = counter.wrapping_add(seen.into());
         let gap_counts = &mut self.gap_counts;
@@ -130,13 +167,14 @@ impl Timeline {
             count(&mut gap_counts.barriers, flags.after_barrier || flags.isolated);
             match (execution.time, action) {
                 (Ok(interval), _) => {
-                    let Execution { submitted_ns, submission, .. } = *execution;
+                    let Execution { submitted_ns, submission, stack, .. } = *execution;
                     let queue = work.queue as u32;
                     let gap_counts = *gap_counts;
                     let is_streamed = work.is_streamed;
                     let run = Run {
                         interval,
                         action,
+                        stack,
                         submitted_ns,
                         submission,
                         queue,
@@ -177,8 +215,17 @@ impl Timeline {
         }
         if let Some(last) = &self.frontier
             && start_ns > covered_ns
+            && !is_paused_between(recording, last.submit(recording), run.submit(recording))
         {
-            self.occupancy.add_gap(recording, &mut self.other_work, last, &run);
+            let cause = self.occupancy.add_gap(recording, &mut self.other_work, last, &run);
+            let gap = Gap {
+                interval: Interval { start_ns: covered_ns, end_ns: start_ns },
+                cause,
+                after: (last.action, last.stack),
+                before: (run.action, run.stack),
+                queue: run.queue as usize,
+            };
+            self.occupancy.keep_if_large(gap, self.max_gaps);
         }
         self.occupancy.busy_ns += end_ns.abs_diff(start_ns.max(covered_ns));
         self.frontier = Some(run);
@@ -191,6 +238,7 @@ impl Occupancy {
         (self.span_ns > 0).then(|| value(self)).into()
     }
 
+    /// Returns the cause of the gap's greater part.
     #[inline]
     fn add_gap(
         &mut self,
@@ -198,7 +246,7 @@ impl Occupancy {
         other_work: &mut OtherWork,
         last: &Run,
         next: &Run,
-    ) {
+    ) -> Cause {
         let interval = Interval { start_ns: last.interval.end_ns, end_ns: next.interval.start_ns };
         let gap_ns = interval.duration_ns();
         let mut greatest = (0, Cause::Unexplained);
@@ -228,13 +276,17 @@ impl Occupancy {
         } else {
             charge(Cause::WithinSubmission, start_ns, end_ns);
         }
-        let (_, cause) = greatest;
+        greatest.1
+    }
 
-        let is_no_smaller = |gap: &Gap| gap.interval.duration_ns() >= gap_ns;
-        if !self.largest_gaps.get(LARGEST_GAPS - 1).is_some_and(is_no_smaller) {
-            let gap = Gap { interval, cause, after: last.action, before: next.action };
-            self.largest_gaps.insert(self.largest_gaps.partition_point(is_no_smaller), gap);
-            self.largest_gaps.truncate(LARGEST_GAPS);
+    #[inline]
+    fn keep_if_large(&mut self, gap: Gap, max_gaps: usize) {
+        let gaps = &mut self.largest_gaps;
+        let is_no_smaller =
+            |other: &Gap| other.interval.duration_ns() >= gap.interval.duration_ns();
+        if gaps.len() < max_gaps || !gaps.last().is_none_or(is_no_smaller) {
+            gaps.insert(gaps.partition_point(is_no_smaller), gap);
+            gaps.truncate(max_gaps);
         }
     }
 }

@@ -10,7 +10,8 @@ use super::label_tree::{LabelTree, Step};
 use super::{Job, if_empty, missing_family, no_dispatch};
 use crate::output::text::hex;
 use crate::output::{Cell, Column};
-use crate::summary::{Methods, reason_name, survey};
+use crate::stacks::{CallTree, Site, caller_columns};
+use crate::summary::{Methods, Survey, reason_name};
 use crate::{Error, Summary};
 
 struct Row<'a> {
@@ -24,6 +25,13 @@ struct Row<'a> {
     constants: Vec<u8>,
     invocations: Option<u64>,
     label: Option<Rc<str>>,
+    site: Option<Site>,
+}
+
+impl AsRef<Option<Site>> for Row<'_> {
+    fn as_ref(&self) -> &Option<Site> {
+        &self.site
+    }
 }
 
 pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
@@ -34,6 +42,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     // In JSON, `dispatches` is their count.
     let mut listing = job.list("executions", columns(recording.streams.len() > 1), None)?;
     let mut labels = LabelTree::new(recording.queues.len());
+    let tree = CallTree::of(recording);
     let mut any = false;
     let on_work = |work: &Work| {
         let queue = &recording.queues[work.queue];
@@ -53,6 +62,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
                         constants: shape.constants.clone(),
                         invocations: work.invocations(position),
                         label: (path.depth > 0).then(|| Rc::clone(&path.text)),
+                        site: tree.site(tree.site_id(tree.node(execution.stack))),
                     })
                 }
                 _ => Ok(()),
@@ -60,7 +70,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
             Step::Open(_) | Step::Close => Ok(()),
         })
     };
-    let mut summary = survey(recording, on_work, |_| {})?;
+    let mut summary = Survey::new(recording, &tree).run(on_work, |_| {})?;
     summary.warnings.extend(labels.overflow());
     summary.warnings.extend(missing_family(recording, Families::DISPATCH, "dispatches"));
     let footnotes = if_empty(!any, &no_dispatch(request, &summary));
@@ -70,7 +80,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
 fn columns<'a>(several_processes: bool) -> Vec<Column<Row<'a>>> {
     type Of<'a> = Column<Row<'a>>;
     let pid = Of::field("pid", |row| Cell::Id(row.process.pid.into()));
-    vec![
+    let mut columns = vec![
         if several_processes { pid.shown("Process") } else { pid },
         Of::field("device", |row| Cell::Id(row.queue.record.device.into())),
         Of::field("queue", |row| Cell::Id(row.queue.record.index.into())).shown("Queue"),
@@ -119,5 +129,12 @@ fn columns<'a>(several_processes: bool) -> Vec<Column<Row<'a>>> {
         Of::table("Constants", |row| Cell::text(all_words(&row.constants))).names().spare(),
         Of::field("host", |row| Cell::text(&row.process.host)),
         Of::field("rank", |row| super::ranks::cell(row.process)).shown("Rank").spare(),
-    ]
+        Of::table("Launched from", |row| {
+            row.site.as_ref().map(|site| Cell::text(site.caller.label())).into()
+        })
+        .elastic()
+        .spare(),
+    ];
+    columns.extend(caller_columns());
+    columns
 }

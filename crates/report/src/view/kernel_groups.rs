@@ -1,7 +1,7 @@
 //! Sorts dispatches into groups: by name, or by name, id, grid and push constants.
 
 use foldhash::HashMap;
-use gpulap_trace::read::{Action, Recording, Work};
+use gpulap_trace::read::{Action, Execution, Recording, Work};
 use gpulap_trace::record::Shape;
 
 use super::balance::RankTotals;
@@ -20,6 +20,8 @@ pub(crate) struct Variant {
 
 #[derive(Default)]
 pub(crate) struct Group {
+    /// What [`Grouper::add_and_tell`] calls it.
+    pub(super) number: usize,
     /// The kernel that represents the group, which is its costliest.
     pub(crate) kernel: usize,
     /// `None` for a whole name, or for what is left of one beyond [`MAX_SHAPES`].
@@ -73,6 +75,11 @@ impl<'a> Grouper<'a> {
     }
 
     pub(crate) fn add(&mut self, work: &Work) {
+        self.add_and_tell(work, |_, _| {});
+    }
+
+    /// Also calls `tell` with each dispatch and the number of its group.
+    pub(super) fn add_and_tell(&mut self, work: &Work, mut tell: impl FnMut(usize, &Execution)) {
         let stream = &self.recording.streams[self.recording.queues[work.queue].stream];
         let rank = stream.process.rank.filter(|_| self.has_several_ranks);
         for (position, execution) in work.executions.iter().enumerate() {
@@ -83,6 +90,7 @@ impl<'a> Grouper<'a> {
                 self.costs[kernel].add(execution);
                 self.name_of[kernel]
             });
+            tell(group, execution);
             let group = &mut self.groups[group];
             group.tally.add(execution);
             if let Some(rank) = rank {
@@ -115,6 +123,7 @@ impl<'a> Grouper<'a> {
             group.replaced_id =
                 group.replaced_id.or(self.recording.kernels[kernel].record.replaces());
         }
+        self.groups.iter_mut().enumerate().for_each(|(number, group)| group.number = number);
         self.groups.retain(|group| group.used);
         self.groups
     }

@@ -8,6 +8,7 @@ use gpulap_trace::read::Work;
 use gpulap_trace::record::{Families, short_id};
 
 use super::balance::{RankTotals, Slowest};
+use super::callers::{self, Caller};
 use super::counters::Counters;
 use super::kernel_facts::{KernelFacts, axis, differing_words, extent, once_each};
 use super::kernel_groups::{Group, Grouper, MAX_SHAPES, Variant};
@@ -17,11 +18,15 @@ use crate::output::name::shorten_name;
 use crate::output::text::hex;
 use crate::output::units::{fraction, time};
 use crate::output::{Cell, Column};
-use crate::summary::survey;
-use crate::{Error, Summary};
+use crate::stacks::{CallTree, Ledger, Site, caller_columns, via_columns};
+use crate::summary::Survey;
+use crate::{Error, Screen, Summary};
 
 /// Below a table, counters are listed for this many kernels. JSON has them all.
 const COUNTERS_SHOWN: usize = 3;
+
+/// The same for the lines that launched them.
+const CALLERS_SHOWN: usize = 10;
 
 /// Totals that are this many times the busy time need explaining.
 const NOTABLE_EXCESS: f64 = 1.01;
@@ -45,6 +50,13 @@ struct Row<'a> {
     variant: Option<Variant>,
     /// The push constants that tell this row from the others of its name.
     differences: String,
+    caller: Caller,
+}
+
+impl AsRef<Option<Site>> for Row<'_> {
+    fn as_ref(&self) -> &Option<Site> {
+        &self.caller.site
+    }
 }
 
 impl AsRef<Times> for Row<'_> {
@@ -58,13 +70,24 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     let request = job.request;
     let picked = job.picked_kernels();
     let is_brief = job.is_brief;
+    let screen = job.screen;
     let listing = job.list("kernels", columns(request.split), Some("total"))?;
     let mut grouper = Grouper::new(recording, request.split, &picked);
+    let tree = CallTree::of(recording);
+    let mut ledger = Ledger::new();
     let on_work = |work: &Work| {
-        grouper.add(work);
+        if tree.is_empty() {
+            grouper.add(work);
+        } else {
+            grouper.add_and_tell(work, |group, execution| {
+                ledger.add(group, tree.site_id(tree.node(execution.stack)), execution);
+            });
+        }
         Ok(())
     };
-    let mut summary = survey(recording, on_work, |_| {})?;
+    let mut summary = Survey::new(recording, &tree).run(on_work, |_| {})?;
+    summary.warnings.extend(ledger.overflow());
+    let mut callers = Caller::of_each(ledger, &tree);
 
     let facts = once_each(
         recording,
@@ -105,6 +128,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
         replaced_id: group.replaced_id,
         variant: group.variant,
         differences: String::new(),
+        caller: callers.remove(&group.number).unwrap_or_default(),
     };
     let groups = grouper.finish();
     let mut all_ranks = RankTotals::default();
@@ -129,7 +153,19 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
         if rows.is_empty() { vec![no_dispatch(request, &summary)] } else { footnotes(&rows) };
     footnotes.extend(excess_in_words(all_ns, &summary));
     footnotes.extend(all_ranks.slowest().map(|slowest| slowest.in_words(recording)));
+    footnotes.extend(costliest_lines(&rows, request.top, screen));
     listing.finish(rows, &footnotes, summary)
+}
+
+fn costliest_lines(rows: &[Row<'_>], top: Option<usize>, screen: Screen) -> Vec<String> {
+    let mut costliest = Vec::from_iter(rows);
+    costliest.sort_by_cached_key(|row| Reverse(row.times.total.ns()));
+    costliest.truncate(top.map_or(CALLERS_SHOWN, |top| top.min(CALLERS_SHOWN)));
+    let name = |row: &Row<'_>| match row.groups() {
+        Some(_) => format!("{} {}", row.name, extent(row.groups()).exact()),
+        None => row.name.to_owned(),
+    };
+    callers::table(costliest.into_iter().map(|row| (name(row), &row.caller)), screen)
 }
 
 fn find_differences(same_name: &mut [Row<'_>]) {
@@ -277,6 +313,10 @@ fn columns<'a>(split: bool) -> Vec<Column<Row<'a>>> {
         }),
         Of::field("replaced_id", |row| row.replaced_id.map(|id| Cell::text(short_id(id))).into()),
     ]);
+    columns.extend(caller_columns());
+    columns.push(Of::field("caller_share", |row| row.caller.share.map(Cell::Share).into()));
+    columns.extend(via_columns());
+    columns.push(Of::field("via_share", |row| row.caller.via_share.map(Cell::Share).into()));
     columns
 }
 

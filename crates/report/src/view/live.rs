@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use gpulap_trace::read::{Action, Recording};
+use gpulap_trace::read::{Action, Recording, Stream};
 
 use super::total::Total;
 use crate::Screen;
@@ -22,6 +22,8 @@ const OTHERS: &str = "(others)";
 #[derive(Default)]
 pub struct Leaderboard {
     standings: HashMap<String, Standing>,
+    /// Every process that has written last is paused.
+    is_paused: bool,
 }
 
 #[derive(Default)]
@@ -41,6 +43,10 @@ struct Row<'a> {
 impl Leaderboard {
     /// Adds work that it has not seen before.
     pub fn add(&mut self, news: &Recording) {
+        if !news.streams.is_empty() {
+            let is_paused = |it: &Stream| it.pauses.last().is_some_and(|it| it.until_ns.is_none());
+            self.is_paused = news.streams.iter().all(is_paused);
+        }
         let mut totals = vec![Total::default(); news.kernels.len()];
         let Ok(_) = news.for_each_work(|work| {
             for execution in &work.executions {
@@ -84,13 +90,18 @@ impl Leaderboard {
             sum.lap.absorb(&standing.lap);
             sum.all.absorb(&standing.all);
         }
-        let headline = format!(
-            "gpulap: {} took {} in the last {:.0} s; {} so far",
-            counted(sum.lap.count, "dispatch", "dispatches"),
-            time(sum.lap.ns()),
-            lap_length.as_secs_f64(),
-            sum.all.count
-        );
+        let headline = if self.is_paused && sum.lap.count == 0 {
+            let so_far = counted(sum.all.count, "dispatch", "dispatches");
+            format!("gpulap: recording is paused; {so_far} so far")
+        } else {
+            format!(
+                "gpulap: {} took {} in the last {:.0} s; {} so far",
+                counted(sum.lap.count, "dispatch", "dispatches"),
+                time(sum.lap.ns()),
+                lap_length.as_secs_f64(),
+                sum.all.count
+            )
+        };
         writeln!(out, "{}", shorten(&headline, screen.width.unwrap_or(usize::MAX)))?;
 
         let lap_ns = sum.lap.ns();

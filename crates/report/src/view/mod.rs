@@ -1,8 +1,10 @@
 //! The views: each gathers its rows during the survey and declares their columns.
 
 mod balance;
+mod callers;
 mod counters;
 mod dispatches;
+mod gaps;
 pub(crate) mod kernel_facts;
 pub(crate) mod kernel_groups;
 pub(crate) mod kernels;
@@ -13,10 +15,13 @@ pub(crate) mod live_memory;
 mod memory;
 mod queues;
 mod ranks;
+mod stack_tree;
+mod stacks;
 pub(crate) mod times;
 pub(crate) mod total;
 pub(crate) mod transfers;
 mod typical;
+mod waits;
 
 use std::io::Write;
 
@@ -47,6 +52,12 @@ pub enum View {
     Labels,
     /// One for each rank of a parallel job, and for each other process.
     Ranks,
+    /// One for each call stack and the kernel or transfer that it launched.
+    Stacks,
+    /// One for each of the largest gaps in the GPU's work, with where the host was.
+    Gaps,
+    /// One for each line and the call in which it held the host up.
+    Waits,
 }
 
 /// A report to be written.
@@ -68,6 +79,9 @@ pub(crate) fn write(job: Job<'_>) -> Result<Summary, Error> {
         View::Memory => memory::write(job),
         View::Labels => labels::write(job),
         View::Ranks => ranks::write(job),
+        View::Stacks => stacks::write(job),
+        View::Gaps => gaps::write(job),
+        View::Waits => waits::write(job),
     }
 }
 

@@ -163,6 +163,36 @@ impl Total {
         self.bases().map(|basis| basis.unseen_ns()).fold(self.timed().ns, u64::saturating_add)
     }
 
+    /// The time of each of `parts`, such that they add up to exactly the time of their whole.
+    ///
+    /// The whole's estimate for each grid size is shared out by what each part would estimate for
+    /// itself, since one kernel may get large inputs from one line and small ones from another.
+    pub(crate) fn divide(parts: &[&Self]) -> Vec<u64> {
+        let mut whole = Self::default();
+        parts.iter().for_each(|part| whole.absorb(part));
+        let mut times_ns = Vec::from_iter(parts.iter().map(|part| part.timed().ns));
+        let sizes = whole.strata.iter().filter(|(_, stratum)| stratum.passed_over > 0);
+        for (&(size, _), basis) in sizes.zip(whole.bases()) {
+            let weight = |part: &&Self| match part.strata.iter().find(|it| it.0 == size) {
+                Some((_, own)) if own.passed_over > 0 => {
+                    let borrowed = Stratum { passed_over: own.passed_over, ..basis };
+                    let stratum = if own.timed.count > 0 { own } else { &borrowed };
+                    u128::from(stratum.unseen_ns().max(1))
+                }
+                _ => 0,
+            };
+            let mut left_ns = u128::from(basis.unseen_ns());
+            let mut left_weight: u128 = parts.iter().map(weight).sum();
+            for (time_ns, weight) in times_ns.iter_mut().zip(parts.iter().map(weight)) {
+                let share_ns = (left_ns * weight).checked_div(left_weight).unwrap_or(0);
+                *time_ns = time_ns.saturating_add(share_ns as u64);
+                left_ns -= share_ns;
+                left_weight -= weight;
+            }
+        }
+        times_ns
+    }
+
     /// The 95% interval of an estimate. For a size with few random samples, it assumes that all
     /// skipped commands took as long as the shortest timed one, or as the longest.
     pub(crate) fn interval_ns(&self) -> Option<[u64; 2]> {

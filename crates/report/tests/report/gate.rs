@@ -92,7 +92,7 @@ fn gate(programs: [&Program; 2], runs: usize, sample: u32, random: &mut Rng) -> 
     let folders = programs.map(|it| Vec::from_iter((0..runs).map(|_| run(it, sample, random))));
     let open = |folder| Recording::open(&[folder]).unwrap();
     let [old, new] = folders.each_ref().map(|side| Vec::from_iter(side.iter().map(open)));
-    let request = Request { kernel: None, fail_above_percent: Some(THRESHOLD_PERCENT) };
+    let request = Request { fail_above_percent: Some(THRESHOLD_PERCENT), ..Request::default() };
     let gate = Diff::of(&old, &new, &request).unwrap().gate.unwrap();
     (gate.outcome, gate.reason)
 }

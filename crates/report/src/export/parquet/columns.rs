@@ -10,7 +10,7 @@ use parquet::file::properties::{EnabledStatistics, WriterPropertiesBuilder};
 use parquet::file::writer::SerializedColumnWriter;
 use parquet::schema::types::Type;
 
-use super::rows::{Group, Row};
+use super::rows::{GROUP_TEXT_BYTES, Group, Row};
 use crate::summary::{Methods, reason_name};
 
 /// This many values are handed to the encoder at once, so that they stay in the cache.
@@ -35,7 +35,7 @@ enum Values<'a> {
     Word(fn(&Row<'a>) -> Option<&'static str>),
 }
 
-/// All but `recording`, `time` and `device_name` are fields of the view of dispatches too.
+/// All but `recording`, `time`, `device_name` and `stack` are fields of the view of dispatches too.
 pub(super) fn all<'a>() -> Vec<Column<'a>> {
     use Values::{Flag, GroupText, Number, Rising, Text, Time, Word};
     let column = |name, values| Column { name, values };
@@ -73,6 +73,10 @@ pub(super) fn all<'a>() -> Vec<Column<'a>> {
         column("submission", Rising(|row| Some(signed(row.submission)))),
         column("submitted_ns", Rising(|row| row.submitted_ns)),
         column("label", GroupText(|row| row.label)),
+        column("stack", GroupText(|row| row.stack.frames)),
+        column("caller_function", GroupText(|row| row.stack.caller_function)),
+        column("caller_file", GroupText(|row| row.stack.caller_file)),
+        column("caller_line", Number(|row| row.stack.caller_line.map(i64::from))),
     ]
 }
 
@@ -111,9 +115,10 @@ impl<'a> Column<'a> {
                 .set_column_dictionary_enabled(self.name.into(), false)
                 .set_column_encoding(self.name.into(), Encoding::DELTA_BINARY_PACKED),
             // Nearly every group has every text, so their bounds would let a reader skip nothing.
-            Values::Text(_) | Values::GroupText(_) | Values::Word(_) => {
-                properties.set_column_statistics_enabled(self.name.into(), EnabledStatistics::None)
-            }
+            // A stack is kilobytes long, and would be repeated in each row once its dictionary is full.
+            Values::Text(_) | Values::GroupText(_) | Values::Word(_) => properties
+                .set_column_statistics_enabled(self.name.into(), EnabledStatistics::None)
+                .set_column_dictionary_page_size_limit(self.name.into(), 2 * GROUP_TEXT_BYTES),
         }
     }
 

@@ -22,7 +22,7 @@ use self::columns::Column;
 use self::rows::{Catalog, Gatherer, Group};
 use crate::Summary;
 use crate::output::SCHEMA;
-use crate::summary::survey;
+use crate::summary::Survey;
 use crate::view::missing_family;
 
 /// Writes the dispatches of `recording`. The caller should show the summary's warnings.
@@ -55,7 +55,8 @@ fn gather<'a>(
 ) -> io::Result<Summary> {
     let send = |group| encoder.send(group).map_err(|_| io::Error::other("the encoder stopped"));
     let mut gatherer = Gatherer::new(catalog);
-    let mut summary = survey(recording, |work: &Work| gatherer.add(work, send), |_| {})?;
+    let on_work = |work: &Work| gatherer.add(work, send);
+    let mut summary = Survey::new(recording, &catalog.stacks).run(on_work, |_| {})?;
     summary.warnings.extend(gatherer.tree.overflow());
     gatherer.finish().into_iter().try_for_each(send)?;
     Ok(summary)

@@ -9,14 +9,15 @@ use parquet::data_type::ByteArray;
 
 use crate::output::Cell;
 use crate::output::text::hex;
+use crate::stacks::{CallTree, Frame, NodeId};
 use crate::view::kernel_facts::{KernelFacts, once_each, triple};
 use crate::view::label_tree::{LabelTree, Step};
 
 /// Readers distribute and skip whole groups. Two groups are in memory here at once.
 const GROUP_ROWS: usize = 1 << 17;
 
-/// A group ends early once its constants and labels are this long.
-const GROUP_TEXT_BYTES: usize = 32 << 20;
+/// A group ends early once its constants, labels and stacks are this long.
+pub(super) const GROUP_TEXT_BYTES: usize = 32 << 20;
 
 pub(super) struct QueueInfo<'a> {
     pub(super) stream: &'a Stream,
@@ -76,6 +77,7 @@ impl Kernel {
 pub(super) struct Catalog<'a> {
     queues_info: Vec<QueueInfo<'a>>,
     kernels: Vec<Kernel>,
+    pub(super) stacks: CallTree,
 }
 
 impl<'a> Catalog<'a> {
@@ -91,6 +93,7 @@ impl<'a> Catalog<'a> {
                 .map(|queue| QueueInfo::of(recording, queue))
                 .collect(),
             kernels,
+            stacks: CallTree::of(recording),
         }
     }
 }
@@ -107,6 +110,16 @@ pub(super) struct Row<'a> {
     /// Positions in [`Group::texts`].
     pub(super) constants: u32,
     pub(super) label: Option<u32>,
+    pub(super) stack: StackTexts,
+}
+
+/// What a row says of its stack. The texts are positions in [`Group::texts`].
+#[derive(Clone, Copy, Default)]
+pub(super) struct StackTexts {
+    pub(super) frames: Option<u32>,
+    pub(super) caller_function: Option<u32>,
+    pub(super) caller_file: Option<u32>,
+    pub(super) caller_line: Option<u32>,
 }
 
 #[derive(Default)]
@@ -122,12 +135,26 @@ impl Group<'_> {
         if let Some(&position) = known.get(key) {
             return position;
         }
-        let position = self.texts.len() as u32;
-        let text = make();
-        self.text_bytes += text.len();
-        self.texts.push(text.into_bytes().into());
+        let position = self.push(make());
         known.insert(key.into(), position);
         position
+    }
+
+    fn push(&mut self, text: String) -> u32 {
+        self.text_bytes += text.len();
+        self.texts.push(text.into_bytes().into());
+        self.texts.len() as u32 - 1
+    }
+
+    fn push_stack(&mut self, tree: &CallTree, node: NodeId) -> StackTexts {
+        let stack = tree.stack(Some(node));
+        let caller: Option<&Frame> = stack.site.as_ref().map(|site| &*site.caller);
+        StackTexts {
+            frames: Some(self.push(stack.to_string())),
+            caller_function: caller.map(|frame| self.push(frame.name().into())),
+            caller_file: caller.and_then(|frame| Some(self.push(frame.location.file.clone()?))),
+            caller_line: caller.and_then(|frame| frame.location.line),
+        }
     }
 }
 
@@ -139,13 +166,14 @@ pub(super) struct Gatherer<'a> {
     group: Group<'a>,
     constants: Known,
     labels: Known,
+    stacks: HashMap<NodeId, StackTexts>,
 }
 
 impl<'a> Gatherer<'a> {
     pub(super) fn new(catalog: &'a Catalog<'a>) -> Self {
         let tree = LabelTree::new(catalog.queues_info.len());
-        let (constants, labels) = Default::default();
-        Self { catalog, tree, group: Group::default(), constants, labels }
+        let (constants, labels, stacks) = Default::default();
+        Self { catalog, tree, group: Group::default(), constants, labels, stacks }
     }
 
     /// Adds the dispatches of `work`, and passes on each group that they fill.
@@ -154,11 +182,14 @@ impl<'a> Gatherer<'a> {
         work: &Work,
         on_full: impl Fn(Group<'a>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let Self { catalog, tree, group, constants, labels } = self;
+        let Self { catalog, tree, group, constants, labels, stacks } = self;
         tree.walk(work, |step| {
             let Step::Run { position, execution: &execution, path } = step else { return Ok(()) };
             let Action::Dispatch(kernel) = execution.action else { return Ok(()) };
             let shape = work.shape(&execution);
+            let stack = catalog.stacks.node(execution.stack).map(|node| {
+                *stacks.entry(node).or_insert_with(|| group.push_stack(&catalog.stacks, node))
+            });
             let row = Row {
                 queue_info: &catalog.queues_info[work.queue],
                 kernel: &catalog.kernels[kernel],
@@ -171,6 +202,7 @@ impl<'a> Gatherer<'a> {
                 constants: group.text(constants, &shape.constants, || hex(&shape.constants)),
                 label: (path.depth > 0)
                     .then(|| group.text(labels, path.text.as_bytes(), || path.text.to_string())),
+                stack: stack.unwrap_or_default(),
             };
             group.rows.push(row);
             if group.rows.len() < GROUP_ROWS && group.text_bytes < GROUP_TEXT_BYTES {
@@ -178,6 +210,7 @@ impl<'a> Gatherer<'a> {
             }
             constants.clear();
             labels.clear();
+            stacks.clear();
             let next = Group { rows: Vec::with_capacity(GROUP_ROWS), ..Group::default() };
             on_full(mem::replace(group, next))
         })

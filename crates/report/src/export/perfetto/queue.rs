@@ -5,9 +5,10 @@ use std::io;
 use gpulap_trace::clock::Interval;
 use gpulap_trace::read::{Action, Execution, Recording, Work};
 
-use super::flow_id;
 use super::strings::Text;
 use super::writer::{Flow, Row, Slice, Value, Writer};
+use super::{flow_id, stack_values};
+use crate::stacks::CallTree;
 use crate::summary::action_name;
 use crate::view::kernel_facts::triple;
 use crate::view::label_tree::{LabelTree, Step};
@@ -24,7 +25,8 @@ impl Region {
     }
 }
 
-pub(super) struct Queue {
+pub(super) struct Queue<'a> {
+    stacks: &'a CallTree,
     track: u64,
     commands: Row,
     untimed: Row,
@@ -42,9 +44,10 @@ pub(super) struct Queue {
     reached_ns: i64,
 }
 
-impl Queue {
-    pub(super) fn new(track: u64) -> Self {
+impl<'a> Queue<'a> {
+    pub(super) fn new(track: u64, stacks: &'a CallTree) -> Self {
         Self {
+            stacks,
             track,
             commands: Row::new(track, "Work"),
             untimed: Row::new(track, "Work, untimed"),
@@ -104,6 +107,7 @@ impl Queue {
         let shape = work.shape(execution);
         let submission = execution.submission;
         let constants = Some(&shape.constants[..]).filter(|bytes| !bytes.is_empty());
+        let [caller, stack] = stack_values(self.stacks, execution.stack);
         let arguments = &[
             ("id", id.map(Text::Id).map(Value::Text)),
             ("groups", triple(&shape.groups).map(Text::Grid).map(Value::Text)),
@@ -112,6 +116,8 @@ impl Queue {
             ("repeats", (execution.repeats > 1).then_some(Value::Number(execution.repeats.into()))),
             ("invocations", work.invocations(position).map(Value::Number)),
             ("submission", Some(Value::Number(submission))),
+            ("caller", caller),
+            ("stack", stack),
         ];
         let name = action_name(recording, execution.action);
         let Ok(time) = execution.time else {
