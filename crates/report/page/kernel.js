@@ -7,7 +7,7 @@ import { el, factList, notes, swatch } from "./dom.js";
 import { accumulate, unpack } from "./packed.js";
 import { linear } from "./scale.js";
 import { Table, field } from "./table.js";
-import { count, extent, size, time } from "./units.js";
+import { callerOf, count, extent, percent, size, time } from "./units.js";
 
 /** @typedef {import("./model").Kernel} Kernel */
 /** @typedef {import("./model").Shape} Shape */
@@ -49,8 +49,9 @@ function shapeTable(shapes) {
 /**
  * @param {import("./model").RecordingPage} page @param {number} rank
  * @param {(interval: import("./painter.js").Interval) => void} visit Shows an execution on the timeline.
+ * @param {(rank: number) => void} showStacks Shows a kernel's stacks in the flame graph.
  */
-export function kernelPanel({ kernels, timeline }, rank, visit) {
+export function kernelPanel({ kernels, timeline, flame }, rank, visit, showStacks) {
   const [kernel, colour] = [kernels[rank], kernelColour(rank)];
   const { detail, median_ns, fallback } = kernel;
   /** @type {Element[]} */
@@ -59,6 +60,11 @@ export function kernelPanel({ kernels, timeline }, rank, visit) {
     facts(kernel),
     ...notes(fallback ? [`It fell back to timestamps: ${fallback}`] : []),
   ];
+  if (kernel.caller_share !== null) {
+    const all = flame && el("button", { class: "link", onclick: () => showStacks(rank) }, "Show its stacks");
+    const line = el("p", { id: "caller", title: kernel.caller_file }, `${percent(kernel.caller_share)} from `, el("code", {}, callerOf(kernel)));
+    parts.push(el("h4", {}, "Costliest line", all), line);
+  }
   if (!detail) return [...parts, ...notes(["Only costlier kernels have charts on this page."])];
 
   if (median_ns !== null && detail.samples.length > 0) {

@@ -42,6 +42,10 @@ export interface Kernel {
   slowest_rank: number | null;
   slowest_rank_ns: number | null;
   mean_rank_ns: number | null;
+  caller_function: string | null;
+  caller_file: string | null;
+  caller_line: number | null;
+  caller_share: number | null;
   detail?: KernelDetail;
 }
 
@@ -70,6 +74,19 @@ export interface Gap {
   cause: string;
   after: string;
   before: string;
+  host_activity: string | null;
+  call: string | null;
+}
+
+/** The costliest stacks. Numbers are positions in these lists. */
+export interface FlameData {
+  frames: { label: string; whole: string; is_library: boolean }[];
+  nodes: [caller: number | null, frame: number][];
+  /** One that is in the table of kernels has its rank there, and any other its name. */
+  leaves: { kernel: number | null; name: string | null; is_transfer: boolean }[];
+  /** One without a leaf stands for cheaper stacks. The frame `caller` is never hidden. */
+  samples: [node: number | null, leaf: number | null, caller: number | null, ns: number, count: number][];
+  notes: string[];
 }
 
 export interface Summary {
@@ -121,6 +138,7 @@ export interface RecordingPage {
   notes: string[];
   kernels: Kernel[];
   kernel_limits: string[];
+  flame: FlameData | null;
   timeline: TimelineData;
   heaps: Heap[];
   views: Record<string, { rows: Row[]; notes: string[] }>;

@@ -33,7 +33,7 @@ function kernelTime({ kernels }, pick) {
 function elapsedTime({ summary: { busy_ns, span_ns, idle } }, visit) {
   const causes = IDLE_CAUSES.map(([name, label, hint], at) => ({ label, hint, ns: idle[name], colour: `--idle-${at}` }));
   const gaps = idle.largest_gaps.slice(0, 3).map((gap) => {
-    const title = `${gap.cause}: after ${gap.after}, before ${gap.before}`;
+    const title = `${gap.cause}: after ${gap.after}, before ${gap.before}${gap.host_activity ? `; host: ${gap.host_activity.replace("_", " ")}` : ""}`;
     const go = () => visit({ start: gap.start_ns, duration: gap.duration_ns, name: `gap (${gap.cause})`, isGap: true });
     return el("button", { class: "link", title, onclick: go }, `${time(gap.duration_ns)} at ${time(gap.start_ns)}`);
   });

@@ -2,6 +2,7 @@
 
 import { kernelColour } from "./colours.js";
 import { el, notes, section, swatch } from "./dom.js";
+import { FlameGraph } from "./flame.js";
 import { jump } from "./history.js";
 import { kernelPanel } from "./kernel.js";
 import { overview } from "./overview.js";
@@ -40,9 +41,11 @@ function kernelColumns(kernels) {
 export function recordingSections(page) {
   const { kernels } = page;
   const panel = el("div", { id: "kernel", class: "card", role: "region", "aria-label": "The selected kernel" });
-  const table = new Table("Kernels", kernelColumns(kernels), kernels, (kernel) =>
-    panel.replaceChildren(...kernelPanel(page, kernels.indexOf(kernel), visit)),
-  );
+  const flame = page.flame && new FlameGraph(page.flame, kernels, goToKernel);
+  const table = new Table("Kernels", kernelColumns(kernels), kernels, (kernel) => {
+    panel.replaceChildren(...kernelPanel(page, kernels.indexOf(kernel), visit, showStacks));
+    flame?.markKernel(kernels.indexOf(kernel));
+  });
   const search = searchBox(table, (kernel) => `${kernel.name.short} ${kernel.name.whole} ${kernel.id}`, "kernels", panel);
   table.rememberAs("kernels");
   const list = el("div", { class: "card flush list" }, search.element, table.element);
@@ -62,6 +65,10 @@ export function recordingSections(page) {
       table.focus();
     });
   }
+  /** @param {number} rank */
+  function showStacks(rank) {
+    jump(() => flame?.showOnly(rank));
+  }
   /** @param {import("./painter.js").Interval} interval */
   function visit(interval) {
     if (timeline) jump(() => timeline.visit(interval));
@@ -72,6 +79,7 @@ export function recordingSections(page) {
   return [
     overview(page, goToKernel, visit),
     ...(kernels.length > 0 ? [kernelSection] : []),
+    ...(flame ? [flame.element] : []),
     ...(timeline ? [timeline.element] : []),
     ...viewSections(page),
     sources(page),

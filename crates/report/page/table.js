@@ -175,7 +175,7 @@ export function searchBox(table, textOf, what, panel) {
     table.focus();
   });
   document.addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target === input) return;
+    if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
     event.preventDefault();
     input.focus();
   });

@@ -29,6 +29,14 @@ export const roughCount = (number) =>
 export const decimal = (number) => number.toFixed(Number(number < 10 && Math.abs(number - Math.round(number)) >= 0.05));
 
 /**
+ * The line that launched a row's work, such as `model.py:30 in forward`.
+ * @param {{caller_function?: unknown, caller_file?: unknown, caller_line?: unknown}} row
+ */
+export function callerOf({ caller_function: name, caller_file: file, caller_line: line }) {
+  return line ? `${String(file).split("/").at(-1)}:${line} in ${name}` : String(name ?? "");
+}
+
+/**
  * A time with just the digits that distinguish it from one `step` away.
  * @param {number} ns @param {number} step
  */

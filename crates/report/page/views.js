@@ -5,7 +5,7 @@ import { COLOURS, NAMED_COLOURS } from "./colours.js";
 import { el, notes, section, swatch } from "./dom.js";
 import { linear } from "./scale.js";
 import { Table, field } from "./table.js";
-import { count, rate, size, time } from "./units.js";
+import { callerOf, count, rate, size, time } from "./units.js";
 
 /** @typedef {import("./model").RecordingPage} RecordingPage */
 
@@ -58,6 +58,14 @@ const VIEW_COLUMNS = {
     field("Dispatches", "dispatches", count),
     field("In kernels", "total_ns", time),
     field("Elapsed", "span_ns", time),
+  ],
+  Waits: [
+    { heading: "Called from", rank: callerOf, show: callerOf },
+    field("Call", "function"),
+    field("Reason", "reason"),
+    field("Count", "count", count),
+    field("Total", "total_ns", time),
+    field("Max", "max_ns", time),
   ],
 };
 

@@ -22,6 +22,7 @@ pub(super) struct Counts {
     pub(super) loads: Vec<Load>,
     pub(super) has_transfers: bool,
     pub(super) has_labels: bool,
+    pub(super) has_waits: bool,
     /// The groups of `report --split`.
     pub(super) shapes: Vec<Group>,
     pub(super) heaps: Vec<Heap>,
@@ -46,7 +47,7 @@ impl Counts {
                 counts.cover(start_ns, start_ns.saturating_add_unsigned(record.call_ns));
                 counts.loads[queue].submits += 1;
             }
-            Call::Wait { .. } => {}
+            Call::Wait { .. } => counts.has_waits = true,
             Call::Memory { device, record } => heaps.add(device, record),
         });
         Self { shapes: grouper.finish(), heaps: heaps.finish(), ..counts }

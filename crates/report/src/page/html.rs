@@ -25,6 +25,8 @@ const MODULES: &[&str] = &modules![
     "timeline",
     "copying",
     "kernel",
+    "calltree",
+    "flame",
     "overview",
     "views",
     "recording",

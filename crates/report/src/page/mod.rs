@@ -10,6 +10,7 @@
 mod comparison;
 mod counts;
 mod details;
+mod flame;
 mod heaps;
 mod html;
 mod names;

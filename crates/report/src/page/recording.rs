@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 
 use super::counts::Counts;
 use super::details::{Detail, Sampler};
+use super::flame::Flame;
 use super::heaps::{Heap, MAX_HEAPS};
 use super::names::Name;
 use super::tracks::{Timeline, Tracks};
@@ -36,6 +37,7 @@ struct Page<'a> {
     notes: Vec<String>,
     kernels: Vec<Kernel>,
     kernel_limits: Vec<String>,
+    flame: Option<Flame>,
     timeline: Timeline,
     heaps: Vec<Heap>,
     views: BTreeMap<&'static str, Table>,
@@ -63,7 +65,9 @@ pub fn write(recording: Recording, title: &str, out: &mut dyn Write) -> Result<S
         || Counts::of(&recording),
     )?;
     let (mut ranking, summary) = ranking?;
-    let row_of = rows_of_kernels(&recording, &ranking.rows);
+    let by_name: HashMap<_, _> = ranking.rows.iter().map(name).zip(0..).collect();
+    // For each of the recording's kernels, the row that has its name.
+    let row_of = Vec::from_iter(recording.kernels.iter().map(|it| by_name.get(&*it.name).copied()));
 
     let timed = |row: &Row| number(row, "count") - number(row, "untimed");
     let costliest = ranking.rows.iter().take(MAX_CHARTS);
@@ -74,9 +78,9 @@ pub fn write(recording: Recording, title: &str, out: &mut dyn Write) -> Result<S
         }
     }
     let tracks = Tracks::new(&recording, &counts, &row_of, ranking.rows.len());
-    let (views, timeline) = both(
+    let (views, (timeline, flame)) = both(
         || other_views(&recording, &counts),
-        || trace(&recording, &row_of, tracks, &mut samplers),
+        || (trace(&recording, &row_of, tracks, &mut samplers), Flame::of(&recording, &by_name)),
     )?;
 
     let mut details: Vec<_> = samplers.into_iter().map(|it| it.finish(counts.extent().0)).collect();
@@ -105,6 +109,7 @@ pub fn write(recording: Recording, title: &str, out: &mut dyn Write) -> Result<S
         notes: excess.into_iter().chain(summary.notes()).collect(),
         kernels: kernels.collect(),
         kernel_limits: ranking.notes,
+        flame: flame?,
         timeline,
         heaps: counts.heaps,
         views: views?,
@@ -162,6 +167,7 @@ fn other_views(
         (View::Memory, "memory", !counts.heaps.is_empty()),
         (View::Queues, "queues", counts.loads.iter().any(|it| it.commands + it.submits > 0)),
         (View::Labels, "labels", counts.has_labels),
+        (View::Waits, "waits", counts.has_waits),
     ];
     let table = |(view, field, _)| {
         let (Table { rows, mut notes }, _) = report(recording, view, field, MAX_ROWS)?;
@@ -208,12 +214,6 @@ fn add_capture_commands(recording: Recording, row_of: &[Option<usize>], details:
     for (detail, typical) in details.iter_mut().zip(Typical::of_each(recording, &kernels, window)) {
         detail.capture = typical.and_then(|typical| typical.command_for_its_process(recording));
     }
-}
-
-/// For each of the recording's kernels, the row that has its name.
-fn rows_of_kernels(recording: &Recording, rows: &[Row]) -> Vec<Option<usize>> {
-    let by_name: HashMap<_, _> = rows.iter().map(name).zip(0..).collect();
-    recording.kernels.iter().map(|kernel| by_name.get(&*kernel.name).copied()).collect()
 }
 
 fn name(row: &Row) -> &str {
