@@ -29,15 +29,16 @@ static void create_device(void) {
 }
 
 static void create_pipeline(void) {
-    VkComputePipelineCreateInfo *info = INFO(ComputePipelineCreateInfo, COMPUTE_PIPELINE_CREATE_INFO);
+    VkComputePipelineCreateInfo *info =
+        INFO(ComputePipelineCreateInfo, COMPUTE_PIPELINE_CREATE_INFO);
     info->stage = *INFO(PipelineShaderStageCreateInfo, PIPELINE_SHADER_STAGE_CREATE_INFO,
                         .stage = VK_SHADER_STAGE_COMPUTE_BIT, .pName = "work");
     CHECK(vkCreateShaderModule(device,
                                INFO(ShaderModuleCreateInfo, SHADER_MODULE_CREATE_INFO,
                                     .codeSize = sizeof WORK, .pCode = WORK),
                                NULL, &info->stage.module));
-    CHECK(vkCreatePipelineLayout(device, INFO(PipelineLayoutCreateInfo, PIPELINE_LAYOUT_CREATE_INFO),
-                                 NULL, &info->layout));
+    CHECK(vkCreatePipelineLayout(
+        device, INFO(PipelineLayoutCreateInfo, PIPELINE_LAYOUT_CREATE_INFO), NULL, &info->layout));
     CHECK(vkCreateComputePipelines(device, VK_NULL_HANDLE, 1, info, NULL, &pipeline));
 }
 
@@ -56,13 +57,15 @@ void open_device(void) {
 }
 
 void launch_and_wait(void) {
-    CHECK(vkBeginCommandBuffer(commands, INFO(CommandBufferBeginInfo, COMMAND_BUFFER_BEGIN_INFO,
-                                              .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT)));
+    CHECK(
+        vkBeginCommandBuffer(commands, INFO(CommandBufferBeginInfo, COMMAND_BUFFER_BEGIN_INFO,
+                                            .flags = VK_COMMAND_BUFFER_USAGE_ONE_TIME_SUBMIT_BIT)));
     vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
     vkCmdDispatch(commands, 1, 1, 1);
     CHECK(vkEndCommandBuffer(commands));
-    CHECK(vkQueueSubmit(queue, 1,
-                        INFO(SubmitInfo, SUBMIT_INFO, .commandBufferCount = 1, .pCommandBuffers = &commands),
-                        VK_NULL_HANDLE));
+    CHECK(vkQueueSubmit(
+        queue, 1,
+        INFO(SubmitInfo, SUBMIT_INFO, .commandBufferCount = 1, .pCommandBuffers = &commands),
+        VK_NULL_HANDLE));
     CHECK(vkQueueWaitIdle(queue));
 }

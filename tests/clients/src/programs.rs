@@ -52,7 +52,8 @@ impl Name {
             Self::Stacks => return stacks::check(environment),
             Self::Iree => return iree::prepare(environment, &[])?.check(products),
             Self::IreeBda => {
-                return iree::prepare(environment, &["--iree-vulkan-dispatch-abi=bda"])?.check(products);
+                return iree::prepare(environment, &["--iree-vulkan-dispatch-abi=bda"])?
+                    .check(products);
             }
             Self::Wgpu => {
                 let names = Kernels::Including(&["scramble", "add_one"]);

@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use gpulap_harness::{Program, check_mixed_stacks, check_native_stacks, check_pauses, check_python_stacks, compile, output, python_program, workspace_root};
+use gpulap_harness::{
+    Program, check_mixed_stacks, check_native_stacks, check_pauses, check_python_stacks, compile,
+    output, python_program, workspace_root,
+};
 use gpulap_tools::lavapipe::Lavapipe;
 
 use super::programs::WGPU;
@@ -14,8 +17,10 @@ use super::{Environment, LIMIT};
 const READABLE: [&str; 6] = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"];
 
 /// One that is too old, and one whose objects have another layout.
-const UNREADABLE: [(&str, &str); 2] =
-    [("python=3.9", "the program runs Python 3.9"), ("python-freethreading=3.14", "has other types")];
+const UNREADABLE: [(&str, &str); 2] = [
+    ("python=3.9", "the program runs Python 3.9"),
+    ("python-freethreading=3.14", "has other types"),
+];
 
 const SLANGPY: &str = "slangpy==0.43.1";
 const KERNEL: &str = "#version 450\nlayout(local_size_x = 1) in;\nvoid main() {}\n";
@@ -37,7 +42,8 @@ pub(super) fn check(environment: &Environment) -> Result<()> {
     println!("  C: exact stacks, waits and pauses");
 
     let like = scenario("");
-    let on_library = |python: &Path| python_program(python, &["library".as_ref(), library.as_ref()], &like);
+    let on_library =
+        |python: &Path| python_program(python, &["library".as_ref(), library.as_ref()], &like);
     for version in READABLE {
         let python = cache.interpreter(&format!("python={version}"), &[WGPU])?;
         check_python_stacks(&python_program(&python, &["wgpu".as_ref()], &like), &[])?;
@@ -53,7 +59,8 @@ pub(super) fn check(environment: &Environment) -> Result<()> {
     }
 
     // Slang needs features that Debian 12's lavapipe lacks.
-    let mut slangpy = python_program(cache.python(&[SLANGPY])?.join("python"), &["slangpy".as_ref()], &like);
+    let mut slangpy =
+        python_program(cache.python(&[SLANGPY])?.join("python"), &["slangpy".as_ref()], &like);
     slangpy.0.envs(Lavapipe::Current.variables(cache)?);
     check_python_stacks(&slangpy, &[])?;
     println!("  slangpy: exact stacks");
@@ -71,11 +78,21 @@ fn build(environment: &Environment) -> Result<(PathBuf, PathBuf)> {
     let headers = environment.cache.vulkan_headers()?;
     let build = |name: &str, sources: &[&str], flag: &str| {
         let mut compiler = Command::new("cc");
-        compiler.args(["-O2", "-g", "-fPIC", "-pthread", "-I.", "-o", name, flag, "-I"]).arg(&headers);
+        compiler
+            .args(["-O2", "-g", "-fPIC", "-pthread", "-I.", "-o", name, flag, "-I"])
+            .arg(&headers);
         let shared = ["clients/programs/vulkan_launcher.c", "harness/c/scenario.c"];
         let sources = [&shared[..], sources].concat();
-        compile(compiler.current_dir(folder), &workspace_root().join("tests"), &sources, &["-l:libvulkan.so.1"])
-            .map(|()| folder.join(name))
+        compile(
+            compiler.current_dir(folder),
+            &workspace_root().join("tests"),
+            &sources,
+            &["-l:libvulkan.so.1"],
+        )
+        .map(|()| folder.join(name))
     };
-    Ok((build("scenarios", &["harness/c/launching.c"], "-pie")?, build("liblauncher.so", &[], "-shared")?))
+    Ok((
+        build("scenarios", &["harness/c/launching.c"], "-pie")?,
+        build("liblauncher.so", &[], "-shared")?,
+    ))
 }

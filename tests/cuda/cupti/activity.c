@@ -46,14 +46,15 @@ static uint64_t schedule(const Call *call, uint64_t ns) {
     record.streamId = call->stream->id + FIRST_STREAM_ID; \
     record.correlationId = correlation
 
-#define TRANSFER(Type, record_kind, ...)                                \
-    if (kinds[record_kind]) {                                           \
+#define TRANSFER(Type, record_kind, ...)                                                     \
+    if (kinds[record_kind]) {                                                                \
         Type record = {record_kind, .bytes = call->bytes, .graphNodeId = node, __VA_ARGS__}; \
-        FILL(record, call, call->bytes, correlation);                   \
-        add_record(DEVICE_RECORDS, &record);                            \
+        FILL(record, call, call->bytes, correlation);                                        \
+        add_record(&record);                                                                 \
     }
 
-static void record_kernel(const Call *call, CUfunction function, uint64_t node, uint32_t correlation) {
+static void record_kernel(const Call *call, CUfunction function, uint64_t node,
+                          uint32_t correlation) {
     bool is_serial = kinds[CUPTI_ACTIVITY_KIND_KERNEL];
     KernelRecord record = {
         .kind = is_serial ? CUPTI_ACTIVITY_KIND_KERNEL : CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
@@ -79,10 +80,10 @@ static void record_kernel(const Call *call, CUfunction function, uint64_t node, 
     if (function->is_dependent) record.start = now() + LAUNCH_LATENCY_NS;
     bool has_times = function->fate == TIMED || function->fate == ENDS_WHEN_AWAITED;
     if (!has_times) record.start = record.end = CUPTI_TIMESTAMP_UNKNOWN;
-    add_record(DEVICE_RECORDS, &record);
+    add_record(&record);
     has_endless_kernel |= function->fate == NEVER_ENDS;
     if (function->fate == NEVER_ENDS || function->fate == ENDS_WHEN_AWAITED) {
-        hold_back(DEVICE_RECORDS, true);
+        hold_back(true);
     }
 }
 
@@ -103,7 +104,7 @@ static void record_memory(const Call *call, uint32_t correlation) {
         .contextId = call->context->device + 1,
         .streamId = CUPTI_INVALID_STREAM_ID,
     };
-    if (kinds[record.kind]) add_record(DEVICE_RECORDS, &record);
+    if (kinds[record.kind]) add_record(&record);
 }
 
 void record_work(const Call *call, uint64_t node, uint32_t correlation) {
@@ -139,7 +140,7 @@ void record_work(const Call *call, uint64_t node, uint32_t correlation) {
             record_memory(call, correlation);
             break;
         case SYNCHRONIZE:
-            if (!has_endless_kernel) hold_back(DEVICE_RECORDS, false);
+            if (!has_endless_kernel) hold_back(false);
             break;
         case LOAD_MODULE:
         case QUERY:

@@ -17,7 +17,7 @@ typedef struct {
 
 static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
-static Buffer buffers[2];
+static Buffer lent;
 static atomic_size_t dropped;
 static bool is_in_callback;
 static bool has_thread_buffers = CUDA_VERSION >= 13000;
@@ -35,9 +35,6 @@ static size_t size_of(const void *record) {
             return sizeof(FillRecord);
         case CUPTI_ACTIVITY_KIND_MEMORY2:
             return sizeof(MemoryRecord);
-        case CUPTI_ACTIVITY_KIND_DRIVER:
-        case CUPTI_ACTIVITY_KIND_RUNTIME:
-            return sizeof(CUpti_ActivityAPI);
         default:
             require(false, "a buffer was read after it was overwritten");
             return 0;
@@ -54,8 +51,8 @@ static void give_back(Buffer *buffer) {
     *buffer = (Buffer){0};
 }
 
-void add_record(Family family, const void *record) {
-    Buffer *buffer = &buffers[family];
+void add_record(const void *record) {
+    Buffer *buffer = &lent;
     size_t size = size_of(record), most_records = 0;
     if (buffer->used + size > buffer->size) {
         give_back(buffer);
@@ -73,8 +70,8 @@ void add_record(Family family, const void *record) {
     memcpy(buffer->bytes + buffer->size - buffer->used, record, size);
 }
 
-void hold_back(Family family, bool is_held) {
-    buffers[family].is_incomplete = is_held;
+void hold_back(bool is_held) {
+    lent.is_incomplete = is_held;
 }
 
 void drop_record(void) {
@@ -116,10 +113,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc new_
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
     ENTER();
     require(!is_in_callback, "a buffer callback flushed");
-    for (Family family = DEVICE_RECORDS; family <= CALL_RECORDS; family++) {
-        bool is_forced = flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED;
-        if (is_forced || !buffers[family].is_incomplete) give_back(&buffers[family]);
-    }
+    if ((flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) || !lent.is_incomplete) give_back(&lent);
     return CUPTI_SUCCESS;
 }
 

@@ -9,12 +9,18 @@ static const struct {
     CUpti_CallbackId id;
     const char *name;
 } CALLS[] = {
-    [LAUNCH] = CALL(cuLaunchKernel),       [GRAPH_LAUNCH] = CALL(cuGraphLaunch),
-    [UPLOAD] = CALL(cuMemcpyHtoDAsync_v2), [PEER_COPY] = CALL(cuMemcpyPeerAsync),
-    [MEMSET] = CALL(cuMemsetD8Async),      [ALLOCATE] = CALL(cuMemAlloc_v2),
-    [FREE] = CALL(cuMemFree_v2),           [LOAD_MODULE] = CALL(cuModuleLoadData),
-    [QUERY] = CALL(cuStreamQuery),         [SYNCHRONIZE] = CALL(cuStreamSynchronize),
-    [START_PROFILER] = CALL(cuProfilerStart), [STOP_PROFILER] = CALL(cuProfilerStop),
+    [LAUNCH] = CALL(cuLaunchKernel),
+    [GRAPH_LAUNCH] = CALL(cuGraphLaunch),
+    [UPLOAD] = CALL(cuMemcpyHtoDAsync_v2),
+    [PEER_COPY] = CALL(cuMemcpyPeerAsync),
+    [MEMSET] = CALL(cuMemsetD8Async),
+    [ALLOCATE] = CALL(cuMemAlloc_v2),
+    [FREE] = CALL(cuMemFree_v2),
+    [LOAD_MODULE] = CALL(cuModuleLoadData),
+    [QUERY] = CALL(cuStreamQuery),
+    [SYNCHRONIZE] = CALL(cuStreamSynchronize),
+    [START_PROFILER] = CALL(cuProfilerStart),
+    [STOP_PROFILER] = CALL(cuProfilerStop),
 };
 
 static struct CUpti_Subscriber_st {

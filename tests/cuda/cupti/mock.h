@@ -43,10 +43,8 @@ uint64_t now(void);
 
 // buffers.c
 
-// As in CUPTI, records of calls have other buffers than those of the device's work.
-typedef enum { DEVICE_RECORDS, CALL_RECORDS } Family;
-void add_record(Family family, const void *record);
-void hold_back(Family family, bool is_held);
+void add_record(const void *record);
+void hold_back(bool is_held);
 void drop_record(void);
 bool has_buffer_callbacks(void);
 

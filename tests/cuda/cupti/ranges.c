@@ -42,7 +42,7 @@ bool count_kernel(const Call *call, uint32_t correlation) {
         static struct CUfunc_st wait = {.symbol = "WaitNs", .ns = 1000};
         Call own = *call;
         own.function = &wait;
-        record_work(&own, correlation);
+        record_work(&own, 0, correlation);
     }
     return true;
 }

@@ -53,7 +53,8 @@ impl Mocks {
         build(&mocks.cupti(), &["cupti"], &["-shared", "-Wl,-Bsymbolic", DRIVER, "-ldl"])?;
         let programs = ["programs", "../harness/c/scenario.c"];
         build(&mocks.launcher(), &programs, &["-shared", DRIVER])?;
-        let programs = [&programs[..], &["programs/scenarios", "../harness/c/launching.c"]].concat();
+        let programs =
+            [&programs[..], &["programs/scenarios", "../harness/c/launching.c"]].concat();
         build(SCENARIOS.as_ref(), &programs, &[DRIVER, "-ldl"])?;
         Ok(mocks)
     }

@@ -52,7 +52,9 @@ def from_slangpy() -> Callable[[], object]:
 
     device = slangpy.Device(type=slangpy.DeviceType.vulkan)
     module = device.load_module_from_source("work", SLANG)
-    kernel = device.create_compute_kernel(device.link_program([module], [module.entry_point("work")]))
+    kernel = device.create_compute_kernel(
+        device.link_program([module], [module.entry_point("work")])
+    )
     values = device.create_buffer(size=4, usage=slangpy.BufferUsage.unordered_access)
 
     def run() -> object:

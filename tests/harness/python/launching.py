@@ -76,7 +76,9 @@ def recompile() -> None:
     """Each function is freed before the next is made, which then gets its address."""
     for blank_lines in range(20):
         scope: dict[str, Callable[[], None]] = {"launch": launch}
-        exec(compile("def made():" + "\n" * blank_lines + "\n    launch()", __file__, "exec"), scope)
+        exec(
+            compile("def made():" + "\n" * blank_lines + "\n    launch()", __file__, "exec"), scope
+        )
         scope.pop("made")()
 
 

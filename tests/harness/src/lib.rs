@@ -28,4 +28,7 @@ pub use crate::promise::keep_promise;
 pub use crate::recording::{Dispatch, KernelRow, Recording, Summary, pass_program};
 pub use crate::simulated::{Body, Release, compile};
 pub use crate::skip::{Skip, completion, is_ci, missing, report_missing};
-pub use crate::stacks::{StackFrame, StackRow, check_mixed_stacks, check_native_stacks, check_python_stacks, python_program};
+pub use crate::stacks::{
+    StackFrame, StackRow, check_mixed_stacks, check_native_stacks, check_python_stacks,
+    python_program,
+};

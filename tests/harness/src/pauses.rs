@@ -30,10 +30,16 @@ impl Servers {
     }
 
     /// The same, in a recording that may exist.
-    pub fn start_in(recording: Recording, server: &mut Command, copies: usize, flags: &[&str]) -> Result<Self> {
+    pub fn start_in(
+        recording: Recording,
+        server: &mut Command,
+        copies: usize,
+        flags: &[&str],
+    ) -> Result<Self> {
         let steps = tempfile::tempdir()?;
         server.env("STEPS", steps.path());
-        let start = |_| Running::start(&mut recording.record(&[flags, &["--append"]].concat(), server));
+        let start =
+            |_| Running::start(&mut recording.record(&[flags, &["--append"]].concat(), server));
         let running = (0..copies).map(start).collect::<Result<_>>()?;
         let servers = Self { recording, running, steps, next_step: 0 };
         servers.await_idle().map(|()| servers)
@@ -86,7 +92,7 @@ pub fn check_pauses(mut server: Command) -> Result<()> {
     let (recording, _) = servers.finish()?;
     let summary = recording.summary()?;
     expect_equal(summary.counts(), [("work", 2 * 0b010_0110)].into())?;
-    expect_equal(&summary.more["untimed"], &0.into())?;
+    expect_equal(summary.untimed, 0)?;
 
     let late = switch(&recording, "pause", &[])?;
     expect_equal(late.status.code(), Some(2))?;

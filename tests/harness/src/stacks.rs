@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use crate::{Outcome, Program, expect_equal, workspace_root};
@@ -44,9 +44,22 @@ impl Outcome {
         Ok(serde_json::from_value(self.rows("stacks", &[])?.into())?)
     }
 
+    /// Checks how many calls of one of the API's functions were recorded as waits.
+    pub fn expect_waits(&self, function: &str, count: u64) -> Result<()> {
+        let rows = self.rows("waits", &[])?;
+        let own = rows.iter().filter(|row| row["function"] == function);
+        expect_equal(own.filter_map(|row| row["count"].as_u64()).sum(), count)
+            .with_context(|| format!("{rows:?}"))
+    }
+
     /// Checks how often a kernel ran from each path. A path has those of `functions` that were on
     /// the stack, outermost first.
-    pub fn expect_paths(&self, kernel: &str, functions: &[&str], expected: &[(&str, usize)]) -> Result<()> {
+    pub fn expect_paths(
+        &self,
+        kernel: &str,
+        functions: &[&str],
+        expected: &[(&str, usize)],
+    ) -> Result<()> {
         let mut found = BTreeMap::<String, usize>::new();
         for row in self.stacks()?.iter().filter(|row| row.kernel == kernel) {
             let names = row.frames.iter().map(|frame| frame.function.as_str());
@@ -68,7 +81,10 @@ pub fn check_native_stacks(program: &Program) -> Result<()> {
     let outcome = program.record(&["--stacks", "native"])?;
     outcome.expect_paths("work", &C_FUNCTIONS, &expected)?;
     let is_ours = |frame: &StackFrame| frame.function.contains("gpulap");
-    ensure!(!outcome.stacks()?.iter().flat_map(|row| &row.frames).any(is_ours), "gpulap is on the stack");
+    ensure!(
+        !outcome.stacks()?.iter().flat_map(|row| &row.frames).any(is_ours),
+        "gpulap is on the stack"
+    );
     program.record(&[])?.expect_paths("work", &C_FUNCTIONS, &[("", 15)])
 }
 
@@ -91,14 +107,16 @@ pub fn check_python_stacks(program: &Program, flags: &[&str]) -> Result<Outcome>
     let mut expected = Counts::new();
     for line in outcome.finished.stdout.lines().filter(|line| line.starts_with("[[")) {
         let frames: Vec<_> = serde_json::from_str(line)?;
-        *expected.entry(if frames.len() > MAX_DEPTH { Vec::new() } else { frames }).or_default() += 1;
+        *expected.entry(if frames.len() > MAX_DEPTH { Vec::new() } else { frames }).or_default() +=
+            1;
     }
     ensure!(expected.len() > 30, "the program has printed only {expected:?}");
 
     let mut found = Counts::new();
     for row in outcome.stacks()?.into_iter().filter(|row| row.kernel.contains("work")) {
         let is_truncated = row.frames.first().is_some_and(|frame| frame.function == "(truncated)");
-        let own = row.frames.into_iter().filter(|frame| frame.file == Some(script()) && !is_truncated);
+        let own =
+            row.frames.into_iter().filter(|frame| frame.file == Some(script()) && !is_truncated);
         let own = Vec::from_iter(own.map(|frame| (frame.function, frame.line.unwrap_or(0))));
         ensure!(is_truncated || !own.is_empty(), "{} launches have no stack", row.count);
         *found.entry(own).or_default() += row.count;
@@ -111,9 +129,10 @@ pub fn check_python_stacks(program: &Program, flags: &[&str]) -> Result<Outcome>
 pub fn check_mixed_stacks(program: &Program) -> Result<()> {
     let outcome = check_python_stacks(program, &["--stacks", "all"])?;
     let rows = outcome.stacks()?;
-    let position = |row: &StackRow, name: &str| row.frames.iter().rposition(|it| it.function == name);
+    let position =
+        |row: &StackRow, name: &str| row.frames.iter().rposition(|it| it.function == name);
     let sorting = rows.iter().find(|row| position(row, "key").is_some() && row.kernel == "work");
-    let order = ["Py_BytesMain", "main", "in_every_way", "key", "launch", "launch_and_wait"]
+    let order = ["Py_BytesMain", "main", "in_every_way", "key", "launch_and_wait"]
         .map(|name| sorting.and_then(|row| position(row, name)));
     let [Some(_), _, Some(caller), Some(key), ..] = order else {
         bail!("frames are missing in {sorting:#?}");

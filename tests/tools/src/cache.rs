@@ -154,7 +154,14 @@ impl Cache {
 fn install_wheels(python: &Path, packages: &[&str]) -> Result<()> {
     let pip = || {
         let mut pip = Command::new(python);
-        pip.args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile"]);
+        pip.args([
+            "-m",
+            "pip",
+            "install",
+            "--quiet",
+            "--disable-pip-version-check",
+            "--no-compile",
+        ]);
         pip.args(packages);
         pip
     };

@@ -10,6 +10,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use gpulap_symbols::{SaveError, save_symbols};
 use gpulap_trace::control::Control;
 use gpulap_trace::options::Options;
 use gpulap_trace::read::Follower;
@@ -122,6 +123,10 @@ pub fn record<T>(
         }
         FolderContents::Nothing
     } else {
+        // A recording that cannot be read is reported by whatever reads it next.
+        if let Err(error @ SaveError::Write(..)) = save_symbols(folder.path()) {
+            caller.say(&format!("warning: {error}"));
+        }
         FolderContents::Streams
     };
     let replacements = staged.as_ref().map(Staged::reports).unwrap_or_default();

@@ -42,6 +42,15 @@ SCENARIO(two_streams) {
     launch(KERNEL("right", .ns = 60000ull * MS), new_stream(), 1);
 }
 
+// The same, but their records come only once they have ended, even if one runs after the other.
+SCENARIO(two_awaited_streams) {
+    use_device(0);
+    launch(KERNEL("left", .ns = 100 * MS, .fate = ENDS_WHEN_AWAITED), new_stream(), 1);
+    launch(KERNEL("right", .ns = 100 * MS, .fate = ENDS_WHEN_AWAITED), new_stream(), 1);
+    pause_ms(201);
+    CHECK(cuStreamSynchronize(NULL));
+}
+
 SCENARIO(many_streams) {
     use_device(0);
     CUfunction request = KERNEL("request", .ns = 1000);

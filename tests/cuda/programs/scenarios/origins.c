@@ -7,18 +7,19 @@
 CUresult cuProfilerStart(void), cuProfilerStop(void);
 
 static struct CUfunc_st work = {.symbol = "work", .ns = 1000};
+static CUdeviceptr memory;
 
 static void attention(CUstream stream) {
     nvtxRangePushA("attention");
     launch(&work, stream, 2);
-    CHECK(cuMemsetD8Async(0x1000, 0, 64, stream));
+    CHECK(cuMemsetD8Async(memory, 0, 64, stream));
     nvtxRangePop();
 }
 
 static void head(CUstream stream) {
     launch(&work, stream, 1);
-    CHECK(cuMemcpyHtoDAsync(0x1000, "", 1, stream));
-    CHECK(cuMemcpyPeerAsync(0x1000, NULL, 0x2000, NULL, 8, stream));
+    CHECK(cuMemcpyHtoDAsync(memory, "", 1, stream));
+    CHECK(cuMemcpyPeerAsync(memory, NULL, memory + 32, NULL, 8, stream));
 }
 
 static CUgraphExec instantiate(CUgraph graph) {
@@ -36,6 +37,7 @@ static void replay(CUgraphExec executable) {
 // As a server does, it builds its graph before any profiling starts.
 SCENARIO(captured_graph) {
     use_device(0);
+    CHECK(cuMemAlloc(&memory, 64));
     CUstream stream = new_stream();
     CUgraph graph;
     CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
@@ -62,6 +64,7 @@ static void take_long(void) {
 
 SCENARIO(lazy_loading) {
     use_device(0);
-    launch(KERNEL("first", .ns = 1000, .while_launching = take_long, .loads_lazily = true), NULL, 1);
+    launch(KERNEL("first", .ns = 1000, .while_launching = take_long, .loads_lazily = true), NULL,
+           1);
     launch(KERNEL("held_up", .ns = 1000, .while_launching = take_long), NULL, 1);
 }

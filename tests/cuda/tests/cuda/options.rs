@@ -24,7 +24,7 @@ fn filter_matches_the_demangled_name(mocks: &Mocks) -> Result<()> {
 }
 
 fn isolated(mocks: &Mocks) -> Result<()> {
-    let outcome = Program::new(mocks, "two_streams").record(&["--timing", "isolated"])?;
+    let outcome = Program::new(mocks, "two_awaited_streams").record(&["--timing", "isolated"])?;
     outcome.summary.ensure_all_timed_by("isolated")?;
     ensure!(!do_overlap(&outcome)?, "they overlap");
     Ok(())

@@ -2,10 +2,22 @@
 
 use anyhow::Result;
 use gpulap_cuda_tests::Mocks;
-use gpulap_harness::{Program, Scenarios, cases, check_mixed_stacks, check_native_stacks, check_pauses, check_python_stacks, expect_equal, python_program};
+use gpulap_harness::{
+    Program, Scenarios, cases, check_mixed_stacks, check_native_stacks, check_pauses,
+    check_python_stacks, expect_equal, python_program,
+};
 use serde_json::json;
 
-cases![native, python, graph_nodes, graph_labels, graph_without_known_nodes, waits, pauses, program_resumes];
+cases![
+    native,
+    python,
+    graph_nodes,
+    graph_labels,
+    graph_without_known_nodes,
+    waits,
+    pauses,
+    program_resumes
+];
 
 const GRAPH_FUNCTIONS: [&str; 4] = ["attention", "head", "instantiate", "replay"];
 
@@ -15,7 +27,8 @@ fn native(mocks: &Mocks) -> Result<()> {
 
 fn python(mocks: &Mocks) -> Result<()> {
     let launcher = mocks.launcher();
-    let program = python_program("python3", &["library".as_ref(), launcher.as_ref()], &mocks.scenario(""));
+    let program =
+        python_program("python3", &["library".as_ref(), launcher.as_ref()], &mocks.scenario(""));
     check_python_stacks(&program, &[])?;
     check_mixed_stacks(&program)
 }
@@ -25,8 +38,8 @@ fn graph_nodes(mocks: &Mocks) -> Result<()> {
     for flags in [&["--stacks=native"][..], &["--stacks=native", "--paused"]] {
         let outcome = Program::new(mocks, "captured_graph").record(flags)?;
         outcome.expect_paths("work", &GRAPH_FUNCTIONS, &[("attention", 10), ("head", 5)])?;
-        outcome.expect_paths("(fill)", &GRAPH_FUNCTIONS, &[("attention", 5)])?;
-        outcome.expect_paths("(copy)", &GRAPH_FUNCTIONS, &[("head", 10)])?;
+        outcome.expect_paths("fill", &GRAPH_FUNCTIONS, &[("attention", 5)])?;
+        outcome.expect_paths("copy", &GRAPH_FUNCTIONS, &[("head", 10)])?;
     }
     Ok(())
 }
@@ -34,7 +47,10 @@ fn graph_nodes(mocks: &Mocks) -> Result<()> {
 fn graph_labels(mocks: &Mocks) -> Result<()> {
     let rows = Program::new(mocks, "captured_graph").record(&[])?.rows("labels", &[])?;
     let figures = rows.iter().map(|row| json!([row["path"], row["count"], row["dispatches"]]));
-    expect_equal(Vec::from_iter(figures), vec![json!(["step", 1, 15]), json!(["step > attention", 5, 10])])
+    expect_equal(
+        Vec::from_iter(figures),
+        vec![json!(["step", 1, 15]), json!(["step > attention", 5, 10])],
+    )
 }
 
 fn graph_without_known_nodes(mocks: &Mocks) -> Result<()> {

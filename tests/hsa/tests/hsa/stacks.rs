@@ -1,7 +1,10 @@
 //! Call stacks, waits and pauses.
 
 use anyhow::Result;
-use gpulap_harness::{Program, Scenarios, cases, check_mixed_stacks, check_native_stacks, check_pauses, check_python_stacks, expect_equal, python_program};
+use gpulap_harness::{
+    Program, Scenarios, cases, check_mixed_stacks, check_native_stacks, check_pauses,
+    check_python_stacks, expect_equal, python_program,
+};
 use gpulap_hsa_tests::Simulator;
 
 cases![native, python, copies, waits, pauses];
@@ -12,7 +15,11 @@ fn native(simulator: &Simulator) -> Result<()> {
 
 fn python(simulator: &Simulator) -> Result<()> {
     let launcher = simulator.launcher();
-    let program = python_program("python3", &["library".as_ref(), launcher.as_ref()], &simulator.scenario(""));
+    let program = python_program(
+        "python3",
+        &["library".as_ref(), launcher.as_ref()],
+        &simulator.scenario(""),
+    );
     check_python_stacks(&program, &[])?;
     check_mixed_stacks(&program)
 }
@@ -25,7 +32,9 @@ fn copies(simulator: &Simulator) -> Result<()> {
 }
 
 fn waits(simulator: &Simulator) -> Result<()> {
-    Program::new(simulator, "nested_calls").record(&[])?.expect_waits("hsa_signal_wait_scacquire", 15)
+    Program::new(simulator, "nested_calls")
+        .record(&[])?
+        .expect_waits("hsa_signal_wait_scacquire", 15)
 }
 
 fn pauses(simulator: &Simulator) -> Result<()> {
