@@ -40,6 +40,8 @@ pub struct CommandPool {
 pub struct Bound {
     pub kernel: TimedKernel,
     pub constant_bytes: u32,
+    /// Under `--paused`, a pipeline with the program's own code, to bind in place of ours.
+    pub plain: Option<vk::Pipeline>,
 }
 
 /// Everything that recording changes.
@@ -57,6 +59,16 @@ impl State {
     pub fn reset(&mut self) {
         (self.builder, self.log, self.bound) = (None, None, None);
         self.constants.clear();
+    }
+
+    /// Returns the pipeline without clock readings, if there is one and nothing will be timed.
+    #[inline]
+    pub fn use_plain_pipeline(&mut self) -> Option<vk::Pipeline> {
+        let bound = self.bound.as_mut()?;
+        let plain =
+            bound.plain.filter(|_| self.builder.as_ref().is_some_and(LogBuilder::is_paused))?;
+        bound.kernel.handle = None;
+        Some(plain)
     }
 }
 

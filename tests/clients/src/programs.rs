@@ -30,8 +30,6 @@ pub enum Name {
     Stacks,
 }
 
-pub(super) const WGPU: &str = "wgpu==0.33.0";
-
 const FFMPEG_ARGUMENTS: &str = "-v error -nostdin -init_hw_device vulkan=vk:0 -filter_hw_device vk \
     -f lavfi -i testsrc2=s=320x240:r=5:d=1";
 
@@ -57,7 +55,7 @@ impl Name {
             }
             Self::Wgpu => {
                 let names = Kernels::Including(&["scramble", "add_one"]);
-                (script("wgpu_client.py", &[WGPU])?, names)
+                (script("wgpu_client.py", &["wgpu==0.33.0"])?, names)
             }
             Self::Llama => {
                 let mut llama =

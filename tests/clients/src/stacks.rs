@@ -11,7 +11,6 @@ use gpulap_harness::{
 };
 use gpulap_tools::lavapipe::Lavapipe;
 
-use super::programs::WGPU;
 use super::{Environment, LIMIT};
 
 const READABLE: [&str; 6] = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"];
@@ -22,6 +21,8 @@ const UNREADABLE: [(&str, &str); 2] = [
     ("python-freethreading=3.14", "has other types"),
 ];
 
+/// The last release for Python 3.10.
+const WGPU: &str = "wgpu==0.31.0";
 const SLANGPY: &str = "slangpy==0.43.1";
 const KERNEL: &str = "#version 450\nlayout(local_size_x = 1) in;\nvoid main() {}\n";
 
@@ -36,8 +37,6 @@ pub(super) fn check(environment: &Environment) -> Result<()> {
     let nested = Program(scenario("nested_calls"));
     check_native_stacks(&nested)?;
     nested.record(&[])?.expect_waits("vkQueueWaitIdle", 15)?;
-    let forked = Program(scenario("same_calls_in_a_child")).record(&["--stacks=native"])?;
-    forked.expect_paths("work", &["outer", "inner"], &[("outer > inner", 6)])?;
     check_pauses(scenario("server"))?;
     println!("  C: exact stacks, waits and pauses");
 

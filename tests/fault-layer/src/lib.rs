@@ -1,7 +1,8 @@
 //! A Vulkan layer that plays a faulty driver.
 //!
 //! It refuses to build any pipeline whose entry point is `fragile` and whose module reads the shader
-//! clock. On cue, it also hangs or loses the device.
+//! clock. For the entry point `watched`, it prints whether each pipeline that is bound reads it. On
+//! cue, it also hangs or loses the device.
 
 mod loss;
 
@@ -16,6 +17,9 @@ const CLOCK_CAPABILITY: [u32; 2] = [2 << 16 | 17, 5055];
 
 static MODULES_WITH_CLOCK: Mutex<Vec<vk::ShaderModule>> = Mutex::new(Vec::new());
 
+/// Each with whether it reads the clock.
+static WATCHED: Mutex<Vec<(vk::Pipeline, bool)>> = Mutex::new(Vec::new());
+
 struct FaultyDriver;
 
 // SAFETY: each function has the type that goes with its name.
@@ -24,6 +28,7 @@ unsafe impl Layer for FaultyDriver {
         match name {
             b"vkCreateShaderModule" => Some(create_module as _),
             b"vkCreateComputePipelines" => Some(create_pipelines as _),
+            b"vkCmdBindPipeline" => Some(bind_pipeline as _),
             _ => loss::hook(name),
         }
     }
@@ -74,6 +79,23 @@ unsafe extern "system" fn create_pipelines(
             return vk::Result::ERROR_UNKNOWN;
         }
         let create = below().fp_v1_0().create_compute_pipelines;
-        create(device, cache, count, infos, allocator, pipelines)
+        let result = create(device, cache, count, infos, allocator, pipelines);
+        if count == 1 && (*infos).stage.name_as_c_str() == Some(c"watched") {
+            let has_clock = MODULES_WITH_CLOCK.lock().contains(&(*infos).stage.module);
+            WATCHED.lock().push((*pipelines, has_clock));
+        }
+        result
     }
+}
+
+unsafe extern "system" fn bind_pipeline(
+    commands: vk::CommandBuffer,
+    point: vk::PipelineBindPoint,
+    pipeline: vk::Pipeline,
+) {
+    if let Some(&(_, has_clock)) = WATCHED.lock().iter().find(|(known, _)| *known == pipeline) {
+        println!("{}", if has_clock { "clocked" } else { "plain" });
+    }
+    // SAFETY: the arguments are the caller's.
+    unsafe { (below().fp_v1_0().cmd_bind_pipeline)(commands, point, pipeline) }
 }

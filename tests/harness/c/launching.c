@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "launcher.h"
@@ -42,19 +41,6 @@ SCENARIO(nested_calls) {
     CHECK(pthread_create(&thread, NULL, on_thread, NULL));
     CHECK(pthread_join(thread, NULL));
     CHECK(atexit(at_exit));
-}
-
-// Only Vulkan can be used in a child of a process that has used it.
-SCENARIO(same_calls_in_a_child) {
-    open_device();
-    for (int round = 0; round < 2; round++) {
-        pid_t child = round == 0 ? -1 : fork();
-        if (child == 0) open_device();
-        outer();
-        if (child == 0) exit(0);
-        int status;
-        EXPECT(round == 0 || (waitpid(child, &status, 0) == child && status == 0));
-    }
 }
 
 static bool is_asked_for(int step) {

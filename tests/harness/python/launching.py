@@ -118,6 +118,12 @@ def main() -> None:
     else:
         in_every_way()
         assert os.waitpid(child, 0)[1] == 0
+        # No driver works in this child, but the parent's stacks must go on.
+        child = os.fork()
+        if child == 0:
+            os._exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+        launch()
 
 
 if __name__ == "__main__":

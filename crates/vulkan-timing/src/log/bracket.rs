@@ -87,7 +87,7 @@ impl LogBuilder {
     }
 
     fn choose(&self, kernel: &TimedKernel, grid: Grid) -> Result<Chosen, Untimed> {
-        if self.is_paused {
+        if self.log.paused {
             return Err(Untimed::Paused);
         }
         if !self.measurable {

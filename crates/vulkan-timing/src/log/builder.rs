@@ -33,8 +33,6 @@ pub struct LogBuilder {
     /// Nothing can be measured in a protected command buffer, or in one for several GPUs.
     pub(super) measurable: bool,
     pub(super) has_timestamps: bool,
-    /// It was begun during a pause, and runs only once. Any other may run after the pause.
-    pub(super) is_paused: bool,
     /// Whether a dispatch that has a slot needs no other command. That is the fast path.
     pub(super) is_fast_path: bool,
     /// Whether the command buffer may end inside a render pass, where we cannot add commands.
@@ -86,7 +84,6 @@ impl LogBuilder {
         let is_paused = once && timer.producer.is_paused();
         Self {
             measurable,
-            is_paused,
             is_fast_path: measurable
                 && !is_paused
                 && timer.records(Families::DISPATCH)
@@ -96,6 +93,7 @@ impl LogBuilder {
             has_timestamps: timer.has_timestamps(family, once),
             log: CommandLog {
                 once,
+                paused: is_paused,
                 simultaneous,
                 list: StepList::new(&timer.step_lists),
                 ..CommandLog::default()
@@ -169,7 +167,7 @@ impl LogBuilder {
         self.log.has_other_work = true;
         if self.timer.records(Families::DEVICE) {
             let mut logged = self.logged(Work::Transfer { operation, bytes }, stack);
-            if self.is_paused {
+            if self.log.paused {
                 logged.flags.clock = Err(Untimed::Paused);
                 return self.push(logged, AfterCommand::Logged);
             }
@@ -191,6 +189,12 @@ impl LogBuilder {
             AfterCommand::Repeated => {}
             AfterCommand::Bracketed(statistics) => self.close_bracket(statistics),
         }
+    }
+
+    /// Whether none of its commands will be timed, because recording is paused.
+    #[inline]
+    pub fn is_paused(&self) -> bool {
+        self.log.paused
     }
 
     /// Notes a barrier that does no work of its own.
@@ -244,12 +248,14 @@ impl LogBuilder {
 
     fn push_label(&mut self, text: &[u8]) {
         let text = self.log.list.keep(cut(text));
+        self.log.has_labels = true;
         self.log.list.steps.push(Step::OpenLabel(text));
     }
 
     /// Closes the innermost debug label, which another command buffer may have opened.
     pub fn close_label(&mut self) {
         if !self.end_batch() {
+            self.log.has_labels = true;
             self.log.list.steps.push(Step::CloseLabel);
         }
     }
@@ -287,7 +293,7 @@ impl LogBuilder {
     }
 
     fn logged(&mut self, work: Work, stack: impl FnOnce() -> u32) -> LoggedCommand {
-        let stack = if self.is_paused { 0 } else { stack() };
+        let stack = if self.log.paused { 0 } else { stack() };
         let gap = mem::take(&mut self.gap);
         let mut flags = Flags::new(Err(Untimed::Unsupported));
         flags.after_barrier = gap.barrier;

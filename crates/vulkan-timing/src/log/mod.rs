@@ -136,6 +136,10 @@ pub(crate) struct MovedTimes {
 pub struct CommandLog {
     /// It will be submitted at most once.
     pub(crate) once: bool,
+    /// It was begun during a pause, and runs only once. Any other may run after the pause.
+    pub(crate) paused: bool,
+    /// It opens or closes a label.
+    pub(crate) has_labels: bool,
     /// It may be pending more than once.
     pub(crate) simultaneous: bool,
     /// It continues a suspended render pass, so no command may be put directly before it.
@@ -163,6 +167,12 @@ impl CommandLog {
     /// Whether its command buffer cannot be submitted a second time.
     pub fn runs_once(&self) -> bool {
         self.once
+    }
+
+    /// Whether it has nothing that a submission during a pause must collect.
+    pub fn is_paused(&self) -> bool {
+        // A label may stay open until after the pause, and a secondary may be timed.
+        self.paused && !self.has_labels && self.calls.is_empty()
     }
 
     /// Whether its own commands leave anything that a second execution would overwrite.

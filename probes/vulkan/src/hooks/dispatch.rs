@@ -17,10 +17,14 @@ pub unsafe extern "system" fn cmd_bind_pipeline(
     // SAFETY: the arguments are the program's.
     unsafe {
         let buffer = CommandBuffer::of(handle);
+        let mut plain = None;
         if point == vk::PipelineBindPoint::COMPUTE {
-            buffer.update(|state| state.bound = buffer.device.objects.pipelines.bound(pipeline));
+            buffer.update(|state| {
+                state.bound = buffer.device.objects.pipelines.bound(pipeline);
+                plain = state.use_plain_pipeline();
+            });
         }
-        (buffer.next().cmd_bind_pipeline)(handle, point, pipeline);
+        (buffer.next().cmd_bind_pipeline)(handle, point, plain.unwrap_or(pipeline));
     }
 }
 
@@ -151,8 +155,8 @@ unsafe fn dispatch(handle: vk::CommandBuffer, grid: Grid, record: impl FnOnce(&C
         let buffer = CommandBuffer::of(handle);
         buffer.update(|state| {
             // With VK_NV_command_buffer_inheritance, an earlier command buffer may have bound it.
-            let unknown = Bound { kernel: TimedKernel::UNKNOWN, constant_bytes: 0 };
-            let Bound { kernel, constant_bytes } = state.bound.unwrap_or(unknown);
+            let unknown = Bound { kernel: TimedKernel::UNKNOWN, constant_bytes: 0, plain: None };
+            let Bound { kernel, constant_bytes, .. } = state.bound.unwrap_or(unknown);
             let log = state.builder.as_mut()?;
             if buffer.device.has_unseen_commands.load(Relaxed) {
                 log.other_work();

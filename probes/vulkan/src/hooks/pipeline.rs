@@ -44,7 +44,9 @@ note_before! {
         => |device| device.objects.layouts.remove(layout);
 
     destroy_pipeline(handle: vk::Device, pipeline: vk::Pipeline, allocator: Allocator<'_>)
-        => |device| device.objects.pipelines.remove(pipeline);
+        => |device| device.objects.pipelines.remove(pipeline).and_then(|it| it.bound.plain).map(|plain| {
+            (device.next.destroy_pipeline)(handle, plain, std::ptr::null());
+        });
 }
 
 pub unsafe extern "system" fn create_pipeline_layout(
@@ -175,6 +177,29 @@ impl<'a> Candidate<'a> {
             && ask_for_statistics(&mut ours, &mut chain);
         Self { original, ours, edit, recoded, _chain: chain, flags, kernel, handle, has_statistics }
     }
+
+    /// Builds the program's own code too, if the recording is likely to be paused most of the time.
+    ///
+    /// # Safety
+    ///
+    /// The program's call, which names this cache, has not returned.
+    unsafe fn create_plain(
+        &self,
+        device: &Device,
+        cache: vk::PipelineCache,
+    ) -> Option<vk::Pipeline> {
+        // A derivative may refer to another info of the program's call.
+        let is_wanted = device.session.has_started_paused()
+            && self.handle.is_ok()
+            && !self.flags.contains(vk::PipelineCreateFlags::DERIVATIVE);
+        let mut plain = vk::Pipeline::null();
+        let create = device.next.create_compute_pipelines;
+        // SAFETY: the caller promises that the info and the cache are still valid.
+        let result = is_wanted.then(|| unsafe {
+            create(device.handle, cache, 1, &self.original, std::ptr::null(), &mut plain)
+        });
+        (result? == vk::Result::SUCCESS).then_some(plain)
+    }
 }
 
 /// # Safety
@@ -241,6 +266,8 @@ pub unsafe extern "system" fn create_compute_pipelines(
             result = create_singly(&mut candidates, out, create);
         }
         for (candidate, &pipeline) in candidates.into_iter().zip(&*out) {
+            let plain =
+                (!pipeline.is_null()).then(|| candidate.create_plain(&device, cache)).flatten();
             let Candidate { kernel, edit, recoded, handle: target, has_statistics, .. } = candidate;
             for module in recoded.iter().map(|it| it.module).filter(|module| !module.is_null()) {
                 (device.next.destroy_shader_module)(handle, module, std::ptr::null());
@@ -254,7 +281,9 @@ pub unsafe extern "system" fn create_compute_pipelines(
                 guard(|| {
                     let functions = device.executables.as_ref().filter(|_| has_statistics);
                     let statistics = functions.map(|it| statistics(it, handle, pipeline));
-                    let kernel = kernel.register(&device, target, statistics.unwrap_or_default());
+                    let mut kernel =
+                        kernel.register(&device, target, statistics.unwrap_or_default());
+                    kernel.bound.plain = plain;
                     device.objects.pipelines.insert(pipeline, kernel);
                 });
             }

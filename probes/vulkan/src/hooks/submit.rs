@@ -80,6 +80,15 @@ unsafe fn submit<B: Batch>(
 ) -> vk::Result {
     let Some(queue) = device.queue(handle) else { return next(batches, fence) };
     Stacks::note_submit();
+    // SAFETY: the caller promises valid batches.
+    let is_needless =
+        |item| unsafe { CommandBuffer::of(B::buffer(item)).finished_log() }.is_paused();
+    // SAFETY: as above.
+    if device.session.is_paused()
+        && batches.iter().flat_map(|it| unsafe { it.items() }).all(is_needless)
+    {
+        return device.watch_for_loss(next(batches, fence));
+    }
     let mut spent = Spent::new();
     // SAFETY: the caller promises valid batches.
     let planned = guard(|| unsafe {

@@ -166,6 +166,12 @@ impl Unregistered {
         // Bytes beyond what the kernel declares are left over from other kernels.
         let constant_bytes = facts.constant_bytes.into_iter().chain(range_bytes).min().unwrap_or(0);
         let kernel = device.timer.register(facts, handle, statistics);
-        Kernel { bound: Bound { kernel, constant_bytes }, twin: None, original, ids, first_name }
+        Kernel {
+            bound: Bound { kernel, constant_bytes, plain: None },
+            twin: None,
+            original,
+            ids,
+            first_name,
+        }
     }
 }

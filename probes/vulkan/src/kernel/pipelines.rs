@@ -37,10 +37,8 @@ impl Pipelines {
         self.changed();
     }
 
-    pub fn remove(&self, pipeline: vk::Pipeline) {
-        if self.kernels.remove(pipeline).is_some() {
-            self.changed();
-        }
+    pub fn remove(&self, pipeline: vk::Pipeline) -> Option<Kernel> {
+        self.kernels.remove(pipeline).inspect(|_| self.changed())
     }
 
     pub fn update(&self, pipeline: vk::Pipeline, update: impl FnOnce(&mut Kernel)) -> Option<()> {

@@ -17,6 +17,7 @@ mod neighbours;
 mod newer_vulkan;
 mod options;
 mod other_vendors;
+mod pauses;
 mod queues;
 mod rankings;
 mod ranks;
@@ -47,6 +48,7 @@ pub fn all() -> Vec<Case> {
         newer_vulkan::CASES,
         options::CASES,
         other_vendors::CASES,
+        pauses::CASES,
         rankings::CASES,
         queues::CASES,
         ranks::CASES,

@@ -1,0 +1,73 @@
+//! `--paused`, `gpulap resume` and `gpulap pause`, which the program runs on its own recording.
+
+use std::env;
+use std::process::Command;
+
+use gpulap_harness::PRODUCTS;
+
+use super::prelude::*;
+
+cases! {
+    BOTH_CLOCKS => [command_buffers_and_labels_outlast_a_pause],
+    &["shader"] => [a_paused_program_runs_its_own_code],
+}
+
+const GPULAP: &str = "GPULAP_FOR_THE_PROGRAM";
+
+fn switch(command: &str) -> Result<()> {
+    if let Some(recording) = env::var_os("GPULAP_OUTPUT") {
+        ensure!(Command::new(env::var(GPULAP)?).arg(command).arg(recording).status()?.success());
+    }
+    Ok(())
+}
+
+fn paused(scenario: Scenario) -> Scenario {
+    scenario.flags(&["--paused"]).variable(GPULAP, PRODUCTS.command("gpulap").get_program())
+}
+
+fn command_buffers_and_labels_outlast_a_pause(test: &Test) -> Result<()> {
+    let scenario = test.tallying(|gpu, tally| {
+        let queue = gpu.queue();
+        let (reused, early, fresh) =
+            (tally.kernel("reused")?, tally.kernel("early")?, tally.kernel("fresh")?);
+        let repeated = queue.record(Usage::Repeated, |commands| tally.add(commands, &reused, 1))?;
+        let once = queue.record(Usage::Once, |commands| tally.add(commands, &early, 1))?;
+        queue.run(|commands| _ = commands.begin_label(c"serving"))?;
+        let run_both = || queue.start(&repeated)?.wait().and_then(|()| tally.run(&fresh, 1));
+        run_both()?;
+        switch("resume")?;
+        queue.start(&once)?.wait()?;
+        run_both()?;
+        switch("pause")?;
+        run_both()?;
+        switch("resume")?;
+        run_both()?;
+        queue.run(|commands| _ = commands.end_label())?;
+        tally.expect(9)
+    })?;
+    let outcome = paused(scenario).record()?;
+    outcome.expect_counted(&[("reused", 2), ("early", 1), ("fresh", 2)])?;
+    assert_eq!(outcome.summary.more["untimed_reasons"], json!({"paused": 1}));
+    ensure!(outcome.dispatches()?.iter().all(|dispatch| dispatch.label == "serving"));
+    Ok(())
+}
+
+fn a_paused_program_runs_its_own_code(test: &Test) -> Result<()> {
+    const LAYER: &std::ffi::CStr = c"VK_LAYER_GPULAP_watcher";
+    let scenario = test.scenario(|| {
+        let gpu = open_with(Setup { layer: Some(LAYER), ..Setup::default() })?;
+        let tally = Tally::new(&gpu)?;
+        let renamed = ["--source-entrypoint", "main", "-e", "watched"];
+        let code = Spirv::glsl("kernel.comp", crate::tally::SOURCE, &renamed)?;
+        let kernel = tally.layout.kernel(&code).entry_point(c"watched").build()?;
+        for command in ["resume", "pause"] {
+            tally.run(&kernel, 1)?;
+            switch(command)?;
+        }
+        tally.run(&kernel, 1)?;
+        tally.expect(3)
+    })?;
+    let outcome = paused(scenario).with_fault_layer(LAYER.to_str()?)?.record()?;
+    assert_eq!(outcome.stdout, "plain\nclocked\nplain\n");
+    outcome.expect_counts(&[("watched", 1)])
+}
