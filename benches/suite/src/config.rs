@@ -59,10 +59,11 @@ impl FromStr for Config {
         let mut flags = Vec::new();
         let mut variables = Vec::new();
         for word in words.split_whitespace() {
-            match word.split_once('=').ok_or(format!("{word:?} has no equals sign"))? {
-                ("--timing", method) => timing = method,
-                (flag, _) if flag.starts_with("--") => flags.push(word.into()),
-                (variable, value) => variables.push((variable.into(), value.into())),
+            match word.split_once('=') {
+                Some(("--timing", method)) => timing = method,
+                _ if word.starts_with("--") => flags.push(word.into()),
+                Some((variable, value)) => variables.push((variable.into(), value.into())),
+                None => return Err(format!("{word:?} has no equals sign")),
             }
         }
         Ok(Self {

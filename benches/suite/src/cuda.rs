@@ -14,14 +14,19 @@ use super::batches::MAX_FROM_RAW;
 use super::figure::Figure;
 use super::samples::Samples;
 use super::session::Session;
+use super::stacks::{MAX_PAUSED_OVER_PLAIN, MAX_STACK_BYTES};
 use super::timings::{Timings, parse};
 
 const MAX_OVER_BARE: f64 = 1.05;
 const MAX_GPT2_OVER_PLAIN: f64 = 1.06;
+const MAX_STACKS_OVER_NONE: f64 = 1.02;
 /// A multiple of the usual timeout, as each process waits for the others and for PyTorch to load.
 const GPT2_LIMITS: u32 = 4;
 const MAX_DISPATCH_OVER_RAW: f64 = 1.1;
 const MAX_RERUN_OVER_RAW: f64 = 1.05;
+
+/// It is added to what a recorded program prints.
+const BYTES_FIELD: &str = "bytes_a_dispatch";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Config {
@@ -30,6 +35,9 @@ enum Config {
     Gpulap,
     /// gpulap, recording only kernels, as the bare CUPTI baseline does.
     KernelsOnly,
+    WithoutStacks,
+    /// gpulap, never resumed.
+    Paused,
     NsightSystems,
     TorchProfiler,
 }
@@ -101,7 +109,14 @@ pub fn gpt2(session: &mut Session) -> Result<()> {
     let cuda = Cuda::new(&session.products)?;
     let bare = cuda.bare_cupti()?;
     let turn_file = tempfile::NamedTempFile::new()?;
-    let configs = [Config::Plain, Config::BareCupti, Config::Gpulap, Config::TorchProfiler];
+    let configs = [
+        Config::Plain,
+        Config::BareCupti,
+        Config::Gpulap,
+        Config::WithoutStacks,
+        Config::Paused,
+        Config::TorchProfiler,
+    ];
     let order = alternating_order(configs, session.rounds);
     let run_in_turn = |position: usize| {
         let mut python = cuda.python("gpt2.py", &["--turns"]);
@@ -120,7 +135,7 @@ pub fn gpt2(session: &mut Session) -> Result<()> {
     for (config, printed) in order.into_iter().zip(printed) {
         runs.add(session, TITLE, config, printed);
     }
-    let [plain, bare, ours, torch] =
+    let [plain, bare, ours, stackless, paused, torch] =
         configs.map(|config| runs.show(session, config, "pass_ms", "ms"));
     let figure = Figure::new("Time per forward pass", ours, "ms")
         .baseline("plain", plain)
@@ -128,6 +143,22 @@ pub fn gpt2(session: &mut Session) -> Result<()> {
     session
         .log
         .figure(figure.peer("`torch.profiler`", torch).at_most_times(MAX_GPT2_OVER_PLAIN, "plain"));
+
+    let sizes = [Config::Gpulap, Config::WithoutStacks];
+    let [bytes, stackless_bytes] =
+        sizes.map(|config| runs.show(session, config, BYTES_FIELD, "bytes"));
+    let figures = [
+        Figure::new("The same, against no stacks", ours, "ms")
+            .baseline("no stacks", stackless)
+            .at_most_times(MAX_STACKS_OVER_NONE, "no stacks"),
+        Figure::new("The same, `--paused`", paused, "ms")
+            .baseline("plain", plain)
+            .at_most_times(MAX_PAUSED_OVER_PLAIN, "plain"),
+        Figure::new("Disk space per dispatch", bytes, "bytes")
+            .baseline("no stacks", stackless_bytes)
+            .at_most_over(MAX_STACK_BYTES, "no stacks"),
+    ];
+    figures.into_iter().for_each(|figure| session.log.figure(figure));
     Ok(())
 }
 
@@ -158,6 +189,10 @@ impl Config {
             Self::KernelsOnly => {
                 program = recording.record(&["--quiet", "--data=dispatch"], &program)
             }
+            Self::WithoutStacks => {
+                program = recording.record(&["--quiet", "--stacks=none"], &program)
+            }
+            Self::Paused => program = recording.record(&["--quiet", "--paused"], &program),
             Self::NsightSystems => {
                 let mut nsys = Command::new(tool("nsys")?);
                 nsys.args(["profile", "--trace=cuda", "--cuda-graph-trace=node", "--sample=none"]);
@@ -173,16 +208,17 @@ impl Config {
         if self != Self::NsightSystems || line.is_none() {
             finished = finished.succeeded()?;
         }
-        let printed: Value = serde_json::from_str(&line.context("it printed no result")?)?;
+        let mut printed: Value = serde_json::from_str(&line.context("it printed no result")?)?;
         if self == Self::BareCupti {
             ensure!(finished.stderr.contains("bare CUPTI: got"), "the baseline was not active");
         }
-        if matches!(self, Self::Gpulap | Self::KernelsOnly) {
+        if matches!(self, Self::Gpulap | Self::KernelsOnly | Self::WithoutStacks) {
             let summary = recording.summary()?;
             summary.ensure_all_timed_by("driver")?;
             let seen = summary.dispatches;
             let launched = printed["kernels"].as_u64();
             ensure!(launched.is_none_or(|it| it == seen), "{seen} of {launched:?} were recorded");
+            printed[BYTES_FIELD] = json!([recording.bytes()? as f64 / seen as f64]);
         }
         Ok(printed)
     }

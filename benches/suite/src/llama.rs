@@ -13,6 +13,7 @@ use super::config::{BARE, Config, LOGGER, PLAIN};
 use super::figure::Figure;
 use super::samples::Samples;
 use super::session::{Runs, Session};
+use super::stacks::MAX_PAUSED_OVER_PLAIN;
 
 const MAX_BYTES_A_DISPATCH: f64 = 24.0;
 
@@ -96,13 +97,21 @@ impl Workload {
             figure.baseline(PLAIN, each(PLAIN)).peer(BARE, each(BARE)).peer(LOGGER, each(LOGGER))
         };
         for name in runs.timed_by("shader", PLAIN) {
-            log.figure(figure(name).at_most_times(self.most_times, PLAIN));
+            let is_paused = runs
+                .of(name)
+                .iter()
+                .flat_map(|run| &run.recorded)
+                .all(|(summary, _)| summary.dispatches == 0);
+            let most_times = if is_paused { MAX_PAUSED_OVER_PLAIN } else { self.most_times };
+            log.figure(figure(name).at_most_times(most_times, PLAIN));
         }
         for name in runs.timed_by("timestamp", BARE) {
             log.figure(figure(name).at_most_times(MAX_OVER_BARE, BARE));
         }
         for (Config { name, .. }, runs) in &runs.0 {
-            if let Some((summary, bytes)) = runs.last().and_then(|run| run.recorded.as_ref()) {
+            if let Some((summary, bytes)) = runs.last().and_then(|run| run.recorded.as_ref())
+                && summary.dispatches > 0
+            {
                 let what = format!("Disk space per dispatch, {name} timing");
                 let each = *bytes as f64 / summary.dispatches as f64;
                 log.figure(Figure::new(what, each, "bytes").at_most(MAX_BYTES_A_DISPATCH));

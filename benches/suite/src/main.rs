@@ -18,6 +18,7 @@ mod runtime;
 mod samples;
 mod session;
 mod spin;
+mod stacks;
 mod timings;
 
 use std::num::NonZeroUsize;
@@ -42,7 +43,7 @@ struct Options {
     #[arg(short, long, default_value = "target/bench")]
     output: PathBuf,
     /// Add a run under `gpulap record`, with these variables and flags.
-    #[arg(long = "arm", value_name = "NAME:[VARIABLE=VALUE|--FLAG=VALUE]...")]
+    #[arg(long = "arm", value_name = "NAME:[VARIABLE=VALUE|--FLAG[=VALUE]]...")]
     configs: Vec<Config>,
     /// Leave out some of the configurations plain, shader, timestamp, bare and logger.
     #[arg(long, value_delimiter = ',', value_name = "NAME,...")]
@@ -87,6 +88,8 @@ enum Part {
     Radv,
     /// What the HSA probe costs the host, on the simulated runtime.
     Hsa,
+    /// What stacks cost the host, and how soon a recording pauses, on the same simulator.
+    Stacks,
     /// The runtime and `gpulap bench` on CUDA, against the driver's own calls.
     CudaRuntime,
     /// Tiny CUDA kernels, against bare CUPTI and Nsight Systems.
@@ -112,7 +115,7 @@ fn main() -> Result<()> {
             session.log.failure(&part.name(), &error);
         }
         let hardware = match part {
-            Part::Hsa => Some(host()),
+            Part::Hsa | Part::Stacks => Some(host()),
             Part::Radv => Some("RADV's null device for Navi 21, which only compiles".into()),
             // These figures are not times, so they are valid on a software device too.
             Part::Mutants | Part::CaptureMemory => Some(session.hardware.clone()),
@@ -136,7 +139,9 @@ impl Part {
     /// Describes a missing prerequisite that cannot be installed automatically.
     fn lacks(self) -> Option<String> {
         match self {
-            Self::Hsa => system::is_bundled().then(|| "a bundle has no HSA simulator".into()),
+            Self::Hsa | Self::Stacks => {
+                system::is_bundled().then(|| "a bundle has no HSA simulator".into())
+            }
             Self::Radv => (system::is_bundled() || !Path::new(&radv::manifest()).exists())
                 .then(|| "it needs RADV and the whole of llama.cpp".into()),
             Self::CudaRuntime | Self::CudaLaunches | Self::CudaGpt2 | Self::CudaMutants => {
@@ -162,6 +167,7 @@ impl Part {
             Self::Mutants => mutants::vulkan(session, &options.mutants),
             Self::Radv => radv::run(session),
             Self::Hsa => hsa::run(session),
+            Self::Stacks => stacks::run(session),
             Self::CudaRuntime => cuda::runtime(session),
             Self::CudaLaunches => cuda::launches(session),
             Self::CudaGpt2 => cuda::gpt2(session),

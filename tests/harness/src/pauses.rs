@@ -76,7 +76,7 @@ impl Servers {
 }
 
 fn switch(recording: &Recording, command: &str, flags: &[&str]) -> Result<Finished> {
-    attempt(PRODUCTS.command("gpulap").arg(command).arg(recording.path()).args(flags), LIMIT)
+    attempt(recording.command(command).args(flags), LIMIT)
 }
 
 /// Checks that exactly the steps between each `resume` and `pause` are recorded, in two processes.

@@ -101,10 +101,16 @@ impl Recording {
         gpulap
     }
 
+    /// One of gpulap's commands, with this recording as its argument.
+    pub fn command(&self, name: &str) -> Command {
+        let mut gpulap = self.products.command("gpulap");
+        gpulap.arg(name).arg(self.path());
+        gpulap
+    }
+
     /// What `report` prints with these flags.
     pub fn report(&self, flags: &[&str]) -> Result<String> {
-        let mut gpulap = self.products.command("gpulap");
-        Ok(output(gpulap.arg("report").arg(self.path()).args(flags), REPORT_LIMIT)?.stdout)
+        Ok(output(self.command("report").args(flags), REPORT_LIMIT)?.stdout)
     }
 
     /// The report as JSON.

@@ -25,6 +25,8 @@ pub struct StackRow {
     pub kernel: String,
     /// How often.
     pub count: usize,
+    /// For how long, if it was timed.
+    pub total_ns: Option<u64>,
 }
 
 /// One of its frames.
@@ -113,7 +115,7 @@ pub fn check_python_stacks(program: &Program, flags: &[&str]) -> Result<Outcome>
     ensure!(expected.len() > 30, "the program has printed only {expected:?}");
 
     let mut found = Counts::new();
-    for row in outcome.stacks()?.into_iter().filter(|row| row.kernel.contains("work")) {
+    for row in outcome.stacks()? {
         let is_truncated = row.frames.first().is_some_and(|frame| frame.function == "(truncated)");
         let own =
             row.frames.into_iter().filter(|frame| frame.file == Some(script()) && !is_truncated);
@@ -121,7 +123,12 @@ pub fn check_python_stacks(program: &Program, flags: &[&str]) -> Result<Outcome>
         ensure!(is_truncated || !own.is_empty(), "{} launches have no stack", row.count);
         *found.entry(own).or_default() += row.count;
     }
-    expect_equal(found, expected).map(|()| outcome)
+    let only_in = |counts: &Counts, other: &Counts| {
+        Counts::from_iter(
+            counts.clone().into_iter().filter(|(frames, count)| other.get(frames) != Some(count)),
+        )
+    };
+    expect_equal(only_in(&found, &expected), only_in(&expected, &found)).map(|()| outcome)
 }
 
 /// Checks the same among native frames, on the back end `library`. C code that calls Python, and

@@ -4,15 +4,21 @@
 
 static Stream *stream;
 static Kernel kernel;
+static uint64_t launches;
 
 void open_device(void) {
     open_runtime();
-    stream = open_stream(gpus[0], 64);
+    stream = open_stream(gpus[0], MOST_IN_FLIGHT);
     kernel = load_kernel(gpus[0], "work.kd");
 }
 
-void launch_and_wait(void) {
-    static uint64_t launches;
+// The benchmark of stacks calls this alone.
+void launch_without_waiting(void) {
     DISPATCH(stream, kernel, 1000);
-    drain(stream, ++launches);
+    launches++;
+}
+
+void launch_and_wait(void) {
+    launch_without_waiting();
+    drain(stream, launches);
 }

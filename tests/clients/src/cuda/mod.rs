@@ -6,6 +6,7 @@ mod explain;
 mod native;
 mod python;
 mod runner;
+mod stacks;
 
 use std::path::PathBuf;
 use std::thread;
@@ -55,6 +56,8 @@ enum Check {
     Profiled,
     /// GPT-2's counts and times, against torch.profiler's.
     Gpt2,
+    /// The stacks of a language model: eager, compiled, in graphs and in training.
+    Stacks,
     /// A copy's DRAM bytes, against Nsight Compute's.
     MemoryCounters,
     /// The DRAM bytes of a copy that fits the L2 cache, against Nsight Compute's.
@@ -116,6 +119,7 @@ impl Check {
             self,
             Self::DependentLaunch
                 | Self::Gpt2
+                | Self::Stacks
                 | Self::MemoryCounters
                 | Self::CachedCounters
                 | Self::ComputeCounters
@@ -141,6 +145,7 @@ impl Check {
             Self::Cupy => python::script(runner, "cupy_client.py", "double_and_add"),
             Self::Profiled => python::profiled(runner),
             Self::Gpt2 => python::gpt2(runner),
+            Self::Stacks => stacks::language_model(runner),
             Self::MemoryCounters => counters::memory(runner),
             Self::CachedCounters => counters::cached(runner),
             Self::ComputeCounters => counters::compute(runner),

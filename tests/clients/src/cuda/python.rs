@@ -37,6 +37,7 @@ pub fn profiled(runner: &Runner) -> Result<String> {
     let theirs = outcome.finished.stderr.lines().find(|it| it.starts_with("torch.profiler got"));
     let theirs = theirs.context("the program did not say what it got")?;
     let figures = format!("{theirs} of its 16, and gpulap {} of 40", outcome.summary.dispatches);
+    ensure!(theirs == "torch.profiler got 16 kernels", figures);
     outcome.expect_warning(&["uses CUPTI itself"]).context(figures.clone())?;
     Ok(format!("{figures}; {:?}", outcome.summary.warnings))
 }
