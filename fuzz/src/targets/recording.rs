@@ -8,14 +8,16 @@ use std::{fs, io};
 
 use clap::ValueEnum;
 use gpulap_report::diff::{self, Diff};
-use gpulap_report::export::{parquet, perfetto};
+use gpulap_report::export::{folded, parquet, perfetto, pprof};
 use gpulap_report::{Format, Leaderboard, Request, Screen, Typical, View, page};
-use gpulap_synthetic::{Producer, START_NS, dispatch, kernel, rank, raw_dispatch, untimed};
+use gpulap_synthetic::{
+    Producer, START_NS, dispatch, from_stack, kernel, rank, raw_dispatch, untimed,
+};
 use gpulap_trace::frame::{BlockHeader, Channel, STREAM_HEADER_BYTES, stream_header};
 use gpulap_trace::read::{Follower, Recording, Window};
 use gpulap_trace::record::{
     Clock, ClockSource, Counters, DeviceLost, Dropped, Kernel, Memory, Operation, Overhead, Rename,
-    Statistic, Untimed,
+    Statistic, Untimed, WaitReason,
 };
 use gpulap_trace::write::{Command, ShapeRef};
 
@@ -30,10 +32,12 @@ const NEXT_STREAM: u8 = 5;
 const SCREEN: Screen = Screen { width: Some(60), is_terminal: true };
 
 /// The outputs besides the views.
-const OTHERS: [fn(Recording, &Path); 5] = [
+const OTHERS: [fn(Recording, &Path); 7] = [
     |recording, _| _ = page::write(recording, "title", &mut io::sink()).unwrap(),
     |recording, _| _ = perfetto::write(&recording, &mut io::sink()).unwrap(),
     |recording, _| _ = parquet::write(&recording, &mut io::sink()).unwrap(),
+    |recording, _| _ = folded::write(&recording, &mut io::sink()).unwrap(),
+    |recording, _| _ = pprof::write(&recording, &mut io::sink()).unwrap(),
     compare,
     live_table_and_hints,
 ];
@@ -68,12 +72,17 @@ fn stream(number: u32) -> Vec<u8> {
         encoder.host(&Memory { action, allocation: 1, bytes: 64, at_ns, ..Memory::default() });
     }
     encoder.open_label(0, b"frame");
+    let python = producer.stack(&[("main", "a.py", 3), ("run", "/site-packages/b/c.py", 7)]);
+    let native = producer.native_stack(python, b"/missing/libd.so", &[1, 2], 0x40);
+    producer.pause(2800, Some(2900));
     for at in [0, 1000, 2000] {
+        producer.wait(WaitReason::Synchronize, "wait", native, [at + 50, at + 750]);
         let shape = ShapeRef::Transfer { operation: Operation::Copy, bytes: 64 };
         let ticks = [START_NS + at + 600, START_NS + at + 700];
         let copy = Command { shape, ..raw_dispatch(0, Ok(Clock::Timestamp), ticks) };
-        let counted = Command { invocations: Some(7), ..dispatch(1, at + 150, at + 500) };
-        let first = dispatch(0, at + 100, at + 200);
+        let counted =
+            Command { invocations: Some(7), stack: native, ..dispatch(1, at + 150, at + 500) };
+        let first = from_stack(python, dispatch(0, at + 100, at + 200));
         producer.run(0, at, &[first, counted, copy, untimed(2, Untimed::NotSampled)]);
     }
     producer.flush();
@@ -133,7 +142,7 @@ pub fn check(input: &[u8]) -> Option<()> {
     let format = formats[usize::from(options >> 4) % formats.len()];
     let split = is_on(2);
     let top = is_on(3).then_some(2);
-    let request = Request { view, format, split, top, ..Request::default() };
+    let request = Request { view, format, split, top, all_frames: split, ..Request::default() };
     let mut out = Vec::new();
     gpulap_report::write(&recording, &request, SCREEN, &mut out).unwrap();
     if format == Format::Json {
@@ -145,15 +154,17 @@ pub fn check(input: &[u8]) -> Option<()> {
     Some(())
 }
 
-/// Diffs the recording's first stream against the whole recording.
+/// Diffs the whole recording against its part.
 fn compare(recording: Recording, folder: &Path) {
-    let Ok(first) = Recording::open(&[folder.join("0.stream")]) else { return };
-    let request = diff::Request { by: diff::By::Line, kernel: None, fail_above_percent: Some(5.0) };
-    let Ok(diff) = Diff::of(&[first], std::slice::from_ref(&recording), &request) else { return };
-    for &format in diff::Format::value_variants() {
-        diff.write(format, SCREEN, &mut io::sink()).unwrap();
+    let sides = [Recording::open(&[folder]).unwrap(), recording];
+    for &by in diff::By::value_variants() {
+        let request = diff::Request { by, kernel: None, fail_above_percent: Some(5.0) };
+        let diff = Diff::of(&sides[..1], &sides[1..], &request).unwrap();
+        for &format in diff::Format::value_variants() {
+            diff.write(format, SCREEN, &mut io::sink()).unwrap();
+        }
+        diff.page("title".into()).write(&mut io::sink()).unwrap();
     }
-    diff.page("title".into()).write(&mut io::sink()).unwrap();
 }
 
 /// Produces the live table and the hints that `record` prints.

@@ -3,7 +3,7 @@
 use gpulap_harness::{Fields, keep_promise};
 use serde_json::{Value, json};
 
-use super::formats::{VIEWS, fixture, version_1_2};
+use super::formats::{VIEWS, fixture, version_1_2, version_1_3};
 use super::readers::Readers;
 use super::test_dir::{TestDir, wgsl};
 use super::{gpulap, run};
@@ -17,22 +17,24 @@ fn assert_unchanged(name: &str, fields: &Fields) {
 #[test]
 fn report_keeps_its_fields() {
     let mut fields = Fields::default();
-    for view in VIEWS {
+    for view in VIEWS.into_iter().chain(["stacks", "gaps", "waits"]) {
         let splits = matches!(view, "kernels" | "transfers").then_some(" --split");
         for split in splits.into_iter().chain([""]) {
             let command = format!("report --view {view}{split}");
-            let print = |format| {
-                let part = "--from 1us --until 9s";
-                run(gpulap(fixture(""), &format!("{command} run.lap {part} --format {format}")))
-            };
             // The summary is listed once, and every view must have all of it.
-            let mut summary = print("json").json(0);
-            let name = if view == "dispatches" { "executions" } else { view };
-            let rows = summary.as_object_mut().unwrap().remove(name).unwrap();
-            fields.json(&command, &json!({ name: rows }));
-            fields.csv(&command, &print("csv").stdout).unwrap();
             let mut alone = Fields::default();
-            alone.json("report", &summary);
+            for (folder, recording) in [(fixture(""), "run.lap"), (version_1_3(), "stacks.lap")] {
+                let print = |format| {
+                    let part = "--from 1us --until 9s";
+                    run(gpulap(&folder, &format!("{command} {recording} {part} --format {format}")))
+                };
+                let mut summary = print("json").json(0);
+                let name = if view == "dispatches" { "executions" } else { view };
+                let rows = summary.as_object_mut().unwrap().remove(name).unwrap();
+                fields.json(&command, &json!({ name: rows }));
+                fields.csv(&command, &print("csv").stdout).unwrap();
+                alone.json("report", &summary);
+            }
             assert_unchanged("summary", &alone);
         }
     }
@@ -55,6 +57,12 @@ fn diff_keeps_its_fields() {
     let document: Value = serde_json::from_str(&print("json").stdout).unwrap();
     fields.json("diff", &document);
     fields.csv("diff", &print("csv").stdout).unwrap();
+    let with_stacks =
+        |flags| run(gpulap(version_1_3(), &format!("diff stacks.lap stacks.lap {flags}")));
+    fields.json("diff", &with_stacks("--format json").json(0));
+    let lines = with_stacks("--by line --format json").json(0)["lines"].take();
+    fields.json("diff --by line", &json!({ "lines": lines }));
+    fields.csv("diff --by line", &with_stacks("--by line --format csv").stdout).unwrap();
     assert_unchanged("diff", &fields);
 }
 

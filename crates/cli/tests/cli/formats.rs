@@ -23,6 +23,11 @@ pub fn version_1_2() -> PathBuf {
     workspace_root().join("promises/format-1.2")
 }
 
+/// The folder of `stacks.lap`, which has the records that version 1.3 adds.
+pub fn version_1_3() -> PathBuf {
+    workspace_root().join("promises/format-1.3")
+}
+
 /// The capture of version 2, which is trimmed and has both flags for subgroups.
 fn trimmed_capture() -> PathBuf {
     workspace_root().join("promises/format-2/trimmed.lapcap")
@@ -87,7 +92,7 @@ fn assert_matches(found: &Value, expected: &Value, path: &str) {
 fn no_fixture_is_edited_or_regenerated() {
     // This is FNV-1a, because the standard library's hash may change with its version.
     let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    for format in ["format-1", "format-1.2", "format-2"] {
+    for format in ["format-1", "format-1.2", "format-1.3", "format-2"] {
         let folder = workspace_root().join("promises").join(format);
         let line = |name: String| {
             let contents = fs::read(folder.join(&name)).unwrap();
@@ -126,6 +131,38 @@ fn the_fields_of_version_1_2_are_read() {
     assert_matches(&view("kernels --kernel 00000009"), &json!({"kernels": [kernels[0]]}), "edit");
     let copy = json!({"direction": "host_to_device", "bytes": 4096});
     assert_matches(&view("transfers --split"), &json!({"transfers": [copy]}), "transfers");
+}
+
+#[test]
+fn the_records_of_version_1_3_are_read() {
+    let view = |view: &str| {
+        run(gpulap(version_1_3(), &format!("report stacks.lap --format json --view {view}")))
+            .json(0)
+    };
+    let frame =
+        |function, file, line: u32| json!({"function": function, "file": file, "line": line});
+    let backward = json!([{"line": null}, {"function": "libcuda.so.1+0x1234"}]);
+    let mixed = [
+        frame("<module>", "/src/train.py", 11),
+        frame("scale_all", "/src/scale.c", 20),
+        frame("scale_one", "/src/scale.c", 5),
+    ];
+    let stacks = json!([
+        {"total_ns": 60_000, "caller_function": "MmBackward0", "frames": backward},
+        {"total_ns": 40_000, "caller_line": 9, "via_function": "Mlp.forward"},
+        {"total_ns": 10_000, "frames": mixed},
+        {"total_ns": 6000, "kernel": "copy", "caller_line": 10},
+        {"total_ns": 2000, "frames": []},
+    ]);
+    // Each of the two recorded periods has ten steps of 5.9 µs, and nine gaps of 4.1 µs.
+    let expected =
+        json!({"stacks": stacks, "span_ns": 191_800, "paused_ns": 1_010_000, "complete": true});
+    assert_matches(&view("stacks"), &expected, "stacks");
+    let gap = json!({
+        "synchronize_ns": 100, "copy_ns": 200, "compile_ns": 2000, "allocate_ns": 300,
+        "other_call_ns": 400, "own_code_ns": 1100, "call": "cuModuleLoadData",
+    });
+    assert_matches(&view("gaps")["gaps"][0], &gap, "gaps");
 }
 
 fn with_a_later_minor_version() -> TestDir {

@@ -31,6 +31,7 @@ mod record;
 mod replay;
 mod report;
 mod signals;
+mod stacks;
 mod test_dir;
 mod values;
 mod variants;

@@ -6,7 +6,9 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-use gpulap_synthetic::{Producer, START_NS, dispatch, process, pytorch_names, reshaped};
+use gpulap_synthetic::{
+    Producer, START_NS, dispatch, from_stack, process, pytorch_names, reshaped,
+};
 use gpulap_trace::record::{Direction, Memory, MemoryAction, Process};
 use gpulap_trace::write::{self, DispatchShape, ShapeRef, Submission};
 
@@ -121,6 +123,30 @@ fn a_recordings_page_works_in_a_browser() {
         dir.gpulap(&format!("export {arguments}")).assert_says(0, &["wrote"]);
     }
     browse(&dir, "recording");
+}
+
+/// More stacks than the page has room for, which take 40 ms in all. Their names are markup.
+fn many_stacks(folder: &Path) {
+    let mut producer = Producer::new(folder, &process(1), &["saxpy"]);
+    let commands = Vec::from_iter((0..20_000).map(|n| {
+        let outer = ("</script><img src=x onerror=alert(1)>", "a.py", n % 4 + 1);
+        let stack = producer.stack(&[outer, ("step", "b.py", n + 1)]);
+        from_stack(stack, dispatch(0, u64::from(n) * 2000, u64::from(n + 1) * 2000))
+    }));
+    producer.run(0, 0, &commands);
+    producer.close();
+}
+
+#[test]
+fn the_flame_graph_works_in_a_browser() {
+    let dir = TestDir::new();
+    crate::stacks::training(&dir.path("training.lap"));
+    many_stacks(&dir.path("many.lap"));
+    for name in ["training", "many"] {
+        dir.gpulap(&format!("export {name}.lap --to html")).assert_says(0, &["wrote"]);
+    }
+    assert!(dir.read("many.html").len() < 2 << 20);
+    browse(&dir, "flame");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Third-party readers of what `export` writes: Perfetto's trace processor, and DuckDB.
+//! Third-party readers of what `export` writes: Perfetto's trace processor, DuckDB and pprof.
 
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
@@ -66,6 +66,18 @@ impl Readers {
         assert_eq!(tables.pop(), Some(Value::Array(vec![])), "Perfetto found faults");
         tables.try_into().unwrap()
     }
+}
+
+/// What pprof prints with these flags. `None`, with the reason printed, if the test must be skipped.
+pub fn pprof(profile: &Path, flags: &[&str]) -> Option<String> {
+    let Some(go) = env::var_os("GPULAP_GO") else {
+        report_missing("GPULAP_GO is not set; `cargo xtask test` installs Go");
+        return None;
+    };
+    let output =
+        Command::new(go).args(["tool", "pprof"]).args(flags).arg(profile).output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    Some(String::from_utf8(output.stdout).unwrap())
 }
 
 fn script(name: &str) -> PathBuf {

@@ -28,7 +28,7 @@ struct Named {
 #[derive(Clone, Debug)]
 pub(crate) struct Gap {
     interval: Interval,
-    cause: Cause,
+    pub(super) cause: Cause,
     after: Named,
     before: Named,
     /// Of the process whose command ends the gap; `None` if that has recorded no waits.

@@ -12,8 +12,8 @@ use crate::stacks::{Site, Stack};
 const GAPS_SHOWN: usize = 3;
 const WAITS_SHOWN: usize = 3;
 
-/// Where the host was is worth reading only if the GPU was idle for this share of the time.
-const NOTABLE_IDLE_SHARE: f64 = 0.05;
+/// Where the host was is worth reading only if the GPU waited for it for this share of the time.
+const NOTABLE_HOST_SHARE: f64 = 0.05;
 
 impl Summary {
     /// Lines that may quote untrusted text.
@@ -148,14 +148,17 @@ impl Summary {
         lines
     }
 
-    fn is_notably_idle(&self) -> bool {
-        fraction(self.idle_ns(), self.span_ns) >= NOTABLE_IDLE_SHARE
+    fn host_matters(&self) -> bool {
+        let causes = Cause::ALL.into_iter().filter(|cause| cause.may_be_the_hosts());
+        let host_ns = causes.map(|cause| self.idle.by_cause_ns[cause as usize]).sum();
+        fraction(host_ns, self.span_ns) >= NOTABLE_HOST_SHARE
     }
 
     fn largest_gaps(&self) -> Vec<String> {
         let site = |stack: &Stack| Vec::from_iter(stack.site.iter().map(Site::label));
         let lines = |gap: &Gap| {
-            let details = gap.details(site).into_iter().filter(|_| self.is_notably_idle());
+            let matters = self.host_matters() && gap.cause.may_be_the_hosts();
+            let details = gap.details(site).into_iter().filter(move |_| matters);
             let details = details.map(|line| format!("         {line}"));
             [format!("  {}", gap.headline())].into_iter().chain(details)
         };
@@ -173,7 +176,7 @@ impl Summary {
                 waits.site.as_ref()?.label()
             ))
         };
-        let waits = self.idle.frequent_waits.iter().filter(|_| self.is_notably_idle());
+        let waits = self.idle.frequent_waits.iter().filter(|_| self.host_matters());
         let heading = "The lines that wait for the GPU most often:";
         section(heading.into(), waits.filter_map(line).take(WAITS_SHOWN))
     }

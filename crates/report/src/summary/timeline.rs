@@ -72,6 +72,12 @@ impl Cause {
         }
     }
 
+    /// Whether the host may be to blame. A driver can load a kernel within its launch call, which
+    /// makes the gap [`Self::Queued`].
+    pub(super) fn may_be_the_hosts(self) -> bool {
+        matches!(self, Self::Host | Self::Queued | Self::Unexplained)
+    }
+
     /// Whether the device was certainly idle. With the other causes it may have been busy.
     pub(crate) fn is_idle(self) -> bool {
         !matches!(self, Self::Untimed | Self::OtherWork)

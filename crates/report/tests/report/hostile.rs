@@ -7,7 +7,8 @@ use gpulap_report::{Format, Request, Screen, View};
 use gpulap_synthetic::{Producer, START_NS, kernel, process};
 use gpulap_trace::frame::{BlockHeader, STREAM_HEADER_BYTES};
 use gpulap_trace::record::{
-    ClockSource, Dropped, Flags, Memory, Operation, Overhead, Process, Submit,
+    ClockSource, CodeFile, Dropped, Flags, Frame, Memory, Operation, Overhead, Pause, Process,
+    Stack, Submit, Wait,
 };
 use gpulap_trace::write::{Command, DispatchShape, ShapeRef, Submission};
 use proptest::collection::vec;
@@ -15,7 +16,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
-use crate::{json, written};
+use crate::{json, view, written};
 
 /// Enough numbers for any one record.
 type Numbers = [u64; 6];
@@ -30,7 +31,7 @@ fn tick_ns() -> impl Strategy<Value = f64> {
 }
 
 fn records() -> impl Strategy<Value = Vec<(u8, Numbers)>> {
-    vec((0..16_u8, prop::array::uniform6(number())), 0..60)
+    vec((0..26_u8, prop::array::uniform6(number())), 0..90)
 }
 
 /// Returns how many dispatches it added.
@@ -67,6 +68,31 @@ fn add(producer: &mut Producer, kind: u8, [a, b, c, d, e, f]: Numbers) -> u64 {
             encoder.host(&Memory { action, allocation, bytes: c, at_ns: d, ..Memory::default() });
         }
         8 => encoder.open_label(queue, &b.to_le_bytes()),
+        16 => {
+            let paths =
+                ["", "/", "/dev/zero", "a/site-packages/", "\u{1b}[2J;\n行/é.py", "<string>"];
+            let path = paths[b as usize % paths.len()].into();
+            encoder.catalog(&CodeFile { index: queue, path, build_id: vec![1; c as usize % 3] });
+        }
+        17 | 18 => encoder.catalog(&Frame {
+            index: queue,
+            file: b as u32 % 3,
+            function: ["", "(>(", "=\u{1b}[2J"][c as usize % 3].into(),
+            line: d as u32,
+            address: (kind == 18).then_some(e),
+        }),
+        19 | 20 => {
+            let index = a as u32 % 4;
+            encoder.catalog(&Stack { index, caller: b as u32 % index.max(2), frame: c as u32 % 3 });
+        }
+        21 => encoder.catalog(&Pause { at_ns: a, ends: b % 2 == 1 }),
+        22 | 23 => encoder.host(&Wait {
+            at_ns: a,
+            duration_ns: b,
+            reason: (c % 7) as i32 - 1,
+            function: "\u{1b}[2J".repeat(d as usize % 3),
+            stack: e as u32 % 4,
+        }),
         _ => {
             let (unfinished, span_ticks) = (kind == 9, (kind == 10).then_some([e, f]));
             let submission = Submission {
@@ -89,7 +115,8 @@ fn add(producer: &mut Producer, kind: u8, [a, b, c, d, e, f]: Numbers) -> u64 {
                 [(dispatch, a, [c, d]), (copy, 16, [d, e]), (dispatch, 40, [e, f])]
             {
                 let flags = Flags::from_bits(bits as u32);
-                batch.command(&Command { shape, flags, ticks, invocations: Some(f), stack: 0 });
+                let stack = ticks[0] as u32 % 4;
+                batch.command(&Command { shape, flags, ticks, invocations: Some(f), stack });
             }
             return 2;
         }
@@ -100,7 +127,8 @@ fn add(producer: &mut Producer, kind: u8, [a, b, c, d, e, f]: Numbers) -> u64 {
 fn write_every_report(folder: &Path) {
     for &view in View::value_variants() {
         let request = Request { view, split: true, ..Request::default() };
-        written(folder, &request, Format::Table, Screen { width: Some(7), is_terminal: true });
+        let screen = Screen { width: Some(7), is_terminal: true };
+        assert!(!written(folder, &request, Format::Table, screen).contains('\u{1b}'));
         assert_eq!(json(folder, &request)["schema"], 1);
     }
 }
@@ -142,6 +170,9 @@ proptest! {
         write_every_report(folder.path());
         let report = json(&folder, &Request::default());
         prop_assert_eq!(report["dispatches"].as_u64(), Some(added));
+        let stacks = json(&folder, &view(View::Stacks))["stacks"].take();
+        let kernels = stacks.as_array().unwrap().iter().filter(|row| row["transfer"] == false);
+        prop_assert_eq!(kernels.map(|row| row["count"].as_u64().unwrap()).sum::<u64>(), added);
         prop_assert!(report["busy_ns"].as_u64() <= report["span_ns"].as_u64());
     }
 

@@ -2,8 +2,11 @@
 
 mod gate;
 mod hostile;
+mod idle;
 mod kernels;
+mod lines;
 mod ranks;
+mod stacks;
 mod summary;
 mod text;
 mod typical;

@@ -26,9 +26,9 @@ fn dispatches_are_listed_in_order_and_what_is_unknown_is_empty() {
     let expected = "\
 pid,device,queue,kernel,start_ns,duration_ns,groups_x,groups_y,groups_z,id,indirect,workgroup_x,\
 workgroup_y,workgroup_z,specialization,push_constants,timing,untimed_reason,repeats,sampled,\
-after_barrier,invocations,submission,submitted_ns,label,host,rank
-41,0,1,a,10,30,8,2,1,00000001,false,64,1,1,,,shader,,1,false,false,,1,5,step,,
-41,0,1,b,,,,,,00000002,true,64,1,1,3=256,01ab,,no_room,1,false,false,,1,5,step,,
+after_barrier,invocations,submission,submitted_ns,label,host,rank,caller_function,caller_file,caller_line
+41,0,1,a,10,30,8,2,1,00000001,false,64,1,1,,,shader,,1,false,false,,1,5,step,,,,,
+41,0,1,b,,,,,,00000002,true,64,1,1,3=256,01ab,,no_room,1,false,false,,1,5,step,,,,,
 ";
     assert_eq!(written(&folder, &view(View::Dispatches), Format::Csv, Screen::default()), expected);
     assert_eq!(
