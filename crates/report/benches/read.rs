@@ -12,13 +12,15 @@ use std::time::Instant;
 
 use gpulap_report::export::{parquet, perfetto};
 use gpulap_report::{Format, Request, Screen, Summary, View, page};
-use gpulap_synthetic::{Producer, START_NS, dispatch, flagged, process, reshaped};
+use gpulap_synthetic::{Producer, START_NS, dispatch, flagged, from_stack, process, reshaped};
 use gpulap_trace::read::Recording;
 use gpulap_trace::record::ClockSource;
 
 const DISPATCHES: u64 = 10_000_000;
 const KERNELS: u32 = 15;
 const SHAPES: u32 = 40;
+/// How many frames the stacks have, in the recording that has any.
+const DEPTH: u32 = 20;
 const REPEATS: usize = 3;
 
 /// How often the probe samples its clocks.
@@ -36,18 +38,28 @@ fn main() -> Outcome<()> {
         ("kernels --split", Job::Report(Request { split: true, ..view(View::Kernels) })),
         ("queues", Job::Report(view(View::Queues))),
         ("labels", Job::Report(view(View::Labels))),
+        ("stacks", Job::Report(view(View::Stacks))),
         ("html", Job::Html),
         ("perfetto", Job::Perfetto),
         ("parquet", Job::Parquet),
     ];
     // Decoding in llama.cpp submits about 70 dispatches at a time.
-    for (dispatches, per_submit) in [(DISPATCHES / 10, 70), (DISPATCHES, 70), (DISPATCHES, 1)] {
-        let folder = parent.join(format!("{dispatches}-by-{per_submit}.lap"));
+    let recordings = [
+        (DISPATCHES / 10, 70, 0),
+        (DISPATCHES, 70, 0),
+        (DISPATCHES, 1, 0),
+        (DISPATCHES, 70, DEPTH),
+    ];
+    for (dispatches, per_submit, depth) in recordings {
+        let folder = parent.join(format!("{dispatches}-by-{per_submit}-{depth}.lap"));
         if !folder.exists() {
-            generate(&folder, dispatches, per_submit);
+            generate(&folder, dispatches, per_submit, depth);
         }
         let bytes = fs::metadata(&Recording::open(&[&folder])?.streams[0].path)?.len();
-        println!("{dispatches} dispatches, {per_submit} a submit, {} MB", bytes / 1_000_000);
+        println!(
+            "{dispatches} dispatches, {per_submit} a submit, {depth} frames, {} MB",
+            bytes / 1_000_000
+        );
         for (name, job) in &jobs {
             let file = match job {
                 Job::Html => folder.with_extension("html"),
@@ -120,12 +132,16 @@ fn cpu_seconds() -> Outcome<f64> {
     Ok(stat.split(' ').skip(13).take(2).map(str::parse::<f64>).sum::<Result<f64, _>>()? / 100.0)
 }
 
-fn generate(folder: &Path, dispatches: u64, per_submit: u64) {
+fn generate(folder: &Path, dispatches: u64, per_submit: u64, depth: u32) {
     let names: Vec<_> = (0..KERNELS).map(|kernel| format!("kernel_{kernel}")).collect();
     let mut producer = Producer::new(folder, &process(1), &names);
     producer.encoder.open_label(0, b"decode");
     let constants: Vec<_> =
         (0..SHAPES).map(|shape| (shape * 128).to_le_bytes().repeat(13)).collect();
+    let stacks = Vec::from_iter((0..SHAPES).map(|shape| {
+        let frame = |level| ("Layer.forward", "/home/user/project/model.py", shape * level + 1);
+        producer.stack(&Vec::from_iter((0..depth).map(frame)))
+    }));
     let mut random = fastrand::Rng::with_seed(1);
     let (mut now_ns, mut sampled_ns) = (0, 0);
     for first in (0..dispatches).step_by(per_submit as usize) {
@@ -140,6 +156,7 @@ fn generate(folder: &Path, dispatches: u64, per_submit: u64) {
             now_ns = start_ns + 1000 + u64::from(shape) * 300 + random.u64(..1000);
             let timed = dispatch(shape % KERNELS, start_ns, now_ns);
             let timed = flagged(timed, |flags| flags.after_barrier = after_barrier);
+            let timed = from_stack(stacks[shape as usize], timed);
             reshaped(timed, Some([32 + shape, 1, 1]), &constants[shape as usize])
         };
         let commands: Vec<_> = (first..dispatches.min(first + per_submit)).map(command).collect();

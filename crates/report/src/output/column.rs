@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::name::shorten_names;
+use super::place::shorten_place;
 use super::{text, units};
 use crate::stacks::Stack;
 
@@ -165,6 +166,7 @@ pub struct Column<R> {
     pub(super) optional: bool,
     pub(super) elastic: bool,
     pub(super) has_names: bool,
+    has_places: bool,
     pub(super) cell: fn(&R) -> Cell<'_>,
 }
 
@@ -187,6 +189,7 @@ impl<R> Column<R> {
             optional: false,
             elastic: false,
             has_names: false,
+            has_places: false,
             cell,
         }
     }
@@ -217,6 +220,11 @@ impl<R> Column<R> {
         Self { has_names: true, ..self.elastic() }
     }
 
+    /// This column's text is the label of a frame, which is shortened by keeping its line.
+    pub(crate) fn places(self) -> Self {
+        Self { has_places: true, ..self.elastic() }
+    }
+
     /// What each of `rows` shows in it. An elastic column's text fits in `width`.
     pub(crate) fn texts(&self, rows: &[R], width: usize) -> Vec<String> {
         if self.has_names {
@@ -224,7 +232,8 @@ impl<R> Column<R> {
             return shorten_names(&names, width);
         }
         let width = if self.elastic { width } else { usize::MAX };
-        rows.iter().map(|row| text::shorten(&self.cell(row).readable(), width).into()).collect()
+        let shorten = if self.has_places { shorten_place } else { text::shorten };
+        rows.iter().map(|row| shorten(&self.cell(row).readable(), width).into()).collect()
     }
 
     pub(crate) fn cell<'a>(&self, row: &'a R) -> Cell<'a> {

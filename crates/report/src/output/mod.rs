@@ -6,6 +6,7 @@ mod json;
 mod listing;
 pub(crate) mod markdown;
 pub(crate) mod name;
+mod place;
 mod table;
 pub mod text;
 pub mod units;

@@ -89,7 +89,7 @@ impl Frame {
 
     /// Whether an outline of a stack leaves it out.
     pub(crate) fn is_hidden(&self) -> bool {
-        matches!(self.origin, Origin::System | Origin::Framework | Origin::OwnAddress)
+        self.origin < Origin::Package || self.origin == Origin::OwnAddress
     }
 
     /// For people: `model.py:30 in Net.forward`, `net::run in libnet.so` or `MmBackward0`.

@@ -5,8 +5,10 @@
 pub(crate) enum Origin {
     /// A driver, the C library or the interpreter.
     System,
-    /// A standard library, generated code, or a framework that launches work for others.
+    /// A standard library, or a framework that launches work for others.
     Framework,
+    /// Code that `torch.compile` has written. A compiled backward pass has nothing better.
+    Generated,
     /// Any other installed package, such as one that defines a model.
     Package,
     /// The user's own binary, at an address that has no name.
@@ -139,10 +141,9 @@ impl Origin {
             origin
         } else if is_command || is_entry_point {
             Self::Package
-        } else if path.starts_with('<') && !is_typed_in
-            || is_in_standard_library(path)
-            || is_from_torch_compile(path)
-        {
+        } else if is_from_torch_compile(path) {
+            Self::Generated
+        } else if path.starts_with('<') && !is_typed_in || is_in_standard_library(path) {
             Self::Framework
         } else {
             Self::OwnLine
@@ -220,7 +221,7 @@ fn is_in_standard_library(path: &str) -> bool {
 }
 
 /// Inductor's cache can be anywhere, but its files are named `ab/cab….py`, after a hash.
-fn is_from_torch_compile(path: &str) -> bool {
+pub(super) fn is_from_torch_compile(path: &str) -> bool {
     const HASH_LENGTH: usize = 51;
     let hash = base_name(path).strip_prefix('c').and_then(|name| name.strip_suffix(".py"));
     let folder = parts(path).nth_back(1);
@@ -269,8 +270,8 @@ mod tests {
             ("/usr/lib64/python311.zip/runpy.py", Framework),
             ("<frozen importlib._bootstrap>", Framework),
             ("<eval_with_key>.3", Framework),
-            ("/tmp/torchinductor_ann/xy/module.py", Framework),
-            (&generated, Framework),
+            ("/tmp/torchinductor_ann/xy/module.py", Generated),
+            (&generated, Generated),
             ("", System),
         ] {
             assert_eq!(Origin::of_python("<module>", path), origin, "{path}");

@@ -6,11 +6,15 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use gpulap_trace::read::{Recording, StackId};
 
-use super::origin::{is_launch_stub, package, parts};
+use super::origin::{is_from_torch_compile, is_launch_stub, package, parts};
 use super::{Frame, Site, SiteId, Stack};
+use crate::output::text::shorten;
 
 /// A short path has at most this many parts.
 const MAX_SHORT_PARTS: usize = 4;
+
+/// A file that is named after a hash is shortened to this.
+const HASHED_NAME_WIDTH: usize = 16;
 
 /// A stack of a [`CallTree`]. It is greater than the stack that called it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -134,6 +138,9 @@ fn shorten_files(frames: &mut [Frame]) {
         let ending = endings(path).find(|&it| sharers[&(package, it)] == 1).unwrap_or(path);
         let folder = parts(&path[..path.len() - ending.len()]).nth_back(1);
         match package {
+            _ if is_from_torch_compile(path) => {
+                format!("torch.compile/{}", shorten(ending, HASHED_NAME_WIDTH))
+            }
             Some(package) if folder == Some(package) => format!("{package}/{ending}"),
             Some(package) if !ending.contains(package) => format!("{package}/…/{ending}"),
             _ => ending.to_owned(),

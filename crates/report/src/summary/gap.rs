@@ -27,7 +27,7 @@ struct Named {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Gap {
-    interval: Interval,
+    pub(super) interval: Interval,
     pub(super) cause: Cause,
     after: Named,
     before: Named,

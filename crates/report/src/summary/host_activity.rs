@@ -22,6 +22,9 @@ const PRECEDENCE: [WaitReason; 5] = [
     WaitReason::Synchronize,
 ];
 
+/// A sentence leaves out the parts of a gap that are smaller than this.
+const NOTABLE_SHARE: f64 = 0.001;
+
 /// A gap's time, divided by what the host was in.
 #[derive(Clone, Debug)]
 pub(super) struct HostActivity {
@@ -114,7 +117,8 @@ impl HostActivity {
             };
             format!("{} {activity}", percent(fraction(ns, gap_ns)))
         };
-        Vec::from_iter(self.parts.iter().map(part)).join(", ")
+        let notable = self.parts.iter().filter(|&&(_, ns)| fraction(ns, gap_ns) >= NOTABLE_SHARE);
+        Vec::from_iter(notable.map(part)).join(", ")
     }
 }
 

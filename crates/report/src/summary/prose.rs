@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::method::reason_in_words;
 use super::{Bound, Cause, Gap, Summary, Waits};
 use crate::output::units::{counted, fraction, percent, time};
-use crate::stacks::{Site, Stack};
+use crate::stacks::Stack;
 
 /// JSON lists more gaps and waits than this.
 const GAPS_SHOWN: usize = 3;
@@ -14,6 +14,9 @@ const WAITS_SHOWN: usize = 3;
 
 /// Where the host was is worth reading only if the GPU waited for it for this share of the time.
 const NOTABLE_HOST_SHARE: f64 = 0.05;
+
+/// Apart from the largest, a gap must itself take this share.
+const NOTABLE_GAP_SHARE: f64 = 0.01;
 
 impl Summary {
     /// Lines that may quote untrusted text.
@@ -155,14 +158,16 @@ impl Summary {
     }
 
     fn largest_gaps(&self) -> Vec<String> {
-        let site = |stack: &Stack| Vec::from_iter(stack.site.iter().map(Site::label));
-        let lines = |gap: &Gap| {
-            let matters = self.host_matters() && gap.cause.may_be_the_hosts();
+        let site = |stack: &Stack| Vec::from_iter(stack.site.iter().map(|it| it.caller.label()));
+        let lines = |(position, gap): (usize, &Gap)| {
+            let is_long = fraction(gap.interval.duration_ns(), self.span_ns) >= NOTABLE_GAP_SHARE;
+            let matters =
+                self.host_matters() && gap.cause.may_be_the_hosts() && (position == 0 || is_long);
             let details = gap.details(site).into_iter().filter(move |_| matters);
             let details = details.map(|line| format!("         {line}"));
             [format!("  {}", gap.headline())].into_iter().chain(details)
         };
-        let gaps = self.idle.largest_gaps.iter().take(GAPS_SHOWN);
+        let gaps = self.idle.largest_gaps.iter().take(GAPS_SHOWN).enumerate();
         section("Largest gaps:".into(), gaps.flat_map(lines))
     }
 

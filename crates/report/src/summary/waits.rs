@@ -91,19 +91,13 @@ impl Waits {
         type Of = Column<Waits>;
         let mut columns = vec![
             Of::table("Called from", |row| match &row.site {
-                Some(site) => Cell::text(site.caller.label()),
+                Some(site) => Cell::text(site.label()),
                 None => Cell::text(NO_STACK),
             })
-            .elastic(),
+            .places(),
             Of::field("function", |row| Cell::text(&row.function)).shown("Call").elastic(),
             Of::field("count", |row| Cell::Count(row.durations.count)).shown("Count"),
             Of::field("total_ns", |row| Cell::Time(row.durations.total_ns)).shown("Total"),
-            Of::table("Via", |row| {
-                let via = row.site.as_ref().and_then(|site| site.via.as_ref());
-                via.map(|via| Cell::text(via.label())).into()
-            })
-            .elastic()
-            .optional(),
             Of::field("max_ns", |row| Cell::Time(row.durations.max_ns)).shown("Max").spare(),
             Of::field("reason", |row| Cell::text(wait_reason_name(row.reason)))
                 .shown("Reason")

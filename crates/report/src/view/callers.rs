@@ -73,7 +73,7 @@ pub(super) fn table<'a>(
     let columns = [
         Column::table("Kernel", |line: &Line| Cell::text(&line.kernel)).names(),
         Column::table("Of it", |line: &Line| line.share.map(Cell::Share).into()),
-        Column::table("Costliest line", |line: &Line| Cell::text(&line.place)).elastic(),
+        Column::table("Costliest line", |line: &Line| Cell::text(&line.place)).places(),
     ];
     let hint = "For every line, see gpulap report --view stacks.";
     [String::new()]

@@ -132,7 +132,7 @@ fn columns<'a>(several_processes: bool) -> Vec<Column<Row<'a>>> {
         Of::table("Launched from", |row| {
             row.site.as_ref().map(|site| Cell::text(site.caller.label())).into()
         })
-        .elastic()
+        .places()
         .spare(),
     ];
     columns.extend(caller_columns());

@@ -164,6 +164,6 @@ fn columns() -> Vec<Column<Row>> {
         Of::table("Share", |row| row.amount.has_time().then_some(Cell::Share(row.share)).into()),
         Of::table("Total", |row| row.amount.has_time().then(|| row.amount.time()).into()).spare(),
         Of::table("Count", |row| Cell::Count(row.amount.count)).spare(),
-        Of::table("Call", |row| Cell::text(format!("{}{}", row.lines, row.label))).elastic(),
+        Of::table("Call", |row| Cell::text(format!("{}{}", row.lines, row.label))).places(),
     ]
 }

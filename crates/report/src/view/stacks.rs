@@ -50,7 +50,7 @@ fn columns<'a>() -> Vec<Column<Row<'a>>> {
             (None, Some(innermost)) => Cell::text(innermost.label()),
             (None, None) => Cell::text(NO_STACK),
         })
-        .elastic(),
+        .places(),
         Of::field("count", |row| Cell::Count(row.amount.count)).shown("Count"),
         Of::field("total_ns", |row| row.amount.time()),
         Of::table("Total", |row| row.amount.has_time().then(|| row.amount.time()).into()),

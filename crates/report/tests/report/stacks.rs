@@ -127,12 +127,13 @@ fn a_kernel_has_its_costliest_line() {
 fn a_line_that_only_calls_a_package_also_gets_the_packages_line() {
     let layer = |name, line| (name, "/env/site-packages/transformers/models/gpt2.py", line);
     let worker = ("Thread.run", "/usr/lib/python3.12/threading.py", 1000);
-    let folder = record(&["gemm", "norm", "fill"], |producer| {
+    let folder = record(&["gemm", "norm", "fill", "fused"], |producer| {
         let stacks = [
             (0, &[MAIN, layer("generate", 5), CALL, layer("Mlp.forward", 7), CALL][..], 600),
             (0, &[MAIN, layer("generate", 5), CALL, layer("Attention.forward", 8), CALL], 400),
             (1, &[worker, layer("Norm.forward", 3), CALL], 200),
             (2, &[worker, CALL], 100),
+            (3, &[CALL, ("call", "/tmp/torchinductor_ann/ab/cabc.py", 120), CALL], 50),
         ];
         let commands = stacks.map(|(kernel, frames, ns)| {
             from_stack(producer.stack(frames), dispatch(kernel, 0, ns))
@@ -143,6 +144,7 @@ fn a_line_that_only_calls_a_package_also_gets_the_packages_line() {
         ["gemm", "<module>", 9, 1.0, "Mlp.forward", 0.6],
         ["norm", "Norm.forward", 3, 1.0, null, null],
         ["fill", "Module._call_impl", 1750, 1.0, null, null],
+        ["fused", "call", 120, 1.0, null, null],
     ]);
     assert_eq!(pick_each(&json(&folder, &Request::default())["kernels"], CALLER), rows);
     let printed = table(&folder, &Request::default());

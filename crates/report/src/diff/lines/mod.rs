@@ -91,7 +91,7 @@ impl LineDiff {
                 None => Cell::text(NO_STACK),
             })
             .shown("Line")
-            .elastic(),
+            .places(),
             Of::field("verdict", |row| Cell::text(row.verdict().name())).shown("Verdict"),
             Of::field("change", |row| change(row.ratio.map(|ratio| ratio.value))).shown("Change"),
             Of::field("change_low", |row| change(row.ratio.map(|ratio| ratio.low))),
