@@ -43,21 +43,20 @@ uint64_t now(void);
 
 // buffers.c
 
-// As in CUPTI, records of calls have other buffers than those of the device's work.
-typedef enum { DEVICE_RECORDS, CALL_RECORDS } Family;
-void add_record(Family family, const void *record);
-void hold_back(Family family, bool is_held);
+void add_record(const void *record);
+void hold_back(bool is_held);
 void drop_record(void);
 bool has_buffer_callbacks(void);
 
 // activity.c
 
-void record_work(const Call *call, uint32_t correlation);
-void record_call(CUpti_CallbackId id, uint64_t start, uint32_t correlation);
+// `node` is 0 outside a graph.
+void record_work(const Call *call, uint64_t node, uint32_t correlation);
 
 // callbacks.c
 
 void observe(const Call *call);
+void observe_node(Captured *node, Captured *original);
 
 // ranges.c
 
