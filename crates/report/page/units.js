@@ -32,8 +32,9 @@ export const decimal = (number) => number.toFixed(Number(number < 10 && Math.abs
  * The line that launched a row's work, such as `model.py:30 in forward`.
  * @param {{caller_function?: unknown, caller_file?: unknown, caller_line?: unknown}} row
  */
-export function callerOf({ caller_function: name, caller_file: file, caller_line: line }) {
-  return line ? `${String(file).split("/").at(-1)}:${line} in ${name}` : String(name ?? "");
+export function callerOf({ caller_function: signature, caller_file: file, caller_line: line }) {
+  const name = String(signature ?? "").replace(/^void |(?<=[\w>])\(.*/g, "");
+  return line ? `${String(file).split("/").at(-1)}:${line} in ${name}` : name;
 }
 
 /**

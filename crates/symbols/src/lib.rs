@@ -1,7 +1,7 @@
 //! Names the native frames of a recording's call stacks.
 //!
 //! A native frame is recorded as a file and an address. Its names come from the recording's folder
-//! if they were saved there, and otherwise from the file itself, if this machine has the same build.
+//! if they were saved there, and otherwise from the file, if this machine has the same build.
 //!
 //! This crate is internal to gpulap and has no stable API.
 

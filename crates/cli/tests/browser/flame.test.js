@@ -13,28 +13,28 @@ const boxes = (page, selector = "div") =>
 pageTest("widths are GPU time, and no time is missing", "training.html", async (page) => {
   assert.deepEqual(await boxes(page), [
     "1 All 100",
-    "2 train.py:9 in <module> 85",
-    "3 net.py:20 in attention 60",
+    "2 <module>, train.py:9 85",
+    "3 attention, net.py:20 60",
     "4 gemm<float> 60",
-    "3 net.py:40 in mlp 25",
+    "3 mlp, net.py:40 25",
     "4 add 15",
     "4 gemm<float> 10",
-    "2 train.py:10 in <module> 10",
+    "2 <module>, train.py:10 10",
     "3 [copy] 10",
     "2 (no stack) 5",
     "3 a;b\\nc 5",
   ]);
-  await frame(page, "in mlp").hover();
+  await frame(page, "mlp,").hover();
   assert.match(await text(page, "#call"), /^250 µs \(25.0%\) in 20 commands\smlp \(\/src\/net.py:40\)$/);
   await page.getByLabel("Library frames").check();
-  assert.deepEqual(await boxes(page, ".library"), ["3 torch/module.py:70 in Module.call 85"]);
+  assert.deepEqual(await boxes(page, ".library"), ["3 Module.call, torch/module.py:70 85"]);
   assert.deepEqual((await rows(page, "Waits"))[0].slice(0, 4), ["train.py:10 in <module>", "cuCtxSynchronize", "synchronize", "10"]);
   assert.match(await text(page, "#overview"), /Recording was paused for 200 µs/);
 });
 
 pageTest("a click zooms, and a reload keeps the zoom", "training.html", async (page) => {
-  await frame(page, "in mlp").click();
-  const zoomed = ["1 All 100", "2 train.py:9 in <module> 100", "3 net.py:40 in mlp 100", "4 add 60", "4 gemm<float> 40"];
+  await frame(page, "mlp,").click();
+  const zoomed = ["1 All 100", "2 <module>, train.py:9 100", "3 mlp, net.py:40 100", "4 add 60", "4 gemm<float> 40"];
   assert.deepEqual(await boxes(page), zoomed);
   await page.reload();
   assert.deepEqual(await boxes(page), zoomed);
@@ -70,7 +70,7 @@ pageTest("the keyboard is enough", "training.html", async (page) => {
   };
   await page.getByRole("button", { name: "Reset zoom" }).focus();
   await press("Tab", "ArrowDown", "ArrowDown", "ArrowRight", "Enter");
-  assert.deepEqual([await focused(page), (await boxes(page)).length], ["net.py:40 in mlp", 5]);
+  assert.deepEqual([await focused(page), (await boxes(page)).length], ["mlp, net.py:40", 5]);
   await press("ArrowLeft", "ArrowDown");
   assert.deepEqual([await focused(page), (await boxes(page)).length], ["gemm<float>", 4]);
   await press("Escape", "ArrowDown", "ArrowDown", "ArrowRight", "ArrowDown", "Enter");
@@ -91,6 +91,6 @@ for (const colorScheme of ["light", "dark"]) pageTest(`it can be read when ${col
 pageTest("stacks beyond the limit keep their time, and names stay text", "many.html", async (page) => {
   assert.match(await text(page, "#call"), /^40.0 ms \(100.0%\) in 20,000 commands/);
   assert.equal(await frame(page, "(cheaper stacks), 5.00 ms, 12.5%").count(), 4);
-  assert.match(await text(page, "#stacks"), /a.py:1 in <\/script><img[^]*cheapest stacks are merged/);
+  assert.match(await text(page, "#stacks"), /<\/script><img.*a.py:1[^]*cheapest stacks are merged/);
   assert.equal(await page.locator("img, main script").count(), 0);
 });

@@ -68,7 +68,7 @@ impl Readers {
     }
 }
 
-/// What pprof prints with these flags. `None`, with the reason printed, if the test must be skipped.
+/// What pprof prints with these flags. `None`, with the reason printed, if it is not installed.
 pub fn pprof(profile: &Path, flags: &[&str]) -> Option<String> {
     let Some(go) = env::var_os("GPULAP_GO") else {
         report_missing("GPULAP_GO is not set; `cargo xtask test` installs Go");

@@ -100,7 +100,7 @@ impl Tables {
     }
 }
 
-// What follows is the part of `profile.proto` that is needed. Texts are positions in `string_table`.
+// This is the part of `profile.proto` that is needed. Texts are positions in `string_table`.
 
 #[derive(Message)]
 struct Document {

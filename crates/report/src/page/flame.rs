@@ -59,7 +59,7 @@ impl Builder {
     fn frame(&mut self, frame: &Frame) -> usize {
         *self.frames.entry(frame.number).or_insert_with(|| {
             self.flame.frames.push(FlameFrame {
-                label: shorten(&frame.label(), LABEL_WIDTH).into(),
+                label: shorten(&frame.caption(), LABEL_WIDTH).into(),
                 whole: shorten(&frame.to_string(), WHOLE_WIDTH).into(),
                 is_library: frame.is_hidden(),
             });

@@ -16,6 +16,9 @@ const MAX_TEXT_WIDTH: usize = 1000;
 /// A function's name is shortened to this in a label.
 const LABEL_NAME_WIDTH: usize = 80;
 
+/// The function of the frame that stands for the outer part of a stack that was too deep.
+const TRUNCATED: &str = "(truncated)";
+
 /// What makes two frames equal, in any process.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub(crate) struct Location {
@@ -89,7 +92,8 @@ impl Frame {
 
     /// Whether an outline of a stack leaves it out.
     pub(crate) fn is_hidden(&self) -> bool {
-        self.origin < Origin::Package || self.origin == Origin::OwnAddress
+        let is_library = self.origin < Origin::Package || self.origin == Origin::OwnAddress;
+        is_library && self.location.function != TRUNCATED
     }
 
     /// For people: `model.py:30 in Net.forward`, `net::run in libnet.so` or `MmBackward0`.
@@ -103,9 +107,17 @@ impl Frame {
         }
     }
 
+    /// For a box that may show only its beginning: `Net.forward, model.py:30`.
+    pub(crate) fn caption(&self) -> String {
+        match self.location.line.filter(|_| self.operator.is_none()) {
+            Some(line) => format!("{}, {}:{line}", self.short_name(), self.short_file),
+            None => self.label(),
+        }
+    }
+
     /// [`Self::name`] without the parameters of C++.
-    pub(crate) fn short_name(&self) -> String {
-        let name = self.name();
+    fn short_name(&self) -> String {
+        let name = self.name().trim_start_matches("void ");
         let mut depth = 0;
         let mut previous = ' ';
         let parameters = name.find(|next: char| {

@@ -88,7 +88,7 @@ impl CallTree {
     fn add(&mut self, caller: Option<NodeId>, frame: u32) -> NodeId {
         let is_stub = |frame: u32| is_launch_stub(&self.frames[frame as usize].location.function);
         let site = match caller.map(|caller| self.at(caller)) {
-            // The stub's caller has the kernel's name and line, and the launch is one frame further out.
+            // The stub's caller has the kernel's name and line, so the launch is further out.
             Some(outer) if is_stub(frame) && !is_stub(outer.frame) => self.site_id(outer.caller),
             Some(outer) if is_stub(frame) => outer.site,
             _ => SiteId::after(self.site_id(caller), &self.frames[frame as usize], &self.frames),

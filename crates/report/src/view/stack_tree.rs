@@ -104,7 +104,7 @@ fn depth_first(branches: &[Branch], least_share: f64) -> Vec<Row> {
     let least_ns = (branches[0].amount.ns as f64 * least_share) as u64;
     let row = |label, leaf, amount| Row { lines: String::new(), label, leaf, amount, share: 0.0 };
     let mut rows = Vec::new();
-    // Each holds a row, the branch that it stands for, and the lines that pass by that one's children.
+    // Each holds a row, the branch that it stands for, and the indent of that one's children.
     let mut pending = vec![(None, Some(0), String::new())];
     while let Some((own_row, branch, indent)) = pending.pop() {
         rows.extend(own_row);

@@ -90,6 +90,18 @@ fn the_table_is_a_tree_of_the_users_frames() {
 }
 
 #[test]
+fn the_tree_shows_that_a_stack_lacks_its_outer_frames() {
+    let folder = record(&["gemm"], |producer| {
+        let stack = producer.stack(&[("(truncated)", "", 0), CALL, MAIN]);
+        producer.run(0, 0, &[from_stack(stack, dispatch(0, 0, 10))]);
+    });
+    assert_says(
+        &table(&folder, &view(View::Stacks)),
+        "(truncated)\n100.0%  10 ns      1  train.py:9",
+    );
+}
+
+#[test]
 fn cheap_branches_are_folded_and_a_deep_tree_fits_the_screen() {
     let name = format!("void at::native::kernel<{}>(int)", "Functor, ".repeat(40));
     let folder = record(&[name], |producer| {
@@ -205,9 +217,9 @@ fn estimates_add_up_to_the_kernel_tables_in_any_window() {
     let stacks = [1, 2, 3].map(|line| producer.stack(&[("step", "/src/net.py", line)]));
     let mut random = fastrand::Rng::with_seed(3);
     let mut true_ns = [0; 4];
-    for at in (0..6000).map(|step| step * 100_000) {
+    for at in (0..6000_u64).map(|step| step * 100_000) {
         // The third line is rare, and the fourth has no stack.
-        let line = [0, 1, 3, if at % 90_000_000 == 0 { 2 } else { 0 }][random.usize(..4)];
+        let line = [0, 1, 3, if at.is_multiple_of(90_000_000) { 2 } else { 0 }][random.usize(..4)];
         let ns = [1000, 20_000, 5000, 3000][line] + random.u64(..100);
         true_ns[line] += ns;
         let kernel = random.u32(..2);

@@ -115,7 +115,7 @@ impl<'a> Column<'a> {
                 .set_column_dictionary_enabled(self.name.into(), false)
                 .set_column_encoding(self.name.into(), Encoding::DELTA_BINARY_PACKED),
             // Nearly every group has every text, so their bounds would let a reader skip nothing.
-            // A stack is kilobytes long, and would be repeated in each row once its dictionary is full.
+            // A stack is kilobytes long, and a full dictionary would have each row repeat it.
             Values::Text(_) | Values::GroupText(_) | Values::Word(_) => properties
                 .set_column_statistics_enabled(self.name.into(), EnabledStatistics::None)
                 .set_column_dictionary_page_size_limit(self.name.into(), 2 * GROUP_TEXT_BYTES),
