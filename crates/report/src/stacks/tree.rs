@@ -6,11 +6,15 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use gpulap_trace::read::{Recording, StackId};
 
-use super::origin::{is_launch_stub, package, parts};
+use super::origin::{is_from_torch_compile, is_launch_stub, package, parts};
 use super::{Frame, Site, SiteId, Stack};
+use crate::output::text::shorten;
 
 /// A short path has at most this many parts.
 const MAX_SHORT_PARTS: usize = 4;
+
+/// A file that is named after a hash is shortened to this.
+const HASHED_NAME_WIDTH: usize = 16;
 
 /// A stack of a [`CallTree`]. It is greater than the stack that called it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -84,7 +88,7 @@ impl CallTree {
     fn add(&mut self, caller: Option<NodeId>, frame: u32) -> NodeId {
         let is_stub = |frame: u32| is_launch_stub(&self.frames[frame as usize].location.function);
         let site = match caller.map(|caller| self.at(caller)) {
-            // The stub's caller has the kernel's name and line, and the launch is one frame further out.
+            // The stub's caller has the kernel's name and line, so the launch is further out.
             Some(outer) if is_stub(frame) && !is_stub(outer.frame) => self.site_id(outer.caller),
             Some(outer) if is_stub(frame) => outer.site,
             _ => SiteId::after(self.site_id(caller), &self.frames[frame as usize], &self.frames),
@@ -134,6 +138,9 @@ fn shorten_files(frames: &mut [Frame]) {
         let ending = endings(path).find(|&it| sharers[&(package, it)] == 1).unwrap_or(path);
         let folder = parts(&path[..path.len() - ending.len()]).nth_back(1);
         match package {
+            _ if is_from_torch_compile(path) => {
+                format!("torch.compile/{}", shorten(ending, HASHED_NAME_WIDTH))
+            }
             Some(package) if folder == Some(package) => format!("{package}/{ending}"),
             Some(package) if !ending.contains(package) => format!("{package}/…/{ending}"),
             _ => ending.to_owned(),

@@ -27,8 +27,8 @@ struct Named {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Gap {
-    interval: Interval,
-    cause: Cause,
+    pub(super) interval: Interval,
+    pub(super) cause: Cause,
     after: Named,
     before: Named,
     /// Of the process whose command ends the gap; `None` if that has recorded no waits.

@@ -6,14 +6,17 @@ use std::time::Duration;
 use super::method::reason_in_words;
 use super::{Bound, Cause, Gap, Summary, Waits};
 use crate::output::units::{counted, fraction, percent, time};
-use crate::stacks::{Site, Stack};
+use crate::stacks::Stack;
 
 /// JSON lists more gaps and waits than this.
 const GAPS_SHOWN: usize = 3;
 const WAITS_SHOWN: usize = 3;
 
-/// Where the host was is worth reading only if the GPU was idle for this share of the time.
-const NOTABLE_IDLE_SHARE: f64 = 0.05;
+/// Where the host was is worth reading only if the GPU waited for it for this share of the time.
+const NOTABLE_HOST_SHARE: f64 = 0.05;
+
+/// Apart from the largest, a gap must itself take this share.
+const NOTABLE_GAP_SHARE: f64 = 0.01;
 
 impl Summary {
     /// Lines that may quote untrusted text.
@@ -148,18 +151,23 @@ impl Summary {
         lines
     }
 
-    fn is_notably_idle(&self) -> bool {
-        fraction(self.idle_ns(), self.span_ns) >= NOTABLE_IDLE_SHARE
+    fn host_matters(&self) -> bool {
+        let causes = Cause::ALL.into_iter().filter(|cause| cause.may_be_the_hosts());
+        let host_ns = causes.map(|cause| self.idle.by_cause_ns[cause as usize]).sum();
+        fraction(host_ns, self.span_ns) >= NOTABLE_HOST_SHARE
     }
 
     fn largest_gaps(&self) -> Vec<String> {
-        let site = |stack: &Stack| Vec::from_iter(stack.site.iter().map(Site::label));
-        let lines = |gap: &Gap| {
-            let details = gap.details(site).into_iter().filter(|_| self.is_notably_idle());
+        let site = |stack: &Stack| Vec::from_iter(stack.site.iter().map(|it| it.caller.label()));
+        let lines = |(position, gap): (usize, &Gap)| {
+            let is_long = fraction(gap.interval.duration_ns(), self.span_ns) >= NOTABLE_GAP_SHARE;
+            let matters =
+                self.host_matters() && gap.cause.may_be_the_hosts() && (position == 0 || is_long);
+            let details = gap.details(site).into_iter().filter(move |_| matters);
             let details = details.map(|line| format!("         {line}"));
             [format!("  {}", gap.headline())].into_iter().chain(details)
         };
-        let gaps = self.idle.largest_gaps.iter().take(GAPS_SHOWN);
+        let gaps = self.idle.largest_gaps.iter().take(GAPS_SHOWN).enumerate();
         section("Largest gaps:".into(), gaps.flat_map(lines))
     }
 
@@ -173,7 +181,7 @@ impl Summary {
                 waits.site.as_ref()?.label()
             ))
         };
-        let waits = self.idle.frequent_waits.iter().filter(|_| self.is_notably_idle());
+        let waits = self.idle.frequent_waits.iter().filter(|_| self.host_matters());
         let heading = "The lines that wait for the GPU most often:";
         section(heading.into(), waits.filter_map(line).take(WAITS_SHOWN))
     }
