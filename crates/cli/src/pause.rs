@@ -13,7 +13,7 @@ use crate::record::nonzero_duration;
 /// Pause a running recording, in all its processes
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  gpulap pause server.lap && gpulap report server.lap")]
+  gpulap pause server.lap")]
 pub struct PauseArguments {
     /// The folder that `gpulap record` is writing
     #[arg(value_name = "RUN")]

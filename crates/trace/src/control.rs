@@ -15,9 +15,10 @@ use crate::record::Process;
 
 const FOLDER: &str = "control";
 const REQUEST: &str = "request";
+const RECORDER: &str = "recorder-";
 
-/// No request is longer.
-const MAX_REQUEST_BYTES: u64 = 4096;
+/// No control file is longer.
+const MAX_FILE_BYTES: u64 = 4096;
 
 /// What all producers are to do from now on.
 #[derive(Clone, Copy, PartialEq, Eq, Message)]
@@ -38,17 +39,44 @@ pub struct Request {
 pub struct Control(PathBuf);
 
 impl Control {
-    /// Those of the recording in this folder. They exist only once there has been a request.
+    /// Those of the recording in this folder. Most recordings never have any.
     pub fn of(recording: &Path) -> Self {
         Self(recording.join(FOLDER))
     }
 
     /// The latest request, if there is one that can be read.
     pub fn request(&self) -> Option<Request> {
-        let path = Some(self.0.join(REQUEST)).filter(|path| path.is_file())?;
-        let mut bytes = Vec::new();
-        File::open(path).ok()?.take(MAX_REQUEST_BYTES).read_to_end(&mut bytes).ok()?;
-        Request::decode(&*bytes).ok()
+        read(&self.0.join(REQUEST))
+    }
+
+    /// Whether there has been a request or an announcement.
+    pub fn exists(&self) -> bool {
+        self.0.is_dir()
+    }
+
+    /// Says that a recorder awaits requests, though its program may not have opened a GPU yet.
+    pub fn announce(&self, recorder: &Process) -> io::Result<Announcement> {
+        self.create()?;
+        let path = self.0.join(format!("{RECORDER}{}-{}", recorder.pid, recorder.opened_unix_ns));
+        let identity = Process { command: Vec::new(), ..recorder.clone() };
+        fs::write(&path, identity.encode_to_vec()).map(|()| Announcement(path))
+    }
+
+    /// Whether a recorder that has announced itself may still be running.
+    pub fn has_recorder(&self) -> bool {
+        let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
+        let announced =
+            entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(RECORDER));
+        announced.filter_map(|entry| read::<Process>(&entry.path())).any(|it| !it.has_ended())
+    }
+
+    fn create(&self) -> io::Result<()> {
+        match fs::create_dir(&self.0) {
+            // A program that another user runs must be able to answer.
+            Ok(()) => fs::set_permissions(&self.0, self.0.join("..").metadata()?.permissions()),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     /// Replaces the request.
@@ -56,12 +84,7 @@ impl Control {
         // With the time in it, two commands at once do not choose the same number.
         let number = self.request().map_or(0, |last| last.number.saturating_add(1)).max(unix_ns());
         let request = Request { number, records, until_unix_ns };
-        match fs::create_dir(&self.0) {
-            // A program that another user runs must be able to answer.
-            Ok(()) => fs::set_permissions(&self.0, self.0.join("..").metadata()?.permissions())?,
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            Err(error) => return Err(error),
-        }
+        self.create()?;
         let draft = self.0.join(format!("draft-{}-{number}", process::id()));
         fs::write(&draft, request.encode_to_vec())?;
         fs::rename(draft, self.0.join(REQUEST)).map(|()| request)
@@ -81,4 +104,21 @@ impl Control {
     fn answer_path(&self, process: &Process, number: u64) -> PathBuf {
         self.0.join(format!("done-{number}-{}-{}", process.pid, process.opened_unix_ns))
     }
+}
+
+/// It is withdrawn when this is dropped.
+pub struct Announcement(PathBuf);
+
+impl Drop for Announcement {
+    fn drop(&mut self) {
+        // The folder stays if anything else is in it.
+        let _ = fs::remove_file(&self.0).map(|()| self.0.parent().map(fs::remove_dir));
+    }
+}
+
+fn read<M: Message + Default>(path: &Path) -> Option<M> {
+    let mut bytes = Vec::new();
+    let file = path.is_file().then(|| File::open(path).ok())??;
+    file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    M::decode(&*bytes).ok()
 }

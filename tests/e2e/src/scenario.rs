@@ -21,7 +21,7 @@ use crate::outcome::Outcome;
 pub const SCENARIO_FLAG: &str = "--scenario";
 
 /// Only a hang takes this long.
-const LIMIT: Duration = Duration::from_secs(120);
+pub const LIMIT: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(50);
 
 const LACKS_ABILITY: i32 = 77;

@@ -6,6 +6,7 @@ use std::io::ErrorKind;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use gpulap_symbols::is_symbols_file;
 use gpulap_trace::frame::{EMPTY_MARKER, STOPPED_EXTENSION, STREAM_EXTENSION};
 use gpulap_trace::read::is_stream;
 use gpulap_trace::write::is_named_by_producer;
@@ -138,6 +139,6 @@ fn is_ours(path: &Path) -> bool {
             let stream = path.with_extension(STREAM_EXTENSION);
             is_named_by_producer(path) || size(&stream) > Some(0) && is_stream(&stream)
         }
-        _ => path.ends_with(EMPTY_MARKER) && bytes == 0,
+        _ => is_symbols_file(path) || path.ends_with(EMPTY_MARKER) && bytes == 0,
     }
 }

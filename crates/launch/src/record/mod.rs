@@ -14,6 +14,7 @@ use gpulap_symbols::{SaveError, save_symbols};
 use gpulap_trace::control::Control;
 use gpulap_trace::options::Options;
 use gpulap_trace::read::Follower;
+use gpulap_trace::record::Process;
 use gpulap_trace::settings::{CUPTI, Settings, Start};
 
 use self::bounds::Bounds;
@@ -93,7 +94,8 @@ pub fn record<T>(
     };
     let follower = options.follow.then(|| Follower::from_now(folder.absolute()));
     let period = options.bounds.period();
-    let old_request = Control::of(folder.path()).request().map_or(0, |request| request.number);
+    let control = Control::of(folder.path());
+    let old_request = control.request().map_or(0, |request| request.number);
     let start = Start { is_paused: options.bounds.starts_paused, old_request };
     let settings = Settings {
         output: folder.absolute().into(),
@@ -106,12 +108,15 @@ pub fn record<T>(
     variables.extend(staged.as_ref().map(Staged::variable));
 
     let program = launcher.start(&options.command, variables).inspect_err(|_| folder.discard())?;
+    // This tells a recording whose program is still starting from an old one in the same folder.
+    let announcement =
+        start.is_paused.then(|| control.announce(&Process::current(&options.probe)).ok());
     let while_running = on_start(folder.path(), follower);
     let status = match &mut old {
         Some(old) => old.watch_during(|| program.wait(caller))?,
         None => program.wait(caller)?,
     };
-    drop(while_running);
+    drop((while_running, announcement));
 
     let contents = if old.map_or(Ok(false), |old| old.finish(status == 0, caller))? {
         FolderContents::OldRecording

@@ -35,7 +35,7 @@ pub fn switch(folder: &Path, switch: Switch) -> Result<usize> {
     let control = Control::of(folder);
     // Until its program opens a GPU, a recording's folder holds at most our own requests.
     ensure!(
-        has_streams || files.is_empty() || control.request().is_some(),
+        has_streams || files.is_empty() || control.exists(),
         "{shown} is not a recording; pass the folder that `gpulap record -o` writes"
     );
 
@@ -53,12 +53,11 @@ pub fn switch(folder: &Path, switch: Switch) -> Result<usize> {
     let streams = Recording::open(&[folder])?.streams;
     let running: Vec<Process> =
         streams.into_iter().filter(may_be_running).map(|it| it.process).collect();
-    ensure!(!running.is_empty(), "{}", has_ended(folder));
+    ensure!(
+        !running.is_empty() || control.has_recorder(),
+        "no process is recording into {shown} now; read it with `gpulap report`"
+    );
     await_answers(&control, request.number, &running)
-}
-
-fn has_ended(folder: &Path) -> String {
-    format!("no process is recording into {} now; read it with `gpulap report`", folder.display())
 }
 
 /// Only a process's own host can tell whether it runs.

@@ -3,13 +3,14 @@
 use std::env;
 use std::process::Command;
 
-use gpulap_harness::PRODUCTS;
+use gpulap_harness::{PRODUCTS, output};
 
 use super::prelude::*;
+use crate::scenario::LIMIT;
 
 cases! {
     BOTH_CLOCKS => [command_buffers_and_labels_outlast_a_pause],
-    &["shader"] => [a_paused_program_runs_its_own_code],
+    &["shader"] => [a_paused_program_runs_its_own_code, a_resume_may_come_before_the_first_device],
 }
 
 const GPULAP: &str = "GPULAP_FOR_THE_PROGRAM";
@@ -70,4 +71,16 @@ fn a_paused_program_runs_its_own_code(test: &Test) -> Result<()> {
     let outcome = paused(scenario).with_fault_layer(LAYER.to_str()?)?.record()?;
     assert_eq!(outcome.stdout, "plain\nclocked\nplain\n");
     outcome.expect_counts(&[("watched", 1)])
+}
+
+/// The folder holds only the streams of an earlier run until the program opens its device.
+fn a_resume_may_come_before_the_first_device(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| count_to_three(&open()?, "served"))?;
+    let recording = scenario.record()?.recording;
+    let mut program = Command::new("sh");
+    let script = r#"until "$0" resume "$GPULAP_OUTPUT"; do sleep 0.01; done; exec "$0" demo"#;
+    program.args(["-c", script]).arg(PRODUCTS.command("gpulap").get_program());
+    output(&mut recording.record(&["--paused", "--force"], &program), LIMIT)?;
+    assert_eq!(recording.summary()?.dispatches, 145);
+    Ok(())
 }
