@@ -70,6 +70,17 @@ unsafe fn plan<B: Batch>(
 
 /// # Safety
 ///
+/// The batches are valid, and are being submitted.
+unsafe fn have_nothing_to_collect<B: Batch>(batches: &[B]) -> bool {
+    // SAFETY: the caller promises this.
+    unsafe {
+        let mut items = batches.iter().flat_map(|batch| batch.items());
+        items.all(|item| CommandBuffer::of(B::buffer(item)).finished_log().is_paused())
+    }
+}
+
+/// # Safety
+///
 /// The arguments are valid for a submit call, and `next` makes that call on this queue.
 unsafe fn submit<B: Batch>(
     device: &Device,
@@ -81,12 +92,7 @@ unsafe fn submit<B: Batch>(
     let Some(queue) = device.queue(handle) else { return next(batches, fence) };
     Stacks::note_submit();
     // SAFETY: the caller promises valid batches.
-    let is_needless =
-        |item| unsafe { CommandBuffer::of(B::buffer(item)).finished_log() }.is_paused();
-    // SAFETY: as above.
-    if device.session.is_paused()
-        && batches.iter().flat_map(|it| unsafe { it.items() }).all(is_needless)
-    {
+    if device.session.is_paused() && unsafe { have_nothing_to_collect(batches) } {
         return device.watch_for_loss(next(batches, fence));
     }
     let mut spent = Spent::new();
