@@ -23,7 +23,7 @@ const MAX_FILE_BYTES: u64 = 4096;
 /// What all producers are to do from now on.
 #[derive(Clone, Copy, PartialEq, Eq, Message)]
 pub struct Request {
-    /// It is higher than that of every earlier request.
+    /// It differs from that of every earlier request.
     #[prost(uint64, tag = "1")]
     pub number: u64,
     /// Whether to record. Otherwise to pause.
@@ -34,12 +34,32 @@ pub struct Request {
     pub until_unix_ns: Option<u64>,
 }
 
+/// A `gpulap record` that awaits requests, though its program may not have opened a GPU yet.
+#[derive(Clone, PartialEq, Message)]
+pub struct Recorder {
+    /// The command's own process.
+    #[prost(message, required, tag = "1")]
+    pub process: Process,
+    /// The number of the last request that was for an earlier run, or 0.
+    #[prost(uint64, tag = "2")]
+    pub old_request: u64,
+    /// When its recording ends for good, on the wall clock.
+    #[prost(uint64, optional, tag = "3")]
+    pub until_unix_ns: Option<u64>,
+}
+
+impl Recorder {
+    fn is_over(&self) -> bool {
+        self.process.has_ended() || self.until_unix_ns.is_some_and(|ns| ns <= unix_ns())
+    }
+}
+
 /// The control files of one recording.
 #[derive(Clone, Debug)]
 pub struct Control(PathBuf);
 
 impl Control {
-    /// Those of the recording in this folder. Most recordings never have any.
+    /// Those of the recording in this folder.
     pub fn of(recording: &Path) -> Self {
         Self(recording.join(FOLDER))
     }
@@ -49,25 +69,27 @@ impl Control {
         read(&self.0.join(REQUEST))
     }
 
-    /// Whether there has been a request or an announcement.
-    pub fn exists(&self) -> bool {
-        self.0.is_dir()
+    /// The folder that holds the files.
+    pub fn folder(&self) -> &Path {
+        &self.0
     }
 
-    /// Says that a recorder awaits requests, though its program may not have opened a GPU yet.
-    pub fn announce(&self, recorder: &Process) -> io::Result<Announcement> {
+    /// Makes a recorder known to the commands, and to recorders that join it later.
+    pub fn announce(&self, recorder: &Recorder) -> io::Result<Announcement> {
         self.create()?;
-        let path = self.0.join(format!("{RECORDER}{}-{}", recorder.pid, recorder.opened_unix_ns));
-        let identity = Process { command: Vec::new(), ..recorder.clone() };
-        fs::write(&path, identity.encode_to_vec()).map(|()| Announcement(path))
+        let Process { pid, opened_unix_ns, .. } = recorder.process;
+        let announcement = Announcement(self.0.join(format!("{RECORDER}{pid}-{opened_unix_ns}")));
+        let mut recorder = recorder.clone();
+        recorder.process.command.clear();
+        fs::write(&announcement.0, recorder.encode_to_vec()).map(|()| announcement)
     }
 
-    /// Whether a recorder that has announced itself may still be running.
-    pub fn has_recorder(&self) -> bool {
+    /// A recorder that has announced itself, and may still be recording.
+    pub fn recorder(&self) -> Option<Recorder> {
         let entries = fs::read_dir(&self.0).into_iter().flatten().flatten();
         let announced =
             entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(RECORDER));
-        announced.filter_map(|entry| read::<Process>(&entry.path())).any(|it| !it.has_ended())
+        announced.filter_map(|entry| read::<Recorder>(&entry.path())).find(|it| !it.is_over())
     }
 
     fn create(&self) -> io::Result<()> {

@@ -7,6 +7,7 @@ use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use gpulap_symbols::is_symbols_file;
+use gpulap_trace::control::Control;
 use gpulap_trace::frame::{EMPTY_MARKER, STOPPED_EXTENSION, STREAM_EXTENSION};
 use gpulap_trace::read::is_stream;
 use gpulap_trace::write::is_named_by_producer;
@@ -65,8 +66,9 @@ impl Folder {
         let shown = path.display();
         ensure!(path.is_dir(), "{shown} exists and is not a folder; pass another -o");
         let entries = entries(path).with_context(|| format!("cannot list {shown}"))?;
+        let control = Control::of(path);
         ensure!(
-            existing != Existing::Refuse || entries.is_empty(),
+            existing != Existing::Refuse || entries.iter().all(|entry| entry == control.folder()),
             "{shown} already exists; pass --force to replace the recording in it, --append to add \
              to it, or another -o"
         );

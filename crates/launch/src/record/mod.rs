@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use gpulap_symbols::{SaveError, save_symbols};
-use gpulap_trace::control::Control;
+use gpulap_trace::control::{Control, Recorder};
 use gpulap_trace::options::Options;
 use gpulap_trace::read::Follower;
 use gpulap_trace::record::Process;
@@ -95,7 +95,10 @@ pub fn record<T>(
     let follower = options.follow.then(|| Follower::from_now(folder.absolute()));
     let period = options.bounds.period();
     let control = Control::of(folder.path());
-    let old_request = control.request().map_or(0, |request| request.number);
+    let last_request = control.request().map_or(0, |request| request.number);
+    // A rank that joins a running job obeys what that job has been asked.
+    let joined = control.recorder().filter(|_| options.existing != Existing::Replace);
+    let old_request = joined.map_or(last_request, |recorder| recorder.old_request);
     let start = Start { is_paused: options.bounds.starts_paused, old_request };
     let settings = Settings {
         output: folder.absolute().into(),
@@ -107,10 +110,18 @@ pub fn record<T>(
     variables.extend(options.cupti.iter().map(|path| (CUPTI, path.into())));
     variables.extend(staged.as_ref().map(Staged::variable));
 
-    let program = launcher.start(&options.command, variables).inspect_err(|_| folder.discard())?;
-    // This tells a recording whose program is still starting from an old one in the same folder.
-    let announcement =
-        start.is_paused.then(|| control.announce(&Process::current(&options.probe)).ok());
+    let process = Process::current(&options.probe);
+    let recorder = Recorder { process, old_request, until_unix_ns: period.until_ns };
+    // Without it the recording still obeys, once its program has opened a GPU.
+    let announcement = control.announce(&recorder).ok();
+    let program = match launcher.start(&options.command, variables) {
+        Ok(program) => program,
+        Err(error) => {
+            drop(announcement);
+            folder.discard();
+            return Err(error);
+        }
+    };
     let while_running = on_start(folder.path(), follower);
     let status = match &mut old {
         Some(old) => old.watch_during(|| program.wait(caller))?,

@@ -30,14 +30,19 @@ pub enum Switch {
 /// for those that start later too.
 pub fn switch(folder: &Path, switch: Switch) -> Result<usize> {
     let shown = folder.display();
-    let files = entries(folder).with_context(|| format!("cannot list {shown}"))?;
-    let has_streams = !own_files(folder).is_empty();
+    entries(folder).with_context(|| format!("cannot list {shown}"))?;
     let control = Control::of(folder);
-    // Until its program opens a GPU, a recording's folder holds at most our own requests.
-    ensure!(
-        has_streams || files.is_empty() || control.exists(),
-        "{shown} is not a recording; pass the folder that `gpulap record -o` writes"
-    );
+    // A command that fails must leave no request behind.
+    if control.recorder().is_none() {
+        ensure!(
+            !own_files(folder).is_empty(),
+            "{shown} is not a recording; pass the folder that `gpulap record -o` writes"
+        );
+        ensure!(
+            !running_processes(folder)?.is_empty(),
+            "no process is recording into {shown} now; read it with `gpulap report`"
+        );
+    }
 
     let after =
         |time: Duration| unix_ns().saturating_add(time.as_nanos().try_into().unwrap_or(u64::MAX));
@@ -47,17 +52,15 @@ pub fn switch(folder: &Path, switch: Switch) -> Result<usize> {
     };
     let request = request.with_context(|| format!("cannot write to {shown}"))?;
     // A process that has no stream yet reads the request before it records anything.
+    await_answers(&control, request.number, &running_processes(folder)?)
+}
+
+fn running_processes(folder: &Path) -> Result<Vec<Process>> {
     if own_files(folder).is_empty() {
-        return Ok(0);
+        return Ok(Vec::new());
     }
     let streams = Recording::open(&[folder])?.streams;
-    let running: Vec<Process> =
-        streams.into_iter().filter(may_be_running).map(|it| it.process).collect();
-    ensure!(
-        !running.is_empty() || control.has_recorder(),
-        "no process is recording into {shown} now; read it with `gpulap report`"
-    );
-    await_answers(&control, request.number, &running)
+    Ok(streams.into_iter().filter(may_be_running).map(|it| it.process).collect())
 }
 
 /// Only a process's own host can tell whether it runs.

@@ -3,14 +3,18 @@
 use std::env;
 use std::process::Command;
 
-use gpulap_harness::{PRODUCTS, output};
+use gpulap_harness::{PRODUCTS, Recording, output};
 
 use super::prelude::*;
 use crate::scenario::LIMIT;
 
 cases! {
     BOTH_CLOCKS => [command_buffers_and_labels_outlast_a_pause],
-    &["shader"] => [a_paused_program_runs_its_own_code, a_resume_may_come_before_the_first_device],
+    &["shader"] => [
+        a_paused_program_runs_its_own_code,
+        a_request_may_come_before_the_first_device,
+        a_rank_that_starts_late_obeys_an_earlier_resume,
+    ],
 }
 
 const GPULAP: &str = "GPULAP_FOR_THE_PROGRAM";
@@ -73,14 +77,33 @@ fn a_paused_program_runs_its_own_code(test: &Test) -> Result<()> {
     outcome.expect_counts(&[("watched", 1)])
 }
 
+/// A shell script in which `$0` is gpulap.
+fn script(text: &str) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", text]).arg(PRODUCTS.command("gpulap").get_program());
+    shell
+}
+
 /// The folder holds only the streams of an earlier run until the program opens its device.
-fn a_resume_may_come_before_the_first_device(test: &Test) -> Result<()> {
+fn a_request_may_come_before_the_first_device(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| count_to_three(&open()?, "served"))?;
     let recording = scenario.record()?.recording;
-    let mut program = Command::new("sh");
-    let script = r#"until "$0" resume "$GPULAP_OUTPUT"; do sleep 0.01; done; exec "$0" demo"#;
-    program.args(["-c", script]).arg(PRODUCTS.command("gpulap").get_program());
-    output(&mut recording.record(&["--paused", "--force"], &program), LIMIT)?;
+    let resuming = script(r#""$0" resume "$GPULAP_OUTPUT" && exec "$0" demo"#);
+    output(&mut recording.record(&["--paused", "--force"], &resuming), LIMIT)?;
+    assert_eq!(recording.summary()?.dispatches, 145);
+    let pausing = script(r#""$0" pause "$GPULAP_OUTPUT" && exec "$0" demo"#);
+    output(&mut recording.record(&["--append"], &pausing), LIMIT)?;
+    assert_eq!(recording.summary()?.dispatches, 145);
+    Ok(())
+}
+
+fn a_rank_that_starts_late_obeys_an_earlier_resume(_: &Test) -> Result<()> {
+    let recording = Recording::new(&PRODUCTS)?;
+    let first_rank = script(
+        r#""$0" resume "$GPULAP_OUTPUT" &&
+           exec "$0" record --paused --append -o "$GPULAP_OUTPUT" -- "$0" demo"#,
+    );
+    output(&mut recording.record(&["--paused", "--append"], &first_rank), LIMIT)?;
     assert_eq!(recording.summary()?.dispatches, 145);
     Ok(())
 }

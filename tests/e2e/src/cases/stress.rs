@@ -90,7 +90,8 @@ fn killed_at_random_moments(test: &Test) -> Result<()> {
             _ => kill_program(live)?,
         };
         let submitted = stdout.lines().skip(1).last().map_or(Ok(0), str::parse)?;
-        if fs::read_dir(recording.path())?.next().is_none() {
+        // A recorder that is killed leaves its control folder behind.
+        if fs::read_dir(recording.path())?.flatten().all(|entry| entry.file_name() == "control") {
             ensure!(submitted == 0, "there is no stream after {submitted} dispatches");
             kept.push(0);
             continue;
