@@ -66,7 +66,7 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
-    /// Requests up to the number `old_request` were for an earlier run.
+    /// The request with the number `old_request` was for an earlier run.
     pub(crate) fn new(control: Control, process: Process, old_request: u64) -> Self {
         let request = Request { number: old_request, ..Request::default() };
         Self { control, process, request, obeyed_ns: 0, is_answer_due: false, answered: None }
@@ -75,7 +75,8 @@ impl Listener {
     /// Reads the request, and returns the state that it asks for, unless that is no news. The
     /// program may also pause and resume by itself, which holds until the next request.
     pub(crate) fn wants_pause(&mut self) -> Option<bool> {
-        let new = self.control.request().filter(|new| new.number > self.request.number);
+        // Of two commands at once, the one that wrote last holds, whichever number is higher.
+        let new = self.control.request().filter(|new| new.number != self.request.number);
         self.request = new.unwrap_or(self.request);
         self.is_answer_due |= new.is_some();
         let has_expired = self.request.until_unix_ns.take_if(|&mut ns| ns <= unix_ns()).is_some();
@@ -97,5 +98,26 @@ impl Listener {
             // The command reports a process that does not answer.
             let _ = self.control.answer(&self.process, self.request.number, earlier);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_request_that_was_numbered_first_but_written_last_holds() {
+        let recording = tempfile::tempdir().unwrap();
+        let control = Control::of(recording.path());
+        let mut listener = Listener::new(control.clone(), Process::default(), 0);
+        let file = control.folder().join("request");
+        control.send(false, None).unwrap();
+        let overtaken = fs::read(&file).unwrap();
+        control.send(true, None).unwrap();
+        assert_eq!(listener.wants_pause(), Some(false));
+        fs::write(&file, overtaken).unwrap();
+        assert_eq!([listener.wants_pause(), listener.wants_pause()], [Some(true), None]);
     }
 }
