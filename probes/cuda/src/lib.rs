@@ -109,16 +109,30 @@ impl Probe {
 
     /// Keeps CUPTI's records on for as long as the session is not paused.
     fn follow_pauses(&'static self) {
-        let has_begun = Cell::new(false);
+        // `None` until the first call.
+        let is_on = Cell::new(None);
         self.session.on_pause(move |is_paused| {
             // Once CUPTI serves the program, its records are no longer ours to switch.
             let is_ours = || !self.subscription.is_programs() && !clock::is_replaced(&self.cupti);
-            let switches = if has_begun.replace(true) { is_ours() } else { !is_paused };
-            if switches {
-                self.switch(!is_paused);
+            match is_on.get() {
+                None if is_paused => is_on.set(Some(false)),
+                Some(false) if !is_ours() => warn_of_lost_resume(self.session),
+                Some(true) if !is_ours() => {}
+                _ => {
+                    self.switch(!is_paused);
+                    is_on.set(Some(!is_paused));
+                }
             }
         });
     }
+}
+
+fn warn_of_lost_resume(session: &Session) {
+    session.sink.warn_of(
+        "cuda resume",
+        "Recording could not be resumed, because the program uses CUPTI itself, as torch.profiler \
+         does. Its CUDA work after the pause is missing. Switch its profiler off to record that.",
+    );
 }
 
 fn warn_of_failure(session: &Session, problem: &str) {

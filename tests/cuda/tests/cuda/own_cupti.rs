@@ -7,6 +7,7 @@ use gpulap_harness::{Program, Scenarios, Servers, cases, expect_equal};
 cases![
     own_profiler,
     pause_under_own_profiler,
+    resume_under_own_profiler,
     names_freed,
     subscription_is_handed_over,
     subscription_is_taken
@@ -29,6 +30,14 @@ fn pause_under_own_profiler(mocks: &Mocks) -> Result<()> {
         servers.step()?;
     }
     expect_equal(servers.finish()?.1.lines().last(), Some("3 kernels"))
+}
+
+/// Our records would fill the program's buffers, so they stay off, and the report must say that.
+fn resume_under_own_profiler(mocks: &Mocks) -> Result<()> {
+    let servers = Servers::start(&mut mocks.scenario("profiling_server"), 1, &["--paused"])?;
+    servers.switch("resume", &[])?;
+    let warnings = servers.finish()?.0.summary()?.warnings;
+    expect_equal(warnings.iter().filter(|it| it.contains("could not be resumed")).count(), 1)
 }
 
 fn names_freed(mocks: &Mocks) -> Result<()> {
