@@ -36,7 +36,7 @@ enum Role {
 
 impl Role {
     /// By the start of the function's name. The first match holds.
-    const PREFIXES: [(&str, Self); 21] = [
+    const PREFIXES: [(&str, Self); 23] = [
         ("cuLaunch", Self::Launch),
         ("cuGraphLaunch", Self::Launch),
         ("cuMemset", Self::Launch),
@@ -48,6 +48,8 @@ impl Role {
         ("cuModuleGetFunction", Self::Wait(WaitReason::Compile)),
         ("cuLibraryLoad", Self::Wait(WaitReason::Compile)),
         ("cuLibraryGetModule", Self::Wait(WaitReason::Compile)),
+        ("cuKernelGetFunction", Self::Wait(WaitReason::Compile)),
+        ("cuFuncLoad", Self::Wait(WaitReason::Compile)),
         ("cuLink", Self::Wait(WaitReason::Compile)),
         ("cuGraphInstantiate", Self::Wait(WaitReason::Compile)),
         ("cuMemAlloc", Self::Wait(WaitReason::Allocate)),

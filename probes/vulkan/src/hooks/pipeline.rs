@@ -195,8 +195,11 @@ impl<'a> Candidate<'a> {
         let mut plain = vk::Pipeline::null();
         let create = device.next.create_compute_pipelines;
         // SAFETY: the caller promises that the info and the cache are still valid.
-        let result = is_wanted.then(|| unsafe {
+        let compile = || unsafe {
             create(device.handle, cache, 1, &self.original, std::ptr::null(), &mut plain)
+        };
+        let result = is_wanted.then(|| {
+            device.stacks.waiting(WaitReason::Compile, "vkCreateComputePipelines", compile)
         });
         (result? == vk::Result::SUCCESS).then_some(plain)
     }
