@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import marshal
 import os
 import sys
 import threading
@@ -76,9 +77,10 @@ def recompile() -> None:
     """Each function is freed before the next is made, which then gets its address."""
     for blank_lines in range(20):
         scope: dict[str, Callable[[], None]] = {"launch": launch}
-        exec(
-            compile("def made():" + "\n" * blank_lines + "\n    launch()", __file__, "exec"), scope
-        )
+        code = compile("def made():" + "\n" * blank_lines + "\n    launch()", __file__, "exec")
+        # Code that comes from a `.pyc` file lacks the hashes that the compiler leaves.
+        exec(code if blank_lines < 10 else marshal.loads(marshal.dumps(code)), scope)
+        del code
         scope.pop("made")()
 
 

@@ -7,9 +7,13 @@ pub const OBJECT_TYPE: usize = 8;
 pub const OBJECT_LENGTH: usize = 16;
 pub const TYPE_BASIC_SIZE: usize = 32;
 
-/// `PyBytesObject.ob_sval` and `PyASCIIObject.state`.
+/// `PyBytesObject.ob_shash` and `ob_sval`, and `PyASCIIObject.state`.
+pub const BYTES_HASH: usize = 24;
 pub const BYTES_DATA: usize = 32;
 pub const STRING_STATE: usize = 32;
+
+/// What an object's hash is until Python has needed it.
+pub const NO_HASH: isize = -1;
 
 /// `FRAME_OWNED_BY_GENERATOR`. From `FIRST_ENTRY_OWNER` on, a frame only marks where C code has
 /// entered the interpreter, and lies on the native stack.

@@ -11,8 +11,8 @@ mod objects;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem;
 use std::sync::LazyLock;
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicU8, fence};
 
 use gpulap_producer::StackBuilder;
 
@@ -109,17 +109,15 @@ impl Interpreter {
 
     /// Fills `frames` with this thread's, innermost first. It fails only once.
     pub fn walk(&self, frames: &mut Vec<PythonFrame>) -> Result<(), String> {
-        // SAFETY: both may be called at any time, on any thread.
-        let (thread, is_finalizing) =
-            unsafe { ((self.functions.this_thread)(), (self.functions.is_finalizing)() != 0) };
-        // An interpreter that is ending frees the frames of threads that still run.
-        if thread == 0 || is_finalizing {
+        // SAFETY: it may be called at any time, on any thread.
+        let thread = unsafe { (self.functions.this_thread)() };
+        if thread == 0 || self.is_finalizing() {
             return Ok(());
         }
         let walked = match self.trust.load(Relaxed) {
             // SAFETY: the layout is confirmed. Only this thread changes its frames, and they keep
             // their code objects alive, whose fields that we read never change.
-            CONFIRMED => self.objects(unsafe { Direct::new() }).frames(thread, frames),
+            CONFIRMED => self.read_frames(&self.objects(unsafe { Direct::new() }), thread, frames),
             UNCONFIRMED => self.confirm(thread, frames),
             _ => return Ok(()),
         };
@@ -131,10 +129,28 @@ impl Interpreter {
         Ok(())
     }
 
+    fn is_finalizing(&self) -> bool {
+        // SAFETY: it may be called at any time, on any thread.
+        unsafe { (self.functions.is_finalizing)() != 0 }
+    }
+
+    /// An interpreter that is ending frees the states of threads that still run, and leaks their
+    /// frames. It may have begun that since we last asked, and then the roots are garbage.
+    fn read_frames<M: Memory>(
+        &self,
+        objects: &Objects<M>,
+        thread: usize,
+        frames: &mut Vec<PythonFrame>,
+    ) -> Option<()> {
+        let roots = objects.roots(thread);
+        fence(Acquire);
+        if self.is_finalizing() { Some(()) } else { objects.frames(roots?, frames) }
+    }
+
     /// Reads all that a walk and its description would.
     fn confirm(&self, thread: usize, frames: &mut Vec<PythonFrame>) -> Option<()> {
         let objects = self.objects(Checked);
-        objects.frames(thread, frames)?;
+        self.read_frames(&objects, thread, frames)?;
         for frame in frames.iter() {
             objects.names(frame.code)?;
             objects.with_line_table(frame.code, |_| ())?;

@@ -31,6 +31,14 @@ impl Hash for PythonFrame {
     }
 }
 
+/// What a walk needs of a thread's state, which may be freed while its frames are not.
+#[derive(Clone, Copy)]
+pub struct Roots {
+    /// The innermost frame, or the `CFrame` that leads to it.
+    innermost: usize,
+    cframe: usize,
+}
+
 pub struct Objects<M> {
     pub memory: M,
     pub layout: &'static Layout,
@@ -48,18 +56,24 @@ impl<M: Memory> Objects<M> {
         (self.pointer(object + OBJECT_TYPE)? == wanted).then_some(())
     }
 
-    /// Adds a thread's frames, innermost first, and one more than a stack keeps at most.
-    pub fn frames(&self, thread: usize, frames: &mut Vec<PythonFrame>) -> Option<()> {
-        let layout = self.layout;
-        let mut frame = match layout.current_frame {
-            CurrentFrame::Field(field) => self.pointer(thread + field)?,
-            CurrentFrame::InCFrame { cframe, frame } => {
-                self.pointer(self.pointer(thread + cframe)? + frame)?
-            }
-        };
-        let mut cframe = match layout.entries {
+    /// Reads a thread's state, and follows none of its pointers.
+    pub fn roots(&self, thread: usize) -> Option<Roots> {
+        let (CurrentFrame::Field(field) | CurrentFrame::InCFrame { cframe: field, .. }) =
+            self.layout.current_frame;
+        let cframe = match self.layout.entries {
             Entries::CFrames { first, .. } => self.pointer(thread + first)?,
             Entries::Frames => usize::MAX,
+        };
+        Some(Roots { innermost: self.pointer(thread + field)?, cframe })
+    }
+
+    /// Adds a thread's frames, innermost first, and one more than a stack keeps at most.
+    pub fn frames(&self, roots: Roots, frames: &mut Vec<PythonFrame>) -> Option<()> {
+        let layout = self.layout;
+        let Roots { innermost, mut cframe } = roots;
+        let mut frame = match layout.current_frame {
+            CurrentFrame::Field(_) => innermost,
+            CurrentFrame::InCFrame { frame, .. } => self.pointer(innermost + frame)?,
         };
         // The frames from this one on have not yet met the entry that runs them.
         let mut first_unplaced = 0;
@@ -128,13 +142,21 @@ impl<M: Memory> Objects<M> {
         for field in [fields.name, fields.file] {
             self.with_characters(self.pointer(code + field)?, |bytes, _| hasher.write(bytes))?;
         }
-        self.with_line_table(code, |bytes| hasher.write(bytes))?;
+        // The table of a generated function can be huge, and Python's compiler has hashed it.
+        match self.memory.read(self.line_table(code)? + BYTES_HASH)? {
+            NO_HASH => self.with_line_table(code, |bytes| hasher.write(bytes))?,
+            hash => hasher.write_isize(hash),
+        }
         Some(hasher.finish())
     }
 
-    pub fn with_line_table(&self, code: usize, visit: impl FnOnce(&[u8])) -> Option<()> {
+    fn line_table(&self, code: usize) -> Option<usize> {
         let table = self.pointer(code + self.layout.code.line_table)?;
-        self.has_type(table, self.bytes_type)?;
+        self.has_type(table, self.bytes_type).map(|()| table)
+    }
+
+    pub fn with_line_table(&self, code: usize, visit: impl FnOnce(&[u8])) -> Option<()> {
+        let table = self.line_table(code)?;
         self.memory.with_bytes(table + BYTES_DATA, self.pointer(table + OBJECT_LENGTH)?, visit)
     }
 
