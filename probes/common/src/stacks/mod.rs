@@ -3,26 +3,19 @@
 //! A thread reads only its own frames, which cannot change while it is inside a call to us. So this
 //! needs neither Python's global lock nor any privilege.
 
-cfg_select! {
-    all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")) => {
-        #[expect(unsafe_code, reason = "it reads the thread's stack, and the loaded files")]
-        mod native;
-        #[expect(unsafe_code, reason = "it reads the interpreter's memory")]
-        mod python;
-        mod walker;
-        use walker::Walker;
-    }
-    _ => {
-        mod unsupported;
-        use unsupported::Walker;
-    }
-}
+#[cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    path = "unsupported.rs"
+)]
+mod walker;
 
 use std::cell::Cell;
 
 use gpulap_producer::{Session, guard};
 use gpulap_trace::host::now_ns;
 use gpulap_trace::record::{Families, Wait, WaitReason};
+
+use self::walker::Walker;
 
 /// A call that only may hold its thread up is recorded if it has taken this long.
 const NOTABLE_WAIT_NS: u64 = 20_000;

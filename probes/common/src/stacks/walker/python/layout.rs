@@ -37,7 +37,10 @@ pub struct Layout {
 pub enum CurrentFrame {
     Field(usize),
     /// By way of its `cframe`.
-    InCFrame { cframe: usize, frame: usize },
+    InCFrame {
+        cframe: usize,
+        frame: usize,
+    },
 }
 
 /// How to find where on the native stack a Python frame runs.
@@ -93,7 +96,14 @@ const PYTHON_3_10: Layout = Layout {
     current_frame: CurrentFrame::Field(24),
     entries: Entries::CFrames { first: 48, previous: 8, is_entry: None },
     frame: FrameLayout { previous: 24, code: 32, instruction: Instruction::Index(96) },
-    code: CodeLayout { basic_size: 176, name: 112, file: 104, first_line: 40, line_table: 120, version: None },
+    code: CodeLayout {
+        basic_size: 176,
+        name: 112,
+        file: 104,
+        first_line: 40,
+        line_table: 120,
+        version: None,
+    },
     string: StringLayout { ascii: 48, other: 72 },
 };
 
@@ -106,7 +116,14 @@ const PYTHON_3_11: Layout = Layout {
         code: 32,
         instruction: Instruction::Pointer { field: 56, owner: 69, first_traceable: 168 },
     },
-    code: CodeLayout { basic_size: 184, name: 128, file: 112, first_line: 72, line_table: 136, version: None },
+    code: CodeLayout {
+        basic_size: 184,
+        name: 128,
+        file: 112,
+        first_line: 72,
+        line_table: 136,
+        version: None,
+    },
     ..PYTHON_3_10
 };
 

@@ -72,7 +72,8 @@ fn for_each(mut visit: &mut dyn FnMut(&dl_phdr_info) -> bool) {
     }
     static REGISTER: Once = Once::new();
     // SAFETY: they are plain functions of a library that is never unloaded.
-    REGISTER.call_once(|| _ = unsafe { libc::pthread_atfork(Some(lock), Some(unlock), Some(unlock)) });
+    REGISTER
+        .call_once(|| _ = unsafe { libc::pthread_atfork(Some(lock), Some(unlock), Some(unlock)) });
 
     lock();
     // SAFETY: `call` is given the type that it expects.
@@ -93,7 +94,8 @@ impl Module {
         };
         let of_type = |wanted: u32| headers.iter().filter(move |header| header.p_type == wanted);
         let range = |header: &Elf64_Phdr| header.p_vaddr..header.p_vaddr + header.p_memsz;
-        let segment_at = |address: u64| of_type(PT_LOAD).map(range).find(|it| it.contains(&address));
+        let segment_at =
+            |address: u64| of_type(PT_LOAD).map(range).find(|it| it.contains(&address));
         let bytes = |range: &Range<u64>| -> Option<Mapped> {
             segment_at(range.start).filter(|segment| range.end <= segment.end)?;
             let start = ptr::with_exposed_provenance(bias.wrapping_add(range.start) as usize);
@@ -103,7 +105,8 @@ impl Module {
 
         let mut unwind_tables = ExplicitModuleSectionInfo::default();
         if let Some(index_range) = of_type(PT_GNU_EH_FRAME).map(range).next()
-            && let Some(index) = bytes(&index_range).filter(|index| index.starts_with(&USUAL_HEADER))
+            && let Some(index) =
+                bytes(&index_range).filter(|index| index.starts_with(&USUAL_HEADER))
             && let Some(distance) = index.get(4..8).map(bytemuck::pod_read_unaligned::<i32>)
         {
             // Nothing that is loaded says where the table ends, and the index makes that needless.
@@ -113,7 +116,8 @@ impl Module {
             unwind_tables.eh_frame_hdr_svma = Some(index_range);
             unwind_tables.eh_frame_hdr = Some(index);
         }
-        let build_id = of_type(PT_NOTE).find_map(|notes| build_id(bytes(&range(notes))?, notes.p_align));
+        let build_id =
+            of_type(PT_NOTE).find_map(|notes| build_id(bytes(&range(notes))?, notes.p_align));
         let start = of_type(PT_LOAD).map(|header| range(header).start).min()?;
         let end = of_type(PT_LOAD).map(|header| range(header).end).max()?;
         Some(Self {
@@ -127,8 +131,10 @@ impl Module {
 }
 
 fn build_id(notes: &[u8], alignment: u64) -> Option<&[u8]> {
-    let notes = NoteIterator::<FileHeader64<NativeEndian>>::new(NativeEndian, alignment, notes).ok()?;
+    let notes =
+        NoteIterator::<FileHeader64<NativeEndian>>::new(NativeEndian, alignment, notes).ok()?;
     let mut notes = notes.map_while(Result::ok);
-    let note = notes.find(|it| it.name() == ELF_NOTE_GNU && it.n_type(NativeEndian) == NT_GNU_BUILD_ID)?;
+    let note =
+        notes.find(|it| it.name() == ELF_NOTE_GNU && it.n_type(NativeEndian) == NT_GNU_BUILD_ID)?;
     Some(note.desc())
 }

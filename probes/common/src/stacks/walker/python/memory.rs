@@ -10,7 +10,12 @@ pub trait Memory {
     fn read<T: Pod>(&self, address: usize) -> Option<T>;
 
     /// Lends `length` bytes to `visit`.
-    fn with_bytes<T>(&self, address: usize, length: usize, visit: impl FnOnce(&[u8]) -> T) -> Option<T>;
+    fn with_bytes<T>(
+        &self,
+        address: usize,
+        length: usize,
+        visit: impl FnOnce(&[u8]) -> T,
+    ) -> Option<T>;
 }
 
 /// Reads by way of the operating system, which refuses a bad address.
@@ -26,7 +31,12 @@ impl Memory for Checked {
         self.with_bytes(address, size_of::<T>(), bytemuck::pod_read_unaligned)
     }
 
-    fn with_bytes<T>(&self, address: usize, length: usize, visit: impl FnOnce(&[u8]) -> T) -> Option<T> {
+    fn with_bytes<T>(
+        &self,
+        address: usize,
+        length: usize,
+        visit: impl FnOnce(&[u8]) -> T,
+    ) -> Option<T> {
         let mut bytes = (length <= Self::MAX_BYTES).then(|| vec![0; length])?;
         let copied = copy_readable(ptr::with_exposed_provenance(address), &mut bytes).ok()?;
         (copied == length).then(|| visit(&bytes))
@@ -53,7 +63,12 @@ impl Memory for Direct {
     }
 
     #[inline]
-    fn with_bytes<T>(&self, address: usize, length: usize, visit: impl FnOnce(&[u8]) -> T) -> Option<T> {
+    fn with_bytes<T>(
+        &self,
+        address: usize,
+        length: usize,
+        visit: impl FnOnce(&[u8]) -> T,
+    ) -> Option<T> {
         // SAFETY: see `new`.
         Some(visit(unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(address), length) }))
     }

@@ -167,7 +167,11 @@ impl<M: Memory> Objects<M> {
     }
 
     /// Lends a string's characters to `visit`, with the bytes that each takes.
-    fn with_characters<T>(&self, string: usize, visit: impl FnOnce(&[u8], usize) -> T) -> Option<T> {
+    fn with_characters<T>(
+        &self,
+        string: usize,
+        visit: impl FnOnce(&[u8], usize) -> T,
+    ) -> Option<T> {
         let state: u8 = self.memory.read(string + STRING_STATE)?;
         let width = usize::from(state >> 2 & 0b111);
         let is_compact = state & 1 << 5 != 0;

@@ -80,13 +80,14 @@ impl Interpreter {
         let is_its = |layout: &&Layout| number.starts_with(&format!("3.{}.", layout.minor_version));
         let layout = LAYOUTS.iter().find(is_its);
         let layout = layout.ok_or_else(|| format!("the program runs Python {number}"))?;
-        Self::with_layout(layout)
-            .ok_or_else(|| format!("this build of Python {number} has other types than the usual one"))
+        Self::with_layout(layout).ok_or_else(|| {
+            format!("this build of Python {number} has other types than the usual one")
+        })
     }
 
     fn with_layout(layout: &'static Layout) -> Option<Self> {
-        let [type_type, code_type, bytes_type] =
-            [c"PyType_Type", c"PyCode_Type", c"PyBytes_Type"].map(|name| Some(symbol(name)?.addr()));
+        let [type_type, code_type, bytes_type] = [c"PyType_Type", c"PyCode_Type", c"PyBytes_Type"]
+            .map(|name| Some(symbol(name)?.addr()));
         let code_type = code_type?;
         // Free-threaded builds, and those that trace references, have a longer header on each object.
         let fits = Checked.read(code_type + OBJECT_TYPE) == Some(type_type?)
@@ -95,7 +96,8 @@ impl Interpreter {
         let functions = unsafe {
             Functions {
                 this_thread: function(c"PyGILState_GetThisThreadState")?,
-                is_finalizing: function(c"Py_IsFinalizing").or_else(|| function(c"_Py_IsFinalizing"))?,
+                is_finalizing: function(c"Py_IsFinalizing")
+                    .or_else(|| function(c"_Py_IsFinalizing"))?,
                 line_of: function(c"PyCode_Addr2Line")?,
             }
         };
@@ -104,7 +106,12 @@ impl Interpreter {
     }
 
     fn objects<M>(&self, memory: M) -> Objects<M> {
-        Objects { memory, layout: self.layout, code_type: self.code_type, bytes_type: self.bytes_type }
+        Objects {
+            memory,
+            layout: self.layout,
+            code_type: self.code_type,
+            bytes_type: self.bytes_type,
+        }
     }
 
     /// Fills `frames` with this thread's, innermost first. It fails only once.
@@ -169,6 +176,10 @@ impl Interpreter {
             (names, (self.functions.line_of)(frame.code, frame.offset))
         };
         let [function, path] = names.unwrap_or_default();
-        stack.source(String::from_utf8_lossy(&function).into(), &path, line.try_into().unwrap_or(0));
+        stack.source(
+            String::from_utf8_lossy(&function).into(),
+            &path,
+            line.try_into().unwrap_or(0),
+        );
     }
 }

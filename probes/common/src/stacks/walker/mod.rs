@@ -1,5 +1,10 @@
 //! Walks a thread's Python frames and its native ones, and joins them into one stack.
 
+#[expect(unsafe_code, reason = "it reads the thread's stack, and the loaded files")]
+mod native;
+#[expect(unsafe_code, reason = "it reads the interpreter's memory")]
+mod python;
+
 use std::cell::RefCell;
 use std::hash::BuildHasher;
 use std::sync::LazyLock;
@@ -8,8 +13,8 @@ use foldhash::quality::FixedState;
 use gpulap_producer::{Session, StackBuilder};
 use gpulap_trace::options::StackFrames;
 
-use super::native::{NativeFrame, Unwinder};
-use super::python::{Interpreter, PythonFrame};
+use self::native::{NativeFrame, Unwinder};
+use self::python::{Interpreter, PythonFrame};
 use crate::loaded_files;
 
 #[derive(Clone, Copy)]
@@ -47,7 +52,8 @@ impl Walker {
 
     #[inline(never)]
     pub fn walk(&self, session: &Session) -> u32 {
-        let kept = WALK.try_with(|walk| Some(self.walk_with(session, &mut *walk.try_borrow_mut().ok()?)));
+        let kept =
+            WALK.try_with(|walk| Some(self.walk_with(session, &mut *walk.try_borrow_mut().ok()?)));
         // An exit handler may launch after the thread's storage is gone.
         kept.ok().flatten().unwrap_or_else(|| self.walk_with(session, &mut Walk::default()))
     }

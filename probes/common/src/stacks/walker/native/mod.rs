@@ -11,7 +11,10 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::{env, fs, ptr};
 
-use framehop::{CacheNative, FrameAddress, MayAllocateDuringUnwind, UnwindRegsNative, Unwinder as _, UnwinderNative};
+use framehop::{
+    CacheNative, FrameAddress, MayAllocateDuringUnwind, UnwindRegsNative, Unwinder as _,
+    UnwinderNative,
+};
 use gpulap_producer::StackBuilder;
 use gpulap_trace::record::Stack;
 
@@ -64,7 +67,12 @@ impl Unwinder {
             self.tables = UnwinderNative::new();
             for Module { addresses, bias, unwind_tables, .. } in &self.modules {
                 let tables = unwind_tables.clone();
-                self.tables.add_module(framehop::Module::new(String::new(), addresses.clone(), *bias, tables));
+                self.tables.add_module(framehop::Module::new(
+                    String::new(),
+                    addresses.clone(),
+                    *bias,
+                    tables,
+                ));
             }
         }
         generation
@@ -97,19 +105,28 @@ impl Unwinder {
             let address = frame.address_for_lookup();
             let Some(module) = self.module_at(address) else { break };
             let stack_start = registers.sp();
-            let caller = self.tables.unwind_frame(frame, &mut registers, &mut self.cache, &mut read_stack);
+            let caller =
+                self.tables.unwind_frame(frame, &mut registers, &mut self.cache, &mut read_stack);
             next = caller.ok().flatten().and_then(FrameAddress::from_return_address);
             next = next.filter(|_| registers.sp() > stack_start);
             let is_ours = Some(module) == own_module || frames.is_empty() && self.is_cupti(module);
             if !is_ours {
-                frames.push(NativeFrame { address, module, generation, stack_end: registers.sp() as usize });
+                frames.push(NativeFrame {
+                    address,
+                    module,
+                    generation,
+                    stack_end: registers.sp() as usize,
+                });
             }
         }
     }
 
     /// CUPTI is on the stack only because we have asked it to call us.
     fn is_cupti(&self, module: usize) -> bool {
-        self.modules[module].path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libcupti."))
+        self.modules[module]
+            .path
+            .file_name()
+            .is_some_and(|name| name.as_bytes().starts_with(b"libcupti."))
     }
 
     /// Adds a frame of the last walk.
@@ -126,33 +143,36 @@ impl Unwinder {
 }
 
 /// The caller's program counter, and the registers that unwinding starts from.
+#[cfg(target_arch = "x86_64")]
 #[inline(always)]
 fn registers() -> (u64, UnwindRegsNative) {
     let (counter, stack, frame): (u64, u64, u64);
     // SAFETY: the instructions only copy registers.
     unsafe {
-        cfg_select! {
-            target_arch = "x86_64" => {
-                asm!(
-                    "mov rax, rbp", "mov rcx, rsp", "lea rdx, [rip]",
-                    out("rax") frame, out("rcx") stack, out("rdx") counter,
-                    options(nomem, nostack, preserves_flags),
-                );
-                (counter, UnwindRegsNative::new(counter, stack, frame))
-            }
-            _ => {
-                let link: u64;
-                asm!(
-                    "mov x0, x29", "mov x1, sp", "mov x2, x30", "adr x3, .",
-                    out("x0") frame, out("x1") stack, out("x2") link, out("x3") counter,
-                    options(nomem, nostack, preserves_flags),
-                );
-                // Return addresses may be signed in their upper bits.
-                let mask = framehop::aarch64::PtrAuthMask::from_max_known_address((1 << 48) - 1);
-                (counter, UnwindRegsNative::new_with_ptr_auth_mask(mask, link, stack, frame))
-            }
-        }
+        asm!(
+            "mov rax, rbp", "mov rcx, rsp", "lea rdx, [rip]",
+            out("rax") frame, out("rcx") stack, out("rdx") counter,
+            options(nomem, nostack, preserves_flags),
+        );
     }
+    (counter, UnwindRegsNative::new(counter, stack, frame))
+}
+
+#[cfg(target_arch = "aarch64")]
+#[inline(always)]
+fn registers() -> (u64, UnwindRegsNative) {
+    let (counter, stack, frame, link): (u64, u64, u64, u64);
+    // SAFETY: the instructions only copy registers.
+    unsafe {
+        asm!(
+            "mov x0, x29", "mov x1, sp", "mov x2, x30", "adr x3, .",
+            out("x0") frame, out("x1") stack, out("x2") link, out("x3") counter,
+            options(nomem, nostack, preserves_flags),
+        );
+    }
+    // Return addresses may be signed in their upper bits.
+    let mask = framehop::aarch64::PtrAuthMask::from_max_known_address((1 << 48) - 1);
+    (counter, UnwindRegsNative::new_with_ptr_auth_mask(mask, link, stack, frame))
 }
 
 /// The addresses of this thread's stack.
@@ -162,7 +182,8 @@ fn thread_stack() -> Option<Range<u64>> {
     let mut bytes = 0;
     // SAFETY: the attributes are read and freed only once the first call has filled them.
     unsafe {
-        (libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0).then_some(())?;
+        (libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0)
+            .then_some(())?;
         libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut bytes);
         libc::pthread_attr_destroy(attributes.as_mut_ptr());
     }
