@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::test_dir::TestDir;
 
-const INPUTS: &str = "--groups 64 --input 65536xf32=random --input 4096xf32";
+pub const INPUTS: &str = "--groups 64 --input 65536xf32=random --input 4096xf32";
 
-fn strided(body: &str) -> String {
+pub fn strided(body: &str) -> String {
     format!(
         "#version 460
          layout(local_size_x = 64) in;
@@ -21,7 +21,7 @@ fn strided(body: &str) -> String {
     )
 }
 
-fn findings<'a>(report: &'a Value, kind: &str) -> Vec<&'a Value> {
+pub fn findings<'a>(report: &'a Value, kind: &str) -> Vec<&'a Value> {
     report["findings"].as_array().unwrap().iter().filter(|it| it["kind"] == kind).collect()
 }
 
@@ -45,7 +45,7 @@ fn finds(kind: &str) {
     assert!(findings(twin, kind).is_empty(), "{twin:#}");
     let gone = format!("gone: {} at", kind.replace('_', " "));
     assert!(twin["changes"].to_string().contains(&gone), "{twin:#}");
-    if !["tail", "integer_division"].contains(&kind) {
+    if kind != "tail" {
         assert!(findings(&report, kind)[0]["gain"].is_f64(), "its what-if has not run: {report:#}");
     }
 }

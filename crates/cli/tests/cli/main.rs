@@ -13,6 +13,7 @@ mod disks;
 mod doctor;
 mod explain;
 mod explain_counts;
+mod explain_what_ifs;
 mod export;
 mod export_limits;
 mod fields;

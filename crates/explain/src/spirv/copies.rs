@@ -18,8 +18,8 @@ pub(super) struct Plan(usize);
 struct Source {
     code: Vec<u32>,
     log_words: usize,
-    /// How many times as deep as the kernel's its grid is.
-    depth_factor: u32,
+    /// `None` for the kernel's own.
+    grid: Option<[u32; 3]>,
     /// Its registers are wanted. Asking for them compiles it again, so that is done in parallel too.
     is_clocked: bool,
 }
@@ -38,23 +38,22 @@ pub(super) struct Timed {
 
 impl Copies {
     pub fn add(&mut self, code: &[u32], log_words: usize) -> Plan {
-        self.push(Ok(Source { code: code.into(), log_words, depth_factor: 1, is_clocked: false }))
+        self.push(Ok(Source { code: code.into(), log_words, grid: None, is_clocked: false }))
     }
 
     pub fn add_clocked(&mut self, code: &[u32], log_words: usize) -> Plan {
-        self.push(Ok(Source { code: code.into(), log_words, depth_factor: 1, is_clocked: true }))
+        self.push(Ok(Source { code: code.into(), log_words, grid: None, is_clocked: true }))
     }
 
     /// Adds the first of these changes that suits the kernel.
     pub fn add_what_if(&mut self, analysis: &Analysis<'_>, changes: &[WhatIf]) -> Plan {
         let mut source = Err("no change suits its code".into());
         for change in changes {
-            let depth_factor = if let WhatIf::Replicated(copies) = change { *copies } else { 1 };
             let code = change.apply(analysis).map_err(|problem| problem.to_string());
             source = code.map(|code| Source {
                 code,
                 log_words: WhatIf::LOG_WORDS,
-                depth_factor,
+                grid: Some(change.grid(analysis.launch().grid)),
                 is_clocked: false,
             });
             if source.is_ok() {
@@ -72,7 +71,7 @@ impl Copies {
     pub fn build(self, replay: &Replay<'_>) -> Built {
         // SAFETY: the passes stay within their logs, and refuse a change that could reach an address.
         let builder = unsafe { replay.builder() };
-        let [x, y, z] = replay.variant().grid();
+        let own_grid = replay.variant().grid();
         let results: Vec<OnceLock<_>> = self.0.iter().map(|_| OnceLock::new()).collect();
         let next = AtomicUsize::new(0);
         let work = || {
@@ -80,9 +79,9 @@ impl Copies {
                 && let Some(source) = self.0.get(index)
             {
                 results[index].get_or_init(|| {
-                    let Source { code, log_words, depth_factor, is_clocked } =
+                    let Source { code, log_words, grid, is_clocked } =
                         source.as_ref().map_err(String::clone)?;
-                    let copy = builder(code, [x, y, z * depth_factor], *log_words)
+                    let copy = builder(code, grid.unwrap_or(own_grid), *log_words)
                         .map_err(|error| error.to_string())?;
                     let registers =
                         is_clocked.then(|| copy.kernel().resources().registers).flatten();

@@ -84,7 +84,7 @@ fn explain_with(
     };
     let places = Places::new(recipe, replay.variant().kernel(), analysis.outline());
     let resources = replay.variant().kernel().resources();
-    let suspects = suspects::find(replay, &profile, &places, resources);
+    let suspects = suspects::find(replay, analysis, &profile, &places, resources)?;
 
     let mut copies = Copies::default();
     let clocks = Clocks::plan(&mut copies, replay, analysis, &profile, &places);

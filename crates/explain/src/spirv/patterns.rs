@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use gpulap::Result;
 use gpulap_bench::unstable::Replay;
 use gpulap_spirv::access::Target;
-use gpulap_spirv::analysis::{Analysis, Request, RequestTracer};
+use gpulap_spirv::analysis::{Analysis, MemorySite, Request, RequestTracer};
 
 use super::copies::{Built, Copies, Plan};
 use super::counting::run;
@@ -90,11 +90,23 @@ pub(super) struct Reuse {
     pub in_invocation: f64,
 }
 
+/// The buffer or the shared variable that an atomic updates.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct AtomicTarget(Option<Buffer>, Option<u32>);
+
+impl AtomicTarget {
+    pub fn of(site: &MemorySite) -> Self {
+        Self(Buffer::of(site), site.variable)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Patterns {
     /// By site. It is empty if nothing was traced.
     sites: Vec<Pattern>,
     pub reuse: HashMap<Buffer, Reuse>,
+    /// How many atomics a workgroup does on each address that it updates.
+    pub atomic_repeats: HashMap<AtomicTarget, f64>,
     pub traced_share: Option<f64>,
 }
 
@@ -165,12 +177,46 @@ impl Tracer {
             }
             if number == 0 {
                 patterns.reuse = reuse(profile, requests());
+                patterns.atomic_repeats = atomic_repeats(profile, requests());
             }
         }
         patterns.traced_share =
             Some((patterns.of(0..sites.len()).lanes as f64 / accesses as f64).min(1.0));
         Ok(patterns)
     }
+}
+
+/// The first requests of the first few workgroups.
+fn sample<'a>(requests: impl Iterator<Item = Request<'a>>) -> impl Iterator<Item = Request<'a>> {
+    let mut workgroups = Vec::new();
+    let mut accesses = 0;
+    requests.filter(move |request| {
+        let workgroup = request.workgroup();
+        if !workgroups.contains(&workgroup) && workgroups.len() < REUSE_WORKGROUPS {
+            workgroups.push(workgroup);
+        }
+        let is_sampled = workgroups.contains(&workgroup) && accesses <= REUSE_ACCESSES;
+        if is_sampled {
+            accesses += request.lanes().len() as u64;
+        }
+        is_sampled
+    })
+}
+
+fn atomic_repeats<'a>(
+    profile: &Profile<'_>,
+    requests: impl Iterator<Item = Request<'a>>,
+) -> HashMap<AtomicTarget, f64> {
+    let site = |request: &Request<'_>| &profile.outline.sites[request.site()];
+    let mut seen = HashMap::<AtomicTarget, (usize, HashSet<(u32, u64)>)>::default();
+    for request in sample(requests.filter(|it| site(it).site.is_atomic && site(it).site.writes)) {
+        let (atomics, addresses) = seen.entry(AtomicTarget::of(site(&request))).or_default();
+        *atomics += request.lanes().len();
+        addresses.extend(request.lanes().map(|lane| (request.workgroup(), lane.position)));
+    }
+    seen.into_iter()
+        .map(|(target, (atomics, addresses))| (target, atomics as f64 / addresses.len() as f64))
+        .collect()
 }
 
 fn reuse<'a>(
@@ -185,21 +231,15 @@ fn reuse<'a>(
         by_invocation: HashSet<(u32, u32, u64)>,
     }
     let mut seen = HashMap::<Buffer, Seen>::default();
-    let mut workgroups = Vec::new();
-    let mut accesses = 0;
-    for request in requests {
+    let loaded_buffer = |request: &Request<'_>| {
         let site = &profile.outline.sites[request.site()];
-        let Some(buffer) = Buffer::of(site).filter(|_| !site.site.writes) else { continue };
+        Buffer::of(site).filter(|_| !site.site.writes)
+    };
+    for request in sample(requests.filter(|request| loaded_buffer(request).is_some())) {
+        let Some(buffer) = loaded_buffer(&request) else { continue };
         let workgroup = request.workgroup();
-        if !workgroups.contains(&workgroup) && workgroups.len() < REUSE_WORKGROUPS {
-            workgroups.push(workgroup);
-        }
-        if !workgroups.contains(&workgroup) || accesses > REUSE_ACCESSES {
-            continue;
-        }
         let own = seen.entry(buffer).or_default();
         let positions: HashSet<u64> = request.lanes().map(|lane| lane.position).collect();
-        accesses += request.lanes().len() as u64;
         own.lanes += request.lanes().len();
         own.fetches += positions.len();
         own.by_workgroup.extend(positions.into_iter().map(|position| (workgroup, position)));

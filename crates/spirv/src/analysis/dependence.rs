@@ -129,9 +129,14 @@ impl Dependences {
         positions.flat_map(|position| self.effects[position].clone()).collect()
     }
 
+    /// All that may change when these do.
+    pub fn followers(&self, changed: impl IntoIterator<Item = Node>) -> HashSet<Node> {
+        self.reach(changed, |_| true)
+    }
+
     /// Whether control stays the same when these change.
     pub fn is_harmless(&self, changed: impl IntoIterator<Item = Node>) -> bool {
-        !self.reach(changed, |_| true).contains(&Node::Control)
+        !self.followers(changed).contains(&Node::Control)
     }
 
     /// Whether some invocations can safely leave out these blocks, or their later iterations.
@@ -171,7 +176,7 @@ impl Dependences {
         code: &[Instruction<'_>],
         outline: &mut Outline,
     ) {
-        let from_data = self.reach([Node::Data], |_| true);
+        let from_data = self.followers([Node::Data]);
         let is_data = |id| from_data.contains(&Node::Value(id));
         for access in &accesses.checked {
             let mut terms = access.path.steps.iter().flat_map(|step| &step.terms);

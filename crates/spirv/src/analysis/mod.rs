@@ -9,6 +9,7 @@
 //! |---|---|
 //! | [`BlockCounter`] | how often each block runs, and with how many active lanes |
 //! | [`RequestTracer`] | the addresses that each subgroup accesses together |
+//! | [`DivisorLogger`] | the integer divisors that never vary |
 //! | [`SpanClock`] | the clock cycles that pass in loops or on lines |
 //! | [`TimelineClock`] | when each workgroup starts and ends |
 //! | [`WhatIf`] | nothing by itself: its kernel is only timed |
@@ -17,6 +18,7 @@
 
 mod count;
 mod dependence;
+mod divisors;
 mod flow;
 mod lines;
 mod outline;
@@ -29,6 +31,7 @@ mod what_if;
 mod work;
 
 pub use count::{BlockCount, BlockCounter, BlockCounts};
+pub use divisors::{DivisorLogger, FixedDivisor};
 pub use flow::{Block, Branch, Loop};
 pub use lines::{SourceFile, SourceLine};
 pub use outline::{MemorySite, Outline, Statement};

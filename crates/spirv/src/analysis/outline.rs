@@ -62,6 +62,8 @@ pub struct MemorySite {
     pub local_array_bytes: Option<u32>,
     /// An index depends on memory or on the invocation, so no unrolling makes it a constant.
     pub has_index_from_data: bool,
+    /// It is an atomic that compilers do once for a whole subgroup, if its lanes share an address.
+    pub is_combinable: bool,
 }
 
 impl Outline {
@@ -135,6 +137,10 @@ fn memory_site(
         variable: access.filter(|_| is_variable).map(|access| access.path.root.id),
         local_array_bytes: access.and_then(|access| local_array_bytes(accesses, code, access)),
         has_index_from_data: false,
+        // These are the associative operations on integers.
+        is_combinable: code[site.position].op().is_some_and(|op| {
+            (Op::AtomicIIncrement as u32..=Op::AtomicXor as u32).contains(&(op as u32))
+        }),
     }
 }
 

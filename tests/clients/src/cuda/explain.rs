@@ -84,8 +84,7 @@ pub fn flaws(runner: &Runner) -> Result<String> {
         let real = report["against"][0]["speedup"].as_f64().context("the twin has no speedup")?;
         let error = top["gain"].as_f64().map(|gain| gain / real - 1.0);
         all_hold &= top["kind"] == kind && top["line"] == marked_line(source, "// flaw");
-        // No what-if can take a division away.
-        all_hold &= error.map_or(kind == "integer_division", |error| error.abs() <= MAX_GAIN_ERROR);
+        all_hold &= error.is_some_and(|error| error.abs() <= MAX_GAIN_ERROR);
         let gain = top["gain"].as_f64().unwrap_or(f64::NAN);
         figures += &format!(
             "\n  {kind}: {} at line {}, gain {gain:.2}, twin {real:.2}",

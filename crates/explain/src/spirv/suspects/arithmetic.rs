@@ -7,16 +7,14 @@ use crate::Kind;
 use crate::spirv::profile::Profile;
 use crate::spirv::rows::Places;
 
-/// Divisions that are this share of all issued instructions are evident.
-const EVIDENT_SHARE: f64 = 0.4;
-
-fn issued(profile: &Profile<'_>, position: usize) -> f64 {
+/// The weight that subgroups have issued at a position.
+pub(super) fn issued(profile: &Profile<'_>, position: usize) -> f64 {
     profile.runs(position).unwrap_or_default().subgroups as f64
         * f64::from(profile.outline.statements[position].weight)
 }
 
 /// The positions of the arithmetic that ran and that `is_wanted` accepts.
-fn positions(
+pub(super) fn positions(
     profile: &Profile<'_>,
     is_wanted: impl Fn(Operation) -> bool,
 ) -> impl Iterator<Item = usize> {
@@ -78,32 +76,4 @@ pub(super) fn arithmetic(profile: &Profile<'_>, places: &Places) -> Vec<Suspect>
             WhatIf::NoArithmetic(group),
         ),
     }]
-}
-
-/// Quotients are nearly always indices, so no what-if can take them away.
-pub(super) fn integer_division(profile: &Profile<'_>) -> Vec<Suspect> {
-    let divisions: Vec<_> =
-        positions(profile, |operation| operation == Operation::IntegerDivision).collect();
-    let share = divisions.iter().map(|&position| issued(profile, position)).sum::<f64>()
-        / profile.all_issued();
-    let count = profile.totals(divisions.iter().copied()).operations.values().sum::<u64>() as f64
-        / profile.invocations() as f64;
-    let busiest = divisions
-        .iter()
-        .copied()
-        .max_by(|&a, &b| issued(profile, a).total_cmp(&issued(profile, b)));
-    let suspect = |position| Suspect {
-        kind: Kind::IntegerDivision,
-        position: Some(position),
-        text: format!(
-            "Each invocation divides {} times by an integer that is not a constant, which is about {:.0}% of its instructions. Make \
-             the divisor a specialization constant, or multiply by its precomputed reciprocal.",
-            figure(count),
-            100.0 * share
-        ),
-        is_evident: true,
-        is_bound: true,
-        remedy: None,
-    };
-    busiest.filter(|_| share >= EVIDENT_SHARE && count >= 4.0).map(suspect).into_iter().collect()
 }

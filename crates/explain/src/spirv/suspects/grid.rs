@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use gpulap::DeviceKind;
 use gpulap_bench::unstable::Replay;
-use gpulap_spirv::analysis::WhatIf;
+use gpulap_spirv::analysis::{Analysis, WhatIf};
 
 use super::{Estimate, Remedy, Suspect, figure};
 use crate::findings::Candidate;
@@ -84,7 +84,11 @@ pub(super) fn small_grid(profile: &Profile<'_>, replay: &Replay<'_>) -> Vec<Susp
     }]
 }
 
-pub(super) fn small_workgroup(profile: &Profile<'_>) -> Vec<Suspect> {
+pub(super) fn small_workgroup(
+    profile: &Profile<'_>,
+    replay: &Replay<'_>,
+    analysis: &Analysis<'_>,
+) -> Vec<Suspect> {
     let invocations = profile.launch.workgroup_invocations();
     let workgroups = profile.launch.workgroups();
     let lanes = profile.counts.subgroup_size;
@@ -99,26 +103,42 @@ pub(super) fn small_workgroup(profile: &Profile<'_>) -> Vec<Suspect> {
         && profile.all_issued() < SHORT_WORKGROUP * workgroups as f64
     {
         format!(
-            "Starting {workgroups} workgroups of {invocations} takes about as long as the whole kernel. {remedy}"
+            "Its {workgroups} workgroups of {invocations} are so short that starting them takes much of the time. {remedy}"
         )
     } else {
         return Vec::new();
     };
+    let merged = merged(replay, analysis);
     vec![Suspect {
         kind: Kind::SmallWorkgroup,
         position: None,
         text,
         is_evident,
-        is_bound: true,
-        remedy: Some(Remedy {
+        is_bound: merged.is_none(),
+        remedy: merged.or(Some(Remedy {
             description: "its workgroups did nothing".into(),
             changes: vec![WhatIf::NoWork],
             estimate: Estimate::Starts {
                 workgroups: share(USUAL_WORKGROUP),
                 subgroups: share(lanes),
             },
-        }),
+        })),
     }]
+}
+
+/// The real fix for small workgroups, if the kernel and its grid allow it.
+fn merged(replay: &Replay<'_>, analysis: &Analysis<'_>) -> Option<Remedy> {
+    let limits = &replay.device().capabilities().limits;
+    let launch = analysis.launch();
+    let invocations = launch.workgroup_invocations();
+    let most = (USUAL_WORKGROUP.min(limits.workgroup_invocations) / invocations)
+        .min(limits.workgroup_size[0] / launch.workgroup_size[0]);
+    // A much smaller factor would show only a part of the gain.
+    let mut factors = ((most / 2).max(2)..=most).rev();
+    let factor = factors.find(|&factor| launch.grid[0].is_multiple_of(factor))?;
+    let change = WhatIf::Merged(factor);
+    change.apply(analysis).ok()?;
+    Remedy::new(format!("each workgroup had {} invocations", factor * invocations), change)
 }
 
 /// Unlike the other flaws, a tail needs no what-if: `fixed_ns` comes from the timeline.

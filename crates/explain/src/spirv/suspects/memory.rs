@@ -21,15 +21,15 @@ const EVIDENT_WASTE: f64 = 0.25;
 /// Data that is loaded this many times is worth keeping.
 const REUSED: f64 = 4.0;
 
-/// Atomics contend from this many to each address.
-const CONTENDED: f64 = 64.0;
-
 /// A compiler can keep a smaller array in registers, and choose among them.
 const LARGE_ARRAY_BYTES: u32 = 64;
 
 impl Profile<'_> {
     /// The numbers of the sites that ran and that `is_wanted` accepts.
-    fn sites_where(&self, is_wanted: impl Fn(&MemorySite) -> bool) -> impl Iterator<Item = usize> {
+    pub(super) fn sites_where(
+        &self,
+        is_wanted: impl Fn(&MemorySite) -> bool,
+    ) -> impl Iterator<Item = usize> {
         (0..self.outline.sites.len())
             .filter(move |&site| self.accesses(site) > 0 && is_wanted(&self.outline.sites[site]))
     }
@@ -54,7 +54,7 @@ impl Profile<'_> {
     }
 
     /// Names what some sites access: `` `a` and `b` ``.
-    fn names(&self, sites: &[usize]) -> String {
+    pub(super) fn names(&self, sites: &[usize]) -> String {
         let mut names = Vec::new();
         for site in sites.iter().map(|&site| &self.outline.sites[site]) {
             let name = match (variable_name(site), Buffer::of(site)) {
@@ -69,7 +69,7 @@ impl Profile<'_> {
         names.join(" and ")
     }
 
-    fn sites_in_words(&self, places: &Places, sites: &[usize]) -> String {
+    pub(super) fn sites_in_words(&self, places: &Places, sites: &[usize]) -> String {
         format!(
             "{} {}",
             self.names(sites),
@@ -199,59 +199,6 @@ pub(super) fn bank_conflicts(profile: &Profile<'_>) -> Vec<Suspect> {
         .into_iter()
         .map(suspect)
         .collect()
-}
-
-pub(super) fn atomics(profile: &Profile<'_>, places: &Places) -> Vec<Suspect> {
-    let sites = &profile.outline.sites;
-    let count = |sites: &mut dyn Iterator<Item = usize>| {
-        sites.map(|site| profile.accesses(site) as f64).sum::<f64>()
-    };
-    let buffer_accesses = count(&mut profile.sites_where(|site| Buffer::of(site).is_some()));
-    let atomics = profile.sites_where(|it| it.site.is_atomic && it.site.writes);
-    let groups = grouped(
-        atomics,
-        |site| (Buffer::of(&sites[site]), sites[site].variable),
-        |site| profile.accesses(site) as f64,
-    );
-    let suspect = |group: Vec<usize>| {
-        let atomics = count(&mut group.iter().copied());
-        let first = &sites[group[0]];
-        let addresses = match (Buffer::of(first), &profile.touched) {
-            (Some(Buffer::Binding(range)), Some(touched)) => {
-                Some(touched.within(range)[1] / first.bytes.unwrap_or(4))
-            }
-            _ => None,
-        };
-        let pattern = profile.patterns.of(group.iter().copied());
-        let lanes_per_address = pattern.lanes as f64 / pattern.addresses.max(1) as f64;
-        let per_address = addresses.map_or(0.0, |addresses| atomics / addresses.max(1) as f64);
-        let spread = match addresses {
-            Some(1) => "one address".into(),
-            Some(addresses) => format!("{addresses} addresses"),
-            None => {
-                format!("addresses that {} lanes of a subgroup share", figure(lanes_per_address))
-            }
-        };
-        let is_contended = per_address >= CONTENDED || lanes_per_address >= REUSED;
-        Suspect {
-            kind: Kind::Atomics,
-            position: Some(first.site.position),
-            text: format!(
-                "{atomics} atomics on {} go to {spread}. Combine values in the subgroup or the workgroup first, and let one \
-                 invocation do the atomic.",
-                profile.names(&group)
-            ),
-            is_evident: is_contended
-                && Buffer::of(first).is_some()
-                && atomics >= EVIDENT_WASTE * buffer_accesses,
-            is_bound: true,
-            remedy: Remedy::new(
-                format!("the atomics on {} were gone", profile.sites_in_words(places, &group)),
-                WhatIf::NoAtomics(group),
-            ),
-        }
-    };
-    groups.into_iter().map(suspect).collect()
 }
 
 pub(super) fn redundant_loads(profile: &Profile<'_>, places: &Places) -> Vec<Suspect> {

@@ -4,13 +4,15 @@
 //! measurement. So the thresholds here decide what is tried, and the what-ifs what is reported.
 
 mod arithmetic;
+mod atomics;
 mod control;
+mod division;
 mod grid;
 mod memory;
 
-use gpulap::KernelResources;
+use gpulap::{KernelResources, Result};
 use gpulap_bench::unstable::Replay;
-use gpulap_spirv::analysis::WhatIf;
+use gpulap_spirv::analysis::{Analysis, WhatIf};
 pub(super) use grid::tail;
 
 use super::profile::Profile;
@@ -77,27 +79,28 @@ impl Estimate {
 }
 
 pub(super) fn find(
-    replay: &Replay<'_>,
+    replay: &mut Replay<'_>,
+    analysis: &Analysis<'_>,
     profile: &Profile<'_>,
     places: &Places,
     resources: KernelResources,
-) -> Vec<Suspect> {
+) -> Result<Vec<Suspect>> {
     let by_kind = [
         memory::uncoalesced(profile, places),
         memory::bank_conflicts(profile),
-        memory::atomics(profile, places),
+        atomics::atomics(profile, places),
         memory::redundant_loads(profile, places),
         memory::narrow_loads(profile, places),
         memory::spills(profile, places, resources),
         control::divergence(profile, places),
         control::barriers(profile, places),
         grid::small_grid(profile, replay),
-        grid::small_workgroup(profile),
+        grid::small_workgroup(profile, replay, analysis),
         memory::latency(profile),
         arithmetic::arithmetic(profile, places),
-        arithmetic::integer_division(profile),
+        division::integer_division(profile, places, replay, analysis)?,
     ];
-    by_kind.into_iter().flat_map(|suspects| suspects.into_iter().take(MAX_OF_A_KIND)).collect()
+    Ok(by_kind.into_iter().flat_map(|suspects| suspects.into_iter().take(MAX_OF_A_KIND)).collect())
 }
 
 /// Groups items by a key. The items of each group, and the groups, come in descending weight.

@@ -1,19 +1,23 @@
 //! Changes a kernel to take one cost away, so that timing it shows what a fix could gain.
 //!
-//! The changed kernel computes wrong values. A change is refused if those could reach an address or
+//! Most changed kernels compute wrong values. A change is refused if those could reach an address or
 //! a loop's condition. The driver's compiler deletes whatever no store needs, so each change keeps
 //! the rest of the kernel's work alive.
 
+mod built_ins;
 mod control;
+mod division;
+mod grid;
 mod memory;
 mod padding;
-mod replicate;
 mod values;
 
 use std::ops::Range;
 
-use super::Analysis;
+pub(super) use values::Numeric;
+
 use super::dependence::Node;
+use super::{Analysis, FixedDivisor};
 use crate::access::Target;
 use crate::{Error, Result};
 
@@ -44,6 +48,10 @@ pub enum WhatIf {
     NoWork,
     /// The grid is this many times as deep, and its workgroups repeat the original's.
     Replicated(u32),
+    /// This many workgroups that are neighbours along x run as one.
+    Merged(u32),
+    /// These divisors are constants.
+    ConstantDivisors(Vec<FixedDivisor>),
 }
 
 /// A load or store of a storage buffer, with the bytes of its binding that it is to go through.
@@ -73,7 +81,18 @@ impl WhatIf {
             Self::UniformBranch(branch) => control::unify_branch(analysis, *branch),
             Self::UniformLoop(number) => control::unify_loop(analysis, *number),
             Self::NoWork => control::drop_everything(analysis),
-            Self::Replicated(copies) => replicate::replicate(analysis, *copies),
+            Self::Replicated(copies) => grid::replicate(analysis, *copies),
+            Self::Merged(factor) => grid::merge(analysis, *factor),
+            Self::ConstantDivisors(divisors) => division::fix_divisors(analysis, divisors),
+        }
+    }
+
+    /// The grid of the changed kernel, given the original's.
+    pub fn grid(&self, [x, y, z]: [u32; 3]) -> [u32; 3] {
+        match *self {
+            Self::Replicated(copies) => [x, y, z * copies],
+            Self::Merged(factor) => [x / factor, y, z],
+            _ => [x, y, z],
         }
     }
 }

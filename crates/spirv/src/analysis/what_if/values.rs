@@ -9,7 +9,7 @@ use crate::access::Target;
 use crate::access::emitter::Emitter;
 use crate::analysis::Analysis;
 use crate::analysis::rewrite::Pass;
-use crate::builder::Value;
+use crate::builder::{Value, emit};
 use crate::module::{Id, Instruction};
 use crate::reflect::{Number, NumberKind};
 
@@ -18,7 +18,7 @@ pub(super) const SCRAMBLE: u32 = 0x9e37_79b9;
 
 /// A scalar or a vector of integers or floats.
 #[derive(Clone, Copy)]
-pub(super) struct Numeric {
+pub(in crate::analysis) struct Numeric {
     pub type_id: Id,
     number: Number,
     components: u32,
@@ -41,6 +41,55 @@ impl Numeric {
 
     pub fn bytes(self) -> u32 {
         self.components * self.number.bits / 8
+    }
+
+    /// How many 32-bit words its components take, if none shares one.
+    pub fn word_count(self) -> u32 {
+        self.components * self.number.bits.div_ceil(32)
+    }
+
+    /// Splits a value of this integer type into those words. A narrow one is extended as its
+    /// constants must be.
+    pub fn words(self, emitter: &mut Emitter<'_>, value: Id) -> Vec<Value> {
+        let is_signed = self.number.kind == NumberKind::Signed;
+        let scalar = emitter.builder.type_id(Op::TypeInt, &[self.number.bits, is_signed.into()]);
+        let mut words = Vec::new();
+        for index in 0..self.components {
+            let component = match self.components {
+                1 => Value { id: value, type_id: scalar },
+                _ => emitter.builder.op(Op::CompositeExtract, scalar, &[value, index]),
+            };
+            match self.number.bits {
+                64 => {
+                    let halves = emitter.split(component);
+                    words.extend([halves.low, halves.high]);
+                }
+                32 => words.push(emitter.unsigned(component)),
+                _ => {
+                    let op = if is_signed { Op::SConvert } else { Op::UConvert };
+                    words.push(emitter.builder.op(op, emitter.uint, &[component.id]));
+                }
+            }
+        }
+        words
+    }
+
+    /// Declares a constant of this integer type, from its [words](Self::words).
+    pub fn constant(self, emitter: &mut Emitter<'_>, words: &[u32]) -> Id {
+        let builder = &mut emitter.builder;
+        let is_signed = self.number.kind == NumberKind::Signed;
+        let scalar = builder.type_id(Op::TypeInt, &[self.number.bits, is_signed.into()]);
+        let mut declare = |op, type_id, operands: &[u32]| {
+            let id = builder.id();
+            emit(&mut builder.globals, op, &[&[type_id, id], operands].concat());
+            id
+        };
+        let components = words.chunks(self.number.bits.div_ceil(32) as usize);
+        let components: Vec<Id> = components.map(|it| declare(Op::Constant, scalar, it)).collect();
+        match components[..] {
+            [only] => only,
+            _ => declare(Op::ConstantComposite, self.type_id, &components),
+        }
     }
 
     /// The type with as many components, of 32-bit floats or unsigned integers.
