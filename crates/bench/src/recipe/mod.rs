@@ -235,7 +235,8 @@ impl Recipe {
             if let Some(entry) = entry {
                 builder = builder.entry_point(entry);
             }
-            if entry.as_deref().is_none_or(|name| name == "main") {
+            // A captured kernel keeps its program's name, since the user never chose its file's.
+            if entry.as_deref().is_none_or(|name| name == "main") && !self.is_captured_kernel() {
                 builder =
                     builder.name(code.path().file_name().unwrap_or_default().to_string_lossy());
             }
