@@ -131,13 +131,20 @@ impl<'a> Runner<'a> {
         let log =
             self.buffers.dispatch_instrumented(&mut commands, fitted, instrumented, inputs)?;
         // Without a worker there is no second try, so the slower code gets more time.
-        let usual = self.watchdog;
-        if usual.worker.is_none() {
-            self.watchdog.timeout_factor = INSTRUMENTED_SLOWDOWN;
+        match self.watchdog.worker {
+            Some(_) => self.finish(fitted, commands, step)?,
+            None => self.finish_slow(fitted, commands, step)?,
         }
+        Ok(log)
+    }
+
+    /// Like [`Self::finish`], for code that is far slower to compile and run than the user's own.
+    pub fn finish_slow(&mut self, fitted: &Fitted, commands: Commands, step: &str) -> Result<()> {
+        let usual = self.watchdog;
+        self.watchdog.timeout_factor = INSTRUMENTED_SLOWDOWN;
         let finished = self.finish(fitted, commands, step);
         self.watchdog = usual;
-        finished.map(|()| log)
+        finished
     }
 
     /// Submits a variant's commands as one step, and waits for them.

@@ -13,7 +13,7 @@ use std::process::{Command, ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use gpulap_spirv::access::{Accesses, Options, Target};
-use gpulap_spirv::analysis::{Analysis, BlockCounter, Launch};
+use gpulap_spirv::analysis::{Analysis, BlockCounter, Launch, Unrolling};
 use gpulap_spirv::{Module, clock, for_each_embedded_module};
 
 /// The room for push constants on most desktop GPUs.
@@ -65,16 +65,11 @@ fn count_blocks(code: &[u32]) -> gpulap_spirv::Result<Vec<u32>> {
     let entry = module.entry_point(b"main")?;
     let accesses = Accesses::find(&entry, &[], &[])?;
     let workgroup_size = entry.workgroup_size(&[]).unwrap_or([1; 3]);
-    let launch = Launch {
-        grid: [8, 8, 2],
-        workgroup_size,
-        overlapping: Vec::new(),
-        keeps_loops_rolled: true,
-    };
+    let launch = Launch { grid: [8, 8, 2], workgroup_size, overlapping: Vec::new() };
     let analysis = Analysis::new(&accesses, launch)?;
     // Both forms of a block are tried: the counted one and the marked one.
     let counted = Vec::from_iter((0..analysis.outline().blocks.len()).map(|block| block % 4 != 3));
-    Ok(BlockCounter::new(&analysis, &counted)?.code)
+    Ok(BlockCounter::new(&analysis, &counted, Unrolling::Forbidden)?.code)
 }
 
 /// Returns how many modules the pass has made invalid.

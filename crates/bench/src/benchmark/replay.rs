@@ -170,7 +170,7 @@ impl<'a> Replay<'a> {
         commands.barrier();
         buffers.dispatch(&mut commands, fitted, &self.inputs, 0)?;
         commands.barrier();
-        self.runner.finish(fitted, commands, STEP)
+        self.runner.finish_slow(fitted, commands, STEP)
     }
 
     /// Reads the first words of a copy's log.

@@ -1,7 +1,9 @@
 //! The counts of `gpulap explain`, against values that are derived by hand.
 
+use gpulap_spirv::analysis::{BlockCounter, Miscount, Unrolling};
 use serde_json::{Value, json};
 
+use super::explain_what_ifs::{analyse, run};
 use super::test_dir::{TestDir, number};
 
 /// Unless a case says otherwise, there are `N` invocations, and `x` and `y` have `16 N` elements.
@@ -272,4 +274,40 @@ fn a_large_kernel_of_which_little_runs() {
     let unreached = String::from_iter((0..100).map(branch));
     let body = format!("if (i > 1000) {{ {unreached} }} if (own < 16) y[i] = 2.0 * x[i];");
     counted("", &body, [N, N, 2 * N, N / 4, 0, 0]);
+}
+
+#[test]
+fn loops_that_the_driver_ends_early_give_no_wrong_count() {
+    let body = "float v = 0.0; for (uint k = 0; k < 70000 + own; k++) v += 1.0; y[i] = v + x[i];";
+    let report = explain("k.comp", &glsl("", body), INPUTS);
+    let is_refused = report["notes"].to_string().contains("longer than this driver lets them");
+    let flops = if is_refused { Value::Null } else { json!(70_001 * N + 4 * (63 * 64 / 2)) };
+    assert_eq!(report["counts"]["flops"], flops, "{report:#}");
+}
+
+#[test]
+fn loops_that_fit_the_drivers_limit_only_when_unrolled_are_counted() {
+    let body = "float v = x[i];
+        for (uint k = 0; k < 20000; k++) for (uint step = 0; step < 4; step++) v += 1.0;
+        y[i] = v;";
+    let report = explain("k.comp", &glsl("", body), &INPUTS.replace("groups 4", "groups 1"));
+    assert_eq!(report["counts"]["flops"], 64 * 80_000, "{report:#}");
+}
+
+#[test]
+fn a_counter_that_wraps_is_noticed() {
+    analyse(&glsl("", "y[i] = x[i];"), [1; 3], |dir, _, analysis| {
+        let counter = BlockCounter::new(analysis, &[true], Unrolling::Forbidden).unwrap();
+        for (start, miscount) in [(u32::MAX - 64, None), (u32::MAX, Some(Miscount::Wrapped))] {
+            // The header has six words.
+            let mut log = vec![start; counter.log_words()];
+            log[..6].fill(0);
+            log[..2].copy_from_slice(&BlockCounter::header(None));
+            let bytes = Vec::from_iter(log.iter().flat_map(|word| word.to_ne_bytes()));
+            std::fs::write(dir.path("log.bin"), bytes).unwrap();
+            let inputs =
+                format!("--input 64xf32 --input 64xf32 --input {}xu32=@log.bin", log.len());
+            assert_eq!(counter.read(&run(dir, &counter.code, [1; 3], &inputs, 2)).err(), miscount);
+        }
+    });
 }

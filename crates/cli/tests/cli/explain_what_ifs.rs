@@ -13,7 +13,7 @@ fn words(bytes: &[u8]) -> Vec<u32> {
 }
 
 /// Compiles GLSL, and lets `check` rewrite and run it.
-fn analyse(source: &str, grid: [u32; 3], check: impl FnOnce(&TestDir, &[u32], &Analysis<'_>)) {
+pub fn analyse(source: &str, grid: [u32; 3], check: impl FnOnce(&TestDir, &[u32], &Analysis<'_>)) {
     let dir = TestDir::new().with("k.comp", source);
     dir.tool("glslangValidator", "-V --target-env vulkan1.2 k.comp -o k.spv");
     let code = words(&dir.read("k.spv"));
@@ -21,12 +21,18 @@ fn analyse(source: &str, grid: [u32; 3], check: impl FnOnce(&TestDir, &[u32], &A
     let entry = module.entry_point(b"main").unwrap();
     let accesses = Accesses::find(&entry, &[], &[]).unwrap();
     let workgroup_size = entry.workgroup_size(&[]).unwrap();
-    let launch = Launch { grid, workgroup_size, overlapping: Vec::new(), keeps_loops_rolled: true };
+    let launch = Launch { grid, workgroup_size, overlapping: Vec::new() };
     check(&dir, &code, &Analysis::new(&accesses, launch).unwrap());
 }
 
 /// Validates and runs a module, and returns what the input with the index `output` then holds.
-fn run(dir: &TestDir, code: &[u32], [x, y, z]: [u32; 3], inputs: &str, output: usize) -> Vec<u32> {
+pub fn run(
+    dir: &TestDir,
+    code: &[u32],
+    [x, y, z]: [u32; 3],
+    inputs: &str,
+    output: usize,
+) -> Vec<u32> {
     let bytes: Vec<u8> = code.iter().flat_map(|word| word.to_ne_bytes()).collect();
     std::fs::write(dir.path("copy.spv"), bytes).unwrap();
     dir.tool("spirv-val", "--target-env vulkan1.2 copy.spv");

@@ -5,7 +5,7 @@
 
 use gpulap::{ErrorKind, Result};
 use gpulap_bench::unstable::{Replay, Rewritten};
-use gpulap_spirv::analysis::{Analysis, BlockCounter, BlockCounts};
+use gpulap_spirv::analysis::{Analysis, BlockCounter, BlockCounts, Miscount, Unrolling};
 
 use super::Possible;
 use super::copies::{Built, Copies, Plan};
@@ -16,6 +16,9 @@ const FEW_BLOCKS: usize = 128;
 
 /// Compiling counters for more blocks than this takes many seconds, which a mere rate is not worth.
 const MAX_QUICK_BLOCKS: usize = 256;
+
+/// With more instructions than this, unrolled counters would take minutes to compile.
+const MAX_UNROLLED_INSTRUCTIONS: usize = 2048;
 
 pub(super) struct Counting {
     counter: BlockCounter,
@@ -36,20 +39,36 @@ impl Counting {
     ) -> Result<Possible<(Self, BlockCounts)>> {
         let blocks = analysis.outline().blocks.len();
         let mut counted = vec![blocks <= FEW_BLOCKS; blocks];
+        let mut unrolling = Unrolling::Forbidden;
         loop {
             let counted_blocks = counted.iter().filter(|&&is_counted| is_counted).count();
             if !is_thorough && counted_blocks > MAX_QUICK_BLOCKS {
                 return Ok(Err(format!("it runs {counted_blocks} basic blocks")));
             }
             let only_marks = counted_blocks == 0;
-            let counting = match Self::build(replay, analysis, counted, is_thorough && !only_marks)
-            {
+            let with_tracer = is_thorough && !only_marks;
+            let counting = match Self::build(replay, analysis, &counted, unrolling, with_tracer) {
                 Ok(counting) => counting,
                 Err(problem) => return Ok(Err(problem)),
             };
-            let counts = match counting.read(replay, None)? {
-                Ok(counts) => counts,
+            let log = match counting.log(replay, None)? {
+                Ok(log) => log,
                 Err(problem) => return Ok(Err(problem)),
+            };
+            let is_small = analysis.outline().statements.len() <= MAX_UNROLLED_INSTRUCTIONS;
+            let counts = match counting.counter.read(&log) {
+                Ok(counts) => counts,
+                // Iterations that are unrolled do not count towards lavapipe's limit.
+                Err(Miscount::LoopsCut) if unrolling == Unrolling::Forbidden && is_small => {
+                    unrolling = Unrolling::Allowed;
+                    continue;
+                }
+                Err(Miscount::LoopsCut) => {
+                    return Ok(Err("its loops run longer than this driver lets them".into()));
+                }
+                Err(Miscount::Wrapped) => {
+                    return Ok(Err("a part of it runs over 4 billion times".into()));
+                }
             };
             if counting.is_exact(&counts) {
                 return Ok(Ok((counting, counts)));
@@ -62,27 +81,31 @@ impl Counting {
     fn build(
         replay: &Replay<'_>,
         analysis: &Analysis<'_>,
-        counted: Vec<bool>,
+        counted: &[bool],
+        unrolling: Unrolling,
         with_tracer: bool,
     ) -> Possible<Self> {
-        let counter =
-            BlockCounter::new(analysis, &counted).map_err(|problem| problem.to_string())?;
+        let counter = BlockCounter::new(analysis, counted, unrolling)
+            .map_err(|problem| problem.to_string())?;
         let mut copies = Copies::default();
         let plan = copies.add(&counter.code, counter.log_words());
-        let tracer = with_tracer.then(|| Tracer::plan(&mut copies, analysis, &counted)).flatten();
-        Ok(Self { counter, plan, counted, tracer, built: copies.build(replay) })
+        let tracer =
+            with_tracer.then(|| Tracer::plan(&mut copies, analysis, counted, unrolling)).flatten();
+        Ok(Self { counter, plan, counted: counted.into(), tracer, built: copies.build(replay) })
     }
 
     /// Counts one workgroup alone, if that can be done exactly.
     pub fn workgroup(&self, replay: &mut Replay<'_>, number: u32) -> Result<Option<BlockCounts>> {
-        Ok(self.read(replay, Some(number))?.ok().filter(|counts| self.is_exact(counts)))
+        let log = self.log(replay, Some(number))?.ok();
+        Ok(log.and_then(|log| self.counter.read(&log).ok()).filter(|counts| self.is_exact(counts)))
     }
 
-    fn read(
+    /// Runs the counter, and returns its log.
+    fn log(
         &self,
         replay: &mut Replay<'_>,
         only_workgroup: Option<u32>,
-    ) -> Result<Possible<BlockCounts>> {
+    ) -> Result<Possible<Vec<u32>>> {
         let copy = match self.built.get(self.plan) {
             Ok(copy) => copy,
             Err(problem) => return Ok(Err(problem)),
@@ -90,7 +113,7 @@ impl Counting {
         if let Err(problem) = run(replay, copy, &BlockCounter::header(only_workgroup), true)? {
             return Ok(Err(problem));
         }
-        Ok(Ok(self.counter.read(&replay.log(copy, self.counter.log_words())?)))
+        replay.log(copy, self.counter.log_words()).map(Ok)
     }
 
     fn is_exact(&self, counts: &BlockCounts) -> bool {

@@ -27,9 +27,6 @@ use self::suspects::{Remedy, Suspect};
 use crate::findings::{self, Candidate};
 use crate::{Explanation, WhatIf, floor};
 
-/// A software device unrolls the loops of a smaller module, as it does in the kernel itself.
-const LARGE_MODULE_WORDS: usize = 8192;
-
 pub(crate) fn explain(replay: &mut Replay<'_>, recipe: &Recipe) -> Result<Explanation> {
     let explained =
         with_analysis(replay, |replay, analysis| explain_with(replay, recipe, analysis))?;
@@ -58,15 +55,10 @@ fn with_analysis<'a, T>(
             }
         }
     }
-    // lavapipe ends an invocation's loops after 65,535 iterations in all, not counting unrolled ones.
-    let is_software = replay.device().capabilities().kind == DeviceKind::Software;
-    let keeps_loops_rolled =
-        !is_software || kernel.spirv().is_some_and(|code| code.len() > LARGE_MODULE_WORDS);
     let launch = Launch {
         grid: replay.variant().grid(),
         workgroup_size: kernel.workgroup_size(),
         overlapping,
-        keeps_loops_rolled,
     };
     let done =
         with_accesses(&kernel, |accesses| Ok(work(replay, &Analysis::new(accesses, launch)?)));

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use gpulap::Result;
 use gpulap_bench::unstable::Replay;
 use gpulap_spirv::access::Target;
-use gpulap_spirv::analysis::{Analysis, MemorySite, Request, RequestTracer};
+use gpulap_spirv::analysis::{Analysis, MemorySite, Request, RequestTracer, Unrolling};
 
 use super::copies::{Built, Copies, Plan};
 use super::counting::run;
@@ -121,8 +121,13 @@ impl Patterns {
 pub(super) struct Tracer(Plan);
 
 impl Tracer {
-    pub fn plan(copies: &mut Copies, analysis: &Analysis<'_>, blocks: &[bool]) -> Option<Self> {
-        let tracer = RequestTracer::new(analysis, blocks).ok()?;
+    pub fn plan(
+        copies: &mut Copies,
+        analysis: &Analysis<'_>,
+        blocks: &[bool],
+        unrolling: Unrolling,
+    ) -> Option<Self> {
+        let tracer = RequestTracer::new(analysis, blocks, unrolling).ok()?;
         Some(Self(copies.add(&tracer.code, RequestTracer::log_words(ACCESSES_PER_RUN))))
     }
 

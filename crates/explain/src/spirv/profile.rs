@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use gpulap::{DeviceKind, Parameter, Result};
+use gpulap::{Parameter, Result};
 use gpulap_bench::unstable::{Replay, Touched};
 use gpulap_spirv::access::Target;
 use gpulap_spirv::analysis::{
-    Analysis, BlockCount, BlockCounts, Launch, Loop, MemorySite, Operation, Outline, Sharing, Work,
+    Analysis, BlockCount, BlockCounts, Launch, MemorySite, Operation, Outline, Sharing, Work,
 };
 
 use super::Possible;
@@ -17,9 +17,6 @@ use crate::floor::Demand;
 
 /// A workgroup with this many times the mean work is counted again by itself.
 const UNEVEN: f64 = 2.0;
-
-/// A quarter of lavapipe's limit, since some subgroups have more iterations than the mean.
-const SAFE_SOFTWARE_ITERATIONS: u64 = 1 << 14;
 
 /// A sum to which something unknown may have been added.
 #[derive(Clone, Copy, Debug, Default)]
@@ -130,9 +127,6 @@ impl<'a> Profile<'a> {
             patterns: Patterns::default(),
             parameters,
         };
-        if profile.may_have_been_cut(replay) {
-            return Ok(Err("its loops are too long for a software device to count".into()));
-        }
         if let Some(tracer) = &counting.tracer {
             profile.patterns = tracer.run(replay, &counting.built, &profile)?;
         }
@@ -143,15 +137,6 @@ impl<'a> Profile<'a> {
             profile.busiest = counting.workgroup(replay, number as u32)?.map(|own| (number, own));
         }
         Ok(Ok(profile))
-    }
-
-    /// Whether rolling its loops may have made lavapipe end them early.
-    fn may_have_been_cut(&self, replay: &Replay<'_>) -> bool {
-        let iterations = |own: &Loop| self.block(own.header).subgroups;
-        let subgroups = self.launch.workgroups() * u64::from(self.counts.subgroups_per_workgroup);
-        let mean = self.outline.loops.iter().map(iterations).sum::<u64>() / subgroups.max(1);
-        let is_software = replay.device().capabilities().kind == DeviceKind::Software;
-        is_software && self.launch.keeps_loops_rolled && mean > SAFE_SOFTWARE_ITERATIONS
     }
 
     /// The busiest workgroup, and its work over the mean.

@@ -30,12 +30,13 @@ mod timeline;
 mod what_if;
 mod work;
 
-pub use count::{BlockCount, BlockCounter, BlockCounts};
+pub use count::{BlockCount, BlockCounter, BlockCounts, Miscount};
 pub use divisors::{DivisorLogger, FixedDivisor};
 pub use flow::{Block, Branch, Loop};
 pub use lines::{SourceFile, SourceLine};
 pub use outline::{MemorySite, Outline, Statement};
 pub use requests::{Lane, Request, RequestTracer};
+pub use rewrite::Unrolling;
 pub use spans::{Region, SpanClock};
 pub use timeline::TimelineClock;
 pub use what_if::{CoalescedSite, WhatIf};
@@ -56,9 +57,6 @@ pub struct Launch {
     pub workgroup_size: [u32; 3],
     /// The pairs of descriptors whose ranges overlap.
     pub overlapping: Vec<(usize, usize)>,
-    /// The counting and tracing passes ask the driver not to unroll loops. Each unrolled copy of
-    /// their code would have to be compiled, which takes minutes for some real kernels.
-    pub keeps_loops_rolled: bool,
 }
 
 impl Launch {

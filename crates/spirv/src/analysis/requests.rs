@@ -5,7 +5,8 @@
 
 use spirv::{BuiltIn, GroupOperation, Op};
 
-use super::rewrite::Pass;
+use super::rewrite::{Pass, Unrolling};
+use super::subgroup::MAX_LANES;
 use super::{Analysis, MemorySite, Sharing};
 use crate::access::Target;
 use crate::access::emitter::{Emitter, Helper};
@@ -25,9 +26,6 @@ const CURSOR: u32 = 3;
 const RECORD_WORDS: u32 = 4;
 const SITE_BITS: u32 = 20;
 const BEGINS_REQUEST: u32 = 1 << 31;
-
-/// No device has larger subgroups. A request may begin just before the capacity is reached.
-const MAX_LANES: usize = 128;
 
 /// A kernel that logs its requests.
 #[derive(Clone, Debug)]
@@ -76,13 +74,15 @@ impl RequestTracer {
     /// Rewrites a kernel. The device must have subgroup ballots.
     ///
     /// `blocks` has a flag for each block, which says whether to trace it.
-    pub fn new(analysis: &Analysis<'_>, blocks: &[bool]) -> Result<Self> {
+    pub fn new(analysis: &Analysis<'_>, blocks: &[bool], unrolling: Unrolling) -> Result<Self> {
         if analysis.outline.sites.len() >= 1 << SITE_BITS {
             return Err(Error::Unsupported("has too many memory accesses to trace".into()));
         }
         let mut emitter = analysis.emitter()?;
         let is_traced = emitter.private(0);
-        Ok(Self { code: analysis.rewrite(emitter, &Tracing { analysis, blocks, is_traced })? })
+        Ok(Self {
+            code: analysis.rewrite(emitter, &Tracing { analysis, blocks, unrolling, is_traced })?,
+        })
     }
 
     /// Whether a site's requests are logged. The driver decides how a matrix is loaded.
@@ -94,7 +94,8 @@ impl RequestTracer {
 
     /// The size of a log for this many accesses.
     pub fn log_words(accesses: u32) -> usize {
-        Self::HEADER_WORDS + (accesses as usize + MAX_LANES) * RECORD_WORDS as usize
+        // A request may begin just before the capacity is reached.
+        Self::HEADER_WORDS + (accesses + MAX_LANES) as usize * RECORD_WORDS as usize
     }
 
     /// The header for tracing the workgroups whose number modulo `period` is `phase`.
@@ -126,6 +127,7 @@ impl RequestTracer {
 struct Tracing<'a> {
     analysis: &'a Analysis<'a>,
     blocks: &'a [bool],
+    unrolling: Unrolling,
     /// A private variable. It is cleared once the log is full, so that the cursor cannot wrap.
     is_traced: Id,
 }
@@ -143,7 +145,7 @@ impl Tracing<'_> {
             let reserved = emitter.select(is_first, lanes, 0);
             let first = emitter.atomic(Op::AtomicIAdd, CURSOR, reserved);
             let first = emitter.broadcast_first(first);
-            let capacity = emitter.load(CAPACITY);
+            let capacity = emitter.load_once(CAPACITY);
             let fits = emitter.less(first, capacity);
             let goes_on = emitter.select(fits, 1, 0);
             emitter.set(self.is_traced, goes_on);
@@ -185,7 +187,7 @@ impl<'a> Pass<'a> for Tracing<'a> {
                 self.log(emitter, arguments)
             });
         }
-        emitter.copy_rolled(&self.analysis.launch, instruction);
+        emitter.copy_with(self.unrolling, instruction);
     }
 
     fn prologue(&self, emitter: &mut Emitter<'a>) {

@@ -2,12 +2,21 @@
 
 use spirv::{LoopControl, Op};
 
-use super::{Analysis, Launch};
+use super::Analysis;
 use crate::Result;
 use crate::access::emitter::Emitter;
 use crate::access::rewrite::copy_unreachable_functions;
 use crate::access::wrapper;
 use crate::module::Instruction;
+
+/// Whether a driver may unroll the loops of a copy that counts or traces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unrolling {
+    /// It is asked not to, since compiling each unrolled probe takes minutes for some real kernels.
+    Forbidden,
+    /// It may, as in the kernel itself.
+    Allowed,
+}
 
 /// A change to a kernel. It must not split a block, so its own branches go into helper functions.
 pub(super) trait Pass<'a> {
@@ -35,9 +44,11 @@ impl Emitter<'_> {
     }
 
     /// Copies an instruction, with the hint against unrolling if it begins a loop and that is wanted.
-    pub(super) fn copy_rolled(&mut self, launch: &Launch, instruction: Instruction<'_>) {
+    pub(super) fn copy_with(&mut self, unrolling: Unrolling, instruction: Instruction<'_>) {
         match *instruction.operands() {
-            [merge, again, ..] if launch.keeps_loops_rolled && instruction.is(Op::LoopMerge) => {
+            [merge, again, ..]
+                if unrolling == Unrolling::Forbidden && instruction.is(Op::LoopMerge) =>
+            {
                 self.builder
                     .statement(Op::LoopMerge, &[merge, again, LoopControl::DONT_UNROLL.bits()]);
             }

@@ -7,6 +7,9 @@ use crate::access::emitter::{Emitter, Helper, Operand};
 use crate::builder::Value;
 use crate::module::Id;
 
+/// No device has larger subgroups.
+pub(super) const MAX_LANES: u32 = 128;
+
 /// Reads a counter that [`Emitter::add_wide`] has added to.
 pub(super) fn wide(words: &[u32]) -> u64 {
     u64::from(words[0]) | u64::from(words[1]) << 32
@@ -105,7 +108,6 @@ impl Emitter<'_> {
             let old = emitter.atomic(Op::AtomicIAdd, word, amount);
             let new = emitter.add(old, amount);
             let has_wrapped = emitter.less(new, old);
-            // Drivers inline this into every block, where a branch would be slow to compile.
             let carry = emitter.select(has_wrapped, 1, 0);
             let high = emitter.add(word, 1);
             emitter.atomic(Op::AtomicIAdd, high, carry);
