@@ -186,6 +186,8 @@ pub struct Limit {
     pub floor_ns: f64,
     /// The share of the peak that the kernel reaches.
     pub share: f64,
+    /// The kernel is clearly faster than this limit, which is therefore no floor.
+    pub beaten: bool,
 }
 
 impl Limit {

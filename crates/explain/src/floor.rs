@@ -7,10 +7,14 @@ use gpulap_bench::Mode;
 use gpulap_spirv::analysis::Operation;
 
 use crate::peaks::{Peaks, Rate, name};
+use crate::summary::figure;
 use crate::{Bound, Explanation, Limit};
 
 /// Even a plain copy is about a tenth slower than the peak, which is that of reading alone.
 const AT_FLOOR: f64 = 1.2;
+
+/// A kernel that reaches more than this share of a peak has beaten it by more than noise can.
+const BEATEN: f64 = 1.15;
 
 /// A resource that is busy for this share of the time limits the kernel.
 const LIMITING_SHARE: f64 = 0.6;
@@ -67,13 +71,33 @@ pub(crate) fn fill_in(
         explanation.peak.bytes_per_second =
             memory.map(|(_, limit)| limit.peak_per_second).or_else(|| peaks.get(Rate::Memory));
 
-        let limiting = limits.first().and_then(|(rate, _)| *rate);
+        let mut beaten = limits.iter().filter(|(_, limit)| limit.beaten);
+        if beaten.any(|(rate, _)| rate.is_some_and(|rate| peaks.measure_again(rate))) {
+            continue;
+        }
+        let limiting = limits.iter().find(|(_, limit)| !limit.beaten).and_then(|(rate, _)| *rate);
         explanation.limits = limits.into_iter().map(|(_, limit)| limit).collect();
         conclude(explanation);
         if !explanation.at_floor || !limiting.is_some_and(|rate| peaks.confirm(rate)) {
-            return;
+            break;
         }
     }
+    let beaten = explanation.limits.iter().filter(|limit| limit.beaten);
+    explanation.notes.extend(beaten.map(beaten_in_words));
+}
+
+fn beaten_in_words(limit: &Limit) -> String {
+    let cause = if limit.is_memory() {
+        "A cache serves some of its bytes, or the compiler has removed accesses"
+    } else {
+        "The compiler has probably removed arithmetic"
+    };
+    format!(
+        "The kernel reaches {} times the {} peak, which was measured again, so that limit is not a \
+         floor. {cause} that the code states.",
+        figure(limit.share),
+        limit.resource.replace('_', " ")
+    )
 }
 
 fn limit(
@@ -91,30 +115,31 @@ fn limit(
         }
         _ => "memory",
     };
-    let floor_ns = amount as f64 * 1e9 / peak;
-    Limit {
-        resource,
-        amount,
-        peak_per_second: peak,
-        floor_ns,
-        share: floor_ns / explanation.time_ns,
+    Limit::new(resource, amount, peak, explanation.time_ns)
+}
+
+impl Limit {
+    /// The limit for a kernel that takes `time_ns`.
+    fn new(resource: &'static str, amount: u64, peak: f64, time_ns: f64) -> Self {
+        let floor_ns = amount as f64 * 1e9 / peak;
+        let share = floor_ns / time_ns;
+        Self { resource, amount, peak_per_second: peak, floor_ns, share, beaten: share > BEATEN }
     }
 }
 
 fn conclude(explanation: &mut Explanation) {
     let Explanation { time_ns, launch_ns, .. } = *explanation;
-    // A compiler may remove arithmetic that was counted, and a cache may save traffic.
-    let floor_ns = explanation.limits.first().map(|limit| limit.floor_ns.min(time_ns));
-    explanation.floor_ns = floor_ns;
+    let longest = explanation.limits.iter().find(|limit| !limit.beaten);
+    // Noise may put a kernel slightly above a peak.
+    explanation.floor_ns = longest.map(|limit| limit.floor_ns.min(time_ns));
     explanation.at_floor = time_ns <= AT_FLOOR * explanation.best_ns();
-    let limiting = explanation
-        .limits
-        .first()
-        .filter(|limit| limit.floor_ns >= LIMITING_SHARE * (time_ns - launch_ns));
+    let limiting = longest.filter(|limit| limit.floor_ns >= LIMITING_SHARE * (time_ns - launch_ns));
     explanation.bound = match limiting {
         _ if 2.0 * launch_ns >= time_ns => Some(Bound::Launch),
         Some(limit) if limit.is_memory() => Some(Bound::Memory),
         Some(_) => Some(Bound::Compute),
+        // How much it really uses of a peak that it beats is unknown.
+        None if explanation.limits.iter().any(|limit| limit.beaten) => None,
         // A kernel whose bytes are unknown may be using all the bandwidth.
         None => explanation.limits.iter().any(Limit::is_memory).then_some(Bound::Latency),
     };
@@ -124,30 +149,39 @@ fn conclude(explanation: &mut Explanation) {
 mod tests {
     use super::*;
 
-    /// The bound, the floor, and whether a kernel is at it, with a launch of 2 µs.
+    /// The bound, the floor, and whether a kernel is at it, with a launch of 2 µs. `floors` are the
+    /// resources with their times, the longest first.
     fn concluded(
         time_ns: f64,
-        resource: &'static str,
-        floor_ns: f64,
+        floors: &[(&'static str, f64)],
     ) -> (Option<Bound>, Option<f64>, bool) {
-        let limit = Limit { resource, amount: 1, peak_per_second: 1.0, floor_ns, share: 0.0 };
-        let mut explanation =
-            Explanation { time_ns, launch_ns: 2e3, limits: vec![limit], ..Default::default() };
+        let limit =
+            |&(resource, floor_ns): &(_, f64)| Limit::new(resource, floor_ns as u64, 1e9, time_ns);
+        let limits = floors.iter().map(limit).collect();
+        let mut explanation = Explanation { time_ns, launch_ns: 2e3, limits, ..Default::default() };
         conclude(&mut explanation);
         (explanation.bound, explanation.floor_ns, explanation.at_floor)
     }
 
     #[test]
     fn the_bound_is_what_takes_most_of_the_time() {
-        assert_eq!(concluded(13e3, "memory", 10e3), (Some(Bound::Memory), Some(10e3), true));
-        assert_eq!(concluded(16e3, "f32", 10e3), (Some(Bound::Compute), Some(10e3), false));
-        assert_eq!(concluded(40e3, "cache", 10e3), (Some(Bound::Latency), Some(10e3), false));
-        assert_eq!(concluded(40e3, "f32", 10e3), (None, Some(10e3), false));
-        assert_eq!(concluded(2.2e3, "memory", 10.0), (Some(Bound::Launch), Some(10.0), true));
+        assert_eq!(concluded(13e3, &[("memory", 10e3)]), (Some(Bound::Memory), Some(10e3), true));
+        assert_eq!(concluded(16e3, &[("f32", 10e3)]), (Some(Bound::Compute), Some(10e3), false));
+        assert_eq!(concluded(40e3, &[("cache", 10e3)]), (Some(Bound::Latency), Some(10e3), false));
+        assert_eq!(concluded(40e3, &[("f32", 10e3)]), (None, Some(10e3), false));
+        assert_eq!(concluded(2.2e3, &[("memory", 10.0)]), (Some(Bound::Launch), Some(10.0), true));
     }
 
     #[test]
     fn the_floor_is_never_above_the_time() {
-        assert_eq!(concluded(8e3, "f32", 10e3), (Some(Bound::Compute), Some(8e3), true));
+        assert_eq!(concluded(9e3, &[("f32", 10e3)]), (Some(Bound::Compute), Some(9e3), true));
+    }
+
+    #[test]
+    fn a_limit_that_is_clearly_beaten_is_no_floor() {
+        assert_eq!(concluded(8e3, &[("f32", 10e3)]), (None, None, false));
+        assert_eq!(concluded(8e3, &[("f32", 10e3), ("memory", 1e3)]), (None, Some(1e3), false));
+        let by_memory = (Some(Bound::Memory), Some(5e3), true);
+        assert_eq!(concluded(8e3, &[("f32", 10e3), ("memory", 5e3)]), by_memory);
     }
 }

@@ -135,9 +135,10 @@ impl Explanation {
             )
         };
         format!(
-            "  {}: {amount} at {rate}, {:.0}% of the peak of {peak}",
+            "  {}: {amount} at {rate}, {:.0}% of the peak of {peak}{}",
             limit.resource.replace('_', " "),
-            100.0 * limit.share
+            100.0 * limit.share,
+            if limit.beaten { ", so this is no floor" } else { "" }
         )
     }
 

@@ -68,7 +68,7 @@ export function limitsCard({ limits, time_ns }) {
       { class: "limit" },
       el("div", {}, spaced(limit.resource), el("b", {}, percent(limit.share))),
       shareBar(limit.share, isMemory(limit) ? "--series-0" : "--series-2"),
-      notes([`${amount} at ${reached}, of a peak of ${speed(limit.peak_per_second)}`]),
+      notes([`${amount} at ${reached}, of a peak of ${speed(limit.peak_per_second)}${limit.beaten ? ", so this is no floor" : ""}`]),
     );
   });
   const absent = limits.length > 0 ? `It reaches less than ${percent(MIN_PEAK_SHARE)} of any known peak.` : "No share of a peak is known.";

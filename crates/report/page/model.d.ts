@@ -167,6 +167,7 @@ export interface Limit {
   peak_per_second: number;
   floor_ns: number;
   share: number;
+  beaten: boolean;
 }
 
 export interface Finding extends Location {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::test_dir::TestDir;
+use super::test_dir::{TestDir, number};
 
 pub const INPUTS: &str = "--groups 64 --input 65536xf32=random --input 4096xf32";
 
@@ -125,15 +125,49 @@ fn bad_input_gets_the_errors_of_run_and_a_wrong_edit_is_not_explained() {
     );
 }
 
+/// Runs a command on `k.comp`, with a cache of peaks that is the folder's own.
+fn with_own_peaks(dir: &TestDir, command: &str) -> Value {
+    let mut command = dir.command(&format!("{command} k.comp {INPUTS} --format json"));
+    super::run(command.env("XDG_CACHE_HOME", dir.path("cache"))).json(0)
+}
+
+/// Overwrites every peak in that cache.
+fn set_peaks(dir: &TestDir, rate: f64) {
+    let folder = dir.path("cache/gpulap/peaks");
+    let file = folder.join(&super::names_in(&folder)[0]);
+    let mut peaks: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    peaks.as_object_mut().unwrap().values_mut().for_each(|peak| *peak = json!(rate));
+    peaks["copy"] = json!(rate);
+    fs::write(file, peaks.to_string()).unwrap();
+}
+
 #[test]
-fn peaks_are_measured_once_and_bench_shows_rates_by_itself() {
+fn a_beaten_peak_is_measured_again_and_is_no_floor_if_it_stays_beaten() {
+    // Nothing uses these 4.6e11 flops, so the kernel is thousands of times faster than they allow.
+    let products = "m = m * m * m * m * m * m * m * m * m * m * m;".repeat(100);
+    let body = format!(
+        "mat4 m = mat4(x[i]); for (uint k = 0; k < 1000; k++) {{ {products} }} y[i] = x[i];"
+    );
+    let dir = TestDir::new().with("k.comp", strided("y[i] = x[i] * 2.0;"));
+    with_own_peaks(&dir, "explain");
+    set_peaks(&dir, 1.0);
+    let report = with_own_peaks(&dir.with("k.comp", strided(&body)), "explain");
+    let [flops, memory] = [0, 1].map(|index| &report["limits"][index]);
+    assert!(number(&flops["peak_per_second"]) > 1.0 && number(&memory["peak_per_second"]) > 1.0);
+    assert_eq!((&flops["resource"], &flops["beaten"]), (&json!("f32"), &json!(true)), "{report:#}");
+    assert!(report["notes"].to_string().contains("f32 peak, which was measured again"));
+    assert_ne!(report["bound"], "compute");
+}
+
+#[test]
+fn peaks_are_kept_and_bench_shows_rates_by_itself() {
     let dir = TestDir::new().with("k.comp", strided("y[i] = x[16 * i] * 2.0;"));
-    let json = |arguments: &str| {
-        let mut command = dir.command(&format!("{arguments} k.comp {INPUTS} --format json"));
-        super::run(command.env("XDG_CACHE_HOME", dir.path("cache"))).json(0)
-    };
-    assert_eq!(json("explain")["peak"], json("explain")["peak"]);
-    let baseline = &json("bench --max-time 30ms")["variants"][0];
+    with_own_peaks(&dir, "explain");
+    // No run can beat these, however the machine's load changes.
+    set_peaks(&dir, 1e15);
+    let peaks = json!({ "bytes_per_second": 1e15, "flops_per_second": 1e15 });
+    assert_eq!(with_own_peaks(&dir, "explain")["peak"], peaks);
+    let baseline = &with_own_peaks(&dir, "bench --max-time 30ms")["variants"][0];
     let amount = |rate: &str| {
         baseline[rate].as_f64().unwrap() * baseline["median_ns"].as_f64().unwrap() / 1e9
     };

@@ -209,6 +209,7 @@ impl Counters {
             peak_per_second: amount * 1e9 / floor_ns,
             floor_ns,
             share: floor_ns / explanation.time_ns,
+            beaten: false,
         })
     }
 }

@@ -75,8 +75,9 @@ pub(crate) struct Peaks<'a> {
     device: &'a Device,
     file: Option<PathBuf>,
     known: BTreeMap<String, f64>,
-    /// The rates that this process has measured.
+    /// The rates that this process has measured, and those of them that a kernel had beaten.
     fresh: Vec<Rate>,
+    doubted: Vec<Rate>,
 }
 
 impl<'a> Peaks<'a> {
@@ -91,7 +92,7 @@ impl<'a> Peaks<'a> {
         let text = file.as_ref().and_then(|file| fs::read(file).ok()).unwrap_or_default();
         let mut known: BTreeMap<String, f64> = serde_json::from_slice(&text).unwrap_or_default();
         known.retain(|_, rate| *rate > 0.0);
-        Self { device, file, known, fresh: Vec::new() }
+        Self { device, file, known, fresh: Vec::new(), doubted: Vec::new() }
     }
 
     /// The peak per second, unless there is no way to measure it on this device.
@@ -107,6 +108,15 @@ impl<'a> Peaks<'a> {
     pub fn confirm(&mut self, rate: Rate) -> bool {
         let is_steady = self.device.capabilities().kind != DeviceKind::Software;
         is_steady && !self.fresh.contains(&rate) && self.measure(rate)
+    }
+
+    /// Measures a peak that a kernel has beaten, once at most, and returns whether it has risen.
+    pub fn measure_again(&mut self, rate: Rate) -> bool {
+        if self.doubted.contains(&rate) {
+            return false;
+        }
+        self.doubted.push(rate);
+        self.measure(rate)
     }
 
     /// Returns whether the known peak has changed.
