@@ -124,6 +124,12 @@ impl Explanation {
     pub(crate) fn best_ns(&self) -> f64 {
         (self.launch_ns + self.floor_ns.unwrap_or(0.0)).min(self.time_ns)
     }
+
+    /// The same, if it did not need one resource.
+    pub(crate) fn best_ns_without(&self, resource: &str) -> f64 {
+        let longest = self.limits.iter().find(|it| !it.beaten && it.resource != resource);
+        (self.launch_ns + longest.map_or(0.0, |limit| limit.floor_ns)).min(self.time_ns)
+    }
 }
 
 /// What limits a kernel.

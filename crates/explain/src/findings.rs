@@ -1,5 +1,8 @@
 //! Decides which suspected flaws are worth the user's time, and ranks them.
 
+use gpulap_spirv::analysis::Operation;
+
+use crate::peaks::name;
 use crate::{Bound, Explanation, Finding, Kind, Location};
 
 /// A flaw that the counts show plainly is reported from this gain on.
@@ -36,9 +39,14 @@ pub(crate) fn fill_in(
     trusts_times: bool,
 ) {
     let mut findings = Vec::new();
+    let mut general = Vec::new();
     for Candidate { kind, location, text, is_evident, fixed_ns, is_bound } in candidates {
-        let gain = fixed_ns
-            .map(|ns| explanation.time_ns / ns.clamp(explanation.best_ns(), explanation.time_ns));
+        // Evident arithmetic is that in 64 bits, and its fix lowers the floor too.
+        let best_ns = match kind {
+            Kind::Arithmetic if is_evident => explanation.best_ns_without(name(Operation::F64)),
+            _ => explanation.best_ns(),
+        };
+        let gain = fixed_ns.map(|ns| explanation.time_ns / ns.clamp(best_ns, explanation.time_ns));
         let gain = gain.filter(|gain| gain.is_finite());
         let is_reported = match gain {
             _ if !trusts_times => is_evident,
@@ -48,7 +56,9 @@ pub(crate) fn fill_in(
             None => is_evident,
         };
         if is_reported {
-            findings.push(Finding {
+            let is_general = !is_evident && matches!(kind, Kind::Arithmetic | Kind::MemoryLatency);
+            let list = if is_general { &mut general } else { &mut findings };
+            list.push(Finding {
                 kind,
                 location,
                 gain,
@@ -58,11 +68,9 @@ pub(crate) fn fill_in(
         }
     }
 
-    let is_general =
-        |finding: &Finding| matches!(finding.kind, Kind::Arithmetic | Kind::MemoryLatency);
     let reaches = |finding: &Finding, least: f64| finding.gain.is_some_and(|gain| gain >= least);
-    if findings.iter().any(|it| !is_general(it) && reaches(it, SPECIFIC_GAIN)) {
-        findings.retain(|it| !is_general(it));
+    if !findings.iter().any(|it| reaches(it, SPECIFIC_GAIN)) {
+        findings.extend(general);
     }
     // A strided load also fetches each sector many times, and coalescing it fixes both.
     let strided =
@@ -90,6 +98,7 @@ pub(crate) fn fill_in(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Limit;
 
     /// The findings of a kernel of 100 ns, from each candidate's kind, evidence and fixed time.
     fn found(
@@ -102,6 +111,7 @@ mod tests {
             time_ns: 100.0,
             floor_ns: Some(floor_ns),
             at_floor,
+            limits: vec![Limit::new("f64", floor_ns as u64, 1e9, 100.0)],
             ..Default::default()
         };
         let candidate = |&(kind, is_evident, fixed_ns)| Candidate {
@@ -139,6 +149,13 @@ mod tests {
     fn a_kernel_at_its_floor_gets_no_advice() {
         let given = [(Kind::Uncoalesced, true, None), (Kind::NarrowLoads, true, Some(1.0))];
         assert_eq!(found(95.0, true, &given), []);
+    }
+
+    #[test]
+    fn needless_64_bit_arithmetic_is_a_flaw_even_at_its_peak() {
+        let doubles = (Kind::Arithmetic, true, Some(10.0));
+        assert_eq!(found(95.0, true, &[doubles]), [(Kind::Arithmetic, Some(10.0))]);
+        assert_eq!(found(95.0, true, &[(Kind::Arithmetic, false, Some(10.0))]), []);
     }
 
     #[test]

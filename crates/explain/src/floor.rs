@@ -120,7 +120,7 @@ fn limit(
 
 impl Limit {
     /// The limit for a kernel that takes `time_ns`.
-    fn new(resource: &'static str, amount: u64, peak: f64, time_ns: f64) -> Self {
+    pub(crate) fn new(resource: &'static str, amount: u64, peak: f64, time_ns: f64) -> Self {
         let floor_ns = amount as f64 * 1e9 / peak;
         let share = floor_ns / time_ns;
         Self { resource, amount, peak_per_second: peak, floor_ns, share, beaten: share > BEATEN }

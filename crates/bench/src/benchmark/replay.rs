@@ -298,6 +298,11 @@ impl Touched {
         self.count(ranges.iter().map(|(memory, range)| self.cells(*memory, range)))
     }
 
+    /// Whether any of them is accessed as a 64-bit float.
+    pub fn has_doubles(&self) -> bool {
+        self.footprints.iter().flat_map(|it| &it.cells).any(|cell| cell & Footprint::F64 != 0)
+    }
+
     /// The offset of the first byte of a parameter's range that is touched.
     pub fn first_byte(&self, parameter: usize) -> Option<u64> {
         let (memory, range) = &self.ranges[parameter];

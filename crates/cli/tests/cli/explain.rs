@@ -45,7 +45,7 @@ fn finds(kind: &str) {
     assert!(findings(twin, kind).is_empty(), "{twin:#}");
     let gone = format!("gone: {} at", kind.replace('_', " "));
     assert!(twin["changes"].to_string().contains(&gone), "{twin:#}");
-    if kind != "tail" {
+    if !["tail", "memory_latency"].contains(&kind) {
         assert!(findings(&report, kind)[0]["gain"].is_f64(), "its what-if has not run: {report:#}");
     }
 }
@@ -71,8 +71,31 @@ flaws!(
     spills,
     redundant_loads,
     narrow_loads,
-    integer_division
+    integer_division,
+    memory_latency,
+    arithmetic
 );
+
+#[test]
+fn a_gather_is_no_chain_and_sums_of_doubles_are_no_flaw() {
+    let gather = strided(
+        "float sum = 0.0; uint at;
+         for (uint k = 0; k < 16; k++) { at = k * 4096 + i; at = uint(x[at]) + i; sum += x[at]; }
+         y[i] = sum;",
+    );
+    let doubles = strided(
+        "double v = x[i]; for (uint k = 0; k < 32; k++) v = (v * v + v) * v + v; y[i] = v;",
+    )
+    .replace("float y", "double y");
+    let zeros = "--groups 64 --input 65536xf32 --input";
+    for (kind, source, output) in
+        [("memory_latency", gather, "4096xf32"), ("arithmetic", doubles, "4096xf64")]
+    {
+        let dir = TestDir::new().with("k.comp", source);
+        let report = dir.gpulap(&format!("explain k.comp {zeros} {output} --format json")).json(0);
+        assert!(findings(&report, kind).is_empty(), "{report:#}");
+    }
+}
 
 #[test]
 fn a_what_if_that_could_change_an_address_or_a_loop_is_not_run() {
@@ -100,8 +123,8 @@ fn without_line_information_the_lines_are_those_of_the_decompiled_source() {
     let dir = TestDir::new().with("k.comp", strided("y[i] = x[16 * i];"));
     dir.tool("glslangValidator", "-V --target-env vulkan1.2 k.comp -o k.spv");
     let ran = dir.gpulap(&format!("explain k.spv {INPUTS}"));
-    ran.assert_says(0, &["1. decompiled.comp:", "uncoalesced", "has no line information", "8.0x"]);
-    let row = ran.stdout.lines().find(|line| line.contains("8.0x")).unwrap();
+    ran.assert_says(0, &[". decompiled.comp:", "uncoalesced", "has no line information", "8.0x"]);
+    let row = ran.stdout.lines().find(|line| line.contains(" 8.0x ")).unwrap();
     assert!(row.contains(".x[_"), "{ran:?}");
 }
 

@@ -109,6 +109,7 @@ fn explain_keeps_its_fields() {
     for (field, value) in workgroups.as_object().unwrap() {
         *report["workgroups"].get_mut(field).unwrap() = value.clone();
     }
+    *report.get_mut("bound").unwrap() = "memory".into();
     let mut fields = Fields::default();
     fields.json("explain", &report);
     // Another device or another kernel gives these.

@@ -265,6 +265,8 @@ fn spread(costs: &[f64], parts: &[usize], shares: &[f64]) -> Vec<f64> {
         if cost > 0.0 { shares[part].max(0.0) * cost / part_costs[part] } else { 0.0 }
     };
     let spread: Vec<f64> = costs.iter().zip(parts).map(share).collect();
+    // A coarse clock may see no time pass in the parts that have costs.
+    let spread = if spread.iter().any(|&share| share > 0.0) { spread } else { costs.into() };
     let all: f64 = spread.iter().sum();
     spread.into_iter().map(|share| if all > 0.0 { share / all } else { 0.0 }).collect()
 }
@@ -277,5 +279,6 @@ mod tests {
     fn a_parts_share_goes_to_its_instructions_by_their_costs() {
         assert_eq!(spread(&[1.0, 3.0, 9.0], &[0, 0, 1], &[0.5, 0.5]), [0.125, 0.375, 0.5]);
         assert_eq!(spread(&[2.0, 0.0], &[0, 1], &[0.5, 0.5]), [1.0, 0.0]);
+        assert_eq!(spread(&[2.0, 0.0], &[0, 1], &[0.0, 1.0]), [1.0, 0.0]);
     }
 }

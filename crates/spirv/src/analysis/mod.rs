@@ -16,6 +16,7 @@
 //!
 //! The kernel's accesses must be in bounds, since these passes do not check them.
 
+mod chains;
 mod count;
 mod dependence;
 mod divisors;

@@ -7,6 +7,10 @@ use crate::Kind;
 use crate::spirv::profile::Profile;
 use crate::spirv::rows::Places;
 
+/// Arithmetic in 64 bits is evident from this share of all issued instructions, unless the data too
+/// has 64 bits.
+const EVIDENT_SHARE: f64 = 0.25;
+
 /// The weight that subgroups have issued at a position.
 pub(super) fn issued(profile: &Profile<'_>, position: usize) -> f64 {
     profile.runs(position).unwrap_or_default().subgroups as f64
@@ -43,7 +47,14 @@ pub(super) fn arithmetic(profile: &Profile<'_>, places: &Places) -> Vec<Suspect>
     let totals = profile.totals(within);
     let count = |operation| totals.operations.get(&operation).copied().unwrap_or(0) as f64;
     let flops = totals.flops.known as f64;
-    let remedy = if count(Operation::F64) > flops / 2.0 {
+    let is_mostly_f64 = count(Operation::F64) > flops / 2.0;
+    let doubles = positions(profile, |it| it == Operation::F64).filter(|it| group.contains(it));
+    let doubles: Vec<_> = doubles.collect();
+    let is_evident = is_mostly_f64
+        && doubles.iter().map(|&position| issued(profile, position)).sum::<f64>()
+            >= EVIDENT_SHARE * profile.all_issued()
+        && profile.touched.as_ref().is_some_and(|touched| !touched.has_doubles());
+    let remedy = if is_mostly_f64 {
         "Most of it is in 64 bits; use 32 where they are enough.".into()
     } else if 8.0 * count(Operation::Transcendental) > flops {
         "Much of it is roots, exponentials or trigonometry; compute those less often, or approximate them.".into()
@@ -63,13 +74,26 @@ pub(super) fn arithmetic(profile: &Profile<'_>, places: &Places) -> Vec<Suspect>
         }
         None => "outside the loops".into(),
     };
+    let busiest_double = group.iter().copied().find(|position| doubles.contains(position));
+    let (position, text) = match busiest_double.filter(|_| is_evident) {
+        Some(position) => (
+            position,
+            "Most of the arithmetic here is in 64 bits, though no buffer has such numbers. Use 32 \
+             bits where they are enough, or a compensated sum."
+                .into(),
+        ),
+        None => (
+            around.map_or(group[0], |number| outline.loops[number].position),
+            format!(
+                "The arithmetic here takes time that no load hides, without reaching the device's peak. {remedy}"
+            ),
+        ),
+    };
     vec![Suspect {
         kind: Kind::Arithmetic,
-        position: Some(around.map_or(group[0], |number| outline.loops[number].position)),
-        text: format!(
-            "The arithmetic here takes time that no load hides, without reaching the device's peak. {remedy}"
-        ),
-        is_evident: false,
+        position: Some(position),
+        text,
+        is_evident,
         is_bound: true,
         remedy: Remedy::new(
             format!("there were no arithmetic on data {place}"),

@@ -34,7 +34,7 @@ impl Profile<'_> {
             .filter(move |&site| self.accesses(site) > 0 && is_wanted(&self.outline.sites[site]))
     }
 
-    fn position(&self, site: usize) -> usize {
+    pub(super) fn position(&self, site: usize) -> usize {
         self.outline.sites[site].site.position
     }
 
@@ -42,7 +42,7 @@ impl Profile<'_> {
         self.outline.loop_of(self.position(site))
     }
 
-    fn site_bytes(&self, site: usize) -> f64 {
+    pub(super) fn site_bytes(&self, site: usize) -> f64 {
         self.accesses(site) as f64 * self.outline.sites[site].bytes.unwrap_or(0) as f64
     }
 
@@ -134,7 +134,7 @@ fn is_plain_buffer_access(site: &MemorySite) -> bool {
     Buffer::of(site).is_some() && !site.site.is_atomic
 }
 
-fn is_buffer_load(site: &MemorySite) -> bool {
+pub(super) fn is_buffer_load(site: &MemorySite) -> bool {
     is_plain_buffer_access(site) && !site.site.writes
 }
 
@@ -364,37 +364,4 @@ pub(super) fn spills(
         }],
         _ => groups.into_iter().map(suspect).collect(),
     }
-}
-
-/// The loads of the buffer that brings in the most data.
-pub(super) fn latency(profile: &Profile<'_>) -> Vec<Suspect> {
-    let sites = &profile.outline.sites;
-    let groups = grouped(
-        profile.sites_where(is_buffer_load),
-        |site| Buffer::of(&sites[site]),
-        |site| profile.site_bytes(site),
-    );
-    let unique_bytes = |group: &Vec<usize>| match (Buffer::of(&sites[group[0]]), &profile.touched) {
-        (Some(Buffer::Binding(range)), Some(touched)) => touched.within(range)[0],
-        _ => group.iter().map(|&site| profile.site_bytes(site)).sum::<f64>() as u64,
-    };
-    let Some(group) = groups.into_iter().max_by_key(unique_bytes) else { return Vec::new() };
-    let name = profile.names(&group);
-    let accesses: f64 = group.iter().map(|&site| profile.accesses(site) as f64).sum();
-    let bytes: f64 = group.iter().map(|&site| profile.site_bytes(site)).sum();
-    vec![Suspect {
-        kind: Kind::MemoryLatency,
-        position: Some(profile.position(group[0])),
-        text: format!(
-            "The kernel waits for its loads of {name}, which take {} bytes each, without using the memory's bandwidth. Keep more \
-             bytes in flight: use wider loads, issue several before using any, or run more invocations at once.",
-            figure(bytes / accesses)
-        ),
-        is_evident: false,
-        is_bound: true,
-        remedy: Remedy::new(
-            format!("the loads of {name} always hit the cache"),
-            WhatIf::CachedLoads(group),
-        ),
-    }]
 }

@@ -8,6 +8,7 @@ mod atomics;
 mod control;
 mod division;
 mod grid;
+mod latency;
 mod memory;
 
 use gpulap::{KernelResources, Result};
@@ -96,7 +97,8 @@ pub(super) fn find(
         control::barriers(profile, places),
         grid::small_grid(profile, replay),
         grid::small_workgroup(profile, replay, analysis),
-        memory::latency(profile),
+        latency::chained_loads(profile, analysis),
+        latency::largest_buffer(profile),
         arithmetic::arithmetic(profile, places),
         division::integer_division(profile, places, replay, analysis)?,
     ];
