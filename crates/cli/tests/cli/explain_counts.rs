@@ -311,3 +311,23 @@ fn a_counter_that_wraps_is_noticed() {
         }
     });
 }
+
+#[test]
+fn cooperative_matrices_are_counted_once_for_each_subgroup_and_have_a_peak() {
+    let Some(manifest) = std::env::var_os("GPULAP_CURRENT_LAVAPIPE") else {
+        let reason = "GPULAP_CURRENT_LAVAPIPE does not name the manifest of a current lavapipe";
+        return gpulap_harness::report_missing(reason);
+    };
+    let dir = TestDir::new().with("k.spvasm", include_str!("../kernels/matrices.spvasm"));
+    dir.tool("spirv-as", "--target-env spv1.5 k.spvasm -o k.spv");
+    let mut command =
+        dir.command("explain k.spv --groups 4 --input 576xf16=1 --input 256xf32 --format json");
+    // Its subgroups then have 8 lanes on any CPU.
+    command.env("VK_DRIVER_FILES", manifest).env("LP_NATIVE_VECTOR_WIDTH", "256");
+    let report = super::run(command).json(0);
+    let flops = 4 * 3 * (2 * 8 * 8 * 8);
+    assert_counts(&report, [4 * (128 + 128 + 256), 4 * 256, 5 * 128 + 4 * 256, flops, 0, 0]);
+    let limits = report["limits"].as_array().unwrap();
+    let limit = limits.iter().find(|it| it["resource"] == "matrix_f16").expect("it has a peak");
+    assert_eq!(limit["amount"], flops);
+}
