@@ -106,10 +106,23 @@ impl Instrumented {
         memory_count: usize,
         arguments: Vec<Bound>,
     ) -> Result<Self> {
+        Self::with_groups(device, original, tracking, memory_count, arguments, &[])
+    }
+
+    /// The same, with a footprint that tells these [groups](Options::groups) of sites apart.
+    pub fn with_groups(
+        device: &Device,
+        original: &Kernel,
+        tracking: Tracking,
+        memory_count: usize,
+        arguments: Vec<Bound>,
+        groups: &[Option<u32>],
+    ) -> Result<Self> {
         let bindings = &arguments[..binding_count(original)];
         let mut program = with_accesses(original, |accesses| {
             accesses.instrument(&Options {
                 footprint: tracking.footprint,
+                groups: groups.into(),
                 races: tracking.races,
                 subgroups: device.capabilities().subgroups.size > 1,
                 keeps_loops_rolled: device.capabilities().kind != DeviceKind::Software,
@@ -130,6 +143,11 @@ impl Instrumented {
         let kernel = device.kernel(code).like(original).name(name).build()?;
         let (device, original) = (device.clone(), original.clone());
         Ok(Self { device, original, arguments, program: Arc::new(program), kernel })
+    }
+
+    /// Chooses the [page](Program::group_page) of groups that later dispatches mark.
+    pub fn set_group_page(&mut self, page: u32) {
+        Arc::make_mut(&mut self.program).group_page = page;
     }
 
     /// Records commands that clear a log and run one dispatch.

@@ -85,7 +85,8 @@ pub use workload::Workload;
 #[doc(hidden)]
 pub mod unstable {
     pub use crate::bandwidth::{assumed_cache_bytes, copy_bandwidth};
-    pub use crate::benchmark::replay::{Replay, Rewritten, Timings, Touched};
+    pub use crate::benchmark::replay::{Replay, Rewritten, Timings};
+    pub use crate::benchmark::touched::Touched;
     pub use crate::capture::describe::{describe_constants, describe_cuda_launch};
     pub use crate::capture::fidelity::Fidelity;
     pub use crate::decompile::EmittedSource;

@@ -288,6 +288,7 @@ pub struct Line {
     pub active_lanes: Option<f64>,
     pub loaded_bytes: Option<u64>,
     pub stored_bytes: Option<u64>,
+    pub unique_bytes: Option<u64>,
     /// The bytes that it loads and stores, by the name of the binding.
     pub bytes_by_binding: BTreeMap<String, u64>,
     pub flops: Option<u64>,

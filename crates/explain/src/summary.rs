@@ -286,6 +286,7 @@ fn columns() -> Vec<Column<Row>> {
         Of::table("Runs", |row| counted(row.line.executions)).optional().spare(),
         Of::table("Loaded", |row| sized(row.line.loaded_bytes)).optional(),
         Of::table("Stored", |row| sized(row.line.stored_bytes)).optional(),
+        Of::table("Unique", |row| sized(row.line.unique_bytes)).optional().spare(),
         Of::table("Sectors", |row| excess(row.line.sector_ratio)).optional(),
         Of::table("Banks", |row| excess(row.line.bank_conflict_ratio)).optional(),
         Of::table("Stall", |row| stall(&row.line)).optional(),

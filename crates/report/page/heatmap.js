@@ -43,6 +43,7 @@ const LINE_COUNTS = [
   { heading: "Lanes", show: (it) => it.active_lanes && decimal(it.active_lanes) },
   { heading: "Loaded", show: (it) => it.loaded_bytes && size(it.loaded_bytes), hint: bytesByBinding },
   { heading: "Stored", show: (it) => it.stored_bytes && size(it.stored_bytes), hint: bytesByBinding },
+  { heading: "Unique", show: (it) => it.unique_bytes && size(it.unique_bytes) },
   { heading: "Flops", show: (it) => it.flops && roughCount(it.flops) },
   { heading: "Atomics", show: (it) => it.atomics && roughCount(it.atomics) },
   { heading: "Barriers", show: (it) => it.barriers && roughCount(it.barriers) },

@@ -182,6 +182,7 @@ export interface Line extends Location {
   active_lanes: number | null;
   loaded_bytes: number | null;
   stored_bytes: number | null;
+  unique_bytes: number | null;
   bytes_by_binding: Record<string, number>;
   flops: number | null;
   atomics: number | null;

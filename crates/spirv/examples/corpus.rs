@@ -51,6 +51,7 @@ fn check_accesses(symbol: &str, code: &[u32]) -> gpulap_spirv::Result<Vec<u32>> 
     }
     let options = Options {
         footprint: true,
+        groups: Vec::new(),
         races: true,
         subgroups: true,
         memories: 8,

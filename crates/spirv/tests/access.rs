@@ -35,6 +35,7 @@ const VARIED: &str = "
 fn options(is_full: bool) -> Options {
     Options {
         footprint: is_full,
+        groups: vec![],
         races: is_full,
         subgroups: is_full,
         memories: 4,

@@ -6,6 +6,7 @@ mod rotation;
 mod run;
 mod schedule;
 mod time;
+pub(crate) mod touched;
 mod trim;
 mod variables;
 mod verdicts;

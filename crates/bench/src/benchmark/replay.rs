@@ -4,19 +4,22 @@ use std::ops::Range;
 use std::time::Duration;
 
 use gpulap::{Buffer, Code, Device, Kernel, Result};
+use gpulap_spirv::access::footprint::GROUPS_PER_PAGE;
 
 use super::Benchmark;
+use super::touched::Touched;
 use crate::bandwidth::Evictor;
 use crate::blob::windows;
 use crate::buffers::commands;
 use crate::check::{Reference, changed_ranges, footprints};
 use crate::inputs::Inputs;
-use crate::instrumented::{Footprint, binding_count};
+use crate::instrumented::{Bound, Footprint, Instrumented, Tracking, binding_count};
 use crate::runner::Runner;
 use crate::variant::{Fitted, Role};
 use crate::{Mode, Report, Variant};
 
 const STEP: &str = "while it was explained";
+const GROUPS_STEP: &str = "while the bytes of its lines were marked";
 
 /// With this much room for a footprint, a gigabyte of 32-bit numbers is counted exactly.
 const MAX_FOOTPRINT_BYTES: u64 = 256 << 20;
@@ -41,15 +44,6 @@ pub struct Replay<'a> {
 pub struct Rewritten {
     fitted: Fitted,
     log: Buffer,
-}
-
-/// Which bytes of a kernel's memories it reads and writes.
-#[derive(Debug)]
-pub struct Touched {
-    /// By memory.
-    footprints: Vec<Footprint>,
-    /// By parameter: its memory, and its range there.
-    ranges: Vec<(usize, Range<u64>)>,
 }
 
 /// The times of a kernel and its rewritten copies, which were taken in turns.
@@ -229,12 +223,52 @@ impl<'a> Replay<'a> {
 
     /// Finds the bytes that the kernel touches, unless some access cannot be followed.
     pub fn touched(&mut self) -> Result<Option<Touched>> {
-        // The rest of the log needs room too.
-        let room =
-            MAX_FOOTPRINT_BYTES.min(self.device().capabilities().limits.storage.size / 4 * 3);
+        let room = self.footprint_room();
         let fitted = &self.benchmark.variants[0].0;
         let footprints = footprints(&mut self.runner, fitted, &self.inputs, Some(room))?;
         Ok(footprints.map(|footprints| Touched { footprints, ranges: self.ranges() }))
+    }
+
+    /// Finds the distinct bytes that each group of sites touches, in cells as large as those of
+    /// [`Self::touched`]. `groups` has an entry for each site. It is `None` if the driver fails.
+    pub fn touched_by_group(&mut self, groups: &[Option<u32>]) -> Result<Option<Vec<u64>>> {
+        let max_footprint_bytes = Some(self.footprint_room());
+        let tracking = Tracking { footprint: true, races: false, max_footprint_bytes };
+        let bounds = self.ranges().into_iter().map(|(memory, range)| Bound { memory, range });
+        let device = self.device();
+        let fitted = &self.benchmark.variants[0].0;
+        let Self { runner, inputs, .. } = self;
+        let memories = inputs.memories.len();
+        let build = || {
+            let kernel = &fitted.variant.kernel;
+            Instrumented::with_groups(device, kernel, tracking, memories, bounds.collect(), groups)
+        };
+        let Ok(mut instrumented) = runner.watchdog.attempt(fitted, GROUPS_STEP, build) else {
+            return Ok(None);
+        };
+        let count = groups.iter().flatten().max().map_or(0, |last| last + 1);
+        let mut bytes = Vec::new();
+        for page in 0..count.div_ceil(GROUPS_PER_PAGE) {
+            instrumented.set_group_page(page);
+            let log = runner.inspect(fitted, &instrumented, inputs, GROUPS_STEP)?;
+            let mut of_page = [0; GROUPS_PER_PAGE as usize];
+            for memory in 0..memories {
+                let Footprint { cells, cell_bytes } =
+                    log.footprint(&runner.buffers.queue, memory)?;
+                for (group, bytes) in of_page.iter_mut().enumerate() {
+                    let marked = cells.iter().filter(|&&cell| cell & (1 << group) != 0).count();
+                    *bytes += marked as u64 * cell_bytes;
+                }
+            }
+            bytes.extend(of_page);
+        }
+        bytes.truncate(count as usize);
+        Ok(Some(bytes))
+    }
+
+    /// The most bytes for a footprint. The rest of the log needs room too.
+    fn footprint_room(&self) -> u64 {
+        MAX_FOOTPRINT_BYTES.min(self.device().capabilities().limits.storage.size / 4 * 3)
     }
 
     /// Runs the kernel, and returns the size of the sectors whose contents it changes.
@@ -269,58 +303,6 @@ impl<'a> Replay<'a> {
                 .ok_or_else(|| error!(Driver, "the kernel could not be timed: {problem}"))?,
             rewritten_ns: medians.collect(),
             launch_ns: empty_ns.unwrap_or(0.0),
-        })
-    }
-}
-
-impl Touched {
-    /// Bytes are marked in cells of this size, which is a power of two.
-    pub fn cell_bytes(&self) -> u64 {
-        self.footprints.first().map_or(1, |footprint| footprint.cell_bytes)
-    }
-
-    /// The bytes that are read, those that are written, and those that are either, in all memories.
-    pub fn total(&self) -> [u64; 3] {
-        self.count(self.footprints.iter().map(|footprint| &footprint.cells[..]))
-    }
-
-    /// The same, within the ranges of some parameters.
-    pub fn within(&self, parameters: Range<usize>) -> [u64; 3] {
-        let mut ranges = self.ranges[parameters].to_vec();
-        ranges.sort_by_key(|(memory, range)| (*memory, range.start));
-        ranges.dedup_by(|(memory, range), (kept_memory, kept)| {
-            let overlaps = memory == kept_memory && range.start < kept.end;
-            if overlaps {
-                kept.end = kept.end.max(range.end);
-            }
-            overlaps
-        });
-        self.count(ranges.iter().map(|(memory, range)| self.cells(*memory, range)))
-    }
-
-    /// Whether any of them is accessed as a 64-bit float.
-    pub fn has_doubles(&self) -> bool {
-        self.footprints.iter().flat_map(|it| &it.cells).any(|cell| cell & Footprint::F64 != 0)
-    }
-
-    /// The offset of the first byte of a parameter's range that is touched.
-    pub fn first_byte(&self, parameter: usize) -> Option<u64> {
-        let (memory, range) = &self.ranges[parameter];
-        let cell = self.cells(*memory, range).iter().position(|&flags| flags != 0)?;
-        Some(cell as u64 * self.cell_bytes())
-    }
-
-    fn cells(&self, memory: usize, range: &Range<u64>) -> &[u8] {
-        let cell_bytes = self.cell_bytes();
-        &self.footprints[memory].cells
-            [(range.start / cell_bytes) as usize..range.end.div_ceil(cell_bytes) as usize]
-    }
-
-    fn count<'a>(&self, parts: impl Iterator<Item = &'a [u8]> + Clone) -> [u64; 3] {
-        [Footprint::READ, Footprint::WRITTEN, Footprint::READ | Footprint::WRITTEN].map(|flags| {
-            let marked =
-                parts.clone().map(|cells| cells.iter().filter(|&&cell| cell & flags != 0).count());
-            marked.sum::<usize>() as u64 * self.cell_bytes()
         })
     }
 }

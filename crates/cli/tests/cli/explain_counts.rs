@@ -83,6 +83,18 @@ fn an_update_in_place_touches_each_byte_once_and_moves_it_twice() {
 }
 
 #[test]
+fn each_line_has_its_own_unique_bytes() {
+    // Ten lines share `x`, which takes two runs, and the last has `y` to itself.
+    let loads = String::from_iter((1..=10).map(|k| format!("v += x[i / {k}] + x[i / {k} + 1];\n")));
+    let report =
+        explain("k.comp", &glsl("", &format!("float v = 0.0; {loads} y[i] += v;")), INPUTS);
+    for k in 1..=10 {
+        assert_eq!(line(&report, 7 + k)["unique_bytes"], 4 * (N.div_ceil(k) + 1), "{k}");
+    }
+    assert_eq!(line(&report, 18)["unique_bytes"], 4 * N);
+}
+
+#[test]
 fn early_returns() {
     let body = "if (i >= 100) return;\n if (i % 4 == 0) return;\n y[i] = x[i] + 1.0;";
     let report = counted("", body, [300, 300, 600, 75, 0, 0]);
@@ -229,6 +241,7 @@ fn device_addresses() {
         (&report["bindings"][0]["input"], &report["bindings"][0]["unique_bytes"]),
         (&Value::Null, &json!(6 * N))
     );
+    assert_eq!([7, 8].map(|it| &line(&report, it)["unique_bytes"]), [2 * N, 4 * N]);
     assert!(number(&line(&report, 7)["sector_ratio"]) >= 4.0, "{report:#}");
 }
 

@@ -12,6 +12,7 @@ mod patterns;
 mod profile;
 mod rows;
 mod suspects;
+mod unique;
 mod work;
 
 use gpulap::{DeviceKind, Result};
@@ -75,6 +76,7 @@ fn explain_with(
         Err(problem) => return Ok(Err(problem)),
     };
     let places = Places::new(recipe, replay.variant().kernel(), analysis.outline());
+    let unique_bytes = unique::by_place(replay, &profile, &places)?;
     let resources = replay.variant().kernel().resources();
     let suspects = suspects::find(replay, analysis, &profile, &places, resources)?;
 
@@ -88,7 +90,7 @@ fn explain_with(
 
     let device = replay.device();
     let mut explanation = Explanation::timed(replay, &copies.timings, resources);
-    rows::fill_in(&mut explanation, &profile, &places);
+    rows::fill_in(&mut explanation, &profile, &places, &unique_bytes);
     floor::fill_in(&mut explanation, device, replay.mode(), &profile.demand(), &[]);
     let without_tail_ns = clocks.fill_in(&mut explanation, replay, &copies, &profile, &places)?;
 

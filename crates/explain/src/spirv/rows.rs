@@ -98,7 +98,12 @@ impl Places {
 }
 
 /// Sets the counts, the bindings and the lines, all but their times.
-pub(super) fn fill_in(explanation: &mut Explanation, profile: &Profile<'_>, places: &Places) {
+pub(super) fn fill_in(
+    explanation: &mut Explanation,
+    profile: &Profile<'_>,
+    places: &Places,
+    unique_by_place: &[Option<u64>],
+) {
     let totals = profile.all_totals();
     let unique = profile.touched.as_ref().filter(|touched| profile.is_footprint_exact(touched));
     let [unique_loaded_bytes, unique_stored_bytes, unique_bytes] =
@@ -128,7 +133,10 @@ pub(super) fn fill_in(explanation: &mut Explanation, profile: &Profile<'_>, plac
     explanation.lines = places
         .all
         .iter()
-        .filter_map(|(location, positions)| line(profile, location, positions))
+        .zip(unique_by_place)
+        .filter_map(|((location, positions), &unique_bytes)| {
+            Some(Line { unique_bytes, ..line(profile, location, positions)? })
+        })
         .collect();
     explanation.sources = places.sources.clone();
 

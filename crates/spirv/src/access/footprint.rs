@@ -8,7 +8,7 @@ use super::emitter::{Emitter, Helper, Operand};
 use super::find::Access;
 use super::layout::Run;
 use super::locate::Location;
-use super::log::{CELL_SHIFT, ViewField};
+use super::log::{CELL_SHIFT, GROUP_PAGE, ViewField};
 use super::trace::StepKind;
 use super::{Site, Target};
 use crate::builder::Value;
@@ -28,6 +28,9 @@ pub const BF16: u8 = 1 << 4;
 pub const F32: u8 = 1 << 5;
 /// It was accessed as a 64-bit float.
 pub const F64: u8 = 1 << 6;
+
+/// A cell has room for the flags of this many [groups](super::Options::groups) of sites.
+pub const GROUPS_PER_PAGE: u32 = u8::BITS;
 
 /// A longer run is marked by a loop.
 const MAX_UNROLLED_BYTES: u32 = 256;
@@ -50,7 +53,13 @@ fn type_flag(number: Number) -> u8 {
     }
 }
 
-pub(super) fn mark(emitter: &mut Emitter<'_>, site: &Site, access: &Access, location: &Location) {
+pub(super) fn mark(
+    emitter: &mut Emitter<'_>,
+    site: &Site,
+    access: &Access,
+    location: &Location,
+    group: Option<u32>,
+) {
     let Some(view) = location.view else { return };
     let mut first_cell = view.field(emitter, ViewField::FirstCell);
     if let Some(high) = location.offset_high {
@@ -63,13 +72,21 @@ pub(super) fn mark(emitter: &mut Emitter<'_>, site: &Site, access: &Access, loca
     }
     let skipped = view.field(emitter, ViewField::OffsetInCell);
     let offset = emitter.add(location.offset, skipped);
-    let is_valid = location.is_valid.unwrap_or_else(|| emitter.equal(0, 0));
+    let mut is_valid = location.is_valid.unwrap_or_else(|| emitter.equal(0, 0));
+    if let Some(group) = group {
+        let page = emitter.load_once(GROUP_PAGE);
+        let is_on_page = emitter.equal(page, group / GROUPS_PER_PAGE);
+        is_valid = emitter.both(is_valid, is_on_page);
+    }
 
     let direction = if site.reads { READ } else { 0 } | if site.writes { WRITTEN } else { 0 };
     let alignment = known_alignment(access);
     let mut pieces = Vec::new();
     for &run in &access.runs {
-        let flags = direction | type_flag(run.number);
+        let flags = match group {
+            Some(group) => 1 << (group % GROUPS_PER_PAGE),
+            None => direction | type_flag(run.number),
+        };
         if access.lines.is_some() || run.bytes > MAX_UNROLLED_BYTES {
             let piece = Piece { offset: run.offset, bytes: run.scalar_bytes().min(4), flags };
             mark_lines(emitter, access, location, run, piece, [is_valid, first_cell, offset]);

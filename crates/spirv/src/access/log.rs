@@ -11,11 +11,12 @@ use super::record::{Check, MAX_VIEWS, RECORD_WORDS};
 use crate::{Error, Result};
 
 /// The words of the header: the logarithm of a cell's size, the first word of the shadows of
-/// shared memory, and the two halves of the address of the zeros.
+/// shared memory, the two halves of the address of the zeros, and the page of groups that is marked.
 pub(super) const CELL_SHIFT: u32 = 0;
 pub(super) const SHARED_SHADOW: u32 = 1;
 pub(super) const ZEROS_ADDRESS: u32 = 2;
-const HEADER_WORDS: u32 = 4;
+pub(super) const GROUP_PAGE: u32 = 4;
+const HEADER_WORDS: u32 = 5;
 
 const MAX_SHADOW_BYTES: u64 = 32 << 20;
 
@@ -87,6 +88,8 @@ pub struct Program {
     pub(super) has_footprint: bool,
     /// The most bytes that the footprint may take in the log. Its cells grow to keep within that.
     pub max_footprint_bytes: u64,
+    /// Which [groups](super::Options::groups) a footprint marks: 0 for the first eight, and so on.
+    pub group_page: u32,
     pub(super) races: Plan,
 }
 
@@ -191,7 +194,7 @@ impl LogLayout {
             ]
             .map(|field| field as u32)
         };
-        let mut header = vec![cell_bytes.ilog2(), shared_shadow as u32, 0, 0];
+        let mut header = vec![cell_bytes.ilog2(), shared_shadow as u32, 0, 0, program.group_page];
         // An offset that has overflowed is `u32::MAX`, which must not fit.
         let bound_bytes =
             |it: &BoundRange| (it.range.end - it.range.start).min(u64::from(u32::MAX - 1));

@@ -103,6 +103,9 @@ pub struct Texel {
 pub struct Options {
     /// Marks the bytes that are read and written.
     pub footprint: bool,
+    /// If it is not empty, the group of each site. A footprint then has a flag for each group of one
+    /// [page](Program::group_page) in place of its usual flags, and leaves out sites with no group.
+    pub groups: Vec<Option<u32>>,
     /// Looks for data races.
     pub races: bool,
     /// The device has subgroups. Without them, races are between any two invocations.

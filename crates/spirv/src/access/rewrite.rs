@@ -57,6 +57,7 @@ pub(super) fn instrument<'a>(accesses: &Accesses<'a>, options: &Options) -> Resu
         zero_bytes: by_address().map(Access::reach).max().unwrap_or(0),
         has_footprint: options.footprint,
         max_footprint_bytes: 64 << 20,
+        group_page: 0,
         races: plan.clone(),
     })
 }
@@ -165,8 +166,11 @@ impl Rewriter<'_, '_> {
         let location = locator.locate(access);
         self.recorder.bounds(emitter, access.site, site, &location);
         let located = emitter.builder.code.len();
-        if self.options.footprint {
-            footprint::mark(emitter, site, access, &location);
+        match self.options.groups.get(access.site) {
+            _ if !self.options.footprint => {}
+            None => footprint::mark(emitter, site, access, &location, None),
+            Some(&Some(group)) => footprint::mark(emitter, site, access, &location, Some(group)),
+            Some(None) => {}
         }
         if let Some(races) = &self.races {
             races.follow(emitter, &mut self.recorder, site, access, &location);
