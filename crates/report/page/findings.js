@@ -17,6 +17,13 @@ export const spaced = (name) => name.replaceAll("_", " ");
 /** @param {Limit} limit */
 export const isMemory = ({ resource }) => resource === "memory" || resource === "cache";
 
+/** The rate of a limit's resource. Not all arithmetic is flops. @param {Limit} limit @param {number} perSecond */
+export function rateOf(limit, perSecond) {
+  if (isMemory(limit)) return rate(perSecond);
+  const isFlop = !["transcendental", "integer_dot"].includes(limit.resource);
+  return flopRate(perSecond).replace("FLOP", isFlop ? "FLOP" : "OP");
+}
+
 /** @param {Location} location */
 export const hasLine = ({ file, line }) => file !== null && line !== null;
 
@@ -61,14 +68,14 @@ export function limitsCard({ limits, time_ns }) {
   const shown = limits.filter((limit) => isMemory(limit) || limit.share >= MIN_PEAK_SHARE);
   const entries = shown.map((limit) => {
     const amount = isMemory(limit) ? size(limit.amount) : `${roughCount(limit.amount)} operations`;
-    const speed = isMemory(limit) ? rate : flopRate;
-    const reached = speed((limit.amount * 1e9) / time_ns);
+    const reached = rateOf(limit, (limit.amount * 1e9) / time_ns);
+    const peak = rateOf(limit, limit.peak_per_second);
     return el(
       "div",
       { class: "limit" },
       el("div", {}, spaced(limit.resource), el("b", {}, percent(limit.share))),
       shareBar(limit.share, isMemory(limit) ? "--series-0" : "--series-2"),
-      notes([`${amount} at ${reached}, of a peak of ${speed(limit.peak_per_second)}${limit.beaten ? ", so this is no floor" : ""}`]),
+      notes([`${amount} at ${reached}, of a peak of ${peak}${limit.beaten ? ", so this is no floor" : ""}`]),
     );
   });
   const absent = limits.length > 0 ? `It reaches less than ${percent(MIN_PEAK_SHARE)} of any known peak.` : "No share of a peak is known.";

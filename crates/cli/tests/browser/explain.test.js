@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { test } from "node:test";
+import { rateOf } from "../../../report/page/findings.js";
 import { pageTest, painted, text } from "./browser.js";
 
 pageTest("an explanation leads from a finding to its hot line", "explain.html", async (page) => {
@@ -18,4 +20,9 @@ pageTest("an explanation leads from a finding to its hot line", "explain.html", 
 
   assert.ok((await text(page, "#source")).includes("// </script><img src=x onerror=alert(1)>"));
   assert.equal(await page.locator("img").count(), 0);
+});
+
+test("only arithmetic on floats is given in flops", () => {
+  const rates = ["memory", "f16", "integer_dot", "transcendental"].map((resource) => rateOf({ resource }, 2e9));
+  assert.deepEqual(rates, ["2.00 GB/s", "2.00 GFLOP/s", "2.00 GOP/s", "2.00 GOP/s"]);
 });
