@@ -75,7 +75,7 @@ pub fn run(arguments: &Arguments) -> Result<Checks> {
         arguments.html.as_ref().map(|path| OutputFile::new(path, kernel.force)).transpose()?;
     let device = recipe.open_device(&kernel.device)?;
 
-    let explained = Explained::new(
+    let (explained, benchmark) = Explained::measure(
         &variants,
         &device,
         &workload,
@@ -85,7 +85,7 @@ pub fn run(arguments: &Arguments) -> Result<Checks> {
     // The files are written last, since a restarted worker would refuse to overwrite them.
     let mut is_as_expected = true;
     if !files.is_empty() || kernel.has_expectations() {
-        let ran = variants.baseline_alone(&device, &workload, worker.as_ref())?.run()?;
+        let ran = benchmark.run()?;
         files.save(&ran.outputs)?;
         ran.mismatches.iter().for_each(|mismatch| console::say(&format!("{mismatch}.")));
         is_as_expected = ran.mismatches.is_empty();

@@ -30,24 +30,26 @@ pub use changes::{Edit, Explained};
 pub use explanation::*;
 use gpulap::{Device, Error, ErrorKind, Result};
 use gpulap_bench::unstable::{Measurement, Recipe, Replay, VariantSet};
-use gpulap_bench::{Verdict, Worker, Workload};
+use gpulap_bench::{Benchmark, Verdict, Worker, Workload};
 pub use spirv::Work;
 
 impl Explained {
     /// Explains a set's baseline. Its edits are judged as `gpulap bench` does, and explained unless
     /// they are wrong. `cupti` is the user's choice of CUPTI.
-    pub fn new(
+    ///
+    /// It also returns the benchmark, which can run the baseline for its outputs.
+    pub fn measure<'a>(
         variants: &VariantSet,
-        device: &Device,
-        workload: &Workload,
-        worker: Option<&Worker>,
+        device: &'a Device,
+        workload: &'a Workload,
+        worker: Option<&'a Worker>,
         cupti: Option<&Path>,
-    ) -> Result<Self> {
+    ) -> Result<(Self, Benchmark<'a>)> {
         let recipe = variants.baseline();
         if variants.edits().is_empty() {
             let benchmark = variants.baseline_alone(device, workload, worker)?;
             let baseline = explain(Replay::new(&benchmark, 0, false)?, recipe, cupti)?;
-            return Ok(Self { baseline, edits: Vec::new() });
+            return Ok((Self { baseline, edits: Vec::new() }, benchmark));
         }
         let Measurement { report, left_out, benchmark } =
             variants.measure(device, workload, worker, &mut |_, _| ())?;
@@ -78,7 +80,7 @@ impl Explained {
             }
             edits.push(edit);
         }
-        Ok(Self { baseline, edits })
+        Ok((Self { baseline, edits }, benchmark))
     }
 }
 

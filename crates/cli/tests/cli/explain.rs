@@ -213,3 +213,16 @@ fn a_jump_that_every_lane_takes_is_not_divergence() {
     let report = dir.gpulap(&format!("explain k.comp {INPUTS} --format json")).json(0);
     assert!(findings(&report, "divergence").is_empty(), "{report:#}");
 }
+
+#[test]
+fn outputs_are_saved_and_checked_without_compiling_the_kernel_again() {
+    let counting = "#!/bin/sh\necho >> compiled\nPATH=$OWN_PATH exec glslangValidator \"$@\"\n";
+    let dir = TestDir::new().with("k.comp", strided("y[i] = 2.0;")).with("bin/glslang", counting);
+    dir.tool("chmod", "+x bin/glslang");
+    let mut command =
+        dir.command(&format!("explain k.comp {INPUTS} --output 1=@y.bin --expect 1=4096xf32=3"));
+    command.env("PATH", dir.path("bin")).env("OWN_PATH", std::env::var_os("PATH").unwrap());
+    super::run(command).assert_says(1, &["its floor is", "4096 of 4096"]);
+    assert_eq!(dir.read("y.bin"), 2_f32.to_le_bytes().repeat(4096));
+    assert_eq!(dir.read("compiled"), b"\n");
+}
