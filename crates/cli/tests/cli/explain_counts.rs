@@ -114,6 +114,12 @@ fn a_loop_of_varying_length() {
 }
 
 #[test]
+fn a_line_with_no_counted_operation_is_listed() {
+    let body = "float v = x[i];\n v = min(v, 0.5);\n y[i] = v;";
+    assert_eq!(line(&counted("", body, [4 * N, 4 * N, 8 * N, 0, 0, 0]), 9)["executions"], N);
+}
+
+#[test]
 fn function_calls() {
     let functions = "float square(float v) { return v * v; } float twice(inout float v) { v = square(v); return square(v) + v; }";
     let report = counted(

@@ -165,3 +165,22 @@ fn combining_atomics_leaves_one_for_each_workgroup_and_address() {
     let text = findings(&report, "atomics")[0]["text"].to_string();
     assert!(text.contains("32768 atomics") && text.contains("leaves about 256."), "{text}");
 }
+
+#[test]
+fn each_division_of_wgsl_has_its_own_divisor_and_line() {
+    let source = "var<immediate> base: i32;
+        @group(0) @binding(0) var<storage, read_write> y: array<i32>;
+        @compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+            var value = y[id.x] / 3;
+            for (var k = 0; k < 8; k++) {
+                value = value / base + value % (base + 1);
+            }
+            y[id.x] = clamp(value, 0, 9);
+        }";
+    let dir = TestDir::new().with("k.wgsl", source);
+    let report =
+        dir.gpulap("explain k.wgsl --input 64xi32=999 --constant i32=7 --format json").json(0);
+    assert_eq!(report["counts"]["operations"]["integer_division"], 64 * 8 * 2);
+    let finding = findings(&report, "integer_division")[0];
+    assert!(finding["line"] == 6 && finding["gain"].is_f64(), "{report:#}");
+}

@@ -9,7 +9,8 @@ use foldhash::{HashMap, HashSet};
 use spirv::{Op, StorageClass};
 
 use super::flow::called_from;
-use super::{Operation, Outline, Work};
+use super::work::divisor_operand;
+use super::{Operation, Outline, Statement, Work};
 use crate::access::{Accesses, Target};
 use crate::module::{Id, Instruction};
 
@@ -48,7 +49,7 @@ impl Dependences {
             Reader { accesses, graph: &mut graph, parameters: HashMap::default(), function: 0 };
         reader.find_parameters(code);
         for (position, &instruction) in code.iter().enumerate() {
-            reader.instruction(position, instruction, outline.statements[position].result);
+            reader.instruction(position, instruction, outline.statements[position]);
         }
         graph.link_buffers(accesses, overlapping);
         graph.link_conditions(accesses, code, outline);
@@ -184,7 +185,7 @@ impl Dependences {
         }
         for (statement, instruction) in outline.statements.iter_mut().zip(code) {
             if let Work::Arithmetic(Operation::IntegerDivision, count, sharing) = statement.work
-                && !instruction.operand(3).is_ok_and(is_data)
+                && !instruction.operand(divisor_operand(*instruction)).is_ok_and(is_data)
             {
                 statement.work = Work::Arithmetic(Operation::Integer, count, sharing);
                 statement.weight = count as u32;
@@ -273,8 +274,9 @@ impl Reader<'_, '_> {
         values.iter().for_each(|&value| self.graph.link(Node::Value(value), Node::Control));
     }
 
-    fn instruction(&mut self, position: usize, instruction: Instruction<'_>, result: Option<Id>) {
+    fn instruction(&mut self, position: usize, instruction: Instruction<'_>, statement: Statement) {
         use Op::*;
+        let Statement { result, work, .. } = statement;
         let operands = instruction.operands();
         let node = Node::Value(result.unwrap_or(0));
         let inputs = match (instruction.op(), operands) {
@@ -315,6 +317,10 @@ impl Reader<'_, '_> {
                 }
                 self.read(pointer, node);
                 &[][..]
+            }
+            // Through the function that they share, every quotient would depend on every other.
+            (Some(FunctionCall), _) if matches!(work, Work::Arithmetic(..)) => {
+                instruction.operands_from(3)
             }
             (Some(FunctionCall), &[_, _, function, ref arguments @ ..]) => {
                 self.call(function, arguments);

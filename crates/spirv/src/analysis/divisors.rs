@@ -11,13 +11,11 @@ use spirv::Op;
 use super::Analysis;
 use super::rewrite::Pass;
 use super::what_if::Numeric;
+use super::work::divisor_operand;
 use crate::Result;
 use crate::access::emitter::Emitter;
 use crate::builder::Value;
 use crate::module::{Id, Instruction};
-
-/// The operand of a division or a remainder that is its divisor.
-pub(super) const DIVISOR: usize = 3;
 
 /// A kernel that logs some of its divisors.
 #[derive(Clone, Debug)]
@@ -73,7 +71,7 @@ impl DivisorLogger {
 impl Analysis<'_> {
     /// The divisor of the division at a position, and its type.
     pub(super) fn divisor(&self, position: usize) -> Result<(Id, Numeric)> {
-        let divisor = self.code[position].operand(DIVISOR)?;
+        let divisor = self.code[position].operand(divisor_operand(self.code[position]))?;
         let type_id = self.accesses.tracer.value(divisor).map_or(0, |value| value.type_id);
         Ok((divisor, Numeric::of(self, type_id)?))
     }

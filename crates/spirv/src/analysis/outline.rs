@@ -75,7 +75,11 @@ impl Outline {
         for (number, block) in flow.blocks.iter().enumerate() {
             for position in block.positions.clone() {
                 let result = classifier.result(code[position]).map(|value| value.id);
-                let (work, weight) = classifier.classify(code[position]);
+                let (work, weight) = if classifier.is_counted_by_caller(block.function) {
+                    (Work::Other, 0)
+                } else {
+                    classifier.classify(code[position])
+                };
                 let line = lines[position];
                 statements.push(Statement { block: number, line, result, work, weight });
             }

@@ -7,7 +7,7 @@ use spirv::{GlslStd450Op, Op, Scope};
 
 use crate::access::Accesses;
 use crate::builder::Value;
-use crate::module::{Id, Instruction};
+use crate::module::{Id, Instruction, instructions};
 use crate::reflect::{Number, NumberKind};
 
 /// A kind of arithmetic. Each kind has a peak rate of its own.
@@ -115,13 +115,22 @@ pub(super) struct Classifier<'a> {
     accesses: &'a Accesses<'a>,
     glsl: Vec<Id>,
     non_semantic: Vec<Id>,
+    /// The functions that are [guarded divisions](is_guarded_division).
+    divisions: Vec<Id>,
 }
 
 impl<'a> Classifier<'a> {
     pub fn new(accesses: &'a Accesses<'a>) -> Self {
         let module = accesses.entry.module;
         let glsl = module.instruction_sets(b"GLSL.std.450");
-        Self { accesses, glsl, non_semantic: module.instruction_sets(b"NonSemantic.") }
+        let non_semantic = module.instruction_sets(b"NonSemantic.");
+        let divisions = accesses.functions.iter().filter(|function| is_guarded_division(function));
+        Self { accesses, glsl, non_semantic, divisions: divisions.map(|it| it[2]).collect() }
+    }
+
+    /// Whether the function with this number has its work counted where it is called.
+    pub fn is_counted_by_caller(&self, function: usize) -> bool {
+        self.divisions.contains(&self.accesses.functions[function][2])
     }
 
     pub fn result(&self, instruction: Instruction<'_>) -> Option<Value> {
@@ -143,6 +152,10 @@ impl<'a> Classifier<'a> {
             Work::Arithmetic(operation, count, _) if operation.is_flop() => count.div_ceil(2),
             Work::Arithmetic(_, count, _) => count,
             Work::Barrier | Work::Branch | Work::Unknown => 1,
+            // Such as a minimum, which is no counted operation but takes time.
+            _ if instruction.is(Op::ExtInst) => {
+                instruction.operand(2).is_ok_and(|set| self.glsl.contains(&set)).into()
+            }
             _ => instruction.op().is_some_and(is_comparison_or_subgroup_operation).into(),
         };
         (work, weight.min(1 << 16) as u32)
@@ -176,6 +189,9 @@ impl<'a> Classifier<'a> {
                 matrix_product(result()?, operand(2)?)
             }
             UDiv | SDiv | UMod | SMod | SRem => result()?.each(Operation::IntegerDivision),
+            FunctionCall if self.divisions.contains(&instruction.operand(2).ok()?) => {
+                result()?.each(Operation::IntegerDivision)
+            }
             IAdd | ISub | IMul | SNegate | ShiftLeftLogical | ShiftRightLogical
             | ShiftRightArithmetic | BitwiseAnd | BitwiseOr | BitwiseXor | Not | BitFieldInsert
             | BitFieldSExtract | BitFieldUExtract | BitReverse | BitCount => {
@@ -246,6 +262,39 @@ impl<'a> Classifier<'a> {
             _ => None,
         }
     }
+}
+
+/// Whether a function only divides its first parameter by its second, or by 1 where that would be
+/// undefined. All of a WGSL kernel's divisions share a few of these, which have no source line.
+fn is_guarded_division(function: &[u32]) -> bool {
+    use Op::*;
+    let mut parameters = Vec::new();
+    let mut guarded = None;
+    let mut divisions = 0;
+    for instruction in instructions(function) {
+        match (instruction.op(), instruction.operands()) {
+            (Some(FunctionParameter), &[_, id]) => parameters.push(id),
+            (Some(Select), &[_, id, _, _, otherwise]) if parameters.get(1) == Some(&otherwise) => {
+                guarded = Some(id);
+            }
+            (Some(UDiv | SDiv | UMod | SMod | SRem), &[_, _, dividend, divisor])
+                if parameters.first() == Some(&dividend) && guarded == Some(divisor) =>
+            {
+                divisions += 1;
+            }
+            // A signed remainder is computed from the quotient.
+            (Some(IMul | ISub), _) if divisions == 1 => {}
+            (Some(Function | Label | IEqual | LogicalAnd | LogicalOr), _) => {}
+            (Some(ReturnValue | FunctionEnd), _) => {}
+            _ => return false,
+        }
+    }
+    parameters.len() == 2 && divisions == 1
+}
+
+/// The index of the divisor among the operands of a division, or of a call that stands for one.
+pub(super) fn divisor_operand(instruction: Instruction<'_>) -> usize {
+    if instruction.is(Op::FunctionCall) { 4 } else { 3 }
 }
 
 fn matrix_product(result: Shape, left: Shape) -> Work {

@@ -7,8 +7,8 @@ use crate::Result;
 use crate::access::Target;
 use crate::access::emitter::Emitter;
 use crate::analysis::dependence::Node;
-use crate::analysis::divisors::DIVISOR;
 use crate::analysis::rewrite::Pass;
+use crate::analysis::work::divisor_operand;
 use crate::analysis::{Analysis, FixedDivisor};
 use crate::module::{Id, Instruction};
 
@@ -46,7 +46,7 @@ impl<'a> Pass<'a> for ConstantDivisors {
     ) {
         let mut words = instruction.0.to_vec();
         if let Some(&constant) = self.0.get(&position) {
-            words[1 + DIVISOR] = constant;
+            words[1 + divisor_operand(instruction)] = constant;
         }
         emitter.builder.code.extend(words);
     }
