@@ -40,8 +40,9 @@ fn the_tutorial_catches_the_wrong_edit_and_puts_the_right_one_into_the_program()
     let script: String = shell_blocks(include_str!("../../../../docs/tutorial.md")).collect();
     let dir = TestDir::new();
     let ran = run(&mut shell(&script, &dir.path(".")));
+    let finding = [": barriers, up to", "waits at a barrier here 8 times"];
     let wrong = ["first.comp is wrong on the given inputs", "exit status 1"];
     let right = ["second.comp is right", "second.comp replaced 1 kernel", "4 kernels: "];
-    ran.assert_says(0, &[&wrong[..], &right].concat());
+    ran.assert_says(0, &[&finding[..], &wrong, &right].concat());
     assert_eq!(ran.stdout.matches("as on the CPU").count(), 3, "{ran:?}");
 }
