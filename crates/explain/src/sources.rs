@@ -31,7 +31,8 @@ pub(crate) fn resolve(
         .iter()
         .any(|unnamed| named.ends_with(unnamed) && (named.is_relative() || !named.exists()));
     let is_own = is_compiled_here && (is_copy || is_unnamed || name.is_empty());
-    let path = if is_own { own } else { named };
+    // Compilers call an included file `./name` or `.//name`.
+    let path = if is_own { own } else { named.strip_prefix(".").unwrap_or(named) };
     let text = embedded.map(str::to_owned).or_else(|| read(path, is_own));
     (path.to_string_lossy().into_owned(), text)
 }

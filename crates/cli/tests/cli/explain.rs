@@ -226,3 +226,41 @@ fn outputs_are_saved_and_checked_without_compiling_the_kernel_again() {
     assert_eq!(dir.read("y.bin"), 2_f32.to_le_bytes().repeat(4096));
     assert_eq!(dir.read("compiled"), b"\n");
 }
+
+#[test]
+fn barriers_and_stores_are_found_in_the_decompiled_source() {
+    let source = strided(
+        "float v = x[i];
+         if (i < 9) v = 1.0;
+         barrier();
+         v *= 2.0;
+         y[i] = v;
+         y[i] = 3.0;",
+    );
+    let dir = TestDir::new().with("k.comp", source);
+    dir.tool("glslangValidator", "-V --target-env vulkan1.2 k.comp -o k.spv");
+    let report = dir.gpulap(&format!("explain k.spv {INPUTS} --format json")).json(0);
+    let numbers = |field: &str| -> Vec<u64> {
+        let lines = report["lines"].as_array().unwrap().iter().filter(|it| it[field] != 0);
+        lines.map(|it| it["line"].as_u64().unwrap()).collect()
+    };
+    assert!(numbers("barriers")[0] < numbers("flops")[0], "{report:#}");
+    assert_eq!(numbers("stored_bytes").len(), 2, "{report:#}");
+}
+
+#[test]
+fn included_files_and_bindings_have_the_names_that_the_source_gives_them() {
+    let source = "#version 460
+        #extension GL_GOOGLE_include_directive : require
+        layout(binding = 0) uniform Named { float first, second; } named;
+        layout(binding = 1) buffer Unnamed { float third, fourth; };
+        #include \"sum.glsl\"
+        void main() { fourth = sum(); }";
+    let dir = TestDir::new()
+        .with("k.comp", source)
+        .with("sum.glsl", "float sum() { return named.first + named.second + third; }\n");
+    let report = dir.gpulap("explain k.comp --input 2xf32 --input 2xf32 --format json").json(0);
+    let line = report["lines"].as_array().unwrap().iter().find(|it| it["flops"] == 2).unwrap();
+    assert_eq!(line["file"], "sum.glsl", "{report:#}");
+    assert_eq!(line["bytes_by_binding"], json!({ "named": 8, "Unnamed": 4 }));
+}

@@ -2,10 +2,10 @@
 //!
 //! That text has no line markers, but it gives each value a variable that is named after its id, as
 //! in `float _650 = …`. An instruction without a value is found by searching on from the last one
-//! that has one.
+//! that has one, or back from the first in its block.
 
-use foldhash::HashMap;
-use gpulap_spirv::analysis::{Outline, Work};
+use foldhash::{HashMap, HashSet};
+use gpulap_spirv::analysis::{Outline, Statement, Work};
 
 /// An instruction is looked for within this many lines of the one before it.
 const SEARCHED_LINES: usize = 8;
@@ -22,38 +22,51 @@ pub(super) fn lines(outline: &Outline, text: &str) -> Vec<Option<u32>> {
     let defined_at =
         |position: usize| definitions.get(&outline.statements[position].result?).copied();
     let mut found = vec![None; outline.statements.len()];
+    let mut taken = HashSet::default();
+    let mut search = |position: usize, indices: &mut dyn Iterator<Item = usize>| {
+        let statement = &outline.statements[position];
+        indices
+            .take(SEARCHED_LINES)
+            .find(|&index| may_state(lines[index].trim_start(), statement) && taken.insert(index))
+    };
     let mut current = None;
     for block in &outline.blocks {
         // A phi is assigned where its block is entered from, so only real work places a block.
         let works = |&position: &usize| outline.statements[position].weight > 0;
-        current = block.positions.clone().filter(works).find_map(defined_at).or(current);
+        let working: Vec<usize> = block.positions.clone().filter(works).collect();
+        let mut own: Vec<Option<usize>> = working.iter().map(|&it| defined_at(it)).collect();
+        if let Some((first, mut line)) =
+            own.iter().enumerate().find_map(|(at, &it)| Some((at, it?)))
+        {
+            for at in (0..first).rev() {
+                line = search(working[at], &mut (0..line).rev()).unwrap_or(line);
+                own[at] = Some(line);
+            }
+            current = Some(line);
+        }
         for position in block.positions.clone() {
-            let statement = &outline.statements[position];
-            let search = |matches: fn(&str) -> bool| {
-                let first = current?;
-                (first..lines.len().min(first + SEARCHED_LINES))
-                    .find(|&index| matches(lines[index].trim_start()))
-            };
-            let own = match statement.work {
-                _ if statement.weight == 0 => None,
-                Work::Barrier => search(|line| {
-                    line.starts_with("barrier(") || line.starts_with("controlBarrier(")
-                }),
-                Work::Branch => search(|line| {
-                    ["if (", "for (", "while (", "switch (", "} while ("]
-                        .iter()
-                        .any(|it| line.starts_with(it))
-                }),
-                Work::Access if statement.result.is_none() => search(|line| {
-                    assigned_id(line).is_none() && line.contains("] =") || line.contains("Store(")
-                }),
-                _ => defined_at(position),
-            };
-            current = own.or(current);
+            if let Ok(at) = working.binary_search(&position) {
+                let after = || search(position, &mut (current?..lines.len()));
+                current = own[at].or_else(after).or(current);
+            }
             found[position] = current.map(|index| index as u32 + 1);
         }
     }
     found
+}
+
+/// Whether a line has the form of an instruction that defines no value.
+fn may_state(line: &str, statement: &Statement) -> bool {
+    let begins_with = |forms: &[&str]| forms.iter().any(|form| line.starts_with(form));
+    match statement.work {
+        Work::Barrier => begins_with(&["barrier(", "controlBarrier("]),
+        Work::Branch => begins_with(&["if (", "for (", "while (", "switch (", "} while ("]),
+        Work::Access if statement.result.is_none() => {
+            let target = line.split_once(" = ").map_or("", |(target, _)| target);
+            target.contains(['[', '.']) || line.contains("Store(")
+        }
+        _ => false,
+    }
 }
 
 /// The id of the value that a line such as `uint _44 = x;` assigns.

@@ -294,9 +294,13 @@ impl<'a> Profile<'a> {
     pub fn buffer_name(&self, buffer: &Buffer) -> String {
         let Buffer::Binding(parameters) = buffer else { return "device addresses".into() };
         let (parameter, input, _) = &self.parameters[parameters.start];
-        let of_site =
-            self.outline.sites.iter().find(|site| Buffer::of(site).as_ref() == Some(buffer));
-        let names = [of_site.map_or("", variable_name), &parameter.name];
+        let sites =
+            self.outline.sites.iter().filter(|site| Buffer::of(site).as_ref() == Some(buffer));
+        let mut variables =
+            sites.map(|site| variable_name(site).split('.').next().unwrap_or_default());
+        // The members of a block that has no instance name are variables of their own.
+        let only = variables.next().filter(|first| variables.all(|other| other == *first));
+        let names = [only.unwrap_or_default(), &parameter.name];
         names
             .into_iter()
             .find(|name| !name.is_empty())
