@@ -132,14 +132,16 @@ fn conclude(explanation: &mut Explanation) {
     let longest = explanation.limits.iter().find(|limit| !limit.beaten);
     // Noise may put a kernel slightly above a peak.
     explanation.floor_ns = longest.map(|limit| limit.floor_ns.min(time_ns));
-    explanation.at_floor = time_ns <= AT_FLOOR * explanation.best_ns();
+    // Work that has gone from one limit may have taken some of the others' with it.
+    let is_in_doubt = explanation.limits.iter().any(|limit| limit.beaten);
+    let best_ns = if is_in_doubt { launch_ns } else { explanation.best_ns() };
+    explanation.at_floor = time_ns <= AT_FLOOR * best_ns;
     let limiting = longest.filter(|limit| limit.floor_ns >= LIMITING_SHARE * (time_ns - launch_ns));
     explanation.bound = match limiting {
         _ if 2.0 * launch_ns >= time_ns => Some(Bound::Launch),
+        _ if is_in_doubt => None,
         Some(limit) if limit.is_memory() => Some(Bound::Memory),
         Some(_) => Some(Bound::Compute),
-        // How much it really uses of a peak that it beats is unknown.
-        None if explanation.limits.iter().any(|limit| limit.beaten) => None,
         // A kernel whose bytes are unknown may be using all the bandwidth.
         None => explanation.limits.iter().any(Limit::is_memory).then_some(Bound::Latency),
     };
@@ -181,7 +183,6 @@ mod tests {
     fn a_limit_that_is_clearly_beaten_is_no_floor() {
         assert_eq!(concluded(8e3, &[("f32", 10e3)]), (None, None, false));
         assert_eq!(concluded(8e3, &[("f32", 10e3), ("memory", 1e3)]), (None, Some(1e3), false));
-        let by_memory = (Some(Bound::Memory), Some(5e3), true);
-        assert_eq!(concluded(8e3, &[("f32", 10e3), ("memory", 5e3)]), by_memory);
+        assert_eq!(concluded(8e3, &[("memory", 10e3), ("f32", 6e3)]), (None, Some(6e3), false));
     }
 }

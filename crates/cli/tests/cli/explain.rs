@@ -264,3 +264,15 @@ fn included_files_and_bindings_have_the_names_that_the_source_gives_them() {
     assert_eq!(line["file"], "sum.glsl", "{report:#}");
     assert_eq!(line["bytes_by_binding"], json!({ "named": 8, "Unnamed": 4 }));
 }
+
+#[test]
+fn a_counter_before_an_array_is_one_address_and_misalignment_is_no_flaw() {
+    let source = strided("atomicAdd(count, 1); y[i] = 1.0 + x[0];")
+        .replace("float y", "uint count; float y");
+    let dir = TestDir::new().with("k.comp", source);
+    let report =
+        dir.gpulap("explain k.comp --groups 4 --input 4xu8 --input 1028xu8 --format json").json(0);
+    assert!(findings(&report, "uncoalesced").is_empty(), "{report:#}");
+    let text = findings(&report, "atomics")[0]["text"].to_string();
+    assert!(text.contains("lanes of a subgroup share") && text.contains("about 4."), "{text}");
+}

@@ -29,8 +29,10 @@ pub(super) fn atomics(profile: &Profile<'_>, places: &Places) -> Vec<Suspect> {
     let suspect = |group: Vec<usize>| {
         let atomics = count(&mut group.iter().copied());
         let first = &sites[group[0]];
+        let mut stores = profile.sites_where(|it| it.site.writes && !it.site.is_atomic);
+        let has_stores = stores.any(|site| sites[site].site.target == first.site.target);
         let addresses = match (Buffer::of(first), &profile.touched) {
-            (Some(Buffer::Binding(range)), Some(touched)) => {
+            (Some(Buffer::Binding(range)), Some(touched)) if !has_stores => {
                 Some(touched.within(range)[1] / first.bytes.unwrap_or(4))
             }
             _ => None,

@@ -11,8 +11,7 @@ use crate::Kind;
 use crate::spirv::profile::{Buffer, Profile, variable_name};
 use crate::spirv::rows::Places;
 
-/// An access is wasteful from this many times the ideal sectors or passes. One that is only
-/// misaligned needs up to twice the ideal when a subgroup is small.
+/// An access is wasteful from this many times the ideal sectors or passes.
 const WASTEFUL: f64 = 1.9;
 
 /// Waste that is this share of all such traffic is evident, and a fifth of that is worth a try.
@@ -84,10 +83,14 @@ impl Profile<'_> {
         key: impl Fn(usize) -> K,
     ) -> Vec<(Vec<usize>, f64)> {
         let all: f64 = sites.iter().map(|&site| self.units(site).0).sum();
-        let wasteful = sites
-            .iter()
-            .copied()
-            .filter(|&site| self.patterns.of([site]).ratio().is_some_and(|it| it >= WASTEFUL));
+        let wasteful = sites.iter().copied().filter(|&site| {
+            let pattern = self.patterns.of([site]);
+            // One more sector is only misalignment, though it doubles those of a small request.
+            let is_buffer = Buffer::of(&self.outline.sites[site]).is_some();
+            let is_misaligned =
+                is_buffer && pattern.units <= pattern.ideal_units + pattern.requests;
+            !is_misaligned && pattern.ratio().is_some_and(|ratio| ratio >= WASTEFUL)
+        });
         let groups = grouped(wasteful, key, |site| self.units(site).1).into_iter().map(|group| {
             let share = group.iter().map(|&site| self.units(site).1).sum::<f64>() / all;
             (group, share)
