@@ -28,10 +28,13 @@ pub(crate) struct Tracking {
     pub races: bool,
     /// Replaces the usual limit on the footprint's size. A larger footprint has finer cells.
     pub max_footprint_bytes: Option<u64>,
+    /// Keeps loops rolled even on a software device, which may then end them early.
+    pub rolls_loops: bool,
 }
 
 impl Tracking {
-    pub const BOUNDS: Self = Self { footprint: false, races: false, max_footprint_bytes: None };
+    pub const BOUNDS: Self =
+        Self { footprint: false, races: false, max_footprint_bytes: None, rolls_loops: false };
 }
 
 /// What is known about a kernel from its code alone.
@@ -125,7 +128,8 @@ impl Instrumented {
                 groups: groups.into(),
                 races: tracking.races,
                 subgroups: device.capabilities().subgroups.size > 1,
-                keeps_loops_rolled: device.capabilities().kind != DeviceKind::Software,
+                keeps_loops_rolled: tracking.rolls_loops
+                    || device.capabilities().kind != DeviceKind::Software,
                 aliased: if tracking.races {
                     aliased(accesses.sites(), bindings)
                 } else {

@@ -12,7 +12,7 @@ use crate::isolation::Fault;
 use crate::variant::Fitted;
 use crate::{Worker, about, built_in};
 
-const INSTRUMENTED_SLOWDOWN: u32 = 4;
+pub(crate) const INSTRUMENTED_SLOWDOWN: u32 = 4;
 
 /// Waits for a variant's work with a timeout, and logs each step for the supervisor.
 #[derive(Clone, Copy)]
@@ -96,7 +96,7 @@ impl<'a> Runner<'a> {
         self.watchdog.faults_of(fitted).iter().any(|fault| fault.step == step)
     }
 
-    /// Does some work with a shorter timeout, if a worker can survive that.
+    /// Does some work with another timeout, if a worker can survive that.
     pub fn with_timeout<T>(&mut self, timeout: Duration, work: impl FnOnce(&mut Self) -> T) -> T {
         let usual = self.watchdog;
         if usual.worker.is_some() {

@@ -4,25 +4,19 @@ use std::ops::Range;
 use std::time::Duration;
 
 use gpulap::{Buffer, Code, Device, Kernel, Result};
-use gpulap_spirv::access::footprint::GROUPS_PER_PAGE;
 
 use super::Benchmark;
-use super::touched::Touched;
 use crate::bandwidth::Evictor;
 use crate::blob::windows;
 use crate::buffers::commands;
-use crate::check::{Reference, changed_ranges, footprints};
+use crate::check::{Reference, changed_ranges};
 use crate::inputs::Inputs;
-use crate::instrumented::{Bound, Footprint, Instrumented, Tracking, binding_count};
+use crate::instrumented::binding_count;
 use crate::runner::Runner;
 use crate::variant::{Fitted, Role};
 use crate::{Mode, Report, Variant};
 
 const STEP: &str = "while it was explained";
-const GROUPS_STEP: &str = "while the bytes of its lines were marked";
-
-/// With this much room for a footprint, a gigabyte of 32-bit numbers is counted exactly.
-const MAX_FOOTPRINT_BYTES: u64 = 256 << 20;
 
 /// A GPU reads and writes memory in sectors of this size.
 const SECTOR_BYTES: usize = 32;
@@ -33,9 +27,9 @@ const MAX_TIME_PER_KERNEL: Duration = Duration::from_millis(60);
 /// One variant of a benchmark, with its inputs on the device.
 pub struct Replay<'a> {
     /// It has that variant as its baseline, and no other.
-    benchmark: Benchmark<'a>,
-    runner: Runner<'a>,
-    inputs: Inputs,
+    pub(super) benchmark: Benchmark<'a>,
+    pub(super) runner: Runner<'a>,
+    pub(super) inputs: Inputs,
     kernel_wait: Duration,
 }
 
@@ -219,56 +213,6 @@ impl<'a> Replay<'a> {
             commands.barrier();
         }
         runner.finish(fitted, commands, STEP)
-    }
-
-    /// Finds the bytes that the kernel touches, unless some access cannot be followed.
-    pub fn touched(&mut self) -> Result<Option<Touched>> {
-        let room = self.footprint_room();
-        let fitted = &self.benchmark.variants[0].0;
-        let footprints = footprints(&mut self.runner, fitted, &self.inputs, Some(room))?;
-        Ok(footprints.map(|footprints| Touched { footprints, ranges: self.ranges() }))
-    }
-
-    /// Finds the distinct bytes that each group of sites touches, in cells as large as those of
-    /// [`Self::touched`]. `groups` has an entry for each site. It is `None` if the driver fails.
-    pub fn touched_by_group(&mut self, groups: &[Option<u32>]) -> Result<Option<Vec<u64>>> {
-        let max_footprint_bytes = Some(self.footprint_room());
-        let tracking = Tracking { footprint: true, races: false, max_footprint_bytes };
-        let bounds = self.ranges().into_iter().map(|(memory, range)| Bound { memory, range });
-        let device = self.device();
-        let fitted = &self.benchmark.variants[0].0;
-        let Self { runner, inputs, .. } = self;
-        let memories = inputs.memories.len();
-        let build = || {
-            let kernel = &fitted.variant.kernel;
-            Instrumented::with_groups(device, kernel, tracking, memories, bounds.collect(), groups)
-        };
-        let Ok(mut instrumented) = runner.watchdog.attempt(fitted, GROUPS_STEP, build) else {
-            return Ok(None);
-        };
-        let count = groups.iter().flatten().max().map_or(0, |last| last + 1);
-        let mut bytes = Vec::new();
-        for page in 0..count.div_ceil(GROUPS_PER_PAGE) {
-            instrumented.set_group_page(page);
-            let log = runner.inspect(fitted, &instrumented, inputs, GROUPS_STEP)?;
-            let mut of_page = [0; GROUPS_PER_PAGE as usize];
-            for memory in 0..memories {
-                let Footprint { cells, cell_bytes } =
-                    log.footprint(&runner.buffers.queue, memory)?;
-                for (group, bytes) in of_page.iter_mut().enumerate() {
-                    let marked = cells.iter().filter(|&&cell| cell & (1 << group) != 0).count();
-                    *bytes += marked as u64 * cell_bytes;
-                }
-            }
-            bytes.extend(of_page);
-        }
-        bytes.truncate(count as usize);
-        Ok(Some(bytes))
-    }
-
-    /// The most bytes for a footprint. The rest of the log needs room too.
-    fn footprint_room(&self) -> u64 {
-        MAX_FOOTPRINT_BYTES.min(self.device().capabilities().limits.storage.size / 4 * 3)
     }
 
     /// Runs the kernel, and returns the size of the sectors whose contents it changes.

@@ -25,6 +25,7 @@ pub(super) struct Counting {
     plan: Plan,
     /// For each block, whether it is counted. The others are only marked.
     counted: Vec<bool>,
+    pub unrolling: Unrolling,
     /// It is built beside the counter, on another core.
     pub tracer: Option<Tracer>,
     pub built: Built,
@@ -91,7 +92,14 @@ impl Counting {
         let plan = copies.add(&counter.code, counter.log_words());
         let tracer =
             with_tracer.then(|| Tracer::plan(&mut copies, analysis, counted, unrolling)).flatten();
-        Ok(Self { counter, plan, counted: counted.into(), tracer, built: copies.build(replay) })
+        Ok(Self {
+            counter,
+            plan,
+            counted: counted.into(),
+            unrolling,
+            tracer,
+            built: copies.build(replay),
+        })
     }
 
     /// Counts one workgroup alone, if that can be done exactly.

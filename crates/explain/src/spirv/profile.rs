@@ -7,7 +7,8 @@ use gpulap::{Parameter, Result};
 use gpulap_bench::unstable::{Replay, Touched};
 use gpulap_spirv::access::Target;
 use gpulap_spirv::analysis::{
-    Analysis, BlockCount, BlockCounts, Launch, MemorySite, Operation, Outline, Sharing, Work,
+    Analysis, BlockCount, BlockCounts, Launch, MemorySite, Operation, Outline, Sharing, Unrolling,
+    Work,
 };
 
 use super::Possible;
@@ -84,6 +85,8 @@ pub(super) struct Profile<'a> {
     pub counts: BlockCounts,
     /// The number of the busiest workgroup and its own counts, if it does far more than the others.
     pub busiest: Option<(usize, BlockCounts)>,
+    /// The driver lets the kernel's loops finish even if none is unrolled.
+    pub may_roll_loops: bool,
     pub touched: Option<Touched>,
     pub patterns: Patterns,
     /// Each of the kernel's parameters, with the index of its input and the size of its range.
@@ -123,10 +126,14 @@ impl<'a> Profile<'a> {
             launch: analysis.launch(),
             counts,
             busiest: None,
+            may_roll_loops: counting.unrolling == Unrolling::Forbidden,
             touched: replay.touched()?,
             patterns: Patterns::default(),
             parameters,
         };
+        if is_thorough && profile.touched.is_none() {
+            profile.touched = replay.touched_slowly(profile.may_roll_loops)?;
+        }
         if let Some(tracer) = &counting.tracer {
             profile.patterns = tracer.run(replay, &counting.built, &profile)?;
         }

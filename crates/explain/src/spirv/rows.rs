@@ -143,10 +143,15 @@ pub(super) fn fill_in(
     explanation.notes.extend(places.note.clone());
     if totals.buffers.loaded_bytes.exact().is_none()
         || totals.buffers.stored_bytes.exact().is_none()
-        || profile.touched.is_none()
     {
         explanation.notes.push(
             "Some of its memory accesses cannot be followed, such as tensor loads, so the floor leaves out its bytes.".into(),
+        );
+    } else if profile.touched.is_none() {
+        explanation.notes.push(
+            "Its unique bytes could not be marked, so the floor leaves out its bytes. Either some access cannot be followed, or the \
+             driver needs a longer --timeout."
+                .into(),
         );
     } else if unique.is_none() {
         explanation.notes.push("Its buffers are too large for unique bytes to be counted exactly. The floor uses an estimate.".into());

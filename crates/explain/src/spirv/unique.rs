@@ -66,7 +66,9 @@ pub(super) fn by_place(
     for (&place, group) in marked.iter().zip(0..) {
         by_place[place].iter().for_each(|&site| groups[site] = Some(group));
     }
-    for (&place, bytes) in marked.iter().zip(replay.touched_by_group(&groups)?.unwrap_or_default())
+    for (&place, bytes) in marked
+        .iter()
+        .zip(replay.touched_by_group(&groups, profile.may_roll_loops)?.unwrap_or_default())
     {
         unique[place] = Some(bytes);
     }
