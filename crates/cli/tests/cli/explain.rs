@@ -276,3 +276,10 @@ fn a_counter_before_an_array_is_one_address_and_misalignment_is_no_flaw() {
     let text = findings(&report, "atomics")[0]["text"].to_string();
     assert!(text.contains("lanes of a subgroup share") && text.contains("about 4."), "{text}");
 }
+
+#[test]
+fn an_error_calls_a_captured_kernel_by_its_programs_name() {
+    let captures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../promises/format-1");
+    super::run(super::gpulap(captures, "explain specialized.lapcap --spec 99=1"))
+        .assert_refusal(2, "cannot build the kernel \"step\"");
+}
