@@ -12,7 +12,7 @@ use crate::isolation::Fault;
 use crate::variant::Fitted;
 use crate::{Worker, about, built_in};
 
-const INSTRUMENTED_SLOWDOWN: u32 = 4;
+pub(crate) const INSTRUMENTED_SLOWDOWN: u32 = 4;
 
 /// Waits for a variant's work with a timeout, and logs each step for the supervisor.
 #[derive(Clone, Copy)]
@@ -96,7 +96,7 @@ impl<'a> Runner<'a> {
         self.watchdog.faults_of(fitted).iter().any(|fault| fault.step == step)
     }
 
-    /// Does some work with a shorter timeout, if a worker can survive that.
+    /// Does some work with another timeout, if a worker can survive that.
     pub fn with_timeout<T>(&mut self, timeout: Duration, work: impl FnOnce(&mut Self) -> T) -> T {
         let usual = self.watchdog;
         if usual.worker.is_some() {
@@ -131,13 +131,20 @@ impl<'a> Runner<'a> {
         let log =
             self.buffers.dispatch_instrumented(&mut commands, fitted, instrumented, inputs)?;
         // Without a worker there is no second try, so the slower code gets more time.
-        let usual = self.watchdog;
-        if usual.worker.is_none() {
-            self.watchdog.timeout_factor = INSTRUMENTED_SLOWDOWN;
+        match self.watchdog.worker {
+            Some(_) => self.finish(fitted, commands, step)?,
+            None => self.finish_slow(fitted, commands, step)?,
         }
+        Ok(log)
+    }
+
+    /// Like [`Self::finish`], for code that is far slower to compile and run than the user's own.
+    pub fn finish_slow(&mut self, fitted: &Fitted, commands: Commands, step: &str) -> Result<()> {
+        let usual = self.watchdog;
+        self.watchdog.timeout_factor = INSTRUMENTED_SLOWDOWN;
         let finished = self.finish(fitted, commands, step);
         self.watchdog = usual;
-        finished.map(|()| log)
+        finished
     }
 
     /// Submits a variant's commands as one step, and waits for them.

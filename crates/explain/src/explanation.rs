@@ -124,6 +124,12 @@ impl Explanation {
     pub(crate) fn best_ns(&self) -> f64 {
         (self.launch_ns + self.floor_ns.unwrap_or(0.0)).min(self.time_ns)
     }
+
+    /// The same, if it did not need one resource.
+    pub(crate) fn best_ns_without(&self, resource: &str) -> f64 {
+        let longest = self.limits.iter().find(|it| !it.beaten && it.resource != resource);
+        (self.launch_ns + longest.map_or(0.0, |limit| limit.floor_ns)).min(self.time_ns)
+    }
 }
 
 /// What limits a kernel.
@@ -186,6 +192,8 @@ pub struct Limit {
     pub floor_ns: f64,
     /// The share of the peak that the kernel reaches.
     pub share: f64,
+    /// The kernel is clearly faster than this limit, which is therefore no floor.
+    pub beaten: bool,
 }
 
 impl Limit {
@@ -280,6 +288,7 @@ pub struct Line {
     pub active_lanes: Option<f64>,
     pub loaded_bytes: Option<u64>,
     pub stored_bytes: Option<u64>,
+    pub unique_bytes: Option<u64>,
     /// The bytes that it loads and stores, by the name of the binding.
     pub bytes_by_binding: BTreeMap<String, u64>,
     pub flops: Option<u64>,

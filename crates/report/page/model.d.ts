@@ -185,6 +185,7 @@ export interface Limit {
   peak_per_second: number;
   floor_ns: number;
   share: number;
+  beaten: boolean;
 }
 
 export interface Finding extends Location {
@@ -199,6 +200,7 @@ export interface Line extends Location {
   active_lanes: number | null;
   loaded_bytes: number | null;
   stored_bytes: number | null;
+  unique_bytes: number | null;
   bytes_by_binding: Record<string, number>;
   flops: number | null;
   atomics: number | null;

@@ -9,17 +9,14 @@ use super::Benchmark;
 use crate::bandwidth::Evictor;
 use crate::blob::windows;
 use crate::buffers::commands;
-use crate::check::{Reference, changed_ranges, footprints};
+use crate::check::{Reference, changed_ranges};
 use crate::inputs::Inputs;
-use crate::instrumented::{Footprint, binding_count};
+use crate::instrumented::binding_count;
 use crate::runner::Runner;
 use crate::variant::{Fitted, Role};
 use crate::{Mode, Report, Variant};
 
 const STEP: &str = "while it was explained";
-
-/// With this much room for a footprint, a gigabyte of 32-bit numbers is counted exactly.
-const MAX_FOOTPRINT_BYTES: u64 = 256 << 20;
 
 /// A GPU reads and writes memory in sectors of this size.
 const SECTOR_BYTES: usize = 32;
@@ -30,9 +27,9 @@ const MAX_TIME_PER_KERNEL: Duration = Duration::from_millis(60);
 /// One variant of a benchmark, with its inputs on the device.
 pub struct Replay<'a> {
     /// It has that variant as its baseline, and no other.
-    benchmark: Benchmark<'a>,
-    runner: Runner<'a>,
-    inputs: Inputs,
+    pub(super) benchmark: Benchmark<'a>,
+    pub(super) runner: Runner<'a>,
+    pub(super) inputs: Inputs,
     kernel_wait: Duration,
 }
 
@@ -41,15 +38,6 @@ pub struct Replay<'a> {
 pub struct Rewritten {
     fitted: Fitted,
     log: Buffer,
-}
-
-/// Which bytes of a kernel's memories it reads and writes.
-#[derive(Debug)]
-pub struct Touched {
-    /// By memory.
-    footprints: Vec<Footprint>,
-    /// By parameter: its memory, and its range there.
-    ranges: Vec<(usize, Range<u64>)>,
 }
 
 /// The times of a kernel and its rewritten copies, which were taken in turns.
@@ -170,7 +158,7 @@ impl<'a> Replay<'a> {
         commands.barrier();
         buffers.dispatch(&mut commands, fitted, &self.inputs, 0)?;
         commands.barrier();
-        self.runner.finish(fitted, commands, STEP)
+        self.runner.finish_slow(fitted, commands, STEP)
     }
 
     /// Reads the first words of a copy's log.
@@ -227,16 +215,6 @@ impl<'a> Replay<'a> {
         runner.finish(fitted, commands, STEP)
     }
 
-    /// Finds the bytes that the kernel touches, unless some access cannot be followed.
-    pub fn touched(&mut self) -> Result<Option<Touched>> {
-        // The rest of the log needs room too.
-        let room =
-            MAX_FOOTPRINT_BYTES.min(self.device().capabilities().limits.storage.size / 4 * 3);
-        let fitted = &self.benchmark.variants[0].0;
-        let footprints = footprints(&mut self.runner, fitted, &self.inputs, Some(room))?;
-        Ok(footprints.map(|footprints| Touched { footprints, ranges: self.ranges() }))
-    }
-
     /// Runs the kernel, and returns the size of the sectors whose contents it changes.
     pub fn changed_bytes(&mut self) -> Result<u64> {
         let outputs = self.runner.run(&self.benchmark.variants[0].0, &self.inputs, STEP)?;
@@ -269,53 +247,6 @@ impl<'a> Replay<'a> {
                 .ok_or_else(|| error!(Driver, "the kernel could not be timed: {problem}"))?,
             rewritten_ns: medians.collect(),
             launch_ns: empty_ns.unwrap_or(0.0),
-        })
-    }
-}
-
-impl Touched {
-    /// Bytes are marked in cells of this size, which is a power of two.
-    pub fn cell_bytes(&self) -> u64 {
-        self.footprints.first().map_or(1, |footprint| footprint.cell_bytes)
-    }
-
-    /// The bytes that are read, those that are written, and those that are either, in all memories.
-    pub fn total(&self) -> [u64; 3] {
-        self.count(self.footprints.iter().map(|footprint| &footprint.cells[..]))
-    }
-
-    /// The same, within the ranges of some parameters.
-    pub fn within(&self, parameters: Range<usize>) -> [u64; 3] {
-        let mut ranges = self.ranges[parameters].to_vec();
-        ranges.sort_by_key(|(memory, range)| (*memory, range.start));
-        ranges.dedup_by(|(memory, range), (kept_memory, kept)| {
-            let overlaps = memory == kept_memory && range.start < kept.end;
-            if overlaps {
-                kept.end = kept.end.max(range.end);
-            }
-            overlaps
-        });
-        self.count(ranges.iter().map(|(memory, range)| self.cells(*memory, range)))
-    }
-
-    /// The offset of the first byte of a parameter's range that is touched.
-    pub fn first_byte(&self, parameter: usize) -> Option<u64> {
-        let (memory, range) = &self.ranges[parameter];
-        let cell = self.cells(*memory, range).iter().position(|&flags| flags != 0)?;
-        Some(cell as u64 * self.cell_bytes())
-    }
-
-    fn cells(&self, memory: usize, range: &Range<u64>) -> &[u8] {
-        let cell_bytes = self.cell_bytes();
-        &self.footprints[memory].cells
-            [(range.start / cell_bytes) as usize..range.end.div_ceil(cell_bytes) as usize]
-    }
-
-    fn count<'a>(&self, parts: impl Iterator<Item = &'a [u8]> + Clone) -> [u64; 3] {
-        [Footprint::READ, Footprint::WRITTEN, Footprint::READ | Footprint::WRITTEN].map(|flags| {
-            let marked =
-                parts.clone().map(|cells| cells.iter().filter(|&&cell| cell & flags != 0).count());
-            marked.sum::<usize>() as u64 * self.cell_bytes()
         })
     }
 }

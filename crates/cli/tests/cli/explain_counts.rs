@@ -1,7 +1,9 @@
 //! The counts of `gpulap explain`, against values that are derived by hand.
 
+use gpulap_spirv::analysis::{BlockCounter, Miscount, Unrolling};
 use serde_json::{Value, json};
 
+use super::explain_what_ifs::{analyse, run};
 use super::test_dir::{TestDir, number};
 
 /// Unless a case says otherwise, there are `N` invocations, and `x` and `y` have `16 N` elements.
@@ -81,6 +83,18 @@ fn an_update_in_place_touches_each_byte_once_and_moves_it_twice() {
 }
 
 #[test]
+fn each_line_has_its_own_unique_bytes() {
+    // Ten lines share `x`, which takes two runs, and the last has `y` to itself.
+    let loads = String::from_iter((1..=10).map(|k| format!("v += x[i / {k}] + x[i / {k} + 1];\n")));
+    let report =
+        explain("k.comp", &glsl("", &format!("float v = 0.0; {loads} y[i] += v;")), INPUTS);
+    for k in 1..=10 {
+        assert_eq!(line(&report, 7 + k)["unique_bytes"], 4 * (N.div_ceil(k) + 1), "{k}");
+    }
+    assert_eq!(line(&report, 18)["unique_bytes"], 4 * N);
+}
+
+#[test]
 fn early_returns() {
     let body = "if (i >= 100) return;\n if (i % 4 == 0) return;\n y[i] = x[i] + 1.0;";
     let report = counted("", body, [300, 300, 600, 75, 0, 0]);
@@ -97,6 +111,12 @@ fn a_loop_of_varying_length() {
         (&report["loops"][0]["line"], &report["loops"][0]["executions"]),
         (&json!(9), &json!(iterations + N))
     );
+}
+
+#[test]
+fn a_line_with_no_counted_operation_is_listed() {
+    let body = "float v = x[i];\n v = min(v, 0.5);\n y[i] = v;";
+    assert_eq!(line(&counted("", body, [4 * N, 4 * N, 8 * N, 0, 0, 0]), 9)["executions"], N);
 }
 
 #[test]
@@ -227,6 +247,7 @@ fn device_addresses() {
         (&report["bindings"][0]["input"], &report["bindings"][0]["unique_bytes"]),
         (&Value::Null, &json!(6 * N))
     );
+    assert_eq!([7, 8].map(|it| &line(&report, it)["unique_bytes"]), [2 * N, 4 * N]);
     assert!(number(&line(&report, 7)["sector_ratio"]) >= 4.0, "{report:#}");
 }
 
@@ -272,4 +293,60 @@ fn a_large_kernel_of_which_little_runs() {
     let unreached = String::from_iter((0..100).map(branch));
     let body = format!("if (i > 1000) {{ {unreached} }} if (own < 16) y[i] = 2.0 * x[i];");
     counted("", &body, [N, N, 2 * N, N / 4, 0, 0]);
+}
+
+#[test]
+fn loops_that_the_driver_ends_early_give_no_wrong_count() {
+    let body = "float v = 0.0; for (uint k = 0; k < 70000 + own; k++) v += 1.0; y[i] = v + x[i];";
+    let report = explain("k.comp", &glsl("", body), INPUTS);
+    let is_refused = report["notes"].to_string().contains("longer than this driver lets them");
+    let flops = if is_refused { Value::Null } else { json!(70_001 * N + 4 * (63 * 64 / 2)) };
+    assert_eq!(report["counts"]["flops"], flops, "{report:#}");
+}
+
+#[test]
+fn loops_that_fit_the_drivers_limit_only_when_unrolled_are_counted() {
+    let body = "float v = x[i];
+        for (uint k = 0; k < 20000; k++) for (uint step = 0; step < 4; step++) v += 1.0;
+        y[i] = v;";
+    let report = explain("k.comp", &glsl("", body), &INPUTS.replace("groups 4", "groups 1"));
+    assert_eq!(report["counts"]["flops"], 64 * 80_000, "{report:#}");
+}
+
+#[test]
+fn a_counter_that_wraps_is_noticed() {
+    analyse(&glsl("", "y[i] = x[i];"), [1; 3], |dir, _, analysis| {
+        let counter = BlockCounter::new(analysis, &[true], Unrolling::Forbidden).unwrap();
+        for (start, miscount) in [(u32::MAX - 64, None), (u32::MAX, Some(Miscount::Wrapped))] {
+            // The header has six words.
+            let mut log = vec![start; counter.log_words()];
+            log[..6].fill(0);
+            log[..2].copy_from_slice(&BlockCounter::header(None));
+            let bytes = Vec::from_iter(log.iter().flat_map(|word| word.to_ne_bytes()));
+            std::fs::write(dir.path("log.bin"), bytes).unwrap();
+            let inputs =
+                format!("--input 64xf32 --input 64xf32 --input {}xu32=@log.bin", log.len());
+            assert_eq!(counter.read(&run(dir, &counter.code, [1; 3], &inputs, 2)).err(), miscount);
+        }
+    });
+}
+
+#[test]
+fn cooperative_matrices_are_counted_once_for_each_subgroup_and_have_a_peak() {
+    let Some(manifest) = std::env::var_os("GPULAP_CURRENT_LAVAPIPE") else {
+        let reason = "GPULAP_CURRENT_LAVAPIPE does not name the manifest of a current lavapipe";
+        return gpulap_harness::report_missing(reason);
+    };
+    let dir = TestDir::new().with("k.spvasm", include_str!("../kernels/matrices.spvasm"));
+    dir.tool("spirv-as", "--target-env spv1.5 k.spvasm -o k.spv");
+    let mut command =
+        dir.command("explain k.spv --groups 4 --input 576xf16=1 --input 256xf32 --format json");
+    // Its subgroups then have 8 lanes on any CPU.
+    command.env("VK_DRIVER_FILES", manifest).env("LP_NATIVE_VECTOR_WIDTH", "256");
+    let report = super::run(command).json(0);
+    let flops = 4 * 3 * (2 * 8 * 8 * 8);
+    assert_counts(&report, [4 * (128 + 128 + 256), 4 * 256, 5 * 128 + 4 * 256, flops, 0, 0]);
+    let limits = report["limits"].as_array().unwrap();
+    let limit = limits.iter().find(|it| it["resource"] == "matrix_f16").expect("it has a peak");
+    assert_eq!(limit["amount"], flops);
 }

@@ -12,6 +12,7 @@ mod patterns;
 mod profile;
 mod rows;
 mod suspects;
+mod unique;
 mod work;
 
 use gpulap::{DeviceKind, Result};
@@ -26,9 +27,6 @@ use self::rows::Places;
 use self::suspects::{Remedy, Suspect};
 use crate::findings::{self, Candidate};
 use crate::{Explanation, WhatIf, floor};
-
-/// A software device unrolls the loops of a smaller module, as it does in the kernel itself.
-const LARGE_MODULE_WORDS: usize = 8192;
 
 pub(crate) fn explain(replay: &mut Replay<'_>, recipe: &Recipe) -> Result<Explanation> {
     let explained =
@@ -58,15 +56,10 @@ fn with_analysis<'a, T>(
             }
         }
     }
-    // lavapipe ends an invocation's loops after 65,535 iterations in all, not counting unrolled ones.
-    let is_software = replay.device().capabilities().kind == DeviceKind::Software;
-    let keeps_loops_rolled =
-        !is_software || kernel.spirv().is_some_and(|code| code.len() > LARGE_MODULE_WORDS);
     let launch = Launch {
         grid: replay.variant().grid(),
         workgroup_size: kernel.workgroup_size(),
         overlapping,
-        keeps_loops_rolled,
     };
     let done =
         with_accesses(&kernel, |accesses| Ok(work(replay, &Analysis::new(accesses, launch)?)));
@@ -83,8 +76,9 @@ fn explain_with(
         Err(problem) => return Ok(Err(problem)),
     };
     let places = Places::new(recipe, replay.variant().kernel(), analysis.outline());
+    let unique_bytes = unique::by_place(replay, &profile, &places)?;
     let resources = replay.variant().kernel().resources();
-    let suspects = suspects::find(replay, &profile, &places, resources);
+    let suspects = suspects::find(replay, analysis, &profile, &places, resources)?;
 
     let mut copies = Copies::default();
     let clocks = Clocks::plan(&mut copies, replay, analysis, &profile, &places);
@@ -96,7 +90,7 @@ fn explain_with(
 
     let device = replay.device();
     let mut explanation = Explanation::timed(replay, &copies.timings, resources);
-    rows::fill_in(&mut explanation, &profile, &places);
+    rows::fill_in(&mut explanation, &profile, &places, &unique_bytes);
     floor::fill_in(&mut explanation, device, replay.mode(), &profile.demand(), &[]);
     let without_tail_ns = clocks.fill_in(&mut explanation, replay, &copies, &profile, &places)?;
 

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use gpulap::{DeviceKind, Parameter, Result};
+use gpulap::{Parameter, Result};
 use gpulap_bench::unstable::{Replay, Touched};
 use gpulap_spirv::access::Target;
 use gpulap_spirv::analysis::{
-    Analysis, BlockCount, BlockCounts, Launch, Loop, MemorySite, Operation, Outline, Sharing, Work,
+    Analysis, BlockCount, BlockCounts, Launch, MemorySite, Operation, Outline, Sharing, Unrolling,
+    Work,
 };
 
 use super::Possible;
@@ -17,9 +18,6 @@ use crate::floor::Demand;
 
 /// A workgroup with this many times the mean work is counted again by itself.
 const UNEVEN: f64 = 2.0;
-
-/// A quarter of lavapipe's limit, since some subgroups have more iterations than the mean.
-const SAFE_SOFTWARE_ITERATIONS: u64 = 1 << 14;
 
 /// A sum to which something unknown may have been added.
 #[derive(Clone, Copy, Debug, Default)]
@@ -87,6 +85,8 @@ pub(super) struct Profile<'a> {
     pub counts: BlockCounts,
     /// The number of the busiest workgroup and its own counts, if it does far more than the others.
     pub busiest: Option<(usize, BlockCounts)>,
+    /// The driver lets the kernel's loops finish even if none is unrolled.
+    pub may_roll_loops: bool,
     pub touched: Option<Touched>,
     pub patterns: Patterns,
     /// Each of the kernel's parameters, with the index of its input and the size of its range.
@@ -126,12 +126,13 @@ impl<'a> Profile<'a> {
             launch: analysis.launch(),
             counts,
             busiest: None,
+            may_roll_loops: counting.unrolling == Unrolling::Forbidden,
             touched: replay.touched()?,
             patterns: Patterns::default(),
             parameters,
         };
-        if profile.may_have_been_cut(replay) {
-            return Ok(Err("its loops are too long for a software device to count".into()));
+        if is_thorough && profile.touched.is_none() {
+            profile.touched = replay.touched_slowly(profile.may_roll_loops)?;
         }
         if let Some(tracer) = &counting.tracer {
             profile.patterns = tracer.run(replay, &counting.built, &profile)?;
@@ -143,15 +144,6 @@ impl<'a> Profile<'a> {
             profile.busiest = counting.workgroup(replay, number as u32)?.map(|own| (number, own));
         }
         Ok(Ok(profile))
-    }
-
-    /// Whether rolling its loops may have made lavapipe end them early.
-    fn may_have_been_cut(&self, replay: &Replay<'_>) -> bool {
-        let iterations = |own: &Loop| self.block(own.header).subgroups;
-        let subgroups = self.launch.workgroups() * u64::from(self.counts.subgroups_per_workgroup);
-        let mean = self.outline.loops.iter().map(iterations).sum::<u64>() / subgroups.max(1);
-        let is_software = replay.device().capabilities().kind == DeviceKind::Software;
-        is_software && self.launch.keeps_loops_rolled && mean > SAFE_SOFTWARE_ITERATIONS
     }
 
     /// The busiest workgroup, and its work over the mean.
@@ -309,9 +301,13 @@ impl<'a> Profile<'a> {
     pub fn buffer_name(&self, buffer: &Buffer) -> String {
         let Buffer::Binding(parameters) = buffer else { return "device addresses".into() };
         let (parameter, input, _) = &self.parameters[parameters.start];
-        let of_site =
-            self.outline.sites.iter().find(|site| Buffer::of(site).as_ref() == Some(buffer));
-        let names = [of_site.map_or("", variable_name), &parameter.name];
+        let sites =
+            self.outline.sites.iter().filter(|site| Buffer::of(site).as_ref() == Some(buffer));
+        let mut variables =
+            sites.map(|site| variable_name(site).split('.').next().unwrap_or_default());
+        // The members of a block that has no instance name are variables of their own.
+        let only = variables.next().filter(|first| variables.all(|other| other == *first));
+        let names = [only.unwrap_or_default(), &parameter.name];
         names
             .into_iter()
             .find(|name| !name.is_empty())

@@ -98,7 +98,12 @@ impl Places {
 }
 
 /// Sets the counts, the bindings and the lines, all but their times.
-pub(super) fn fill_in(explanation: &mut Explanation, profile: &Profile<'_>, places: &Places) {
+pub(super) fn fill_in(
+    explanation: &mut Explanation,
+    profile: &Profile<'_>,
+    places: &Places,
+    unique_by_place: &[Option<u64>],
+) {
     let totals = profile.all_totals();
     let unique = profile.touched.as_ref().filter(|touched| profile.is_footprint_exact(touched));
     let [unique_loaded_bytes, unique_stored_bytes, unique_bytes] =
@@ -128,17 +133,25 @@ pub(super) fn fill_in(explanation: &mut Explanation, profile: &Profile<'_>, plac
     explanation.lines = places
         .all
         .iter()
-        .filter_map(|(location, positions)| line(profile, location, positions))
+        .zip(unique_by_place)
+        .filter_map(|((location, positions), &unique_bytes)| {
+            Some(Line { unique_bytes, ..line(profile, location, positions)? })
+        })
         .collect();
     explanation.sources = places.sources.clone();
 
     explanation.notes.extend(places.note.clone());
     if totals.buffers.loaded_bytes.exact().is_none()
         || totals.buffers.stored_bytes.exact().is_none()
-        || profile.touched.is_none()
     {
         explanation.notes.push(
             "Some of its memory accesses cannot be followed, such as tensor loads, so the floor leaves out its bytes.".into(),
+        );
+    } else if profile.touched.is_none() {
+        explanation.notes.push(
+            "Its unique bytes could not be marked, so the floor leaves out its bytes. Either some access cannot be followed, or the \
+             driver needs a longer --timeout."
+                .into(),
         );
     } else if unique.is_none() {
         explanation.notes.push("Its buffers are too large for unique bytes to be counted exactly. The floor uses an estimate.".into());

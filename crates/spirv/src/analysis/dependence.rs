@@ -9,7 +9,8 @@ use foldhash::{HashMap, HashSet};
 use spirv::{Op, StorageClass};
 
 use super::flow::called_from;
-use super::{Operation, Outline, Work};
+use super::work::divisor_operand;
+use super::{Operation, Outline, Statement, Work};
 use crate::access::{Accesses, Target};
 use crate::module::{Id, Instruction};
 
@@ -48,7 +49,7 @@ impl Dependences {
             Reader { accesses, graph: &mut graph, parameters: HashMap::default(), function: 0 };
         reader.find_parameters(code);
         for (position, &instruction) in code.iter().enumerate() {
-            reader.instruction(position, instruction, outline.statements[position].result);
+            reader.instruction(position, instruction, outline.statements[position]);
         }
         graph.link_buffers(accesses, overlapping);
         graph.link_conditions(accesses, code, outline);
@@ -129,9 +130,14 @@ impl Dependences {
         positions.flat_map(|position| self.effects[position].clone()).collect()
     }
 
+    /// All that may change when these do.
+    pub fn followers(&self, changed: impl IntoIterator<Item = Node>) -> HashSet<Node> {
+        self.reach(changed, |_| true)
+    }
+
     /// Whether control stays the same when these change.
     pub fn is_harmless(&self, changed: impl IntoIterator<Item = Node>) -> bool {
-        !self.reach(changed, |_| true).contains(&Node::Control)
+        !self.followers(changed).contains(&Node::Control)
     }
 
     /// Whether some invocations can safely leave out these blocks, or their later iterations.
@@ -171,7 +177,7 @@ impl Dependences {
         code: &[Instruction<'_>],
         outline: &mut Outline,
     ) {
-        let from_data = self.reach([Node::Data], |_| true);
+        let from_data = self.followers([Node::Data]);
         let is_data = |id| from_data.contains(&Node::Value(id));
         for access in &accesses.checked {
             let mut terms = access.path.steps.iter().flat_map(|step| &step.terms);
@@ -179,7 +185,7 @@ impl Dependences {
         }
         for (statement, instruction) in outline.statements.iter_mut().zip(code) {
             if let Work::Arithmetic(Operation::IntegerDivision, count, sharing) = statement.work
-                && !instruction.operand(3).is_ok_and(is_data)
+                && !instruction.operand(divisor_operand(*instruction)).is_ok_and(is_data)
             {
                 statement.work = Work::Arithmetic(Operation::Integer, count, sharing);
                 statement.weight = count as u32;
@@ -268,8 +274,9 @@ impl Reader<'_, '_> {
         values.iter().for_each(|&value| self.graph.link(Node::Value(value), Node::Control));
     }
 
-    fn instruction(&mut self, position: usize, instruction: Instruction<'_>, result: Option<Id>) {
+    fn instruction(&mut self, position: usize, instruction: Instruction<'_>, statement: Statement) {
         use Op::*;
+        let Statement { result, work, .. } = statement;
         let operands = instruction.operands();
         let node = Node::Value(result.unwrap_or(0));
         let inputs = match (instruction.op(), operands) {
@@ -310,6 +317,10 @@ impl Reader<'_, '_> {
                 }
                 self.read(pointer, node);
                 &[][..]
+            }
+            // Through the function that they share, every quotient would depend on every other.
+            (Some(FunctionCall), _) if matches!(work, Work::Arithmetic(..)) => {
+                instruction.operands_from(3)
             }
             (Some(FunctionCall), &[_, _, function, ref arguments @ ..]) => {
                 self.call(function, arguments);

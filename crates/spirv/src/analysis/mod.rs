@@ -9,14 +9,17 @@
 //! |---|---|
 //! | [`BlockCounter`] | how often each block runs, and with how many active lanes |
 //! | [`RequestTracer`] | the addresses that each subgroup accesses together |
+//! | [`DivisorLogger`] | the integer divisors that never vary |
 //! | [`SpanClock`] | the clock cycles that pass in loops or on lines |
 //! | [`TimelineClock`] | when each workgroup starts and ends |
 //! | [`WhatIf`] | nothing by itself: its kernel is only timed |
 //!
 //! The kernel's accesses must be in bounds, since these passes do not check them.
 
+mod chains;
 mod count;
 mod dependence;
+mod divisors;
 mod flow;
 mod lines;
 mod outline;
@@ -28,11 +31,13 @@ mod timeline;
 mod what_if;
 mod work;
 
-pub use count::{BlockCount, BlockCounter, BlockCounts};
+pub use count::{BlockCount, BlockCounter, BlockCounts, Miscount};
+pub use divisors::{DivisorLogger, FixedDivisor};
 pub use flow::{Block, Branch, Loop};
 pub use lines::{SourceFile, SourceLine};
 pub use outline::{MemorySite, Outline, Statement};
 pub use requests::{Lane, Request, RequestTracer};
+pub use rewrite::Unrolling;
 pub use spans::{Region, SpanClock};
 pub use timeline::TimelineClock;
 pub use what_if::{CoalescedSite, WhatIf};
@@ -53,9 +58,6 @@ pub struct Launch {
     pub workgroup_size: [u32; 3],
     /// The pairs of descriptors whose ranges overlap.
     pub overlapping: Vec<(usize, usize)>,
-    /// The counting and tracing passes ask the driver not to unroll loops. Each unrolled copy of
-    /// their code would have to be compiled, which takes minutes for some real kernels.
-    pub keeps_loops_rolled: bool,
 }
 
 impl Launch {

@@ -7,16 +7,18 @@ use crate::Kind;
 use crate::spirv::profile::Profile;
 use crate::spirv::rows::Places;
 
-/// Divisions that are this share of all issued instructions are evident.
-const EVIDENT_SHARE: f64 = 0.4;
+/// Arithmetic in 64 bits is evident from this share of all issued instructions, unless the data too
+/// has 64 bits.
+const EVIDENT_SHARE: f64 = 0.25;
 
-fn issued(profile: &Profile<'_>, position: usize) -> f64 {
+/// The weight that subgroups have issued at a position.
+pub(super) fn issued(profile: &Profile<'_>, position: usize) -> f64 {
     profile.runs(position).unwrap_or_default().subgroups as f64
         * f64::from(profile.outline.statements[position].weight)
 }
 
 /// The positions of the arithmetic that ran and that `is_wanted` accepts.
-fn positions(
+pub(super) fn positions(
     profile: &Profile<'_>,
     is_wanted: impl Fn(Operation) -> bool,
 ) -> impl Iterator<Item = usize> {
@@ -45,7 +47,14 @@ pub(super) fn arithmetic(profile: &Profile<'_>, places: &Places) -> Vec<Suspect>
     let totals = profile.totals(within);
     let count = |operation| totals.operations.get(&operation).copied().unwrap_or(0) as f64;
     let flops = totals.flops.known as f64;
-    let remedy = if count(Operation::F64) > flops / 2.0 {
+    let is_mostly_f64 = count(Operation::F64) > flops / 2.0;
+    let doubles = positions(profile, |it| it == Operation::F64).filter(|it| group.contains(it));
+    let doubles: Vec<_> = doubles.collect();
+    let is_evident = is_mostly_f64
+        && doubles.iter().map(|&position| issued(profile, position)).sum::<f64>()
+            >= EVIDENT_SHARE * profile.all_issued()
+        && profile.touched.as_ref().is_some_and(|touched| !touched.has_doubles());
+    let remedy = if is_mostly_f64 {
         "Most of it is in 64 bits; use 32 where they are enough.".into()
     } else if 8.0 * count(Operation::Transcendental) > flops {
         "Much of it is roots, exponentials or trigonometry; compute those less often, or approximate them.".into()
@@ -65,45 +74,30 @@ pub(super) fn arithmetic(profile: &Profile<'_>, places: &Places) -> Vec<Suspect>
         }
         None => "outside the loops".into(),
     };
+    let busiest_double = group.iter().copied().find(|position| doubles.contains(position));
+    let (position, text) = match busiest_double.filter(|_| is_evident) {
+        Some(position) => (
+            position,
+            "Most of the arithmetic here is in 64 bits, though no buffer has such numbers. Use 32 \
+             bits where they are enough, or a compensated sum."
+                .into(),
+        ),
+        None => (
+            around.map_or(group[0], |number| outline.loops[number].position),
+            format!(
+                "The arithmetic here takes time that no load hides, without reaching the device's peak. {remedy}"
+            ),
+        ),
+    };
     vec![Suspect {
         kind: Kind::Arithmetic,
-        position: Some(around.map_or(group[0], |number| outline.loops[number].position)),
-        text: format!(
-            "The arithmetic here takes time that no load hides, without reaching the device's peak. {remedy}"
-        ),
-        is_evident: false,
+        position: Some(position),
+        text,
+        is_evident,
         is_bound: true,
         remedy: Remedy::new(
             format!("there were no arithmetic on data {place}"),
             WhatIf::NoArithmetic(group),
         ),
     }]
-}
-
-/// Quotients are nearly always indices, so no what-if can take them away.
-pub(super) fn integer_division(profile: &Profile<'_>) -> Vec<Suspect> {
-    let divisions: Vec<_> =
-        positions(profile, |operation| operation == Operation::IntegerDivision).collect();
-    let share = divisions.iter().map(|&position| issued(profile, position)).sum::<f64>()
-        / profile.all_issued();
-    let count = profile.totals(divisions.iter().copied()).operations.values().sum::<u64>() as f64
-        / profile.invocations() as f64;
-    let busiest = divisions
-        .iter()
-        .copied()
-        .max_by(|&a, &b| issued(profile, a).total_cmp(&issued(profile, b)));
-    let suspect = |position| Suspect {
-        kind: Kind::IntegerDivision,
-        position: Some(position),
-        text: format!(
-            "Each invocation divides {} times by an integer that is not a constant, which is about {:.0}% of its instructions. Make \
-             the divisor a specialization constant, or multiply by its precomputed reciprocal.",
-            figure(count),
-            100.0 * share
-        ),
-        is_evident: true,
-        is_bound: true,
-        remedy: None,
-    };
-    busiest.filter(|_| share >= EVIDENT_SHARE && count >= 4.0).map(suspect).into_iter().collect()
 }

@@ -11,8 +11,7 @@ use crate::Kind;
 use crate::spirv::profile::{Buffer, Profile, variable_name};
 use crate::spirv::rows::Places;
 
-/// An access is wasteful from this many times the ideal sectors or passes. One that is only
-/// misaligned needs up to twice the ideal when a subgroup is small.
+/// An access is wasteful from this many times the ideal sectors or passes.
 const WASTEFUL: f64 = 1.9;
 
 /// Waste that is this share of all such traffic is evident, and a fifth of that is worth a try.
@@ -21,20 +20,20 @@ const EVIDENT_WASTE: f64 = 0.25;
 /// Data that is loaded this many times is worth keeping.
 const REUSED: f64 = 4.0;
 
-/// Atomics contend from this many to each address.
-const CONTENDED: f64 = 64.0;
-
 /// A compiler can keep a smaller array in registers, and choose among them.
 const LARGE_ARRAY_BYTES: u32 = 64;
 
 impl Profile<'_> {
     /// The numbers of the sites that ran and that `is_wanted` accepts.
-    fn sites_where(&self, is_wanted: impl Fn(&MemorySite) -> bool) -> impl Iterator<Item = usize> {
+    pub(super) fn sites_where(
+        &self,
+        is_wanted: impl Fn(&MemorySite) -> bool,
+    ) -> impl Iterator<Item = usize> {
         (0..self.outline.sites.len())
             .filter(move |&site| self.accesses(site) > 0 && is_wanted(&self.outline.sites[site]))
     }
 
-    fn position(&self, site: usize) -> usize {
+    pub(super) fn position(&self, site: usize) -> usize {
         self.outline.sites[site].site.position
     }
 
@@ -42,7 +41,7 @@ impl Profile<'_> {
         self.outline.loop_of(self.position(site))
     }
 
-    fn site_bytes(&self, site: usize) -> f64 {
+    pub(super) fn site_bytes(&self, site: usize) -> f64 {
         self.accesses(site) as f64 * self.outline.sites[site].bytes.unwrap_or(0) as f64
     }
 
@@ -54,7 +53,7 @@ impl Profile<'_> {
     }
 
     /// Names what some sites access: `` `a` and `b` ``.
-    fn names(&self, sites: &[usize]) -> String {
+    pub(super) fn names(&self, sites: &[usize]) -> String {
         let mut names = Vec::new();
         for site in sites.iter().map(|&site| &self.outline.sites[site]) {
             let name = match (variable_name(site), Buffer::of(site)) {
@@ -69,7 +68,7 @@ impl Profile<'_> {
         names.join(" and ")
     }
 
-    fn sites_in_words(&self, places: &Places, sites: &[usize]) -> String {
+    pub(super) fn sites_in_words(&self, places: &Places, sites: &[usize]) -> String {
         format!(
             "{} {}",
             self.names(sites),
@@ -84,10 +83,14 @@ impl Profile<'_> {
         key: impl Fn(usize) -> K,
     ) -> Vec<(Vec<usize>, f64)> {
         let all: f64 = sites.iter().map(|&site| self.units(site).0).sum();
-        let wasteful = sites
-            .iter()
-            .copied()
-            .filter(|&site| self.patterns.of([site]).ratio().is_some_and(|it| it >= WASTEFUL));
+        let wasteful = sites.iter().copied().filter(|&site| {
+            let pattern = self.patterns.of([site]);
+            // One more sector is only misalignment, though it doubles those of a small request.
+            let is_buffer = Buffer::of(&self.outline.sites[site]).is_some();
+            let is_misaligned =
+                is_buffer && pattern.units <= pattern.ideal_units + pattern.requests;
+            !is_misaligned && pattern.ratio().is_some_and(|ratio| ratio >= WASTEFUL)
+        });
         let groups = grouped(wasteful, key, |site| self.units(site).1).into_iter().map(|group| {
             let share = group.iter().map(|&site| self.units(site).1).sum::<f64>() / all;
             (group, share)
@@ -134,7 +137,7 @@ fn is_plain_buffer_access(site: &MemorySite) -> bool {
     Buffer::of(site).is_some() && !site.site.is_atomic
 }
 
-fn is_buffer_load(site: &MemorySite) -> bool {
+pub(super) fn is_buffer_load(site: &MemorySite) -> bool {
     is_plain_buffer_access(site) && !site.site.writes
 }
 
@@ -199,59 +202,6 @@ pub(super) fn bank_conflicts(profile: &Profile<'_>) -> Vec<Suspect> {
         .into_iter()
         .map(suspect)
         .collect()
-}
-
-pub(super) fn atomics(profile: &Profile<'_>, places: &Places) -> Vec<Suspect> {
-    let sites = &profile.outline.sites;
-    let count = |sites: &mut dyn Iterator<Item = usize>| {
-        sites.map(|site| profile.accesses(site) as f64).sum::<f64>()
-    };
-    let buffer_accesses = count(&mut profile.sites_where(|site| Buffer::of(site).is_some()));
-    let atomics = profile.sites_where(|it| it.site.is_atomic && it.site.writes);
-    let groups = grouped(
-        atomics,
-        |site| (Buffer::of(&sites[site]), sites[site].variable),
-        |site| profile.accesses(site) as f64,
-    );
-    let suspect = |group: Vec<usize>| {
-        let atomics = count(&mut group.iter().copied());
-        let first = &sites[group[0]];
-        let addresses = match (Buffer::of(first), &profile.touched) {
-            (Some(Buffer::Binding(range)), Some(touched)) => {
-                Some(touched.within(range)[1] / first.bytes.unwrap_or(4))
-            }
-            _ => None,
-        };
-        let pattern = profile.patterns.of(group.iter().copied());
-        let lanes_per_address = pattern.lanes as f64 / pattern.addresses.max(1) as f64;
-        let per_address = addresses.map_or(0.0, |addresses| atomics / addresses.max(1) as f64);
-        let spread = match addresses {
-            Some(1) => "one address".into(),
-            Some(addresses) => format!("{addresses} addresses"),
-            None => {
-                format!("addresses that {} lanes of a subgroup share", figure(lanes_per_address))
-            }
-        };
-        let is_contended = per_address >= CONTENDED || lanes_per_address >= REUSED;
-        Suspect {
-            kind: Kind::Atomics,
-            position: Some(first.site.position),
-            text: format!(
-                "{atomics} atomics on {} go to {spread}. Combine values in the subgroup or the workgroup first, and let one \
-                 invocation do the atomic.",
-                profile.names(&group)
-            ),
-            is_evident: is_contended
-                && Buffer::of(first).is_some()
-                && atomics >= EVIDENT_WASTE * buffer_accesses,
-            is_bound: true,
-            remedy: Remedy::new(
-                format!("the atomics on {} were gone", profile.sites_in_words(places, &group)),
-                WhatIf::NoAtomics(group),
-            ),
-        }
-    };
-    groups.into_iter().map(suspect).collect()
 }
 
 pub(super) fn redundant_loads(profile: &Profile<'_>, places: &Places) -> Vec<Suspect> {
@@ -417,37 +367,4 @@ pub(super) fn spills(
         }],
         _ => groups.into_iter().map(suspect).collect(),
     }
-}
-
-/// The loads of the buffer that brings in the most data.
-pub(super) fn latency(profile: &Profile<'_>) -> Vec<Suspect> {
-    let sites = &profile.outline.sites;
-    let groups = grouped(
-        profile.sites_where(is_buffer_load),
-        |site| Buffer::of(&sites[site]),
-        |site| profile.site_bytes(site),
-    );
-    let unique_bytes = |group: &Vec<usize>| match (Buffer::of(&sites[group[0]]), &profile.touched) {
-        (Some(Buffer::Binding(range)), Some(touched)) => touched.within(range)[0],
-        _ => group.iter().map(|&site| profile.site_bytes(site)).sum::<f64>() as u64,
-    };
-    let Some(group) = groups.into_iter().max_by_key(unique_bytes) else { return Vec::new() };
-    let name = profile.names(&group);
-    let accesses: f64 = group.iter().map(|&site| profile.accesses(site) as f64).sum();
-    let bytes: f64 = group.iter().map(|&site| profile.site_bytes(site)).sum();
-    vec![Suspect {
-        kind: Kind::MemoryLatency,
-        position: Some(profile.position(group[0])),
-        text: format!(
-            "The kernel waits for its loads of {name}, which take {} bytes each, without using the memory's bandwidth. Keep more \
-             bytes in flight: use wider loads, issue several before using any, or run more invocations at once.",
-            figure(bytes / accesses)
-        ),
-        is_evident: false,
-        is_bound: true,
-        remedy: Remedy::new(
-            format!("the loads of {name} always hit the cache"),
-            WhatIf::CachedLoads(group),
-        ),
-    }]
 }
