@@ -19,9 +19,8 @@ def function(name: str, callees: list[Callable[[], object]]) -> Callable[[], obj
     unreached = ["    raise ValueError(callees[0], callees[1].name)"] * LINES_A_FUNCTION
     lines = [f"def {name}():", *calls, "    if callees: return", *unreached]
     scope: dict[str, object] = {"callees": callees}
-    exec(
-        compile("\n".join(lines), f"/usr/lib/python3/site-packages/model/{name}.py", "exec"), scope
-    )
+    code = compile("\n".join(lines), f"/usr/lib/python3/site-packages/model/{name}.py", "exec")
+    exec(code, scope)  # noqa: S102
     made = scope[name]
     assert callable(made)
     return made

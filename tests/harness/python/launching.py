@@ -19,18 +19,19 @@ import backends
 ONE_AT_A_TIME = threading.Lock()
 
 
-def print_frames(frame: FrameType | None) -> None:
+def print_frames(frame: FrameType | None) -> int:
     frames = []
     while frame:
         code = frame.f_code
         if code.co_filename == __file__:
             frames.append([getattr(code, "co_qualname", code.co_name), frame.f_lineno])
         frame = frame.f_back
-    os.write(1, f"{json.dumps(frames[::-1])}\n".encode())
+    return os.write(1, f"{json.dumps(frames[::-1])}\n".encode())
 
 
 def launch() -> None:
     with ONE_AT_A_TIME:
+        # Both calls are on one line, which is the one that is printed.
         _ = print_frames(sys._getframe()), backends.launch()
 
 
@@ -79,7 +80,7 @@ def recompile() -> None:
         scope: dict[str, Callable[[], None]] = {"launch": launch}
         code = compile("def made():" + "\n" * blank_lines + "\n    launch()", __file__, "exec")
         # Code that comes from a `.pyc` file lacks the hashes that the compiler leaves.
-        exec(code if blank_lines < 10 else marshal.loads(marshal.dumps(code)), scope)
+        exec(code if blank_lines < 10 else marshal.loads(marshal.dumps(code)), scope)  # noqa: S102
         del code
         scope.pop("made")()
 
@@ -102,7 +103,7 @@ def in_every_way() -> None:
     for _ in range(10):
         layer = Layer()
     layer()
-    layer.größe
+    _ = layer.größe
     layer.前向()
     list(outer_generator())
     asyncio.run(coroutine())

@@ -71,9 +71,10 @@ fn for_each(mut visit: &mut dyn FnMut(&dl_phdr_info) -> bool) {
         unsafe { libc::pthread_mutex_unlock(&raw mut FORK_LOCK) };
     }
     static REGISTER: Once = Once::new();
-    // SAFETY: they are plain functions of a library that is never unloaded.
-    REGISTER
-        .call_once(|| _ = unsafe { libc::pthread_atfork(Some(lock), Some(unlock), Some(unlock)) });
+    REGISTER.call_once(|| {
+        // SAFETY: they are plain functions of a library that is never unloaded.
+        unsafe { libc::pthread_atfork(Some(lock), Some(unlock), Some(unlock)) };
+    });
 
     lock();
     // SAFETY: `call` is given the type that it expects.
