@@ -24,12 +24,14 @@ struct Entry {
     bytes: u64,
     submitted_ns: u64,
     outcome: Outcome,
+    /// The tool's.
+    note: u64,
 }
 
 #[derive(Default)]
 pub(crate) struct Copies {
-    /// By agent, each with the tool's note.
-    waiting: Mutex<BTreeMap<usize, VecDeque<(Entry, u64)>>>,
+    /// By agent.
+    waiting: Mutex<BTreeMap<usize, VecDeque<Entry>>>,
     /// Held while collecting, which keeps transfers in order.
     collecting: Mutex<()>,
     idle: Mutex<Vec<Signal>>,
@@ -76,9 +78,7 @@ impl Copies {
         }
         let status = start(watch.as_ref().map_or(theirs, |watch| Some(watch.ours)));
         match (status, agent) {
-            (SUCCESS, Some(agent)) => {
-                self.add(context, agent, Entry { bytes, submitted_ns, outcome })
-            }
+            (SUCCESS, Some(agent)) => self.add(context, agent, bytes, submitted_ns, outcome),
             _ => watch.into_iter().for_each(|watch| watch.cancel()),
         }
         status
@@ -88,7 +88,7 @@ impl Copies {
     pub(crate) fn add_untimed(&self, context: &Interceptor, agent: &Agent, bytes: u64) {
         let reason = if self.are_timed(context) { Untimed::SharedSignal } else { Untimed::Skipped };
         let outcome = Arc::new(Err(reason).into());
-        self.add(context, agent, Entry { bytes, submitted_ns: now_ns(), outcome });
+        self.add(context, agent, bytes, now_ns(), outcome);
     }
 
     /// Registers the handler before the copy starts. If that failed afterwards, nothing would
@@ -120,11 +120,18 @@ impl Copies {
         Some(watch)
     }
 
-    fn add(&self, context: &Interceptor, agent: &Agent, entry: Entry) {
+    fn add(
+        &self,
+        context: &Interceptor,
+        agent: &Agent,
+        bytes: u64,
+        submitted_ns: u64,
+        outcome: Outcome,
+    ) {
         let note = context.call_tool(|tool| tool.transfer_started()).unwrap_or(0);
         let mut all = self.waiting.lock();
         let waiting = all.entry(agent.index).or_default();
-        waiting.push_back((entry, note));
+        waiting.push_back(Entry { bytes, submitted_ns, outcome, note });
         // Whoever is collecting may be a callback on this very thread.
         if waiting.len().is_multiple_of(COLLECT_AT) && !self.collecting.is_locked() {
             drop(all);
@@ -139,7 +146,7 @@ impl Copies {
         let ended = all.iter_mut().map(|(&agent, waiting)| (agent, pop(waiting, take)));
         let ended = Vec::from_iter(ended.filter(|(_, transfers)| !transfers.is_empty()));
         let oldest_ns =
-            all.values().filter_map(|waiting| Some(waiting.front()?.0.submitted_ns)).min();
+            all.values().filter_map(|waiting| Some(waiting.front()?.submitted_ns)).min();
         drop(all);
         for (agent, transfers) in ended {
             let agent = &context.agents()[agent];
@@ -157,9 +164,9 @@ impl Copies {
     }
 }
 
-fn pop(waiting: &mut VecDeque<(Entry, u64)>, take: Take) -> Vec<Transfer> {
+fn pop(waiting: &mut VecDeque<Entry>, take: Take) -> Vec<Transfer> {
     let mut transfers = Vec::new();
-    while let Some(&(Entry { bytes, submitted_ns, ref outcome }, note)) = waiting.front() {
+    while let Some(&Entry { bytes, submitted_ns, ref outcome, note }) = waiting.front() {
         let gives_up = take == Take::All || waiting.len() >= GIVE_UP_AT;
         let time = outcome.get().copied().or(gives_up.then_some(Err(Untimed::Unfinished)));
         let Some(time) = time else { break };

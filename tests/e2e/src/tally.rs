@@ -1,6 +1,8 @@
 //! The workload of most cases: kernels that add to a total, which shows that each ran as often as
 //! it should have.
 
+use std::ffi::CStr;
+
 use anyhow::{Result, ensure};
 use gpulap_support::{Bindings, Buffer, Commands, Gpu, Kernel, Layout, Spirv};
 
@@ -34,6 +36,12 @@ impl<'g> Tally<'g> {
 
     pub fn kernel(&self, name: impl AsRef<[u8]>) -> Result<Kernel<'g>> {
         self.layout.kernel(&self.code).name(&name).build()
+    }
+
+    /// The usual kernel with its entry point renamed, by which the fault layer knows it.
+    pub fn kernel_with_entry_point(&self, name: &'static CStr) -> Result<Kernel<'g>> {
+        let renamed = ["--source-entrypoint", "main", "-e", name.to_str()?];
+        self.layout.kernel(&Spirv::glsl("kernel.comp", SOURCE, &renamed)?).entry_point(name).build()
     }
 
     /// A kernel of the caller's own GLSL, in which `total` is declared.

@@ -20,8 +20,7 @@ impl Bounds {
     /// The bounds on the wall clock, for a program that starts now.
     pub(super) fn period(self) -> Period {
         let now_ns = unix_ns();
-        let at =
-            |time: Duration| now_ns.saturating_add(time.as_nanos().try_into().unwrap_or(u64::MAX));
+        let at = |time| later_by(now_ns, time);
         Period { from_ns: self.delay.map(at), until_ns: self.end().map(at) }
     }
 
@@ -46,4 +45,9 @@ impl Bounds {
             "only work that is submitted {when} after the program's start is recorded; try {remedy}"
         ))
     }
+}
+
+/// A moment on a clock that counts nanoseconds, or that clock's last.
+pub(super) fn later_by(ns: u64, time: Duration) -> u64 {
+    ns.saturating_add(time.as_nanos().try_into().unwrap_or(u64::MAX))
 }

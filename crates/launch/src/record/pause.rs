@@ -10,6 +10,7 @@ use gpulap_trace::host::unix_ns;
 use gpulap_trace::read::{Ending, Recording, Stream};
 use gpulap_trace::record::Process;
 
+use super::bounds::later_by;
 use super::folder::own_files;
 use crate::paths::entries;
 
@@ -44,11 +45,11 @@ pub fn switch(folder: &Path, switch: Switch) -> Result<usize> {
         );
     }
 
-    let after =
-        |time: Duration| unix_ns().saturating_add(time.as_nanos().try_into().unwrap_or(u64::MAX));
     let request = match switch {
         Switch::Pause => control.send(false, None),
-        Switch::Resume(duration) => control.send(true, duration.map(after)),
+        Switch::Resume(duration) => {
+            control.send(true, duration.map(|time| later_by(unix_ns(), time)))
+        }
     };
     let request = request.with_context(|| format!("cannot write to {shown}"))?;
     // A process that has no stream yet reads the request before it records anything.

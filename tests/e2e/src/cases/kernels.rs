@@ -157,9 +157,7 @@ fn refused_pipeline_falls_back_alone(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| {
         let gpu = open_with(Setup { layer: Some(LAYER), ..Setup::default() })?;
         let tally = Tally::new(&gpu)?;
-        let renamed = ["--source-entrypoint", "main", "-e", "fragile"];
-        let code = Spirv::glsl("kernel.comp", crate::tally::SOURCE, &renamed)?;
-        let fragile = tally.layout.kernel(&code).entry_point(c"fragile").build()?;
+        let fragile = tally.kernel_with_entry_point(c"fragile")?;
         let sturdy = tally.kernel("sturdy")?;
         gpu.queue().run(|commands| {
             for kernel in [&sturdy, &fragile, &sturdy, &fragile] {

@@ -62,9 +62,7 @@ fn a_paused_program_runs_its_own_code(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| {
         let gpu = open_with(Setup { layer: Some(LAYER), ..Setup::default() })?;
         let tally = Tally::new(&gpu)?;
-        let renamed = ["--source-entrypoint", "main", "-e", "watched"];
-        let code = Spirv::glsl("kernel.comp", crate::tally::SOURCE, &renamed)?;
-        let kernel = tally.layout.kernel(&code).entry_point(c"watched").build()?;
+        let kernel = tally.kernel_with_entry_point(c"watched")?;
         for command in ["resume", "pause"] {
             tally.run(&kernel, 1)?;
             switch(command)?;
