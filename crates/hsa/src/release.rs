@@ -1,4 +1,6 @@
 //! Identifies the loaded runtime's release, which no single query reports.
+//!
+//! It matters because ROCm 7.2.1 can overflow a buffer when a queue is intercepted.
 
 use std::ffi::{CStr, OsStr, c_void};
 use std::mem::MaybeUninit;
@@ -15,8 +17,8 @@ pub const TRUST_VARIABLE: &str = "GPULAP_HSA_TRUST_INTERCEPTION";
 /// packets, however long the batch is. A queue of at most this size cannot overflow it.
 const STAGED_PACKETS: u32 = 256;
 
-/// The lengths of AMD's table from ROCm 7.1, whose table 7.2.1 shares, until the overflow was
-/// fixed.
+/// The slots of AMD's API table in the releases that may have the overflow. ROCm 7.1 does not, but
+/// its table is as long as that of 7.2.1.
 const MAY_OVERFLOW: RangeInclusive<usize> = 75..=80;
 
 /// The releases among those that copy nothing, as the library's file name has them.
@@ -25,7 +27,8 @@ const BEFORE_STAGING: RangeInclusive<u32> = 70_000..=70_200;
 /// `HSA_AMD_SYSTEM_INFO_EXT_VERSION_MINOR`.
 const INTERFACE_MINOR_VERSION: u32 = 0x208;
 
-/// ROCm 7.1 answers that with this, however it was packaged. 7.2.0 has the same answer as 7.2.1.
+/// The minor version that ROCm 7.1 reports, however it was packaged. 7.2.0 and 7.2.1 report the
+/// same later one, so only the library's file name tells them apart.
 const INTERFACE_BEFORE_STAGING: u16 = 14;
 
 /// A batch copy's operations had other layouts in earlier tables.

@@ -76,7 +76,8 @@ impl Module<'_> {
         Some(text).filter(|text| !text.is_empty()).or_else(|| from_debug.next())
     }
 
-    /// The names of its bindings by set and binding or, if it keeps none, of its helper functions.
+    /// Names that help to identify the kernel: those of its bindings, in the order of their sets
+    /// and numbers, or else those of its helper functions.
     pub fn hints(&self) -> Vec<Vec<u8>> {
         let mut bindings: Vec<_> = self.all(Op::Variable).filter_map(|v| self.binding(v)).collect();
         bindings.sort_by_key(|&(place, _)| place);

@@ -25,7 +25,8 @@ pub(crate) fn student_99(degrees_of_freedom: usize) -> f64 {
 }
 
 /// Estimates the ratio of `new` to `old`, with a 99% interval. Each value is from a separate run,
-/// and counts as at least 1. Returns `None` without one value on each side and three in all.
+/// and one below 1 is raised to 1. Returns `None` unless each side has a value, and both together
+/// have three.
 pub fn ratio_between_runs(old: &[f64], new: &[f64]) -> Option<Estimate> {
     if old.is_empty() || new.is_empty() || old.len() + new.len() < 3 {
         return None;

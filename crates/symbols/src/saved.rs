@@ -27,6 +27,8 @@ struct Document {
 struct SavedFile {
     path: String,
     build_id: String,
+    /// A file without a build id may be rebuilt unnoticed, so its names hold only for the stream
+    /// that was opened at this time.
     stream_unix_ns: Option<u64>,
     addresses: Vec<SavedAddress>,
 }
@@ -82,7 +84,7 @@ pub(crate) fn store(found: Known, folder: &Path) -> io::Result<()> {
         files.push(SavedFile { path, build_id, stream_unix_ns, addresses: addresses.collect() });
     }
     let json = serde_json::to_vec(&Document { files })?;
-    // Unlike a temporary file's own, these permissions are the same as a stream's.
+    // A temporary file is usually its owner's alone, but whoever can read a stream needs this too.
     let mut partial = tempfile::Builder::new()
         .prefix("gpulap-")
         .suffix(".partial")

@@ -18,8 +18,8 @@ pub struct PushedWord {
 #[derive(Default)]
 pub struct PushConstants {
     compute: Vec<u8>,
-    /// What a layout that uses all of the space has put where instrumented kernels take their
-    /// handle. The program may still count on it after a dispatch of one of those.
+    /// An instrumented kernel takes the 8-byte handle of its slot as a push constant. If a layout
+    /// uses all of the space, these are the program's words there, to restore after a dispatch.
     under_handle: [Option<PushedWord>; 2],
 }
 
@@ -29,7 +29,8 @@ impl PushConstants {
         self.under_handle = [None; 2];
     }
 
-    /// Notes a push. `own_layout` is asked for only if the bytes lie under the handle.
+    /// Notes a push. If the bytes lie under the handle, `own_layout` is asked for a layout of ours
+    /// with the same ranges, since the program may destroy its own. `None` means that there is none.
     #[inline]
     pub fn push(
         &mut self,

@@ -27,9 +27,10 @@ pub(super) struct Plan {
 
 impl Rotation<'_> {
     /// With too few copies, the batch is shortened so that no copy is used twice. If the user has
-    /// set the batch (`is_given`), it stays, and there is a warning.
-    pub fn plan(self, batch: NonZeroU32, is_given: bool) -> Plan {
+    /// set the batch, it stays, and there is a warning.
+    pub fn plan(self, batch: NonZeroU32, user_set_batch: bool) -> Plan {
         let Self { cache_bytes, room_bytes, copy_bytes, touched_bytes, pointing_variable } = self;
+        // Twice the cache's size is touched between two uses of a copy, which adds that one copy.
         let past_cache = cache_bytes.saturating_mul(2);
         let dispatches = u64::from(batch.get());
         let limit = cache_bytes.saturating_mul(MAX_CACHES).min(room_bytes);
@@ -40,7 +41,7 @@ impl Rotation<'_> {
         if copies == wanted || copies.saturating_mul(touched_bytes) > past_cache {
             return Plan { copies, batch, warning: None };
         }
-        if !is_given {
+        if !user_set_batch {
             let batch = NonZeroU32::new(copies as u32).unwrap_or(NonZeroU32::MIN);
             return Plan { copies, batch, warning: None };
         }
@@ -74,8 +75,9 @@ mod tests {
     };
 
     /// The copies, the batch, and whether there is a warning, for a batch of 64.
-    fn planned(rotation: Rotation<'_>, is_given: bool) -> (u64, u32, bool) {
-        let Plan { copies, batch, warning } = rotation.plan(NonZeroU32::new(64).unwrap(), is_given);
+    fn planned(rotation: Rotation<'_>, user_set_batch: bool) -> (u64, u32, bool) {
+        let Plan { copies, batch, warning } =
+            rotation.plan(NonZeroU32::new(64).unwrap(), user_set_batch);
         (copies, batch.get(), warning.is_some())
     }
 

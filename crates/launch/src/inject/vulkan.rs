@@ -33,7 +33,7 @@ pub fn for_layer(
         first_in("VK_INSTANCE_LAYERS", LIST_SEPARATOR, layer),
         first_in("VK_ADD_LAYER_PATH", LIST_SEPARATOR, layer_folder.as_os_str()),
     ];
-    // Even when it is empty, this one makes the loader ignore the other.
+    // Even when it is empty, VK_LAYER_PATH makes the loader ignore VK_ADD_LAYER_PATH.
     if variable("VK_LAYER_PATH").is_some() {
         variables.push(first_in("VK_LAYER_PATH", LIST_SEPARATOR, layer_folder.as_os_str()));
     }

@@ -56,13 +56,13 @@ impl Drift {
 
     /// What the second clock read when the first read `at`.
     ///
-    /// Readings come nearly in order, so remembering the `last` segment saves most searches.
+    /// Readings come nearly in order, so the `cached` segment of the last one saves most searches.
     #[inline]
-    pub(super) fn apply(&self, at: f64, last: &mut Segment) -> f64 {
-        if !last.range.contains(&at) {
-            *last = self.segment(at);
+    pub(super) fn apply(&self, at: f64, cached: &mut Segment) -> f64 {
+        if !cached.range.contains(&at) {
+            *cached = self.segment(at);
         }
-        at + last.offset + last.slope * (at - last.origin)
+        at + cached.offset + cached.slope * (at - cached.origin)
     }
 
     fn segment(&self, at: f64) -> Segment {

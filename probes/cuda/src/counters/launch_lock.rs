@@ -1,7 +1,7 @@
 //! Lets a measured launch have the GPU to itself, because the profiler would count any other
 //! launch as part of it.
 //!
-//! This is not an ordinary lock. A launch may not return until another thread has made its own, so
+//! This is not an ordinary lock. A launch can block until another thread has made its own, so
 //! every wait has a timeout. A launch that stops waiting goes ahead, and invalidates the reading.
 
 use std::time::{Duration, Instant};
@@ -39,7 +39,7 @@ impl LaunchLock {
     /// Begins a launch, and returns whether it is exclusive, which it can be only if it `wants` to
     /// be.
     pub fn enter(&self, correlation: u32, wants: bool) -> bool {
-        let mut state = self.lock_after(|_| true);
+        let mut state = self.lock_after_waiting_for(|_| true);
         if let Some(exclusive) = &mut state.exclusive {
             exclusive.is_overlapped = true;
         } else if wants {
@@ -74,10 +74,10 @@ impl LaunchLock {
 
     /// Waits while the exclusive launch has a correlation id that `is_awaited` accepts.
     pub fn wait_for(&self, is_awaited: impl Fn(u32) -> bool) {
-        drop(self.lock_after(is_awaited));
+        drop(self.lock_after_waiting_for(is_awaited));
     }
 
-    fn lock_after(&self, is_awaited: impl Fn(u32) -> bool) -> MutexGuard<'_, State> {
+    fn lock_after_waiting_for(&self, is_awaited: impl Fn(u32) -> bool) -> MutexGuard<'_, State> {
         let mut state = self.state.lock();
         while let Some(ExclusiveLaunch { correlation, deadline, .. }) = state.exclusive
             && is_awaited(correlation)
