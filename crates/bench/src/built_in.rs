@@ -1,6 +1,6 @@
 //! The kernels that the benchmark itself runs, in WGSL and in PTX.
 
-use gpulap::{Access, Code, Commands, Device, Kernel, KernelBuilder, Result, Takes};
+use gpulap::{Access, Buffer, Code, Commands, Device, Kernel, KernelBuilder, Result, Takes};
 
 use crate::api::Api;
 
@@ -23,6 +23,53 @@ pub(crate) fn over_memory(device: &Device, entry_point: &str) -> Result<Kernel> 
     let builder = in_ptx(device).map(|it| it.workgroup_size([256, 1, 1]).takes(&takes));
     let builder = builder.unwrap_or_else(|| device.kernel(Code::wgsl(KERNELS)));
     builder.entry_point(entry_point).name(format!("gpulap::{entry_point}")).build()
+}
+
+/// What the kernel `pattern` does with some bytes.
+#[derive(Clone, Copy)]
+pub(crate) enum PatternTask<'a> {
+    /// Fills them with these 8 bytes, repeated from address 0 on.
+    Stamp(u64),
+    /// Sets the flag unless they hold that.
+    Verify(u64),
+    /// Sets the flag unless they equal these.
+    Compare(&'a Buffer),
+}
+
+/// Fills and compares CUDA memory where it is, in ranges of any alignment.
+pub(crate) struct Patterns {
+    kernel: Kernel,
+    pub flag: Buffer,
+}
+
+impl Patterns {
+    const GROUP_BYTES: u64 = 4096;
+
+    pub fn new(device: &Device) -> Result<Self> {
+        let buffers = [Access::Write, Access::Read, Access::Write].map(Takes::Buffer);
+        let takes = [&buffers[..], &[Takes::Bytes(8); 3]].concat();
+        let builder =
+            in_ptx(device).ok_or_else(|| error!(Unsupported, "that needs a CUDA device"))?;
+        let builder = builder.entry_point("pattern").name("gpulap::pattern");
+        let kernel = builder.workgroup_size([256, 1, 1]).takes(&takes).build()?;
+        Ok(Self { kernel, flag: device.buffer(4)? })
+    }
+
+    pub fn record(
+        &self,
+        commands: &mut Commands,
+        bytes: &Buffer,
+        task: PatternTask<'_>,
+    ) -> Result<()> {
+        let (mode, pattern, other) = match task {
+            PatternTask::Stamp(pattern) => (0, pattern, bytes),
+            PatternTask::Verify(pattern) => (1, pattern, bytes),
+            PatternTask::Compare(other) => (2, 0, other),
+        };
+        let groups = bytes.bytes().div_ceil(Self::GROUP_BYTES) as u32;
+        let constants = [bytes.bytes(), pattern, mode].map(u64::to_le_bytes).concat();
+        commands.dispatch(&self.kernel, groups, &[bytes, other, &self.flag], &constants[..])
+    }
 }
 
 pub(crate) fn empty(device: &Device) -> Result<Kernel> {

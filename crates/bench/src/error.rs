@@ -38,6 +38,11 @@ pub(crate) fn failed(doing: &str, path: &Path) -> impl Fn(io::Error) -> Error {
     move |cause| error!(Io, "cannot {doing} {path:?}: {cause}")
 }
 
+/// Converts the error of an expression or a mapping, which is only its text.
+pub(crate) fn invalid_argument(problem: String) -> Error {
+    error!(InvalidArgument, "{problem}")
+}
+
 /// Converts the error of reading a SPIR-V module.
 pub(crate) fn invalid_kernel(cause: impl Display) -> Error {
     error!(InvalidKernel, "{cause}")

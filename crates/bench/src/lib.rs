@@ -61,6 +61,7 @@ mod runner;
 mod source;
 mod stopwatch;
 mod text;
+mod triton;
 mod value;
 mod variant;
 mod workload;
@@ -84,17 +85,21 @@ pub use workload::Workload;
 /// Unlike the rest of this crate, this module may change in any release.
 #[doc(hidden)]
 pub mod unstable {
+    pub use gpulap_capture::GridExpression;
+
     pub use crate::bandwidth::{assumed_cache_bytes, copy_bandwidth};
     pub use crate::benchmark::replay::{Replay, Rewritten, Timings};
     pub use crate::benchmark::touched::Touched;
+    pub use crate::capture::call::{InputFacts, describe_inputs, describe_origin};
     pub use crate::capture::describe::{describe_constants, describe_cuda_launch};
     pub use crate::capture::fidelity::Fidelity;
     pub use crate::decompile::EmittedSource;
     pub use crate::finish::replay::serve_replay_request;
     pub use crate::finish::{FinishOptions, FinishedCapture, finish_snapshot};
     pub use crate::instrumented::with_accesses;
+    pub use crate::recipe::combined::Combined;
     pub use crate::recipe::cuda_launch::CudaLaunch;
-    pub use crate::recipe::grid::GridExpression;
+    pub use crate::recipe::replacement::ReplacementCode;
     pub use crate::recipe::setting::Setting;
     pub use crate::recipe::sweep::SweepAxis;
     pub use crate::recipe::variant_set::{BenchOptions, LeftOut, Measurement, VariantSet};

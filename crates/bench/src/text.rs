@@ -35,22 +35,5 @@ pub fn decode(bytes: &[u8]) -> String {
 /// assert_eq!((parse_count("1e6"), parse_count("1.5")), (Some(1_000_000), None));
 /// ```
 pub fn parse_count(text: &str) -> Option<u64> {
-    let text = text.trim().to_ascii_lowercase();
-    if !text.starts_with(|c: char| c.is_ascii_digit()) {
-        return None;
-    }
-    let text = text.replace('_', "");
-    if let Some(digits) = text.strip_prefix("0x") {
-        return u64::from_str_radix(digits, 16).ok();
-    }
-    let (digits, suffix) =
-        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let factor = match suffix {
-        "" | "u" => 1,
-        "k" | "ki" => 1 << 10,
-        "m" | "mi" => 1 << 20,
-        "g" | "gi" => 1 << 30,
-        _ => 10_u64.checked_pow(suffix.strip_prefix('e')?.parse().ok()?)?,
-    };
-    digits.parse::<u64>().ok()?.checked_mul(factor)
+    gpulap_capture::parse_count(text)
 }

@@ -4,6 +4,7 @@ use gpulap::{
     Access, Buffer, Capabilities, Code, Device, Kernel, Parameter, ParameterKind, Place, Result,
     Scalar,
 };
+use gpulap_capture::Packing;
 
 use crate::value::number::is_float;
 use crate::{Value, Workload, about};
@@ -31,6 +32,8 @@ pub struct Variant {
     pub(crate) kernel: Kernel,
     pub(crate) grid: [u32; 3],
     declared: Vec<(u32, u32)>,
+    /// How a CUDA edit gets its parameters from those of a capture.
+    pub(crate) packing: Option<Packing>,
 }
 
 /// What a variant is compared with.
@@ -60,7 +63,7 @@ pub(crate) struct Fitted {
 impl Variant {
     /// `name` is what the report calls it.
     pub fn new(name: impl Into<String>, kernel: Kernel, grid: [u32; 3]) -> Self {
-        Self { name: name.into(), kernel, grid, declared: Vec::new() }
+        Self { name: name.into(), kernel, grid, declared: Vec::new(), packing: None }
     }
 
     /// Lets the workload have an input for each of these [bindings](gpulap::Code::bindings) too,
@@ -134,7 +137,7 @@ impl Variant {
         );
         let (needed, given) = (self.kernel.constant_bytes(), workload.constants.len());
         ensure!(
-            needed <= given,
+            needed <= given || self.packing.is_some(),
             InvalidArgument,
             "{name} takes {needed} bytes of constants, and the baseline has {given}"
         );

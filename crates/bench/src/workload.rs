@@ -1,14 +1,14 @@
 //! A kernel's inputs, and its expected outputs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use gpulap::{Capabilities, Result, Scalar};
 
-use crate::Value;
 use crate::capture::Captured;
 use crate::check::GivenTolerance;
+use crate::{Value, triton};
 
 /// The inputs, constants and expected outputs that every [`Variant`](crate::Variant) shares.
 ///
@@ -43,6 +43,7 @@ pub struct Workload {
     pub(crate) replacements: BTreeMap<(usize, u64), Value>,
     /// By offset.
     pub(crate) constant_types: BTreeMap<usize, Scalar>,
+    pub(crate) scratch: BTreeSet<usize>,
     /// With a capture, the inputs are ranges of its memories. Otherwise each has its own memory.
     pub(crate) captured: Option<Arc<Captured>>,
 }
@@ -108,6 +109,13 @@ impl Workload {
         self
     }
 
+    /// Says that an input is only the baseline's working memory, so that it is not compared.
+    #[must_use]
+    pub fn scratch(mut self, index: usize) -> Self {
+        self.scratch.insert(index);
+        self
+    }
+
     /// Sets the absolute tolerance, in place of one that follows the output's scale and the
     /// baseline's rounding noise.
     ///
@@ -135,7 +143,8 @@ impl Workload {
             let range = input.offset..input.offset + input.bytes;
             workload = workload.input(Value::part_of(&captured.before[input.memory], range));
         }
-        Self { captured: Some(captured), ..workload }
+        let scratch = triton::scratch_inputs(&captured.manifest).collect();
+        Self { captured: Some(captured), scratch, ..workload }
     }
 
     pub(crate) fn memories(&self) -> Vec<u64> {
@@ -180,7 +189,8 @@ impl Workload {
             );
         }
         let parts = self.part_types.keys().chain(self.replacements.keys()).map(|(index, _)| index);
-        let last = self.expected.keys().chain(self.types.keys()).chain(parts).max();
+        let last =
+            self.expected.keys().chain(self.types.keys()).chain(parts).chain(&self.scratch).max();
         if let Some(index) = last.filter(|&&index| index >= count) {
             return Err(error!(
                 InvalidArgument,

@@ -3,20 +3,12 @@
 use std::collections::HashSet;
 use std::path::{Component, Path};
 
-use crate::{Binding, Manifest, Memory, Pointers, Touched};
+use crate::{Binding, Input, Manifest, Memory, Pointers, Touched};
 
 /// No device has more memory, and sums of such sizes cannot overflow.
 const MAX_BYTES: u64 = 1 << 42;
 
 const POINTER_BYTES: u64 = 8;
-
-macro_rules! ensure {
-    ($condition:expr, $($message:tt)+) => {
-        if !$condition {
-            return Err(format!($($message)+));
-        }
-    };
-}
 
 fn fits(offset: u64, bytes: u64, whole: u64) -> bool {
     offset.checked_add(bytes).is_some_and(|end| end <= whole)
@@ -48,6 +40,7 @@ impl Manifest {
                 "memory[{position}].global needs [cuda] and an address"
             );
         }
+        self.check_cuda()?;
         let mut places = HashSet::new();
         for (position, binding) in self.bindings.iter().enumerate() {
             let Binding { set, binding: number, element, memory, offset, bytes, .. } = *binding;
@@ -66,6 +59,27 @@ impl Manifest {
             .iter()
             .enumerate()
             .try_for_each(|(position, it)| self.check_pointers(position, it))
+    }
+
+    fn check_cuda(&self) -> Result<(), String> {
+        let has_cuda_fields = self.triton.is_some() || !self.inputs.is_empty();
+        ensure!(self.cuda.is_some() || !has_cuda_fields, "[triton] and [[inputs]] need [cuda]");
+        let constants = self.dispatch.constants.0.len();
+        for (position, parameter) in self.cuda.iter().flat_map(|it| &it.parameters).enumerate() {
+            ensure!(
+                parameter.range().end <= constants,
+                "cuda.parameters[{position}] is not within the {constants} bytes of the constants"
+            );
+        }
+        for (position, &Input { memory, offset, bytes, .. }) in self.inputs.iter().enumerate() {
+            let field = format!("inputs[{position}]");
+            let whole = self.memory_bytes(&field, memory)?;
+            ensure!(
+                fits(offset, bytes, whole),
+                "{field}.offset and .bytes are {offset} and {bytes}, and memory[{memory}] has {whole} bytes"
+            );
+        }
+        Ok(())
     }
 
     fn check_pointers(&self, position: usize, pointers: &Pointers) -> Result<(), String> {

@@ -18,6 +18,8 @@ pub const MANIFEST_FILE: &str = "capture.toml";
 pub const SPIRV_FILE: &str = "kernel.spv";
 /// The file for a CUDA kernel's code.
 pub const CUBIN_FILE: &str = "kernel.cubin";
+/// In a snapshot, JSON with a `Result` of its [`Triton`](crate::Triton), if Triton compiled it.
+pub const TRITON_FILE: &str = "triton.json";
 
 const MAX_CODE_BYTES: u64 = 256 << 20;
 

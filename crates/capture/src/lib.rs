@@ -9,10 +9,23 @@
 
 #![forbid(unsafe_code)]
 
+/// Returns an error with this text unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err(format!($($message)+));
+        }
+    };
+}
+
+mod as_text;
 mod check;
 mod folder;
+mod grid;
 mod hex;
 mod manifest;
+mod mapping;
+mod parameters;
 mod pieces;
 mod reach;
 mod relocate;
@@ -23,14 +36,17 @@ mod writer;
 
 use std::path::PathBuf;
 
-pub use folder::{CUBIN_FILE, Capture, MANIFEST_FILE, SPIRV_FILE};
+pub use folder::{CUBIN_FILE, Capture, MANIFEST_FILE, SPIRV_FILE, TRITON_FILE};
+pub use grid::{GridExpression, parse_count};
 pub use hex::{Hex, HexBytes};
 pub use manifest::*;
+pub use mapping::{Call, Packing};
+pub use parameters::{Parameter, TENSOR_MAP_BYTES, TensorMap, Triton};
 pub use pieces::{PlainMemory, ReadAt, for_each_piece};
 pub use reach::{Location, Reach, merged, possible_addresses};
 pub use relocate::{Relocation, address_at};
-pub use replacements::{ReplacementOutcome, Replacements};
-pub use request::{CaptureRequest, LARGE_SNAPSHOT_BYTES};
+pub use replacements::{CudaEdit, ReplacementOutcome, Replacements, Requirement};
+pub use request::{CaptureRequest, LARGE_SNAPSHOT_BYTES, Target, Wanted};
 pub use writer::Writer;
 
 /// Why a capture cannot be read or written.

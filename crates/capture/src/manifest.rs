@@ -6,10 +6,10 @@
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Hex, HexBytes};
+use crate::{Hex, HexBytes, Parameter, Triton};
 
 /// The version that is written, and the newest that is read.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// One dispatch, with all that it takes to run it again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,12 +24,18 @@ pub struct Manifest {
     /// The launch configuration of a CUDA kernel. The code is a cubin if it is set, else SPIR-V.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cuda: Option<CudaLaunch>,
+    /// The source of a kernel that Triton compiled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub triton: Option<Triton>,
     /// Where the dispatch was captured. Replay does not depend on this.
     #[serde(default)]
     pub origin: Origin,
     /// The kernel's descriptors, sorted by set, binding and element.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub bindings: Vec<Binding>,
+    /// What a CUDA kernel's pointers lead to. Without it, each memory is one input.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Input>,
     /// Ranges of memory. No two overlap, so bindings that overlap refer to the same range.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub memory: Vec<Memory>,
@@ -107,6 +113,33 @@ pub struct CudaLaunch {
     /// Its blocks may wait for one another.
     #[serde(default)]
     pub cooperative: bool,
+    /// Where each parameter lies in the constants. Versions 1 and 2 do not say.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parameters: Vec<Parameter>,
+}
+
+/// The memory that one pointer leads to.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Input {
+    /// The pointer's offset in the constants, if it is there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pointer: Option<u32>,
+    /// A position in [`Manifest::memory`].
+    pub memory: usize,
+    /// Where it begins there.
+    pub offset: u64,
+    /// Its size.
+    pub bytes: u64,
+    /// The type of its elements, such as `bf16`.
+    #[serde(default, rename = "type", skip_serializing_if = "Option::is_none")]
+    pub element: Option<String>,
+    /// The type comes from its values, and not from the code.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub inferred: bool,
+    /// The outputs do not depend on it, so only its first bytes are kept.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub unused: bool,
 }
 
 /// Where a dispatch was captured.
@@ -137,6 +170,32 @@ pub struct Origin {
     /// The [`Manifest::inputs_hash`] of the new capture, which reveals later edits of the inputs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inputs_hash: Option<Hex>,
+    /// The program's Python interpreter, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub python: Option<String>,
+    /// The user's own line in `stack`, as a report shows it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<String>,
+    /// In a snapshot, the number that `stack` has in the recording of the same run.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub stack_number: u32,
+    /// The call stack that launched or recorded it, outermost first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stack: Vec<StackFrame>,
+}
+
+/// One frame of a call stack.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StackFrame {
+    /// Its function.
+    pub function: String,
+    /// Its source file or, if it has none, its binary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    /// Its line in that file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
 }
 
 /// One descriptor.

@@ -6,11 +6,51 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use gpulap_trace::settings::REPLACE as FOLDER;
+use serde::{Deserialize, Serialize};
 
 /// Whether one kernel was replaced. The error says why it was not.
 pub type ReplacementOutcome = Result<(), String>;
 
-/// A folder with a file of SPIR-V for each kernel to replace, named by its short id.
+/// How to launch a CUDA kernel in place of the program's. What is not set stays as the program has it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CudaEdit {
+    /// The edit's kernel.
+    pub symbol: String,
+    /// What each of its parameters gets, as [`Call::pack`](crate::Call::pack) takes it.
+    pub arguments: Option<Vec<String>>,
+    /// Its grid, as a [`GridExpression`](crate::GridExpression).
+    pub groups: Option<String>,
+    /// The threads of a block.
+    pub block: Option<[u32; 3]>,
+    /// The dynamic shared memory of a block.
+    pub shared_bytes: Option<u32>,
+    /// The blocks of a cluster.
+    pub cluster: Option<[u32; 3]>,
+    /// Whether the blocks may wait for one another.
+    pub cooperative: Option<bool>,
+    /// What expressions may name, besides [the call's variables](crate::Call::variables).
+    pub variables: Vec<(String, u64)>,
+    /// The program's parameters, if their names and types are known.
+    pub parameters: Vec<crate::Parameter>,
+    /// What a launch must be like for the edit to be right.
+    pub requirements: Vec<Requirement>,
+}
+
+/// Something that was assumed of the program's launch when an edit was compiled.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Requirement {
+    /// The parameters have these sizes.
+    Sizes(Vec<u32>),
+    /// This argument, as an integer of this size, is a multiple of this number.
+    Multiple(String, u32, u64),
+    /// This argument, as an integer of this size, is this number.
+    Equal(String, u32, i64),
+    /// This expression gives the program's own grid.
+    Grid(String),
+}
+
+/// A folder with the code for each kernel to replace, named by its short id.
 #[derive(Clone, Debug)]
 pub struct Replacements {
     /// The path is absolute, since the program may change directory.
@@ -28,7 +68,30 @@ impl Replacements {
         Some(Self { folder: variable(FOLDER).filter(|path| !path.is_empty())?.into() })
     }
 
-    /// The file with the code that replaces a kernel.
+    /// Whether any of the kernels is replaced by code for CUDA.
+    pub fn has_cuda_edits(&self) -> bool {
+        let mut entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        entries.any(|entry| entry.path().extension().is_some_and(|it| it == "toml"))
+    }
+
+    /// Stores the cubin or PTX that replaces a CUDA kernel, with how to launch it.
+    pub fn add_cuda(&self, short_id: &str, edit: &CudaEdit, image: &[u8]) -> io::Result<()> {
+        let [description, code] = self.cuda_files(short_id);
+        fs::write(code, image)?;
+        fs::write(description, toml::to_string(edit).map_err(io::Error::other)?)
+    }
+
+    /// What [`Self::add_cuda`] has stored for this kernel, if anything.
+    pub fn cuda(&self, short_id: &str) -> Option<(CudaEdit, Vec<u8>)> {
+        let [description, code] = self.cuda_files(short_id);
+        Some((toml::from_str(&fs::read_to_string(description).ok()?).ok()?, fs::read(code).ok()?))
+    }
+
+    fn cuda_files(&self, short_id: &str) -> [PathBuf; 2] {
+        ["toml", "cuda"].map(|extension| self.folder.join(format!("{short_id}.{extension}")))
+    }
+
+    /// The file with the SPIR-V that replaces a kernel.
     pub fn code(&self, short_id: &str) -> PathBuf {
         self.folder.join(format!("{short_id}.spv"))
     }

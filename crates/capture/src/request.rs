@@ -1,80 +1,141 @@
-//! The protocol between `gpulap capture` and the probes. The request travels in environment
-//! variables, and the probes answer with files in a staging folder.
+//! The protocol between `gpulap capture` and the probes, which share a staging folder. The request
+//! is a file in it, and the probes answer with others.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind, Write};
 use std::ops::Range;
 use std::path::PathBuf;
 
 use gpulap_trace::options::KernelFilter;
-use gpulap_trace::settings::{CAPTURE as FOLDER, parse};
+use gpulap_trace::settings::CAPTURE as FOLDER;
+use serde::{Deserialize, Serialize};
 
-const KERNEL: &str = "GPULAP_CAPTURE_KERNEL";
-const NTH: &str = "GPULAP_CAPTURE_NTH";
-const COUNT: &str = "GPULAP_CAPTURE_COUNT";
-const PROCESS: &str = "GPULAP_CAPTURE_PROCESS";
-const EXTERNAL: &str = "GPULAP_CAPTURE_EXTERNAL";
-const MAX_BYTES: &str = "GPULAP_CAPTURE_MAX_BYTES";
+const REQUEST_FILE: &str = "request.toml";
 
 /// If a snapshot has at least this much memory, its size is reported before it is written.
 pub const LARGE_SNAPSHOT_BYTES: u64 = 256 << 20;
 
 /// The dispatches to capture.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CaptureRequest {
     /// The absolute path of the staging folder, which must exist. The program may change directory.
+    #[serde(skip)]
     pub folder: PathBuf,
-    /// The kernels whose executions count.
-    pub kernel: KernelFilter,
-    /// The first execution to capture, from 1.
-    pub nth: u64,
-    /// How many consecutive executions to capture.
+    /// There is at least one, and each counts its own executions.
+    pub targets: Vec<Target>,
+    /// How many consecutive executions of each target to capture.
     pub count: u32,
-    /// The process to capture in, counted from 1 among those that open a device. The default is
-    /// the first process that reaches execution `nth`.
-    pub process: Option<u32>,
     /// The most memory that all the snapshots together may hold.
     pub max_bytes: u64,
     /// Whether an external debugger captures the submissions, in place of gpulap's snapshots.
     pub external: bool,
 }
 
+/// Which executions count, and which of them is wanted first.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Target {
+    /// The kernels whose executions count.
+    #[serde(with = "crate::as_text")]
+    pub kernel: KernelFilter,
+    /// If it is set, only dispatches with this grid count. An indirect one has no known grid.
+    pub groups: Option<[u32; 3]>,
+    /// The first execution to capture, from 1.
+    pub nth: u64,
+    /// The process to capture in, counted from 1 among those that open a device. The default is
+    /// the first process that reaches execution `nth`.
+    pub process: Option<u32>,
+}
+
+/// One of the executions that are to be captured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Wanted {
+    /// A position in [`CaptureRequest::targets`].
+    pub target: usize,
+    /// Its number among that target's executions, from 1.
+    pub nth: u64,
+}
+
+impl Target {
+    /// The first execution of these kernels, on any grid and in any process.
+    pub fn new(kernel: KernelFilter) -> Self {
+        Self { kernel, groups: None, nth: 1, process: None }
+    }
+
+    /// Whether an execution counts.
+    pub fn matches(&self, name: &str, id: u64, groups: Option<[u32; 3]>) -> bool {
+        (self.groups.is_none() || self.groups == groups) && self.kernel.matches(name, id)
+    }
+}
+
 impl CaptureRequest {
-    /// The environment variables that carry the request. Set them after those of the recording.
-    pub fn to_variables(&self) -> Vec<(&'static str, OsString)> {
-        vec![
-            (FOLDER, self.folder.clone().into()),
-            (KERNEL, self.kernel.pattern().into()),
-            (NTH, self.nth.to_string().into()),
-            (COUNT, self.count.to_string().into()),
-            (PROCESS, self.process.map(|it| it.to_string()).unwrap_or_default().into()),
-            (EXTERNAL, self.external.to_string().into()),
-            (MAX_BYTES, self.max_bytes.to_string().into()),
-        ]
+    /// Writes the request, and returns the environment variable that leads a probe to it. Set that
+    /// after those of the recording.
+    pub fn publish(&self) -> io::Result<(&'static str, OsString)> {
+        // TOML's integers are signed.
+        let request = Self { max_bytes: self.max_bytes.min(i64::MAX as u64), ..self.clone() };
+        let text = toml::to_string(&request).map_err(io::Error::other)?;
+        fs::write(self.folder.join(REQUEST_FILE), text)?;
+        Ok((FOLDER, self.folder.clone().into()))
     }
 
-    /// Reads the request from the environment. Returns `None` if no capture was requested.
+    /// Reads the request that the environment leads to. Returns `None` if there is none.
     pub fn from_variables(variable: impl Fn(&'static str) -> Option<OsString>) -> Option<Self> {
-        Some(Self {
-            folder: variable(FOLDER).filter(|path| !path.is_empty())?.into(),
-            kernel: parse(&variable, KERNEL).ok()??,
-            nth: parse(&variable, NTH).ok()??,
-            count: parse(&variable, COUNT).ok()??,
-            process: parse(&variable, PROCESS).ok()?,
-            max_bytes: parse(&variable, MAX_BYTES).ok()??,
-            external: parse(&variable, EXTERNAL).ok()??,
-        })
+        let folder = PathBuf::from(variable(FOLDER).filter(|path| !path.is_empty())?);
+        let text = fs::read_to_string(folder.join(REQUEST_FILE)).ok()?;
+        Some(Self { folder, ..toml::from_str(&text).ok()? })
     }
 
-    /// The numbers of the executions to capture.
-    pub fn executions(&self) -> Range<u64> {
-        self.nth..self.nth.saturating_add(self.count.into())
+    /// Whether some target counts this kernel, on some grid.
+    pub fn names(&self, name: &str, id: u64) -> bool {
+        self.targets.iter().any(|target| target.kernel.matches(name, id))
+    }
+
+    /// The numbers of a target's executions that are to be captured.
+    pub fn executions(&self, target: usize) -> Range<u64> {
+        let nth = self.targets[target].nth;
+        nth..nth.saturating_add(self.count.into())
+    }
+
+    /// The first execution that is wanted of a target.
+    pub fn first(&self, target: usize) -> Wanted {
+        Wanted { target, nth: self.targets[target].nth }
+    }
+
+    /// Every wanted execution, target by target.
+    pub fn all(&self) -> impl Iterator<Item = Wanted> {
+        let of = |target| self.executions(target).map(move |nth| Wanted { target, nth });
+        (0..self.targets.len()).flat_map(of)
+    }
+
+    /// Its position in [`Self::all`].
+    pub fn position(&self, Wanted { target, nth }: Wanted) -> usize {
+        target * self.count as usize + (nth - self.targets[target].nth) as usize
     }
 
     /// The folder for the snapshot of one execution.
-    pub fn snapshot(&self, nth: u64) -> PathBuf {
-        self.folder.join(format!("snapshot-{nth}"))
+    pub fn snapshot(&self, wanted: Wanted) -> PathBuf {
+        self.file("snapshot", wanted)
+    }
+
+    /// The file that says why an execution that was submitted has no complete snapshot.
+    pub fn failure_file(&self, wanted: Wanted) -> PathBuf {
+        self.file("failure", wanted)
+    }
+
+    /// Notes that two targets want the same execution, which is saved only as `saved`.
+    pub fn note_alias(&self, wanted: Wanted, saved: Wanted) {
+        let _ = fs::write(self.file("alias", wanted), self.position(saved).to_string());
+    }
+
+    /// The execution under which `wanted` has its snapshot or its failure.
+    pub fn saved_as(&self, wanted: Wanted) -> Wanted {
+        let position = fs::read_to_string(self.file("alias", wanted)).ok();
+        position.and_then(|text| self.all().nth(text.parse().ok()?)).unwrap_or(wanted)
+    }
+
+    fn file(&self, kind: &str, wanted: Wanted) -> PathBuf {
+        self.folder.join(format!("{kind}-{}", self.position(wanted)))
     }
 
     /// The file for an external debugger's capture, which appears once the capture is complete.
@@ -82,14 +143,10 @@ impl CaptureRequest {
         self.folder.join("external")
     }
 
-    /// The file that says why an execution that was submitted has no complete snapshot.
-    pub fn failure_file(&self, nth: u64) -> PathBuf {
-        self.folder.join(format!("failure-{nth}"))
-    }
-
-    /// The file that exists if the program launched a CUDA graph, whose kernels are not counted.
-    pub fn graph_marker(&self) -> PathBuf {
-        self.folder.join("graphs")
+    /// The file that exists if the program launched a CUDA graph with a conditional node. The
+    /// kernels in its body are not counted.
+    pub fn conditional_marker(&self) -> PathBuf {
+        self.folder.join("conditional")
     }
 
     /// The size in bytes of each large snapshot that a probe has started so far, in order.
@@ -129,9 +186,9 @@ impl CaptureRequest {
         (1..).take_while(|&number| self.process_marker(number).exists()).count() as u32
     }
 
-    /// Makes this process the one that captures. Returns false if another process came first.
-    pub fn claim(&self) -> bool {
-        File::create_new(self.folder.join("claimed")).is_ok()
+    /// Makes this process the one that captures a target. Returns false if another came first.
+    pub fn claim(&self, target: usize) -> bool {
+        File::create_new(self.folder.join(format!("claimed-{target}"))).is_ok()
     }
 
     fn process_marker(&self, number: u32) -> PathBuf {

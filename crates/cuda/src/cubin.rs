@@ -93,9 +93,13 @@ impl<'a> Cubin<'a> {
     }
 
     fn known_code(&self, symbol: &[u8]) -> Option<&'a [u8]> {
-        // The architecture is in the header's flags: from version 8 of the ABI on, in their second byte.
-        let architecture = self.bytes[if self.bytes[8] >= 8 { 49 } else { 48 }];
-        self.code(symbol).filter(|_| architecture >= FIRST_KNOWN_ARCHITECTURE)
+        self.code(symbol).filter(|_| self.architecture() >= FIRST_KNOWN_ARCHITECTURE)
+    }
+
+    /// Such as 90 for sm_90.
+    pub fn architecture(&self) -> u8 {
+        // It is in the header's flags: from version 8 of the ABI on, in their second byte.
+        self.bytes[if self.bytes[8] >= 8 { 49 } else { 48 }]
     }
 
     /// Its `__device__`, `__managed__` and `__constant__` variables.
@@ -111,6 +115,23 @@ impl<'a> Cubin<'a> {
         let initial = rest.and_then(|it| it.get(..symbol.size() as usize)).unwrap_or_default();
         is_variable.then_some(Variable { name: symbol.name().ok()?, initial, is_writable })
     }
+}
+
+/// Reads the variables from a cubin or PTX, as the driver cannot list them. A fatbin yields none,
+/// and PTX yields no initial values.
+pub fn variables_of(image: &[u8]) -> Vec<Variable<'_>> {
+    match Cubin::parse(image) {
+        Some(cubin) => cubin.variables().collect(),
+        None => str::from_utf8(image).unwrap_or_default().lines().filter_map(declared).collect(),
+    }
+}
+
+/// The variable in a line of PTX such as `.visible .global .align 4 .b8 table[16] = {1, 2};`.
+fn declared(line: &str) -> Option<Variable<'_>> {
+    let mut words = line.split(['[', '=', ';']).next()?.split_whitespace();
+    let space = words.find(|word| !matches!(*word, ".visible" | ".weak"))?;
+    let variable = Variable { name: words.last()?, initial: &[], is_writable: space == ".global" };
+    matches!(space, ".global" | ".const").then_some(variable)
 }
 
 /// The low 9 bits of each instruction, which say what it does whatever its operands.
@@ -132,6 +153,14 @@ mod tests {
         let (images, others) = ([0x7f66, 0x8f60, 0x7361, 0x7b99, 0x7f9d], [0x7981, 0x7986, 0x794d]);
         assert!(images.into_iter().all(|word| has_image_opcode(&code(word))));
         assert!(!others.into_iter().any(|word| has_image_opcode(&code(word))));
+    }
+
+    #[test]
+    fn the_variables_of_ptx_are_those_in_global_and_constant_memory() {
+        let ptx = b".visible .global .align 4 .b8 table[16] = {1, 2};\n.global .u32 calls;\n\
+                    .const .u32 size;\n  ld.global.u32 %r1, [calls];\n.param .u64 .ptr .global in,";
+        let found = variables_of(ptx).into_iter().map(|it| (it.name, it.is_writable));
+        assert_eq!(Vec::from_iter(found), [("table", true), ("calls", true), ("size", false)]);
     }
 
     #[test]

@@ -40,8 +40,24 @@ pub struct LaunchAttribute {
     pub value: [u32; 16],
 }
 
-/// `CUDA_KERNEL_NODE_PARAMS_v2`.
-#[derive(Clone, Copy, Debug)]
+impl LaunchAttribute {
+    /// The id of the attribute that lets blocks wait for one another.
+    pub const COOPERATIVE: u32 = 2;
+    /// The id of the attribute that gives the blocks of a cluster.
+    pub const CLUSTER: u32 = 4;
+    /// The id of the attribute that lets a kernel start before the one that precedes it has ended.
+    pub const EARLY_START: u32 = 6;
+
+    /// An attribute whose value begins with these words.
+    pub fn new(id: u32, words: &[u32]) -> Self {
+        let mut value = [0; 16];
+        value[..words.len()].copy_from_slice(words);
+        Self { id, padding: 0, value }
+    }
+}
+
+/// `CUDA_KERNEL_NODE_PARAMS_v2`. The first version ends before `kernel`.
+#[derive(Clone, Copy, Debug, Default)]
 #[repr(C)]
 #[expect(missing_docs, reason = "the header names them")]
 pub struct KernelNode {

@@ -12,6 +12,7 @@ mod library;
 pub mod cubin;
 pub mod cupti;
 pub mod driver;
+pub mod graph;
 pub mod inspect;
 pub mod nvrtc;
 pub mod nvtx;

@@ -21,7 +21,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use background::{BackgroundThread, StopSignal};
-pub use capture::{CaptureOptions, Captured, capture};
+pub use capture::{CaptureOptions, Captured, MAX_CAPTURES, Target, capture};
 pub use launcher::StartError;
 pub use os::LIST_SEPARATOR;
 pub use paths::is_taken;

@@ -22,6 +22,7 @@ use gpulap_trace::options::KernelFilter;
 use gpulap_trace::read::Recording;
 
 pub use output::{Format, Screen};
+pub use stacks::{NamedStack, StackNames};
 pub use summary::Summary;
 pub use view::{Leaderboard, Typical, View};
 

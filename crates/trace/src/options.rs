@@ -159,6 +159,12 @@ impl KernelFilter {
     }
 }
 
+impl fmt::Display for KernelFilter {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.pattern())
+    }
+}
+
 /// The longest name that is stored.
 const MAX_GLOB_BYTES: usize = 64 << 10;
 const MAX_GLOB_MARKS: usize = 4096;

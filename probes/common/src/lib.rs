@@ -6,6 +6,9 @@
 
 pub mod allocations;
 pub mod capture;
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "it asks the dynamic linker")]
+pub mod exported;
 pub mod kernels;
 pub mod labels;
 #[expect(unsafe_code, reason = "it calls the operating system")]
@@ -27,7 +30,7 @@ pub fn session() -> &'static Session {
         // the standard library, so a Rust program's panic hook is not affected.
         panic::set_hook(Box::new(|_| {}));
         // The program may clear its environment before these are first needed.
-        let _ = (capture::wanted(), replace::wanted());
+        let _ = (capture::request(), replace::wanted());
     });
     Session::get()
 }

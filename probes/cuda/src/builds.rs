@@ -5,6 +5,8 @@
 //! is identified by its symbol, its register count, and how many builds with the same symbol and
 //! count were launched before it.
 
+use std::ffi::CStr;
+
 use foldhash::HashMap;
 use gpulap_cuda::ask;
 use gpulap_cuda::cupti::callback::{CallData, Launch};
@@ -15,12 +17,13 @@ use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::Probe;
+use crate::kernel_call::load;
 
 /// Past this many, numbering starts again.
 const MAX_BUILDS: usize = 1 << 18;
 
 /// CUPTI never reports fewer registers than this, although the driver does.
-const LEAST_REGISTERS: u32 = 16;
+pub const LEAST_REGISTERS: u32 = 16;
 
 /// `CU_FUNC_ATTRIBUTE_NUM_REGS`.
 const REGISTERS: u32 = 4;
@@ -58,13 +61,41 @@ impl Builds {
 
 /// The kernel of a launch that has been entered, with the id that its activity record will get.
 pub fn launched<'a>(probe: &Probe, call: &'a CallData, launch: &Launch) -> Compiled<'a> {
-    let symbol = call.symbol();
-    let loaded = Loaded { owner: call.context.0, symbol, symbol_address: symbol.as_ptr().addr() };
-    let registers = registers(probe, launch.function).unwrap_or(0);
+    identify(probe, call.context, call.symbol(), launch.function, launch.config.block)
+}
+
+/// The same for a graph's node. The driver's copy of a symbol is the one that callbacks get.
+///
+/// # Safety
+///
+/// The function stays loaded while the result is in use.
+pub unsafe fn of_node<'a>(
+    probe: &Probe,
+    context: Handle,
+    function: Handle,
+    block: [u32; 3],
+) -> Option<Compiled<'a>> {
+    // SAFETY: the caller promises the function, whose name is a C string.
+    let symbol = unsafe {
+        let name = |function| ask(|out| probe.driver.cuFuncGetName(out, function)).ok();
+        CStr::from_ptr(name(function).or_else(|| name(load(inspector().ok()?, function).ok()?.0))?)
+    };
+    Some(identify(probe, context, symbol.to_bytes(), function, block))
+}
+
+fn identify<'a>(
+    probe: &Probe,
+    context: Handle,
+    symbol: &'a [u8],
+    function: Handle,
+    block: [u32; 3],
+) -> Compiled<'a> {
+    let loaded = Loaded { owner: context.0, symbol, symbol_address: symbol.as_ptr().addr() };
+    let registers = registers(probe, function).unwrap_or(0);
     Compiled {
         symbol,
         is_named: true,
-        workgroup_size: launch.config.block,
+        workgroup_size: block,
         code_id: probe.launched_builds.lock().code_id(&loaded, registers),
         statistics: Vec::new(),
     }
@@ -76,7 +107,7 @@ pub type LaunchedBuilds = Mutex<Builds>;
 
 /// The launched handle is either a function, or a library's kernel that has a function in each
 /// context.
-fn registers(probe: &Probe, launched: Handle) -> Option<u32> {
+pub fn registers(probe: &Probe, launched: Handle) -> Option<u32> {
     // SAFETY: the handle is about to be launched, and each call refuses one of the other kind.
     unsafe {
         let of = |function| ask(|out| probe.driver.cuFuncGetAttribute(out, REGISTERS, function));

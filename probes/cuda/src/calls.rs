@@ -4,12 +4,11 @@
 
 use std::cell::Cell;
 use std::mem;
-use std::num::NonZeroU64;
 
+use gpulap_cuda::Pointer;
 use gpulap_cuda::cupti::Cupti;
 use gpulap_cuda::cupti::callback::{self, CallData, NodeEvent};
 use gpulap_cuda::driver::Handle;
-use gpulap_cuda::{Pointer, ask};
 use gpulap_probe_common::stacks::Stacks;
 use gpulap_trace::host::now_ns;
 use gpulap_trace::record::{Families, WaitReason};
@@ -88,7 +87,7 @@ thread_local! {
 pub struct Calls {
     /// By callback id.
     functions: Vec<Option<Function>>,
-    stacks: Stacks,
+    pub stacks: Stacks,
     notes: Mutex<Vec<Note>>,
 }
 
@@ -209,11 +208,8 @@ impl Calls {
         [node, original]: [Handle; 2],
         is_clone: bool,
     ) -> Option<()> {
-        let id = |node| {
-            // SAFETY: CUPTI has just named the node.
-            let id = ask(|out| unsafe { probe.cupti.cuptiGetGraphNodeId(node, out) });
-            NonZeroU64::new(id.ok()?)
-        };
+        // SAFETY: CUPTI has just named the node.
+        let id = |node| unsafe { probe.node_id(node) };
         self.add(if is_clone {
             Note::NodeCloned { node: id(node)?, original: id(original)? }
         } else {

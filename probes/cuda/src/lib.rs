@@ -11,15 +11,23 @@ mod capture;
 mod clock;
 mod counters;
 mod devices;
+mod graph_calls;
 mod interner;
+mod kernel_call;
 mod labels;
 pub mod nvtx;
 mod origins;
 mod recorder;
+mod relaxed;
+mod replace;
+mod returning;
 mod source;
 mod subscription;
 
 use std::cell::Cell;
+use std::ffi::CString;
+use std::num::NonZeroU64;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::{env, fs, process};
 
@@ -59,6 +67,27 @@ impl Probe {
     fn is_live(&self, stream: Handle) -> bool {
         // SAFETY: the driver is about to be given the same stream.
         ask(|out| unsafe { self.driver.cuStreamIsCapturing(stream, out) }) == Ok(0)
+    }
+
+    /// CUPTI's number for a graph's node. Unlike a handle, it is never used again.
+    ///
+    /// # Safety
+    ///
+    /// The node is alive.
+    unsafe fn node_id(&self, node: Handle) -> Option<NonZeroU64> {
+        // SAFETY: the caller promises the node.
+        NonZeroU64::new(ask(|out| unsafe { self.cupti.cuptiGetGraphNodeId(node, out) }).ok()?)
+    }
+
+    /// The addresses of a variable, if a loaded module has one with this symbol.
+    fn variable(&self, module: Handle, symbol: &str) -> Option<Range<u64>> {
+        let symbol = CString::new(symbol).ok()?;
+        let mut bytes = 0;
+        // SAFETY: the name is terminated, and the answers are numbers.
+        let start = ask(|out| unsafe {
+            self.driver.cuModuleGetGlobal_v2(out, &mut bytes, module, symbol.as_ptr())
+        });
+        start.ok().map(|start| start..start + bytes as u64)
     }
 
     /// The kinds of record that a pause switches off.
@@ -179,6 +208,7 @@ fn start(session: &'static Session) -> Result<(), String> {
     }
     counters::subscribe(probe);
     capture::subscribe(probe);
+    replace::subscribe(probe);
     probe.subscription.borrow(probe);
     probe.subscription.enable(
         probe,

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::ffi::CStr;
 use std::mem;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use gpulap_cuda::cupti::activity::{Activity, Kernel, Memory, Work, WorkKind};
@@ -11,15 +12,16 @@ use gpulap_probe_common::kernels::Compiled;
 use gpulap_producer::{KernelTable, StreamedCommand};
 use gpulap_trace::host::now_ns;
 use gpulap_trace::options::Timing;
-use gpulap_trace::record::{Clock, Direction, Families, Flags, Operation, Submit, Untimed};
+use gpulap_trace::record::{self, Clock, Direction, Families, Flags, Operation, Submit, Untimed};
 use gpulap_trace::sampler::Chosen;
-use gpulap_trace::write::{BatchWriter, Command, DispatchShape, ShapeRef};
+use gpulap_trace::write::{BatchWriter, Command, DispatchShape, ShapeRef, cut};
 
 use crate::Probe;
 use crate::builds::{Builds, Loaded};
 use crate::devices::Devices;
 use crate::labels::{self, Labels};
 use crate::origins::{Note, Origins};
+use crate::replace::{self, Edit};
 
 /// Work is written this much at a time, which keeps the memory for that small.
 const MAX_RUN: usize = 1024;
@@ -63,6 +65,8 @@ pub struct Recorder {
     /// By device too.
     kernels: KernelTable<(u32, Kernel)>,
     builds: RefCell<Builds>,
+    /// By device too, the edit that each kernel is under `--replace`.
+    edits: HashMap<(u32, Kernel), Option<Arc<Edit>>>,
     allocations: Allocations,
     origins: Origins,
     /// By queue.
@@ -79,6 +83,7 @@ impl Recorder {
             devices: Devices::new(probe),
             kernels: KernelTable::default(),
             builds: RefCell::default(),
+            edits: HashMap::default(),
             allocations: Allocations::new(&probe.session.sink),
             origins: Origins::default(),
             streams: HashMap::default(),
@@ -136,17 +141,24 @@ impl Recorder {
     }
 
     /// Numbers builds in the order of their launches, as a capture does, and not stream by stream.
-    fn number_builds(&self, all: &[Work]) {
-        let mut first_launches: HashMap<(u32, Kernel), u32> = HashMap::default();
+    fn number_builds(&mut self, all: &[Work]) {
+        let mut first_launches: HashMap<(u32, Kernel), (u32, bool)> = HashMap::default();
         for work in all {
             if let WorkKind::Kernel(kernel, _) = work.what {
-                let first = first_launches.entry((work.device, kernel)).or_insert(u32::MAX);
-                *first = work.correlation.min(*first);
+                let launch = (work.correlation, work.node.is_some());
+                let first = first_launches.entry((work.device, kernel)).or_insert(launch);
+                *first = launch.min(*first);
             }
         }
         let mut kernels = Vec::from_iter(first_launches);
         kernels.sort_unstable_by_key(|&((_, kernel), first)| (first, kernel.symbol_address));
-        for ((device, kernel), _) in kernels {
+        for ((device, kernel), (correlation, in_graph)) in kernels {
+            if replace::is_wanted() {
+                let find = || {
+                    replace::edit_in(&kernel, symbol_of(kernel), (!in_graph).then_some(correlation))
+                };
+                self.edits.entry((device, kernel)).or_insert_with(find);
+            }
             self.describe(device, kernel);
         }
     }
@@ -225,9 +237,9 @@ impl Recorder {
             WorkKind::Fill(bytes) => ShapeRef::Transfer { operation: Operation::Fill, bytes },
             WorkKind::Kernel(kernel, groups) => {
                 let describe = || self.describe(work.device, kernel);
-                let entry = self
-                    .kernels
-                    .entry(session, (work.device, kernel), || describe().to_record(session));
+                let key = (work.device, kernel);
+                let entry =
+                    self.kernels.entry(session, key, || self.record_of(work.device, kernel));
                 self.probe.counters.write_reading(self.probe, work.correlation, || describe().id());
                 let choice = session.choose(entry, Some(groups), false);
                 flags.clock = choice.and(flags.clock);
@@ -241,18 +253,37 @@ impl Recorder {
         Command { shape, flags, ticks: work.ns, invocations: None, stack: 0 }
     }
 
+    fn edit(&self, device: u32, kernel: Kernel) -> Option<&Edit> {
+        self.edits.get(&(device, kernel))?.as_deref()
+    }
+
+    /// An edit keeps the name of the program's kernel, because recordings are compared by name.
+    fn record_of(&self, device: u32, kernel: Kernel) -> record::Kernel {
+        let compiled = self.describe(device, kernel);
+        let record = compiled.to_record(self.probe.session);
+        let Some(Edit { original, .. }) = self.edit(device, kernel) else { return record };
+        let name = Compiled { symbol: &original.symbol, ..compiled }.name();
+        let name = cut(name.as_bytes()).into();
+        record::Kernel { name, code_id: original.code_id, replaced_id: original.id, ..record }
+    }
+
     fn describe(&self, device: u32, kernel: Kernel) -> Compiled<'static> {
-        let is_named = !kernel.symbol.is_null();
-        // SAFETY: it is our own copy, which lasts.
-        let symbol = if is_named { unsafe { CStr::from_ptr(kernel.symbol) } } else { UNNAMED };
-        let symbol = symbol.to_bytes();
-        let loaded =
-            Loaded { owner: device as usize, symbol, symbol_address: kernel.symbol_address };
+        let symbol = symbol_of(kernel);
+        let number = |symbol, registers| {
+            let loaded =
+                Loaded { owner: device as usize, symbol, symbol_address: kernel.symbol_address };
+            self.builds.borrow_mut().code_id(&loaded, registers)
+        };
+        let code_id = match self.edit(device, kernel) {
+            // The program's build keeps its number, so that later builds keep theirs.
+            Some(edit) => edit.code_id ^ number(&edit.original.symbol, edit.original.registers),
+            None => number(symbol, kernel.registers.into()),
+        };
         Compiled {
             symbol,
-            is_named,
+            is_named: !kernel.symbol.is_null(),
             workgroup_size: kernel.block,
-            code_id: self.builds.borrow_mut().code_id(&loaded, kernel.registers.into()),
+            code_id,
             statistics: vec![
                 ("Register Count", kernel.registers.into()),
                 ("Shared Memory Size", kernel.shared_bytes.into()),
@@ -279,6 +310,12 @@ impl Recorder {
             self.allocations.free(address, ns);
         }
     }
+}
+
+fn symbol_of(kernel: Kernel) -> &'static [u8] {
+    // SAFETY: it is our own copy, which lasts.
+    if kernel.symbol.is_null() { UNNAMED } else { unsafe { CStr::from_ptr(kernel.symbol) } }
+        .to_bytes()
 }
 
 fn is_on_one_stream(a: &Work, b: &Work) -> bool {

@@ -107,6 +107,20 @@ static void record_memory(const Call *call, uint32_t correlation) {
     if (kinds[record.kind]) add_record(&record);
 }
 
+typedef struct {
+    const Call *call;
+    uint32_t correlation;
+} GraphLaunch;
+
+static void record_node(CUgraphNode node, const Call *call, void *data) {
+    const GraphLaunch *launch = data;
+    Call launched = *call;
+    launched.context = launch->call->context;
+    launched.stream = launch->call->stream;
+    if (call->function || call->bytes)
+        record_work(&launched, mock_node_id(node), launch->correlation);
+}
+
 void record_work(const Call *call, uint64_t node, uint32_t correlation) {
     switch (call->operation) {
         case LAUNCH:
@@ -116,11 +130,8 @@ void record_work(const Call *call, uint64_t node, uint32_t correlation) {
             for (int i = 0; i < call->graph->count; i++) {
                 record_kernel(call, call->graph->nodes[i], i + 1, correlation);
             }
-            for (Captured *each = call->graph->captured; each; each = each->next) {
-                Call launched = each->call;
-                launched.stream = call->stream;
-                record_work(&launched, (uintptr_t)each, correlation);
-            }
+            if (call->graph->built)
+                mock_visit(call->graph->built, record_node, &(GraphLaunch){call, correlation});
             break;
         case UPLOAD:
             TRANSFER(CopyRecord, CUPTI_ACTIVITY_KIND_MEMCPY,

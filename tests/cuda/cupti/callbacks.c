@@ -1,6 +1,7 @@
 // The one subscriber, the names of calls, and the course of each call to the driver.
 
 #include <stdatomic.h>
+#include <string.h>
 
 #include "mock.h"
 
@@ -21,6 +22,16 @@ static const struct {
     [SYNCHRONIZE] = CALL(cuStreamSynchronize),
     [START_PROFILER] = CALL(cuProfilerStart),
     [STOP_PROFILER] = CALL(cuProfilerStop),
+    // These do no work.
+    CALL(cuGraphInstantiateWithFlags),
+    CALL(cuGraphExecKernelNodeSetParams_v2),
+    CALL(cuGraphExecChildGraphNodeSetParams),
+    CALL(cuGraphExecUpdate_v2),
+    CALL(cuGraphExecDestroy),
+    CALL(cuGraphNodeSetEnabled),
+#if CUDA_VERSION >= 13000
+    CALL(cuGraphAddNode_v2),
+#endif
 };
 
 static struct CUpti_Subscriber_st {
@@ -79,7 +90,8 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle handle,
     return CUPTI_SUCCESS;
 }
 
-static void call_back(const Call *call, CUpti_ApiCallbackSite site, CUpti_CallbackData data) {
+// As with the real driver, the subscriber can change what a launch does.
+static void call_back(Call *call, CUpti_ApiCallbackSite site, CUpti_CallbackData data) {
     CUpti_CallbackId id = CALLS[call->operation].id;
     if (!subscriber.wants[id]) return;
     cuLaunchKernel_params parameters = {call->function,          call->grid[0],
@@ -88,16 +100,34 @@ static void call_back(const Call *call, CUpti_ApiCallbackSite site, CUpti_Callba
                                         call->block[2],          call->shared_bytes,
                                         .hStream = call->stream, .kernelParams = call->arguments};
     cuModuleLoadData_params loading = {call->module, (const void *)call->address};
+    cuGraphLaunch_params graph = {call->graph, call->stream};
     CUresult result = CUDA_SUCCESS;
     data.callbackSite = site;
     data.functionName = CALLS[call->operation].name;
     data.functionParams = call->operation == LAUNCH ? &parameters : NULL;
     if (call->operation == LOAD_MODULE) data.functionParams = &loading;
+    if (call->operation == GRAPH_LAUNCH) data.functionParams = &graph;
     data.functionReturnValue = site == CUPTI_API_EXIT ? &result : NULL;
     data.symbolName = call->function ? call->function->symbol : NULL;
     data.context = call->context;
     data.contextUid = call->context->device + 1;
     subscriber.callback(subscriber.data, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+    call->graph = graph.hGraph;
+    call->function = parameters.f;
+    call->grid[0] = parameters.gridDimX;
+    call->block[0] = parameters.blockDimX;
+    call->arguments = parameters.kernelParams;
+}
+
+void observe_other(const char *function, void *arguments, const CUresult *result) {
+    uint64_t scratch = 0;
+    CUpti_CallbackData data = {result ? CUPTI_API_EXIT : CUPTI_API_ENTER, function, arguments,
+                               (void *)result, .correlationData = &scratch};
+    cuCtxGetCurrent(&data.context);
+    for (size_t i = 0; i < sizeof CALLS / sizeof *CALLS; i++) {
+        if (strcmp(CALLS[i].name, function) != 0 || !subscriber.wants[CALLS[i].id]) continue;
+        subscriber.callback(subscriber.data, CUPTI_CB_DOMAIN_DRIVER_API, CALLS[i].id, &data);
+    }
 }
 
 static void announce(CUpti_CallbackIdResource id, void *descriptor) {
@@ -114,15 +144,15 @@ static void announce_module(const Call *call) {
 }
 
 // As in NVIDIA's sample, a copy is announced as created too.
-void observe_node(Captured *node, Captured *original) {
-    CUpti_GraphData graph = {.node = (CUgraphNode)node};
+void observe_node(CUgraphNode node, CUgraphNode original) {
+    CUpti_GraphData graph = {.node = node};
     announce(CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED, &graph);
-    graph.originalNode = (CUgraphNode)original;
+    graph.originalNode = original;
     if (original) announce(CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED, &graph);
 }
 
 CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t *id) {
-    *id = (uintptr_t)node;
+    *id = node ? mock_node_id(node) : 0;
     return node ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }
 
@@ -140,7 +170,8 @@ static void execute(const Call *call, uint32_t correlation) {
     if (!call->stream->is_capturing) record_work(&seen, 0, correlation);
 }
 
-void observe(const Call *call) {
+void observe(const Call *given) {
+    Call changed = *given, *call = &changed;
     static atomic_uint calls;
     uint64_t scratch = 0;
     CUpti_CallbackData data = {.correlationId = ++calls, .correlationData = &scratch};

@@ -17,6 +17,7 @@ int enter(void) {
         owner = getpid();
         mock_observer = observe;
         mock_node_observer = observe_node;
+        mock_announcer = observe_other;
     }
     require(owner == getpid(), "CUPTI was called in a forked child");
     return pthread_mutex_lock(&lock);

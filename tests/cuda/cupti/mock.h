@@ -56,7 +56,8 @@ void record_work(const Call *call, uint64_t node, uint32_t correlation);
 // callbacks.c
 
 void observe(const Call *call);
-void observe_node(Captured *node, Captured *original);
+void observe_node(CUgraphNode node, CUgraphNode original);
+void observe_other(const char *function, void *arguments, const CUresult *result);
 
 // ranges.c
 

@@ -88,10 +88,15 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t bytes) {
     return map(address, bytes, PROT_NONE, MAP_FIXED) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
+CUdeviceptr allocate_unlisted(size_t bytes) {
+    CUdeviceptr address = reserve(0, bytes);
+    require(map(address, bytes, PROT_READ | PROT_WRITE, MAP_FIXED), "out of memory");
+    return address;
+}
+
 static CUresult allocate(CUdeviceptr *address, size_t bytes, bool is_on_host) {
     if (pretends("no_memory")) return CUDA_ERROR_OUT_OF_MEMORY;
-    *address = reserve(0, bytes);
-    require(map(*address, bytes, PROT_READ | PROT_WRITE, MAP_FIXED), "out of memory");
+    *address = allocate_unlisted(bytes);
     exchange(0, &(Mapping){*address, bytes});
     return tell((Call){ALLOCATE, .address = *address, .bytes = bytes, .is_on_host = is_on_host});
 }

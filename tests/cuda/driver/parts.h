@@ -38,6 +38,8 @@ void capture_call(const Call *call);
 
 // memory.c
 
+// Memory of which `cuMemGetAddressRange` knows nothing, as it does not of a graph's.
+CUdeviceptr allocate_unlisted(size_t bytes);
 void copy_memory(CUdeviceptr to, CUdeviceptr from, size_t bytes);
 void fill_memory(CUdeviceptr to, unsigned value, size_t unit, size_t count);
 

@@ -27,6 +27,31 @@ static void copy(const void *parameters, size_t block, size_t threads) {
     memcpy(pointers->to + block * bytes, (const char *)pointers->from + block * bytes, bytes);
 }
 
+static void pattern(const void *parameters, size_t block, size_t threads) {
+    enum { BLOCK_BYTES = 4096, STAMP = 0, COMPARE = 2 };
+    const struct {
+        char *own, *other;
+        uint32_t *flag;
+        uint64_t bytes, word, mode;
+    } *p = parameters;
+    static _Thread_local uint64_t repeated[BLOCK_BYTES / 8 + 1];
+    (void)threads;
+    for (size_t i = 0; block == 0 && i <= BLOCK_BYTES / 8; i++) repeated[i] = p->word;
+    size_t start = block * BLOCK_BYTES;
+    size_t bytes = p->bytes - start < BLOCK_BYTES ? p->bytes - start : BLOCK_BYTES;
+    char *own = p->own + start;
+    const char *wanted =
+        p->mode == COMPARE ? p->other + start : (char *)repeated + (uintptr_t)own % 8;
+    if (p->mode == STAMP) memcpy(own, wanted, bytes);
+    if (memcmp(own, wanted, bytes) != 0) *p->flag = 1;
+}
+
+static void gate(const void *parameters, size_t block, size_t threads) {
+    (void)threads;
+    const uint64_t *list = **(const uint64_t **const *)parameters;
+    for (; block == 0 && list && list[0]; list += 3) copy_memory(list[1], list[0], list[2]);
+}
+
 static void do_nothing(const void *parameters, size_t block, size_t threads) {
     (void)parameters, (void)block, (void)threads;
 }
@@ -48,6 +73,8 @@ const Kernel PTX_KERNELS[] = {
     {"gpulap_evict", evict, 100000, .sizes = {8}},
     {"evict", evict, 100000, .sizes = {8, 8}},
     {"copy", copy, 100000, .sizes = {8, 8}},
+    {"pattern", pattern, 2000, .sizes = {8, 8, 8, 8, 8, 8}},
+    {"gpulap_gate", gate, 2000, .sizes = {8}},
     {"empty", do_nothing, 2000, .sizes = {0}},
     {"peak_read", peak_read, 0, .sizes = {8, 8, 4}},
     {"peak_f32", peak_f32, 0, .sizes = {8}},

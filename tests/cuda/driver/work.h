@@ -31,14 +31,11 @@ struct CUfunc_st {
     const Kernel *code;
 };
 
-typedef struct Captured Captured;
-
-// A row of kernels that a scenario has written out, or else a graph that was built by calls.
+// A row of kernels that a scenario has written out, or else its own copy of a graph.
 struct CUgraphExec_st {
     int count;
     CUfunction *nodes;
     CUgraph built;
-    Captured *captured;
 };
 
 struct CUctx_st {
@@ -48,7 +45,9 @@ struct CUctx_st {
 struct CUstream_st {
     int id;
     bool is_capturing;
+    // What it is being recorded into, and the last node of that.
     CUgraph graph;
+    CUgraphNode last_node;
 };
 
 typedef enum {
@@ -80,16 +79,19 @@ typedef struct {
     CUmodule *module;
 } Call;
 
-// A node that a stream has captured, or an executable's copy of one. Its address is its id.
-struct Captured {
-    Call call;
-    Captured *next;
-};
-
 // Set by the CUPTI that is in use, if one is.
 extern void (*mock_observer)(const Call *call);
 // It is told of each new node, and of the one that it is a copy of, if any.
-extern void (*mock_node_observer)(Captured *node, Captured *original);
+extern void (*mock_node_observer)(CUgraphNode node, CUgraphNode original);
+// It is told of a call that does no work, as that is entered and then with its result. The
+// arguments are a structure, which it may change.
+extern void (*mock_announcer)(const char *function, void *arguments, const CUresult *result);
+// Unlike its address, a node's id is never used again.
+uint64_t mock_node_id(CUgraphNode node);
+// Visits the nodes of a graph, in the order in which they run. A node that was not made by a launch
+// or on a stream has a call of zeros.
+void mock_visit(CUgraph graph, void (*visit)(CUgraphNode node, const Call *call, void *data),
+                void *data);
 // Set while CUPTI samples. It is told of every kernel that runs, also in a graph.
 extern void (*mock_sampler)(const Kernel *code);
 // Does the work of a call, which an observer has to ask for between its entry and its exit.

@@ -1,5 +1,7 @@
 #include "support.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 CUcontext use_device(int device) {
@@ -14,6 +16,16 @@ CUstream new_stream(void) {
     CUstream stream;
     CHECK(cuStreamCreate(&stream, 0));
     return stream;
+}
+
+CUmodule load_module(void) {
+    static _Alignas(8) char image[1 << 18];
+    const char *path = getenv("CUBIN");
+    FILE *file = path ? fopen(path, "rb") : NULL;
+    EXPECT(file && fread(image, 1, sizeof image, file) && feof(file) && fclose(file) == 0);
+    CUmodule module;
+    CHECK(cuModuleLoadData(&module, image));
+    return module;
 }
 
 void launch(CUfunction kernel, CUstream stream, int times) {

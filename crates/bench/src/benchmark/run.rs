@@ -47,7 +47,8 @@ impl<'a> Benchmark<'a> {
                 None => baseline.writes(index),
             };
             written.extend(is_written.then_some(index));
-            let element = workload.element(index, baseline.declared(index));
+            let captured = workload.captured.as_ref().and_then(|it| it.inputs[index].element);
+            let element = workload.element(index, baseline.declared(index).or(captured));
             outputs.push(Value::part_of(after, range).retyped(element, input));
         }
         let is_compared_with_program = workload.unedited_capture().is_some();

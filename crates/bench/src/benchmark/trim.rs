@@ -5,8 +5,10 @@ use std::path::Path;
 use gpulap::{ParameterKind, Result};
 
 use super::Benchmark;
-use crate::check::footprints;
+use crate::capture::Room;
+use crate::check::{Needs, Reference, footprints};
 use crate::inputs::Inputs;
+use crate::runner::Runner;
 
 impl Benchmark<'_> {
     /// Writes a copy of the workload's capture into `folder`, which holds only the bytes that the
@@ -27,5 +29,30 @@ impl Benchmark<'_> {
         let uniforms = baseline.parameters().filter(|(_, it)| it.kind == ParameterKind::Uniform);
         let uniforms: Vec<_> = uniforms.map(|(index, _)| self.workload.locate(index)).collect();
         captured.write_trimmed(folder.as_ref(), &footprints, &uniforms)
+    }
+}
+
+/// The same for a CUDA capture, whose accesses cannot be followed.
+impl Benchmark<'_> {
+    /// Finds what the baseline needs of its memory, unless it follows too many pointers.
+    pub(crate) fn needs(&self) -> Result<Option<Needs>> {
+        let Some(captured) = self.workload.unedited_capture() else { return Ok(None) };
+        let mut runner = self.runner()?;
+        self.reference(&mut runner)?.needs(&mut runner, captured)
+    }
+
+    pub(crate) fn save_needed(&self, folder: &Path, needs: &Needs, room: Room) -> Result<()> {
+        self.workload.captured.iter().try_for_each(|it| it.write_cut(folder, needs, room))
+    }
+
+    /// Whether the baseline accesses nothing outside its memories.
+    pub(crate) fn stays_within(&self) -> Result<bool> {
+        let mut runner = self.runner()?;
+        self.reference(&mut runner)?.stays_within(&mut runner)
+    }
+
+    fn reference<'s>(&'s self, runner: &mut Runner<'s>) -> Result<Reference<'s>> {
+        let inputs = Inputs::given(self.workload)?;
+        Reference::new(runner, (self.workload, &self.variants[0].0), &inputs, &[], true)
     }
 }

@@ -88,6 +88,11 @@ impl<'a> DeviceBuffers<'a> {
         Ok(())
     }
 
+    /// The first copy of each memory. Call [`Self::forget_written`] after changing one.
+    pub fn memories(&self) -> Result<Vec<Buffer>> {
+        self.regions.iter().map(|region| region.copy(0)).collect()
+    }
+
     /// Where the memories of one dispatch are, if its kernel follows a capture's addresses.
     fn relocation(&self, number: u64) -> Result<Option<Relocation<'a>>> {
         let captured = self.workload.captured.as_deref();
@@ -117,6 +122,9 @@ impl<'a> DeviceBuffers<'a> {
         let mut constants = inputs.constants.clone();
         if let Some(relocation) = self.relocation(number)? {
             relocation.apply(None, &mut constants);
+        }
+        if let Some(packing) = &fitted.variant.packing {
+            return Ok(packing.apply(&constants));
         }
         constants.truncate(fitted.variant.kernel.constant_bytes());
         Ok(constants)
@@ -169,8 +177,7 @@ impl<'a> DeviceBuffers<'a> {
         inputs: &Inputs,
     ) -> Result<Log> {
         self.forget_written(fitted);
-        let memories = self.regions.iter().map(|region| region.copy(0));
-        let memories: Vec<Buffer> = memories.collect::<Result<_>>()?;
+        let memories = self.memories()?;
         let constants = self.constants(fitted, inputs, 0)?;
         commands.barrier();
         instrumented.record(commands, fitted.variant.grid, &memories, &constants)

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use gpulap::{Buffer, Device, ErrorKind, KernelBuilder, Result, cuda};
-use gpulap_capture::{CudaLaunch, Kernel, Manifest, Memory};
+use gpulap_capture::{CudaEdit, CudaLaunch, Kernel, Manifest, Memory};
 
 use crate::Variant;
 
@@ -13,10 +13,21 @@ pub(crate) const GRANULE: u64 = 2 << 20;
 /// The alignment of device allocations. Only host memory is aligned less.
 const ALIGNMENT: u64 = 256;
 
-pub(super) fn configure<'a>(builder: KernelBuilder<'a>, launch: &CudaLaunch) -> KernelBuilder<'a> {
-    let builder = builder.workgroup_size(launch.block).shared_bytes(launch.shared_bytes);
-    let builder = launch.cluster.into_iter().fold(builder, KernelBuilder::cluster);
-    builder.cooperative(launch.cooperative)
+/// Sets what `edit` says of the launch, and for the rest what the program did.
+pub(crate) fn configure<'a>(
+    builder: KernelBuilder<'a>,
+    captured: Option<&CudaLaunch>,
+    edit: Option<&CudaEdit>,
+) -> KernelBuilder<'a> {
+    let block = edit.and_then(|it| it.block).or(captured.map(|it| it.block));
+    let shared_bytes = edit.and_then(|it| it.shared_bytes).or(captured.map(|it| it.shared_bytes));
+    let cluster = edit.and_then(|it| it.cluster).or(captured.and_then(|it| it.cluster));
+    let cooperative = edit.and_then(|it| it.cooperative).or(captured.map(|it| it.cooperative));
+    let builder = block.into_iter().fold(builder, KernelBuilder::workgroup_size);
+    let builder = shared_bytes.into_iter().fold(builder, KernelBuilder::shared_bytes);
+    let builder =
+        cluster.filter(|&it| it != [1; 3]).into_iter().fold(builder, KernelBuilder::cluster);
+    cooperative.into_iter().fold(builder, KernelBuilder::cooperative)
 }
 
 /// Finds the captured kernel in `code` by its symbol, or else by its C++ name. This searches the

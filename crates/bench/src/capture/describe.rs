@@ -5,13 +5,19 @@ use gpulap::Scalar;
 use gpulap_spirv::Module;
 use gpulap_spirv::reflect::{Member, Number, NumberKind, SpecConstant};
 
+use super::call::describe_parameters;
+use crate::value::number::is_float;
 use crate::{Capture, Value};
 
 /// A word of unknown type is also shown as a float if that float's magnitude is in this range.
 const ORDINARY_FLOATS: std::ops::Range<f32> = 1e-12..1e12;
 
 /// Returns a line of text for a capture's specialization constants, and one for its push constants.
+/// A CUDA kernel has a line for each parameter.
 pub fn describe_constants(capture: &Capture) -> Vec<String> {
+    if let Some(call) = capture.call() {
+        return describe_parameters(capture.manifest(), &call);
+    }
     let (declared, members) = reflect(capture).unwrap_or_default();
     let specialization = capture.specialization().map(|(id, bits)| {
         let Some(constant) = declared.iter().find(|constant| constant.id == id) else {
@@ -69,22 +75,25 @@ fn numbers(number: Number, bytes: &[u8]) -> String {
         NumberKind::BFloat => "bf",
         NumberKind::Bool | NumberKind::Unsigned | NumberKind::OtherFloat => "u",
     };
-    let scalar = format!("{prefix}{}", number.bits).parse().unwrap_or(Scalar::U8);
+    typed_numbers(format!("{prefix}{}", number.bits).parse().unwrap_or(Scalar::U8), bytes)
+}
+
+pub(super) fn typed_numbers(scalar: Scalar, bytes: &[u8]) -> String {
     let text = |bytes: &[u8]| {
         let value = Value::new(scalar, &[], bytes.into()).ok()?.to_string();
         let (_, digits) = value.split_once('=')?;
-        let looks_whole = prefix.ends_with('f') && digits.parse::<i64>().is_ok();
+        let looks_whole = is_float(scalar) && digits.parse::<i64>().is_ok();
         Some(format!("{digits}{}", if looks_whole { ".0" } else { "" }))
     };
     bytes.chunks(scalar.bytes()).filter_map(text).collect::<Vec<_>>().join(",")
 }
 
-fn words(bytes: &[u8]) -> Vec<String> {
-    let word = |&bytes: &[u8; 4]| {
-        let word = u32::from_le_bytes(bytes);
-        let float = f32::from_le_bytes(bytes);
+pub(super) fn words(bytes: &[u8]) -> Vec<String> {
+    let word = |bytes: &[u8]| {
+        let word = bytes.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte));
+        let float = f32::from_bits(word);
         let is_plausible_float = ORDINARY_FLOATS.contains(&float.abs());
         if is_plausible_float { format!("{word} (f32 {float:?})") } else { word.to_string() }
     };
-    bytes.as_chunks().0.iter().map(word).collect()
+    bytes.chunks(4).map(word).collect()
 }

@@ -42,6 +42,15 @@ impl Coverage {
         self.held.insert_range(self.cells(range));
     }
 
+    /// About how many of its bytes are held.
+    pub fn held_bytes(&self) -> u64 {
+        (self.held.count_ones(..) as u64 * self.cell_bytes).min(self.range.end - self.range.start)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.held.is_full()
+    }
+
     pub fn holds_any(&self, range: Range<u64>) -> bool {
         let cells = self.cells(range);
         !cells.is_empty() && self.held.contains_any_in_range(cells)

@@ -42,6 +42,10 @@ pub(super) fn join(manifest: &mut Manifest) -> Vec<(usize, u64)> {
         let (memory, offset) = locations[binding.memory];
         (binding.memory, binding.offset) = (memory, offset + binding.offset);
     }
+    for input in &mut manifest.inputs {
+        let (memory, offset) = locations[input.memory];
+        (input.memory, input.offset) = (memory, offset + input.offset);
+    }
     for list in &mut manifest.pointers {
         let Some((memory, offset)) = list.memory.map(|it| locations[it]) else { continue };
         list.memory = Some(memory);

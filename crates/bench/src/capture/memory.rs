@@ -89,13 +89,14 @@ impl Captured {
                 coverage.push(part);
             }
         }
+        let touched_bytes = touched_bytes(&capture.manifest, &coverage);
         Ok(Self {
             stored: capture.clone(),
             locations,
             coverage,
             is_edited,
             pointers: pointers(&manifest, &before)?,
-            touched_bytes: touched_bytes(&capture.manifest),
+            touched_bytes,
             manifest,
             inputs,
             before,
@@ -161,8 +162,16 @@ fn pointers(manifest: &Manifest, before: &[Blob]) -> Result<Vec<Pointer>> {
 }
 
 /// Counts the bytes that are bound or that changed. A pointer alone counts for nothing, since it
-/// may lead into a framework's block of many tensors.
-fn touched_bytes(Manifest { memory, bindings, .. }: &Manifest) -> u64 {
+/// may lead into a framework's block of many tensors. A capture that lists its inputs holds only
+/// what is needed.
+fn touched_bytes(
+    Manifest { memory, bindings, inputs, .. }: &Manifest,
+    coverage: &[Coverage],
+) -> u64 {
+    if !inputs.is_empty() {
+        let whole = memory.iter().filter(|it| it.global.is_none() && it.touched.is_none());
+        return whole.map(|it| it.bytes).chain(coverage.iter().map(Coverage::held_bytes)).sum();
+    }
     let mut bound = vec![Vec::new(); memory.len()];
     bindings.iter().for_each(|it| bound[it.memory].push(it.offset..it.offset + it.bytes));
     let copied = memory.iter().zip(bound).filter(|(it, _)| it.global.is_none());

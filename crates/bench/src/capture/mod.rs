@@ -1,6 +1,8 @@
 //! A dispatch that `gpulap capture` has saved.
 
+pub(crate) mod call;
 pub(crate) mod cuda;
+mod cut;
 pub(crate) mod describe;
 pub(crate) mod fidelity;
 mod filler;
@@ -13,9 +15,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use cut::Room;
 pub(crate) use filler::Filler;
-use gpulap::{Device, DeviceOptions, Features, Kernel, KernelBuilder, Place, Result, TexelFormat};
-use gpulap_capture::{Binding, Manifest};
+use gpulap::{
+    Device, DeviceOptions, Features, Kernel, KernelBuilder, Place, Result, Scalar, TexelFormat,
+};
+use gpulap_capture::{Binding, Input, Manifest};
 pub(crate) use memory::Captured;
 
 use self::subgroups::Overrides;
@@ -56,6 +61,8 @@ pub struct CapturedInput {
     pub offset: u64,
     /// The dispatch changed some of it, or bytes on both sides of it.
     pub changed: bool,
+    /// The type of its elements, if the capture states one.
+    pub element: Option<Scalar>,
 }
 
 impl Capture {
@@ -64,7 +71,7 @@ impl Capture {
         gpulap_capture::Capture::open(folder.as_ref()).map(Self).map_err(invalid_capture)
     }
 
-    fn manifest(&self) -> &Manifest {
+    pub(crate) fn manifest(&self) -> &Manifest {
         &self.0.manifest
     }
 
@@ -123,15 +130,23 @@ impl Capture {
         self.manifest().kernel.specialization.iter().map(move |it| (it.id, bits(&it.value.0)))
     }
 
-    /// Its inputs by index: bindings by set and number, then memory that is reached by address.
+    /// Its inputs by index: bindings by set and number, then memory that is reached by address. A
+    /// CUDA kernel has one for each pointer, in the order of its parameters.
     pub fn inputs(&self) -> Vec<CapturedInput> {
-        let Manifest { bindings, memory: memories, .. } = self.manifest();
+        let Manifest { bindings, memory: memories, inputs: listed, .. } = self.manifest();
         let input = |place, memory: usize, offset, bytes| {
             let change = memories[memory].after.as_ref();
             let changed = change
                 .is_some_and(|it| it.offset < offset + bytes && offset < it.offset + it.bytes);
-            CapturedInput { place, bytes, memory, offset, changed }
+            CapturedInput { place, bytes, memory, offset, changed, element: None }
         };
+        if !listed.is_empty() {
+            let typed = |it: &Input| CapturedInput {
+                element: it.element.as_ref().and_then(|name| name.parse().ok()),
+                ..input(None, it.memory, it.offset, it.bytes)
+            };
+            return listed.iter().map(typed).collect();
+        }
         let bound = |&Binding { set, binding, element, memory, offset, bytes, .. }: &Binding| {
             input(Some(Place::Binding { set, binding, element }), memory, offset, bytes)
         };
@@ -219,7 +234,7 @@ impl Capture {
             let mut builder = builder.name(&kernel.name).raw_addresses(true);
             builder = builder.full_subgroups(full_subgroups);
             builder = builder.varying_subgroup_size(kernel.varying_subgroup_size);
-            builder = self.manifest().cuda.iter().fold(builder, cuda::configure);
+            builder = cuda::configure(builder, self.manifest().cuda.as_ref(), overrides.launch);
             builder = entry_point.into_iter().fold(builder, KernelBuilder::entry_point);
             for (id, bits) in self.specialization() {
                 builder = builder.constant_bits(id, bits);

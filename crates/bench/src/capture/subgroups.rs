@@ -11,6 +11,8 @@ pub(crate) struct Overrides<'a> {
     pub entry_point: Option<&'a str>,
     /// Specialization constants by id or name. A later one overrides an earlier one.
     pub constants: &'a [(&'a str, u64)],
+    /// For CUDA.
+    pub launch: Option<&'a gpulap_capture::CudaEdit>,
 }
 
 impl Capture {

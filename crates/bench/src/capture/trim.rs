@@ -42,22 +42,9 @@ impl Captured {
         let mut after = self.after.clone();
         for (memory, (touched, is_trimmed)) in memories.iter().zip(&coverage) {
             touched.fill(&mut after[touched.memory], 0)?;
-            let read_before = reader(&before[touched.memory], touched.range.start);
-            let read_after = reader(&after[touched.memory], touched.range.start);
+            let changed = memory.after.as_ref().map_or(0..0, |it| it.offset..it.offset + it.bytes);
             let address = memory.address.map(|address| address.0);
-            let position =
-                writer.add_before(address, memory.bytes, &read_before).map_err(invalid_capture)?;
-            if let Some(change) = &memory.after {
-                let changed = change.offset..change.offset + change.bytes;
-                writer
-                    .add_after(position, changed, &read_before, &read_after)
-                    .map_err(invalid_capture)?;
-            }
-            if *is_trimmed {
-                writer
-                    .add_touched(position, touched.cell_bytes, &touched.bitmap())
-                    .map_err(invalid_capture)?;
-            }
+            add_memory(&mut writer, [&before, &after], touched, address, changed, *is_trimmed)?;
         }
         writer.finish().map(|_| true).map_err(invalid_capture)
     }
@@ -85,6 +72,29 @@ impl Captured {
         }
         Ok(touched)
     }
+}
+
+/// Stores the range that `coverage` is of, as the next memory. Nothing outside `changed`, which is
+/// counted from its start, differs between the two states.
+pub(super) fn add_memory(
+    writer: &mut Writer,
+    states: [&[Blob]; 2],
+    coverage: &Coverage,
+    address: Option<u64>,
+    changed: Range<u64>,
+    lists_cells: bool,
+) -> Result<usize> {
+    let Range { start, end } = coverage.range;
+    let [before, after] = states.map(|state| reader(&state[coverage.memory], start));
+    let mut add = || {
+        let position = writer.add_before(address, end - start, &before)?;
+        writer.add_after(position, changed.clone(), &before, &after)?;
+        if lists_cells {
+            writer.add_touched(position, coverage.cell_bytes, &coverage.bitmap())?;
+        }
+        Ok(position)
+    };
+    add().map_err(invalid_capture)
 }
 
 /// Keeps all of a pointer that is touched at all, and takes the others off the manifest's lists.

@@ -47,7 +47,7 @@ pub(crate) struct Reference<'a> {
     statistics: Vec<Statistics>,
     float_constants: Vec<(usize, Scalar)>,
     /// The baseline's timeout on generated inputs.
-    timeout: Duration,
+    pub(super) timeout: Duration,
 }
 
 impl<'a> Reference<'a> {

@@ -1,6 +1,7 @@
 //! Reads type information from a CUDA kernel's name and code.
 
 use gpulap::Scalar;
+use gpulap_capture::Parameter;
 
 use super::floats::FLOATS;
 
@@ -10,11 +11,42 @@ pub(crate) struct TypeHints(pub Vec<Scalar>);
 
 /// A parameter that a signature declares as a number, or as a pointer.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Declared {
+pub(crate) struct Declared {
     /// `None` for a structure, `void` or `char`, which may stand for anything.
     pub element: Option<Scalar>,
     pub is_pointer: bool,
     pub is_const: bool,
+}
+
+impl Declared {
+    /// A parameter's type as a manifest has it, unless nothing is known.
+    pub fn text(self) -> Option<String> {
+        let element = self.element.map(|element| element.to_string());
+        let prefix = if self.is_const { "*const " } else { "*" };
+        let pointer = || format!("{prefix}{}", element.as_deref().unwrap_or("")).trim_end().into();
+        self.is_pointer.then(pointer).or(element.clone())
+    }
+
+    /// What a manifest declares within one parameter, by offset in the constants.
+    pub(super) fn in_manifest(parameter: &Parameter) -> impl Iterator<Item = (usize, Self)> {
+        let own = parameter.declared.iter().map(|text| {
+            let element = text.trim_start_matches('*').trim_start_matches("const ").parse().ok();
+            (
+                0,
+                Self {
+                    element,
+                    is_pointer: text.starts_with('*'),
+                    is_const: text.starts_with("*const"),
+                },
+            )
+        });
+        // Programs move floats of 8 bits, and sometimes others, as unsigned integers.
+        let in_maps = parameter.tensor_maps.iter().map(|map| {
+            let element = map.element.parse().ok().filter(|_| !map.element.starts_with('u'));
+            (map.offset, Self { element, is_pointer: true, is_const: false })
+        });
+        own.chain(in_maps).map(|(offset, it)| (parameter.offset as usize + offset as usize, it))
+    }
 }
 
 impl TypeHints {
@@ -50,7 +82,7 @@ impl TypeHints {
 
 /// Each parameter of a demangled name such as `scale(float const*, __half*, int)`. There are none
 /// for a kernel with C linkage.
-pub(super) fn parameters(name: &str) -> Vec<Declared> {
+pub(crate) fn parameters(name: &str) -> Vec<Declared> {
     let Some(head) = crate::capture::cuda::without_parameters(name) else { return Vec::new() };
     let mut depth = 0;
     let is_separator = |character: char| {

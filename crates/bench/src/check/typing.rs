@@ -101,13 +101,22 @@ impl TypeEvidence<'_> {
             let use_rank = [Some(Access::Write), Some(Access::Read)]
                 .iter()
                 .position(|&it| it == access(index));
-            (!is_typed, use_rank.unwrap_or(2), workload.inputs[index].bytes())
+            (
+                !workload.scratch.contains(&index),
+                !is_typed,
+                use_rank.unwrap_or(2),
+                workload.inputs[index].bytes(),
+            )
         });
         let targets = self.pointer_targets();
         let mut taken = vec![Vec::<Range<u64>>::new(); self.states[0].len()];
         let mut pieces = Vec::new();
         for index in order {
             let (memory, whole) = workload.locate(index);
+            if workload.scratch.contains(&index) {
+                taken[memory].push(whole);
+                continue;
+            }
             let at_binding = Start {
                 given: workload.types.get(&index).copied(),
                 may_be_output: access(index) == Some(Access::Write),
@@ -231,12 +240,16 @@ impl TypeEvidence<'_> {
     }
 }
 
-/// The offset of each parameter that a captured CUDA kernel's signature declares.
+/// The offset of each parameter that a captured CUDA kernel declares.
 pub(super) fn declared_parameters(
     workload: &Workload,
     baseline: &Fitted,
 ) -> Vec<(usize, signature::Declared)> {
     let Some(captured) = &workload.captured else { return Vec::new() };
+    let listed = captured.manifest.cuda.as_ref().map_or(&[][..], |cuda| &cuda.parameters);
+    if !listed.is_empty() {
+        return listed.iter().flat_map(signature::Declared::in_manifest).collect();
+    }
     let places = gpulap::cuda::parameters(&baseline.variant.kernel).unwrap_or_default();
     let declared = signature::parameters(&captured.manifest.kernel.name);
     if declared.len() != places.len() {
@@ -325,7 +338,7 @@ fn elements_with(footprint: &Footprint, part: &Part, matches: impl Fn(u8) -> boo
 }
 
 /// What is left of a range when others are taken out of it.
-fn without(range: Range<u64>, others: &[Range<u64>]) -> Vec<Range<u64>> {
+pub(super) fn without(range: Range<u64>, others: &[Range<u64>]) -> Vec<Range<u64>> {
     let mut left = vec![range];
     for other in others {
         let sides =

@@ -46,11 +46,14 @@ impl Recipe {
         let Some(capture) = self.capture() else {
             return Err(error!(InvalidArgument, "--emit-source takes a capture, not a file"));
         };
+        if capture.manifest().triton.is_some() {
+            return self.emit_triton(device, workload, path);
+        }
         let code = capture.code()?;
         let Some(words) = code.spirv_words() else {
             return Err(error!(
                 InvalidArgument,
-                "a CUDA capture has no source; edit the program's own, or read its kernel.cubin \
+                "of CUDA kernels only Triton's have their source; edit the program's own, or read its kernel.cubin \
                  with nvdisasm"
             ));
         };
@@ -85,6 +88,33 @@ impl Recipe {
                 Err(error) => embedded.ok_or(error),
             },
         }
+    }
+
+    fn emit_triton(
+        &self,
+        device: &Device,
+        workload: &Workload,
+        path: &Path,
+    ) -> Result<EmittedSource> {
+        ensure!(
+            Source::new(path).is_triton(),
+            InvalidArgument,
+            "name the source .py, not {path:?}: it is Triton"
+        );
+        let text = self.triton()?.emit()?.into_bytes();
+        let folder = tempfile::tempdir().map_err(failed("write in", &std::env::temp_dir()))?;
+        let draft = folder.path().join("kernel.py");
+        fs::write(&draft, &text).map_err(failed("write", &draft))?;
+        let check = || {
+            let edit = self.variant(&draft.to_string_lossy())?;
+            let [baseline, edit] = [(self, "the kernel"), (&edit, "the source")]
+                .map(|(recipe, name)| recipe.build(name, device, &recipe.compile()?));
+            let report = Benchmark::new(device, workload, baseline?)?.against(edit?)?.check()?;
+            Ok(Fidelity::from_outcome(&report.variants[1]))
+        };
+        let fidelity =
+            check().unwrap_or_else(|error: gpulap::Error| Fidelity::Unknown(error.to_string()));
+        Ok(EmittedSource { text, is_decompiled: false, fidelity })
     }
 }
 

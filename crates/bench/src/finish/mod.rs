@@ -1,9 +1,10 @@
 //! Turns a probe's snapshot into a capture, and checks the capture by replaying it.
 //!
 //! The snapshot is pruned to the memory that the kernel can reach, compressed piece by piece,
-//! trimmed to the bytes that an instrumented run touches, and replayed.
+//! trimmed to the bytes that the kernel needs, and replayed.
 
 mod guesses;
+mod parameters;
 pub(crate) mod replay;
 
 use std::convert::Infallible;
@@ -27,7 +28,7 @@ use crate::error::invalid_kernel;
 #[derive(Debug)]
 pub struct FinishOptions<'a> {
     /// The recording of the same run, from which the dispatch's duration is taken.
-    pub recording: &'a Path,
+    pub recording: Option<&'a Recording>,
     /// Whether to keep all the memory that the kernel can reach, and not only what it touches.
     pub all_memory: bool,
     /// An executable that calls [`serve_replay_request`](replay::serve_replay_request) at startup.
@@ -41,8 +42,8 @@ pub struct FinishedCapture {
     pub capture: Capture,
     /// How its replay compares with the program.
     pub fidelity: Fidelity,
-    /// Why the capture holds all reachable memory, if trimming it was tried and failed.
-    pub trimming_failure: Option<String>,
+    /// What the capture lacks, or holds in excess, and why.
+    pub warnings: Vec<String>,
 }
 
 /// Makes a capture from `snapshot`, and replays it in a helper process.
@@ -56,9 +57,10 @@ pub fn finish_snapshot(snapshot: &Capture, options: &FinishOptions<'_>) -> Resul
         Some(words) => Some(reflect(&mut manifest, &words)?),
         None => None,
     };
-    add_duration(&mut manifest, options.recording);
+    let mut warnings = Vec::from_iter(parameters::describe(&mut manifest, snapshot.folder()).err());
+    options.recording.into_iter().for_each(|recording| add_duration(&mut manifest, recording));
 
-    let trim_to = (api.captures_spirv() && !options.all_memory).then_some(&*trimmed);
+    let trim_to = (!options.all_memory).then_some(&*trimmed);
     let mut trimming = Trimming::NotNeeded;
     let replay = |folder: &Path| {
         let replay = Replay::in_helper(Command::new(options.helper), folder, trim_to);
@@ -68,18 +70,19 @@ pub fn finish_snapshot(snapshot: &Capture, options: &FinishOptions<'_>) -> Resul
     let (mut capture, fidelity) =
         guesses::resolve(snapshot, types.as_ref(), &manifest, &draft, replay)
             .map_err(invalid_capture)?;
-    let mut trimming_failure = None;
     match trimming {
         Trimming::Done => {
             let _ = fs::remove_dir_all(&draft);
             capture = Capture::open(&trimmed).map_err(invalid_capture)?;
         }
-        Trimming::Failed(reason) => trimming_failure = Some(reason),
+        Trimming::Failed(reason) => warnings.push(format!(
+            "it holds all the memory that the kernel can reach, touched or not: {reason}"
+        )),
         Trimming::NotNeeded => {}
     }
     capture.manifest.origin.check = fidelity.manifest_value().map(Into::into);
     capture.save().map_err(invalid_capture)?;
-    Ok(FinishedCapture { capture, fidelity, trimming_failure })
+    Ok(FinishedCapture { capture, fidelity, warnings })
 }
 
 /// Completes a manifest from its SPIR-V, and finds where the code declares pointers.
@@ -116,8 +119,7 @@ fn narrow_requirements(manifest: &mut Manifest, module: &Module<'_>, words: &[u3
 
 /// Stores the median duration of the executions that have the same grid and constants. The captured
 /// execution alone would mislead, since it runs between copies that disturb the caches.
-fn add_duration(manifest: &mut Manifest, recording: &Path) {
-    let Ok(recording) = Recording::open(&[recording]) else { return };
+fn add_duration(manifest: &mut Manifest, recording: &Recording) {
     let Manifest { kernel, dispatch, origin, .. } = manifest;
     let mut times = Vec::new();
     let Ok(_) = recording.for_each_work::<Infallible>(|work| {

@@ -11,6 +11,7 @@ use gpulap_trace::settings::{CAPTURE, OUTPUT};
 use serde::{Deserialize, Serialize};
 
 use crate::api::Api;
+use crate::capture::Room;
 use crate::capture::fidelity::Fidelity;
 use crate::{Benchmark, Capture, Worker, supervise};
 
@@ -19,6 +20,8 @@ const REPLAY_VARIABLE: &str = "GPULAP_REPLAY";
 
 /// The environment variable that names the folder for a trimmed copy. It is empty for no copy.
 const TRIM_VARIABLE: &str = "GPULAP_REPLAY_TRIM_TO";
+
+const UNFAITHFUL: &str = "a trimmed copy does not replay to what the program got";
 
 /// The helper's answer, which it prints as one line of JSON.
 #[derive(Serialize, Deserialize)]
@@ -105,17 +108,36 @@ impl Replayer {
     /// Writes a trimmed copy to `folder` and replays it. Returns `None` if nothing can be left out.
     fn trim(&self, capture: &Capture, folder: &Path) -> Result<Option<Fidelity>> {
         const NAME: &str = "the trimmed replay";
+        if capture.is_cuda() {
+            return self.cut(capture, folder);
+        }
         let _ = fs::remove_dir_all(folder);
         if !self.with_benchmark(NAME, capture, |benchmark| benchmark.save_touched(folder))? {
             return Ok(None);
         }
         let fidelity = self.check(NAME, &Capture::open(folder)?)?;
-        ensure!(
-            !matches!(fidelity, Fidelity::Different(_)),
-            Other,
-            "a trimmed copy does not replay to what the program got"
-        );
+        ensure!(!matches!(fidelity, Fidelity::Different(_)), Other, "{UNFAITHFUL}");
         Ok(Some(fidelity))
+    }
+
+    /// Like [`Self::trim`], for CUDA. Each input gets a memory of its own if the kernel allows it.
+    fn cut(&self, capture: &Capture, folder: &Path) -> Result<Option<Fidelity>> {
+        self.with_benchmark("the search for what it needs", capture, |whole| {
+            let Some(needs) = whole.needs()? else { return Ok(None) };
+            let attempt = |name: &str, room: Room| {
+                let _ = fs::remove_dir_all(folder);
+                whole.save_needed(folder, &needs, room)?;
+                let cut = Capture::open(folder)?;
+                let fits = room == Room::Spacious
+                    || self.with_benchmark(name, &cut, |it| it.stays_within())?;
+                let fidelity = fits.then(|| self.check(name, &cut)).transpose()?;
+                fidelity
+                    .filter(|it| !matches!(it, Fidelity::Different(_)))
+                    .ok_or_else(|| error!(Other, "{UNFAITHFUL}"))
+            };
+            let tight = attempt("the replay of its inputs alone", Room::Tight);
+            tight.or_else(|_| attempt("the trimmed replay", Room::Spacious)).map(Some)
+        })
     }
 
     fn check(&self, name: &str, capture: &Capture) -> Result<Fidelity> {

@@ -2,10 +2,11 @@
 //! states neither, so the user does.
 
 use gpulap::{Access, Kernel, Result, Takes};
+use gpulap_capture::{CudaEdit, GridExpression};
 
 use super::Configure;
-use super::grid::GridExpression;
 use crate::about;
+use crate::error::invalid_argument;
 
 /// How to launch a CUDA kernel. For a capture, each field that is set overrides the program's.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +19,9 @@ pub struct CudaLaunch {
     pub cluster: Option<GridExpression>,
     /// Whether the blocks can wait for each other.
     pub cooperative: bool,
+    /// For an edit of a capture, what each of its parameters gets. It then takes neither its block,
+    /// its shared memory nor its cluster from the program's kernel.
+    pub arguments: Option<Vec<String>>,
     /// A letter for each parameter: `i` for an input, `c` for a constant. By default the order is
     /// inferred from the two fields below.
     pub order: Option<String>,
@@ -29,45 +33,57 @@ pub struct CudaLaunch {
 
 impl CudaLaunch {
     pub(super) fn is_unset(&self) -> bool {
-        let Self { block, shared, cluster, cooperative, order, .. } = self;
-        [block, shared, cluster].iter().all(|it| it.is_none()) && !cooperative && order.is_none()
+        let Self { block, shared, cluster, cooperative, order, arguments, .. } = self;
+        [block, shared, cluster].iter().all(|it| it.is_none())
+            && !cooperative
+            && order.is_none()
+            && arguments.is_none()
     }
 
-    /// Calls `build` with the settings that were given.
-    pub(super) fn build(
+    /// Evaluates the settings that were given. `compiled` has those that the compiler has chosen.
+    pub(super) fn evaluate(
         &self,
         variables: &[(String, u64)],
-        build: impl Fn(Configure<'_>) -> Result<Kernel>,
-    ) -> Result<Kernel> {
+        compiled: Option<&CudaEdit>,
+    ) -> Result<CudaEdit> {
         let evaluate = |flag, sizes: &Option<GridExpression>| {
-            sizes.as_ref().map(|it| it.evaluate(variables)).transpose().map_err(about(flag))
+            let sizes = sizes.as_ref().map(|it| it.evaluate(variables)).transpose();
+            sizes.map_err(invalid_argument).map_err(about(flag))
         };
-        let block = evaluate("--block", &self.block)?;
-        let cluster = evaluate("--cluster", &self.cluster)?;
-        let shared = match evaluate("--shared", &self.shared)? {
+        let shared_bytes = match evaluate("--shared", &self.shared)? {
             Some([bytes, 1, 1]) => Some(bytes),
             Some(_) => return Err(error!(InvalidArgument, "--shared takes one number of bytes")),
             None => None,
         };
-        build(&|mut builder| {
-            if let Some(block) = block {
-                builder = builder.workgroup_size(block);
-            }
-            if let Some(bytes) = shared {
-                builder = builder.shared_bytes(bytes);
-            }
-            if let Some(cluster) = cluster {
-                builder = builder.cluster(cluster);
-            }
-            // Passing `false` would override a capture's cooperative launch.
-            if self.cooperative { builder.cooperative(true) } else { builder }
+        let base = match (compiled, &self.arguments) {
+            (Some(compiled), _) => compiled.clone(),
+            (None, Some(arguments)) => CudaEdit {
+                arguments: Some(arguments.clone()),
+                shared_bytes: Some(0),
+                cluster: Some([1; 3]),
+                cooperative: Some(false),
+                ..CudaEdit::default()
+            },
+            (None, None) => CudaEdit::default(),
+        };
+        let block = evaluate("--block", &self.block)?.or(base.block);
+        ensure!(
+            block.is_some() || self.arguments.is_none(),
+            InvalidArgument,
+            "with args= it is another kernel than the program's; give it block= too"
+        );
+        Ok(CudaEdit {
+            block,
+            shared_bytes: shared_bytes.or(base.shared_bytes),
+            cluster: evaluate("--cluster", &self.cluster)?.or(base.cluster),
+            cooperative: self.cooperative.then_some(true).or(base.cooperative),
+            ..base
         })
     }
 
     /// Builds the kernel once to learn the sizes of its parameters, and again with their kinds.
     pub(super) fn build_with_parameters(
         &self,
-        variables: &[(String, u64)],
         build: impl Fn(Configure<'_>) -> Result<Kernel>,
     ) -> Result<Kernel> {
         ensure!(
@@ -75,14 +91,11 @@ impl CudaLaunch {
             InvalidArgument,
             "a CUDA kernel does not state its block size; give --block"
         );
-        let build_with = |parameters: Configure<'_>| {
-            self.build(variables, |launch| build(&|builder| parameters(launch(builder))))
-        };
-        let untyped = build_with(&|builder| builder.raw_addresses(true))?;
+        let untyped = build(&|builder| builder.raw_addresses(true))?;
         let ranges = gpulap::cuda::parameters(&untyped)?;
         let sizes: Vec<u32> = ranges.iter().map(|range| range.end - range.start).collect();
         let takes = self.takes(&sizes).map_err(about(untyped.name()))?;
-        build_with(&|builder| builder.takes(&takes))
+        build(&|builder| builder.takes(&takes))
     }
 
     /// The kind of each parameter. Every input counts as written, since the code does not say.

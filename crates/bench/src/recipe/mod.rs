@@ -1,7 +1,8 @@
 //! Turns a file and a user's settings into variants.
 
+pub(crate) mod combined;
 pub(crate) mod cuda_launch;
-pub(crate) mod grid;
+pub(crate) mod replacement;
 pub(crate) mod setting;
 pub(crate) mod sweep;
 pub(crate) mod variant_set;
@@ -10,14 +11,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gpulap::{Device, DeviceOptions, Kernel, KernelBuilder, Result};
-use gpulap_capture::MANIFEST_FILE;
+use gpulap_capture::{CudaEdit, GridExpression, MANIFEST_FILE};
 
 use self::cuda_launch::CudaLaunch;
-use self::grid::GridExpression;
 use self::setting::Setting;
 use crate::api::Api;
+use crate::capture::cuda;
 use crate::capture::subgroups::Overrides;
-use crate::{Capture, Compiled, Language, Source, Value, Variant, Workload, parse_count};
+use crate::error::invalid_argument;
+use crate::{
+    Capture, Compiled, Language, Source, Value, Variant, Workload, about, parse_count, triton,
+};
 
 /// A function that adds settings to a kernel builder.
 type Configure<'f> = &'f dyn for<'a> Fn(KernelBuilder<'a>) -> KernelBuilder<'a>;
@@ -41,6 +45,8 @@ pub struct KernelOptions {
     pub launch: CudaLaunch,
     /// Whether compilers keep source lines.
     pub line_info: bool,
+    /// The Python that compiles Triton. The default is the captured program's.
+    pub python: Option<PathBuf>,
 }
 
 /// Everything that is needed to build one variant.
@@ -114,7 +120,7 @@ impl Recipe {
     }
 
     /// Parses `FILE[?KEY=VALUE&…]` as a variant, which inherits whatever the text does not set.
-    fn variant(&self, text: &str) -> Result<Self> {
+    pub(crate) fn variant(&self, text: &str) -> Result<Self> {
         let (path, query) = match text.rsplit_once('?') {
             Some(parts) if !Path::new(text).exists() => parts,
             _ => (text, ""),
@@ -126,21 +132,28 @@ impl Recipe {
         if !self.is_captured_kernel() && options.path.extension() != self.options.path.extension() {
             options.language = None;
         }
+        let expression = |text: &str| text.parse().map(Some).map_err(invalid_argument);
         let inherited = options.settings.len();
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
             match pair.split_once('=') {
                 Some(("language", name)) => options.language = Some(name.parse()?),
                 Some(("entry", name)) => options.entry = Some(name.into()),
-                Some(("groups", grid)) => options.grid = Some(grid.parse()?),
+                Some(("groups", grid)) => options.grid = expression(grid)?,
                 Some(("spec", setting)) => options.settings.push(Setting::constant(setting)?),
                 Some(("D", setting)) => options.settings.push(Setting::define(setting)?),
-                Some(("block", size)) => options.launch.block = Some(size.parse()?),
-                Some(("shared", bytes)) => options.launch.shared = Some(bytes.parse()?),
+                Some(("block", size)) => options.launch.block = expression(size)?,
+                Some(("cluster", size)) => options.launch.cluster = expression(size)?,
+                Some(("args", list)) => {
+                    let arguments =
+                        GridExpression::split(list).map(str::trim).filter(|it| !it.is_empty());
+                    options.launch.arguments = Some(arguments.map(String::from).collect());
+                }
+                Some(("shared", bytes)) => options.launch.shared = expression(bytes)?,
                 _ => {
                     return Err(error!(
                         InvalidArgument,
                         "{pair:?} is none of entry=NAME, groups=X,Y,Z, spec=ID=V, D=NAME=V, \
-                         block=X,Y,Z, language=NAME and shared=BYTES"
+                         language=NAME, block=X,Y,Z, shared=BYTES, cluster=X,Y,Z and args=A,B,…"
                     ));
                 }
             }
@@ -164,7 +177,25 @@ impl Recipe {
     }
 
     fn is_captured_kernel(&self) -> bool {
+        self.is_in_capture() && self.options.language != Some(Language::Triton)
+    }
+
+    fn is_in_capture(&self) -> bool {
         self.capture().is_some_and(|capture| capture.folder() == self.options.path)
+    }
+
+    /// A variant that is compiled from the capture's own Triton source, if it has that.
+    fn captured_source(&self) -> Option<Self> {
+        self.capture()?.manifest().triton.as_ref()?;
+        let mut recipe = self.clone();
+        recipe.options.language = Some(Language::Triton);
+        Some(recipe)
+    }
+
+    /// The same, as the baseline of edits that get its macros.
+    fn without_macros(mut self) -> Self {
+        self.options.settings.retain(|setting| !setting.is_macro);
+        self
     }
 
     fn source(&self) -> Source {
@@ -192,28 +223,76 @@ impl Recipe {
                 ensure!(
                     self.options.settings.iter().all(|setting| !setting.is_macro),
                     InvalidArgument,
-                    "a capture's kernel has no macros; write --against 'FILE?D=NAME=V'"
+                    "a capture's kernel has no macros; they are for an edit, so add --against FILE"
                 );
                 capture.code()
             }
+            Some(_) if self.source().is_triton() => self.triton()?.compile(triton::Grid::Captured),
             _ => self.source().compile(),
         }
     }
 
+    pub(crate) fn triton(&self) -> Result<triton::Job<'_>> {
+        let KernelOptions { path, entry, settings, python, .. } = &self.options;
+        Ok(triton::Job {
+            python: python.as_deref(),
+            capture: self.capture(),
+            file: (!self.is_in_capture()).then_some(path),
+            entry: entry.as_deref(),
+            defines: settings.iter().map(|it| (&*it.key, &*it.value)).collect(),
+            arguments: self.arguments()?,
+        })
+    }
+
+    /// What `args=` says, with each input as the place of its pointer.
+    fn arguments(&self) -> Result<Option<Vec<String>>> {
+        let resolve = |argument: &String| match self.capture() {
+            Some(capture) => capture.resolve_input(argument),
+            None => Ok(argument.clone()),
+        };
+        self.options
+            .launch
+            .arguments
+            .as_ref()
+            .map(|all| all.iter().map(resolve).collect())
+            .transpose()
+    }
+
+    fn setting_variables(&self) -> Vec<(String, u64)> {
+        self.options.settings.iter().filter_map(Setting::grid_variable).collect()
+    }
+
+    /// How to launch CUDA code, as far as the user or its compiler has said.
+    fn cuda_edit(&self, code: &Compiled) -> Result<CudaEdit> {
+        let compiled = code.launch.as_ref();
+        let variables =
+            compiled.iter().flat_map(|it| it.variables.clone()).chain(self.setting_variables());
+        let variables = Vec::from_iter(variables);
+        let launch = CudaLaunch { arguments: self.arguments()?, ..self.options.launch.clone() };
+        let edit = launch.evaluate(&variables, compiled)?;
+        let groups = self.options.grid.as_ref().map(GridExpression::to_string).or(edit.groups);
+        Ok(CudaEdit { groups, variables, ..edit })
+    }
+
     /// Builds the kernel. `code` is the result of [`Self::compile`].
     pub fn kernel(&self, device: &Device, code: &Compiled) -> Result<Kernel> {
-        let KernelOptions { path, launch, settings, .. } = &self.options;
+        let KernelOptions { path, launch, .. } = &self.options;
         ensure!(
             code.is_cuda() || launch.is_unset(),
             InvalidArgument,
             "{path:?} is no CUDA kernel, and sets its own sizes"
         );
-        let variables: Vec<_> = settings.iter().filter_map(Setting::grid_variable).collect();
-        let build = |configure: Configure<'_>| self.kernel_with(device, code, configure);
+        ensure!(
+            launch.arguments.is_none() || self.capture().is_some_and(|it| it.call().is_some()),
+            InvalidArgument,
+            "args= maps the parameters of a capture in format 3; capture the launch with this gpulap"
+        );
+        let edit = self.cuda_edit(code)?;
+        let build = |configure: Configure<'_>| self.kernel_with(device, code, &edit, configure);
         if code.is_cuda() && self.capture.is_none() {
-            launch.build_with_parameters(&variables, build)
+            launch.build_with_parameters(build)
         } else {
-            launch.build(&variables, build)
+            build(&|builder| builder)
         }
     }
 
@@ -221,10 +300,13 @@ impl Recipe {
         &self,
         device: &Device,
         code: &Compiled,
+        launch: &CudaEdit,
         configure: Configure<'_>,
     ) -> Result<Kernel> {
         let KernelOptions { entry, settings, .. } = &self.options;
-        let constants = settings.iter().filter(|setting| !setting.is_macro);
+        let entry = code.launch.as_ref().map(|compiled| &compiled.symbol).or(entry.as_ref());
+        let constants =
+            settings.iter().filter(|setting| !setting.is_macro && code.launch.is_none());
         let constants: Vec<_> =
             constants.map(|it| Ok((it, it.number()?))).collect::<Result<_>>()?;
         let integers =
@@ -236,7 +318,7 @@ impl Recipe {
                 builder = builder.entry_point(entry);
             }
             // A captured kernel keeps its program's name, since the user never chose its file's.
-            if entry.as_deref().is_none_or(|name| name == "main") && !self.is_captured_kernel() {
+            if entry.is_none_or(|name| name == "main") && !self.is_captured_kernel() {
                 builder =
                     builder.name(code.path().file_name().unwrap_or_default().to_string_lossy());
             }
@@ -245,12 +327,18 @@ impl Recipe {
                 Err(_) => builder.named_constant(&it.key, value),
             })
         };
-        let overrides = Overrides { entry_point: entry.as_deref(), constants: &integers };
+        let overrides = Overrides {
+            entry_point: entry.map(|it| &**it),
+            constants: &integers,
+            launch: Some(launch),
+        };
         // SAFETY: the caller of `open` trusts this code.
         unsafe {
             match &self.capture {
                 Some(capture) => capture.build_with(device, code, overrides, configure),
-                None => code.build(device, configure),
+                None => code.build(device, |builder| {
+                    configure(cuda::configure(builder, None, Some(launch)))
+                }),
             }
         }
     }
@@ -262,13 +350,23 @@ impl Recipe {
         let sizes = sizes.map(|(name, size)| (name.to_owned(), size.into()));
         let captured = self.capture.iter().flat_map(|capture| capture.specialization());
         let captured = captured.map(|(id, bits)| (format!("spec{id}"), bits));
-        let settings = self.options.settings.iter().filter_map(Setting::grid_variable);
-        let variables: Vec<_> = sizes.chain(captured).chain(settings).collect();
-        let grid = match &self.options.grid {
-            Some(expression) => expression.evaluate(&variables)?,
-            None => self.capture().map_or([1; 3], Capture::grid),
+        let call = self.capture().and_then(Capture::call);
+        let edit = self.cuda_edit(code)?;
+        let of_call = call.iter().flat_map(|call| call.variables());
+        let variables = Vec::from_iter(of_call.chain(sizes).chain(captured).chain(edit.variables));
+        let grid = match edit.groups {
+            Some(expression) => {
+                expression.parse::<GridExpression>().and_then(|it| it.evaluate(&variables))
+            }
+            None => Ok(self.capture().map_or([1; 3], Capture::grid)),
         };
-        Ok(Variant::new(name, kernel, grid).declaring(code.bindings()?))
+        let mut variant = Variant::new(name, kernel, grid.map_err(invalid_argument)?);
+        if let Some(call) = call.filter(|_| code.is_cuda() && !self.is_captured_kernel()) {
+            let layout = gpulap::cuda::parameters(&variant.kernel)?;
+            let packing = call.pack(edit.arguments.as_deref(), layout, &variables);
+            variant.packing = Some(packing.map_err(invalid_argument).map_err(about(name))?);
+        }
+        Ok(variant.declaring(code.bindings()?))
     }
 
     /// Returns a recipe for each entry point of `code`, or only this one if it names an entry.

@@ -79,18 +79,28 @@ impl VariantSet {
             sweep_points = sweep::points(&options.sweep, &baseline)?;
         } else {
             // A captured cubin has nothing to set, so the sweep applies to each edit instead.
-            ensure!(
-                !edits.is_empty(),
-                InvalidArgument,
-                "a CUDA capture has no macros or constants to sweep; give its source with \
-                 --against FILE.cu"
-            );
+            if edits.is_empty() {
+                let source = baseline.captured_source().ok_or_else(|| {
+                    error!(
+                        InvalidArgument,
+                        "this CUDA capture has no macros or constants to sweep; give its source \
+                         with --against FILE.cu"
+                    )
+                })?;
+                sweep_points = sweep::points(&options.sweep, &source)?;
+            }
             for (file, edit) in edits.drain(..) {
                 for (point, recipe) in sweep::points(&options.sweep, &edit)? {
                     sweep_points.push((format!("{file} {point}"), recipe));
                 }
             }
         }
+        let has_variants = !edits.is_empty() || !sweep_points.is_empty();
+        let baseline = if has_variants && baseline.is_captured_kernel() {
+            baseline.without_macros()
+        } else {
+            baseline
+        };
         Ok(Self { baseline, sweep_points, edits, options })
     }
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use gpulap::{Code, Device, KernelBuilder, Result};
+use gpulap_capture::CudaEdit;
 
 use crate::error::replace;
 
@@ -11,6 +12,8 @@ use crate::error::replace;
 pub struct Compiled {
     pub(super) path: PathBuf,
     pub(super) text: Text,
+    /// How to launch it, if its compiler has said so, as Triton does.
+    pub(crate) launch: Option<CudaEdit>,
 }
 
 #[derive(Clone, Debug)]
@@ -24,11 +27,11 @@ pub(super) enum Text {
 
 impl Compiled {
     pub(crate) fn spirv(path: PathBuf, code: Vec<u8>) -> Self {
-        Self { path, text: Text::Spirv(code) }
+        Self { path, text: Text::Spirv(code), launch: None }
     }
 
     pub(crate) fn cubin(path: PathBuf, code: Vec<u8>) -> Self {
-        Self { path, text: Text::Cubin(code) }
+        Self { path, text: Text::Cubin(code), launch: None }
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
@@ -54,6 +57,10 @@ impl Compiled {
     /// Whether it is for the driver `cuda`.
     pub fn is_cuda(&self) -> bool {
         matches!(self.text, Text::Cuda { .. } | Text::Ptx(_) | Text::Cubin(_))
+    }
+
+    pub(crate) fn is_ptx(&self) -> bool {
+        matches!(self.text, Text::Ptx(_))
     }
 
     /// The file that it came from.

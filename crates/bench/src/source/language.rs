@@ -27,6 +27,8 @@ pub enum Language {
     Ptx,
     /// `.cubin` or `.fatbin`
     Cubin,
+    /// Triton, `.py`. Only gpulap's commands compile it, as an edit of a captured launch.
+    Triton,
 }
 
 impl Language {
@@ -35,7 +37,7 @@ impl Language {
             error!(
                 InvalidArgument,
                 "cannot tell the language of {path:?}; name it .spv, .wgsl, .comp, .glsl, .hlsl or \
-                 .slang, or for CUDA .cu, .ptx or .cubin, or pass --language"
+                 .slang, or for CUDA .cu, .ptx, .cubin or .py, or pass --language"
             )
         })
     }
@@ -60,9 +62,10 @@ impl FromStr for Language {
             "cuda" | "cu" => Ok(Self::Cuda),
             "ptx" => Ok(Self::Ptx),
             "cubin" | "fatbin" => Ok(Self::Cubin),
+            "triton" | "py" => Ok(Self::Triton),
             _ => Err(error!(
                 InvalidArgument,
-                "{text:?} is no language; use spirv, wgsl, glsl, hlsl, slang, cuda, ptx or cubin"
+                "{text:?} is no language; use spirv, wgsl, glsl, hlsl, slang, cuda, ptx, cubin or triton"
             )),
         }
     }

@@ -97,13 +97,24 @@ impl Source {
     pub fn has_macros(&self) -> bool {
         matches!(
             self.chosen_language(),
-            Ok(Language::Glsl | Language::Hlsl | Language::Slang | Language::Cuda)
+            Ok(Language::Glsl
+                | Language::Hlsl
+                | Language::Slang
+                | Language::Cuda
+                | Language::Triton)
         )
     }
 
     /// Whether it is for the driver `cuda`.
     pub fn is_cuda(&self) -> bool {
-        matches!(self.chosen_language(), Ok(Language::Cuda | Language::Ptx | Language::Cubin))
+        matches!(
+            self.chosen_language(),
+            Ok(Language::Cuda | Language::Ptx | Language::Cubin | Language::Triton)
+        )
+    }
+
+    pub(crate) fn is_triton(&self) -> bool {
+        matches!(self.chosen_language(), Ok(Language::Triton))
     }
 
     /// Reads it and, if need be, compiles it to SPIR-V. A compiler's errors show file and line.
@@ -131,12 +142,19 @@ impl Source {
             }
             Language::Ptx => Text::Ptx(text::decode(&read()?)),
             Language::Cubin => Text::Cubin(read()?),
+            Language::Triton => {
+                return Err(error!(
+                    InvalidArgument,
+                    "{path:?} is Triton, whose arguments come from a launch; capture one, and pass \
+                     the file to --against"
+                ));
+            }
             Language::Glsl | Language::Hlsl | Language::Slang => {
                 let compiled = shader::compile(self, language);
                 Text::Spirv(compiled.map_err(about(format_args!("cannot compile {path:?}")))?)
             }
         };
-        Ok(Compiled { path: path.clone(), text })
+        Ok(Compiled { path: path.clone(), text, launch: None })
     }
 
     fn nvrtc_options(&self, text: &str) -> Vec<String> {

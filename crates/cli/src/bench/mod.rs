@@ -3,13 +3,15 @@
 mod findings;
 mod page;
 mod print;
+mod several;
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
+use std::{io, slice};
 
 use anyhow::Result;
-use gpulap_bench::unstable::{BenchOptions, Measurement, Replay, SweepAxis, VariantSet};
+use gpulap_bench::unstable::{BenchOptions, Measurement, Recipe, Replay, SweepAxis, VariantSet};
 use gpulap_bench::{Capture, Check, Mode, Verdict, Worker};
 use gpulap_explain::Work;
 use gpulap_report::Format;
@@ -30,10 +32,15 @@ const BAR_STEPS: u64 = 1000;
       --constant f32=2 --bytes 12M --against 'vectorized.comp?groups=1024'
   gpulap bench saxpy.comp --sweep 0=64,128,256 --groups 1048576/wx --input @x.npy --input @y.npy \\
       --constant f32=2
-  gpulap bench matvec.lapcap --against matvec.comp")]
+  gpulap bench matvec.lapcap --against matvec.comp
+  gpulap bench softmax-*.lapcap --against softmax.py --sweep num_warps=2,4,8")]
 pub struct Arguments {
     #[command(flatten)]
     kernel: kernel::Arguments,
+
+    /// More captures of the kernel, such as other shapes. Each variant must be right on all
+    #[arg(value_name = "CAPTURES", conflicts_with_all = ["describe", "emit_source", "outputs", "html"])]
+    more: Vec<PathBuf>,
 
     /// Variants to check and time against the kernel. FILE?entry=NAME&groups=X,Y&D=NAME=V&spec=ID=V
     /// gives one its own settings
@@ -106,6 +113,40 @@ impl Arguments {
         Ok(all)
     }
 
+    /// Checks and times the variants on one kernel or capture, and saves the outputs that are wanted.
+    fn measure(
+        &self,
+        kernel: &kernel::Arguments,
+        recipe: &Recipe,
+        worker: Option<&Worker>,
+    ) -> Result<Results> {
+        let variants = VariantSet::new(recipe.clone(), self.options())?;
+        let files = kernel.outputs(recipe)?;
+        let workload = kernel.workload(recipe)?;
+        let device = recipe.open_device(&kernel.device)?;
+
+        // The bar is drawn only on a terminal.
+        let bar = ProgressBar::new(BAR_STEPS).with_finish(ProgressFinish::AndClear);
+        bar.set_style(ProgressStyle::with_template("{msg:10} {bar:40} {elapsed}")?);
+        let measured = variants.measure(&device, &workload, worker, &mut |stage, done| {
+            if bar.message() != stage {
+                bar.set_message(stage.to_owned());
+            }
+            bar.set_position((done * BAR_STEPS as f64) as u64);
+        })?;
+        bar.finish_and_clear();
+        // The files are written last, since a restarted worker would refuse to overwrite them.
+        if !files.is_empty() {
+            files.save(&measured.benchmark.run()?.outputs)?;
+        }
+        Ok(Results {
+            work: self.work(&measured)?,
+            report: measured.report,
+            left_out: measured.left_out,
+            program_time: recipe.capture().and_then(Capture::duration),
+        })
+    }
+
     fn options(&self) -> BenchOptions {
         BenchOptions {
             against: self.against.clone(),
@@ -133,41 +174,23 @@ pub fn run(arguments: Arguments) -> Result<Checks> {
         return Ok(checks);
     }
     let kernel = &arguments.kernel;
-    let variants = VariantSet::new(recipe.clone(), arguments.options())?;
-    let files = kernel.outputs(&recipe)?;
-    let workload = kernel.workload(&recipe)?;
+    if !arguments.more.is_empty() {
+        return several::run(&arguments, worker.as_ref());
+    }
     let page =
         arguments.html.as_ref().map(|path| OutputFile::new(path, kernel.force)).transpose()?;
-    let device = recipe.open_device(&kernel.device)?;
-
-    // The bar is drawn only on a terminal.
-    let bar = ProgressBar::new(BAR_STEPS).with_finish(ProgressFinish::AndClear);
-    bar.set_style(ProgressStyle::with_template("{msg:10} {bar:40} {elapsed}")?);
-    let measured = variants.measure(&device, &workload, worker.as_ref(), &mut |stage, done| {
-        if bar.message() != stage {
-            bar.set_message(stage.to_owned());
-        }
-        bar.set_position((done * BAR_STEPS as f64) as u64);
-    })?;
-    bar.finish_and_clear();
-    // The files are written last, since a restarted worker would refuse to overwrite them.
-    if !files.is_empty() {
-        files.save(&measured.benchmark.run()?.outputs)?;
-    }
-
-    let are_right = measured.report.variants.iter().all(|it| it.verdict != Verdict::Wrong);
-    let work = arguments.work(&measured)?;
-    let results = Results {
-        report: measured.report,
-        left_out: measured.left_out,
-        program_time: recipe.capture().and_then(Capture::duration),
-        work,
-    };
+    let results = arguments.measure(kernel, &recipe, worker.as_ref())?;
     let printed = results.print(arguments.format);
     if let Some(page) = page {
         page.write(|out| page::of(&results, kernel.kernel.display().to_string()).write(out))?;
         page.announce();
     }
-    let checks = Checks::of(are_right, printed)?;
-    Ok(if results.left_out.iter().any(|it| it.was_named) { Checks::Incomplete } else { checks })
+    status(slice::from_ref(&results), printed)
+}
+
+fn status(all: &[Results], printed: io::Result<()>) -> Result<Checks> {
+    let mut variants = all.iter().flat_map(|results| &results.report.variants);
+    let checks = Checks::of(variants.all(|it| it.verdict != Verdict::Wrong), printed)?;
+    let is_incomplete = all.iter().flat_map(|results| &results.left_out).any(|it| it.was_named);
+    Ok(if is_incomplete { Checks::Incomplete } else { checks })
 }

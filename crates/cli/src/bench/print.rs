@@ -27,9 +27,15 @@ pub struct Results {
 pub struct Row<'a> {
     outcome: &'a Outcome,
     work: Work,
+    /// Set if there are several.
+    pub capture: &'a str,
 }
 
-impl Row<'_> {
+impl<'a> Row<'a> {
+    pub fn on(self, capture: &'a str) -> Self {
+        Self { capture, ..self }
+    }
+
     fn timed(&self, cell: impl FnOnce(&Times) -> Cell<'static>) -> Cell<'static> {
         self.outcome.times.as_ref().map(cell).into()
     }
@@ -145,7 +151,7 @@ impl Results {
             .variants
             .iter()
             .zip(&self.work)
-            .map(|(outcome, &work)| Row { outcome, work })
+            .map(|(outcome, &work)| Row { outcome, work, capture: "" })
             .collect()
     }
 
@@ -153,9 +159,7 @@ impl Results {
         let rows = self.rows();
         let screen = console::screen(io::stdout());
         let out = &mut io::stdout().lock();
-        for LeftOut { name, error, .. } in self.left_out.iter().filter(|it| it.was_named) {
-            console::say_in_lines(&format!("{name} was left out: {error}"));
-        }
+        self.say_what_was_left_out();
         match format {
             Format::Table => {
                 Table::begin(&columns(), &rows, screen, out)?;
@@ -171,6 +175,12 @@ impl Results {
                 self.problems().for_each(|line| console::say(&line));
                 output::write_csv(&columns(), &rows, screen, out)
             }
+        }
+    }
+
+    pub fn say_what_was_left_out(&self) {
+        for LeftOut { name, error, .. } in self.left_out.iter().filter(|it| it.was_named) {
+            console::say_in_lines(&format!("{name} was left out: {error}"));
         }
     }
 
@@ -213,7 +223,7 @@ impl Results {
         findings::wrong(&self.report).into_iter().chain(left_out).chain(warnings)
     }
 
-    fn json<'a>(&self, rows: &[Row<'a>]) -> Value {
+    pub fn json<'a>(&self, rows: &[Row<'a>]) -> Value {
         let report = &self.report;
         let columns = columns();
         let variant = |row: &Row<'a>| {

@@ -4,8 +4,11 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use gpulap::{Access, Parameter, ParameterKind, Place};
-use gpulap_bench::unstable::{Recipe, describe_constants, describe_cuda_launch};
+use gpulap_bench::unstable::{
+    InputFacts, Recipe, describe_constants, describe_cuda_launch, describe_inputs, describe_origin,
+};
 use gpulap_bench::{Capture, CapturedInput};
+use gpulap_report::Screen;
 use gpulap_report::output::{Cell, Column, Table, units};
 
 use crate::console;
@@ -72,6 +75,7 @@ fn captured_lines(capture: &Capture) -> Vec<String> {
     let took = capture.duration().map(|it| format!(" in {}", units::time(it.as_nanos() as u64)));
     let mut lines =
         vec![format!("{name}: a grid of {x}x{y}x{z}{} on {device}", took.unwrap_or_default())];
+    lines.extend(describe_origin(capture));
     lines.extend(describe_constants(capture));
     if capture.is_trimmed() {
         lines.push(format!("Note: {}.", super::TRIMMED));
@@ -98,7 +102,7 @@ fn write(recipe: &Recipe, device_uri: &str, out: &mut dyn Write) -> Result<()> {
             if let Some(line) = describe_cuda_launch(capture) {
                 screen.write_line(&line, out)?;
             }
-            Table::begin(&columns(true), &rows(&[], Some(capture)), screen, out)?;
+            write_inputs(&[], Some(capture), screen, out)?;
             return Ok(out.flush()?);
         }
         (device, _) => device?,
@@ -113,12 +117,52 @@ fn write(recipe: &Recipe, device_uri: &str, out: &mut dyn Write) -> Result<()> {
             kernel.constant_bytes()
         );
         screen.write_line(&line, out)?;
-        let rows = rows(kernel.parameters(), capture);
-        if !rows.is_empty() {
-            Table::begin(&columns(capture.is_some()), &rows, screen, out)?;
-        }
+        write_inputs(kernel.parameters(), capture, screen, out)?;
     }
     Ok(out.flush()?)
+}
+
+fn write_inputs(
+    parameters: &[Parameter],
+    capture: Option<&Capture>,
+    screen: Screen,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let rows = rows(parameters, capture);
+    let facts = capture.map(describe_inputs).unwrap_or_default();
+    let pointers =
+        rows.iter().zip(facts).filter_map(|(row, facts)| Some((row.index, row.captured?, facts)));
+    let pointers = Vec::from_iter(pointers);
+    if !pointers.is_empty() {
+        Table::begin(&pointer_columns(), &pointers, screen, out)?;
+    } else if !rows.is_empty() {
+        Table::begin(&columns(capture.is_some()), &rows, screen, out)?;
+    }
+    Ok(())
+}
+
+/// The columns for what the pointers of a CUDA kernel lead to.
+fn pointer_columns() -> Vec<Column<(usize, CapturedInput, InputFacts)>> {
+    type Of = Column<(usize, CapturedInput, InputFacts)>;
+    vec![
+        Of::table("Input", |(index, ..)| Cell::Id(*index as u64)),
+        Of::table("Name", |(.., facts)| Cell::text(&facts.name)).elastic(),
+        Of::table("From", |(.., facts)| Cell::text(facts.origin)),
+        Of::table("Type", |(_, input, facts)| {
+            let source = if facts.is_inferred { " (inferred)" } else { "" };
+            input.element.map(|element| Cell::text(format!("{element}{source}"))).into()
+        }),
+        Of::table("Elements", |(_, input, facts)| {
+            let element = input.element.filter(|_| !facts.is_unused);
+            element.map(|element| Cell::Count(input.bytes / element.bytes() as u64)).into()
+        }),
+        Of::table("Bytes", |(_, input, _)| Cell::Count(input.bytes)),
+        Of::table("Use", |(_, input, facts)| match (input.changed, facts.is_unused) {
+            (true, _) => Cell::text("changed"),
+            (false, true) => Cell::text("not needed"),
+            (false, false) => Cell::text("needed"),
+        }),
+    ]
 }
 
 fn place(place: Place) -> String {

@@ -23,7 +23,7 @@ use crate::{Checks, console};
 const TRIMMED: &str =
     "the capture holds only the memory that its kernel touched, and the rest reads as zeros";
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[group(skip)]
 pub struct Arguments {
     /// A .spv, .wgsl, .comp, .glsl, .hlsl, .slang, .cu, .ptx or .cubin file, or a capture
@@ -63,7 +63,7 @@ pub struct Arguments {
     #[arg(long = "spec", value_name = "ID=V", value_parser = Setting::constant)]
     specialization: Vec<Setting>,
 
-    /// A macro for GLSL, HLSL, Slang or CUDA C++
+    /// A macro for GLSL, HLSL, Slang or CUDA C++, or a constant for Triton
     #[arg(short = 'D', value_name = "NAME[=VALUE]", value_parser = Setting::define)]
     defines: Vec<Setting>,
 
@@ -88,6 +88,10 @@ pub struct Arguments {
     /// [default: its value's, or else the kernel's, or else inferred]
     #[arg(long = "type", value_name = "INDEX=TYPE")]
     types: Vec<IndexedPart<Scalar>>,
+
+    /// An input that is only the baseline's working memory, and is not compared
+    #[arg(long, value_name = "INDEX")]
+    scratch: Vec<usize>,
 
     /// The checks to run, of differs, unwritten, other_inputs, repeat, out_of_bounds and fault
     /// [default: all]
@@ -134,6 +138,10 @@ pub struct Arguments {
     /// sizes]
     #[arg(long, value_name = "LETTERS")]
     order: Option<String>,
+
+    /// The Python that compiles Triton [default: the captured program's, or python3]
+    #[arg(long, value_name = "PATH")]
+    python: Option<PathBuf>,
 }
 
 /// A value for one buffer, written as `INDEX=…`.
@@ -207,11 +215,13 @@ impl Arguments {
             grid: self.groups.clone(),
             settings: [&self.specialization[..], &self.defines].concat(),
             includes: self.includes.clone(),
+            python: self.python.clone(),
             launch: CudaLaunch {
                 block: self.block.clone(),
                 shared: self.shared.clone(),
                 cluster: self.cluster.clone(),
                 cooperative: self.cooperative,
+                arguments: None,
                 order: self.order.clone(),
                 input_count: self.inputs.len(),
                 constant_sizes: self
@@ -280,7 +290,7 @@ impl Arguments {
                 None => workload.output_type(index, element),
             };
         }
-        Ok(workload)
+        Ok(self.scratch.iter().copied().fold(workload, Workload::scratch))
     }
 
     fn constant_values(&self) -> Result<Vec<Value>> {

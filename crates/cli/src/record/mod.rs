@@ -85,9 +85,14 @@ pub struct Arguments {
     #[command(flatten)]
     cupti: CuptiChoice,
 
-    /// Run this SPIR-V, GLSL or HLSL in place of the kernel that has this id
+    /// Run this file's kernel in place of the one that has this id, or that is in this capture. The
+    /// file is written as for `gpulap bench --against`
     #[arg(long, value_name = "ID=FILE")]
     replace: Vec<Replacement>,
+
+    /// The Python that compiles a Triton file for --replace [default: the program's, or python3]
+    #[arg(long, value_name = "PATH", requires = "replace")]
+    python: Option<PathBuf>,
 
     /// Leave out what is submitted in the program's first TIME, such as 30s or 500ms
     #[arg(long, value_name = "TIME", value_parser = duration)]
@@ -156,6 +161,7 @@ impl Arguments {
             bounds: self.bounds(),
             cupti: self.cupti.path.clone(),
             replacements: self.replace.clone(),
+            python: self.python.clone(),
             follow: self.live,
         }
     }
@@ -229,8 +235,8 @@ fn start_printers(
 }
 
 fn print_replacement(report: &ReplacementReport, quiet: bool) {
-    let ReplacementReport { replacement: Replacement { id, file }, replaced, refusals } = report;
-    let file = file.display();
+    let ReplacementReport { replacement: Replacement { id, file, .. }, replaced, refusals } =
+        report;
     if *replaced == 0 && refusals.is_empty() {
         console::say(&format!(
             "{file} replaced nothing: the program made no kernel with the id {id}; take the id \
@@ -296,10 +302,6 @@ fn print_summary(folder: &Path, arguments: &Arguments) -> Result<()> {
                 screen.write_line(&note, &mut out)?;
             }
             screen.write_line(&format!("To capture the top kernel: {command}"), &mut out)?;
-        } else if top.is_some_and(|kernel| Typical::is_only_in_graphs(&recording, kernel)) {
-            let hint = "The top kernel ran only inside CUDA graphs. To capture it, switch the \
-                        program's graphs off.";
-            screen.write_line(hint, &mut out)?;
         }
     }
     Ok(out.flush()?)

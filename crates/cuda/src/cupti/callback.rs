@@ -29,6 +29,8 @@ pub const NODE_CLONED: u32 = 20;
 pub const MODULE_LOADS: [u32; 4] = [18, 19, 20, 21];
 /// `cuGraphLaunch`.
 pub const GRAPH_LAUNCHES: [u32; 2] = [514, 515];
+/// `cuTensorMapEncodeTiled` and its variants, which all take the map, a type, a rank and an address.
+pub const TENSOR_MAP_ENCODINGS: [u32; 3] = [697, 698, 781];
 
 // The second of each pair takes stream 0 to be the calling thread's own.
 const PLAIN: [u32; 2] = [307, 442];
@@ -39,7 +41,7 @@ const EXTENDED: [u32; 2] = [652, 653];
 pub const LAUNCHES: [[u32; 2]; 3] = [PLAIN, COOPERATIVE, EXTENDED];
 
 /// `CU_STREAM_PER_THREAD`.
-const THREADS_STREAM: Handle = Handle(2);
+pub const THREADS_STREAM: Handle = Handle(2);
 
 /// `CUpti_CallbackData`.
 #[repr(C)]
@@ -119,6 +121,12 @@ impl Cupti {
                 self.cuptiGetCallbackName(DRIVER, id, &mut name).ok().map(|()| (id, text(name)))
             }
         })
+    }
+
+    /// Whether this version of CUPTI knows the driver's function with this callback id.
+    pub fn has_driver_function(&self, id: u32) -> bool {
+        // SAFETY: an id that CUPTI does not know is an error.
+        unsafe { self.cuptiGetCallbackName(DRIVER, id, &mut ptr::null()) }.is_ok()
     }
 
     /// The addresses of `cuptiSubscribe` and `cuptiSubscribe_v2`, as far as this version has them.
@@ -225,5 +233,35 @@ impl CallData {
             launch.config.stream = THREADS_STREAM;
         }
         Some(launch)
+    }
+
+    /// Whether the call can be given attributes, if it is a launch.
+    pub fn takes_attributes(id: u32) -> bool {
+        EXTENDED.contains(&id)
+    }
+
+    /// Makes the call launch something else, on the same stream. NVIDIA does not document that the
+    /// driver reads a call's arguments after the callback, but it does.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::launch`], which has found a launch. The call is being entered, and `other`
+    /// and all that it points to stay valid until it returns.
+    pub unsafe fn redirect(&self, id: u32, other: &Launch) {
+        let &Launch { function, arguments, ref config, .. } = other;
+        // SAFETY: the id tells what the arguments are.
+        unsafe {
+            if EXTENDED.contains(&id) {
+                let extra = ptr::null();
+                *self.arguments.cast() = ExtendedArguments { config, function, arguments, extra };
+                return;
+            }
+            let given = self.arguments.cast::<PlainArguments>();
+            let LaunchConfig { grid, block, shared_bytes, .. } = *config;
+            *given = PlainArguments { function, grid, block, shared_bytes, arguments, ..*given };
+            if PLAIN.contains(&id) {
+                *given.add(1).cast::<*const Pointer>() = ptr::null();
+            }
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use gpulap_capture::{CUBIN_FILE, MANIFEST_FILE, SPIRV_FILE};
+use gpulap_capture::{CUBIN_FILE, MANIFEST_FILE, SPIRV_FILE, Wanted};
 use tempfile::TempDir;
 
 use super::CaptureOptions;
@@ -22,7 +22,9 @@ pub struct Output<'a> {
     asked: Option<PathBuf>,
     force: bool,
     /// Whether each capture's name ends in its execution's number.
-    numbered: bool,
+    has_several_executions: bool,
+    /// Whether a name that was asked for gets the number of each target, from 1.
+    has_several_targets: bool,
     /// The staging folder is beside the captures, so that each can be moved into place atomically.
     staging: TempDir,
     moving: Arc<Mutex<()>>,
@@ -65,7 +67,8 @@ impl<'a> Output<'a> {
             asked: asked.map(|path| path.components().collect()),
             caller,
             force: options.force,
-            numbered: options.count > 1,
+            has_several_executions: options.count > 1,
+            has_several_targets: options.targets.len() > 1,
             staging,
             moving: Arc::default(),
         })
@@ -77,16 +80,16 @@ impl<'a> Output<'a> {
     }
 
     /// Refuses a name that is taken, before the program runs.
-    pub fn check(&self, nth: u64) -> Result<()> {
-        self.asked_path(nth).map_or(Ok(()), |path| self.check_path(&path))
+    pub fn check(&self, wanted: Wanted) -> Result<()> {
+        self.asked_path(wanted).map_or(Ok(()), |path| self.check_path(&path))
     }
 
     /// Moves a finished capture into place, and returns its path.
-    pub fn publish(&self, draft: &Path, kernel: &str, nth: u64) -> Result<PathBuf> {
+    pub fn publish(&self, draft: &Path, kernel: &str, wanted: Wanted) -> Result<PathBuf> {
         make_private(draft, self.caller);
         let _held = self.moving.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some(path) = self.asked_path(nth) else {
-            return move_to_free_name(self.default_paths(kernel, nth), |path| {
+        let Some(path) = self.asked_path(wanted) else {
+            return move_to_free_name(self.default_paths(kernel, wanted.nth), |path| {
                 fs::rename(draft, path)
             });
         };
@@ -111,22 +114,14 @@ impl<'a> Output<'a> {
             1 => format!("{stem}.{EXTENSION}"),
             _ => format!("{stem}.{attempt}.{EXTENSION}"),
         });
-        names.map(move |name| self.with_number(name.as_ref(), nth))
+        let nth = self.has_several_executions.then_some(nth);
+        names.map(move |name| nth.into_iter().fold(name.into(), with_number))
     }
 
-    fn asked_path(&self, nth: u64) -> Option<PathBuf> {
-        self.asked.as_deref().map(|path| self.with_number(path, nth))
-    }
-
-    fn with_number(&self, path: &Path, nth: u64) -> PathBuf {
-        if !self.numbered {
-            return path.into();
-        }
-        let has_extension = path.extension().is_some_and(|it| it == EXTENSION);
-        let stem = if has_extension { path.file_stem() } else { path.file_name() };
-        let mut name = stem.unwrap_or_default().to_owned();
-        name.push(format!("-{nth}.{EXTENSION}"));
-        path.with_file_name(name)
+    fn asked_path(&self, Wanted { target, nth }: Wanted) -> Option<PathBuf> {
+        let target = self.has_several_targets.then_some(target as u64 + 1);
+        let numbers = target.into_iter().chain(self.has_several_executions.then_some(nth));
+        Some(numbers.fold(self.asked.clone()?, with_number))
     }
 
     fn check_path(&self, path: &Path) -> Result<()> {
@@ -151,6 +146,14 @@ impl<'a> Output<'a> {
             None => Ok(()),
         }
     }
+}
+
+fn with_number(path: PathBuf, number: u64) -> PathBuf {
+    let has_extension = path.extension().is_some_and(|it| it == EXTENSION);
+    let stem = if has_extension { path.file_stem() } else { path.file_name() };
+    let mut name = stem.unwrap_or_default().to_owned();
+    name.push(format!("-{number}.{EXTENSION}"));
+    path.with_file_name(name)
 }
 
 /// Calls `move_to` with each free path until it succeeds. It must fail if another process has just

@@ -155,8 +155,8 @@ pub fn collect(
 ) -> Result<PathBuf> {
     let file = request.debugger_file();
     if !file.exists() {
-        let failure = missed::probe_failure(request, request.nth);
-        return Err(failure.unwrap_or_else(|| missed::never_reached(request, recording)));
+        let failure = missed::probe_failure(request, request.first(0));
+        return Err(failure.unwrap_or_else(|| missed::never_reached(request, &[0], recording)));
     }
     make_private(&file, caller);
     destination.receive(&file)

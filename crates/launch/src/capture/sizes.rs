@@ -38,10 +38,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let request = CaptureRequest {
             folder: folder.path().into(),
-            kernel: "*".parse().unwrap(),
-            nth: 1,
+            targets: Vec::new(),
             count: 4,
-            process: None,
             max_bytes: u64::MAX,
             external: false,
         };

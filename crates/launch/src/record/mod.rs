@@ -41,6 +41,8 @@ pub struct RecordOptions {
     pub cupti: Option<PathBuf>,
     /// The kernels to replace.
     pub replacements: Vec<Replacement>,
+    /// The Python that compiles Triton for them. The default is the program, if that is one.
+    pub python: Option<PathBuf>,
     /// Whether the caller wants a [`Follower`], to read the recording while it grows.
     pub follow: bool,
 }
@@ -82,7 +84,11 @@ pub fn record<T>(
         probe::require("--replace")?;
     }
     let name = program(&options.command)?;
-    let staged = Staged::new(&options.replacements)?;
+    let program = options.command.first().map(Path::new);
+    let is_python =
+        |it: &&Path| it.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"python"));
+    let python = options.python.as_deref().or(program.filter(is_python));
+    let staged = Staged::new(&options.replacements, python)?;
     let launcher = Launcher::new(caller)?;
     let folder = match &options.output {
         Some(path) => Folder::at(path, options.existing)?,

@@ -3,22 +3,24 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
-use std::path::{self, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
-use gpulap_bench::Source;
-use gpulap_capture::Replacements;
+use gpulap_bench::unstable::ReplacementCode;
+use gpulap_capture::{Capture, MANIFEST_FILE, Replacements};
 use gpulap_trace::record::short_id;
 use tempfile::TempDir;
 
-/// A file of code to run in place of one of the program's kernels. As text it is `ID=FILE`.
+/// Code to run in place of one of the program's kernels. As text it is `ID=FILE` or `CAPTURE=FILE`.
 #[derive(Clone)]
 pub struct Replacement {
     /// The kernel's id, as reports print it.
     pub id: String,
-    /// A file of SPIR-V, GLSL or HLSL.
-    pub file: PathBuf,
+    /// A capture of that kernel, if it was named by one.
+    pub capture: Option<PathBuf>,
+    /// A file of code, perhaps with settings as for `gpulap bench --against`.
+    pub file: String,
 }
 
 /// What the probe did with one [`Replacement`].
@@ -36,27 +38,19 @@ impl FromStr for Replacement {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (id, file) = text.split_once('=').ok_or("write it as in 9f3a61c2=faster.comp")?;
+        let file = file.to_owned();
         let is_id = (8..=16).contains(&id.len()) && id.bytes().all(|it| it.is_ascii_hexdigit());
-        let whole = u64::from_str_radix(&format!("{id:0<16}"), 16).ok().filter(|_| is_id);
-        let whole = whole.ok_or_else(|| {
-            format!(
-                "{id:?} is not a kernel's id, such as 9f3a61c2; gpulap report --split lists them"
-            )
-        })?;
-        Ok(Self { id: short_id(whole), file: file.into() })
-    }
-}
-
-impl Replacement {
-    fn compile(&self) -> Result<Vec<u8>> {
-        let program = Source::new(&self.file).compile()?;
-        let file = self.file.display();
-        let code = program.as_spirv().with_context(|| {
-            let language = if program.is_cuda() { "for CUDA" } else { "WGSL" };
-            format!("{file} is {language}, and --replace takes .spv, .comp, .glsl or .hlsl")
-        })?;
-        ensure!(!program.entry_points()?.is_empty(), "{file} has no compute entry point");
-        Ok(code.into())
+        if let Some(whole) = u64::from_str_radix(&format!("{id:0<16}"), 16).ok().filter(|_| is_id) {
+            return Ok(Self { id: short_id(whole), capture: None, file });
+        }
+        if !Path::new(id).join(MANIFEST_FILE).exists() {
+            return Err(format!(
+                "{id:?} is not a kernel's id, such as 9f3a61c2, nor a capture; gpulap report \
+                 --split lists the ids"
+            ));
+        }
+        let capture = Capture::open(Path::new(id)).map_err(|error| error.to_string())?;
+        Ok(Self { id: short_id(capture.manifest.kernel.id.0), capture: Some(id.into()), file })
     }
 }
 
@@ -68,19 +62,27 @@ pub struct Staged<'a> {
 }
 
 impl<'a> Staged<'a> {
-    /// Compiles `edits`. Returns `None` if there are none.
-    pub fn new(edits: &'a [Replacement]) -> Result<Option<Self>> {
+    /// Compiles `edits`. Returns `None` if there are none. `python` is for Triton.
+    pub fn new(edits: &'a [Replacement], python: Option<&Path>) -> Result<Option<Self>> {
         if edits.is_empty() {
             return Ok(None);
         }
         let folder = TempDir::with_prefix("gpulap-replace-")
             .context("cannot make a temporary folder; set TMPDIR to one that you can write to")?;
         let replacements = Replacements { folder: path::absolute(&folder)? };
-        for edit in edits {
-            let path = replacements.code(&edit.id);
-            ensure!(!path.exists(), "--replace names {} twice; keep one", edit.id);
-            fs::write(&path, edit.compile()?)
-                .with_context(|| format!("cannot write {}", path.display()))?;
+        for (position, Replacement { id, capture, file }) in edits.iter().enumerate() {
+            ensure!(
+                edits[..position].iter().all(|it| it.id != *id),
+                "--replace names {id} twice; keep one"
+            );
+            // SAFETY: the user has asked to run this code in their own program.
+            let code =
+                unsafe { ReplacementCode::compile(file, capture.clone(), python.map(Into::into)) };
+            let written = match code? {
+                ReplacementCode::Spirv(code) => fs::write(replacements.code(id), code),
+                ReplacementCode::Cuda(edit, image) => replacements.add_cuda(id, &edit, &image),
+            };
+            written.with_context(|| format!("cannot write to {}", folder.path().display()))?;
         }
         Ok(Some(Self { edits, replacements, _folder: folder }))
     }

@@ -44,6 +44,8 @@ pub enum Cell<'a> {
     Text(Cow<'a, str>),
     /// An object in JSON; `name=value;…` elsewhere.
     Pairs(&'a [(String, Value)]),
+    /// An array in JSON; a shell's words elsewhere.
+    Words(&'a [String]),
     /// An array of frames in JSON; `frame;…` elsewhere.
     Stack(&'a Stack),
 }
@@ -65,6 +67,9 @@ impl<'a> Cell<'a> {
             }
             Self::Text(text) => text,
             Self::Stack(stack) => stack.to_string().into(),
+            Self::Words(words) => {
+                shlex::try_join(words.iter().map(|it| &**it)).unwrap_or_default().into()
+            }
             Self::Pairs(pairs) => {
                 let pair = |(name, value): &(String, Value)| match value {
                     Value::String(text) => format!("{name}={text}"),
@@ -99,7 +104,7 @@ impl<'a> Cell<'a> {
     }
 
     pub(super) fn is_text(&self) -> bool {
-        matches!(self, Self::Text(_) | Self::Pairs(_) | Self::Stack(_))
+        matches!(self, Self::Text(_) | Self::Pairs(_) | Self::Words(_) | Self::Stack(_))
     }
 
     /// Quantities sort descending; names, ids and timestamps ascending. Missing values come last.
@@ -151,6 +156,7 @@ impl Serialize for Cell<'_> {
                 number.serialize(serializer)
             }
             Self::Text(text) => text.serialize(serializer),
+            Self::Words(words) => words.serialize(serializer),
             Self::Stack(stack) => stack.serialize(serializer),
             Self::Pairs(pairs) => serializer.collect_map(pairs.iter().map(|(k, v)| (k, v))),
             _ => self.amount().serialize(serializer),

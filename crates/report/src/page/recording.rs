@@ -210,7 +210,8 @@ fn add_capture_commands(recording: Recording, row_of: &[Option<usize>], details:
     let window = recording.window();
     let recording = &recording.cut(Window::default());
     let kernel_in = |row| row_of.iter().position(|&it| it == Some(row));
-    let kernels: Vec<_> = (0..details.len()).map_while(kernel_in).collect();
+    let kernels: Vec<_> =
+        (0..details.len()).map_while(|row| Some((kernel_in(row)?, None))).collect();
     for (detail, typical) in details.iter_mut().zip(Typical::of_each(recording, &kernels, window)) {
         detail.capture = typical.and_then(|typical| typical.command_for_its_process(recording));
     }

@@ -3,6 +3,7 @@
 
 mod frame;
 mod ledger;
+mod names;
 mod origin;
 mod profile;
 mod site;
@@ -11,6 +12,7 @@ mod tree;
 pub(crate) use frame::Frame;
 pub use frame::Stack;
 pub(crate) use ledger::{Amount, Entry, Ledger};
+pub use names::{NamedStack, StackNames};
 pub(crate) use profile::{Leaf, Profile};
 pub(crate) use site::{Site, SiteId, caller_columns, via_columns};
 pub(crate) use tree::{CallTree, NodeId};

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use gpulap_trace::read::Work;
+use gpulap_trace::read::{Recording, Window, Work};
 use gpulap_trace::record::{Families, short_id};
 
 use super::balance::{RankTotals, Slowest};
@@ -13,20 +13,23 @@ use super::counters::Counters;
 use super::kernel_facts::{KernelFacts, axis, differing_words, extent, once_each};
 use super::kernel_groups::{Group, Grouper, MAX_SHAPES, Variant};
 use super::times::{self, Times};
-use super::{Job, missing_family, no_dispatch};
+use super::{Job, Typical, missing_family, no_dispatch};
 use crate::output::name::shorten_name;
 use crate::output::text::hex;
 use crate::output::units::{fraction, time};
 use crate::output::{Cell, Column};
 use crate::stacks::{CallTree, Ledger, Site, caller_columns, via_columns};
 use crate::summary::Survey;
-use crate::{Error, Screen, Summary};
+use crate::{Error, Format, Screen, Summary};
 
 /// Below a table, counters are listed for this many kernels. JSON has them all.
 const COUNTERS_SHOWN: usize = 3;
 
 /// The same for the lines that launched them.
 const CALLERS_SHOWN: usize = 10;
+
+/// This many of the costliest rows say how to capture them. Each may be compared with every dispatch.
+const CAPTURES_SUGGESTED: usize = 100;
 
 /// Totals that are this many times the busy time need explaining.
 const NOTABLE_EXCESS: f64 = 1.01;
@@ -51,6 +54,8 @@ struct Row<'a> {
     /// The push constants that tell this row from the others of its name.
     differences: String,
     caller: Caller,
+    /// The flags of `gpulap capture` for a typical execution.
+    capture_args: Option<Vec<String>>,
 }
 
 impl AsRef<Option<Site>> for Row<'_> {
@@ -129,6 +134,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
         variant: group.variant,
         differences: String::new(),
         caller: callers.remove(&group.number).unwrap_or_default(),
+        capture_args: None,
     };
     let groups = grouper.finish();
     let mut all_ranks = RankTotals::default();
@@ -141,6 +147,12 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     rows.chunk_by_mut(|a, b| a.name == b.name).for_each(find_differences);
     summary.top_kernel =
         rows.iter().rev().max_by_key(|row| row.times.total.ns()).map(|row| row.kernel);
+
+    // `capture` counts from the start of the program.
+    let is_whole = !recording.is_delayed() && recording.window() == Window::default();
+    if request.format != Format::Table && !is_brief && is_whole {
+        add_capture_arguments(recording, &mut rows);
+    }
 
     if request.split && rows.iter().any(|row| row.variant.is_none()) {
         summary.warnings.push(format!(
@@ -155,6 +167,18 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     footnotes.extend(all_ranks.slowest().map(|slowest| slowest.in_words(recording)));
     footnotes.extend(costliest_lines(&rows, request.top, screen));
     listing.finish(rows, &footnotes, summary)
+}
+
+fn add_capture_arguments(recording: &Recording, rows: &mut [Row<'_>]) {
+    // `capture` would get the program's own kernel, and not its replacement.
+    let mut costliest = Vec::from_iter(rows.iter_mut().filter(|row| row.replaced_id.is_none()));
+    costliest.sort_by_cached_key(|row| Reverse(row.times.total.ns()));
+    costliest.truncate(CAPTURES_SUGGESTED);
+    let kernels = Vec::from_iter(costliest.iter().map(|row| (row.kernel, row.variant.as_ref())));
+    let typical = Typical::of_each(recording, &kernels, Window::default());
+    for (row, typical) in costliest.into_iter().zip(typical) {
+        row.capture_args = typical.as_ref().map(Typical::arguments);
+    }
 }
 
 fn costliest_lines(rows: &[Row<'_>], top: Option<usize>, screen: Screen) -> Vec<String> {
@@ -317,6 +341,8 @@ fn columns<'a>(split: bool) -> Vec<Column<Row<'a>>> {
     columns.push(Of::field("caller_share", |row| row.caller.share.map(Cell::Share).into()));
     columns.extend(via_columns());
     columns.push(Of::field("via_share", |row| row.caller.via_share.map(Cell::Share).into()));
+    columns
+        .push(Of::field("capture_args", |row| row.capture_args.as_deref().map(Cell::Words).into()));
     columns
 }
 

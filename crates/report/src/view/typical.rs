@@ -9,7 +9,7 @@ use gpulap_trace::read::{Action, Execution, KernelEntry, Recording, Window, Work
 use gpulap_trace::record::short_id;
 
 use super::kernel_facts::triple;
-use super::kernel_groups::MAX_SHAPES;
+use super::kernel_groups::{MAX_SHAPES, Variant};
 use super::total::Total;
 use crate::output::text::printable;
 
@@ -34,6 +34,8 @@ const MIN_SHAPES: usize = 100;
 pub struct Typical {
     /// The kernel's name, or its id where the name cannot be typed.
     pub pattern: String,
+    /// The grid to which the count is confined, if it is.
+    pub groups: Option<[u32; 3]>,
     /// Its place among the executions that the pattern matches, from 1, as they were submitted.
     pub nth: u64,
     /// Which of the processes that opened a device, from 1, if another also gets to `nth`.
@@ -45,18 +47,20 @@ impl Typical {
     /// The first execution with about the median time of the costliest shape that has `kernel`'s
     /// name, unless none that can be captured was timed.
     pub fn of(recording: &Recording, kernel: usize) -> Option<Self> {
-        Self::of_each(recording, &[kernel], Window::default()).pop()?
+        Self::of_each(recording, &[(kernel, None)], Window::default()).pop()?
     }
 
     /// Like [`Self::of`] for several kernels at once, among the executions that start in `window`.
+    /// Where a variant is given, only the kernel's own executions with that shape are candidates.
     pub(crate) fn of_each(
         recording: &Recording,
-        kernels: &[usize],
+        kernels: &[(usize, Option<&Variant>)],
         window: Window,
     ) -> Vec<Option<Self>> {
         let max_shapes = (MAX_SHAPES / kernels.len().max(1)).max(MIN_SHAPES);
-        let search = |&kernel: &usize| Search::new(recording, kernel, max_shapes);
-        let mut searches: Vec<_> = kernels.iter().map(search).collect();
+        let searches =
+            kernels.iter().map(|&(it, only)| Search::new(recording, it, only, max_shapes));
+        let mut searches = Vec::from_iter(searches);
         let named = searches_of_kernels(recording, &searches, |it, kernel| it.name == kernel.name);
         for_each_match(recording, &named, |search, position, work, execution| {
             if execution.time.ok().is_none_or(|time| window.contains(time.start_ns)) {
@@ -71,27 +75,26 @@ impl Typical {
         searches.into_iter().map(Search::finish).collect()
     }
 
-    /// Whether CUDA graphs launched all that has `kernel`'s name, so that none can be captured.
-    pub fn is_only_in_graphs(recording: &Recording, kernel: usize) -> bool {
-        let name = &recording.kernels[kernel].name;
-        let is_outside = |it: &Execution| {
-            let is_named = |kernel: usize| recording.kernels[kernel].name == *name;
-            !it.flags.in_graph && matches!(it.action, Action::Dispatch(ran) if is_named(ran))
-        };
-        // The first that is outside ends the search.
-        let check =
-            |work: &Work| if work.executions.iter().any(is_outside) { Err(()) } else { Ok(()) };
-        recording.for_each_work(check).is_ok()
+    /// The flags of `gpulap capture` that select it.
+    pub(crate) fn arguments(&self) -> Vec<String> {
+        let flags = [
+            ("--kernel", Some(self.pattern.clone())),
+            ("--groups", self.groups.map(|[x, y, z]| format!("{x}x{y}x{z}"))),
+            ("--nth", Some(self.nth.to_string())),
+            ("--process", self.process.map(|number| number.to_string())),
+        ];
+        flags
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.into(), value?]))
+            .flatten()
+            .collect()
     }
 
     /// The command that captures it from `program`, which is what was recorded, with arguments.
     pub fn command(&self, program: &[impl AsRef<str>]) -> String {
-        let Self { pattern, nth, process, .. } = self;
-        let process = process.map(|number| format!(" --process {number}")).unwrap_or_default();
-        let words: Vec<_> = program.iter().map(|word| quote(word.as_ref())).collect();
-        let pattern = quote(pattern);
-        let words = words.join(" ");
-        format!("gpulap capture --kernel {pattern} --nth {nth}{process} -- {words}")
+        let flags = Vec::from_iter(self.arguments().iter().map(|word| quote(word))).join(" ");
+        let words = Vec::from_iter(program.iter().map(|word| quote(word.as_ref()))).join(" ");
+        format!("gpulap capture {flags} -- {words}")
     }
 
     /// A recording knows each process's command, but not what launched them.
@@ -131,13 +134,15 @@ fn for_each_match(
             return Ok(());
         }
         let stream = queue.stream;
-        // `gpulap capture` neither takes nor counts a graph's launches.
-        for execution in work.executions.iter().filter(|it| !it.flags.in_graph) {
+        for execution in &work.executions {
             let Action::Dispatch(kernel) = execution.action else { continue };
             sequence += 1;
             let submission = execution.submission;
             for &search in &matching[kernel] {
-                visit(search, Position { sequence, stream, submission, kernel }, work, execution);
+                let groups = triple(&work.shape(execution).groups);
+                let in_graph = execution.flags.in_graph;
+                let position = Position { sequence, stream, submission, kernel, groups, in_graph };
+                visit(search, position, work, execution);
             }
         }
         Ok::<_, Infallible>(())
@@ -158,6 +163,8 @@ struct Position {
     stream: usize,
     submission: u64,
     kernel: usize,
+    groups: Option<[u32; 3]>,
+    in_graph: bool,
 }
 
 /// Executions that took about as long as each other.
@@ -203,8 +210,11 @@ type Launch = (u64, Option<[u32; 3]>);
 struct Search<'a> {
     recording: &'a Recording,
     name: &'a str,
-    /// What picks the chosen execution's kernel.
+    /// The id and the shape that candidates must have, if any.
+    only: Option<(u64, &'a Variant)>,
+    /// What picks the chosen execution's kernel, and its grid if that is needed.
     filter: Option<KernelFilter>,
+    groups: Option<[u32; 3]>,
     max_shapes: usize,
     shapes: Vec<ShapeTimes>,
     all: ShapeTimes,
@@ -218,11 +228,18 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn new(recording: &'a Recording, kernel: usize, max_shapes: usize) -> Self {
+    fn new(
+        recording: &'a Recording,
+        kernel: usize,
+        only: Option<&'a Variant>,
+        max_shapes: usize,
+    ) -> Self {
         Self {
             recording,
             name: &recording.kernels[kernel].name,
+            only: only.map(|variant| (recording.kernels[kernel].record.id, variant)),
             filter: None,
+            groups: None,
             max_shapes,
             shapes: Vec::new(),
             all: ShapeTimes::default(),
@@ -237,8 +254,14 @@ impl<'a> Search<'a> {
     fn add(&mut self, position: Position, work: &Work, execution: &Execution) {
         let kernel = &self.recording.kernels[position.kernel];
         let shape = work.shape(execution);
+        let launch = (kernel.record.id, position.groups);
+        let is_other = |(id, variant): (u64, &Variant)| {
+            launch != (id, variant.groups) || shape.constants != variant.constants
+        };
+        if self.only.is_some_and(is_other) {
+            return;
+        }
         self.all.add(execution, position);
-        let launch = (kernel.record.id, triple(&shape.groups));
         let known = self.positions.get(&launch).and_then(|it| it.get(&shape.constants));
         let index = known.copied().unwrap_or(self.shapes.len());
         if index == self.shapes.len() && index < self.max_shapes {
@@ -259,6 +282,8 @@ impl<'a> Search<'a> {
         let id =
             self.chosen.map(|position| short_id(self.recording.kernels[position.kernel].record.id));
         self.filter = typeable(self.name).or_else(|| id?.parse().ok());
+        // The branches of a graph run in no fixed order, so a number alone may pick another shape.
+        self.groups = self.chosen.filter(|it| it.in_graph).and_then(|it| it.groups);
     }
 
     fn matches(&self, kernel: &KernelEntry) -> bool {
@@ -267,6 +292,9 @@ impl<'a> Search<'a> {
 
     /// Work is read in the order in which it ran, and queues overtake each other.
     fn count(&mut self, position: Position) {
+        if self.groups.is_some() && self.groups != position.groups {
+            return;
+        }
         self.executions[position.stream] += 1;
         self.nth += u64::from(self.chosen.is_some_and(|chosen| {
             position.stream == chosen.stream
@@ -281,6 +309,7 @@ impl<'a> Search<'a> {
         let opened_device =
             |&stream: &usize| self.recording.devices.iter().any(|it| it.stream == stream);
         let process = (candidates > 1).then(|| (0..=stream).filter(opened_device).count());
-        Some(Typical { pattern: self.filter?.pattern().into(), nth, process, stream })
+        let pattern = self.filter?.pattern().into();
+        Some(Typical { pattern, groups: self.groups, nth, process, stream })
     }
 }

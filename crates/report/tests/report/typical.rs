@@ -78,17 +78,16 @@ fn there_is_none_if_nothing_was_timed() {
 }
 
 #[test]
-fn a_graphs_launches_are_neither_chosen_nor_counted() {
+fn a_graphs_nodes_count_like_any_launch() {
     let node = |kernel, start_ns| {
         flagged(dispatch(kernel, start_ns, start_ns + 500), |flags| flags.in_graph = true)
     };
     let folder = record(&["step", "node"], |producer| {
-        producer.run(0, 0, &[node(0, 0), node(1, 500), node(0, 1000), dispatch(0, 1500, 2400)]);
+        producer.run(0, 0, &[dispatch(0, 0, 900), node(0, 1000), node(1, 1500), node(0, 2000)]);
     });
-    assert_eq!(typical(&folder), Some(("step".into(), 1, None)));
-    let recording = Recording::open(&[&folder]).unwrap();
-    assert_eq!(Typical::of(&recording, 1), None);
-    assert_eq!([0, 1].map(|it| Typical::is_only_in_graphs(&recording, it)), [false, true]);
+    assert_eq!(typical(&folder), Some(("step".into(), 2, None)));
+    let node = Typical::of(&Recording::open(&[&folder]).unwrap(), 1).unwrap();
+    assert_eq!((node.nth, node.groups.is_some()), (1, true));
 }
 
 #[test]

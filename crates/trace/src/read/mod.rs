@@ -148,7 +148,8 @@ impl Stream {
         self.names(number).at(host_ns)
     }
 
-    fn stack(&self, number: u32) -> Option<StackId> {
+    /// The stack that has this number in this stream.
+    pub fn stack(&self, number: u32) -> Option<StackId> {
         self.stacks.get(&number).copied()
     }
 

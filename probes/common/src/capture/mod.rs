@@ -5,7 +5,7 @@ pub mod progress;
 use std::sync::LazyLock;
 use std::{env, fs};
 
-pub use gpulap_capture::CaptureRequest;
+pub use gpulap_capture::{CaptureRequest, Wanted};
 
 /// Why a dispatch cannot be captured. It completes the sentence "it was not captured because".
 pub type Refusal = String;
@@ -14,15 +14,15 @@ pub type Refusal = String;
 pub const UNFINISHED: &str = "the program ended before its snapshot was written";
 
 /// The dispatches that this process was asked to capture, if any.
-pub fn wanted() -> Option<&'static CaptureRequest> {
+pub fn request() -> Option<&'static CaptureRequest> {
     static REQUEST: LazyLock<Option<CaptureRequest>> =
         LazyLock::new(|| CaptureRequest::from_variables(env::var_os));
     REQUEST.as_ref()
 }
 
 /// Records why an execution has no snapshot. The record is ignored if a snapshot is written later.
-pub fn record_failure(nth: u64, kernel: &str, reason: &str) {
-    if let Some(request) = wanted() {
-        let _ = fs::write(request.failure_file(nth), format!("{kernel}: {reason}"));
+pub fn record_failure(wanted: Wanted, kernel: &str, reason: &str) {
+    if let Some(request) = request() {
+        let _ = fs::write(request.failure_file(wanted), format!("{kernel}: {reason}"));
     }
 }

@@ -1,20 +1,20 @@
-//! Counts this process's executions of the requested kernel, and the bytes of its snapshots, over
-//! all its devices.
+//! Counts this process's executions of each target, and the bytes of its snapshots, over all its
+//! devices.
 
 use parking_lot::Mutex;
 
-use super::{CaptureRequest, Refusal};
+use super::{CaptureRequest, Refusal, Wanted};
 
 struct Progress {
     /// The process that the counts belong to. A forked child starts from zero.
     pid: u32,
-    executions: u64,
+    /// For each target, its executions so far, or `None` once this process wants no more of them.
+    executions: Vec<Option<u64>>,
     bytes: u64,
-    is_over: bool,
 }
 
 static PROGRESS: Mutex<Progress> =
-    Mutex::new(Progress { pid: 0, executions: 0, bytes: 0, is_over: false });
+    Mutex::new(Progress { pid: 0, executions: Vec::new(), bytes: 0 });
 
 /// Notes that this process has opened a device.
 pub fn note_device(request: &CaptureRequest) {
@@ -22,25 +22,40 @@ pub fn note_device(request: &CaptureRequest) {
     let pid = std::process::id();
     if progress.pid != pid {
         let number = request.take_process_number();
-        let is_over = request.process.is_some_and(|chosen| number != Some(chosen));
-        *progress = Progress { pid, executions: 0, bytes: 0, is_over };
+        let processes = request.targets.iter().map(|target| target.process);
+        let executions =
+            processes.map(|chosen| (chosen.is_none() || chosen == number).then_some(0));
+        *progress = Progress { pid, executions: executions.collect(), bytes: 0 };
     }
 }
 
 /// Whether this process will capture nothing more.
 pub fn is_over() -> bool {
-    PROGRESS.lock().is_over
+    PROGRESS.lock().executions.iter().all(Option::is_none)
 }
 
-/// Counts an execution of a matching kernel. Returns its number if it is to be captured.
-pub fn count(request: &CaptureRequest) -> Option<u64> {
-    let mut progress = PROGRESS.lock();
-    progress.executions += 1;
-    let nth = progress.executions;
-    progress.is_over = progress.is_over || (nth == request.nth && !request.claim());
-    let is_wanted = !progress.is_over && request.executions().contains(&nth);
-    progress.is_over |= nth + 1 >= request.executions().end;
-    is_wanted.then_some(nth)
+/// Counts an execution for each target that it matches. Returns which it is, if it is wanted.
+pub fn count(
+    request: &CaptureRequest,
+    name: &str,
+    id: u64,
+    groups: Option<[u32; 3]>,
+) -> Option<Wanted> {
+    let mut saved = None;
+    for (target, executions) in PROGRESS.lock().executions.iter_mut().enumerate() {
+        let is_match = |_: &u64| request.targets[target].matches(name, id, groups);
+        let Some(nth) = executions.filter(is_match).map(|earlier| earlier + 1) else { continue };
+        let wanted = request.executions(target);
+        let is_ours = nth != wanted.start || request.claim(target);
+        *executions = (is_ours && nth + 1 < wanted.end).then_some(nth);
+        if is_ours && wanted.contains(&nth) {
+            match saved {
+                Some(saved) => request.note_alias(Wanted { target, nth }, saved),
+                None => saved = Some(Wanted { target, nth }),
+            }
+        }
+    }
+    saved
 }
 
 /// Refuses a snapshot that reaches more than is left of `--max-size`.
@@ -94,10 +109,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let request = CaptureRequest {
             folder: folder.path().into(),
-            kernel: "*".parse().unwrap(),
-            nth: 1,
+            targets: Vec::new(),
             count: 2,
-            process: None,
             max_bytes: 2 * LARGE_SNAPSHOT_BYTES,
             external: false,
         };

@@ -48,6 +48,17 @@ impl Stacks {
         }
     }
 
+    /// Like [`Self::current`], with native frames if the program has no Python. A capture takes few
+    /// stacks, so their cost does not matter.
+    pub fn current_for_capture(&self) -> u32 {
+        self.walker.or_else(Walker::native).map_or(0, |walker| walker.walk(self.session))
+    }
+
+    /// The name of the innermost Python function on this thread.
+    pub fn python_caller(&self) -> Option<String> {
+        self.walker?.python_caller()
+    }
+
     /// Notes that this thread submits work, so that its waits for the device count from now on.
     #[inline]
     pub fn note_submit() {

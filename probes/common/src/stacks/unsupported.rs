@@ -14,6 +14,14 @@ impl Walker {
         None
     }
 
+    pub fn native() -> Option<Self> {
+        None
+    }
+
+    pub fn python_caller(&self) -> Option<String> {
+        match *self {}
+    }
+
     pub fn walk(&self, _: &Session) -> u32 {
         match *self {}
     }

@@ -6,25 +6,25 @@ use std::time::{Duration, Instant};
 
 use gpulap_cuda::ask;
 use gpulap_cuda::driver::{Driver, Handle, NOT_READY, driver};
-use gpulap_cuda::inspect::{Inspector, RANGE_START, RELAXED, inspector};
+use gpulap_cuda::inspect::{Inspector, RANGE_START, inspector};
 use gpulap_probe_common::capture::Refusal;
 
+use super::maps::Maps;
 use super::reach::AddressSpace;
+use crate::relaxed::Relaxed;
 
 /// A stream may be waiting for something that the launching thread has yet to do.
 const STREAM_TIMEOUT: Duration = Duration::from_secs(60);
 
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
-/// Reads memory on the launch's own stream.
-///
-/// While this lives, the thread is in the relaxed capture mode. The default stream, or a wait in
-/// another mode, would invalidate a graph that some other stream is recording.
+/// Reads memory on the launch's own stream. The default stream would invalidate a graph that some
+/// other stream is recording.
 pub struct Memory {
     driver: &'static Driver,
     inspector: &'static Inspector,
     stream: Handle,
-    earlier_mode: u32,
+    _relaxed: Relaxed,
 }
 
 impl Memory {
@@ -32,11 +32,7 @@ impl Memory {
     pub fn after(stream: Handle) -> Result<Self, Refusal> {
         let driver = driver()?;
         let inspector = inspector()?;
-        let mut mode = RELAXED;
-        // SAFETY: it swaps a number.
-        let swapped = unsafe { inspector.cuThreadExchangeStreamCaptureMode(&mut mode) };
-        swapped.map_err(|error| error.to_string())?;
-        let memory = Self { driver, inspector, stream, earlier_mode: mode };
+        let memory = Self { driver, inspector, stream, _relaxed: Relaxed::enter()? };
         let began = Instant::now();
         while began.elapsed() < STREAM_TIMEOUT {
             // SAFETY: the stream is the launch's.
@@ -51,6 +47,10 @@ impl Memory {
 }
 
 impl AddressSpace for Memory {
+    fn maps(&self) -> Option<Maps> {
+        Maps::own()
+    }
+
     fn mapping(&self, address: u64) -> Option<(Range<u64>, u64)> {
         let mut start = 0;
         let mut bytes = 0;
@@ -72,12 +72,5 @@ impl AddressSpace for Memory {
             copied.and_then(|()| self.driver.cuStreamSynchronize(self.stream))
         };
         copied.map_err(|it| format!("its {bytes} bytes at {start:#x} cannot be read ({it})"))
-    }
-}
-
-impl Drop for Memory {
-    fn drop(&mut self) {
-        // SAFETY: it swaps a number.
-        let _ = unsafe { self.inspector.cuThreadExchangeStreamCaptureMode(&mut self.earlier_mode) };
     }
 }

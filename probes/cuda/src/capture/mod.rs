@@ -4,102 +4,184 @@
 //! kernel can reach. When the launch returns, the thread waits again, and saves what has changed.
 //! Memory passes through the host in small pieces: once to find pointers and the total size, once
 //! into the snapshot's files, and after the launch to be compared with those.
+//!
+//! [`graphs`] does the same for a node of a graph.
 
-mod arguments;
 mod frees;
+mod graphs;
 mod maps;
 mod memory;
 mod modules;
+mod python;
 mod reach;
 mod snapshot;
+mod tensor_maps;
 
-use std::cell::Cell;
-use std::fs::File;
-use std::sync::Once;
+use std::sync::{Arc, OnceLock};
 
+use foldhash::HashMap;
 use frees::FREES;
 use gpulap_cuda::Pointer;
-use gpulap_cuda::cupti::callback::{self, CallData, Launch, ModuleEvent};
+use gpulap_cuda::cupti::callback::{self, CallData, Launch, ModuleEvent, NodeEvent};
 use gpulap_cuda::driver::Handle;
-use gpulap_probe_common::capture::{CaptureRequest, UNFINISHED, progress, record_failure, wanted};
+use gpulap_probe_common::capture::{
+    CaptureRequest, Refusal, UNFINISHED, Wanted, progress, record_failure, request,
+};
+use gpulap_probe_common::kernels::Compiled;
 use gpulap_producer::guard;
-use snapshot::Snapshot;
+use memory::Memory;
+use parking_lot::Mutex;
+use snapshot::Subject;
 
+use crate::graph_calls::GraphCalls;
+use crate::kernel_call::KernelCall;
+use crate::returning::{has_returned, on_return};
 use crate::{Probe, builds};
 
-thread_local! {
-    /// From a wanted launch's entry to its exit.
-    static BEGUN: Cell<Option<Snapshot>> = const { Cell::new(None) };
+struct Capturer {
+    probe: &'static Probe,
+    request: &'static CaptureRequest,
+    graph_calls: GraphCalls,
+    graphs: graphs::Graphs,
+    /// By id, each kernel's name if some target counts it. Demangling takes longer than a launch.
+    names: Mutex<HashMap<u64, Option<Arc<str>>>>,
 }
 
-pub fn subscribe(probe: &Probe) {
-    let Some(wanted) = wanted().filter(|wanted| !wanted.external) else { return };
-    progress::note_device(wanted);
+/// An execution that is to be captured.
+#[derive(Clone)]
+struct Chosen {
+    wanted: Wanted,
+    name: Arc<str>,
+    id: u64,
+    symbol: Vec<u8>,
+}
+
+impl Chosen {
+    fn refuse(&self, reason: &str) {
+        record_failure(self.wanted, &self.name, reason);
+    }
+}
+
+static CAPTURER: OnceLock<Capturer> = OnceLock::new();
+
+pub fn subscribe(probe: &'static Probe) {
+    let Some(request) = request().filter(|request| !request.external) else { return };
+    progress::note_device(request);
+    let capturer = CAPTURER.get_or_init(|| Capturer {
+        probe,
+        request,
+        graph_calls: GraphCalls::new(&probe.cupti),
+        graphs: Default::default(),
+        names: Default::default(),
+    });
+    let is_known = |id: &u32| probe.cupti.has_driver_function(*id);
+    let encodings = Vec::from_iter(callback::TENSOR_MAP_ENCODINGS.into_iter().filter(is_known));
     let calls =
-        [callback::LAUNCHES.as_flattened(), &callback::MODULE_LOADS, &callback::GRAPH_LAUNCHES];
-    let calls = calls.into_iter().flatten().chain(&frees::CALLS).map(|&id| (callback::DRIVER, id));
+        [callback::LAUNCHES.as_flattened(), &callback::MODULE_LOADS, &frees::CALLS, &encodings];
+    let calls = calls.into_iter().flatten().map(|&id| (callback::DRIVER, id));
     let modules = [callback::MODULE_LOADED, callback::MODULE_UNLOAD_STARTING];
-    let events = calls.chain(modules.map(|id| (callback::RESOURCE, id)));
+    let resources = modules.into_iter().chain([callback::NODE_CREATED, callback::NODE_CLONED]);
+    let resources = resources.map(|id| (callback::RESOURCE, id));
+    let events = calls.chain(capturer.graph_calls.events()).chain(resources);
     // SAFETY: those are the events that it expects.
     if let Err(error) = unsafe { probe.subscription.take_for(probe, on_event, events) } {
         let reason = format!("{error}; switch off any other profiler of the program");
-        record_failure(wanted.nth, "a CUDA kernel", &reason);
+        record_failure(request.first(0), "a CUDA kernel", &reason);
     }
 }
 
 unsafe extern "C" fn on_event(_: Pointer, domain: u32, id: u32, data: Pointer) {
-    let Some((probe, wanted)) = Probe::get().zip(wanted()) else { return };
+    let Some(capturer) = CAPTURER.get() else { return };
     // SAFETY: the domain and the id tell what the data is.
     guard(|| unsafe {
-        if domain != callback::RESOURCE {
-            data.cast::<CallData>().as_ref().inspect(|call| on_call(probe, wanted, id, call));
-            return;
+        match (domain, id) {
+            (callback::DRIVER, _) => capturer.on_call(id, data.cast::<CallData>().as_ref()?),
+            (_, callback::NODE_CREATED | callback::NODE_CLONED) => {
+                let [node, original] = data.cast::<NodeEvent>().as_ref()?.nodes()?;
+                capturer.note_node(node, (id == callback::NODE_CLONED).then_some(original));
+            }
+            _ => match data.cast::<ModuleEvent>().as_ref()?.module()? {
+                (number, _) if id == callback::MODULE_UNLOAD_STARTING => modules::remove(number),
+                // The last wanted launch may itself load its module, so modules are tracked to the end.
+                (number, cubin) => modules::add(number, cubin),
+            },
         }
-        match data.cast::<ModuleEvent>().as_ref().and_then(ModuleEvent::module) {
-            Some((number, _)) if id == callback::MODULE_UNLOAD_STARTING => modules::remove(number),
-            // The last wanted launch may itself load its module, so modules are tracked to the end.
-            Some((number, cubin)) => modules::add(number, cubin),
-            None => {}
-        }
+        Some(())
     });
 }
 
-/// # Safety
-///
-/// `id` is the callback id that came with the call.
-unsafe fn on_call(probe: &Probe, wanted: &'static CaptureRequest, id: u32, call: &CallData) {
-    static GRAPH_IS_NOTED: Once = Once::new();
-    if callback::GRAPH_LAUNCHES.contains(&id) {
-        GRAPH_IS_NOTED.call_once(|| _ = File::create(wanted.graph_marker()));
-    } else if frees::CALLS.contains(&id) {
-        if call.is_entering() { FREES.enter() } else { FREES.leave() }
-    } else if callback::MODULE_LOADS.contains(&id) {
-        // SAFETY: it has written the module through its first argument.
-        modules::identify(
-            call.has_succeeded().then(|| unsafe { **call.arguments.cast::<*const Handle>() }),
-        );
-    } else if !call.is_entering() {
-        // The thread's storage is gone if it launches from a destructor.
-        if let Ok(Some(snapshot)) = BEGUN.try_with(Cell::take) {
-            snapshot.end(call.has_succeeded());
+impl Capturer {
+    /// # Safety
+    ///
+    /// `id` is the callback id that came with the call.
+    unsafe fn on_call(&'static self, id: u32, call: &CallData) {
+        if frees::CALLS.contains(&id) {
+            return if call.is_entering() { FREES.enter() } else { FREES.leave() };
         }
-    // SAFETY: the caller promises the id.
-    } else if let Some(launch) = unsafe { call.launch(id) }.filter(|_| !progress::is_over()) {
-        enter(probe, wanted, call, &launch);
+        if callback::MODULE_LOADS.contains(&id) {
+            // SAFETY: it has written the module through its first argument.
+            let module =
+                call.has_succeeded().then(|| unsafe { **call.arguments.cast::<*const Handle>() });
+            let is_needed = module.is_some() && !progress::is_over();
+            return modules::identify(module, || {
+                is_needed.then(|| python::triton_kernel(self.probe))?
+            });
+        }
+        if !call.is_entering() {
+            return has_returned(call.has_succeeded());
+        }
+        if progress::is_over() {
+            return;
+        }
+        // SAFETY: the caller promises the id, and the call has been entered.
+        unsafe {
+            if let Some(launch) = call.launch(id) {
+                self.on_launch(call, &launch);
+            } else if let Some(graph_call) = self.graph_calls.parse(id, call) {
+                self.on_graph_call(call.context, graph_call);
+            } else if callback::TENSOR_MAP_ENCODINGS.contains(&id) {
+                tensor_maps::note(call);
+            }
+        }
     }
-}
 
-fn enter(probe: &Probe, wanted: &'static CaptureRequest, call: &CallData, launch: &Launch) {
-    let kernel = builds::launched(probe, call, launch);
-    let name = kernel.name();
-    // A launch that is recorded into a graph does not run now, and waiting for it would invalidate
-    // the graph.
-    let runs = wanted.kernel.matches(&name, kernel.id()) && probe.is_live(launch.config.stream);
-    let Some(nth) = runs.then(|| progress::count(wanted)).flatten() else { return };
-    record_failure(nth, &name, UNFINISHED);
-    // SAFETY: the launch has been entered, and so its arguments are valid.
-    match unsafe { Snapshot::begin(probe, wanted, nth, &kernel, launch) } {
-        Ok(snapshot) => _ = BEGUN.try_with(|begun| begun.set(Some(snapshot))),
-        Err(refusal) => record_failure(nth, &name, &refusal),
+    /// The kernel's name, if some target counts it.
+    fn name_of(&self, kernel: &Compiled<'_>) -> Option<Arc<str>> {
+        let id = kernel.id();
+        let name = || Some(kernel.name()).filter(|it| self.request.names(it, id)).map(Arc::from);
+        self.names.lock().entry(id).or_insert_with(name).clone()
+    }
+
+    /// Counts an execution, and returns it if it is wanted.
+    fn count(&self, kernel: &Compiled<'_>, groups: [u32; 3]) -> Option<Chosen> {
+        let name = self.name_of(kernel)?;
+        let id = kernel.id();
+        let wanted = progress::count(self.request, &name, id, Some(groups))?;
+        record_failure(wanted, &name, UNFINISHED);
+        Some(Chosen { wanted, name, id, symbol: kernel.symbol.into() })
+    }
+
+    /// # Safety
+    ///
+    /// The launch has been entered, and so its arguments are valid.
+    unsafe fn on_launch(&self, call: &CallData, launch: &Launch) {
+        let stream = launch.config.stream;
+        let kernel = builds::launched(self.probe, call, launch);
+        // A launch that is recorded into a graph counts when that runs.
+        let runs = self.name_of(&kernel).is_some() && self.probe.is_live(stream);
+        let Some(chosen) = runs.then(|| self.count(&kernel, launch.config.grid)).flatten() else {
+            return;
+        };
+        let begin = || -> Result<_, Refusal> {
+            let memory = Memory::after(stream)?;
+            // SAFETY: the caller promises the launch.
+            let call = unsafe { KernelCall::read(launch) }?;
+            let stack = self.probe.calls.stacks.current_for_capture();
+            Subject::new(self, &chosen, &call, stack)?.save(&memory)
+        };
+        match begin() {
+            Ok(snapshot) => on_return(move |was_launched| snapshot.end_on(stream, was_launched)),
+            Err(refusal) => chosen.refuse(&refusal),
+        }
     }
 }

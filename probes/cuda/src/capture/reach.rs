@@ -16,6 +16,11 @@ use super::maps::Maps;
 const ADDRESSES: Range<u64> = 1 << 32..1 << 57;
 
 pub trait AddressSpace {
+    /// All that may be mapped, if that is known and saves time.
+    fn maps(&self) -> Option<Maps> {
+        None
+    }
+
     /// The mapped range around an address, and a number that those of one allocation share.
     fn mapping(&self, address: u64) -> Option<(Range<u64>, u64)>;
 

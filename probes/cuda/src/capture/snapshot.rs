@@ -1,130 +1,155 @@
 //! Saves one launch, with the memory from before and after it.
 
-use std::ffi::CString;
+use std::fs;
 use std::ops::Range;
 
 use gpulap_capture::{
-    Dispatch, Hex, HexBytes, Kernel, Manifest, Origin, ReadAt, Writer, for_each_piece,
+    CaptureRequest, Dispatch, Hex, HexBytes, Kernel, Manifest, Origin, ReadAt, TRITON_FILE, Writer,
+    for_each_piece,
 };
 use gpulap_cuda::ask;
-use gpulap_cuda::cubin::{Cubin, Variable};
-use gpulap_cuda::cupti::callback::Launch;
-use gpulap_cuda::driver::{Driver, Handle};
-use gpulap_cuda::inspect::{Inspector, inspector};
-use gpulap_probe_common::capture::{CaptureRequest, Refusal, progress, record_failure};
-use gpulap_probe_common::kernels::Compiled;
+use gpulap_cuda::cubin::Cubin;
+use gpulap_cuda::driver::Handle;
+use gpulap_probe_common::capture::{Refusal, progress};
 
 use super::frees::{FREES, Hold};
-use super::maps::Maps;
 use super::memory::Memory;
-use super::reach::{self, Reached};
-use super::{arguments, modules};
+use super::modules::{self, Module};
+use super::reach::{self, AddressSpace, Reached};
+use super::{Capturer, Chosen, python, tensor_maps};
 use crate::Probe;
+use crate::kernel_call::KernelCall;
 
 const NO_CUBIN: &str = "CUPTI did not tell of a cubin that has it";
+
+pub const LAUNCH_FAILED: &str = "its launch failed";
 
 const IMAGES: &str = "it uses a texture or a surface, which a capture cannot hold; \
                       capture a version that reads and writes through pointers";
 
+/// All of a launch but its memory.
+pub struct Subject {
+    request: &'static CaptureRequest,
+    chosen: Chosen,
+    manifest: Manifest,
+    module: Module,
+    variables: Vec<Variable>,
+    /// Frees are blocked only once the stream is idle, since it may wait for a thread that frees.
+    _frees: Hold<'static>,
+}
+
+struct Variable {
+    name: String,
+    range: Range<u64>,
+    /// What the cubin gives it. Empty for zeros.
+    initial: Vec<u8>,
+}
+
 pub struct Snapshot {
-    stream: Handle,
+    subject: Subject,
     /// Holds each of `memories` as it was before the launch, at the same position.
     writer: Writer,
     memories: Vec<Reached>,
     /// For each of the first `memories`, which are variables, whether it held what the cubin gives it.
     are_initial: Vec<bool>,
-    _frees: Hold<'static>,
 }
 
-impl Snapshot {
-    /// # Safety
-    ///
-    /// The launch has been entered, on this thread.
-    pub unsafe fn begin(
-        probe: &Probe,
-        wanted: &CaptureRequest,
-        nth: u64,
-        kernel: &Compiled<'_>,
-        launch: &Launch,
+impl Subject {
+    /// The launch's stream must be idle. `stack` is the number of the stack that made the call.
+    pub fn new(
+        Capturer { probe, request, .. }: &Capturer,
+        chosen: &Chosen,
+        call: &KernelCall,
+        stack: u32,
     ) -> Result<Self, Refusal> {
-        let inspector = inspector()?;
-        let stream = launch.config.stream;
-        let memory = Memory::after(stream)?;
-        let (function, module) = load(inspector, launch.function).map_err(|it| it.to_string())?;
-        let has_kernel =
-            |it: &[u8]| Cubin::parse(it).and_then(|it| it.code(kernel.symbol)).is_some();
-        let cubin = modules::find(module, has_kernel).ok_or(NO_CUBIN)?;
-        let parsed = Cubin::parse(&cubin).ok_or(NO_CUBIN)?;
-        if parsed.uses_images(kernel.symbol) {
+        let symbol = &chosen.symbol[..];
+        let has_kernel = |it: &[u8]| Cubin::parse(it).and_then(|it| it.code(symbol)).is_some();
+        let module = modules::find(call.module, has_kernel).ok_or(NO_CUBIN)?;
+        let cubin = Cubin::parse(&module.cubin).ok_or(NO_CUBIN)?;
+        if cubin.uses_images(symbol) {
             return Err(IMAGES.into());
         }
-        // SAFETY: the function is about to be launched.
-        let layout = unsafe { probe.driver.parameters(function) };
-        let layout =
-            layout.map_err(|it| format!("{it}; capturing needs a driver for CUDA 12.4"))?;
-        // SAFETY: the caller promises the launch, and the layout is its function's.
-        let (parameters, attributes) =
-            unsafe { (arguments::block(launch, &layout), arguments::attributes(launch)) };
+        let variables = cubin.variables().filter_map(|it| {
+            let range = probe.variable(call.module, it.name)?;
+            Some(Variable { name: it.name.into(), range, initial: it.initial.into() })
+        });
+        let variables = variables.collect();
 
-        let located =
-            parsed.variables().filter_map(|it| Some((locate(probe.driver, module, it.name)?, it)));
-        let (roots, variables): (Vec<_>, Vec<_>) = located.unzip();
-        let check = |bytes| progress::check_size(wanted, bytes);
-        // Frees are blocked only now, because the stream may have been waiting for a thread that
-        // frees.
-        let _frees = FREES.hold();
-        let memories = reach::find(&memory, Maps::own(), &parameters, roots.into_iter(), check)?;
-        let bytes = memories.iter().map(Reached::bytes).sum();
-        progress::reserve(wanted, bytes, 2 * bytes)?;
-
+        let mut launch = call.launch.clone();
+        for parameter in &mut launch.parameters {
+            parameter.tensor_maps = tensor_maps::find(parameter, &call.constants);
+        }
+        let origin = origin(probe).map_err(|error| error.to_string())?;
         let manifest = Manifest {
             kernel: Kernel {
-                name: kernel.name(),
-                id: Hex(kernel.id()),
-                entry_point: String::from_utf8_lossy(kernel.symbol).into(),
+                name: chosen.name.to_string(),
+                id: Hex(chosen.id),
+                entry_point: String::from_utf8_lossy(symbol).into(),
                 ..Kernel::default()
             },
-            dispatch: Dispatch { groups: launch.config.grid, constants: HexBytes(parameters) },
-            cuda: Some(attributes),
-            origin: origin(probe, nth).map_err(|error| error.to_string())?,
+            dispatch: Dispatch { groups: call.groups, constants: HexBytes(call.constants.clone()) },
+            cuda: Some(launch),
+            origin: Origin { nth: chosen.wanted.nth, stack_number: stack, ..origin },
             ..Manifest::default()
         };
-        let mut writer =
-            Writer::create(&wanted.snapshot(nth), manifest, &cubin, false).map_err(problem)?;
+        let chosen = chosen.clone();
+        Ok(Self { request, chosen, manifest, module, variables, _frees: FREES.hold() })
+    }
+
+    /// Its variables, and all memory that they and its parameters lead to.
+    pub fn reach(&self, space: &impl AddressSpace) -> Result<Vec<Reached>, Refusal> {
+        let roots = self.variables.iter().map(|variable| variable.range.clone());
+        let check = |bytes| progress::check_size(self.request, bytes);
+        reach::find(space, space.maps(), &self.manifest.dispatch.constants.0, roots, check)
+    }
+
+    /// Saves the memory as it is before the launch.
+    pub fn save(self, space: &impl AddressSpace) -> Result<Snapshot, Refusal> {
+        let memories = self.reach(space)?;
+        let bytes = memories.iter().map(Reached::bytes).sum();
+        progress::reserve(self.request, bytes, 2 * bytes)?;
+
+        let folder = self.request.snapshot(self.chosen.wanted);
+        let mut writer = Writer::create(&folder, self.manifest.clone(), &self.module.cubin, false)
+            .map_err(problem)?;
+        if let Some(triton) = &self.module.triton {
+            fs::write(folder.join(TRITON_FILE), &**triton).map_err(|error| error.to_string())?;
+        }
         let mut are_initial = Vec::new();
         for (position, reached) in memories.iter().enumerate() {
-            let read = reached.reader(&memory)?;
+            let read = reached.reader(space)?;
             writer
                 .add_before(Some(reached.range.start), reached.bytes(), &read)
                 .map_err(problem)?;
-            if let Some(variable) = variables.get(position) {
-                writer.name_memory(Some(variable.name.into()));
+            if let Some(variable) = self.variables.get(position) {
+                writer.name_memory(Some(variable.name.clone()));
                 let saved = writer.open_plain(position).map_err(problem)?;
                 let read = |offset, contents: &mut [u8]| saved.read_before(offset, contents);
-                are_initial.push(is_initial(variable, reached.bytes(), &read)?);
+                are_initial.push(is_initial(&variable.initial, reached.bytes(), &read)?);
             }
         }
-        Ok(Self { stream, writer, memories, are_initial, _frees })
+        Ok(Snapshot { subject: self, writer, memories, are_initial })
     }
+}
 
-    /// Completes the snapshot, or writes the reason why that failed.
-    pub fn end(mut self, was_launched: bool) {
-        let nth = self.writer.manifest().origin.nth;
-        let name = self.writer.manifest().kernel.name.clone();
-        let written = if was_launched { self.finish() } else { Err("its launch failed".into()) };
-        if let Err(refusal) = written {
-            record_failure(nth, &name, &refusal);
+impl Snapshot {
+    /// Completes the snapshot once the stream is idle, or writes the reason why that failed.
+    pub fn end_on(self, stream: Handle, was_launched: bool) {
+        let chosen = self.subject.chosen.clone();
+        let memory = if was_launched { Memory::after(stream) } else { Err(LAUNCH_FAILED.into()) };
+        if let Err(refusal) = memory.and_then(|memory| self.finish(&memory)) {
+            chosen.refuse(&refusal);
         }
     }
 
-    fn finish(mut self) -> Result<(), Refusal> {
-        let memory = Memory::after(self.stream)?;
+    /// Saves what has changed in `space`, which is the memory after the launch.
+    pub fn finish(mut self, space: &impl AddressSpace) -> Result<(), Refusal> {
         let writer = &mut self.writer;
         // Backwards, because removing one moves those after it.
         for (position, reached) in self.memories.iter().enumerate().rev() {
             let saved = writer.open_plain(position).map_err(problem)?;
             let before = |offset, contents: &mut [u8]| saved.read_before(offset, contents);
-            let after = reached.reader(&memory)?;
+            let after = reached.reader(space)?;
             writer.add_after(position, 0..reached.bytes(), &before, &after).map_err(problem)?;
 
             // A library's module has dozens of strings and tags, which loading it restores.
@@ -143,8 +168,7 @@ fn problem(error: gpulap_capture::Error) -> Refusal {
 }
 
 /// Whether a variable of this size holds what the cubin gives it.
-fn is_initial(variable: &Variable<'_>, bytes: u64, read: ReadAt<'_>) -> Result<bool, Refusal> {
-    let initial = variable.initial;
+fn is_initial(initial: &[u8], bytes: u64, read: ReadAt<'_>) -> Result<bool, Refusal> {
     let mut is_same = initial.is_empty() || initial.len() as u64 == bytes;
     for_each_piece(0..bytes, read, |offset, contents| {
         is_same &= match initial {
@@ -156,28 +180,7 @@ fn is_initial(variable: &Variable<'_>, bytes: u64, read: ReadAt<'_>) -> Result<b
     Ok(is_same)
 }
 
-/// The function and module of what is launched. A library's kernel is loaded if need be, so that its
-/// variables can be read beforehand.
-fn load(inspector: &Inspector, launched: Handle) -> gpulap_cuda::Result<(Handle, Handle)> {
-    // SAFETY: each refuses a handle of the other kind.
-    unsafe {
-        let module =
-            |function| Ok((function, ask(|out| inspector.cuFuncGetModule(out, function))?));
-        module(launched)
-            .or_else(|_| module(ask(|out| inspector.cuKernelGetFunction(out, launched))?))
-    }
-}
-
-fn locate(driver: &Driver, module: Handle, name: &str) -> Option<Range<u64>> {
-    let name = CString::new(name).ok()?;
-    let mut start = 0;
-    let mut bytes = 0;
-    // SAFETY: the module is loaded, and the answers are numbers.
-    unsafe { driver.cuModuleGetGlobal_v2(&mut start, &mut bytes, module, name.as_ptr()) }.ok()?;
-    Some(start..start + bytes as u64)
-}
-
-fn origin(Probe { driver, pid, .. }: &Probe, nth: u64) -> gpulap_cuda::Result<Origin> {
+fn origin(Probe { driver, pid, .. }: &Probe) -> gpulap_cuda::Result<Origin> {
     // SAFETY: the answer is a number.
     let ordinal = ask(|out| unsafe { driver.cuCtxGetDevice(out) })?;
     let device = driver.identities()?.into_iter().nth(ordinal as usize);
@@ -187,7 +190,7 @@ fn origin(Probe { driver, pid, .. }: &Probe, nth: u64) -> gpulap_cuda::Result<Or
         device: device.map(|it| it.name).unwrap_or_default(),
         driver: format!("CUDA {major}.{minor}"),
         pid: *pid,
-        nth,
+        python: python::interpreter(),
         ..Origin::default()
     })
 }

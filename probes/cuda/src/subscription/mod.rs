@@ -1,7 +1,7 @@
 //! CUPTI's one subscription, through which it calls us on the program's own threads.
 //!
 //! While we hold it, a program's own profiler would silently get nothing. So we hand it over at the
-//! moment when the program asks for it, unless counters or a capture depend on it.
+//! moment when the program asks for it, unless counters, a capture or a replacement needs it.
 
 mod redirect;
 
@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use std::{mem, ptr};
 
 use foldhash::HashSet;
-use gpulap_cuda::cupti::{Callback, MULTIPLE_SUBSCRIBERS};
+use gpulap_cuda::cupti::{Callback, MULTIPLE_SUBSCRIBERS, callback};
 use gpulap_cuda::driver::Handle;
 use gpulap_cuda::{Pointer, ask};
 use gpulap_producer::guard;
@@ -39,7 +39,7 @@ enum State {
     Programs,
 }
 
-/// The counters or a capture.
+/// The counters, a capture, or the replacement of kernels.
 struct Client {
     callback: Callback,
     events: HashSet<Event>,
@@ -75,6 +75,11 @@ impl Subscription {
             unsafe { probe.cupti.cuptiEnableCallback(1, handle, domain, id) }
         };
         client.events.iter().try_for_each(enable)
+    }
+
+    /// Whether something has taken it for good.
+    pub fn has_client(&self) -> bool {
+        self.client.get().is_some()
     }
 
     /// Takes it until the program asks for it, unless a client has it already.
@@ -187,6 +192,9 @@ unsafe extern "C" fn subscribe_v2(
 
 unsafe extern "C" fn on_event(own: Pointer, domain: u32, id: u32, data: Pointer) {
     let Some(probe) = Probe::get() else { return };
+    if IS_IN_CLIENT.get() && domain == callback::DRIVER {
+        return;
+    }
     if !IS_IN_CLIENT.get() {
         // SAFETY: the data is that of this event.
         guard(|| unsafe { probe.calls.on_event(probe, (domain, id), data) });

@@ -59,6 +59,8 @@ pub enum Launch {
 #[derive(Clone)]
 pub struct Execution {
     pub kernel: Arc<Original>,
+    /// Unknown for an indirect dispatch.
+    pub groups: Option<[u32; 3]>,
     /// The dispatch's site, or why it has none.
     pub site: Result<Arc<Site>, Cow<'static, str>>,
 }
@@ -69,6 +71,8 @@ pub struct Site {
     pub launch: Launch,
     pub constants: Vec<u8>,
     pub sets: BTreeMap<u32, BoundSet>,
+    /// The number of the call stack that recorded it.
+    pub stack: u32,
     /// Why the device's count of this site's runs may differ from ours.
     miscounted: OnceLock<&'static str>,
     submitted_runs: AtomicU64,
@@ -197,7 +201,8 @@ unsafe fn note(
         Err(NAMED_LATE.into())
     };
     let listed = site.as_ref().map(|(_, site)| Arc::clone(site)).map_err(Cow::clone);
-    recorded.executions.push(Execution { kernel, site: listed });
+    let groups = if let Launch::Direct { groups, .. } = launch { Some(groups) } else { None };
+    recorded.executions.push(Execution { kernel, groups, site: listed });
     site.ok().map(|(copier, site)| (copier, site, runnable))
 }
 
@@ -233,5 +238,7 @@ unsafe fn new_site(
     let number = copier.take_site().ok_or(too_many)?;
     let sets = recorded.sets.clone();
     let (miscounted, submitted_runs) = Default::default();
-    Ok((copier, Arc::new(Site { number, launch, constants, sets, miscounted, submitted_runs })))
+    let stack = buffer.device.stacks.current_for_capture();
+    let site = Site { number, launch, constants, sets, stack, miscounted, submitted_runs };
+    Ok((copier, Arc::new(site)))
 }

@@ -4,41 +4,41 @@
 //! implicit layer, it would see each submission before we could start its capture.
 
 use gpulap_debugger::{Debugger, Target};
-use gpulap_probe_common::capture::CaptureRequest;
+use gpulap_probe_common::capture::{CaptureRequest, Wanted};
 use parking_lot::Mutex;
 
 use super::{progress, record_failure};
 
 pub struct External {
-    wanted: &'static CaptureRequest,
+    request: &'static CaptureRequest,
     target: Target,
     /// The running capture, with the name of the first wanted kernel.
     in_progress: Mutex<Option<(Box<dyn Debugger>, String)>>,
 }
 
 impl External {
-    pub fn new(wanted: &'static CaptureRequest, target: Target) -> Self {
-        Self { wanted, target, in_progress: Mutex::default() }
+    pub fn new(request: &'static CaptureRequest, target: Target) -> Self {
+        Self { request, target, in_progress: Mutex::default() }
     }
 
     /// A wanted execution is about to be submitted. One capture holds them all.
-    pub fn before_submit(&self, nth: u64, kernel: &str) {
-        if nth != self.wanted.nth {
+    pub fn before_submit(&self, wanted: Wanted, kernel: &str) {
+        if wanted != self.request.first(0) {
             return;
         }
         let started = self.target.connect().and_then(|mut debugger| {
-            debugger.start(Some(&self.wanted.debugger_file())).map(|()| debugger)
+            debugger.start(Some(&self.request.debugger_file())).map(|()| debugger)
         });
         match started {
             Ok(debugger) => {
                 record_failure(
-                    nth,
+                    wanted,
                     kernel,
                     "the program ended before the debugger had written its file",
                 );
                 *self.in_progress.lock() = Some((debugger, kernel.into()));
             }
-            Err(error) => record_failure(nth, kernel, &error.to_string()),
+            Err(error) => record_failure(wanted, kernel, &error.to_string()),
         }
     }
 
@@ -55,7 +55,7 @@ impl External {
         if let Some((mut debugger, kernel)) = in_progress
             && let Err(error) = debugger.stop()
         {
-            record_failure(self.wanted.nth, &kernel, &error.to_string());
+            record_failure(self.request.first(0), &kernel, &error.to_string());
         }
     }
 }

@@ -31,8 +31,8 @@ pub use descriptors::{Descriptors, SetLayout, Template};
 pub use external::External;
 use gpulap_capture::Origin;
 pub use gpulap_probe_common::capture::progress::note_device;
-use gpulap_probe_common::capture::{CaptureRequest, UNFINISHED, progress, record_failure};
-pub use gpulap_probe_common::capture::{Refusal, wanted};
+use gpulap_probe_common::capture::{CaptureRequest, UNFINISHED, Wanted, progress, record_failure};
+pub use gpulap_probe_common::capture::{Refusal, request};
 pub use host_memory::HostMemory;
 pub use original::{Original, Subgroups};
 use parking_lot::Mutex;
@@ -46,7 +46,7 @@ use crate::hooks::CaptureNext;
 pub struct Capturer {
     /// The recording's hooks, or else the next layer's commands.
     pub next: CaptureNext,
-    pub wanted: &'static CaptureRequest,
+    pub request: &'static CaptureRequest,
     /// Present if buffers can be given addresses.
     pub addresses: Option<ash::Device>,
     pub origin: Origin,
@@ -62,12 +62,12 @@ pub struct Capturer {
 
 impl Capturer {
     /// Counts the executions in command buffers that are about to be submitted, and arms those
-    /// that are wanted. Returns their numbers.
+    /// that are wanted, which it returns.
     ///
     /// # Safety
     ///
     /// The command buffers are live.
-    pub unsafe fn arm(&self, buffers: impl Iterator<Item = vk::CommandBuffer>) -> Vec<u64> {
+    pub unsafe fn arm(&self, buffers: impl Iterator<Item = vk::CommandBuffer>) -> Vec<Wanted> {
         let mut armed = Vec::new();
         for handle in buffers.take_while(|_| !progress::is_over()) {
             // SAFETY: the caller promises this.
@@ -75,26 +75,25 @@ impl Capturer {
             for execution in executions {
                 let run = execution.site.as_ref().map(|site| (site, site.count_run()));
                 let kernel = &execution.kernel;
-                let Some(nth) = kernel.matches().then(|| progress::count(self.wanted)).flatten()
-                else {
-                    continue;
-                };
+                let count =
+                    || progress::count(self.request, &kernel.name(), kernel.id, execution.groups);
+                let Some(wanted) = kernel.matches().then(count).flatten() else { continue };
                 if let Some(external) = &self.external {
-                    external.before_submit(nth, &kernel.name());
+                    external.before_submit(wanted, &kernel.name());
                     continue;
                 }
                 // No buffer may be destroyed between choosing the ranges and queueing the snapshot.
                 let resources = self.resources.lock();
                 let snapshot = run.map_err(|reason| reason.to_string()).and_then(|(site, run)| {
-                    snapshot::Snapshot::arm(self, &resources, kernel, site, run, nth)
+                    snapshot::Snapshot::arm(self, &resources, kernel, site, run, wanted)
                 });
                 match snapshot {
                     Ok(snapshot) => {
-                        record_failure(nth, &kernel.name(), UNFINISHED);
+                        record_failure(wanted, &kernel.name(), UNFINISHED);
                         self.snapshots.add(snapshot);
-                        armed.push(nth);
+                        armed.push(wanted);
                     }
-                    Err(refusal) => record_failure(nth, &kernel.name(), &refusal),
+                    Err(refusal) => record_failure(wanted, &kernel.name(), &refusal),
                 }
             }
         }
@@ -106,9 +105,13 @@ impl Capturer {
     /// # Safety
     ///
     /// The command buffers are live.
-    pub unsafe fn disarm(&self, buffers: impl Iterator<Item = vk::CommandBuffer>, armed: &[u64]) {
+    pub unsafe fn disarm(
+        &self,
+        buffers: impl Iterator<Item = vk::CommandBuffer>,
+        armed: &[Wanted],
+    ) {
         const FAILED: &str = "a submission of its command buffer failed";
-        self.snapshots.abandon(|nth| armed.contains(&nth), FAILED);
+        self.snapshots.abandon(|wanted| armed.contains(&wanted), FAILED);
         for handle in buffers {
             // SAFETY: the caller promises this.
             let recorded = unsafe { CommandBuffer::of(handle) }.capture.lock();

@@ -42,7 +42,7 @@ impl Original {
 
     pub fn rename(&self, name: &[u8]) {
         let name = String::from_utf8_lossy(name).into_owned();
-        let matches = super::wanted().is_some_and(|it| it.kernel.matches(&name, self.id));
+        let matches = super::request().is_some_and(|it| it.names(&name, self.id));
         self.matches.store(matches, Relaxed);
         *self.name.lock() = name;
     }

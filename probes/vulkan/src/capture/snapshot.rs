@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ash::vk::{self, Handle};
 use foldhash::HashSet;
 use gpulap_capture::{self as capture, Binding, Hex, HexBytes, Manifest, Origin, Texels, Writer};
-use gpulap_probe_common::capture::CaptureRequest;
+use gpulap_probe_common::capture::{CaptureRequest, Wanted};
 use gpulap_spirv::copy::Piece;
 use gpulap_spirv::{Capability, MAGIC_NUMBER, Module, reflect};
 
@@ -22,7 +22,8 @@ const GRID_BYTES: u64 = size_of::<[u32; 3]>() as u64;
 pub struct Snapshot {
     /// This field is first, so that the job is disarmed before its memory and site are freed.
     job: Job,
-    wanted: &'static CaptureRequest,
+    request: &'static CaptureRequest,
+    pub wanted: Wanted,
     kernel: Arc<Original>,
     _site: Arc<Site>,
     manifest: Manifest,
@@ -51,19 +52,19 @@ impl Snapshot {
         kernel: &Arc<Original>,
         site: &Arc<Site>,
         run: u64,
-        nth: u64,
+        wanted: Wanted,
     ) -> Result<Self, Refusal> {
         site.obstacle().map_or(Ok(()), Err)?;
-        let wanted = capturer.wanted;
+        let request = capturer.request;
         let copier = capturer.copier.lock().clone()?;
         let (groups, grid) = grid(site.launch, resources)?;
         let reachable = Reachable::of(kernel, site, resources)?;
         let mut merged = ranges::merge(&reachable.accesses)?;
-        let mut manifest = describe(capturer, kernel, site, nth, groups);
+        let mut manifest = describe(capturer, kernel, site, wanted.nth, groups);
         manifest.bindings = reachable.place_bindings(&merged);
 
         let disk_bytes = merged.iter().map(|it| it.bytes() * (1 + u64::from(it.may_write))).sum();
-        progress::reserve(wanted, merged.iter().map(Merged::bytes).sum(), disk_bytes)?;
+        progress::reserve(request, merged.iter().map(Merged::bytes).sum(), disk_bytes)?;
 
         let Reachable { mut accesses, inline_blocks, .. } = reachable;
         // The grid is copied as one more range, which is no part of the capture's memory.
@@ -79,10 +80,11 @@ impl Snapshot {
         if !copier.can_copy(&first) {
             return Err("it can reach more than a software device can copy at once".into());
         }
-        let job = copier.arm((nth - wanted.nth) as usize, (&site.number, run), [&first, &second]);
+        let job = copier.arm(request.position(wanted), (&site.number, run), [&first, &second]);
         let spans = accesses.iter().map(|reach| reach.span);
         Ok(Self {
             job: job.map_err(|error| format!("there is no memory for its lists ({error:?})"))?,
+            request,
             wanted,
             kernel: Arc::clone(kernel),
             _site: Arc::clone(site),
@@ -92,10 +94,6 @@ impl Snapshot {
             grid,
             sources: spans.flat_map(|it| [it.buffer.as_raw(), it.memory.as_raw()]).collect(),
         })
-    }
-
-    pub fn nth(&self) -> u64 {
-        self.manifest.origin.nth
     }
 
     pub fn is_copied(&self) -> bool {
@@ -108,7 +106,7 @@ impl Snapshot {
     }
 
     pub fn abandon(&self, reason: &str) {
-        super::record_failure(self.nth(), &self.manifest.kernel.name, reason);
+        super::record_failure(self.wanted, &self.manifest.kernel.name, reason);
     }
 
     /// Writes the snapshot, if the device has made its copies.
@@ -134,7 +132,8 @@ impl Snapshot {
             manifest.dispatch.groups = [0, 1, 2].map(|axis| u32::from_ne_bytes(words[axis]));
         }
         let code: Vec<u8> = self.kernel.words.iter().flat_map(|word| word.to_le_bytes()).collect();
-        let mut writer = Writer::create(&self.wanted.snapshot(self.nth()), manifest, &code, false)?;
+        let mut writer =
+            Writer::create(&self.request.snapshot(self.wanted), manifest, &code, false)?;
         for copied in &self.copies {
             // SAFETY: the caller promises this.
             unsafe { copied.write(&mut writer) }?;
@@ -188,7 +187,7 @@ fn describe(
             ..Default::default()
         },
         dispatch: capture::Dispatch { groups, constants: HexBytes(site.constants.clone()) },
-        origin: Origin { nth, indirect, ..capturer.origin.clone() },
+        origin: Origin { nth, indirect, stack_number: site.stack, ..capturer.origin.clone() },
         ..Manifest::default()
     }
 }

@@ -11,6 +11,7 @@ use gpulap_os::at_exit;
 use gpulap_producer::{Worker, guard};
 use parking_lot::Mutex;
 
+use super::Wanted;
 use super::snapshot::Snapshot;
 
 const PERIOD: Duration = Duration::from_millis(10);
@@ -65,9 +66,9 @@ impl SnapshotQueue {
         self.shared.waiting.lock().push(snapshot);
     }
 
-    /// Abandons the snapshots whose number `is_lost` accepts. The device will never run them.
-    pub fn abandon(&self, is_lost: impl Fn(u64) -> bool, reason: &str) {
-        for snapshot in self.shared.take(|snapshot| is_lost(snapshot.nth())) {
+    /// Abandons the snapshots whose execution `is_lost` accepts. The device will never run them.
+    pub fn abandon(&self, is_lost: impl Fn(Wanted) -> bool, reason: &str) {
+        for snapshot in self.shared.take(|snapshot| is_lost(snapshot.wanted)) {
             snapshot.abandon(reason);
             self.shared.unwritten.fetch_sub(1, Release);
         }

@@ -64,7 +64,7 @@ impl Plan {
         enabled.shader_clock &= restrictions.allow_shader_clock();
         // A pipeline must be made from its binaries with the flags that they were saved with.
         enabled.executable_properties &= !extensions.contains(&c"VK_KHR_pipeline_binary");
-        let addresses = capture::wanted().is_some_and(|wanted| !wanted.external) && !is_count_only
+        let addresses = capture::request().is_some_and(|request| !request.external) && !is_count_only
             // SAFETY: the caller promises valid arguments.
             && unsafe { can_have_addresses(&instance.next, physical, &capabilities, &extensions) };
         let warnings = device_warnings(&capabilities, &session.options, &restrictions, spans_gpus);
@@ -137,13 +137,13 @@ impl Plan {
             families.dedup();
             let device = ash::Device::load_with(|name| address(lookup_core(name)), handle);
             let adopt = loader::adopt_function(info.p_next);
-            let capturer = capture::wanted().map(|wanted| {
+            let capturer = capture::request().map(|request| {
                 let device = device.clone();
                 let types = memory_types.clone();
                 let families = families.clone();
                 let memory = addresses.then_some(HostMemory { device, types, families });
                 Box::new(new_capturer(
-                    wanted,
+                    request,
                     &capabilities,
                     &features::extensions(info),
                     memory,

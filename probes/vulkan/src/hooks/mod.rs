@@ -131,7 +131,7 @@ fn ours(name: &CStr) -> vk::PFN_vkVoidFunction {
         // SAFETY: it is a function pointer.
         return unsafe { erase::<vk::PFN_vkGetDeviceProcAddr>(get_device_proc_addr) };
     }
-    crate::capture::wanted().and_then(|_| capture::hook(name)).or_else(|| table::hook(name))
+    crate::capture::request().and_then(|_| capture::hook(name)).or_else(|| table::hook(name))
 }
 
 fn may_do_work(name: &CStr) -> bool {

@@ -1,20 +1,9 @@
 // A program with real memory, which runs the cubin that `CUBIN` names.
 
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "../../kernels/gather.h"
 #include "../support.h"
-
-static CUmodule load_module(void) {
-    static _Alignas(8) char image[1 << 18];
-    const char *path = getenv("CUBIN");
-    FILE *file = path ? fopen(path, "rb") : NULL;
-    EXPECT(file && fread(image, 1, sizeof image, file) && feof(file) && fclose(file) == 0);
-    CUmodule module;
-    CHECK(cuModuleLoadData(&module, image));
-    return module;
-}
 
 static CUdeviceptr upload(const void *contents, size_t bytes) {
     CUdeviceptr address;

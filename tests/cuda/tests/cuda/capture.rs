@@ -9,20 +9,14 @@ use gpulap_harness::{Finished, Program, cases, expect_equal, expect_said, pass_p
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-cases![
-    all_that_is_reached_is_saved,
-    replays_at_other_addresses,
-    only_in_a_graph,
-    right_edits,
-    wrong_edits
-];
+cases![all_that_is_reached_is_saved, replays_at_other_addresses, right_edits, wrong_edits];
 
 pub const EXACT: &str = "it replays exactly as in the program";
 
 pub struct Captured {
     pub finished: Finished,
     pub path: PathBuf,
-    _folder: TempDir,
+    pub folder: TempDir,
 }
 
 impl Captured {
@@ -35,12 +29,19 @@ impl Captured {
         Ok(captured)
     }
 
-    fn of(mocks: &Mocks, program: &Program, flags: &[&str]) -> Result<Self> {
+    pub fn of(mocks: &Mocks, program: &Program, flags: &[&str]) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let path = folder.path().join("gather.lapcap");
         let mut gpulap = mocks.gpulap(&["capture", "-o"]);
         pass_program(gpulap.arg(&path).args(flags), &program.0);
-        Ok(Self { finished: Program(gpulap).run()?, path, _folder: folder })
+        Ok(Self { finished: Program(gpulap).run()?, path, folder })
+    }
+
+    /// Runs a command of gpulap's on the capture.
+    pub fn gpulap(&self, mocks: &Mocks, command: &str, flags: &[&str]) -> Result<Finished> {
+        let mut gpulap = mocks.gpulap(&[command]);
+        gpulap.arg(&self.path).args(flags).current_dir(&self.folder);
+        Program(gpulap).run()
     }
 
     /// These fields of each edit in the report of `gpulap bench`.
@@ -74,13 +75,6 @@ fn replays_at_other_addresses(mocks: &Mocks) -> Result<()> {
     gpulap.arg(&captured.path);
     let finished = Program(gpulap).pretending("no_placing").run()?.succeeded()?;
     expect_said(&finished, "the outputs match the program's")
-}
-
-fn only_in_a_graph(mocks: &Mocks) -> Result<()> {
-    let captured =
-        Captured::of(mocks, &Program::new(mocks, "only_in_a_graph"), &["--kernel=step"])?;
-    expect_equal((captured.finished.status.code(), captured.path.exists()), (Some(125), false))?;
-    expect_said(&captured.finished, "inside a CUDA graph")
 }
 
 /// The mock's clock is simulated, so these verdicts do not depend on the machine.

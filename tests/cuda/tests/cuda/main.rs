@@ -15,6 +15,8 @@ mod memory;
 mod options;
 mod own_cupti;
 mod stacks;
+mod steps;
+mod triton;
 mod versions;
 
 use std::env;
@@ -50,7 +52,12 @@ fn main() -> ExitCode {
         let trial = |&(name, body): &(&str, _)| release.trial(name, body);
         trials.extend(of_every_version.iter().map(trial));
         if version == Version(13, 0) {
-            trials.extend(capture::CASES.iter().chain(explain::CASES).map(trial));
+            trials.extend(
+                [capture::CASES, explain::CASES, steps::CASES, triton::CASES]
+                    .concat()
+                    .iter()
+                    .map(trial),
+            );
         }
         if !matches!(version, Version(12, 9) | Version(13, 0)) {
             continue;

@@ -21,10 +21,6 @@ const REGISTERS: u32 = 4;
 const MAX_DYNAMIC_SHARED_BYTES: u32 = 8;
 const LARGE_CLUSTERS: u32 = 14;
 
-/// Values of `CUlaunchAttributeID`.
-const COOPERATIVE: u32 = 2;
-const CLUSTER: u32 = 4;
-
 /// The largest cluster that needs no opt-in.
 const PORTABLE_CLUSTER: u128 = 8;
 
@@ -195,11 +191,13 @@ impl Function {
         let mut attributes = Vec::new();
         if let Some(size) = cuda.launch.cluster {
             allow_cluster(gpu, raw, size)?;
-            attributes.push(attribute(CLUSTER, &size));
+            attributes.push(LaunchAttribute::new(LaunchAttribute::CLUSTER, &size));
         }
         let resident = || resident_groups(gpu, raw, threads, cuda.shared_bytes);
         let resident_groups = cuda.launch.cooperative.then(resident).transpose()?;
-        attributes.extend(resident_groups.map(|_| attribute(COOPERATIVE, &[1])));
+        attributes.extend(
+            resident_groups.map(|_| LaunchAttribute::new(LaunchAttribute::COOPERATIVE, &[1])),
+        );
         Ok(Self {
             raw,
             interface: Interface { source: Arc::new(source), parameters, shared_bytes },
@@ -238,12 +236,6 @@ impl Function {
 
 fn volume(size: [u32; 3]) -> u128 {
     size.into_iter().map(u128::from).product()
-}
-
-fn attribute(id: u32, words: &[u32]) -> LaunchAttribute {
-    let mut value = [0; 16];
-    value[..words.len()].copy_from_slice(words);
-    LaunchAttribute { id, padding: 0, value }
 }
 
 fn parameters(gpu: &Gpu, function: Handle) -> Result<Vec<Range<u32>>> {

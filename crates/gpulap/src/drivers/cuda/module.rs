@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use cpp_demangle::{DemangleOptions, Symbol};
-use gpulap_cuda::cubin::Cubin;
+use gpulap_cuda::cubin::variables_of;
 use gpulap_cuda::driver::Handle;
 use gpulap_cuda::{ask, text};
 
@@ -45,7 +45,8 @@ impl Module {
             let log = unsafe { text(log.as_ptr().cast()) };
             Error::new(error.kind(), format!("{error}\n{log}").trim_end())
         };
-        let variables = writable_variables(&bytemuck::cast_slice(&aligned)[..image.len()]);
+        let variables = variables_of(&bytemuck::cast_slice(&aligned)[..image.len()]).into_iter();
+        let variables = variables.filter(|it| it.is_writable).map(|it| it.name.into()).collect();
         Ok(Self { gpu: Arc::clone(gpu), raw: loaded.map_err(with_log)?, variables })
     }
 
@@ -97,25 +98,6 @@ impl Drop for Module {
         // SAFETY: every user of the module's kernels or variables keeps the module alive.
         self.gpu.destroy(0, |driver| unsafe { driver.cuModuleUnload(self.raw) });
     }
-}
-
-/// Reads the variables from a cubin or PTX, as the driver cannot list them. A fatbin yields none.
-fn writable_variables(image: &[u8]) -> Vec<String> {
-    if let Some(cubin) = Cubin::parse(image) {
-        let writable = cubin.variables().filter(|variable| variable.is_writable);
-        return writable.map(|variable| variable.name.to_owned()).collect();
-    }
-    let lines = str::from_utf8(image).unwrap_or_default().lines();
-    lines.filter_map(declared_variable).map(str::to_owned).collect()
-}
-
-/// The name in a line of PTX such as `.visible .global .align 4 .b8 table[16] = {1, 2};`.
-fn declared_variable(line: &str) -> Option<&str> {
-    let head = line.split(['[', '=', ';']).next()?;
-    let words: Vec<_> = head.split_whitespace().collect();
-    let is_declaration =
-        matches!(words[..], [".global", ..] | [".visible" | ".weak", ".global", ..]);
-    words.last().copied().filter(|_| is_declaration)
 }
 
 /// Demangles a symbol, and leaves out its parameters.
@@ -185,13 +167,6 @@ mod tests {
             find("").contains("several kernels;") && find("x").contains("ns::fill<int>, plain")
         );
         assert_eq!(choose(vec!["only".into()], "").unwrap(), "only");
-    }
-
-    #[test]
-    fn the_variables_of_ptx_are_those_in_global_memory() {
-        let ptx = b".visible .global .align 4 .b8 table[16] = {1, 2};\n.global .u32 calls;\n\
-                    .const .u32 size;\n  ld.global.u32 %r1, [calls];\n.param .u64 .ptr .global in,";
-        assert_eq!(writable_variables(ptx), ["table", "calls"]);
     }
 
     #[test]

@@ -50,6 +50,17 @@ impl Walker {
         (interpreter.is_some() || wants_native).then_some(Self { interpreter, frames })
     }
 
+    pub fn native() -> Option<Self> {
+        Some(Self { interpreter: None, frames: StackFrames::Native })
+    }
+
+    pub fn python_caller(&self) -> Option<String> {
+        let interpreter = self.interpreter?;
+        let mut frames = Vec::new();
+        interpreter.walk(&mut frames).ok()?;
+        Some(String::from_utf8_lossy(&interpreter.names(frames.first()?)[0]).into())
+    }
+
     #[inline(never)]
     pub fn walk(&self, session: &Session) -> u32 {
         let kept =

@@ -53,17 +53,18 @@ pub unsafe fn can_have_addresses(
 ///
 /// `lookup` returns the next layer's command of that name, if anything.
 pub unsafe fn new_capturer(
-    wanted: &'static CaptureRequest,
+    request: &'static CaptureRequest,
     capabilities: &Capabilities,
     extensions: &[&CStr],
     memory: Option<HostMemory>,
     target: Target,
     lookup: impl Fn(&CStr) -> vk::PFN_vkVoidFunction,
 ) -> Capturer {
-    capture::note_device(wanted);
+    capture::note_device(request);
     let addresses = memory.as_ref().map(|memory| memory.device.clone());
     let is_software = capabilities.device_type == vk::PhysicalDeviceType::CPU;
-    let copier = match memory.and_then(|it| guard(|| Copier::new(it, wanted.count, is_software))) {
+    let jobs = request.all().count() as u32;
+    let copier = match memory.and_then(|it| guard(|| Copier::new(it, jobs, is_software))) {
         Some(Ok(copier)) => Ok(Arc::new(copier)),
         Some(Err(error)) => Err(format!("gpulap's copy kernel could not be set up ({error:?})")),
         None => {
@@ -75,7 +76,7 @@ pub unsafe fn new_capturer(
     Capturer {
         // SAFETY: the caller promises this, and each hook is listed under its own name.
         next: unsafe { Next::load(|name| lookup(name).map(|it| table::hook(name).unwrap_or(it))) },
-        wanted,
+        request,
         addresses,
         origin: Origin {
             api: "vulkan".into(),
@@ -89,7 +90,7 @@ pub unsafe fn new_capturer(
         descriptors: Mutex::default(),
         copier: Mutex::new(copier),
         snapshots: SnapshotQueue::start(),
-        external: wanted.external.then(|| External::new(wanted, target)),
+        external: request.external.then(|| External::new(request, target)),
     }
 }
 

@@ -8,8 +8,7 @@ mod layout;
 mod memory;
 mod objects;
 
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::mem;
+use std::ffi::{CStr, c_char, c_int};
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU8, fence};
@@ -20,6 +19,7 @@ use self::layout::{LAYOUTS, Layout, OBJECT_TYPE, TYPE_BASIC_SIZE};
 use self::memory::{Checked, Direct, Memory};
 use self::objects::Objects;
 pub use self::objects::PythonFrame;
+use crate::exported::{function, symbol};
 
 /// The values of [`Interpreter::trust`].
 const UNCONFIRMED: u8 = 0;
@@ -39,26 +39,6 @@ pub struct Interpreter {
     code_type: usize,
     bytes_type: usize,
     trust: AtomicU8,
-}
-
-/// The address of one of the program's symbols.
-fn symbol(name: &CStr) -> Option<*mut c_void> {
-    // SAFETY: the name is a C string.
-    let address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) };
-    if address.is_null() {
-        // SAFETY: it always succeeds. The program must not find our error as its own.
-        unsafe { libc::dlerror() };
-        return None;
-    }
-    Some(address)
-}
-
-/// # Safety
-///
-/// `F` is the pointer type of the function that has this name.
-unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
-    // SAFETY: the caller promises the type.
-    symbol(name).map(|address| unsafe { mem::transmute_copy(&address) })
 }
 
 impl Interpreter {
@@ -168,14 +148,17 @@ impl Interpreter {
         Some(())
     }
 
+    /// The function and the file of a frame that this thread has just walked.
+    pub fn names(&self, frame: &PythonFrame) -> [Vec<u8>; 2] {
+        // SAFETY: a walk that found frames has confirmed the layout, and the frame is still running.
+        self.objects(unsafe { Direct::new() }).names(frame.code).unwrap_or_default()
+    }
+
     /// Adds a frame that this thread has just walked.
     pub fn describe(&self, frame: &PythonFrame, stack: &mut StackBuilder<'_>) {
-        // SAFETY: a walk that found frames has confirmed the layout, and the frame is still running.
-        let (names, line) = unsafe {
-            let names = self.objects(Direct::new()).names(frame.code);
-            (names, (self.functions.line_of)(frame.code, frame.offset))
-        };
-        let [function, path] = names.unwrap_or_default();
+        let [function, path] = self.names(frame);
+        // SAFETY: the frame is still running, and keeps its code alive.
+        let line = unsafe { (self.functions.line_of)(frame.code, frame.offset) };
         stack.source(
             String::from_utf8_lossy(&function).into(),
             &path,

@@ -1,34 +1,29 @@
 //! Parses and evaluates grid expressions, such as `4096/TILE, 2`.
 
+use std::fmt;
 use std::str::FromStr;
 
-use gpulap::{Error, Result};
-
-use crate::{about, parse_count};
+type Result<T> = std::result::Result<T, String>;
 
 /// This limit also bounds the depth of the parser's recursion.
-const MAX_CHARACTERS: usize = 256;
+const MAX_CHARACTERS: usize = 512;
 
 /// One to three axes, each an arithmetic expression over whole numbers and named variables.
-/// Division rounds up, so that the grid covers all the work.
+/// `/` rounds up, so that the grid covers all the work, and `//` rounds down.
 #[derive(Clone, Debug)]
 pub struct GridExpression(String);
 
 impl FromStr for GridExpression {
-    type Err = Error;
+    type Err = String;
 
     fn from_str(text: &str) -> Result<Self> {
-        ensure!(
-            text.len() <= MAX_CHARACTERS,
-            InvalidArgument,
-            "a grid has {MAX_CHARACTERS} characters at most"
-        );
+        ensure!(text.len() <= MAX_CHARACTERS, "a grid has {MAX_CHARACTERS} characters at most");
         let axes = without_brackets(text.trim());
         check_for_thousands(axes)?;
         let is_like_4x4 =
             !axes.starts_with("0x") && axes.split(['x', '×']).all(|it| parse_count(it).is_some());
         let axes = if is_like_4x4 { axes.replace(['x', '×'], ",") } else { axes.into() };
-        ensure!(axes.split(',').count() <= 3, InvalidArgument, "a grid has three axes at most");
+        ensure!(Self::split(&axes).count() <= 3, "a grid has three axes at most");
         Ok(Self(axes))
     }
 }
@@ -59,7 +54,6 @@ fn check_for_thousands(text: &str) -> Result<()> {
         && joined.parse().is_ok_and(u64::is_power_of_two);
     ensure!(
         parts.len() == 1 || !is_power_of_two && !parts[1..].iter().any(is_padded),
-        InvalidArgument,
         "{text} is ambiguous; write one number without commas, as in 65536, or axes as in 16x384"
     );
     Ok(())
@@ -69,12 +63,37 @@ impl GridExpression {
     /// Evaluates each axis. If a name is in `variables` twice, its later value is used.
     pub fn evaluate(&self, variables: &[(String, u64)]) -> Result<[u32; 3]> {
         let mut groups = [1; 3];
-        for (count, text) in groups.iter_mut().zip(self.0.split(',')) {
-            let value = Parser { rest: text, variables }.axis();
-            *count = value.map_err(about(format_args!("the grid {:?}", self.0)))?;
+        for (count, text) in groups.iter_mut().zip(Self::split(&self.0)) {
+            let narrow = |value: u64| value.try_into().map_err(|_| format!("{value} is too large"));
+            let value = evaluate(text, variables).and_then(narrow);
+            *count = value.map_err(|problem| format!("the grid {:?}: {problem}", self.0))?;
         }
         Ok(groups)
     }
+
+    /// Splits a list of expressions at the commas that are outside brackets.
+    pub fn split(list: &str) -> impl Iterator<Item = &str> {
+        let mut depth = 0;
+        list.split(move |character| {
+            depth += i32::from(character == '(') - i32::from(character == ')');
+            depth == 0 && character == ','
+        })
+    }
+}
+
+impl fmt::Display for GridExpression {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+/// Evaluates one expression.
+pub(crate) fn evaluate(text: &str, variables: &[(String, u64)]) -> Result<u64> {
+    ensure!(text.len() <= MAX_CHARACTERS, "it has more than {MAX_CHARACTERS} characters");
+    let mut parser = Parser { rest: text, variables };
+    let value = parser.sum()?;
+    ensure!(parser.rest.trim().is_empty(), "{:?} was not expected", parser.rest);
+    Ok(value)
 }
 
 struct Parser<'a> {
@@ -83,12 +102,6 @@ struct Parser<'a> {
 }
 
 impl Parser<'_> {
-    fn axis(mut self) -> Result<u32> {
-        let value = self.sum()?;
-        ensure!(self.rest.trim().is_empty(), InvalidArgument, "{:?} was not expected", self.rest);
-        value.try_into().map_err(|_| error!(InvalidArgument, "{value} is too large"))
-    }
-
     fn take(&mut self, any_of: &str) -> Option<char> {
         self.rest = self.rest.trim_start();
         let next = self.rest.chars().next().filter(|&next| any_of.contains(next))?;
@@ -107,16 +120,16 @@ impl Parser<'_> {
     fn chain(&mut self, operators: &str, operand: fn(&mut Self) -> Result<u64>) -> Result<u64> {
         let mut left = operand(self)?;
         while let Some(operator) = self.take(operators) {
+            let rounds_down = operator == '/' && self.take("/").is_some();
             let right = operand(self)?;
             let result = match operator {
                 '+' => left.checked_add(right),
                 '-' => left.checked_sub(right),
                 '*' => left.checked_mul(right),
+                _ if rounds_down => left.checked_div(right),
                 _ => (right > 0).then(|| left.div_ceil(right)),
             };
-            left = result.ok_or_else(|| {
-                error!(InvalidArgument, "{left} {operator} {right} is not a count")
-            })?;
+            left = result.ok_or_else(|| format!("{left} {operator} {right} is not a count"))?;
         }
         Ok(left)
     }
@@ -124,37 +137,65 @@ impl Parser<'_> {
     fn operand(&mut self) -> Result<u64> {
         if self.take("(").is_some() {
             let value = self.sum()?;
-            ensure!(self.take(")").is_some(), InvalidArgument, "a bracket is not closed");
+            ensure!(self.take(")").is_some(), "a bracket is not closed");
             return Ok(value);
         }
         let end = self.rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let word;
         (word, self.rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
+        if matches!(word, "min" | "max") && self.take("(").is_some() {
+            let first = self.sum()?;
+            ensure!(self.take(",").is_some(), "{word} takes two numbers");
+            let second = self.sum()?;
+            ensure!(self.take(")").is_some(), "a bracket is not closed");
+            return Ok(if word == "min" { first.min(second) } else { first.max(second) });
+        }
         let named =
             || self.variables.iter().rfind(|(name, _)| name == word).map(|&(_, value)| value);
         parse_count(word).or_else(named).ok_or_else(|| {
             let known: Vec<&str> = self.variables.iter().map(|(name, _)| name.as_str()).collect();
             let known = known.join(", ");
-            error!(InvalidArgument, "{word:?} is neither a whole number nor one of {known}")
+            format!("{word:?} is neither a whole number nor one of {known}")
         })
     }
+}
+
+/// A count of elements or workgroups, as people write one. `K`, `M` and `G` are powers of 1,024.
+pub fn parse_count(text: &str) -> Option<u64> {
+    let text = text.trim().to_ascii_lowercase();
+    if !text.starts_with(|c: char| c.is_ascii_digit()) {
+        return None;
+    }
+    let text = text.replace('_', "");
+    if let Some(digits) = text.strip_prefix("0x") {
+        return u64::from_str_radix(digits, 16).ok();
+    }
+    let (digits, suffix) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let factor = match suffix {
+        "" | "u" => 1,
+        "k" | "ki" => 1 << 10,
+        "m" | "mi" => 1 << 20,
+        "g" | "gi" => 1 << 30,
+        _ => 10_u64.checked_pow(suffix.strip_prefix('e')?.parse().ok()?)?,
+    };
+    digits.parse::<u64>().ok()?.checked_mul(factor)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn evaluate(text: &str) -> Result<[u32; 3], String> {
+    fn evaluate(text: &str) -> Result<[u32; 3]> {
         let variables = [("TILE".into(), 1), ("TILE".into(), 48), ("wx".into(), 64)];
-        text.parse::<GridExpression>()
-            .and_then(|it| it.evaluate(&variables))
-            .map_err(|it| it.to_string())
+        text.parse::<GridExpression>().and_then(|it| it.evaluate(&variables))
     }
 
     #[test]
     fn division_rounds_up_and_binds_tighter_than_a_sum() {
         assert_eq!(evaluate("7"), Ok([7, 1, 1]));
         assert_eq!(evaluate("100/TILE, 1 + 2*3, 4096/(wx*2)-2"), Ok([3, 7, 30]));
+        assert_eq!(evaluate("100//TILE, min(wx, 7), max(1, min(2, 3))"), Ok([2, 7, 2]));
     }
 
     #[test]

@@ -1,46 +1,35 @@
 //! `gpulap capture`.
 
+mod targets;
+
 use std::ffi::OsString;
-use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use gpulap_launch::CaptureOptions;
-use gpulap_trace::options::KernelFilter;
+use gpulap_launch::{CaptureOptions, MAX_CAPTURES};
 
+use self::targets::Targets;
 use crate::console;
 use crate::launch::{OWN_FAILURE, as_argument, caller};
-use crate::quantity::{amount, at_least_one};
-
-/// The probe's copy kernel searches the list of all requested captures, so the list must be short.
-const MAX_COUNT: i64 = 1000;
+use crate::quantity::amount;
 
 /// Run a program, and save one dispatch with its code and memory
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   gpulap capture --kernel 'mul_mat_vec_q4*' -o mv.lapcap -- llama-bench -m model.gguf
   gpulap capture --kernel 9f3a61c2 --nth 40 --count 3 -- ./solver
+  gpulap capture --kernel softmax --groups 4096 --groups 64 --kernel 'gemm*' -- python serve.py
   gpulap capture --kernel 9f3a61c2 --tool renderdoc -o step.rdc -- ./solver")]
 pub struct Arguments {
-    /// Capture a kernel whose name matches, or that has this id
-    #[arg(long, value_name = "GLOB")]
-    kernel: KernelFilter,
-
-    /// Which execution of those kernels to capture, from 1, in submission order within a process
-    #[arg(long, value_name = "N", default_value = "1")]
-    #[arg(value_parser = clap::value_parser!(u64).range(1..=i64::MAX as u64))]
-    nth: u64,
+    #[command(flatten)]
+    targets: Targets,
 
     /// Capture this many consecutive executions, each as NAME-NTH.lapcap
     #[arg(long, value_name = "N", default_value = "1")]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=MAX_COUNT))]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=MAX_CAPTURES as i64))]
     count: u32,
 
-    /// Capture in the Nth process to open a device [default: the first to get to --nth]
-    #[arg(long, value_name = "N", value_parser = at_least_one)]
-    process: Option<NonZeroU32>,
-
-    /// The capture's folder [default: a new name, from the kernel's]
+    /// The capture's folder; with several kernels or shapes NAME-1.lapcap and so on [default: a new name, from the kernel's]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
 
@@ -52,7 +41,7 @@ pub struct Arguments {
     #[arg(long, value_name = "BYTES", default_value = "8G", value_parser = amount)]
     max_size: f64,
 
-    /// Keep all the memory that a Vulkan kernel can reach, and not only what it touches
+    /// Keep all the memory that the kernel can reach, and not only what it touches
     #[arg(long, conflicts_with = "tool")]
     all_memory: bool,
 
@@ -78,10 +67,8 @@ enum Tool {
 pub fn run(arguments: Arguments) -> Result<u32> {
     let options = CaptureOptions {
         command: arguments.command,
-        kernel: arguments.kernel,
-        nth: arguments.nth,
+        targets: arguments.targets.0,
         count: arguments.count,
-        process: arguments.process.map(NonZeroU32::get),
         output: arguments.output,
         force: arguments.force,
         max_bytes: arguments.max_size as u64,
