@@ -158,6 +158,9 @@ pub struct Origin {
     pub nth: u64,
     /// Its grid was read from memory.
     pub indirect: bool,
+    /// It was a node of a CUDA graph.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub in_graph: bool,
     /// The median time of such dispatches in the program.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub duration_ns: Option<u64>,

@@ -109,6 +109,9 @@ impl Call<'_> {
             None if parameter.declared.is_some() && parameter.integer(self.constants).is_some() => {
                 Ok(None)
             }
+            None if end - start < size => {
+                Err(format!("that has {has} bytes, not {size}; write {name}*1 if it is an integer"))
+            }
             None => Err(format!("that has {has} bytes, not {size}; {name}@0 is its beginning")),
             Some(Ok(offset)) if start + usize::from(offset) + size <= end => {
                 Ok(Some(start + usize::from(offset)..start + usize::from(offset) + size))

@@ -51,6 +51,8 @@ void mock_perform(const Call *call) {
     if (!call->function) return;
     if (call->function->cacheable_bytes > 0) mock_is_cache_warm = true;
     if (call->function->code) {
+        require(call->grid[1] * call->grid[2] == 1 || !call->function->code->sizes[0],
+                "a kernel with parameters is mocked on one axis only");
         Launch launch = new_launch(call->function, call->grid[0], call->block[0], call->arguments);
         run_launch(&launch);
     }

@@ -33,7 +33,9 @@ enum { NS = EDIT == original ? 200000 : 100000 };
 
 #ifdef BLOCK
 // As Triton compiles it: a block takes `BLOCK` elements, and two pointers of Triton's own follow.
-void step(const void *parameters, size_t block, size_t threads) {
+// The C library has a `step` too.
+__attribute__((visibility("protected"))) void step(const void *parameters, size_t block,
+                                                   size_t threads) {
     (void)threads;
     run(parameters, block, BLOCK);
 }

@@ -82,7 +82,8 @@ pub fn describe_inputs(capture: &Capture) -> Vec<InputFacts> {
 /// Returns lines of text on the line that launched a capture, and on its Triton source.
 pub fn describe_origin(capture: &Capture) -> Vec<String> {
     let Manifest { origin, triton, .. } = capture.manifest();
-    let caller = origin.caller.iter().map(|caller| format!("Launched from {caller}"));
+    let how = if origin.in_graph { "Put into a graph at" } else { "Launched from" };
+    let caller = origin.caller.iter().map(|caller| format!("{how} {caller}"));
     let source = triton.iter().map(|it| {
         let constants =
             Vec::from_iter(it.constants.iter().map(|(name, value)| format!("{name}={value}")));

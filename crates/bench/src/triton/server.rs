@@ -19,11 +19,12 @@ const MODULES: [(&str, &str); 4] = [
     ("gpulap_serve", include_str!("gpulap_serve.py")),
 ];
 
-/// Loads the modules from the first line of input. The current folder must not hide Python's own.
+/// Loads the modules from the first line of input, and reads no further. The current folder must
+/// not hide Python's own modules.
 const START: &str = "import sys
 sys.path[:] = [folder for folder in sys.path if folder]
 import json, types
-for name, text in json.loads(sys.stdin.buffer.readline()):
+for name, text in json.loads(sys.stdin.buffer.raw.readline()):
     module = sys.modules[name] = types.ModuleType(name)
     exec(compile(text, f'<{name}>', 'exec'), vars(module))
 module.serve()";

@@ -96,6 +96,11 @@ impl Subject {
         Ok(Self { request, chosen, manifest, module, variables, _frees: FREES.hold() })
     }
 
+    pub fn in_graph(mut self) -> Self {
+        self.manifest.origin.in_graph = true;
+        self
+    }
+
     /// Its variables, and all memory that they and its parameters lead to.
     pub fn reach(&self, space: &impl AddressSpace) -> Result<Vec<Reached>, Refusal> {
         let roots = self.variables.iter().map(|variable| variable.range.clone());

@@ -123,10 +123,12 @@ impl Edit {
         })
     }
 
+    /// Whether an activity record may be of this edit.
     pub fn looks_like(&self, kernel: &Kernel, symbol: &[u8]) -> bool {
         let registers = u32::from(kernel.registers).max(LEAST_REGISTERS);
         (symbol, kernel.block, registers)
             == (self.plan.symbol.as_bytes(), self.block, self.registers)
+            && self.outcomes.lock().contains(&Ok(()))
     }
 
     /// Tells the user what became of a launch, unless that is known already.

@@ -1,108 +1,18 @@
 //! Captures of CUDA launches: their replay, edits of them, and what is rejected.
 
 use std::fs;
-use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use gpulap_harness::{Finished, KernelRow, expect_equal, pass_program};
+use gpulap_harness::{KernelRow, expect_equal};
 use serde_json::Value;
 
 use super::python::SINE;
 use super::runner::Runner;
-
-const EXACT: &str = "it replays exactly as in the program";
+use super::subject::{EXACT, Subject, report, together, variants};
 
 /// A glob for the names of cuBLAS's matrix kernels.
 const MATMUL: &str = "*{gemm,nvjet}*";
-
-/// A program, and what it prints without gpulap.
-struct Subject<'a> {
-    runner: &'a Runner<'a>,
-    program: Command,
-    result: String,
-}
-
-impl<'a> Subject<'a> {
-    fn new(runner: &'a Runner<'a>, mut program: Command) -> Result<Self> {
-        let result = runner.run("plain", &mut program)?.stdout;
-        Ok(Self { runner, program, result })
-    }
-
-    fn native(runner: &'a Runner<'a>) -> Result<Self> {
-        Self::new(runner, Command::new(runner.cuda.compile_with_driver("capture")?))
-    }
-
-    fn folder(&self, name: &str) -> PathBuf {
-        self.runner.path(&format!("{name}.lapcap"))
-    }
-
-    fn attempt(&self, name: &str, kernel: &str, nth: &str) -> Result<Finished> {
-        let mut gpulap = self.runner.products.command("gpulap");
-        gpulap.args(["capture", "--force", "--kernel", kernel, "--nth", nth, "-o"]);
-        pass_program(gpulap.arg(self.folder(name)), &self.program);
-        let finished = self.runner.attempt(name, &mut gpulap)?;
-        ensure!(finished.stdout == self.result, "{name} changed the result: {finished:?}");
-        Ok(finished)
-    }
-
-    /// Captures a launch and checks its replay. Returns the capture's name and size.
-    fn replays(&self, name: &str, kernel: &str, nth: &str) -> Result<String> {
-        let stderr = self.attempt(name, kernel, nth)?.succeeded()?.stderr;
-        ensure!(stderr.contains(EXACT), "{name}: {stderr}");
-        let manifest = fs::read_to_string(self.folder(name).join("capture.toml"))?;
-        ensure!(manifest.contains("[memory.after]"), "{name} has no output to compare");
-        let size = stderr.split_once(".lapcap (").and_then(|(_, rest)| rest.split_once(')'));
-        let size = size.context("the size was not stated")?.0;
-        Ok(format!("{name} ({size}; {})", self.is_computed(name)?))
-    }
-
-    /// Checks that an empty kernel is wrong against a capture, and that its own code is right.
-    /// Returns the types that the outputs were compared as.
-    fn is_computed(&self, name: &str) -> Result<String> {
-        let folder = self.folder(name);
-        let empty = self.runner.path("empty.cu");
-        fs::write(&empty, "extern \"C\" __global__ void empty() {}")?;
-        let mut gpulap = self.runner.products.command("gpulap");
-        gpulap.arg("bench").arg(&folder).args(["--max-time=10ms", "--against"]);
-        let report = report(
-            self.runner,
-            &format!("{name}-empty"),
-            gpulap.arg(empty).arg(folder.join("kernel.cubin")),
-        )?;
-        let matches: Vec<_> =
-            variants(&report)?.iter().map(|it| it["outputs_match"].as_bool()).collect();
-        expect_equal(&matches[..], &[Some(true), Some(false), Some(true)][..])?;
-        let outputs =
-            report["parts"].as_array().into_iter().flatten().filter(|it| it["written"] != 0);
-        Ok(Vec::from_iter(outputs.filter_map(|it| it["type"].as_str())).join(" "))
-    }
-
-    fn is_refused(&self, kernel: &str, reason: &str) -> Result<String> {
-        let Finished { status, stderr, .. } = self.attempt(kernel, &format!("{kernel}*"), "1")?;
-        let is_refused = status.code() == Some(125) && !self.folder(kernel).exists();
-        ensure!(is_refused && stderr.contains(reason), "{kernel} ({status}): {stderr}");
-        Ok(format!("{kernel} refused"))
-    }
-}
-
-/// The JSON that a `gpulap bench` prints.
-fn report(runner: &Runner, name: &str, gpulap: &mut Command) -> Result<Value> {
-    let Finished { stdout, stderr, .. } = runner.attempt(name, gpulap.arg("--format=json"))?;
-    serde_json::from_str(&stdout).context(stderr)
-}
-
-fn variants(report: &Value) -> Result<&Vec<Value>> {
-    report["variants"].as_array().context("the report has no variants")
-}
-
-/// Joins the results of all parts, so that one failure hides no other: GPU time may be scarce.
-fn together<const N: usize>(results: [Result<String>; N]) -> Result<String> {
-    let are_right = results.iter().all(Result::is_ok);
-    let text = results.map(|it| it.unwrap_or_else(|error| format!("{error:#}"))).join(", ");
-    ensure!(are_right, text);
-    Ok(text)
-}
 
 pub fn native(runner: &Runner) -> Result<String> {
     let subject = Subject::native(runner)?;
@@ -111,7 +21,7 @@ pub fn native(runner: &Runner) -> Result<String> {
         subject.replays("cooperative", "across_the_grid*", "1"),
         subject.replays("clusters", "in_clusters*", "1"),
         subject.replays("beside_a_graph", "beside_a_graph*", "1"),
-        subject.is_refused("in_a_graph", "inside a CUDA graph"),
+        subject.replays("in_a_graph", "in_a_graph*", "1"),
         subject.is_refused("textured", "uses a texture"),
     ])
 }
@@ -141,7 +51,27 @@ pub fn elementwise(runner: &Runner) -> Result<String> {
 
 pub fn matmul(runner: &Runner) -> Result<String> {
     let subject = Subject::new(runner, runner.cuda.python("torch_capture.py", &[]))?;
-    together([subject.replays("f32", MATMUL, "1"), subject.replays("f16", MATMUL, "2")])
+    together([
+        subject.replays("f32", MATMUL, "1"),
+        subject.replays("f16", MATMUL, "2"),
+        challenge(runner, &subject),
+    ])
+}
+
+/// Gives cuBLAS's three matrices to a hand-written product in every order, of which one is right.
+fn challenge(runner: &Runner, subject: &Subject) -> Result<String> {
+    let source = runner.cuda.source("product.cu").display().to_string();
+    let orders = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]];
+    let edits = orders.map(|[left, right, out]| {
+        format!("{source}?args=1024,input{left},input{right},input{out}&block=32,8&groups=32,128")
+    });
+    let mut gpulap = runner.products.command("gpulap");
+    gpulap.arg("bench").arg(subject.folder("f32")).args(["--max-time=0.1", "--against"]);
+    let report = report(runner, "challenge", gpulap.args(edits))?;
+    let right = variants(&report)?.iter().skip(1).filter(|it| it["outputs_match"] == true);
+    let speedups = Vec::from_iter(right.map(|it| it["speedup"].to_string()));
+    ensure!(speedups.len() == 1, "{} orders of the matrices are right", speedups.len());
+    Ok(format!("one order of a challenger's arguments is right, with a speedup of {}", speedups[0]))
 }
 
 pub fn triton(runner: &Runner) -> Result<String> {

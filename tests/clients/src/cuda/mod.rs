@@ -3,10 +3,13 @@
 mod capture;
 mod counters;
 mod explain;
+mod graphs;
 mod native;
 mod python;
 mod runner;
 mod stacks;
+mod subject;
+mod tuning;
 
 use std::path::PathBuf;
 use std::thread;
@@ -76,6 +79,18 @@ enum Check {
     CaptureTriton,
     /// A capture against a faster edit, a broken one and a sweep.
     CaptureEdits,
+    /// Captures and replacements of a node, in every kind of graph.
+    GraphKinds,
+    /// Captures of the ten costliest kernels of a language model under `reduce-overhead`.
+    DecodingCompiled,
+    /// The same in a graph that the program captures itself.
+    DecodingByHand,
+    /// The size of a capture from a language model, and the time that it adds.
+    CaptureCost,
+    /// Record, capture, emit, explain, edit, sweep and replace a Triton softmax in a graph.
+    TuneSoftmax,
+    /// The same for a Triton matrix product.
+    TuneProduct,
     /// Right, empty, out-of-bounds and faulting edits, against a capture and against a file.
     Verdicts,
     /// `gpulap explain` on Vulkan kernels with planted flaws, against their fixed twins.
@@ -124,6 +139,9 @@ impl Check {
                 | Self::CachedCounters
                 | Self::ComputeCounters
                 | Self::CaptureEdits
+                | Self::CaptureCost
+                | Self::TuneSoftmax
+                | Self::TuneProduct
                 | Self::ExplainFlaws
                 | Self::ExplainCounts
         )
@@ -155,6 +173,12 @@ impl Check {
             Self::CaptureMatmul => capture::matmul(runner),
             Self::CaptureTriton => capture::triton(runner),
             Self::CaptureEdits => capture::edits(runner),
+            Self::GraphKinds => graphs::kinds(runner),
+            Self::DecodingCompiled => graphs::decoding(runner, "compiled"),
+            Self::DecodingByHand => graphs::decoding(runner, "by_hand"),
+            Self::CaptureCost => graphs::cost(runner),
+            Self::TuneSoftmax => tuning::whole_loop(runner, &tuning::SOFTMAX),
+            Self::TuneProduct => tuning::whole_loop(runner, &tuning::PRODUCT),
             Self::Verdicts => capture::verdicts(runner),
             Self::ExplainFlaws => explain::flaws(runner),
             Self::ExplainCounts => explain::counts(runner),

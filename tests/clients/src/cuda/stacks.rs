@@ -10,9 +10,6 @@ use super::runner::Runner;
 const MIN_SHARE: f64 = 0.99;
 const MAX_DISAGREEMENT: f64 = 0.03;
 
-/// A graph's launches are most of its program's time, and only its nodes' stacks lead to the model.
-const MIN_SHARE_IN_MODEL: f64 = 0.9;
-
 fn record(runner: &Runner, way: &str) -> Result<Vec<StackRow>> {
     runner.record(way, &[], &runner.cuda.python("llm.py", &[way]))?.stacks()
 }
@@ -39,7 +36,9 @@ pub fn language_model(runner: &Runner) -> Result<String> {
     let mut figures = Vec::new();
     let [eager, compiled, graphs, train] =
         ["eager", "compiled", "graphs", "train"].map(|way| record(runner, way));
-    let (eager, graphs) = (eager?, graphs?);
+    let (eager, mut graphs) = (eager?, graphs?);
+    // Past the making of its weights, only the stacks of a graph's nodes lead to the model.
+    graphs.retain(|row| row.frames.iter().all(|frame| frame.function != "load"));
     let in_model = share(&graphs, |frame| frame.function == "LlamaForCausalLM.forward");
     let is_named =
         |frame: &StackFrame| is_python(frame) || frame.function.contains("torch::autograd::");
@@ -47,7 +46,7 @@ pub fn language_model(runner: &Runner) -> Result<String> {
         ("eager with a line", share(&eager, is_python), MIN_SHARE),
         ("compiled with a line", share(&compiled?, is_python), MIN_SHARE),
         ("graphs with a line", share(&graphs, is_python), MIN_SHARE),
-        ("graphs in the model", in_model, MIN_SHARE_IN_MODEL),
+        ("graphs in the model", in_model, MIN_SHARE),
         ("training with a line or an operator", share(&train?, is_named), MIN_SHARE),
     ];
     figures.extend(shares.map(|(what, share, _)| format!("{what} {:.2}%", 100.0 * share)));

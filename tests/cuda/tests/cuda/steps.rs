@@ -182,7 +182,7 @@ fn an_edit_replaces_the_kernel_however_it_is_launched(mocks: &Mocks) -> Result<(
     let id = id_of(mocks)?;
     let plus_one = format!("--replace={id}={}", edit(mocks, "plus_one")?);
     let reordered = format!(
-        "--replace={id}={}?args=arg3,arg2,arg1,arg0&block=50&groups=arg3/wx",
+        "--replace={id}={}?args=arg3*1,arg2,arg1,arg0&block=50&groups=arg3/wx",
         edit(mocks, "reordered")?
     );
     for scenario in GRAPHS.into_iter().chain(["steps_on_a_stream", "steps_in_a_conditional"]) {

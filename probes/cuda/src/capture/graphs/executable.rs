@@ -60,7 +60,7 @@ impl Node {
     /// The stream must be idle.
     pub fn subject(&self, capturer: &Capturer, chosen: &Chosen) -> Result<Subject, Refusal> {
         let kernel = self.kernel.as_ref().ok_or("it is no kernel")?;
-        Subject::new(capturer, chosen, kernel.call.as_ref()?, self.stack)
+        Subject::new(capturer, chosen, kernel.call.as_ref()?, self.stack).map(Subject::in_graph)
     }
 }
 
