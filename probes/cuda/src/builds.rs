@@ -22,8 +22,11 @@ use crate::kernel_call::load;
 /// Past this many, numbering starts again.
 const MAX_BUILDS: usize = 1 << 18;
 
-/// CUPTI never reports fewer registers than this, although the driver does.
-pub const LEAST_REGISTERS: u32 = 16;
+/// CUPTI may report more registers than the driver does, such as 32 for 30, and never fewer than
+/// 16. Both agree on the number that the hardware allocates, which is a multiple of 8.
+pub fn allocated(registers: u32) -> u32 {
+    registers.max(16).next_multiple_of(8)
+}
 
 /// `CU_FUNC_ATTRIBUTE_NUM_REGS`.
 const REGISTERS: u32 = 4;
@@ -50,7 +53,7 @@ impl Builds {
         if self.code_ids.len() >= MAX_BUILDS {
             *self = Self::default();
         }
-        let hash = xxh3_64_with_seed(kernel.symbol, registers.max(LEAST_REGISTERS).into());
+        let hash = xxh3_64_with_seed(kernel.symbol, allocated(registers).into());
         *self.code_ids.entry((kernel.owner, kernel.symbol_address, hash)).or_insert_with(|| {
             let count = self.counts.entry((kernel.owner, hash)).or_default();
             *count += 1;
@@ -135,6 +138,13 @@ mod tests {
         let ids = code_ids(&[(0, 100, 32), (0, 200, 32), (0, 100, 32), (1, 300, 32)]);
         assert_ne!(ids[0], ids[1]);
         assert_eq!([ids[2], ids[3]], [ids[0]; 2]);
+    }
+
+    #[test]
+    fn the_drivers_count_of_registers_gives_the_id_that_cuptis_does() {
+        for (driver, cupti) in [(30, 32), (8, 16)] {
+            assert_eq!(code_ids(&[(0, 100, driver)]), code_ids(&[(0, 100, cupti)]));
+        }
     }
 
     #[test]

@@ -19,6 +19,8 @@ pub struct InputFacts {
     pub is_inferred: bool,
     /// The outputs do not depend on it.
     pub is_unused: bool,
+    /// An earlier input that is the same memory.
+    pub same_as: Option<usize>,
 }
 
 impl Capture {
@@ -58,7 +60,7 @@ fn holder<'a>(manifest: &'a Manifest, input: &Input) -> Option<(usize, &'a Param
 /// Returns facts for each of [`Capture::inputs`], or none if the capture does not list its inputs.
 pub fn describe_inputs(capture: &Capture) -> Vec<InputFacts> {
     let manifest = capture.manifest();
-    let facts = |input: &Input| {
+    let facts = |(index, input): (usize, &Input)| {
         let (name, origin) = match (holder(manifest, input), &manifest.memory[input.memory].global)
         {
             (Some((position, parameter, _)), _) if parameter.bytes == 8 => {
@@ -74,9 +76,12 @@ pub fn describe_inputs(capture: &Capture) -> Vec<InputFacts> {
             (None, Some(symbol)) => (symbol.clone(), "variable"),
             (None, None) => (String::new(), "memory"),
         };
-        InputFacts { name, origin, is_inferred: input.inferred, is_unused: input.unused }
+        let place = |it: &Input| (it.memory, it.offset, it.bytes);
+        let first = manifest.inputs.iter().position(|it| place(it) == place(input));
+        let same_as = first.filter(|&first| first < index);
+        InputFacts { name, origin, same_as, is_inferred: input.inferred, is_unused: input.unused }
     };
-    manifest.inputs.iter().map(facts).collect()
+    manifest.inputs.iter().enumerate().map(facts).collect()
 }
 
 /// Returns lines of text on the line that launched a capture, and on its Triton source.

@@ -25,7 +25,7 @@ if __name__ == "__main__":
             raise SystemExit(f"Only `gpulap bench` can give it an argument of the type {{kind}}.")
         name = kind.lstrip("*k").split(":")[0]
         special = {{"i1": "bool", "u1": "bool", "fp8e4nv": "float8_e4m3fn", "fp8e5": "float8_e5m2"}}
-        dtype = getattr(torch, special.get(name) or tl.str_to_ty(name, None).codegen_name()[16:])
+        dtype = getattr(torch, special.get(name) or tl.str_to_ty(name, None).codegen_name())
         make = torch.randn if dtype.is_floating_point else torch.zeros
         return make(value, device="cuda").to(dtype)
 

@@ -157,10 +157,11 @@ fn pointer_columns() -> Vec<Column<(usize, CapturedInput, InputFacts)>> {
             element.map(|element| Cell::Count(input.bytes / element.bytes() as u64)).into()
         }),
         Of::table("Bytes", |(_, input, _)| Cell::Count(input.bytes)),
-        Of::table("Use", |(_, input, facts)| match (input.changed, facts.is_unused) {
-            (true, _) => Cell::text("changed"),
-            (false, true) => Cell::text("not needed"),
-            (false, false) => Cell::text("needed"),
+        Of::table("Use", |(_, input, facts)| match facts.same_as {
+            Some(first) => Cell::text(format!("same as {first}")),
+            None if input.changed => Cell::text("changed"),
+            None if facts.is_unused => Cell::text("not needed"),
+            None => Cell::text("needed"),
         }),
     ]
 }

@@ -51,7 +51,7 @@ class Module:
         if is_a(value, "constexpr"):
             return self.literal(value.value)
         if is_a(value, "dtype"):
-            return str(value.codegen_name()).replace("triton.language", "tl")
+            return f"tl.{value.codegen_name()}"
         if is_a(value, "JITFunction"):
             self.define(value.__name__, value)
             return str(value.__name__)

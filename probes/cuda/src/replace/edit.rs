@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Probe;
-use crate::builds::{self, LEAST_REGISTERS};
+use crate::builds::{self, allocated};
 use crate::kernel_call::{KernelCall, load};
 use crate::relaxed::Relaxed;
 
@@ -102,8 +102,7 @@ impl Edit {
         };
         let (modules, function, layout) =
             load().map_err(|error| format!("it cannot be loaded ({error})"))?;
-        let registers =
-            |function| builds::registers(probe, function).unwrap_or(0).max(LEAST_REGISTERS);
+        let registers = |function| allocated(builds::registers(probe, function).unwrap_or(0));
         Ok(Self {
             original: Original {
                 id: kernel.id(),
@@ -125,8 +124,7 @@ impl Edit {
 
     /// Whether an activity record may be of this edit.
     pub fn looks_like(&self, kernel: &Kernel, symbol: &[u8]) -> bool {
-        let registers = u32::from(kernel.registers).max(LEAST_REGISTERS);
-        (symbol, kernel.block, registers)
+        (symbol, kernel.block, allocated(kernel.registers.into()))
             == (self.plan.symbol.as_bytes(), self.block, self.registers)
             && self.outcomes.lock().contains(&Ok(()))
     }

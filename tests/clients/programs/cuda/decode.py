@@ -55,5 +55,7 @@ def main() -> None:
     print(tokens)
 
 
+# With cuDNN's attention, two runs of this program may give different tokens.
+torch.backends.cuda.enable_cudnn_sdp(False)
 with torch.no_grad():
     main()

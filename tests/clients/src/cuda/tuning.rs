@@ -44,7 +44,7 @@ pub fn whole_loop(runner: &Runner, tuned: &Tuned) -> Result<String> {
         row.and_then(|row| row.median_ns).context("the kernel was not timed")
     };
     let before_ns = median_ns("recorded", &[])?;
-    subject.replays(name, name, "10")?;
+    expect_said(&subject.attempt(name, name, "10")?.succeeded()?, EXACT)?;
     let capture = subject.folder(name);
     let gpulap = |command: &str| -> Command {
         let mut gpulap = runner.products.command("gpulap");
