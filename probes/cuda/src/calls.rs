@@ -160,6 +160,9 @@ impl Calls {
 
     /// A launch is noted before it is made, so that its work can never be collected first.
     fn enter(&self, probe: &Probe, function: &Function, call: &CallData) {
+        if probe.session.is_paused() && !matches!(function.role, Role::Pause(_)) {
+            return;
+        }
         let at_ns = now_ns();
         call.keep(at_ns);
         ENTERED.set(Entered { correlation: call.correlation, has_loaded: false });

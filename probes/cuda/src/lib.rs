@@ -17,6 +17,7 @@ mod kernel_call;
 mod labels;
 pub mod nvtx;
 mod origins;
+mod pauses;
 mod recorder;
 mod relaxed;
 mod replace;
@@ -24,7 +25,6 @@ mod returning;
 mod source;
 mod subscription;
 
-use std::cell::Cell;
 use std::ffi::CString;
 use std::num::NonZeroU64;
 use std::ops::Range;
@@ -52,6 +52,7 @@ struct Probe {
     launched_builds: builds::LaunchedBuilds,
     subscription: subscription::Subscription,
     calls: calls::Calls,
+    pauses: pauses::Pauses,
     pid: u32,
 }
 
@@ -90,23 +91,6 @@ impl Probe {
         start.ok().map(|start| start..start + bytes as u64)
     }
 
-    /// The kinds of record that a pause switches off.
-    fn work_kinds(&self) -> impl Iterator<Item = u32> {
-        let options = &self.session.options;
-        let has = |family| options.families.contains(family);
-        let kernels =
-            if options.timing == Timing::Isolated { kind::KERNEL } else { kind::CONCURRENT_KERNEL };
-        // Unlike on other APIs, timing a copy costs next to nothing.
-        let has_transfers = has(Families::DEVICE) || !options.families_are_named;
-        let kinds = [
-            (kernels, has(Families::DISPATCH)),
-            (kind::MEMCPY, has_transfers),
-            (kind::MEMCPY_BETWEEN_PEERS, has_transfers && may_have_peers()),
-            (kind::MEMSET, has_transfers),
-        ];
-        kinds.into_iter().filter_map(|(kind, is_wanted)| is_wanted.then_some(kind))
-    }
-
     fn connect(&self) -> gpulap_cuda::Result<()> {
         self.cupti.prefer_thread_buffers();
         // SAFETY: the callbacks are plain functions of a library that is never unloaded.
@@ -119,49 +103,6 @@ impl Probe {
         }
         Ok(())
     }
-
-    /// Switches the records of work, and the callbacks that go with them, on or off.
-    fn switch(&self, is_on: bool) {
-        self.subscription.enable(self, is_on, self.calls.recorded_events());
-        // SAFETY: CUPTI has our buffers.
-        let switched = self.work_kinds().try_for_each(|kind| unsafe {
-            if is_on {
-                self.cupti.cuptiActivityEnable(kind)
-            } else {
-                self.cupti.cuptiActivityDisable(kind)
-            }
-        });
-        if let (Err(error), true) = (switched, is_on) {
-            warn_of_failure(self.session, &explain(&error));
-        }
-    }
-
-    /// Keeps CUPTI's records on for as long as the session is not paused.
-    fn follow_pauses(&'static self) {
-        // `None` until the first call.
-        let is_on = Cell::new(None);
-        self.session.on_pause(move |is_paused| {
-            // Once CUPTI serves the program, its records are no longer ours to switch.
-            let is_ours = || !self.subscription.is_programs() && !clock::is_replaced(&self.cupti);
-            match is_on.get() {
-                None if is_paused => is_on.set(Some(false)),
-                Some(false) if !is_ours() => warn_of_lost_resume(self.session),
-                Some(true) if !is_ours() => {}
-                _ => {
-                    self.switch(!is_paused);
-                    is_on.set(Some(!is_paused));
-                }
-            }
-        });
-    }
-}
-
-fn warn_of_lost_resume(session: &Session) {
-    session.sink.warn_of(
-        "cuda resume",
-        "Recording could not be resumed, because the program uses CUPTI itself, as torch.profiler \
-         does. Its CUDA work after the pause is missing. Switch its profiler off to record that.",
-    );
 }
 
 fn warn_of_failure(session: &Session, problem: &str) {
@@ -200,6 +141,7 @@ fn start(session: &'static Session) -> Result<(), String> {
         counters: Default::default(),
         launched_builds: Default::default(),
         subscription: Default::default(),
+        pauses: Default::default(),
         pid: process::id(),
     });
     probe.connect().map_err(|error| explain(&error))?;
@@ -210,11 +152,7 @@ fn start(session: &'static Session) -> Result<(), String> {
     capture::subscribe(probe);
     replace::subscribe(probe);
     probe.subscription.borrow(probe);
-    probe.subscription.enable(
-        probe,
-        true,
-        probe.calls.lasting_events(session.has_started_paused()),
-    );
+    probe.subscription.enable(probe, probe.calls.lasting_events(session.has_started_paused()));
     probe.follow_pauses();
     session.add_source(Arc::new(source::Flusher::new(probe)));
     Ok(())

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::ffi::CStr;
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -74,6 +75,7 @@ pub struct Recorder {
     /// Scratch space. Freeing it would interrupt every thread of the program.
     spare: (Vec<Work>, Vec<Note>),
     began_ns: u64,
+    pauses: Vec<Range<u64>>,
 }
 
 impl Recorder {
@@ -89,6 +91,7 @@ impl Recorder {
             streams: HashMap::default(),
             spare: Default::default(),
             began_ns: now_ns(),
+            pauses: Vec::new(),
         }
     }
 
@@ -106,6 +109,7 @@ impl Recorder {
         let (mut all, mut notes) = mem::take(&mut self.spare);
         self.probe.calls.exchange(&mut notes);
         notes.drain(..).for_each(|note| self.origins.add(note));
+        self.pauses = self.probe.pauses.latest();
         let mut memory = Vec::new();
         let collected_ns = now_ns();
         let is_ours = |ns| !may_be_foreign || (self.began_ns..=collected_ns).contains(&ns);
@@ -225,7 +229,12 @@ impl Recorder {
 
     fn command(&self, work: &Work, flush: Flush) -> Command<'static> {
         let session = self.probe.session;
-        let mut flags = Flags::new(match work.ns {
+        // During a pause, a graph's launches write their times over those of its last recorded one.
+        let overlaps = |pause: &Range<u64>| work.ns[0] < pause.end && pause.start < work.ns[1];
+        let is_spoiled = work.node.is_some() && self.pauses.iter().any(overlaps);
+        let ticks = if is_spoiled { [0; 2] } else { work.ns };
+        let mut flags = Flags::new(match ticks {
+            _ if is_spoiled => Err(Untimed::Paused),
             [_, 0] if flush == Flush::Last => Err(Untimed::Unfinished),
             [0, _] | [_, 0] => Err(Untimed::BadReading),
             _ => Ok(Clock::Driver),
@@ -250,7 +259,7 @@ impl Recorder {
                 DispatchShape::new(entry.index, Some(groups)).into()
             }
         };
-        Command { shape, flags, ticks: work.ns, invocations: None, stack: 0 }
+        Command { shape, flags, ticks, invocations: None, stack: 0 }
     }
 
     fn edit(&self, device: u32, kernel: Kernel) -> Option<&Edit> {

@@ -83,6 +83,7 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle handle,
                                 CUpti_CallbackDomain domain, CUpti_CallbackId id) {
     ENTER();
     require(handle == &subscriber && subscriber.callback, "that is not the subscriber");
+    require(enable, "a thread that is in that call would keep its correlation for ever");
     if (domain == CUPTI_CB_DOMAIN_RESOURCE) subscriber.wants_resource[id] = enable;
     if (domain != CUPTI_CB_DOMAIN_DRIVER_API) return CUPTI_SUCCESS;
     if (id >= CUPTI_DRIVER_TRACE_CBID_SIZE) return CUPTI_ERROR_INVALID_PARAMETER;

@@ -33,6 +33,11 @@ fn trimmed_capture() -> PathBuf {
     workspace_root().join("promises/format-2/trimmed.lapcap")
 }
 
+/// The capture of version 3, which is of a Triton kernel in a CUDA graph.
+fn triton_capture() -> PathBuf {
+    workspace_root().join("promises/format-3/triton.lapcap")
+}
+
 /// Lists the files in and below a folder, relative to that folder.
 fn files_in(folder: &Path) -> Vec<String> {
     let below = |name: String| match folder.join(&name) {
@@ -92,7 +97,7 @@ fn assert_matches(found: &Value, expected: &Value, path: &str) {
 fn no_fixture_is_edited_or_regenerated() {
     // This is FNV-1a, because the standard library's hash may change with its version.
     let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    for format in ["format-1", "format-1.2", "format-1.3", "format-2"] {
+    for format in ["format-1", "format-1.2", "format-1.3", "format-2", "format-3"] {
         let folder = workspace_root().join("promises").join(format);
         let line = |name: String| {
             let contents = fs::read(folder.join(&name)).unwrap();
@@ -217,7 +222,7 @@ fn the_second_reader_finds_the_same_memory_and_pointers() {
     let hex = |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
     let names = ["bindings", "texels", "specialized", "pointers", "cuda"];
     let folders = names.map(|name| fixture(&format!("{name}.lapcap")));
-    for folder in folders.into_iter().chain([trimmed_capture()]) {
+    for folder in folders.into_iter().chain([trimmed_capture(), triton_capture()]) {
         let capture = Capture::open(folder).unwrap();
         let manifest = &capture.manifest;
         let memory = (0..manifest.memory.len()).map(|position| {
@@ -268,6 +273,22 @@ fn the_trimmed_capture_replays_and_its_replay_has_its_subgroup_flags() {
     assert_eq!(dir.read("out.bin"), 14_u32.to_le_bytes().repeat(128));
     let kernel = Capture::open(dir.path("again.lapcap")).unwrap().manifest.kernel;
     assert_eq!((kernel.full_subgroups, kernel.varying_subgroup_size), (true, true));
+}
+
+#[test]
+fn the_triton_capture_reads_like_its_call() {
+    let described = [
+        "Put into a graph at scale.py:17",
+        "with BLOCK=128 num_warps=4 num_stages=3",
+        "x: *f32 = input1",
+        "factor: f32 = 3.0",
+        "n: i32 = 1008",
+    ];
+    run(gpulap(triton_capture(), "run . --describe")).assert_says(0, &described);
+    let capture = Capture::open(triton_capture()).unwrap();
+    let mut output = capture.before(1).unwrap();
+    capture.apply_change(1, &mut output).unwrap();
+    assert_eq!(output, Vec::from_iter((0..1008).flat_map(|it| (3.0 * it as f32).to_le_bytes())));
 }
 
 #[test]

@@ -93,6 +93,6 @@ fn describe(reason: Untimed) -> (&'static str, &'static str) {
         Untimed::Empty => ("empty", "in which no invocation ran"),
         Untimed::BadReading => ("bad_reading", "with a zero or reversed clock reading"),
         Untimed::Uncalibrated => ("uncalibrated", "on a clock of unknown rate"),
-        Untimed::Paused => ("paused", "in command buffers that were begun during a pause"),
+        Untimed::Paused => ("paused", "in command buffers or graphs that a pause overlapped"),
     }
 }

@@ -185,7 +185,7 @@ pub enum Untimed {
     BadReading = 8,
     /// The recording does not tell how long its clock's ticks are.
     Uncalibrated = 9,
-    /// Its command buffer was begun during a pause, and submitted after it.
+    /// Its command buffer was begun during a pause, or its CUDA graph ran during one.
     Paused = 10,
 }
 

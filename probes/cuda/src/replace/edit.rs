@@ -155,10 +155,12 @@ impl Edit {
         self.constants.iter().try_for_each(copy).map_err(|error| error.to_string())
     }
 
+    /// The result is boxed, because a redirected call points to its configuration.
+    ///
     /// # Safety
     ///
     /// The launch's function and pointers are valid.
-    pub unsafe fn adapt(&self, launch: &Launch) -> Result<Adapted, String> {
+    pub unsafe fn adapt(&self, launch: &Launch) -> Result<Box<Adapted>, String> {
         let plan = &self.plan;
         // SAFETY: the caller promises the launch.
         let KernelCall { groups, launch: given, constants, .. } =
@@ -194,7 +196,7 @@ impl Edit {
             ..launch.config
         };
         let function = self.function;
-        Ok(Adapted {
+        Ok(Box::new(Adapted {
             launch: Launch {
                 function,
                 config,
@@ -205,7 +207,7 @@ impl Edit {
             keeps_attributes: (cluster, cooperative)
                 == (given.cluster.filter(|&it| it != [1; 3]), given.cooperative),
             _storage: (block, pointers, attributes),
-        })
+        }))
     }
 }
 

@@ -90,7 +90,7 @@ impl Replacer {
     /// # Safety
     ///
     /// The launch's function and pointers are valid.
-    unsafe fn adapt(&self, context: Handle, launch: &Launch) -> Option<(Arc<Edit>, Adapted)> {
+    unsafe fn adapt(&self, context: Handle, launch: &Launch) -> Option<(Arc<Edit>, Box<Adapted>)> {
         // SAFETY: the caller promises the launch.
         let kernel =
             unsafe { builds::of_node(self.probe, context, launch.function, launch.config.block) }?;

@@ -106,12 +106,11 @@ impl Subscription {
     }
 
     /// Switches the callbacks for these events on or off, except those that the client needs.
-    pub fn enable(&self, probe: &Probe, is_on: bool, events: impl Iterator<Item = Event>) {
+    pub fn enable(&self, probe: &Probe, events: impl Iterator<Item = Event>) {
         if let State::Ours { handle, .. } = *self.state.lock() {
             for (domain, id) in events.filter(|event| self.client_of(*event).is_none()) {
                 // SAFETY: the subscription is ours. An id that this version lacks is only an error.
-                let _ =
-                    unsafe { probe.cupti.cuptiEnableCallback(is_on.into(), handle, domain, id) };
+                let _ = unsafe { probe.cupti.cuptiEnableCallback(1, handle, domain, id) };
             }
         }
     }

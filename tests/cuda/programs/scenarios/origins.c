@@ -58,6 +58,23 @@ SCENARIO(profiled_stretches) {
     }
 }
 
+// The graph's second launch has not ended when the pause begins.
+SCENARIO(paused_during_a_graph) {
+    use_device(0);
+    CUstream stream = new_stream();
+    CHECK(cuProfilerStart());
+    CUfunction kernels[] = {&work, KERNEL("late", .ns = 1000ull * 1000 * 1000 * 60)};
+    for (int i = 0; i < 2; i++) {
+        CUgraph graph;
+        CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+        launch(kernels[i], stream, 1);
+        CHECK(cuStreamEndCapture(stream, &graph));
+        CHECK(cuGraphLaunch(instantiate(graph), stream));
+        pause_ms(1);
+    }
+    CHECK(cuProfilerStop());
+}
+
 static void take_long(void) {
     pause_ms(1);
 }

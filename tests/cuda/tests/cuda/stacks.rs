@@ -16,7 +16,8 @@ cases![
     graph_without_known_nodes,
     waits,
     pauses,
-    program_resumes
+    program_resumes,
+    a_node_that_a_pause_overlaps_has_no_time
 ];
 
 const GRAPH_FUNCTIONS: [&str; 4] = ["attention", "head", "instantiate", "replay"];
@@ -71,4 +72,11 @@ fn program_resumes(mocks: &Mocks) -> Result<()> {
     let program = Program::new(mocks, "profiled_stretches");
     program.record(&["--paused"])?.expect_exactly(&[("work", 0b01010, 1000)])?;
     program.record(&[])?.expect_exactly(&[("work", 0b11111, 1000)])
+}
+
+fn a_node_that_a_pause_overlaps_has_no_time(mocks: &Mocks) -> Result<()> {
+    let outcome = Program::new(mocks, "paused_during_a_graph").record(&["--paused"])?;
+    outcome.expect_untimed("paused", 1)?;
+    let times = [outcome.summary.kernel("work")?.max_ns, outcome.summary.kernel("late")?.max_ns];
+    expect_equal(times, [Some(1000), None])
 }
