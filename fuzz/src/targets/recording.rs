@@ -175,6 +175,5 @@ fn live_table_and_hints(recording: Recording, folder: &Path) {
     board.write(Duration::from_secs(1), 10, SCREEN, &mut io::sink()).unwrap();
     for kernel in 0..recording.kernels.len().min(4) {
         Typical::of(&recording, kernel).map(|typical| typical.command(&["program"]));
-        Typical::is_only_in_graphs(&recording, kernel);
     }
 }

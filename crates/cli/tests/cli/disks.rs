@@ -32,7 +32,8 @@ fn a_capture_onto_a_full_disk_says_so() {
     let mut capture = dir.command("capture --kernel seed_board -o disk/c.lapcap --");
     capture.args([env!("CARGO_BIN_EXE_gpulap"), "demo"]);
     let fill = "head -c 4096 /dev/zero > disk/filler";
-    if let Some(ran) = with_disk(&dir, "size=4k", fill, &capture) {
+    // The request to the probe takes the other page.
+    if let Some(ran) = with_disk(&dir, "size=8k", fill, &capture) {
         ran.assert_says(125, &["cannot capture execution 1: the disk is full", "as on the CPU"]);
     }
 }

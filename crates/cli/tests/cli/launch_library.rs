@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, mpsc};
 
-use gpulap_launch::{Caller, CaptureOptions, RecordOptions, capture, record};
+use gpulap_launch::{Caller, CaptureOptions, RecordOptions, Target, capture, record};
 
 use crate::test_dir::TestDir;
 
@@ -22,10 +22,8 @@ fn another_executable_records_and_captures_with_gpulap_as_its_helper() {
 
     let options = CaptureOptions {
         command,
-        kernel: "seed_board".parse().unwrap(),
-        nth: 1,
+        targets: vec![Target::new("seed_board".parse().unwrap())],
         count: 1,
-        process: None,
         output: Some(dir.path("c.lapcap")),
         force: false,
         max_bytes: 1 << 30,

@@ -43,7 +43,7 @@ fn a_flag_or_a_kernel_beyond_its_limit_is_refused() {
         (format!("run {small} --expect 0=99999999999xu32"), "cannot be 99999999999xu32"),
         (format!("run {small} --constant 99999999999xu32"), "is too large"),
         (format!("run {small} --groups 4000000000"), "the device's limit"),
-        (format!("run {small} --groups {}", "(".repeat(9999)), "256 characters at most"),
+        (format!("run {small} --groups {}", "(".repeat(9999)), "512 characters at most"),
         (format!("bench {small} --batch 65537"), "65536 at most"),
         (format!("bench {small} --mode cold --cache-size 900T"), "the cache's size"),
         (format!("bench {small} {sweeps}"), "may have 1024"),

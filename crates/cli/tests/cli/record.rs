@@ -35,18 +35,18 @@ fn the_table_ends_with_a_capture_command_that_a_shell_can_take() {
 
 #[test]
 fn a_bad_edit_is_refused_before_the_program_runs() {
-    let dir = TestDir::new().with("a.wgsl", "").with("a.spv", "text").with("a.ptx", "");
+    let dir = TestDir::new().with("a.wgsl", "").with("a.spv", "text");
     for (edit, words) in [
         ("a.spv", "as in 9f3a61c2=faster.comp"),
         ("saxpy=a.spv", "is not a kernel's id"),
         ("9f3a61c2=missing.spv", "missing.spv"),
         ("9f3a61c2=a.wgsl", "a.wgsl is WGSL"),
-        ("9f3a61c2=a.ptx", "a.ptx is for CUDA"),
+        ("9f3a61c2=a.spv?block=32", "a.spv is no CUDA kernel"),
         ("9f3a61c2=a.spv", "a.spv: "),
     ] {
         dir.record(&format!("--replace {edit}"), "touch ran").assert_says(125, &[words]);
     }
-    assert_eq!(names_in(&dir), ["a.ptx", "a.spv", "a.wgsl"]);
+    assert_eq!(names_in(&dir), ["a.spv", "a.wgsl"]);
 }
 
 #[test]

@@ -114,6 +114,6 @@ fn thread_buffers(mocks: &Mocks) -> Result<()> {
 
 fn capturing(mocks: &Mocks) -> Result<()> {
     let is_able = mocks.version() >= FIRST_WITH_PARAMETERS;
-    let words = if is_able { EXACT } else { "capturing needs a driver for CUDA 12.4" };
+    let words = if is_able { EXACT } else { "that needs a driver for CUDA 12.4" };
     expect_said(&Captured::new(mocks, "1")?.finished, words)
 }
