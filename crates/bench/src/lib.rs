@@ -49,6 +49,7 @@ mod built_in;
 mod capture;
 mod check;
 mod decompile;
+mod diagnostics;
 mod finish;
 mod inputs;
 mod instrumented;
@@ -91,9 +92,10 @@ pub mod unstable {
     pub use crate::benchmark::replay::{Replay, Rewritten, Timings};
     pub use crate::benchmark::touched::Touched;
     pub use crate::capture::call::{InputFacts, describe_inputs, describe_origin};
-    pub use crate::capture::describe::{describe_constants, describe_cuda_launch};
+    pub use crate::capture::describe::{capture_as_json, describe_constants, describe_cuda_launch};
     pub use crate::capture::fidelity::Fidelity;
     pub use crate::decompile::EmittedSource;
+    pub use crate::diagnostics::Diagnostic;
     pub use crate::finish::replay::serve_replay_request;
     pub use crate::finish::{FinishOptions, FinishedCapture, finish_snapshot};
     pub use crate::instrumented::with_accesses;
@@ -101,7 +103,7 @@ pub mod unstable {
     pub use crate::recipe::cuda_launch::CudaLaunch;
     pub use crate::recipe::replacement::ReplacementCode;
     pub use crate::recipe::setting::Setting;
-    pub use crate::recipe::sweep::SweepAxis;
+    pub use crate::recipe::sweep::{Sweep, SweepAxis};
     pub use crate::recipe::variant_set::{BenchOptions, LeftOut, Measurement, VariantSet};
     pub use crate::recipe::{KernelOptions, Recipe};
     pub use crate::stopwatch::fastest_dispatch_ns;

@@ -71,6 +71,22 @@ impl GridExpression {
         Ok(groups)
     }
 
+    /// Whether it uses the variable with this name.
+    pub fn mentions(&self, name: &str) -> bool {
+        self.0.split(is_outside_words).any(|word| word == name)
+    }
+
+    /// Refuses a name that is not among these.
+    pub fn check_names(&self, known: &[&str]) -> Result<()> {
+        let is_unknown = |word: &&str| {
+            !["", "min", "max"].contains(word)
+                && parse_count(word).is_none()
+                && !known.contains(word)
+        };
+        let unknown = self.0.split(is_outside_words).find(is_unknown);
+        unknown.map_or(Ok(()), |word| Err(format!("nothing gives {word} in its grid a value")))
+    }
+
     /// Splits a list of expressions at the commas that are outside brackets.
     pub fn split(list: &str) -> impl Iterator<Item = &str> {
         let mut depth = 0;
@@ -96,6 +112,32 @@ pub(crate) fn evaluate(text: &str, variables: &[(String, u64)]) -> Result<u64> {
     Ok(value)
 }
 
+/// Evaluates comparisons of expressions, which `&&` and `||` may join.
+pub fn holds(condition: &str, variables: &[(String, u64)]) -> Result<bool> {
+    type Test = fn(&u64, &u64) -> bool;
+    const TESTS: [(&str, Test); 6] = [
+        ("<=", u64::le),
+        (">=", u64::ge),
+        ("==", u64::eq),
+        ("!=", u64::ne),
+        ("<", u64::lt),
+        (">", u64::gt),
+    ];
+    let compare = |text: &str| -> Result<bool> {
+        let found = TESTS.iter().find_map(|(sign, test)| Some((text.split_once(sign)?, test)));
+        let ((left, right), test) =
+            found.ok_or_else(|| format!("{text:?} has none of <, <=, >, >=, == and !="))?;
+        Ok(test(&evaluate(left, variables)?, &evaluate(right, variables)?))
+    };
+    let all =
+        |text: &str| text.split("&&").try_fold(true, |all, it| compare(it).map(|it| all && it));
+    condition.split("||").try_fold(false, |any, text| all(text).map(|it| any || it))
+}
+
+fn is_outside_words(character: char) -> bool {
+    !character.is_ascii_alphanumeric() && character != '_'
+}
+
 struct Parser<'a> {
     rest: &'a str,
     variables: &'a [(String, u64)],
@@ -114,7 +156,7 @@ impl Parser<'_> {
     }
 
     fn product(&mut self) -> Result<u64> {
-        self.chain("*/", Self::operand)
+        self.chain("*/%", Self::operand)
     }
 
     fn chain(&mut self, operators: &str, operand: fn(&mut Self) -> Result<u64>) -> Result<u64> {
@@ -126,6 +168,7 @@ impl Parser<'_> {
                 '+' => left.checked_add(right),
                 '-' => left.checked_sub(right),
                 '*' => left.checked_mul(right),
+                '%' => left.checked_rem(right),
                 _ if rounds_down => left.checked_div(right),
                 _ => (right > 0).then(|| left.div_ceil(right)),
             };
@@ -140,7 +183,7 @@ impl Parser<'_> {
             ensure!(self.take(")").is_some(), "a bracket is not closed");
             return Ok(value);
         }
-        let end = self.rest.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let end = self.rest.find(is_outside_words);
         let word;
         (word, self.rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
         if matches!(word, "min" | "max") && self.take("(").is_some() {
@@ -196,6 +239,16 @@ mod tests {
         assert_eq!(evaluate("7"), Ok([7, 1, 1]));
         assert_eq!(evaluate("100/TILE, 1 + 2*3, 4096/(wx*2)-2"), Ok([3, 7, 30]));
         assert_eq!(evaluate("100//TILE, min(wx, 7), max(1, min(2, 3))"), Ok([2, 7, 2]));
+    }
+
+    #[test]
+    fn and_binds_tighter_than_or() {
+        let variables = [("A".into(), 6), ("B".into(), 4)];
+        let cases = [("A*B <= 24", true), ("A % B == 0", false), ("A<B && B<A || A>=6", true)];
+        for (condition, expected) in cases {
+            assert_eq!(holds(condition, &variables), Ok(expected), "{condition}");
+        }
+        assert!(holds("A = 6", &variables).unwrap_err().contains("has none of"));
     }
 
     #[test]

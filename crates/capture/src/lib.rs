@@ -37,7 +37,7 @@ mod writer;
 use std::path::PathBuf;
 
 pub use folder::{CUBIN_FILE, Capture, MANIFEST_FILE, SPIRV_FILE, TRITON_FILE};
-pub use grid::{GridExpression, parse_count};
+pub use grid::{GridExpression, holds, parse_count};
 pub use hex::{Hex, HexBytes};
 pub use manifest::*;
 pub use mapping::{Call, Packing};
@@ -45,7 +45,7 @@ pub use parameters::{Parameter, TENSOR_MAP_BYTES, TensorMap, Triton};
 pub use pieces::{PlainMemory, ReadAt, for_each_piece};
 pub use reach::{Location, Reach, merged, possible_addresses};
 pub use relocate::{Relocation, address_at};
-pub use replacements::{CudaEdit, ReplacementOutcome, Replacements, Requirement};
+pub use replacements::{CudaEdit, ReplacementOutcome, Replacements, Requirement, SpirvEdit};
 pub use request::{CaptureRequest, LARGE_SNAPSHOT_BYTES, Target, Wanted};
 pub use writer::Writer;
 

@@ -3,9 +3,11 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{self, Path, PathBuf};
 
+use gpulap_trace::options::KernelFilter;
 use gpulap_trace::settings::REPLACE as FOLDER;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// Whether one kernel was replaced. The error says why it was not.
@@ -50,14 +52,46 @@ pub enum Requirement {
     Grid(String),
 }
 
-/// A folder with the code for each kernel to replace, named by its short id.
+/// How to run SPIR-V in place of the program's kernel.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SpirvEdit {
+    /// The default is the name of the program's, or else the only one.
+    pub entry_point: Option<String>,
+    /// Its grid, as a [`GridExpression`](crate::GridExpression). The default is the program's.
+    pub groups: Option<String>,
+    /// The macros and constants that the grid may name.
+    pub variables: Vec<(String, u64)>,
+}
+
+const KERNELS_FILE: &str = "kernels.toml";
+const SPIRV: &str = "spv";
+const CUDA: &str = "cuda";
+
+#[derive(Serialize, Deserialize)]
+struct Kernels {
+    patterns: Vec<String>,
+}
+
+/// A folder with the edits, which are numbered from 0.
 #[derive(Clone, Debug)]
 pub struct Replacements {
     /// The path is absolute, since the program may change directory.
-    pub folder: PathBuf,
+    folder: PathBuf,
+    /// The kernels that each edit replaces.
+    kernels: Vec<KernelFilter>,
 }
 
 impl Replacements {
+    /// Begins a folder with an edit for each of these filters.
+    pub fn create(folder: &Path, kernels: Vec<KernelFilter>) -> io::Result<Self> {
+        let patterns = Kernels { patterns: kernels.iter().map(|it| it.pattern().into()).collect() };
+        fs::write(
+            folder.join(KERNELS_FILE),
+            toml::to_string(&patterns).map_err(io::Error::other)?,
+        )?;
+        Ok(Self { folder: path::absolute(folder)?, kernels })
+    }
+
     /// The environment variable that names the folder. Set it after those of the recording.
     pub fn to_variable(&self) -> (&'static str, OsString) {
         (FOLDER, self.folder.clone().into())
@@ -65,55 +99,73 @@ impl Replacements {
 
     /// Reads the folder from the environment. Returns `None` if no kernel is to be replaced.
     pub fn from_variables(variable: impl Fn(&'static str) -> Option<OsString>) -> Option<Self> {
-        Some(Self { folder: variable(FOLDER).filter(|path| !path.is_empty())?.into() })
+        let folder = PathBuf::from(variable(FOLDER).filter(|path| !path.is_empty())?);
+        let text = fs::read_to_string(folder.join(KERNELS_FILE)).ok()?;
+        let Kernels { patterns } = toml::from_str(&text).ok()?;
+        let kernels = patterns.iter().map(|it| it.parse().ok()).collect::<Option<_>>()?;
+        Some(Self { folder, kernels })
     }
 
-    /// Whether any of the kernels is replaced by code for CUDA.
+    /// The number of the first edit that is for this kernel.
+    pub fn find(&self, name: &str, id: u64) -> Option<usize> {
+        self.kernels.iter().position(|filter| filter.matches(name, id))
+    }
+
+    /// Whether any of the edits is for CUDA.
     pub fn has_cuda_edits(&self) -> bool {
-        let mut entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        entries.any(|entry| entry.path().extension().is_some_and(|it| it == "toml"))
+        (0..self.kernels.len()).any(|number| self.file(number, CUDA).exists())
     }
 
-    /// Stores the cubin or PTX that replaces a CUDA kernel, with how to launch it.
-    pub fn add_cuda(&self, short_id: &str, edit: &CudaEdit, image: &[u8]) -> io::Result<()> {
-        let [description, code] = self.cuda_files(short_id);
-        fs::write(code, image)?;
-        fs::write(description, toml::to_string(edit).map_err(io::Error::other)?)
+    /// Stores a cubin or PTX, with how to launch it.
+    pub fn add_cuda(&self, number: usize, edit: &CudaEdit, image: &[u8]) -> io::Result<()> {
+        self.add(number, CUDA, edit, image)
     }
 
-    /// What [`Self::add_cuda`] has stored for this kernel, if anything.
-    pub fn cuda(&self, short_id: &str) -> Option<(CudaEdit, Vec<u8>)> {
-        let [description, code] = self.cuda_files(short_id);
-        Some((toml::from_str(&fs::read_to_string(description).ok()?).ok()?, fs::read(code).ok()?))
+    /// Stores a module of SPIR-V, with how to run it.
+    pub fn add_spirv(&self, number: usize, edit: &SpirvEdit, code: &[u8]) -> io::Result<()> {
+        self.add(number, SPIRV, edit, code)
     }
 
-    fn cuda_files(&self, short_id: &str) -> [PathBuf; 2] {
-        ["toml", "cuda"].map(|extension| self.folder.join(format!("{short_id}.{extension}")))
+    /// The edit with this number, if it is for CUDA.
+    pub fn cuda(&self, number: usize) -> Option<(CudaEdit, Vec<u8>)> {
+        self.read(number, CUDA)
     }
 
-    /// The file with the SPIR-V that replaces a kernel.
-    pub fn code(&self, short_id: &str) -> PathBuf {
-        self.folder.join(format!("{short_id}.spv"))
+    /// The edit with this number, if it is SPIR-V.
+    pub fn spirv(&self, number: usize) -> Option<(SpirvEdit, Vec<u8>)> {
+        self.read(number, SPIRV)
+    }
+
+    /// The code of each edit that is SPIR-V.
+    pub fn all_spirv(&self) -> impl Iterator<Item = Vec<u8>> {
+        (0..self.kernels.len()).filter_map(|number| fs::read(self.file(number, SPIRV)).ok())
     }
 
     /// Logs the outcome for one kernel. It writes one line in one call, since several processes may
     /// log at once.
-    pub fn note(&self, short_id: &str, outcome: &ReplacementOutcome) -> io::Result<()> {
+    pub fn note(&self, number: usize, outcome: &ReplacementOutcome) -> io::Result<()> {
         let line = outcome.as_ref().err().map_or(String::new(), |it| it.replace('\n', " ")) + "\n";
-        File::options()
-            .create(true)
-            .append(true)
-            .open(self.log(short_id))?
-            .write_all(line.as_bytes())
+        let mut log = File::options().create(true).append(true).open(self.file(number, "log"))?;
+        log.write_all(line.as_bytes())
     }
 
-    /// The logged outcomes: one for each time that the program created the kernel.
-    pub fn outcomes(&self, short_id: &str) -> Vec<ReplacementOutcome> {
-        let log = fs::read_to_string(self.log(short_id)).unwrap_or_default();
+    /// The logged outcomes: one for each time that the program created a matching kernel.
+    pub fn outcomes(&self, number: usize) -> Vec<ReplacementOutcome> {
+        let log = fs::read_to_string(self.file(number, "log")).unwrap_or_default();
         log.lines().map(|line| if line.is_empty() { Ok(()) } else { Err(line.into()) }).collect()
     }
 
-    fn log(&self, short_id: &str) -> PathBuf {
-        self.folder.join(format!("{short_id}.log"))
+    fn add(&self, number: usize, kind: &str, edit: &impl Serialize, code: &[u8]) -> io::Result<()> {
+        fs::write(self.file(number, kind), code)?;
+        fs::write(self.file(number, "toml"), toml::to_string(edit).map_err(io::Error::other)?)
+    }
+
+    fn read<T: DeserializeOwned>(&self, number: usize, kind: &str) -> Option<(T, Vec<u8>)> {
+        let code = fs::read(self.file(number, kind)).ok()?;
+        Some((toml::from_str(&fs::read_to_string(self.file(number, "toml")).ok()?).ok()?, code))
+    }
+
+    fn file(&self, number: usize, extension: &str) -> PathBuf {
+        self.folder.join(format!("{number}.{extension}"))
     }
 }

@@ -47,18 +47,23 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Checks> {
+    kernel::with_error_as_json(arguments.format.into(), || explain(arguments))
+}
+
+fn explain(arguments: &Arguments) -> Result<Checks> {
     let kernel = &arguments.kernel;
     let worker = Worker::current()?;
     if worker.is_none() && kernel.checks().contains(&Check::Fault) && !kernel.only_inspects() {
         return run_supervised();
     }
     let recipe = kernel.recipe_with_lines()?;
-    if let Some(checks) = kernel.inspect(&recipe)? {
+    if let Some(checks) = kernel.inspect(&recipe, arguments.format.into())? {
         return Ok(checks);
     }
     let options = BenchOptions {
         against: arguments.against.clone(),
-        sweep: Vec::new(),
+        sweep: None,
+        budget: None,
         checks: kernel.checks().into(),
         mode: arguments.mode.map(Mode::from),
         batch: None,

@@ -3,9 +3,13 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use gpulap_bench::Benchmark;
+use gpulap_bench::{Benchmark, Run};
+use gpulap_report::Format;
+use gpulap_report::output::{SCHEMA, write_json};
+use serde_json::{Value, json};
 
-use crate::{Checks, console, kernel};
+use crate::bench::print::mismatch;
+use crate::{Checks, console, devices, kernel};
 
 /// Run a kernel once, and print, save or check what it writes
 #[derive(clap::Args)]
@@ -17,11 +21,20 @@ use crate::{Checks, console, kernel};
 pub struct Arguments {
     #[command(flatten)]
     kernel: kernel::Arguments,
+
+    /// The output format
+    #[arg(long, value_enum, default_value_t)]
+    format: devices::Format,
 }
 
-pub fn run(Arguments { kernel: arguments }: Arguments) -> Result<Checks> {
+pub fn run(arguments: Arguments) -> Result<Checks> {
+    let format = arguments.format.into();
+    kernel::with_error_as_json(format, || run_once(&arguments.kernel, format))
+}
+
+fn run_once(arguments: &kernel::Arguments, format: Format) -> Result<Checks> {
     let recipe = arguments.recipe()?;
-    if let Some(checks) = arguments.inspect(&recipe)? {
+    if let Some(checks) = arguments.inspect(&recipe, format)? {
         return Ok(checks);
     }
     let code = recipe.compile()?;
@@ -43,7 +56,30 @@ pub fn run(Arguments { kernel: arguments }: Arguments) -> Result<Checks> {
     }
 
     let out = &mut io::stdout().lock();
+    if format == Format::Json {
+        let is_compared = ran.is_compared_with_program || arguments.has_expectations();
+        return Checks::of(ran.mismatches.is_empty(), write_json(&as_json(&ran, is_compared), out));
+    }
     let mut printed = ran.written.iter().filter(|&&index| !files.has(index));
     let written = printed.try_for_each(|&index| writeln!(out, "{index}={}", ran.outputs[index]));
     Checks::of(ran.mismatches.is_empty(), written)
+}
+
+fn as_json(ran: &Run, is_compared: bool) -> Value {
+    let output = |&index: &usize| {
+        let value = &ran.outputs[index];
+        json!({
+            "index": index,
+            "type": value.element().to_string(),
+            "shape": value.shape(),
+            "text": value.to_string(),
+        })
+    };
+    json!({
+        "schema": SCHEMA,
+        "outputs_match": is_compared.then_some(ran.mismatches.is_empty()),
+        "outputs": Value::from_iter(ran.written.iter().map(output)),
+        "mismatches": Value::from_iter(ran.mismatches.iter().map(mismatch)),
+        "warnings": ran.warnings,
+    })
 }

@@ -28,6 +28,7 @@ function facts(kernel) {
     ["Untimed", known(kernel.untimed, count)],
     ["Timing", kernel.timing],
     ["Specialization", pairs(kernel.specialization)],
+    ["Constants", pairs(kernel.constants)],
   ];
   return factList(all);
 }

@@ -39,6 +39,7 @@ export interface Kernel {
   workgroup_y: number | null;
   workgroup_z: number | null;
   specialization: Record<string, number | string>;
+  constants: Record<string, number | string | boolean>;
   slowest_rank: number | null;
   slowest_rank_ns: number | null;
   mean_rank_ns: number | null;

@@ -25,7 +25,7 @@ impl Module<'_> {
     }
 
     /// What replaces an instruction, if it is a specialization constant.
-    fn freeze(
+    pub(crate) fn freeze(
         &self,
         instruction: Instruction<'_>,
         specialization: &[Specialization],

@@ -27,6 +27,7 @@ mod operands;
 pub mod peak;
 mod preamble;
 mod push_constants;
+mod rebind;
 pub mod reflect;
 mod shared_layout;
 mod standalone;

@@ -2,11 +2,16 @@
 
 use ash::vk;
 use gpulap_spirv::clock::{self, HANDLE_BYTES};
+use gpulap_spirv::reflect::{Member, Number, SpecConstant};
 use gpulap_spirv::{EntryPoint, MAGIC_NUMBER, Module, Specialization, kernel_id};
 use gpulap_trace::record::{self, NameSource, Statistic};
 use gpulap_trace::write::cut;
 
 use crate::{HandleTarget, PushRanges, TimedKernel, Timer};
+
+/// These bound the size of a kernel's record.
+const MAX_DECLARATIONS: usize = 128;
+const MAX_NAME_CHARACTERS: usize = 64;
 
 /// What a pipeline or shader object is made from, parsed.
 pub struct KernelCode<'a> {
@@ -101,15 +106,40 @@ impl<'a> KernelCode<'a> {
                 entry_point: cut(self.entry_point).to_vec(),
                 workgroup_size: workgroup_size.map(Vec::from).unwrap_or_default(),
                 specialization: specialization.iter().cloned().map(to_record).collect(),
+                declared_constants: entry.iter().flat_map(declared_constants).collect(),
+                declared_specialization: entry.iter().flat_map(|it| self.declared(it)).collect(),
                 ..record::Kernel::default()
             },
             constant_bytes: entry.and_then(|entry| entry.push_constant_bytes(specialization).ok()),
         }
     }
 
+    fn declared(&self, entry: &EntryPoint<'_>) -> Vec<record::Declaration> {
+        let settings = (!self.specialization.is_empty()).then(|| entry.settings().ok()).flatten();
+        let constants = settings.into_iter().flat_map(|settings| settings.constants);
+        let set = constants.filter(|it| self.specialization.iter().any(|given| given.id == it.id));
+        let declare =
+            |it: SpecConstant| declaration(it.id, it.number.bits / 8, &it.name, Some(it.number));
+        set.take(MAX_DECLARATIONS).map(declare).collect()
+    }
+
     fn entry(&self) -> gpulap_spirv::Result<EntryPoint<'_>> {
         self.module.as_ref().map_err(Clone::clone)?.entry_point(self.entry_point)
     }
+}
+
+fn declared_constants(entry: &EntryPoint<'_>) -> Vec<record::Declaration> {
+    let declare = |Member { name, bytes, element }: Member| {
+        declaration(bytes.start as u32, (bytes.end - bytes.start) as u32, &name, element)
+    };
+    let members = entry.push_constant_members().unwrap_or_default();
+    members.into_iter().take(MAX_DECLARATIONS).map(declare).collect()
+}
+
+fn declaration(place: u32, bytes: u32, name: &str, element: Option<Number>) -> record::Declaration {
+    let name = name.chars().take(MAX_NAME_CHARACTERS).collect();
+    let element = element.map(|number| number.to_string()).unwrap_or_default();
+    record::Declaration { place, bytes, name, element }
 }
 
 impl KernelFacts {

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use crate::capture::Recorded;
 use crate::device::Device;
 use crate::hooks::Next;
+use crate::kernel::EditedGrid;
 use crate::push_constants::PushConstants;
 use crate::registry::Registry;
 
@@ -42,6 +43,8 @@ pub struct Bound {
     pub constant_bytes: u32,
     /// Under `--paused`, a pipeline with the program's own code, to bind in place of ours.
     pub plain: Option<vk::Pipeline>,
+    /// Under `--replace`, the edit's own grid.
+    pub grid: Option<&'static EditedGrid>,
 }
 
 /// Everything that recording changes.

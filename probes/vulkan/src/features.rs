@@ -1,4 +1,4 @@
-//! Enables the features that timing needs, in a copy of a device's create info.
+//! Enables the features that timing and edits need, in a copy of a device's create info.
 
 use std::ffi::{CStr, c_char};
 use std::io;
@@ -7,6 +7,7 @@ use ash::{ext, khr, vk};
 use gpulap_vulkan_timing::{Capabilities, Enabled};
 
 use crate::chain::{self, ChainCopy};
+use crate::kernel::enable_for_edits;
 use crate::raw;
 
 /// The extensions that a program asks for.
@@ -25,8 +26,9 @@ pub unsafe fn extensions<'a>(info: &vk::DeviceCreateInfo<'a>) -> Vec<&'a CStr> {
 /// A create info with our additions. The program's is not touched.
 pub struct Request<'a> {
     original: vk::DeviceCreateInfo<'a>,
-    chain: ChainCopy,
+    pub chain: ChainCopy,
     core: Option<vk::PhysicalDeviceFeatures>,
+    asked: Vec<&'a CStr>,
     names: Vec<*const c_char>,
     /// The extensions that the program did not ask for.
     pub added: Vec<&'static CStr>,
@@ -48,8 +50,10 @@ impl<'a> Request<'a> {
     ///
     /// # Safety
     ///
-    /// `original` is valid.
+    /// `original` is valid for `physical`, which belongs to `instance`.
     pub unsafe fn new(
+        instance: &ash::Instance,
+        physical: vk::PhysicalDevice,
         original: &vk::DeviceCreateInfo<'a>,
         capabilities: &Capabilities,
         enabled: Enabled,
@@ -64,15 +68,32 @@ impl<'a> Request<'a> {
                 original.p_enabled_features.as_ref(),
             )
         };
-        let mut added = needed_extensions(capabilities, enabled, addresses);
-        added.retain(|name| !asked.contains(name));
-        let names = asked.iter().chain(&added).map(|name| name.as_ptr()).collect();
-        let mut request = Self { original: *original, chain, core: core.copied(), names, added };
+        let names = asked.iter().map(|name| name.as_ptr()).collect();
+        let mut request = Self {
+            original: *original,
+            chain,
+            core: core.copied(),
+            asked,
+            names,
+            added: Vec::new(),
+        };
+        for name in needed_extensions(capabilities, enabled, addresses) {
+            request.add_extension(name);
+        }
+        // SAFETY: the caller promises valid handles.
+        unsafe { enable_for_edits(&mut request, instance, physical, capabilities.api_version) }?;
         if addresses {
             request.enable_addresses()?;
         }
         request.enable_features(capabilities, enabled)?;
         Ok(request)
+    }
+
+    pub fn add_extension(&mut self, name: &'static CStr) {
+        if !self.asked.contains(&name) && !self.added.contains(&name) {
+            self.added.push(name);
+            self.names.push(name.as_ptr());
+        }
     }
 
     /// The info to pass down.
@@ -127,7 +148,7 @@ impl<'a> Request<'a> {
     }
 
     /// The features of Vulkan 1.0, which are in the chain or else beside it.
-    fn core(&mut self) -> io::Result<&mut vk::PhysicalDeviceFeatures> {
+    pub fn core(&mut self) -> io::Result<&mut vk::PhysicalDeviceFeatures> {
         Ok(match self.chain.edit::<vk::PhysicalDeviceFeatures2<'_>>()? {
             Some(chained) => &mut chained.features,
             None => self.core.get_or_insert_default(),

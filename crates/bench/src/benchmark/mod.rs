@@ -268,6 +268,10 @@ impl<'a> Benchmark<'a> {
         Ok(report)
     }
 
+    pub(crate) fn has_variant(&self, name: &str) -> bool {
+        self.variants.iter().any(|(fitted, _)| fitted.variant.name == name)
+    }
+
     fn runner(&self) -> Result<Runner<'a>> {
         let buffers = DeviceBuffers::usual(self.device.queue(), self.workload)?;
         Ok(Runner::new(buffers, Watchdog::new(self.worker, self.timeout)))

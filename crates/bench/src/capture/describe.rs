@@ -4,6 +4,8 @@ use gpulap::Scalar;
 
 use gpulap_spirv::Module;
 use gpulap_spirv::reflect::{Member, Number, NumberKind, SpecConstant};
+use gpulap_trace::record::short_id;
+use serde_json::json;
 
 use super::call::describe_parameters;
 use crate::value::number::is_float;
@@ -48,6 +50,51 @@ pub fn describe_constants(capture: &Capture) -> Vec<String> {
     lists.map(|(title, items)| format!("{title}: {}", items.join(" "))).collect()
 }
 
+/// What a script may want to know of a capture, apart from its inputs. Values are text, since JSON
+/// has no NaN and rounds large integers.
+pub fn capture_as_json(capture: &Capture) -> serde_json::Value {
+    let manifest = capture.manifest();
+    let (declared, members) = reflect(capture).unwrap_or_default();
+    let named = |name: &str| Some(name.to_owned()).filter(|name| !name.is_empty());
+    let specialization = capture.specialization().map(|(id, bits)| {
+        let constant = declared.iter().find(|constant| constant.id == id);
+        let typed = |it: &SpecConstant| {
+            numbers(it.number, &bits.to_le_bytes()[..it.number.bits as usize / 8])
+        };
+        json!({
+            "id": id,
+            "name": constant.and_then(|it| named(&it.name)),
+            "type": constant.map(|it| it.number.to_string()),
+            "value": constant.map_or(bits.to_string(), typed),
+        })
+    });
+    let pushed = members.iter().map(|it| {
+        let range = it.bytes.start as usize..it.bytes.end as usize;
+        (named(&it.name), range, it.element.map(|number| number.to_string()))
+    });
+    let parameters = manifest.cuda.iter().flat_map(|launch| &launch.parameters);
+    let passed = parameters.map(|it| (it.name.clone(), it.range(), it.declared.clone()));
+    let constants = pushed.chain(passed).map(|(name, range, element)| {
+        let stored = capture.constants().get(range.clone()).unwrap_or_default();
+        let unknown = if stored.len() == 8 { Scalar::U64 } else { Scalar::U32 };
+        let scalar = element.as_ref().and_then(|it| it.parse().ok()).unwrap_or(unknown);
+        let value = typed_numbers(scalar, stored);
+        json!({ "name": name, "offset": range.start, "bytes": range.len(), "type": element, "value": value })
+    });
+    json!({
+        "name": capture.name(),
+        "id": short_id(manifest.kernel.id.0),
+        "api": manifest.origin.api,
+        "device": capture.device(),
+        "groups": capture.grid(),
+        "duration_ns": manifest.origin.duration_ns,
+        "caller": manifest.origin.caller,
+        "trimmed": capture.is_trimmed(),
+        "specialization": Vec::from_iter(specialization),
+        "constants": Vec::from_iter(constants),
+    })
+}
+
 /// Returns a line of text for the launch configuration, if the capture is of a CUDA kernel.
 pub fn describe_cuda_launch(capture: &Capture) -> Option<String> {
     let launch = capture.manifest().cuda.as_ref()?;
@@ -69,13 +116,14 @@ fn reflect(capture: &Capture) -> Option<(Vec<SpecConstant>, Vec<Member>)> {
 
 /// Formats `bytes` as numbers of one type, such as `2.0,0.5`.
 fn numbers(number: Number, bytes: &[u8]) -> String {
-    let prefix = match number.kind {
-        NumberKind::Signed => "i",
-        NumberKind::Float => "f",
-        NumberKind::BFloat => "bf",
-        NumberKind::Bool | NumberKind::Unsigned | NumberKind::OtherFloat => "u",
-    };
-    typed_numbers(format!("{prefix}{}", number.bits).parse().unwrap_or(Scalar::U8), bytes)
+    typed_numbers(scalar_of(number), bytes)
+}
+
+pub(crate) fn scalar_of(number: Number) -> Scalar {
+    match number.kind {
+        NumberKind::Bool => Scalar::U32,
+        _ => number.to_string().parse().unwrap_or(Scalar::U8),
+    }
 }
 
 pub(super) fn typed_numbers(scalar: Scalar, bytes: &[u8]) -> String {

@@ -2,9 +2,12 @@
 
 pub(crate) mod combined;
 pub(crate) mod cuda_launch;
+mod heats;
+mod pairs;
 pub(crate) mod replacement;
 pub(crate) mod setting;
 pub(crate) mod sweep;
+mod variables;
 pub(crate) mod variant_set;
 
 use std::path::{Path, PathBuf};
@@ -14,6 +17,7 @@ use gpulap::{Device, DeviceOptions, Kernel, KernelBuilder, Result};
 use gpulap_capture::{CudaEdit, GridExpression, MANIFEST_FILE};
 
 use self::cuda_launch::CudaLaunch;
+use self::pairs::SavedOptions;
 use self::setting::Setting;
 use crate::api::Api;
 use crate::capture::cuda;
@@ -53,6 +57,10 @@ pub struct KernelOptions {
 #[derive(Clone, Debug)]
 pub struct Recipe {
     options: KernelOptions,
+    /// The options from the command line alone.
+    typed: Arc<KernelOptions>,
+    /// Those from the file beside the source, if it has one.
+    saved: Option<Arc<SavedOptions>>,
     /// The capture that is replayed. The path is then its folder, or an edit of its kernel.
     capture: Option<Arc<Capture>>,
 }
@@ -74,7 +82,17 @@ impl Recipe {
         }
         let is_capture = path.is_dir() || path.extension().is_some_and(|it| it == "lapcap");
         let capture = if is_capture { Some(Arc::new(Capture::open(path)?)) } else { None };
-        Ok(Self { options, capture })
+        let typed = Arc::new(options.clone());
+        Self { options, typed, saved: None, capture }.with_saved_options()
+    }
+
+    /// Reads the file beside the source. That takes the place of the one beside the baseline.
+    fn with_saved_options(self) -> Result<Self> {
+        let KernelOptions { path, language, .. } = self.options.clone();
+        let Some(saved) = SavedOptions::of(&path)? else { return Ok(Self { saved: None, ..self }) };
+        let language = self.typed.language.filter(|_| language.is_some());
+        let typed = KernelOptions { path, language, ..(*self.typed).clone() };
+        Ok(Self { options: saved.beneath(&typed)?, saved: Some(saved.into()), ..self })
     }
 
     /// The capture that is replayed, if any.
@@ -132,36 +150,28 @@ impl Recipe {
         if !self.is_captured_kernel() && options.path.extension() != self.options.path.extension() {
             options.language = None;
         }
-        let expression = |text: &str| text.parse().map(Some).map_err(invalid_argument);
-        let inherited = options.settings.len();
+        let mut variant = variant.with_saved_options()?;
+        let inherited = variant.options.settings.len();
         for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-            match pair.split_once('=') {
-                Some(("language", name)) => options.language = Some(name.parse()?),
-                Some(("entry", name)) => options.entry = Some(name.into()),
-                Some(("groups", grid)) => options.grid = expression(grid)?,
-                Some(("spec", setting)) => options.settings.push(Setting::constant(setting)?),
-                Some(("D", setting)) => options.settings.push(Setting::define(setting)?),
-                Some(("block", size)) => options.launch.block = expression(size)?,
-                Some(("cluster", size)) => options.launch.cluster = expression(size)?,
-                Some(("args", list)) => {
-                    let arguments =
-                        GridExpression::split(list).map(str::trim).filter(|it| !it.is_empty());
-                    options.launch.arguments = Some(arguments.map(String::from).collect());
-                }
-                Some(("shared", bytes)) => options.launch.shared = expression(bytes)?,
-                _ => {
-                    return Err(error!(
-                        InvalidArgument,
-                        "{pair:?} is none of entry=NAME, groups=X,Y,Z, spec=ID=V, D=NAME=V, \
-                         language=NAME, block=X,Y,Z, shared=BYTES, cluster=X,Y,Z and args=A,B,…"
-                    ));
-                }
-            }
+            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+            variant.options.set(key, value)?;
         }
         if !variant.has_macros() {
             variant.options.settings.extract_if(..inherited, |it| it.is_macro).for_each(drop);
         }
         Ok(variant)
+    }
+
+    /// The text that [`Self::variant`] takes to give this recipe with no other flags. `None` if a
+    /// value cannot be written there.
+    pub(crate) fn to_text(&self) -> Option<String> {
+        let mut pairs = self.options.pairs();
+        pairs.retain(|pair| self.saved.as_ref().is_none_or(|saved| !saved.pairs.contains(pair)));
+        let pairs = Vec::from_iter(pairs.iter().map(|(key, value)| format!("{key}={value}")));
+        let path = self.options.path.to_str()?;
+        let text =
+            if pairs.is_empty() { path.into() } else { format!("{path}?{}", pairs.join("&")) };
+        pairs.iter().all(|pair| !pair.contains(['&', '?'])).then_some(text)
     }
 
     fn api(&self) -> Api {
@@ -192,8 +202,13 @@ impl Recipe {
         Some(recipe)
     }
 
-    /// The same, as the baseline of edits that get its macros.
-    fn without_macros(mut self) -> Self {
+    /// A captured kernel as the baseline of these variants. Macros are for the edits, and so
+    /// is a grid that depends on them.
+    fn as_baseline_of<'r>(mut self, variants: impl Iterator<Item = &'r Self>) -> Self {
+        let settings =
+            variants.filter(|it| !it.is_in_capture()).flat_map(|it| &it.options.settings);
+        let mut names = settings.filter(|it| it.is_macro).map(|setting| &setting.key);
+        self.options.grid.take_if(|grid| names.any(|name| grid.mentions(name)));
         self.options.settings.retain(|setting| !setting.is_macro);
         self
     }
@@ -258,15 +273,11 @@ impl Recipe {
             .transpose()
     }
 
-    fn setting_variables(&self) -> Vec<(String, u64)> {
-        self.options.settings.iter().filter_map(Setting::grid_variable).collect()
-    }
-
     /// How to launch CUDA code, as far as the user or its compiler has said.
     fn cuda_edit(&self, code: &Compiled) -> Result<CudaEdit> {
         let compiled = code.launch.as_ref();
         let variables =
-            compiled.iter().flat_map(|it| it.variables.clone()).chain(self.setting_variables());
+            compiled.iter().flat_map(|it| it.variables.clone()).chain(self.setting_variables(code));
         let variables = Vec::from_iter(variables);
         let launch = CudaLaunch { arguments: self.arguments()?, ..self.options.launch.clone() };
         let edit = launch.evaluate(&variables, compiled)?;
@@ -348,12 +359,11 @@ impl Recipe {
         let kernel = self.kernel(device, code)?;
         let sizes = ["wx", "wy", "wz"].into_iter().zip(kernel.workgroup_size());
         let sizes = sizes.map(|(name, size)| (name.to_owned(), size.into()));
-        let captured = self.capture.iter().flat_map(|capture| capture.specialization());
-        let captured = captured.map(|(id, bits)| (format!("spec{id}"), bits));
         let call = self.capture().and_then(Capture::call);
         let edit = self.cuda_edit(code)?;
         let of_call = call.iter().flat_map(|call| call.variables());
-        let variables = Vec::from_iter(of_call.chain(sizes).chain(captured).chain(edit.variables));
+        let variables = of_call.chain(self.dispatch_variables(code)).chain(sizes);
+        let variables = Vec::from_iter(variables.chain(edit.variables));
         let grid = match edit.groups {
             Some(expression) => {
                 expression.parse::<GridExpression>().and_then(|it| it.evaluate(&variables))

@@ -2,17 +2,22 @@
 
 use std::path::PathBuf;
 
-use gpulap::{Result, cuda};
-use gpulap_capture::{CudaEdit, Requirement};
+use gpulap::{Place, Result, cuda};
+use gpulap_capture::{CudaEdit, GridExpression, Requirement, SpirvEdit};
+use gpulap_spirv::{Module, Specialization};
 
+use super::setting::Setting;
 use super::{KernelOptions, Recipe};
+use crate::capture::describe::scalar_of;
+use crate::error::invalid_kernel;
 use crate::triton::Grid;
+use crate::{Compiled, Value, about, parse_count};
 
 /// Code that a probe can run in place of a program's kernel.
 #[derive(Debug)]
 pub enum ReplacementCode {
-    /// A module of SPIR-V.
-    Spirv(Vec<u8>),
+    /// How to run a module of SPIR-V, and that.
+    Spirv(SpirvEdit, Vec<u8>),
     /// How to launch a cubin or PTX, and that.
     Cuda(Box<CudaEdit>, Vec<u8>),
 }
@@ -29,8 +34,10 @@ impl ReplacementCode {
         capture: Option<PathBuf>,
         python: Option<PathBuf>,
     ) -> Result<Self> {
-        let options =
-            KernelOptions { path: capture.unwrap_or_default(), python, ..KernelOptions::default() };
+        // The edit may be a capture's own kernel, with other constants.
+        let file = PathBuf::from(edit.rsplit_once('?').map_or(edit, |(file, _)| file));
+        let path = capture.or(file.is_dir().then_some(file)).unwrap_or_default();
+        let options = KernelOptions { path, python, ..KernelOptions::default() };
         // SAFETY: the caller promises the same.
         let recipe = unsafe { Recipe::open(options) }?.variant(edit)?;
         if recipe.source().is_cuda() { recipe.for_cuda() } else { recipe.for_vulkan() }
@@ -39,29 +46,86 @@ impl ReplacementCode {
 
 impl Recipe {
     fn for_vulkan(&self) -> Result<ReplacementCode> {
-        let KernelOptions { path, entry, grid, settings, launch, .. } = &self.options;
+        let KernelOptions { path, entry, launch, .. } = &self.options;
         let file = path.display();
         ensure!(
-            entry.is_none()
-                && grid.is_none()
-                && launch.is_unset()
-                && settings.iter().all(|it| it.is_macro),
+            launch.is_unset(),
             InvalidArgument,
-            "on Vulkan, --replace takes only D=NAME=V after {file}"
+            "{file} is no CUDA kernel, and sets its own sizes"
         );
         let code = self.compile()?;
-        let spirv = code.as_spirv().ok_or_else(|| {
-            error!(
-                InvalidArgument,
-                "{file} is WGSL, and on Vulkan --replace takes .spv, .comp, .glsl or .hlsl"
-            )
-        })?;
         ensure!(
             !code.entry_points()?.is_empty(),
             InvalidKernel,
             "{file} has no compute entry point"
         );
-        Ok(ReplacementCode::Spirv(spirv.into()))
+        let words = match code.spirv_words() {
+            Some(words) => self.with_constants(&words),
+            None => self.lowered(&code),
+        };
+        let words = words.map_err(about(file))?;
+        let edit = SpirvEdit {
+            entry_point: entry.clone(),
+            groups: self.options.grid.as_ref().map(|grid| self.for_any_dispatch(grid, &code)),
+            variables: self.setting_variables(&code),
+        };
+        Ok(ReplacementCode::Spirv(edit, words.iter().flat_map(|it| it.to_ne_bytes()).collect()))
+    }
+
+    /// The code with the user's specialization constants, which the program's then cannot override.
+    fn with_constants(&self, words: &[u32]) -> Result<Vec<u32>> {
+        let module = Module::parse(words).map_err(invalid_kernel)?;
+        let settings = module.entry_points().next().map(|entry| entry.settings());
+        let declared = settings.transpose().map_err(invalid_kernel)?.map(|it| it.constants);
+        let pin = |setting: &Setting| {
+            let constant = declared.iter().flatten().find(|it| setting.is_for(it));
+            let constant = constant
+                .ok_or_else(|| error!(InvalidArgument, "it has no constant {}", setting.key))?;
+            let text = match setting.value.trim().to_ascii_lowercase().as_str() {
+                "true" => "1".into(),
+                "false" => "0".into(),
+                other => parse_count(other).map_or(other.into(), |count| count.to_string()),
+            };
+            let value: Value = format!("{}={text}", scalar_of(constant.number)).parse()?;
+            Ok(Specialization { id: constant.id, value: value.contents()?.into() })
+        };
+        // The first value for an id counts there, and the last here.
+        let given = self.options.settings.iter().rev().filter(|setting| !setting.is_macro);
+        module.pinned(&given.map(pin).collect::<Result<Vec<_>>>()?).map_err(invalid_kernel)
+    }
+
+    /// The SPIR-V of WGSL, with the bindings that its source states.
+    fn lowered(&self, code: &Compiled) -> Result<Vec<u32>> {
+        let kernel = self.kernel(&self.open_device("vulkan")?, code)?;
+        let module = Module::parse(kernel.spirv().unwrap_or_default()).map_err(invalid_kernel)?;
+        let entry = module.entry_point(kernel.entry_point().as_bytes()).map_err(invalid_kernel)?;
+        let compiled = entry.reflect(&[]).map_err(invalid_kernel)?.bindings;
+        let stated = kernel.parameters().iter().filter_map(|parameter| match parameter.place {
+            Place::Binding { set, binding, .. } => Some([set, binding]),
+            _ => None,
+        });
+        Ok(module
+            .rebound(&Vec::from_iter(compiled.iter().map(|it| [it.set, it.binding]).zip(stated))))
+    }
+
+    /// The program also runs the kernel on other shapes. So an axis that is written for the captured
+    /// dispatch alone keeps its ratio to the program's.
+    fn for_any_dispatch(&self, grid: &GridExpression, code: &Compiled) -> String {
+        const AXES: [&str; 3] = ["gx", "gy", "gz"];
+        let pushed = self.pushed_names(code);
+        let follows = |axis: &str| {
+            let mut names = AXES.into_iter().chain(pushed.iter().map(|it| &*it.0));
+            axis.parse::<GridExpression>().is_ok_and(|it| names.any(|name| it.mentions(name)))
+        };
+        let text = grid.to_string();
+        let mut given = GridExpression::split(&text);
+        let captured = self.capture().map(|capture| capture.grid());
+        let axes = [0, 1, 2].map(|axis| match (given.next(), captured) {
+            (Some(text), _) if follows(text) => format!("({text})"),
+            (text, Some(own)) => format!("({})*{}/{}", text.unwrap_or("1"), AXES[axis], own[axis]),
+            (text, None) => format!("({})", text.unwrap_or(AXES[axis])),
+        });
+        axes.join(",")
     }
 
     fn for_cuda(&self) -> Result<ReplacementCode> {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use gpulap::{Constant, Result};
+use gpulap_spirv::reflect::SpecConstant;
 
 use crate::parse_count;
 
@@ -46,6 +47,11 @@ impl Setting {
             .or(parse_count(&plain).map(Constant::from))
             .or(plain.parse::<bool>().ok().map(Constant::from))
             .ok_or_else(|| error!(InvalidArgument, "{text:?} is not a number, true or false"))
+    }
+
+    /// Whether its key is this constant's id or name.
+    pub(super) fn is_for(&self, constant: &SpecConstant) -> bool {
+        self.key.parse() == Ok(constant.id) || self.key == constant.name
     }
 
     /// The name and value that a grid expression can use, if the value is a whole number.

@@ -1,5 +1,6 @@
 //! Builds and measures a baseline with all its variants, as `gpulap bench` does.
 
+use std::mem;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
@@ -7,8 +8,10 @@ use gpulap::{Device, Error, ErrorKind, Result};
 use serde::Serialize;
 
 use super::Recipe;
-use super::sweep::{self, SweepAxis};
-use crate::{Benchmark, Check, Mode, Outcome, Report, Variant, Worker, Workload, about};
+use super::heats::Heats;
+use super::sweep::Sweep;
+use crate::diagnostics::Diagnostic;
+use crate::{Benchmark, Check, Mode, Outcome, Report, Variant, Verdict, Worker, Workload, about};
 
 const BASELINE: &str = "baseline";
 
@@ -21,7 +24,10 @@ const FEW_VARIANTS: usize = 8;
 pub struct BenchOptions {
     /// Edits of the baseline, each written as `FILE[?KEY=VALUE&…]`.
     pub against: Vec<String>,
-    pub sweep: Vec<SweepAxis>,
+    /// With no axes, the sweep beside each source applies. `None` rules that out too.
+    pub sweep: Option<Sweep>,
+    /// How long a sweep may take.
+    pub budget: Option<Duration>,
     pub checks: Vec<Check>,
     /// The default is [`Mode::Rotate`] for a capture, and [`Mode::Batch`] otherwise.
     pub mode: Option<Mode>,
@@ -40,15 +46,25 @@ pub struct LeftOut {
     pub name: String,
     /// Why it was left out.
     pub error: String,
+    /// The places in source files that the error names.
+    pub diagnostics: Vec<Diagnostic>,
     /// Whether the user named it, as opposed to a point of a sweep or one of a file's entry points.
     #[serde(skip)]
     pub was_named: bool,
 }
 
+impl LeftOut {
+    fn new(name: &str, error: &Error, was_named: bool) -> Self {
+        let error = error.to_string();
+        Self { name: name.into(), diagnostics: Diagnostic::all_in(&error), error, was_named }
+    }
+}
+
 /// The result of measuring a [`VariantSet`].
 #[derive(Debug)]
 pub struct Measurement<'a> {
-    /// After a sweep, the variants that follow the baseline are sorted from fastest to slowest.
+    /// After a sweep, the variants that follow the baseline are sorted from fastest to slowest,
+    /// and those that were measured again come first.
     pub report: Report,
     /// The variants that are missing from the report.
     pub left_out: Vec<LeftOut>,
@@ -73,13 +89,22 @@ impl VariantSet {
             Ok((text.clone(), edit))
         };
         let mut edits: Vec<_> = options.against.iter().map(parse).collect::<Result<_>>()?;
+        let points_of = |recipe: &Recipe| match &options.sweep {
+            Some(sweep) => sweep.or_saved(recipe).points(recipe, options.budget.is_some()),
+            None => Ok(Vec::new()),
+        };
+        let has_axes = options.sweep.as_ref().is_some_and(|sweep| !sweep.axes.is_empty());
         let mut sweep_points = Vec::new();
-        let can_be_specialized = baseline.capture().is_none_or(|it| it.api().captures_spirv());
-        if can_be_specialized || options.sweep.is_empty() {
-            sweep_points = sweep::points(&options.sweep, &baseline)?;
-        } else {
-            // A captured cubin has nothing to set, so the sweep applies to each edit instead.
-            if edits.is_empty() {
+        match baseline.capture() {
+            Some(_) if !edits.is_empty() => {
+                for (file, edit) in mem::take(&mut edits) {
+                    let points = points_of(&edit)?;
+                    edits.extend(points.is_empty().then(|| (file.clone(), edit)));
+                    let named = |(point, recipe)| (format!("{file} {point}"), recipe);
+                    sweep_points.extend(points.into_iter().map(named));
+                }
+            }
+            Some(capture) if has_axes && !capture.api().captures_spirv() => {
                 let source = baseline.captured_source().ok_or_else(|| {
                     error!(
                         InvalidArgument,
@@ -87,17 +112,19 @@ impl VariantSet {
                          with --against FILE.cu"
                     )
                 })?;
-                sweep_points = sweep::points(&options.sweep, &source)?;
+                sweep_points = points_of(&source)?;
             }
-            for (file, edit) in edits.drain(..) {
-                for (point, recipe) in sweep::points(&options.sweep, &edit)? {
-                    sweep_points.push((format!("{file} {point}"), recipe));
-                }
-            }
+            _ => sweep_points = points_of(&baseline)?,
         }
+        let has_conditions = options.sweep.as_ref().is_some_and(|it| !it.conditions.is_empty());
+        ensure!(
+            !sweep_points.is_empty() || !has_conditions && options.budget.is_none(),
+            InvalidArgument,
+            "--where and --budget are for a sweep; add --sweep"
+        );
         let has_variants = !edits.is_empty() || !sweep_points.is_empty();
         let baseline = if has_variants && baseline.is_captured_kernel() {
-            baseline.without_macros()
+            baseline.as_baseline_of(edits.iter().chain(&sweep_points).map(|(_, recipe)| recipe))
         } else {
             baseline
         };
@@ -112,6 +139,13 @@ impl VariantSet {
     /// Each edit's name and recipe.
     pub fn edits(&self) -> &[(String, Recipe)] {
         &self.edits
+    }
+
+    /// The value of `gpulap record --replace` that runs this variant in the captured program.
+    pub fn replacement(&self, name: &str) -> Option<String> {
+        let capture = self.baseline.capture()?.folder().to_str().filter(|it| !it.contains('='))?;
+        let (_, recipe) = self.edits.iter().chain(&self.sweep_points).find(|it| it.0 == name)?;
+        Some(format!("{capture}={}", recipe.to_text()?))
     }
 
     /// Builds a benchmark of the baseline alone, and runs nothing.
@@ -136,21 +170,32 @@ impl VariantSet {
         progress: &mut dyn FnMut(&str, f64),
     ) -> Result<Measurement<'a>> {
         let mut builder = Builder { set: self, device, workload, worker, left_out: Vec::new() };
-        let benchmark = if self.sweep_points.is_empty() && self.edits.is_empty() {
-            builder.entry_points()?
+        let (report, benchmark) = if self.sweep_points.is_empty() && self.edits.is_empty() {
+            measure(builder.entry_points()?, progress)?
         } else {
             builder.variants(progress)?
         };
-        let mut report =
-            benchmark.measure_with_progress(|it| progress(&it.stage.to_string(), it.fraction))?;
-        if !self.sweep_points.is_empty() {
-            let median = |outcome: &Outcome| {
-                outcome.times.as_ref().map_or(f64::INFINITY, |times| times.median_ns.value)
-            };
-            report.variants[1..].sort_by(|a, b| median(a).total_cmp(&median(b)));
-        }
         Ok(Measurement { report, left_out: builder.left_out, benchmark })
     }
+}
+
+impl Measurement<'_> {
+    /// The right variant that is surely faster than the baseline, by the most.
+    pub fn best(&self) -> Option<&Outcome> {
+        let speedup = |outcome: &&Outcome| outcome.speedup.map_or(0.0, |speedup| speedup.value);
+        let last = self.report.variants.iter().filter(|it| self.benchmark.has_variant(&it.name));
+        last.filter(|it| it.verdict == Verdict::Faster)
+            .max_by(|a, b| speedup(a).total_cmp(&speedup(b)))
+    }
+}
+
+fn measure<'a>(
+    benchmark: Benchmark<'a>,
+    progress: &mut dyn FnMut(&str, f64),
+) -> Result<(Report, Benchmark<'a>)> {
+    let report =
+        benchmark.measure_with_progress(|it| progress(&it.stage.to_string(), it.fraction))?;
+    Ok((report, benchmark))
 }
 
 /// Builds the variants of a set on a device, and collects those that fail.
@@ -187,35 +232,79 @@ impl<'s, 'a> Builder<'s, 'a> {
         benchmark.ok_or_else(|| self.all_left_out("no entry point fits the inputs"))
     }
 
-    /// Builds a benchmark of the baseline, the points of the sweep and the edits.
-    fn variants(&mut self, progress: &mut dyn FnMut(&str, f64)) -> Result<Benchmark<'a>> {
-        let VariantSet { sweep_points, edits, .. } = self.set;
+    /// Measures the points of the sweep and the edits, and then the best points again.
+    fn variants(&mut self, progress: &mut dyn FnMut(&str, f64)) -> Result<(Report, Benchmark<'a>)> {
+        let VariantSet { sweep_points, edits, options, .. } = self.set;
+        let mut heats = Heats::new(options.budget);
         let (baseline, points) = self.baseline()?;
-        let count = points.len() + edits.len();
-        if count > FEW_VARIANTS {
-            self.find_crashes(&baseline, points.iter().chain(edits))?;
-        }
-
-        let mut benchmark = self.benchmark(baseline)?;
-        let mut built = 0;
-        let mut add = |builder: &Self, name: &str, recipe: &Recipe| {
-            progress("compiling", f64::from(built) / count as f64);
-            built += 1;
-            benchmark.against(builder.build(name, recipe)?).map(drop)
-        };
-        for (name, recipe) in points {
-            add(self, name, recipe).or_else(|error| self.leave_out(name, error))?;
-        }
-        if !sweep_points.is_empty() && self.left_out.len() == sweep_points.len() {
-            return Err(self.all_left_out("no point of the sweep can be built"));
-        }
-        for (name, recipe) in edits {
-            if let Err(error) = add(self, name, recipe) {
-                let error = error.to_string();
-                self.left_out.push(LeftOut { name: name.clone(), error, was_named: true });
+        let (mut finale, built) = self.with_edits(&baseline, progress)?;
+        let mut last = None;
+        for heat in heats.plan(points) {
+            if heats.is_over() {
+                break;
+            }
+            if heat.len() + edits.len() > FEW_VARIANTS {
+                self.find_crashes(&baseline, heat.iter().copied().chain(edits))?;
+            }
+            let mut benchmark = self.benchmark(baseline.clone())?;
+            let mut entrants = Vec::new();
+            for (position, (name, recipe)) in heat.iter().enumerate() {
+                if !heats.enter() {
+                    break;
+                }
+                progress("compiling", position as f64 / heat.len() as f64);
+                let add = |it: Variant| benchmark.against(it.clone()).map(|_| entrants.push(it));
+                self.build(name, recipe)
+                    .and_then(add)
+                    .or_else(|error| self.leave_out(name, error))?;
+            }
+            if options.budget.is_some() {
+                heats.shorten(&mut benchmark);
+            } else {
+                built.iter().try_for_each(|edit| benchmark.against(edit.clone()).map(drop))?;
+            }
+            if !entrants.is_empty() {
+                let (report, benchmark) = measure(benchmark, progress)?;
+                heats.add(&report, entrants);
+                last = Some((report, benchmark));
             }
         }
-        Ok(benchmark)
+        if last.is_none() && points.len() == sweep_points.len() && !points.is_empty() {
+            return Err(self.all_left_out("no point of the sweep can be built"));
+        }
+        let (mut report, benchmark) = match last.filter(|_| !heats.needs_final()) {
+            Some(only) => only,
+            None => {
+                heats.finalists().try_for_each(|it| finale.against(it.clone()).map(drop))?;
+                measure(finale, progress)?
+            }
+        };
+        if !sweep_points.is_empty() {
+            heats.complete(&mut report, points.len());
+        }
+        Ok((report, benchmark))
+    }
+
+    /// Returns a benchmark of the baseline and the edits, and those edits.
+    fn with_edits(
+        &mut self,
+        baseline: &Variant,
+        progress: &mut dyn FnMut(&str, f64),
+    ) -> Result<(Benchmark<'a>, Vec<Variant>)> {
+        let edits = &self.set.edits;
+        if edits.len() > FEW_VARIANTS {
+            self.find_crashes(baseline, edits.iter())?;
+        }
+        let mut benchmark = self.benchmark(baseline.clone())?;
+        let mut built = Vec::new();
+        for (position, (name, recipe)) in edits.iter().enumerate() {
+            progress("compiling", position as f64 / edits.len() as f64);
+            let add = |edit: Variant| benchmark.against(edit.clone()).map(|_| built.push(edit));
+            if let Err(error) = self.build(name, recipe).and_then(add) {
+                self.left_out.push(LeftOut::new(name, &error, true));
+            }
+        }
+        Ok((benchmark, built))
     }
 
     /// Returns the baseline and the remaining points of the sweep. If the kernel cannot be built
@@ -227,7 +316,9 @@ impl<'s, 'a> Builder<'s, 'a> {
             builder.benchmark(variant.clone()).map(|_| variant)
         };
         let unswept = build_if_fitting(self, BASELINE, &self.set.baseline);
-        if unswept.is_ok() || points.is_empty() {
+        // An edit can never stand in for a captured kernel.
+        let is_like_baseline = |it: &(_, Recipe)| it.1.path() == self.set.baseline.path();
+        if unswept.is_ok() || !points.first().is_some_and(is_like_baseline) {
             return Ok((unswept?, points));
         }
         for (position, (name, recipe)) in points.iter().enumerate() {
@@ -297,8 +388,7 @@ impl<'s, 'a> Builder<'s, 'a> {
         if matches!(error.kind(), ErrorKind::Io | ErrorKind::Unavailable | ErrorKind::DeviceLost) {
             return Err(error);
         }
-        let error = error.to_string();
-        self.left_out.push(LeftOut { name: name.into(), error, was_named: false });
+        self.left_out.push(LeftOut::new(name, &error, false));
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 mod findings;
 mod page;
-mod print;
+pub mod print;
 mod several;
 
 use std::num::NonZeroU32;
@@ -11,7 +11,9 @@ use std::time::Duration;
 use std::{io, slice};
 
 use anyhow::Result;
-use gpulap_bench::unstable::{BenchOptions, Measurement, Recipe, Replay, SweepAxis, VariantSet};
+use gpulap_bench::unstable::{
+    BenchOptions, Measurement, Recipe, Replay, Sweep, SweepAxis, VariantSet,
+};
 use gpulap_bench::{Capture, Check, Mode, Verdict, Worker};
 use gpulap_explain::Work;
 use gpulap_report::Format;
@@ -48,9 +50,18 @@ pub struct Arguments {
     against: Vec<String>,
 
     /// Try each of these values, in every combination. KEY is a constant's id, a macro, or a WGSL
-    /// override; spec:NAME is a constant by name
+    /// override; spec:NAME is a constant by name. A value may be a range: 1..8, 0..64+16 or 32..256*2
     #[arg(long, value_name = "KEY=V1,V2,...")]
     sweep: Vec<SweepAxis>,
+
+    /// Try only the points of the sweep that meet this condition, such as 'ROWS*COLS <= 1024'
+    #[arg(long = "where", value_name = "CONDITION")]
+    conditions: Vec<String>,
+
+    /// Spend about this long on the sweep: time its points briefly, in a random order, and then the
+    /// best of them fully
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    budget: Option<Duration>,
 
     /// Where the inputs are when the kernel begins [default: batch, or rotate for a capture]
     #[arg(long, value_enum)]
@@ -141,6 +152,8 @@ impl Arguments {
         }
         Ok(Results {
             work: self.work(&measured)?,
+            best: measured.best().map(|outcome| outcome.name.clone()),
+            variants,
             report: measured.report,
             left_out: measured.left_out,
             program_time: recipe.capture().and_then(Capture::duration),
@@ -150,7 +163,8 @@ impl Arguments {
     fn options(&self) -> BenchOptions {
         BenchOptions {
             against: self.against.clone(),
-            sweep: self.sweep.clone(),
+            sweep: Some(Sweep { axes: self.sweep.clone(), conditions: self.conditions.clone() }),
+            budget: self.budget,
             checks: self.kernel.checks().into(),
             mode: self.mode.map(Mode::from),
             batch: self.batch,
@@ -164,23 +178,30 @@ impl Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<Checks> {
+    kernel::with_error_as_json(arguments.format, || compare(&arguments))
+}
+
+fn compare(arguments: &Arguments) -> Result<Checks> {
     let worker = Worker::current()?;
     let is_isolated = arguments.kernel.checks().contains(&Check::Fault);
     if worker.is_none() && is_isolated && !arguments.kernel.only_inspects() {
         return run_supervised();
     }
     let recipe = arguments.kernel.recipe()?;
-    if let Some(checks) = arguments.kernel.inspect(&recipe)? {
+    if let Some(checks) = arguments.kernel.inspect(&recipe, arguments.format)? {
         return Ok(checks);
     }
     let kernel = &arguments.kernel;
     if !arguments.more.is_empty() {
-        return several::run(&arguments, worker.as_ref());
+        return several::run(arguments, worker.as_ref());
     }
     let page =
         arguments.html.as_ref().map(|path| OutputFile::new(path, kernel.force)).transpose()?;
     let results = arguments.measure(kernel, &recipe, worker.as_ref())?;
-    let printed = results.print(arguments.format);
+    let mut printed = results.print(arguments.format);
+    if arguments.format == Format::Table {
+        printed = printed.and_then(|()| results.print_replacement(results.best.as_ref()));
+    }
     if let Some(page) = page {
         page.write(|out| page::of(&results, kernel.kernel.display().to_string()).write(out))?;
         page.announce();

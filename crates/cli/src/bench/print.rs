@@ -3,17 +3,18 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use gpulap_bench::unstable::LeftOut;
+use gpulap_bench::unstable::{LeftOut, VariantSet};
 use gpulap_bench::{
     BufferPart, Check, Difference, Estimate, Mismatch, Mode, Outcome, Report, Times,
 };
 use gpulap_explain::Work;
-use gpulap_report::Format;
 use gpulap_report::output::{self, Cell, Column, SCHEMA, Table, units};
+use gpulap_report::{Format, Screen};
 use serde_json::{Value, json};
 
 use super::findings;
 use crate::console;
+use crate::launch::as_argument;
 
 pub struct Results {
     pub report: Report,
@@ -22,6 +23,9 @@ pub struct Results {
     pub program_time: Option<Duration>,
     /// The work of one dispatch of each variant.
     pub work: Vec<Work>,
+    pub variants: VariantSet,
+    /// The name of the best right variant, if any is faster than the baseline.
+    pub best: Option<String>,
 }
 
 pub struct Row<'a> {
@@ -178,6 +182,20 @@ impl Results {
         }
     }
 
+    /// Prints the command that runs a variant in the captured program.
+    pub fn print_replacement(&self, name: Option<&String>) -> io::Result<()> {
+        let Some(flag) = name.and_then(|name| self.variants.replacement(name)) else {
+            return Ok(());
+        };
+        let command = format!("gpulap record --replace {} -- PROGRAM", as_argument(flag.as_ref()));
+        let screen = Screen { width: None, ..console::screen(io::stdout()) };
+        screen.write_line(&format!("To run the best in your program: {command}"), &mut io::stdout())
+    }
+
+    pub fn best_as_json(&self, name: Option<&String>) -> Value {
+        name.map(|name| json!({ "name": name, "replace": self.variants.replacement(name) })).into()
+    }
+
     pub fn say_what_was_left_out(&self) {
         for LeftOut { name, error, .. } in self.left_out.iter().filter(|it| it.was_named) {
             console::say_in_lines(&format!("{name} was left out: {error}"));
@@ -248,6 +266,7 @@ impl Results {
             "parts": report.parts.iter().map(part).collect::<Value>(),
             "other_inputs": report.other_inputs,
             "notes": report.notes,
+            "best": self.best_as_json(self.best.as_ref()),
         })
     }
 }
@@ -263,7 +282,7 @@ fn part(part: &BufferPart) -> Value {
     })
 }
 
-fn mismatch(mismatch: &Mismatch) -> Value {
+pub fn mismatch(mismatch: &Mismatch) -> Value {
     // The numbers are text, since JSON has no NaN and rounds large integers.
     let difference = |Difference { position, expected, found, .. }: &Difference| json!({ "position": position, "expected": expected.to_string(), "found": found.to_string() });
     json!({

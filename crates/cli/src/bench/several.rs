@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::iter;
 
 use anyhow::{Context, Result, ensure};
-use gpulap_bench::Worker;
 use gpulap_bench::unstable::Combined;
+use gpulap_bench::{Verdict, Worker};
 use gpulap_report::Format;
 use gpulap_report::output::{self, Cell, Column, SCHEMA, Table};
 use serde_json::{Value, json};
@@ -74,6 +74,9 @@ fn print(names: &[String], all: &[Results], format: Format) -> io::Result<()> {
         combined,
     };
     let rows = Vec::from_iter(Combined::of(&reports).into_iter().map(row));
+    let faster = rows.iter().map(|row| &row.combined).filter(|it| it.verdict == Verdict::Faster);
+    let speedup = |combined: &&Combined| combined.speedup.unwrap_or_default();
+    let best = faster.max_by(|a, b| speedup(a).total_cmp(&speedup(b))).map(|it| &it.name);
     let screen = console::screen(io::stdout());
     let out = &mut io::stdout();
     let each = names.iter().zip(all);
@@ -88,7 +91,7 @@ fn print(names: &[String], all: &[Results], format: Format) -> io::Result<()> {
                 screen.write_line(&format!("On all {} captures:", all.len()), out)?;
                 Table::begin(&columns(), &rows, screen, out)?;
             }
-            Ok(())
+            all[0].print_replacement(best)
         }
         Format::Json => {
             let capture = |(name, results): (&String, &Results)| {
@@ -104,7 +107,7 @@ fn print(names: &[String], all: &[Results], format: Format) -> io::Result<()> {
             let variants = rows.iter().map(|row| Value::Object(output::to_object(&columns, row)));
             let captures = Vec::from_iter(each.map(capture));
             output::write_json(
-                &json!({ "schema": SCHEMA, "variants": Vec::from_iter(variants), "captures": captures }),
+                &json!({ "schema": SCHEMA, "variants": Vec::from_iter(variants), "captures": captures, "best": all[0].best_as_json(best) }),
                 out,
             )
         }

@@ -149,3 +149,12 @@ impl Device {
         if self.timing.is_empty() { "none".into() } else { marked.collect::<Vec<_>>().join(", ") }
     }
 }
+
+impl From<Format> for gpulap_report::Format {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Table => Self::Table,
+            Format::Json => Self::Json,
+        }
+    }
+}

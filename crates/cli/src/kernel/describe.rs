@@ -5,11 +5,13 @@ use std::io::{self, Write};
 use anyhow::Result;
 use gpulap::{Access, Parameter, ParameterKind, Place};
 use gpulap_bench::unstable::{
-    InputFacts, Recipe, describe_constants, describe_cuda_launch, describe_inputs, describe_origin,
+    InputFacts, Recipe, capture_as_json, describe_constants, describe_cuda_launch, describe_inputs,
+    describe_origin,
 };
 use gpulap_bench::{Capture, CapturedInput};
-use gpulap_report::Screen;
-use gpulap_report::output::{Cell, Column, Table, units};
+use gpulap_report::output::{Cell, Column, SCHEMA, Table, units, write_json};
+use gpulap_report::{Format, Screen};
+use serde_json::{Value, json};
 
 use crate::console;
 
@@ -23,6 +25,31 @@ struct Row<'a> {
 impl Row<'_> {
     fn declared(&self, text: impl FnOnce(&Parameter) -> Option<String>) -> Cell<'static> {
         self.parameter.and_then(text).map(Cell::text).into()
+    }
+
+    fn as_json(&self, facts: Option<&InputFacts>) -> Value {
+        let Self { index, parameter, captured } = *self;
+        let (set, binding, element) =
+            match parameter.map(|it| it.place).or(captured.and_then(|it| it.place)) {
+                Some(Place::Binding { set, binding, element }) => {
+                    (Some(set), Some(binding), Some(element))
+                }
+                _ => (None, None, None),
+            };
+        let scalar = captured.and_then(|it| it.element).or(parameter.and_then(|it| it.element));
+        json!({
+            "index": index,
+            "name": facts.map(|it| &it.name).or(parameter.map(|it| &it.name)),
+            "set": set,
+            "binding": binding,
+            "element": element,
+            "kind": parameter.map(|it| kind(it.kind)),
+            "writable": parameter.map(|it| it.access != Access::Read),
+            "type": scalar.map(|scalar| scalar.to_string()),
+            "least_bytes": parameter.map(|it| it.least_bytes),
+            "bytes": captured.map(|it| it.bytes),
+            "changed": captured.map(|it| it.changed),
+        })
     }
 }
 
@@ -84,7 +111,8 @@ fn captured_lines(capture: &Capture) -> Vec<String> {
 }
 
 /// Prints the parameters of each kernel. Most of a capture can be described without a device.
-pub fn print(recipe: &Recipe, device_uri: &str) -> Result<()> {
+pub fn print(recipe: &Recipe, device_uri: &str, format: Format) -> Result<()> {
+    let write = if format == Format::Json { write_as_json } else { write };
     let written = write(recipe, device_uri, &mut io::stdout().lock());
     written.or_else(|error| if console::is_closed_pipe(&error) { Ok(()) } else { Err(error) })
 }
@@ -120,6 +148,45 @@ fn write(recipe: &Recipe, device_uri: &str, out: &mut dyn Write) -> Result<()> {
         write_inputs(kernel.parameters(), capture, screen, out)?;
     }
     Ok(out.flush()?)
+}
+
+fn write_as_json(recipe: &Recipe, device_uri: &str, out: &mut dyn Write) -> Result<()> {
+    let code = recipe.compile()?;
+    let capture = recipe.capture();
+    let facts = capture.map(describe_inputs).unwrap_or_default();
+    let inputs = |parameters: &[Parameter]| {
+        Value::from_iter(
+            rows(parameters, capture).iter().map(|row| row.as_json(facts.get(row.index))),
+        )
+    };
+    let mut kernels = Vec::new();
+    match recipe.open_device(device_uri) {
+        Err(error) if capture.is_some() => {
+            console::say(&format!("it cannot be replayed here: {error}"));
+            kernels.push(json!({
+                "entry_point": capture.map(Capture::entry_point),
+                "workgroup_size": null,
+                "shared_bytes": null,
+                "constant_bytes": capture.map(|capture| capture.constants().len()),
+                "inputs": inputs(&[]),
+            }));
+        }
+        device => {
+            let device = device?;
+            for recipe in recipe.per_entry_point(&code)? {
+                let kernel = recipe.kernel(&device, &code)?;
+                kernels.push(json!({
+                    "entry_point": kernel.entry_point(),
+                    "workgroup_size": kernel.workgroup_size(),
+                    "shared_bytes": kernel.shared_bytes(),
+                    "constant_bytes": kernel.constant_bytes(),
+                    "inputs": inputs(kernel.parameters()),
+                }));
+            }
+        }
+    }
+    let capture = capture.map(capture_as_json);
+    Ok(write_json(&json!({ "schema": SCHEMA, "capture": capture, "kernels": kernels }), out)?)
 }
 
 fn write_inputs(

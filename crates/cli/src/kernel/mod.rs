@@ -4,16 +4,21 @@ mod describe;
 pub mod measuring;
 mod outputs;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use gpulap::Scalar;
-use gpulap_bench::unstable::{CudaLaunch, GridExpression, KernelOptions, Recipe, Setting};
+use gpulap_bench::unstable::{
+    CudaLaunch, Diagnostic, GridExpression, KernelOptions, Recipe, Setting,
+};
 use gpulap_bench::{Capture, Check, Language, Value, Workload};
+use gpulap_report::Format;
+use gpulap_report::output::{SCHEMA, write_json};
 pub use outputs::{Outputs, advice, may_be_rounding};
+use serde_json::json;
 
 use crate::output_file::OutputFile;
 use crate::quantity::duration;
@@ -241,9 +246,9 @@ impl Arguments {
     }
 
     /// Carries out `--describe` or `--emit-source`. Returns `None` if neither was given.
-    pub fn inspect(&self, recipe: &Recipe) -> Result<Option<Checks>> {
+    pub fn inspect(&self, recipe: &Recipe, format: Format) -> Result<Option<Checks>> {
         if self.describe {
-            describe::print(recipe, &self.device)?;
+            describe::print(recipe, &self.device, format)?;
             return Ok(Some(Checks::Passed));
         }
         self.emit_source.as_ref().map(|path| self.write_source(recipe, path)).transpose()
@@ -333,4 +338,16 @@ fn replace_input(workload: Workload, capture: &Capture, text: &str) -> Result<Wo
         );
     }
     Ok(workload.replace(index, offset.unwrap_or(0), value))
+}
+
+/// Runs a command. If that fails and JSON is wanted, the error is also printed as JSON.
+pub fn with_error_as_json(format: Format, run: impl FnOnce() -> Result<Checks>) -> Result<Checks> {
+    run().inspect_err(|error| {
+        let message = format!("{error:#}");
+        let error = json!({ "diagnostics": Diagnostic::all_in(&message), "message": message });
+        if format == Format::Json {
+            // The caller still says what went wrong.
+            let _ = write_json(&json!({ "schema": SCHEMA, "error": error }), &mut io::stdout());
+        }
+    })
 }

@@ -85,9 +85,9 @@ pub struct Arguments {
     #[command(flatten)]
     cupti: CuptiChoice,
 
-    /// Run this file's kernel in place of the one that has this id, or that is in this capture. The
-    /// file is written as for `gpulap bench --against`
-    #[arg(long, value_name = "ID=FILE")]
+    /// Run this file's kernel in place of those with this id or name, or of the one in this capture.
+    /// The file is written as for `gpulap bench --against`
+    #[arg(long, value_name = "KERNEL=FILE")]
     replace: Vec<Replacement>,
 
     /// The Python that compiles a Triton file for --replace [default: the program's, or python3]
@@ -235,19 +235,25 @@ fn start_printers(
 }
 
 fn print_replacement(report: &ReplacementReport, quiet: bool) {
-    let ReplacementReport { replacement: Replacement { id, file, .. }, replaced, refusals } =
-        report;
+    let ReplacementReport {
+        replacement: Replacement { kernel, is_id, file, .. },
+        replaced,
+        refusals,
+    } = report;
+    let (what, remedy) = match is_id {
+        true => ("id", "take the id from a recording without --replace"),
+        false => ("name", "if the program names it only after making it, pass its id"),
+    };
     if *replaced == 0 && refusals.is_empty() {
         console::say(&format!(
-            "{file} replaced nothing: the program made no kernel with the id {id}; take the id \
-             from a recording without --replace"
+            "{file} replaced nothing: the program made no kernel with the {what} {kernel}; {remedy}"
         ));
     } else if *replaced > 0 && !quiet {
         let kernels = if *replaced == 1 { "kernel" } else { "kernels" };
-        console::say(&format!("{file} replaced {replaced} {kernels} with the id {id}"));
+        console::say(&format!("{file} replaced {replaced} {kernels} with the {what} {kernel}"));
     }
     for reason in refusals {
-        console::say(&format!("{file} did not replace {id}: {reason}"));
+        console::say(&format!("{file} did not replace {kernel}: {reason}"));
     }
 }
 

@@ -3,7 +3,7 @@
 use gpulap_harness::{Fields, keep_promise};
 use serde_json::{Value, json};
 
-use super::formats::{VIEWS, fixture, version_1_2, version_1_3};
+use super::formats::{VIEWS, fixture, triton_capture, version_1_2, version_1_3};
 use super::readers::Readers;
 use super::test_dir::{TestDir, wgsl};
 use super::{gpulap, run};
@@ -84,17 +84,24 @@ fn bench_keeps_its_fields() {
         .with("k.wgsl", wgsl("f32", "b[i] = a[i];"))
         .with("wrong.wgsl", wgsl("f32", "b[i] = -a[i];"))
         .with("square.wgsl", wgsl("f32", "b[i] = a[i] * a[i];"))
+        .with("bad.wgsl", wgsl("f32", "b[i] = c;"))
         .with("count.wgsl", wgsl("u32", "a[i] += 1;"))
         .with("two.wgsl", wgsl("f32", "b[i] = a[i];") + "@compute @workgroup_size(1) fn idle() {}");
     let inputs = "--input 4xf32=1 --input 4xf32 --groups 4 --batch 2";
     let variants = "--against k.wgsl wrong.wgsl --bytes 32 --flops 4 --cache-size 1Ki";
     let mut fields = Fields::default();
-    fields.json("bench", &dir.json(&format!("k.wgsl {inputs} {variants}"), 1));
-    fields.json("bench", &dir.json(&format!("two.wgsl {inputs}"), 0));
-    fields.json("bench", &dir.json(&format!("square.wgsl {inputs}"), 0));
-    fields.json("bench", &dir.json("count.wgsl --input u32 --against count.wgsl", 0));
+    // Whether any variant is best depends on the machine. The tests on the CUDA mock hold that field.
+    let mut add = |mut report: serde_json::Value| {
+        report.as_object_mut().unwrap().remove("best").unwrap();
+        fields.json("bench", &report);
+    };
+    add(dir.json(&format!("k.wgsl {inputs} --against bad.wgsl"), 2));
+    add(dir.json(&format!("k.wgsl {inputs} {variants}"), 1));
+    add(dir.json(&format!("two.wgsl {inputs}"), 0));
+    add(dir.json(&format!("square.wgsl {inputs}"), 0));
+    add(dir.json("count.wgsl --input u32 --against count.wgsl", 0));
     let mut edited = dir.command("bench --input 0=64xu32=1 --max-time 0.1 --format json");
-    fields.json("bench", &run(edited.arg(fixture("bindings.lapcap"))).json(0));
+    add(run(edited.arg(fixture("bindings.lapcap"))).json(0));
     fields.csv("bench", &dir.bench(&format!("k.wgsl {inputs} --format csv")).stdout).unwrap();
     // These depend on how steady the machine is.
     for field in ["drift", "speedup_low", "speedup_high"] {
@@ -102,6 +109,24 @@ fn bench_keeps_its_fields() {
     }
     fields.may_be_null("bench json.warnings[]", "string").unwrap();
     assert_unchanged("bench", &fields);
+}
+
+#[test]
+fn run_keeps_its_fields() {
+    let dir = TestDir::new().with("k.wgsl", wgsl("f32", "b[i] = a[i];")).with("bad.wgsl", "fn");
+    let mut fields = Fields::default();
+    let wrong = "k.wgsl --input 4xf32=1 --input 4xf32 --expect 1=4xf32=2 --format json";
+    fields.json("run", &dir.run(wrong).json(1));
+    fields.json("run", &dir.run("bad.wgsl --format json").json(2));
+    fields.may_be_null("run json.warnings[]", "string").unwrap();
+    fields.json("run --describe", &dir.run("k.wgsl --describe --format json").json(0));
+    for capture in [fixture("specialized.lapcap"), triton_capture()] {
+        fields.json(
+            "run --describe",
+            &run(gpulap(capture, "run . --describe --format json")).json(0),
+        );
+    }
+    assert_unchanged("run", &fields);
 }
 
 #[test]

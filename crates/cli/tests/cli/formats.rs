@@ -34,7 +34,7 @@ fn trimmed_capture() -> PathBuf {
 }
 
 /// The capture of version 3, which is of a Triton kernel in a CUDA graph.
-fn triton_capture() -> PathBuf {
+pub fn triton_capture() -> PathBuf {
     workspace_root().join("promises/format-3/triton.lapcap")
 }
 
@@ -97,7 +97,7 @@ fn assert_matches(found: &Value, expected: &Value, path: &str) {
 fn no_fixture_is_edited_or_regenerated() {
     // This is FNV-1a, because the standard library's hash may change with its version.
     let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    for format in ["format-1", "format-1.2", "format-1.3", "format-2", "format-3"] {
+    for format in ["format-1", "format-1.2", "format-1.3", "format-1.4", "format-2", "format-3"] {
         let folder = workspace_root().join("promises").join(format);
         let line = |name: String| {
             let contents = fs::read(folder.join(&name)).unwrap();
@@ -136,6 +136,15 @@ fn the_fields_of_version_1_2_are_read() {
     assert_matches(&view("kernels --kernel 00000009"), &json!({"kernels": [kernels[0]]}), "edit");
     let copy = json!({"direction": "host_to_device", "bytes": 4096});
     assert_matches(&view("transfers --split"), &json!({"transfers": [copy]}), "transfers");
+}
+
+#[test]
+fn the_declarations_of_version_1_4_are_read() {
+    let folder = workspace_root().join("promises/format-1.4");
+    let report = run(gpulap(&folder, "report named.lap --split --format json")).json(0);
+    let constants = json!({"TILE": 16, "IS_FAST": true, "rows": 4096, "scale": 0.5});
+    assert_eq!(report["kernels"][0]["constants"], constants);
+    run(gpulap(&folder, "report named.lap --split")).assert_says(0, &["rows=4096", "rows=-1"]);
 }
 
 #[test]

@@ -28,6 +28,7 @@ mod newcomer;
 mod npy;
 mod page;
 mod readers;
+mod real_source;
 mod record;
 mod replay;
 mod report;

@@ -38,9 +38,9 @@ fn a_bad_edit_is_refused_before_the_program_runs() {
     let dir = TestDir::new().with("a.wgsl", "").with("a.spv", "text");
     for (edit, words) in [
         ("a.spv", "as in 9f3a61c2=faster.comp"),
-        ("saxpy=a.spv", "is not a kernel's id"),
+        ("saxpy.lapcap=a.spv", "the capture \"saxpy.lapcap\""),
         ("9f3a61c2=missing.spv", "missing.spv"),
-        ("9f3a61c2=a.wgsl", "a.wgsl is WGSL"),
+        ("9f3a61c2=a.wgsl", "a.wgsl has no compute entry point"),
         ("9f3a61c2=a.spv?block=32", "a.spv is no CUDA kernel"),
         ("9f3a61c2=a.spv", "a.spv: "),
     ] {

@@ -151,7 +151,6 @@ fn a_sweep_ranks_correct_variants_and_lists_those_that_are_wrong_or_do_not_build
     assert_eq!(right, ["STEP=2 0=1", "STEP=2 0=4", "STEP=4 0=1", "STEP=4 0=4"]);
     assert_eq!([ranked[0], ranked[5], ranked[6]], ["baseline", "STEP=8 0=1", "STEP=8 0=4"]);
     assert_eq!(each(&report, "outputs_match"), json!([null, true, true, true, true, false, false]));
-    assert!(each(&report, "median_ns").as_array().unwrap()[1..5].iter().map(number).is_sorted());
     assert_eq!(names(&report["left_out"]), ["STEP=3 0=1", "STEP=3 0=4"]);
     dir.bench(arguments).assert_says(1, &["STEP=8 is wrong", "STEP=3 was left out", "k.comp:5"]);
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::packed::{Packed, steps_from};
 use super::samples::Samples;
-use crate::view::kernel_facts::{all_words, differing_words};
+use crate::view::constants::{all_words, differing_words, push_constants};
 use crate::view::kernel_groups::Group;
 
 /// The chart over time divides the executions into this many equal parts, and shows a random one of
@@ -34,7 +34,7 @@ struct Shape {
     groups: Option<[u32; 3]>,
     /// `None` for those that `report --split` has no room to tell apart.
     #[serde(skip)]
-    push_constants: Option<Vec<u8>>,
+    push_constants: Option<Vec<(String, serde_json::Value)>>,
     /// The words of those that differ from another shape's, or all if there is no other.
     constants: Option<String>,
     count: u64,
@@ -91,10 +91,13 @@ impl Sampler {
 
     pub(super) fn add_shape(&mut self, recording: &Recording, group: Group) {
         let times = group.tally.finish();
+        let kernel = &recording.kernels[group.kernel].record;
         self.shapes.push(Shape {
-            id: short_id(recording.kernels[group.kernel].record.id),
+            id: short_id(kernel.id),
             groups: group.variant.as_ref().and_then(|variant| variant.groups),
-            push_constants: group.variant.map(|variant| variant.constants),
+            push_constants: group
+                .variant
+                .map(|it| push_constants(&it.constants, &kernel.declared_constants)),
             constants: None,
             count: times.total.count,
             total_ns: times.total.ns(),
@@ -110,10 +113,11 @@ impl Sampler {
         self.shapes.sort_by_key(|shape| Reverse(shape.total_ns));
         let more_shapes = self.shapes.len().saturating_sub(MAX_SHAPES);
         self.shapes.truncate(MAX_SHAPES);
-        let constants = self.shapes.iter().filter_map(|shape| shape.push_constants.as_deref());
+        let constants =
+            Vec::from_iter(self.shapes.iter().filter_map(|it| it.push_constants.clone()));
         let texts = match self.shapes.len() {
-            1 => constants.map(all_words).collect(),
-            _ => differing_words(constants),
+            1 => constants.iter().map(|it| all_words(it)).collect(),
+            _ => differing_words(&constants),
         };
         let split = self.shapes.iter_mut().filter(|shape| shape.push_constants.is_some());
         split.zip(texts).for_each(|(shape, text)| shape.constants = Some(text));

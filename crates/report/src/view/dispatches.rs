@@ -5,7 +5,8 @@ use std::rc::Rc;
 use gpulap_trace::read::{Action, Execution, QueueEntry, Work};
 use gpulap_trace::record::{Families, Process};
 
-use super::kernel_facts::{KernelFacts, all_words, axis, extent, once_each, triple};
+use super::constants::{all_words, push_constants};
+use super::kernel_facts::{KernelFacts, axis, extent, once_each, triple};
 use super::label_tree::{LabelTree, Step};
 use super::{Job, if_empty, missing_family, no_dispatch};
 use crate::output::text::hex;
@@ -126,7 +127,11 @@ fn columns<'a>(several_processes: bool) -> Vec<Column<Row<'a>>> {
             .names()
             .spare(),
         Of::table("Workgroup", |row| extent(row.facts.workgroup_size)).spare(),
-        Of::table("Constants", |row| Cell::text(all_words(&row.constants))).names().spare(),
+        Of::table("Constants", |row| {
+            Cell::text(all_words(&push_constants(&row.constants, &row.facts.declared_constants)))
+        })
+        .names()
+        .spare(),
         Of::field("host", |row| Cell::text(&row.process.host)),
         Of::field("rank", |row| super::ranks::cell(row.process)).shown("Rank").spare(),
         Of::table("Launched from", |row| {

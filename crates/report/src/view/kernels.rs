@@ -9,8 +9,9 @@ use gpulap_trace::record::{Families, short_id};
 
 use super::balance::{RankTotals, Slowest};
 use super::callers::{self, Caller};
+use super::constants::{differing_words, push_constants};
 use super::counters::Counters;
-use super::kernel_facts::{KernelFacts, axis, differing_words, extent, once_each};
+use super::kernel_facts::{KernelFacts, axis, extent, once_each};
 use super::kernel_groups::{Group, Grouper, MAX_SHAPES, Variant};
 use super::times::{self, Times};
 use super::{Job, Typical, missing_family, no_dispatch};
@@ -53,6 +54,8 @@ struct Row<'a> {
     variant: Option<Variant>,
     /// The push constants that tell this row from the others of its name.
     differences: String,
+    /// The constants that have names.
+    constants: Vec<(String, serde_json::Value)>,
     caller: Caller,
     /// The flags of `gpulap capture` for a typical execution.
     capture_args: Option<Vec<String>>,
@@ -103,6 +106,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
                 facts.statistics.clear();
                 facts.specialization.retain(|(_, value)| value.is_number());
                 facts.specialization.truncate(BRIEF_CONSTANTS);
+                facts.named_specialization.truncate(BRIEF_CONSTANTS);
             }
             Rc::new(facts)
         },
@@ -133,6 +137,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
         replaced_id: group.replaced_id,
         variant: group.variant,
         differences: String::new(),
+        constants: facts[group.kernel].named_specialization.clone(),
         caller: callers.remove(&group.number).unwrap_or_default(),
         capture_args: None,
     };
@@ -193,10 +198,14 @@ fn costliest_lines(rows: &[Row<'_>], top: Option<usize>, screen: Screen) -> Vec<
 }
 
 fn find_differences(same_name: &mut [Row<'_>]) {
-    let variants = same_name.iter().filter_map(|row| row.variant.as_ref());
-    let differences = differing_words(variants.map(|variant| &variant.constants[..]));
-    for (row, text) in same_name.iter_mut().filter(|row| row.variant.is_some()).zip(differences) {
+    let pushed = |row: &Row<'_>| {
+        Some(push_constants(&row.variant.as_ref()?.constants, &row.facts.declared_constants))
+    };
+    let shapes = Vec::from_iter(same_name.iter().filter_map(pushed));
+    let split = same_name.iter_mut().filter(|row| row.variant.is_some());
+    for ((text, shape), row) in differing_words(&shapes).into_iter().zip(shapes).zip(split) {
         row.differences = text;
+        row.constants.extend(shape.into_iter().filter(|(name, _)| !name.starts_with('[')));
     }
 }
 
@@ -343,6 +352,7 @@ fn columns<'a>(split: bool) -> Vec<Column<Row<'a>>> {
     columns.push(Of::field("via_share", |row| row.caller.via_share.map(Cell::Share).into()));
     columns
         .push(Of::field("capture_args", |row| row.capture_args.as_deref().map(Cell::Words).into()));
+    columns.push(Of::field("constants", |row| Cell::Pairs(&row.constants)));
     columns
 }
 

@@ -2,6 +2,7 @@
 
 mod balance;
 mod callers;
+pub(crate) mod constants;
 mod counters;
 mod dispatches;
 mod gaps;

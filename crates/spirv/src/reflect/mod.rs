@@ -72,6 +72,20 @@ impl<'a> EntryPoint<'a> {
         Reflector::new(self, &[])?.members()
     }
 
+    /// The name and offset of each push constant that is one 32-bit integer.
+    pub fn integer_constants(&self) -> Vec<(String, usize)> {
+        let is_integer = |number: Number| {
+            number.bits == 32 && matches!(number.kind, NumberKind::Signed | NumberKind::Unsigned)
+        };
+        let members = self.push_constant_members().unwrap_or_default().into_iter();
+        let integers = members.filter(|it| {
+            !it.name.is_empty()
+                && it.bytes.end - it.bytes.start == 4
+                && it.element.is_some_and(is_integer)
+        });
+        integers.map(|member| (member.name, member.bytes.start as usize)).collect()
+    }
+
     /// Where its types say that addresses are.
     pub fn pointer_types(&self, specialization: &[Specialization]) -> Result<PointerTypes> {
         Ok(Reflector::new(self, specialization)?.pointer_types())

@@ -16,6 +16,20 @@ pub struct Number {
     pub bits: u32,
 }
 
+/// A name such as `f32`, `i8` or `bool`. A float of another encoding is named as unsigned.
+impl std::fmt::Display for Number {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let prefix = match self.kind {
+            NumberKind::Bool => return formatter.write_str("bool"),
+            NumberKind::Signed => "i",
+            NumberKind::Float => "f",
+            NumberKind::BFloat => "bf",
+            NumberKind::Unsigned | NumberKind::OtherFloat => "u",
+        };
+        write!(formatter, "{prefix}{}", self.bits)
+    }
+}
+
 /// How a number's bits are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NumberKind {

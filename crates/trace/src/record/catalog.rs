@@ -178,6 +178,12 @@ pub struct Kernel {
     /// If it is the user's edit, the id of the program's kernel in whose place it ran; otherwise 0.
     #[prost(fixed64, tag = "11")]
     pub replaced_id: u64,
+    /// The members of its push constants, as its code declares them.
+    #[prost(message, repeated, tag = "12")]
+    pub declared_constants: Vec<Declaration>,
+    /// What its code declares of the constants in `specialization`.
+    #[prost(message, repeated, tag = "13")]
+    pub declared_specialization: Vec<Declaration>,
 }
 
 impl Kernel {
@@ -195,6 +201,23 @@ impl Kernel {
 /// A kernel's id as people see it: the first eight hexadecimal digits.
 pub fn short_id(id: u64) -> String {
     format!("{:08x}", id >> 32)
+}
+
+/// The name and type of one of a kernel's constants.
+#[derive(Clone, PartialEq, Eq, Message)]
+pub struct Declaration {
+    /// A push constant's offset, or a specialization constant's id.
+    #[prost(uint32, tag = "1")]
+    pub place: u32,
+    /// Its size.
+    #[prost(uint32, tag = "2")]
+    pub bytes: u32,
+    /// Empty if the code has none.
+    #[prost(string, tag = "3")]
+    pub name: String,
+    /// The type of its numbers, such as `f32` or `bool`. Empty if they have no one type.
+    #[prost(string, tag = "4")]
+    pub element: String,
 }
 
 /// The value of one specialization constant.

@@ -14,7 +14,6 @@ use gpulap_cuda::inspect::inspector;
 use gpulap_cuda::{Pointer, ask};
 use gpulap_probe_common::kernels::Compiled;
 use gpulap_probe_common::replace::Outcome;
-use gpulap_trace::record::short_id;
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -54,6 +53,7 @@ pub struct Edit {
     /// For each `__constant__` variable of both modules: the program's, the edit's and its size.
     constants: Vec<(u64, u64, usize)>,
     wanted: &'static Replacements,
+    number: usize,
     outcomes: Mutex<Vec<Outcome>>,
 }
 
@@ -68,7 +68,7 @@ pub struct Adapted {
 impl Edit {
     pub fn load(
         probe: &Probe,
-        wanted: &'static Replacements,
+        (wanted, number): (&'static Replacements, usize),
         (kernel, launched): (&Compiled<'_>, Handle),
         plan: CudaEdit,
         image: &[u8],
@@ -118,6 +118,7 @@ impl Edit {
             constants: shared_constants(probe, modules, image)?,
             plan,
             wanted,
+            number,
             outcomes: Mutex::default(),
         })
     }
@@ -134,7 +135,7 @@ impl Edit {
         let mut outcomes = self.outcomes.lock();
         if !outcomes.contains(&outcome) && (outcome.is_ok() || outcomes.len() < MAX_OUTCOMES) {
             // The folder is gone if this process has outlived gpulap.
-            let _ = self.wanted.note(&short_id(self.original.id), &outcome);
+            let _ = self.wanted.note(self.number, &outcome);
             outcomes.push(outcome);
         }
     }

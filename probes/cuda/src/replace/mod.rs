@@ -18,7 +18,6 @@ use gpulap_cuda::driver::Handle;
 use gpulap_probe_common::kernels::Compiled;
 use gpulap_probe_common::replace::wanted;
 use gpulap_producer::guard;
-use gpulap_trace::record::short_id;
 use parking_lot::Mutex;
 
 pub use self::edit::Edit;
@@ -106,9 +105,11 @@ impl Replacer {
     ) -> Option<Arc<Edit>> {
         let id = kernel.id();
         let load = || {
-            let (plan, image) = self.wanted.cuda(&short_id(id))?;
-            let edit = Edit::load(self.probe, self.wanted, (kernel, function), plan, &image);
-            edit.map_err(|reason| self.wanted.note(&short_id(id), &Err(reason))).ok().map(Arc::new)
+            let number = self.wanted.find(&kernel.name(), id)?;
+            let (plan, image) = self.wanted.cuda(number)?;
+            let edit =
+                Edit::load(self.probe, (self.wanted, number), (kernel, function), plan, &image);
+            edit.map_err(|reason| self.wanted.note(number, &Err(reason))).ok().map(Arc::new)
         };
         self.edits.lock().entry((context, id)).or_insert_with(load).clone()
     }

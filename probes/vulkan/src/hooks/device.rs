@@ -1,6 +1,7 @@
 //! Creating and destroying devices.
 
 use ash::vk::{self, Handle};
+use gpulap_probe_common::replace::wanted;
 use gpulap_producer::guard;
 use gpulap_vulkan_timing::Enabled;
 
@@ -10,6 +11,7 @@ use super::typed;
 use crate::command_buffer::CommandBuffer;
 use crate::device::DEVICES;
 use crate::features::Request;
+use crate::kernel::enabled_capabilities;
 use crate::loader::{DispatchKey, NextLayer};
 
 pub unsafe extern "system" fn create_device(
@@ -35,12 +37,22 @@ pub unsafe extern "system" fn create_device(
 
         let mut plan = Plan::new(&instance, physical, info);
         let mut result = vk::Result::ERROR_INITIALIZATION_FAILED;
-        if plan.enabled != Enabled::default() || plan.addresses {
+        if plan.enabled != Enabled::default() || plan.addresses || wanted().is_some() {
             layer.advance();
-            let request =
-                guard(|| Request::new(info, &plan.capabilities, plan.enabled, plan.addresses).ok());
+            let request = guard(|| {
+                Request::new(
+                    &instance.next,
+                    physical,
+                    info,
+                    &plan.capabilities,
+                    plan.enabled,
+                    plan.addresses,
+                )
+                .ok()
+            });
             if let Some(request) = request.flatten() {
                 result = create(physical, &request.info(), allocator, out);
+                plan.shader_capabilities = enabled_capabilities(&request.info());
                 plan.added_extensions = request.added;
             }
             if result != vk::Result::SUCCESS {
@@ -50,6 +62,7 @@ pub unsafe extern "system" fn create_device(
         if result != vk::Result::SUCCESS {
             layer.advance();
             result = create(physical, info, allocator, out);
+            plan.shader_capabilities = enabled_capabilities(info);
         }
         if result == vk::Result::SUCCESS {
             plan.into_device(&instance, *out, get_proc_addr, info).register();

@@ -20,7 +20,6 @@ use crate::capture::{self, HostMemory};
 use crate::device::{Device, Objects};
 use crate::extensions::Restrictions;
 use crate::features;
-use crate::kernel::enabled_capabilities;
 use crate::source::TimerSource;
 use crate::{chain, loader, raw};
 
@@ -32,6 +31,7 @@ pub struct Plan {
     /// A capture is wanted, and the device can have what its copies need.
     pub addresses: bool,
     pub added_extensions: Vec<&'static CStr>,
+    pub shader_capabilities: Vec<gpulap_spirv::Capability>,
     is_count_only: bool,
     warnings: Vec<String>,
 }
@@ -75,6 +75,7 @@ impl Plan {
             enabled,
             addresses,
             added_extensions,
+            shader_capabilities: Vec::new(),
             is_count_only,
             warnings,
         }
@@ -105,6 +106,7 @@ impl Plan {
             enabled,
             addresses,
             added_extensions,
+            shader_capabilities,
             is_count_only,
             warnings,
         } = self;
@@ -180,8 +182,7 @@ impl Plan {
                 .flatten(),
             timer,
             added_extensions,
-            // SAFETY: the device has been created from it.
-            shader_capabilities: unsafe { enabled_capabilities(info) },
+            shader_capabilities,
             executables: enabled.executable_properties.then(executables),
             memory_types,
             has_unseen_commands: AtomicBool::new(false),

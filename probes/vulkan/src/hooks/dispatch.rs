@@ -144,28 +144,40 @@ unsafe fn is_for_first_bank(next: *const c_void) -> bool {
     unsafe { chain::find::<vk::PushConstantBankInfoNV>(next) }.is_none_or(|info| info.bank == 0)
 }
 
-/// Logs and times the dispatch that `record` passes on.
+/// Logs and times the dispatch that `record` passes on. That gets the grid, if it is direct.
 ///
 /// # Safety
 ///
 /// The caller is recording the command buffer, at a place where a dispatch is valid.
-unsafe fn dispatch(handle: vk::CommandBuffer, grid: Grid, record: impl FnOnce(&CommandBuffer)) {
+unsafe fn dispatch(
+    handle: vk::CommandBuffer,
+    mut grid: Grid,
+    record: impl FnOnce(&CommandBuffer, [u32; 3]),
+) {
     // SAFETY: the caller promises this. A word is pushed again just as the program pushed it.
     unsafe {
         let buffer = CommandBuffer::of(handle);
         buffer.update(|state| {
             // With VK_NV_command_buffer_inheritance, an earlier command buffer may have bound it.
-            let unknown = Bound { kernel: TimedKernel::UNKNOWN, constant_bytes: 0, plain: None };
-            let Bound { kernel, constant_bytes, .. } = state.bound.unwrap_or(unknown);
+            let unknown =
+                Bound { kernel: TimedKernel::UNKNOWN, constant_bytes: 0, plain: None, grid: None };
+            let Bound { kernel, constant_bytes, grid: edited, .. } = state.bound.unwrap_or(unknown);
+            let constants = state.constants.compute(constant_bytes);
+            match (edited, &mut grid) {
+                (None, _) => {}
+                (Some(edited), Grid::Direct { groups, based: false }) => {
+                    *groups = edited.of(*groups, constants);
+                }
+                (Some(edited), _) => edited.complain("a dispatch was indirect or had a base"),
+            }
             let log = state.builder.as_mut()?;
             if buffer.device.has_unseen_commands.load(Relaxed) {
                 log.other_work();
             }
-            let constants = state.constants.compute(constant_bytes);
             log.begin_dispatch(&kernel, grid, constants, || buffer.device.stacks.current());
             Some(())
         });
-        record(buffer);
+        record(buffer, if let Grid::Direct { groups, .. } = grid { groups } else { [0; 3] });
         buffer.update(|state| {
             state.builder.as_mut()?.end_command();
             state.bound?.kernel.handle?;
@@ -183,7 +195,9 @@ unsafe fn dispatch(handle: vk::CommandBuffer, grid: Grid, record: impl FnOnce(&C
 pub unsafe extern "system" fn cmd_dispatch(handle: vk::CommandBuffer, x: u32, y: u32, z: u32) {
     let grid = Grid::Direct { groups: [x, y, z], based: false };
     // SAFETY: the arguments are the program's.
-    unsafe { dispatch(handle, grid, |buffer| (buffer.next().cmd_dispatch)(handle, x, y, z)) };
+    unsafe {
+        dispatch(handle, grid, |buffer, [x, y, z]| (buffer.next().cmd_dispatch)(handle, x, y, z))
+    };
 }
 
 pub unsafe extern "system" fn cmd_dispatch_base(
@@ -198,7 +212,7 @@ pub unsafe extern "system" fn cmd_dispatch_base(
     let grid = Grid::Direct { groups: [x, y, z], based: [base_x, base_y, base_z] != [0; 3] };
     // SAFETY: the arguments are the program's.
     unsafe {
-        dispatch(handle, grid, |buffer| {
+        dispatch(handle, grid, |buffer, [x, y, z]| {
             (buffer.next().cmd_dispatch_base)(handle, base_x, base_y, base_z, x, y, z);
         });
     }
@@ -211,7 +225,7 @@ pub unsafe extern "system" fn cmd_dispatch_indirect(
 ) {
     // SAFETY: the arguments are the program's.
     unsafe {
-        dispatch(handle, Grid::Indirect, |buffer| {
+        dispatch(handle, Grid::Indirect, |buffer, _| {
             (buffer.next().cmd_dispatch_indirect)(handle, grid, offset);
         });
     }
@@ -223,7 +237,7 @@ pub unsafe extern "system" fn cmd_dispatch_indirect2(
 ) {
     // SAFETY: the arguments are the program's.
     unsafe {
-        dispatch(handle, Grid::Indirect, |buffer| {
+        dispatch(handle, Grid::Indirect, |buffer, _| {
             (buffer.next().cmd_dispatch_indirect2)(handle, info)
         });
     }

@@ -164,6 +164,9 @@ impl<'a> Candidate<'a> {
         if let Some(edit) = &edit {
             source.adopt(edit);
             original.stage.p_name = edit.entry_point.as_ptr();
+            if edit.has_odd_width {
+                original.stage.flags &= !vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS;
+            }
         }
 
         let mut ours = original;

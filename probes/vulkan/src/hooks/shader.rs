@@ -67,17 +67,21 @@ unsafe fn register(device: &Device, info: &vk::ShaderCreateInfoEXT<'_>, layout: 
             has_layout.then(|| Arc::clone(layout)),
         )
     };
+    let edit = source.edit(device);
+    let mut flags = info.flags;
+    if edit.as_ref().is_some_and(|edit| edit.has_odd_width) {
+        flags &= !vk::ShaderCreateFlagsEXT::REQUIRE_FULL_SUBGROUPS;
+    }
     let create = |code: &[u32], p_name| {
         let p_code = code.as_ptr().cast();
         let code_size = size_of_val(code);
-        let info = vk::ShaderCreateInfoEXT { p_code, code_size, p_name, ..*info };
+        let info = vk::ShaderCreateInfoEXT { p_code, code_size, p_name, flags, ..*info };
         let mut shader = vk::ShaderEXT::null();
         // SAFETY: the user is responsible for an edit, and instrumenting valid code gives valid
         // code.
         unsafe { (device.next.create_shaders)(device.handle, 1, &info, ptr::null(), &mut shader) }
             .result_with_success(shader)
     };
-    let edit = source.edit(device);
     let mut entry_point = info.p_name;
     let mut twin = None;
     if let Some(edit) = &edit {

@@ -1,6 +1,7 @@
 //! Kernels: what the program asks to have compiled, and what the layer compiles in its place.
 
 mod capabilities;
+mod edited_grid;
 mod name;
 mod pipelines;
 mod precompiled;
@@ -10,7 +11,8 @@ mod symbols;
 use std::sync::Arc;
 
 use ash::vk;
-pub use capabilities::enabled_capabilities;
+pub use capabilities::{enable_for_edits, enabled_capabilities};
+pub use edited_grid::EditedGrid;
 use gpulap_spirv::Specialization;
 use gpulap_trace::host::now_ns;
 use gpulap_trace::record::{self, NameSource, Statistic};
@@ -77,10 +79,12 @@ pub struct Source {
 }
 
 /// The program's kernel, in whose place an edit runs.
+#[derive(Clone)]
 struct Replaced {
     name: (Vec<u8>, NameSource),
     id: u64,
     code_id: u64,
+    grid: Option<&'static EditedGrid>,
 }
 
 /// A kernel that has not been added to the recording yet.
@@ -88,6 +92,7 @@ pub struct Unregistered {
     facts: KernelFacts,
     /// Where its layout's constants for compute end, if it has a layout.
     range_bytes: Option<u32>,
+    grid: Option<&'static EditedGrid>,
     original: Option<Arc<Original>>,
 }
 
@@ -133,6 +138,7 @@ impl Source {
         let instrumented = unsafe { device.timer.instrument(&parsed, layout.as_deref()) };
         let range_bytes = layout.as_ref().map(|layout| layout.compute_bytes);
         let mut facts = parsed.facts(&name, name_source);
+        let grid = replaced.as_ref().and_then(|replaced| replaced.grid);
         if let Some(Replaced { id, code_id, .. }) = replaced {
             facts.replace(id, code_id);
         }
@@ -147,7 +153,7 @@ impl Source {
             original.rename(facts.name());
             Arc::new(original)
         });
-        (Unregistered { facts, range_bytes, original }, instrumented)
+        (Unregistered { facts, range_bytes, grid, original }, instrumented)
     }
 }
 
@@ -160,14 +166,14 @@ impl Unregistered {
         handle: Result<HandleTarget, Fallback>,
         statistics: Vec<Statistic>,
     ) -> Kernel {
-        let Self { facts, range_bytes, original } = self;
+        let Self { facts, range_bytes, grid, original } = self;
         let ids = facts.ids();
         let first_name = facts.name().to_vec();
         // Bytes beyond what the kernel declares are left over from other kernels.
         let constant_bytes = facts.constant_bytes.into_iter().chain(range_bytes).min().unwrap_or(0);
         let kernel = device.timer.register(facts, handle, statistics);
         Kernel {
-            bound: Bound { kernel, constant_bytes, plain: None },
+            bound: Bound { kernel, constant_bytes, plain: None, grid },
             twin: None,
             original,
             ids,

@@ -1,43 +1,48 @@
-//! The user's code in location of the program's, for `gpulap record --replace`.
+//! The user's code in place of the program's, for `gpulap record --replace`.
 
 use std::ffi::CString;
-use std::fs;
 use std::io::Cursor;
 use std::sync::Arc;
 
+use gpulap_capture::SpirvEdit;
 use gpulap_probe_common::replace::{Outcome, wanted};
-use gpulap_spirv::reflect::{Binding, BindingKind, Reflection};
+use gpulap_spirv::reflect::{Binding, BindingKind};
 use gpulap_spirv::{Module, kernel_id};
-use gpulap_trace::record::short_id;
 
-use super::{Replaced, Source, name};
+use super::{EditedGrid, Replaced, Source, name};
 use crate::device::Device;
 
 /// The user's code, checked against what the program provides to one of its kernels.
 pub struct Edit {
     pub words: Arc<[u32]>,
     pub entry_point: CString,
-    /// The id of the program's kernel.
-    id: u64,
+    /// Its workgroup's width is no multiple of the program's, so its subgroups may not be full.
+    pub has_odd_width: bool,
+    number: usize,
+    replaced: Replaced,
 }
 
 impl Edit {
     /// Tells the user that the driver has compiled it.
     pub fn accepted(&self) {
-        note(self.id, &Ok(()));
+        note(self.number, &Ok(()));
     }
 
     /// Tells the user that the driver has refused it.
     pub fn refused(&self) {
-        note(self.id, &Err("the driver refused it".into()));
+        note(self.number, &Err("the driver refused it".into()));
     }
 }
 
-fn note(id: u64, outcome: &Outcome) {
+pub(super) fn note(number: usize, outcome: &Outcome) {
     if let Some(replacements) = wanted() {
         // The folder is gone if this process has outlived gpulap.
-        let _ = replacements.note(&short_id(id), outcome);
+        let _ = replacements.note(number, outcome);
     }
+}
+
+pub(super) fn words_of(bytes: Vec<u8>) -> Vec<u32> {
+    ash::util::read_spv(&mut Cursor::new(bytes)).unwrap_or_default()
 }
 
 impl Source {
@@ -45,30 +50,46 @@ impl Source {
     pub fn edit(&self, device: &Device) -> Option<Edit> {
         let replacements = wanted()?;
         let id = kernel_id(&self.code.words, &self.entry_point, &self.specialization);
-        let bytes = fs::read(replacements.code(&short_id(id))).ok()?;
-        let words: Arc<[u32]> = ash::util::read_spv(&mut Cursor::new(bytes)).ok()?.into();
-        let entry_point = self.fit(device, &words).map_err(|reason| note(id, &Err(reason))).ok()?;
-        Some(Edit { words, entry_point: CString::new(entry_point).ok()?, id })
+        let module = Module::parse(&self.code.words).ok();
+        let name = name::choose(&self.code, module.as_ref(), &self.entry_point, id);
+        let number = replacements.find(&String::from_utf8_lossy(&name.0), id)?;
+        let (plan, bytes) = replacements.spirv(number)?;
+        let code_id = kernel_id(&self.code.words, &self.entry_point, &[]);
+        let replaced = Replaced { name, id, code_id, grid: None };
+        let edit = self.fit(device, number, &plan, words_of(bytes).into(), replaced);
+        edit.map_err(|reason| note(number, &Err(reason))).ok()
     }
 
     /// Switches to the edit's code. The name stays, because recordings are compared by name.
     pub fn adopt(&mut self, edit: &Edit) {
-        let module = Module::parse(&self.code.words).ok();
-        self.replaced = Some(Replaced {
-            name: name::choose(&self.code, module.as_ref(), &self.entry_point, edit.id),
-            id: edit.id,
-            code_id: kernel_id(&self.code.words, &self.entry_point, &[]),
-        });
+        self.replaced = Some(edit.replaced.clone());
         self.code.words = Arc::clone(&edit.words);
         self.entry_point = edit.entry_point.as_bytes().into();
     }
 
-    /// The edit's entry point, if it needs nothing that the program does not give this kernel.
-    fn fit(&self, device: &Device, words: &[u32]) -> Result<Vec<u8>, String> {
-        let (_, given) = self
-            .interface(&self.code.words)
-            .map_err(|error| format!("the program's kernel cannot be read, as {error}"))?;
-        let (entry_point, needed) = self.interface(words).map_err(|error| error.to_string())?;
+    /// Checks that the edit needs nothing that the program does not give this kernel.
+    fn fit(
+        &self,
+        device: &Device,
+        number: usize,
+        plan: &SpirvEdit,
+        words: Arc<[u32]>,
+        replaced: Replaced,
+    ) -> Result<Edit, String> {
+        let unreadable = |error| format!("the program's kernel cannot be read, as {error}");
+        let own_module = Module::parse(&self.code.words).map_err(unreadable)?;
+        let own = own_module.entry_point(&self.entry_point).map_err(unreadable)?;
+        let given = own.reflect(&self.specialization).map_err(unreadable)?;
+
+        let module = Module::parse(&words).map_err(|error| error.to_string())?;
+        let entry = match &plan.entry_point {
+            Some(name) => module.entry_point(name.as_bytes()),
+            None => module.entry_point(&self.entry_point).or_else(|missing| {
+                module.entry_point(b"main").ok().or(module.entry_points().next()).ok_or(missing)
+            }),
+        };
+        let entry = entry.map_err(|error| error.to_string())?;
+        let needed = entry.reflect(&self.specialization).map_err(|error| error.to_string())?;
         let pushed = self.layout.as_ref().map_or(given.block.bytes, |it| it.compute_bytes);
         if needed.block.bytes > pushed {
             return Err(format!(
@@ -77,8 +98,17 @@ impl Source {
             ));
         }
         needed.bindings.iter().try_for_each(|binding| fit_binding(binding, &given.bindings))?;
-        self.fit_capabilities(device, words)?;
-        Ok(entry_point)
+        self.fit_capabilities(device, &words)?;
+
+        let grid = EditedGrid::new(number, plan, [&own, &entry], &self.specialization, &needed)?;
+        let [width, own_width] = [&needed, &given].map(|it| it.workgroup_size[0]);
+        Ok(Edit {
+            entry_point: CString::new(entry.name()).unwrap_or_default(),
+            words: Arc::clone(&words),
+            has_odd_width: !width.is_multiple_of(own_width),
+            number,
+            replaced: Replaced { grid, ..replaced },
+        })
     }
 
     /// Drivers need not check this, and what they make of such code is undefined.
@@ -92,18 +122,9 @@ impl Source {
             Ok(())
         } else {
             Err(format!(
-                "it needs the capabilities {lacking:?}, for which the program is not known to have \
-                 enabled the device's features"
+                "it needs the capabilities {lacking:?}, which the device lacks or gpulap cannot enable"
             ))
         }
-    }
-
-    /// A module's entry point of this kernel's name, or else `main`, as the program specializes it.
-    fn interface(&self, words: &[u32]) -> gpulap_spirv::Result<(Vec<u8>, Reflection)> {
-        let module = Module::parse(words)?;
-        let entry = module.entry_point(&self.entry_point);
-        let entry = entry.or_else(|missing| module.entry_point(b"main").or(Err(missing)))?;
-        Ok((entry.name().into(), entry.reflect(&self.specialization)?))
     }
 }
 

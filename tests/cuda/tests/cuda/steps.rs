@@ -152,6 +152,8 @@ fn several_shapes_are_captured_and_judged_together(mocks: &Mocks) -> Result<()> 
     let verdicts =
         [0, 1].map(|it| ["verdict", "wrong_on"].map(|field| &report["variants"][it][field]));
     expect_equal(json!(verdicts), json!([["faster", []], ["wrong", ["gather-2.lapcap"]]]))?;
+    let replace = format!("gather-1.lapcap={}", edit(mocks, "faster")?);
+    expect_equal(&report["best"], &json!({"name": edit(mocks, "faster")?, "replace": replace}))?;
     expect_equal(&report["captures"][0]["variants"][2]["verdict"], &json!("faster"))
 }
 

@@ -93,6 +93,13 @@ fn from_capture_to_replacement(mocks: &Mocks) -> Result<()> {
     // A smaller block is right only if the grid has followed it.
     let swept = tools.verdicts("step-1.lapcap --sweep BLOCK=64,256")?;
     expect_equal(swept, json!([["BLOCK=256", "faster"], ["BLOCK=64", "slower"]]))?;
+    let ranked = tools.run("bench step-1.lapcap --against edit.py --sweep BLOCK=32..512*2")?;
+    let stdout = ranked.succeeded()?.stdout;
+    let rows = stdout.lines().filter_map(|line| line.strip_prefix("edit.py BLOCK="));
+    let blocks = Vec::from_iter(rows.filter_map(|row| row.split(' ').next()));
+    expect_equal(blocks, vec!["512", "256", "128", "64", "32"])?;
+    let command = "gpulap record --replace 'step-1.lapcap=edit.py?D=BLOCK=512' -- PROGRAM\n";
+    ensure!(stdout.contains("measured again") && stdout.ends_with(command), "{stdout}");
     let judged = tools.verdicts("step-1.lapcap step-2.lapcap --against larger.py broken.py")?;
     expect_equal(judged, json!([["larger.py", "faster"], ["broken.py", "wrong"]]))?;
     let refused = tools.verdicts("step-1.lapcap --against typo.py edit.py?D=BLOK=64")?.to_string();

@@ -6,7 +6,7 @@ use super::prelude::*;
 
 cases! {
     BOTH_CLOCKS => [pipeline_keeps_its_name_and_specialization, inline_code, shader_object],
-    &["shader"] => [edit_that_does_not_fit, id_that_matches_nothing],
+    &["shader"] => [edit_gets_the_features_that_it_needs, edit_that_does_not_fit, id_that_matches_nothing],
 }
 
 const HEAD: &str = "#version 450
@@ -88,12 +88,23 @@ fn shader_object(test: &Test) -> Result<()> {
     replaces(test, Form::Object)
 }
 
+fn edit_gets_the_features_that_it_needs(test: &Test) -> Result<()> {
+    let scenario = program(test, Form::Module)?;
+    let id = id_of_step(&scenario)?;
+    let body = "#extension GL_EXT_shader_explicit_arithmetic_types : require
+        void main() { total += uint(double(total + STEP) * 2.5) + uint8_t(total + 257); }";
+    expect(scenario, &id, body, "8", "replaced 1 kernel").map(drop)
+}
+
 fn edit_that_does_not_fit(test: &Test) -> Result<()> {
     let id = id_of_step(&program(test, Form::Module)?)?;
     let edits = [
         ("layout(binding = 1) buffer B { uint b; };", "it uses binding 1 of set 0, and the"),
         ("layout(push_constant) uniform C { uint a, b; };", "8 bytes of push constants, and the"),
-        ("double wide = total; uint b = uint(wide * wide);", "needs the capabilities [Float64]"),
+        (
+            "#extension GL_NV_shader_sm_builtins : require\n#define b gl_SMCountNV\n",
+            "needs the capabilities [ShaderSMBuiltinsNV]",
+        ),
         ("layout(binding = 1, r32ui) uniform uimage2D i;\n#define b imageSize(i).x\n", "image"),
     ];
     edits.into_iter().try_for_each(|(declaration, words)| {

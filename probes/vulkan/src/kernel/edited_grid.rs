@@ -1,0 +1,74 @@
+//! The grid of an edit that needs another than the program's.
+
+use std::sync::Once;
+
+use gpulap_capture::{GridExpression, SpirvEdit};
+use gpulap_spirv::reflect::Reflection;
+use gpulap_spirv::{EntryPoint, Specialization};
+
+use super::replace::note;
+
+pub struct EditedGrid {
+    expression: GridExpression,
+    /// The variables that it mentions, and that are the same for every dispatch.
+    fixed: Vec<(String, u64)>,
+    /// The name and offset of each push constant that it mentions.
+    pushed: Vec<(String, usize)>,
+    number: usize,
+    complaint: Once,
+}
+
+impl EditedGrid {
+    /// `entries` are the program's kernel and the edit. The result is leaked, so that a command
+    /// buffer can copy it with the rest of what is bound.
+    pub(super) fn new(
+        number: usize,
+        plan: &SpirvEdit,
+        entries: [&EntryPoint<'_>; 2],
+        specialization: &[Specialization],
+        edit: &Reflection,
+    ) -> Result<Option<&'static Self>, String> {
+        let Some(expression) = &plan.groups else { return Ok(None) };
+        let expression: GridExpression = expression.parse()?;
+        let mut pushed = Vec::from_iter(entries.iter().flat_map(|it| it.integer_constants()));
+        let declared = entries.iter().flat_map(|it| it.settings()).flat_map(|it| it.constants);
+        let declared = Vec::from_iter(declared);
+        let mut fixed = Vec::new();
+        for Specialization { id, value } in specialization {
+            let bits = value.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+            let names = declared.iter().filter(|it| it.id == *id).map(|it| it.name.clone());
+            fixed.extend(names.chain([format!("spec{id}")]).map(|name| (name, bits)));
+        }
+        let sizes = ["wx", "wy", "wz"].into_iter().zip(edit.workgroup_size);
+        fixed.extend(sizes.map(|(name, size)| (name.into(), size.into())));
+        fixed.extend(plan.variables.iter().cloned());
+        fixed.retain(|(name, _)| expression.mentions(name));
+        pushed.retain(|(name, _)| expression.mentions(name));
+        let known = ["gx", "gy", "gz"].into_iter().chain(pushed.iter().map(|it| &*it.0));
+        expression.check_names(&Vec::from_iter(known.chain(fixed.iter().map(|it| &*it.0))))?;
+        let grid = Self { expression, fixed, pushed, number, complaint: Once::new() };
+        Ok(Some(Box::leak(Box::new(grid))))
+    }
+
+    /// The edit's grid for a dispatch of the program's.
+    #[cold]
+    pub fn of(&self, groups: [u32; 3], constants: &[u8]) -> [u32; 3] {
+        let word =
+            |offset: usize| Some(u32::from_le_bytes(*constants.get(offset..)?.first_chunk()?));
+        let pushed = self.pushed.iter().filter_map(|(name, at)| Some((name.clone(), word(*at)?)));
+        let own = ["gx", "gy", "gz"].map(String::from).into_iter().zip(groups);
+        let changing = pushed.chain(own).map(|(name, value)| (name, value.into()));
+        let variables = Vec::from_iter(changing.chain(self.fixed.iter().cloned()));
+        // An empty dispatch stays empty, whatever the expression adds.
+        let grid =
+            if groups.contains(&0) { Ok(groups) } else { self.expression.evaluate(&variables) };
+        grid.map_err(|problem| self.complain(&problem)).unwrap_or(groups)
+    }
+
+    /// Tells the user that a dispatch ran the edit on the program's grid.
+    #[cold]
+    pub fn complain(&self, reason: &str) {
+        let text = || format!("it ran on the program's grid, so results may be wrong: {reason}");
+        self.complaint.call_once(|| note(self.number, &Err(text())));
+    }
+}
