@@ -11,7 +11,12 @@ const MAX_CHARACTERS: usize = 512;
 /// One to three axes, each an arithmetic expression over whole numbers and named variables.
 /// `/` rounds up, so that the grid covers all the work, and `//` rounds down.
 #[derive(Clone, Debug)]
-pub struct GridExpression(String);
+pub struct GridExpression {
+    /// As it was written, which is known to parse.
+    text: String,
+    /// With commas between the axes.
+    axes: String,
+}
 
 impl FromStr for GridExpression {
     type Err = String;
@@ -24,7 +29,7 @@ impl FromStr for GridExpression {
             !axes.starts_with("0x") && axes.split(['x', '×']).all(|it| parse_count(it).is_some());
         let axes = if is_like_4x4 { axes.replace(['x', '×'], ",") } else { axes.into() };
         ensure!(Self::split(&axes).count() <= 3, "a grid has three axes at most");
-        Ok(Self(axes))
+        Ok(Self { text: text.trim().into(), axes })
     }
 }
 
@@ -63,17 +68,27 @@ impl GridExpression {
     /// Evaluates each axis. If a name is in `variables` twice, its later value is used.
     pub fn evaluate(&self, variables: &[(String, u64)]) -> Result<[u32; 3]> {
         let mut groups = [1; 3];
-        for (count, text) in groups.iter_mut().zip(Self::split(&self.0)) {
+        for (count, text) in groups.iter_mut().zip(self.axes()) {
             let narrow = |value: u64| value.try_into().map_err(|_| format!("{value} is too large"));
             let value = evaluate(text, variables).and_then(narrow);
-            *count = value.map_err(|problem| format!("the grid {:?}: {problem}", self.0))?;
+            *count = value.map_err(|problem| format!("the grid {:?}: {problem}", self.axes))?;
         }
         Ok(groups)
     }
 
     /// Whether it uses the variable with this name.
     pub fn mentions(&self, name: &str) -> bool {
-        self.0.split(is_outside_words).any(|word| word == name)
+        self.axes().any(|axis| Self::axis_mentions(axis, name))
+    }
+
+    /// The expression of each axis that it has.
+    pub fn axes(&self) -> impl Iterator<Item = &str> {
+        Self::split(&self.axes)
+    }
+
+    /// Whether one of its [axes](Self::axes) uses the variable with this name.
+    pub fn axis_mentions(axis: &str, name: &str) -> bool {
+        axis.split(is_outside_words).any(|word| word == name)
     }
 
     /// Refuses a name that is not among these.
@@ -83,7 +98,7 @@ impl GridExpression {
                 && parse_count(word).is_none()
                 && !known.contains(word)
         };
-        let unknown = self.0.split(is_outside_words).find(is_unknown);
+        let unknown = self.axes.split(is_outside_words).find(is_unknown);
         unknown.map_or(Ok(()), |word| Err(format!("nothing gives {word} in its grid a value")))
     }
 
@@ -99,7 +114,7 @@ impl GridExpression {
 
 impl fmt::Display for GridExpression {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
+        formatter.write_str(&self.text)
     }
 }
 
@@ -123,15 +138,29 @@ pub fn holds(condition: &str, variables: &[(String, u64)]) -> Result<bool> {
         ("<", u64::lt),
         (">", u64::gt),
     ];
-    let compare = |text: &str| -> Result<bool> {
-        let found = TESTS.iter().find_map(|(sign, test)| Some((text.split_once(sign)?, test)));
-        let ((left, right), test) =
-            found.ok_or_else(|| format!("{text:?} has none of <, <=, >, >=, == and !="))?;
-        Ok(test(&evaluate(left, variables)?, &evaluate(right, variables)?))
-    };
-    let all =
-        |text: &str| text.split("&&").try_fold(true, |all, it| compare(it).map(|it| all && it));
-    condition.split("||").try_fold(false, |any, text| all(text).map(|it| any || it))
+    ensure!(condition.len() <= MAX_CHARACTERS, "it has more than {MAX_CHARACTERS} characters");
+    if let Some((left, right)) = split_outside_brackets(condition, "||") {
+        return Ok(holds(left, variables)? || holds(right, variables)?);
+    }
+    if let Some((left, right)) = split_outside_brackets(condition, "&&") {
+        return Ok(holds(left, variables)? && holds(right, variables)?);
+    }
+    for (sign, test) in TESTS {
+        if let Some((left, right)) = split_outside_brackets(condition, sign) {
+            return Ok(test(&evaluate(left, variables)?, &evaluate(right, variables)?));
+        }
+    }
+    let inner = condition.trim().strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+    holds(
+        inner.ok_or_else(|| format!("{condition:?} has none of <, <=, >, >=, == and !="))?,
+        variables,
+    )
+}
+
+fn split_outside_brackets<'a>(text: &'a str, sign: &str) -> Option<(&'a str, &'a str)> {
+    let is_outside = |before: &str| before.matches('(').count() == before.matches(')').count();
+    let (at, _) = text.match_indices(sign).find(|&(at, _)| is_outside(&text[..at]))?;
+    Some((&text[..at], &text[at + sign.len()..]))
 }
 
 fn is_outside_words(character: char) -> bool {
@@ -244,7 +273,13 @@ mod tests {
     #[test]
     fn and_binds_tighter_than_or() {
         let variables = [("A".into(), 6), ("B".into(), 4)];
-        let cases = [("A*B <= 24", true), ("A % B == 0", false), ("A<B && B<A || A>=6", true)];
+        let cases = [
+            ("A*B <= 24", true),
+            ("A % B == 0", false),
+            ("A<B && B<A || A>=6", true),
+            ("(A==1 || (A+1)*2==14) && B>4", false),
+            ("B!=4 && A%(B-4)==0", false),
+        ];
         for (condition, expected) in cases {
             assert_eq!(holds(condition, &variables), Ok(expected), "{condition}");
         }
@@ -258,6 +293,8 @@ mod tests {
             assert_eq!(evaluate(text), Ok([4096, 2, 1]), "{text}");
         }
         assert_eq!(evaluate("16x384"), Ok([16, 384, 1]));
+        let printed = "16x384".parse::<GridExpression>().unwrap().to_string();
+        assert_eq!(evaluate(&printed), Ok([16, 384, 1]));
         assert_eq!(evaluate("16,256"), Ok([16, 256, 1]));
         for text in ["1,024", "65,536", "1,000,000", "4,194,304", "1,024/wx", "65,536/wx"] {
             assert!(evaluate(text).unwrap_err().contains("ambiguous"), "{text}");

@@ -59,6 +59,8 @@ pub struct SpirvEdit {
     pub entry_point: Option<String>,
     /// Its grid, as a [`GridExpression`](crate::GridExpression). The default is the program's.
     pub groups: Option<String>,
+    /// The program's grid in the dispatch that the edit was tried on.
+    pub captured_groups: Option<[u32; 3]>,
     /// The macros and constants that the grid may name.
     pub variables: Vec<(String, u64)>,
 }

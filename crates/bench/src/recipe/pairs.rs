@@ -17,6 +17,10 @@ use crate::{about, text};
 /// The options of `kernel.comp` are in `kernel.comp.gpulap.toml`.
 const EXTENSION: &str = "gpulap.toml";
 
+/// In TOML, one of these that follows a table would become a macro or a constant.
+const OPTIONS: [&str; 9] =
+    ["include", "where", "language", "entry", "groups", "block", "cluster", "shared", "args"];
+
 pub(super) type Pair = (&'static str, String);
 
 impl KernelOptions {
@@ -110,6 +114,14 @@ impl SavedOptions {
     fn parse(text: &str, path: &Path) -> Result<Self> {
         let stored: Stored =
             toml::from_str(text).map_err(|error| error!(InvalidArgument, "{error}"))?;
+        let mut names =
+            [&stored.define, &stored.spec, &stored.sweep].into_iter().flat_map(BTreeMap::keys);
+        if let Some(name) = names.find(|name| OPTIONS.contains(&name.as_str())) {
+            return Err(error!(
+                InvalidArgument,
+                "{name} is inside a table; move it above the first one"
+            ));
+        }
         let folders = stored.include.iter().map(|folder| path.with_file_name("").join(folder));
         let mut pairs = Vec::from_iter(folders.map(|folder| ("I", folder.display().to_string())));
         let assignment = |(name, value): (&String, &Value)| format!("{name}={}", as_typed(value));
@@ -118,9 +130,9 @@ impl SavedOptions {
         let single = [
             ("language", stored.language),
             ("entry", stored.entry),
-            ("groups", stored.groups),
-            ("block", stored.block),
-            ("cluster", stored.cluster),
+            ("groups", stored.groups.map(as_axes)),
+            ("block", stored.block.map(as_axes)),
+            ("cluster", stored.cluster.map(as_axes)),
             ("shared", stored.shared),
             ("args", stored.args),
         ];
@@ -150,6 +162,14 @@ fn as_typed(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Array(items) => Vec::from_iter(items.iter().map(as_typed)).join(","),
+        // To a preprocessor, `true` is an unknown name, and so 0.
+        Value::Boolean(is_set) => u8::from(*is_set).to_string(),
         other => other.to_string(),
     }
+}
+
+/// In brackets, no two axes can be read as one number with a separator of thousands.
+fn as_axes(value: Value) -> Value {
+    let Value::Array(axes) = value else { return value };
+    Vec::from_iter(axes.iter().map(|axis| format!("({})", as_typed(axis)))).into()
 }

@@ -66,7 +66,8 @@ impl Recipe {
         let words = words.map_err(about(file))?;
         let edit = SpirvEdit {
             entry_point: entry.clone(),
-            groups: self.options.grid.as_ref().map(|grid| self.for_any_dispatch(grid, &code)),
+            groups: self.options.grid.as_ref().map(GridExpression::to_string),
+            captured_groups: self.capture().map(|capture| capture.grid()),
             variables: self.setting_variables(&code),
         };
         Ok(ReplacementCode::Spirv(edit, words.iter().flat_map(|it| it.to_ne_bytes()).collect()))
@@ -106,26 +107,6 @@ impl Recipe {
         });
         Ok(module
             .rebound(&Vec::from_iter(compiled.iter().map(|it| [it.set, it.binding]).zip(stated))))
-    }
-
-    /// The program also runs the kernel on other shapes. So an axis that is written for the captured
-    /// dispatch alone keeps its ratio to the program's.
-    fn for_any_dispatch(&self, grid: &GridExpression, code: &Compiled) -> String {
-        const AXES: [&str; 3] = ["gx", "gy", "gz"];
-        let pushed = self.pushed_names(code);
-        let follows = |axis: &str| {
-            let mut names = AXES.into_iter().chain(pushed.iter().map(|it| &*it.0));
-            axis.parse::<GridExpression>().is_ok_and(|it| names.any(|name| it.mentions(name)))
-        };
-        let text = grid.to_string();
-        let mut given = GridExpression::split(&text);
-        let captured = self.capture().map(|capture| capture.grid());
-        let axes = [0, 1, 2].map(|axis| match (given.next(), captured) {
-            (Some(text), _) if follows(text) => format!("({text})"),
-            (text, Some(own)) => format!("({})*{}/{}", text.unwrap_or("1"), AXES[axis], own[axis]),
-            (text, None) => format!("({})", text.unwrap_or(AXES[axis])),
-        });
-        axes.join(",")
     }
 
     fn for_cuda(&self) -> Result<ReplacementCode> {

@@ -95,10 +95,10 @@ impl Sweep {
             let name = Vec::from_iter(point.iter().map(Setting::to_string)).join(" ");
             let settings = base.options.settings.iter().chain(&point);
             let variables = Vec::from_iter(settings.filter_map(Setting::grid_variable));
-            let meets = |all, condition: &String| {
-                let holds = holds(condition, &variables).map_err(invalid_argument);
+            let meets = |all: bool, condition: &String| {
+                let holds = if all { holds(condition, &variables) } else { Ok(false) };
                 holds
-                    .map(|it| all && it)
+                    .map_err(invalid_argument)
                     .map_err(about(format_args!("--where {condition}, at {name}")))
             };
             if self.conditions.iter().try_fold(true, meets)? {

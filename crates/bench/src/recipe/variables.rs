@@ -37,7 +37,7 @@ impl Recipe {
     }
 
     /// The name and offset of each integer among the push constants.
-    pub(super) fn pushed_names(&self, code: &Compiled) -> Vec<(String, usize)> {
+    fn pushed_names(&self, code: &Compiled) -> Vec<(String, usize)> {
         self.of_each_kernel(code, |entry| entry.integer_constants())
     }
 

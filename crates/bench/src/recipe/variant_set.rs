@@ -141,6 +141,16 @@ impl VariantSet {
         &self.edits
     }
 
+    /// The baseline and one point of the sweep, to measure that again.
+    pub fn only_point(&self, name: &str) -> Option<Self> {
+        Some(Self {
+            baseline: self.baseline.clone(),
+            sweep_points: Vec::new(),
+            edits: vec![self.sweep_points.iter().find(|it| it.0 == name)?.clone()],
+            options: BenchOptions { sweep: None, budget: None, ..self.options.clone() },
+        })
+    }
+
     /// The value of `gpulap record --replace` that runs this variant in the captured program.
     pub fn replacement(&self, name: &str) -> Option<String> {
         let capture = self.baseline.capture()?.folder().to_str().filter(|it| !it.contains('='))?;

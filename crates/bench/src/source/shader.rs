@@ -63,6 +63,16 @@ fn check_version(text: &str) -> Result<()> {
     ))
 }
 
+/// glslc takes `#include` as it is, and so most sources do not ask for the extension that glslang wants.
+fn with_includes_enabled(text: &str) -> Option<String> {
+    const EXTENSION: &str = "GL_GOOGLE_include_directive";
+    let version =
+        text.find("#version").filter(|_| text.contains("#include") && !text.contains(EXTENSION))?;
+    let (head, rest) = text.split_at(version + text[version..].find('\n')? + 1);
+    let next_line = head.lines().count() + 1;
+    Some(format!("{head}#extension {EXTENSION} : enable\n#line {next_line}\n{rest}"))
+}
+
 fn no_compiler(language: Language) -> Error {
     if language == Language::Slang {
         return error!(Unavailable, "Slang needs slangc on the path")
@@ -90,7 +100,10 @@ impl Job<'_> {
     fn compile_with(&self, compiler: Compiler) -> Result<Option<Vec<u8>>> {
         let Source { path, defines, includes, .. } = self.source;
         let folder = tempfile::tempdir().map_err(failed("make a folder for", path))?;
-        let text = self.tokens.without_unsigned(self.text);
+        let mut text = self.tokens.without_unsigned(self.text);
+        if self.language == Language::Glsl && matches!(compiler, Compiler::Glslang(_)) {
+            text = with_includes_enabled(&text).map_or(text, Into::into);
+        }
         // In this form it cannot be taken for a flag.
         let relative = Path::new(".").join(path);
         let is_like_a_flag = path.as_os_str().as_encoded_bytes().starts_with(b"-");

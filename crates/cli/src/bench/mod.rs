@@ -11,9 +11,7 @@ use std::time::Duration;
 use std::{io, slice};
 
 use anyhow::Result;
-use gpulap_bench::unstable::{
-    BenchOptions, Measurement, Recipe, Replay, Sweep, SweepAxis, VariantSet,
-};
+use gpulap_bench::unstable::{BenchOptions, Measurement, Replay, Sweep, SweepAxis, VariantSet};
 use gpulap_bench::{Capture, Check, Mode, Verdict, Worker};
 use gpulap_explain::Work;
 use gpulap_report::Format;
@@ -128,10 +126,10 @@ impl Arguments {
     fn measure(
         &self,
         kernel: &kernel::Arguments,
-        recipe: &Recipe,
+        variants: VariantSet,
         worker: Option<&Worker>,
     ) -> Result<Results> {
-        let variants = VariantSet::new(recipe.clone(), self.options())?;
+        let recipe = &variants.baseline().clone();
         let files = kernel.outputs(recipe)?;
         let workload = kernel.workload(recipe)?;
         let device = recipe.open_device(&kernel.device)?;
@@ -197,7 +195,11 @@ fn compare(arguments: &Arguments) -> Result<Checks> {
     }
     let page =
         arguments.html.as_ref().map(|path| OutputFile::new(path, kernel.force)).transpose()?;
-    let results = arguments.measure(kernel, &recipe, worker.as_ref())?;
+    let results = arguments.measure(
+        kernel,
+        VariantSet::new(recipe, arguments.options())?,
+        worker.as_ref(),
+    )?;
     let mut printed = results.print(arguments.format);
     if arguments.format == Format::Table {
         printed = printed.and_then(|()| results.print_replacement(results.best.as_ref()));

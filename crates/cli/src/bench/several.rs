@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::iter;
 
 use anyhow::{Context, Result, ensure};
-use gpulap_bench::unstable::Combined;
+use gpulap_bench::unstable::{Combined, VariantSet};
 use gpulap_bench::{Verdict, Worker};
 use gpulap_report::Format;
 use gpulap_report::output::{self, Cell, Column, SCHEMA, Table};
@@ -57,13 +57,34 @@ pub fn run(arguments: &Arguments, worker: Option<&Worker>) -> Result<Checks> {
     }
     let mut all = Vec::new();
     for (name, kernel, recipe) in &opened {
-        all.push(arguments.measure(kernel, recipe, worker).with_context(|| name.clone())?);
+        let variants = VariantSet::new(recipe.clone(), arguments.options())?;
+        all.push(arguments.measure(kernel, variants, worker).with_context(|| name.clone())?);
+    }
+    // The best of a sweep on all captures need not have been a finalist on any.
+    let mut best = best_on_all(&all);
+    let points = all.iter().map(|results| results.variants.only_point(best.as_ref()?));
+    if let Some(points) = points.collect::<Option<Vec<_>>>() {
+        let again =
+            opened.iter().zip(points).map(|(it, point)| arguments.measure(&it.1, point, worker));
+        best = best_on_all(&again.collect::<Result<Vec<_>>>()?);
     }
     let names = Vec::from_iter(opened.into_iter().map(|(name, ..)| name));
-    status(&all, print(&names, &all, arguments.format))
+    status(&all, print(&names, &all, best.as_ref(), arguments.format))
 }
 
-fn print(names: &[String], all: &[Results], format: Format) -> io::Result<()> {
+fn best_on_all(all: &[Results]) -> Option<String> {
+    let combined = Combined::of(&Vec::from_iter(all.iter().map(|results| &results.report)));
+    let faster = combined.into_iter().filter(|it| it.verdict == Verdict::Faster);
+    let speedup = |combined: &Combined| combined.speedup.unwrap_or_default();
+    faster.max_by(|a, b| speedup(a).total_cmp(&speedup(b))).map(|it| it.name)
+}
+
+fn print(
+    names: &[String],
+    all: &[Results],
+    best: Option<&String>,
+    format: Format,
+) -> io::Result<()> {
     let reports = Vec::from_iter(all.iter().map(|results| &results.report));
     let row = |combined: Combined| Row {
         wrong_on: combined.wrong_on.iter().map(|&position| names[position].clone()).collect(),
@@ -74,9 +95,6 @@ fn print(names: &[String], all: &[Results], format: Format) -> io::Result<()> {
         combined,
     };
     let rows = Vec::from_iter(Combined::of(&reports).into_iter().map(row));
-    let faster = rows.iter().map(|row| &row.combined).filter(|it| it.verdict == Verdict::Faster);
-    let speedup = |combined: &&Combined| combined.speedup.unwrap_or_default();
-    let best = faster.max_by(|a, b| speedup(a).total_cmp(&speedup(b))).map(|it| &it.name);
     let screen = console::screen(io::stdout());
     let out = &mut io::stdout();
     let each = names.iter().zip(all);

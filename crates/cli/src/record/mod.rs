@@ -252,8 +252,9 @@ fn print_replacement(report: &ReplacementReport, quiet: bool) {
         let kernels = if *replaced == 1 { "kernel" } else { "kernels" };
         console::say(&format!("{file} replaced {replaced} {kernels} with the {what} {kernel}"));
     }
+    let fully = if *replaced > 0 { " fully" } else { "" };
     for reason in refusals {
-        console::say(&format!("{file} did not replace {kernel}: {reason}"));
+        console::say(&format!("{file} did not{fully} replace {kernel}: {reason}"));
     }
 }
 

@@ -7,7 +7,6 @@ use crate::{Ran, run};
 
 /// Each workgroup triples `ROWS` of the `count` numbers.
 const SOURCE: &str = "#version 450
-#extension GL_GOOGLE_include_directive : require
 #include \"factor.glsl\"
 layout(constant_id = 1) const uint ROWS = 1;
 layout(push_constant) uniform Constants { uint count; float scale; };
@@ -75,6 +74,13 @@ fn the_saved_options_hold_a_sweep_and_give_way_to_typed_ones() {
     let inputs = "--input f32=2 --constant u32=1 --constant f32=0";
     dir.run(&format!("src/k.comp -D TYPE=float {inputs}")).assert_prints("0=f32=6");
 
+    let dir = dir.with("src/k.comp.gpulap.toml", "[define]\ngroups = 4");
+    dir.run("src/k.comp").assert_says(2, &["groups is inside a table"]);
+    let saved =
+        "groups = [8, 192]\ninclude = ['../headers']\n[define]\nTYPE = 'uint'\nFACTOR = true";
+    let dir = dir.with("src/k.comp.gpulap.toml", saved);
+    dir.run("src/k.comp --input u32=7 --constant u32=1 --constant f32=0").assert_prints("0=u32=7");
+
     let dir = dir.with("src/k.comp.gpulap.toml", "defines = {}");
     dir.run("src/k.comp").assert_says(2, &["k.comp.gpulap.toml", "unknown field `defines`"]);
 }
@@ -89,18 +95,16 @@ fn a_budget_ends_a_sweep_and_says_how_much_was_tried() {
 
 #[test]
 fn a_replacement_takes_what_a_variant_does_and_follows_other_shapes() {
-    let wgsl = "var<immediate> constants: vec2<u32>;
-        override FACTOR = 1u;
+    let wgsl = "override FACTOR = 1u;
         @group(0) @binding(0) var<storage, read_write> values: array<u32>;
         @compute @workgroup_size(1)
         fn scale(@builtin(workgroup_id) id: vec3<u32>) { values[id.x] *= FACTOR; }";
     let dir = captured().with("k.wgsl", wgsl);
     let cases = [
-        // The grid is that of the captured 8 numbers, and the program now has 12.
-        ("c.lapcap=src/k.comp?D=FACTOR=5&spec=ROWS=1&groups=8/spec1", "5"),
+        ("c.lapcap=src/k.comp?D=FACTOR=5&spec=ROWS=1&groups=gx*2/spec1", "5"),
         ("c.lapcap=c.lapcap?spec=1=1&groups=count", "3"),
         ("k.*=src/k.comp?D=FACTOR=7&spec=1=3&groups=count/ROWS", "7"),
-        ("k.comp=k.wgsl?spec=FACTOR=9&groups=gx*2", "9"),
+        ("k.comp=k.wgsl?spec=FACTOR=9&groups=count", "9"),
     ];
     for (replacement, value) in cases {
         let ran = under(&dir, &format!("record --replace {replacement}"), 12);
@@ -108,6 +112,8 @@ fn a_replacement_takes_what_a_variant_does_and_follows_other_shapes() {
         let expected = format!("0=12xu32={}\n", [value; 12].join(","));
         assert_eq!(ran.stdout, expected, "{replacement}");
     }
+    under(&dir, "record --replace c.lapcap=src/k.comp?spec=1=1&groups=8", 12)
+        .assert_says(125, &["gx was 6, and groups= does not follow it"]);
     under(&dir, "record --replace k.comp=src/k.comp?groups=rows", 12)
         .assert_says(125, &["nothing gives rows in its grid a value"]);
 }
@@ -130,6 +136,10 @@ fn constants_have_their_names_and_types_in_reports_and_descriptions() {
 #[test]
 fn a_compile_error_has_its_file_and_line_in_json() {
     let dir = captured().with("headers/factor.glsl", "\nuint broken = missing;\n");
+    let typo = SOURCE.replace("#include", "// #include").replace("TYPE", "uint");
+    let failure = TestDir::new().with("k.comp", typo).run("k.comp --format json").json(2);
+    assert_eq!(failure["error"]["diagnostics"][0]["line"], 8);
+
     let report = dir.json("c.lapcap --against src/k.comp", 2);
     let failure = dir.run("src/k.comp --format json").json(2);
     for found in [&report["left_out"][0]["diagnostics"][0], &failure["error"]["diagnostics"][0]] {

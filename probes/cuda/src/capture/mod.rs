@@ -80,7 +80,11 @@ pub fn subscribe(probe: &'static Probe) {
         [callback::LAUNCHES.as_flattened(), &callback::MODULE_LOADS, &frees::CALLS, &encodings];
     let calls = calls.into_iter().flatten().map(|&id| (callback::DRIVER, id));
     let modules = [callback::MODULE_LOADED, callback::MODULE_UNLOAD_STARTING];
-    let resources = modules.into_iter().chain([callback::NODE_CREATED, callback::NODE_CLONED]);
+    let resources = modules.into_iter().chain([
+        callback::NODE_CREATED,
+        callback::NODE_CLONED,
+        callback::CONTEXT_DESTROY_STARTING,
+    ]);
     let resources = resources.map(|id| (callback::RESOURCE, id));
     let events = calls.chain(capturer.graph_calls.events()).chain(resources);
     // SAFETY: those are the events that it expects.
@@ -96,6 +100,7 @@ unsafe extern "C" fn on_event(_: Pointer, domain: u32, id: u32, data: Pointer) {
     guard(|| unsafe {
         match (domain, id) {
             (callback::DRIVER, _) => capturer.on_call(id, data.cast::<CallData>().as_ref()?),
+            (_, callback::CONTEXT_DESTROY_STARTING) => capturer.graphs.gates.forget(),
             (_, callback::NODE_CREATED | callback::NODE_CLONED) => {
                 let [node, original] = data.cast::<NodeEvent>().as_ref()?.nodes()?;
                 capturer.note_node(node, (id == callback::NODE_CLONED).then_some(original));

@@ -9,7 +9,7 @@ use gpulap_capture::{Call, CudaEdit, GridExpression, Replacements, Requirement};
 use gpulap_cuda::cubin::variables_of;
 use gpulap_cuda::cupti::activity::Kernel;
 use gpulap_cuda::cupti::callback::Launch;
-use gpulap_cuda::driver::{Handle, LaunchAttribute, LaunchConfig};
+use gpulap_cuda::driver::{Handle, LaunchAttribute, LaunchConfig, driver};
 use gpulap_cuda::inspect::inspector;
 use gpulap_cuda::{Pointer, ask};
 use gpulap_probe_common::kernels::Compiled;
@@ -86,14 +86,7 @@ impl Edit {
                 driver.cuModuleLoadDataEx(out, aligned.as_ptr().cast(), 0, null(), null_mut())
             })?;
             let function = ask(|out| driver.cuModuleGetFunction(out, module, symbol.as_ptr()))?;
-            let (original, original_module) = load(inspector, launched)?;
-            let limit =
-                |it| ask(|out| driver.cuFuncGetAttribute(out, MAX_DYNAMIC_SHARED_BYTES, it));
-            let shared_bytes = plan.shared_bytes.map_or_else(|| limit(original), Ok)?;
-            if shared_bytes > limit(function)? {
-                // If that is too much, a launch that needs it fails.
-                let _ = driver.cuFuncSetAttribute(function, MAX_DYNAMIC_SHARED_BYTES, shared_bytes);
-            }
+            let (_, original_module) = load(inspector, launched)?;
             Ok::<_, gpulap_cuda::Error>((
                 [original_module, module],
                 function,
@@ -137,6 +130,17 @@ impl Edit {
             // The folder is gone if this process has outlived gpulap.
             let _ = self.wanted.note(self.number, &outcome);
             outcomes.push(outcome);
+        }
+    }
+
+    /// A program may raise its own kernel's limit before any launch. If this fails, so does that.
+    fn allow_shared_bytes(&self, bytes: u32) -> Option<()> {
+        let driver = driver().ok()?;
+        // SAFETY: the function is ours.
+        unsafe {
+            let get = |out| driver.cuFuncGetAttribute(out, MAX_DYNAMIC_SHARED_BYTES, self.function);
+            let set = || driver.cuFuncSetAttribute(self.function, MAX_DYNAMIC_SHARED_BYTES, bytes);
+            (bytes > ask(get).ok()?).then(set)?.ok()
         }
     }
 
@@ -197,6 +201,7 @@ impl Edit {
             ..launch.config
         };
         let function = self.function;
+        self.allow_shared_bytes(config.shared_bytes);
         Ok(Box::new(Adapted {
             launch: Launch {
                 function,

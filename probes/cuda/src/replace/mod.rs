@@ -58,6 +58,7 @@ pub fn subscribe(probe: &'static Probe) {
     });
     let launches = callback::LAUNCHES.as_flattened().iter().map(|&id| (callback::DRIVER, id));
     let events = launches.chain(replacer.graph_calls.events());
+    let events = events.chain([(callback::RESOURCE, callback::CONTEXT_DESTROY_STARTING)]);
     // SAFETY: those are the events that it expects.
     if let Err(error) = unsafe { probe.subscription.take_for(probe, on_event, events) } {
         warn(format!("{error}; switch off any other profiler of the program"));
@@ -80,9 +81,13 @@ pub fn edit_in(kernel: &Kernel, symbol: &[u8], launch: Option<u32>) -> Option<Ar
     launch.is_none_or(|it| replacer.correlations.lock().contains(&it)).then(|| Arc::clone(edit))
 }
 
-unsafe extern "C" fn on_event(_: Pointer, _: u32, id: u32, data: Pointer) {
-    // SAFETY: every event that was asked for is a call to the driver, with this id.
+unsafe extern "C" fn on_event(_: Pointer, domain: u32, id: u32, data: Pointer) {
+    // SAFETY: a resource's event begins with its context. Any other is a call with this id.
     guard(|| unsafe {
+        if domain == callback::RESOURCE {
+            REPLACER.get()?.forget(*data.cast::<Handle>().as_ref()?);
+            return None;
+        }
         let (replacer, call) = REPLACER.get().zip(data.cast::<CallData>().as_ref())?;
         if !call.is_entering() {
             has_returned(call.has_succeeded());
@@ -96,6 +101,14 @@ unsafe extern "C" fn on_event(_: Pointer, _: u32, id: u32, data: Pointer) {
 }
 
 impl Replacer {
+    /// A context takes its modules with it, and another may get its handle. Records of its edits
+    /// may still come, so those are kept under no context.
+    fn forget(&self, context: Handle) {
+        let mut edits = self.edits.lock();
+        let dead = Vec::from_iter(edits.extract_if(|&(owner, _), _| owner == context));
+        edits.extend(dead.into_iter().map(|((_, id), edit)| ((Handle(0), id), edit)));
+    }
+
     /// Loads the edit of a kernel, when that is first met. If it does not fit, the user is told why.
     fn edit_of(
         &self,

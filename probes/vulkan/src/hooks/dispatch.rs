@@ -162,11 +162,10 @@ unsafe fn dispatch(
             let unknown =
                 Bound { kernel: TimedKernel::UNKNOWN, constant_bytes: 0, plain: None, grid: None };
             let Bound { kernel, constant_bytes, grid: edited, .. } = state.bound.unwrap_or(unknown);
-            let constants = state.constants.compute(constant_bytes);
             match (edited, &mut grid) {
                 (None, _) => {}
                 (Some(edited), Grid::Direct { groups, based: false }) => {
-                    *groups = edited.of(*groups, constants);
+                    *groups = edited.of(*groups, state.constants.compute(edited.constant_bytes()));
                 }
                 (Some(edited), _) => edited.complain("a dispatch was indirect or had a base"),
             }
@@ -174,6 +173,7 @@ unsafe fn dispatch(
             if buffer.device.has_unseen_commands.load(Relaxed) {
                 log.other_work();
             }
+            let constants = state.constants.compute(constant_bytes);
             log.begin_dispatch(&kernel, grid, constants, || buffer.device.stacks.current());
             Some(())
         });

@@ -8,12 +8,16 @@ use gpulap_spirv::{EntryPoint, Specialization};
 
 use super::replace::note;
 
+const AXES: [&str; 3] = ["gx", "gy", "gz"];
+
 pub struct EditedGrid {
     expression: GridExpression,
     /// The variables that it mentions, and that are the same for every dispatch.
     fixed: Vec<(String, u64)>,
     /// The name and offset of each push constant that it mentions.
     pushed: Vec<(String, usize)>,
+    /// What the program must have on each axis that the expression does not follow.
+    required: [Option<u32>; 3],
     number: usize,
     complaint: Once,
 }
@@ -44,24 +48,47 @@ impl EditedGrid {
         fixed.extend(plan.variables.iter().cloned());
         fixed.retain(|(name, _)| expression.mentions(name));
         pushed.retain(|(name, _)| expression.mentions(name));
-        let known = ["gx", "gy", "gz"].into_iter().chain(pushed.iter().map(|it| &*it.0));
+        let known = AXES.into_iter().chain(pushed.iter().map(|it| &*it.0));
         expression.check_names(&Vec::from_iter(known.chain(fixed.iter().map(|it| &*it.0))))?;
-        let grid = Self { expression, fixed, pushed, number, complaint: Once::new() };
+        let required = [0, 1, 2].map(|axis| {
+            let own = expression.axes().nth(axis);
+            let is_pushed = |own| pushed.iter().any(|it| GridExpression::axis_mentions(own, &it.0));
+            let follows = expression.mentions(AXES[axis]) || own.is_some_and(is_pushed);
+            let tried = plan.captured_groups.map(|groups| groups[axis]);
+            tried.or(own.is_none().then_some(1)).filter(|_| !follows)
+        });
+        let grid = Self { expression, fixed, pushed, required, number, complaint: Once::new() };
         Ok(Some(Box::leak(Box::new(grid))))
+    }
+
+    /// Where the push constants that it mentions end.
+    pub fn constant_bytes(&self) -> u32 {
+        self.pushed.iter().map(|(_, offset)| *offset as u32 + 4).max().unwrap_or(0)
     }
 
     /// The edit's grid for a dispatch of the program's.
     #[cold]
     pub fn of(&self, groups: [u32; 3], constants: &[u8]) -> [u32; 3] {
+        // An empty dispatch stays empty, whatever the expression adds.
+        if groups.contains(&0) {
+            return groups;
+        }
+        let differs = |&axis: &usize| self.required[axis].is_some_and(|it| it != groups[axis]);
+        if let Some(axis) = (0..3).find(differs) {
+            let (name, count) = (AXES[axis], groups[axis]);
+            self.complain(&format!(
+                "{name} was {count}, and groups= does not follow it; write that axis in terms of \
+                 {name} or of a push constant"
+            ));
+            return groups;
+        }
         let word =
             |offset: usize| Some(u32::from_le_bytes(*constants.get(offset..)?.first_chunk()?));
         let pushed = self.pushed.iter().filter_map(|(name, at)| Some((name.clone(), word(*at)?)));
-        let own = ["gx", "gy", "gz"].map(String::from).into_iter().zip(groups);
+        let own = AXES.map(String::from).into_iter().zip(groups);
         let changing = pushed.chain(own).map(|(name, value)| (name, value.into()));
         let variables = Vec::from_iter(changing.chain(self.fixed.iter().cloned()));
-        // An empty dispatch stays empty, whatever the expression adds.
-        let grid =
-            if groups.contains(&0) { Ok(groups) } else { self.expression.evaluate(&variables) };
+        let grid = self.expression.evaluate(&variables);
         grid.map_err(|problem| self.complain(&problem)).unwrap_or(groups)
     }
 

@@ -144,7 +144,8 @@ fn several_shapes_are_captured_and_judged_together(mocks: &Mocks) -> Result<()> 
 
     let mut gpulap =
         mocks.gpulap(&["bench", "--format=json", "gather-1.lapcap", "gather-2.lapcap"]);
-    gpulap.arg("--against").args([edit(mocks, "faster")?, edit(mocks, "narrow")?]);
+    let faster = edit(mocks, "faster")?;
+    gpulap.arg("--against").args([&faster, &edit(mocks, "narrow")?]);
     gpulap.current_dir(&captured.folder);
     let finished = Program(gpulap).run()?;
     expect_equal(finished.status.code(), Some(1))?;
@@ -152,8 +153,8 @@ fn several_shapes_are_captured_and_judged_together(mocks: &Mocks) -> Result<()> 
     let verdicts =
         [0, 1].map(|it| ["verdict", "wrong_on"].map(|field| &report["variants"][it][field]));
     expect_equal(json!(verdicts), json!([["faster", []], ["wrong", ["gather-2.lapcap"]]]))?;
-    let replace = format!("gather-1.lapcap={}", edit(mocks, "faster")?);
-    expect_equal(&report["best"], &json!({"name": edit(mocks, "faster")?, "replace": replace}))?;
+    let replace = format!("gather-1.lapcap={faster}");
+    expect_equal(&report["best"], &json!({"name": faster, "replace": replace}))?;
     expect_equal(&report["captures"][0]["variants"][2]["verdict"], &json!("faster"))
 }
 

@@ -143,9 +143,12 @@ impl Contents {
                     kind::CHILD => {
                         let child = ask(|out| graphs.cuGraphChildGraphNodeGetGraph(handle, out))?;
                         self.add(capturer, graphs, context, child)?;
-                        self.places.insert(handle, start..self.nodes.len());
-                        own.push((handle, None));
-                        continue;
+                        // An empty one counts as a node, since edges may pass through it.
+                        if self.nodes.len() > start {
+                            self.places.insert(handle, start..self.nodes.len());
+                            own.push((handle, None));
+                            continue;
+                        }
                     }
                     kind::KERNEL => {
                         let node = ask(|out| graphs.cuGraphKernelNodeGetParams_v2(handle, out))?;

@@ -75,6 +75,13 @@ pub unsafe fn is_gate(probe: &Probe, function: Handle) -> bool {
 }
 
 impl Gates {
+    /// A context is being destroyed, and may take our kernel and our unused slots with it.
+    pub fn forget(&self) {
+        let mut state = self.0.lock();
+        state.functions.clear();
+        state.free.clear();
+    }
+
     /// Like [`Self::add_anyway`], unless the graph can be split.
     ///
     /// # Safety

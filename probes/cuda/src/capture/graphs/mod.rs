@@ -36,7 +36,7 @@ pub struct Graphs {
     executables: Mutex<HashMap<Handle, Arc<Mutex<Executable>>>>,
     /// The number of the stack that made each node, by its id.
     stacks: Mutex<HashMap<NonZeroU64, u32>>,
-    gates: Gates,
+    pub(super) gates: Gates,
 }
 
 /// The wanted executions in one launch, each with its position among the graph's nodes.
