@@ -204,7 +204,7 @@ impl Recipe {
 
     /// A captured kernel as the baseline of these variants. Macros are for the edits, and so
     /// is a grid that depends on them.
-    fn as_baseline_of<'r>(mut self, variants: impl Iterator<Item = &'r Self>) -> Self {
+    fn into_baseline_of<'r>(mut self, variants: impl Iterator<Item = &'r Self>) -> Self {
         let settings =
             variants.filter(|it| !it.is_in_capture()).flat_map(|it| &it.options.settings);
         let mut names = settings.filter(|it| it.is_macro).map(|setting| &setting.key);

@@ -124,7 +124,7 @@ impl VariantSet {
         );
         let has_variants = !edits.is_empty() || !sweep_points.is_empty();
         let baseline = if has_variants && baseline.is_captured_kernel() {
-            baseline.as_baseline_of(edits.iter().chain(&sweep_points).map(|(_, recipe)| recipe))
+            baseline.into_baseline_of(edits.iter().chain(&sweep_points).map(|(_, recipe)| recipe))
         } else {
             baseline
         };

@@ -86,7 +86,7 @@ def load(path: str) -> ModuleType:
         linecache.checkcache(path)
         # It is listed first, so that an error finds its file.
         LOADED[path] = (b"", module)
-        exec(compile(contents, path, "exec", dont_inherit=True), vars(module))
+        exec(compile(contents, path, "exec", dont_inherit=True), vars(module))  # noqa: S102
         LOADED[path] = (contents, module)
     return LOADED[path][1]
 

@@ -34,7 +34,7 @@ def answer(request: dict[str, Any], folder: str) -> dict[str, Any]:
         except ImportError as error:
             return {"missing": f"cannot import Triton ({error})"}
         return {"result": gpulap_compile.compile_kernel(request, folder)}
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit) as error:  # noqa: BLE001 (the user's code may raise anything)
         return {"error": describe(error)}
 
 

@@ -7,7 +7,7 @@ use gpulap_probe_common::exported::function;
 
 use crate::Probe;
 
-const SCRIPT: &str = concat!(include_str!("triton.py"), "\nanswer = describe()\0");
+const SCRIPT: &str = concat!(include_str!("describe_triton.py"), "\nanswer = describe()\0");
 
 /// The functions from which Triton and `torch.compile` load a module.
 const LOADERS: [&str; 2] = ["_init_handles", "load_kernel"];

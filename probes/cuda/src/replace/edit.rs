@@ -235,9 +235,11 @@ unsafe fn attributes(
     const CHANGED: [u32; 3] =
         [LaunchAttribute::CLUSTER, LaunchAttribute::COOPERATIVE, LaunchAttribute::EARLY_START];
     let count = config.attribute_count as usize;
-    // SAFETY: the caller promises that many.
-    let given =
-        if count == 0 { &[] } else { unsafe { slice::from_raw_parts(config.attributes, count) } };
+    let given = match count {
+        0 => &[],
+        // SAFETY: the caller promises that many.
+        _ => unsafe { slice::from_raw_parts(config.attributes, count) },
+    };
     let kept = given.iter().filter(|attribute| !CHANGED.contains(&attribute.id)).copied();
     kept.chain(cluster.map(|size| LaunchAttribute::new(LaunchAttribute::CLUSTER, &size)))
         .chain(cooperative.then(|| LaunchAttribute::new(LaunchAttribute::COOPERATIVE, &[1])))

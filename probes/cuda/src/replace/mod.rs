@@ -28,13 +28,15 @@ use crate::{Probe, builds};
 /// The driver's queues hold a few thousand launches, so the records of older ones have been seen.
 const MAX_CORRELATIONS: usize = 1 << 17;
 
+/// By context and the id of the program's kernel. `None` if that is not replaced.
+type Edits = HashMap<(Handle, u64), Option<Arc<Edit>>>;
+
 struct Replacer {
     probe: &'static Probe,
     wanted: &'static Replacements,
     graph_calls: GraphCalls,
     bodies: graphs::Bodies,
-    /// By context and the id of the program's kernel. `None` if that is not replaced.
-    edits: Mutex<HashMap<(Handle, u64), Option<Arc<Edit>>>>,
+    edits: Mutex<Edits>,
     /// Those of the latest launches that were replaced.
     correlations: Mutex<VecDeque<u32>>,
 }

@@ -1,6 +1,6 @@
 """Replays a Triton kernel from a CUDA graph, and prints a sum: triton_tuned.py softmax|product."""
 
-# mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators
+# mypy: disable-error-code="no-untyped-def, no-untyped-call, untyped-decorator"
 
 import sys
 

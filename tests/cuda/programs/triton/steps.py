@@ -1,6 +1,6 @@
 """Launches a Triton kernel on the mock driver, on 1,008 elements and then on as many as it is told."""
 
-# mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators
+# mypy: disable-error-code="no-untyped-def, no-untyped-call, untyped-decorator"
 
 import ctypes
 import sys

@@ -1,7 +1,7 @@
 //! Captures nodes of CUDA graphs.
 //!
 //! An executable graph cannot be read, so we keep [what it holds](executable) from its
-//! instantiation on. A launch that has a wanted node is [split](split) around that node, and no
+//! instantiation on. A launch that has a wanted node is [split] around that node, and no
 //! other launch is touched. That needs a clone of the graph. A graph that the driver will not clone
 //! gets [gates] instead.
 //!
@@ -180,8 +180,8 @@ impl Capturer {
         }
         let mut chosen = ChosenNodes::new();
         for (position, node) in graph.nodes.iter().enumerate().filter(|(_, it)| it.is_enabled) {
-            // SAFETY: the program is about to launch that function.
             let count = |kernel: &NodeKernel| {
+                // SAFETY: the program is about to launch that function.
                 self.count(&unsafe { kernel.identify(self.probe) }?, kernel.groups)
             };
             chosen.extend(node.kernel.as_ref().and_then(count).map(|it| (position, it)));

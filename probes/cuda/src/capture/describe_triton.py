@@ -186,7 +186,7 @@ def describe() -> str:
     try:
         found = find(sys._getframe())
         return json.dumps({"Ok": found}) if found else ""
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 (nothing may reach the program)
         return json.dumps({"Err": f"{type(error).__name__}: {error}"})
     finally:
         if was_collecting:
