@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 #[derive(Clone)]
 pub struct Module {
     pub cubin: Arc<[u8]>,
-    /// What `triton.py` has said of it, if Triton loaded it.
+    /// What `describe_triton.py` has said of it, if Triton loaded it.
     pub triton: Option<Arc<str>>,
     /// Unknown for a library's module, which the driver loads lazily.
     handle: Option<Handle>,
