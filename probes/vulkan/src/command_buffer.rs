@@ -12,7 +12,7 @@ use gpulap_producer::guard;
 use gpulap_vulkan_timing::{CommandLog, LogBuilder, TimedKernel};
 use parking_lot::Mutex;
 
-use crate::capture::Recorded;
+use crate::capture::{Recorded, Runnable};
 use crate::device::Device;
 use crate::hooks::Next;
 use crate::kernel::EditedGrid;
@@ -45,6 +45,16 @@ pub struct Bound {
     pub plain: Option<vk::Pipeline>,
     /// Under `--replace`, the edit's own grid.
     pub grid: Option<&'static EditedGrid>,
+}
+
+impl Bound {
+    /// The second pipeline that the layer has made for this kernel, if any.
+    pub fn own_pipeline(&self) -> Option<vk::Pipeline> {
+        match self.grid.and_then(|grid| grid.kernels.get()) {
+            Some(&[Runnable::Pipeline(original), _]) => Some(original),
+            _ => self.plain,
+        }
+    }
 }
 
 /// Everything that recording changes.

@@ -112,8 +112,10 @@ fn a_replacement_takes_what_a_variant_does_and_follows_other_shapes() {
         let expected = format!("0=12xu32={}\n", [value; 12].join(","));
         assert_eq!(ran.stdout, expected, "{replacement}");
     }
-    under(&dir, "record --replace c.lapcap=src/k.comp?spec=1=1&groups=8", 12)
-        .assert_says(125, &["gx was 6, and groups= does not follow it"]);
+    let unfit =
+        under(&dir, "record --replace c.lapcap=src/k.comp?D=FACTOR=5&spec=1=1&groups=8", 12);
+    unfit.assert_says(125, &["gx was 6, and groups= does not follow it"]);
+    assert_eq!(unfit.stdout, format!("0=12xu32={}\n", ["3"; 12].join(",")));
     under(&dir, "record --replace k.comp=src/k.comp?groups=rows", 12)
         .assert_says(125, &["nothing gives rows in its grid a value"]);
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use gpulap_vulkan_timing::{Grid, HandleTarget, TimedKernel};
 use smallvec::SmallVec;
 
+use crate::capture::Runnable;
 use crate::command_buffer::{Bound, CommandBuffer};
 use crate::{chain, newer as vk, raw};
 
@@ -144,6 +145,25 @@ unsafe fn is_for_first_bank(next: *const c_void) -> bool {
     unsafe { chain::find::<vk::PushConstantBankInfoNV>(next) }.is_none_or(|info| info.bank == 0)
 }
 
+/// # Safety
+///
+/// The caller is recording the command buffer, and the kernel is live.
+#[cold]
+unsafe fn bind(buffer: &CommandBuffer, handle: vk::CommandBuffer, kernel: Runnable) {
+    let next = buffer.next();
+    // SAFETY: the caller promises this.
+    unsafe {
+        match kernel {
+            Runnable::Pipeline(it) => {
+                (next.cmd_bind_pipeline)(handle, vk::PipelineBindPoint::COMPUTE, it)
+            }
+            Runnable::Shader(it) => {
+                (next.cmd_bind_shaders)(handle, 1, &vk::ShaderStageFlags::COMPUTE, &it)
+            }
+        }
+    }
+}
+
 /// Logs and times the dispatch that `record` passes on. That gets the grid, if it is direct.
 ///
 /// # Safety
@@ -157,18 +177,16 @@ unsafe fn dispatch(
     // SAFETY: the caller promises this. A word is pushed again just as the program pushed it.
     unsafe {
         let buffer = CommandBuffer::of(handle);
+        let mut detour = None;
         buffer.update(|state| {
             // With VK_NV_command_buffer_inheritance, an earlier command buffer may have bound it.
             let unknown =
                 Bound { kernel: TimedKernel::UNKNOWN, constant_bytes: 0, plain: None, grid: None };
             let Bound { kernel, constant_bytes, grid: edited, .. } = state.bound.unwrap_or(unknown);
-            match (edited, &mut grid) {
-                (None, _) => {}
-                (Some(edited), Grid::Direct { groups, based: false }) => {
-                    *groups = edited.of(*groups, state.constants.compute(edited.constant_bytes()));
-                }
-                (Some(edited), _) => edited.complain("a dispatch was indirect or had a base"),
+            if let Some(edited) = edited {
+                detour = edited.apply(&mut grid, state.constants.compute(edited.constant_bytes()));
             }
+            let kernel = if detour.is_some() { TimedKernel::UNKNOWN } else { kernel };
             let log = state.builder.as_mut()?;
             if buffer.device.has_unseen_commands.load(Relaxed) {
                 log.other_work();
@@ -177,7 +195,9 @@ unsafe fn dispatch(
             log.begin_dispatch(&kernel, grid, constants, || buffer.device.stacks.current());
             Some(())
         });
+        detour.iter().for_each(|&[original, _]| bind(buffer, handle, original));
         record(buffer, if let Grid::Direct { groups, .. } = grid { groups } else { [0; 3] });
+        detour.iter().for_each(|&[_, edit]| bind(buffer, handle, edit));
         buffer.update(|state| {
             state.builder.as_mut()?.end_command();
             state.bound?.kernel.handle?;

@@ -9,6 +9,7 @@ use gpulap_trace::record::WaitReason;
 use gpulap_vulkan_timing::{Fallback, HandleTarget, PushRanges, statistics};
 
 use super::forward::{Allocator, note_after, note_before};
+use crate::capture::Runnable;
 use crate::chain::{self, ChainCopy};
 use crate::device::Device;
 use crate::kernel::{Edit, ShaderCode, Source, Unregistered, precompiled_identity};
@@ -44,8 +45,8 @@ note_before! {
         => |device| device.objects.layouts.remove(layout);
 
     destroy_pipeline(handle: vk::Device, pipeline: vk::Pipeline, allocator: Allocator<'_>)
-        => |device| device.objects.pipelines.remove(pipeline).and_then(|it| it.bound.plain).map(|plain| {
-            (device.next.destroy_pipeline)(handle, plain, std::ptr::null());
+        => |device| device.objects.pipelines.remove(pipeline).and_then(|it| it.bound.own_pipeline()).map(|own| {
+            (device.next.destroy_pipeline)(handle, own, std::ptr::null());
         });
 }
 
@@ -181,6 +182,33 @@ impl<'a> Candidate<'a> {
         Self { original, ours, edit, recoded, _chain: chain, flags, kernel, handle, has_statistics }
     }
 
+    /// Builds the program's own kernel too, for the dispatches that an edit's grid does not cover.
+    ///
+    /// # Safety
+    ///
+    /// `info` is the program's, whose call has not returned, and `edited` was made in its place.
+    unsafe fn create_unedited(
+        &self,
+        device: &Device,
+        mut info: vk::ComputePipelineCreateInfo<'_>,
+        edited: vk::Pipeline,
+    ) -> Option<()> {
+        let edit = self.edit.as_ref().filter(|_| !edited.is_null())?;
+        let grid = edit.grid()?;
+        // A derivative may refer to another info of the program's call.
+        if self.flags.contains(vk::PipelineCreateFlags::DERIVATIVE) {
+            info.flags &= !vk::PipelineCreateFlags::DERIVATIVE;
+            (info.base_pipeline_handle, info.base_pipeline_index) = (vk::Pipeline::null(), -1);
+        }
+        let mut own = vk::Pipeline::null();
+        let create = device.next.create_compute_pipelines;
+        let cache = vk::PipelineCache::null();
+        // SAFETY: the caller promises that the info is still valid.
+        let result = unsafe { create(device.handle, cache, 1, &info, std::ptr::null(), &mut own) };
+        result.result().map_err(|_| edit.refused()).ok()?;
+        grid.kernels.set([own, edited].map(Runnable::Pipeline)).ok()
+    }
+
     /// Builds the program's own code too, if the recording is likely to be paused most of the time.
     ///
     /// # Safety
@@ -194,6 +222,7 @@ impl<'a> Candidate<'a> {
         // A derivative may refer to another info of the program's call.
         let is_wanted = device.session.has_started_paused()
             && self.handle.is_ok()
+            && self.edit.as_ref().and_then(Edit::grid).is_none()
             && !self.flags.contains(vk::PipelineCreateFlags::DERIVATIVE);
         let mut plain = vk::Pipeline::null();
         let create = device.next.create_compute_pipelines;
@@ -271,7 +300,8 @@ pub unsafe extern "system" fn create_compute_pipelines(
             }
             result = create_singly(&mut candidates, out, create);
         }
-        for (candidate, &pipeline) in candidates.into_iter().zip(&*out) {
+        for ((candidate, &pipeline), &info) in candidates.into_iter().zip(&*out).zip(infos) {
+            candidate.create_unedited(&device, info, pipeline);
             let plain =
                 (!pipeline.is_null()).then(|| candidate.create_plain(&device, cache)).flatten();
             let Candidate { kernel, edit, recoded, handle: target, has_statistics, .. } = candidate;

@@ -12,6 +12,7 @@ use gpulap_producer::guard;
 use gpulap_trace::record::WaitReason;
 use gpulap_vulkan_timing::{Fallback, PushRanges};
 
+use crate::capture::Runnable;
 use crate::device::Device;
 use crate::kernel::{Kernel, Layout, ShaderCode, Source};
 use crate::newer::SHADER_CREATE_DESCRIPTOR_HEAP;
@@ -44,7 +45,9 @@ pub unsafe extern "system" fn create_shaders(
 
         for ((info, layout), &shader) in widened.iter().zip(&layouts).zip(&*out) {
             if info.stage == vk::ShaderStageFlags::COMPUTE && !shader.is_null() {
-                guard(|| device.objects.shaders.insert(shader, register(&device, info, layout)));
+                guard(|| {
+                    device.objects.shaders.insert(shader, register(&device, info, layout, shader))
+                });
             }
         }
         result
@@ -53,8 +56,13 @@ pub unsafe extern "system" fn create_shaders(
 
 /// # Safety
 ///
-/// The driver has accepted `info`, whose ranges are `layout`'s.
-unsafe fn register(device: &Device, info: &vk::ShaderCreateInfoEXT<'_>, layout: &Layout) -> Kernel {
+/// The driver has made `shader` from `info`, whose ranges are `layout`'s.
+unsafe fn register(
+    device: &Device,
+    info: &vk::ShaderCreateInfoEXT<'_>,
+    layout: &Layout,
+    shader: vk::ShaderEXT,
+) -> Kernel {
     // SAFETY: the info is valid. A binary is aligned for words too, and serves as an identity.
     let mut source = unsafe {
         let words = raw::array(info.p_code.cast::<u32>(), info.code_size / size_of::<u32>());
@@ -103,6 +111,9 @@ unsafe fn register(device: &Device, info: &vk::ShaderCreateInfoEXT<'_>, layout: 
     });
     let mut kernel = kernel.register(device, handle, Vec::new());
     kernel.twin = twin;
+    if let Some((grid, twin)) = kernel.bound.grid.zip(twin) {
+        let _ = grid.kernels.set([shader, twin].map(Runnable::Shader));
+    }
     kernel
 }
 

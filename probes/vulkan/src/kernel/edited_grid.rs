@@ -1,12 +1,14 @@
 //! The grid of an edit that needs another than the program's.
 
-use std::sync::Once;
+use std::sync::{Once, OnceLock};
 
 use gpulap_capture::{GridExpression, SpirvEdit};
 use gpulap_spirv::reflect::Reflection;
 use gpulap_spirv::{EntryPoint, Specialization};
+use gpulap_vulkan_timing::Grid;
 
 use super::replace::note;
+use crate::capture::Runnable;
 
 const AXES: [&str; 3] = ["gx", "gy", "gz"];
 
@@ -20,6 +22,8 @@ pub struct EditedGrid {
     required: [Option<u32>; 3],
     number: usize,
     complaint: Once,
+    /// The program's own kernel, for a dispatch that the expression does not cover, and the edit.
+    pub kernels: OnceLock<[Runnable; 2]>,
 }
 
 impl EditedGrid {
@@ -57,7 +61,15 @@ impl EditedGrid {
             let tried = plan.captured_groups.map(|groups| groups[axis]);
             tried.or(own.is_none().then_some(1)).filter(|_| !follows)
         });
-        let grid = Self { expression, fixed, pushed, required, number, complaint: Once::new() };
+        let grid = Self {
+            expression,
+            fixed,
+            pushed,
+            required,
+            number,
+            complaint: Once::new(),
+            kernels: OnceLock::new(),
+        };
         Ok(Some(Box::leak(Box::new(grid))))
     }
 
@@ -66,21 +78,33 @@ impl EditedGrid {
         self.pushed.iter().map(|(_, offset)| *offset as u32 + 4).max().unwrap_or(0)
     }
 
-    /// The edit's grid for a dispatch of the program's.
+    /// Changes a dispatch's grid to the edit's. If that fails, the user is told why, and the result
+    /// is the kernels to bind before the dispatch and after it.
     #[cold]
-    pub fn of(&self, groups: [u32; 3], constants: &[u8]) -> [u32; 3] {
+    pub fn apply(&self, grid: &mut Grid, constants: &[u8]) -> Option<[Runnable; 2]> {
+        let changed = match grid {
+            Grid::Direct { groups, based: false } => {
+                self.of(*groups, constants).map(|it| *groups = it)
+            }
+            _ => Err("it was indirect or had a base".into()),
+        };
+        let text = format!("a dispatch ran the program's own kernel, because {}", changed.err()?);
+        self.complaint.call_once(|| note(self.number, &Err(text)));
+        self.kernels.get().copied()
+    }
+
+    fn of(&self, groups: [u32; 3], constants: &[u8]) -> Result<[u32; 3], String> {
         // An empty dispatch stays empty, whatever the expression adds.
         if groups.contains(&0) {
-            return groups;
+            return Ok(groups);
         }
         let differs = |&axis: &usize| self.required[axis].is_some_and(|it| it != groups[axis]);
         if let Some(axis) = (0..3).find(differs) {
             let (name, count) = (AXES[axis], groups[axis]);
-            self.complain(&format!(
+            return Err(format!(
                 "{name} was {count}, and groups= does not follow it; write that axis in terms of \
                  {name} or of a push constant"
             ));
-            return groups;
         }
         let word =
             |offset: usize| Some(u32::from_le_bytes(*constants.get(offset..)?.first_chunk()?));
@@ -88,14 +112,6 @@ impl EditedGrid {
         let own = AXES.map(String::from).into_iter().zip(groups);
         let changing = pushed.chain(own).map(|(name, value)| (name, value.into()));
         let variables = Vec::from_iter(changing.chain(self.fixed.iter().cloned()));
-        let grid = self.expression.evaluate(&variables);
-        grid.map_err(|problem| self.complain(&problem)).unwrap_or(groups)
-    }
-
-    /// Tells the user that a dispatch ran the edit on the program's grid.
-    #[cold]
-    pub fn complain(&self, reason: &str) {
-        let text = || format!("it ran on the program's grid, so results may be wrong: {reason}");
-        self.complaint.call_once(|| note(self.number, &Err(text())));
+        self.expression.evaluate(&variables)
     }
 }

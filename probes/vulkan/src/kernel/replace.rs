@@ -23,6 +23,10 @@ pub struct Edit {
 }
 
 impl Edit {
+    pub fn grid(&self) -> Option<&'static EditedGrid> {
+        self.replaced.grid
+    }
+
     /// Tells the user that the driver has compiled it.
     pub fn accepted(&self) {
         note(self.number, &Ok(()));

@@ -5,7 +5,7 @@ use std::fs;
 use super::prelude::*;
 
 cases! {
-    BOTH_CLOCKS => [pipeline_keeps_its_name_and_specialization, inline_code, shader_object],
+    BOTH_CLOCKS => [pipeline_keeps_its_name_and_specialization, inline_code, shader_object, uncovered_pipeline, uncovered_shader_object],
     &["shader"] => [edit_gets_the_features_that_it_needs, edit_that_does_not_fit, id_that_matches_nothing],
 }
 
@@ -86,6 +86,26 @@ fn inline_code(test: &Test) -> Result<()> {
 
 fn shader_object(test: &Test) -> Result<()> {
     replaces(test, Form::Object)
+}
+
+fn uncovered_pipeline(test: &Test) -> Result<()> {
+    runs_the_original(program(test, Form::Module)?)
+}
+
+fn uncovered_shader_object(test: &Test) -> Result<()> {
+    runs_the_original(program(test, Form::Object)?)
+}
+
+/// The program's grid is 1, on which the edit's expression divides by 0.
+fn runs_the_original(scenario: Scenario) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("edit.comp");
+    fs::write(&file, [HEAD, TENFOLD].concat())?;
+    let flag = format!("--replace=step={}?groups=1/(gx-1)", file.display()).leak();
+    let outcome = scenario.flags(&[flag]).start()?.finish(125)?;
+    ensure!(outcome.stdout == ORIGINAL_TOTAL, "the total is {}", outcome.stdout);
+    ensure!(outcome.stderr.contains("ran the program's own kernel"), "{}", outcome.stderr);
+    Ok(())
 }
 
 fn edit_gets_the_features_that_it_needs(test: &Test) -> Result<()> {
