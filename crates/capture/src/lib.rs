@@ -32,6 +32,7 @@ mod relocate;
 mod replacements;
 mod request;
 mod size;
+pub mod variables;
 mod writer;
 
 use std::path::PathBuf;

@@ -40,8 +40,7 @@ impl Packing {
 impl Call<'_> {
     /// What an expression may name: the grid as `gx`, `gy` and `gz`, and each integer parameter.
     pub fn variables(&self) -> Vec<(String, u64)> {
-        let axes = ["gx", "gy", "gz"].into_iter().zip(self.groups);
-        let mut variables = Vec::from_iter(axes.map(|(name, count)| (name.into(), count.into())));
+        let mut variables = crate::variables::of_grid(self.groups);
         for (position, parameter) in self.parameters.iter().enumerate() {
             let Some(value) = parameter.integer(self.constants) else { continue };
             variables.push((format!("arg{position}"), value));

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gpulap::{Device, DeviceOptions, Kernel, KernelBuilder, Result};
+use gpulap_capture::variables::of_workgroup;
 use gpulap_capture::{CudaEdit, GridExpression, MANIFEST_FILE};
 
 use self::cuda_launch::CudaLaunch;
@@ -357,8 +358,7 @@ impl Recipe {
     /// Builds the kernel and evaluates its grid. `code` is the result of [`Self::compile`].
     pub fn build(&self, name: &str, device: &Device, code: &Compiled) -> Result<Variant> {
         let kernel = self.kernel(device, code)?;
-        let sizes = ["wx", "wy", "wz"].into_iter().zip(kernel.workgroup_size());
-        let sizes = sizes.map(|(name, size)| (name.to_owned(), size.into()));
+        let sizes = of_workgroup(kernel.workgroup_size());
         let call = self.capture().and_then(Capture::call);
         let edit = self.cuda_edit(code)?;
         let of_call = call.iter().flat_map(|call| call.variables());

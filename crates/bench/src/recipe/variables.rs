@@ -1,12 +1,11 @@
 //! The names that a grid's expression may use.
 
+use gpulap_capture::variables::{Variables, of_grid, of_pushed, of_specialization};
 use gpulap_spirv::reflect::SpecConstant;
 use gpulap_spirv::{EntryPoint, Module};
 
 use super::Recipe;
 use crate::Compiled;
-
-type Variables = Vec<(String, u64)>;
 
 impl Recipe {
     /// Each macro and constant that the user has set to a whole number.
@@ -25,20 +24,13 @@ impl Recipe {
     /// The grid of a captured Vulkan dispatch, and its integer constants.
     pub(super) fn dispatch_variables(&self, code: &Compiled) -> Variables {
         let Some(capture) = self.capture().filter(|it| !it.is_cuda()) else { return Vec::new() };
-        let word =
-            |at: usize| Some(u32::from_le_bytes(*capture.constants().get(at..)?.first_chunk()?));
-        let pushed =
-            self.pushed_names(code).into_iter().filter_map(|(it, at)| Some((it, word(at)?)));
-        let grid = ["gx", "gy", "gz"].map(String::from).into_iter().zip(capture.grid());
+        let places = self.of_each_kernel(code, |entry| entry.integer_constants());
+        let mut variables =
+            [of_pushed(&places, capture.constants()), of_grid(capture.grid())].concat();
         let declared = self.declared_constants(code);
-        let specialized =
-            capture.specialization().flat_map(|(id, bits)| names(&declared, id, bits));
-        pushed.chain(grid).map(|(name, value)| (name, value.into())).chain(specialized).collect()
-    }
-
-    /// The name and offset of each integer among the push constants.
-    fn pushed_names(&self, code: &Compiled) -> Vec<(String, usize)> {
-        self.of_each_kernel(code, |entry| entry.integer_constants())
+        variables
+            .extend(capture.specialization().flat_map(|(id, bits)| names(&declared, id, bits)));
+        variables
     }
 
     fn declared_constants(&self, code: &Compiled) -> Vec<SpecConstant> {
@@ -66,8 +58,6 @@ impl Recipe {
     }
 }
 
-/// A specialization constant under its id and under each of its names.
 fn names(declared: &[SpecConstant], id: u32, value: u64) -> Variables {
-    let own = declared.iter().filter(|it| it.id == id && !it.name.is_empty());
-    own.map(|it| it.name.clone()).chain([format!("spec{id}")]).map(|name| (name, value)).collect()
+    of_specialization(declared.iter().map(|it| (it.id, &*it.name)), id, value)
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::ptr::{null, null_mut};
 use std::slice;
 
+use gpulap_capture::variables::of_workgroup;
 use gpulap_capture::{Call, CudaEdit, GridExpression, Replacements, Requirement};
 use gpulap_cuda::cubin::variables_of;
 use gpulap_cuda::cupti::activity::Kernel;
@@ -176,11 +177,8 @@ impl Edit {
             parameter.declared.clone_from(&known.declared);
         }
         let call = Call { parameters: &parameters, constants: &constants, groups };
-        let sizes = ["wx", "wy", "wz"]
-            .into_iter()
-            .zip(self.block)
-            .map(|(name, size)| (name.into(), size.into()));
-        let variables = [call.variables(), sizes.collect(), plan.variables.clone()].concat();
+        let variables =
+            [call.variables(), of_workgroup(self.block), plan.variables.clone()].concat();
         plan.requirements.iter().try_for_each(|it| check(it, &call, &variables))?;
         let block =
             call.pack(plan.arguments.as_deref(), &self.layout, &variables)?.apply(&constants);

@@ -2,6 +2,7 @@
 
 use std::sync::{Once, OnceLock};
 
+use gpulap_capture::variables::{GRID_AXES, of_grid, of_pushed, of_specialization, of_workgroup};
 use gpulap_capture::{GridExpression, SpirvEdit};
 use gpulap_spirv::reflect::Reflection;
 use gpulap_spirv::{EntryPoint, Specialization};
@@ -9,8 +10,6 @@ use gpulap_vulkan_timing::Grid;
 
 use super::replace::note;
 use crate::capture::Runnable;
-
-const AXES: [&str; 3] = ["gx", "gy", "gz"];
 
 pub struct EditedGrid {
     expression: GridExpression,
@@ -44,20 +43,22 @@ impl EditedGrid {
         let mut fixed = Vec::new();
         for Specialization { id, value } in specialization {
             let bits = value.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
-            let names = declared.iter().filter(|it| it.id == *id).map(|it| it.name.clone());
-            fixed.extend(names.chain([format!("spec{id}")]).map(|name| (name, bits)));
+            fixed.extend(of_specialization(
+                declared.iter().map(|it| (it.id, &*it.name)),
+                *id,
+                bits,
+            ));
         }
-        let sizes = ["wx", "wy", "wz"].into_iter().zip(edit.workgroup_size);
-        fixed.extend(sizes.map(|(name, size)| (name.into(), size.into())));
+        fixed.extend(of_workgroup(edit.workgroup_size));
         fixed.extend(plan.variables.iter().cloned());
         fixed.retain(|(name, _)| expression.mentions(name));
         pushed.retain(|(name, _)| expression.mentions(name));
-        let known = AXES.into_iter().chain(pushed.iter().map(|it| &*it.0));
+        let known = GRID_AXES.into_iter().chain(pushed.iter().map(|it| &*it.0));
         expression.check_names(&Vec::from_iter(known.chain(fixed.iter().map(|it| &*it.0))))?;
         let required = [0, 1, 2].map(|axis| {
             let own = expression.axes().nth(axis);
             let is_pushed = |own| pushed.iter().any(|it| GridExpression::axis_mentions(own, &it.0));
-            let follows = expression.mentions(AXES[axis]) || own.is_some_and(is_pushed);
+            let follows = expression.mentions(GRID_AXES[axis]) || own.is_some_and(is_pushed);
             let tried = plan.captured_groups.map(|groups| groups[axis]);
             tried.or(own.is_none().then_some(1)).filter(|_| !follows)
         });
@@ -100,18 +101,14 @@ impl EditedGrid {
         }
         let differs = |&axis: &usize| self.required[axis].is_some_and(|it| it != groups[axis]);
         if let Some(axis) = (0..3).find(differs) {
-            let (name, count) = (AXES[axis], groups[axis]);
+            let (name, count) = (GRID_AXES[axis], groups[axis]);
             return Err(format!(
                 "{name} was {count}, and groups= does not follow it; write that axis in terms of \
                  {name} or of a push constant"
             ));
         }
-        let word =
-            |offset: usize| Some(u32::from_le_bytes(*constants.get(offset..)?.first_chunk()?));
-        let pushed = self.pushed.iter().filter_map(|(name, at)| Some((name.clone(), word(*at)?)));
-        let own = AXES.map(String::from).into_iter().zip(groups);
-        let changing = pushed.chain(own).map(|(name, value)| (name, value.into()));
-        let variables = Vec::from_iter(changing.chain(self.fixed.iter().cloned()));
+        let variables =
+            [of_pushed(&self.pushed, constants), of_grid(groups), self.fixed.clone()].concat();
         self.expression.evaluate(&variables)
     }
 }
