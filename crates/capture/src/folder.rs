@@ -70,7 +70,19 @@ impl Capture {
 
     /// The kernel's code.
     pub fn code(&self) -> Result<Vec<u8>> {
-        self.small_file("kernel.file", &self.manifest.kernel.file, MAX_CODE_BYTES)
+        let name = &self.manifest.kernel.file;
+        let stored = self.small_file("kernel.file", name, MAX_CODE_BYTES)?;
+        if !name.ends_with(COMPRESSED) {
+            return Ok(stored);
+        }
+        let mut code = Vec::new();
+        match FrameDecoder::new(&*stored).take(MAX_CODE_BYTES).read_to_end(&mut code) {
+            Ok(bytes) if (bytes as u64) < MAX_CODE_BYTES => Ok(code),
+            Ok(_) => {
+                Err(self.error(format!("kernel.file: {name} may hold {MAX_CODE_BYTES} bytes")))
+            }
+            Err(cause) => Err(self.error(format!("kernel.file: {name} is damaged: {cause}"))),
+        }
     }
 
     /// One of [`Manifest::memory`], as it was just before the dispatch.

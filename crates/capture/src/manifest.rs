@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::{Hex, HexBytes, Parameter, Triton};
 
 /// The version that is written, and the newest that is read.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 /// One dispatch, with all that it takes to run it again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,7 +53,7 @@ pub struct Kernel {
     /// Its id in a recording.
     #[serde(default)]
     pub id: Hex,
-    /// The file that holds the program's own code.
+    /// The file that holds the program's own code. One that ends in `.lz4` is an LZ4 frame.
     pub file: String,
     /// The name of its entry point.
     pub entry_point: String,

@@ -44,6 +44,17 @@ impl Writer {
         Ok(Self { capture, compresses, hashes: Vec::new(), added: 0 })
     }
 
+    /// Stores this code, compressed, in place of what [`Self::create`] was given.
+    pub fn compress_code(&mut self, code: &[u8]) -> Result<()> {
+        let plain = &self.capture.manifest.kernel.file;
+        let file = format!("{plain}{COMPRESSED}");
+        let _ = fs::remove_file(self.capture.folder.join(plain));
+        let read = |offset, contents: &mut [u8]| read_slice(code, offset, contents);
+        self.write(&file, 0..code.len() as u64, &read)?;
+        self.capture.manifest.kernel.file = file;
+        Ok(())
+    }
+
     /// The manifest that [`Self::finish`] will write.
     pub fn manifest(&mut self) -> &mut Manifest {
         &mut self.capture.manifest
@@ -133,7 +144,7 @@ impl Writer {
     fn write(&self, name: &str, range: Range<u64>, read: ReadAt<'_>) -> Result<u64> {
         let write = || {
             let mut file = File::create(self.capture.folder.join(name)).map_err(unwritable)?;
-            if !self.compresses {
+            if !name.ends_with(COMPRESSED) {
                 return copy(range, read, &mut file);
             }
             let info = FrameInfo::new().content_checksum(true);

@@ -14,6 +14,9 @@ const CONSTANTS: &str = ".nv.constant3";
 /// numbers.
 const IMAGE_OPCODES: [RangeInclusive<u16>; 2] = [0x160..=0x16d, 0x199..=0x19e];
 
+/// The bit of a symbol's `st_other` that marks a kernel.
+const ENTRY: u8 = 0x10;
+
 /// Older GPUs have instructions of another size.
 const FIRST_KNOWN_ARCHITECTURE: u8 = 70;
 
@@ -80,6 +83,21 @@ impl<'a> Cubin<'a> {
     pub fn code(&self, symbol: &[u8]) -> Option<&'a [u8]> {
         let section = self.file.symbol_by_name_bytes(symbol)?.section_index()?;
         self.file.section_by_index(section).ok()?.data().ok()
+    }
+
+    /// A copy with zeros for the instructions of every other kernel. Device functions stay.
+    pub fn with_only(&self, symbol: &[u8]) -> Vec<u8> {
+        let is_kernel =
+            |it: &ElfSymbol64<'a, '_, Endianness>| it.elf_symbol().st_other.0 & ENTRY != 0;
+        let own = self.file.symbol_by_name_bytes(symbol).and_then(|it| it.section_index());
+        let others = self.file.symbols().filter(is_kernel).filter_map(|it| it.section_index());
+        let mut bytes = self.bytes.to_vec();
+        for section in others.filter(|&section| own.is_some_and(|own| own != section)) {
+            let range = self.file.section_by_index(section).ok().and_then(|it| it.file_range());
+            let (start, size) = range.unwrap_or_default();
+            bytes.iter_mut().skip(start as usize).take(size as usize).for_each(|byte| *byte = 0);
+        }
+        bytes
     }
 
     /// Whether a kernel has texture or surface instructions.

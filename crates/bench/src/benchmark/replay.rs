@@ -199,7 +199,7 @@ impl<'a> Replay<'a> {
         let buffers = &mut runner.buffers;
         buffers.load(inputs)?;
         buffers.forget_written(fitted);
-        let originals = buffers.originals(&changed_ranges(inputs, &outputs)?)?;
+        let originals = buffers.originals(&changed_ranges(&inputs.memories, &outputs)?)?;
         let evictor = is_cold
             .then(|| Evictor::new(&buffers.queue, self.benchmark.cache_bytes))
             .transpose()?;

@@ -5,8 +5,9 @@ use std::path::Path;
 use gpulap::{ParameterKind, Result};
 
 use super::Benchmark;
+use crate::blob::Blob;
 use crate::capture::Room;
-use crate::check::{Needs, Reference, footprints};
+use crate::check::{GIVEN, Needs, Reference, changed_ranges, footprints};
 use crate::inputs::Inputs;
 use crate::runner::Runner;
 
@@ -49,6 +50,26 @@ impl Benchmark<'_> {
     pub(crate) fn stays_within(&self) -> Result<bool> {
         let mut runner = self.runner()?;
         self.reference(&mut runner)?.stays_within(&mut runner)
+    }
+
+    /// Whether the baseline changes something, and leaves every byte as the program's did, also
+    /// once its memory is moved. That needs no analysis of types, which takes far longer.
+    pub(crate) fn reproduces_every_byte(&self) -> Result<bool> {
+        let Some(captured) = self.workload.unedited_capture() else { return Ok(false) };
+        let inputs = Inputs::given(self.workload)?;
+        let is_as_in_program = |memories: &[Blob]| {
+            let changes = changed_ranges(&captured.after, memories)?;
+            Ok::<_, gpulap::Error>(changes.iter().all(Option::is_none))
+        };
+        let reproduces = |runner: &mut Runner<'_>| {
+            is_as_in_program(&runner.run(&self.variants[0].0, &inputs, GIVEN)?)
+        };
+        let has_pointers = !captured.pointers.is_empty();
+        // While this runner holds its addresses, the second gets others.
+        let mut first = self.runner()?;
+        Ok(!is_as_in_program(&inputs.memories)?
+            && reproduces(&mut first)?
+            && (!has_pointers || reproduces(&mut self.runner()?)?))
     }
 
     fn reference<'s>(&'s self, runner: &mut Runner<'s>) -> Result<Reference<'s>> {

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use gpulap::Result;
 use gpulap_capture::{Input, Manifest, Pointers, Writer, merged};
+use gpulap_cuda::cubin::Cubin;
 
 use super::filler::Coverage;
 use super::trim::add_memory;
@@ -15,6 +16,9 @@ use crate::check::{Needs, Segment};
 
 /// A memory begins at a multiple of this, so that each pointer keeps its alignment in a replay.
 const ALIGNMENT: u64 = 256;
+
+/// A larger module is a library's, and is stored without its other kernels.
+const LARGE_MODULE_BYTES: usize = 1 << 20;
 
 const CELL_BYTES: u64 = 512;
 
@@ -55,11 +59,19 @@ impl Captured {
             Manifest { memory: Vec::new(), pointers: Vec::new(), ..self.manifest.clone() };
         let code = self.stored.code().map_err(invalid_capture)?;
         let mut writer = Writer::create(folder, manifest, &code, true).map_err(invalid_capture)?;
+        if room == Room::Tight
+            && code.len() > LARGE_MODULE_BYTES
+            && let Some(cubin) = Cubin::parse(&code)
+        {
+            let code = cubin.with_only(self.manifest.kernel.entry_point.as_bytes());
+            writer.compress_code(&code).map_err(invalid_capture)?;
+        }
         let mut states = [self.before.clone(), self.after.clone()];
         // For each new memory, the old one that it is part of, and its range there.
         let mut places = Vec::new();
         for (memory, old) in self.manifest.memory.iter().enumerate() {
             let own = Vec::from_iter(segments.iter().copied().filter(|it| it.memory == memory));
+            own.iter().try_for_each(|it| states[0][memory].fill(it.overwritten.clone(), 0))?;
             for span in spans(&own, old.bytes, room) {
                 let coverage = coverage(memory, &span, &own);
                 states

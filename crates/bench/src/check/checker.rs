@@ -115,7 +115,7 @@ impl<'a> Checker<'a> {
     pub fn changed_ranges(&self) -> Result<Vec<Option<Range<u64>>>> {
         let trial = self.timed_trial();
         let passing = self.results.iter().filter(|result| result.failure.is_none());
-        let mut ranges = changed_ranges(&trial.inputs, &trial.outputs)?;
+        let mut ranges = changed_ranges(&trial.inputs.memories, &trial.outputs)?;
         for result in passing {
             for (range, own) in ranges.iter_mut().zip(&result.changed) {
                 let both = range.iter().chain(own).cloned();
@@ -214,7 +214,7 @@ impl<'a> Checker<'a> {
                 }
                 own => own?,
             };
-            result.changed = changed_ranges(inputs, own.outputs())?;
+            result.changed = changed_ranges(&inputs.memories, own.outputs())?;
             if is_compared {
                 let comparison = own.compare(&mut self.runner, &own.given, own.outputs())?;
                 result.note(Check::Differs, &own.given, comparison);
@@ -308,7 +308,7 @@ impl<'a> Checker<'a> {
         for position in self.candidates() {
             let result = &mut self.results[position];
             let outputs = self.runner.run(result.fitted, &given.inputs, &given.description)?;
-            result.changed = changed_ranges(&given.inputs, &outputs)?;
+            result.changed = changed_ranges(&given.inputs.memories, &outputs)?;
             if self.checks.contains(&Check::Differs) {
                 result.note(
                     Check::Differs,
@@ -334,7 +334,7 @@ impl<'a> Checker<'a> {
             if result.failure.is_none() {
                 let outputs = self.runner.run(result.fitted, &trial.inputs, &trial.description)?;
                 if check == Check::Unwritten {
-                    result.changed = changed_ranges(&trial.inputs, &outputs)?;
+                    result.changed = changed_ranges(&trial.inputs.memories, &outputs)?;
                 }
                 result.note(
                     check,
@@ -452,7 +452,8 @@ impl<'a> Checker<'a> {
     }
 }
 
-pub(crate) fn changed_ranges(inputs: &Inputs, outputs: &[Blob]) -> Result<Vec<Option<Range<u64>>>> {
-    let pairs = inputs.memories.iter().zip(outputs);
+/// For each memory, the extent in which two states differ.
+pub(crate) fn changed_ranges(before: &[Blob], after: &[Blob]) -> Result<Vec<Option<Range<u64>>>> {
+    let pairs = before.iter().zip(after);
     pairs.map(|(before, after)| before.changed_extent(after, 0..before.bytes())).collect()
 }

@@ -68,7 +68,7 @@ impl Float {
     pub fn value(self, bits: u64) -> f64 {
         match self.scalar {
             Scalar::F16 => f16::from_bits(bits as u16).into(),
-            Scalar::Bf16 => bf16::from_bits(bits as u16).into(),
+            Scalar::Bf16 => f32::from_bits((bits as u32) << 16).into(),
             Scalar::F32 => f32::from_bits(bits as u32).into(),
             _ => f64::from_bits(bits),
         }

@@ -18,6 +18,9 @@ const HINT_BITS: [f64; 2] = [4.0, 0.75];
 /// Data whose typical size is further from 1 than this power of two is not taken for floats.
 const PLAUSIBLE_EXPONENT: u64 = 40;
 
+/// Fewer numbers than this that read as denormals or NaN are no sign of integers.
+const MIN_INTEGERS: usize = 4;
+
 /// Returns the type of the floats in a sample, or `None` if that is in doubt. Zeros are ignored.
 pub(super) fn float_type(sample: &[u8], hints: &TypeHints) -> Option<Scalar> {
     let halves = sample.as_chunks::<2>().0.iter().filter(|half| **half != [0; 2]).count() as f64;
@@ -73,12 +76,16 @@ pub(super) fn holds_integers(block: &[u8], float: Float) -> bool {
         if float.scalar == Scalar::F16 { Float::of(Scalar::F32).unwrap_or(float) } else { float };
     let size = float.scalar.bytes();
     let numbers = (0..block.len() / size).map(|position| bits_at(block, size, position));
+    // This settles most blocks, and has no branches.
+    if numbers.clone().filter(|&bits| (bits != 0) & !float.is_normal(bits)).count() < MIN_INTEGERS {
+        return false;
+    }
     let (mut informative, mut odd) = (0, 0);
     for bits in numbers.filter(|&bits| float.value(bits) != 0.0 && !float.is_mask(bits)) {
         informative += 1;
         odd += usize::from(!float.is_normal(bits));
     }
-    odd >= 4 && 4 * odd > informative
+    odd >= MIN_INTEGERS && 4 * odd > informative
 }
 
 #[cfg(test)]

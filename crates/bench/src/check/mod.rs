@@ -36,7 +36,7 @@ use gpulap::{Error, Result};
 pub(crate) use instrumenting::footprints;
 pub(crate) use needed::{Needs, Segment};
 pub use parts::{BufferPart, TypeSource};
-pub(crate) use reference::Reference;
+pub(crate) use reference::{GIVEN, Reference};
 pub(crate) use signature::TypeHints;
 pub(crate) use tolerance::GivenTolerance;
 

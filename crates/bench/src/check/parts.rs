@@ -96,6 +96,8 @@ pub(super) struct Part {
 
 /// A piece of a part that is small enough to be held in memory.
 pub(super) struct Window {
+    /// Its position among the part's windows.
+    pub number: usize,
     pub bytes: Range<u64>,
     pub elements: Range<usize>,
 }
@@ -130,10 +132,10 @@ impl Part {
     pub fn windows(&self) -> impl Iterator<Item = Window> + use<> {
         let start = self.range.start;
         let size = self.size() as u64;
-        windows(self.range.clone()).map(move |bytes| {
+        windows(self.range.clone()).enumerate().map(move |(number, bytes)| {
             let elements =
                 ((bytes.start - start) / size) as usize..((bytes.end - start) / size) as usize;
-            Window { bytes, elements }
+            Window { number, bytes, elements }
         })
     }
 

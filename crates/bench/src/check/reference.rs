@@ -23,7 +23,7 @@ use crate::value::number::is_float;
 use crate::variant::Fitted;
 use crate::{Check, Mismatch, Workload};
 
-pub(super) const GIVEN: &str = "on the given inputs";
+pub(crate) const GIVEN: &str = "on the given inputs";
 
 /// How many times noise is measured before a mismatch counts, if it is far off or close.
 const NOISE_ROUNDS: [u64; 2] = [2, 6];

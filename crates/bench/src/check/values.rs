@@ -17,6 +17,9 @@ use crate::inputs::Inputs;
 /// matrix are equal.
 const POOL_SIZE: usize = 65_521;
 
+/// The scale of a part's values is taken from this many of its windows.
+const SAMPLED_WINDOWS: usize = 16;
+
 /// How many elements of a part change in [`InputKind::FewChanged`].
 const FEW: usize = 4;
 
@@ -123,13 +126,25 @@ pub(super) struct Statistics {
 
 impl Statistics {
     pub fn of(part: &Part, inputs: &Inputs) -> Result<Self> {
+        // Some windows of a large part give its scale. Only all can show that no value is negative.
+        let step = part.windows().count().div_ceil(SAMPLED_WINDOWS).max(1);
+        match Self::of_every(step, part, inputs)? {
+            Some(some) if step == 1 || !some.is_positive && !some.is_whole => Ok(some),
+            _ => Ok(Self::of_every(1, part, inputs)?.unwrap_or(Self::OF_ZEROS)),
+        }
+    }
+
+    const OF_ZEROS: Self = Self { scale: 1.0, is_positive: false, is_whole: false };
+
+    /// Looks at one window in `step`. Returns `None` if it finds only zeros.
+    fn of_every(step: usize, part: &Part, inputs: &Inputs) -> Result<Option<Self>> {
         let mut sample = Sample::default();
         let mut has_negative = false;
         let mut has_fraction = false;
         if let Some(float) = part.float() {
             part.visit(
                 &inputs.memories,
-                |window| part.may_read(window),
+                |window| part.may_read(window) && window.number.is_multiple_of(step),
                 |element, bits| {
                     let is_read = part.read.as_ref().is_none_or(|read| read.contains(element));
                     if is_read
@@ -144,12 +159,8 @@ impl Statistics {
                 },
             )?;
         }
-        let scale = sample.magnitude(0.7);
-        Ok(Self {
-            scale: scale.unwrap_or(1.0),
-            is_positive: scale.is_some() && !has_negative,
-            is_whole: scale.is_some() && !has_fraction,
-        })
+        let of_scale = |scale| Self { scale, is_positive: !has_negative, is_whole: !has_fraction };
+        Ok(sample.magnitude(0.7).map(of_scale))
     }
 }
 

@@ -53,7 +53,7 @@ impl Recipe {
         let Some(words) = code.spirv_words() else {
             return Err(error!(
                 InvalidArgument,
-                "of CUDA kernels only Triton's have their source; edit the program's own, or read its kernel.cubin \
+                "of CUDA kernels only Triton's have their source; edit the program's own, or read its cubin \
                  with nvdisasm"
             ));
         };

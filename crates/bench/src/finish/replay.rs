@@ -142,6 +142,9 @@ impl Replayer {
 
     fn check(&self, name: &str, capture: &Capture) -> Result<Fidelity> {
         let mut found = self.with_benchmark(name, capture, |benchmark| {
+            if benchmark.reproduces_every_byte()? {
+                return Ok(Fidelity::Exact);
+            }
             let found = Fidelity::from_outcome(&benchmark.check()?.variants[0]);
             // A number that was wrongly taken for an address may survive one move by chance.
             if found.is_faithful()

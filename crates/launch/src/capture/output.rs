@@ -187,7 +187,8 @@ fn foreign_file(entry: &Path) -> Option<PathBuf> {
         let parts: Vec<_> = name.split('.').collect();
         matches!(parts[..], [number, "before" | "after" | "touched", "bin" | "lz4"] if number.parse::<u32>().is_ok())
     };
-    match (entry.file_name()?.to_str(), entry.is_dir()) {
+    let name = entry.file_name()?.to_str().map(|name| name.trim_end_matches(".lz4"));
+    match (name, entry.is_dir()) {
         (Some(MANIFEST_FILE | SPIRV_FILE | CUBIN_FILE), false) => None,
         (Some("memory"), true) => entries(entry).ok()?.into_iter().find(|file| !is_memory(file)),
         _ => Some(entry.into()),

@@ -72,13 +72,11 @@ impl<'a> Subject<'a> {
         let folder = self.folder(name);
         let empty = self.runner.path("empty.cu");
         fs::write(&empty, "extern \"C\" __global__ void empty() {}")?;
+        let own = self.runner.path(&format!("{name}.cubin"));
+        fs::write(&own, gpulap_capture::Capture::open(&folder)?.code()?)?;
         let mut gpulap = self.runner.products.command("gpulap");
         gpulap.arg("bench").arg(&folder).args(["--max-time=10ms", "--against"]);
-        let report = report(
-            self.runner,
-            &format!("{name}-empty"),
-            gpulap.arg(empty).arg(folder.join("kernel.cubin")),
-        )?;
+        let report = report(self.runner, &format!("{name}-empty"), gpulap.arg(empty).arg(own))?;
         let matches: Vec<_> =
             variants(&report)?.iter().map(|it| it["outputs_match"].as_bool()).collect();
         expect_equal(&matches[..], &[Some(true), Some(false), Some(true)][..])?;

@@ -1,6 +1,7 @@
 // A program with real memory, which runs the cubin that `CUBIN` names.
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "../../kernels/gather.h"
 #include "../support.h"
@@ -12,7 +13,8 @@ static CUdeviceptr upload(const void *contents, size_t bytes) {
     return address;
 }
 
-// From its second launch on, the output holds the answer already.
+// From its second launch on, the output holds the answer already. With `STALE`, the arrays are
+// large, and the output first holds other numbers.
 SCENARIO(steady_gather) {
     use_device(0);
     CUmodule module = load_module();
@@ -25,20 +27,22 @@ SCENARIO(steady_gather) {
     CHECK(cuModuleGetGlobal(&variable, &bytes, module, "factor"));
     CHECK(cuMemcpyHtoDAsync(variable, &factor, bytes, NULL));
 
-    static float values[GATHER_COUNT], results[GATHER_COUNT];
-    for (int i = 0; i < GATHER_COUNT; i++) values[i] = 1 + i / 7.0f;
-    Table contents = {(const float *)upload(values, sizeof values)};
+    enum { LARGE_COUNT = 64 * GATHER_COUNT };
+    static float values[LARGE_COUNT], results[LARGE_COUNT];
+    int count = getenv("STALE") ? LARGE_COUNT : GATHER_COUNT;
+    bytes = count * sizeof(float);
+    for (int i = 0; i < count; i++) values[i] = 1 + i / 7.0f;
+    Table contents = {(const float *)upload(values, bytes)};
     CUdeviceptr table = upload(&contents, sizeof contents);
-    CUdeviceptr output = upload(results, sizeof results);
-    int count = GATHER_COUNT;
+    CUdeviceptr output = upload(getenv("STALE") ? values : results, bytes);
     void *arguments[] = {&count, &table, &output};
     CUstream stream = new_stream();
     for (int i = 0; i < 3; i++) {
-        CHECK(cuLaunchKernel(gather, GATHER_COUNT / GATHER_THREADS, 1, 1, GATHER_THREADS, 1, 1, 0,
-                             stream, arguments, NULL));
+        CHECK(cuLaunchKernel(gather, count / GATHER_THREADS, 1, 1, GATHER_THREADS, 1, 1, 0, stream,
+                             arguments, NULL));
     }
-    CHECK(cuMemcpyAsync((CUdeviceptr)results, output, sizeof results, stream));
+    CHECK(cuMemcpyAsync((CUdeviceptr)results, output, bytes, stream));
     CHECK(cuStreamSynchronize(stream));
-    for (int i = 0; i < GATHER_COUNT; i++) EXPECT(results[i] == factor * values[i]);
+    for (int i = 0; i < count; i++) EXPECT(results[i] == factor * values[i]);
     puts("right");
 }

@@ -9,7 +9,13 @@ use gpulap_harness::{Finished, Program, cases, expect_equal, expect_said, pass_p
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-cases![all_that_is_reached_is_saved, replays_at_other_addresses, right_edits, wrong_edits];
+cases![
+    all_that_is_reached_is_saved,
+    what_an_output_held_is_not_saved,
+    replays_at_other_addresses,
+    right_edits,
+    wrong_edits
+];
 
 pub const EXACT: &str = "it replays exactly as in the program";
 
@@ -67,6 +73,19 @@ fn all_that_is_reached_is_saved(mocks: &Mocks) -> Result<()> {
         .map(|it| manifest.matches(it).count());
     ensure!(counts == [4, 1, 1], "{manifest}");
     Ok(())
+}
+
+fn what_an_output_held_is_not_saved(mocks: &Mocks) -> Result<()> {
+    const TENSOR_BYTES: u64 = 2 * (256 << 10);
+    let program = Program::new(mocks, "steady_gather").variable("STALE", "1");
+    let program = program.variable("CUBIN", mocks.cubin("gather", "original")?);
+    let captured = Captured::of(mocks, &program, &["--kernel=gather*"])?;
+    expect_said(&captured.finished, EXACT)?;
+    let files = fs::read_dir(captured.path.join("memory"))?;
+    let bytes = files.map(|file| Ok(file?.metadata()?.len())).sum::<Result<u64>>()?;
+    ensure!(bytes < TENSOR_BYTES * 11 / 10, "its memory has {bytes} bytes");
+    let found = captured.judge(mocks, &["original", "idle"], ["outputs_match", "reason"])?;
+    expect_equal(found, json!([[true, null], [false, "differs"]]))
 }
 
 fn replays_at_other_addresses(mocks: &Mocks) -> Result<()> {

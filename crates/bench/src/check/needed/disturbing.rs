@@ -13,6 +13,14 @@ use crate::runner::Runner;
 /// Ranges that do not overlap, each with its memory, in order.
 pub(super) type Places = [(usize, Range<u64>)];
 
+/// What places that were stamped with a pattern should hold after a run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Then {
+    Untouched,
+    /// The baseline's usual outputs.
+    Overwritten,
+}
+
 /// A baseline that gives the same bytes this many times is taken to always do so.
 const REPEATS: usize = 3;
 
@@ -47,7 +55,7 @@ impl<'r, 'a> Disturber<'r, 'a> {
         disturber.on_device =
             Some(OnDevice { patterns: Patterns::new(runner.device())?, before, after });
         for _ in 0..REPEATS {
-            if disturber.is_harmless(&[], 0)? != Some(true) {
+            if disturber.is_harmless(&[], 0, Then::Untouched)? != Some(true) {
                 disturber.on_device = None;
                 break;
             }
@@ -55,18 +63,21 @@ impl<'r, 'a> Disturber<'r, 'a> {
         Ok(disturber)
     }
 
-    /// Whether the baseline neither depends on these places nor writes to them, if they hold
-    /// `pattern`. Returns `None` if it then crashes or hangs.
-    pub fn is_harmless(&mut self, places: &Places, pattern: u64) -> Result<Option<bool>> {
+    /// Whether the baseline's outputs are the same if these places hold `pattern`, and it leaves
+    /// the places as expected. Returns `None` if it crashes or hangs.
+    pub fn is_harmless(
+        &mut self,
+        places: &Places,
+        pattern: u64,
+        then: Then,
+    ) -> Result<Option<bool>> {
         let step = format!("with {pattern:#x} in {places:?}");
         if self.runner.has_faulted(self.reference.baseline, &step) {
             return Ok(None);
         }
         match &self.on_device {
-            Some(on_device) => {
-                on_device.is_harmless(self.reference, self.runner, places, pattern, &step)
-            }
-            None => self.is_harmless_within_tolerance(places, pattern, &step),
+            Some(it) => it.is_harmless(self.reference, self.runner, places, pattern, then, &step),
+            None => self.is_harmless_within_tolerance(places, pattern, then, &step),
         }
         .map(Some)
     }
@@ -75,6 +86,7 @@ impl<'r, 'a> Disturber<'r, 'a> {
         &mut self,
         places: &Places,
         pattern: u64,
+        then: Then,
         step: &str,
     ) -> Result<bool> {
         let mut inputs = self.reference.given.inputs.clone();
@@ -92,6 +104,11 @@ impl<'r, 'a> Disturber<'r, 'a> {
         let Some(run) = self.reference.try_baseline(self.runner, &inputs, step)? else {
             return Ok(false);
         };
+        if then == Then::Overwritten {
+            let comparison =
+                self.reference.compare(self.runner, &self.reference.given, &run.outputs)?;
+            return Ok(comparison.mismatches.is_empty());
+        }
         for (memory, range) in places {
             if inputs.memories[*memory]
                 .changed_extent(&run.outputs[*memory], range.clone())?
@@ -111,6 +128,7 @@ impl OnDevice {
         runner: &mut Runner<'_>,
         places: &Places,
         pattern: u64,
+        then: Then,
         step: &str,
     ) -> Result<bool> {
         let baseline = reference.baseline;
@@ -132,7 +150,8 @@ impl OnDevice {
         runner.buffers.dispatch(&mut commands, baseline, &reference.given.inputs, 0)?;
         commands.barrier();
         for (position, (found, expected)) in memories.iter().zip(&self.after).enumerate() {
-            let stamped = places.iter().filter(|it| it.0 == position).map(|it| it.1.clone());
+            let stamped = places.iter().filter(|it| it.0 == position && then == Then::Untouched);
+            let stamped = stamped.map(|it| it.1.clone());
             let mut start = 0;
             for range in stamped.chain(Some(found.bytes()..found.bytes())) {
                 if start < range.start {

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use gpulap::{Result, Scalar};
 
-use self::disturbing::Disturber;
+use self::disturbing::{Disturber, Then};
 use super::bounds::{GUARDED_STEP, MAPPING_END_STEP};
 use super::parts::TypeSource;
 use super::reference::Reference;
@@ -34,6 +34,9 @@ const MIN_SPARSE_BYTES: u64 = 1 << 20;
 const FIRST_CELLS: u64 = 32;
 const MAX_CELLS: usize = 256;
 
+/// The old contents of a smaller output are kept.
+const MIN_OVERWRITTEN_BYTES: u64 = 64 << 10;
+
 const POINTER_BYTES: u64 = 8;
 
 /// The part of a memory from where one pointer points up to the next, or before the first.
@@ -46,7 +49,16 @@ pub(crate) struct Segment {
     pub end: u64,
     /// Ranges before `end` that are not needed either, in order.
     pub gaps: Vec<Range<u64>>,
+    /// A range that the kernel writes without reading, so that its old contents are not needed.
+    pub overwritten: Range<u64>,
     pub element: Option<(Scalar, TypeSource)>,
+}
+
+impl Segment {
+    /// The size of its elements.
+    fn unit(&self) -> u64 {
+        self.element.map_or(8, |(element, _)| element.bytes() as u64)
+    }
 }
 
 pub(crate) struct Needs {
@@ -73,7 +85,7 @@ impl<'a> Reference<'a> {
             return Ok(None);
         }
         let mut disturber = Disturber::new(self, runner)?;
-        if !kept.is_empty() && disturber.is_harmless(&kept, 0)? == Some(true) {
+        if !kept.is_empty() && disturber.is_harmless(&kept, 0, Then::Untouched)? == Some(true) {
             kept.clear();
         }
         let follows_stored_pointers = !kept.is_empty();
@@ -97,6 +109,7 @@ impl<'a> Reference<'a> {
                     is_pointed_to: targets.contains(&(memory, range.start)),
                     end: range.end,
                     gaps: Vec::new(),
+                    overwritten: 0..0,
                     element: part.map(|part| (part.element, part.source)),
                     range,
                 };
@@ -105,6 +118,9 @@ impl<'a> Reference<'a> {
                     segment.end == whole.bytes && targets.contains(&(memory, whole.bytes));
                 if whole.global.is_none() && !is_bounded {
                     search.narrow(&mut segment, captured)?;
+                }
+                if whole.global.is_none() {
+                    search.find_overwritten(&mut segment, captured)?;
                 }
                 if whole.bytes - segment.end < NEAR_END_BYTES && segment.end > segment.range.start {
                     segment.end = segment.range.end;
@@ -141,7 +157,7 @@ impl Search<'_, '_> {
     /// Sets a segment's end and gaps. If the baseline crashes, the rest is left as needed.
     fn narrow(&mut self, segment: &mut Segment, captured: &Captured) -> Result<()> {
         let Segment { memory, range: Range { start, end: limit }, .. } = *segment;
-        let unit = segment.element.map_or(8, |(element, _)| element.bytes() as u64);
+        let unit = segment.unit();
         let rounded = |at: u64| limit.min(start + (at - start).next_multiple_of(unit));
         // Changed bytes are always kept, or a replay that misses a store would look right.
         let changed =
@@ -204,6 +220,29 @@ impl Search<'_, '_> {
         Ok(())
     }
 
+    /// Finds whether what changed in a segment is a pure output. Its ends are left out, so that
+    /// the capture still shows how far the change reached, even if the kernel writes zeros.
+    fn find_overwritten(&mut self, segment: &mut Segment, captured: &Captured) -> Result<()> {
+        let memory = segment.memory;
+        let changed = captured.before[memory]
+            .changed_extent(&captured.after[memory], segment.range.clone())?;
+        let Some(Range { start, end }) = changed else { return Ok(()) };
+        let inner = (start + 1).next_multiple_of(8)..(end - 1) / 8 * 8;
+        let holds_pointer =
+            self.kept.iter().any(|it| it.0 == memory && (start..end).contains(&it.1.start));
+        if holds_pointer || end - start < MIN_OVERWRITTEN_BYTES {
+            return Ok(());
+        }
+        for pattern in patterns(segment.unit()) {
+            let places = [(memory, inner.clone())];
+            if self.disturber.is_harmless(&places, pattern, Then::Overwritten)? != Some(true) {
+                return Ok(());
+            }
+        }
+        segment.overwritten = inner;
+        Ok(())
+    }
+
     fn is_harmless(
         &mut self,
         memory: usize,
@@ -217,8 +256,11 @@ impl Search<'_, '_> {
         );
         let pointers = self.kept.iter().filter(|it| it.0 == memory).map(|it| it.1.clone());
         let between = super::typing::without(range, &Vec::from_iter(pointers));
-        self.disturber
-            .is_harmless(&Vec::from_iter(between.into_iter().map(|it| (memory, it))), pattern)
+        self.disturber.is_harmless(
+            &Vec::from_iter(between.into_iter().map(|it| (memory, it))),
+            pattern,
+            Then::Untouched,
+        )
     }
 }
 
