@@ -23,6 +23,7 @@
 //! | run work in order | [`Queue`], [`Operation`] |
 //! | order it across queues, devices and threads | [`Timepoint`], [`Semaphore`] |
 //! | hold data | [`Buffer`], [`Pool`], [`View`], [`Mirrored`], [`File`] |
+//! | hold and sample pictures | [`Image`], [`Sampler`] |
 //! | build kernels | [`Code`], [`KernelBuilder`] |
 //! | submit many commands at once, or many times | [`Commands`], [`CommandBuffer`] |
 //! | measure | [`Profile`], [`Hook`], [`recording`] |
@@ -60,6 +61,7 @@ mod device;
 mod device_core;
 mod drivers;
 mod hook;
+mod image;
 mod kernel;
 mod memory;
 mod profile;
@@ -76,11 +78,13 @@ pub mod wgpu;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use bytemuck;
-pub use commands::{Argument, AsBytes, CommandBuffer, Commands, Grid, Pattern, Slot};
+pub use commands::{Argument, AsBytes, CommandBuffer, Commands, Grid, Null, Pattern, Slot};
 pub use debugger::DebuggerCapture;
 pub use device::{Device, DeviceGroup, DeviceId, DeviceStatistics, Driver, Link, Route, drivers};
 pub use error::{Error, ErrorKind, Result};
+pub use gpulap_image::{AddressMode, BorderColor, Filter, ImageFormat, ImageShape, ParseImageError, Sampler, Swizzle};
 pub use hook::{Dispatch, Hook, HookGuard};
+pub use image::{Image, SampledImage};
 pub use kernel::{CacheStatistics, Code, Constant, Kernel, KernelBuilder};
 pub use memory::{
     Allocator, Block, Buffer, Heap, Host, Mapped, MappedMut, MemoryStatistics, MemoryUsage, Pool,
@@ -91,7 +95,7 @@ pub use queue::{Affinity, File, Mirrored, Operation, Queue, QueueId};
 pub use sync::{Reached, Semaphore, Timepoint, wait_all, wait_any};
 pub use types::{
     Access, BindingLimits, Capabilities, CaptureTo, DeviceClock, DeviceKind, DeviceOptions,
-    ExternalHandle, ExternalMemory, Families, Features, KernelFormat, KernelResources, Lane,
+    ExternalHandle, ExternalMemory, Families, Features, ImageParameter, ImageUse, KernelFormat, KernelResources, Lane,
     LaneKind, Limits, MatrixShape, Memory, Parameter, ParameterKind, Place, Scalar, Subgroups,
     Takes, TexelFormat, Timing, Uuid,
 };

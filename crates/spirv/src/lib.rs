@@ -18,6 +18,7 @@ pub mod copy;
 mod embedded;
 mod entry;
 mod freeze;
+mod grid_base;
 mod identity;
 mod indirect;
 mod layout;
@@ -30,6 +31,7 @@ mod push_constants;
 mod rebind;
 pub mod reflect;
 mod shared_layout;
+mod sized_arrays;
 mod standalone;
 
 pub use angles::nudge_angles;

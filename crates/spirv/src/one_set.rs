@@ -30,7 +30,7 @@ impl Module<'_> {
         variables.filter_map(|id| self.set_and_binding(id)).count() > self.declared_bindings().len()
     }
 
-    fn set_and_binding(&self, id: Id) -> Option<(u32, u32)> {
+    pub(crate) fn set_and_binding(&self, id: Id) -> Option<(u32, u32)> {
         let set = self.decoration(id, Decoration::DescriptorSet).unwrap_or(0);
         Some((set, self.decoration(id, Decoration::Binding)?))
     }

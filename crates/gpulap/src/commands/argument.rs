@@ -7,33 +7,82 @@ use std::sync::Arc;
 use bytemuck::NoUninit;
 
 use crate::memory::subrange;
-use crate::{Buffer, Result};
+use crate::{Buffer, Image, Result, SampledImage, Sampler};
 
-/// A [`Buffer`], or a [`Slot`] that stands for one.
+/// A [`Buffer`], or a [`Slot`] that stands for one. A dispatch also takes an [`Image`], a
+/// [`Sampler`], a [`SampledImage`] or [`Null`].
 pub trait Argument: Refer {}
 
 impl<T: Refer + ?Sized> Argument for T {}
 
+/// Leaves a binding empty, which needs [`Features::NULL_DESCRIPTORS`](crate::Features). A kernel
+/// reads zeros from it, and its writes are dropped.
+#[derive(Clone, Copy, Debug)]
+pub struct Null;
+
 /// Seals [`Argument`]: this trait cannot be named outside the crate.
 pub trait Refer {
-    fn reference(&self) -> Reference<'_>;
+    /// The range of memory that it is, or else what it is instead.
+    fn reference(&self) -> Result<Reference<'_>, Opaque<'_>>;
 }
 
 impl Refer for Buffer {
-    fn reference(&self) -> Reference<'_> {
-        Reference::Buffer(self)
+    fn reference(&self) -> Result<Reference<'_>, Opaque<'_>> {
+        Ok(Reference::Buffer(self))
     }
 }
 
 impl Refer for Slot {
-    fn reference(&self) -> Reference<'_> {
-        Reference::Slot(self)
+    fn reference(&self) -> Result<Reference<'_>, Opaque<'_>> {
+        Ok(Reference::Slot(self))
+    }
+}
+
+impl Refer for Image {
+    fn reference(&self) -> Result<Reference<'_>, Opaque<'_>> {
+        Err(Opaque { image: Some(self), sampler: None })
+    }
+}
+
+impl Refer for Sampler {
+    fn reference(&self) -> Result<Reference<'_>, Opaque<'_>> {
+        Err(Opaque { image: None, sampler: Some(self) })
+    }
+}
+
+impl Refer for SampledImage {
+    fn reference(&self) -> Result<Reference<'_>, Opaque<'_>> {
+        Err(Opaque { image: Some(&self.image), sampler: Some(&self.sampler) })
+    }
+}
+
+impl Refer for Null {
+    fn reference(&self) -> Result<Reference<'_>, Opaque<'_>> {
+        Err(Opaque { image: None, sampler: None })
     }
 }
 
 impl<T: Refer + ?Sized> Refer for &T {
-    fn reference(&self) -> Reference<'_> {
+    fn reference(&self) -> Result<Reference<'_>, Opaque<'_>> {
         T::reference(self)
+    }
+}
+
+/// An argument that is no range of memory. With neither part, it is [`Null`].
+#[derive(Clone, Copy)]
+pub struct Opaque<'a> {
+    pub(super) image: Option<&'a Image>,
+    pub(super) sampler: Option<&'a Sampler>,
+}
+
+impl fmt::Debug for Opaque<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.image, self.sampler) {
+            (Some(image), Some(_)) => write!(formatter, "{image:?} with a sampler"),
+            (Some(image), None) => image.fmt(formatter),
+            (None, Some(sampler)) => write!(formatter, "Sampler({sampler})"),
+            (None, None) => Null.fmt(formatter),
+        }
     }
 }
 
@@ -122,7 +171,7 @@ pub struct Grid<'a>(pub(super) Groups<'a>);
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Groups<'a> {
     Direct([u32; 3]),
-    Indirect(Reference<'a>),
+    Indirect(Result<Reference<'a>, Opaque<'a>>),
 }
 
 impl<'a> Grid<'a> {

@@ -60,6 +60,7 @@ impl<'a> BoundList<'a> {
             Resource::Buffer(number) => (number as usize, 0),
             Resource::Slot(index) => self.slots[index as usize],
             Resource::Scratch => (self.list.buffers.items.len() + self.others.items.len(), 0),
+            Resource::Nothing => return Span::NOTHING,
         };
         Span { buffer, offset: base + range.offset, bytes: range.bytes }
     }

@@ -17,7 +17,7 @@ const GRID_BYTES: u64 = size_of::<[u32; 3]>() as u64;
 impl Commands {
     /// Records a dispatch of a kernel.
     ///
-    /// `arguments` has one buffer for each of the kernel's [parameters](Kernel::parameters):
+    /// `arguments` has one item for each of the kernel's [parameters](Kernel::parameters):
     /// bindings by set and number, then addresses. `constants` are [its other
     /// constants](Kernel::constant_bytes).
     pub fn dispatch<'a>(
@@ -41,10 +41,13 @@ impl Commands {
         let parameters = kernel.parameters();
         let limits = &self.core.capabilities.limits;
         check_call(kernel, self.core.id, arguments.len(), constants.len())?;
-        self.check_grid(grid)?;
+        let counts = self.check_grid(grid)?;
         // Check every argument before adding any, so that a rejected command leaves no trace.
         for (position, (parameter, argument)) in parameters.iter().zip(arguments).enumerate() {
-            let checked = self.check(*argument).and_then(|it| check_fit(parameter, it, limits));
+            let checked = match argument.reference() {
+                Ok(range) => self.check_buffer(Ok(range)).and_then(|it| check_fit(parameter, it, limits)),
+                Err(opaque) => self.check_opaque(kernel, parameter, opaque, arguments),
+            };
             checked.map_err(|error| {
                 error.about(format_args!("argument {position} ({})", parameter.name))
             })?;
@@ -52,19 +55,19 @@ impl Commands {
 
         let mut ranges = SmallVec::<[Range; 8]>::new();
         for (parameter, argument) in parameters.iter().zip(arguments) {
-            let range = self.range(argument.reference(), parameter.access);
+            let range = match argument.reference() {
+                Ok(reference) => self.range(reference, parameter.access),
+                Err(opaque) => self.opaque_range(opaque, parameter.access),
+            };
             let alignment = alignment(parameter.kind, &self.core.capabilities.limits);
             let by_address = matches!(parameter.kind, ParameterKind::Address { .. });
             self.list.require(range.resource, alignment, by_address);
             ranges.push(range);
         }
-        let groups = match grid {
-            Groups::Direct(groups) => Some(groups),
-            Groups::Indirect(counts) => {
-                ranges.push(self.indirect_grid(counts, kernel.is_checked())?);
-                None
-            }
-        };
+        if let Some(counts) = counts {
+            ranges.push(self.indirect_grid(counts, kernel.is_checked())?);
+        }
+        let groups = if let Groups::Direct(groups) = grid { Some(groups) } else { None };
         self.push_dispatch(kernel, groups, &ranges, constants, false)
     }
 
@@ -94,8 +97,9 @@ impl Commands {
         Ok(())
     }
 
+    /// Returns where the counts of an indirect grid are.
     #[inline]
-    fn check_grid(&self, grid: Groups<'_>) -> Result<()> {
+    fn check_grid<'a>(&self, grid: Groups<'a>) -> Result<Option<Reference<'a>>> {
         match grid {
             Groups::Direct(groups) => {
                 let limit = self.core.capabilities.limits.grid;
@@ -105,6 +109,7 @@ impl Commands {
                     "the grid {groups:?} exceeds the device's limit of {limit:?}; use another \
                      axis, or several dispatches"
                 );
+                Ok(None)
             }
             Groups::Indirect(counts) => {
                 let name = &self.core.name;
@@ -115,18 +120,15 @@ impl Commands {
                     "{name} lacks {feature}; dispatch the largest grid, and have the kernel read \
                      its bounds"
                 );
-                match counts {
-                    Reference::Buffer(buffer) => self.check(buffer)?,
-                    Reference::Slot(slot) => self.check(slot)?,
-                };
+                let counts = self.check_buffer(counts)?;
                 ensure!(
                     counts.bytes() >= GRID_BYTES && counts.offset().is_multiple_of(4),
                     InvalidArgument,
                     "an indirect grid is {GRID_BYTES} bytes at a multiple of 4, not {counts:?}"
                 );
+                Ok(Some(counts))
             }
         }
-        Ok(())
     }
 
     /// Returns the range that an indirect dispatch reads. A grid over the limit is undefined
@@ -158,7 +160,7 @@ fn check_call(
     ensure!(
         arguments == parameters.len(),
         InvalidArgument,
-        "it takes {} buffers ({}), and was given {arguments}",
+        "it takes {} arguments ({}), and was given {arguments}",
         parameters.len(),
         parameters.iter().map(|parameter| &*parameter.name).collect::<Vec<_>>().join(", ")
     );
@@ -199,6 +201,9 @@ fn check_fit(parameter: &Parameter, argument: Reference<'_>, limits: &Limits) ->
             }
             (parameter.least_bytes, u64::MAX)
         }
+        ParameterKind::Image(_) | ParameterKind::Sampler => {
+            return Err(super::images::misfit(parameter, &argument));
+        }
     };
     let bytes = argument.bytes();
     let alignment = alignment(parameter.kind, limits);
@@ -224,5 +229,6 @@ fn alignment(kind: ParameterKind, limits: &Limits) -> u64 {
         ParameterKind::UniformTexel(_) | ParameterKind::StorageTexel(_) => limits.texel.alignment,
         ParameterKind::Structured { .. } => 4,
         ParameterKind::Address { alignment } => alignment.into(),
+        ParameterKind::Image(_) | ParameterKind::Sampler => 1,
     }
 }

@@ -50,7 +50,7 @@ impl Hazards {
 
     #[inline]
     fn conflicts(&self, span: Span, access: Access) -> bool {
-        let Accesses { barriers, ranges } = &self.buffers[span.buffer];
+        let Some(Accesses { barriers, ranges }) = self.buffers.get(span.buffer) else { return false };
         *barriers == self.barriers
             && ranges.iter().any(|earlier| {
                 (earlier.access == Access::Write || access == Access::Write)
@@ -62,7 +62,7 @@ impl Hazards {
     #[inline]
     fn record(&mut self, span: Span, access: Access) {
         let accessed = AccessedRange { start: span.offset, end: span.offset + span.bytes, access };
-        let Accesses { barriers, ranges } = &mut self.buffers[span.buffer];
+        let Some(Accesses { barriers, ranges }) = self.buffers.get_mut(span.buffer) else { return };
         if *barriers != self.barriers {
             *barriers = self.barriers;
             ranges.clear();

@@ -6,7 +6,7 @@ use std::{fmt, ops};
 
 use foldhash::HashMap;
 
-use crate::drivers::Work;
+use crate::drivers::{Descriptor, Work};
 use crate::memory::Allocation;
 use crate::{Access, Kernel, Result};
 
@@ -21,12 +21,16 @@ pub(crate) enum Resource {
     Slot(u32),
     /// Device memory that each translation allocates for itself.
     Scratch,
+    /// A sampler or an empty binding, which has no memory.
+    Nothing,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Range {
     pub resource: Resource,
     pub access: Access,
+    /// For anything but a buffer, its position in [`List::descriptors`], counted from 1.
+    pub descriptor: Option<NonZeroU32>,
     pub offset: u64,
     pub bytes: u64,
 }
@@ -40,6 +44,8 @@ pub(crate) enum Action {
     },
     /// Copies the first range to the second.
     Copy,
+    /// Copies a buffer's range to an image's, or the reverse. With one range, it prepares that image.
+    TransferImage,
     /// The ranges are the kernel's parameters, followed by the grid if `groups` is `None`.
     Dispatch {
         kernel: u32,
@@ -114,6 +120,7 @@ pub(crate) struct List {
     pub slots: Vec<SlotRequirements>,
     pub scratch_bytes: u64,
     pub labels: Vec<String>,
+    pub descriptors: Vec<Descriptor>,
     /// Constants, and the data of updates.
     pub bytes: Vec<u8>,
     /// Each action with its number of ranges, which are stored consecutively in `ranges`.
@@ -137,6 +144,11 @@ impl List {
         Resource::Buffer(
             self.buffers.add(Arc::as_ptr(allocation).addr(), || Arc::clone(allocation)),
         )
+    }
+
+    /// What a range is instead of a buffer.
+    pub fn descriptor(&self, range: &Range) -> Option<&Descriptor> {
+        range.descriptor.map(|number| &self.descriptors[number.get() as usize - 1])
     }
 
     /// Adds to the requirements of a resource, if it is a slot.

@@ -8,6 +8,7 @@ mod argument;
 mod bind;
 mod dispatch;
 mod hazards;
+mod images;
 mod list;
 mod reusable;
 mod target;
@@ -18,14 +19,14 @@ use std::fmt;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-pub use argument::{Argument, AsBytes, Grid, Pattern, Slot};
+pub use argument::{Argument, AsBytes, Grid, Null, Pattern, Slot};
 use bytemuck::NoUninit;
 pub(crate) use list::{Action, List, Range, Resource};
 pub use reusable::CommandBuffer;
 pub(crate) use target::SubmitTarget;
 pub(crate) use timer::Timer;
 
-use self::argument::Reference;
+use self::argument::{Opaque, Reference};
 use self::list::SlotRequirements;
 use crate::device_core::Core;
 use crate::drivers::Work;
@@ -202,7 +203,12 @@ impl Commands {
     /// Resolves an argument, and checks that it belongs to this device or list.
     #[inline]
     fn check<'a>(&self, argument: &'a dyn Argument) -> Result<Reference<'a>> {
-        let reference = argument.reference();
+        self.check_buffer(argument.reference())
+    }
+
+    #[inline]
+    fn check_buffer<'a>(&self, argument: Result<Reference<'a>, Opaque<'_>>) -> Result<Reference<'a>> {
+        let reference = argument.map_err(|other| error!(InvalidArgument, "{other:?} is no buffer"))?;
         match reference {
             Reference::Buffer(buffer) => buffer.ensure_on(self.core.id)?,
             Reference::Slot(slot) => {
@@ -220,7 +226,7 @@ impl Commands {
             Reference::Buffer(buffer) => self.list.resource(&buffer.allocation),
             Reference::Slot(slot) => Resource::Slot(slot.index),
         };
-        Range { resource, access, offset: reference.offset(), bytes: reference.bytes() }
+        Range { resource, access, descriptor: None, offset: reference.offset(), bytes: reference.bytes() }
     }
 
     fn transfer(&mut self, action: Action, arguments: &[(Reference<'_>, Access)]) {
@@ -238,6 +244,9 @@ impl List {
                 self.require(range.resource, 1, false);
             }
             self.work |= Work::TRANSFERS;
+            if matches!(action, Action::TransferImage) {
+                self.work |= Work::IMAGES;
+            }
             self.push(action, ranges);
         }
     }

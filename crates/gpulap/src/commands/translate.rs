@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::bind::BoundList;
 use super::hazards::Hazards;
 use super::{Action, List, Range, Resource, SubmitTarget, Timer};
-use crate::drivers::{CommandsInfo, Encoder, Launch, NativeCommands, NativeGrid, Span};
+use crate::drivers::{CommandsInfo, Encoder, ImageTransfer, Launch, NativeCommands, NativeGrid, Span};
 use crate::memory::{Backing, BufferUse};
 use crate::schedule::Completion;
 use crate::{Buffer, Kernel, Result};
@@ -147,6 +147,7 @@ impl Translator<'_> {
         let mut hazards = Hazards::new(self.addresses.len());
         let mut spans = SmallVec::<[Span; 8]>::new();
         let mut block = SmallVec::new();
+        let mut descriptors = Vec::new();
         for (action, ranges) in list.commands() {
             spans.clear();
             ranges.iter().for_each(|range| spans.push(self.bound.span(range)));
@@ -168,10 +169,15 @@ impl Translator<'_> {
                     let indirect = || NativeGrid::Indirect(spans[spans.len() - 1]);
                     let grid = groups.map_or_else(indirect, NativeGrid::Direct);
                     let bindings = &spans[..kernel.binding_count()];
+                    if !list.descriptors.is_empty() {
+                        descriptors.clear();
+                        descriptors.extend(ranges[..bindings.len()].iter().map(|it| list.descriptor(it)));
+                    }
                     self.encoder.dispatch(&Launch {
                         kernel: position,
                         grid,
                         bindings,
+                        descriptors: &descriptors,
                         constants,
                         repeats: repeats.get(),
                     })?;
@@ -181,6 +187,7 @@ impl Translator<'_> {
                     self.encoder.update(spans[0], list.stored(at, spans[0].bytes as usize))?;
                 }
                 Action::Copy => self.encoder.copy(spans[0], spans[1]),
+                Action::TransferImage => self.transfer_image(ranges, &spans)?,
                 Action::Timestamp => self.encoder.timestamp(spans[0])?,
                 Action::Barrier => {
                     hazards.barrier();
@@ -191,6 +198,17 @@ impl Translator<'_> {
             }
         }
         self.encoder.finish()
+    }
+
+    fn transfer_image(&mut self, ranges: &[Range], spans: &[Span]) -> Result<()> {
+        let view = |position: usize| self.bound.list.descriptor(ranges.get(position)?)?.view;
+        let (image, view, transfer) = match (view(0), view(1), spans) {
+            (Some(view), _, &[image]) => (image, view, ImageTransfer::Initialize),
+            (Some(view), _, &[image, target]) => (image, view, ImageTransfer::To(target)),
+            (_, Some(view), &[source, image]) => (image, view, ImageTransfer::From(source)),
+            _ => unreachable!("one of the ranges was recorded as an image"),
+        };
+        self.encoder.transfer_image(image.buffer, &view, transfer)
     }
 
     /// Merges a dispatch's buffer addresses into its constants.

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use gpulap_image::View;
+
 use super::{NativeBuffer, NativeCommands, NativeKernel, NativeProfiler};
-use crate::Result;
+use crate::{Result, Sampler};
 
 bitflags::bitflags! {
     /// The kinds of work in a command list. Its barriers need to cover only these.
@@ -19,6 +21,8 @@ bitflags::bitflags! {
         const INDIRECT = 1 << 3;
         /// Timestamp writes, which need a compute lane.
         const TIMESTAMPS = 1 << 4;
+        /// Transfers of images, which need a compute lane.
+        const IMAGES = 1 << 5;
     }
 }
 
@@ -44,6 +48,29 @@ pub(crate) struct Span {
     pub bytes: u64,
 }
 
+impl Span {
+    /// The span of a sampler or of an empty binding. Its number is that of no buffer.
+    pub const NOTHING: Self = Self { buffer: usize::MAX, offset: 0, bytes: 0 };
+}
+
+/// What is bound in place of a buffer. With neither part, it is a null descriptor.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Descriptor {
+    /// A view of the image that the binding's span numbers.
+    pub view: Option<View>,
+    pub sampler: Option<Sampler>,
+}
+
+/// A transfer of all of a view's texels. A span holds them tightly packed, and begins at a
+/// multiple of a texel's size.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum ImageTransfer {
+    /// Prepares a new image for use, and sets it to zeros.
+    Initialize,
+    From(Span),
+    To(Span),
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum NativeGrid {
     /// Any axis may be 0.
@@ -58,6 +85,8 @@ pub(crate) struct Launch<'a> {
     pub grid: NativeGrid,
     /// One span for each element of each of the kernel's bindings, aligned and within the limits.
     pub bindings: &'a [Span],
+    /// For each binding, what it is instead of a buffer. This is empty if all are buffers.
+    pub descriptors: &'a [Option<&'a Descriptor>],
     /// The kernel's whole block of constants.
     pub constants: &'a [u8],
     /// How many times the kernel runs, with barriers between. A profile counts one dispatch.
@@ -76,6 +105,11 @@ pub(crate) trait Encoder {
 
     /// The spans are equally long, and do not overlap.
     fn copy(&mut self, source: Span, target: Span);
+
+    /// `image` is the number of the image among the buffers.
+    fn transfer_image(&mut self, _image: usize, _view: &View, _transfer: ImageTransfer) -> Result<()> {
+        unreachable!("a driver is given only the images that it has allocated")
+    }
 
     fn dispatch(&mut self, launch: &Launch<'_>) -> Result<()>;
 

@@ -20,8 +20,9 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use encoder::{CommandsInfo, Encoder, Launch, NativeGrid, Span, Work};
+pub(crate) use encoder::{CommandsInfo, Descriptor, Encoder, ImageTransfer, Launch, NativeGrid, Span, Work};
 use gpulap_debugger::Target;
+use gpulap_image::View;
 use gpulap_producer::Producer;
 pub(crate) use source::{
     CudaLaunch, CudaSource, Interface, KernelSource, NativeBinding, Original, SubgroupFlags,
@@ -93,6 +94,12 @@ pub(crate) trait NativeDevice: Any + Send + Sync {
         bytes: u64,
         exportable: bool,
     ) -> Result<Box<dyn NativeBuffer>>;
+
+    /// Allocates a whole image of a valid shape, on a device with [`Features::IMAGES`]. Only the
+    /// commands for images are given the result, and the first is [`ImageTransfer::Initialize`].
+    fn allocate_image(&self, _image: &View) -> Result<(Box<dyn NativeBuffer>, ImageSupport)> {
+        Err(error!(Unsupported, "{} has no images", self.capabilities().name))
+    }
 
     /// # Safety
     ///
@@ -180,6 +187,14 @@ pub(crate) trait NativeDevice: Any + Send + Sync {
     fn validation_errors(&self) -> Vec<String>;
 }
 
+/// What a device can do with one image.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ImageSupport {
+    pub sampling: bool,
+    pub interpolation: bool,
+    pub storage: bool,
+}
+
 /// A device's resource usage.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Usage {
@@ -189,6 +204,7 @@ pub(crate) struct Usage {
     pub objects: u64,
 }
 
+/// The memory of a buffer or an image.
 pub(crate) trait NativeBuffer: Any + Send + Sync {
     /// The buffer's device address, or 0 if it has none.
     fn address(&self) -> u64;

@@ -37,6 +37,7 @@ impl Hooked {
         let mut dispatches = Vec::new();
         commands.list.name.clone_from(&list.name);
         commands.list.scratch_bytes = list.scratch_bytes;
+        commands.list.descriptors.clone_from(&list.descriptors);
         commands.batch = NonZeroU32::MIN;
         let id = commands.list.id;
         let call = |commands: &mut Commands, hook: &dyn Fn(&mut Commands) -> Result<()>| {
@@ -65,6 +66,7 @@ impl Hooked {
                 continue;
             };
             let kernel = &list.kernels.items[kernel as usize];
+            let arguments = buffers.into_iter().zip(&ranges).take(kernel.parameters().len());
             let dispatch = Dispatch {
                 device: DeviceId(target.core.id),
                 queue: QueueId(target.pending.id),
@@ -72,7 +74,7 @@ impl Hooked {
                 index,
                 kernel: kernel.clone(),
                 grid: groups,
-                arguments: buffers.into_iter().take(kernel.parameters().len()).flatten().collect(),
+                arguments: arguments.filter(|it| it.1.descriptor.is_none()).filter_map(|it| it.0).collect(),
                 constants: list.stored(at, kernel.constant_bytes()).to_vec(),
             };
             for (_, hook) in hooks.iter() {
@@ -113,12 +115,12 @@ impl Completion for Hooked {
     }
 }
 
-/// Returns a range as a buffer, or `None` for scratch memory.
+/// Returns a range of the caller's memory as a buffer. That of an image must not reach a hook.
 fn buffer_of(range: &Range, list: &List, table: &[&Buffer]) -> Option<Buffer> {
     let whole = match range.resource {
         Resource::Buffer(number) => Buffer::whole(Arc::clone(&list.buffers.items[number as usize])),
         Resource::Slot(index) => table[index as usize].clone(),
-        Resource::Scratch => return None,
+        Resource::Scratch | Resource::Nothing => return None,
     };
     Some(whole.part(range.offset, range.bytes))
 }
@@ -137,7 +139,7 @@ fn repeat(commands: &mut Commands, list: &List, action: Action, ranges: &[Range]
             let at = commands.list.store(list.stored(at, ranges[0].bytes as usize))?;
             commands.list.push_transfer(Action::Update { at }, ranges);
         }
-        Action::Fill(_) | Action::Copy => commands.list.push_transfer(action, ranges),
+        Action::Fill(_) | Action::Copy | Action::TransferImage => commands.list.push_transfer(action, ranges),
         Action::Timestamp => {
             commands.list.work |= Work::TIMESTAMPS;
             commands.list.push(action, ranges);

@@ -106,7 +106,7 @@ pub struct Dispatch {
     pub kernel: Kernel,
     /// The number of workgroups on each axis, or `None` for an indirect dispatch.
     pub grid: Option<[u32; 3]>,
-    /// The dispatch's buffers, one for each of the kernel's parameters.
+    /// The dispatch's buffers, in the order of the kernel's parameters. Images and samplers are left out.
     pub arguments: Vec<Buffer>,
     /// The dispatch's constants.
     pub constants: Vec<u8>,

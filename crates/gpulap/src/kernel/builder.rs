@@ -48,6 +48,9 @@ pub(super) struct Request<'a> {
     pub subgroup_flags: SubgroupFlags,
     /// Keyed by set and binding.
     pub texel_formats: BTreeMap<(u32, u32), TexelFormat>,
+    /// Keyed by set and binding.
+    pub array_lengths: BTreeMap<(u32, u32), u32>,
+    pub grid_base: [u32; 3],
     /// Keyed by the buffer's index among those that the kernel takes.
     pub strides: BTreeMap<u32, u32>,
     pub takes: Option<Vec<Takes>>,
@@ -74,6 +77,8 @@ impl<'a> KernelBuilder<'a> {
             subgroup_size: None,
             subgroup_flags: SubgroupFlags::default(),
             texel_formats: BTreeMap::new(),
+            array_lengths: BTreeMap::new(),
+ grid_base: [0; 3],
             strides: BTreeMap::new(),
             takes: None,
             cuda: CudaLaunch::default(),
@@ -177,6 +182,19 @@ impl<'a> KernelBuilder<'a> {
     /// and the binding counts the buffers that the kernel [takes](Self::takes).
     pub fn texel_format(mut self, set: u32, binding: u32, format: TexelFormat) -> Self {
         self.request.texel_formats.insert((set, binding), format);
+        self
+    }
+
+    /// Sets the length of an array of bindings that SPIR-V declares without one. This has no effect
+    /// on any other binding.
+    pub fn array_length(mut self, set: u32, binding: u32, length: u32) -> Self {
+        self.request.array_lengths.insert((set, binding), length);
+        self
+    }
+
+    /// Makes every grid of a SPIR-V kernel begin at this workgroup, as `vkCmdDispatchBase` does.
+    pub fn grid_base(mut self, base: [u32; 3]) -> Self {
+        self.request.grid_base = base;
         self
     }
 

@@ -11,6 +11,7 @@ mod constant;
 mod cuda;
 mod disk_cache;
 mod handle;
+mod image;
 mod native;
 mod plan;
 mod requirements;

@@ -8,9 +8,9 @@ use super::block::BlockLayout;
 use super::builder::Request;
 use super::code::Text;
 use super::specialize::{Lowered, specialize};
-use super::spirv::{Spirv, to_error};
+use super::spirv::{Spirv, adapt, to_error};
 use super::wgsl::Wgsl;
-use super::{cuda, native, requirements, subgroups, texel};
+use super::{cuda, image, native, requirements, subgroups, texel};
 use crate::drivers::{CudaLaunch, KernelSource, NativeBinding, Original};
 use crate::{Access, Capabilities, KernelFormat, Parameter, ParameterKind, Place, Result, Scalar};
 
@@ -54,6 +54,11 @@ pub(super) fn plan(
         InvalidArgument,
         "a structure's stride is for HLSL, and it is {format}"
     );
+    ensure!(
+        format == KernelFormat::Spirv || request.grid_base == [0; 3],
+        InvalidArgument,
+        "a grid's base is for SPIR-V, and it is {format}"
+    );
     let known = |(source, signature)| (source, Some(signature));
     let lowered = match request.code.0 {
         Text::Native(format, code) if format.is_cuda() => {
@@ -69,7 +74,9 @@ pub(super) fn plan(
         Text::Wgsl(source) => {
             specialize(&Wgsl::new(source, entry_point, device.features, debug_info)?, request)
         }
-        Text::Spirv(binary) => specialize(&Spirv::new(&binary.words()?, entry_point)?, request),
+        Text::Spirv(binary) => {
+            specialize(&Spirv::new(&binary.words()?, entry_point)?, request).and_then(|it| adapt(it, request))
+        }
     };
     plan_lowered(lowered?, request, device).map(known)
 }
@@ -174,6 +181,8 @@ fn parameter_kind(binding: &Binding, request: &Request<'_>) -> Result<ParameterK
         BindingKind::StorageTexel(_) => {
             ParameterKind::StorageTexel(texel::format_of(binding, given)?)
         }
+        BindingKind::Image(declared) => ParameterKind::Image(image::parameter(binding, declared)?),
+        BindingKind::Sampler => ParameterKind::Sampler,
     })
 }
 
@@ -187,6 +196,7 @@ fn bound_parameter(binding: &Binding, kind: ParameterKind, element: u32) -> Para
         ParameterKind::UniformTexel(format) | ParameterKind::StorageTexel(format) => {
             (format.bytes(), Some(format.scalar))
         }
+        ParameterKind::Image(_) => (0, None),
         _ => (binding.least_bytes, binding.element.and_then(scalar)),
     };
     Parameter { name, kind, place, access: access(binding.read_only), least_bytes, element }

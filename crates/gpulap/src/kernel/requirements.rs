@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gpulap_spirv::reflect::{BindingKind, Reflection};
+use gpulap_spirv::reflect::{BindingKind, ImageUsage, Reflection};
 use gpulap_spirv::{Capability, Module};
 
 use crate::{BindingLimits, Capabilities, Features, Result};
@@ -121,17 +121,32 @@ pub(super) fn check_limits(kernel: &Reflection, device: &Capabilities) -> Result
             device.name
         );
     }
+    let count = |is_kind: &dyn Fn(BindingKind) -> bool| {
+        let bindings = kernel.bindings.iter().filter(|binding| is_kind(binding.kind));
+        bindings.map(|binding| u128::from(binding.length.unwrap_or(1))).sum::<u128>()
+    };
     let check = |what: &str, limits: BindingLimits, is_kind: fn(BindingKind) -> bool| {
-        let bindings = || kernel.bindings.iter().filter(|binding| is_kind(binding.kind));
-        let count = bindings().map(|binding| u128::from(binding.length.unwrap_or(1))).sum();
-        at_most(&format!("{what} buffers"), count, limits.count.into(), device)?;
-        let largest = bindings().map(|binding| binding.least_bytes).max().unwrap_or(0);
+        at_most(&format!("{what} buffers"), count(&is_kind), limits.count.into(), device)?;
+        let bindings = kernel.bindings.iter().filter(|binding| is_kind(binding.kind));
+        let largest = bindings.map(|binding| binding.least_bytes).max().unwrap_or(0);
         at_most(&format!("bytes in one {what} buffer"), largest.into(), limits.size, device)
     };
     check("storage", limits.storage, |kind| kind == BindingKind::Storage)?;
     check("uniform", limits.uniform, |kind| kind == BindingKind::Uniform)?;
     check("texel", limits.texel, |kind| {
-        !matches!(kind, BindingKind::Storage | BindingKind::Uniform)
+        matches!(kind, BindingKind::UniformTexel | BindingKind::StorageTexel(_))
+    })?;
+
+    let images = |usage| count(&|kind| matches!(kind, BindingKind::Image(it) if it.usage == usage));
+    let combined = images(ImageUsage::Combined);
+    let counts = [
+        ("storage images", images(ImageUsage::Storage), limits.storage_images),
+        ("sampled images", images(ImageUsage::Sampled) + combined, limits.sampled_images),
+        ("samplers", count(&|kind| kind == BindingKind::Sampler) + combined, limits.samplers),
+    ];
+    let has_images = device.features.contains(Features::IMAGES);
+    counts.into_iter().try_for_each(|(what, used, limit)| {
+        at_most(what, used, if has_images { limit.into() } else { 0 }, device)
     })
 }
 

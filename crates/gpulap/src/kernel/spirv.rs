@@ -3,6 +3,7 @@
 use gpulap_spirv::{Module, Specialization};
 
 use super::Constant;
+use super::builder::Request;
 use super::code::choose_entry_point;
 use super::specialize::{Declared, Frontend, Lowered, Tunables};
 use crate::{Error, Result};
@@ -43,6 +44,34 @@ impl Frontend for Spirv<'_> {
         }
         Lowered::new(self.words.to_vec(), &self.entry_point, specialization)
     }
+}
+
+/// Builds the request's array lengths and grid base into the code.
+pub(super) fn adapt(mut lowered: Lowered, request: &Request<'_>) -> Result<Lowered> {
+    let length_of = |set, binding| request.array_lengths.get(&(set, binding)).copied();
+    let mut has_unsized = false;
+    for array in lowered.reflection.bindings.iter().filter(|binding| binding.is_unsized) {
+        has_unsized = true;
+        ensure!(
+            length_of(array.set, array.binding).is_some_and(|length| length > 0),
+            Unsupported,
+            "binding {} of its set {} is an unsized array of bindings; give it a length",
+            array.binding,
+            array.set
+        );
+    }
+    if request.grid_base != [0; 3] {
+        let size = lowered.reflection.workgroup_size;
+        let moved = Module::parse(&lowered.code).and_then(|it| it.with_grid_base(request.grid_base, size));
+        lowered.code = moved.map_err(to_error)?;
+    }
+    if !has_unsized {
+        return Ok(lowered);
+    }
+    // An array that the entry point does not use may have any length.
+    let length_of = |set, binding| length_of(set, binding).unwrap_or(1).max(1);
+    let code = Module::parse(&lowered.code).map_err(to_error)?.with_array_lengths(length_of);
+    Lowered::new(code, &lowered.entry_point, lowered.specialization)
 }
 
 pub(super) fn entry_points(words: &[u32]) -> Result<Vec<String>> {

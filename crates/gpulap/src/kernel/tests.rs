@@ -55,6 +55,7 @@ fn compiler_with(options: &DeviceOptions) -> Arc<Compiler> {
             storage: bindings,
             uniform: bindings,
             texel: bindings,
+sampled_images: 8, storage_images: 8, samplers: 8,
         },
         subgroups: Subgroups { size: 32, sizes: 16..=32, per_workgroup: 8 },
         matrix_shapes: Vec::new(),

@@ -17,11 +17,7 @@ pub(super) fn format_of(binding: &Binding, given: Option<TexelFormat>) -> Result
         }
         _ => None,
     };
-    let read_as = match binding.element.map(|number| number.kind) {
-        Some(NumberKind::Signed) => Scalar::I32,
-        Some(NumberKind::Unsigned) => Scalar::U32,
-        _ => Scalar::F32,
-    };
+    let read_as = read_as(binding);
     let format = given.or(declared).unwrap_or(TexelFormat::new(read_as, 1));
     if let Some(declared) = declared {
         ensure!(
@@ -37,6 +33,15 @@ pub(super) fn format_of(binding: &Binding, given: Option<TexelFormat>) -> Result
         "{location} is read as {read_as}, and {format:?} gives {gives}"
     );
     Ok(format)
+}
+
+/// The type as which a kernel reads the texels of a buffer or an image.
+pub(super) fn read_as(binding: &Binding) -> Scalar {
+    match binding.element.map(|number| number.kind) {
+        Some(NumberKind::Signed) => Scalar::I32,
+        Some(NumberKind::Unsigned) => Scalar::U32,
+        _ => Scalar::F32,
+    }
 }
 
 /// Returns the type as which a kernel reads a format. Fails if the format does not exist.

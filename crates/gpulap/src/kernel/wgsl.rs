@@ -25,6 +25,7 @@ const LANGUAGE: Capabilities = Capabilities::IMMEDIATES
     .union(Capabilities::SHADER_INT64)
     .union(Capabilities::SHADER_INT64_ATOMIC_ALL_OPS)
     .union(Capabilities::SHADER_INT64_ATOMIC_MIN_MAX)
+    .union(Capabilities::STORAGE_TEXTURE_16BIT_NORM_FORMATS)
     .union(Capabilities::SUBGROUP)
     .union(Capabilities::SUBGROUP_BARRIER)
     .union(Capabilities::MEMORY_DECORATION_COHERENT)
@@ -50,7 +51,6 @@ const ESSENTIAL: &[spv::Capability] = {
         GroupNonUniformShuffle,
         GroupNonUniformShuffleRelative,
         GroupNonUniformVote,
-        // Images are rejected later, by name.
         ImageQuery,
         Image1D,
         Sampled1D,

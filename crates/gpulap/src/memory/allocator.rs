@@ -4,10 +4,12 @@ use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::sync::{Arc, Weak};
 
+use gpulap_image::View;
 use parking_lot::Mutex;
 
 use super::pool::FreeList;
 use super::{Block, Heap};
+use crate::drivers::ImageSupport;
 use crate::{ErrorKind, Memory, Result};
 
 /// Decides where a device's buffers and pools get their memory, for example to enforce a budget.
@@ -119,10 +121,19 @@ impl MemorySource {
     }
 
     pub fn allocate(&self, memory: Memory, bytes: u64) -> Result<Arc<Backing>> {
-        match self.try_allocate(memory, bytes) {
+        self.retrying(|| self.try_allocate(memory, bytes))
+    }
+
+    pub fn allocate_image(&self, image: &View) -> Result<(Block, ImageSupport)> {
+        self.retrying(|| self.heap.allocate_image(image))
+    }
+
+    /// Tries once more after a trim, if memory has run out.
+    fn retrying<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
+        match allocate() {
             Err(error) if error.kind() == ErrorKind::OutOfMemory => {
                 self.trim();
-                self.try_allocate(memory, bytes)
+                allocate()
             }
             outcome => outcome,
         }

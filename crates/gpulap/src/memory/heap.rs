@@ -3,12 +3,13 @@
 use std::fmt;
 use std::sync::{Arc, Weak};
 
+use gpulap_image::View;
 use gpulap_producer::Producer;
 use gpulap_trace::host::now_ns;
 use gpulap_trace::record::{self, MemoryAction};
 use parking_lot::Mutex;
 
-use crate::drivers::{NativeBuffer, NativeDevice};
+use crate::drivers::{ImageSupport, NativeBuffer, NativeDevice};
 use crate::sync::DeviceProgress;
 use crate::{Features, Memory, Result};
 
@@ -110,7 +111,17 @@ impl Heap {
             "cannot allocate {bytes} bytes: the largest such buffer on {name} has {largest}; use \
              several"
         );
-        let native = self.native().allocate(memory, bytes.max(1), exportable)?;
+        Ok(self.count(self.native().allocate(memory, bytes.max(1), exportable)?, memory, bytes))
+    }
+
+    /// Allocates a whole image, which counts as its tightly packed size.
+    pub(crate) fn allocate_image(&self, image: &View) -> Result<(Block, ImageSupport)> {
+        let (native, support) = self.native().allocate_image(image)?;
+        Ok((self.count(native, Memory::Device, image.bytes()), support))
+    }
+
+    /// Wraps new memory in a block that the statistics and recordings have.
+    fn count(&self, native: Box<dyn NativeBuffer>, memory: Memory, bytes: u64) -> Block {
         let mut block = self.adopt(native, memory, bytes);
         block.counted = true;
         let mut statistics = self.0.statistics.lock();
@@ -129,7 +140,7 @@ impl Heap {
         block.recordings = [self.0.recording.lock().clone(), own];
         block.record(MemoryAction::Allocate);
         block.record(MemoryAction::BindBuffer);
-        Ok(block)
+        block
     }
 
     /// Wraps memory that someone else owns in a block, which the statistics leave out.

@@ -134,7 +134,7 @@ impl Submitter {
             "the queue is on lane {lane}, which only transfers; dispatch on a compute lane"
         );
         const FIRST_COMPUTE_LANE: usize = 0;
-        Ok(if list.work.intersects(Work::KERNELS | Work::TIMESTAMPS) {
+        Ok(if list.work.intersects(Work::KERNELS | Work::TIMESTAMPS | Work::IMAGES) {
             FIRST_COMPUTE_LANE
         } else {
             lane

@@ -90,6 +90,12 @@ pub struct Limits {
     pub uniform: BindingLimits,
     /// Texel buffers that are bound to a kernel. Their size is counted in texels.
     pub texel: BindingLimits,
+    /// The most sampled images that a kernel may have.
+    pub sampled_images: u32,
+    /// The most storage images that a kernel may have.
+    pub storage_images: u32,
+    /// The most samplers that a kernel may have.
+    pub samplers: u32,
 }
 
 /// The limits on one kind of binding.

@@ -59,9 +59,13 @@ set! {
         const KERNEL_STATISTICS = 1 << 21;
         /// Compiled kernels can be kept in the [cache on disk](crate::DeviceOptions::kernel_cache).
         const KERNEL_BINARIES = 1 << 22;
-        /// A binding can be an array of buffers.
+        /// A binding can be an array of buffers, images or samplers.
         const BINDING_ARRAYS = 1 << 23;
         /// A dispatch can take its [grid from a buffer](crate::Grid::indirect).
         const INDIRECT_DISPATCH = 1 << 24;
+        /// Kernels can take [images](crate::Image) and samplers.
+        const IMAGES = 1 << 25;
+        /// A binding can be left [empty](crate::Null).
+        const NULL_DESCRIPTORS = 1 << 26;
     }
 }

@@ -1,6 +1,6 @@
 //! Kernel formats and parameters.
 
-use crate::Scalar;
+use crate::{ImageFormat, Scalar};
 
 /// A format of kernel code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +35,7 @@ impl std::fmt::Display for KernelFormat {
     }
 }
 
-/// One buffer that a kernel takes.
+/// One buffer, image or sampler that a kernel takes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Parameter {
@@ -49,11 +49,11 @@ pub struct Parameter {
     pub access: Access,
     /// The smallest allowed buffer. A runtime-sized array counts as one element.
     pub least_bytes: u64,
-    /// The type of the buffer's numbers, if they all have the same type.
+    /// The type of a buffer's numbers, if they all have the same type.
     pub element: Option<Scalar>,
 }
 
-/// How a kernel accesses a buffer.
+/// How a kernel accesses an argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ParameterKind {
@@ -79,6 +79,38 @@ pub enum ParameterKind {
         /// The required alignment of the address. It is a power of two.
         alignment: u32,
     },
+    /// As an [`Image`](crate::Image).
+    Image(ImageParameter),
+    /// As a [`Sampler`](crate::Sampler).
+    Sampler,
+}
+
+/// How a kernel declares an image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct ImageParameter {
+    /// How the kernel uses it.
+    pub usage: ImageUse,
+    /// 1, 2 or 3.
+    pub dimensions: u32,
+    /// Whether the kernel sees its layers. Otherwise it must have only one.
+    pub is_arrayed: bool,
+    /// The format of a storage image, if the code declares one.
+    pub format: Option<ImageFormat>,
+    /// The type that the kernel gets for each channel: `f32`, `i32` or `u32`.
+    pub read_as: Scalar,
+}
+
+/// How a kernel uses an image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ImageUse {
+    /// It fetches texels, or samples with a sampler that is another parameter.
+    Sampled,
+    /// It samples an image that is given [with its sampler](crate::Image::with_sampler).
+    Combined,
+    /// It loads and stores the texels of one mip level.
+    Storage,
 }
 
 /// Where a kernel's code declares a parameter.

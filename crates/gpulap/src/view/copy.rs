@@ -147,7 +147,7 @@ impl Commands {
             return self.copy_by_kernel(Region::new(bases, [&source, &target], size, run));
         }
         for (from, to) in starts {
-            let range = |Base(resource, base), element: u64, access| Range {
+            let range = |Base(resource, base), element: u64, access| Range { descriptor: None,
                 resource,
                 access,
                 offset: base + element * size,
@@ -171,7 +171,7 @@ impl Commands {
             let extent = region.extent(side);
             let offset = extent.start / alignment * alignment;
             let bytes = extent.end.next_multiple_of(4) - offset;
-            Range { resource: resources[side], access, offset, bytes }
+            Range { descriptor: None, resource: resources[side], access, offset, bytes }
         });
         let units: u64 = axes.iter().map(|axis| axis.length).product();
         let mut constants = Constants {

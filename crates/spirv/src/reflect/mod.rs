@@ -7,7 +7,7 @@ mod pointers;
 mod types;
 mod workgroup;
 
-pub use bindings::{Binding, BindingKind};
+pub use bindings::{Binding, BindingKind, ImageType, ImageUsage};
 pub use block::{Address, Block, Member};
 pub use constants::SpecConstant;
 use foldhash::{HashMap, HashSet};
@@ -91,7 +91,7 @@ impl<'a> EntryPoint<'a> {
         Ok(Reflector::new(self, specialization)?.pointer_types())
     }
 
-    /// Its interface. Anything but buffers is refused.
+    /// Its interface.
     pub fn reflect(&self, specialization: &[Specialization]) -> Result<Reflection> {
         let reflector = Reflector::new(self, specialization)?;
         let unknown =

@@ -13,6 +13,7 @@ mod futures;
 mod graphs;
 mod hlsl;
 mod hooks;
+mod images;
 mod kernels;
 mod leaks;
 mod lifetimes;
@@ -48,6 +49,7 @@ pub fn all() -> Vec<Case> {
         graphs::CASES,
         hlsl::CASES,
         hooks::CASES,
+        images::CASES,
         kernels::CASES,
         leaks::CASES,
         lifetimes::CASES,

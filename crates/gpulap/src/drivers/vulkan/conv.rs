@@ -7,7 +7,7 @@ use ash::prelude::VkResult;
 use ash::vk;
 
 use crate::drivers::Work;
-use crate::{DeviceKind, Error, ParameterKind, Scalar, TexelFormat};
+use crate::{DeviceKind, Error, ImageUse, ParameterKind, Scalar, TexelFormat};
 
 /// An error reads "cannot `doing`".
 #[cold]
@@ -119,6 +119,12 @@ pub(super) fn descriptor_type(kind: ParameterKind) -> vk::DescriptorType {
         ParameterKind::Uniform => vk::DescriptorType::UNIFORM_BUFFER,
         ParameterKind::UniformTexel(_) => vk::DescriptorType::UNIFORM_TEXEL_BUFFER,
         ParameterKind::StorageTexel(_) => vk::DescriptorType::STORAGE_TEXEL_BUFFER,
+        ParameterKind::Image(image) => match image.usage {
+            ImageUse::Sampled => vk::DescriptorType::SAMPLED_IMAGE,
+            ImageUse::Combined => vk::DescriptorType::COMBINED_IMAGE_SAMPLER,
+            ImageUse::Storage => vk::DescriptorType::STORAGE_IMAGE,
+        },
+        ParameterKind::Sampler => vk::DescriptorType::SAMPLER,
     }
 }
 

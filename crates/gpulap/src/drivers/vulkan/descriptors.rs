@@ -1,4 +1,4 @@
-//! Binding buffers to kernels.
+//! Binding buffers, images and samplers to kernels.
 
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
@@ -8,10 +8,15 @@ use ash::vk;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::conv::OrCannot;
+use super::device::VulkanDevice;
 use super::gpu::{Gpu, Owned};
+use super::image::{LAYOUT, VulkanImage};
+use super::sampler::SharedSampler;
 use super::kernel::KernelHandles;
 use super::pipeline::{SetLayout, Texels};
-use crate::drivers::Span;
+use crate::drivers::{Launch, NativeBuffer, Span, downcast};
+use crate::{ImageUse, ParameterKind, Result, Sampler};
 
 /// The capacity of a descriptor pool, unless one set needs more.
 const POOL_DESCRIPTORS: u32 = 512;
@@ -19,7 +24,11 @@ const POOL_DESCRIPTORS: u32 = 512;
 /// The number of pools that are kept for the next recording.
 const KEPT_POOLS: usize = 8;
 
-const KINDS: [vk::DescriptorType; 4] = [
+const KINDS: [vk::DescriptorType; 8] = [
+    vk::DescriptorType::SAMPLER,
+    vk::DescriptorType::SAMPLED_IMAGE,
+    vk::DescriptorType::COMBINED_IMAGE_SAMPLER,
+    vk::DescriptorType::STORAGE_IMAGE,
     vk::DescriptorType::STORAGE_BUFFER,
     vk::DescriptorType::UNIFORM_BUFFER,
     vk::DescriptorType::STORAGE_TEXEL_BUFFER,
@@ -33,9 +42,11 @@ pub(super) struct Descriptors {
     /// The pools before this one are full.
     current: usize,
     views: HashMap<(vk::Buffer, u64, u64, vk::Format), Owned<vk::BufferView>>,
-    /// Each span of the latest dispatch as a range and as a view. The vectors are reused.
+    /// Each span of the latest dispatch as each kind of descriptor. The vectors are reused.
     ranges: Vec<vk::DescriptorBufferInfo>,
     texels: Vec<vk::BufferView>,
+    images: Vec<vk::DescriptorImageInfo>,
+    samplers: Vec<SharedSampler>,
 }
 
 /// A pool of `capacity` sets and as many descriptors of each kind, so one count tracks its use.
@@ -46,11 +57,52 @@ struct Pool {
 }
 
 impl Descriptors {
+    /// Prepares the images and samplers of a launch, whose spans refer to `natives`, for
+    /// [`Self::bind`].
+    ///
+    /// # Safety
+    ///
+    /// The launch is valid for the kernel.
+    pub unsafe fn prepare_images(
+        &mut self,
+        device: &VulkanDevice,
+        kernel: &KernelHandles<'_>,
+        launch: &Launch<'_>,
+        natives: &[&dyn NativeBuffer],
+    ) -> Result<()> {
+        self.images.clear();
+        let kinds = kernel.set.bindings.iter().flat_map(|it| (0..it.count).map(|_| it.declared));
+        for ((kind, descriptor), span) in kinds.zip(launch.descriptors).zip(launch.bindings) {
+            let mut info = vk::DescriptorImageInfo::default().image_layout(LAYOUT);
+            let mut sampler = descriptor.and_then(|it| it.sampler);
+            if let ParameterKind::Image(declared) = kind {
+                if let Some(view) = descriptor.and_then(|it| it.view) {
+                    let image: &VulkanImage = downcast(natives[span.buffer]);
+                    // SAFETY: the caller promises a view that fits the parameter.
+                    info.image_view = unsafe { image.view(&view, declared.is_arrayed) }.or_cannot("view an image")?;
+                }
+                // Even an empty combined descriptor has a sampler.
+                sampler = sampler.or((declared.usage == ImageUse::Combined).then_some(Sampler::NEAREST));
+            }
+            if let Some(sampler) = sampler {
+                // SAFETY: the caller promises a valid sampler.
+                let shared = unsafe { device.samplers.get(&device.gpu, &sampler) }?;
+                info.sampler = **shared;
+                if !self.samplers.iter().any(|kept| Arc::ptr_eq(kept, &shared)) {
+                    self.samplers.push(shared);
+                }
+            }
+            self.images.push(info);
+        }
+        Ok(())
+    }
+
     /// Records the binding of `spans`, which refer to `buffers`.
     ///
     /// # Safety
     ///
     /// `commands` is being recorded, and the spans are valid for the kernel. There is at least one.
+    /// Any images and samplers among them have been prepared.
     pub unsafe fn bind(
         &mut self,
         gpu: &Arc<Gpu>,
@@ -60,10 +112,9 @@ impl Descriptors {
         buffers: &[vk::Buffer],
     ) -> VkResult<()> {
         self.ranges.clear();
-        self.ranges.extend(spans.iter().map(|span| vk::DescriptorBufferInfo {
-            buffer: buffers[span.buffer],
-            offset: span.offset,
-            range: span.bytes,
+        self.ranges.extend(spans.iter().map(|span| match buffers.get(span.buffer) {
+            Some(&buffer) => vk::DescriptorBufferInfo { buffer, offset: span.offset, range: span.bytes },
+            None => vk::DescriptorBufferInfo::default().range(vk::WHOLE_SIZE),
         }));
         self.texels.resize(spans.len(), vk::BufferView::null());
         let mut first = 0;
@@ -91,9 +142,10 @@ impl Descriptors {
                 .dst_set(set)
                 .dst_binding(binding.number)
                 .descriptor_type(binding.kind);
-            match binding.texels {
-                Some(_) => write.texel_buffer_view(&self.texels[elements]),
-                None => write.buffer_info(&self.ranges[elements]),
+            match binding.declared {
+                ParameterKind::Image(_) | ParameterKind::Sampler => write.image_info(&self.images[elements]),
+                _ if binding.texels.is_some() => write.texel_buffer_view(&self.texels[elements]),
+                _ => write.buffer_info(&self.ranges[elements]),
             }
         }));
         let point = vk::PipelineBindPoint::COMPUTE;
@@ -120,6 +172,9 @@ impl Descriptors {
         vk::DescriptorBufferInfo { buffer, offset, range }: vk::DescriptorBufferInfo,
         Texels { format, bytes }: Texels,
     ) -> VkResult<vk::BufferView> {
+        if buffer == vk::Buffer::null() {
+            return Ok(vk::BufferView::null());
+        }
         let range = range - range % bytes;
         let info = vk::BufferViewCreateInfo { buffer, format, offset, range, ..Default::default() };
         Ok(match self.views.entry((buffer, offset, range, format)) {
@@ -158,6 +213,7 @@ impl Descriptors {
     /// No pending command refers to any of the descriptors.
     pub unsafe fn reset(&mut self) -> VkResult<()> {
         self.views.clear();
+        self.samplers.clear();
         self.pools.truncate(KEPT_POOLS);
         self.current = 0;
         for Pool { handle, used, .. } in self.pools.iter_mut().filter(|pool| pool.used > 0) {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use ash::vk::{self, Handle};
 use gpulap_debugger::Target;
+use gpulap_image::View;
 use gpulap_producer::Producer;
 use parking_lot::RwLock;
 
@@ -15,12 +16,14 @@ use super::conv::OrCannot;
 use super::encoder::VulkanEncoder;
 use super::gpu::{Gpu, Owned};
 use super::heaps::Heaps;
+use super::image::VulkanImage;
+use super::sampler::Samplers;
 use super::kernel::VulkanKernel;
 use super::profile::Profiler;
 use super::queue::{self, HardwareQueue, RawBatch, ShortVec};
 use super::{downcast, external, sparse};
 use crate::drivers::{
-    Batch, CommandsInfo, Compiled, Encoder, KernelSource, Measurement, NativeBuffer, NativeDevice,
+    Batch, CommandsInfo, Compiled, Encoder, ImageSupport, KernelSource, Measurement, NativeBuffer, NativeDevice,
     NativeProfiler, Point, Usage,
 };
 use crate::{Capabilities, DeviceOptions, ExternalMemory, Features, LaneKind, Memory, Result};
@@ -29,6 +32,7 @@ pub(crate) struct VulkanDevice {
     pub(super) gpu: Arc<Gpu>,
     pub(super) heaps: Arc<Heaps>,
     pub(super) queues: Arc<[HardwareQueue]>,
+    pub(super) samplers: Samplers,
     /// Other devices' timelines, numbered after those of this device's queues.
     imported: RwLock<Vec<Owned<vk::Semaphore>>>,
 }
@@ -57,7 +61,7 @@ impl VulkanDevice {
             unsafe { gpu.name(gpu.raw.handle(), name) };
         }
         let heaps = Arc::new(Heaps::new(Arc::clone(&gpu)));
-        Ok(Self { gpu, heaps, queues: queues.into(), imported: RwLock::default() })
+        Ok(Self { gpu, heaps, queues: queues.into(), samplers: Samplers::default(), imported: RwLock::default() })
     }
 
     fn timeline(&self, number: usize) -> vk::Semaphore {
@@ -108,6 +112,10 @@ impl NativeDevice for VulkanDevice {
         Ok(Box::new(buffer.or_cannot(format_args!("allocate {bytes} bytes of {memory} memory"))?))
     }
 
+    fn allocate_image(&self, image: &View) -> Result<(Box<dyn NativeBuffer>, ImageSupport)> {
+        VulkanImage::new(&self.heaps, image).map(|(image, support)| (Box::new(image) as _, support))
+    }
+
     unsafe fn import_buffer(&self, memory: ExternalMemory) -> Result<Box<dyn NativeBuffer>> {
         self.require_external_memory()?;
         let ExternalMemory { handle, bytes, .. } = memory;
@@ -118,6 +126,7 @@ impl NativeDevice for VulkanDevice {
 
     fn trim(&self) {
         self.queues.iter().for_each(|queue| queue.spares.clear());
+        self.samplers.clear();
         self.heaps.trim();
     }
 

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use ash::{ext, vk};
+use gpulap_image::View;
 use gpulap_trace::record::Operation;
 use gpulap_vulkan_timing::{BATCH_LABEL, Grid, LogBuilder};
 use smallvec::SmallVec;
@@ -14,13 +15,13 @@ use super::conv::{OrCannot, Scope, c_string};
 use super::device::VulkanDevice;
 use super::downcast;
 use super::gpu::Gpu;
-use super::heaps::Heaps;
+use super::image::{self, LAYOUT, VulkanImage};
 use super::kernel::{KernelHandles, VulkanKernel};
 use super::pipeline::COMPUTE;
 use super::profile::Profiler;
 use super::scratch::MAX_STORED_BYTES;
 use crate::Result;
-use crate::drivers::{CommandsInfo, Encoder, Launch, NativeCommands, NativeGrid, Span, Work};
+use crate::drivers::{CommandsInfo, Encoder, ImageTransfer, Launch, NativeBuffer, NativeCommands, NativeGrid, Span, Work};
 
 /// Vulkan fills and updates only whole words.
 const WORD_BYTES: u64 = 4;
@@ -36,6 +37,8 @@ pub(super) struct VulkanEncoder<'a> {
     scope: Scope,
     bound_kernel: Option<usize>,
     bound_spans: SmallVec<[Span; 8]>,
+    natives: &'a [&'a dyn NativeBuffer],
+    /// The handle of each of `natives`, which is null for an image.
     buffers: SmallVec<[vk::Buffer; 16]>,
     kernels: SmallVec<[KernelHandles<'a>; 2]>,
     /// Present under a profile, as `profiler` is.
@@ -44,7 +47,7 @@ pub(super) struct VulkanEncoder<'a> {
     profiler: Option<Arc<Profiler>>,
     labels: Option<&'a ext::debug_utils::Device>,
     gpu: &'a Arc<Gpu>,
-    heaps: &'a Arc<Heaps>,
+    owner: &'a VulkanDevice,
 }
 
 impl<'a> VulkanEncoder<'a> {
@@ -80,13 +83,17 @@ impl<'a> VulkanEncoder<'a> {
                 Box::new(LogBuilder::new(timer, buffer, queue.location.family, false, usage))
             })
         };
+        let handle = |&native: &&dyn NativeBuffer| {
+            (native as &dyn Any).downcast_ref().map(VulkanBuffer::handle).unwrap_or_default()
+        };
         Ok(Self {
             device: &gpu.raw,
             buffer,
             scope: Scope::of(info.work),
             bound_kernel: None,
             bound_spans: SmallVec::new(),
-            buffers: info.buffers.iter().map(|&it| downcast::<VulkanBuffer>(it).handle()).collect(),
+            natives: info.buffers,
+            buffers: info.buffers.iter().map(handle).collect(),
             kernels,
             log,
             commands,
@@ -94,7 +101,7 @@ impl<'a> VulkanEncoder<'a> {
             // Older versions of Vulkan allow no labels on a queue that only copies.
             labels: gpu.debug_utils.as_ref().filter(|_| queue.runs_kernels),
             gpu,
-            heaps: &device.heaps,
+            owner: device,
         })
     }
 
@@ -119,7 +126,7 @@ impl<'a> VulkanEncoder<'a> {
     fn write(&mut self, target: vk::Buffer, mut offset: u64, bytes: &[u8]) -> Result<()> {
         for part in bytes.chunks(MAX_STORED_BYTES) {
             let size = part.len() as u64;
-            let stored = self.commands.storage().scratch.store(self.heaps, part);
+            let stored = self.commands.storage().scratch.store(&self.owner.heaps, part);
             let (source, src_offset) = stored.or_cannot(format_args!("stage {size} bytes"))?;
             let region = vk::BufferCopy { src_offset, dst_offset: offset, size };
             // SAFETY: guaranteed by `begin`. The scratch memory lasts as long as the commands.
@@ -197,6 +204,10 @@ impl<'a> VulkanEncoder<'a> {
         }
         if !spans.is_empty() {
             let descriptors = &mut self.commands.storage().descriptors;
+            if !launch.descriptors.is_empty() {
+                // SAFETY: guaranteed by `begin`.
+                unsafe { descriptors.prepare_images(self.owner, kernel, launch, self.natives) }?;
+            }
             // SAFETY: guaranteed by `begin`.
             unsafe { descriptors.bind(self.gpu, self.buffer, kernel, spans, &self.buffers) }
                 .or_cannot("bind a kernel's buffers")?;
@@ -257,8 +268,31 @@ impl Encoder for VulkanEncoder<'_> {
         });
     }
 
+    fn transfer_image(&mut self, image: usize, view: &View, transfer: ImageTransfer) -> Result<()> {
+        let image = *downcast::<VulkanImage>(self.natives[image]).handle;
+        let device = self.device;
+        let commands = self.buffer;
+        let record = |this: &mut Self| match transfer {
+            // SAFETY: guaranteed by `begin`.
+            ImageTransfer::From(Span { buffer, offset, .. }) => unsafe {
+                let regions = image::regions(view, offset);
+                device.cmd_copy_buffer_to_image(commands, this.buffers[buffer], image, LAYOUT, &regions);
+            },
+            // SAFETY: guaranteed by `begin`.
+            ImageTransfer::To(Span { buffer, offset, .. }) => unsafe {
+                let regions = image::regions(view, offset);
+                device.cmd_copy_image_to_buffer(commands, image, LAYOUT, this.buffers[buffer], &regions);
+            },
+            // SAFETY: guaranteed by `begin`.
+            ImageTransfer::Initialize => unsafe { image::initialize(device, commands, image, view) },
+        };
+        let is_copy = !matches!(transfer, ImageTransfer::Initialize);
+        self.transfer(if is_copy { Operation::CopyImage } else { Operation::Fill }, view.bytes(), record);
+        Ok(())
+    }
+
     fn dispatch(&mut self, launch: &Launch<'_>) -> Result<()> {
-        if self.bound_kernel != Some(launch.kernel) || *self.bound_spans != *launch.bindings {
+        if self.bound_kernel != Some(launch.kernel) || *self.bound_spans != *launch.bindings || launch.descriptors.iter().any(Option::is_some) {
             self.bind(launch)?;
         }
         let device = self.device;

@@ -192,10 +192,13 @@ objects! {
     DescriptorSetLayout: destroy_descriptor_set_layout,
     DeviceMemory: free_memory,
     Fence: destroy_fence,
+    Image: destroy_image,
+    ImageView: destroy_image_view,
     Pipeline: destroy_pipeline,
     PipelineCache: destroy_pipeline_cache,
     PipelineLayout: destroy_pipeline_layout,
     QueryPool: destroy_query_pool,
+    Sampler: destroy_sampler,
     Semaphore: destroy_semaphore,
     ShaderModule: destroy_shader_module,
 }

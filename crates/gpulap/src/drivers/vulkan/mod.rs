@@ -13,6 +13,7 @@ mod external;
 mod features;
 mod gpu;
 mod heaps;
+mod image;
 mod instance;
 mod kernel;
 mod physical;
@@ -20,6 +21,7 @@ mod pipeline;
 mod profile;
 mod queue;
 mod queue_plan;
+mod sampler;
 mod scratch;
 mod setup;
 mod sparse;
@@ -48,6 +50,7 @@ const ALWAYS: Features = Features::TEXEL_BUFFERS
     .union(Features::TIMESTAMPS)
     .union(Features::KERNEL_BINARIES)
     .union(Features::BINDING_ARRAYS)
+    .union(Features::IMAGES)
     .union(Features::INDIRECT_DISPATCH);
 
 pub(crate) struct VulkanDriver;

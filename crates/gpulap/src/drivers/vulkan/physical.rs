@@ -27,7 +27,7 @@ pub(super) struct Physical {
     ordinal: usize,
     /// The device's own version, unless the instance limits it.
     shown_version: u32,
-    limits: vk::PhysicalDeviceLimits,
+    pub limits: vk::PhysicalDeviceLimits,
     allocation_bytes: u64,
     buffer_bytes: u64,
     subgroups: Subgroups,
@@ -233,6 +233,9 @@ impl Physical {
                 limits.max_texel_buffer_elements,
                 limits.min_texel_buffer_offset_alignment,
             ),
+            sampled_images: limits.max_per_stage_descriptor_sampled_images,
+            storage_images: limits.max_per_stage_descriptor_storage_images,
+            samplers: limits.max_per_stage_descriptor_samplers,
         }
     }
 }

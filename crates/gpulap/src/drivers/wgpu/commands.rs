@@ -7,6 +7,7 @@ use wgpu::{BufferUses, CommandEncoder, ComputePass};
 
 use super::buffer::WgpuBuffer;
 use super::gpu::Gpu;
+use super::image::TexelCopy;
 use super::timestamps::Pair;
 use crate::Result;
 use crate::drivers::NativeCommands;
@@ -48,6 +49,7 @@ pub(super) enum Raw {
         target: (wgpu::Buffer, u64),
         bytes: u64,
     },
+    Texels(TexelCopy),
     Dispatch(Dispatch),
     #[cfg_attr(not(windows), expect(dead_code, reason = "only Direct3D 12 has any"))]
     Native(Box<dyn NativeDispatch>),
@@ -172,6 +174,7 @@ impl<'a> StepEncoder<'a> {
                 Raw::Clear { target, bytes } => {
                     self.raw().clear_buffer(&target.0, target.1, Some(*bytes));
                 }
+                Raw::Texels(copy) => copy.encode(self.raw()),
                 Raw::Dispatch(dispatch) => {
                     self.dispatch(
                         dispatch,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gpulap_debugger::Target;
+use gpulap_image::View;
 use gpulap_producer::Producer;
 use gpulap_trace::record::Families;
 
@@ -12,6 +13,7 @@ use super::buffer::WgpuBuffer;
 use super::commands::WgpuCommands;
 use super::encoder::WgpuEncoder;
 use super::gpu::Gpu;
+use super::image::WgpuImage;
 use super::kernel::WgpuKernel;
 use super::profile::Profiler;
 use super::queue::HardwareQueue;
@@ -20,7 +22,7 @@ use super::transfer::Transfers;
 use super::{native, physical};
 use crate::drivers::journal::Journal;
 use crate::drivers::{
-    Batch, CommandsInfo, Compiled, Encoder, KernelSource, Measurement, NativeBuffer, NativeDevice,
+    Batch, CommandsInfo, Compiled, Encoder, ImageSupport, KernelSource, Measurement, NativeBuffer, NativeDevice,
     NativeProfiler, Point, Usage, apply_options, downcast,
 };
 use crate::{Capabilities, DeviceOptions, Memory, Result};
@@ -28,6 +30,7 @@ use crate::{Capabilities, DeviceOptions, Memory, Result};
 pub(crate) struct WgpuDevice {
     pub(super) gpu: Arc<Gpu>,
     pub(super) transfers: Transfers,
+    adapter: wgpu::Adapter,
     queue: HardwareQueue,
     recorder: Option<Recorder>,
     validates: bool,
@@ -58,7 +61,7 @@ impl WgpuDevice {
         let gpu = Gpu::new(raw, queue, capabilities, is_ours);
         let transfers = Transfers::default();
         let queue = HardwareQueue::new(Arc::clone(&gpu));
-        Ok(Self { gpu, transfers, queue, recorder, validates: options.validate })
+        Ok(Self { gpu, transfers, adapter: adapter.clone(), queue, recorder, validates: options.validate })
     }
 
     pub(crate) fn raw(&self) -> &wgpu::Device {
@@ -73,6 +76,11 @@ impl NativeDevice for WgpuDevice {
 
     fn allocate(&self, memory: Memory, bytes: u64, _: bool) -> Result<Box<dyn NativeBuffer>> {
         Ok(Box::new(WgpuBuffer::new(&self.gpu, memory, bytes)?))
+    }
+
+    fn allocate_image(&self, image: &View) -> Result<(Box<dyn NativeBuffer>, ImageSupport)> {
+        let (image, support) = WgpuImage::new(&self.gpu, &self.adapter, image)?;
+        Ok((Box::new(image), support))
     }
 
     fn trim(&self) {

@@ -3,28 +3,32 @@
 #[cfg(windows)]
 mod with_views;
 
+use std::any::Any;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use gpulap_image::View;
 use gpulap_trace::record::Operation;
 use wgpu::BufferUsages;
 
 use super::buffer::WgpuBuffer;
 use super::commands::{Dispatch, Grid, Raw, Step, WgpuCommands};
 use super::device::WgpuDevice;
+use super::image::{self, WgpuImage};
 use super::kernel::WgpuKernel;
 use super::profile::Profiler;
 use super::transfer::BufferOffset;
 use crate::drivers::journal::LoggedCommand;
 use crate::drivers::{
-    CommandsInfo, Encoder, KernelSource, Launch, NativeBuffer, NativeCommands, NativeGrid,
+    CommandsInfo, Encoder, ImageTransfer, KernelSource, Launch, NativeBuffer, NativeCommands, NativeGrid,
     NativeKernel, Span, downcast,
 };
-use crate::{Error, ErrorKind, Memory, ParameterKind, Result};
+use crate::{Error, ErrorKind, ImageUse, Memory, ParameterKind, Result};
 
 pub(super) struct WgpuEncoder<'a> {
     device: &'a WgpuDevice,
-    buffers: Vec<&'a WgpuBuffer>,
+    /// The buffers and images.
+    natives: &'a [&'a dyn NativeBuffer],
     kernels: Vec<&'a dyn NativeKernel>,
     commands: WgpuCommands,
     /// The cached bind groups, keyed by kernel and spans.
@@ -33,10 +37,35 @@ pub(super) struct WgpuEncoder<'a> {
     failure: Option<Error>,
 }
 
+/// What one binding of a bind group refers to.
+enum Resource {
+    Buffer((wgpu::Buffer, u64)),
+    Image(wgpu::TextureView),
+    Sampler(wgpu::Sampler),
+}
+
+/// wgpu does not let one dispatch use the same texels as a storage image and in any other way.
+fn check_overlaps(source: &KernelSource, launch: &Launch<'_>) -> Result<()> {
+    let images = source.bindings.iter().zip(launch.bindings).zip(launch.descriptors);
+    let images = Vec::from_iter(images.filter_map(|((binding, span), descriptor)| {
+        let is_storage = matches!(binding.kind, ParameterKind::Image(it) if it.usage == ImageUse::Storage);
+        Some((span.buffer, (*descriptor)?.view?, is_storage))
+    }));
+    let meet = |[first, end]: [u32; 2], [other_first, other_end]: [u32; 2]| first < other_end && other_first < end;
+    for (position, (image, view, is_storage)) in images.iter().enumerate() {
+        let overlaps = images[..position].iter().any(|(other_image, other, is_other_storage)| {
+            image == other_image && (*is_storage || *is_other_storage) && meet(view.levels, other.levels) && meet(view.layers, other.layers)
+        });
+        ensure!(!overlaps, Unsupported, "only Vulkan can bind the texels of a storage image twice; copy them");
+    }
+    Ok(())
+}
+
 impl<'a> WgpuEncoder<'a> {
     pub fn begin(device: &'a WgpuDevice, info: &CommandsInfo<'a>) -> Self {
-        let buffers: Vec<_> = info.buffers.iter().map(|&it| downcast::<WgpuBuffer>(it)).collect();
-        let mapped = buffers.iter().filter(|it| it.mapping().is_some()).map(|it| it.raw.clone());
+        let natives = info.buffers;
+        let mapped = natives.iter().filter(|it| it.mapping().is_some());
+        let mapped = mapped.map(|&it| downcast::<WgpuBuffer>(it).raw.clone());
         let profiler = info.profiler.map(|it| downcast::<Profiler>(&**it));
         let commands = WgpuCommands {
             name: info.name.map(Into::into),
@@ -47,11 +76,11 @@ impl<'a> WgpuEncoder<'a> {
             own: Vec::new(),
         };
         let kernels = info.kernels.to_vec();
-        Self { device, buffers, kernels, commands, groups: HashMap::default(), failure: None }
+        Self { device, natives, kernels, commands, groups: HashMap::default(), failure: None }
     }
 
     fn locate(&self, span: Span) -> BufferOffset<'a> {
-        (&self.buffers[span.buffer].raw, span.offset)
+        (&downcast::<WgpuBuffer>(self.natives[span.buffer]).raw, span.offset)
     }
 
     fn push(&mut self, logged: LoggedCommand, raw: Vec<Raw>) {
@@ -127,30 +156,39 @@ impl<'a> WgpuEncoder<'a> {
         if let Some(group) = self.groups.get(&key) {
             return Ok(group.clone());
         }
-        let mut locations = Vec::new();
-        for (binding, &span) in kernel.source.bindings.iter().zip(launch.bindings) {
-            locations.push(match binding.kind {
-                ParameterKind::Uniform => {
-                    self.readable(span, BufferUsages::UNIFORM, storage, raw)?
+        let mut resources = Vec::new();
+        for (at, (binding, &span)) in kernel.source.bindings.iter().zip(launch.bindings).enumerate() {
+            let gpu = &self.device.gpu;
+            let descriptor = launch.descriptors.get(at).copied().flatten();
+            resources.push(match (binding.kind, descriptor.map(|it| (it.view, it.sampler))) {
+                (ParameterKind::Image(declared), Some((Some(view), _))) => {
+                    let image: &WgpuImage = downcast(self.natives[span.buffer]);
+                    Resource::Image(image.view(gpu, &view, declared)?)
                 }
-                _ => (self.locate(span).0.clone(), span.offset),
+                (_, Some((_, Some(sampler)))) => Resource::Sampler(image::sampler(gpu, &sampler)?),
+                (ParameterKind::Uniform, _) => Resource::Buffer(self.readable(span, BufferUsages::UNIFORM, storage, raw)?),
+                _ => Resource::Buffer((self.locate(span).0.clone(), span.offset)),
             });
         }
         let entry = |at: usize| {
-            let buffer = &locations[at].0;
-            let offset = locations[at].1;
-            let size = launch.bindings[at].bytes.next_multiple_of(4).max(kernel.least_bytes[at]);
-            let size = wgpu::BufferSize::new(size.min(buffer.size() - offset));
-            let resource =
-                wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset, size });
+            let resource = match &resources[at] {
+                &Resource::Buffer((ref buffer, offset)) => {
+                    let size = launch.bindings[at].bytes.next_multiple_of(4).max(kernel.least_bytes[at]);
+                    let size = wgpu::BufferSize::new(size.min(buffer.size() - offset));
+                    wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset, size })
+                }
+                Resource::Image(view) => wgpu::BindingResource::TextureView(view),
+                Resource::Sampler(sampler) => wgpu::BindingResource::Sampler(sampler),
+            };
             wgpu::BindGroupEntry { binding: kernel.source.bindings[at].binding, resource }
         };
-        let entries = &Vec::from_iter((0..locations.len()).map(entry));
+        let entries = &Vec::from_iter((0..resources.len()).map(entry));
         let descriptor = wgpu::BindGroupDescriptor { label: None, layout: &kernel.layout, entries };
         let create = |device: &wgpu::Device| device.create_bind_group(&descriptor);
         let group = self.device.gpu.try_call("bind buffers", ErrorKind::Driver, create)?;
-        // A bind group with a temporary copy is valid for only one dispatch.
-        if raw.is_empty() {
+        // A bind group with a temporary copy is valid for only one dispatch, and spans do not tell
+        // views or samplers apart.
+        if raw.is_empty() && launch.descriptors.iter().all(Option::is_none) {
             self.groups.insert(key, group.clone());
         }
         Ok(group)
@@ -180,13 +218,25 @@ impl Encoder for WgpuEncoder<'_> {
         }
     }
 
+    fn transfer_image(&mut self, image: usize, view: &View, transfer: ImageTransfer) -> Result<()> {
+        let image: &WgpuImage = downcast(self.natives[image]);
+        let raw = match transfer {
+            ImageTransfer::Initialize => return Ok(()),
+            ImageTransfer::From(source) => image.copies(view, self.locate(source), true),
+            ImageTransfer::To(target) => image.copies(view, self.locate(target), false),
+        };
+        self.push(LoggedCommand::Transfer(Operation::CopyImage, view.bytes()), raw);
+        Ok(())
+    }
+
     fn dispatch(&mut self, launch: &Launch<'_>) -> Result<()> {
-        let kernel: &dyn std::any::Any = self.kernels[launch.kernel];
+        let kernel: &dyn Any = self.kernels[launch.kernel];
         #[cfg(windows)]
         if let Some(kernel) = kernel.downcast_ref() {
             return self.dispatch_with_views(kernel, launch);
         }
         let kernel = downcast::<WgpuKernel>(kernel);
+        check_overlaps(&kernel.source, launch)?;
         let mut raw = Vec::new();
         let bound = kernel.source.bindings.iter().zip(launch.bindings);
         let storage = bound.filter(|(binding, _)| binding.kind == ParameterKind::Storage);

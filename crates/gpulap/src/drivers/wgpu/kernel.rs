@@ -35,7 +35,7 @@ impl WgpuKernel {
         cached: Option<&[u8]>,
         keep: bool,
     ) -> Result<(Self, Option<Vec<u8>>)> {
-        let entries = source.bindings.iter().map(layout_entry).collect::<Vec<_>>();
+        let entries = source.bindings.iter().map(layout_entry).collect::<Option<Vec<_>>>();
         let module = module(source)?;
         let size = |is_it: &dyn Fn(&naga::GlobalVariable) -> bool| {
             module.as_ref().map_or(0, |module| largest_global(module, is_it))
@@ -53,14 +53,16 @@ impl WgpuKernel {
         let label = Some(&*source.name);
         let keeps_binaries = gpu.capabilities.features.contains(Features::KERNEL_BINARIES);
         let build = |device: &wgpu::Device| {
-            let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
-                label,
-                entries: &entries,
+            // Only the code shows which images are filtered, so wgpu derives a layout with images.
+            let layout = entries.as_ref().map(|entries| {
+                device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries })
             });
-            let pipeline_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
-                label,
-                bind_group_layouts: &[Some(&layout)],
-                immediate_size: block_bytes,
+            let pipeline_layout = layout.as_ref().map(|layout| {
+                device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+                    label,
+                    bind_group_layouts: &[Some(layout)],
+                    immediate_size: block_bytes,
+                })
             });
             let cache = wgpu::PipelineCacheDescriptor { label, data: cached, fallback: false };
             // SAFETY: the caller vouches for the code, and for the bytes that are cached.
@@ -73,7 +75,7 @@ impl WgpuKernel {
             };
             let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
                 label,
-                layout: Some(&pipeline_layout),
+                layout: pipeline_layout.as_ref(),
                 module: &shader,
                 entry_point: Some(&source.entry_point),
                 compilation_options: wgpu::PipelineCompilationOptions {
@@ -85,6 +87,7 @@ impl WgpuKernel {
                 },
                 cache: cache.as_ref(),
             });
+            let layout = layout.unwrap_or_else(|| pipeline.get_bind_group_layout(0));
             (pipeline, layout, cache)
         };
         let (pipeline, layout, cache) =
@@ -97,19 +100,21 @@ impl WgpuKernel {
     }
 }
 
+/// Returns `None` for an image or a sampler.
 fn layout_entry(
     &NativeBinding { binding, kind, .. }: &NativeBinding,
-) -> wgpu::BindGroupLayoutEntry {
+) -> Option<wgpu::BindGroupLayoutEntry> {
     let ty = match kind {
         ParameterKind::Uniform => BufferBindingType::Uniform,
+        ParameterKind::Image(_) | ParameterKind::Sampler => return None,
         _ => BufferBindingType::Storage { read_only: false },
     };
-    wgpu::BindGroupLayoutEntry {
+    Some(wgpu::BindGroupLayoutEntry {
         binding,
         visibility: wgpu::ShaderStages::COMPUTE,
         ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
         count: None,
-    }
+    })
 }
 
 /// Returns the kernel as a naga module, or `None` for HLSL and MSL. wgpu never gets WGSL text: it

@@ -10,6 +10,7 @@ mod device;
 mod encoder;
 mod gpu;
 mod host_memory;
+mod image;
 mod kernel;
 #[cfg_attr(windows, path = "native/d3d12.rs")]
 #[cfg_attr(target_vendor = "apple", path = "native/metal.rs")]

@@ -19,6 +19,10 @@ const OPTIONAL: WgpuFeatures = WgpuFeatures::SUBGROUP
     .union(WgpuFeatures::MEMORY_DECORATION_COHERENT)
     .union(WgpuFeatures::MEMORY_DECORATION_VOLATILE)
     .union(WgpuFeatures::PASSTHROUGH_SHADERS)
+    .union(WgpuFeatures::TEXTURE_ADAPTER_SPECIFIC_FORMAT_FEATURES)
+    .union(WgpuFeatures::TEXTURE_FORMAT_16BIT_NORM)
+    .union(WgpuFeatures::FLOAT32_FILTERABLE)
+    .union(WgpuFeatures::ADDRESS_MODE_CLAMP_TO_BORDER)
     .union(WgpuFeatures::TIMESTAMP_QUERY_INSIDE_ENCODERS);
 
 const FEATURES: [(Features, WgpuFeatures); 7] = [
@@ -51,7 +55,7 @@ pub(super) fn capabilities(
 ) -> Capabilities {
     let info = adapter.get_info();
     let features = FEATURES.iter().filter(|(_, needed)| enabled.contains(*needed));
-    let features = features.fold(Features::INDIRECT_DISPATCH, |all, (ours, _)| all | *ours);
+    let features = features.fold(Features::INDIRECT_DISPATCH | Features::IMAGES, |all, (ours, _)| all | *ours);
     let has_clock = features.contains(Features::TIMESTAMPS);
     let native_format =
         native::FORMAT.filter(|_| enabled.contains(WgpuFeatures::PASSTHROUGH_SHADERS));
@@ -126,5 +130,8 @@ fn translate(limits: &wgpu::Limits, memory_bytes: Option<u64>) -> Limits {
         ),
         // Only HLSL can have texel buffers, and they count against the limit on storage buffers.
         texel: bindings(0, if cfg!(windows) { MAX_VIEW_ELEMENTS } else { 0 }, 1),
+        sampled_images: limits.max_sampled_textures_per_shader_stage,
+        storage_images: limits.max_storage_textures_per_shader_stage,
+        samplers: limits.max_samplers_per_shader_stage,
     }
 }

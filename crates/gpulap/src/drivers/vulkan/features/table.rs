@@ -100,6 +100,8 @@ const COOPERATIVE_MATRIX_2: vk::StructureType = vk::StructureType::from_raw(1_00
 
 pub(in super::super) const TIMELINES: BitLocation =
     field!(PhysicalDeviceTimelineSemaphoreFeatures, timeline_semaphore);
+pub(in super::super) const ANISOTROPY: BitLocation =
+    field!(PhysicalDeviceFeatures2, features.sampler_anisotropy);
 pub(in super::super) const FULL_SUBGROUPS: BitLocation =
     field!(PhysicalDeviceSubgroupSizeControlFeatures, compute_full_subgroups);
 pub(in super::super) const HOST_QUERY_RESET: BitLocation =
@@ -115,12 +117,31 @@ pub(super) const STRUCTURES: &[Structure] = &[
         shader_int64: Provides(F::INT64),
         sparse_binding: Provides(F::SPARSE_BINDING),
         pipeline_statistics_query: Provides(F::INVOCATION_COUNTS),
-        shader_storage_image_extended_formats: With(F::TEXEL_BUFFERS),
-        shader_storage_image_read_without_format: With(F::TEXEL_BUFFERS),
-        shader_storage_image_write_without_format: With(F::TEXEL_BUFFERS),
+        shader_storage_image_extended_formats: ALWAYS,
+        shader_storage_image_read_without_format: ALWAYS,
+        shader_storage_image_write_without_format: ALWAYS,
+        shader_image_gather_extended: With(F::IMAGES),
+        sampler_anisotropy: With(F::IMAGES),
+        shader_sampled_image_array_dynamic_indexing: With(F::IMAGES),
+        shader_storage_image_array_dynamic_indexing: With(F::IMAGES),
         shader_storage_buffer_array_dynamic_indexing: ALWAYS,
         shader_uniform_buffer_array_dynamic_indexing: ALWAYS,
     },
+    promoted!(PhysicalDeviceDescriptorIndexingFeatures, ext::descriptor_indexing::NAME,
+        API_VERSION_1_2 in PhysicalDeviceVulkan12Features, {
+        shader_uniform_texel_buffer_array_dynamic_indexing: ALWAYS,
+        shader_storage_texel_buffer_array_dynamic_indexing: ALWAYS,
+        shader_uniform_buffer_array_non_uniform_indexing: ALWAYS,
+        shader_storage_buffer_array_non_uniform_indexing: ALWAYS,
+        shader_uniform_texel_buffer_array_non_uniform_indexing: ALWAYS,
+        shader_storage_texel_buffer_array_non_uniform_indexing: ALWAYS,
+        shader_sampled_image_array_non_uniform_indexing: ALWAYS,
+        shader_storage_image_array_non_uniform_indexing: ALWAYS,
+        runtime_descriptor_array: ALWAYS,
+    }),
+    extension!(PhysicalDeviceRobustness2FeaturesEXT, ext::robustness2::NAME, {
+        null_descriptor: Provides(F::NULL_DESCRIPTORS),
+    }),
     promoted!(PhysicalDevice16BitStorageFeatures, khr::_16bit_storage::NAME,
         API_VERSION_1_1 in PhysicalDeviceVulkan11Features, {
         storage_buffer16_bit_access: Provides(F::STORAGE_16BIT),

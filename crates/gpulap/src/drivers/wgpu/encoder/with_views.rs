@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::super::buffer::WgpuBuffer;
 use super::super::commands::Raw;
 use super::super::views::{Dispatch, Kernel, View};
 use super::WgpuEncoder;
 use crate::Result;
-use crate::drivers::{Launch, NativeGrid};
+use crate::drivers::{Launch, NativeGrid, downcast};
 
 impl WgpuEncoder<'_> {
     pub(super) fn dispatch_with_views(
@@ -24,7 +25,7 @@ impl WgpuEncoder<'_> {
         };
         // wgpu clears a buffer that it created at the first use that it sees, so trigger that now.
         for &span in launch.bindings.iter().chain(grid_span) {
-            if self.buffers[span.buffer].is_callers() {
+            if downcast::<WgpuBuffer>(self.natives[span.buffer]).is_callers() {
                 raw.extend(device.transfers.touch(&device.gpu, self.locate(span), span.bytes)?);
             }
         }
