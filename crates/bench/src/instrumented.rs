@@ -13,11 +13,15 @@ use gpulap::{
     Argument, Buffer, Code, Commands, Device, DeviceKind, Kernel, ParameterKind, Place, Queue,
     Result, Scalar,
 };
+use gpulap_image::View;
 use gpulap_spirv::access::{
     Accesses, BoundRange, LogLayout, Memory, Options, Program, Site, Target, Texel, footprint,
 };
 use gpulap_spirv::reflect::{Number, NumberKind};
 use gpulap_spirv::{Module, Specialization};
+
+use crate::descriptors::elements_of;
+use crate::variant::Fitted;
 
 const ADDRESS_BYTES: usize = size_of::<u64>();
 
@@ -53,8 +57,12 @@ pub(crate) struct CodeFacts {
 
 impl CodeFacts {
     /// `None` if the kernel has no SPIR-V, or the pass cannot read it.
-    pub fn of(kernel: &Kernel) -> Option<Self> {
-        with_accesses(kernel, |accesses| Ok(Self::new(kernel, accesses))).ok()
+    pub fn of(fitted: &Fitted) -> Option<Self> {
+        Self::of_kernel(&fitted.variant.kernel, &fitted.views())
+    }
+
+    fn of_kernel(kernel: &Kernel, views: &[Option<View>]) -> Option<Self> {
+        with_accesses(kernel, views, |accesses| Ok(Self::new(kernel, accesses))).ok()
     }
 
     fn new(kernel: &Kernel, accesses: &Accesses<'_>) -> Self {
@@ -68,7 +76,9 @@ impl CodeFacts {
                 loads_by_address
             }
         };
-        let is_unchecked = |site: &&Site| !site.is_checked && site.target != Target::Local;
+        let is_unchecked = |site: &&Site| {
+            !site.is_checked && site.target != Target::Local && !site.may_read_whole_image()
+        };
         let floats = accesses.float_constants().into_iter().filter_map(|(offset, number)| {
             let scalar = Scalar::ALL.iter().find(|&&scalar| to_number(scalar) == number)?;
             Some((without_addresses(kernel, offset), *scalar))
@@ -88,6 +98,8 @@ impl CodeFacts {
 pub(crate) struct Bound {
     pub memory: usize,
     pub range: Range<u64>,
+    /// Present if the range holds the texels of an image.
+    pub view: Option<View>,
 }
 
 /// A kernel that checks its accesses. What it computes is the same unless one is out of bounds.
@@ -97,6 +109,7 @@ pub(crate) struct Instrumented {
     arguments: Vec<Bound>,
     program: Arc<Program>,
     kernel: Kernel,
+    has_groups: bool,
 }
 
 impl Instrumented {
@@ -122,7 +135,8 @@ impl Instrumented {
         groups: &[Option<u32>],
     ) -> Result<Self> {
         let bindings = &arguments[..binding_count(original)];
-        let mut program = with_accesses(original, |accesses| {
+        let views = Vec::from_iter(bindings.iter().map(|bound| bound.view));
+        let mut program = with_accesses(original, &views, |accesses| {
             accesses.instrument(&Options {
                 footprint: tracking.footprint,
                 groups: groups.into(),
@@ -146,7 +160,14 @@ impl Instrumented {
         let name = format!("{} (checked)", original.name());
         let kernel = device.kernel(code).like(original).name(name).build()?;
         let (device, original) = (device.clone(), original.clone());
-        Ok(Self { device, original, arguments, program: Arc::new(program), kernel })
+        Ok(Self {
+            device,
+            original,
+            arguments,
+            program: Arc::new(program),
+            kernel,
+            has_groups: !groups.is_empty(),
+        })
     }
 
     /// Chooses the [page](Program::group_page) of groups that later dispatches mark.
@@ -154,17 +175,15 @@ impl Instrumented {
         Arc::make_mut(&mut self.program).group_page = page;
     }
 
-    /// Records commands that clear a log and run one dispatch.
+    /// Records commands that clear a log and run one dispatch on `given`, the kernel's arguments.
     pub fn record(
         &self,
         commands: &mut Commands,
         grid: [u32; 3],
-        memories: &[Buffer],
+        (memories, mut given): (&[Buffer], Vec<Box<dyn Argument>>),
         constants: &[u8],
     ) -> Result<Log> {
         let Self { program, kernel, arguments, .. } = self;
-        let buffers = arguments.iter().map(|it| memories[it.memory].slice(it.range.clone()));
-        let mut buffers = buffers.collect::<Result<Vec<_>>>()?;
         let bindings = &arguments[..binding_count(&self.original)];
 
         let describe = |it: &Buffer| Memory { bytes: it.bytes(), address: it.address().ok() };
@@ -181,14 +200,28 @@ impl Instrumented {
         commands.fill(&buffer, 0_u32)?;
         commands.update(&buffer.slice(..size_of_val(&*header) as u64)?, &header)?;
 
-        buffers.insert(bindings.len(), buffer.clone());
-        let buffers: Vec<_> = buffers.iter().map(|buffer| buffer as &dyn Argument).collect();
+        given.insert(bindings.len(), Box::new(buffer.clone()));
         memories.iter().try_for_each(|memory| commands.retain(memory))?;
         // No barrier is placed for memory that a kernel reaches through pointers.
         commands.barrier();
-        commands.dispatch(kernel, grid, &buffers, constants)?;
+        commands.dispatch(
+            kernel,
+            grid,
+            &Vec::from_iter(given.iter().map(Box::as_ref)),
+            constants,
+        )?;
         commands.barrier();
-        Ok(Log { original: self.original.clone(), program: Arc::clone(program), layout, buffer })
+        let is_sampled =
+            |&position: &usize| sites_of(&program.sites, position).any(Site::may_read_whole_image);
+        let sampled = (0..bindings.len()).filter(|it| !self.has_groups && is_sampled(it));
+        let sampled = sampled.map(|position| bindings[position].clone()).collect();
+        Ok(Log {
+            original: self.original.clone(),
+            program: Arc::clone(program),
+            layout,
+            buffer,
+            sampled,
+        })
     }
 }
 
@@ -219,6 +252,8 @@ pub(crate) struct Log {
     program: Arc<Program>,
     layout: LogLayout,
     buffer: Buffer,
+    /// The images of which any texel may have been read.
+    sampled: Vec<Bound>,
 }
 
 impl Log {
@@ -235,8 +270,17 @@ impl Log {
         let Some(range) = self.layout.footprints.get(memory) else {
             return Err(error!(InvalidArgument, "no footprint of memory {memory} was recorded"));
         };
-        let cells = queue.read(&self.buffer.slice(range.clone())?)?;
-        Ok(Footprint { cell_bytes: self.layout.cell_bytes, cells })
+        let cell_bytes = self.layout.cell_bytes;
+        let mut cells: Vec<u8> = if range.is_empty() {
+            Vec::new()
+        } else {
+            queue.read(&self.buffer.slice(range.clone())?)?
+        };
+        for Bound { range, .. } in self.sampled.iter().filter(|bound| bound.memory == memory) {
+            let own = (range.start / cell_bytes) as usize..range.end.div_ceil(cell_bytes) as usize;
+            cells[own].iter_mut().for_each(|cell| *cell |= Footprint::READ);
+        }
+        Ok(Footprint { cell_bytes, cells })
     }
 }
 
@@ -271,9 +315,11 @@ impl Footprint {
     }
 }
 
-/// Finds the memory accesses in a kernel's SPIR-V, and lets `read` use them.
+/// Finds the memory accesses in a kernel's SPIR-V, and lets `read` use them. `views` has those of
+/// its parameters that are images.
 pub fn with_accesses<T>(
     kernel: &Kernel,
+    views: &[Option<View>],
     read: impl FnOnce(&Accesses<'_>) -> gpulap_spirv::Result<T>,
 ) -> Result<T> {
     let name = kernel.name();
@@ -288,7 +334,16 @@ pub fn with_accesses<T>(
             parameter.kind
         {
             let number = to_number(format.scalar);
-            texels.push(Texel { descriptor, number, channels: format.channels });
+            texels.push(Texel { descriptor, number, channels: format.channels, has_levels: false });
+        } else if let Some(Some(view)) = views.get(descriptor) {
+            let (element, channels) = elements_of(view.format);
+            let has_levels = view.shape().levels > 1;
+            texels.push(Texel {
+                descriptor,
+                number: to_number(element),
+                channels: channels as u32,
+                has_levels,
+            });
         }
     }
     let result = Module::parse(code).and_then(|module| {

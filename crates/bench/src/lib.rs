@@ -49,12 +49,14 @@ mod built_in;
 mod capture;
 mod check;
 mod decompile;
+mod descriptors;
 mod diagnostics;
 mod finish;
 mod inputs;
 mod instrumented;
 mod isolation;
 mod mismatch;
+mod pictures;
 mod ptx;
 mod recipe;
 mod report;
@@ -74,6 +76,7 @@ use error::about;
 pub use gpulap;
 pub use isolation::{Worker, supervise};
 pub use mismatch::{Difference, Mismatch, Tolerance};
+pub use pictures::Pictures;
 pub use report::{Estimate, Outcome, Report, Times, Verdict};
 pub use source::{Compiled, Language, Source};
 pub use text::parse_count;
@@ -92,7 +95,9 @@ pub mod unstable {
     pub use crate::benchmark::replay::{Replay, Rewritten, Timings};
     pub use crate::benchmark::touched::Touched;
     pub use crate::capture::call::{InputFacts, describe_inputs, describe_origin};
-    pub use crate::capture::describe::{capture_as_json, describe_constants, describe_cuda_launch};
+    pub use crate::capture::describe::{
+        capture_as_json, describe_constants, describe_cuda_launch, describe_descriptors,
+    };
     pub use crate::capture::fidelity::Fidelity;
     pub use crate::decompile::EmittedSource;
     pub use crate::diagnostics::Diagnostic;

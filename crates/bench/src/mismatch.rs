@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use gpulap::Scalar;
+use gpulap::{Result, Scalar};
 
-use crate::Number;
+use crate::pictures::ComparedImage;
+use crate::{Number, Pictures};
 
 /// A float agrees if it is within `atol + rtol × |expected|`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,7 +34,9 @@ pub struct Mismatch {
     /// The element with the largest error.
     pub worst: Difference,
     /// For floats, the tolerance of that element. The default absolute part varies by element.
+    /// For a normalized image it counts the format's steps.
     pub tolerance: Option<Tolerance>,
+    pub(crate) image: Option<ComparedImage>,
 }
 
 /// One element that is wrong.
@@ -52,6 +55,11 @@ impl Mismatch {
     /// How far off the worst element is. That is infinite if only one side is a finite number.
     pub fn error(&self) -> f64 {
         self.worst.expected.distance(self.worst.found)
+    }
+
+    /// Draws the expected texels, those that were found and their difference, if it is an image.
+    pub fn pictures(&self) -> Result<Option<Pictures>> {
+        self.image.as_ref().map_or(Ok(None), ComparedImage::draw)
     }
 
     /// The largest error that the worst element was allowed.
@@ -81,7 +89,7 @@ impl fmt::Display for Difference {
 
 impl fmt::Display for Mismatch {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { index, element, elements, differing, first, worst, tolerance } = self;
+        let Self { index, element, elements, differing, first, worst, tolerance, .. } = self;
         write!(formatter, "output {index}: {differing} of {elements} {element} elements differ")?;
         write!(formatter, "; first, {first}; worst, {worst}")?;
         let (error, allowed) = (self.error(), self.allowed_error());

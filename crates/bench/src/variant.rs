@@ -5,7 +5,9 @@ use gpulap::{
     Scalar,
 };
 use gpulap_capture::Packing;
+use gpulap_image::View;
 
+use crate::descriptors::{Descriptor, Descriptors};
 use crate::value::number::is_float;
 use crate::{Value, Workload, about};
 
@@ -54,6 +56,7 @@ pub(crate) struct Fitted {
     pub variant: Variant,
     /// The index of the input for each of its parameters.
     pub inputs: Vec<usize>,
+    pub descriptors: Descriptors,
     /// The name under which a [`Worker`](crate::Worker) logs it, the same in every process.
     pub subject: String,
     /// A parameter that is not an input: the log of a rewritten kernel, with its position.
@@ -123,7 +126,7 @@ impl Variant {
     pub(crate) fn fit(
         self,
         workload: &Workload,
-        places: &[Place],
+        (places, descriptors): (&[Place], &Descriptors),
         device: &Capabilities,
     ) -> Result<Fitted> {
         let name = &self.name;
@@ -153,17 +156,29 @@ impl Variant {
             let input = &workload.inputs[index];
             let subject =
                 format!("input {index} ({}) does not fit {name}'s {described}", input.kind());
-            check_fit(parameter, input, device).map(|()| index).map_err(about(subject))
+            let descriptor = descriptors.get(index);
+            let fits =
+                Descriptor::check_fit(descriptor, parameter).and_then(|()| match descriptor {
+                    Some(_) => Ok(()),
+                    None => check_fit(parameter, input, device),
+                });
+            fits.map(|()| index).map_err(about(subject))
         };
         let inputs = self.kernel.parameters().iter().map(input).collect::<Result<_>>()?;
-        Ok(Fitted::new(self, inputs))
+        Ok(Fitted::new(self, inputs, descriptors.clone()))
     }
 }
 
 impl Fitted {
-    pub fn new(variant: Variant, inputs: Vec<usize>) -> Self {
+    pub fn new(variant: Variant, inputs: Vec<usize>, descriptors: Descriptors) -> Self {
         let Variant { name, kernel, grid, .. } = &variant;
-        Self { subject: format!("{name} {:x} {grid:?}", kernel.id()), variant, inputs, log: None }
+        Self {
+            subject: format!("{name} {:x} {grid:?}", kernel.id()),
+            variant,
+            inputs,
+            descriptors,
+            log: None,
+        }
     }
 
     /// Builds the variant again from rewritten code. A worker logs both under the same name.
@@ -176,6 +191,11 @@ impl Fitted {
             .build()?;
         let variant = Variant { kernel, ..self.variant.clone() };
         Ok(Self { variant, ..self.clone() })
+    }
+
+    /// For each parameter, the view that it is given if it is an image.
+    pub fn views(&self) -> Vec<Option<View>> {
+        self.inputs.iter().map(|&index| self.descriptors.view(index)).collect()
     }
 
     /// The type that it declares for an input.

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use gpulap::{Capabilities, Result, Scalar};
+use gpulap::{Capabilities, Result, Sampler, Scalar};
 
 use crate::capture::Captured;
 use crate::check::GivenTolerance;
+use crate::descriptors::{array_shape, elements_of};
 use crate::{Value, triton};
 
 /// The inputs, constants and expected outputs that every [`Variant`](crate::Variant) shares.
@@ -44,6 +45,7 @@ pub struct Workload {
     /// By offset.
     pub(crate) constant_types: BTreeMap<usize, Scalar>,
     pub(crate) scratch: BTreeSet<usize>,
+    pub(crate) samplers: BTreeMap<usize, Sampler>,
     /// With a capture, the inputs are ranges of its memories. Otherwise each has its own memory.
     pub(crate) captured: Option<Arc<Captured>>,
 }
@@ -54,10 +56,22 @@ impl Workload {
         Self::default()
     }
 
-    /// Adds the next buffer: bindings by set and number, then addresses.
+    /// Adds the next input: bindings by set and number, then addresses.
+    ///
+    /// Where the baseline takes an image, the value's shape is any layers, any depth, the height,
+    /// the width and the channels. Its 8-bit and 16-bit integers are normalized if the kernel reads
+    /// floats. Where it takes a sampler, the value is empty.
     #[must_use]
     pub fn input(mut self, value: Value) -> Self {
         self.inputs.push(value);
+        self
+    }
+
+    /// Sets the sampler that an input is, or that its image is sampled with. The default is a
+    /// capture's own, or else [`Sampler::LINEAR`], or [`Sampler::NEAREST`] for integers.
+    #[must_use]
+    pub fn sampler(mut self, index: usize, sampler: Sampler) -> Self {
+        self.samplers.insert(index, sampler);
         self
     }
 
@@ -120,6 +134,7 @@ impl Workload {
     /// baseline's rounding noise.
     ///
     /// Floats agree within `atol + rtol × |expected|`, and NaN equals NaN. Integers must be equal.
+    /// The channels of a normalized image count as the fractions that they stand for.
     #[must_use]
     pub fn atol(mut self, atol: f64) -> Self {
         self.tolerance.atol = Some(atol);
@@ -141,7 +156,11 @@ impl Workload {
         let mut workload = Self::new().constants(&*captured.manifest.dispatch.constants.0);
         for input in &captured.inputs {
             let range = input.offset..input.offset + input.bytes;
-            workload = workload.input(Value::part_of(&captured.before[input.memory], range));
+            let mut value = Value::part_of(&captured.before[input.memory], range);
+            if let Some(view) = input.descriptor.and_then(|it| it.view) {
+                value = value.reshaped(elements_of(view.format).0, array_shape(&view));
+            }
+            workload = workload.input(value);
         }
         let scratch = triton::scratch_inputs(&captured.manifest).collect();
         Self { captured: Some(captured), scratch, ..workload }
@@ -156,7 +175,9 @@ impl Workload {
 
     /// The capture, if its inputs have been neither edited nor replaced.
     pub(crate) fn unedited_capture(&self) -> Option<&Captured> {
-        self.captured.as_deref().filter(|it| !it.is_edited && self.replacements.is_empty())
+        self.captured
+            .as_deref()
+            .filter(|it| !it.is_edited && self.replacements.is_empty() && self.samplers.is_empty())
     }
 
     /// Whether some output is known without running the baseline.
@@ -189,8 +210,14 @@ impl Workload {
             );
         }
         let parts = self.part_types.keys().chain(self.replacements.keys()).map(|(index, _)| index);
-        let last =
-            self.expected.keys().chain(self.types.keys()).chain(parts).chain(&self.scratch).max();
+        let last = self
+            .expected
+            .keys()
+            .chain(self.types.keys())
+            .chain(parts)
+            .chain(&self.scratch)
+            .chain(self.samplers.keys())
+            .max();
         if let Some(index) = last.filter(|&&index| index >= count) {
             return Err(error!(
                 InvalidArgument,

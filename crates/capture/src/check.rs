@@ -55,6 +55,7 @@ impl Manifest {
                 "{field}.offset and .bytes are {offset} and {bytes}, and memory[{memory}] has {whole} bytes"
             );
         }
+        self.check_images()?;
         self.pointers
             .iter()
             .enumerate()

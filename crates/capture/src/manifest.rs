@@ -3,10 +3,11 @@
 //! People edit it, so a field that is not known is an error. A new field needs a new version,
 //! except in [`Origin`], on which no replay depends.
 
+use gpulap_image::Sampler;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Hex, HexBytes, Parameter, Triton};
+use crate::{AsText, Hex, HexBytes, Image, ImageView, Parameter, Triton};
 
 /// The version that is written, and the newest that is read.
 pub const VERSION: u32 = 4;
@@ -93,6 +94,9 @@ pub struct Specialization {
 pub struct Dispatch {
     /// Its workgroups. Those of an indirect dispatch are what was in memory.
     pub groups: [u32; 3],
+    /// The first workgroup, if that is not the origin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<[u32; 3]>,
     /// Its push constants or CUDA's parameters from offset 0, with the program's own addresses.
     #[serde(default)]
     pub constants: HexBytes,
@@ -182,6 +186,9 @@ pub struct Origin {
     /// In a snapshot, the number that `stack` has in the recording of the same run.
     #[serde(skip_serializing_if = "is_zero")]
     pub stack_number: u32,
+    /// In a snapshot, the addresses at which each buffer that came too late to be saved begins and ends.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub late_buffers: Vec<[Hex; 2]>,
     /// The call stack that launched or recorded it, outermost first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stack: Vec<StackFrame>,
@@ -201,8 +208,8 @@ pub struct StackFrame {
     pub line: Option<u32>,
 }
 
-/// One descriptor.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One descriptor. A sampler or a null descriptor refers to a memory of no bytes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Binding {
     /// Its set.
@@ -221,6 +228,15 @@ pub struct Binding {
     /// For a texel buffer, how its bytes are read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub texels: Option<Texels>,
+    /// For an image, the part of it that is bound.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub view: Option<ImageView>,
+    /// Its sampler, alone or combined with an image.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sampler: Option<AsText<Sampler>>,
+    /// It is a null descriptor.
+    #[serde(default, skip_serializing_if = "is_false")]
+    pub null: bool,
 }
 
 /// The format of a texel buffer.
@@ -249,6 +265,9 @@ pub struct Memory {
     /// The symbol of the `__device__` or `__constant__` variable that it is, if it is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub global: Option<String>,
+    /// The image whose texels it holds, if it holds any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<Image>,
     /// The file that holds it as it was just before the dispatch. One that ends in `.lz4` is an
     /// LZ4 frame, and any other is plain.
     pub before: String,

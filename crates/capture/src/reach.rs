@@ -98,7 +98,9 @@ impl<'a> Reach<'a> {
         let addressed = (0..memory.len()).filter(|&it| memory[it].global.is_some()).collect();
         let mut reach =
             Self { snapshot, addressed, declared: BTreeSet::new(), guessed: BTreeSet::new() };
-        if snapshot.manifest.memory.iter().any(|memory| memory.address.is_some()) {
+        if memory.iter().any(|it| it.address.is_some())
+            || !snapshot.manifest.origin.late_buffers.is_empty()
+        {
             types.into_iter().try_for_each(|types| reach.follow_types(types))?;
             reach.scan(may_guess)?;
         }
@@ -165,18 +167,25 @@ impl<'a> Reach<'a> {
         let manifest = &snapshot.manifest;
         let spans = manifest.memory.iter().filter_map(|it| Some((it.address?.0, it.bytes)));
         let span = spans.map(|(start, bytes)| (start, start + bytes));
+        let late = &manifest.origin.late_buffers;
+        let span = span.chain(late.iter().map(|[start, end]| (start.0, end.0)));
+        let mut reaches_late_buffer = false;
         let (lowest, highest) = span.fold((u64::MAX, 0), |a, b| (a.0.min(b.0), a.1.max(b.1)));
 
         let whole = |memory: usize| (Some(memory), 0..manifest.memory[memory].bytes);
-        let bound =
-            manifest.bindings.iter().map(|it| (Some(it.memory), it.offset..it.offset + it.bytes));
+        let buffers = manifest.bindings.iter().filter(|it| it.view.is_none());
+        let bound = buffers.map(|it| (Some(it.memory), it.offset..it.offset + it.bytes));
         let mut pending = vec![(None, 0..manifest.dispatch.constants.0.len() as u64)];
         pending.extend(bound.chain(self.addressed.iter().copied().map(whole)));
         while let Some((memory, range)) = pending.pop() {
             let mut scan_piece = |start: u64, contents: &[u8]| {
                 for (offset, address) in possible_addresses(contents, memory.is_none()) {
-                    if (lowest..=highest).contains(&address)
-                        && let Some((target, _)) = manifest.locate(address)
+                    if !(lowest..=highest).contains(&address) {
+                        continue;
+                    }
+                    reaches_late_buffer |=
+                        late.iter().any(|[start, end]| (start.0..end.0).contains(&address));
+                    if let Some((target, _)) = manifest.locate(address)
                         && self.guess((memory, start + offset), &may_guess)
                         && self.addressed.insert(target)
                     {
@@ -196,6 +205,13 @@ impl<'a> Reach<'a> {
             });
             scanned.map_err(|problem| snapshot.error(problem))?;
         }
+        if reaches_late_buffer {
+            return Err(snapshot.error(
+                "its kernel can reach a buffer that was created after the dispatch was submitted, \
+                 and that is not saved; capture another execution with --nth"
+                    .into(),
+            ));
+        }
         Ok(())
     }
 
@@ -214,13 +230,14 @@ impl<'a> Reach<'a> {
         true
     }
 
-    /// The reachable ranges of a memory: all of it if it is addressed, and otherwise those that are
+    /// The reachable ranges of a memory: all of it if it is addressed or an image, and otherwise those that are
     /// bound.
     fn pieces(&self, memory: usize) -> Vec<Range<u64>> {
         let manifest = &self.snapshot.manifest;
         let bound = manifest.bindings.iter().filter(|binding| binding.memory == memory);
         let mut pieces: Vec<_> = bound.map(|it| it.offset..it.offset + it.bytes).collect();
-        pieces.extend(self.addressed.get(&memory).map(|_| 0..manifest.memory[memory].bytes));
+        let is_whole = self.addressed.contains(&memory) || manifest.memory[memory].image.is_some();
+        pieces.extend(is_whole.then(|| 0..manifest.memory[memory].bytes));
         merged(pieces)
     }
 
@@ -234,6 +251,7 @@ impl<'a> Reach<'a> {
             )));
         }
         let memories = std::mem::take(&mut manifest.memory);
+        manifest.origin.late_buffers.clear();
         let mut writer = Writer::create(folder, manifest, &self.snapshot.code()?, true)?;
         let constants = self.pointers(None, 0..u64::MAX, None);
         writer.manifest().pointers.extend(constants);
@@ -266,6 +284,7 @@ impl<'a> Reach<'a> {
                 let changed = changed.start - start..changed.end - start;
                 writer.add_after(position, changed, &before, &after)?;
                 writer.name_memory(found.global.clone());
+                writer.describe_image(found.image.clone());
             }
         }
         writer.finish()

@@ -11,8 +11,8 @@ use xxhash_rust::xxh3::Xxh3Default;
 use crate::folder::COMPRESSED;
 use crate::pieces::{changed_extent, read_slice};
 use crate::{
-    CUBIN_FILE, Capture, Change, Hex, Manifest, Memory, PlainMemory, ReadAt, Result, SPIRV_FILE,
-    Touched, VERSION, for_each_piece,
+    CUBIN_FILE, Capture, Change, Hex, Image, Manifest, Memory, PlainMemory, ReadAt, Result,
+    SPIRV_FILE, Touched, VERSION, for_each_piece,
 };
 
 /// Fills a new folder with a capture. It holds only a piece of any memory at a time.
@@ -80,8 +80,15 @@ impl Writer {
         let file = format!("memory/{}.before{ending}", self.added);
         let hash = self.write(&file, 0..bytes, before)?;
         let address = address.map(Hex);
-        let memory =
-            Memory { bytes, address, global: None, before: file, after: None, touched: None };
+        let memory = Memory {
+            bytes,
+            address,
+            global: None,
+            image: None,
+            before: file,
+            after: None,
+            touched: None,
+        };
         self.capture.manifest.memory.push(memory);
         self.hashes.push(hash);
         self.added += 1;
@@ -124,6 +131,13 @@ impl Writer {
     pub fn name_memory(&mut self, global: Option<String>) {
         if let Some(memory) = self.capture.manifest.memory.last_mut() {
             memory.global = global;
+        }
+    }
+
+    /// Marks the memory that was added last as the texels of `image`, if there is one.
+    pub fn describe_image(&mut self, image: Option<Image>) {
+        if let Some(memory) = self.capture.manifest.memory.last_mut() {
+            memory.image = image;
         }
     }
 

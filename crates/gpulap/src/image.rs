@@ -60,7 +60,9 @@ impl Device {
     /// It allows each use that the device has for the format. Any other is refused at the dispatch.
     pub fn image(&self, format: ImageFormat, shape: ImageShape) -> Result<Image> {
         let created = self.try_image(View::of(format, shape));
-        created.map_err(|error| error.about(format_args!("cannot create an image of {format} {shape}")))
+        created.map_err(|error| {
+            error.about(format_args!("cannot create an image of {format} {shape}"))
+        })
     }
 
     fn try_image(&self, view: View) -> Result<Image> {
@@ -131,8 +133,9 @@ impl Image {
 fn narrowed([first, end]: [u32; 2], range: impl RangeBounds<u32>, noun: &str) -> Result<[u32; 2]> {
     let count = end - first;
     let bounds = [range.start_bound(), range.end_bound()].map(|it| it.map(|&at| u64::from(at)));
-    let range = subrange((bounds[0], bounds[1]), count.into())
-        .map_err(|_| error!(InvalidArgument, "the range does not lie within the image's {count} {noun}"))?;
+    let range = subrange((bounds[0], bounds[1]), count.into()).map_err(|_| {
+        error!(InvalidArgument, "the range does not lie within the image's {count} {noun}")
+    })?;
     Ok([range.start, range.end].map(|at| first + at as u32))
 }
 

@@ -82,7 +82,9 @@ pub use commands::{Argument, AsBytes, CommandBuffer, Commands, Grid, Null, Patte
 pub use debugger::DebuggerCapture;
 pub use device::{Device, DeviceGroup, DeviceId, DeviceStatistics, Driver, Link, Route, drivers};
 pub use error::{Error, ErrorKind, Result};
-pub use gpulap_image::{AddressMode, BorderColor, Filter, ImageFormat, ImageShape, ParseImageError, Sampler, Swizzle};
+pub use gpulap_image::{
+    AddressMode, BorderColor, Filter, ImageFormat, ImageShape, ParseImageError, Sampler, Swizzle,
+};
 pub use hook::{Dispatch, Hook, HookGuard};
 pub use image::{Image, SampledImage};
 pub use kernel::{CacheStatistics, Code, Constant, Kernel, KernelBuilder};
@@ -95,9 +97,9 @@ pub use queue::{Affinity, File, Mirrored, Operation, Queue, QueueId};
 pub use sync::{Reached, Semaphore, Timepoint, wait_all, wait_any};
 pub use types::{
     Access, BindingLimits, Capabilities, CaptureTo, DeviceClock, DeviceKind, DeviceOptions,
-    ExternalHandle, ExternalMemory, Families, Features, ImageParameter, ImageUse, KernelFormat, KernelResources, Lane,
-    LaneKind, Limits, MatrixShape, Memory, Parameter, ParameterKind, Place, Scalar, Subgroups,
-    Takes, TexelFormat, Timing, Uuid,
+    ExternalHandle, ExternalMemory, Families, Features, ImageParameter, ImageUse, KernelFormat,
+    KernelResources, Lane, LaneKind, Limits, MatrixShape, Memory, Parameter, ParameterKind, Place,
+    Scalar, Subgroups, Takes, TexelFormat, Timing, Uuid,
 };
 pub use view::{Layout, View};
 

@@ -161,7 +161,8 @@ impl Sampler {
             }
             None => {
                 let filtered = named(&FILTERS, setting).map(|filter| self.with_filter(filter));
-                *self = filtered.or_else(|| Some(self.with_address_mode(named(&MODES, setting)?)))?;
+                *self =
+                    filtered.or_else(|| Some(self.with_address_mode(named(&MODES, setting)?)))?;
             }
         }
         Some(())
@@ -173,7 +174,9 @@ impl FromStr for Sampler {
 
     fn from_str(text: &str) -> Result<Self, ParseImageError> {
         let mut sampler = Self::NEAREST;
-        for setting in text.to_ascii_lowercase().split(',').map(str::trim).filter(|it| !it.is_empty()) {
+        for setting in
+            text.to_ascii_lowercase().split(',').map(str::trim).filter(|it| !it.is_empty())
+        {
             sampler.set(setting).ok_or_else(|| {
                 ParseImageError(format!(
                     "{setting:?} is no setting of a sampler; use nearest or linear, with clamp, \

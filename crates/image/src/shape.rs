@@ -72,6 +72,8 @@ impl fmt::Display for ImageShape {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(&Vec::from_iter(self.size().iter().map(u32::to_string)).join("x"))?;
         let counts = [(self.layers, "layers"), (self.levels, "levels")].into_iter();
-        counts.filter(|it| it.0 != 1).try_for_each(|(count, noun)| write!(formatter, ", {count} {noun}"))
+        counts
+            .filter(|it| it.0 != 1)
+            .try_for_each(|(count, noun)| write!(formatter, ", {count} {noun}"))
     }
 }

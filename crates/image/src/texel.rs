@@ -25,7 +25,8 @@ pub fn encode(info: &FormatInfo, mut read: [u32; 4], texel: &mut [u8]) {
     let mut bits = 0_u128;
     for (channel, &width) in info.bits.iter().enumerate().rev() {
         let value = f32::from_bits(read[channel]);
-        let scaled = |value: f32, most: u32| (f64::from(value) * f64::from(most)).round() as i32 as u32;
+        let scaled =
+            |value: f32, most: u32| (f64::from(value) * f64::from(most)).round() as i32 as u32;
         let field = match (info.encoding, width) {
             (Encoding::Uint | Encoding::Sint, _) | (Encoding::Float, 32) => read[channel],
             (Encoding::Float, 16) => f16::from_f32(value).to_bits().into(),
@@ -85,7 +86,9 @@ mod tests {
 
     #[test]
     fn every_narrow_channel_is_restored_from_its_value() {
-        let is_linear = |it: &&FormatInfo| matches!(it.encoding, Encoding::Unorm | Encoding::Snorm | Encoding::Float);
+        let is_linear = |it: &&FormatInfo| {
+            matches!(it.encoding, Encoding::Unorm | Encoding::Snorm | Encoding::Float)
+        };
         for info in FormatInfo::ALL.iter().filter(is_linear).filter(|it| it.bits[0] <= 16) {
             let width = info.bits[0];
             for field in 0..=largest(width) {

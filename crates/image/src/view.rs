@@ -87,7 +87,9 @@ impl View {
         if !(1..=most).contains(&levels) {
             return Err(format!("an image of that size has from 1 to {most} levels"));
         }
-        for ([first, end], count, noun) in [(self.levels, levels, "levels"), (self.layers, layers, "layers")] {
+        for ([first, end], count, noun) in
+            [(self.levels, levels, "levels"), (self.layers, layers, "layers")]
+        {
             if first >= end || end > count {
                 return Err(format!("the {noun} {first}..{end} are not some of its {count}"));
             }
@@ -163,7 +165,8 @@ mod tests {
 
     #[test]
     fn a_view_of_some_layers_lies_in_pieces() {
-        let whole = View::of(ImageFormat::Rg8Unorm, ImageShape::d2(5, 2).with_layers(3).with_levels(3));
+        let whole =
+            View::of(ImageFormat::Rg8Unorm, ImageShape::d2(5, 2).with_layers(3).with_levels(3));
         assert_eq!(whole.bytes(), 3 * (20 + 4 + 2));
         let view = View { levels: [1, 3], layers: [1, 2], ..whole };
         let pieces = Vec::from_iter(view.each_level().map(|it| (it.in_view, it.in_whole)));
@@ -175,7 +178,12 @@ mod tests {
     fn impossible_shapes_are_refused() {
         let square = ImageShape::d2(4, 4);
         let volume = ImageShape::d3(4, 4, 4);
-        let shapes = [ImageShape::d1(0), square.with_levels(4), square.with_layers(0), volume.with_layers(2)];
+        let shapes = [
+            ImageShape::d1(0),
+            square.with_levels(4),
+            square.with_layers(0),
+            volume.with_layers(2),
+        ];
         assert!(shapes.iter().all(|&shape| View::of(ImageFormat::R8Uint, shape).check().is_err()));
         assert_eq!(View::of(ImageFormat::R8Uint, square.with_levels(3)).check(), Ok(()));
     }

@@ -36,6 +36,14 @@ function checkTable({ checks, rows }) {
   return el("div", { id: "outputs", class: "card flush" }, el("div", { class: "scroller" }, table));
 }
 
+/** An output image as it should be, as it is, and their difference. @param {ComparisonPage["images"][0]} image */
+function wrongImage({ caption, pictures }) {
+  const figures = ["Expected", "Found", "Difference"].map((name, at) =>
+    el("figure", {}, el("img", { src: `data:image/png;base64,${pictures[at]}`, alt: name }), el("figcaption", {}, name)),
+  );
+  return el("div", { class: "card" }, el("h4", {}, caption), el("div", { class: "pictures" }, figures));
+}
+
 /** @param {ComparisonPage} page */
 export function comparisonSections(page) {
   const columns = page.headings.map((heading, at) => ({
@@ -58,6 +66,7 @@ export function comparisonSections(page) {
       el("h1", {}, page.headline),
       page.lead && el("p", { class: "lead" }, el("b", {}, page.lead)),
       page.checks.length > 0 && checkTable(page),
+      page.images.map(wrongImage),
       warnings(page.warnings),
       page.rows.length > 0 ? results : [],
       notes(page.notes),

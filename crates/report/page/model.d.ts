@@ -166,6 +166,8 @@ export interface ComparisonPage {
   lead: string | null;
   legend: string | null;
   checks: Check[];
+  /** Each has three PNG files in Base64: expected, found, and their difference. */
+  images: { caption: string; pictures: string[] }[];
   headings: string[];
   rows: { name: Name; cells: [text: string, rank: string | number | null][]; tone: string | null; chart: number | null }[];
   charts: { title: string | null; series: { label: string; samples: Samples; median_ns: number }[] }[];

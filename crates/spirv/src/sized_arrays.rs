@@ -34,7 +34,9 @@ impl Module<'_> {
 
     /// The id and storage class of a variable that is an unsized array, and its elements' type.
     fn unsized_array(&self, variable: Instruction<'_>) -> Option<([u32; 2], u32)> {
-        let (Op::Variable, &[_, id, class]) = (variable.op()?, variable.operands()) else { return None };
+        let (Op::Variable, &[_, id, class]) = (variable.op()?, variable.operands()) else {
+            return None;
+        };
         let array = self.definition(self.pointee(variable).ok()?).ok()?;
         array.is(Op::TypeRuntimeArray).then_some(([id, class], array.operand(1).ok()?))
     }

@@ -125,13 +125,13 @@ fn addresses_are_found_at_any_depth() {
 }
 
 #[test]
-fn a_resource_that_is_not_a_buffer_is_refused_by_name() {
-    let image =
-        "layout(binding = 3, r32f) uniform image2D photo; void main() { imageSize(photo); }";
-    assert!(problem(&glsl(image)).contains("an image \"photo\" at binding 3 of set 0"));
-    let open = "#extension GL_EXT_nonuniform_qualifier : require
-        layout(binding = 0) buffer B { uint n; } all[]; void main() { all[all[0].n].n = 1; }";
-    assert!(problem(&glsl(open)).contains("an unsized array of bindings \"all\""));
+fn an_image_that_cannot_be_replayed_is_refused_by_name() {
+    let cube = "layout(binding = 3, r32f) uniform imageCube sky; void main() { imageSize(sky); }";
+    assert!(problem(&glsl(cube)).contains("a cube map \"sky\" at binding 3 of set 0"));
+    let shadow = "layout(binding = 0) uniform sampler2DShadow depths;
+        layout(binding = 1) buffer B { float lit; };
+        void main() { lit = textureLod(depths, vec3(0), 0); }";
+    assert!(problem(&glsl(shadow)).contains("a depth comparison"));
 }
 
 #[test]

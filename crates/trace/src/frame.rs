@@ -18,7 +18,7 @@ pub const MAGIC: [u8; 8] = *b"\x89LAP\r\n\x1a\n";
 pub const MAJOR_VERSION: u16 = 1;
 
 /// Rises with additions that an older reader can skip.
-pub const MINOR_VERSION: u16 = 4;
+pub const MINOR_VERSION: u16 = 5;
 
 /// The size of [`stream_header`].
 pub const STREAM_HEADER_BYTES: usize = 12;

@@ -143,6 +143,11 @@ fn declaration(place: u32, bytes: u32, name: &str, element: Option<Number>) -> r
 }
 
 impl KernelFacts {
+    /// Records why no execution of it can be captured.
+    pub fn set_capture_obstacle(&mut self, obstacle: String) {
+        self.record.capture_obstacle = obstacle;
+    }
+
     /// Identifies the kernel across runs.
     pub fn id(&self) -> u64 {
         self.record.id

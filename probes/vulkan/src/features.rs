@@ -7,7 +7,7 @@ use ash::{ext, khr, vk};
 use gpulap_vulkan_timing::{Capabilities, Enabled};
 
 use crate::chain::{self, ChainCopy};
-use crate::kernel::enable_for_edits;
+use crate::kernel::enable_for_kernels;
 use crate::raw;
 
 /// The extensions that a program asks for.
@@ -81,7 +81,7 @@ impl<'a> Request<'a> {
             request.add_extension(name);
         }
         // SAFETY: the caller promises valid handles.
-        unsafe { enable_for_edits(&mut request, instance, physical, capabilities.api_version) }?;
+        unsafe { enable_for_kernels(&mut request, instance, physical, capabilities.api_version) }?;
         if addresses {
             request.enable_addresses()?;
         }

@@ -42,18 +42,9 @@ impl Client {
             // By its last execution, a kernel's output often holds the answer already.
             gpulap.args(["capture", "--kernel", id, &format!("--nth={count}"), "-o"]).arg(&folder);
             pass_program(&mut gpulap, &self.command);
-            let ended = if self.uses_images {
-                attempt(&mut gpulap, LIMIT)?
-            } else {
-                output(&mut gpulap, LIMIT)?
-            };
+            let ended = output(&mut gpulap, LIMIT)?;
             let stderr = ended.stderr;
             ensure!(self.result(ended.stdout)? == expected, "capturing {id} changed the result");
-            if self.uses_images {
-                let is_named = stderr.contains("an image") || stderr.contains("a sampler");
-                ensure!(is_named && !folder.exists(), "{id} was not refused: {stderr}");
-                continue;
-            }
             let capture = Capture::open(&folder)?;
             let check = capture.manifest.origin.check.as_deref();
             ensure!(matches!(check, Some("exact" | "within tolerance")), "{id}: {stderr}");
@@ -66,20 +57,14 @@ impl Client {
             }
         }
         ensure!(largest <= MAX_BYTES_PER_BYTE, "a capture stores {largest:.2} bytes for each");
-        if self.uses_images {
-            println!("  capture    same result, {} kernels refused", counts.len())
-        } else {
-            println!(
-                "  capture    same result, {} kernels replay, {exact} exactly, in {largest:.2} \
-                 times their memory at most",
-                counts.len()
-            )
-        }
+        println!(
+            "  capture    same result, {} kernels replay, {exact} exactly, in {largest:.2} \
+             times their memory at most",
+            counts.len()
+        );
         ensure!(misjudged.is_empty(), "bench misjudged edits of:\n{}", misjudged.join("\n"));
-        if !self.uses_images {
-            println!("  bench      for each, an empty kernel is wrong and its own code is right");
-            println!("  explain    each has its bytes, flops, floor and lines");
-        }
+        println!("  bench      for each, an empty kernel is wrong and its own code is right");
+        println!("  explain    each has its bytes, flops, floor and lines");
         Ok(())
     }
 }
@@ -112,7 +97,9 @@ fn check_explanation(products: &Products, capture: &Capture) -> Result<()> {
     gpulap.arg("explain").arg(capture.folder()).arg("--format=json");
     let report: Value = serde_json::from_str(&output(&mut gpulap, LIMIT)?.stdout)?;
     let counts = &report["counts"];
-    let are_known = ["loaded_bytes", "unique_bytes", "flops"].iter().all(|it| counts[it].is_u64());
+    let samples = report["notes"].to_string().contains("texels that a sampler reads");
+    let are_known = ["loaded_bytes", "flops"].iter().all(|it| counts[it].is_u64())
+        && counts["unique_bytes"].is_u64() != samples;
     ensure!(are_known && report["floor_ns"].is_u64(), "{counts}: {}", report["notes"]);
     let lines = report["lines"].as_array().context("there are no lines")?;
     let stored: u64 = lines.iter().filter_map(|line| line["stored_bytes"].as_u64()).sum();

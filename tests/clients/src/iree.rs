@@ -40,7 +40,7 @@ pub(super) fn prepare(environment: &Environment, compiler_flags: &[&str]) -> Res
     profiled.arg("--device_profiling_mode=dispatch-events,executable-metadata");
     output(profiled.arg(format!("--device_profiling_output={}", profile.display())), LIMIT)?;
     let kernels = Kernels::Counted(counts(&bin, &profile)?);
-    Ok(Client { command: runner(), result_file: Some(result), kernels, uses_images: false })
+    Ok(Client { command: runner(), result_file: Some(result), kernels })
 }
 
 fn counts(bin: &Path, profile: &Path) -> Result<BTreeMap<String, u64>> {

@@ -55,8 +55,6 @@ struct Client {
     /// The file that the program writes its result to, if it does not print it.
     result_file: Option<PathBuf>,
     kernels: Kernels,
-    /// Whether the kernels use images, and so cannot be captured.
-    uses_images: bool,
 }
 
 /// What we know of a program's kernels without gpulap.

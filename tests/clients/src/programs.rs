@@ -22,6 +22,8 @@ pub enum Name {
     Ncnn,
     /// Images and samplers, and shader objects where the driver has them.
     Ffmpeg,
+    /// libplacebo's scaler in ffmpeg, on the planes of a video frame.
+    Placebo,
     /// ONNX Runtime on WebGPU. Dawn gives all its kernels one name.
     Onnx,
     /// Another program on Dawn, of an older version.
@@ -34,9 +36,9 @@ const FFMPEG_ARGUMENTS: &str = "-v error -nostdin -init_hw_device vulkan=vk:0 -f
     -f lavfi -i testsrc2=s=320x240:r=5:d=1";
 
 impl Name {
-    /// Dawn needs features that Debian 12's lavapipe lacks.
+    /// Dawn and libplacebo need features that Debian 12's lavapipe lacks.
     pub(super) fn needs_current_lavapipe(self) -> bool {
-        matches!(self, Self::Onnx | Self::Tinygrad)
+        matches!(self, Self::Onnx | Self::Tinygrad | Self::Placebo)
     }
 
     pub(super) fn check(self, environment: &Environment, products: &Products) -> Result<()> {
@@ -92,8 +94,14 @@ impl Name {
                 ffmpeg.args(FFMPEG_ARGUMENTS.split(' ')).args(["-vf", &filters, "-f", "md5", "-"]);
                 (ffmpeg, Kernels::Including(names))
             }
+            Self::Placebo => {
+                let mut ffmpeg = environment.command(environment.cache.ffmpeg()?);
+                let filters = "format=yuv420p,hwupload,libplacebo=w=640:h=480:upscaler=ewa_lanczos,\
+                               hwdownload,format=yuv420p";
+                ffmpeg.args(FFMPEG_ARGUMENTS.split(' ')).args(["-vf", filters, "-f", "md5", "-"]);
+                (ffmpeg, Kernels::Distinct(2))
+            }
         };
-        let uses_images = matches!(self, Self::Ffmpeg);
-        Client { command, result_file: None, kernels, uses_images }.check(products)
+        Client { command, result_file: None, kernels }.check(products)
     }
 }

@@ -26,7 +26,7 @@ pub struct Buffer<'g> {
     words: usize,
 }
 
-// SAFETY: the host writes through the mapping only before the buffer is shared.
+// SAFETY: the host writes through the mapping only while the buffer is not shared.
 unsafe impl Sync for Buffer<'_> {}
 
 impl Gpu {
@@ -38,10 +38,9 @@ impl Gpu {
     /// The same, for only these uses.
     pub fn buffer_for(&self, usage: vk::BufferUsageFlags, words: &[u32]) -> Result<Buffer<'_>> {
         let visible = vk::MemoryPropertyFlags::HOST_VISIBLE;
-        let buffer =
+        let mut buffer =
             self.allocate(words.len(), usage, visible | vk::MemoryPropertyFlags::HOST_COHERENT)?;
-        // SAFETY: the mapping is new, and as long as `words`.
-        unsafe { ptr::copy_nonoverlapping(words.as_ptr(), buffer.mapping, words.len()) };
+        buffer.write(words);
         Ok(buffer)
     }
 
@@ -101,6 +100,17 @@ impl Buffer<'_> {
         assert!(!self.mapping.is_null(), "the host cannot read a device buffer");
         // SAFETY: the mapping holds this many words for as long as the memory lives.
         unsafe { std::slice::from_raw_parts(self.mapping, self.words) }.to_vec()
+    }
+
+    /// Overwrites its first words.
+    ///
+    /// # Panics
+    ///
+    /// If it came from [`Gpu::device_buffer`], or is too short.
+    pub fn write(&mut self, words: &[u32]) {
+        assert!(!self.mapping.is_null() && words.len() <= self.words, "the host cannot write this");
+        // SAFETY: the mapping holds at least this many words.
+        unsafe { ptr::copy_nonoverlapping(words.as_ptr(), self.mapping, words.len()) };
     }
 
     /// Another storage buffer on its memory, from a byte offset on. The host cannot read that one.

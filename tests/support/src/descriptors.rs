@@ -7,7 +7,7 @@ use ash::vk::{self, DescriptorType as Type};
 
 use crate::commands::command;
 use crate::owned::Owned;
-use crate::{Bindings, Buffer, Commands, Gpu, Layout};
+use crate::{Bindings, Buffer, Commands, Gpu, ImageView, Layout, Sampler};
 
 const COMPUTE: vk::ShaderStageFlags = vk::ShaderStageFlags::COMPUTE;
 const POINT: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
@@ -19,6 +19,8 @@ pub enum SetKind {
     Plain,
     /// In a set that may change after it is bound. Needs [`Need::UpdateAfterBind`](crate::Need).
     UpdateAfterBind,
+    /// In a set that need not be full. Needs [`Need::PartlyBound`](crate::Need).
+    PartlyBound,
     /// In the command buffer. Needs [`Need::PushDescriptors`](crate::Need).
     Pushed,
     /// In a buffer. Needs [`Need::DescriptorBuffers`](crate::Need).
@@ -63,9 +65,13 @@ impl Gpu {
             binding.descriptor_type(kind).descriptor_count(length).stage_flags(COMPUTE)
         });
         let bindings: Vec<_> = bindings.collect();
-        let late = vec![vk::DescriptorBindingFlags::UPDATE_AFTER_BIND; bindings.len()];
-        let mut late =
-            vk::DescriptorSetLayoutBindingFlagsCreateInfo::default().binding_flags(&late);
+        let flags = match kind {
+            SetKind::PartlyBound => vk::DescriptorBindingFlags::PARTIALLY_BOUND,
+            _ => vk::DescriptorBindingFlags::UPDATE_AFTER_BIND,
+        };
+        let flags = vec![flags; bindings.len()];
+        let mut flags =
+            vk::DescriptorSetLayoutBindingFlagsCreateInfo::default().binding_flags(&flags);
         let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
         let info = match kind {
             SetKind::Plain => info,
@@ -75,7 +81,8 @@ impl Gpu {
             SetKind::Pushed => info.flags(vk::DescriptorSetLayoutCreateFlags::PUSH_DESCRIPTOR_KHR),
             SetKind::UpdateAfterBind => info
                 .flags(vk::DescriptorSetLayoutCreateFlags::UPDATE_AFTER_BIND_POOL)
-                .push_next(&mut late),
+                .push_next(&mut flags),
+            SetKind::PartlyBound => info.push_next(&mut flags),
         };
         self.layout_from(
             &info,
@@ -106,6 +113,31 @@ impl<'g> Layout<'g> {
         // SAFETY: the pool is new and has room for this set.
         let set = unsafe { gpu.device.allocate_descriptor_sets(&info) }?[0];
         Ok(Bindings { layout: Arc::clone(&self.handle), set, _pool: pool })
+    }
+
+    /// The words of a descriptor buffer that holds these storage buffers from binding 0 on.
+    pub fn descriptors_of(&self, buffers: &[&Buffer]) -> Vec<u32> {
+        let gpu = self.handle.gpu;
+        let mut bytes = vec![0; 4096];
+        for (binding, buffer) in (0..).zip(buffers) {
+            let [low, high] = buffer.address().map(u64::from);
+            let range = vk::DescriptorAddressInfoEXT::default()
+                .address(high << 32 | low)
+                .range(buffer.bytes());
+            let data = vk::DescriptorDataEXT { p_storage_buffer: &range };
+            let info = vk::DescriptorGetInfoEXT::default().ty(Type::STORAGE_BUFFER).data(data);
+            let mut sizes = vk::PhysicalDeviceDescriptorBufferPropertiesEXT::default();
+            let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut sizes);
+            // SAFETY: the layout and the buffer are live, and the slice has a descriptor's size.
+            unsafe {
+                gpu.instance.raw.get_physical_device_properties2(gpu.physical, &mut properties);
+                let functions = &gpu.descriptor_buffers;
+                let offset = functions.get_descriptor_set_layout_binding_offset(*self.set, binding);
+                let size = sizes.storage_buffer_descriptor_size;
+                functions.get_descriptor(&info, &mut bytes[offset as usize..][..size]);
+            }
+        }
+        bytes.as_chunks().0.iter().map(|&word| u32::from_ne_bytes(word)).collect()
     }
 
     /// A template for this many storage buffers.
@@ -142,6 +174,26 @@ impl Bindings<'_> {
     /// Writes ranges from the start of a binding. They may run on into the next.
     pub fn write(&self, binding: u32, kind: Type, ranges: &[Range]) -> &Self {
         self.update(write(binding, kind).buffer_info(ranges))
+    }
+
+    /// Writes a range to one element of an array.
+    pub fn write_element(&self, binding: u32, element: u32, kind: Type, range: Range) -> &Self {
+        self.update(write(binding, kind).dst_array_element(element).buffer_info(&[range]))
+    }
+
+    /// Writes images in one layout, a sampler, or each image combined with the sampler.
+    pub fn write_images(
+        &self,
+        binding: u32,
+        kind: Type,
+        (views, image_layout): (&[&ImageView], vk::ImageLayout),
+        sampler: Option<&Sampler>,
+    ) -> &Self {
+        let sampler = sampler.map_or(vk::Sampler::null(), |it| *it.0);
+        let mut views = Vec::from_iter(views.iter().map(|it| *it.0));
+        views.resize(views.len().max(1), vk::ImageView::null());
+        let info = |image_view| vk::DescriptorImageInfo { sampler, image_view, image_layout };
+        self.update(write(binding, kind).image_info(&Vec::from_iter(views.into_iter().map(info))))
     }
 
     /// Writes a texel buffer.

@@ -22,6 +22,7 @@ pub struct Gpu {
     pub(crate) memory: vk::PhysicalDeviceMemoryProperties,
     /// The queue families that are open, each once.
     pub(crate) families: Vec<u32>,
+    pub(crate) physical: vk::PhysicalDevice,
     queues: Vec<QueueSlot>,
     properties: vk::PhysicalDeviceProperties,
     extensions: Vec<CString>,
@@ -88,6 +89,7 @@ impl Gpu {
             families: requests.iter().map(|request| request.queue_family_index).collect(),
             device,
             memory,
+            physical,
             queues,
             properties,
             extensions,

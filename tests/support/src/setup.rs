@@ -40,6 +40,8 @@ pub enum Need {
     Extension(&'static CStr),
     /// Resetting queries from the host.
     HostQueryReset,
+    /// Picking from an array of sampled images by a variable index.
+    ImageArrayIndexing,
     /// Inline uniform blocks.
     InlineBlocks,
     /// Code chained to a pipeline's stage, with no module.
@@ -48,6 +50,8 @@ pub enum Need {
     MemoryModel,
     /// Descriptors of no buffer.
     NullDescriptors,
+    /// Arrays of descriptors that are not full.
+    PartlyBound,
     /// What the compiler says of a pipeline.
     CompilerStatistics,
     /// Pipeline statistics queries.
@@ -204,6 +208,10 @@ impl Features {
                 Need::BindingByStructure => &mut all.maintenance6.maintenance6,
                 Need::DescriptorBuffers => &mut all.descriptor_buffer.descriptor_buffer,
                 Need::NullDescriptors => &mut all.robustness.null_descriptor,
+                Need::PartlyBound => &mut all.version_1_2.descriptor_binding_partially_bound,
+                Need::ImageArrayIndexing => {
+                    &mut all.core.features.shader_sampled_image_array_dynamic_indexing
+                }
                 Need::InlineBlocks => &mut all.version_1_3.inline_uniform_block,
                 Need::PushDescriptors | Need::Extension(_) => continue,
                 Need::CompilerStatistics => &mut all.compiler.pipeline_executable_info,

@@ -136,7 +136,7 @@ impl Oracle {
             memory: memory.len(),
             offset: 0,
             bytes: bytes as u64,
-            texels: None,
+            ..Binding::default()
         };
         manifest.bindings.insert(index, flags);
         memory.push(vec![0; bytes]);

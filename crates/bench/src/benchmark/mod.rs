@@ -21,6 +21,7 @@ pub use run::Run;
 use self::variables::Variables;
 use crate::buffers::DeviceBuffers;
 use crate::check::Checker;
+use crate::descriptors::Descriptors;
 use crate::runner::{Runner, Watchdog};
 use crate::variant::{Fitted, Role};
 use crate::{Check, Report, Variant, Worker, Workload};
@@ -113,6 +114,7 @@ pub struct Benchmark<'a> {
     workload: &'a Workload,
     /// The binding of each input in the baseline.
     places: Vec<Place>,
+    descriptors: Descriptors,
     variants: Vec<(Fitted, Role)>,
     checks: Vec<Check>,
     worker: Option<&'a Worker>,
@@ -135,11 +137,16 @@ impl<'a> Benchmark<'a> {
         let capabilities = device.capabilities();
         let places = baseline.places(workload)?;
         workload.check(capabilities)?;
+        let descriptors = Descriptors::new(workload, &baseline.kernel, &places)?;
         Ok(Self {
-            variants: vec![(baseline.fit(workload, &places, capabilities)?, Role::Baseline)],
+            variants: vec![(
+                baseline.fit(workload, (&places, &descriptors), capabilities)?,
+                Role::Baseline,
+            )],
             device,
             workload,
             places,
+            descriptors,
             checks: Check::ALL.into(),
             worker: None,
             mode: Mode::default(),
@@ -156,7 +163,11 @@ impl<'a> Benchmark<'a> {
     /// Adds a variant, which must compute what the baseline does. It takes each input at the same
     /// binding, and may leave some unused.
     pub fn against(&mut self, candidate: Variant) -> Result<&mut Self> {
-        let fitted = candidate.fit(self.workload, &self.places, self.device.capabilities())?;
+        let fitted = candidate.fit(
+            self.workload,
+            (&self.places, &self.descriptors),
+            self.device.capabilities(),
+        )?;
         self.variants.push((fitted, Role::Candidate));
         Ok(self)
     }
@@ -164,7 +175,8 @@ impl<'a> Benchmark<'a> {
     /// Adds a kernel that takes the same inputs but computes something else. It is only timed.
     pub fn beside(&mut self, other: Variant) -> Result<&mut Self> {
         let places = other.places(self.workload)?;
-        let fitted = other.fit(self.workload, &places, self.device.capabilities())?;
+        let fitted =
+            other.fit(self.workload, (&places, &self.descriptors), self.device.capabilities())?;
         self.variants.push((fitted, Role::Unrelated));
         Ok(self)
     }
@@ -273,7 +285,7 @@ impl<'a> Benchmark<'a> {
     }
 
     fn runner(&self) -> Result<Runner<'a>> {
-        let buffers = DeviceBuffers::usual(self.device.queue(), self.workload)?;
+        let buffers = DeviceBuffers::usual(self.device.queue(), self.workload, &self.descriptors)?;
         Ok(Runner::new(buffers, Watchdog::new(self.worker, self.timeout)))
     }
 

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use gpulap::{Buffer, Code, Device, Kernel, Result};
+use gpulap_image::View;
 
 use super::Benchmark;
 use crate::bandwidth::Evictor;
@@ -111,6 +112,11 @@ impl<'a> Replay<'a> {
         self.inputs().iter().map(|&index| self.benchmark.workload.locate(index)).collect()
     }
 
+    /// For each of the kernel's parameters, its view if it is an image.
+    pub fn views(&self) -> Vec<Option<View>> {
+        self.fitted().views()
+    }
+
     /// How long the host waited for one run of the kernel, which is more than the device took.
     pub fn kernel_wait(&self) -> Duration {
         self.kernel_wait
@@ -138,7 +144,11 @@ impl<'a> Replay<'a> {
             let kernel = device.kernel(code).like(like).name(&name).build()?;
             let log = device.buffer((log_words * size_of::<u32>()) as u64)?;
             device.queue().fill(&log, 0_u32).submit()?.wait()?;
-            let mut fitted = Fitted::new(Variant::new(name, kernel, grid), original.inputs.clone());
+            let mut fitted = Fitted::new(
+                Variant::new(name, kernel, grid),
+                original.inputs.clone(),
+                original.descriptors.clone(),
+            );
             fitted.log = Some((binding_count(like), log.clone()));
             Ok(Rewritten { fitted, log })
         }

@@ -60,7 +60,7 @@ impl Schedule {
 impl Benchmark<'_> {
     /// Whether a variant may read any of these ranges. Only SPIR-V can be proven not to.
     pub(super) fn may_read(&self, fitted: &Fitted, ranges: &[Option<Range<u64>>]) -> bool {
-        let Some(facts) = CodeFacts::of(&fitted.variant.kernel) else {
+        let Some(facts) = CodeFacts::of(fitted) else {
             return ranges.iter().any(Option::is_some);
         };
         let is_changed = |&index: &usize| {

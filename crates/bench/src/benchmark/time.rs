@@ -156,7 +156,7 @@ impl Benchmark<'_> {
         let empty = Variant::new("an empty kernel", built_in::empty(self.device)?, [1; 3]);
         let timed = batches.record(
             &checker.runner.buffers,
-            &Fitted::new(empty, Vec::new()),
+            &Fitted::new(empty, Vec::new(), Default::default()),
             &Variables::default(),
         )?;
         report.empty_ns = Some(batches.corrected(stopwatch.fastest_ns(&timed)?, overhead_ns));

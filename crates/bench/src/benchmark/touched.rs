@@ -78,10 +78,14 @@ impl Replay<'_> {
         step: &str,
     ) -> Option<Instrumented> {
         let kernel = self.variant().kernel();
-        CodeFacts::of(kernel).filter(|facts| facts.unchecked == 0)?;
+        CodeFacts::of(&self.benchmark.variants[0].0).filter(|facts| facts.unchecked == 0)?;
         let max_footprint_bytes = Some(self.footprint_room());
         let tracking = Tracking { footprint: true, races: false, max_footprint_bytes, rolls_loops };
-        let bounds = self.ranges().into_iter().map(|(memory, range)| Bound { memory, range });
+        let bounds = self
+            .ranges()
+            .into_iter()
+            .zip(self.views())
+            .map(|((memory, range), view)| Bound { memory, range, view });
         let memories = self.inputs.memories.len();
         let build = || {
             Instrumented::with_groups(

@@ -45,12 +45,14 @@ impl DeviceBuffers<'_> {
 
     /// Makes this many copies of each memory, and fills them all with `inputs`.
     pub fn multiply(&mut self, copies: &[u64], inputs: &Inputs) -> Result<()> {
+        let images = self.descriptors.images(self.workload);
         for (memory, region) in self.regions.iter_mut().enumerate() {
             if region.copies != copies[memory] {
                 let stride = region.bytes.next_multiple_of(COPY_ALIGNMENT);
                 let bytes = stride * (copies[memory] - 1) + region.bytes;
                 let all = allocate(self.queue.device(), self.workload, memory, bytes)?;
-                *region = Region::new(all, region.bytes, copies[memory]);
+                *region = Region::new(all, region.bytes, copies[memory])
+                    .with_images(&self.queue, images[memory])?;
             }
         }
         self.load(inputs)?;
@@ -58,6 +60,7 @@ impl DeviceBuffers<'_> {
         for (memory, region) in self.regions.iter().enumerate() {
             if !self.holds_pointers(memory) {
                 region.spread(&mut commands)?;
+                region.write_images(&mut commands, 0..region.copies)?;
                 continue;
             }
             for number in 1..region.copies {
@@ -100,6 +103,7 @@ impl DeviceBuffers<'_> {
             if *is_repeated {
                 region.spread(commands)?;
             }
+            region.write_images(commands, 0..region.copies)?;
         }
         commands.barrier();
         Ok(())

@@ -6,13 +6,14 @@ mod placement;
 use std::ops::Range;
 
 pub(crate) use copies::Originals;
-use gpulap::{Argument, Buffer, Commands, Queue, Result};
+use gpulap::{Argument, Buffer, Commands, Image, Queue, Result};
 use gpulap_capture::{Relocation, address_at};
+use gpulap_image::View;
 pub(crate) use placement::{Overrun, Placement};
 
 use self::placement::Guards;
 use crate::blob::{Blob, windows};
-
+use crate::descriptors::Descriptors;
 use crate::inputs::Inputs;
 use crate::instrumented::{Instrumented, Log};
 use crate::variant::Fitted;
@@ -33,11 +34,31 @@ struct Region {
     guards: Option<Guards>,
     /// What the first copy holds, if that is known. Only what differs from it is uploaded.
     holds: Option<Blob>,
+    /// If the memory is an image, one for each copy. Kernels get these, and `all` only stages them.
+    images: Vec<Image>,
 }
 
 impl Region {
     fn new(all: Buffer, bytes: u64, copies: u64) -> Self {
-        Self { all, bytes, copies, guards: None, holds: None }
+        Self { all, bytes, copies, guards: None, holds: None, images: Vec::new() }
+    }
+
+    /// Gives each copy an image, if the memory is one.
+    fn with_images(self, queue: &Queue, whole: Option<View>) -> Result<Self> {
+        let image = |whole: View| queue.device().image(whole.format, whole.whole);
+        let images = (0..self.copies).filter_map(|_| whole).map(image).collect::<Result<_>>()?;
+        Ok(Self { images, ..self })
+    }
+
+    /// The image that the dispatch with this number uses.
+    fn image(&self, number: u64) -> Option<&Image> {
+        self.images.get((number % self.copies) as usize)
+    }
+
+    /// Records commands that set these images from their copies.
+    fn write_images(&self, commands: &mut Commands, numbers: Range<u64>) -> Result<()> {
+        let mut images = numbers.filter_map(|number| Some((number, self.image(number)?)));
+        images.try_for_each(|(number, image)| commands.copy_to_image(&self.copy(number)?, image))
     }
 
     fn stride(&self) -> u64 {
@@ -55,6 +76,7 @@ impl Region {
 pub(crate) struct DeviceBuffers<'a> {
     pub queue: Queue,
     pub workload: &'a Workload,
+    pub descriptors: Descriptors,
     regions: Vec<Region>,
 }
 
@@ -67,14 +89,33 @@ pub(crate) fn commands(queue: &Queue) -> Commands {
 
 impl<'a> DeviceBuffers<'a> {
     /// Allocates one copy of each memory. Returns `None` if the device lacks the placement.
-    pub fn new(queue: Queue, workload: &'a Workload, placement: Placement) -> Result<Option<Self>> {
+    pub fn new(
+        queue: Queue,
+        workload: &'a Workload,
+        descriptors: &Descriptors,
+        placement: Placement,
+    ) -> Result<Option<Self>> {
         let regions = placement.allocate(&queue, workload)?;
-        Ok(regions.map(|regions| Self { queue, workload, regions }))
+        regions.map(|regions| Self::of_regions(queue, workload, descriptors, regions)).transpose()
     }
 
     /// Allocates one copy of each memory, placed as a program would place it.
-    pub fn usual(queue: Queue, workload: &'a Workload) -> Result<Self> {
-        Ok(Self { regions: placement::usual(queue.device(), workload)?, queue, workload })
+    pub fn usual(queue: Queue, workload: &'a Workload, descriptors: &Descriptors) -> Result<Self> {
+        let regions = placement::usual(queue.device(), workload)?;
+        Self::of_regions(queue, workload, descriptors, regions)
+    }
+
+    fn of_regions(
+        queue: Queue,
+        workload: &'a Workload,
+        descriptors: &Descriptors,
+        regions: Vec<Region>,
+    ) -> Result<Self> {
+        let regions = regions.into_iter().zip(descriptors.images(workload));
+        let regions = regions
+            .map(|(region, image)| region.with_images(&queue, image))
+            .collect::<Result<_>>()?;
+        Ok(Self { queue, workload, descriptors: descriptors.clone(), regions })
     }
 
     /// Puts inputs into the first copy.
@@ -82,7 +123,15 @@ impl<'a> DeviceBuffers<'a> {
         for (memory, contents) in inputs.memories.iter().enumerate() {
             let moved = self.with_pointers_moved(memory, contents, 0)?;
             let region = &mut self.regions[memory];
-            upload(&self.queue, &region.copy(0)?, &moved, region.holds.take().as_ref())?;
+            let held = region.holds.take();
+            upload(&self.queue, &region.copy(0)?, &moved, held.as_ref())?;
+            if !region.images.is_empty()
+                && !held.is_some_and(|it| it.shares(&moved, 0..region.bytes))
+            {
+                let mut commands = commands(&self.queue);
+                region.write_images(&mut commands, 0..1)?;
+                self.queue.run(commands).submit()?;
+            }
             region.holds = Some(moved);
         }
         Ok(())
@@ -146,6 +195,19 @@ impl<'a> DeviceBuffers<'a> {
         Ok(())
     }
 
+    /// A variant's arguments, apart from any log, among the copies of the dispatch with this number.
+    fn arguments(&self, fitted: &Fitted, number: u64) -> Result<Vec<Box<dyn Argument>>> {
+        let arguments = fitted.parameters().map(|(index, parameter)| {
+            let (memory, range) = self.workload.locate(index);
+            let region = &self.regions[memory];
+            match self.descriptors.get(index) {
+                Some(descriptor) => descriptor.argument(parameter.kind, region.image(number)),
+                None => Ok(Box::new(region.copy(number)?.slice(range)?) as _),
+            }
+        });
+        arguments.collect()
+    }
+
     /// Records a variant's dispatch on the copies that go with its number.
     pub fn dispatch(
         &self,
@@ -154,15 +216,11 @@ impl<'a> DeviceBuffers<'a> {
         inputs: &Inputs,
         number: u64,
     ) -> Result<()> {
-        let argument = |&index: &usize| {
-            let (memory, range) = self.workload.locate(index);
-            self.regions[memory].copy(number)?.slice(range)
-        };
-        let mut buffers: Vec<Buffer> = fitted.inputs.iter().map(argument).collect::<Result<_>>()?;
+        let mut arguments = self.arguments(fitted, number)?;
         if let Some((position, log)) = &fitted.log {
-            buffers.insert(*position, log.clone());
+            arguments.insert(*position, Box::new(log.clone()));
         }
-        let arguments: Vec<&dyn Argument> = buffers.iter().map(|buffer| buffer as _).collect();
+        let arguments = Vec::from_iter(arguments.iter().map(Box::as_ref));
         self.regions.iter().try_for_each(|region| commands.retain(&region.all))?;
         let constants = self.constants(fitted, inputs, number)?;
         commands.dispatch(&fitted.variant.kernel, fitted.variant.grid, &arguments, &constants[..])
@@ -180,7 +238,12 @@ impl<'a> DeviceBuffers<'a> {
         let memories = self.memories()?;
         let constants = self.constants(fitted, inputs, 0)?;
         commands.barrier();
-        instrumented.record(commands, fitted.variant.grid, &memories, &constants)
+        instrumented.record(
+            commands,
+            fitted.variant.grid,
+            (&memories, self.arguments(fitted, 0)?),
+            &constants,
+        )
     }
 
     /// Marks the memories that a variant may have written as unknown, to be uploaded again.
@@ -203,6 +266,11 @@ impl<'a> DeviceBuffers<'a> {
         for memory in (0..outputs.len()).filter(|&memory| is_written[memory]) {
             let given = self.with_pointers_moved(memory, &inputs.memories[memory], number)?;
             let region = &mut self.regions[memory];
+            if let Some(image) = region.image(number) {
+                let mut commands = commands(&self.queue);
+                commands.copy_from_image(image, &region.copy(number)?)?;
+                self.queue.run(commands).submit()?;
+            }
             let mut found = download(&self.queue, &region.copy(number)?, &given)?;
             if number.is_multiple_of(region.copies) {
                 region.holds = Some(found.clone());

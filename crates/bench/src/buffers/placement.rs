@@ -156,7 +156,8 @@ mod tests {
     fn a_write_on_either_side_is_found_once() {
         let device = Device::open("default").unwrap();
         let workload = Workload::new().input("3xu8".parse().unwrap());
-        let buffers = DeviceBuffers::new(device.queue(), &workload, Placement::Guarded);
+        let buffers =
+            DeviceBuffers::new(device.queue(), &workload, &Default::default(), Placement::Guarded);
         let buffers = buffers.unwrap().unwrap();
         let Some(Guards([before, after])) = &buffers.regions[0].guards else { panic!() };
         buffers.queue.write(&before.slice(GUARD_BYTES - 4..).unwrap(), &[0_u32]).unwrap();

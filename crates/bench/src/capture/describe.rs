@@ -8,6 +8,7 @@ use gpulap_trace::record::short_id;
 use serde_json::json;
 
 use super::call::describe_parameters;
+use crate::descriptors::Descriptor;
 use crate::value::number::is_float;
 use crate::{Capture, Value};
 
@@ -39,6 +40,10 @@ pub fn describe_constants(capture: &Capture) -> Vec<String> {
         if name.is_empty() { value } else { format!("{name}={value}") }
     };
     let lists = [
+        (
+            "First workgroup",
+            capture.manifest().dispatch.base.iter().flatten().map(u32::to_string).collect(),
+        ),
         ("Specialization", specialization.collect()),
         if members.is_empty() {
             ("Constants, as u32", words(constants))
@@ -87,12 +92,18 @@ pub fn capture_as_json(capture: &Capture) -> serde_json::Value {
         "api": manifest.origin.api,
         "device": capture.device(),
         "groups": capture.grid(),
+        "base": manifest.dispatch.base.unwrap_or_default(),
         "duration_ns": manifest.origin.duration_ns,
         "caller": manifest.origin.caller,
         "trimmed": capture.is_trimmed(),
         "specialization": Vec::from_iter(specialization),
         "constants": Vec::from_iter(constants),
     })
+}
+
+/// For each of a capture's inputs, the image or sampler that it is, or that it is null.
+pub fn describe_descriptors(capture: &Capture) -> Vec<Option<String>> {
+    capture.inputs().iter().map(|input| input.descriptor.as_ref().map(Descriptor::text)).collect()
 }
 
 /// Returns a line of text for the launch configuration, if the capture is of a CUDA kernel.

@@ -65,6 +65,7 @@ mod tests {
             bytes,
             address: Some(Hex(start)),
             global: None,
+            image: None,
             before: String::new(),
             after: None,
             touched: None,

@@ -11,6 +11,7 @@ mod memory;
 pub(crate) mod subgroups;
 mod trim;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +26,7 @@ pub(crate) use memory::Captured;
 
 use self::subgroups::Overrides;
 use crate::api::Api;
+use crate::descriptors::{Descriptor, elements_of};
 use crate::{Compiled, Variant, Workload, about};
 
 /// A captured dispatch: a kernel, its inputs, and the outputs that the program got.
@@ -63,6 +65,7 @@ pub struct CapturedInput {
     pub changed: bool,
     /// The type of its elements, if the capture states one.
     pub element: Option<Scalar>,
+    pub(crate) descriptor: Option<Descriptor>,
 }
 
 impl Capture {
@@ -138,7 +141,7 @@ impl Capture {
             let change = memories[memory].after.as_ref();
             let changed = change
                 .is_some_and(|it| it.offset < offset + bytes && offset < it.offset + it.bytes);
-            CapturedInput { place, bytes, memory, offset, changed, element: None }
+            CapturedInput { place, bytes, memory, offset, changed, element: None, descriptor: None }
         };
         if !listed.is_empty() {
             let typed = |it: &Input| CapturedInput {
@@ -147,8 +150,16 @@ impl Capture {
             };
             return listed.iter().map(typed).collect();
         }
-        let bound = |&Binding { set, binding, element, memory, offset, bytes, .. }: &Binding| {
-            input(Some(Place::Binding { set, binding, element }), memory, offset, bytes)
+        let bound = |bound: &Binding| {
+            let &Binding { set, binding, element, memory, offset, bytes, .. } = bound;
+            let view = self.manifest().view_of(bound);
+            let sampler = bound.sampler.map(|sampler| sampler.0);
+            let is_buffer = view.is_none() && sampler.is_none() && !bound.null;
+            CapturedInput {
+                element: view.map(|view| elements_of(view.format).0),
+                descriptor: (!is_buffer).then_some(Descriptor { view, sampler }),
+                ..input(Some(Place::Binding { set, binding, element }), memory, offset, bytes)
+            }
         };
         let mut inputs: Vec<_> = bindings.iter().map(bound).collect();
         inputs.sort_by_key(|input| input.place);
@@ -193,8 +204,8 @@ impl Capture {
         Ok(Variant::new(name, kernel, self.grid()))
     }
 
-    /// Builds `code` with the program's entry point, constants, subgroups, texel formats and
-    /// CUDA launch, as far as it has them. What `configure` sets overrides those.
+    /// Builds `code` with the program's entry point, constants, subgroups, bindings, first
+    /// workgroup and CUDA launch, as far as it has them. What `configure` sets overrides those.
     ///
     /// The program's full subgroups are required only if the width of the code's workgroup is a
     /// multiple of their size.
@@ -239,6 +250,10 @@ impl Capture {
             for (id, bits) in self.specialization() {
                 builder = builder.constant_bits(id, bits);
             }
+            builder = builder.grid_base(self.manifest().dispatch.base.unwrap_or_default());
+            for (&(set, binding), &length) in &self.array_lengths() {
+                builder = builder.array_length(set, binding, length);
+            }
             for (set, binding, format) in formats {
                 builder = builder.texel_format(set, binding, format);
             }
@@ -246,6 +261,15 @@ impl Capture {
         };
         // SAFETY: the caller promises the same.
         unsafe { code.build(device, |builder| configure(as_captured(builder))) }
+    }
+
+    /// How many descriptors each binding has.
+    fn array_lengths(&self) -> BTreeMap<(u32, u32), u32> {
+        let mut lengths = BTreeMap::new();
+        for bound in &self.manifest().bindings {
+            *lengths.entry((bound.set, bound.binding)).or_default() += 1;
+        }
+        lengths
     }
 
     fn texel_formats(&self, declared: &[(u32, u32)]) -> Result<Vec<(u32, u32, TexelFormat)>> {

@@ -45,6 +45,7 @@ impl Captured {
             let changed = memory.after.as_ref().map_or(0..0, |it| it.offset..it.offset + it.bytes);
             let address = memory.address.map(|address| address.0);
             add_memory(&mut writer, [&before, &after], touched, address, changed, *is_trimmed)?;
+            writer.describe_image(memory.image.clone());
         }
         writer.finish().map(|_| true).map_err(invalid_capture)
     }
@@ -60,6 +61,11 @@ impl Captured {
         let range = start..start + self.stored.manifest.memory[position].bytes;
         let footprint = &footprints[memory];
         let mut touched = Coverage::new(memory, range.clone(), footprint.cell_bytes, &[]);
+        // An image is kept whole, since a picture with holes would mislead.
+        if self.stored.manifest.memory[position].image.is_some() {
+            touched.hold(range);
+            return Ok(touched);
+        }
         footprint.ranges_with(Footprint::READ | Footprint::WRITTEN).for_each(|it| touched.hold(it));
         also.iter().filter(|(own, _)| *own == memory).for_each(|(_, it)| touched.hold(it.clone()));
 

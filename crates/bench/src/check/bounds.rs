@@ -63,7 +63,12 @@ pub(super) fn placed<'a>(
     workload: &'a Workload,
     placement: Placement,
 ) -> Result<Option<Runner<'a>>> {
-    let buffers = DeviceBuffers::new(runner.buffers.queue.clone(), workload, placement)?;
+    let buffers = DeviceBuffers::new(
+        runner.buffers.queue.clone(),
+        workload,
+        &runner.buffers.descriptors,
+        placement,
+    )?;
     Ok(buffers.map(|buffers| Runner::new(buffers, runner.watchdog)))
 }
 

@@ -236,7 +236,7 @@ impl<'a> Checker<'a> {
             if let Some((code, log)) =
                 instrument(&mut self.runner, result.fitted, tracking, &given.inputs)?
             {
-                let facts = CodeFacts::of(&result.fitted.variant.kernel);
+                let facts = CodeFacts::of(result.fitted);
                 result.is_fully_inspected = facts.is_some_and(|facts| facts.unchecked == 0);
                 result.instrumented = Some(code);
                 result.note_log(&mut self.runner, &log, reference, given, self.checks)?;

@@ -3,18 +3,23 @@
 use gpulap::Result;
 
 use super::floats::{Float, bits_at};
+use super::fractions::{Fractions, Steps};
 use super::noise::Noise;
 use super::parts::Part;
 use super::scale::Scale;
 use super::tolerance::Allowance;
-use super::trial::Trial;
+use super::trial::{Conditions, Trial};
 use crate::blob::Blob;
 use crate::mismatch::position;
+use crate::pictures::ComparedImage;
 use crate::value::number::float_distance;
 use crate::{Difference, Mismatch, Number, Tolerance, Workload};
 
 /// Further rounds of measuring the noise have never been seen to widen a tolerance by this factor.
 const MAX_NOISE_GROWTH: f64 = 16.0;
+
+/// In an image of fewer elements, chance may make most of them round the same way.
+const MIN_BIASED: u64 = 256;
 
 /// An element's error, and the error that was allowed for it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -68,7 +73,7 @@ impl BadElements {
         }
     }
 
-    fn mismatch(&self, part: &Part, workload: &Workload) -> Option<Mismatch> {
+    fn mismatch(&self, part: &Part, workload: &Workload, states: [&[Blob]; 2]) -> Option<Mismatch> {
         let input = &workload.inputs[part.index];
         let size = part.size() as u64;
         let elements = input.bytes() / size;
@@ -92,6 +97,11 @@ impl BadElements {
             first: difference(self.first?),
             worst: difference(self.worst?),
             tolerance: self.worst?.tolerance,
+            image: part.view.zip(self.worst).map(|(view, worst)| ComparedImage {
+                view,
+                states: states.map(|state| state[part.memory].clone()).into(),
+                worst_byte: part.range.start + worst.element as u64 * size,
+            }),
         })
     }
 }
@@ -112,10 +122,17 @@ impl Comparer<'_> {
             let bad_elements = match part.float() {
                 _ if part.is_unstable.get() => continue,
                 Some(float) => self.floats(position, float, found, &mut comparison)?,
+                None if let Some(fractions) = part.fractions() => {
+                    self.fractions(part, fractions, found, &mut comparison)?
+                }
                 None if self.trial.conditions.has_ties => continue,
                 None => self.integers(position, found, &mut comparison)?,
             };
-            comparison.mismatches.extend(bad_elements.mismatch(part, self.workload));
+            comparison.mismatches.extend(bad_elements.mismatch(
+                part,
+                self.workload,
+                [&self.trial.expected, found],
+            ));
         }
         Ok(comparison)
     }
@@ -146,6 +163,48 @@ impl Comparer<'_> {
             comparison.may_be_noise &= !self.workload.tolerance.is_set();
             comparison.is_far_off |= bad_elements.count > 16 + 4 * noise.threshold_bytes();
         }
+        Ok(bad_elements)
+    }
+
+    fn fractions(
+        &self,
+        part: &Part,
+        fractions: Fractions,
+        found: &[Blob],
+        comparison: &mut Comparison,
+    ) -> Result<BadElements> {
+        let given = self.workload.tolerance;
+        let mut bad_elements = BadElements::default();
+        // The elements that are within the tolerance, and are too small or too large.
+        let mut near = [BadElements::default(), BadElements::default()];
+        part.visit_differences([&self.trial.expected, found], |element, expected, found| {
+            let bits = [expected, found];
+            let Steps { error, allowed } = fractions.compare(bits, given);
+            let margin = Margin { error: error.abs(), allowed };
+            let with = |atol| BadElement {
+                element,
+                bits,
+                error: margin.error,
+                tolerance: Some(Tolerance { atol, rtol: 0.0 }),
+            };
+            if margin.error > allowed {
+                bad_elements.add(with(allowed));
+            } else if error != 0.0 {
+                near[usize::from(error > 0.0)].add(with(0.0));
+                if margin.is_closer_than(comparison.margin) {
+                    comparison.margin = margin;
+                }
+            }
+        })?;
+        // Ties and truncation move at most half of the texels of a picture in one direction. The
+        // given one may be flat, though, and extreme values may all lie on a tie.
+        let written = part.written.count_ones(..) as u64;
+        let is_biased = |near: &BadElements| written >= MIN_BIASED && 8 * near.count > 5 * written;
+        if bad_elements.count == 0 && !given.is_set() && self.trial.conditions == Conditions::USUAL
+        {
+            bad_elements = near.into_iter().find(is_biased).unwrap_or_default();
+        }
+        comparison.may_be_noise &= bad_elements.count == 0;
         Ok(bad_elements)
     }
 

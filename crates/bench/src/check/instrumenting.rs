@@ -57,7 +57,10 @@ fn compile(
     tracking: Tracking,
 ) -> Option<Instrumented> {
     let places = fitted.inputs.iter().map(|&index| workload.locate(index));
-    let arguments = places.map(|(memory, range)| Bound { memory, range }).collect();
+    let arguments = places
+        .zip(fitted.views())
+        .map(|((memory, range), view)| Bound { memory, range, view })
+        .collect();
     Instrumented::new(
         device,
         &fitted.variant.kernel,
@@ -70,7 +73,7 @@ fn compile(
 
 /// What to track for the baseline. A footprint is useful only if it covers every access.
 pub(super) fn baseline_tracking(baseline: &Fitted) -> Tracking {
-    let facts = CodeFacts::of(&baseline.variant.kernel);
+    let facts = CodeFacts::of(baseline);
     Tracking { footprint: facts.is_some_and(|facts| facts.unchecked == 0), ..Tracking::BOUNDS }
 }
 

@@ -10,6 +10,7 @@ mod checker;
 mod compare;
 mod filler;
 mod floats;
+mod fractions;
 mod infer;
 mod instrumenting;
 mod needed;

@@ -29,7 +29,8 @@ impl Reference<'_> {
         }
         let mut inputs = self.given.inputs.clone();
         let mut is_padded = false;
-        let is_input = |part: &&Part| part.float().is_some() && part.written.is_clear();
+        let is_input =
+            |part: &&Part| part.float().is_some() && part.written.is_clear() && part.view.is_none();
         for part in self.parts.iter().filter(is_input).take(MAX_PARTS) {
             if let Some(end) = self.end_of_data(runner, part)? {
                 self.pad(&mut inputs, part, end, f64::NAN)?;

@@ -6,8 +6,10 @@ use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
 use gpulap::{Result, Scalar};
+use gpulap_image::View;
 
 use super::floats::{Float, bits_at, set_bits_at};
+use super::fractions::Fractions;
 use crate::Workload;
 use crate::blob::{Blob, windows};
 
@@ -80,6 +82,8 @@ pub(super) struct Part {
     pub range: Range<u64>,
     pub element: Scalar,
     pub source: TypeSource,
+    /// The view of its input, if that is an image.
+    pub view: Option<View>,
     /// The elements that are its own, if it shares the range with parts of other types.
     pub members: Option<FixedBitSet>,
     /// The elements that the baseline reads on the given inputs, if that is known.
@@ -105,6 +109,10 @@ pub(super) struct Window {
 impl Part {
     pub fn float(&self) -> Option<Float> {
         Float::of(self.element)
+    }
+
+    pub fn fractions(&self) -> Option<Fractions> {
+        Fractions::of(self.view?.format)
     }
 
     pub fn size(&self) -> usize {

@@ -60,7 +60,7 @@ impl<'a> Reference<'a> {
         checks: &[Check],
         is_compared: bool,
     ) -> Result<Self> {
-        let facts = CodeFacts::of(&baseline.variant.kernel);
+        let facts = CodeFacts::of(baseline);
         let checks_bounds = checks.contains(&Check::OutOfBounds);
         let filler = Filler::of(workload);
         let needs_footprint = is_compared || filler.is_some();
@@ -161,7 +161,7 @@ impl<'a> Reference<'a> {
     /// numbers do not count, since an edit may hard-code its sizes.
     pub(super) fn ignored_input(&self, variant: &Fitted) -> Option<&Part> {
         const MIN_BYTES: usize = 256;
-        let facts = CodeFacts::of(&variant.variant.kernel).filter(|it| !it.loads_by_address)?;
+        let facts = CodeFacts::of(variant).filter(|it| !it.loads_by_address)?;
         let may_read = |part: &Part| {
             let mut loaded = variant.inputs.iter().zip(&facts.loads).filter(|(_, loads)| **loads);
             loaded.any(|(&index, _)| {
@@ -174,6 +174,7 @@ impl<'a> Reference<'a> {
         self.parts.iter().find(|part| {
             let read_bytes = part.read.as_ref().map_or(0, |read| read.count_ones(..) * part.size());
             part.float().is_none()
+                && part.fractions().is_none()
                 && part.written.is_clear()
                 && read_bytes >= MIN_BYTES
                 && !may_read(part)

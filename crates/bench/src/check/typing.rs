@@ -14,6 +14,7 @@ use super::parts::{Part, TypeSource};
 use super::{TypeHints, infer, signature};
 use crate::Workload;
 use crate::blob::{Blob, windows};
+use crate::descriptors::elements_of;
 use crate::instrumented::Footprint;
 use crate::value::number::is_float;
 use crate::variant::Fitted;
@@ -166,6 +167,10 @@ impl TypeEvidence<'_> {
     }
 
     fn type_piece(&self, piece: &Piece, hints: &TypeHints) -> Result<Vec<Part>> {
+        if let Some(view) = self.baseline.descriptors.view(piece.index) {
+            let parts = piece.whole(elements_of(view.format).0, TypeSource::Code).into_iter();
+            return Ok(parts.map(|part| Part { view: Some(view), ..part }).collect());
+        }
         let of_value =
             Some(self.workload.element(piece.index, None)).filter(|&it| it != Scalar::U8);
         if let Some(element) = piece.start.given.or(of_value.filter(|&it| is_float(it))) {
@@ -266,6 +271,7 @@ impl Piece {
             range,
             element,
             source,
+            view: None,
             members: None,
             read: None,
             written: FixedBitSet::new(),

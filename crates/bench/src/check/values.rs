@@ -1,12 +1,13 @@
 //! Other values for the inputs.
 //!
-//! Only what is known to be floating point is varied, and integers that were random to begin with.
+//! Only what is known to be floating point or a normalized image is varied, and integers that were random to begin with.
 //! Indices, sizes, pointers and masks of infinities stay.
 
 use fastrand::Rng;
 use gpulap::{Result, Scalar};
 
 use super::floats::{Float, bits_at, set_bits_at};
+use super::fractions::Fractions;
 use super::parts::Part;
 use super::scale::Sample;
 use super::trial::Conditions;
@@ -187,7 +188,7 @@ impl Generator<'_> {
             let is_random =
                 self.workload.captured.is_none() && self.workload.inputs[part.index].is_random();
             let is_all_garbage = part.poisoned.count_ones(..) == part.length();
-            (part.float().is_some() || is_random) && !is_all_garbage
+            (part.float().is_some() || part.fractions().is_some() || is_random) && !is_all_garbage
         };
         (0..self.parts.len()).filter(|&position| is_variable(&self.parts[position])).collect()
     }
@@ -213,7 +214,9 @@ impl Generator<'_> {
                 false
             }
             InputKind::Alike | InputKind::FewChanged => !variable.is_empty(),
-            _ => variable.iter().any(|&position| self.parts[position].float().is_some()),
+            _ => variable.iter().map(|&position| &self.parts[position]).any(|part| {
+                part.float().is_some() || part.fractions().is_some() && Fractions::has_values(kind)
+            }),
         }
     }
 
@@ -269,7 +272,10 @@ impl Generator<'_> {
                         value
                     })
                 }
-                None => random.u64(..),
+                None => match part.fractions() {
+                    Some(fractions) => fractions.draw(kind, &mut random),
+                    None => random.u64(..),
+                },
             };
             let pool: Vec<_> = (0..part.length().min(count)).map(draw).collect();
             let is_kept = |element, bits| {

@@ -39,9 +39,36 @@ pub fn narrow_indices(source: &str) -> String {
     fixed
 }
 
+/// Turns each variable that holds an image or a sampler, which GLSL does not allow, into a macro.
+/// Such a variable has lost its `nonuniformEXT`, so each index gets that if any `may_diverge`.
+pub fn alias_images(source: &str, may_diverge: bool) -> String {
+    let alias = |line: &str| {
+        let (declared, value) = line.trim().strip_suffix(';')?.split_once(" = ")?;
+        let (type_name, name) = declared.split_once(' ')?;
+        let is_opaque = ["image", "sampler", "texture"].iter().any(|it| type_name.contains(it));
+        let indent = &line[..line.len() - line.trim_start().len()];
+        let value = match value.strip_suffix(']').and_then(|it| it.split_once('[')) {
+            Some((array, index)) if may_diverge => format!("{array}[nonuniformEXT({index})]"),
+            _ => value.into(),
+        };
+        (is_opaque && name.starts_with('_')).then(|| format!("{indent}#define {name} {value}\n"))
+    };
+    source.split_inclusive('\n').map(|line| alias(line).unwrap_or_else(|| line.into())).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_images_and_samplers_become_macros() {
+        let rest = "    vec4 _2 = imageLoad(_1, at);\n    image_width = _3;\n";
+        let source = format!("    uimage2D _1 = planes[_0];\n{rest}");
+        assert_eq!(alias_images(&source, false), format!("    #define _1 planes[_0]\n{rest}"));
+        assert!(
+            alias_images(&source, true).starts_with("    #define _1 planes[nonuniformEXT(_0)]")
+        );
+    }
 
     #[test]
     fn only_an_axis_that_is_a_constant_gets_its_default() {

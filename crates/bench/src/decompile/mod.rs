@@ -182,6 +182,9 @@ fn decompile(entry_point: &str, code: &Compiled) -> Result<String> {
         String::from_utf8_lossy(&output.stderr).trim()
     );
     let text = array_copies::expand(&String::from_utf8_lossy(&output.stdout));
+    let may_diverge =
+        module.capabilities().any(|it| it == gpulap_spirv::Capability::ShaderNonUniform);
+    let text = glsl::alias_images(&text, may_diverge);
     // The source needs the default size. A replay then sets the constants that the program set.
     let entry = module.entry_point(entry_point.as_bytes()).map_err(invalid_kernel)?;
     let default_size = entry.reflect(&[]).map_err(invalid_kernel)?.workgroup_size;

@@ -12,7 +12,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use gpulap::{Code, Result};
+use gpulap::{Code, Features, Result};
 use gpulap_capture::{Capture, Manifest};
 use gpulap_spirv::reflect::PointerTypes;
 use gpulap_spirv::{Module, Specialization};
@@ -112,7 +112,9 @@ fn narrow_requirements(manifest: &mut Manifest, module: &Module<'_>, words: &[u3
     let code = unsafe { Code::spirv(words) };
     let known = code.extensions()?;
     let kernel = &mut manifest.kernel;
-    kernel.features = code.features()?.names().collect();
+    let mut features = code.features()?;
+    features.set(Features::NULL_DESCRIPTORS, manifest.bindings.iter().any(|binding| binding.null));
+    kernel.features = features.names().collect();
     kernel.extensions.retain(|name| known.contains(name) || declared.contains(&stem(name)));
     Ok(())
 }

@@ -32,6 +32,7 @@ pub(crate) struct OutOfBounds {
     pub excess_bytes: u64,
     /// The elements of the array, if an index into it explains the finding.
     length: Option<u64>,
+    is_image: bool,
     access: Description,
 }
 
@@ -62,6 +63,7 @@ impl Findings {
                 space: space(site, &occurrence),
                 is_write: site.writes,
                 excess_bytes: excess_bytes.unwrap_or(u64::MAX),
+                is_image: site.is_image,
                 length: length.filter(|_| occurrence.index.is_some()),
                 access: Description::new(kernel, site, &occurrence),
             });
@@ -96,6 +98,8 @@ fn space(site: &Site, occurrence: &access::Occurrence) -> Space {
 impl Description {
     fn new(kernel: &Kernel, site: &Site, occurrence: &access::Occurrence) -> Self {
         let element = match (occurrence.name.as_str(), occurrence.index) {
+            ("", _) if site.is_image => "an image".into(),
+            (name, _) if site.is_image => name.into(),
             ("", Some(index)) => format!("element {index} of an array"),
             ("", None) => "data".into(),
             (name, Some(index)) => format!("{name}[{index}]"),
@@ -130,6 +134,7 @@ impl fmt::Display for OutOfBounds {
         let Description { subject, origin } = &self.access;
         write!(formatter, "{} {subject}, ", verb(self.is_write))?;
         match (self.length, self.excess_bytes) {
+            _ if self.is_image => write!(formatter, "outside its edges"),
             (Some(1), _) => write!(formatter, "which has 1 element"),
             (Some(length), _) => write!(formatter, "which has {length} elements"),
             (None, u64::MAX) => write!(formatter, "outside its memory"),

@@ -75,18 +75,23 @@ impl Gpu {
         arguments: &[Bound],
         constants: &[u8],
     ) -> Log {
-        assert_eq!(CodeFacts::of(kernel).unwrap().unchecked, 0);
+        assert_eq!(CodeFacts::of_kernel(kernel, &[]).unwrap().unchecked, 0);
         let checked =
             Instrumented::new(&self.device, kernel, ALL, memories.len(), arguments.into()).unwrap();
         let mut commands = self.device.commands();
-        let log = checked.record(&mut commands, [groups, 1, 1], memories, constants);
+        let slice = |it: &Bound| -> Box<dyn Argument> {
+            Box::new(memories[it.memory].slice(it.range.clone()).unwrap())
+        };
+        let given = arguments.iter().map(slice).collect();
+        let log = checked.record(&mut commands, [groups, 1, 1], (memories, given), constants);
         self.queue.run(commands).submit().unwrap();
         log.unwrap()
     }
 
     /// Gives each parameter a whole memory.
     fn run(&self, kernel: &Kernel, groups: u32, memories: &[Buffer], constants: &[u8]) -> Log {
-        let whole = |memory: usize| Bound { memory, range: 0..memories[memory].bytes() };
+        let whole =
+            |memory: usize| Bound { memory, range: 0..memories[memory].bytes(), view: None };
         let arguments: Vec<_> = (0..kernel.parameters().len()).map(whole).collect();
         self.run_on(kernel, groups, memories, &arguments, constants)
     }
@@ -134,7 +139,8 @@ fn a_guarded_kernel_computes_the_same_and_leaves_its_footprint() {
 fn an_overrun_is_named_and_dropped() {
     let gpu = Gpu::open();
     let memories = gpu.floats(&[1000, 2048]);
-    let arguments = [Bound { memory: 0, range: 0..4000 }, Bound { memory: 1, range: 256..4256 }];
+    let arguments =
+        [(0, 0..4000), (1, 256..4256)].map(|(memory, range)| Bound { memory, range, view: None });
     let log = gpu.run_on(&gpu.kernel("", "y[i] = 2 * x[i];"), 16, &memories, &arguments, &[]);
     let findings = log.findings(&gpu.queue).unwrap();
     let end = "which has 1000 elements (k.comp:4, invocation [1000, 0, 0])";
@@ -324,7 +330,7 @@ fn neighbouring_bytes_do_not_race() {
 fn bindings_that_overlap_can_race() {
     let gpu = Gpu::open();
     let memories = gpu.floats(&[128]);
-    let arguments = [0, 0].map(|memory| Bound { memory, range: 0..512 });
+    let arguments = [0, 0].map(|memory| Bound { memory, range: 0..512, view: None });
     let race_count = |body| {
         let log = gpu.run_on(&gpu.kernel("", body), 2, &memories, &arguments, &[]);
         log.findings(&gpu.queue).unwrap().races.len()
@@ -354,16 +360,17 @@ fn wgsl_is_checked_too() {
 #[test]
 fn the_code_tells_what_it_loads_and_where_its_floats_are() {
     let gpu = Gpu::open();
-    let facts = CodeFacts::of(&gpu.kernel("", "y[i] = x[i];")).unwrap();
+    let facts = CodeFacts::of_kernel(&gpu.kernel("", "y[i] = x[i];"), &[]).unwrap();
     assert_eq!(facts.loads, [true, false]);
     assert!(!facts.loads_by_address && !facts.reinterprets_floats);
-    let facts = CodeFacts::of(&gpu.kernel("", "y[i] += floatBitsToUint(x[i]);")).unwrap();
+    let facts =
+        CodeFacts::of_kernel(&gpu.kernel("", "y[i] += floatBitsToUint(x[i]);"), &[]).unwrap();
     assert_eq!(facts.loads, [true, true]);
     assert!(facts.reinterprets_floats);
 
-    let facts = CodeFacts::of(&gpu.glsl(POINTERS)).unwrap();
+    let facts = CodeFacts::of_kernel(&gpu.glsl(POINTERS), &[]).unwrap();
     assert!(facts.loads_by_address);
     assert_eq!(facts.float_constants, [(0, Scalar::F32)]);
     let raw = gpu.glsl_with(POINTERS, |builder| builder.raw_addresses(true));
-    assert_eq!(CodeFacts::of(&raw).unwrap().float_constants, [(16, Scalar::F32)]);
+    assert_eq!(CodeFacts::of_kernel(&raw, &[]).unwrap().float_constants, [(16, Scalar::F32)]);
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use gpulap::{Result, Scalar};
 
-use super::{Sink, Value, failed, npy, npz, read_pieces, safetensors, table};
+use super::{Sink, Value, failed, npy, npz, png, read_pieces, safetensors, table};
 
 /// What NumPy calls an array that is saved into an archive without a name.
 const SAVED_NAME: &str = "arr_0";
@@ -21,6 +21,7 @@ pub(super) enum Format {
     Npy,
     Npz,
     Safetensors,
+    Png,
     /// A text table, with the delimiter for writing it.
     Table(u8),
     Raw,
@@ -32,6 +33,7 @@ impl Format {
             Some("npy") => Self::Npy,
             Some("npz") => Self::Npz,
             Some("safetensors") => Self::Safetensors,
+            Some("png") => Self::Png,
             Some("csv") => Self::Table(b','),
             Some("tsv") => Self::Table(b'\t'),
             _ => Self::Raw,
@@ -135,6 +137,7 @@ fn visit(location: &Location, sink: Option<Sink<'_>>) -> Result<(Scalar, Vec<u64
     let mut file = BufReader::new(file);
     match location.format {
         Format::Npz => npz::visit(file, location, sink),
+        Format::Png => png::visit(file, path, sink),
         Format::Safetensors => {
             let (element, shape) = safetensors::seek_to_array(&mut file, bytes, location)?;
             if let Some(sink) = sink {
@@ -159,6 +162,7 @@ pub(super) fn save(value: &Value, path: &Path) -> Result<()> {
         Format::Npy => write(&mut file, &npy_header()),
         Format::Npz => npz::write(&mut file, SAVED_NAME, path, |out| write(out, &npy_header())),
         Format::Safetensors => write(&mut file, &safetensors::header(SAVED_NAME, value)?),
+        Format::Png => png::write(&mut file, value, path),
         Format::Table(delimiter) => table::write(&mut file, delimiter, value, path),
     }?;
     file.flush().map_err(failed("write", path))

@@ -5,6 +5,7 @@ mod npy;
 mod npz;
 pub(crate) mod number;
 mod parse;
+pub(crate) mod png;
 mod safetensors;
 mod table;
 
@@ -37,6 +38,8 @@ type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
 /// | `1024xf32=1.5`, `f32=1.5` | that number everywhere |
 /// | `1024xf32=random` | floats from -1 to 1, or any integers; the same in every run |
 /// | `@x.npy`, `@x.npz:NAME`, `@x.safetensors:NAME` | that array; an archive of one needs no name |
+/// | `@x.png` | its rows, columns and channels of `u8` or `u16`; colours get an alpha channel |
+/// | `sampler` | no numbers, for a parameter that is a sampler |
 /// | `1024xf32=@x.npy`, `f32=@x.npy` | the same, converted to that type |
 /// | `32x32xf32=@x.csv` | a table of that many numbers |
 /// | `1024xf32=@x.bin` | a file of little-endian numbers |
@@ -88,7 +91,7 @@ impl Value {
         Self::with(element, shape, Contents::Random)
     }
 
-    /// The array in a `.npy`, `.npz` or `.safetensors` file. `FILE:NAME` picks one of several.
+    /// The array in a `.npy`, `.npz`, `.safetensors` or `.png` file. `FILE:NAME` picks one of several.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let location = Location::new(path.as_ref());
         if let Format::Table(_) = location.format {
@@ -151,7 +154,7 @@ impl Value {
         }
     }
 
-    /// Writes it as `.npy`, `.npz`, `.safetensors`, `.csv` or `.tsv` if `path` ends so, or else
+    /// Writes it as `.npy`, `.npz`, `.safetensors`, `.png`, `.csv` or `.tsv` if `path` ends so, or else
     /// as its bytes. In an archive it is called `arr_0`.
     ///
     /// NumPy has no bf16, so that is written as pairs of bytes, as `ml_dtypes` does.
@@ -225,6 +228,11 @@ impl Value {
         } else {
             vec![self.bytes / element.bytes() as u64]
         };
+        Self { element, shape, ..self }
+    }
+
+    /// Reinterprets the bytes as an array of the same size.
+    pub(crate) fn reshaped(self, element: Scalar, shape: Vec<u64>) -> Self {
         Self { element, shape, ..self }
     }
 

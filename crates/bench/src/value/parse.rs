@@ -28,6 +28,9 @@ impl FromStr for Value {
 }
 
 fn parse(text: &str) -> Result<Value> {
+    if text.eq_ignore_ascii_case("sampler") {
+        return Value::zeros(Scalar::U8, &[0]);
+    }
     let (kind, contents) =
         text.split_once('=').map_or((text, None), |(kind, it)| (kind, Some(it.trim())));
     let parsed_kind = parse_kind(kind);

@@ -2,13 +2,16 @@
 
 use gpulap_bench::{Outcome, Verdict};
 use gpulap_report::output::units;
-use gpulap_report::page::{Chart, Check, Comparison, Series, Tone};
+use gpulap_report::page::{Chart, Check, Comparison, Series, Tone, WrongImage};
 
 use super::findings;
 use super::print::{Results, columns};
 
 /// A chart has room for the baseline and this many others.
 const CANDIDATES_IN_CHART: usize = 7;
+
+/// A sweep may have hundreds of wrong variants, which mostly look alike.
+const MAX_WRONG_IMAGES: usize = 8;
 
 pub fn of(results: &Results, title: String) -> Comparison {
     let variants = &results.report.variants[..];
@@ -18,6 +21,7 @@ pub fn of(results: &Results, title: String) -> Comparison {
     let explanations = findings::wrong(&results.report);
     page.warnings.extend(results.problems().filter(|line| !explanations.contains(line)));
     page.checks = checks(variants, explanations);
+    page.images = wrong_images(variants);
     page.notes = results.notes();
     let (baseline, candidates) = variants.split_at(variants.len().min(1));
     let chart = |candidates: &[Outcome]| {
@@ -69,6 +73,17 @@ fn checks(variants: &[Outcome], explanations: Vec<String>) -> Vec<Check> {
     let mut checks: Vec<_> = judged.map(check).collect();
     checks.sort_by_key(|check| variants[check.row].outputs_match);
     checks
+}
+
+fn wrong_images(variants: &[Outcome]) -> Vec<WrongImage> {
+    let mismatches =
+        variants.iter().flat_map(|variant| variant.mismatches.iter().map(move |it| (variant, it)));
+    let images = mismatches.filter_map(|(variant, mismatch)| {
+        let pictures = mismatch.pictures().ok()??;
+        let caption = format!("{}: output {}, {}", variant.name, mismatch.index, pictures.caption);
+        Some(WrongImage::new(caption, [&pictures.expected, &pictures.found, &pictures.difference]))
+    });
+    images.take(MAX_WRONG_IMAGES).collect()
 }
 
 /// A sentence on which variants are right, or `None` if no variant was judged.

@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use gpulap::{Access, Parameter, ParameterKind, Place};
+use gpulap::{Access, ImageUse, Parameter, ParameterKind, Place};
 use gpulap_bench::unstable::{
-    InputFacts, Recipe, capture_as_json, describe_constants, describe_cuda_launch, describe_inputs,
-    describe_origin,
+    InputFacts, Recipe, capture_as_json, describe_constants, describe_cuda_launch,
+    describe_descriptors, describe_inputs, describe_origin,
 };
 use gpulap_bench::{Capture, CapturedInput};
 use gpulap_report::output::{Cell, Column, SCHEMA, Table, units, write_json};
@@ -20,6 +20,8 @@ struct Row<'a> {
     index: usize,
     parameter: Option<&'a Parameter>,
     captured: Option<CapturedInput>,
+    /// What is bound or declared in place of a buffer.
+    descriptor: Option<String>,
 }
 
 impl Row<'_> {
@@ -28,7 +30,7 @@ impl Row<'_> {
     }
 
     fn as_json(&self, facts: Option<&InputFacts>) -> Value {
-        let Self { index, parameter, captured } = *self;
+        let Self { index, parameter, captured, ref descriptor } = *self;
         let (set, binding, element) =
             match parameter.map(|it| it.place).or(captured.and_then(|it| it.place)) {
                 Some(Place::Binding { set, binding, element }) => {
@@ -44,6 +46,7 @@ impl Row<'_> {
             "binding": binding,
             "element": element,
             "kind": parameter.map(|it| kind(it.kind)),
+            "descriptor": descriptor,
             "writable": parameter.map(|it| it.access != Access::Read),
             "type": scalar.map(|scalar| scalar.to_string()),
             "least_bytes": parameter.map(|it| it.least_bytes),
@@ -66,7 +69,10 @@ fn columns<'a>(is_capture: bool) -> Vec<Column<Row<'a>>> {
         Of::table("Access", |row| {
             row.declared(|it| Some(if it.access == Access::Read { "read" } else { "write" }.into()))
         }),
-        Of::table("Type", |row| row.declared(|it| Some(it.element?.to_string()))),
+        Of::table("Type", |row| match &row.descriptor {
+            Some(descriptor) => Cell::text(descriptor),
+            None => row.declared(|it| Some(it.element?.to_string())),
+        }),
     ];
     if is_capture {
         columns.extend([
@@ -91,7 +97,12 @@ fn rows<'a>(parameters: &'a [Parameter], capture: Option<&Capture>) -> Vec<Row<'
         Some(capture) => capture.inputs().into_iter().map(|it| (at(&it), Some(it))).collect(),
         None => parameters.clone().map(|it| (Some(it), None)).collect(),
     };
-    let row = |(index, (parameter, captured))| Row { index, parameter, captured };
+    let descriptors = capture.map(describe_descriptors).unwrap_or_default();
+    let row = |(index, (parameter, captured)): (usize, (Option<&'a Parameter>, _))| {
+        let descriptor =
+            descriptors.get(index).cloned().unwrap_or_else(|| declared_image(parameter?));
+        Row { index, parameter, captured, descriptor }
+    };
     pairs.into_iter().enumerate().map(row).collect()
 }
 
@@ -249,6 +260,17 @@ fn kind(kind: ParameterKind) -> &'static str {
         ParameterKind::Storage => "storage",
         ParameterKind::Uniform => "uniform",
         ParameterKind::Address { .. } => "address",
+        ParameterKind::Image(image) if image.usage == ImageUse::Storage => "storage image",
+        ParameterKind::Image(_) => "sampled image",
+        ParameterKind::Sampler => "sampler",
         _ => "texels",
     }
+}
+
+/// Such as `2D rgba8unorm`, or `layers of 2D, read as f32`.
+fn declared_image(parameter: &Parameter) -> Option<String> {
+    let ParameterKind::Image(image) = parameter.kind else { return None };
+    let layers = if image.is_arrayed { "layers of " } else { "" };
+    let texels = image.format.map_or(format!(", read as {}", image.read_as), |it| format!(" {it}"));
+    Some(format!("{layers}{}D{texels}", image.dimensions))
 }

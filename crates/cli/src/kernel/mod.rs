@@ -52,12 +52,17 @@ pub struct Arguments {
     #[arg(long, value_name = "X[,Y[,Z]]")]
     groups: Option<GridExpression>,
 
-    /// A buffer, once for each binding in order: 2x3xf32=1,2,3,4,5,6, 1024xf32, 1024xf32=1.5,
-    /// 1024xf32=random, @x.npy, @x.npz:NAME, @x.safetensors:NAME, 32x32xf32=@x.csv or
-    /// 1024xf32=@x.bin. For a capture, INDEX=VALUE replaces an input, and INDEX+BYTES=VALUE a part
+    /// A buffer or an image, once for each binding in order: 2x3xf32=1,2,3,4,5,6, 1024xf32, 1024xf32=1.5,
+    /// 1024xf32=random, @x.npy, @x.npz:NAME, @x.safetensors:NAME, 32x32xf32=@x.csv,
+    /// 1024xf32=@x.bin, @x.png, HEIGHTxWIDTHx4xu8 or sampler. For a capture, INDEX=VALUE replaces an input, and INDEX+BYTES=VALUE a part
     /// of one
     #[arg(long = "input", value_name = "VALUE")]
     inputs: Vec<String>,
+
+    /// The sampler that an input is, or is sampled with, such as 0=nearest,repeat [default: a
+    /// capture's, or linear,clamp]
+    #[arg(long = "sampler", value_name = "INDEX=SETTINGS")]
+    samplers: Vec<Indexed<gpulap::Sampler>>,
 
     /// The next push constant, such as u32=1024 or 4xf32=0,0,0,1; for CUDA, the next parameter
     /// that is not a pointer
@@ -76,7 +81,7 @@ pub struct Arguments {
     #[arg(short = 'I', value_name = "DIR")]
     includes: Vec<PathBuf>,
 
-    /// Save a buffer's contents after one run: as .npy, .npz, .safetensors, .csv or .tsv if FILE ends
+    /// Save an input's contents after one run: as .npy, .npz, .safetensors, .png, .csv or .tsv if FILE ends
     /// so, else raw
     #[arg(long = "output", value_name = "INDEX=@FILE")]
     outputs: Vec<Indexed<String>>,
@@ -278,6 +283,9 @@ impl Arguments {
                 Some(capture) => replace_input(workload, capture, text)?,
                 None => workload.input(text.parse().with_context(|| format!("input {position}"))?),
             };
+        }
+        for &Indexed(index, sampler) in &self.samplers {
+            workload = workload.sampler(index, sampler);
         }
         if let Some(atol) = self.atol {
             workload = workload.atol(atol);

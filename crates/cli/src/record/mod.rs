@@ -295,6 +295,7 @@ fn print_summary(folder: &Path, arguments: &Arguments) -> Result<()> {
         // dispatches from the program's start and not from a delay.
         let can_capture = HAS_PROBE && arguments.replace.is_empty() && !recording.is_delayed();
         let top = summary.top_kernel.filter(|_| can_capture);
+        let obstacle_of = |kernel: usize| &recording.kernels[kernel].record.capture_obstacle;
         if let Some(typical) = top.and_then(|kernel| Typical::of(&recording, kernel)) {
             let program =
                 mask_command(arguments.command.iter().map(|it| it.as_encoded_bytes().into()));
@@ -309,6 +310,9 @@ fn print_summary(folder: &Path, arguments: &Arguments) -> Result<()> {
                 screen.write_line(&note, &mut out)?;
             }
             screen.write_line(&format!("To capture the top kernel: {command}"), &mut out)?;
+        } else if let Some(obstacle) = top.map(obstacle_of).filter(|it| !it.is_empty()) {
+            screen
+                .write_line(&format!("The top kernel cannot be captured: {obstacle}."), &mut out)?;
         }
     }
     Ok(out.flush()?)

@@ -19,6 +19,7 @@ mod export_limits;
 mod fields;
 mod formats;
 mod fuzzed;
+mod images;
 mod languages;
 mod launch_library;
 mod limits;

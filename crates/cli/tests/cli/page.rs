@@ -16,7 +16,7 @@ use crate::test_dir::{TestDir, wgsl};
 use crate::{make_recording, run};
 
 /// Runs `NAME.test.js` on the pages in `dir`.
-fn browse(dir: &TestDir, name: &str) {
+pub fn browse(dir: &TestDir, name: &str) {
     let folders = env::var_os("PATH").unwrap_or_default();
     let chromium = env::split_paths(&folders).map(|it| it.join("chromium")).find(|it| it.exists());
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));

@@ -66,7 +66,7 @@ pub fn scaled() -> TestDir {
         memory: 0,
         offset,
         bytes,
-        texels: None,
+        ..Binding::default()
     };
     writer.manifest().bindings = vec![bind(1, 256, 8), bind(0, 0, 264)];
     // Vulkan ignores constant 9, which the code lacks.

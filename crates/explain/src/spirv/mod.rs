@@ -61,8 +61,9 @@ fn with_analysis<'a, T>(
         workgroup_size: kernel.workgroup_size(),
         overlapping,
     };
-    let done =
-        with_accesses(&kernel, |accesses| Ok(work(replay, &Analysis::new(accesses, launch)?)));
+    let done = with_accesses(&kernel, &replay.views(), |accesses| {
+        Ok(work(replay, &Analysis::new(accesses, launch)?))
+    });
     done.unwrap_or_else(|problem| Ok(Err(problem.to_string())))
 }
 

@@ -274,14 +274,21 @@ impl<'a> Profile<'a> {
         self.totals(0..self.outline.statements.len())
     }
 
-    /// Whether the footprint's cells are no larger than any access that ran.
+    /// Whether it read images at texels that are not known.
+    pub fn samples(&self) -> bool {
+        let mut sites = self.outline.sites.iter().enumerate();
+        sites.any(|(number, it)| it.site.may_read_whole_image() && self.accesses(number) > 0)
+    }
+
+    /// Whether the footprint's cells are no larger than any access that ran, and none sampled.
     pub fn is_footprint_exact(&self, touched: &Touched) -> bool {
         let cell_bytes = touched.cell_bytes();
         let mut sites =
             self.outline.sites.iter().enumerate().filter(|(_, site)| Buffer::of(site).is_some());
-        sites.all(|(number, site)| {
-            self.accesses(number) == 0 || u64::from(site.granule) >= cell_bytes
-        })
+        !self.samples()
+            && sites.all(|(number, site)| {
+                self.accesses(number) == 0 || u64::from(site.granule) >= cell_bytes
+            })
     }
 
     pub fn demand(&self) -> Demand {

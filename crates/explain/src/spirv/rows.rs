@@ -153,6 +153,8 @@ pub(super) fn fill_in(
              driver needs a longer --timeout."
                 .into(),
         );
+    } else if profile.samples() {
+        explanation.notes.push("The texels that a sampler reads are not known. Each sample counts as one texel, and the floor uses an estimate.".into());
     } else if unique.is_none() {
         explanation.notes.push("Its buffers are too large for unique bytes to be counted exactly. The floor uses an estimate.".into());
     }

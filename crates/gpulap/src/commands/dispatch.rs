@@ -45,7 +45,9 @@ impl Commands {
         // Check every argument before adding any, so that a rejected command leaves no trace.
         for (position, (parameter, argument)) in parameters.iter().zip(arguments).enumerate() {
             let checked = match argument.reference() {
-                Ok(range) => self.check_buffer(Ok(range)).and_then(|it| check_fit(parameter, it, limits)),
+                Ok(range) => {
+                    self.check_buffer(Ok(range)).and_then(|it| check_fit(parameter, it, limits))
+                }
                 Err(opaque) => self.check_opaque(kernel, parameter, opaque, arguments),
             };
             checked.map_err(|error| {

@@ -50,7 +50,9 @@ impl Hazards {
 
     #[inline]
     fn conflicts(&self, span: Span, access: Access) -> bool {
-        let Some(Accesses { barriers, ranges }) = self.buffers.get(span.buffer) else { return false };
+        let Some(Accesses { barriers, ranges }) = self.buffers.get(span.buffer) else {
+            return false;
+        };
         *barriers == self.barriers
             && ranges.iter().any(|earlier| {
                 (earlier.access == Access::Write || access == Access::Write)

@@ -9,8 +9,8 @@ use super::argument::{Opaque, Reference};
 use super::{Action, Commands, Range, Resource};
 use crate::drivers::Descriptor;
 use crate::{
-    Access, AddressMode, Argument, Error, Features, Filter, Image, ImageParameter, ImageUse, Kernel,
-    Parameter, ParameterKind, Result, Sampler, Scalar, Swizzle,
+    Access, AddressMode, Argument, Error, Features, Filter, Image, ImageParameter, ImageUse,
+    Kernel, Parameter, ParameterKind, Result, Sampler, Scalar, Swizzle,
 };
 
 impl Commands {
@@ -37,7 +37,12 @@ impl Commands {
     }
 
     /// Checks and adds the buffer of a copy.
-    fn packed_texels(&mut self, buffer: &dyn Argument, image: &Image, access: Access) -> Result<Range> {
+    fn packed_texels(
+        &mut self,
+        buffer: &dyn Argument,
+        image: &Image,
+        access: Access,
+    ) -> Result<Range> {
         let buffer: Reference<'_> = self.check(buffer)?;
         self.check_device(image)?;
         let bytes = image.bytes();
@@ -57,7 +62,11 @@ impl Commands {
     }
 
     /// Adds a checked argument to the list.
-    pub(super) fn opaque_range(&mut self, Opaque { image, sampler }: Opaque<'_>, access: Access) -> Range {
+    pub(super) fn opaque_range(
+        &mut self,
+        Opaque { image, sampler }: Opaque<'_>,
+        access: Access,
+    ) -> Range {
         let view = image.map(|image| image.view);
         self.list.descriptors.push(Descriptor { view, sampler: sampler.copied() });
         let extent = view.map_or(0..0, |view| view.extent_in_whole());
@@ -118,7 +127,11 @@ impl Commands {
         let device = &self.core.name;
         let format = image.format();
         if declared.usage == ImageUse::Storage {
-            ensure!(image.support.storage, Unsupported, "{device} has no storage images of {format}");
+            ensure!(
+                image.support.storage,
+                Unsupported,
+                "{device} has no storage images of {format}"
+            );
             ensure!(
                 image.shape().levels == 1 && image.view.swizzle == Swizzle::IDENTITY,
                 InvalidArgument,
@@ -157,7 +170,11 @@ fn check_image(kernel: &Kernel, declared: ImageParameter, image: &Image) -> Resu
         ReadAs::Sint => Scalar::I32,
         ReadAs::Uint => Scalar::U32,
     };
-    ensure!(gives == read_as, InvalidArgument, "the kernel reads {read_as}, and {image:?} gives {gives}");
+    ensure!(
+        gives == read_as,
+        InvalidArgument,
+        "the kernel reads {read_as}, and {image:?} gives {gives}"
+    );
     // Some programs bind another format than their code declares, and drivers convert it.
     if let Some(format) = declared.format.filter(|_| kernel.is_checked()) {
         ensure!(image.format() == format, InvalidArgument, "{image:?} is not of {format}");
@@ -193,7 +210,9 @@ fn check_sampler(kernel: &Kernel, sampler: &Sampler) -> Result<()> {
 #[cold]
 pub(super) fn misfit(parameter: &Parameter, argument: &dyn fmt::Debug) -> Error {
     let wanted = match parameter.kind {
-        ParameterKind::Image(image) if image.usage == ImageUse::Combined => "an image with a sampler",
+        ParameterKind::Image(image) if image.usage == ImageUse::Combined => {
+            "an image with a sampler"
+        }
         ParameterKind::Image(_) => "an image",
         ParameterKind::Sampler => "a sampler",
         _ => "a buffer",

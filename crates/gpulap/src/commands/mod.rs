@@ -207,8 +207,12 @@ impl Commands {
     }
 
     #[inline]
-    fn check_buffer<'a>(&self, argument: Result<Reference<'a>, Opaque<'_>>) -> Result<Reference<'a>> {
-        let reference = argument.map_err(|other| error!(InvalidArgument, "{other:?} is no buffer"))?;
+    fn check_buffer<'a>(
+        &self,
+        argument: Result<Reference<'a>, Opaque<'_>>,
+    ) -> Result<Reference<'a>> {
+        let reference =
+            argument.map_err(|other| error!(InvalidArgument, "{other:?} is no buffer"))?;
         match reference {
             Reference::Buffer(buffer) => buffer.ensure_on(self.core.id)?,
             Reference::Slot(slot) => {
@@ -226,7 +230,13 @@ impl Commands {
             Reference::Buffer(buffer) => self.list.resource(&buffer.allocation),
             Reference::Slot(slot) => Resource::Slot(slot.index),
         };
-        Range { resource, access, descriptor: None, offset: reference.offset(), bytes: reference.bytes() }
+        Range {
+            resource,
+            access,
+            descriptor: None,
+            offset: reference.offset(),
+            bytes: reference.bytes(),
+        }
     }
 
     fn transfer(&mut self, action: Action, arguments: &[(Reference<'_>, Access)]) {

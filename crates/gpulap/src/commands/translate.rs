@@ -8,7 +8,9 @@ use smallvec::SmallVec;
 use super::bind::BoundList;
 use super::hazards::Hazards;
 use super::{Action, List, Range, Resource, SubmitTarget, Timer};
-use crate::drivers::{CommandsInfo, Encoder, ImageTransfer, Launch, NativeCommands, NativeGrid, Span};
+use crate::drivers::{
+    CommandsInfo, Encoder, ImageTransfer, Launch, NativeCommands, NativeGrid, Span,
+};
 use crate::memory::{Backing, BufferUse};
 use crate::schedule::Completion;
 use crate::{Buffer, Kernel, Result};
@@ -171,7 +173,8 @@ impl Translator<'_> {
                     let bindings = &spans[..kernel.binding_count()];
                     if !list.descriptors.is_empty() {
                         descriptors.clear();
-                        descriptors.extend(ranges[..bindings.len()].iter().map(|it| list.descriptor(it)));
+                        descriptors
+                            .extend(ranges[..bindings.len()].iter().map(|it| list.descriptor(it)));
                     }
                     self.encoder.dispatch(&Launch {
                         kernel: position,

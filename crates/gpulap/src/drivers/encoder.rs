@@ -107,7 +107,12 @@ pub(crate) trait Encoder {
     fn copy(&mut self, source: Span, target: Span);
 
     /// `image` is the number of the image among the buffers.
-    fn transfer_image(&mut self, _image: usize, _view: &View, _transfer: ImageTransfer) -> Result<()> {
+    fn transfer_image(
+        &mut self,
+        _image: usize,
+        _view: &View,
+        _transfer: ImageTransfer,
+    ) -> Result<()> {
         unreachable!("a driver is given only the images that it has allocated")
     }
 

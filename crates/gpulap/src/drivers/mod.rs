@@ -20,7 +20,9 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use encoder::{CommandsInfo, Descriptor, Encoder, ImageTransfer, Launch, NativeGrid, Span, Work};
+pub(crate) use encoder::{
+    CommandsInfo, Descriptor, Encoder, ImageTransfer, Launch, NativeGrid, Span, Work,
+};
 use gpulap_debugger::Target;
 use gpulap_image::View;
 use gpulap_producer::Producer;

@@ -74,7 +74,10 @@ impl Hooked {
                 index,
                 kernel: kernel.clone(),
                 grid: groups,
-                arguments: arguments.filter(|it| it.1.descriptor.is_none()).filter_map(|it| it.0).collect(),
+                arguments: arguments
+                    .filter(|it| it.1.descriptor.is_none())
+                    .filter_map(|it| it.0)
+                    .collect(),
                 constants: list.stored(at, kernel.constant_bytes()).to_vec(),
             };
             for (_, hook) in hooks.iter() {
@@ -139,7 +142,9 @@ fn repeat(commands: &mut Commands, list: &List, action: Action, ranges: &[Range]
             let at = commands.list.store(list.stored(at, ranges[0].bytes as usize))?;
             commands.list.push_transfer(Action::Update { at }, ranges);
         }
-        Action::Fill(_) | Action::Copy | Action::TransferImage => commands.list.push_transfer(action, ranges),
+        Action::Fill(_) | Action::Copy | Action::TransferImage => {
+            commands.list.push_transfer(action, ranges)
+        }
         Action::Timestamp => {
             commands.list.work |= Work::TIMESTAMPS;
             commands.list.push(action, ranges);

@@ -78,7 +78,7 @@ impl<'a> KernelBuilder<'a> {
             subgroup_flags: SubgroupFlags::default(),
             texel_formats: BTreeMap::new(),
             array_lengths: BTreeMap::new(),
- grid_base: [0; 3],
+            grid_base: [0; 3],
             strides: BTreeMap::new(),
             takes: None,
             cuda: CudaLaunch::default(),

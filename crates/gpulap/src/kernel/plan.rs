@@ -74,9 +74,8 @@ pub(super) fn plan(
         Text::Wgsl(source) => {
             specialize(&Wgsl::new(source, entry_point, device.features, debug_info)?, request)
         }
-        Text::Spirv(binary) => {
-            specialize(&Spirv::new(&binary.words()?, entry_point)?, request).and_then(|it| adapt(it, request))
-        }
+        Text::Spirv(binary) => specialize(&Spirv::new(&binary.words()?, entry_point)?, request)
+            .and_then(|it| adapt(it, request)),
     };
     plan_lowered(lowered?, request, device).map(known)
 }

@@ -62,7 +62,8 @@ pub(super) fn adapt(mut lowered: Lowered, request: &Request<'_>) -> Result<Lower
     }
     if request.grid_base != [0; 3] {
         let size = lowered.reflection.workgroup_size;
-        let moved = Module::parse(&lowered.code).and_then(|it| it.with_grid_base(request.grid_base, size));
+        let moved =
+            Module::parse(&lowered.code).and_then(|it| it.with_grid_base(request.grid_base, size));
         lowered.code = moved.map_err(to_error)?;
     }
     if !has_unsized {

@@ -55,7 +55,9 @@ fn compiler_with(options: &DeviceOptions) -> Arc<Compiler> {
             storage: bindings,
             uniform: bindings,
             texel: bindings,
-sampled_images: 8, storage_images: 8, samplers: 8,
+            sampled_images: 8,
+            storage_images: 8,
+            samplers: 8,
         },
         subgroups: Subgroups { size: 32, sizes: 16..=32, per_workgroup: 8 },
         matrix_shapes: Vec::new(),
@@ -298,9 +300,9 @@ fn bad_code_is_explained() {
     let invalid = ErrorKind::InvalidKernel;
     assert_fails(wgsl(&compiler, "\nfn main() { nothing(); }"), invalid, ":2:13");
     assert_fails(wgsl(&compiler, "\n@group(0) @binding(0) var<storage> b: bool;"), invalid, ":2:");
-    let image = "@group(0) @binding(0) var photo: texture_2d<f32>;
+    let image = "@group(0) @binding(0) var photo: texture_cube<f32>;
         @compute @workgroup_size(1) fn main() { _ = textureDimensions(photo); }";
-    assert_fails(wgsl(&compiler, image), ErrorKind::Unsupported, "an image \"photo\"");
+    assert_fails(wgsl(&compiler, image), ErrorKind::Unsupported, "a cube map \"photo\"");
     let code = glsl("void main() {}");
     for length in 0..code.len() {
         assert_fails(spirv(&compiler, &code[..length]), invalid, "");

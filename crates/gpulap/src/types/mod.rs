@@ -17,7 +17,10 @@ pub use features::Features;
 pub use memory::{ExternalHandle, ExternalMemory, Memory};
 pub(crate) use options::{CacheFolder, Selector};
 pub use options::{CaptureTo, DeviceOptions};
-pub use parameter::{Access, ImageParameter, ImageUse, KernelFormat, Parameter, ParameterKind, Place, Takes, TexelFormat};
+pub use parameter::{
+    Access, ImageParameter, ImageUse, KernelFormat, Parameter, ParameterKind, Place, Takes,
+    TexelFormat,
+};
 pub use profiling::{Families, Timing};
 pub use resources::KernelResources;
 pub use scalar::Scalar;

@@ -147,7 +147,8 @@ impl Commands {
             return self.copy_by_kernel(Region::new(bases, [&source, &target], size, run));
         }
         for (from, to) in starts {
-            let range = |Base(resource, base), element: u64, access| Range { descriptor: None,
+            let range = |Base(resource, base), element: u64, access| Range {
+                descriptor: None,
                 resource,
                 access,
                 offset: base + element * size,

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -20,6 +21,8 @@ pub struct Comparison {
     pub lead: Option<String>,
     /// Shown first, because a time means nothing if the result is wrong.
     pub checks: Vec<Check>,
+    /// The images that are wrong, shown below the checks.
+    pub images: Vec<WrongImage>,
     /// Shown above the table.
     pub warnings: Vec<String>,
     /// What the table's columns mean, shown right below the table.
@@ -59,6 +62,21 @@ pub struct Check {
     pub allowed: Option<String>,
     /// What is wrong, in sentences.
     pub explanation: Option<String>,
+}
+
+/// An output image as it should be, as it is, and their difference.
+#[derive(Debug, Serialize)]
+pub struct WrongImage {
+    caption: String,
+    /// Three PNG files, in Base64.
+    pictures: [String; 3],
+}
+
+impl WrongImage {
+    /// `pictures` are PNG files, in that order.
+    pub fn new(caption: String, pictures: [&[u8]; 3]) -> Self {
+        Self { caption, pictures: pictures.map(|picture| BASE64_STANDARD.encode(picture)) }
+    }
 }
 
 /// The colour of a verdict.

@@ -19,7 +19,7 @@ mod recording;
 mod samples;
 mod tracks;
 
-pub use comparison::{Chart, Check, Comparison, Series, Tone};
+pub use comparison::{Chart, Check, Comparison, Series, Tone, WrongImage};
 pub use html::write as write_data;
 pub use recording::write;
 pub use samples::Samples;

@@ -303,7 +303,10 @@ impl<'a> Search<'a> {
     }
 
     fn finish(self) -> Option<Typical> {
-        let Position { stream, .. } = self.chosen?;
+        let Position { stream, kernel, .. } = self.chosen?;
+        if !self.recording.kernels[kernel].record.capture_obstacle.is_empty() {
+            return None;
+        }
         let nth = self.nth;
         let candidates = self.executions.iter().filter(|&&count| count >= nth).count();
         let opened_device =

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use spirv::{CooperativeMatrixLayout, GlslStd450Op, Op, Scope, StorageClass};
+use spirv::{CooperativeMatrixLayout, GlslStd450Op, ImageOperands, Op, Scope, StorageClass};
 
+use super::images::{ImageAccess, TexelFormats};
 use super::layout::Run;
 use super::trace::{Path, StepKind, Tracer};
 use super::{Site, Target, Texel};
@@ -15,7 +16,21 @@ use crate::module::{Id, Instruction, instructions};
 const MAX_ADDRESS_REACH: u64 = 16 << 20;
 const MAX_FILE_NAME_BYTES: usize = 1024;
 
+/// The instructions that read texels of an image which their operands do not name exactly.
+const SAMPLING: [Op; 9] = [
+    Op::ImageSampleExplicitLod,
+    Op::ImageSampleImplicitLod,
+    Op::ImageSampleProjExplicitLod,
+    Op::ImageSampleProjImplicitLod,
+    Op::ImageGather,
+    Op::ImageSparseSampleExplicitLod,
+    Op::ImageSparseFetch,
+    Op::ImageSparseGather,
+    Op::ImageSparseRead,
+];
+
 /// A site that can be checked.
+#[derive(Clone)]
 pub(crate) struct Access {
     pub site: usize,
     /// The position of its instruction among those of all the reachable functions.
@@ -28,6 +43,8 @@ pub(crate) struct Access {
     /// For a cooperative matrix, how `runs` repeats.
     pub lines: Option<Lines>,
     pub is_texel: bool,
+    /// For an image, what the last step's index is computed from.
+    pub image: Option<ImageAccess>,
 }
 
 impl Access {
@@ -139,6 +156,19 @@ impl Finder<'_> {
             (Op::AtomicLoad, _) => self.pointer(instruction, 2, Use::AtomicRead),
             (Op::AtomicStore, _) => self.pointer(instruction, 0, Use::AtomicWrite),
             _ if is_atomic_update(op) => self.pointer(instruction, 2, Use::AtomicUpdate),
+            (Op::ImageFetch | Op::ImageRead, &[_, _, image, coordinate, ref extra @ ..])
+                if self.tracer.is_image(image) =>
+            {
+                let offsets = ImageOperands::OFFSET | ImageOperands::CONST_OFFSET;
+                let is_plain = extra.first().is_none_or(|operands| operands & offsets.bits() == 0);
+                self.image(image, is_plain.then_some(coordinate), Use::Read);
+            }
+            (Op::ImageWrite, &[image, coordinate, ..]) if self.tracer.is_image(image) => {
+                self.image(image, Some(coordinate), Use::Write);
+            }
+            (op, &[_, _, image, ..]) if SAMPLING.contains(&op) => {
+                self.image(image, None, Use::Read)
+            }
             (Op::ImageFetch | Op::ImageRead, &[_, _, image, coordinate, ..]) => {
                 self.texel(instruction, image, (3, coordinate), Use::Read);
             }
@@ -204,7 +234,7 @@ impl Finder<'_> {
         let Ok(pointer) = instruction.operand(operand) else { return };
         let Some(path) = self.tracer.path(pointer).filter(needs_site) else { return };
         let access = match self.tracer.storage_class(pointer) {
-            // This loads the descriptor of a texel buffer.
+            // This loads the descriptor of a texel buffer, an image or a sampler.
             Some(StorageClass::UniformConstant) => return,
             Some(StorageClass::Image) => self.texel_access(&path, operand),
             _ => self.memory_access(instruction, &path, operand),
@@ -222,9 +252,36 @@ impl Finder<'_> {
         self.add_access(instruction, &path, access, usage);
     }
 
+    /// Lists an access to an image. It is checked if it has a `coordinate`, and its texels are known.
+    fn image(&mut self, image: Id, coordinate: Option<Id>, usage: Use) {
+        let Some(path) = self.tracer.path(image) else {
+            return self.add_site(Target::Unknown, String::new(), usage, false);
+        };
+        let formats = TexelFormats::of(&path, self.texels);
+        let access = formats.clone().zip(coordinate).and_then(|(formats, coordinate)| {
+            let image = ImageAccess::new(self.tracer, image, coordinate, formats)?;
+            Some(image.of_smallest_texels(self.access(path.clone(), 0, Vec::new())))
+        });
+        self.add(&path, usage, access.is_some());
+        if let Some(site) = self.sites.last_mut().filter(|site| site.target != Target::Unknown) {
+            site.is_image = true;
+            site.texel_bytes = formats.and_then(|it| it.common_bytes());
+        }
+        self.checked.extend(access);
+    }
+
     fn access(&self, path: Path, operand: usize, runs: Vec<Run>) -> Access {
         let site = self.sites.len();
-        Access { site, position: self.position, operand, path, runs, lines: None, is_texel: false }
+        Access {
+            site,
+            position: self.position,
+            operand,
+            path,
+            runs,
+            lines: None,
+            is_texel: false,
+            image: None,
+        }
     }
 
     fn texel_access(&self, path: &Path, operand: usize) -> Option<Access> {
@@ -322,6 +379,8 @@ impl Finder<'_> {
             writes: !matches!(usage, Use::Read | Use::AtomicRead),
             is_atomic: matches!(usage, Use::AtomicRead | Use::AtomicWrite | Use::AtomicUpdate),
             is_checked,
+            is_image: false,
+            texel_bytes: None,
             name,
             line: self.line.clone(),
         });
@@ -357,6 +416,7 @@ fn accesses_nothing(op: Op) -> bool {
             | CopyObject
             | CopyLogical
             | ImageTexelPointer
+            | SampledImage
             | AccessChain
             | InBoundsAccessChain
             | PtrAccessChain

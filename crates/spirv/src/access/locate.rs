@@ -100,7 +100,13 @@ impl<'a, 'b> Locator<'a, 'b> {
         let mut elements = Vec::new();
         for step in access.path.steps.iter().filter(|step| step.constant.is_none()) {
             if let StepKind::Element { stride, length } = step.kind {
-                let index = self.index(&step.terms);
+                let index = match &access.image {
+                    Some(image) => {
+                        let narrow = image.index(self.emitter, self.tracer);
+                        Index { narrow, original: narrow, is_signed: false }
+                    }
+                    None => self.index(&step.terms),
+                };
                 elements.push((index, stride));
                 location.index.get_or_insert_with(|| (index.narrow, step.name.clone()));
                 if matches!(access.path.target, Target::Shared | Target::Local) {

@@ -19,7 +19,8 @@
 //! An access to a buffer must lie within the bound range, and one through a device address within
 //! one memory. In shared and local arrays each index is checked. Loads that fail, and stores to
 //! shared and local arrays, are redirected to a valid place, which needs no branch. Any other
-//! access that fails is skipped.
+//! access that fails is skipped. An access to an image is harmless, and is left as it is. A store
+//! outside one is dropped by the device, and so is no finding.
 //!
 //! Drivers compile branches and atomics slowly, so failures are gathered in private variables and
 //! written once, when the entry point returns. Only the footprint of a cooperative matrix or of a
@@ -30,6 +31,7 @@ mod facts;
 pub(crate) mod find;
 mod findings;
 pub mod footprint;
+mod images;
 pub(crate) mod layout;
 pub(crate) mod locate;
 mod log;
@@ -81,21 +83,34 @@ pub struct Site {
     pub is_atomic: bool,
     /// Instrumented code checks and records it.
     pub is_checked: bool,
+    /// It accesses an image. One that is not checked and only reads may read any of the texels.
+    pub is_image: bool,
+    /// For an image, the size of a texel, unless that differs among its descriptors.
+    pub texel_bytes: Option<u32>,
     /// The variable and its members, such as `blocks[].scale`; empty if they have no names.
     pub name: String,
     /// The source file and line, if the module has them.
     pub line: Option<(Arc<str>, u32)>,
 }
 
-/// The format of a texel buffer, which the code does not declare.
+/// The format of a texel buffer or an image, which the code need not declare.
 #[derive(Clone, Copy, Debug)]
 pub struct Texel {
-    /// The buffer's descriptor.
+    /// Its descriptor.
     pub descriptor: usize,
     /// The type of each channel.
     pub number: Number,
     /// How many channels there are.
     pub channels: u32,
+    /// It is an image of several mip levels, in which texels are not located.
+    pub has_levels: bool,
+}
+
+impl Site {
+    /// Whether it samples an image, or otherwise reads texels that are not located.
+    pub fn may_read_whole_image(&self) -> bool {
+        self.is_image && !self.is_checked && !self.writes
+    }
 }
 
 /// What instrumented code records besides accesses that are out of bounds.

@@ -10,7 +10,7 @@ use super::log::{Program, Tables};
 use super::races::{Plan, Races};
 use super::record::{CHECK_BITS, Recorder};
 use super::split::Splitter;
-use super::{Accesses, Options, Target, footprint, wrapper};
+use super::{Accesses, Options, Target, footprint, images, wrapper};
 use crate::builder::{Value, emit};
 use crate::module::{Id, Instruction, instructions};
 use crate::{Error, Result};
@@ -142,7 +142,14 @@ impl Rewriter<'_, '_> {
         let mut words = instruction.0.to_vec();
         let mut guard = None;
         for access in own {
-            let Some(is_valid) = self.observe(access) else { continue };
+            if let Some(image) = &access.image {
+                // Devices keep an access to an image within it, so it needs no guard.
+                for (access, elements) in image.by_format(access) {
+                    self.observe(&access, elements);
+                }
+                continue;
+            }
+            let Some(is_valid) = self.observe(access, None) else { continue };
             if is_redirected(instruction, access) {
                 let operand = &mut words[1 + access.operand];
                 *operand = self.redirect(access, *operand, is_valid);
@@ -158,13 +165,17 @@ impl Rewriter<'_, '_> {
         }
     }
 
-    /// Emits all checks for one site. Returns its in-bounds condition, unless that always holds.
-    fn observe(&mut self, access: &Access) -> Option<Value> {
+    /// Emits all checks for one site. Returns its in-bounds condition, if the access needs one.
+    /// A mask of `elements` confines the checks to part of an array of images.
+    fn observe(&mut self, access: &Access, elements: Option<u32>) -> Option<Value> {
         let site = &self.accesses.sites[access.site];
         let emitter = &mut self.emitter;
         let mut locator = Locator { emitter, tracer: &self.accesses.tracer, tables: self.tables };
-        let location = locator.locate(access);
-        self.recorder.bounds(emitter, access.site, site, &location);
+        let mut location = locator.locate(access);
+        elements.into_iter().for_each(|it| images::confine(emitter, &mut location, it));
+        if !(site.is_image && site.writes) {
+            self.recorder.bounds(emitter, access.site, site, &location);
+        }
         let located = emitter.builder.code.len();
         match self.options.groups.get(access.site) {
             _ if !self.options.footprint => {}

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
-use spirv::{Decoration, Op, StorageClass};
+use spirv::{Decoration, Dim, Op, StorageClass};
 
 use super::Target;
 use super::layout::{Elements, LaidOutType, Layouts};
@@ -79,7 +79,7 @@ pub(crate) struct Tracer<'a> {
     /// Debug names, by id and, for a structure's member, by its index.
     names: HashMap<(Id, Option<u32>), String>,
     value_types: HashMap<Id, Id>,
-    /// The paths of derived pointers, and of texel buffers that have been loaded.
+    /// The paths of derived pointers, and of texel buffers and images that have been loaded.
     paths: HashMap<Id, Path>,
 }
 
@@ -202,7 +202,9 @@ impl<'a> Tracer<'a> {
     fn derive(&self, instruction: Instruction<'_>) -> Option<Path> {
         let &[_, id, base, ref indices @ ..] = instruction.operands() else { return None };
         match instruction.op()? {
-            Op::CopyObject | Op::Image | Op::ImageTexelPointer => self.path(base),
+            Op::CopyObject | Op::Image | Op::SampledImage | Op::ImageTexelPointer => {
+                self.path(base)
+            }
             Op::Load if self.storage_class(base)? == StorageClass::UniformConstant => {
                 self.path(base)
             }
@@ -228,7 +230,9 @@ impl<'a> Tracer<'a> {
 
     /// Keeps the coordinate of `OpImageTexelPointer`. Its stride is filled in at the site.
     fn with_texel_index(&self, mut path: Path, instruction: Instruction<'_>) -> Path {
-        if instruction.is(Op::ImageTexelPointer) {
+        if instruction.is(Op::ImageTexelPointer) && self.is_image(instruction.0[3]) {
+            path.pointee = None;
+        } else if instruction.is(Op::ImageTexelPointer) {
             self.index_texel(&mut path, instruction.operand(3).unwrap_or(0));
         }
         path
@@ -247,6 +251,19 @@ impl<'a> Tracer<'a> {
             }),
             _ => path.pointee = None,
         }
+    }
+
+    /// Whether a value is an image, or points to one, and is no texel buffer.
+    pub fn is_image(&self, id: Id) -> bool {
+        let inner = |type_id: Id, op: Op| {
+            let outer = self.module.definition(type_id).ok().filter(|it| it.is(op));
+            outer.and_then(|it| it.operands().last().copied()).unwrap_or(type_id)
+        };
+        let Some(value) = self.value(id) else { return false };
+        let image = self
+            .module
+            .definition(inner(inner(value.type_id, Op::TypePointer), Op::TypeSampledImage));
+        image.is_ok_and(|it| it.is(Op::TypeImage) && !it.has(2, Dim::DimBuffer as u32))
     }
 
     /// Adds `element` to the last index.

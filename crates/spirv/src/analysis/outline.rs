@@ -135,7 +135,10 @@ fn memory_site(
     };
     MemorySite {
         site: site.clone(),
-        bytes: access.filter(|access| !access.runs.is_empty()).map(bytes),
+        bytes: access
+            .filter(|access| !access.runs.is_empty() && !site.is_image)
+            .map(bytes)
+            .or(site.texel_bytes.map(u64::from)),
         sharing,
         granule: access.map_or(1, granule),
         variable: access.filter(|_| is_variable).map(|access| access.path.root.id),

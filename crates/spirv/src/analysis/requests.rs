@@ -85,10 +85,11 @@ impl RequestTracer {
         })
     }
 
-    /// Whether a site's requests are logged. The driver decides how a matrix is loaded.
+    /// Whether a site's requests are logged. The driver decides how a matrix is loaded, and where an image's texels lie.
     pub fn traces(site: &MemorySite) -> bool {
         site.site.target != Target::Local
             && site.bytes.is_some()
+            && !site.site.is_image
             && site.sharing == Sharing::Invocation
     }
 

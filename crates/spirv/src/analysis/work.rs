@@ -350,6 +350,9 @@ fn moves_floats(op: Op) -> bool {
                 | FunctionCall
                 | ImageFetch
                 | ImageRead
+                | ImageSampleExplicitLod
+                | ImageSampleProjExplicitLod
+                | ImageGather
                 | AtomicFAddEXT
                 | AtomicFMinEXT
                 | AtomicFMaxEXT

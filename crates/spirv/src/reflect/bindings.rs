@@ -170,7 +170,11 @@ impl Reflector<'_> {
                     self.opaque(self.module.definition(type_id)?).map_err(refuse)?;
                 (kind, 0, numbers)
             }
-            _ => (self.buffer_kind(class, type_id), self.types.explicit_bytes(type_id)?, Some(type_id)),
+            _ => (
+                self.buffer_kind(class, type_id),
+                self.types.explicit_bytes(type_id)?,
+                Some(type_id),
+            ),
         };
         Ok(Binding {
             set,
@@ -179,8 +183,12 @@ impl Reflector<'_> {
             is_unsized: outer.is(Op::TypeRuntimeArray),
             name: self.name(id, None).or_else(|| self.name(type_id, None)).unwrap_or_default(),
             kind,
-            read_only: !matches!(kind, BindingKind::Storage | BindingKind::StorageTexel(_) | BindingKind::Image(ImageType { usage: ImageUsage::Storage, .. }))
-                || self.module.is_decorated(id, Decoration::NonWritable)
+            read_only: !matches!(
+                kind,
+                BindingKind::Storage
+                    | BindingKind::StorageTexel(_)
+                    | BindingKind::Image(ImageType { usage: ImageUsage::Storage, .. })
+            ) || self.module.is_decorated(id, Decoration::NonWritable)
                 || self.types.is_read_only(type_id),
             least_bytes,
             element: numbers.map(|it| self.types.shape(it)).transpose()?.and_then(|it| it.element),
@@ -227,7 +235,9 @@ impl Reflector<'_> {
         };
         let kind = match Dim::from_u32(dim) {
             _ if multisampled != 0 => return Err("a multisampled image"),
-            Some(Dim::DimBuffer) if usage == ImageUsage::Storage => BindingKind::StorageTexel(format),
+            Some(Dim::DimBuffer) if usage == ImageUsage::Storage => {
+                BindingKind::StorageTexel(format)
+            }
             Some(Dim::DimBuffer) => BindingKind::UniformTexel,
             Some(Dim::Dim1D) => image(1),
             Some(Dim::Dim2D) => image(2),

@@ -50,6 +50,11 @@ impl Module<'_> {
         self.all(Op::Extension).map(|extension| extension.string(0))
     }
 
+    /// Whether it has a type for images or texel buffers.
+    pub fn has_image_types(&self) -> bool {
+        self.all(Op::TypeImage).next().is_some()
+    }
+
     /// The capabilities that it declares, less those that are newer than this crate.
     pub fn capabilities(&self) -> impl Iterator<Item = Capability> {
         self.all(Op::Capability).filter_map(|it| Capability::from_u32(it.operand(0).ok()?))

@@ -184,6 +184,9 @@ pub struct Kernel {
     /// What its code declares of the constants in `specialization`.
     #[prost(message, repeated, tag = "13")]
     pub declared_specialization: Vec<Declaration>,
+    /// Why its code cannot be captured; empty if no reason is known.
+    #[prost(string, tag = "14")]
+    pub capture_obstacle: String,
 }
 
 impl Kernel {

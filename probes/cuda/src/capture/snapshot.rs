@@ -87,7 +87,11 @@ impl Subject {
                 entry_point: String::from_utf8_lossy(symbol).into(),
                 ..Kernel::default()
             },
-            dispatch: Dispatch { groups: call.groups, constants: HexBytes(call.constants.clone()) },
+            dispatch: Dispatch {
+                groups: call.groups,
+                base: None,
+                constants: HexBytes(call.constants.clone()),
+            },
             cuda: Some(launch),
             origin: Origin { nth: chosen.wanted.nth, stack_number: stack, ..origin },
             ..Manifest::default()

@@ -12,7 +12,7 @@ use gpulap_spirv::copy::Phase;
 use parking_lot::Mutex;
 
 use super::copier::{Copier, SiteNumber};
-use super::descriptors::Set;
+use super::descriptors::{Set, SetLayout};
 use super::{Capturer, Descriptors, Original, progress};
 use crate::command_buffer::CommandBuffer;
 
@@ -26,6 +26,8 @@ pub struct Recorded {
     pub kernel: Option<(Runnable, Arc<Original>)>,
     pub is_conditional: bool,
     sets: BTreeMap<u32, BoundSet>,
+    /// The address of each descriptor buffer that is bound.
+    pub descriptor_buffers: Vec<u64>,
     /// Every dispatch in order, including those of secondaries. Any may still match once it is
     /// renamed.
     pub executions: Vec<Execution>,
@@ -42,7 +44,8 @@ pub enum BoundSet {
     /// A set from a pool, with its dynamic offsets.
     Allocated(Arc<Mutex<Set>>, Vec<u32>),
     Pushed(Arc<Set>),
-    InDescriptorBuffer,
+    /// A set at this device address, in a descriptor buffer.
+    InBuffer(Arc<SetLayout>, u64),
 }
 
 #[derive(Clone, Copy)]
@@ -71,6 +74,7 @@ pub struct Site {
     pub launch: Launch,
     pub constants: Vec<u8>,
     pub sets: BTreeMap<u32, BoundSet>,
+    image_reader: Option<vk::Pipeline>,
     /// The number of the call stack that recorded it.
     pub stack: u32,
     /// Why the device's count of this site's runs may differ from ours.
@@ -115,9 +119,21 @@ impl Recorded {
         }
     }
 
-    pub fn bind_descriptor_buffers(&mut self, first: u32, count: u32) {
-        let numbers = (first..).take(count as usize);
-        self.sets.extend(numbers.map(|number| (number, BoundSet::InDescriptorBuffer)));
+    /// Binds sets from `first` on, each at an offset in one of the bound descriptor buffers.
+    pub fn bind_in_buffers(
+        &mut self,
+        known: &Descriptors,
+        (layout, first): (vk::PipelineLayout, u32),
+        buffers: &[u32],
+        offsets: &[u64],
+    ) {
+        for ((number, &buffer), offset) in (first..).zip(buffers).zip(offsets) {
+            self.sets.remove(&number);
+            let address = self.descriptor_buffers.get(buffer as usize);
+            if let Some((layout, address)) = known.set_layout(layout, number).zip(address) {
+                self.sets.insert(number, BoundSet::InBuffer(layout, address + offset));
+            }
+        }
     }
 
     /// Changes a pushed set. Earlier sites keep what they had.
@@ -132,8 +148,7 @@ impl Recorded {
             Some(BoundSet::Pushed(set)) => set,
             _ => Arc::default(),
         };
-        let layout = known.pipeline_layouts.read(layout, |all| all.get(number as usize).cloned());
-        if let Some(layout) = layout.flatten() {
+        if let Some(layout) = known.set_layout(layout, number) {
             Arc::make_mut(&mut set).layout = layout;
             change(Arc::make_mut(&mut set));
             self.sets.insert(number, BoundSet::Pushed(set));
@@ -163,7 +178,7 @@ pub unsafe fn bracket(handle: vk::CommandBuffer, launch: Launch, dispatch: impl 
             return dispatch(capturer);
         };
         let copy = |phases: &[Phase]| {
-            copier.record(handle, &site.number, phases);
+            copier.record(handle, &site.number, site.image_reader, phases);
             buffer.log(|log| log.other_work());
             match runnable {
                 Runnable::Pipeline(pipeline) => {
@@ -195,7 +210,7 @@ unsafe fn note(
     let (runnable, kernel) = recorded.kernel.clone().filter(|_| !progress::is_over())?;
     let site = if kernel.matches() {
         // SAFETY: the caller promises this.
-        unsafe { new_site(buffer, &recorded, launch) }
+        unsafe { new_site(buffer, &recorded, &kernel, launch) }
     } else {
         // This is reported only if a later name makes the kernel match.
         Err(NAMED_LATE.into())
@@ -212,6 +227,7 @@ unsafe fn note(
 unsafe fn new_site(
     buffer: &CommandBuffer,
     recorded: &Recorded,
+    kernel: &Original,
     launch: Launch,
 ) -> Result<(Arc<Copier>, Arc<Site>), Cow<'static, str>> {
     let copier = buffer.device.capturer().copier.lock().clone()?;
@@ -234,11 +250,13 @@ unsafe fn new_site(
     if let Some((_, obstacle)) = obstacles.into_iter().find(|(applies, _)| *applies) {
         return Err(obstacle.into());
     }
+    let image_reader = copier.image_reader(kernel, &buffer.device.shader_capabilities)?;
     let too_many = "too many matching dispatches are recorded at once; narrow --kernel";
     let number = copier.take_site().ok_or(too_many)?;
     let sets = recorded.sets.clone();
     let (miscounted, submitted_runs) = Default::default();
     let stack = buffer.device.stacks.current_for_capture();
-    let site = Site { number, launch, constants, sets, stack, miscounted, submitted_runs };
+    let site =
+        Site { number, launch, constants, sets, image_reader, stack, miscounted, submitted_runs };
     Ok((copier, Arc::new(site)))
 }

@@ -48,18 +48,7 @@ pub fn allocate(
     let mut sizes = Vec::from_iter(ranges.iter().map(flag_bytes));
     sizes.extend(ranges.iter().map(Merged::copy_bytes));
     sizes.extend(ranges.iter().filter(|range| range.may_write).map(Merged::copy_bytes));
-    let total: u64 = sizes.iter().sum();
-    let no_memory = |cause: &str| {
-        format!(
-            "there is no memory for its copies, of {total} bytes ({cause}); free some, or run the \
-             program on a smaller input"
-        )
-    };
-    let mut flags = memory.allocate(&sizes).map_err(|error| no_memory(&format!("{error:?}")))?;
-    if !can_allocate(total.min(HEADROOM_BYTES)) {
-        return Err(no_memory("they would leave the program too little"));
-    }
-
+    let mut flags = reserve(memory, &sizes)?;
     let mut befores = flags.split_off(ranges.len());
     let mut afters = befores.split_off(ranges.len()).into_iter();
     let mut all = Vec::new();
@@ -69,6 +58,22 @@ pub fn allocate(
         all.push(Copied { padding: range.padding(accesses), range, flags, before, after });
     }
     Ok(all)
+}
+
+/// Allocates a range of each size, unless that leaves the program too little.
+pub fn reserve(memory: &HostMemory, sizes: &[u64]) -> Result<Vec<Suballocation>, Refusal> {
+    let total: u64 = sizes.iter().sum();
+    let no_memory = |cause: &str| {
+        format!(
+            "there is no memory for its copies, of {total} bytes ({cause}); free some, or run the \
+             program on a smaller input"
+        )
+    };
+    let ranges = memory.allocate(sizes).map_err(|error| no_memory(&format!("{error:?}")))?;
+    if !can_allocate(total.min(HEADROOM_BYTES)) {
+        return Err(no_memory("they would leave the program too little"));
+    }
+    Ok(ranges)
 }
 
 fn can_allocate(bytes: u64) -> bool {
@@ -155,5 +160,21 @@ impl Copied {
 
     fn is_stored(&self, moment: Moment, block: u64) -> bool {
         self.flags.numbers()[block as usize * BLOCK_FLAGS + moment as usize].load(Relaxed) != 0
+    }
+}
+
+impl Drop for Copied {
+    fn drop(&mut self) {
+        // The other blocks were never touched, and may have no pages.
+        for block in 0..self.range.copy_bytes().div_ceil(BLOCK_BYTES) {
+            let are_stored = [Moment::Before, Moment::After].map(|it| self.is_stored(it, block));
+            let copies = [&mut self.before].into_iter().chain(&mut self.after).zip(are_stored);
+            for (copy, _) in copies.filter(|(_, is_stored)| *is_stored) {
+                // SAFETY: copies are kept for as long as a kernel may use them.
+                unsafe { copy.wipe(block * BLOCK_BYTES..(block + 1) * BLOCK_BYTES) };
+            }
+        }
+        // SAFETY: as above.
+        unsafe { self.flags.wipe(0..u64::MAX) };
     }
 }

@@ -1,5 +1,6 @@
 //! Our own memory, which kernels reach by address and the host through a mapping.
 
+use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -110,6 +111,18 @@ impl Suballocation {
     pub unsafe fn bytes(&self) -> &[u8] {
         // SAFETY: as for `numbers`, and nothing else writes it.
         unsafe { &*ptr::slice_from_raw_parts(self.start(), self.bytes as usize) }
+    }
+
+    /// Zeroes the part of `range` that it has. A driver may give freed memory to the program, whose
+    /// results would change if it reads what it has not written.
+    ///
+    /// # Safety
+    ///
+    /// The device does not use the range.
+    pub unsafe fn wipe(&mut self, range: Range<u64>) {
+        let [start, end] = [range.start, range.end].map(|at| at.min(self.bytes) as usize);
+        // SAFETY: the bytes lie within the mapping, and nothing else uses them.
+        unsafe { self.start().add(start).write_bytes(0, end - start) };
     }
 
     fn start(&self) -> *mut u8 {

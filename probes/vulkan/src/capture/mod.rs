@@ -7,17 +7,23 @@
 //! The device counts each site's runs, and a job names a site and a run. So one run can be armed
 //! while others are pending, and nothing waits inside a submit. The copy kernel has no descriptors
 //! and no push constants, so only the program's pipeline or shader has to be bound again. The
-//! address of its control block is in its code, and the base of its grid names the site.
+//! address of its control block is in its code, and the base of its grid names the site. Images are
+//! read by a second kernel, which has the program's layout and so sees its descriptors.
 
 mod bracket;
 mod copier;
 mod copies;
+mod descriptor_buffers;
 mod descriptors;
 mod external;
 mod host_memory;
+mod image_copies;
+mod images;
 mod original;
 mod ranges;
+mod reachable;
 mod resources;
+mod samplers;
 mod snapshot;
 mod snapshot_queue;
 mod texels;
@@ -27,6 +33,7 @@ use std::sync::Arc;
 use ash::vk::{self, Handle};
 pub use bracket::{Launch, Recorded, Runnable, bracket};
 pub use copier::Copier;
+pub use descriptor_buffers::DescriptorBuffers;
 pub use descriptors::{Descriptors, SetLayout, Template};
 pub use external::External;
 use gpulap_capture::Origin;
@@ -34,7 +41,7 @@ pub use gpulap_probe_common::capture::progress::note_device;
 use gpulap_probe_common::capture::{CaptureRequest, UNFINISHED, Wanted, progress, record_failure};
 pub use gpulap_probe_common::capture::{Refusal, request};
 pub use host_memory::HostMemory;
-pub use original::{Original, Subgroups};
+pub use original::{ImageLayout, Original, Subgroups, reflect};
 use parking_lot::Mutex;
 pub use resources::{Resources, View};
 pub use snapshot_queue::SnapshotQueue;
@@ -54,8 +61,11 @@ pub struct Capturer {
     pub extensions: Vec<String>,
     pub resources: Mutex<Resources>,
     pub descriptors: Mutex<Descriptors>,
+    pub descriptor_buffers: Mutex<DescriptorBuffers>,
     pub copier: Mutex<Result<Arc<Copier>, Refusal>>,
     pub snapshots: Arc<SnapshotQueue>,
+    /// Destructions that wait until the device is closed.
+    pub at_close: Mutex<Vec<Box<dyn FnOnce() + Send>>>,
     /// Present if a debugger captures in our place.
     pub external: Option<External>,
 }
@@ -119,7 +129,7 @@ impl Capturer {
         }
     }
 
-    /// Destroys a buffer or frees memory, as soon as no copy of ours will read it.
+    /// Destroys a resource or frees memory, as soon as no copy of ours will read it.
     pub fn release(&self, object: impl Handle, release: impl FnOnce() + Send + 'static) {
         self.snapshots.when_unread(object.as_raw(), Box::new(release));
     }
@@ -129,5 +139,6 @@ impl Capturer {
         self.external.iter().for_each(External::stop);
         self.snapshots.close();
         *self.copier.lock() = Err("its device was destroyed".into());
+        std::mem::take(&mut *self.at_close.lock()).into_iter().for_each(|destroy| destroy());
     }
 }

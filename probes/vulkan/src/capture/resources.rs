@@ -1,14 +1,18 @@
 //! The program's buffers and their views, and where in memory each lies.
 
+use std::ops::Range;
+
 use ash::vk::{self, Handle};
 use foldhash::HashMap;
 
 use super::Refusal;
+use super::images::Images;
 
 #[derive(Default)]
 pub struct Resources {
     buffers: HashMap<vk::Buffer, Buffer>,
     pub views: HashMap<vk::BufferView, View>,
+    pub images: Images,
 }
 
 struct Buffer {
@@ -53,22 +57,29 @@ impl Resources {
         self.buffers.remove(&handle);
     }
 
-    /// Notes a binding. `address` is called only for a buffer that was added.
+    /// Notes a binding. `address` is called only for a buffer that was added. Returns the buffer's
+    /// addresses if the program's kernels may use them.
     pub fn bind(
         &mut self,
         handle: vk::Buffer,
         memory: vk::DeviceMemory,
         offset: u64,
         address: impl FnOnce() -> u64,
-    ) {
-        if let Some(buffer) = self.buffers.get_mut(&handle) {
-            buffer.backing = Some((memory, offset, address()));
-        }
+    ) -> Option<Range<u64>> {
+        let buffer = self.buffers.get_mut(&handle)?;
+        let address = address();
+        buffer.backing = Some((memory, offset, address));
+        buffer.is_addressable.then_some(address..address + buffer.bytes)
+    }
+
+    pub fn has_buffer(&self, handle: vk::Buffer) -> bool {
+        self.buffers.contains_key(&handle)
     }
 
     /// Buffers may outlive their memory.
     pub fn remove_memory(&mut self, memory: vk::DeviceMemory) {
         self.buffers.retain(|_, buffer| buffer.backing.is_none_or(|(own, ..)| own != memory));
+        self.images.remove_memory(memory);
     }
 
     /// Finds a range in memory. An error describes what the range is instead.

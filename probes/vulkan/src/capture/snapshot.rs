@@ -1,21 +1,22 @@
 //! One wanted execution: what to copy for it, and how to save the copies.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ash::vk::{self, Handle};
 use foldhash::HashSet;
-use gpulap_capture::{self as capture, Binding, Hex, HexBytes, Manifest, Origin, Texels, Writer};
+use gpulap_capture::{self as capture, Hex, HexBytes, Manifest, Origin, Writer};
 use gpulap_probe_common::capture::{CaptureRequest, Wanted};
 use gpulap_spirv::copy::Piece;
-use gpulap_spirv::{Capability, MAGIC_NUMBER, Module, reflect};
 
-use super::bracket::{BoundSet, Launch, Site};
+use super::bracket::{Launch, Site};
 use super::copier::Job;
 use super::copies::{self, Copied, Moment};
-use super::descriptors::{Descriptor, Set};
+use super::image_copies::{CopiedImage, ReachedImage};
 use super::ranges::{self, MemoryAccess, Merged};
+use super::reachable::Reachable;
 use super::resources::{Resources, Span};
-use super::{Capturer, Original, Refusal, progress, texels};
+use super::{Capturer, Original, Refusal, progress};
 
 const GRID_BYTES: u64 = size_of::<[u32; 3]>() as u64;
 
@@ -29,19 +30,13 @@ pub struct Snapshot {
     manifest: Manifest,
     copies: Vec<Copied>,
     inline_blocks: Vec<Vec<u8>>,
+    images: Vec<CopiedImage>,
+    has_empty_binding: bool,
+    uses_addresses: bool,
     /// The groups of an indirect dispatch.
     grid: Option<Copied>,
-    /// The program's buffers and allocations that are read.
+    /// The program's resources and allocations that are read.
     sources: HashSet<u64>,
-}
-
-/// What a dispatch can reach.
-#[derive(Default)]
-struct Reachable {
-    accesses: Vec<MemoryAccess>,
-    /// One for each of the first reaches, with no memory yet.
-    bindings: Vec<Binding>,
-    inline_blocks: Vec<(Binding, Vec<u8>)>,
 }
 
 impl Snapshot {
@@ -58,15 +53,25 @@ impl Snapshot {
         let request = capturer.request;
         let copier = capturer.copier.lock().clone()?;
         let (groups, grid) = grid(site.launch, resources)?;
-        let reachable = Reachable::of(kernel, site, resources)?;
+        let reachable = Reachable::of(capturer, kernel, site, resources)?;
         let mut merged = ranges::merge(&reachable.accesses)?;
         let mut manifest = describe(capturer, kernel, site, wanted.nth, groups);
         manifest.bindings = reachable.place_bindings(&merged);
 
-        let disk_bytes = merged.iter().map(|it| it.bytes() * (1 + u64::from(it.may_write))).sum();
-        progress::reserve(request, merged.iter().map(Merged::bytes).sum(), disk_bytes)?;
+        let image_bytes: u64 = reachable.images.iter().map(ReachedImage::bytes).sum();
+        let disk_bytes: u64 =
+            merged.iter().map(|it| it.bytes() * (1 + u64::from(it.may_write))).sum();
+        let bytes = merged.iter().map(Merged::bytes).sum::<u64>() + image_bytes;
+        progress::reserve(request, bytes, disk_bytes + 2 * image_bytes)?;
 
-        let Reachable { mut accesses, inline_blocks, .. } = reachable;
+        let has_empty_binding = reachable.has_empty_binding();
+        let Reachable {
+            mut accesses, inline_blocks, images, image_objects, uses_addresses, ..
+        } = reachable;
+        let images = images.iter().map(|image| image.allocate(&copier.memory));
+        let images: Vec<_> = images.collect::<Result<_, _>>()?;
+        let reads = [Moment::Before, Moment::After]
+            .map(|moment| Vec::from_iter(images.iter().flat_map(|it| it.reads(moment))));
         // The grid is copied as one more range, which is no part of the capture's memory.
         if let Some(span) = grid {
             merged.push(Merged::alone(accesses.len(), span));
@@ -77,10 +82,15 @@ impl Snapshot {
         let writable = copies.iter().filter(|it| it.may_change());
         let second: Vec<Piece> = writable.flat_map(|it| it.pieces(&accesses)).collect();
         let grid = grid.and_then(|_| copies.pop());
-        if !copier.can_copy(&first) {
+        if !copier.can_copy(&first, &reads[0]) {
             return Err("it can reach more than a software device can copy at once".into());
         }
-        let job = copier.arm(request.position(wanted), (&site.number, run), [&first, &second]);
+        let job = copier.arm(
+            request.position(wanted),
+            (&site.number, run),
+            [&first, &second],
+            [&reads[0], &reads[1]],
+        );
         let spans = accesses.iter().map(|reach| reach.span);
         Ok(Self {
             job: job.map_err(|error| format!("there is no memory for its lists ({error:?})"))?,
@@ -90,9 +100,15 @@ impl Snapshot {
             _site: Arc::clone(site),
             manifest,
             copies,
-            inline_blocks: inline_blocks.into_iter().map(|(_, bytes)| bytes).collect(),
+            inline_blocks,
+            images,
+            has_empty_binding,
+            uses_addresses,
             grid,
-            sources: spans.flat_map(|it| [it.buffer.as_raw(), it.memory.as_raw()]).collect(),
+            sources: spans
+                .flat_map(|it| [it.buffer.as_raw(), it.memory.as_raw()])
+                .chain(image_objects)
+                .collect(),
         })
     }
 
@@ -103,6 +119,13 @@ impl Snapshot {
     /// Whether the device has yet to read this buffer or allocation for it.
     pub fn will_read(&self, object: u64) -> bool {
         self.sources.contains(&object) && !self.is_copied()
+    }
+
+    /// Notes the addresses of a buffer that has been created since the submit, and is not copied.
+    pub fn note_late_buffer(&mut self, addresses: &Range<u64>) {
+        if self.uses_addresses && !self.is_copied() {
+            self.manifest.origin.late_buffers.push([addresses.start, addresses.end].map(Hex));
+        }
     }
 
     pub fn abandon(&self, reason: &str) {
@@ -139,6 +162,13 @@ impl Snapshot {
             unsafe { copied.write(&mut writer) }?;
         }
         self.inline_blocks.iter().try_for_each(|block| writer.add_memory(None, block, block))?;
+        for image in &self.images {
+            // SAFETY: the caller promises this.
+            unsafe { image.write(&mut writer) }?;
+        }
+        if self.has_empty_binding {
+            writer.add_memory(None, &[], &[])?;
+        }
         writer.finish().map(drop)
     }
 }
@@ -146,8 +176,7 @@ impl Snapshot {
 /// The groups of a direct dispatch, or where those of an indirect one lie.
 fn grid(launch: Launch, resources: &Resources) -> Result<([u32; 3], Option<Span>), Refusal> {
     match launch {
-        Launch::Direct { base: [0, 0, 0], groups } => Ok((groups, None)),
-        Launch::Direct { base, .. } => Err(format!("its grid has a non-zero base, {base:?}")),
+        Launch::Direct { groups, .. } => Ok((groups, None)),
         Launch::IndirectAt(address) => {
             let location = resources.locate(address, GRID_BYTES);
             let (buffer, offset) = location.ok_or("its grid is in no buffer that has memory")?;
@@ -174,6 +203,10 @@ fn describe(
         .map(|it| capture::Specialization { id: it.id, value: HexBytes(it.value.clone()) });
     let subgroups = kernel.subgroups.get().copied().unwrap_or_default();
     let indirect = !matches!(site.launch, Launch::Direct { .. });
+    let base = match site.launch {
+        Launch::Direct { base, .. } if base != [0; 3] => Some(base),
+        _ => None,
+    };
     Manifest {
         kernel: capture::Kernel {
             name: kernel.name(),
@@ -186,118 +219,8 @@ fn describe(
             specialization: specialization.collect(),
             ..Default::default()
         },
-        dispatch: capture::Dispatch { groups, constants: HexBytes(site.constants.clone()) },
+        dispatch: capture::Dispatch { groups, base, constants: HexBytes(site.constants.clone()) },
         origin: Origin { nth, indirect, stack_number: site.stack, ..capturer.origin.clone() },
         ..Manifest::default()
     }
-}
-
-impl Reachable {
-    fn of(kernel: &Original, site: &Site, resources: &Resources) -> Result<Self, Refusal> {
-        if kernel.words.first() != Some(&MAGIC_NUMBER) {
-            return Err("its code is not SPIR-V, but a driver's binary or identifier".into());
-        }
-        if !kernel.has_layout {
-            return Err("it takes its resources from descriptor heaps".into());
-        }
-        let module = Module::parse(&kernel.words).map_err(|error| error.to_string())?;
-        let reflection = (module.entry_point(&kernel.entry_point))
-            .and_then(|entry| entry.reflect(&kernel.specialization))
-            .map_err(|error| error.to_string())?;
-        let mut all = Self::default();
-        for used in &reflection.bindings {
-            let added = match site.sets.get(&used.set) {
-                Some(BoundSet::Allocated(set, offsets)) => {
-                    all.add(used, &set.lock(), offsets, resources)
-                }
-                Some(BoundSet::Pushed(set)) => all.add(used, set, &[], resources),
-                Some(BoundSet::InDescriptorBuffer) => Err("in a descriptor buffer".into()),
-                None => Err("not bound in a way that gpulap knows".into()),
-            };
-            added.map_err(|it| format!("binding {} of set {} is {it}", used.binding, used.set))?;
-        }
-        if module.capabilities().any(|it| it == Capability::PhysicalStorageBufferAddresses) {
-            let spans = resources.addressable()?.into_iter();
-            all.accesses.extend(spans.map(|span| MemoryAccess {
-                span,
-                may_write: true,
-                by_address: true,
-            }));
-        }
-        Ok(all)
-    }
-
-    /// Adds every element of a binding. An error describes why it cannot be captured.
-    fn add(
-        &mut self,
-        used: &reflect::Binding,
-        set: &Set,
-        offsets: &[u32],
-        resources: &Resources,
-    ) -> Result<(), String> {
-        let binding = used.binding;
-        let entry = |element, bytes, texels| Binding {
-            set: used.set,
-            binding,
-            element,
-            memory: 0,
-            offset: 0,
-            bytes,
-            texels,
-        };
-        if let Some(bytes) = set.layout.inline_bytes(binding) {
-            let block = (0..bytes).map(|at| match set.get(binding, at) {
-                Some(Descriptor::Inline(byte)) => byte,
-                _ => 0,
-            });
-            self.inline_blocks.push((entry(0, bytes.into(), None), block.collect()));
-            return Ok(());
-        }
-        for element in 0..used.length.unwrap_or(1) {
-            let (span, texels) = match set.get(binding, element) {
-                Some(Descriptor::Buffer(mut range)) => {
-                    let dynamic = set.layout.dynamic_position(binding, element);
-                    range.offset +=
-                        dynamic.and_then(|at| offsets.get(at)).map_or(0, |&it| it.into());
-                    (resources.span(range)?, None)
-                }
-                Some(Descriptor::Texels(view)) => {
-                    texel_span(view, resources).map(|(span, texels)| (span, Some(texels)))?
-                }
-                _ => return Err(format!("partly bound: element {element} holds no buffer")),
-            };
-            self.bindings.push(entry(element, span.end - span.start, texels));
-            self.accesses.push(MemoryAccess {
-                span,
-                may_write: !used.read_only,
-                by_address: false,
-            });
-        }
-        Ok(())
-    }
-
-    /// The bindings in order, each in its memory. Inline blocks follow the merged ranges.
-    fn place_bindings(&self, merged: &[Merged]) -> Vec<Binding> {
-        let mut bindings = self.bindings.clone();
-        for (memory, range) in merged.iter().enumerate() {
-            for &member in range.members.iter().filter(|&&member| member < self.bindings.len()) {
-                let offset = self.accesses[member].span.start - range.start;
-                (bindings[member].memory, bindings[member].offset) = (memory, offset);
-            }
-        }
-        let inline = (merged.len()..).zip(&self.inline_blocks);
-        bindings.extend(inline.map(|(memory, (binding, _))| Binding { memory, ..binding.clone() }));
-        bindings.sort_by_key(|it| (it.set, it.binding, it.element));
-        bindings
-    }
-}
-
-fn texel_span(view: vk::BufferView, resources: &Resources) -> Result<(Span, Texels), String> {
-    let missing = if view.is_null() { "a null descriptor" } else { "a view that is destroyed" };
-    let view = resources.views.get(&view).ok_or(missing)?;
-    let (texels, texel_bytes) = texels::describe(view.format)
-        .ok_or_else(|| format!("a texel buffer of the format {:?}", view.format))?;
-    let mut span = resources.span(view.range)?;
-    span.end -= (span.end - span.start) % texel_bytes;
-    Ok((span, texels))
 }

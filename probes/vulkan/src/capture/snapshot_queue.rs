@@ -1,6 +1,7 @@
 //! Snapshots that are waiting for the device, and the thread that writes them.
 
 use std::mem;
+use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Weak};
@@ -64,6 +65,10 @@ impl SnapshotQueue {
     pub fn add(&self, snapshot: Snapshot) {
         self.shared.unwritten.fetch_add(1, Release);
         self.shared.waiting.lock().push(snapshot);
+    }
+
+    pub fn note_late_buffer(&self, addresses: &Range<u64>) {
+        self.shared.waiting.lock().iter_mut().for_each(|it| it.note_late_buffer(addresses));
     }
 
     /// Abandons the snapshots whose execution `is_lost` accepts. The device will never run them.

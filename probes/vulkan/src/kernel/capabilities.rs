@@ -9,8 +9,8 @@ use gpulap_spirv::Capability::{self, *};
 use gpulap_spirv::Module;
 
 use super::replace::words_of;
-use crate::chain;
 use crate::features::Request;
+use crate::{capture, chain};
 
 /// These need no feature, on any device that has the stage or the subgroup operations.
 const WITHOUT_FEATURE: [Capability; 19] = [
@@ -117,6 +117,8 @@ const FEATURES: &[Feature] = &[
     core_feature!(shader_image_gather_extended: ImageGatherExtended),
     core_feature!(shader_storage_image_read_without_format: StorageImageReadWithoutFormat),
     core_feature!(shader_storage_image_write_without_format: StorageImageWriteWithoutFormat),
+    core_feature!(shader_sampled_image_array_dynamic_indexing: SampledImageArrayDynamicIndexing),
+    core_feature!(shader_storage_image_array_dynamic_indexing: StorageImageArrayDynamicIndexing),
     feature!(PhysicalDevice16BitStorageFeatures or PhysicalDeviceVulkan11Features, STORAGE_16,
         storage_buffer16_bit_access: StorageBuffer16BitAccess),
     feature!(PhysicalDevice16BitStorageFeatures or PhysicalDeviceVulkan11Features, STORAGE_16,
@@ -180,12 +182,12 @@ pub unsafe fn enabled_capabilities(info: &vk::DeviceCreateInfo<'_>) -> Vec<Capab
     enabled.flat_map(|feature| feature.capabilities).copied().chain(WITHOUT_FEATURE).collect()
 }
 
-/// Enables the features that the edits of `--replace` need, as far as the device has them.
+/// Enables the features that the edits of `--replace` need, or that a capture reads images with, as far as the device has them.
 ///
 /// # Safety
 ///
 /// `device` belongs to `instance`, and `api_version` is the version that both have.
-pub unsafe fn enable_for_edits(
+pub unsafe fn enable_for_kernels(
     request: &mut Request<'_>,
     instance: &ash::Instance,
     device: vk::PhysicalDevice,
@@ -195,7 +197,14 @@ pub unsafe fn enable_for_edits(
         Vec::from_iter(Module::parse(&words).iter().flat_map(Module::capabilities))
     };
     let edits = wanted().into_iter().flat_map(|it| it.all_spirv());
-    let needed = Vec::from_iter(edits.map(words_of).flat_map(declared));
+    let mut needed = Vec::from_iter(edits.map(words_of).flat_map(declared));
+    if capture::request().is_some_and(|request| !request.external) {
+        needed.extend([
+            StorageImageReadWithoutFormat,
+            SampledImageArrayDynamicIndexing,
+            StorageImageArrayDynamicIndexing,
+        ]);
+    }
     if needed.is_empty() || api_version < vk::API_VERSION_1_1 {
         return Ok(());
     }

@@ -11,7 +11,7 @@ mod symbols;
 use std::sync::Arc;
 
 use ash::vk;
-pub use capabilities::{enable_for_edits, enabled_capabilities};
+pub use capabilities::{enable_for_kernels, enabled_capabilities};
 pub use edited_grid::EditedGrid;
 use gpulap_spirv::Specialization;
 use gpulap_trace::host::now_ns;
@@ -25,7 +25,7 @@ pub use pipelines::Pipelines;
 pub use precompiled::precompiled_identity;
 pub use replace::Edit;
 
-use crate::capture::Original;
+use crate::capture::{self, Original};
 use crate::command_buffer::Bound;
 use crate::device::Device;
 use crate::raw;
@@ -138,6 +138,9 @@ impl Source {
         let instrumented = unsafe { device.timer.instrument(&parsed, layout.as_deref()) };
         let range_bytes = layout.as_ref().map(|layout| layout.compute_bytes);
         let mut facts = parsed.facts(&name, name_source);
+        let reflection =
+            capture::reflect(&code.words, &entry_point, &specialization, layout.is_some());
+        reflection.err().into_iter().for_each(|obstacle| facts.set_capture_obstacle(obstacle));
         let grid = replaced.as_ref().and_then(|replaced| replaced.grid);
         if let Some(Replaced { id, code_id, .. }) = replaced {
             facts.replace(id, code_id);

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use gpulap_capture::SpirvEdit;
 use gpulap_probe_common::replace::{Outcome, wanted};
-use gpulap_spirv::reflect::{Binding, BindingKind};
-use gpulap_spirv::{Module, kernel_id};
+use gpulap_spirv::reflect::{Binding, BindingKind, ImageType, ImageUsage};
+use gpulap_spirv::{ImageFormat, Module, kernel_id};
 
 use super::{EditedGrid, Replaced, Source, name};
 use crate::device::Device;
@@ -139,23 +139,41 @@ fn fit_binding(needed: &Binding, given: &[Binding]) -> Outcome {
     let given =
         given.ok_or_else(|| format!("it uses {location}, and the program's kernel does not"))?;
     let count = |binding: &Binding| binding.length.unwrap_or(1);
-    if kind(needed) != kind(given) || count(needed) > count(given) {
-        let describe = |binding| match count(binding) {
-            1 => format!("a {}", kind(binding)),
-            count => format!("{count} {}s", kind(binding)),
+    let is_long_enough = given.is_unsized || !needed.is_unsized && count(needed) <= count(given);
+    if !fits(needed.kind, given.kind) || !is_long_enough {
+        let describe = |binding: &Binding| match count(binding) {
+            _ if binding.is_unsized => format!("any number of {}s", binding.kind),
+            1 => format!("a {}", binding.kind),
+            count => format!("{count} {}s", binding.kind),
         };
         let needed = describe(needed);
         let given = describe(given);
         return Err(format!("it takes {needed} at {location}, and the program binds {given}"));
     }
+    if let (BindingKind::Image(own), BindingKind::Image(programs)) = (needed.kind, given.kind) {
+        let formats = [own.format, programs.format];
+        let numbers = [needed, given].map(|binding| binding.element.map(|number| number.kind));
+        if numbers[0] != numbers[1]
+            || formats[0] != formats[1] && !formats.contains(&ImageFormat::Unknown)
+        {
+            return Err(format!(
+                "its image at {location} has another format or type of texels than the program's"
+            ));
+        }
+    }
     Ok(())
 }
 
-fn kind(binding: &Binding) -> &'static str {
-    match binding.kind {
-        BindingKind::Storage => "storage buffer",
-        BindingKind::Uniform => "uniform buffer",
-        BindingKind::UniformTexel => "uniform texel buffer",
-        BindingKind::StorageTexel(_) => "storage texel buffer",
+/// Whether a descriptor that suits the `given` declaration suits the `needed` one.
+fn fits(needed: BindingKind, given: BindingKind) -> bool {
+    match (needed, given) {
+        (BindingKind::StorageTexel(_), BindingKind::StorageTexel(_)) => true,
+        (BindingKind::Image(needed), BindingKind::Image(given)) => {
+            let is_part =
+                (needed.usage, given.usage) == (ImageUsage::Sampled, ImageUsage::Combined);
+            let usage = if is_part { given.usage } else { needed.usage };
+            ImageType { usage, format: given.format, ..needed } == given
+        }
+        _ => needed == given,
     }
 }

@@ -1,8 +1,6 @@
 //! Images and samplers.
 
-use gpulap::{
-    AddressMode, Dispatch, Hook, Image, ImageFormat, ImageShape, Kernel, Null, Sampler,
-};
+use gpulap::{AddressMode, Dispatch, Hook, Image, ImageFormat, ImageShape, Kernel, Null, Sampler};
 
 use super::prelude::*;
 
@@ -28,7 +26,12 @@ fn wgsl(test: &Test, code: &str) -> Result<Kernel> {
     Ok(test.device.kernel(Code::wgsl(code)).build()?)
 }
 
-fn image_of<T: gpulap::bytemuck::NoUninit>(test: &Test, format: ImageFormat, shape: ImageShape, texels: &[T]) -> Result<Image> {
+fn image_of<T: gpulap::bytemuck::NoUninit>(
+    test: &Test,
+    format: ImageFormat,
+    shape: ImageShape,
+    texels: &[T],
+) -> Result<Image> {
     let image = test.device.image(format, shape)?;
     test.queue.write_image(&image, texels)?;
     Ok(image)
@@ -47,7 +50,10 @@ fn every_format_keeps_its_texels(test: &Test) -> Result<()> {
     for &format in ImageFormat::ALL {
         match test.device.image(format, ImageShape::d2(5, 3)) {
             // WebGPU does not require these.
-            Err(error) if error.kind() == Unsupported && format.to_string().ends_with("norm") && format.to_string().contains("16") => {}
+            Err(error)
+                if error.kind() == Unsupported
+                    && format.to_string().ends_with("norm")
+                    && format.to_string().contains("16") => {}
             image => round_trip(test, &image?)?,
         }
     }
@@ -62,7 +68,8 @@ fn every_shape_keeps_its_texels_and_begins_as_zeros(test: &Test) -> Result<()> {
         ImageShape::d2(13, 6).with_layers(3).with_levels(4),
         ImageShape::d3(256, 4, 3).with_levels(2),
     ];
-    for (shape, format) in shapes.into_iter().flat_map(|it| [(it, RGBA), (it, ImageFormat::R8Uint)]) {
+    for (shape, format) in shapes.into_iter().flat_map(|it| [(it, RGBA), (it, ImageFormat::R8Uint)])
+    {
         let image = test.device.image(format, shape)?;
         assert!(test.queue.read_image::<u8>(&image)?.iter().all(|&byte| byte == 0), "{image:?}");
         round_trip(test, &image)?;
@@ -101,7 +108,8 @@ fn formats_are_converted_for_a_kernel(test: &Test) -> Result<()> {
         let picture = image_of(test, format, ImageShape::d2(1, 1), texel)?;
         test.queue.dispatch(&kernel, 1, &[&picture, &color], &()).submit()?;
         let found = test.queue.read::<f32>(&color)?;
-        let is_near = found.iter().zip(expected).all(|(found, wanted)| (found - wanted).abs() < 0.005);
+        let is_near =
+            found.iter().zip(expected).all(|(found, wanted)| (found - wanted).abs() < 0.005);
         assert!(is_near, "{format} reads as {found:?}");
     }
     Ok(())
@@ -134,7 +142,12 @@ fn samplers_filter_and_address(test: &Test) -> Result<()> {
     let reds = test.device.buffer(256 * cases.len() as u64)?;
     let mut commands = test.device.commands();
     for (number, (sampler, at, _)) in (0..).zip(&cases) {
-        commands.dispatch(&kernel, 1, &[&picture, sampler, &reds.slice(256 * number..)?.slice(..4)?], at)?;
+        commands.dispatch(
+            &kernel,
+            1,
+            &[&picture, sampler, &reds.slice(256 * number..)?.slice(..4)?],
+            at,
+        )?;
     }
     test.queue.run(commands).submit()?;
     let found = Vec::from_iter(test.queue.read::<f32>(&reds)?.into_iter().step_by(64));
@@ -154,7 +167,8 @@ fn kernels_see_rows_volumes_and_layers(test: &Test) -> Result<()> {
          }",
     )?;
     let row = image_of(test, ImageFormat::R8Uint, ImageShape::d1(2), &[1_u8, 2])?;
-    let volume = image_of(test, ImageFormat::R16Uint, ImageShape::d3(2, 1, 2), &[10_u16, 20, 30, 40])?;
+    let volume =
+        image_of(test, ImageFormat::R16Uint, ImageShape::d3(2, 1, 2), &[10_u16, 20, 30, 40])?;
     let layers = image_of(test, UINT, ImageShape::d2(2, 1).with_layers(3), &[100_u32; 6])?;
     test.queue.dispatch(&kernel, 1, &[&row, &volume, &layers.layers(1..)?], &()).submit()?;
     assert_eq!(test.queue.read_image::<u32>(&layers)?, [100, 100, 111, 122, 131, 142]);
@@ -227,7 +241,10 @@ fn combined_samplers_arrays_and_swizzles(test: &Test) -> Result<()> {
          }",
     )?;
     let uri = &test.device.capabilities().uri;
-    for device in [test.device.clone(), gpulap::Device::open(&format!("{uri}?push_descriptors=off&validate"))?] {
+    for device in [
+        test.device.clone(),
+        gpulap::Device::open(&format!("{uri}?push_descriptors=off&validate"))?,
+    ] {
         let queue = device.queue();
         let kernel = device.kernel(glsl.code()).build()?;
         let picture = device.image(RGBA, ImageShape::d2(2, 1))?;
@@ -296,6 +313,10 @@ fn misfits_are_refused(test: &Test) -> Result<()> {
     assert_fails(fitting.layers(1..2), InvalidArgument, &["1 layers"]);
     let mut commands = device.commands();
     assert_fails(commands.fill(&fitting, 0_u8), InvalidArgument, &["is no buffer"]);
-    assert_fails(commands.copy_to_image(&buffer.slice(4..)?, &fitting), InvalidArgument, &["16 bytes"]);
+    assert_fails(
+        commands.copy_to_image(&buffer.slice(4..)?, &fitting),
+        InvalidArgument,
+        &["16 bytes"],
+    );
     Ok(())
 }

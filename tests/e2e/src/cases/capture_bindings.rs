@@ -14,7 +14,7 @@ cases! {
         overlapping_ranges, aliased_buffers, pointer_table_that_the_device_wrote,
         integer_that_looks_like_an_address, unused_buffer_destroyed_in_flight,
         bound_by_structure, pushed_by_structure, pushed_with_a_template_by_structure, large_buffer,
-        null_descriptor, descriptor_buffer,
+        null_descriptor, descriptor_buffer, unsized_and_partly_bound_array, buffer_created_after_the_submit,
     ],
 }
 
@@ -192,24 +192,90 @@ fn null_descriptor(test: &Test) -> Result<()> {
         let ([_, b], layout) = (operands(&gpu)?, gpu.layout_of(SetKind::Plain, TWO)?);
         let set = layout.empty_set(SetKind::Plain, TWO)?;
         set.write(0, STORAGE, &[b.whole().buffer(vk::Buffer::null()), b.whole()]);
-        run(&gpu, &layout, ADD, |commands| _ = commands.bind_buffers(&set))
+        let body = ADD.replace("+= a[", "+= 1 + a[");
+        run(&gpu, &layout, &body, |commands| _ = commands.bind_buffers(&set))
     })?;
-    scenario.capture(FLAGS, 125)?.expect_refusal("binding 0 of set 0 is a null descriptor")
+    let capture = scenario.capture(FLAGS, 0)?.exact()?;
+    ensure!(capture.manifest.bindings[0].null);
+    assert_eq!(contents(&capture, 1)?, [[10, 20], [11, 21]]);
+    Ok(())
 }
 
-/// The grid is empty, so the descriptors are never read.
 fn descriptor_buffer(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| {
         let gpu = open_needing(&[Need::Addresses, Need::DescriptorBuffers])?;
-        let usage = Uses::RESOURCE_DESCRIPTOR_BUFFER_EXT | Uses::SHADER_DEVICE_ADDRESS;
-        let heap = gpu.buffer_for(usage, &[0; 1024])?;
+        let (a, b) = (addressable(&gpu, &[1, 2])?, addressable(&gpu, &[10, 20])?);
         let layout = gpu.layout_of(SetKind::InBuffer, TWO)?;
+        let usage = Uses::RESOURCE_DESCRIPTOR_BUFFER_EXT | Uses::SHADER_DEVICE_ADDRESS;
+        let heap = gpu.buffer_for(usage, &layout.descriptors_of(&[&a, &b]))?;
         let code = Spirv::compute(&format!("#version 450\n{ADD}"))?;
         let kernel = layout.kernel(&code).name("wanted").with_descriptor_buffers().build()?;
-        gpu.queue()
-            .run(|it| _ = it.bind(&kernel).bind_descriptor_buffer(&layout, &heap).dispatch([0; 3]))
+        gpu.queue().run(|commands| {
+            commands
+                .bind(&kernel)
+                .bind_descriptor_buffer(&layout, &heap)
+                .dispatch([2, 1, 1])
+                .barrier();
+        })?;
+        expect_words(&b, &[11, 22])
     })?;
-    scenario.capture(FLAGS, 125)?.expect_refusal("in a descriptor buffer")
+    expect_sum(&*scenario.capture(FLAGS, 0)?.exact()?)
+}
+
+/// Elements 0, 2 and 4 on are never written.
+fn unsized_and_partly_bound_array(test: &Test) -> Result<()> {
+    const BODY: &str = "#extension GL_EXT_nonuniform_qualifier : require
+    layout(binding = 0) buffer A { uint at[]; } all[];
+    layout(push_constant) uniform C { uint from, to; };
+    void main() { all[to].at[gl_WorkGroupID.x] += all[from].at[gl_WorkGroupID.x]; }";
+    let scenario = test.scenario(|| {
+        let gpu = open_needing(&[
+            Need::UnsizedDescriptorArrays,
+            Need::PartlyBound,
+            Need::BufferArrayIndexing,
+        ])?;
+        let (kind, bindings) = (SetKind::PartlyBound, [(STORAGE, 8)]);
+        let ([a, b], layout) = (operands(&gpu)?, gpu.layout_of(kind, &bindings)?);
+        let set = layout.empty_set(kind, &bindings)?;
+        set.write_element(0, 1, STORAGE, a.whole()).write_element(0, 3, STORAGE, b.whole());
+        run(&gpu, &layout, BODY, |commands| {
+            _ = commands.bind_buffers(&set).push(&layout, &[1, 3])
+        })?;
+        expect_words(&b, &[11, 22])
+    })?;
+    let capture = scenario.capture(FLAGS, 0)?.exact()?;
+    assert_eq!(capture.manifest.bindings.len(), 4);
+    assert_eq!(
+        [contents(&capture, 1)?, contents(&capture, 3)?],
+        [[[1, 2]; 2], [[10, 20], [11, 22]]]
+    );
+    Ok(())
+}
+
+/// While the dispatch waits, the host gives it the address of a new buffer.
+fn buffer_created_after_the_submit(test: &Test) -> Result<()> {
+    const FOLLOW: &str = "layout(push_constant) uniform C { Table table; };
+    void main() { table.row[0].at[0] += 1; }";
+    let scenario = test.scenario(|| {
+        let gpu = open_needing(&[Need::Addresses, Need::Timeline])?;
+        let (mut table, gate) = (addressable(&gpu, &[0; 4])?, gpu.timeline()?);
+        let layout = gpu.layout_of(SetKind::Plain, &[])?;
+        let kernel = kernel(&layout, "wanted", &[REFERENCES, FOLLOW].concat())?;
+        let recorded = gpu.queue().record(Usage::Once, |commands| {
+            commands.bind(&kernel).push(&layout, &table.address()).dispatch([1; 3]).barrier();
+        })?;
+        let pending =
+            gpu.queue().submit(&[Batch { waits: &[(&gate, 1)], ..Batch::of(&[&recorded]) }])?;
+        let late = addressable(&gpu, &[4])?;
+        table.write(&late.address());
+        gate.signal(1)?;
+        pending.wait()?;
+        expect_words(&late, &[5])
+    })?;
+    scenario
+        .unvalidated()
+        .capture(FLAGS, 125)?
+        .expect_refusal("created after the dispatch was submitted")
 }
 
 fn dynamic_offsets(test: &Test) -> Result<()> {

@@ -1,7 +1,7 @@
 //! `gpulap capture`: picking an execution, and refusing one.
 
 use gpulap_capture::Capture;
-use gpulap_support::{Kernel, SetKind};
+use gpulap_support::Kernel;
 
 use super::prelude::*;
 use crate::captured::{OUTPUT, contents};
@@ -10,8 +10,8 @@ cases! {
     &["auto"] => [
         middle_of_a_command_buffer, third_run_of_a_resubmitted_buffer, one_run_of_a_secondary,
         indirect_grid, shader_object, specialized, several_in_a_row, program_for_vulkan_1_0,
-        exit_without_waiting, flags_that_no_dispatch_meets, non_zero_base, image,
-        sampler, named_after_recording, all_constant_space_used, subgroup_flags_of_a_pipeline,
+        exit_without_waiting, flags_that_no_dispatch_meets, non_zero_base,
+        named_after_recording, all_constant_space_used, subgroup_flags_of_a_pipeline,
         subgroup_flags_of_a_shader_object,
     ],
 }
@@ -201,44 +201,22 @@ fn flags_that_no_dispatch_meets(test: &Test) -> Result<()> {
 }
 
 fn non_zero_base(test: &Test) -> Result<()> {
-    let scenario = adding_up_to(test, 2, |gpu, tally, _| {
-        let based = tally.layout.kernel(&tally.code).name("based").with_base().build()?;
-        gpu.queue()
-            .run(|it| _ = tally.prepare(it, &based).dispatch_from([1, 0, 0], [2, 1, 1]).barrier())
-    })?;
-    scenario.capture(&["--kernel", "based"], 125)?.expect_refusal("non-zero base")
-}
-
-/// The grid is empty, so the kernel does without the resources that it names.
-fn refuse_resources(
-    test: &Test,
-    types: &[vk::DescriptorType],
-    body: &str,
-    words: &str,
-) -> Result<()> {
+    const CODE: &str = "#version 450
+    layout(binding = 0) buffer Marks { uint marks[]; };
+    void main() { marks[gl_GlobalInvocationID.x] = gl_WorkGroupID.x; }";
     let scenario = test.scenario(|| {
-        let (gpu, bindings) = (open()?, Vec::from_iter(types.iter().map(|&kind| (kind, 1))));
-        let layout = gpu.layout_of(SetKind::Plain, &bindings)?;
-        let code = Spirv::compute(&format!("#version 450\n{body}"))?;
-        let paint = layout.kernel(&code).name("paint").build()?;
-        gpu.queue().run(|commands| _ = commands.bind(&paint).dispatch([0; 3]))
+        let (gpu, code) = (open()?, Spirv::compute(CODE)?);
+        let (marks, layout) = (gpu.buffer(&[9; 5])?, gpu.layout(1, 0)?);
+        let (based, set) =
+            (layout.kernel(&code).name("based").with_base().build()?, layout.bind(&[&marks])?);
+        gpu.queue().run(|it| {
+            _ = it.bind(&based).bind_buffers(&set).dispatch_from([2, 0, 0], [2, 1, 1]).barrier()
+        })
     })?;
-    scenario.unvalidated().capture(&["--kernel", "paint"], 125)?.expect_refusal(words)
-}
-
-fn image(test: &Test) -> Result<()> {
-    const BODY: &str = "layout(binding = 0, r32ui) uniform uimage2D picture;
-    void main() { imageStore(picture, ivec2(0), uvec4(1)); }";
-    refuse_resources(test, &[vk::DescriptorType::STORAGE_IMAGE], BODY, "an image \"picture\"")
-}
-
-fn sampler(test: &Test) -> Result<()> {
-    const BODY: &str = "layout(binding = 0) uniform sampler nearest;
-    layout(binding = 1) uniform texture2D picture;
-    shared vec4 color;
-    void main() { nearest; color = textureLod(sampler2D(picture, nearest), vec2(0), 0); }";
-    let types = [vk::DescriptorType::SAMPLER, vk::DescriptorType::SAMPLED_IMAGE];
-    refuse_resources(test, &types, BODY, "a sampler \"nearest\"")
+    let capture = scenario.capture(&["--kernel", "based", "--all-memory"], 0)?.exact()?;
+    assert_eq!(capture.manifest.dispatch.base, Some([2, 0, 0]));
+    assert_eq!(contents(&capture, 0)?[1], [9, 9, 2, 3, 9]);
+    Ok(())
 }
 
 fn named_after_recording(test: &Test) -> Result<()> {

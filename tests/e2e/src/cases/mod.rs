@@ -4,6 +4,7 @@ mod bounds;
 mod capture_bindings;
 mod capture_command;
 mod capture_dispatches;
+mod capture_images;
 mod clocks;
 mod command_buffers;
 mod concurrency;
@@ -35,6 +36,7 @@ pub fn all() -> Vec<Case> {
         capture_bindings::CASES,
         capture_command::CASES,
         capture_dispatches::CASES,
+        capture_images::CASES,
         clocks::CASES,
         command_buffers::CASES,
         concurrency::CASES,

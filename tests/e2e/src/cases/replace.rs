@@ -125,7 +125,10 @@ fn edit_that_does_not_fit(test: &Test) -> Result<()> {
             "#extension GL_NV_shader_sm_builtins : require\n#define b gl_SMCountNV\n",
             "needs the capabilities [ShaderSMBuiltinsNV]",
         ),
-        ("layout(binding = 1, r32ui) uniform uimage2D i;\n#define b imageSize(i).x\n", "image"),
+        (
+            "layout(binding = 1, r32ui) uniform uimage2D i;\n#define b imageSize(i).x\n",
+            "it uses binding 1 of set 0",
+        ),
     ];
     edits.into_iter().try_for_each(|(declaration, words)| {
         let body = format!("{declaration} void main() {{ total += b; }}");

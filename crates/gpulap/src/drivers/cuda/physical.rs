@@ -106,7 +106,9 @@ fn capabilities(
             storage: BindingLimits { count: constant_bytes / 16, size: memory_bytes, alignment: 1 },
             uniform: none,
             texel: none,
-sampled_images: 0, storage_images: 0, samplers: 0,
+            sampled_images: 0,
+            storage_images: 0,
+            samplers: 0,
         },
         subgroups: Subgroups {
             size: get(WarpSize),

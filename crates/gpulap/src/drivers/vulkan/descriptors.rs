@@ -12,9 +12,9 @@ use super::conv::OrCannot;
 use super::device::VulkanDevice;
 use super::gpu::{Gpu, Owned};
 use super::image::{LAYOUT, VulkanImage};
-use super::sampler::SharedSampler;
 use super::kernel::KernelHandles;
 use super::pipeline::{SetLayout, Texels};
+use super::sampler::SharedSampler;
 use crate::drivers::{Launch, NativeBuffer, Span, downcast};
 use crate::{ImageUse, ParameterKind, Result, Sampler};
 
@@ -79,10 +79,12 @@ impl Descriptors {
                 if let Some(view) = descriptor.and_then(|it| it.view) {
                     let image: &VulkanImage = downcast(natives[span.buffer]);
                     // SAFETY: the caller promises a view that fits the parameter.
-                    info.image_view = unsafe { image.view(&view, declared.is_arrayed) }.or_cannot("view an image")?;
+                    info.image_view = unsafe { image.view(&view, declared.is_arrayed) }
+                        .or_cannot("view an image")?;
                 }
                 // Even an empty combined descriptor has a sampler.
-                sampler = sampler.or((declared.usage == ImageUse::Combined).then_some(Sampler::NEAREST));
+                sampler =
+                    sampler.or((declared.usage == ImageUse::Combined).then_some(Sampler::NEAREST));
             }
             if let Some(sampler) = sampler {
                 // SAFETY: the caller promises a valid sampler.
@@ -113,7 +115,9 @@ impl Descriptors {
     ) -> VkResult<()> {
         self.ranges.clear();
         self.ranges.extend(spans.iter().map(|span| match buffers.get(span.buffer) {
-            Some(&buffer) => vk::DescriptorBufferInfo { buffer, offset: span.offset, range: span.bytes },
+            Some(&buffer) => {
+                vk::DescriptorBufferInfo { buffer, offset: span.offset, range: span.bytes }
+            }
             None => vk::DescriptorBufferInfo::default().range(vk::WHOLE_SIZE),
         }));
         self.texels.resize(spans.len(), vk::BufferView::null());
@@ -143,7 +147,9 @@ impl Descriptors {
                 .dst_binding(binding.number)
                 .descriptor_type(binding.kind);
             match binding.declared {
-                ParameterKind::Image(_) | ParameterKind::Sampler => write.image_info(&self.images[elements]),
+                ParameterKind::Image(_) | ParameterKind::Sampler => {
+                    write.image_info(&self.images[elements])
+                }
                 _ if binding.texels.is_some() => write.texel_buffer_view(&self.texels[elements]),
                 _ => write.buffer_info(&self.ranges[elements]),
             }

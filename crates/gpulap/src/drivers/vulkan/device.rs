@@ -17,14 +17,14 @@ use super::encoder::VulkanEncoder;
 use super::gpu::{Gpu, Owned};
 use super::heaps::Heaps;
 use super::image::VulkanImage;
-use super::sampler::Samplers;
 use super::kernel::VulkanKernel;
 use super::profile::Profiler;
 use super::queue::{self, HardwareQueue, RawBatch, ShortVec};
+use super::sampler::Samplers;
 use super::{downcast, external, sparse};
 use crate::drivers::{
-    Batch, CommandsInfo, Compiled, Encoder, ImageSupport, KernelSource, Measurement, NativeBuffer, NativeDevice,
-    NativeProfiler, Point, Usage,
+    Batch, CommandsInfo, Compiled, Encoder, ImageSupport, KernelSource, Measurement, NativeBuffer,
+    NativeDevice, NativeProfiler, Point, Usage,
 };
 use crate::{Capabilities, DeviceOptions, ExternalMemory, Features, LaneKind, Memory, Result};
 
@@ -61,7 +61,13 @@ impl VulkanDevice {
             unsafe { gpu.name(gpu.raw.handle(), name) };
         }
         let heaps = Arc::new(Heaps::new(Arc::clone(&gpu)));
-        Ok(Self { gpu, heaps, queues: queues.into(), samplers: Samplers::default(), imported: RwLock::default() })
+        Ok(Self {
+            gpu,
+            heaps,
+            queues: queues.into(),
+            samplers: Samplers::default(),
+            imported: RwLock::default(),
+        })
     }
 
     fn timeline(&self, number: usize) -> vk::Semaphore {

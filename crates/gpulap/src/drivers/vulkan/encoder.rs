@@ -21,7 +21,10 @@ use super::pipeline::COMPUTE;
 use super::profile::Profiler;
 use super::scratch::MAX_STORED_BYTES;
 use crate::Result;
-use crate::drivers::{CommandsInfo, Encoder, ImageTransfer, Launch, NativeBuffer, NativeCommands, NativeGrid, Span, Work};
+use crate::drivers::{
+    CommandsInfo, Encoder, ImageTransfer, Launch, NativeBuffer, NativeCommands, NativeGrid, Span,
+    Work,
+};
 
 /// Vulkan fills and updates only whole words.
 const WORD_BYTES: u64 = 4;
@@ -276,23 +279,44 @@ impl Encoder for VulkanEncoder<'_> {
             // SAFETY: guaranteed by `begin`.
             ImageTransfer::From(Span { buffer, offset, .. }) => unsafe {
                 let regions = image::regions(view, offset);
-                device.cmd_copy_buffer_to_image(commands, this.buffers[buffer], image, LAYOUT, &regions);
+                device.cmd_copy_buffer_to_image(
+                    commands,
+                    this.buffers[buffer],
+                    image,
+                    LAYOUT,
+                    &regions,
+                );
             },
             // SAFETY: guaranteed by `begin`.
             ImageTransfer::To(Span { buffer, offset, .. }) => unsafe {
                 let regions = image::regions(view, offset);
-                device.cmd_copy_image_to_buffer(commands, image, LAYOUT, this.buffers[buffer], &regions);
+                device.cmd_copy_image_to_buffer(
+                    commands,
+                    image,
+                    LAYOUT,
+                    this.buffers[buffer],
+                    &regions,
+                );
             },
             // SAFETY: guaranteed by `begin`.
-            ImageTransfer::Initialize => unsafe { image::initialize(device, commands, image, view) },
+            ImageTransfer::Initialize => unsafe {
+                image::initialize(device, commands, image, view)
+            },
         };
         let is_copy = !matches!(transfer, ImageTransfer::Initialize);
-        self.transfer(if is_copy { Operation::CopyImage } else { Operation::Fill }, view.bytes(), record);
+        self.transfer(
+            if is_copy { Operation::CopyImage } else { Operation::Fill },
+            view.bytes(),
+            record,
+        );
         Ok(())
     }
 
     fn dispatch(&mut self, launch: &Launch<'_>) -> Result<()> {
-        if self.bound_kernel != Some(launch.kernel) || *self.bound_spans != *launch.bindings || launch.descriptors.iter().any(Option::is_some) {
+        if self.bound_kernel != Some(launch.kernel)
+            || *self.bound_spans != *launch.bindings
+            || launch.descriptors.iter().any(Option::is_some)
+        {
             self.bind(launch)?;
         }
         let device = self.device;

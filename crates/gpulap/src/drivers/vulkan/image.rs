@@ -37,8 +37,9 @@ impl VulkanImage {
         let kind = vk::ImageType::from_raw(shape.dimensions as i32 - 1);
         let instance = &gpu.instance.raw;
         // SAFETY: the handles are live.
-        let features = unsafe { instance.get_physical_device_format_properties(gpu.physical.handle, format) }
-            .optimal_tiling_features;
+        let features =
+            unsafe { instance.get_physical_device_format_properties(gpu.physical.handle, format) }
+                .optimal_tiling_features;
         let support = ImageSupport {
             sampling: features.contains(Feature::SAMPLED_IMAGE),
             interpolation: features.contains(Feature::SAMPLED_IMAGE_FILTER_LINEAR),
@@ -51,7 +52,14 @@ impl VulkanImage {
         // SAFETY: the handles are live.
         let limits = unsafe {
             let flags = vk::ImageCreateFlags::empty();
-            instance.get_physical_device_image_format_properties(gpu.physical.handle, format, kind, tiling, usage, flags)
+            instance.get_physical_device_image_format_properties(
+                gpu.physical.handle,
+                format,
+                kind,
+                tiling,
+                usage,
+                flags,
+            )
         };
         let name = &gpu.capabilities.name;
         let limits = limits.map_err(|_| error!(Unsupported, "{name} has no such images"))?;
@@ -61,7 +69,8 @@ impl VulkanImage {
             shape.extent.iter().zip(most).all(|(&axis, limit)| axis <= limit)
                 && shape.layers <= limits.max_array_layers
                 && shape.levels <= limits.max_mip_levels
-                && whole.bytes() <= limits.max_resource_size.min(gpu.capabilities.limits.allocation_bytes),
+                && whole.bytes()
+                    <= limits.max_resource_size.min(gpu.capabilities.limits.allocation_bytes),
             Unsupported,
             "{name} allows a size of {most:?}, {} layers and {} bytes",
             limits.max_array_layers,
@@ -78,7 +87,8 @@ impl VulkanImage {
             .tiling(tiling)
             .usage(usage);
         if gpu.families.len() > 1 {
-            info = info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(&gpu.families);
+            info =
+                info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(&gpu.families);
         }
         // SAFETY: the device supports all that the info asks for.
         let image = unsafe { Self::create(heaps, &info) }.or_cannot("allocate it")?;
@@ -97,11 +107,18 @@ impl VulkanImage {
             // An image may share no page of this size with a buffer.
             needs.alignment = needs.alignment.max(gpu.physical.limits.buffer_image_granularity);
             let kind = heaps.choose(Memory::Device, needs)?;
-            let padded = vk::MemoryRequirements { size: needs.size.next_multiple_of(needs.alignment), ..needs };
+            let padded = vk::MemoryRequirements {
+                size: needs.size.next_multiple_of(needs.alignment),
+                ..needs
+            };
             let memory = heaps
                 .take(kind, padded, AllocationScheme::GpuAllocatorManaged)
                 .or_else(|_| heaps.take(kind, needs, AllocationScheme::DedicatedImage(*handle)))?;
-            gpu.raw.bind_image_memory(*handle, memory.allocation.memory(), memory.allocation.offset())?;
+            gpu.raw.bind_image_memory(
+                *handle,
+                memory.allocation.memory(),
+                memory.allocation.offset(),
+            )?;
             Ok(Self { views: Mutex::default(), handle, _memory: memory, heap: kind.heap })
         }
     }
@@ -139,7 +156,8 @@ impl VulkanImage {
             .components(vk::ComponentMapping { r, g, b, a })
             .subresource_range(subresources(view));
         // SAFETY: the caller promises a valid view.
-        let made = self.handle.gpu().make(|device| unsafe { device.create_image_view(&info, None) })?;
+        let made =
+            self.handle.gpu().make(|device| unsafe { device.create_image_view(&info, None) })?;
         Ok(**vacant.insert(made))
     }
 }
@@ -157,7 +175,12 @@ fn extent([width, height, depth]: [u32; 3]) -> vk::Extent3D {
 /// # Safety
 ///
 /// `commands` is being recorded for a queue that runs kernels, and `whole` is all of the image.
-pub(super) unsafe fn initialize(device: &ash::Device, commands: vk::CommandBuffer, image: vk::Image, whole: &View) {
+pub(super) unsafe fn initialize(
+    device: &ash::Device,
+    commands: vk::CommandBuffer,
+    image: vk::Image,
+    whole: &View,
+) {
     let all = subresources(whole);
     let transition = vk::ImageMemoryBarrier::default()
         .image(image)
@@ -169,7 +192,15 @@ pub(super) unsafe fn initialize(device: &ash::Device, commands: vk::CommandBuffe
     let stage = vk::PipelineStageFlags::TRANSFER;
     // SAFETY: the caller promises this.
     unsafe {
-        device.cmd_pipeline_barrier(commands, stage, stage, Default::default(), &[], &[], &[transition]);
+        device.cmd_pipeline_barrier(
+            commands,
+            stage,
+            stage,
+            Default::default(),
+            &[],
+            &[],
+            &[transition],
+        );
         device.cmd_clear_color_image(commands, image, LAYOUT, &Default::default(), &[all]);
     }
 }
@@ -186,7 +217,8 @@ fn subresources(view: &View) -> vk::ImageSubresourceRange {
 
 /// The regions that copy a view to or from its packed texels, which begin at `offset` in a buffer.
 pub(super) fn regions(view: &View, offset: u64) -> Vec<vk::BufferImageCopy> {
-    let vk::ImageSubresourceRange { aspect_mask, base_array_layer, layer_count, .. } = subresources(view);
+    let vk::ImageSubresourceRange { aspect_mask, base_array_layer, layer_count, .. } =
+        subresources(view);
     let regions = view.each_level().map(|level| vk::BufferImageCopy {
         buffer_offset: offset + level.in_view.start,
         image_subresource: vk::ImageSubresourceLayers {

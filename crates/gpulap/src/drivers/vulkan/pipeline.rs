@@ -40,7 +40,8 @@ impl Binding {
     pub fn new(gpu: &Gpu, binding: &NativeBinding) -> Result<Self> {
         use vk::FormatFeatureFlags as Use;
         let &NativeBinding { binding: number, count, kind } = binding;
-        let plain = Self { number, count, kind: descriptor_type(kind), texels: None, declared: kind };
+        let plain =
+            Self { number, count, kind: descriptor_type(kind), texels: None, declared: kind };
         let (texel, needed, verb) = match kind {
             ParameterKind::UniformTexel(texel) => (texel, Use::UNIFORM_TEXEL_BUFFER, "fetch"),
             ParameterKind::StorageTexel(texel) => (texel, Use::STORAGE_TEXEL_BUFFER, "store"),

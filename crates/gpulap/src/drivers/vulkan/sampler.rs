@@ -31,7 +31,8 @@ impl Samplers {
             known.retain(|(_, handle)| Arc::strong_count(handle) > 1);
         }
         let limits = &gpu.physical.limits;
-        let anisotropy = if gpu.setup.bits.has(ANISOTROPY) { limits.max_sampler_anisotropy } else { 1.0 };
+        let anisotropy =
+            if gpu.setup.bits.has(ANISOTROPY) { limits.max_sampler_anisotropy } else { 1.0 };
         let bias = limits.max_sampler_lod_bias;
         ensure!(
             sampler.anisotropy <= anisotropy && sampler.lod_bias.abs() <= bias,
@@ -62,8 +63,12 @@ fn describe(sampler: &Sampler) -> vk::SamplerCreateInfo<'static> {
         _ => vk::SamplerAddressMode::CLAMP_TO_EDGE,
     });
     let border = match sampler.border {
-        BorderColor::Black => [vk::BorderColor::FLOAT_OPAQUE_BLACK, vk::BorderColor::INT_OPAQUE_BLACK],
-        BorderColor::White => [vk::BorderColor::FLOAT_OPAQUE_WHITE, vk::BorderColor::INT_OPAQUE_WHITE],
+        BorderColor::Black => {
+            [vk::BorderColor::FLOAT_OPAQUE_BLACK, vk::BorderColor::INT_OPAQUE_BLACK]
+        }
+        BorderColor::White => {
+            [vk::BorderColor::FLOAT_OPAQUE_WHITE, vk::BorderColor::INT_OPAQUE_WHITE]
+        }
         _ => [vk::BorderColor::FLOAT_TRANSPARENT_BLACK, vk::BorderColor::INT_TRANSPARENT_BLACK],
     };
     vk::SamplerCreateInfo::default()

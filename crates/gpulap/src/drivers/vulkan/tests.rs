@@ -152,7 +152,7 @@ fn each_dispatch_is_timed_by_every_method() {
                     encoder.barrier();
                     encoder
                         .dispatch(&Launch {
-descriptors: &[],
+                            descriptors: &[],
                             kernel: 0,
                             grid,
                             bindings,
@@ -244,7 +244,14 @@ fn texel_bindings_and_named_extensions_are_valid() {
             let bindings = &[span(0, 0, 4), span(1, 0, 40), span(1, 0, 16)];
             let grid = NativeGrid::Direct([1; 3]);
             encoder
-                .dispatch(&Launch { kernel: 0, grid, bindings, descriptors: &[], constants: &[0; 4], repeats: 1 })
+                .dispatch(&Launch {
+                    kernel: 0,
+                    grid,
+                    bindings,
+                    descriptors: &[],
+                    constants: &[0; 4],
+                    repeats: 1,
+                })
                 .unwrap();
         });
         run(&*device, &[commands]);

@@ -22,8 +22,8 @@ use super::transfer::Transfers;
 use super::{native, physical};
 use crate::drivers::journal::Journal;
 use crate::drivers::{
-    Batch, CommandsInfo, Compiled, Encoder, ImageSupport, KernelSource, Measurement, NativeBuffer, NativeDevice,
-    NativeProfiler, Point, Usage, apply_options, downcast,
+    Batch, CommandsInfo, Compiled, Encoder, ImageSupport, KernelSource, Measurement, NativeBuffer,
+    NativeDevice, NativeProfiler, Point, Usage, apply_options, downcast,
 };
 use crate::{Capabilities, DeviceOptions, Memory, Result};
 
@@ -61,7 +61,14 @@ impl WgpuDevice {
         let gpu = Gpu::new(raw, queue, capabilities, is_ours);
         let transfers = Transfers::default();
         let queue = HardwareQueue::new(Arc::clone(&gpu));
-        Ok(Self { gpu, transfers, adapter: adapter.clone(), queue, recorder, validates: options.validate })
+        Ok(Self {
+            gpu,
+            transfers,
+            adapter: adapter.clone(),
+            queue,
+            recorder,
+            validates: options.validate,
+        })
     }
 
     pub(crate) fn raw(&self) -> &wgpu::Device {

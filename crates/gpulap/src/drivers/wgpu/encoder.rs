@@ -20,8 +20,8 @@ use super::profile::Profiler;
 use super::transfer::BufferOffset;
 use crate::drivers::journal::LoggedCommand;
 use crate::drivers::{
-    CommandsInfo, Encoder, ImageTransfer, KernelSource, Launch, NativeBuffer, NativeCommands, NativeGrid,
-    NativeKernel, Span, downcast,
+    CommandsInfo, Encoder, ImageTransfer, KernelSource, Launch, NativeBuffer, NativeCommands,
+    NativeGrid, NativeKernel, Span, downcast,
 };
 use crate::{Error, ErrorKind, ImageUse, Memory, ParameterKind, Result};
 
@@ -48,15 +48,25 @@ enum Resource {
 fn check_overlaps(source: &KernelSource, launch: &Launch<'_>) -> Result<()> {
     let images = source.bindings.iter().zip(launch.bindings).zip(launch.descriptors);
     let images = Vec::from_iter(images.filter_map(|((binding, span), descriptor)| {
-        let is_storage = matches!(binding.kind, ParameterKind::Image(it) if it.usage == ImageUse::Storage);
+        let is_storage =
+            matches!(binding.kind, ParameterKind::Image(it) if it.usage == ImageUse::Storage);
         Some((span.buffer, (*descriptor)?.view?, is_storage))
     }));
-    let meet = |[first, end]: [u32; 2], [other_first, other_end]: [u32; 2]| first < other_end && other_first < end;
+    let meet = |[first, end]: [u32; 2], [other_first, other_end]: [u32; 2]| {
+        first < other_end && other_first < end
+    };
     for (position, (image, view, is_storage)) in images.iter().enumerate() {
         let overlaps = images[..position].iter().any(|(other_image, other, is_other_storage)| {
-            image == other_image && (*is_storage || *is_other_storage) && meet(view.levels, other.levels) && meet(view.layers, other.layers)
+            image == other_image
+                && (*is_storage || *is_other_storage)
+                && meet(view.levels, other.levels)
+                && meet(view.layers, other.layers)
         });
-        ensure!(!overlaps, Unsupported, "only Vulkan can bind the texels of a storage image twice; copy them");
+        ensure!(
+            !overlaps,
+            Unsupported,
+            "only Vulkan can bind the texels of a storage image twice; copy them"
+        );
     }
     Ok(())
 }
@@ -157,7 +167,8 @@ impl<'a> WgpuEncoder<'a> {
             return Ok(group.clone());
         }
         let mut resources = Vec::new();
-        for (at, (binding, &span)) in kernel.source.bindings.iter().zip(launch.bindings).enumerate() {
+        for (at, (binding, &span)) in kernel.source.bindings.iter().zip(launch.bindings).enumerate()
+        {
             let gpu = &self.device.gpu;
             let descriptor = launch.descriptors.get(at).copied().flatten();
             resources.push(match (binding.kind, descriptor.map(|it| (it.view, it.sampler))) {
@@ -166,14 +177,17 @@ impl<'a> WgpuEncoder<'a> {
                     Resource::Image(image.view(gpu, &view, declared)?)
                 }
                 (_, Some((_, Some(sampler)))) => Resource::Sampler(image::sampler(gpu, &sampler)?),
-                (ParameterKind::Uniform, _) => Resource::Buffer(self.readable(span, BufferUsages::UNIFORM, storage, raw)?),
+                (ParameterKind::Uniform, _) => {
+                    Resource::Buffer(self.readable(span, BufferUsages::UNIFORM, storage, raw)?)
+                }
                 _ => Resource::Buffer((self.locate(span).0.clone(), span.offset)),
             });
         }
         let entry = |at: usize| {
             let resource = match &resources[at] {
                 &Resource::Buffer((ref buffer, offset)) => {
-                    let size = launch.bindings[at].bytes.next_multiple_of(4).max(kernel.least_bytes[at]);
+                    let size =
+                        launch.bindings[at].bytes.next_multiple_of(4).max(kernel.least_bytes[at]);
                     let size = wgpu::BufferSize::new(size.min(buffer.size() - offset));
                     wgpu::BindingResource::Buffer(wgpu::BufferBinding { buffer, offset, size })
                 }

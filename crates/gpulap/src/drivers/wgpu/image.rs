@@ -10,7 +10,10 @@ use super::commands::Raw;
 use super::gpu::{Gpu, UsageGuard};
 use super::transfer::BufferOffset;
 use crate::drivers::{ImageSupport, NativeBuffer};
-use crate::{AddressMode, BorderColor, ErrorKind, Filter, ImageFormat, ImageParameter, ImageUse, Result, Sampler, Swizzle};
+use crate::{
+    AddressMode, BorderColor, ErrorKind, Filter, ImageFormat, ImageParameter, ImageUse, Result,
+    Sampler, Swizzle,
+};
 
 pub(super) struct WgpuImage {
     raw: wgpu::Texture,
@@ -27,14 +30,19 @@ pub(super) struct TexelCopy {
 
 impl WgpuImage {
     /// wgpu sets a new texture to zeros by itself.
-    pub fn new(gpu: &Arc<Gpu>, adapter: &wgpu::Adapter, whole: &View) -> Result<(Self, ImageSupport)> {
+    pub fn new(
+        gpu: &Arc<Gpu>,
+        adapter: &wgpu::Adapter,
+        whole: &View,
+    ) -> Result<(Self, ImageSupport)> {
         let format = format_of(whole.format)?;
         let features = if gpu.has(wgpu::Features::TEXTURE_ADAPTER_SPECIFIC_FORMAT_FEATURES) {
             adapter.get_texture_format_features(format)
         } else {
             format.guaranteed_format_features(gpu.raw.features())
         };
-        let bindings = features.allowed_usages & (TextureUsages::TEXTURE_BINDING | TextureUsages::STORAGE_BINDING);
+        let bindings = features.allowed_usages
+            & (TextureUsages::TEXTURE_BINDING | TextureUsages::STORAGE_BINDING);
         let shape = whole.whole;
         let [width, height, depth] = shape.extent;
         let descriptor = wgpu::TextureDescriptor {
@@ -52,7 +60,8 @@ impl WgpuImage {
             view_formats: &[],
             texture_binding_view_dimension: None,
         };
-        let raw = gpu.try_call("allocate it", ErrorKind::Unsupported, |it| it.create_texture(&descriptor))?;
+        let raw = gpu
+            .try_call("allocate it", ErrorKind::Unsupported, |it| it.create_texture(&descriptor))?;
         let support = ImageSupport {
             sampling: bindings.contains(TextureUsages::TEXTURE_BINDING),
             interpolation: features.flags.contains(TextureFormatFeatureFlags::FILTERABLE),
@@ -61,7 +70,12 @@ impl WgpuImage {
         Ok((Self { raw, _usage: gpu.count(whole.bytes()) }, support))
     }
 
-    pub fn view(&self, gpu: &Gpu, view: &View, declared: ImageParameter) -> Result<wgpu::TextureView> {
+    pub fn view(
+        &self,
+        gpu: &Gpu,
+        view: &View,
+        declared: ImageParameter,
+    ) -> Result<wgpu::TextureView> {
         ensure!(view.swizzle == Swizzle::IDENTITY, Unsupported, "only Vulkan has swizzled images");
         let shape = view.shape();
         let is_storage = declared.usage == ImageUse::Storage;
@@ -72,7 +86,11 @@ impl WgpuImage {
                 (2, true) => TextureViewDimension::D2Array,
                 _ => TextureViewDimension::D3,
             }),
-            usage: Some(if is_storage { TextureUsages::STORAGE_BINDING } else { TextureUsages::TEXTURE_BINDING }),
+            usage: Some(if is_storage {
+                TextureUsages::STORAGE_BINDING
+            } else {
+                TextureUsages::TEXTURE_BINDING
+            }),
             base_mip_level: view.levels[0],
             mip_level_count: Some(shape.levels),
             base_array_layer: view.layers[0],
@@ -84,7 +102,12 @@ impl WgpuImage {
 
     /// Copies a view to or from its packed texels. wgpu wants rows to be far better aligned than
     /// those may be, unless it is given one row at a time.
-    pub fn copies(&self, view: &View, (buffer, offset): BufferOffset<'_>, is_upload: bool) -> Vec<Raw> {
+    pub fn copies(
+        &self,
+        view: &View,
+        (buffer, offset): BufferOffset<'_>,
+        is_upload: bool,
+    ) -> Vec<Raw> {
         let mut copies = Vec::new();
         for level in view.each_level() {
             let [width, height, depth] = level.extent;
@@ -93,7 +116,11 @@ impl WgpuImage {
             let mut add = |[y, z]: [u32; 2], [rows, slices]: [u32; 2], bytes_per_row| {
                 let skipped_rows = u64::from(z) * u64::from(height) + u64::from(y);
                 let offset = offset + level.in_view.start + skipped_rows * u64::from(row_bytes);
-                let layout = wgpu::TexelCopyBufferLayout { offset, bytes_per_row, rows_per_image: Some(rows) };
+                let layout = wgpu::TexelCopyBufferLayout {
+                    offset,
+                    bytes_per_row,
+                    rows_per_image: Some(rows),
+                };
                 copies.push(Raw::Texels(TexelCopy {
                     buffer: wgpu::TexelCopyBufferInfoBase { buffer: buffer.clone(), layout },
                     texture: wgpu::TexelCopyTextureInfoBase {
@@ -118,9 +145,11 @@ impl WgpuImage {
 
 impl TexelCopy {
     pub fn encode(&self, encoder: &mut wgpu::CommandEncoder) {
-        let wgpu::TexelCopyTextureInfoBase { ref texture, mip_level, origin, aspect } = self.texture;
+        let wgpu::TexelCopyTextureInfoBase { ref texture, mip_level, origin, aspect } =
+            self.texture;
         let texture = wgpu::TexelCopyTextureInfo { texture, mip_level, origin, aspect };
-        let buffer = wgpu::TexelCopyBufferInfo { buffer: &self.buffer.buffer, layout: self.buffer.layout };
+        let buffer =
+            wgpu::TexelCopyBufferInfo { buffer: &self.buffer.buffer, layout: self.buffer.layout };
         if self.is_upload {
             encoder.copy_buffer_to_texture(buffer, texture, self.size);
         } else {
@@ -145,17 +174,23 @@ impl NativeBuffer for WgpuImage {
 
 pub(super) fn sampler(gpu: &Gpu, sampler: &Sampler) -> Result<wgpu::Sampler> {
     let is_plain = !sampler.unnormalized && sampler.lod_bias == 0.0;
-    ensure!(is_plain, Unsupported, "only Vulkan has biased or unnormalized samplers, such as {sampler}");
-    let [mag_filter, min_filter] = [sampler.mag_filter, sampler.min_filter].map(|filter| match filter {
-        Filter::Linear => wgpu::FilterMode::Linear,
-        _ => wgpu::FilterMode::Nearest,
-    });
-    let [address_mode_u, address_mode_v, address_mode_w] = sampler.address_modes.map(|mode| match mode {
-        AddressMode::Repeat => wgpu::AddressMode::Repeat,
-        AddressMode::Mirror => wgpu::AddressMode::MirrorRepeat,
-        AddressMode::Border => wgpu::AddressMode::ClampToBorder,
-        _ => wgpu::AddressMode::ClampToEdge,
-    });
+    ensure!(
+        is_plain,
+        Unsupported,
+        "only Vulkan has biased or unnormalized samplers, such as {sampler}"
+    );
+    let [mag_filter, min_filter] =
+        [sampler.mag_filter, sampler.min_filter].map(|filter| match filter {
+            Filter::Linear => wgpu::FilterMode::Linear,
+            _ => wgpu::FilterMode::Nearest,
+        });
+    let [address_mode_u, address_mode_v, address_mode_w] =
+        sampler.address_modes.map(|mode| match mode {
+            AddressMode::Repeat => wgpu::AddressMode::Repeat,
+            AddressMode::Mirror => wgpu::AddressMode::MirrorRepeat,
+            AddressMode::Border => wgpu::AddressMode::ClampToBorder,
+            _ => wgpu::AddressMode::ClampToEdge,
+        });
     let descriptor = wgpu::SamplerDescriptor {
         address_mode_u,
         address_mode_v,
@@ -169,14 +204,18 @@ pub(super) fn sampler(gpu: &Gpu, sampler: &Sampler) -> Result<wgpu::Sampler> {
         lod_min_clamp: sampler.lod_range[0],
         lod_max_clamp: sampler.lod_range[1],
         anisotropy_clamp: sampler.anisotropy as u16,
-        border_color: sampler.address_modes.contains(&AddressMode::Border).then_some(match sampler.border {
+        border_color: sampler.address_modes.contains(&AddressMode::Border).then_some(match sampler
+            .border
+        {
             BorderColor::Black => wgpu::SamplerBorderColor::OpaqueBlack,
             BorderColor::White => wgpu::SamplerBorderColor::OpaqueWhite,
             _ => wgpu::SamplerBorderColor::TransparentBlack,
         }),
         ..Default::default()
     };
-    gpu.try_call("create a sampler", ErrorKind::Unsupported, |device| device.create_sampler(&descriptor))
+    gpu.try_call("create a sampler", ErrorKind::Unsupported, |device| {
+        device.create_sampler(&descriptor)
+    })
 }
 
 fn format_of(format: ImageFormat) -> Result<TextureFormat> {

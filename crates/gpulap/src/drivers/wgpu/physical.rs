@@ -55,7 +55,8 @@ pub(super) fn capabilities(
 ) -> Capabilities {
     let info = adapter.get_info();
     let features = FEATURES.iter().filter(|(_, needed)| enabled.contains(*needed));
-    let features = features.fold(Features::INDIRECT_DISPATCH | Features::IMAGES, |all, (ours, _)| all | *ours);
+    let features =
+        features.fold(Features::INDIRECT_DISPATCH | Features::IMAGES, |all, (ours, _)| all | *ours);
     let has_clock = features.contains(Features::TIMESTAMPS);
     let native_format =
         native::FORMAT.filter(|_| enabled.contains(WgpuFeatures::PASSTHROUGH_SHADERS));

@@ -1,11 +1,10 @@
 //! Gives every buffer an address, through which it can be copied whatever its usage.
 
-use std::ptr;
+use std::ffi::c_void;
 
 use ash::vk::{self, Handle};
-use gpulap_producer::guard;
 
-use super::{Allocator, note_after, note_before};
+use super::{Allocator, note_after, note_before, release_hooks};
 use crate::capture::{Capturer, View};
 use crate::chain::ChainCopy;
 use crate::device::Device;
@@ -104,51 +103,17 @@ pub unsafe extern "system" fn allocate_memory(
     }
 }
 
-/// A copy of the program's allocator, for a destruction that may be postponed.
-struct KeptAllocator(Option<vk::AllocationCallbacks<'static>>);
+release_hooks! {
+    destroy_buffer(buffer: vk::Buffer) => |capturer| capturer.resources.lock().remove_buffer(buffer);
 
-impl KeptAllocator {
-    fn pointer(&self) -> Allocator<'static> {
-        self.0.as_ref().map_or(ptr::null(), ptr::from_ref)
-    }
-}
-
-pub unsafe extern "system" fn destroy_buffer(
-    handle: vk::Device,
-    buffer: vk::Buffer,
-    allocator: Allocator<'_>,
-) {
-    // SAFETY: the arguments are the program's. The call is made once, before the device goes.
-    unsafe {
-        let device = Device::of(handle);
-        let capturer = device.capturer();
-        capturer.resources.lock().remove_buffer(buffer);
-        let allocator =
-            KeptAllocator(allocator.cast::<vk::AllocationCallbacks<'_>>().as_ref().copied());
-        let next = capturer.next.destroy_buffer;
-        capturer.release(buffer, move || next(handle, buffer, allocator.pointer()));
-    }
-}
-
-pub unsafe extern "system" fn free_memory(
-    handle: vk::Device,
-    memory: vk::DeviceMemory,
-    allocator: Allocator<'_>,
-) {
-    // SAFETY: the arguments are the program's. The call is made once, before the device goes.
-    unsafe {
-        let device = Device::of(handle);
-        let capturer = device.capturer();
+    free_memory(memory: vk::DeviceMemory) => |capturer| {
         capturer.resources.lock().remove_memory(memory);
+        capturer.descriptor_buffers.lock().unmap(memory);
         // The program may unmap imported pages as soon as this returns.
         if capturer.extensions.iter().any(|name| name == "VK_EXT_external_memory_host") {
-            guard(|| capturer.snapshots.await_reads(memory.as_raw()));
+            capturer.snapshots.await_reads(memory.as_raw());
         }
-        let allocator =
-            KeptAllocator(allocator.cast::<vk::AllocationCallbacks<'_>>().as_ref().copied());
-        let next = capturer.next.free_memory;
-        capturer.release(memory, move || next(handle, memory, allocator.pointer()));
-    }
+    };
 }
 
 /// # Safety
@@ -164,7 +129,10 @@ unsafe fn note_binding(
         let info = vk::BufferDeviceAddressInfo::default().buffer(buffer);
         // SAFETY: it is bound, and was made for an address if it is known.
         let address = || unsafe { device.get_buffer_device_address(&info) };
-        capturer.resources.lock().bind(buffer, memory, offset, address);
+        let mut resources = capturer.resources.lock();
+        if let Some(addresses) = resources.bind(buffer, memory, offset, address) {
+            capturer.snapshots.note_late_buffer(&addresses);
+        }
     }
 }
 
@@ -175,6 +143,17 @@ note_after! {
     bind_buffer_memory2(handle: vk::Device, count: u32, infos: *const vk::BindBufferMemoryInfo<'_>)
         => |capturer| for info in raw::array(infos, count) {
             note_binding(capturer, info.buffer, info.memory, info.memory_offset);
+        };
+
+    map_memory(
+        handle: vk::Device, memory: vk::DeviceMemory, offset: u64, bytes: u64,
+        flags: vk::MemoryMapFlags, out: *mut *mut c_void,
+    ) => |capturer| capturer.descriptor_buffers.lock().map(memory, offset, bytes, *out);
+
+    map_memory2(handle: vk::Device, info: *const vk::MemoryMapInfoKHR<'_>, out: *mut *mut c_void)
+        => |capturer| {
+            let vk::MemoryMapInfoKHR { memory, offset, size, .. } = *info;
+            capturer.descriptor_buffers.lock().map(memory, offset, size, *out);
         };
 
     create_view(
@@ -188,6 +167,12 @@ note_after! {
 }
 
 note_before! {
+    unmap_memory(handle: vk::Device, memory: vk::DeviceMemory)
+        => |capturer| capturer.descriptor_buffers.lock().unmap(memory);
+
+    unmap_memory2(handle: vk::Device, info: *const vk::MemoryUnmapInfoKHR<'_>) -> vk::Result
+        => |capturer| capturer.descriptor_buffers.lock().unmap((*info).memory);
+
     destroy_view(handle: vk::Device, view: vk::BufferView, allocator: Allocator<'_>)
         => |capturer| capturer.resources.lock().views.remove(&view);
 }

@@ -138,17 +138,36 @@ note_before! {
         push_with_template(capturer, handle, ((*info).layout, (*info).set), template, data);
     };
 
+    cmd_bind_descriptor_buffers(
+        handle: vk::CommandBuffer, count: u32, infos: *const vk::DescriptorBufferBindingInfoEXT<'_>,
+    ) => |capturer| {
+        let addresses = raw::array(infos, count).iter().map(|info| info.address);
+        recorded(handle).descriptor_buffers = addresses.collect();
+    };
+
+    cmd_bind_embedded_samplers(
+        handle: vk::CommandBuffer, point: Point, layout: vk::PipelineLayout, number: u32,
+    ) => |capturer| if point == Point::COMPUTE {
+        push(capturer, handle, (layout, number), &[]);
+    };
+
     cmd_set_buffer_offsets(
         handle: vk::CommandBuffer, point: Point, layout: vk::PipelineLayout, first: u32,
         count: u32, buffers: *const u32, offsets: *const u64,
     ) => |capturer| if point == Point::COMPUTE {
-        recorded(handle).bind_descriptor_buffers(first, count);
+        let buffers = raw::array(buffers, count);
+        let offsets = raw::array(offsets, count);
+        recorded(handle).bind_in_buffers(&capturer.descriptors.lock(), (layout, first), buffers, offsets);
     };
 
     cmd_set_buffer_offsets2(
         handle: vk::CommandBuffer, info: *const vk::SetDescriptorBufferOffsetsInfoEXT<'_>,
     ) => |capturer| if (*info).stage_flags.contains(Stages::COMPUTE) {
-        recorded(handle).bind_descriptor_buffers((*info).first_set, (*info).set_count);
+        let info = &*info;
+        let buffers = raw::array(info.p_buffer_indices, info.set_count);
+        let offsets = raw::array(info.p_offsets, info.set_count);
+        let first = (info.layout, info.first_set);
+        recorded(handle).bind_in_buffers(&capturer.descriptors.lock(), first, buffers, offsets);
     };
 }
 

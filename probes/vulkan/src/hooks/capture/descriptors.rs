@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use ash::vk;
 
-use super::{Allocator, note_after, note_before};
+use super::{Allocator, KeptAllocator, note_after, note_before};
 use crate::capture::{SetLayout, Template};
+use crate::device::Device;
 use crate::raw;
 
 note_after! {
@@ -14,7 +15,11 @@ note_after! {
         handle: vk::Device, info: *const vk::DescriptorSetLayoutCreateInfo<'_>,
         allocator: Allocator<'_>, out: *mut vk::DescriptorSetLayout,
     ) => |capturer| {
-        let layout = SetLayout::new(raw::array((*info).p_bindings, (*info).binding_count));
+        let layout = SetLayout::new(&*info, |binding| {
+            let mut offset = 0;
+            (capturer.next.get_binding_offset)(handle, *out, binding, &mut offset);
+            offset
+        });
         capturer.descriptors.lock().set_layouts.insert(*out, Arc::new(layout));
     };
 
@@ -55,8 +60,9 @@ note_before! {
     destroy_set_layout(handle: vk::Device, layout: vk::DescriptorSetLayout, allocator: Allocator<'_>)
         => |capturer| capturer.descriptors.lock().set_layouts.remove(layout);
 
-    destroy_pipeline_layout(handle: vk::Device, layout: vk::PipelineLayout, allocator: Allocator<'_>)
-        => |capturer| capturer.descriptors.lock().pipeline_layouts.remove(layout);
+    // This is hooked only so that the hook above can call it.
+    get_binding_offset(handle: vk::Device, layout: vk::DescriptorSetLayout, binding: u32, out: *mut u64)
+        => |capturer| ();
 
     destroy_template(
         handle: vk::Device, template: vk::DescriptorUpdateTemplate, allocator: Allocator<'_>,
@@ -94,4 +100,41 @@ note_before! {
             set.lock().apply(&template.entries, data);
         }
     };
+}
+
+pub unsafe extern "system" fn get_descriptor(
+    handle: vk::Device,
+    info: *const vk::DescriptorGetInfoEXT<'_>,
+    bytes: usize,
+    out: *mut c_void,
+) {
+    // SAFETY: the arguments are the program's, and the call writes that many bytes.
+    unsafe {
+        let device = Device::of(handle);
+        let capturer = device.capturer();
+        (capturer.next.get_descriptor)(handle, info, bytes, out);
+        capturer.descriptor_buffers.lock().add(&*info, raw::array(out.cast::<u8>(), bytes));
+    }
+}
+
+pub unsafe extern "system" fn destroy_pipeline_layout(
+    handle: vk::Device,
+    layout: vk::PipelineLayout,
+    allocator: Allocator<'_>,
+) {
+    // SAFETY: the arguments are the program's. The call is made once, before the device goes.
+    unsafe {
+        let device = Device::of(handle);
+        let capturer = device.capturer();
+        let allocator = KeptAllocator::new(allocator);
+        let next = capturer.next.destroy_pipeline_layout;
+        let destroy = move || next(handle, layout, allocator.pointer());
+        let mut known = capturer.descriptors.lock();
+        known.pipeline_layouts.remove(layout);
+        if known.kept_layouts.remove(&layout) {
+            capturer.at_close.lock().push(Box::new(destroy));
+        } else {
+            destroy();
+        }
+    }
 }

@@ -88,6 +88,8 @@ pub unsafe fn new_capturer(
         extensions: extensions.iter().map(|name| name.to_string_lossy().into()).collect(),
         resources: Mutex::default(),
         descriptors: Mutex::default(),
+        descriptor_buffers: Mutex::default(),
+        at_close: Mutex::default(),
         copier: Mutex::new(copier),
         snapshots: SnapshotQueue::start(),
         external: request.external.then(|| External::new(request, target)),

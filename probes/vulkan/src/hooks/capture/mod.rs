@@ -5,10 +5,12 @@ mod buffers;
 mod commands;
 mod descriptors;
 mod device;
+mod images;
 mod pipeline;
 mod submit;
 
 use std::ffi::CStr;
+use std::ptr;
 
 pub use device::{can_have_addresses, new_capturer};
 
@@ -19,6 +21,41 @@ use super::{erase, typed};
 use crate::capture::Capturer;
 use crate::device::Device;
 use crate::newer as vk;
+
+/// A copy of the program's allocator, for a destruction that may be postponed.
+struct KeptAllocator(Option<vk::AllocationCallbacks<'static>>);
+
+impl KeptAllocator {
+    /// # Safety
+    ///
+    /// `allocator` is null or valid.
+    unsafe fn new(allocator: Allocator<'_>) -> Self {
+        // SAFETY: the caller promises this.
+        Self(unsafe { allocator.cast::<vk::AllocationCallbacks<'_>>().as_ref() }.copied())
+    }
+
+    fn pointer(&self) -> Allocator<'static> {
+        self.0.as_ref().map_or(ptr::null(), ptr::from_ref)
+    }
+}
+
+/// Hooks that forget an object, and destroy it as soon as no copy of ours will read it.
+macro_rules! release_hooks {
+    ($($hook:ident($object:ident: $kind:ty) => |$capturer:ident| $forget:expr;)*) => {$(
+        pub unsafe extern "system" fn $hook(handle: vk::Device, $object: $kind, allocator: Allocator<'_>) {
+            // SAFETY: the arguments are the program's. The call is made once, before the device goes.
+            unsafe {
+                let device = crate::device::Device::of(handle);
+                let $capturer = device.capturer();
+                gpulap_producer::guard(|| $forget);
+                let allocator = super::KeptAllocator::new(allocator);
+                let next = $capturer.next.$hook;
+                $capturer.release($object, move || next(handle, $object, allocator.pointer()));
+            }
+        }
+    )*};
+}
+use release_hooks;
 
 fn state_of(device: &Device) -> &Capturer {
     device.capturer()
@@ -47,7 +84,27 @@ hooks! {
         c"vkBindBufferMemory2KHR" | c"vkBindBufferMemory2",
     buffers::create_view: PFN_vkCreateBufferView = c"vkCreateBufferView",
     buffers::destroy_view: PFN_vkDestroyBufferView = c"vkDestroyBufferView",
+    buffers::map_memory: PFN_vkMapMemory = c"vkMapMemory",
+    buffers::map_memory2: PFN_vkMapMemory2KHR = c"vkMapMemory2KHR" | c"vkMapMemory2",
+    buffers::unmap_memory: PFN_vkUnmapMemory = c"vkUnmapMemory",
+    buffers::unmap_memory2: PFN_vkUnmapMemory2KHR = c"vkUnmapMemory2KHR" | c"vkUnmapMemory2",
 
+    images::create_image: PFN_vkCreateImage = c"vkCreateImage",
+    images::destroy_image: PFN_vkDestroyImage = c"vkDestroyImage",
+    images::bind_image_memory: PFN_vkBindImageMemory = c"vkBindImageMemory",
+    images::bind_image_memory2: PFN_vkBindImageMemory2 =
+        c"vkBindImageMemory2KHR" | c"vkBindImageMemory2",
+    images::create_image_view: PFN_vkCreateImageView = c"vkCreateImageView",
+    images::destroy_image_view: PFN_vkDestroyImageView = c"vkDestroyImageView",
+    images::create_sampler: PFN_vkCreateSampler = c"vkCreateSampler",
+    images::destroy_sampler: PFN_vkDestroySampler = c"vkDestroySampler",
+    images::create_swapchain: PFN_vkCreateSwapchainKHR = c"vkCreateSwapchainKHR",
+    images::get_swapchain_images: PFN_vkGetSwapchainImagesKHR = c"vkGetSwapchainImagesKHR",
+    images::destroy_swapchain: PFN_vkDestroySwapchainKHR = c"vkDestroySwapchainKHR",
+
+    descriptors::get_descriptor: PFN_vkGetDescriptorEXT = c"vkGetDescriptorEXT",
+    descriptors::get_binding_offset: PFN_vkGetDescriptorSetLayoutBindingOffsetEXT =
+        c"vkGetDescriptorSetLayoutBindingOffsetEXT",
     descriptors::create_set_layout: PFN_vkCreateDescriptorSetLayout = c"vkCreateDescriptorSetLayout",
     descriptors::destroy_set_layout: PFN_vkDestroyDescriptorSetLayout =
         c"vkDestroyDescriptorSetLayout",
@@ -86,6 +143,10 @@ hooks! {
         c"vkCmdPushDescriptorSetWithTemplateKHR" | c"vkCmdPushDescriptorSetWithTemplate",
     commands::cmd_push_with_template2: PFN_vkCmdPushDescriptorSetWithTemplate2KHR =
         c"vkCmdPushDescriptorSetWithTemplate2KHR" | c"vkCmdPushDescriptorSetWithTemplate2",
+    commands::cmd_bind_descriptor_buffers: PFN_vkCmdBindDescriptorBuffersEXT =
+        c"vkCmdBindDescriptorBuffersEXT",
+    commands::cmd_bind_embedded_samplers: PFN_vkCmdBindDescriptorBufferEmbeddedSamplersEXT =
+        c"vkCmdBindDescriptorBufferEmbeddedSamplersEXT",
     commands::cmd_set_buffer_offsets: PFN_vkCmdSetDescriptorBufferOffsetsEXT =
         c"vkCmdSetDescriptorBufferOffsetsEXT",
     commands::cmd_set_buffer_offsets2: PFN_vkCmdSetDescriptorBufferOffsets2EXT =

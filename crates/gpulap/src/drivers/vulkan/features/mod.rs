@@ -10,7 +10,9 @@ use std::mem::offset_of;
 use std::{iter, ptr};
 
 use ash::vk;
-pub(super) use table::{ANISOTROPY, DEVICE_SCOPE, FULL_SUBGROUPS, HOST_QUERY_RESET, PREREQUISITES, TIMELINES};
+pub(super) use table::{
+    ANISOTROPY, DEVICE_SCOPE, FULL_SUBGROUPS, HOST_QUERY_RESET, PREREQUISITES, TIMELINES,
+};
 use table::{FeatureBit, ON_REQUEST, ORIGINAL, Role, STRUCTURES};
 
 use crate::Features;

@@ -6,7 +6,7 @@
 //!
 //! All its inputs are 64-bit numbers. The control block holds the number of jobs, then a count of
 //! runs for each *site*, then the jobs. A job holds a [`key`], a flag that is set when it is done,
-//! and the addresses of its lists for before and after. A list holds its length, then the numbers
+//! the addresses of its lists for before and after, and those of its lists of [images]. A list holds its length, then the numbers
 //! of each [`Piece`]. The device counts the runs itself, so one run can be armed while others are
 //! pending, and nothing waits inside a submit.
 //!
@@ -15,6 +15,8 @@
 //! rest of each copy is never touched, and so takes no memory where pages are committed on first
 //! use. One dispatch flags the blocks to store and the next stores them, which needs no
 //! communication within a workgroup. Each block is handled by one workgroup.
+
+pub mod images;
 
 use spirv::{AddressingModel, BuiltIn, Capability, MemoryAccess, Op, StorageClass};
 
@@ -28,7 +30,7 @@ pub const FIRST_SITE: usize = 1;
 /// Where the jobs begin.
 pub const FIRST_JOB: usize = FIRST_SITE + SITES as usize;
 /// The numbers in a job.
-pub const JOB_NUMBERS: usize = 4;
+pub const JOB_NUMBERS: usize = 6;
 /// What one invocation copies at a time.
 pub const WORD_BYTES: u64 = 4;
 /// The size of a block, which is either stored whole or not at all.
@@ -132,7 +134,68 @@ pub fn loop_turns(pieces: &[Piece]) -> u64 {
 
 /// The code for a control block at this address. Its entry point is `main`.
 pub fn kernel(control: u64) -> Vec<u32> {
-    let mut builder = Builder::new();
+    with_sites(
+        Builder::new(),
+        control,
+        &[],
+        |builder, Invocation { control, site, counter, phase, thread }| {
+            let copies = builder.compare(Op::INotEqual, phase, Phase::Finish as u64);
+            builder.when(copies, |builder| {
+                with_job(builder, control, site, counter, |builder, job| {
+                    // Two phases in a row share a list.
+                    let which = builder.with_constant(Op::ShiftRightLogical, phase, 1);
+                    let lists = element(builder, job, which, NUMBER_BYTES);
+                    let list = number(builder, lists, 2);
+                    let steps: [(Phase, Step); 4] = [
+                        (Phase::FlagBefore, flag_before),
+                        (Phase::StoreBefore, |builder, slice| {
+                            store(builder, &slice, 0, slice.before)
+                        }),
+                        (Phase::FlagAfter, flag_after),
+                        (Phase::StoreAfter, |builder, slice| {
+                            store(builder, &slice, 1, slice.after)
+                        }),
+                    ];
+                    for (own_phase, step) in steps {
+                        let is_now = builder.compare(Op::IEqual, phase, own_phase as u64);
+                        builder.when(is_now, |builder| for_each_slice(builder, list, thread, step));
+                    }
+                });
+            });
+            let place = element(builder, phase, thread, 1 << PHASE_BITS);
+            let finishes = builder.compare(Op::IEqual, place, Phase::Finish as u64);
+            builder.when(finishes, |builder| {
+                with_job(builder, control, site, counter, |builder, job| {
+                    let done = builder.pointer(job, NUMBER_BYTES as i64);
+                    let yes = builder.u64(1);
+                    builder.store(done, yes);
+                });
+                let runs = builder.pointer(counter, FIRST_SITE as i64 * NUMBER_BYTES as i64);
+                let so_far = builder.load(runs);
+                let more = builder.with_constant(Op::IAdd, so_far, 1);
+                builder.store(runs, more);
+            });
+        },
+    )
+}
+
+/// What an invocation knows of the dispatch that it is part of.
+struct Invocation {
+    control: Value,
+    site: Value,
+    /// The site's count of runs is [`FIRST_SITE`] numbers after this address.
+    counter: Value,
+    phase: Value,
+    thread: Value,
+}
+
+/// Makes a kernel whose grid's base names a site and a phase. It declares `capabilities` too.
+fn with_sites(
+    mut builder: Builder,
+    control: u64,
+    capabilities: &[Capability],
+    body: impl FnOnce(&mut Builder, Invocation),
+) -> Vec<u32> {
     let group = builder.built_in(BuiltIn::WorkgroupId);
     let invocation = builder.built_in(BuiltIn::GlobalInvocationId);
     let main = builder.function(|builder| {
@@ -144,46 +207,19 @@ pub fn kernel(control: u64) -> Vec<u32> {
         let high = builder.with_constant(Op::ShiftRightLogical, y, PHASE_BITS.into());
         let site = element(builder, z, high, 1 << LOW_SITE_BITS);
         let counter = element(builder, control, site, NUMBER_BYTES);
-
-        let copies = builder.compare(Op::INotEqual, phase, Phase::Finish as u64);
-        builder.when(copies, |builder| {
-            with_job(builder, control, site, counter, |builder, job| {
-                // Two phases in a row share a list.
-                let which = builder.with_constant(Op::ShiftRightLogical, phase, 1);
-                let lists = element(builder, job, which, NUMBER_BYTES);
-                let list = number(builder, lists, 2);
-                let steps: [(Phase, Step); 4] = [
-                    (Phase::FlagBefore, flag_before),
-                    (Phase::StoreBefore, |builder, slice| store(builder, &slice, 0, slice.before)),
-                    (Phase::FlagAfter, flag_after),
-                    (Phase::StoreAfter, |builder, slice| store(builder, &slice, 1, slice.after)),
-                ];
-                for (own_phase, step) in steps {
-                    let is_now = builder.compare(Op::IEqual, phase, own_phase as u64);
-                    builder.when(is_now, |builder| for_each_slice(builder, list, thread, step));
-                }
-            });
-        });
-        let place = element(builder, phase, thread, 1 << PHASE_BITS);
-        let finishes = builder.compare(Op::IEqual, place, Phase::Finish as u64);
-        builder.when(finishes, |builder| {
-            with_job(builder, control, site, counter, |builder, job| {
-                let done = builder.pointer(job, NUMBER_BYTES as i64);
-                let yes = builder.u64(1);
-                builder.store(done, yes);
-            });
-            let runs = builder.pointer(counter, FIRST_SITE as i64 * NUMBER_BYTES as i64);
-            let so_far = builder.load(runs);
-            let more = builder.with_constant(Op::IAdd, so_far, 1);
-            builder.store(runs, more);
-        });
+        body(builder, Invocation { control, site, counter, phase, thread });
     });
 
     let mut needs = Vec::new();
-    for capability in [Capability::Int64, Capability::PhysicalStorageBufferAddresses] {
+    for &capability in
+        [Capability::Int64, Capability::PhysicalStorageBufferAddresses].iter().chain(capabilities)
+    {
         emit(&mut needs, Op::Capability, &[capability as u32]);
     }
     emit(&mut needs, Op::Extension, &string(b"SPV_KHR_physical_storage_buffer"));
+    if capabilities.contains(&Capability::RuntimeDescriptorArray) {
+        emit(&mut needs, Op::Extension, &string(b"SPV_EXT_descriptor_indexing"));
+    }
     let kernel = Kernel { main, interface: &[group.id, invocation.id], invocations: INVOCATIONS };
     kernel.assemble(builder, VERSION_1_3, &needs, AddressingModel::PhysicalStorageBuffer64)
 }
