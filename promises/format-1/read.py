@@ -262,8 +262,8 @@ def lz4_frame(data: bytes) -> bytes:
 
 def read_capture(folder: Path) -> Json:
     manifest = tomllib.loads((folder / "capture.toml").read_text(encoding="utf-8-sig"))
-    if manifest["version"] not in (1, 2, 3):
-        sys.exit(f"{folder} is not a capture of version 1, 2 or 3")
+    if manifest["version"] not in (1, 2, 3, 4):
+        sys.exit(f"{folder} is not a capture of version 1 to 4")
 
     def contents(name: str) -> bytes:
         data = (folder / name).read_bytes()

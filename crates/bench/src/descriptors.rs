@@ -16,6 +16,8 @@ pub(crate) struct Descriptor {
     /// A view of the image whose texels the input's memory holds.
     pub view: Option<View>,
     pub sampler: Option<Sampler>,
+    /// The format that the baseline declares. A program may get away with another than the view's.
+    pub declared_format: Option<ImageFormat>,
 }
 
 /// For each of a workload's inputs, what it is instead of a buffer.
@@ -26,28 +28,9 @@ impl Descriptors {
     /// A capture has its own. Otherwise they follow from the baseline, whose inputs are at `places`.
     pub fn new(workload: &Workload, baseline: &Kernel, places: &[Place]) -> Result<Self> {
         let descriptor = |(index, input): (usize, &Value)| {
-            let own = match &workload.captured {
-                Some(captured) => captured.inputs[index].descriptor,
-                None => {
-                    let declared = baseline
-                        .parameters()
-                        .iter()
-                        .find(|it| Some(&it.place) == places.get(index));
-                    let subject = format_args!("input {index} ({})", input.kind());
-                    declared
-                        .map_or(Ok(None), |it| Descriptor::of_value(it.kind, input))
-                        .map_err(about(subject))?
-                }
-            };
-            let Some(&sampler) = workload.samplers.get(&index) else { return Ok(own) };
-            let own = own.filter(|it| it.view.is_some() || it.sampler.is_some());
-            let own = own.ok_or_else(|| {
-                error!(
-                    InvalidArgument,
-                    "input {index} is given a sampler, and is no image or sampler"
-                )
-            })?;
-            Ok(Some(Descriptor { sampler: Some(sampler), ..own }))
+            let declared = baseline.parameters().iter().find(|it| Some(&it.place) == places.get(index));
+            Descriptor::of_input(workload, index, declared.map(|it| it.kind))
+                .map_err(about(format_args!("input {index} ({})", input.kind())))
         };
         workload.inputs.iter().enumerate().map(descriptor).collect::<Result<_>>().map(Self)
     }
@@ -72,6 +55,31 @@ impl Descriptors {
 }
 
 impl Descriptor {
+    pub fn new(view: Option<View>, sampler: Option<Sampler>) -> Self {
+        Self { view, sampler, declared_format: None }
+    }
+
+    /// `kind` is what the baseline takes there.
+    fn of_input(workload: &Workload, index: usize, kind: Option<ParameterKind>) -> Result<Option<Self>> {
+        let mut own = match (&workload.captured, kind) {
+            (Some(captured), _) => captured.inputs[index].descriptor,
+            (None, Some(kind)) => Self::of_value(kind, &workload.inputs[index])?,
+            (None, None) => None,
+        };
+        if let Some(settings) = workload.samplers.get(&index) {
+            let sampler = own.as_mut().and_then(|it| it.sampler.as_mut());
+            let sampler = sampler.ok_or_else(|| error!(InvalidArgument, "it has no sampler to change; name the input that is one"))?;
+            *sampler = sampler.with_settings(settings).map_err(|cause| error!(InvalidArgument, "{cause}"))?;
+        }
+        if let Some(Self { view: Some(view), declared_format, .. }) = &mut own {
+            check_given_for_image(workload, index, view)?;
+            if let Some(ParameterKind::Image(declared)) = kind {
+                *declared_format = declared.format;
+            }
+        }
+        Ok(own)
+    }
+
     fn of_value(kind: ParameterKind, value: &Value) -> Result<Option<Self>> {
         Ok(match kind {
             ParameterKind::Sampler => {
@@ -80,7 +88,7 @@ impl Descriptor {
                     InvalidArgument,
                     "the kernel takes a sampler there; give the value `sampler`"
                 );
-                Some(Self { view: None, sampler: Some(Sampler::LINEAR) })
+                Some(Self::new(None, Some(Sampler::LINEAR)))
             }
             ParameterKind::Image(declared) => {
                 let usual = if declared.read_as == Scalar::F32 {
@@ -89,7 +97,7 @@ impl Descriptor {
                     Sampler::NEAREST
                 };
                 let sampler = (declared.usage == ImageUse::Combined).then_some(usual);
-                Some(Self { view: Some(view_of(value, declared)?), sampler })
+                Some(Self::new(Some(view_of(value, declared)?), sampler))
             }
             _ => None,
         })
@@ -105,8 +113,10 @@ impl Descriptor {
             (ParameterKind::Image(declared), given) => {
                 let ImageParameter { usage, dimensions, read_as, .. } = declared;
                 let sampler = if usage == ImageUse::Combined { ", with a sampler" } else { "" };
+                let formats = descriptor.map(|it| [it.view.map(|view| view.format), it.declared_format]);
+                let has_format = declared.format.is_none() || formats.is_some_and(|it| it.contains(&declared.format));
                 let fits = given.is_some_and(|(view, own_sampler)| {
-                    view.is_some_and(|view| fits(&view, declared))
+                    has_format && view.is_some_and(|view| fits(&view, declared))
                         && (own_sampler.is_some() || sampler.is_empty())
                 });
                 let format =
@@ -155,6 +165,30 @@ impl Descriptor {
             (None, None) => "null".into(),
         }
     }
+}
+
+/// Refuses a type for an image, and an array that is to take its place and has another shape.
+fn check_given_for_image(workload: &Workload, index: usize, view: &View) -> Result<()> {
+    let (element, _) = elements_of(view.format);
+    ensure!(
+        workload.types.get(&index).is_none_or(|&given| given == element),
+        InvalidArgument,
+        "it is an image of {view}, which is always compared and saved as {element}"
+    );
+    let long_axes = |shape: &[u64]| Vec::from_iter(shape.iter().copied().filter(|&it| it != 1));
+    let shape = array_shape(view);
+    for value in workload.expected.get(&index).into_iter().chain(workload.replacements.get(&(index, 0))) {
+        let is_flat = value.shape().len() < 2;
+        let has_type = value.element() == element || is_flat && value.element() == Scalar::U8;
+        ensure!(
+            has_type && (is_flat || long_axes(value.shape()) == long_axes(&shape)),
+            InvalidArgument,
+            "it is an image of {view}, and {} does not fit that; give {}",
+            value.kind(),
+            Value::zeros(element, &shape)?.kind()
+        );
+    }
+    Ok(())
 }
 
 fn fits(view: &View, declared: ImageParameter) -> bool {

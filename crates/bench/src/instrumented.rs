@@ -334,15 +334,17 @@ pub fn with_accesses<T>(
             parameter.kind
         {
             let number = to_number(format.scalar);
-            texels.push(Texel { descriptor, number, channels: format.channels, has_levels: false });
+            texels.push(Texel { descriptor, number, channels: format.channels, size: None });
         } else if let Some(Some(view)) = views.get(descriptor) {
             let (element, channels) = elements_of(view.format);
-            let has_levels = view.shape().levels > 1;
+            let shape = view.shape();
+            let mut axes = shape.size().iter().copied().chain([shape.layers]);
+            let size = (shape.levels == 1).then(|| [(); 3].map(|()| axes.next().unwrap_or(1)));
             texels.push(Texel {
                 descriptor,
                 number: to_number(element),
                 channels: channels as u32,
-                has_levels,
+                size,
             });
         }
     }

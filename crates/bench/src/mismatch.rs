@@ -36,6 +36,8 @@ pub struct Mismatch {
     /// For floats, the tolerance of that element. The default absolute part varies by element.
     /// For a normalized image it counts the format's steps.
     pub tolerance: Option<Tolerance>,
+    /// For such an image, how many steps the worst element is off.
+    pub(crate) steps: Option<f64>,
     pub(crate) image: Option<ComparedImage>,
 }
 
@@ -54,7 +56,7 @@ pub struct Difference {
 impl Mismatch {
     /// How far off the worst element is. That is infinite if only one side is a finite number.
     pub fn error(&self) -> f64 {
-        self.worst.expected.distance(self.worst.found)
+        self.steps.unwrap_or_else(|| self.worst.expected.distance(self.worst.found))
     }
 
     /// Draws the expected texels, those that were found and their difference, if it is an image.
@@ -93,7 +95,9 @@ impl fmt::Display for Mismatch {
         write!(formatter, "output {index}: {differing} of {elements} {element} elements differ")?;
         write!(formatter, "; first, {first}; worst, {worst}")?;
         let (error, allowed) = (self.error(), self.allowed_error());
-        if tolerance.is_some() && error.is_finite() {
+        if self.steps.is_some() {
+            write!(formatter, " (off by {error} of the format's steps, where {} is allowed)", allowed.floor())?;
+        } else if tolerance.is_some() && error.is_finite() {
             write!(formatter, " (off by {error:.1e}, where {allowed:.1e} is allowed)")?;
         }
         Ok(())

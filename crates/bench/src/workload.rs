@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use gpulap::{Capabilities, Result, Sampler, Scalar};
+use gpulap::{Capabilities, Result, Scalar};
 
 use crate::capture::Captured;
 use crate::check::GivenTolerance;
@@ -45,7 +45,7 @@ pub struct Workload {
     /// By offset.
     pub(crate) constant_types: BTreeMap<usize, Scalar>,
     pub(crate) scratch: BTreeSet<usize>,
-    pub(crate) samplers: BTreeMap<usize, Sampler>,
+    pub(crate) samplers: BTreeMap<usize, String>,
     /// With a capture, the inputs are ranges of its memories. Otherwise each has its own memory.
     pub(crate) captured: Option<Arc<Captured>>,
 }
@@ -67,11 +67,12 @@ impl Workload {
         self
     }
 
-    /// Sets the sampler that an input is, or that its image is sampled with. The default is a
-    /// capture's own, or else [`Sampler::LINEAR`], or [`Sampler::NEAREST`] for integers.
+    /// Changes the sampler that an input is, or that its image is combined with, as
+    /// [`Sampler::with_settings`](gpulap::Sampler::with_settings) does. It starts as a capture's own,
+    /// or else clamps and is linear, or nearest for integers.
     #[must_use]
-    pub fn sampler(mut self, index: usize, sampler: Sampler) -> Self {
-        self.samplers.insert(index, sampler);
+    pub fn sampler(mut self, index: usize, settings: impl Into<String>) -> Self {
+        self.samplers.insert(index, settings.into());
         self
     }
 

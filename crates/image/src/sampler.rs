@@ -136,6 +136,19 @@ impl Sampler {
         [self.mag_filter, self.min_filter, self.mip_filter].contains(&Filter::Linear)
     }
 
+    /// Changes what a text such as `repeat,mip=nearest` names, and keeps the rest.
+    pub fn with_settings(mut self, text: &str) -> Result<Self, ParseImageError> {
+        for setting in text.to_ascii_lowercase().split(',').map(str::trim).filter(|it| !it.is_empty()) {
+            self.set(setting).ok_or_else(|| {
+                ParseImageError(format!(
+                    "{setting:?} is no setting of a sampler; use nearest or linear, with clamp, \
+                     repeat, mirror or border"
+                ))
+            })?;
+        }
+        Ok(self)
+    }
+
     fn set(&mut self, setting: &str) -> Option<()> {
         let number = |text: &str| text.trim().parse().ok().filter(|it: &f32| it.is_finite());
         match setting.split_once('=').map(|(key, value)| (key.trim(), value.trim())) {
@@ -173,18 +186,7 @@ impl FromStr for Sampler {
     type Err = ParseImageError;
 
     fn from_str(text: &str) -> Result<Self, ParseImageError> {
-        let mut sampler = Self::NEAREST;
-        for setting in
-            text.to_ascii_lowercase().split(',').map(str::trim).filter(|it| !it.is_empty())
-        {
-            sampler.set(setting).ok_or_else(|| {
-                ParseImageError(format!(
-                    "{setting:?} is no setting of a sampler; use nearest or linear, with clamp, \
-                     repeat, mirror or border"
-                ))
-            })?;
-        }
-        Ok(sampler)
+        Self::NEAREST.with_settings(text)
     }
 }
 

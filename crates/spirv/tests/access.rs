@@ -47,7 +47,7 @@ fn options(is_full: bool) -> Options {
 fn instrument(code: &[u32], options: &Options) -> gpulap_spirv::Result<(Vec<u32>, Vec<Site>)> {
     let module = Module::parse(code)?;
     let entry = module.entry_point(b"main")?;
-    let texels = [Texel { descriptor: 0, number: F32, channels: 1, has_levels: false }];
+    let texels = [Texel { descriptor: 0, number: F32, channels: 1, size: None }];
     let program = Accesses::find(&entry, &[], &texels)?.instrument(options)?;
     Ok((program.code, program.sites))
 }

@@ -157,7 +157,7 @@ impl Capture {
             let is_buffer = view.is_none() && sampler.is_none() && !bound.null;
             CapturedInput {
                 element: view.map(|view| elements_of(view.format).0),
-                descriptor: (!is_buffer).then_some(Descriptor { view, sampler }),
+                descriptor: (!is_buffer).then_some(Descriptor::new(view, sampler)),
                 ..input(Some(Place::Binding { set, binding, element }), memory, offset, bytes)
             }
         };

@@ -18,7 +18,7 @@ use crate::{Difference, Mismatch, Number, Tolerance, Workload};
 /// Further rounds of measuring the noise have never been seen to widen a tolerance by this factor.
 const MAX_NOISE_GROWTH: f64 = 16.0;
 
-/// In an image of fewer elements, chance may make most of them round the same way.
+/// In an image of fewer texels, chance may make most of them round the other way.
 const MIN_BIASED: u64 = 256;
 
 /// An element's error, and the error that was allowed for it.
@@ -97,6 +97,7 @@ impl BadElements {
             first: difference(self.first?),
             worst: difference(self.worst?),
             tolerance: self.worst?.tolerance,
+            steps: part.fractions().and(Some(self.worst?.error)),
             image: part.view.zip(self.worst).map(|(view, worst)| ComparedImage {
                 view,
                 states: states.map(|state| state[part.memory].clone()).into(),
@@ -175,37 +176,59 @@ impl Comparer<'_> {
     ) -> Result<BadElements> {
         let given = self.workload.tolerance;
         let mut bad_elements = BadElements::default();
-        // The elements that are within the tolerance, and are too small or too large.
-        let mut near = [BadElements::default(), BadElements::default()];
+        // For each channel, the elements that are off and within the tolerance.
+        let mut near = Vec::from_iter((0..fractions.channels()).map(|_| BadElements::default()));
         part.visit_differences([&self.trial.expected, found], |element, expected, found| {
-            let bits = [expected, found];
-            let Steps { error, allowed } = fractions.compare(bits, given);
-            let margin = Margin { error: error.abs(), allowed };
-            let with = |atol| BadElement {
-                element,
-                bits,
-                error: margin.error,
-                tolerance: Some(Tolerance { atol, rtol: 0.0 }),
-            };
-            if margin.error > allowed {
-                bad_elements.add(with(allowed));
-            } else if error != 0.0 {
-                near[usize::from(error > 0.0)].add(with(0.0));
-                if margin.is_closer_than(comparison.margin) {
-                    comparison.margin = margin;
+            let mut worst: Option<BadElement> = None;
+            let fields = fractions.fields(element, expected).zip(fractions.fields(element, found));
+            for ((channel, width, old), (.., new)) in fields {
+                let Steps { error, allowed } = fractions.compare(width, [old, new], given);
+                let margin = Margin { error: error.abs(), allowed };
+                let with = |atol| BadElement {
+                    element,
+                    bits: [expected, found],
+                    error: margin.error,
+                    tolerance: Some(Tolerance { atol, rtol: 0.0 }),
+                };
+                if margin.error > allowed {
+                    worst = worst.filter(|it| it.error > margin.error).or(Some(with(allowed)));
+                } else if error != 0.0 {
+                    near[channel].add(with(0.0));
+                    if margin.is_closer_than(comparison.margin) {
+                        comparison.margin = margin;
+                    }
                 }
             }
+            worst.into_iter().for_each(|it| bad_elements.add(it));
         })?;
-        // Ties and truncation move at most half of the texels of a picture in one direction. The
-        // given one may be flat, though, and extreme values may all lie on a tie.
-        let written = part.written.count_ones(..) as u64;
-        let is_biased = |near: &BadElements| written >= MIN_BIASED && 8 * near.count > 5 * written;
-        if bad_elements.count == 0 && !given.is_set() && self.trial.conditions == Conditions::USUAL
-        {
-            bad_elements = near.into_iter().find(is_biased).unwrap_or_default();
+        // The given picture may be flat, and extreme values may all lie on a tie.
+        let is_usual = !given.is_set() && self.trial.conditions == Conditions::USUAL;
+        if is_usual && bad_elements.count == 0 && near.iter().any(|it| it.count > 0) {
+            let limits = self.most_rounded_otherwise(part, fractions)?;
+            let beyond = near.into_iter().zip(limits).find(|(near, limit)| near.count > *limit);
+            bad_elements = beyond.map(|(near, _)| near).unwrap_or_default();
         }
         comparison.may_be_noise &= bad_elements.count == 0;
         Ok(bad_elements)
+    }
+
+    /// For each channel, how many of its values rounding can explain being one step off.
+    fn most_rounded_otherwise(&self, part: &Part, fractions: Fractions) -> Result<Vec<u64>> {
+        let mut channels = vec![(0_u64, u32::MAX, 0); fractions.channels()];
+        part.visit(&self.trial.expected, |window| window.intersects(&part.written), |element, bits| {
+            for (channel, _, field) in fractions.fields(element, bits).filter(|_| part.written.contains(element)) {
+                let (count, least, most) = channels[channel];
+                channels[channel] = (count + 1, least.min(field), most.max(field));
+            }
+        })?;
+        let limit = |(count, least, most): (u64, u32, u32)| match count {
+            ..MIN_BIASED => count,
+            // Where one step is all that tells the texels apart, as in a mask, it is no rounding.
+            _ if most - least == 1 => count / 8,
+            // Ties and truncation move about half of the values.
+            _ => count * 5 / 8,
+        };
+        Ok(channels.into_iter().map(limit).collect())
     }
 
     fn floats(

@@ -197,6 +197,11 @@ fn noise_range(window: &Window) -> std::ops::Range<u64> {
 fn moved(inputs: &Inputs, parts: &[&Part], how: Move, round: u64) -> Result<Inputs> {
     let mut moved = inputs.clone();
     for (position, part) in (0..).zip(parts) {
+        if let (Some(fractions), Move::Along { steps }) = (part.fractions(), how) {
+            let mut random = fastrand::Rng::with_seed(round << 32 | position);
+            let edit = |_, bits| fractions.moved(bits, steps, LINE_STEPS, random.bool());
+            part.edit(&mut moved.memories, |window| part.may_read(window), edit)?;
+        }
         let Some(float) = part.float() else { continue };
         // The largest step in last places, how many steps are taken, and how many could be.
         let (largest, steps, reach, seed) = match how {

@@ -28,6 +28,13 @@ pub(super) fn visit(
         Transformations::EXPAND
     });
     let mut reader = decoder.read_info().map_err(invalid)?;
+    // The decoder would panic.
+    let palette_bytes = reader.info().palette.as_ref().map_or(0, |palette| palette.len());
+    ensure!(
+        palette_bytes.is_multiple_of(3),
+        InvalidArgument,
+        "{path:?} cannot be read as a PNG: its palette of {palette_bytes} bytes is damaged"
+    );
     let (color_type, depth) = reader.output_color_type();
     let element = if depth == BitDepth::Sixteen { Scalar::U16 } else { Scalar::U8 };
     let shape =

@@ -59,10 +59,10 @@ pub struct Arguments {
     #[arg(long = "input", value_name = "VALUE")]
     inputs: Vec<String>,
 
-    /// The sampler that an input is, or is sampled with, such as 0=nearest,repeat [default: a
+    /// Change the sampler that an input is, or is combined with, such as 0=nearest,repeat [default: a
     /// capture's, or linear,clamp]
     #[arg(long = "sampler", value_name = "INDEX=SETTINGS")]
-    samplers: Vec<Indexed<gpulap::Sampler>>,
+    samplers: Vec<Indexed<String>>,
 
     /// The next push constant, such as u32=1024 or 4xf32=0,0,0,1; for CUDA, the next parameter
     /// that is not a pointer
@@ -284,8 +284,8 @@ impl Arguments {
                 None => workload.input(text.parse().with_context(|| format!("input {position}"))?),
             };
         }
-        for &Indexed(index, sampler) in &self.samplers {
-            workload = workload.sampler(index, sampler);
+        for Indexed(index, settings) in &self.samplers {
+            workload = workload.sampler(*index, settings);
         }
         if let Some(atol) = self.atol {
             workload = workload.atol(atol);

@@ -44,9 +44,9 @@ fn an_image_is_sampled_as_the_flag_says() {
         Vec::from_iter(floats.iter().map(|it| (it * 10.0).round()))
     };
     assert_eq!(sampled(""), [2.0, 6.0, 4.0, 0.0]);
-    assert_eq!(sampled("--sampler 0=linear,border,color=white"), [2.0, 6.0, 4.0, 5.0]);
+    assert_eq!(sampled("--sampler 0=border,color=white"), [2.0, 6.0, 4.0, 5.0]);
     dir.run("k.comp --groups 4 --input 1x4xu8 --input 4xf32 --sampler 1=linear")
-        .assert_refusal(2, "is no image or sampler");
+        .assert_refusal(2, "has no sampler to change");
 }
 
 #[test]
@@ -89,13 +89,53 @@ fn other_rounding_is_right_and_a_steady_step_is_wrong() {
             "one_texel",
             "imageStore(result, at, (left + middle + right) / 3.0 + (at == ivec2(5, 9) ? 3.0 / 255 : 0));",
         ),
+        ("tinted", "imageStore(result, at, (left + middle + right) / 3.0 + vec4(0, 1, 0, 0) / 255);"),
         ("no_alpha", "imageStore(result, at, vec4((left + middle + right).rgb / 3.0, 1));"),
     ]);
-    let against = "--against halves.comp brighter.comp one_texel.comp no_alpha.comp";
+    let against = "--against halves.comp brighter.comp one_texel.comp tinted.comp no_alpha.comp";
     let report = dir.json(&format!("blur.comp {INPUTS} {against}"), 1);
-    assert_eq!(each(&report, "outputs_match"), json!([null, true, false, false, false]));
+    assert_eq!(each(&report, "outputs_match"), json!([null, true, false, false, false, false]));
     let allowed = dir.json(&format!("blur.comp {INPUTS} --against one_texel.comp --atol 0.02"), 0);
     assert_eq!(each(&allowed, "outputs_match"), json!([null, true]));
+}
+
+#[test]
+fn a_relative_tolerance_adds_to_the_step() {
+    let dir = with_edits(&[("down", "imageStore(result, at, floor((left + middle + right) * 85.0) / 255);")]);
+    for flag in ["", "--rtol 0.001"] {
+        dir.bench(&format!("blur.comp {INPUTS} --against down.comp {flag}")).assert_says(0, &[]);
+    }
+}
+
+#[test]
+fn a_mask_of_single_steps_must_be_exact() {
+    let dir = with_edits(&[
+        ("mask", "imageStore(result, at, vec4(greaterThan(left, right)) / 255);"),
+        ("empty", "imageStore(result, at, 1e-9 * left);"),
+    ]);
+    dir.bench(&format!("mask.comp {INPUTS} --against empty.comp")).assert_says(1, &["steps"]);
+}
+
+#[test]
+fn floats_from_a_normalized_image_have_its_rounding_noise() {
+    let edit = |body: &str| format!("{}imageStore(result, at, {body});}}", HEAD.replace("rgba8) writeonly", "rgba32f) writeonly"));
+    let ramp = Vec::from_iter((0..4096).map(|at| (100 + at / 4 % 32 * 3 + at / 128) as u8));
+    let dir = TestDir::new()
+        .with("ramp.bin", ramp)
+        .with("sum.comp", edit("left + right - 2 * middle"))
+        .with("slopes.comp", edit("(right - middle) - (middle - left)"))
+        .with("off.comp", edit("left + right - 2.001 * middle"));
+    let inputs = "--groups 3,4 --input 32x32x4xu8=@ramp.bin --input 32x32x4xf32";
+    let report = dir.json(&format!("sum.comp {inputs} --against slopes.comp off.comp"), 1);
+    assert_eq!(each(&report, "outputs_match"), json!([null, true, false]));
+}
+
+#[test]
+fn what_does_not_suit_an_image_is_refused() {
+    let dir = with_edits(&[]).with("wide.comp", format!("{}{BLUR}}}", HEAD.replace("rgba8) writeonly", "rgba16f) writeonly")));
+    dir.bench(&format!("blur.comp {INPUTS} --against wide.comp")).assert_says(2, &["a 2D image of rgba16float"]);
+    dir.run(&format!("blur.comp {INPUTS} --expect 1=16x64x4xu8")).assert_says(2, &["give 32x32x4xu8"]);
+    dir.run(&format!("blur.comp {INPUTS} --type 1=f32")).assert_says(2, &["saved as u8"]);
 }
 
 #[test]

@@ -154,7 +154,7 @@ pub(super) fn fill_in(
                 .into(),
         );
     } else if profile.samples() {
-        explanation.notes.push("The texels that a sampler reads are not known. Each sample counts as one texel, and the floor uses an estimate.".into());
+        explanation.notes.push("The texels that a sampler reads are not known, nor those of an image with mip levels. Each read counts as one texel, and the floor uses an estimate.".into());
     } else if unique.is_none() {
         explanation.notes.push("Its buffers are too large for unique bytes to be counted exactly. The floor uses an estimate.".into());
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use spirv::{CooperativeMatrixLayout, GlslStd450Op, ImageOperands, Op, Scope, StorageClass};
 
-use super::images::{ImageAccess, TexelFormats};
+use super::images::{ImageAccess, TexelGrids};
 use super::layout::Run;
 use super::trace::{Path, StepKind, Tracer};
 use super::{Site, Target, Texel};
@@ -257,15 +257,15 @@ impl Finder<'_> {
         let Some(path) = self.tracer.path(image) else {
             return self.add_site(Target::Unknown, String::new(), usage, false);
         };
-        let formats = TexelFormats::of(&path, self.texels);
-        let access = formats.clone().zip(coordinate).and_then(|(formats, coordinate)| {
-            let image = ImageAccess::new(self.tracer, image, coordinate, formats)?;
-            Some(image.of_smallest_texels(self.access(path.clone(), 0, Vec::new())))
+        let grids = TexelGrids::of(&path, self.texels);
+        let access = grids.clone().zip(coordinate).and_then(|(grids, coordinate)| {
+            let image = ImageAccess::new(self.tracer, image, coordinate, grids)?;
+            Some(image.extend(self.access(path.clone(), 0, Vec::new())))
         });
         self.add(&path, usage, access.is_some());
         if let Some(site) = self.sites.last_mut().filter(|site| site.target != Target::Unknown) {
             site.is_image = true;
-            site.texel_bytes = formats.and_then(|it| it.common_bytes());
+            site.texel_bytes = grids.and_then(|it| it.common_bytes());
         }
         self.checked.extend(access);
     }

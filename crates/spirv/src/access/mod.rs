@@ -102,8 +102,8 @@ pub struct Texel {
     pub number: Number,
     /// How many channels there are.
     pub channels: u32,
-    /// It is an image of several mip levels, in which texels are not located.
-    pub has_levels: bool,
+    /// For an image of one mip level, its length on each axis and then its layers, padded with ones.
+    pub size: Option<[u32; 3]>,
 }
 
 impl Site {

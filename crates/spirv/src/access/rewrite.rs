@@ -144,7 +144,7 @@ impl Rewriter<'_, '_> {
         for access in own {
             if let Some(image) = &access.image {
                 // Devices keep an access to an image within it, so it needs no guard.
-                for (access, elements) in image.by_format(access) {
+                for (access, elements) in image.by_grid(access) {
                     self.observe(&access, elements);
                 }
                 continue;
