@@ -94,11 +94,13 @@ pub mod unstable {
     pub use crate::bandwidth::{assumed_cache_bytes, copy_bandwidth};
     pub use crate::benchmark::replay::{Replay, Rewritten, Timings};
     pub use crate::benchmark::touched::Touched;
+    pub use crate::capture::arrays::{CapturedArray, captured_arrays};
     pub use crate::capture::call::{InputFacts, describe_inputs, describe_origin};
     pub use crate::capture::describe::{
         capture_as_json, describe_constants, describe_cuda_launch, describe_descriptors,
     };
     pub use crate::capture::fidelity::Fidelity;
+    pub use crate::check::functions::{CallFailure, FunctionOptions, FunctionVerdict, Functions, Purpose, Side, check_functions};
     pub use crate::decompile::EmittedSource;
     pub use crate::diagnostics::Diagnostic;
     pub use crate::finish::replay::serve_replay_request;
@@ -108,7 +110,7 @@ pub mod unstable {
     pub use crate::recipe::cuda_launch::CudaLaunch;
     pub use crate::recipe::replacement::ReplacementCode;
     pub use crate::recipe::setting::Setting;
-    pub use crate::recipe::sweep::{Sweep, SweepAxis};
+    pub use crate::recipe::sweep::{Selection, Shard, Sweep, SweepAxis};
     pub use crate::recipe::variant_set::{BenchOptions, LeftOut, Measurement, VariantSet};
     pub use crate::recipe::{KernelOptions, Recipe};
     pub use crate::stopwatch::fastest_dispatch_ns;

@@ -64,6 +64,19 @@ impl Mismatch {
         self.image.as_ref().map_or(Ok(None), ComparedImage::draw)
     }
 
+    pub(crate) fn describe(&self, output: &str) -> String {
+        let Self { element, elements, differing, first, worst, .. } = self;
+        let (error, allowed) = (self.error(), self.allowed_error());
+        let excess = if self.steps.is_some() {
+            format!(" (off by {error} of the format's steps, where {} is allowed)", allowed.floor())
+        } else if self.tolerance.is_some() && error.is_finite() {
+            format!(" (off by {error:.1e}, where {allowed:.1e} is allowed)")
+        } else {
+            String::new()
+        };
+        format!("{output}: {differing} of {elements} {element} elements differ; first, {first}; worst, {worst}{excess}")
+    }
+
     /// The largest error that the worst element was allowed.
     pub fn allowed_error(&self) -> f64 {
         let expected = self.worst.expected.to_f64().abs();
@@ -91,15 +104,6 @@ impl fmt::Display for Difference {
 
 impl fmt::Display for Mismatch {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { index, element, elements, differing, first, worst, tolerance, .. } = self;
-        write!(formatter, "output {index}: {differing} of {elements} {element} elements differ")?;
-        write!(formatter, "; first, {first}; worst, {worst}")?;
-        let (error, allowed) = (self.error(), self.allowed_error());
-        if self.steps.is_some() {
-            write!(formatter, " (off by {error} of the format's steps, where {} is allowed)", allowed.floor())?;
-        } else if tolerance.is_some() && error.is_finite() {
-            write!(formatter, " (off by {error:.1e}, where {allowed:.1e} is allowed)")?;
-        }
-        Ok(())
+        formatter.write_str(&self.describe(&format!("output {}", self.index)))
     }
 }

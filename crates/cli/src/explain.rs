@@ -63,6 +63,7 @@ fn explain(arguments: &Arguments) -> Result<Checks> {
     let options = BenchOptions {
         against: arguments.against.clone(),
         sweep: None,
+        selection: Default::default(),
         budget: None,
         checks: kernel.checks().into(),
         mode: arguments.mode.map(Mode::from),

@@ -153,6 +153,8 @@ functions! {
         cuDeviceTotalMem_v2(bytes: *mut usize, device: i32);
         cuDevicePrimaryCtxRetain(context: *mut Handle, device: i32);
         cuDevicePrimaryCtxRelease_v2(device: i32);
+        cuDevicePrimaryCtxGetState(device: i32, flags: *mut u32, is_active: *mut i32);
+        cuCtxSynchronize();
         cuCtxGetCurrent(context: *mut Handle);
         cuCtxPushCurrent_v2(context: Handle);
         cuCtxPopCurrent_v2(context: *mut Handle);

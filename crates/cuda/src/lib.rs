@@ -9,9 +9,11 @@
 #[macro_use]
 mod library;
 
+pub mod contexts;
 pub mod cubin;
 pub mod cupti;
 pub mod driver;
+pub mod eviction;
 pub mod graph;
 pub mod inspect;
 pub mod nvrtc;

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{env, ptr};
 
-use gpulap_os::{at_exit, now_ns};
+use gpulap_os::{at_exit, now_ns, private_folder};
 use gpulap_trace::control::Control;
 use gpulap_trace::period::Period;
 use gpulap_trace::record::Process;
@@ -60,6 +60,8 @@ pub struct Session {
     period: Period,
     /// Whether `--paused` was given.
     has_started_paused: bool,
+    /// Whether the process records itself, as `gpulap.profile` in Python does.
+    is_own_recorder: bool,
     writer: Option<Writer>,
     collectors: Arc<Mutex<Vec<Arc<Collector>>>>,
     /// How many sources may have work that is not recorded. With none, the stream is complete.
@@ -92,6 +94,9 @@ impl Session {
         let process = Process::current(&options).within(unix_period);
         let is_late = process.period().has_ended_by(process.opened_ns);
         let folder = Settings::output_from(env::var_os).filter(|_| !is_late);
+        let is_own_recorder = Settings::owner_from(env::var_os).is_some();
+        // Most processes that could record themselves never open a GPU, and are to leave nothing.
+        let folder = folder.filter(|it| !is_own_recorder || private_folder(it).is_ok());
         let sink = folder.as_ref().map_or_else(Sink::disabled, |it| Sink::new(it, &process));
         if let Err(error) = read_options {
             sink.warn(format!("{error}. The default options were used."));
@@ -103,6 +108,7 @@ impl Session {
             producer: Arc::new(Producer::new(sink, options)),
             period: process.period(),
             has_started_paused: start.is_paused,
+            is_own_recorder,
             writer: None,
             collectors: Arc::default(),
             undrained: Arc::default(),
@@ -196,6 +202,15 @@ impl Session {
         self.flush();
     }
 
+    /// Writes all work so far, and returns whether that has succeeded.
+    pub fn save_all(&self) -> bool {
+        let collectors = self.collectors.lock().clone();
+        let drained = collectors.iter().filter(|collector| collector.drain()).count();
+        collectors.iter().for_each(|collector| collector.resume());
+        self.flush();
+        drained == collectors.len() && !self.sink.is_stopped()
+    }
+
     /// Whether work that this thread is about to submit will be collected.
     ///
     /// The program's exit handlers may run after ours, and their work is collected. Work that other
@@ -219,7 +234,13 @@ impl Session {
         !self.is_paused() && self.period.contains(now_ns())
     }
 
-    /// Whether the recording was started with `--paused`, and so the program may resume it.
+    /// Whether the program's calls of its driver's profiler pause and resume the recording. Code
+    /// that a process times by itself must not be able to hide its work in that way.
+    pub fn obeys_program(&self) -> bool {
+        self.has_started_paused && !self.is_own_recorder
+    }
+
+    /// Whether the recording was started with `--paused`.
     pub fn has_started_paused(&self) -> bool {
         self.has_started_paused
     }

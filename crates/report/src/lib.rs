@@ -8,6 +8,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod busy;
 pub mod diff;
 pub mod export;
 pub mod output;

@@ -7,6 +7,7 @@
 
 pub mod clock;
 pub mod control;
+pub mod excerpt;
 pub mod frame;
 pub mod host;
 pub mod metrics;

@@ -25,6 +25,10 @@ const FROM: &str = "GPULAP_FROM";
 const UNTIL: &str = "GPULAP_UNTIL";
 const PAUSED: &str = "GPULAP_PAUSED";
 const OLD_REQUEST: &str = "GPULAP_OLD_REQUEST";
+/// Names the one process that is recorded, if a process records itself. Its children inherit the
+/// variables all the same.
+pub const OWNER: &str = "GPULAP_OWNER";
+
 /// Names the copy of CUPTI to use, or its folder.
 pub const CUPTI: &str = "GPULAP_CUPTI";
 /// Names the folder for snapshots, if a capture is wanted.
@@ -83,12 +87,19 @@ impl Settings {
             (OLD_REQUEST, self.start.old_request.to_string().into()),
             (CAPTURE, OsString::new()),
             (REPLACE, OsString::new()),
+            (OWNER, OsString::new()),
         ]
     }
 
     /// The folder that the variables name, if a recording is wanted.
     pub fn output_from(variable: impl Fn(&'static str) -> Option<OsString>) -> Option<PathBuf> {
-        variable(OUTPUT).filter(|path| !path.is_empty()).map(PathBuf::from)
+        let is_meant = Self::owner_from(&variable).is_none_or(|owner| owner == std::process::id());
+        variable(OUTPUT).filter(|path| is_meant && !path.is_empty()).map(PathBuf::from)
+    }
+
+    /// The process that has set the variables to record itself, if one has.
+    pub fn owner_from(variable: impl Fn(&'static str) -> Option<OsString>) -> Option<u32> {
+        parse(variable, OWNER).ok()?
     }
 
     /// The period that the variables give.

@@ -34,3 +34,12 @@ pub fn session() -> &'static Session {
     });
     Session::get()
 }
+
+/// Pauses or resumes recording. A pause writes all earlier work. Returns whether that has succeeded.
+pub fn set_paused(is_paused: bool) -> bool {
+    let switch = || {
+        session().set_paused(is_paused);
+        if is_paused { session().save_all() } else { !session().sink.is_stopped() }
+    };
+    gpulap_producer::guard(switch) == Some(true)
+}

@@ -152,7 +152,7 @@ fn start(session: &'static Session) -> Result<(), String> {
     capture::subscribe(probe);
     replace::subscribe(probe);
     probe.subscription.borrow(probe);
-    probe.subscription.enable(probe, probe.calls.lasting_events(session.has_started_paused()));
+    probe.subscription.enable(probe, probe.calls.lasting_events(session.obeys_program()));
     probe.follow_pauses();
     session.add_source(Arc::new(source::Flusher::new(probe)));
     Ok(())

@@ -6,4 +6,5 @@
 mod cuda;
 #[cfg(target_os = "linux")]
 mod hsa;
+mod own;
 mod vulkan;

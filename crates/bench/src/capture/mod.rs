@@ -1,5 +1,6 @@
 //! A dispatch that `gpulap capture` has saved.
 
+pub(crate) mod arrays;
 pub(crate) mod call;
 pub(crate) mod cuda;
 mod cut;

@@ -6,9 +6,10 @@ use gpulap::{Code, Result, Scalar};
 use gpulap_spirv::{Module, nudge_angles};
 
 use super::bounds::{self, GUARDED_STEP, Inspected};
-use super::compare::{Comparer, Comparison};
+use super::compare::Comparison;
 use super::instrumenting::{baseline_tracking, instrument};
 use super::parts::Part;
+use super::settle::settle;
 use super::stability::Repeats;
 use super::trial::{BaselineRun, Conditions, Trial};
 use super::typing::{TypeEvidence, declared_parameters};
@@ -24,9 +25,6 @@ use crate::variant::Fitted;
 use crate::{Check, Mismatch, Workload};
 
 pub(crate) const GIVEN: &str = "on the given inputs";
-
-/// How many times noise is measured before a mismatch counts, if it is far off or close.
-const NOISE_ROUNDS: [u64; 2] = [2, 6];
 
 /// On other values the baseline may take this long, or this many times its usual time.
 const MIN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -280,51 +278,30 @@ impl<'a> Reference<'a> {
         Ok(comparison)
     }
 
-    /// The baseline's noise is measured only as far as it could change the answer.
     fn compare_within_noise(
         &self,
         runner: &mut Runner<'_>,
         trial: &Trial,
         found: &[Blob],
     ) -> Result<Comparison> {
-        let noise = &mut *trial.noise.borrow_mut();
         let step = format!("measuring its noise {}", trial.description);
-        // Whole numbers among the given values may be indices, so they are not moved.
-        let is_movable = |position: &usize| {
-            let part = &self.parts[*position];
-            let is_given = trial.inputs.memories[part.memory]
-                .shares(&self.given.inputs.memories[part.memory], part.range.clone());
-            !(self.statistics[*position].is_whole
-                && (is_given || trial.conditions.has_given_values))
-        };
-        let movable = self.generator().variable_parts().into_iter().filter(is_movable);
-        let movable: Vec<_> = movable.map(|position| &self.parts[position]).collect();
-        loop {
-            let workload = self.workload;
-            let parts = &self.parts[..];
-            let given_scales = &self.given.scales[..];
-            let comparison =
-                Comparer { workload, parts, trial, noise, given_scales }.compare(found)?;
-            let rounds = NOISE_ROUNDS[usize::from(!comparison.is_far_off)];
-            let is_settled = comparison.mismatches.is_empty() || !comparison.may_be_noise;
-            if is_settled || noise.rounds >= rounds || runner.has_faulted(self.baseline, &step) {
-                return Ok(comparison);
+        let baseline_run = (&trial.inputs, &trial.outputs[..]);
+        settle(&self.generator(), [&self.given, trial], found, &mut |noise, movable| {
+            if runner.has_faulted(self.baseline, &step) {
+                return Ok(false);
             }
             if noise.rounds == 0
                 && let Some(nudged) = self.with_angles_nudged(runner)
             {
-                let outputs = runner.with_timeout(self.timeout, |runner| {
-                    runner.run(&nudged, &trial.inputs, &step)
-                })?;
-                noise.add_run(parts, (&trial.inputs, &trial.outputs), outputs)?;
+                let outputs = runner.with_timeout(self.timeout, |runner| runner.run(&nudged, &trial.inputs, &step))?;
+                noise.add_run(&self.parts, baseline_run, outputs)?;
             }
             let mut run = |mut inputs: Inputs| {
-                inputs.keep_pointers(&trial.inputs, workload)?;
-                runner
-                    .with_timeout(self.timeout, |runner| runner.run(self.baseline, &inputs, &step))
+                inputs.keep_pointers(&trial.inputs, self.workload)?;
+                runner.with_timeout(self.timeout, |runner| runner.run(self.baseline, &inputs, &step))
             };
-            noise.add_round(parts, &movable, (&trial.inputs, &trial.outputs), &mut run)?;
-        }
+            noise.add_round(&self.parts, movable, baseline_run, &mut run).map(|()| true)
+        })
     }
 
     fn with_angles_nudged(&self, runner: &Runner<'_>) -> Option<Fitted> {

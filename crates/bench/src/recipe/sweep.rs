@@ -26,6 +26,50 @@ pub struct Sweep {
     pub conditions: Vec<String>,
 }
 
+/// Which of a sweep's points one of several machines tries.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// The points are dealt out to the shards in turn.
+    pub shard: Option<Shard>,
+    /// The names of the points to try. With none, all are tried.
+    pub names: Vec<String>,
+}
+
+/// One of several equal parts of a sweep. As text it is `NUMBER/COUNT`, from `1/COUNT` on.
+#[derive(Clone, Copy, Debug)]
+pub struct Shard {
+    number: usize,
+    count: usize,
+}
+
+impl FromStr for Shard {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let numbers = text.split_once('/').and_then(|it| Some((it.0.trim().parse().ok()?, it.1.trim().parse().ok()?)));
+        let shard = numbers.map(|(number, count)| Self { number, count });
+        shard
+            .filter(|shard| (1..=shard.count).contains(&shard.number))
+            .ok_or_else(|| error!(InvalidArgument, "write a number from 1, / and the number of shards, such as 2/8"))
+    }
+}
+
+impl Selection {
+    pub(super) fn is_all(&self) -> bool {
+        self.shard.is_none() && self.names.is_empty()
+    }
+
+    pub(super) fn of(&self, points: &[(String, Recipe)]) -> Result<Vec<(String, Recipe)>> {
+        let unknown = self.names.iter().find(|&name| points.iter().all(|point| point.0 != *name));
+        if let Some(name) = unknown {
+            return Err(error!(InvalidArgument, "the sweep has no point {name:?}; name it as the results do"));
+        }
+        let Shard { number, count } = self.shard.unwrap_or(Shard { number: 1, count: 1 });
+        let named = points.iter().filter(|point| self.names.is_empty() || self.names.contains(&point.0));
+        Ok(named.skip(number - 1).step_by(count).cloned().collect())
+    }
+}
+
 /// The values to try for one macro or constant. As text it is `[spec:]KEY=V1,V2,…`, where a value
 /// may be a range.
 #[derive(Clone, Debug)]
@@ -89,7 +133,7 @@ impl Sweep {
     }
 
     /// Returns the name and recipe of each point. The last axis changes fastest.
-    pub(super) fn points(&self, base: &Recipe, has_budget: bool) -> Result<Vec<(String, Recipe)>> {
+    pub(super) fn points(&self, base: &Recipe, tries_only_some: bool) -> Result<Vec<(String, Recipe)>> {
         let mut points = Vec::new();
         for point in self.combinations(base)? {
             let name = Vec::from_iter(point.iter().map(Setting::to_string)).join(" ");
@@ -114,7 +158,7 @@ impl Sweep {
             "--where rules out every point"
         );
         ensure!(
-            count <= MAX_POINTS || has_budget,
+            count <= MAX_POINTS || tries_only_some,
             InvalidArgument,
             "the sweep has {count} points, and may have {MAX_POINTS}; add --where or --budget"
         );

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::Recipe;
 use super::heats::Heats;
-use super::sweep::Sweep;
+use super::sweep::{Selection, Sweep};
 use crate::diagnostics::Diagnostic;
 use crate::{Benchmark, Check, Mode, Outcome, Report, Variant, Verdict, Worker, Workload, about};
 
@@ -26,6 +26,7 @@ pub struct BenchOptions {
     pub against: Vec<String>,
     /// With no axes, the sweep beside each source applies. `None` rules that out too.
     pub sweep: Option<Sweep>,
+    pub selection: Selection,
     /// How long a sweep may take.
     pub budget: Option<Duration>,
     pub checks: Vec<Check>,
@@ -90,7 +91,7 @@ impl VariantSet {
         };
         let mut edits: Vec<_> = options.against.iter().map(parse).collect::<Result<_>>()?;
         let points_of = |recipe: &Recipe| match &options.sweep {
-            Some(sweep) => sweep.or_saved(recipe).points(recipe, options.budget.is_some()),
+            Some(sweep) => sweep.or_saved(recipe).points(recipe, options.budget.is_some() || !options.selection.is_all()),
             None => Ok(Vec::new()),
         };
         let has_axes = options.sweep.as_ref().is_some_and(|sweep| !sweep.axes.is_empty());
@@ -118,9 +119,9 @@ impl VariantSet {
         }
         let has_conditions = options.sweep.as_ref().is_some_and(|it| !it.conditions.is_empty());
         ensure!(
-            !sweep_points.is_empty() || !has_conditions && options.budget.is_none(),
+            !sweep_points.is_empty() || !has_conditions && options.budget.is_none() && options.selection.is_all(),
             InvalidArgument,
-            "--where and --budget are for a sweep; add --sweep"
+            "--where, --budget, --shard and --point are for a sweep; add --sweep"
         );
         let has_variants = !edits.is_empty() || !sweep_points.is_empty();
         let baseline = if has_variants && baseline.is_captured_kernel() {
@@ -147,7 +148,7 @@ impl VariantSet {
             baseline: self.baseline.clone(),
             sweep_points: Vec::new(),
             edits: vec![self.sweep_points.iter().find(|it| it.0 == name)?.clone()],
-            options: BenchOptions { sweep: None, budget: None, ..self.options.clone() },
+            options: BenchOptions { sweep: None, selection: Selection::default(), budget: None, ..self.options.clone() },
         })
     }
 
@@ -246,7 +247,9 @@ impl<'s, 'a> Builder<'s, 'a> {
     fn variants(&mut self, progress: &mut dyn FnMut(&str, f64)) -> Result<(Report, Benchmark<'a>)> {
         let VariantSet { sweep_points, edits, options, .. } = self.set;
         let mut heats = Heats::new(options.budget);
+        // All shards have the same baseline, even if that is a point.
         let (baseline, points) = self.baseline()?;
+        let points = &options.selection.of(points)?;
         let (mut finale, built) = self.with_edits(&baseline, progress)?;
         let mut last = None;
         for heat in heats.plan(points) {
@@ -342,10 +345,10 @@ impl<'s, 'a> Builder<'s, 'a> {
 
     /// After a first crash, checks the variants one at a time. Each crash restarts the worker, and
     /// this way a restart does not compile and check all the other variants again.
-    fn find_crashes(
+    fn find_crashes<'v>(
         &self,
         baseline: &Variant,
-        variants: impl Iterator<Item = &'s (String, Recipe)>,
+        variants: impl Iterator<Item = &'v (String, Recipe)>,
     ) -> Result<()> {
         let Some(worker) = self.worker.filter(|worker| worker.is_restarted()) else {
             return Ok(());

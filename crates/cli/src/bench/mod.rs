@@ -8,14 +8,16 @@ mod several;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{io, slice};
+use std::io::{self, Write};
+use std::slice;
 
 use anyhow::Result;
-use gpulap_bench::unstable::{BenchOptions, Measurement, Replay, Sweep, SweepAxis, VariantSet};
+use gpulap_bench::unstable::{BenchOptions, Measurement, Replay, Selection, Shard, Sweep, SweepAxis, VariantSet};
 use gpulap_bench::{Capture, Check, Mode, Verdict, Worker};
 use gpulap_explain::Work;
 use gpulap_report::Format;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde_json::json;
 
 use self::print::Results;
 use crate::kernel::measuring::{ModeName, run_supervised};
@@ -61,6 +63,14 @@ pub struct Arguments {
     #[arg(long, value_name = "TIME", value_parser = duration)]
     budget: Option<Duration>,
 
+    /// Try only one of N equal parts of the sweep, from 1/N on, so that several machines can share it
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+
+    /// Try only this point of the sweep, named as in the results
+    #[arg(long = "point", value_name = "NAME")]
+    points: Vec<String>,
+
     /// Where the inputs are when the kernel begins [default: batch, or rotate for a capture]
     #[arg(long, value_enum)]
     mode: Option<ModeName>,
@@ -93,6 +103,10 @@ pub struct Arguments {
     /// The output format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+
+    /// Write the stage and the fraction that is done to standard error, as lines of JSON
+    #[arg(long)]
+    progress: bool,
 
     /// Also write a page with the variants' distributions side by side
     #[arg(long, value_name = "FILE")]
@@ -138,10 +152,14 @@ impl Arguments {
         let bar = ProgressBar::new(BAR_STEPS).with_finish(ProgressFinish::AndClear);
         bar.set_style(ProgressStyle::with_template("{msg:10} {bar:40} {elapsed}")?);
         let measured = variants.measure(&device, &workload, worker, &mut |stage, done| {
+            let position = (done * BAR_STEPS as f64) as u64;
+            if self.progress && (bar.message() != stage || bar.position() != position) {
+                let _ = writeln!(io::stderr(), "{}", json!({ "stage": stage, "done": done }));
+            }
             if bar.message() != stage {
                 bar.set_message(stage.to_owned());
             }
-            bar.set_position((done * BAR_STEPS as f64) as u64);
+            bar.set_position(position);
         })?;
         bar.finish_and_clear();
         // The files are written last, since a restarted worker would refuse to overwrite them.
@@ -162,6 +180,7 @@ impl Arguments {
         BenchOptions {
             against: self.against.clone(),
             sweep: Some(Sweep { axes: self.sweep.clone(), conditions: self.conditions.clone() }),
+            selection: Selection { shard: self.shard, names: self.points.clone() },
             budget: self.budget,
             checks: self.kernel.checks().into(),
             mode: self.mode.map(Mode::from),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::{Caller, probe};
 
-const INJECTIONS: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
+pub const INJECTIONS: [&str; 2] = ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"];
 
 /// Each variable can name only one library, so the probe displaces any other tool's.
 pub fn variables(

@@ -41,7 +41,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     let picked = job.picked_kernels();
     let facts = once_each(recording, |it| &it.record, |it| Rc::new(KernelFacts::of(it)));
     // In JSON, `dispatches` is their count.
-    let mut listing = job.list("executions", columns(recording.streams.len() > 1), None)?;
+    let mut listing = job.list(columns(recording.streams.len() > 1), None)?;
     let mut labels = LabelTree::new(recording.queues.len());
     let tree = CallTree::of(recording);
     let mut any = false;

@@ -17,7 +17,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     let recording = job.recording;
     let top = job.request.top.or((job.request.format == Format::Table).then_some(GAPS_IN_TABLE));
     let request = &Request { top, ..job.request.clone() };
-    let listing = Job { request, out: &mut *job.out, ..job }.list("gaps", Gap::columns(), None)?;
+    let listing = Job { request, out: &mut *job.out, ..job }.list(Gap::columns(), None)?;
     let tree = CallTree::of(recording);
     let mut summary = Survey::new(recording, &tree).with_gaps(MAX_GAPS).run(|_| Ok(()), |_| {})?;
     let gaps = mem::take(&mut summary.gaps);

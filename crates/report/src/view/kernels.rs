@@ -79,7 +79,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     let picked = job.picked_kernels();
     let is_brief = job.is_brief;
     let screen = job.screen;
-    let listing = job.list("kernels", columns(request.split), Some("total"))?;
+    let listing = job.list(columns(request.split), Some("total"))?;
     let mut grouper = Grouper::new(recording, request.split, &picked);
     let tree = CallTree::of(recording);
     let mut ledger = Ledger::new();

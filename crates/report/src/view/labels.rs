@@ -103,7 +103,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     let recording = job.recording;
     let picked = job.picked_kernels();
     let as_tree = job.request.sort.is_none();
-    let listing = job.list("labels", columns(as_tree), None)?;
+    let listing = job.list(columns(as_tree), None)?;
     let queues = recording.queues.len();
     let mut tree = LabelTree::new(queues);
     let mut regions = Regions { open: vec![Vec::new(); queues], closed: Vec::new(), picked };

@@ -82,7 +82,7 @@ struct Row<'a> {
 pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     let recording = job.recording;
     let window = job.recording.window();
-    let listing = job.list("memory", columns(), None)?;
+    let listing = job.list(columns(), None)?;
     let mut all = Heaps::default();
     let on_call = |call: Call<'_>| {
         if let Call::Memory { device, record } = call {

@@ -61,6 +61,24 @@ pub enum View {
     Waits,
 }
 
+impl View {
+    /// What its JSON calls the array of rows.
+    pub(crate) fn rows_field(self) -> &'static str {
+        match self {
+            Self::Kernels => "kernels",
+            Self::Dispatches => "executions",
+            Self::Queues => "queues",
+            Self::Transfers => "transfers",
+            Self::Memory => "memory",
+            Self::Labels => "labels",
+            Self::Ranks => "ranks",
+            Self::Stacks => "stacks",
+            Self::Gaps => "gaps",
+            Self::Waits => "waits",
+        }
+    }
+}
+
 /// A report to be written.
 pub(crate) struct Job<'a> {
     pub(crate) recording: &'a Recording,
@@ -90,13 +108,12 @@ impl<'a> Job<'a> {
     /// Begins the output. Unless the request says otherwise, rows are sorted by `default_sort`.
     fn list<R>(
         self,
-        rows_field: &str,
         columns: Vec<Column<R>>,
         default_sort: Option<&str>,
     ) -> Result<Listing<'a, R>, Error> {
-        let Request { sort, top, format, .. } = self.request;
+        let Request { view, sort, top, format, .. } = self.request;
         let order = Order { sort: sort.as_deref().or(default_sort), top: *top };
-        Listing::begin(rows_field, columns, order, *format, self.screen, self.out)
+        Listing::begin(view.rows_field(), columns, order, *format, self.screen, self.out)
     }
 
     fn picked_kernels(&self) -> Vec<bool> {

@@ -37,7 +37,7 @@ struct Row<'a> {
 
 pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     let recording = job.recording;
-    let listing = job.list("queues", columns(), None)?;
+    let listing = job.list(columns(), None)?;
     let mut per_queue: Vec<(OnDevice, Timeline)> =
         recording.queues.iter().map(|_| Default::default()).collect();
     let mut calls = vec![OnHost::default(); recording.queues.len()];

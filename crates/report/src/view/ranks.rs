@@ -38,7 +38,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     let recording = job.recording;
     let request = job.request;
     let picked = job.picked_kernels();
-    let listing = job.list("ranks", columns(), None)?;
+    let listing = job.list(columns(), None)?;
     let mut accounts: BTreeMap<Owner, Account> = BTreeMap::new();
     for stream in 0..recording.streams.len() {
         accounts.entry(owner(recording, stream)).or_default().streams.push(stream);

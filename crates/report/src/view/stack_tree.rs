@@ -50,7 +50,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     let recording = job.recording;
     let request = job.request;
     let width = job.screen.width.unwrap_or(UNBOUNDED_WIDTH);
-    let listing = job.list("stacks", columns(), None)?;
+    let listing = job.list(columns(), None)?;
     let (profile, summary) = Profile::of(recording, request.kernel.as_ref())?;
     let least_share = if request.all_frames { 0.0 } else { LEAST_SHARE };
     let mut rows = depth_first(&branches(&profile, request.all_frames), least_share);

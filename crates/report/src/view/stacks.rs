@@ -25,7 +25,7 @@ pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     if let Request { format: Format::Table, sort: None, top: None, .. } = request {
         return stack_tree::write(job);
     }
-    let mut listing = job.list("stacks", columns(), None)?;
+    let mut listing = job.list(columns(), None)?;
     let (profile, summary) = Profile::of(recording, request.kernel.as_ref())?;
     for entry in &profile.entries {
         listing.offer(|| Row {

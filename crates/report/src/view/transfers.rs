@@ -50,7 +50,7 @@ impl AsRef<Times> for Row {
 pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     let recording = job.recording;
     let split = job.request.split;
-    let listing = job.list("transfers", columns(split), Some("total"))?;
+    let listing = job.list(columns(split), Some("total"))?;
     let mut groups: BTreeMap<Kind, (Tally, Volume)> = BTreeMap::new();
     let on_work = |work: &Work| {
         for execution in &work.executions {

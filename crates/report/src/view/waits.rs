@@ -8,7 +8,7 @@ use crate::{Error, Summary};
 
 pub(super) fn write(job: Job<'_>) -> Result<Summary, Error> {
     let recording = job.recording;
-    let listing = job.list("waits", Waits::columns(), None)?;
+    let listing = job.list(Waits::columns(), None)?;
     let mut summary = survey(recording, |_| Ok(()), |_| {})?;
     let rows = mem::take(&mut summary.waits);
     let footnotes = if_empty(rows.is_empty(), "No call that held the host up was recorded.");

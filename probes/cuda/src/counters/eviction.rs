@@ -2,13 +2,12 @@
 //!
 //! That is done before a reading that takes one pass, since CUPTI before 13.4 cannot do it.
 
-use std::ffi::CStr;
 use std::ops::Range;
-use std::ptr::{null, null_mut};
 use std::{panic, thread};
 
 use gpulap_cuda::cupti::activity::Activity;
 use gpulap_cuda::driver::{Driver, Handle};
+use gpulap_cuda::eviction::{self, CACHE_SIZES, SYMBOL};
 use gpulap_cuda::inspect::{RELAXED, inspector};
 use gpulap_cuda::{Result, ask};
 use gpulap_trace::host::now_ns;
@@ -16,19 +15,6 @@ use parking_lot::Mutex;
 
 use super::IS_IN_CALLBACK;
 use crate::Probe;
-
-const PTX: &str = concat!(include_str!("eviction.ptx"), "\0");
-const SYMBOL: &CStr = c"gpulap_evict";
-const BLOCK_THREADS: u32 = 256;
-const BLOCK_BYTES: usize = 4096;
-
-/// The cache does not always replace its oldest line, so this many times its size is read.
-const CACHE_SIZES: usize = 4;
-
-/// `CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE`.
-const L2_BYTES: u32 = 38;
-/// `CU_STREAM_NON_BLOCKING`.
-const NON_BLOCKING: u32 = 1;
 
 /// The memory that was read. It is kept until the launch has been measured, since the driver may
 /// write to memory that is freed.
@@ -83,15 +69,10 @@ impl Evictions {
 
     /// Returns the address of the memory that was read.
     fn read_memory(&self, driver: &Driver) -> Result<u64> {
-        // SAFETY: the answers are numbers.
-        let cache_bytes = unsafe {
-            let device = ask(|out| driver.cuCtxGetDevice(out))?;
-            ask(|out| driver.cuDeviceGetAttribute(out, L2_BYTES, device))?
-        };
-        let blocks = (CACHE_SIZES * cache_bytes as usize).div_ceil(BLOCK_BYTES);
-        let address = self.allocate(driver, blocks * BLOCK_BYTES)?;
+        let bytes = eviction::bytes(driver)?;
+        let address = self.allocate(driver, bytes)?;
         // SAFETY: the memory is large enough.
-        let launched = unsafe { run_kernel(driver, address, blocks as u32) };
+        let launched = unsafe { eviction::read(driver, address, bytes) };
         launched.inspect_err(|_| _ = self.free(driver, address)).map(|()| address)
     }
 
@@ -112,39 +93,6 @@ impl Evictions {
             ns.end = now_ns();
         }
         freed
-    }
-}
-
-/// # Safety
-///
-/// There is device memory for that many blocks at the address.
-unsafe fn run_kernel(driver: &Driver, address: u64, blocks: u32) -> Result<()> {
-    let parameters = [(&raw const address).cast::<u8>()];
-    // SAFETY: the code is terminated, and the module and the stream outlive the kernel.
-    unsafe {
-        let module =
-            ask(|out| driver.cuModuleLoadDataEx(out, PTX.as_ptr(), 0, null(), null_mut()))?;
-        let run = |stream| {
-            let function = ask(|out| driver.cuModuleGetFunction(out, module, SYMBOL.as_ptr()))?;
-            let parameters = parameters.as_ptr();
-            driver.cuLaunchKernel(
-                function,
-                blocks,
-                1,
-                1,
-                BLOCK_THREADS,
-                1,
-                1,
-                0,
-                stream,
-                parameters,
-                null_mut(),
-            )?;
-            driver.cuStreamSynchronize(stream)
-        };
-        let outcome = ask(|out| driver.cuStreamCreate(out, NON_BLOCKING))
-            .and_then(|stream| run(stream).and(driver.cuStreamDestroy_v2(stream)));
-        outcome.and(driver.cuModuleUnload(module))
     }
 }
 

@@ -17,14 +17,14 @@ use crate::view::label_tree::{LabelTree, Step};
 const GROUP_ROWS: usize = 1 << 17;
 
 /// A group ends early once its constants, labels and stacks are this long.
-pub(super) const GROUP_TEXT_BYTES: usize = 32 << 20;
+pub const GROUP_TEXT_BYTES: usize = 32 << 20;
 
-pub(super) struct QueueInfo<'a> {
-    pub(super) stream: &'a Stream,
-    pub(super) queue: &'a QueueEntry,
-    pub(super) recording: ByteArray,
-    pub(super) host: ByteArray,
-    pub(super) device_name: ByteArray,
+pub struct QueueInfo<'a> {
+    pub stream: &'a Stream,
+    pub queue: &'a QueueEntry,
+    pub recording: ByteArray,
+    pub host: ByteArray,
+    pub device_name: ByteArray,
 }
 
 impl<'a> QueueInfo<'a> {
@@ -45,7 +45,7 @@ impl<'a> QueueInfo<'a> {
     }
 
     /// A moment of the recording in microseconds since 1970, by this host's clock.
-    pub(super) fn unix_us(&self, moment_ns: i64) -> Option<i64> {
+    pub fn unix_us(&self, moment_ns: i64) -> Option<i64> {
         let process = &self.stream.process;
         let opened_unix_ns = i64::try_from(process.opened_unix_ns).ok().filter(|&ns| ns > 0)?;
         let since_ns = moment_ns.checked_sub(self.stream.epoch.rebase(process.opened_ns))?;
@@ -54,11 +54,11 @@ impl<'a> QueueInfo<'a> {
 }
 
 #[derive(Clone)]
-pub(super) struct Kernel {
-    pub(super) name: ByteArray,
-    pub(super) id: ByteArray,
-    pub(super) workgroup_size: Option<[u32; 3]>,
-    pub(super) specialization: ByteArray,
+pub struct Kernel {
+    pub name: ByteArray,
+    pub id: ByteArray,
+    pub workgroup_size: Option<[u32; 3]>,
+    pub specialization: ByteArray,
 }
 
 impl Kernel {
@@ -74,14 +74,14 @@ impl Kernel {
 }
 
 /// By their positions in the recording.
-pub(super) struct Catalog<'a> {
+pub struct Catalog<'a> {
     queues_info: Vec<QueueInfo<'a>>,
     kernels: Vec<Kernel>,
-    pub(super) stacks: CallTree,
+    pub stacks: CallTree,
 }
 
 impl<'a> Catalog<'a> {
-    pub(super) fn of(recording: &'a Recording) -> Self {
+    pub fn of(recording: &'a Recording) -> Self {
         let mut kernels = once_each(recording, |it| &it.record, Kernel::unnamed);
         for (kernel, entry) in kernels.iter_mut().zip(&recording.kernels) {
             kernel.name = entry.name.as_str().into();
@@ -98,34 +98,34 @@ impl<'a> Catalog<'a> {
     }
 }
 
-pub(super) struct Row<'a> {
-    pub(super) queue_info: &'a QueueInfo<'a>,
-    pub(super) kernel: &'a Kernel,
-    pub(super) execution: Execution,
-    pub(super) groups: Option<[u32; 3]>,
-    pub(super) indirect: bool,
-    pub(super) submission: u64,
-    pub(super) submitted_ns: Option<i64>,
-    pub(super) invocations: Option<u64>,
+pub struct Row<'a> {
+    pub queue_info: &'a QueueInfo<'a>,
+    pub kernel: &'a Kernel,
+    pub execution: Execution,
+    pub groups: Option<[u32; 3]>,
+    pub indirect: bool,
+    pub submission: u64,
+    pub submitted_ns: Option<i64>,
+    pub invocations: Option<u64>,
     /// Positions in [`Group::texts`].
-    pub(super) constants: u32,
-    pub(super) label: Option<u32>,
-    pub(super) stack: StackTexts,
+    pub constants: u32,
+    pub label: Option<u32>,
+    pub stack: StackTexts,
 }
 
 /// What a row says of its stack. The texts are positions in [`Group::texts`].
 #[derive(Clone, Copy, Default)]
-pub(super) struct StackTexts {
-    pub(super) frames: Option<u32>,
-    pub(super) caller_function: Option<u32>,
-    pub(super) caller_file: Option<u32>,
-    pub(super) caller_line: Option<u32>,
+pub struct StackTexts {
+    pub frames: Option<u32>,
+    pub caller_function: Option<u32>,
+    pub caller_file: Option<u32>,
+    pub caller_line: Option<u32>,
 }
 
 #[derive(Default)]
-pub(super) struct Group<'a> {
-    pub(super) rows: Vec<Row<'a>>,
-    pub(super) texts: Vec<ByteArray>,
+pub struct Group<'a> {
+    pub rows: Vec<Row<'a>>,
+    pub texts: Vec<ByteArray>,
     text_bytes: usize,
 }
 
@@ -160,9 +160,9 @@ impl Group<'_> {
 
 type Known = HashMap<Box<[u8]>, u32>;
 
-pub(super) struct Gatherer<'a> {
+pub struct Gatherer<'a> {
     catalog: &'a Catalog<'a>,
-    pub(super) tree: LabelTree,
+    pub tree: LabelTree,
     group: Group<'a>,
     constants: Known,
     labels: Known,
@@ -170,14 +170,14 @@ pub(super) struct Gatherer<'a> {
 }
 
 impl<'a> Gatherer<'a> {
-    pub(super) fn new(catalog: &'a Catalog<'a>) -> Self {
+    pub fn new(catalog: &'a Catalog<'a>) -> Self {
         let tree = LabelTree::new(catalog.queues_info.len());
         let (constants, labels, stacks) = Default::default();
         Self { catalog, tree, group: Group::default(), constants, labels, stacks }
     }
 
     /// Adds the dispatches of `work`, and passes on each group that they fill.
-    pub(super) fn add(
+    pub fn add(
         &mut self,
         work: &Work,
         on_full: impl Fn(Group<'a>) -> io::Result<()>,
@@ -217,7 +217,7 @@ impl<'a> Gatherer<'a> {
     }
 
     /// The last group, unless it is empty.
-    pub(super) fn finish(self) -> Option<Group<'a>> {
+    pub fn finish(self) -> Option<Group<'a>> {
         Some(self.group).filter(|group| !group.rows.is_empty())
     }
 }

@@ -1,0 +1,67 @@
+//! Empties the L2 cache of the current context's device, by reading more than it holds.
+
+use std::ffi::CStr;
+use std::ptr::{null, null_mut};
+
+use crate::driver::Driver;
+use crate::{Result, ask};
+
+const PTX: &str = concat!(include_str!("eviction.ptx"), "\0");
+/// The symbol of the kernel that reads.
+pub const SYMBOL: &CStr = c"gpulap_evict";
+const BLOCK_THREADS: u32 = 256;
+const BLOCK_BYTES: usize = 4096;
+
+/// The cache does not always replace its oldest line, so this many times its size is read.
+pub const CACHE_SIZES: usize = 4;
+
+/// `CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE`.
+const L2_BYTES: u32 = 38;
+/// `CU_STREAM_NON_BLOCKING`.
+const NON_BLOCKING: u32 = 1;
+
+/// How much memory must be read.
+pub fn bytes(driver: &Driver) -> Result<usize> {
+    // SAFETY: the answers are numbers.
+    let cache_bytes = unsafe {
+        let device = ask(|out| driver.cuCtxGetDevice(out))?;
+        ask(|out| driver.cuDeviceGetAttribute(out, L2_BYTES, device))?
+    };
+    Ok((CACHE_SIZES * cache_bytes as usize).next_multiple_of(BLOCK_BYTES))
+}
+
+/// Reads memory on a stream of its own, and waits for that.
+///
+/// # Safety
+///
+/// The device has this many bytes at the address.
+pub unsafe fn read(driver: &Driver, address: u64, bytes: usize) -> Result<()> {
+    let blocks = (bytes / BLOCK_BYTES) as u32;
+    let parameters = [(&raw const address).cast::<u8>()];
+    // SAFETY: the code is terminated, and the module and the stream outlive the kernel.
+    unsafe {
+        let module =
+            ask(|out| driver.cuModuleLoadDataEx(out, PTX.as_ptr(), 0, null(), null_mut()))?;
+        let run = |stream| {
+            let function = ask(|out| driver.cuModuleGetFunction(out, module, SYMBOL.as_ptr()))?;
+            let parameters = parameters.as_ptr();
+            driver.cuLaunchKernel(
+                function,
+                blocks,
+                1,
+                1,
+                BLOCK_THREADS,
+                1,
+                1,
+                0,
+                stream,
+                parameters,
+                null_mut(),
+            )?;
+            driver.cuStreamSynchronize(stream)
+        };
+        let outcome = ask(|out| driver.cuStreamCreate(out, NON_BLOCKING))
+            .and_then(|stream| run(stream).and(driver.cuStreamDestroy_v2(stream)));
+        outcome.and(driver.cuModuleUnload(module))
+    }
+}

@@ -1,0 +1,129 @@
+//! `gpulap.compare`: the checks run while this process is recorded, and then the recording gives
+//! each call's time.
+
+mod arguments;
+mod calls;
+
+use std::time::Duration;
+
+use gpulap_bench::unstable::{FunctionOptions, FunctionVerdict, Purpose, Side, check_functions};
+use gpulap_bench::{Times, Verdict, Workload};
+use gpulap_cuda::contexts;
+use gpulap_report::busy::{self, Busy};
+use pyo3::prelude::*;
+use serde_json::{Value, json};
+
+use self::calls::{Calls, Logged};
+use crate::arrays::dlpack::Borrowed;
+use crate::error;
+use crate::recording::Recording;
+
+/// The reference may take this much longer than before the candidate's first call, unless it also
+/// runs more commands.
+const MAX_SLOWDOWN: f64 = 1.25;
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Options {
+    atol: Option<f64>,
+    rtol: Option<f64>,
+    shuffled: Vec<usize>,
+    min_time: Duration,
+}
+
+#[pyclass(module = "gpulap._native")]
+pub struct Comparer {
+    log: Vec<Logged>,
+    is_cold: bool,
+    verdict: FunctionVerdict,
+}
+
+#[pymethods]
+impl Comparer {
+    /// Runs the checks and the timed calls. The process is being recorded.
+    #[new]
+    fn new(py: Python<'_>, calls: Py<PyAny>, arguments: Vec<Bound<'_, PyAny>>, options: Options) -> PyResult<Self> {
+        let borrowed = arguments.iter().map(Borrowed::of).collect::<PyResult<Vec<_>>>()?;
+        let mut calls = Calls::new(calls, borrowed.iter().map(|it| (it.place, it.layout.clone())).collect());
+        let verdict = py.detach(|| -> anyhow::Result<_> {
+            contexts::synchronize_all()?;
+            let mut workload = options.atol.into_iter().fold(Workload::new(), Workload::atol);
+            workload = options.rtol.into_iter().fold(workload, Workload::rtol);
+            for argument in &borrowed {
+                workload = workload.input(argument.read_unbroadcast()?);
+            }
+            let options = FunctionOptions { workload, shuffled: options.shuffled, min_time: options.min_time };
+            Ok(check_functions(&mut calls, &options)?)
+        });
+        let verdict = verdict.map_err(|cause| calls.exception.take().unwrap_or_else(|| error(cause)))?;
+        Ok(Self { is_cold: calls.are_cold(), log: calls.log, verdict })
+    }
+
+    /// Returns the fields of a `gpulap.Comparison` as JSON, or `None` if the recording lacks the
+    /// reference's work.
+    fn finish(&mut self, py: Python<'_>, recording: &Recording) -> Option<String> {
+        let mut warnings = Vec::new();
+        let mut reference = None;
+        let mut commands = [None; 2];
+        if self.verdict.outcome.verdict != Verdict::Wrong {
+            let calls = Vec::from_iter(self.log.iter().map(|logged| logged.call.clone()));
+            let busy = py.detach(|| busy::of_calls(&recording.0, &calls));
+            let timed = [Side::Reference, Side::Candidate].map(|side| {
+                let is_wanted = |(it, _): &(&Logged, &Busy)| (it.side, it.purpose) == (side, Purpose::Time);
+                Vec::from_iter(self.log.iter().zip(&busy).filter(is_wanted))
+            });
+            let are_known = timed.each_ref().map(|calls| calls.iter().all(|(_, busy)| busy.commands > 0 && busy.untimed == 0));
+            if !are_known[0] {
+                return None;
+            }
+            commands = timed.each_ref().map(|calls| calls.iter().map(|(_, busy)| busy.commands).max());
+            reference = self.verdict.add_times(timed.map(|calls| {
+                calls.iter().map(|(it, busy)| (busy.ns as f64, (it.call.download_ns - it.call.ns.start) as f64)).unzip()
+            }));
+            let undisturbed = self.log.iter().zip(&busy).take_while(|(it, _)| it.side == Side::Reference).last();
+            let is_slowed = undisturbed.zip(reference.as_ref()).is_some_and(|((_, before), now)| {
+                commands[0] > Some(before.commands) && now.median_ns.value > MAX_SLOWDOWN * before.ns as f64
+            });
+            if !are_known[1] {
+                self.verdict.outcome.times = None;
+                warnings.push("Some of the candidate's calls have no GPU work, or work without a time, so it cannot be timed.");
+            } else if is_slowed {
+                warnings.push("The reference has done more GPU work since the candidate first ran, so their times cannot be compared.");
+            }
+            if !warnings.is_empty() {
+                (self.verdict.outcome.verdict, self.verdict.outcome.speedup) = (Verdict::Inconclusive, None);
+            }
+        }
+        let outcome = &self.verdict.outcome;
+        let report = json!({
+            "verdict": outcome.verdict.to_string(),
+            "outputs_match": outcome.outputs_match,
+            "reason": outcome.reason.map(|check| check.to_string()),
+            "explanation": outcome.explanation,
+            "checks": Value::from_iter(outcome.checks.iter().map(ToString::to_string)),
+            "max_error": outcome.max_error,
+            "allowed_error": outcome.allowed_error,
+            "other_inputs": self.verdict.other_inputs,
+            "speedup": outcome.speedup.map(|it| it.value),
+            "speedup_low": outcome.speedup.map(|it| it.low),
+            "speedup_high": outcome.speedup.map(|it| it.high),
+            "reference": reference.as_ref().map(|it| times(it, commands[0])),
+            "candidate": outcome.times.as_ref().map(|it| times(it, commands[1])),
+            "cold": self.is_cold,
+            "warnings": warnings,
+        });
+        Some(report.to_string())
+    }
+}
+
+fn times(times: &Times, commands: Option<usize>) -> Value {
+    let ns = |ns: f64| ns.round() as u64;
+    json!({
+        "median_ns": ns(times.median_ns.value),
+        "ci_low_ns": ns(times.median_ns.low.max(times.min_ns)),
+        "ci_high_ns": ns(times.median_ns.high.min(times.max_ns)),
+        "samples_ns": Value::from_iter(times.samples_ns.iter().copied().map(ns)),
+        "host_ns": ns(times.cpu_ns),
+        "commands": commands,
+    })
+}
