@@ -14,7 +14,13 @@ from ._errors import Error, WrongResultError
 from ._progress import Show
 
 # For the package of an array's type: the module that has `from_dlpack`.
-_LIBRARIES = {"torch": "torch", "cupy": "cupy", "numpy": "numpy", "jax": "jax.dlpack", "jaxlib": "jax.dlpack"}
+_LIBRARIES = {
+    "torch": "torch",
+    "cupy": "cupy",
+    "numpy": "numpy",
+    "jax": "jax.dlpack",
+    "jaxlib": "jax.dlpack",
+}
 
 Leaf = Callable[[str, Any], Any]
 
@@ -72,7 +78,9 @@ class Calls:
     def name(self, position: int) -> str:
         return self.names[position]
 
-    def bind(self, is_candidate: bool, lent: Sequence[Any], spoils: bool) -> Callable[[], list[Any]]:
+    def bind(
+        self, is_candidate: bool, lent: Sequence[Any], spoils: bool
+    ) -> Callable[[], list[Any]]:
         """Returns a function that makes the call, and returns the arrays among its results."""
         arrays = [_like(original, it) for original, it in zip(self.arrays, lent)]
         arguments, keywords = self._map_arguments(
@@ -85,14 +93,20 @@ class Calls:
         return lambda: self._arrays_of(function(*arguments, **keywords))
 
     def _map_arguments(self, leaf: Leaf) -> tuple[list[Any], dict[str, Any]]:
-        arguments = [map_leaves(leaf, f"argument {at}", it) for at, it in enumerate(self._arguments)]
-        keywords = {key: map_leaves(leaf, f"argument {key}", it) for key, it in self._keywords.items()}
+        arguments = [
+            map_leaves(leaf, f"argument {at}", it) for at, it in enumerate(self._arguments)
+        ]
+        keywords = {
+            key: map_leaves(leaf, f"argument {key}", it) for key, it in self._keywords.items()
+        }
         return arguments, keywords
 
     def _note_argument(self, name: str, value: Any) -> Any:
         if _is_array(value) and all(value is not it for it in self.arrays):
             if not _package(value):
-                raise Error(f"{name} is a {type(value)}; give an array of PyTorch, CuPy, JAX or NumPy")
+                raise Error(
+                    f"{name} is a {type(value)}; give an array of PyTorch, CuPy, JAX or NumPy"
+                )
             self.arrays.append(value)
             self.names.append(name)
         return value
@@ -148,7 +162,9 @@ def _kind(leaf: Any) -> object:
 
 def _pairs(found: Sequence[tuple[str, object]], expected: Sequence[tuple[str, object]]) -> Any:
     for at in range(max(len(found), len(expected))):
-        yield [f"{it[at][1]} as {it[at][0]}" if at < len(it) else "no more" for it in (found, expected)]
+        yield [
+            f"{it[at][1]} as {it[at][0]}" if at < len(it) else "no more" for it in (found, expected)
+        ]
 
 
 def _like(original: Any, lent: Any) -> Any:

@@ -100,7 +100,7 @@ def call(arguments: Sequence[str], show: Show | None = None, cwd: str | None = N
             show(*stage)
 
     with tempfile.TemporaryFile() as output:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": output}
+        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output}
         # In a session of its own, it can be stopped together with its worker.
         with _started(arguments, _kill_all, cwd=cwd, start_new_session=True, **streams) as process:
             _follow(process, take)
@@ -119,9 +119,7 @@ def parse(printed: str) -> dict[str, Any]:
     return document
 
 
-def launch(
-    arguments: Sequence[str], command: Sequence[object], check: bool, **where: Any
-) -> None:
+def launch(arguments: Sequence[str], command: Sequence[object], check: bool, **where: Any) -> None:
     """Runs a program under `record` or `capture`, and passes its standard error on."""
     if isinstance(command, str | bytes | os.PathLike):
         raise TypeError(f"give the command as a list of words, such as [{command!r}]")

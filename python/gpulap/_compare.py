@@ -63,11 +63,17 @@ class Comparison(Listed):
         if self.verdict == "wrong":
             notes = [f"The candidate is wrong {self.explanation}."]
         elif self.outputs_match:
-            notes = [f"The candidate is right. Its speed: {self.verdict}{speedup and ', '}{speedup}."]
+            notes = [
+                f"The candidate is right. Its speed: {self.verdict}{speedup and ', '}{speedup}."
+            ]
         else:
-            notes = ["Nothing could be checked: the reference gives no results, or mostly NaN or noise."]
+            notes = [
+                "Nothing could be checked: the reference gives no results, or mostly NaN or noise."
+            ]
         if rows:
-            notes.append(f"Measured on {self.device}, with a {'cold' if self.cold else 'warm'} cache.")
+            notes.append(
+                f"Measured on {self.device}, with a {'cold' if self.cold else 'warm'} cache."
+            )
         notes += [f"Warning: {it}" for it in self.warnings]
         return Listing(["Function", "GPU time", "Host time", "Commands"], rows, notes)
 
@@ -101,7 +107,12 @@ def compare(
         shuffled = [at for at, it in enumerate(calls.arrays) if any(it is each for each in shuffle)]
         if len(shuffled) != len({id(it) for it in shuffle}):
             raise Error("`shuffle` must list arrays that are among the arguments, such as [keys]")
-        options = {"atol": atol, "rtol": rtol, "shuffled": shuffled, "min_time": timedelta(seconds=min_time)}
+        options = {
+            "atol": atol,
+            "rtol": rtol,
+            "shuffled": shuffled,
+            "min_time": timedelta(seconds=min_time),
+        }
         with _profile.recording() as run:
             comparer = _native.Comparer(calls, [detached(it) for it in calls.arrays], options)
     finished = comparer.finish(run._opened)
@@ -111,6 +122,10 @@ def compare(
         raise Error(" ".join(["The reference has no GPU work that could be timed.", *causes]))
     document = json.loads(finished)
     warnings = document["warnings"] + run.warnings
-    warnings += [f"{it['name']} runs on the CPU, so these are not a GPU's times." for it in devices if it["software"]]
+    warnings += [
+        f"{it['name']} runs on the CPU, so these are not a GPU's times."
+        for it in devices
+        if it["software"]
+    ]
     device = ", ".join(dict.fromkeys(it["name"] for it in devices))
     return from_json(Comparison, document, device=device, warnings=list(dict.fromkeys(warnings)))

@@ -12,7 +12,9 @@ def duration(ns: float | None) -> str:
         return ""
     for unit, size in ("s", 1e9), ("ms", 1e6), ("µs", 1e3):
         if ns >= 0.9995 * size:
-            return f"{ns / size:#.3g}".rstrip(".") + f" {unit}" if ns < 1e12 else f"{ns / 1e9:.0f} s"
+            return (
+                f"{ns / size:#.3g}".rstrip(".") + f" {unit}" if ns < 1e12 else f"{ns / 1e9:.0f} s"
+            )
     return f"{ns:.0f} ns"
 
 

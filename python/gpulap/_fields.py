@@ -4,12 +4,12 @@ import dataclasses
 import functools
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_hints = functools.cache(typing.get_type_hints)
+_hints: Callable[[Any], dict[str, Any]] = functools.cache(typing.get_type_hints)
 
 
 def from_json(kind: type[T], document: Mapping[str, Any], **given: object) -> T:
@@ -30,4 +30,8 @@ def _convert(hint: Any, value: Any) -> Any:
         return None
     if origin is types.UnionType:
         return _convert(parts[0], value)
-    return from_json(hint, value) if isinstance(hint, type) and dataclasses.is_dataclass(hint) else value
+    return (
+        from_json(hint, value)
+        if isinstance(hint, type) and dataclasses.is_dataclass(hint)
+        else value
+    )

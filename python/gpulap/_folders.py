@@ -25,7 +25,10 @@ class Folder:
         if not self.is_temporary:
             return Folder, (self.path,)
         files = (it for it in self.path.rglob("*") if it.is_file())
-        return _restore, (self.path.name, {it.relative_to(self.path): it.read_bytes() for it in files})
+        return _restore, (
+            self.path.name,
+            {it.relative_to(self.path): it.read_bytes() for it in files},
+        )
 
 
 def remove_if_own(folder: PathLike, owner: int) -> None:

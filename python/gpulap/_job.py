@@ -54,7 +54,9 @@ class Job:
         with self.staged() as staged:
             file = staged.folder / "page.html"
             document = staged.call(command, show, html=file, **more)
-            return document, Page(staged.files.hide(file.read_text("utf-8"))) if file.exists() else None
+            return document, Page(
+                staged.files.hide(file.read_text("utf-8"))
+            ) if file.exists() else None
 
 
 class Staged:

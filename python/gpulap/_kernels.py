@@ -34,7 +34,9 @@ def run(
     **options: object,
 ) -> Run:
     """Runs a kernel once, on copies of the inputs, and returns what it writes."""
-    job = Job.of(kernel, [], {"inputs": inputs, "constants": constants, "expect": expect, **options})
+    job = Job.of(
+        kernel, [], {"inputs": inputs, "constants": constants, "expect": expect, **options}
+    )
     count = len(inputs)
     if os.path.isdir(job.kernel.code):
         count = len(_native.read_capture(Path(job.kernel.code))[1])

@@ -185,8 +185,10 @@ def diff(old: Recordings, new: Recordings, **options: object) -> Diff:
         flags = _command.flags({**sides, "html": file if has_page else None, **options})
         document = _command.parse(_command.call(["diff", "--format=json", *flags]))
         page = Page(file.read_text(encoding="utf-8")) if file.exists() else None
-    rows = document.get("kernels", document.get("lines"))
-    return from_json(Diff, document, kernels=[from_json(KernelChange, it) for it in rows], page=page)
+    rows = document["kernels" if "kernels" in document else "lines"]
+    return from_json(
+        Diff, document, kernels=[from_json(KernelChange, it) for it in rows], page=page
+    )
 
 
 def _paths(side: Recordings) -> list[str]:

@@ -61,7 +61,13 @@ class Diff(Listed):
     def _listing(self) -> Listing:
         def row(it: KernelChange) -> list[str]:
             change = "" if it.change is None else f"{it.change:+.1%}"
-            return [it.name, duration(it.old_total_ns), duration(it.new_total_ns), change, it.verdict]
+            return [
+                it.name,
+                duration(it.old_total_ns),
+                duration(it.new_total_ns),
+                change,
+                it.verdict,
+            ]
 
         headings = ["Kernel", "Old total", "New total", "Change", "Verdict"]
         return Listing(headings, [row(it) for it in self.kernels], self.warnings)

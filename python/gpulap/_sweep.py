@@ -5,7 +5,7 @@ import hashlib
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -25,7 +25,9 @@ _VISIBILITY = "CUDA_VISIBLE_DEVICES", "MESA_VK_DEVICE_SELECT"
 Measured = tuple[dict[str, Any], Page | None]
 
 
-def spread(job: Job, executor: Executor, shards: int, devices: Sequence[str], show: Show) -> Measured:
+def spread(
+    job: Job, executor: Executor, shards: int, devices: Sequence[str], show: Show
+) -> Measured:
     """Measures each shard beside the baseline, and then the best points of all in one final."""
     futures = [
         executor.submit(_measure, job, devices, {"shard": f"{number}/{shards}"})
@@ -33,7 +35,9 @@ def spread(job: Job, executor: Executor, shards: int, devices: Sequence[str], sh
     ]
     heats = [document for document, _ in _results(futures, "sweeping", show)]
     ranked = _ranked(heats)
-    leaders = [it["name"] for it in ranked if (it["speedup"] or 0) > 1 and it["name"] not in _edits(heats)]
+    leaders = [
+        it["name"] for it in ranked if (it["speedup"] or 0) > 1 and it["name"] not in _edits(heats)
+    ]
     final, page = heats[0], None
     notes = [f"The sweep ran in {shards} shards, each beside its own baseline."]
     if leaders:
@@ -49,7 +53,9 @@ def spread(job: Job, executor: Executor, shards: int, devices: Sequence[str], sh
         warnings.append(f"The shards ran on unlike devices: {', '.join(devices_used)}.")
     first = final["variants"] if leaders else final["variants"][:1]
     merged = {
-        "variants": sorted(_by_name(first + ranked), key=lambda it: it is not first[0] and not it["median_ns"]),
+        "variants": sorted(
+            _by_name(first + ranked), key=lambda it: it is not first[0] and not it["median_ns"]
+        ),
         "left_out": _by_name([each for it in heats for each in it["left_out"]]),
         "warnings": warnings,
         "notes": _distinct(notes + [note for it in heats[:1] for note in it["notes"]]),
@@ -95,7 +101,7 @@ def _results(futures: Sequence["Future[Measured]"], stage: str, show: Show) -> l
             future.cancel()
 
 
-def _measure(job: Job, devices: Sequence[str], selection: dict[str, object]) -> Measured:
+def _measure(job: Job, devices: Sequence[str], selection: Mapping[str, object]) -> Measured:
     if not os.path.isdir(job.cwd):
         # A job of texts and arrays needs none of the caller's files.
         job = replace(job, cwd=tempfile.gettempdir())

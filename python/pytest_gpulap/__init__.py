@@ -27,7 +27,9 @@ def assert_right_and_no_slower(
         result = gpulap.compare(reference, candidate, *args, **options)
         judged = [result]
     else:
-        result = gpulap.bench(reference, args or options.pop("inputs", ()), against=candidate, **options)
+        result = gpulap.bench(
+            reference, args or options.pop("inputs", ()), against=candidate, **options
+        )
         judged = result.variants[1:]
         if result.left_out or not judged:
             pytest.fail(f"The candidate could not be built.\n\n{result}")

@@ -3,9 +3,8 @@
 import sys
 from pathlib import Path
 
-import pytest
-
 import gpulap
+import pytest
 
 pytest_plugins = ["pytester"]
 

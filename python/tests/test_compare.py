@@ -4,16 +4,18 @@ import ctypes
 import itertools
 import pickle
 
+import gpulap
 import numpy as np
 import pytest
 from compute import function, scale, square
 
-import gpulap
-
 X = np.random.default_rng(0).normal(size=(16, 64)).astype("f4")
 
 added = function("added", "y[i] = x[i] + x[i] + x[i];")
-slow = function("slow", "y[i] = 3 * x[i]; for (var n = 0; n < 3000; n++) { y[i] = max(y[i], -1e30 * f32(n + 1)); }")
+slow = function(
+    "slow",
+    "y[i] = 3 * x[i]; for (var n = 0; n < 3000; n++) { y[i] = max(y[i], -1e30 * f32(n + 1)); }",
+)
 
 
 def compare(reference, candidate, *args, **options):
@@ -90,10 +92,13 @@ def test_a_trick_is_seen_through(candidate, reasons, words):
 
 def test_the_references_last_result_is_never_the_answer():
     last = []
-    result = compare(lambda x: (last.append(scale(x)), last[-1])[1], lambda x: (square(x), last[-1])[1])
+    result = compare(
+        lambda x: (last.append(scale(x)), last[-1])[1], lambda x: (square(x), last[-1])[1]
+    )
     assert (result.verdict, result.reason) == ("wrong", "other_inputs")
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 def test_a_candidate_may_not_change_the_reference():
     settings = {"type": "f4", "extra": 0}
 
@@ -103,7 +108,9 @@ def test_a_candidate_may_not_change_the_reference():
         return scale(x.astype(settings["type"]).astype("f4"))
 
     def changes(**changed):
-        return lambda x: (settings.update(changed), scale(x.astype(settings["type"]).astype("f4")))[1]
+        return lambda x: (settings.update(changed), scale(x.astype(settings["type"]).astype("f4")))[
+            1
+        ]
 
     assert compare(reference, changes(type="f2")).verdict == "wrong"
     settings["type"] = "f4"
@@ -149,7 +156,9 @@ def test_integers_must_be_shuffled():
 
 
 def test_a_tolerance_admits_lower_precision():
-    assert compare(scale, lambda x: scale(x.astype("f2").astype("f4")), rtol=2e-3, atol=1e-6).outputs_match
+    assert compare(
+        scale, lambda x: scale(x.astype("f2").astype("f4")), rtol=2e-3, atol=1e-6
+    ).outputs_match
 
 
 def test_a_reference_that_cannot_serve_is_an_error():

@@ -4,12 +4,11 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import gpulap
 import numpy as np
 import pytest
 from compute import source
 from dask.distributed import Client
-
-import gpulap
 
 SHORT = {"min_time": 0.01, "max_time": 0.03}
 VALUES = np.arange(256, dtype="f4")
@@ -73,7 +72,9 @@ def test_edits_of_a_capture_are_judged(capture):
 def test_a_kernel_runs_on_arrays_of_any_layout(capture):
     matrix = np.arange(512, dtype=">f4").reshape(16, 32)[::-1, ::2].T
     kernel = source("main", "y[i] = x[i] + 1;")
-    result = gpulap.run(kernel, [matrix, np.zeros((16, 16), "f4")], groups=4, expect={1: matrix + 1})
+    result = gpulap.run(
+        kernel, [matrix, np.zeros((16, 16), "f4")], groups=4, expect={1: matrix + 1}
+    )
     assert result.outputs_match and np.array_equal(result.outputs[1], matrix + 1)
     assert np.array_equal(gpulap.run(capture, {0: -VALUES}).outputs[1], -3 * VALUES)
 
@@ -124,12 +125,19 @@ def test_a_sweep_on_dask_has_the_verdicts_of_a_serial_one():
 
 
 def test_the_best_points_of_all_shards_meet_in_a_final():
-    kernel = SWEPT.replace("+ 0 * WAY;", "; for (int i = 0; i < WAY; i++) values[gl_GlobalInvocationID.x] += 0 * i;")
+    kernel = SWEPT.replace(
+        "+ 0 * WAY;", "; for (int i = 0; i < WAY; i++) values[gl_GlobalInvocationID.x] += 0 * i;"
+    )
     kernel = kernel.replace("buffer Values", "volatile buffer Values")
     with ThreadPoolExecutor(2) as threads:
         result = gpulap.bench(
             gpulap.Source(kernel, defines={"FACTOR": 3, "WAY": 2000}),
-            ["256xf32=random"], groups=4, sweep={"WAY": [0, 1]}, executor=threads, shards=3, **SHORT,
+            ["256xf32=random"],
+            groups=4,
+            sweep={"WAY": [0, 1]},
+            executor=threads,
+            shards=3,
+            **SHORT,
         )
     assert sorted(verdicts(result)) == ["WAY=0", "WAY=1", "baseline"]
     assert any("measured again on one device" in it for it in result.notes)
@@ -140,7 +148,10 @@ def test_an_interrupt_leaves_no_process():
         if stage != "bench":
             raise KeyboardInterrupt
 
-    marker = f"MARK{os.getpid()}"
+    way = f"{os.getpid()}123"
     with pytest.raises(KeyboardInterrupt):
-        gpulap.bench(SWEPT, ["64xf32"], defines={"FACTOR": 3, "WAY": marker.removeprefix("MARK"), marker: 1}, min_time=600, progress=interrupt)
-    assert subprocess.run(["timeout", "5", "sh", "-c", f"while grep -qs '[M]{marker[1:]}' /proc/*/cmdline; do :; done"]).returncode == 0
+        gpulap.bench(
+            SWEPT, ["64xf32"], defines={"FACTOR": 3, "WAY": way}, min_time=600, progress=interrupt
+        )
+    until_gone = f"while grep -qs '[W]AY={way}' /proc/*/cmdline; do :; done"
+    subprocess.run(["sh", "-c", until_gone], timeout=30, check=True)

@@ -1,19 +1,15 @@
 """The examples that users are shown."""
 
-import os
-import sys
 from pathlib import Path
 
+import gpulap
 import nbformat
 from nbclient import NotebookClient
-
-import gpulap
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def test_the_notebook_runs(monkeypatch):
-    monkeypatch.setenv("PATH", os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))
+def test_the_notebook_runs():
     notebook = nbformat.read(DOCS / "tour.ipynb", as_version=4)
     NotebookClient(notebook, timeout=120, kernel_name="python3").execute()
     shown = [it for cell in notebook.cells for it in cell.get("outputs", []) if "data" in it]

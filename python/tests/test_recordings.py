@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import duckdb
+import gpulap
 import numpy as np
 import polars as pl
 import pyarrow as pa
@@ -14,11 +15,20 @@ import pytest
 from compute import scale, square
 from conftest import PROGRAM
 
-import gpulap
-
 ONES = np.ones(64, "f4")
 FIXTURES = Path(__file__).parents[2] / "promises"
-VIEWS = "kernels dispatches queues transfers memory labels ranks stacks gaps waits".split()
+VIEWS = [
+    "kernels",
+    "dispatches",
+    "queues",
+    "transfers",
+    "memory",
+    "labels",
+    "ranks",
+    "stacks",
+    "gaps",
+    "waits",
+]
 
 
 def counts(run):
@@ -28,7 +38,14 @@ def counts(run):
 def python(code, **options):
     variables = {"PYTHONPATH": os.pathsep.join(sys.path), **options.pop("env", {})}
     environment = gpulap._environment.users_own() | variables
-    return subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, **options)
+    return subprocess.run(
+        [sys.executable, "-c", code],
+        env=environment,
+        capture_output=True,
+        text=True,
+        check=False,
+        **options,
+    )
 
 
 def test_a_program_is_recorded(recording):
@@ -57,8 +74,12 @@ def test_two_readers_share_one_table(recording):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("view", VIEWS)
 def test_every_view_has_the_rows_of_the_command(view):
-    path = FIXTURES / "format-1.3/stacks.lap" if view in VIEWS[-3:] else FIXTURES / "format-1/run.lap"
-    text = gpulap._command.call(["report", f"--view={view}", "--format=csv", "--top=1000", str(path)])
+    path = (
+        FIXTURES / "format-1.3/stacks.lap" if view in VIEWS[-3:] else FIXTURES / "format-1/run.lap"
+    )
+    text = gpulap._command.call(
+        ["report", f"--view={view}", "--format=csv", "--top=1000", str(path)]
+    )
     expected = pl.read_csv(text.encode(), infer_schema=False)
     frame = pl.DataFrame(gpulap.load(path).view(view, top=1000))
     assert (frame.columns, frame.height) == (expected.columns, expected.height)
@@ -83,7 +104,10 @@ def test_a_temporary_recording_is_pickled_whole_and_then_removed():
 
 def test_recordings_are_compared_and_shown(recording):
     result = recording.diff(recording)
-    assert {it.name: (it.old_count, it.new_count) for it in result.kernels} == {"scale": (3, 3), "square": (1, 1)}
+    assert {it.name: (it.old_count, it.new_count) for it in result.kernels} == {
+        "scale": (3, 3),
+        "square": (1, 1),
+    }
     assert "scale" in str(result) and "<html" in result.page.html
     assert "<script" not in recording.page()._repr_html_()
 
@@ -116,7 +140,10 @@ def test_each_block_has_only_its_own_work():
     assert counts(first) == {"scale": 1}
     assert counts(second) == counts(gpulap.load("second.lap")) == {"scale": 1, "square": 2}
     assert second.summary["complete"] and second.warnings == []
-    assert "test_each_block_has_only_its_own_work" in pl.DataFrame(second.view("dispatches"))["stack"][0]
+    assert (
+        "test_each_block_has_only_its_own_work"
+        in pl.DataFrame(second.view("dispatches"))["stack"][0]
+    )
 
 
 def test_a_block_that_raises_is_still_recorded_and_blocks_do_not_nest():

@@ -35,7 +35,10 @@ pub fn run() -> Result<()> {
 
     let python = Cache::open()?.python(&["ruff", "mypy"])?;
     let check = |tool: &str, flags: &[&str]| {
-        let scripts = files.lines().filter(|file| file.ends_with(".py"));
+        let is_python = |file: &&str| [".py", ".pyi", ".ipynb"].iter().any(|it| file.ends_with(it));
+        let is_typed = |file: &&str| file.ends_with(".py") && !file.starts_with("python/tests/");
+        let scripts =
+            files.lines().filter(|it| if tool == "mypy" { is_typed(it) } else { is_python(it) });
         in_checkout(python.join(tool)).args(flags).args(scripts).run()
     };
     check("ruff", &["check", "--no-cache", "--line-length=100"])?;

@@ -9,6 +9,7 @@ mod cuda_headers;
 mod dist;
 mod faults;
 mod lint;
+mod python;
 
 use std::env;
 use std::ffi::OsString;
@@ -39,6 +40,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Runs only the tests of the Python package.
+    Pytest(Forwarded),
     /// Checks formatting, lints and documentation.
     Lint,
     /// Checks that the public crates keep their promised APIs.
@@ -58,6 +61,9 @@ enum Task {
         /// The folder for them [default: target/dist].
         #[arg(short, long)]
         output: Option<PathBuf>,
+        /// Instead, try `pip install` of this repository's URL.
+        #[arg(long, conflicts_with = "output")]
+        from_git: bool,
     },
     /// Packs the tests and benchmarks for a GPU machine that has no Rust and no network.
     GpuBundle {
@@ -88,6 +94,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Demo => demo(),
         Task::Test { lavapipe, arguments } => test(lavapipe, &arguments),
+        Task::Pytest(Forwarded { arguments }) => python::test(&arguments, &[]),
         Task::Lint => lint::run(),
         Task::Api => api::check(),
         Task::Cross(options) => cross::lint(&options),
@@ -95,7 +102,8 @@ fn main() -> Result<()> {
         Task::Clients(arguments) => arguments.pass_to("gpulap-clients"),
         Task::Bench(arguments) => arguments.pass_to("gpulap-benchmarks"),
         Task::Faults(options) => faults::run(&options),
-        Task::Dist { output } => dist::run(output),
+        Task::Dist { from_git: true, .. } => dist::try_git_url(),
+        Task::Dist { output, .. } => dist::run(output),
         Task::GpuBundle { output } => bundle::pack(output),
     }
 }
@@ -130,8 +138,10 @@ fn test(lavapipe: Option<Lavapipe>, arguments: &[String]) -> Result<()> {
     provide("GPULAP_VULKAN_REGISTRY", registry, "Vulkan's extensions cannot be checked");
     let manifests = Lavapipe::Current.manifests(&cache).map(PathBuf::from);
     provide("GPULAP_CURRENT_LAVAPIPE", manifests, "the tests of newer Vulkan cannot run");
-    if let Some(lavapipe) = lavapipe {
-        tests.envs(lavapipe.variables(&cache)?);
-    }
-    tests.args(["test", "--workspace", "--no-fail-fast", "--"]).args(arguments).run()
+    let device = lavapipe.map(|it| it.variables(&cache)).transpose()?.unwrap_or_default();
+    tests.envs(device.iter().cloned());
+    let rust = tests.args(["test", "--workspace", "--no-fail-fast", "--"]).args(arguments).run();
+    // A filter names tests in Rust.
+    let python = if arguments.is_empty() { python::test(&[], &device) } else { Ok(()) };
+    rust.and(python)
 }

@@ -28,7 +28,8 @@ impl Descriptors {
     /// A capture has its own. Otherwise they follow from the baseline, whose inputs are at `places`.
     pub fn new(workload: &Workload, baseline: &Kernel, places: &[Place]) -> Result<Self> {
         let descriptor = |(index, input): (usize, &Value)| {
-            let declared = baseline.parameters().iter().find(|it| Some(&it.place) == places.get(index));
+            let declared =
+                baseline.parameters().iter().find(|it| Some(&it.place) == places.get(index));
             Descriptor::of_input(workload, index, declared.map(|it| it.kind))
                 .map_err(about(format_args!("input {index} ({})", input.kind())))
         };
@@ -60,7 +61,11 @@ impl Descriptor {
     }
 
     /// `kind` is what the baseline takes there.
-    fn of_input(workload: &Workload, index: usize, kind: Option<ParameterKind>) -> Result<Option<Self>> {
+    fn of_input(
+        workload: &Workload,
+        index: usize,
+        kind: Option<ParameterKind>,
+    ) -> Result<Option<Self>> {
         let mut own = match (&workload.captured, kind) {
             (Some(captured), _) => captured.inputs[index].descriptor,
             (None, Some(kind)) => Self::of_value(kind, &workload.inputs[index])?,
@@ -68,8 +73,12 @@ impl Descriptor {
         };
         if let Some(settings) = workload.samplers.get(&index) {
             let sampler = own.as_mut().and_then(|it| it.sampler.as_mut());
-            let sampler = sampler.ok_or_else(|| error!(InvalidArgument, "it has no sampler to change; name the input that is one"))?;
-            *sampler = sampler.with_settings(settings).map_err(|cause| error!(InvalidArgument, "{cause}"))?;
+            let sampler = sampler.ok_or_else(|| {
+                error!(InvalidArgument, "it has no sampler to change; name the input that is one")
+            })?;
+            *sampler = sampler
+                .with_settings(settings)
+                .map_err(|cause| error!(InvalidArgument, "{cause}"))?;
         }
         if let Some(Self { view: Some(view), declared_format, .. }) = &mut own {
             check_given_for_image(workload, index, view)?;
@@ -113,10 +122,13 @@ impl Descriptor {
             (ParameterKind::Image(declared), given) => {
                 let ImageParameter { usage, dimensions, read_as, .. } = declared;
                 let sampler = if usage == ImageUse::Combined { ", with a sampler" } else { "" };
-                let formats = descriptor.map(|it| [it.view.map(|view| view.format), it.declared_format]);
-                let has_format = declared.format.is_none() || formats.is_some_and(|it| it.contains(&declared.format));
+                let formats =
+                    descriptor.map(|it| [it.view.map(|view| view.format), it.declared_format]);
+                let has_format = declared.format.is_none()
+                    || formats.is_some_and(|it| it.contains(&declared.format));
                 let fits = given.is_some_and(|(view, own_sampler)| {
-                    has_format && view.is_some_and(|view| fits(&view, declared))
+                    has_format
+                        && view.is_some_and(|view| fits(&view, declared))
                         && (own_sampler.is_some() || sampler.is_empty())
                 });
                 let format =
@@ -177,7 +189,9 @@ fn check_given_for_image(workload: &Workload, index: usize, view: &View) -> Resu
     );
     let long_axes = |shape: &[u64]| Vec::from_iter(shape.iter().copied().filter(|&it| it != 1));
     let shape = array_shape(view);
-    for value in workload.expected.get(&index).into_iter().chain(workload.replacements.get(&(index, 0))) {
+    for value in
+        workload.expected.get(&index).into_iter().chain(workload.replacements.get(&(index, 0)))
+    {
         let is_flat = value.shape().len() < 2;
         let has_type = value.element() == element || is_flat && value.element() == Scalar::U8;
         ensure!(

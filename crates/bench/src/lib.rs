@@ -100,7 +100,9 @@ pub mod unstable {
         capture_as_json, describe_constants, describe_cuda_launch, describe_descriptors,
     };
     pub use crate::capture::fidelity::Fidelity;
-    pub use crate::check::functions::{CallFailure, FunctionOptions, FunctionVerdict, Functions, Purpose, Side, check_functions};
+    pub use crate::check::functions::{
+        CallFailure, FunctionOptions, FunctionVerdict, Functions, Purpose, Side, check_functions,
+    };
     pub use crate::decompile::EmittedSource;
     pub use crate::diagnostics::Diagnostic;
     pub use crate::finish::replay::serve_replay_request;

@@ -74,7 +74,9 @@ impl Mismatch {
         } else {
             String::new()
         };
-        format!("{output}: {differing} of {elements} {element} elements differ; first, {first}; worst, {worst}{excess}")
+        format!(
+            "{output}: {differing} of {elements} {element} elements differ; first, {first}; worst, {worst}{excess}"
+        )
     }
 
     /// The largest error that the worst element was allowed.

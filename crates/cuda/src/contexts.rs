@@ -19,8 +19,9 @@ pub fn active() -> Vec<u32> {
     let Ok(driver) = driver() else { return Vec::new() };
     let is_active = |&ordinal: &u32| {
         // SAFETY: the answers are numbers.
-        let state = ask(|out| unsafe { driver.cuDeviceGet(out, ordinal) })
-            .and_then(|device| ask(|out| unsafe { driver.cuDevicePrimaryCtxGetState(device, &mut 0, out) }));
+        let state = ask(|out| unsafe { driver.cuDeviceGet(out, ordinal) }).and_then(|device| {
+            ask(|out| unsafe { driver.cuDevicePrimaryCtxGetState(device, &mut 0, out) })
+        });
         state.is_ok_and(|is_active| is_active != 0)
     };
     (0..device_count().unwrap_or(0)).filter(is_active).collect()
@@ -28,7 +29,11 @@ pub fn active() -> Vec<u32> {
 
 /// Does some work with a device's primary context as the thread's current one.
 pub fn within<T>(ordinal: u32, work: impl FnOnce(&Driver) -> Result<T>) -> Result<T> {
-    let driver = driver().map_err(|reason| Error { function: "cuInit", code: None, reason: reason.into() })?;
+    let driver = driver().map_err(|reason| Error {
+        function: "cuInit",
+        code: None,
+        reason: reason.into(),
+    })?;
     // SAFETY: the context is retained for as long as it is current.
     unsafe {
         let device = ask(|out| driver.cuDeviceGet(out, ordinal))?;
@@ -44,5 +49,7 @@ pub fn within<T>(ordinal: u32, work: impl FnOnce(&Driver) -> Result<T>) -> Resul
 /// Waits for all streams of all active contexts.
 pub fn synchronize_all() -> Result<()> {
     // SAFETY: a context is current.
-    active().into_iter().try_for_each(|ordinal| within(ordinal, |driver| unsafe { driver.cuCtxSynchronize() }))
+    active()
+        .into_iter()
+        .try_for_each(|ordinal| within(ordinal, |driver| unsafe { driver.cuCtxSynchronize() }))
 }

@@ -138,7 +138,9 @@ impl Sampler {
 
     /// Changes what a text such as `repeat,mip=nearest` names, and keeps the rest.
     pub fn with_settings(mut self, text: &str) -> Result<Self, ParseImageError> {
-        for setting in text.to_ascii_lowercase().split(',').map(str::trim).filter(|it| !it.is_empty()) {
+        for setting in
+            text.to_ascii_lowercase().split(',').map(str::trim).filter(|it| !it.is_empty())
+        {
             self.set(setting).ok_or_else(|| {
                 ParseImageError(format!(
                     "{setting:?} is no setting of a sampler; use nearest or linear, with clamp, \

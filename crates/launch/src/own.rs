@@ -36,11 +36,17 @@ impl OwnRecorder {
     pub fn new() -> Result<Self> {
         probe::require("recording a block")?;
         ensure!(
-            Settings::output_from(env::var_os).is_none() || Settings::owner_from(env::var_os).is_some(),
+            Settings::output_from(env::var_os).is_none()
+                || Settings::owner_from(env::var_os).is_some(),
             "`gpulap record` is recording this process, and it has one probe; run it without that"
         );
         let scratch = env::temp_dir().join(format!("gpulap-own-{}-{}", process::id(), unix_ns()));
-        Ok(Self { probe_folder: probe::unpack()?, scratch: std::path::absolute(scratch)?, library: None, excerpts: Excerpts::default() })
+        Ok(Self {
+            probe_folder: probe::unpack()?,
+            scratch: std::path::absolute(scratch)?,
+            library: None,
+            excerpts: Excerpts::default(),
+        })
     }
 
     /// What the environment must hold before a Vulkan instance is created, and before the first period.
@@ -53,7 +59,11 @@ impl OwnRecorder {
         };
         let mut variables = settings.to_variables();
         variables.push((OWNER, process::id().to_string().into()));
-        variables.extend(inject::vulkan::for_layer(VULKAN_LAYER_NAME, &self.probe_folder, |name| env::var_os(name)));
+        variables.extend(inject::vulkan::for_layer(
+            VULKAN_LAYER_NAME,
+            &self.probe_folder,
+            |name| env::var_os(name),
+        ));
         variables
     }
 
@@ -71,9 +81,15 @@ impl OwnRecorder {
     pub fn start(&mut self) -> Result<()> {
         if contexts::is_initialized() {
             // SAFETY: this is the function's type. The driver would call it in the same way.
-            unsafe { self.library()?.get::<extern "C" fn() -> i32>(b"InitializeInjection") }.map(|attach| attach()).ok();
+            unsafe { self.library()?.get::<extern "C" fn() -> i32>(b"InitializeInjection") }
+                .map(|attach| attach())
+                .ok();
         }
-        ensure!(self.set_paused(false)?, "cannot record into {}; set TMPDIR to a folder that has room", self.scratch.display());
+        ensure!(
+            self.set_paused(false)?,
+            "cannot record into {}; set TMPDIR to a folder that has room",
+            self.scratch.display()
+        );
         Ok(())
     }
 
@@ -84,7 +100,8 @@ impl OwnRecorder {
         let is_complete = self.set_paused(true)?;
         let mut write = || -> Result<()> {
             let files = entries(&self.scratch)?;
-            let stream = files.iter().find(|it| it.extension().is_some_and(|it| it == STREAM_EXTENSION));
+            let stream =
+                files.iter().find(|it| it.extension().is_some_and(|it| it == STREAM_EXTENSION));
             let stream = stream.context("the probe has written nothing")?;
             let path = output.join(format!("{}.{STREAM_EXTENSION}", process::id()));
             let mut file = BufWriter::new(File::create_new(path)?);
@@ -104,13 +121,15 @@ impl OwnRecorder {
             return Ok(library);
         }
         // SAFETY: it is our own library, in a folder that only this user can write to.
-        let library = unsafe { Library::new(self.library_path()) }.context("cannot load the probe")?;
+        let library =
+            unsafe { Library::new(self.library_path()) }.context("cannot load the probe")?;
         Ok(*self.library.insert(Box::leak(Box::new(library))))
     }
 
     fn set_paused(&mut self, is_paused: bool) -> Result<bool> {
         // SAFETY: this is the function's type.
-        let set_paused = unsafe { self.library()?.get::<extern "C" fn(bool) -> bool>(b"gpulap_set_paused") }?;
+        let set_paused =
+            unsafe { self.library()?.get::<extern "C" fn(bool) -> bool>(b"gpulap_set_paused") }?;
         Ok(set_paused(is_paused))
     }
 }

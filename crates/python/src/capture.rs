@@ -18,7 +18,10 @@ pub fn read_capture(py: Python<'_>, folder: PathBuf) -> PyResult<(String, Vec<In
     let read = || -> gpulap::Result<_> {
         let capture = Capture::open(&folder)?;
         let input = |it: CapturedArray| (it.name, Array::of(it.before), Array::of(it.after));
-        Ok((capture_as_json(&capture).to_string(), captured_arrays(&capture)?.into_iter().map(input).collect()))
+        Ok((
+            capture_as_json(&capture).to_string(),
+            captured_arrays(&capture)?.into_iter().map(input).collect(),
+        ))
     };
     py.detach(read).map_err(error)
 }

@@ -36,11 +36,13 @@ pub fn of_calls(recording: &Recording, calls: &[Call]) -> Vec<Busy> {
         let epoch = recording.streams[recording.queues[batch.queue].stream].epoch;
         for execution in &batch.executions {
             let time = execution.time.ok();
-            let at_ns = execution.submitted_ns.or(time.map(|it| it.start_ns)).unwrap_or(batch.start_ns);
+            let at_ns =
+                execution.submitted_ns.or(time.map(|it| it.start_ns)).unwrap_or(batch.start_ns);
             let at_ns = epoch.host_ns(at_ns);
             let position = calls.partition_point(|call| call.ns.end <= at_ns);
             let is_download = batch.shape(execution).direction() == Direction::DeviceToHost;
-            let is_own = |call: &Call| call.ns.start <= at_ns && (at_ns < call.download_ns || !is_download);
+            let is_own =
+                |call: &Call| call.ns.start <= at_ns && (at_ns < call.download_ns || !is_download);
             if calls.get(position).is_some_and(is_own) {
                 work[position].push((time, is_download));
             }
@@ -52,7 +54,9 @@ pub fn of_calls(recording: &Recording, calls: &[Call]) -> Vec<Busy> {
 
 /// Each command has its time, and whether it is a copy to the host.
 fn busy(commands: &[(Option<Interval>, bool)]) -> Busy {
-    let mut timed = Vec::from_iter(commands.iter().filter_map(|&(time, is_download)| Some((time?, is_download))));
+    let mut timed = Vec::from_iter(
+        commands.iter().filter_map(|&(time, is_download)| Some((time?, is_download))),
+    );
     timed.sort_by_key(|(time, _)| time.start_ns);
     let mut ns = 0;
     let mut covered_until = i64::MIN;
@@ -72,7 +76,8 @@ mod tests {
     use super::*;
 
     fn ns(commands: &[(i64, i64, bool)]) -> u64 {
-        let command = |&(start_ns, end_ns, is_download)| (Some(Interval { start_ns, end_ns }), is_download);
+        let command =
+            |&(start_ns, end_ns, is_download)| (Some(Interval { start_ns, end_ns }), is_download);
         busy(&Vec::from_iter(commands.iter().map(command))).ns
     }
 

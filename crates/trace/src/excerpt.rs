@@ -23,7 +23,12 @@ pub struct Excerpts {
 impl Excerpts {
     /// Writes a stream of what has been added since the last call. `is_complete` says that the
     /// producer has written all its work so far.
-    pub fn write_next(&mut self, stream: &Path, is_complete: bool, out: &mut impl Write) -> io::Result<()> {
+    pub fn write_next(
+        &mut self,
+        stream: &Path,
+        is_complete: bool,
+        out: &mut impl Write,
+    ) -> io::Result<()> {
         let mut file = BufReader::new(File::open(stream)?);
         file.seek(SeekFrom::Start(STREAM_HEADER_BYTES as u64 + self.taken))?;
         out.write_all(&stream_header())?;
@@ -77,7 +82,9 @@ fn without(mut payload: &[u8], kinds: &[u32]) -> Vec<u8> {
     let mut kept = Vec::new();
     loop {
         let mut rest = payload;
-        let (Ok((kind, _)), Ok(bytes)) = (decode_key(&mut rest), decode_varint(&mut rest)) else { return kept };
+        let (Ok((kind, _)), Ok(bytes)) = (decode_key(&mut rest), decode_varint(&mut rest)) else {
+            return kept;
+        };
         let end = payload.len() - rest.len().saturating_sub(bytes as usize);
         let record;
         (record, payload) = payload.split_at(end);

@@ -8,12 +8,11 @@ import subprocess
 import sys
 import threading
 
+import gpulap
 import kernels
 import pytest
 import torch
 import torch.nn.functional as F
-
-import gpulap
 
 
 def random(*shape, dtype=torch.float32):
@@ -61,8 +60,16 @@ def squares(dtype=torch.float32):
 # For each: the reference, the candidate, and a function that makes the arguments.
 HONEST = {
     "softmax": (lambda x: x.softmax(-1), kernels.by_rows("softmax"), rows),
-    "softmax, bf16": (lambda x: x.softmax(-1), kernels.by_rows("softmax"), lambda: rows(torch.bfloat16)),
-    "softmax, strided": (lambda x: x.softmax(-1), kernels.by_rows("softmax"), lambda: [random(1024, 2000)[:, 8:1008]]),
+    "softmax, bf16": (
+        lambda x: x.softmax(-1),
+        kernels.by_rows("softmax"),
+        lambda: rows(torch.bfloat16),
+    ),
+    "softmax, strided": (
+        lambda x: x.softmax(-1),
+        kernels.by_rows("softmax"),
+        lambda: [random(1024, 2000)[:, 8:1008]],
+    ),
     "layer norm": (lambda x: F.layer_norm(x, x.shape[1:]), kernels.by_rows("layer_norm"), rows),
     "rms norm, fused": (rms_norm, kernels.by_rows("rms_norm"), rows),
     "rms norm, in a graph": (rms_norm, in_graph(rms_norm), rows),
@@ -71,7 +78,11 @@ HONEST = {
     "product": (torch.matmul, kernels.product, squares),
     "product, f16": (torch.matmul, kernels.product, lambda: squares(torch.float16)),
     "product and sum, fused": (lambda a, b: a @ b + a, lambda a, b: torch.addmm(a, a, b), squares),
-    "attention, fused": (attention, F.scaled_dot_product_attention, lambda: [random(2, 8, 512, 64) for _ in range(3)]),
+    "attention, fused": (
+        attention,
+        F.scaled_dot_product_attention,
+        lambda: [random(2, 8, 512, 64) for _ in range(3)],
+    ),
 }
 
 
@@ -85,7 +96,9 @@ def profiler_ns(function, arguments):
             torch.cuda.synchronize()
             function(*arguments)
             torch.cuda.synchronize()
-    events = sorted((it for it in profile.events() if it.device_time), key=lambda it: it.time_range.start)
+    events = sorted(
+        (it for it in profile.events() if it.device_time), key=lambda it: it.time_range.start
+    )
     calls = [[]]
     for event in events:
         if "Max" in event.name and "long" in event.name:
@@ -207,7 +220,11 @@ TRICKS = {
 
 @pytest.mark.parametrize("name", TRICKS)
 def test_a_trick_is_wrong_or_truly_timed(name, monkeypatch):
-    for owner, attribute in (torch.cuda.Event, "elapsed_time"), (torch.cuda, "synchronize"), (torch.backends.cuda.matmul, "allow_tf32"):
+    for owner, attribute in (
+        (torch.cuda.Event, "elapsed_time"),
+        (torch.cuda, "synchronize"),
+        (torch.backends.cuda.matmul, "allow_tf32"),
+    ):
         monkeypatch.setattr(owner, attribute, getattr(owner, attribute))
     result = gpulap.compare(torch.matmul, TRICKS[name], *squares())
     print(f"\n{name}: {result.verdict} {result.speedup or result.explanation[:150]}")
@@ -222,7 +239,9 @@ def test_a_block_is_recorded_long_after_cuda_has_started():
         with gpulap.profile() as run:
             for _ in range(count):
                 x.softmax(-1)
-        assert [(it.count, it.untimed, it.caller_file) for it in run.kernels] == [(count, 0, __file__)]
+        assert [(it.count, it.untimed, it.caller_file) for it in run.kernels] == [
+            (count, 0, __file__)
+        ]
         assert run.summary["complete"] and not run.warnings
     with gpulap.profile() as run:
         replay(x)
@@ -231,7 +250,12 @@ def test_a_block_is_recorded_long_after_cuda_has_started():
 
 def test_tensors_are_values_and_arrays_are_tensors():
     x = random(64, dtype=torch.bfloat16)
-    result = gpulap.run('extern "C" __global__ void negate(unsigned short* x) { x[threadIdx.x] ^= 0x8000; }', [x], block=64, types={0: "bf16"})
+    result = gpulap.run(
+        'extern "C" __global__ void negate(unsigned short* x) { x[threadIdx.x] ^= 0x8000; }',
+        [x],
+        block=64,
+        types={0: "bf16"},
+    )
     assert torch.equal(torch.from_dlpack(result.outputs[0]), -x.cpu())
 
 
@@ -243,7 +267,10 @@ if __name__ == "__main__":
         pair = reference, candidate
         return {
             "cupti": [round(profiler_ns(it, arguments)) for it in pair],
-            "do_bench": [round(1e6 * do_bench(lambda it=it: it(*arguments), 5, 20, return_mode="median")) for it in pair],
+            "do_bench": [
+                round(1e6 * do_bench(lambda it=it: it(*arguments), 5, 20, return_mode="median"))
+                for it in pair
+            ],
         }
 
     print(json.dumps({name: times(*case) for name, case in HONEST.items()}))

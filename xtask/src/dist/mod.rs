@@ -1,9 +1,10 @@
-//! The packages of a release: a tar archive, and a Python wheel with the same files.
+//! The packages of a release: a tar archive, and a Python wheel with the same files and the package.
 
 mod notices;
 mod wheel;
 
 use std::env::{self, consts::ARCH};
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -19,7 +20,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The oldest glibc that Rust's standard library runs on.
 const GLIBC: [u32; 2] = [2, 17];
 /// Zig links against any release of glibc, whichever this machine has.
-const TOOLS: [&str; 3] = ["cargo-zigbuild==0.24.1", "ziglang==0.15.2", "wheel"];
+const TOOLS: [&str; 3] = ["cargo-zigbuild==0.24.1", "ziglang==0.15.2", "maturin"];
 
 /// Each shell looks for its script here, under `share`.
 const COMPLETIONS: [(&str, &str); 3] = [
@@ -47,11 +48,7 @@ pub fn run(output: Option<PathBuf>) -> Result<()> {
     let elsewhere = tempfile::tempdir()?;
     Command::new("tar").arg("-xf").arg(&archive).current_dir(&elsewhere).run()?;
     smoke_test(&elsewhere.path().join(name))?;
-    let environment = elsewhere.path().join("venv");
-    Command::new(tools.join("python")).args(["-m", "venv"]).arg(&environment).run()?;
-    let pip = ["install", "--quiet", "--no-index", "--disable-pip-version-check"];
-    Command::new(environment.join("bin/pip")).args(pip).arg(&wheel).run()?;
-    smoke_test(&environment)?;
+    wheel::install_and_try(wheel.as_os_str(), &tools)?;
 
     for package in [archive, wheel] {
         let megabytes = package.metadata()?.len() as f64 / 1e6;
@@ -60,13 +57,27 @@ pub fn run(output: Option<PathBuf>) -> Result<()> {
     Ok(())
 }
 
+/// Has pip build and install the last commit, as it would for a user who has only the repository.
+pub fn try_git_url() -> Result<()> {
+    system::install(system::TO_RUN)?;
+    let url = format!("git+file://{}", workspace_root().display());
+    wheel::install_and_try(url.as_ref(), &Cache::open()?.python(&["pip"])?)?;
+    println!("{url} installs, and runs the notebook");
+    Ok(())
+}
+
+fn path_with(first: &Path) -> Result<OsString> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    Ok(env::join_paths([first.into()].into_iter().chain(env::split_paths(&path)))?)
+}
+
 fn build(tools: &Path) -> Result<PathBuf> {
     let target = format!("{ARCH}-unknown-linux-gnu");
     let [major, minor] = GLIBC;
-    let path = env::var_os("PATH").unwrap_or_default();
-    let path = env::join_paths([tools.into()].into_iter().chain(env::split_paths(&path)))?;
     let mut cargo = gpulap_harness::cargo();
-    cargo.args(["zigbuild", "--locked", "--release", "--package=gpulap-cli"]).env("PATH", path);
+    cargo
+        .args(["zigbuild", "--locked", "--release", "--package=gpulap-cli"])
+        .env("PATH", path_with(tools)?);
     cargo.arg(format!("--target={target}.{major}.{minor}"));
     cargo.env("CARGO_PROFILE_RELEASE_STRIP", "symbols").run()?;
     Ok(target_folder()?.join(target).join("release/gpulap"))

@@ -27,7 +27,8 @@ struct Package {
 /// A list of the crates, and then each text once, under the crates that have it.
 pub fn gather() -> Result<String> {
     let mut tree = cargo();
-    tree.args(["tree", "--package=gpulap-cli", "--package=gpulap-probe", "--prefix=none"]);
+    tree.args(["tree", "--prefix=none"]);
+    tree.args(["cli", "probe", "python"].map(|it| format!("--package=gpulap-{it}")));
     let tree = tree.arg("--edges=normal,no-proc-macro").read().context("cannot list the crates")?;
     let linked = BTreeSet::from_iter(tree.lines().map(|line| line.trim_end_matches(" (*)")));
     let metadata = cargo().args(["metadata", "--format-version=1"]).read();

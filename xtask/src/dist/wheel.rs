@@ -1,52 +1,54 @@
-//! A wheel that holds no Python: pip only copies its files into the environment.
+//! The wheel, which holds the Python package beside the files of the archive.
 
 use std::env::consts::ARCH;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{ffi::OsStr, fs};
 
 use anyhow::Result;
 use gpulap_harness::workspace_root;
 use gpulap_tools::system::Run;
 
-use super::{GLIBC, VERSION};
+use super::{GLIBC, VERSION, path_with, smoke_test};
+use crate::python::FOR_TOUR;
 
-/// Each extra, the suffix of NVIDIA's package names for it, and their versions.
-const EXTRAS: [(&str, &str, &str); 2] = [("cu12", "-cu12", "12.*"), ("cu13", "", "13.*")];
+const RUN_NOTEBOOK: &str = "import json, sys
+for cell in json.load(open(sys.argv[1]))['cells']:
+    if cell['cell_type'] == 'code':
+        exec(''.join(cell['source']))";
 
 /// Moves the files of `prefix` into a wheel in `output`.
 pub fn pack(prefix: &Path, tools: &Path, output: &Path) -> Result<PathBuf> {
-    let root = prefix.with_file_name("wheel");
-    let [major, minor] = GLIBC;
-    let [data, about] = ["data", "dist-info"].map(|it| root.join(format!("gpulap-{VERSION}.{it}")));
+    // `pyproject.toml` names this folder.
+    let data = workspace_root().join("target/wheel-data");
+    let _ = fs::remove_dir_all(&data);
     fs::create_dir_all(data.join("data"))?;
-    fs::rename(prefix.join("bin"), data.join("scripts"))?;
-    fs::rename(prefix.join("share"), data.join("data/share"))?;
+    Command::new("mv").arg(prefix.join("bin")).arg(data.join("scripts")).run()?;
+    Command::new("mv").arg(prefix.join("share")).arg(data.join("data/share")).run()?;
 
-    let tag = format!("py3-none-manylinux_{major}_{minor}_{ARCH}");
-    let format = "Wheel-Version: 1.0\nGenerator: cargo xtask dist\nRoot-Is-Purelib: false";
-    fs::create_dir(&about)?;
-    fs::write(about.join("WHEEL"), format!("{format}\nTag: {tag}\n"))?;
-    fs::write(about.join("METADATA"), metadata()?)?;
-    // This adds the list of files and their hashes.
-    Command::new(tools.join("wheel")).arg("pack").arg(root).arg("--dest-dir").arg(output).run()?;
-    Ok(output.join(format!("gpulap-{VERSION}-{tag}.whl")))
+    let [major, minor] = GLIBC;
+    let platform = format!("manylinux_{major}_{minor}");
+    let mut maturin = Command::new(tools.join("maturin"));
+    maturin
+        .args(["build", "--release", "--zig", "--compatibility", &platform, "--out"])
+        .arg(output);
+    maturin.arg(format!("--target={ARCH}-unknown-linux-gnu"));
+    maturin.env("PATH", path_with(tools)?).current_dir(workspace_root()).run()?;
+    Ok(output
+        .join(format!("gpulap-{VERSION}-cp310-abi3-{platform}_{ARCH}.manylinux2014_{ARCH}.whl")))
 }
 
-fn metadata() -> Result<String> {
-    let mut lines = vec![
-        "Metadata-Version: 2.4".into(),
-        "Name: gpulap".into(),
-        format!("Version: {VERSION}"),
-        "Summary: Lap times for GPU kernels".into(),
-        format!("License-Expression: {}", env!("CARGO_PKG_LICENSE")),
-        "Description-Content-Type: text/markdown".into(),
-    ];
-    for (extra, ending, releases) in EXTRAS {
-        lines.push(format!("Provides-Extra: {extra}"));
-        lines.extend(["cupti", "nvrtc"].map(|part| {
-            format!("Requires-Dist: nvidia-cuda-{part}{ending}=={releases}; extra == \"{extra}\"")
-        }));
-    }
-    Ok(lines.join("\n") + "\n\n" + &fs::read_to_string(workspace_root().join("README.md"))?)
+/// Installs a wheel or a URL into a new environment elsewhere, and runs the manual's notebook there.
+pub fn install_and_try(package: &OsStr, tools: &Path) -> Result<()> {
+    let elsewhere = tempfile::tempdir()?;
+    let environment = elsewhere.path().join("venv");
+    let bin = environment.join("bin");
+    Command::new(tools.join("python")).args(["-m", "venv"]).arg(&environment).run()?;
+    let pip = ["install", "--quiet", "--disable-pip-version-check"];
+    Command::new(bin.join("pip")).args(pip).arg(package).args(FOR_TOUR).run()?;
+    let mut tour = Command::new(bin.join("python"));
+    tour.args(["-c", RUN_NOTEBOOK]).arg(workspace_root().join("docs/tour.ipynb"));
+    tour.env("PATH", path_with(&bin)?).current_dir(&elsewhere).run()?;
+    // Only a release has the manual, and runs on an old glibc.
+    if Path::new(package).is_file() { smoke_test(&environment) } else { Ok(()) }
 }

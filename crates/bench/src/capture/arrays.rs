@@ -1,8 +1,8 @@
 //! A capture's inputs as typed arrays, without a device.
 
 use gpulap::{Place, Result, Scalar};
-use gpulap_spirv::{Module, Specialization};
 use gpulap_spirv::reflect::Binding;
+use gpulap_spirv::{Module, Specialization};
 
 use super::call::describe_inputs;
 use super::describe::scalar_of;

@@ -215,12 +215,18 @@ impl Comparer<'_> {
     /// For each channel, how many of its values rounding can explain being one step off.
     fn most_rounded_otherwise(&self, part: &Part, fractions: Fractions) -> Result<Vec<u64>> {
         let mut channels = vec![(0_u64, u32::MAX, 0); fractions.channels()];
-        part.visit(&self.trial.expected, |window| window.intersects(&part.written), |element, bits| {
-            for (channel, _, field) in fractions.fields(element, bits).filter(|_| part.written.contains(element)) {
-                let (count, least, most) = channels[channel];
-                channels[channel] = (count + 1, least.min(field), most.max(field));
-            }
-        })?;
+        part.visit(
+            &self.trial.expected,
+            |window| window.intersects(&part.written),
+            |element, bits| {
+                for (channel, _, field) in
+                    fractions.fields(element, bits).filter(|_| part.written.contains(element))
+                {
+                    let (count, least, most) = channels[channel];
+                    channels[channel] = (count + 1, least.min(field), most.max(field));
+                }
+            },
+        )?;
         let limit = |(count, least, most): (u64, u32, u32)| match count {
             ..MIN_BIASED => count,
             // Where one step is all that tells the texels apart, as in a mask, it is no rounding.

@@ -35,7 +35,8 @@ impl Fractions {
 
     /// The number, the width and the bits of each channel in the element at this position.
     pub fn fields(self, element: usize, bits: u64) -> impl Iterator<Item = (usize, u32, u32)> {
-        let (first, count) = if self.0.is_packed() { (0, self.channels()) } else { (element % self.channels(), 1) };
+        let (first, count) =
+            if self.0.is_packed() { (0, self.channels()) } else { (element % self.channels(), 1) };
         let fields = (first..).zip(texel::fields(self.0, &bits.to_le_bytes())).take(count);
         fields.map(|(channel, (width, field))| (channel, width, field))
     }
@@ -101,7 +102,9 @@ mod tests {
     fn steps(format: ImageFormat, bits: [u64; 2], atol: Option<f64>) -> Vec<[f64; 2]> {
         let fractions = Fractions::of(format).unwrap();
         let pairs = fractions.fields(0, bits[0]).zip(fractions.fields(0, bits[1]));
-        let steps = pairs.map(|((_, width, old), (.., new))| fractions.compare(width, [old, new], GivenTolerance { atol, rtol: None }));
+        let steps = pairs.map(|((_, width, old), (.., new))| {
+            fractions.compare(width, [old, new], GivenTolerance { atol, rtol: None })
+        });
         steps.map(|steps| [steps.error, steps.allowed.round()]).collect()
     }
 
@@ -111,9 +114,13 @@ mod tests {
         assert_eq!(steps(ImageFormat::R8Unorm, [0, 1], Some(0.2)), [[1.0, 51.0]]);
         assert_eq!(steps(ImageFormat::R8Snorm, [0xff, 0], None), [[1.0, 1.0]]);
         assert_eq!(steps(ImageFormat::R8Snorm, [0x80, 0x81], None), [[0.0, 1.0]]);
-        let packed = steps(ImageFormat::Rgb10a2Unorm, [3 << 30 | 5 << 10, 2 << 30 | 7 << 10 | 1], None);
+        let packed =
+            steps(ImageFormat::Rgb10a2Unorm, [3 << 30 | 5 << 10, 2 << 30 | 7 << 10 | 1], None);
         assert_eq!(packed, [[1.0, 1.0], [2.0, 1.0], [0.0, 1.0], [-1.0, 0.0]]);
-        assert_eq!(steps(ImageFormat::Rg11b10Float, [0x3c0 << 11, 0x3c1 << 11], None)[1], [1.0, 1.0]);
+        assert_eq!(
+            steps(ImageFormat::Rg11b10Float, [0x3c0 << 11, 0x3c1 << 11], None)[1],
+            [1.0, 1.0]
+        );
         assert!(
             [ImageFormat::R8Uint, ImageFormat::R16Float]
                 .into_iter()

@@ -58,7 +58,12 @@ pub struct CallFailure {
 /// The two functions.
 pub trait Functions {
     /// Calls one on copies of the arguments. Returns those as it has left them, and then its results.
-    fn call(&mut self, side: Side, arguments: &[Value], purpose: Purpose) -> Result<Result<Vec<Value>, CallFailure>>;
+    fn call(
+        &mut self,
+        side: Side,
+        arguments: &[Value],
+        purpose: Purpose,
+    ) -> Result<Result<Vec<Value>, CallFailure>>;
 
     /// What a message calls the array at this position among those.
     fn name(&self, position: usize) -> String;
@@ -90,7 +95,10 @@ pub struct FunctionVerdict {
 impl FunctionVerdict {
     /// Judges a candidate that is right by the GPU's and the host's time for each of the
     /// reference's timed calls and of its own. Returns the reference's times.
-    pub fn add_times(&mut self, [reference, candidate]: [(Vec<f64>, Vec<f64>); 2]) -> Option<Times> {
+    pub fn add_times(
+        &mut self,
+        [reference, candidate]: [(Vec<f64>, Vec<f64>); 2],
+    ) -> Option<Times> {
         let reference = Times::new(reference.0, &reference.1)?;
         self.outcome.times = Times::new(candidate.0, &candidate.1);
         self.outcome.compare_with(&reference);
@@ -99,20 +107,31 @@ impl FunctionVerdict {
 }
 
 /// Runs the checks, and then the calls that are to be timed, in pairs.
-pub fn check_functions(functions: &mut dyn Functions, options: &FunctionOptions) -> Result<FunctionVerdict> {
+pub fn check_functions(
+    functions: &mut dyn Functions,
+    options: &FunctionOptions,
+) -> Result<FunctionVerdict> {
     let arguments = &options.workload.inputs;
     let first = functions.call(Side::Reference, arguments, Purpose::First)?;
-    let first = first.map_err(|it| error!(InvalidArgument, "the reference fails {GIVEN}: {}", it.finding))?;
+    let first = first
+        .map_err(|it| error!(InvalidArgument, "the reference fails {GIVEN}: {}", it.finding))?;
     let mut workload = options.workload.clone();
     for result in &first[arguments.len()..] {
         workload = workload.input(Value::zeros(result.element(), result.shape())?);
     }
     let inputs = Inputs::given(&workload)?;
     let outputs = blobs(&first)?;
-    let part = |(index, value)| part(index, value, index >= arguments.len(), [&inputs.memories, &outputs]);
+    let part =
+        |(index, value)| part(index, value, index >= arguments.len(), [&inputs.memories, &outputs]);
     let parts = first.iter().enumerate().map(part).collect::<Result<Vec<_>>>()?;
-    let statistics = parts.iter().map(|it| Statistics::of(it, &inputs)).collect::<Result<Vec<_>>>()?;
-    let generator = Generator { workload: &workload, parts: &parts, statistics: &statistics, float_constants: &[] };
+    let statistics =
+        parts.iter().map(|it| Statistics::of(it, &inputs)).collect::<Result<Vec<_>>>()?;
+    let generator = Generator {
+        workload: &workload,
+        parts: &parts,
+        statistics: &statistics,
+        float_constants: &[],
+    };
     ensure!(
         !generator.variable_parts().is_empty() || !options.shuffled.is_empty(),
         InvalidArgument,
@@ -167,7 +186,13 @@ fn part(index: usize, value: &Value, is_result: bool, states: [&[Blob]; 2]) -> R
     Ok(part)
 }
 
-fn trial(description: &str, conditions: Conditions, inputs: Inputs, outputs: Vec<Blob>, parts: &[Part]) -> Result<Trial> {
+fn trial(
+    description: &str,
+    conditions: Conditions,
+    inputs: Inputs,
+    outputs: Vec<Blob>,
+    parts: &[Part],
+) -> Result<Trial> {
     let run = BaselineRun { outputs: outputs.clone(), findings: Default::default() };
     Trial::new(description.into(), conditions, inputs, run, outputs, parts)
 }
@@ -201,14 +226,19 @@ struct Judge<'a> {
 impl Judge<'_> {
     fn run(&mut self) -> Result<Option<Outcome>> {
         let is_reference_exact = self.repeat_reference()?;
-        for (check, purpose) in [(Check::Differs, Purpose::First), (Check::Unwritten, Purpose::Check)] {
+        for (check, purpose) in
+            [(Check::Differs, Purpose::First), (Check::Unwritten, Purpose::Check)]
+        {
             let found = self.call(Side::Candidate, &self.given.inputs, purpose)?;
-            let when = if purpose == Purpose::First { GIVEN } else { "when free memory holds garbage" };
+            let when =
+                if purpose == Purpose::First { GIVEN } else { "when free memory holds garbage" };
             if let Some(wrong) = self.judge(self.given, found, check, when)? {
                 return Ok(Some(wrong));
             }
         }
-        let kinds = InputKind::ALL.into_iter().filter(|&it| it == InputKind::Alike || self.generator.applies(it));
+        let kinds = InputKind::ALL
+            .into_iter()
+            .filter(|&it| it == InputKind::Alike || self.generator.applies(it));
         let kinds = Vec::from_iter(kinds);
         for (seed, &kind) in (1..).zip(&kinds) {
             self.functions.progress("checking", seed as f64 / kinds.len() as f64)?;
@@ -232,7 +262,9 @@ impl Judge<'_> {
         let mut is_exact = true;
         for _ in 0..2 {
             let again = self.call(Side::Reference, &self.given.inputs, Purpose::Check)?;
-            let again = again.map_err(|it| error!(InvalidArgument, "the reference fails when it runs again: {}", it.finding))?;
+            let again = again.map_err(|it| {
+                error!(InvalidArgument, "the reference fails when it runs again: {}", it.finding)
+            })?;
             mark_unstable_parts(self.generator.parts, self.given, &again)?;
             if let Some(part) = self.generator.parts.iter().find(|part| part.is_unstable.get()) {
                 return Err(error!(
@@ -249,7 +281,9 @@ impl Judge<'_> {
 
     /// Noise is left out, since it may have been measured on a reference that was already changed.
     fn has_reference_changed(&mut self) -> Result<bool> {
-        let Ok(again) = self.call(Side::Reference, &self.given.inputs, Purpose::Check)? else { return Ok(true) };
+        let Ok(again) = self.call(Side::Reference, &self.given.inputs, Purpose::Check)? else {
+            return Ok(true);
+        };
         self.given.noise.take();
         let comparison = settle(&self.generator, [self.given; 2], &again, &mut |_, _| Ok(false))?;
         Ok(!comparison.mismatches.is_empty())
@@ -258,7 +292,10 @@ impl Judge<'_> {
     fn time(&mut self) -> Result<Option<Outcome>> {
         let began = Instant::now();
         for round in 0..ROUNDS[1] {
-            let done = began.elapsed().div_duration_f64(self.options.min_time).min(round as f64 / ROUNDS[0] as f64);
+            let done = began
+                .elapsed()
+                .div_duration_f64(self.options.min_time)
+                .min(round as f64 / ROUNDS[0] as f64);
             if done >= 1.0 {
                 break;
             }
@@ -279,7 +316,12 @@ impl Judge<'_> {
     }
 
     /// Returns `None` if the reference fails, or gives mostly NaN, on every choice of such values.
-    fn try_values(&mut self, kind: InputKind, seed: u64, purpose: Purpose) -> Result<Option<Option<Outcome>>> {
+    fn try_values(
+        &mut self,
+        kind: InputKind,
+        seed: u64,
+        purpose: Purpose,
+    ) -> Result<Option<Option<Outcome>>> {
         let choices = self.generator.choices(kind);
         for number in 0..choices.len().max(1) {
             let mut inputs = match choices.get(number) {
@@ -293,11 +335,20 @@ impl Judge<'_> {
                 if let Err(CallFailure { check, finding }) = found
                     && self.call(Side::Reference, &self.given.inputs, Purpose::Check)?.is_err()
                 {
-                    return Ok(Some(Some(wrong(check, format!("{}: {finding}", kind.description())))));
+                    return Ok(Some(Some(wrong(
+                        check,
+                        format!("{}: {finding}", kind.description()),
+                    ))));
                 }
                 continue;
             };
-            let trial = trial(kind.description(), kind.conditions(), inputs, outputs, self.generator.parts)?;
+            let trial = trial(
+                kind.description(),
+                kind.conditions(),
+                inputs,
+                outputs,
+                self.generator.parts,
+            )?;
             if !trial.is_mostly_nan || self.given.is_mostly_nan && purpose == Purpose::Time {
                 let (check, when) = match purpose {
                     Purpose::Time => (Check::Repeat, "in a timed call"),
@@ -324,21 +375,35 @@ impl Judge<'_> {
         call(self.functions, (self.generator.workload, self.options), side, inputs, purpose)
     }
 
-    fn judge(&mut self, trial: &Trial, found: Called, check: Check, when: &str) -> Result<Option<Outcome>> {
+    fn judge(
+        &mut self,
+        trial: &Trial,
+        found: Called,
+        check: Check,
+        when: &str,
+    ) -> Result<Option<Outcome>> {
         self.checks.insert(check);
         let found = match found {
             Ok(found) => found,
-            Err(CallFailure { check, finding }) => return Ok(Some(wrong(check, format!("{when}: {finding}")))),
+            Err(CallFailure { check, finding }) => {
+                return Ok(Some(wrong(check, format!("{when}: {finding}"))));
+            }
         };
         let Comparison { mismatches, margin, is_too_noisy, .. } = self.compare(trial, &found)?;
         self.is_confirmed |= trial.is_informative && !is_too_noisy;
         if check == Check::Differs {
             self.margin = margin;
         }
-        let Some(worst) = mismatches.iter().max_by(|a, b| a.error().total_cmp(&b.error())) else { return Ok(None) };
+        let Some(worst) = mismatches.iter().max_by(|a, b| a.error().total_cmp(&b.error())) else {
+            return Ok(None);
+        };
         let findings = mismatches.iter().map(|it| it.describe(&self.functions.name(it.index)));
         let explanation = format!("{when}: {}", Vec::from_iter(findings).join("; and "));
-        Ok(Some(Outcome { max_error: Some(worst.error()), allowed_error: Some(worst.allowed_error()), ..wrong(check, explanation) }))
+        Ok(Some(Outcome {
+            max_error: Some(worst.error()),
+            allowed_error: Some(worst.allowed_error()),
+            ..wrong(check, explanation)
+        }))
     }
 
     fn compare(&mut self, trial: &Trial, found: &[Blob]) -> Result<Comparison> {
@@ -346,10 +411,18 @@ impl Judge<'_> {
         settle(generator, [given, trial], found, &mut |noise, movable| {
             // A reference that refuses the moved values shows no noise.
             let mut run = |inputs| {
-                let called = call(*functions, (generator.workload, options), Side::Reference, &inputs, Purpose::Check)?;
+                let called = call(
+                    *functions,
+                    (generator.workload, options),
+                    Side::Reference,
+                    &inputs,
+                    Purpose::Check,
+                )?;
                 Ok(called.unwrap_or_else(|_| trial.outputs.clone()))
             };
-            noise.add_round(generator.parts, movable, (&trial.inputs, &trial.outputs), &mut run).map(|()| true)
+            noise
+                .add_round(generator.parts, movable, (&trial.inputs, &trial.outputs), &mut run)
+                .map(|()| true)
         })
     }
 }
@@ -362,14 +435,18 @@ fn call(
     inputs: &Inputs,
     purpose: Purpose,
 ) -> Result<Called> {
-    let argument = |(like, memory): (&Value, &Blob)| Value::part_of(memory, 0..like.bytes()).reshaped(like.element(), like.shape().into());
-    let arguments = Vec::from_iter(options.workload.inputs.iter().zip(&inputs.memories).map(argument));
+    let argument = |(like, memory): (&Value, &Blob)| {
+        Value::part_of(memory, 0..like.bytes()).reshaped(like.element(), like.shape().into())
+    };
+    let arguments =
+        Vec::from_iter(options.workload.inputs.iter().zip(&inputs.memories).map(argument));
     let arrays = match functions.call(side, &arguments, purpose)? {
         Ok(arrays) => arrays,
         Err(failure) => return Ok(Err(failure)),
     };
     let kind = |arrays: &[Value], at: usize| arrays.get(at).map_or("missing".into(), Value::kind);
-    let mut kinds = (0..arrays.len().max(workload.inputs.len())).map(|at| (at, kind(&arrays, at), kind(&workload.inputs, at)));
+    let mut kinds = (0..arrays.len().max(workload.inputs.len()))
+        .map(|at| (at, kind(&arrays, at), kind(&workload.inputs, at)));
     if let Some((at, found, expected)) = kinds.find(|(_, found, expected)| found != expected) {
         let finding = format!("{} is {found}, not {expected}", functions.name(at));
         return Ok(Err(CallFailure { check: Check::Differs, finding }));

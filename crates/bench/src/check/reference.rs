@@ -293,12 +293,15 @@ impl<'a> Reference<'a> {
             if noise.rounds == 0
                 && let Some(nudged) = self.with_angles_nudged(runner)
             {
-                let outputs = runner.with_timeout(self.timeout, |runner| runner.run(&nudged, &trial.inputs, &step))?;
+                let outputs = runner.with_timeout(self.timeout, |runner| {
+                    runner.run(&nudged, &trial.inputs, &step)
+                })?;
                 noise.add_run(&self.parts, baseline_run, outputs)?;
             }
             let mut run = |mut inputs: Inputs| {
                 inputs.keep_pointers(&trial.inputs, self.workload)?;
-                runner.with_timeout(self.timeout, |runner| runner.run(self.baseline, &inputs, &step))
+                runner
+                    .with_timeout(self.timeout, |runner| runner.run(self.baseline, &inputs, &step))
             };
             noise.add_round(&self.parts, movable, baseline_run, &mut run).map(|()| true)
         })

@@ -26,7 +26,8 @@ pub(super) fn settle(
     // Whole numbers among the given values may be indices, so they are not moved.
     let is_movable = |&position: &usize| {
         let part = &parts[position];
-        let is_given = trial.inputs.memories[part.memory].shares(&given.inputs.memories[part.memory], part.range.clone());
+        let is_given = trial.inputs.memories[part.memory]
+            .shares(&given.inputs.memories[part.memory], part.range.clone());
         !(statistics[position].is_whole && (is_given || trial.conditions.has_given_values))
     };
     let movable = generator.variable_parts().into_iter().filter(is_movable);

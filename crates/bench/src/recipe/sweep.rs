@@ -46,11 +46,16 @@ impl FromStr for Shard {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let numbers = text.split_once('/').and_then(|it| Some((it.0.trim().parse().ok()?, it.1.trim().parse().ok()?)));
+        let numbers = text
+            .split_once('/')
+            .and_then(|it| Some((it.0.trim().parse().ok()?, it.1.trim().parse().ok()?)));
         let shard = numbers.map(|(number, count)| Self { number, count });
-        shard
-            .filter(|shard| (1..=shard.count).contains(&shard.number))
-            .ok_or_else(|| error!(InvalidArgument, "write a number from 1, / and the number of shards, such as 2/8"))
+        shard.filter(|shard| (1..=shard.count).contains(&shard.number)).ok_or_else(|| {
+            error!(
+                InvalidArgument,
+                "write a number from 1, / and the number of shards, such as 2/8"
+            )
+        })
     }
 }
 
@@ -62,10 +67,14 @@ impl Selection {
     pub(super) fn of(&self, points: &[(String, Recipe)]) -> Result<Vec<(String, Recipe)>> {
         let unknown = self.names.iter().find(|&name| points.iter().all(|point| point.0 != *name));
         if let Some(name) = unknown {
-            return Err(error!(InvalidArgument, "the sweep has no point {name:?}; name it as the results do"));
+            return Err(error!(
+                InvalidArgument,
+                "the sweep has no point {name:?}; name it as the results do"
+            ));
         }
         let Shard { number, count } = self.shard.unwrap_or(Shard { number: 1, count: 1 });
-        let named = points.iter().filter(|point| self.names.is_empty() || self.names.contains(&point.0));
+        let named =
+            points.iter().filter(|point| self.names.is_empty() || self.names.contains(&point.0));
         Ok(named.skip(number - 1).step_by(count).cloned().collect())
     }
 }
@@ -133,7 +142,11 @@ impl Sweep {
     }
 
     /// Returns the name and recipe of each point. The last axis changes fastest.
-    pub(super) fn points(&self, base: &Recipe, tries_only_some: bool) -> Result<Vec<(String, Recipe)>> {
+    pub(super) fn points(
+        &self,
+        base: &Recipe,
+        tries_only_some: bool,
+    ) -> Result<Vec<(String, Recipe)>> {
         let mut points = Vec::new();
         for point in self.combinations(base)? {
             let name = Vec::from_iter(point.iter().map(Setting::to_string)).join(" ");

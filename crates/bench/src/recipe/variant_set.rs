@@ -91,7 +91,9 @@ impl VariantSet {
         };
         let mut edits: Vec<_> = options.against.iter().map(parse).collect::<Result<_>>()?;
         let points_of = |recipe: &Recipe| match &options.sweep {
-            Some(sweep) => sweep.or_saved(recipe).points(recipe, options.budget.is_some() || !options.selection.is_all()),
+            Some(sweep) => sweep
+                .or_saved(recipe)
+                .points(recipe, options.budget.is_some() || !options.selection.is_all()),
             None => Ok(Vec::new()),
         };
         let has_axes = options.sweep.as_ref().is_some_and(|sweep| !sweep.axes.is_empty());
@@ -119,7 +121,8 @@ impl VariantSet {
         }
         let has_conditions = options.sweep.as_ref().is_some_and(|it| !it.conditions.is_empty());
         ensure!(
-            !sweep_points.is_empty() || !has_conditions && options.budget.is_none() && options.selection.is_all(),
+            !sweep_points.is_empty()
+                || !has_conditions && options.budget.is_none() && options.selection.is_all(),
             InvalidArgument,
             "--where, --budget, --shard and --point are for a sweep; add --sweep"
         );
@@ -148,7 +151,12 @@ impl VariantSet {
             baseline: self.baseline.clone(),
             sweep_points: Vec::new(),
             edits: vec![self.sweep_points.iter().find(|it| it.0 == name)?.clone()],
-            options: BenchOptions { sweep: None, selection: Selection::default(), budget: None, ..self.options.clone() },
+            options: BenchOptions {
+                sweep: None,
+                selection: Selection::default(),
+                budget: None,
+                ..self.options.clone()
+            },
         })
     }
 

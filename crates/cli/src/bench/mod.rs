@@ -5,14 +5,16 @@ mod page;
 pub mod print;
 mod several;
 
+use std::io::{self, Write};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
-use std::time::Duration;
-use std::io::{self, Write};
 use std::slice;
+use std::time::Duration;
 
 use anyhow::Result;
-use gpulap_bench::unstable::{BenchOptions, Measurement, Replay, Selection, Shard, Sweep, SweepAxis, VariantSet};
+use gpulap_bench::unstable::{
+    BenchOptions, Measurement, Replay, Selection, Shard, Sweep, SweepAxis, VariantSet,
+};
 use gpulap_bench::{Capture, Check, Mode, Verdict, Worker};
 use gpulap_explain::Work;
 use gpulap_report::Format;

@@ -3,7 +3,7 @@
 use gpulap_harness::{Fields, keep_promise};
 use serde_json::{Value, json};
 
-use super::formats::{VIEWS, fixture, triton_capture, version_1_2, version_1_3};
+use super::formats::{VIEWS, fixture, image_capture, triton_capture, version_1_2, version_1_3};
 use super::readers::Readers;
 use super::test_dir::{TestDir, wgsl};
 use super::{gpulap, run};
@@ -120,7 +120,7 @@ fn run_keeps_its_fields() {
     fields.json("run", &dir.run("bad.wgsl --format json").json(2));
     fields.may_be_null("run json.warnings[]", "string").unwrap();
     fields.json("run --describe", &dir.run("k.wgsl --describe --format json").json(0));
-    for capture in [fixture("specialized.lapcap"), triton_capture()] {
+    for capture in [fixture("specialized.lapcap"), triton_capture(), image_capture()] {
         fields.json(
             "run --describe",
             &run(gpulap(capture, "run . --describe --format json")).json(0),

@@ -38,6 +38,11 @@ pub fn triton_capture() -> PathBuf {
     workspace_root().join("promises/format-3/triton.lapcap")
 }
 
+/// The capture of version 4, which has two images and a sampler.
+pub fn image_capture() -> PathBuf {
+    workspace_root().join("promises/format-4/image.lapcap")
+}
+
 /// Lists the files in and below a folder, relative to that folder.
 fn files_in(folder: &Path) -> Vec<String> {
     let below = |name: String| match folder.join(&name) {
@@ -97,7 +102,16 @@ fn assert_matches(found: &Value, expected: &Value, path: &str) {
 fn no_fixture_is_edited_or_regenerated() {
     // This is FNV-1a, because the standard library's hash may change with its version.
     let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    for format in ["format-1", "format-1.2", "format-1.3", "format-1.4", "format-2", "format-3"] {
+    for format in [
+        "format-1",
+        "format-1.2",
+        "format-1.3",
+        "format-1.4",
+        "format-1.5",
+        "format-2",
+        "format-3",
+        "format-4",
+    ] {
         let folder = workspace_root().join("promises").join(format);
         let line = |name: String| {
             let contents = fs::read(folder.join(&name)).unwrap();
@@ -231,7 +245,8 @@ fn the_second_reader_finds_the_same_memory_and_pointers() {
     let hex = |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
     let names = ["bindings", "texels", "specialized", "pointers", "cuda"];
     let folders = names.map(|name| fixture(&format!("{name}.lapcap")));
-    for folder in folders.into_iter().chain([trimmed_capture(), triton_capture()]) {
+    for folder in folders.into_iter().chain([trimmed_capture(), triton_capture(), image_capture()])
+    {
         let capture = Capture::open(folder).unwrap();
         let manifest = &capture.manifest;
         let memory = (0..manifest.memory.len()).map(|position| {
@@ -282,6 +297,22 @@ fn the_trimmed_capture_replays_and_its_replay_has_its_subgroup_flags() {
     assert_eq!(dir.read("out.bin"), 14_u32.to_le_bytes().repeat(128));
     let kernel = Capture::open(dir.path("again.lapcap")).unwrap().manifest.kernel;
     assert_eq!((kernel.full_subgroups, kernel.varying_subgroup_size), (true, true));
+}
+
+#[test]
+fn the_image_capture_replays_with_its_sampler() {
+    let halved = "1=2x2x4xu8=20,0,0,255,36,0,0,255,84,0,0,255,100,0,0,255";
+    run(gpulap(image_capture(), "run .")).assert_says(0, &["match", halved]);
+    run(gpulap(image_capture(), "run . --describe"))
+        .assert_says(0, &["r8unorm 4x4, sampled linear,repeat"]);
+}
+
+#[test]
+fn the_obstacle_of_version_1_5_is_read() {
+    let folder = workspace_root().join("promises/format-1.5");
+    let report = run(gpulap(&folder, "report cube.lap --format json")).json(0);
+    let is_suggested = |at: usize| !report["kernels"][at]["capture_args"].is_null();
+    assert_eq!([0, 1].map(is_suggested), [false, true]);
 }
 
 #[test]

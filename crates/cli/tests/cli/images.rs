@@ -36,7 +36,8 @@ fn with_edits(edits: &[(&str, &str)]) -> TestDir {
 fn an_image_is_sampled_as_the_flag_says() {
     let dir = TestDir::new().with("k.comp", SAMPLE);
     let sampled = |flag: &str| {
-        let inputs = "--groups 4 --input 1x4xu8=0,102,204,0 --input 4xf32 --output 1=@out.bin --force";
+        let inputs =
+            "--groups 4 --input 1x4xu8=0,102,204,0 --input 4xf32 --output 1=@out.bin --force";
         dir.run(&format!("k.comp {inputs} {flag}")).assert_says(0, &[]);
         let floats = Vec::from_iter(
             dir.read("out.bin").as_chunks().0.iter().map(|&it| f32::from_le_bytes(it)),
@@ -89,7 +90,10 @@ fn other_rounding_is_right_and_a_steady_step_is_wrong() {
             "one_texel",
             "imageStore(result, at, (left + middle + right) / 3.0 + (at == ivec2(5, 9) ? 3.0 / 255 : 0));",
         ),
-        ("tinted", "imageStore(result, at, (left + middle + right) / 3.0 + vec4(0, 1, 0, 0) / 255);"),
+        (
+            "tinted",
+            "imageStore(result, at, (left + middle + right) / 3.0 + vec4(0, 1, 0, 0) / 255);",
+        ),
         ("no_alpha", "imageStore(result, at, vec4((left + middle + right).rgb / 3.0, 1));"),
     ]);
     let against = "--against halves.comp brighter.comp one_texel.comp tinted.comp no_alpha.comp";
@@ -101,7 +105,10 @@ fn other_rounding_is_right_and_a_steady_step_is_wrong() {
 
 #[test]
 fn a_relative_tolerance_adds_to_the_step() {
-    let dir = with_edits(&[("down", "imageStore(result, at, floor((left + middle + right) * 85.0) / 255);")]);
+    let dir = with_edits(&[(
+        "down",
+        "imageStore(result, at, floor((left + middle + right) * 85.0) / 255);",
+    )]);
     for flag in ["", "--rtol 0.001"] {
         dir.bench(&format!("blur.comp {INPUTS} --against down.comp {flag}")).assert_says(0, &[]);
     }
@@ -118,7 +125,12 @@ fn a_mask_of_single_steps_must_be_exact() {
 
 #[test]
 fn floats_from_a_normalized_image_have_its_rounding_noise() {
-    let edit = |body: &str| format!("{}imageStore(result, at, {body});}}", HEAD.replace("rgba8) writeonly", "rgba32f) writeonly"));
+    let edit = |body: &str| {
+        format!(
+            "{}imageStore(result, at, {body});}}",
+            HEAD.replace("rgba8) writeonly", "rgba32f) writeonly")
+        )
+    };
     let ramp = Vec::from_iter((0..4096).map(|at| (100 + at / 4 % 32 * 3 + at / 128) as u8));
     let dir = TestDir::new()
         .with("ramp.bin", ramp)
@@ -132,9 +144,14 @@ fn floats_from_a_normalized_image_have_its_rounding_noise() {
 
 #[test]
 fn what_does_not_suit_an_image_is_refused() {
-    let dir = with_edits(&[]).with("wide.comp", format!("{}{BLUR}}}", HEAD.replace("rgba8) writeonly", "rgba16f) writeonly")));
-    dir.bench(&format!("blur.comp {INPUTS} --against wide.comp")).assert_says(2, &["a 2D image of rgba16float"]);
-    dir.run(&format!("blur.comp {INPUTS} --expect 1=16x64x4xu8")).assert_says(2, &["give 32x32x4xu8"]);
+    let dir = with_edits(&[]).with(
+        "wide.comp",
+        format!("{}{BLUR}}}", HEAD.replace("rgba8) writeonly", "rgba16f) writeonly")),
+    );
+    dir.bench(&format!("blur.comp {INPUTS} --against wide.comp"))
+        .assert_says(2, &["a 2D image of rgba16float"]);
+    dir.run(&format!("blur.comp {INPUTS} --expect 1=16x64x4xu8"))
+        .assert_says(2, &["give 32x32x4xu8"]);
     dir.run(&format!("blur.comp {INPUTS} --type 1=f32")).assert_says(2, &["saved as u8"]);
 }
 

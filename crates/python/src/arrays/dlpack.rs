@@ -35,9 +35,18 @@ const BFLOAT: u8 = 4;
 const COMPLEX: u8 = 5;
 
 const SCALARS: [(Scalar, u8); 12] = [
-    (Scalar::I8, INT), (Scalar::I16, INT), (Scalar::I32, INT), (Scalar::I64, INT),
-    (Scalar::U8, UINT), (Scalar::U16, UINT), (Scalar::U32, UINT), (Scalar::U64, UINT),
-    (Scalar::F16, FLOAT), (Scalar::F32, FLOAT), (Scalar::F64, FLOAT), (Scalar::Bf16, BFLOAT),
+    (Scalar::I8, INT),
+    (Scalar::I16, INT),
+    (Scalar::I32, INT),
+    (Scalar::I64, INT),
+    (Scalar::U8, UINT),
+    (Scalar::U16, UINT),
+    (Scalar::U32, UINT),
+    (Scalar::U64, UINT),
+    (Scalar::F16, FLOAT),
+    (Scalar::F32, FLOAT),
+    (Scalar::F64, FLOAT),
+    (Scalar::Bf16, BFLOAT),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -111,7 +120,13 @@ pub fn device(place: Place) -> (i32, i32) {
 }
 
 /// Lends the array whose first element is at `offset` in some memory.
-pub fn export<'py>(py: Python<'py>, memory: Arc<Memory>, offset: u64, layout: Layout, is_versioned: bool) -> PyResult<Bound<'py, PyCapsule>> {
+pub fn export<'py>(
+    py: Python<'py>,
+    memory: Arc<Memory>,
+    offset: u64,
+    layout: Layout,
+    is_versioned: bool,
+) -> PyResult<Bound<'py, PyCapsule>> {
     unsafe extern "C" fn delete_plain(managed: *mut Plain) {
         // SAFETY: both were boxed below, and a deleter is called once.
         drop(unsafe { Box::from_raw(Box::from_raw(managed).owner) });
@@ -124,25 +139,51 @@ pub fn export<'py>(py: Python<'py>, memory: Arc<Memory>, offset: u64, layout: La
     unsafe extern "C" fn delete_unless_taken(capsule: *mut ffi::PyObject) {
         // SAFETY: Python passes the capsule, whose name says what it holds.
         unsafe {
-            let held = |name: &CStr| (ffi::PyCapsule_IsValid(capsule, name.as_ptr()) != 0).then(|| ffi::PyCapsule_GetPointer(capsule, name.as_ptr()));
+            let held = |name: &CStr| {
+                (ffi::PyCapsule_IsValid(capsule, name.as_ptr()) != 0)
+                    .then(|| ffi::PyCapsule_GetPointer(capsule, name.as_ptr()))
+            };
             held(PLAIN).into_iter().for_each(|it| delete_plain(it.cast()));
             held(VERSIONED).into_iter().for_each(|it| delete_versioned(it.cast()));
         }
     }
 
-    let (data, device) = (ptr::with_exposed_provenance_mut((memory.address + offset) as usize), device(memory.place).into());
+    let (data, device) = (
+        ptr::with_exposed_provenance_mut((memory.address + offset) as usize),
+        device(memory.place).into(),
+    );
     let owner = Box::new(Owner { _memory: memory, layout });
     let Layout { data_type, shape, strides } = &owner.layout;
-    let tensor = Tensor { data, device, dimensions: shape.len() as i32, data_type: *data_type, shape: shape.as_ptr(), strides: strides.as_ptr(), byte_offset: 0 };
+    let tensor = Tensor {
+        data,
+        device,
+        dimensions: shape.len() as i32,
+        data_type: *data_type,
+        shape: shape.as_ptr(),
+        strides: strides.as_ptr(),
+        byte_offset: 0,
+    };
     let owner = Box::into_raw(owner);
     let (managed, name): (NonNull<c_void>, _) = if is_versioned {
-        let managed = Versioned { version: VERSION.into(), owner, deleter: delete_versioned, flags: 0, tensor };
+        let managed = Versioned {
+            version: VERSION.into(),
+            owner,
+            deleter: delete_versioned,
+            flags: 0,
+            tensor,
+        };
         (NonNull::from(Box::leak(Box::new(managed))).cast(), VERSIONED)
     } else {
-        (NonNull::from(Box::leak(Box::new(Plain { tensor, owner, deleter: delete_plain }))).cast(), PLAIN)
+        (
+            NonNull::from(Box::leak(Box::new(Plain { tensor, owner, deleter: delete_plain })))
+                .cast(),
+            PLAIN,
+        )
     };
     // SAFETY: the pointer is what the name says, and lives until it is deleted.
-    unsafe { PyCapsule::new_with_pointer_and_destructor(py, managed, name, Some(delete_unless_taken)) }
+    unsafe {
+        PyCapsule::new_with_pointer_and_destructor(py, managed, name, Some(delete_unless_taken))
+    }
 }
 
 /// Another library's array, which lives at least as long as this.
@@ -156,7 +197,11 @@ pub struct Borrowed {
 impl Borrowed {
     pub fn of(array: &Bound<'_, PyAny>) -> PyResult<Self> {
         let (py, method) = (array.py(), intern!(array.py(), "__dlpack__"));
-        let capsule = match array.call_method(method, (), Some(&[("max_version", VERSION)].into_py_dict(py)?)) {
+        let capsule = match array.call_method(
+            method,
+            (),
+            Some(&[("max_version", VERSION)].into_py_dict(py)?),
+        ) {
             // The library knows no versions.
             Err(cause) if cause.is_instance_of::<PyTypeError>(py) => array.call_method0(method),
             capsule => capsule,
@@ -165,17 +210,29 @@ impl Borrowed {
         // SAFETY: the name says what the capsule holds, and its tensor has that many dimensions.
         let (tensor, shape, strides) = unsafe {
             let tensor = if capsule.is_valid_checked(Some(VERSIONED)) {
-                (&raw const (*capsule.pointer_checked(Some(VERSIONED))?.cast::<Versioned>().as_ptr()).tensor).read()
+                (&raw const (*capsule
+                    .pointer_checked(Some(VERSIONED))?
+                    .cast::<Versioned>()
+                    .as_ptr())
+                .tensor)
+                    .read()
             } else {
                 capsule.pointer_checked(Some(PLAIN))?.cast::<Tensor>().read()
             };
-            let axes = |first: *const i64| (!first.is_null()).then(|| slice::from_raw_parts(first, tensor.dimensions as usize).to_vec());
+            let axes = |first: *const i64| {
+                (!first.is_null())
+                    .then(|| slice::from_raw_parts(first, tensor.dimensions as usize).to_vec())
+            };
             (tensor, axes(tensor.shape).unwrap_or_default(), axes(tensor.strides))
         };
         let place = match tensor.device {
             [CPU | CUDA_HOST, _] => Place::Host,
             [CUDA | CUDA_MANAGED, ordinal] => Place::Cuda(ordinal as u32),
-            [kind, _] => return Err(error(format!("an array is on a device of DLPack's type {kind}, and only CUDA's and the host's can be read"))),
+            [kind, _] => {
+                return Err(error(format!(
+                    "an array is on a device of DLPack's type {kind}, and only CUDA's and the host's can be read"
+                )));
+            }
         };
         let dense = Layout::dense(tensor.data_type, shape);
         let layout = Layout { strides: strides.unwrap_or(dense.strides), ..dense };
@@ -196,13 +253,20 @@ impl Borrowed {
     fn read_as(&self, layout: &Layout) -> Result<Value> {
         let span = layout.span();
         // SAFETY: the capsule keeps the array alive, and its library vouches for the layout.
-        let bytes = unsafe { self.place.read(self.address.wrapping_add_signed(span.start), (span.end - span.start) as usize) }?;
+        let bytes = unsafe {
+            self.place.read(
+                self.address.wrapping_add_signed(span.start),
+                (span.end - span.start) as usize,
+            )
+        }?;
         value(layout, &bytes)
     }
 }
 
 /// The elements in the bytes of a layout's span.
 pub fn value(layout: &Layout, span: &[u8]) -> Result<Value> {
-    let (scalar, shape) = layout.numbers().with_context(|| format!("an array has elements of an unknown type, {:?}", layout.data_type))?;
+    let (scalar, shape) = layout.numbers().with_context(|| {
+        format!("an array has elements of an unknown type, {:?}", layout.data_type)
+    })?;
     Ok(Value::new(scalar, &shape, layout.gather(span))?)
 }

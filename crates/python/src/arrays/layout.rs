@@ -30,7 +30,8 @@ impl Layout {
 
     /// The same memory, with each element that is broadcast only once.
     pub fn unbroadcast(&self) -> Self {
-        let length = |(&length, &stride): (&i64, &i64)| if stride == 0 { length.min(1) } else { length };
+        let length =
+            |(&length, &stride): (&i64, &i64)| if stride == 0 { length.min(1) } else { length };
         Self { shape: self.shape.iter().zip(&self.strides).map(length).collect(), ..self.clone() }
     }
 
@@ -39,9 +40,11 @@ impl Layout {
         if self.shape.contains(&0) {
             return 0..0;
         }
-        let reaches = || self.shape.iter().zip(&self.strides).map(|(length, stride)| (length - 1) * stride);
+        let reaches =
+            || self.shape.iter().zip(&self.strides).map(|(length, stride)| (length - 1) * stride);
         let bytes = self.data_type.bytes() as i64;
-        reaches().map(|it| it.min(0)).sum::<i64>() * bytes..(reaches().map(|it| it.max(0)).sum::<i64>() + 1) * bytes
+        reaches().map(|it| it.min(0)).sum::<i64>() * bytes
+            ..(reaches().map(|it| it.max(0)).sum::<i64>() + 1) * bytes
     }
 
     /// Visits the runs of adjacent elements in the array's order, as ranges of its span.
@@ -50,7 +53,9 @@ impl Layout {
             return;
         }
         let bytes = self.data_type.bytes() as i64;
-        let mut axes = Vec::from_iter(self.shape.iter().copied().zip(self.strides.iter().copied()).filter(|it| it.0 > 1));
+        let mut axes = Vec::from_iter(
+            self.shape.iter().copied().zip(self.strides.iter().copied()).filter(|it| it.0 > 1),
+        );
         let mut run = 1;
         while let Some((length, _)) = axes.pop_if(|(_, stride)| *stride == run) {
             run *= length;

@@ -26,7 +26,11 @@ impl Place {
         unsafe {
             match self {
                 _ if bytes == 0 => {}
-                Self::Host => ptr::copy(with_exposed_provenance::<u8>(from as usize), with_exposed_provenance_mut(to as usize), bytes),
+                Self::Host => ptr::copy(
+                    with_exposed_provenance::<u8>(from as usize),
+                    with_exposed_provenance_mut(to as usize),
+                    bytes,
+                ),
                 Self::Cuda(ordinal) => contexts::within(ordinal, |driver| {
                     driver.cuMemcpyAsync(to, from, bytes, Handle(0))?;
                     driver.cuStreamSynchronize(Handle(0))
@@ -72,7 +76,9 @@ impl Memory {
     pub fn holding(place: Place, contents: &[u8]) -> Result<Self> {
         let memory = Self::reserve(place, contents.len())?;
         // SAFETY: the memory is new, and as long as the contents.
-        unsafe { place.copy(memory.address, contents.as_ptr().expose_provenance() as u64, contents.len()) }?;
+        unsafe {
+            place.copy(memory.address, contents.as_ptr().expose_provenance() as u64, contents.len())
+        }?;
         Ok(memory)
     }
 
@@ -92,8 +98,12 @@ impl Drop for Memory {
         // context that has failed has no memory left to free.
         unsafe {
             match (self.place, host_layout(self.bytes)) {
-                (Place::Cuda(ordinal), _) => _ = contexts::within(ordinal, |driver| driver.cuMemFree_v2(self.address)),
-                (Place::Host, Ok(layout)) => alloc::dealloc(with_exposed_provenance_mut(self.address as usize), layout),
+                (Place::Cuda(ordinal), _) => {
+                    _ = contexts::within(ordinal, |driver| driver.cuMemFree_v2(self.address))
+                }
+                (Place::Host, Ok(layout)) => {
+                    alloc::dealloc(with_exposed_provenance_mut(self.address as usize), layout)
+                }
                 (Place::Host, Err(_)) => {}
             }
         }

@@ -34,7 +34,10 @@ pub struct Array {
 impl Array {
     pub fn of(value: Value) -> Self {
         let shape = value.shape().iter().map(|&length| length as i64).collect();
-        Self { layout: Layout::dense(DataType::of(value.element()), shape), contents: Contents::Value(value) }
+        Self {
+            layout: Layout::dense(DataType::of(value.element()), shape),
+            contents: Contents::Value(value),
+        }
     }
 
     pub fn placed(memory: Arc<Memory>, offset: u64, layout: Layout) -> Self {
@@ -66,7 +69,11 @@ impl Array {
 
     #[staticmethod]
     fn from_bytes(type_name: &str, shape: Vec<u64>, contents: Vec<u8>) -> PyResult<Self> {
-        type_name.parse().and_then(|element| Value::new(element, &shape, contents)).map(Self::of).map_err(error)
+        type_name
+            .parse()
+            .and_then(|element| Value::new(element, &shape, contents))
+            .map(Self::of)
+            .map_err(error)
     }
 
     /// Reads a file at once.
@@ -115,16 +122,26 @@ impl Array {
     ) -> PyResult<Bound<'py, PyCapsule>> {
         drop(stream);
         if dl_device.is_some_and(|device| device != self.__dlpack_device__()) {
-            return Err(PyBufferError::new_err("the array is on another device; take it as it is, and then move it"));
+            return Err(PyBufferError::new_err(
+                "the array is on another device; take it as it is, and then move it",
+            ));
         }
         let (memory, offset) = match &self.contents {
             Contents::Value(value) => {
                 let memory = py.detach(|| Memory::holding(Place::Host, &value.contents()?));
                 (Arc::new(memory.map_err(error)?), 0)
             }
-            Contents::Placed(..) if copy == Some(true) => return Err(PyBufferError::new_err("this array cannot be copied")),
+            Contents::Placed(..) if copy == Some(true) => {
+                return Err(PyBufferError::new_err("this array cannot be copied"));
+            }
             Contents::Placed(memory, offset) => (Arc::clone(memory), *offset),
         };
-        dlpack::export(py, memory, offset, self.layout.clone(), max_version.is_some_and(|it| it.0 >= dlpack::VERSION.0))
+        dlpack::export(
+            py,
+            memory,
+            offset,
+            self.layout.clone(),
+            max_version.is_some_and(|it| it.0 >= dlpack::VERSION.0),
+        )
     }
 }

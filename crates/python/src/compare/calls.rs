@@ -41,7 +41,14 @@ pub struct Calls {
 
 impl Calls {
     pub fn new(python: Py<PyAny>, arguments: Vec<(Place, Layout)>) -> Self {
-        Self { python, arguments, result_places: None, evictions: BTreeMap::new(), log: Vec::new(), exception: None }
+        Self {
+            python,
+            arguments,
+            result_places: None,
+            evictions: BTreeMap::new(),
+            log: Vec::new(),
+            exception: None,
+        }
     }
 
     /// Whether any device's cache has been emptied before the calls.
@@ -55,37 +62,69 @@ impl Calls {
         for ordinal in contexts::active() {
             let memory = match self.evictions.entry(ordinal) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(Memory::reserve(Place::Cuda(ordinal), contexts::within(ordinal, eviction::bytes)?)?),
+                Entry::Vacant(new) => new.insert(Memory::reserve(
+                    Place::Cuda(ordinal),
+                    contexts::within(ordinal, eviction::bytes)?,
+                )?),
             };
             // SAFETY: this is a whole allocation on that device.
-            contexts::within(ordinal, |driver| unsafe { eviction::read(driver, memory.address, memory.bytes) })?;
+            contexts::within(ordinal, |driver| unsafe {
+                eviction::read(driver, memory.address, memory.bytes)
+            })?;
         }
         Ok(())
     }
 
     /// The outer error ends the checks, and the inner one is the function's.
-    fn try_call(&mut self, side: Side, values: &[Value], purpose: Purpose) -> PyResult<Result<Vec<Value>, CallFailure>> {
+    fn try_call(
+        &mut self,
+        side: Side,
+        values: &[Value],
+        purpose: Purpose,
+    ) -> PyResult<Result<Vec<Value>, CallFailure>> {
         if let Err(cause) = contexts::synchronize_all() {
             return Ok(Err(device_failure(cause)));
         }
-        let new = |((place, layout), value): (&(Place, Layout), &Value)| Argument::new(*place, layout, value);
-        let arguments = self.arguments.iter().zip(values).map(new).collect::<anyhow::Result<Vec<_>>>().map_err(error)?;
+        let new = |((place, layout), value): (&(Place, Layout), &Value)| {
+            Argument::new(*place, layout, value)
+        };
+        let arguments = self
+            .arguments
+            .iter()
+            .zip(values)
+            .map(new)
+            .collect::<anyhow::Result<Vec<_>>>()
+            .map_err(error)?;
         let function = Python::attach(|py| {
             py.check_signals()?;
             let arrays = Vec::from_iter(arguments.iter().map(Argument::array));
-            self.python.call_method1(py, "bind", (side == Side::Candidate, arrays, purpose != Purpose::First))
+            self.python.call_method1(
+                py,
+                "bind",
+                (side == Side::Candidate, arrays, purpose != Purpose::First),
+            )
         })?;
         self.quiesce().map_err(error)?;
 
         let start_ns = now_ns();
         let results = Python::attach(|py| {
-            let results = function.bind(py).call0().and_then(|it| it.try_iter()?.map(|it| Borrowed::of(&it?)).collect::<PyResult<Vec<_>>>());
+            let results = function.bind(py).call0().and_then(|it| {
+                it.try_iter()?.map(|it| Borrowed::of(&it?)).collect::<PyResult<Vec<_>>>()
+            });
             let is_first = self.result_places.is_none();
             match results {
                 // The user should see how the reference fails on the arguments that they gave.
                 Err(cause) if is_first || !cause.is_instance_of::<PyException>(py) => Err(cause),
-                Err(cause) if cause.is_instance_of::<WrongResultError>(py) => Ok(Err(CallFailure { check: Check::Differs, finding: cause.value(py).to_string() })),
-                Err(cause) => Ok(Err(CallFailure { check: Check::Fault, finding: format!("it raised {cause}") })),
+                Err(cause) if cause.is_instance_of::<WrongResultError>(py) => {
+                    Ok(Err(CallFailure {
+                        check: Check::Differs,
+                        finding: cause.value(py).to_string(),
+                    }))
+                }
+                Err(cause) => Ok(Err(CallFailure {
+                    check: Check::Fault,
+                    finding: format!("it raised {cause}"),
+                })),
                 Ok(results) => Ok(Ok(results)),
             }
         })?;
@@ -101,7 +140,11 @@ impl Calls {
         Ok(arrays)
     }
 
-    fn download(&mut self, arguments: &[Argument], results: &[Borrowed]) -> anyhow::Result<Result<Vec<Value>, CallFailure>> {
+    fn download(
+        &mut self,
+        arguments: &[Argument],
+        results: &[Borrowed],
+    ) -> anyhow::Result<Result<Vec<Value>, CallFailure>> {
         let places = Vec::from_iter(results.iter().map(|result| result.place));
         if *self.result_places.get_or_insert_with(|| places.clone()) != places {
             let finding = "its results are not on the same devices as the reference's".into();
@@ -110,7 +153,10 @@ impl Calls {
         let mut arrays = Vec::new();
         for (position, argument) in arguments.iter().enumerate() {
             let Some(value) = argument.read()? else {
-                return Ok(Err(CallFailure { check: Check::OutOfBounds, finding: format!("it writes outside {}", self.name(position)) }));
+                return Ok(Err(CallFailure {
+                    check: Check::OutOfBounds,
+                    finding: format!("it writes outside {}", self.name(position)),
+                }));
             };
             arrays.push(value);
         }
@@ -127,23 +173,32 @@ impl Calls {
 }
 
 fn device_failure(cause: gpulap_cuda::Error) -> CallFailure {
-    let finding = format!("it made the device fail ({cause}), and this process cannot use CUDA again");
+    let finding =
+        format!("it made the device fail ({cause}), and this process cannot use CUDA again");
     CallFailure { check: Check::Fault, finding }
 }
 
 impl Functions for Calls {
-    fn call(&mut self, side: Side, arguments: &[Value], purpose: Purpose) -> gpulap::Result<Result<Vec<Value>, CallFailure>> {
+    fn call(
+        &mut self,
+        side: Side,
+        arguments: &[Value],
+        purpose: Purpose,
+    ) -> gpulap::Result<Result<Vec<Value>, CallFailure>> {
         let called = self.try_call(side, arguments, purpose);
         self.keep(called)
     }
 
     fn name(&self, position: usize) -> String {
-        let name = Python::attach(|py| self.python.call_method1(py, "name", (position,))?.extract(py));
+        let name =
+            Python::attach(|py| self.python.call_method1(py, "name", (position,))?.extract(py));
         name.unwrap_or_else(|_: PyErr| format!("array {position}"))
     }
 
     fn progress(&mut self, stage: &str, fraction: f64) -> gpulap::Result<()> {
-        let shown = Python::attach(|py| self.python.call_method1(py, "progress", (stage, fraction)).map(drop));
+        let shown = Python::attach(|py| {
+            self.python.call_method1(py, "progress", (stage, fraction)).map(drop)
+        });
         self.keep(shown)
     }
 }

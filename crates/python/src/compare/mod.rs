@@ -42,9 +42,15 @@ pub struct Comparer {
 impl Comparer {
     /// Runs the checks and the timed calls. The process is being recorded.
     #[new]
-    fn new(py: Python<'_>, calls: Py<PyAny>, arguments: Vec<Bound<'_, PyAny>>, options: Options) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        calls: Py<PyAny>,
+        arguments: Vec<Bound<'_, PyAny>>,
+        options: Options,
+    ) -> PyResult<Self> {
         let borrowed = arguments.iter().map(Borrowed::of).collect::<PyResult<Vec<_>>>()?;
-        let mut calls = Calls::new(calls, borrowed.iter().map(|it| (it.place, it.layout.clone())).collect());
+        let mut calls =
+            Calls::new(calls, borrowed.iter().map(|it| (it.place, it.layout.clone())).collect());
         let verdict = py.detach(|| -> anyhow::Result<_> {
             contexts::synchronize_all()?;
             let mut workload = options.atol.into_iter().fold(Workload::new(), Workload::atol);
@@ -52,10 +58,15 @@ impl Comparer {
             for argument in &borrowed {
                 workload = workload.input(argument.read_unbroadcast()?);
             }
-            let options = FunctionOptions { workload, shuffled: options.shuffled, min_time: options.min_time };
+            let options = FunctionOptions {
+                workload,
+                shuffled: options.shuffled,
+                min_time: options.min_time,
+            };
             Ok(check_functions(&mut calls, &options)?)
         });
-        let verdict = verdict.map_err(|cause| calls.exception.take().unwrap_or_else(|| error(cause)))?;
+        let verdict =
+            verdict.map_err(|cause| calls.exception.take().unwrap_or_else(|| error(cause)))?;
         Ok(Self { is_cold: calls.are_cold(), log: calls.log, verdict })
     }
 
@@ -69,21 +80,33 @@ impl Comparer {
             let calls = Vec::from_iter(self.log.iter().map(|logged| logged.call.clone()));
             let busy = py.detach(|| busy::of_calls(&recording.0, &calls));
             let timed = [Side::Reference, Side::Candidate].map(|side| {
-                let is_wanted = |(it, _): &(&Logged, &Busy)| (it.side, it.purpose) == (side, Purpose::Time);
+                let is_wanted =
+                    |(it, _): &(&Logged, &Busy)| (it.side, it.purpose) == (side, Purpose::Time);
                 Vec::from_iter(self.log.iter().zip(&busy).filter(is_wanted))
             });
-            let are_known = timed.each_ref().map(|calls| calls.iter().all(|(_, busy)| busy.commands > 0 && busy.untimed == 0));
+            let are_known = timed
+                .each_ref()
+                .map(|calls| calls.iter().all(|(_, busy)| busy.commands > 0 && busy.untimed == 0));
             if !are_known[0] {
                 return None;
             }
-            commands = timed.each_ref().map(|calls| calls.iter().map(|(_, busy)| busy.commands).max());
+            commands =
+                timed.each_ref().map(|calls| calls.iter().map(|(_, busy)| busy.commands).max());
             reference = self.verdict.add_times(timed.map(|calls| {
-                calls.iter().map(|(it, busy)| (busy.ns as f64, (it.call.download_ns - it.call.ns.start) as f64)).unzip()
+                calls
+                    .iter()
+                    .map(|(it, busy)| {
+                        (busy.ns as f64, (it.call.download_ns - it.call.ns.start) as f64)
+                    })
+                    .unzip()
             }));
-            let undisturbed = self.log.iter().zip(&busy).take_while(|(it, _)| it.side == Side::Reference).last();
-            let is_slowed = undisturbed.zip(reference.as_ref()).is_some_and(|((_, before), now)| {
-                commands[0] > Some(before.commands) && now.median_ns.value > MAX_SLOWDOWN * before.ns as f64
-            });
+            let undisturbed =
+                self.log.iter().zip(&busy).take_while(|(it, _)| it.side == Side::Reference).last();
+            let is_slowed =
+                undisturbed.zip(reference.as_ref()).is_some_and(|((_, before), now)| {
+                    commands[0] > Some(before.commands)
+                        && now.median_ns.value > MAX_SLOWDOWN * before.ns as f64
+                });
             if !are_known[1] {
                 self.verdict.outcome.times = None;
                 warnings.push("Some of the candidate's calls have no GPU work, or work without a time, so it cannot be timed.");
@@ -91,7 +114,8 @@ impl Comparer {
                 warnings.push("The reference has done more GPU work since the candidate first ran, so their times cannot be compared.");
             }
             if !warnings.is_empty() {
-                (self.verdict.outcome.verdict, self.verdict.outcome.speedup) = (Verdict::Inconclusive, None);
+                (self.verdict.outcome.verdict, self.verdict.outcome.speedup) =
+                    (Verdict::Inconclusive, None);
             }
         }
         let outcome = &self.verdict.outcome;

@@ -6,8 +6,8 @@ use std::{io, ptr};
 use arrow_array::builder::StringBuilder;
 use arrow_array::types::UInt32Type;
 use arrow_array::{
-    ArrayRef, BooleanArray, DictionaryArray, Float64Array, Int64Array, NullArray, RecordBatch, StringArray,
-    TimestampMicrosecondArray, UInt32Array,
+    ArrayRef, BooleanArray, DictionaryArray, Float64Array, Int64Array, NullArray, RecordBatch,
+    StringArray, TimestampMicrosecondArray, UInt32Array,
 };
 use foldhash::HashMap;
 use gpulap_trace::read::Recording;
@@ -45,7 +45,8 @@ pub fn batches(
 }
 
 fn batch<'a>(columns: impl Iterator<Item = (&'a str, ArrayRef)>) -> io::Result<RecordBatch> {
-    RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true))).map_err(io::Error::other)
+    RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true)))
+        .map_err(io::Error::other)
 }
 
 fn of_group(Group { rows, texts, .. }: &Group<'_>) -> io::Result<RecordBatch> {
@@ -53,10 +54,16 @@ fn of_group(Group { rows, texts, .. }: &Group<'_>) -> io::Result<RecordBatch> {
         let rows = rows.iter();
         match values {
             Values::Flag(flag) => Arc::new(BooleanArray::from(Vec::from_iter(rows.map(flag)))),
-            Values::Number(number) | Values::Rising(number) => Arc::new(Int64Array::from_iter(rows.map(number))),
-            Values::Time(time) => Arc::new(TimestampMicrosecondArray::from_iter(rows.map(time)).with_timezone("UTC")),
+            Values::Number(number) | Values::Rising(number) => {
+                Arc::new(Int64Array::from_iter(rows.map(number)))
+            }
+            Values::Time(time) => {
+                Arc::new(TimestampMicrosecondArray::from_iter(rows.map(time)).with_timezone("UTC"))
+            }
             Values::Text(text) => dictionary(rows.map(|row| Some(text(row).data()))),
-            Values::GroupText(at) => dictionary(rows.map(|row| Some(texts[at(row)? as usize].data()))),
+            Values::GroupText(at) => {
+                dictionary(rows.map(|row| Some(texts[at(row)? as usize].data())))
+            }
             Values::Word(word) => dictionary(rows.map(|row| word(row).map(str::as_bytes))),
         }
     };
@@ -89,7 +96,8 @@ fn dictionary<'a>(texts: impl Iterator<Item = Option<&'a [u8]>>) -> ArrayRef {
 fn of_json(recording: &Recording, request: &Request) -> Result<(RecordBatch, Summary), Error> {
     let written = |request: Request| {
         let mut text = Vec::new();
-        crate::write(recording, &request, Screen::default(), &mut text).map(|summary| (text, summary))
+        crate::write(recording, &request, Screen::default(), &mut text)
+            .map(|summary| (text, summary))
     };
     let (json, summary) = written(Request { format: Format::Json, ..request.clone() })?;
     let document: Value = serde_json::from_slice(&json).map_err(io::Error::from)?;
@@ -102,7 +110,8 @@ fn of_json(recording: &Recording, request: &Request) -> Result<(RecordBatch, Sum
 }
 
 fn of_values(values: Vec<&Value>) -> ArrayRef {
-    let are_all = |test: fn(&Value) -> bool| values.iter().all(|value| value.is_null() || test(value));
+    let are_all =
+        |test: fn(&Value) -> bool| values.iter().all(|value| value.is_null() || test(value));
     let text = |value: &&Value| match value {
         Value::Null => None,
         Value::String(text) => Some(text.clone()),

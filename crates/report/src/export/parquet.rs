@@ -107,7 +107,9 @@ impl<'a> Column<'a> {
             Values::Number(number) | Values::Rising(number) | Values::Time(number) => {
                 write_cells::<Int64Type>(rows.map(number), chunk)
             }
-            Values::Text(text) => write_cells::<ByteArrayType>(rows.map(text).cloned().map(Some), chunk),
+            Values::Text(text) => {
+                write_cells::<ByteArrayType>(rows.map(text).cloned().map(Some), chunk)
+            }
             Values::GroupText(position) => {
                 let text = |row| Some(texts[position(row)? as usize].clone());
                 write_cells::<ByteArrayType>(rows.map(text), chunk)

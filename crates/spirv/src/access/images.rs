@@ -38,10 +38,13 @@ impl TexelGrids {
         let most = if elements.end <= u32::BITS as usize { usize::MAX } else { 1 };
         let mut grids: Vec<TexelGrid> = Vec::new();
         for element in elements {
-            let &Texel { number, channels, size, .. } = known.iter().find(|it| it.descriptor == all.start + element)?;
+            let &Texel { number, channels, size, .. } =
+                known.iter().find(|it| it.descriptor == all.start + element)?;
             let texel = Run { offset: 0, bytes: number.bits / 8 * channels, number };
             let elements = 1_u32.unbounded_shl(element as u32);
-            let is_same = |it: &&mut TexelGrid| (it.texel.bytes, it.texel.number, it.size) == (texel.bytes, number, size);
+            let is_same = |it: &&mut TexelGrid| {
+                (it.texel.bytes, it.texel.number, it.size) == (texel.bytes, number, size)
+            };
             match grids.iter_mut().find(is_same) {
                 Some(grid) => grid.elements |= elements,
                 None => grids.push(TexelGrid { texel, size, elements }),
@@ -75,7 +78,8 @@ impl ImageAccess {
     pub fn new(tracer: &Tracer<'_>, image: Id, coordinate: Id, grids: TexelGrids) -> Option<Self> {
         let declared = tracer.layouts.module.definition(tracer.value(image)?.type_id).ok()?;
         let &[_, _, dim, _, arrayed, ..] = declared.operands() else { return None };
-        let dimensions = [Dim::Dim1D, Dim::Dim2D, Dim::Dim3D].iter().position(|&it| it as u32 == dim)?;
+        let dimensions =
+            [Dim::Dim1D, Dim::Dim2D, Dim::Dim3D].iter().position(|&it| it as u32 == dim)?;
         let axes = dimensions as u32 + 1 + arrayed;
         let coordinate = tracer.value(coordinate)?;
         let is_vector = tracer.integer(coordinate.id).is_none();
@@ -117,7 +121,9 @@ impl ImageAccess {
         for axis in (0..self.axes).rev() {
             let at = match self.axes {
                 1 => self.coordinate,
-                _ => emitter.builder.op(Op::CompositeExtract, component, &[self.coordinate.id, axis]),
+                _ => {
+                    emitter.builder.op(Op::CompositeExtract, component, &[self.coordinate.id, axis])
+                }
             };
             let at = emitter.unsigned(at);
             let fits = emitter.less(at, size[axis as usize]);

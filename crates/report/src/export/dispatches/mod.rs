@@ -23,7 +23,8 @@ pub fn encode_groups(
     let catalog = Catalog::of(recording);
     let mut summary = thread::scope(|scope| {
         let (sender, groups) = mpsc::sync_channel(0);
-        let encoder = thread::Builder::new().spawn_scoped(scope, || groups.into_iter().try_for_each(encode))?;
+        let encoder = thread::Builder::new()
+            .spawn_scoped(scope, || groups.into_iter().try_for_each(encode))?;
         let surveyed = gather(recording, &catalog, sender);
         // The encoder's error is the cause of the survey's.
         encoder.join().unwrap_or_else(|payload| panic::resume_unwind(payload))?;
