@@ -14,7 +14,7 @@ X = np.random.default_rng(0).normal(size=(16, 64)).astype("f4")
 added = function("added", "y[i] = x[i] + x[i] + x[i];")
 slow = function(
     "slow",
-    "y[i] = 3 * x[i]; for (var n = 0; n < 3000; n++) { y[i] = max(y[i], -1e30 * f32(n + 1)); }",
+    "y[i] = 3 * x[i]; for (var n = 0; n < 6000; n++) { y[i] = max(y[i], -1e30 * f32(n + 1)); }",
 )
 
 
@@ -116,6 +116,15 @@ def test_a_candidate_may_not_change_the_reference():
     settings["type"] = "f4"
     result = compare(reference, changes(extra=3))
     assert (result.verdict, result.speedup) == ("inconclusive", None)
+
+
+def test_a_gain_from_nearly_the_same_values_does_not_count():
+    def reuses(x):
+        return scale(x) if np.mean(x == X) > 0.9 else slow(x)
+
+    result = compare(slow, reuses)
+    assert (result.verdict, result.outputs_match, result.speedup) == ("inconclusive", True, None)
+    assert "may reuse earlier results" in result.warnings[0]
 
 
 def test_a_candidate_on_the_host_has_no_time():

@@ -27,6 +27,9 @@ use crate::{Check, Outcome, Times, Value, Verdict, Workload};
 /// The least and the most rounds that are timed. Ten or fewer cannot give a verdict.
 const ROUNDS: [u64; 2] = [16, 2000];
 
+/// This many of the first rounds are each followed by a [control](Purpose::Control).
+const CONTROLS: u64 = 6;
+
 /// Which of the two functions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "the names say all")]
@@ -42,8 +45,10 @@ pub enum Purpose {
     First,
     /// The memory that its results are likely to get is to hold garbage.
     Check,
-    /// The same, and its time counts.
+    /// The same, and its time counts. A few of the given values have changed.
     Time,
+    /// All values are new. Its time shows whether a candidate gains by reusing earlier results.
+    Control,
 }
 
 /// Why a call has given no arrays.
@@ -311,6 +316,12 @@ impl Judge<'_> {
             if tried.is_some() {
                 return Ok(tried);
             }
+            if round < CONTROLS
+                && let Some(wrong @ Some(_)) =
+                    self.try_values(InputKind::Alike, u64::MAX - round, Purpose::Control)?
+            {
+                return Ok(wrong);
+            }
         }
         Ok(None)
     }
@@ -351,7 +362,7 @@ impl Judge<'_> {
             )?;
             if !trial.is_mostly_nan || self.given.is_mostly_nan && purpose == Purpose::Time {
                 let (check, when) = match purpose {
-                    Purpose::Time => (Check::Repeat, "in a timed call"),
+                    Purpose::Time | Purpose::Control => (Check::Repeat, "in a timed call"),
                     _ => (Check::OtherInputs, kind.description()),
                 };
                 return self.judge(&trial, found, check, when).map(Some);

@@ -3,24 +3,21 @@
 
 mod arguments;
 mod calls;
+mod measured;
 
 use std::time::Duration;
 
-use gpulap_bench::unstable::{FunctionOptions, FunctionVerdict, Purpose, Side, check_functions};
+use gpulap_bench::unstable::{FunctionOptions, FunctionVerdict, Side, check_functions};
 use gpulap_bench::{Times, Verdict, Workload};
 use gpulap_cuda::contexts;
-use gpulap_report::busy::{self, Busy};
 use pyo3::prelude::*;
 use serde_json::{Value, json};
 
 use self::calls::{Calls, Logged};
+use self::measured::{Measured, SIDES};
 use crate::arrays::dlpack::Borrowed;
 use crate::error;
 use crate::recording::Recording;
-
-/// The reference may take this much longer than before the candidate's first call, unless it also
-/// runs more commands.
-const MAX_SLOWDOWN: f64 = 1.25;
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -73,50 +70,22 @@ impl Comparer {
     /// Returns the fields of a `gpulap.Comparison` as JSON, or `None` if the recording lacks the
     /// reference's work.
     fn finish(&mut self, py: Python<'_>, recording: &Recording) -> Option<String> {
-        let mut warnings = Vec::new();
+        let mut warning = None;
         let mut reference = None;
         let mut commands = [None; 2];
         if self.verdict.outcome.verdict != Verdict::Wrong {
-            let calls = Vec::from_iter(self.log.iter().map(|logged| logged.call.clone()));
-            let busy = py.detach(|| busy::of_calls(&recording.0, &calls));
-            let timed = [Side::Reference, Side::Candidate].map(|side| {
-                let is_wanted =
-                    |(it, _): &(&Logged, &Busy)| (it.side, it.purpose) == (side, Purpose::Time);
-                Vec::from_iter(self.log.iter().zip(&busy).filter(is_wanted))
-            });
-            let are_known = timed
-                .each_ref()
-                .map(|calls| calls.iter().all(|(_, busy)| busy.commands > 0 && busy.untimed == 0));
-            if !are_known[0] {
+            let measured = py.detach(|| Measured::new(&recording.0, &self.log));
+            if !measured.is_known(Side::Reference) {
                 return None;
             }
-            commands =
-                timed.each_ref().map(|calls| calls.iter().map(|(_, busy)| busy.commands).max());
-            reference = self.verdict.add_times(timed.map(|calls| {
-                calls
-                    .iter()
-                    .map(|(it, busy)| {
-                        (busy.ns as f64, (it.call.download_ns - it.call.ns.start) as f64)
-                    })
-                    .unzip()
-            }));
-            let undisturbed =
-                self.log.iter().zip(&busy).take_while(|(it, _)| it.side == Side::Reference).last();
-            let is_slowed =
-                undisturbed.zip(reference.as_ref()).is_some_and(|((_, before), now)| {
-                    commands[0] > Some(before.commands)
-                        && now.median_ns.value > MAX_SLOWDOWN * before.ns as f64
-                });
-            if !are_known[1] {
-                self.verdict.outcome.times = None;
-                warnings.push("Some of the candidate's calls have no GPU work, or work without a time, so it cannot be timed.");
-            } else if is_slowed {
-                warnings.push("The reference has done more GPU work since the candidate first ran, so their times cannot be compared.");
+            commands = SIDES.map(|side| measured.commands(side));
+            reference = self.verdict.add_times(SIDES.map(|side| measured.samples(side)));
+            let outcome = &mut self.verdict.outcome;
+            warning = measured.doubt(reference.as_ref()?, outcome);
+            if warning.is_some() {
+                (outcome.verdict, outcome.speedup) = (Verdict::Inconclusive, None);
             }
-            if !warnings.is_empty() {
-                (self.verdict.outcome.verdict, self.verdict.outcome.speedup) =
-                    (Verdict::Inconclusive, None);
-            }
+            outcome.times.take_if(|_| !measured.is_known(Side::Candidate));
         }
         let outcome = &self.verdict.outcome;
         let report = json!({
@@ -134,7 +103,7 @@ impl Comparer {
             "reference": reference.as_ref().map(|it| times(it, commands[0])),
             "candidate": outcome.times.as_ref().map(|it| times(it, commands[1])),
             "cold": self.is_cold,
-            "warnings": warnings,
+            "warnings": Value::from_iter(warning),
         });
         Some(report.to_string())
     }
