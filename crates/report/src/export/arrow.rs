@@ -36,10 +36,10 @@ pub fn batches(
         if is_cancelled() {
             return Err(io::ErrorKind::Interrupted.into());
         }
-        of_group(&group).map(|batch| batches.push(batch))
+        of_group(&group, batches.last()).map(|batch| batches.push(batch))
     })?;
     if batches.is_empty() {
-        batches.push(of_group(&Group::default())?);
+        batches.push(of_group(&Group::default(), None)?);
     }
     Ok((batches, summary))
 }
@@ -49,7 +49,10 @@ fn batch<'a>(columns: impl Iterator<Item = (&'a str, ArrayRef)>) -> io::Result<R
         .map_err(io::Error::other)
 }
 
-fn of_group(Group { rows, texts, .. }: &Group<'_>) -> io::Result<RecordBatch> {
+fn of_group(
+    Group { rows, texts, .. }: &Group<'_>,
+    last: Option<&RecordBatch>,
+) -> io::Result<RecordBatch> {
     let array = |values| -> ArrayRef {
         let rows = rows.iter();
         match values {
@@ -67,7 +70,20 @@ fn of_group(Group { rows, texts, .. }: &Group<'_>) -> io::Result<RecordBatch> {
             Values::Word(word) => dictionary(rows.map(|row| word(row).map(str::as_bytes))),
         }
     };
-    batch(columns::all().into_iter().map(|column| (column.name, array(column.values))))
+    let columns = columns::all().into_iter().enumerate().map(|(position, column)| {
+        // Most columns are constant in most recordings, and so need their memory only once.
+        let new = array(column.values);
+        let old = last.map(|batch| batch.column(position)).filter(|old| has_same_bytes(old, &new));
+        (column.name, old.cloned().unwrap_or(new))
+    });
+    batch(columns)
+}
+
+/// Unlike `==`, this does not look each key up in its dictionary.
+fn has_same_bytes(a: &ArrayRef, b: &ArrayRef) -> bool {
+    let [a, b] = [a, b].map(|array| array.to_data());
+    (a.len(), a.buffers(), a.nulls(), a.child_data())
+        == (b.len(), b.buffers(), b.nulls(), b.child_data())
 }
 
 /// Rows share their texts, which may be long, so each is known by its address after the first time.
