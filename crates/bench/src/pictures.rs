@@ -16,6 +16,9 @@ const MAX_SIDE: usize = 768;
 /// The smallest difference is this bright, so that none is missed.
 const LEAST_BRIGHTNESS: f64 = 0.35;
 
+/// A texel as it should be, and as it is.
+type Colors = [[f64; 4]; 2];
+
 /// One layer of an image that is wrong, as three PNG files.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -96,7 +99,7 @@ impl ComparedImage {
             shown.fold([0.0, top], |[low, high], value| [value.min(low), value.max(high)]);
         let largest =
             pixels.iter().map(|pixel| pixel.0).filter(finite).fold(f64::MIN_POSITIVE, f64::max);
-        let picture = |rgb: &dyn Fn(f64, &[[f64; 4]; 2]) -> [f64; 3]| {
+        let picture = |rgb: &dyn Fn(f64, &Colors) -> [f64; 3]| {
             let bytes = pixels
                 .iter()
                 .flat_map(|(error, colors)| rgb(*error, colors))

@@ -19,9 +19,11 @@ pub fn active() -> Vec<u32> {
     let Ok(driver) = driver() else { return Vec::new() };
     let is_active = |&ordinal: &u32| {
         // SAFETY: the answers are numbers.
-        let state = ask(|out| unsafe { driver.cuDeviceGet(out, ordinal) }).and_then(|device| {
-            ask(|out| unsafe { driver.cuDevicePrimaryCtxGetState(device, &mut 0, out) })
-        });
+        let state = unsafe {
+            ask(|out| driver.cuDeviceGet(out, ordinal)).and_then(|device| {
+                ask(|out| driver.cuDevicePrimaryCtxGetState(device, &mut 0, out))
+            })
+        };
         state.is_ok_and(|is_active| is_active != 0)
     };
     (0..device_count().unwrap_or(0)).filter(is_active).collect()

@@ -182,6 +182,13 @@ mod tests {
     }
 
     #[test]
+    fn a_kernel_that_is_left_alone_keeps_its_code() {
+        let bytes = include_bytes!("../../../promises/format-3/triton.lapcap/kernel.cubin");
+        let cubin = Cubin::parse(bytes).unwrap();
+        assert!(cubin.with_only(b"scale") == bytes && cubin.with_only(b"absent") == bytes);
+    }
+
+    #[test]
     fn what_is_not_elf_is_no_cubin() {
         assert!(Cubin::parse(b"\x7fELF\x02").is_none());
     }

@@ -110,10 +110,11 @@ impl CopiedImage {
     pub unsafe fn write(&self, writer: &mut Writer) -> gpulap_capture::Result<()> {
         let whole = whole_of(&self.0[0].0.view);
         let mut before = vec![0; whole.bytes() as usize];
-        // SAFETY: the caller promises this.
         let pack = |moment, texels: &mut [u8]| {
-            self.copies(moment)
-                .for_each(|(it, copy)| pack(&it.view, unsafe { copy.bytes() }, texels))
+            for (reached, copy) in self.copies(moment) {
+                // SAFETY: the caller promises this.
+                pack(&reached.view, unsafe { copy.bytes() }, texels);
+            }
         };
         pack(Moment::Before, &mut before);
         let mut after = before.clone();

@@ -41,7 +41,7 @@ fn image_of<T: gpulap::bytemuck::NoUninit>(
 fn round_trip(test: &Test, image: &Image) -> Result<()> {
     let texels = Vec::from_iter((0..image.bytes()).map(|at| 8 + (at % 47) as u8));
     test.queue.write_image(image, &texels)?;
-    assert_same(&test.queue.read_image::<u8>(image)?, &texels, &format!("{image:?}"));
+    assert_same(&test.queue.read_image::<u8>(image)?, &texels, format!("{image:?}"));
     Ok(())
 }
 

@@ -22,8 +22,9 @@ use crate::drivers::KernelSource;
 use crate::{Error, ErrorKind, ParameterKind};
 
 pub(super) fn are_needed_by(source: &KernelSource) -> bool {
-    let is_raw = |kind| matches!(kind, ParameterKind::Storage | ParameterKind::Uniform);
-    !source.bindings.iter().all(|binding| is_raw(binding.kind))
+    use ParameterKind::{Image, Sampler, Storage, Uniform};
+    let is_known_to_wgpu = |kind| matches!(kind, Storage | Uniform | Image(_) | Sampler);
+    !source.bindings.iter().all(|binding| is_known_to_wgpu(binding.kind))
 }
 
 /// Converts Direct3D's error to "cannot `doing`". `refusal` is the default kind of error.
