@@ -8,9 +8,8 @@ import statistics
 import sys
 import time
 
-import polars
-
 import gpulap
+import polars
 
 REPEATS = 3
 

@@ -12,7 +12,10 @@ use serde_json::Value;
 
 use crate::lint;
 
-const PUBLIC: [&str; 3] = ["gpulap", "gpulap_bench", "gpulap_hsa"];
+const PUBLIC: [&str; 4] = ["gpulap", "gpulap_bench", "gpulap_hsa", "gpulap_image"];
+
+/// What the runtime does not export of `gpulap_image`, and so is not promised.
+const NOT_EXPORTED: [&str; 6] = ["Encoding", "FormatInfo", "Level", "ReadAs", "View", "texel"];
 
 /// The compiler implements these, and stable code cannot name them.
 const UNSTABLE_TRAITS: [&str; 3] = ["Freeze", "StructuralPartialEq", "UnsafeUnpin"];
@@ -21,7 +24,12 @@ pub fn check() -> Result<()> {
     let build = Build::of_clippy()?;
     let folder = tempfile::tempdir()?;
     PUBLIC.into_iter().try_for_each(|name| {
-        let lines = lines(&build.document(name, folder.path())?)?;
+        let mut lines = lines(&build.document(name, folder.path())?)?;
+        if name == "gpulap_image" {
+            lines.retain(|line| {
+                !NOT_EXPORTED.iter().any(|it| line.contains(&format!("{name}::{it}")))
+            });
+        }
         keep_promise(&format!("api-{}", name.replace('_', "-")), lines)
     })
 }

@@ -131,7 +131,7 @@ fn test(lavapipe: Option<Lavapipe>, arguments: &[String]) -> Result<()> {
         let headers = cuda_headers::folder(&cache, version);
         provide(variable, headers, &format!("the tests on CUDA {version} cannot run"));
     }
-    let triton = cache.python(&["triton==3.6.0"]).map(|bin| bin.join("python"));
+    let triton = cache.python(&["triton==3.6.0", "numpy"]).map(|bin| bin.join("python"));
     provide(gpulap_cuda_tests::TRITON_PYTHON, triton, "the test of Triton cannot run");
     provide("GPULAP_GO", cache.go(), "pprof cannot read the exported profiles");
     let registry = cache.vulkan_registry();

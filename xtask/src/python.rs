@@ -1,9 +1,9 @@
 //! Runs the tests of the Python package, on the products of a debug build.
 
+use std::env;
 use std::ffi::OsString;
-use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::Result;
 use gpulap_harness::{Products, Profile, workspace_root};
@@ -19,27 +19,15 @@ const FOR_TESTS: [&str; 7] =
 pub fn test(arguments: &[OsString], variables: &[(&str, OsString)]) -> Result<()> {
     let tools = Cache::open()?.python(&[&FOR_TESTS[..], &FOR_TOUR].concat())?;
     let products = Products::build(Profile::Debug)?;
-    let built = products.folder().to_owned();
-    let sources = workspace_root().join("python");
-    // The package as a wheel would install it.
     let site = tempfile::tempdir()?;
-    let package = site.path().join("gpulap");
-    fs::create_dir(&package)?;
-    for entry in fs::read_dir(sources.join("gpulap"))? {
-        let entry = entry?;
-        symlink(entry.path(), package.join(entry.file_name()))?;
-    }
-    symlink(products.library("gpulap_python"), package.join("_native.abi3.so"))?;
-    symlink(sources.join("pytest_gpulap"), site.path().join("pytest_gpulap"))?;
-
-    let path = env::var_os("PATH").unwrap_or_default();
-    let path =
-        env::join_paths([built.clone(), tools.clone()].into_iter().chain(env::split_paths(&path)))?;
     let mut pytest = Command::new(tools.join("python"));
     pytest.args(["-m", "pytest", "--quiet"]).args(arguments).current_dir(workspace_root());
-    pytest
-        .env("PYTHONPATH", site.path())
-        .env("GPULAP_COMMAND", built.join("gpulap"))
-        .env("PATH", path);
-    pytest.envs(variables.iter().cloned()).run()
+    pytest.env("PATH", path_with(&[products.folder(), &tools])?);
+    pytest.envs(products.link_python_package(site.path())?).envs(variables.iter().cloned()).run()
+}
+
+/// The search path, with these folders in front.
+pub fn path_with(first: &[&Path]) -> Result<OsString> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    Ok(env::join_paths(first.iter().map(PathBuf::from).chain(env::split_paths(&path)))?)
 }

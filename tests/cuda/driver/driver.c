@@ -13,6 +13,7 @@ static struct CUstream_st default_stream;
 static _Thread_local CUcontext current;
 static _Thread_local CUcontext below_current;
 static bool is_initialized;
+static _Atomic bool is_active[DEVICES];
 
 void *new_object(size_t bytes) {
     void *object = calloc(1, bytes);
@@ -118,7 +119,16 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     CUresult status = check_device(device);
-    if (status == CUDA_SUCCESS) *context = &contexts[device];
+    if (status != CUDA_SUCCESS) return status;
+    *context = &contexts[device];
+    is_active[device] = true;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
+    CUresult status = check_device(device);
+    *flags = 0;
+    *active = status == CUDA_SUCCESS && is_active[device];
     return status;
 }
 
@@ -189,6 +199,10 @@ CUresult cuStreamQuery(CUstream stream) {
 
 CUresult cuStreamSynchronize(CUstream stream) {
     return look_at_stream(SYNCHRONIZE, stream);
+}
+
+CUresult cuCtxSynchronize(void) {
+    return look_at_stream(SYNCHRONIZE, NULL);
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {

@@ -28,7 +28,7 @@ pub const RELEASES: [(Version, &str); 4] = [
     (Version(13, 5), "GPULAP_CUDA_13_5_HEADERS"),
 ];
 
-/// The variable that names a Python which has Triton.
+/// The variable that names a Python which has Triton and NumPy.
 pub const TRITON_PYTHON: &str = "GPULAP_TRITON_PYTHON";
 
 const DRIVER: &str = "libcuda.so.1";

@@ -90,6 +90,22 @@ impl Products {
         self.0.join(format!("{}{name}{}", consts::DLL_PREFIX, consts::DLL_SUFFIX))
     }
 
+    /// Lays the Python package out in `folder` as a wheel would. Returns the variables that find it.
+    #[cfg(unix)]
+    pub fn link_python_package(&self, folder: &Path) -> Result<[(&'static str, PathBuf); 2]> {
+        use std::os::unix::fs::symlink;
+
+        let (sources, package) = (workspace_root().join("python"), folder.join("gpulap"));
+        fs::create_dir(&package)?;
+        for entry in fs::read_dir(sources.join("gpulap"))? {
+            let entry = entry?;
+            symlink(entry.path(), package.join(entry.file_name()))?;
+        }
+        symlink(self.library("gpulap_python"), package.join("_native.abi3.so"))?;
+        symlink(sources.join("pytest_gpulap"), folder.join("pytest_gpulap"))?;
+        Ok([("PYTHONPATH", folder.into()), ("GPULAP_COMMAND", self.0.join("gpulap"))])
+    }
+
     /// Writes into `folder` the manifest that makes a library a Vulkan layer.
     pub fn write_layer_manifest(&self, library: &str, layer: &str, folder: &Path) -> Result<()> {
         let manifest = json!({

@@ -3,8 +3,7 @@
 mod notices;
 mod wheel;
 
-use std::env::{self, consts::ARCH};
-use std::ffi::OsString;
+use std::env::consts::ARCH;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -15,6 +14,7 @@ use gpulap_tools::cache::Cache;
 use gpulap_tools::system::{self, Run};
 
 use crate::DEMO_DISPATCHES;
+use crate::python::path_with;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The oldest glibc that Rust's standard library runs on.
@@ -66,18 +66,13 @@ pub fn try_git_url() -> Result<()> {
     Ok(())
 }
 
-fn path_with(first: &Path) -> Result<OsString> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    Ok(env::join_paths([first.into()].into_iter().chain(env::split_paths(&path)))?)
-}
-
 fn build(tools: &Path) -> Result<PathBuf> {
     let target = format!("{ARCH}-unknown-linux-gnu");
     let [major, minor] = GLIBC;
     let mut cargo = gpulap_harness::cargo();
     cargo
         .args(["zigbuild", "--locked", "--release", "--package=gpulap-cli"])
-        .env("PATH", path_with(tools)?);
+        .env("PATH", path_with(&[tools])?);
     cargo.arg(format!("--target={target}.{major}.{minor}"));
     cargo.env("CARGO_PROFILE_RELEASE_STRIP", "symbols").run()?;
     Ok(target_folder()?.join(target).join("release/gpulap"))

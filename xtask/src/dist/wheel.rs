@@ -9,8 +9,8 @@ use anyhow::Result;
 use gpulap_harness::workspace_root;
 use gpulap_tools::system::Run;
 
-use super::{GLIBC, VERSION, path_with, smoke_test};
-use crate::python::FOR_TOUR;
+use super::{GLIBC, VERSION, smoke_test};
+use crate::python::{FOR_TOUR, path_with};
 
 const RUN_NOTEBOOK: &str = "import json, sys
 for cell in json.load(open(sys.argv[1]))['cells']:
@@ -33,7 +33,7 @@ pub fn pack(prefix: &Path, tools: &Path, output: &Path) -> Result<PathBuf> {
         .args(["build", "--release", "--zig", "--compatibility", &platform, "--out"])
         .arg(output);
     maturin.arg(format!("--target={ARCH}-unknown-linux-gnu"));
-    maturin.env("PATH", path_with(tools)?).current_dir(workspace_root()).run()?;
+    maturin.env("PATH", path_with(&[tools])?).current_dir(workspace_root()).run()?;
     Ok(output
         .join(format!("gpulap-{VERSION}-cp310-abi3-{platform}_{ARCH}.manylinux2014_{ARCH}.whl")))
 }
@@ -48,7 +48,7 @@ pub fn install_and_try(package: &OsStr, tools: &Path) -> Result<()> {
     Command::new(bin.join("pip")).args(pip).arg(package).args(FOR_TOUR).run()?;
     let mut tour = Command::new(bin.join("python"));
     tour.args(["-c", RUN_NOTEBOOK]).arg(workspace_root().join("docs/tour.ipynb"));
-    tour.env("PATH", path_with(&bin)?).current_dir(&elsewhere).run()?;
+    tour.env("PATH", path_with(&[&bin])?).current_dir(&elsewhere).run()?;
     // Only a release has the manual, and runs on an old glibc.
     if Path::new(package).is_file() { smoke_test(&environment) } else { Ok(()) }
 }

@@ -14,6 +14,7 @@ mod loading;
 mod memory;
 mod options;
 mod own_cupti;
+mod package;
 mod stacks;
 mod steps;
 mod triton;
@@ -53,7 +54,7 @@ fn main() -> ExitCode {
         trials.extend(of_every_version.iter().map(trial));
         if version == Version(13, 0) {
             trials.extend(
-                [capture::CASES, explain::CASES, steps::CASES, triton::CASES]
+                [capture::CASES, explain::CASES, package::CASES, steps::CASES, triton::CASES]
                     .concat()
                     .iter()
                     .map(trial),
