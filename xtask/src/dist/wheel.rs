@@ -35,7 +35,7 @@ pub fn pack(prefix: &Path, tools: &Path, output: &Path) -> Result<PathBuf> {
     maturin.arg(format!("--target={ARCH}-unknown-linux-gnu"));
     maturin.env("PATH", path_with(&[tools])?).current_dir(workspace_root()).run()?;
     Ok(output
-        .join(format!("gpulap-{VERSION}-cp310-abi3-{platform}_{ARCH}.manylinux2014_{ARCH}.whl")))
+        .join(format!("gpulap-{VERSION}-cp310-abi3-manylinux2014_{ARCH}.{platform}_{ARCH}.whl")))
 }
 
 /// Installs a wheel or a URL into a new environment elsewhere, and runs the manual's notebook there.
