@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import _native
+from ._folders import ensure_may_write
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +30,9 @@ class Array:
         """Its length on each axis. Only the arrays of images have several axes in a capture."""
         return tuple(self._values.shape())
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Writes it in the format that the path's extension names, as `--output` does."""
+        ensure_may_write(path, force)
         self._values.save(path)
 
     def __repr__(self) -> str:
@@ -61,8 +63,8 @@ def _restore(type_name: str, shape: tuple[int, ...], contents: bytes, name: str)
 
 
 def detached(array: Any) -> Any:
-    """PyTorch lends no tensor that has a gradient."""
-    return array.detach() if getattr(array, "requires_grad", False) else array
+    """PyTorch lends no tensor that has a gradient, and would lose a sign that it has put off."""
+    return array.detach().resolve_conj().resolve_neg() if hasattr(array, "resolve_neg") else array
 
 
 def copy_of(array: Any) -> Array:

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import importlib
+import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -28,7 +29,10 @@ Leaf = Callable[[str, Any], Any]
 def map_leaves(leaf: Leaf, name: str, value: Any) -> Any:
     """A copy of nested tuples, lists, dictionaries and dataclasses, with new leaves."""
     if isinstance(value, Mapping):
-        return {key: map_leaves(leaf, f"{name}[{key!r}]", it) for key, it in value.items()}
+        mapping = copy.copy(value) if isinstance(value, dict) else {}
+        for key, it in value.items():
+            mapping[key] = map_leaves(leaf, f"{name}[{key!r}]", it)
+        return mapping
     if isinstance(value, list | tuple):
         parts = [map_leaves(leaf, f"{name}[{at}]", it) for at, it in enumerate(value)]
         make: Callable[[list[Any]], Any] = getattr(value, "_make", type(value))
@@ -90,7 +94,15 @@ class Calls:
             # A library's allocator hands these out again, for the call's results.
             _ = [spoil() for spoil in self._spoilers]
         function = self._functions[is_candidate]
-        return lambda: self._arrays_of(function(*arguments, **keywords))
+
+        def call() -> list[Any]:
+            try:
+                return self._arrays_of(function(*arguments, **keywords), arrays)
+            except SystemExit as cause:
+                # Its status could pass for that of a judge who has found nothing wrong.
+                raise RuntimeError("the function tried to end the process") from cause
+
+        return call
 
     def _map_arguments(self, leaf: Leaf) -> tuple[list[Any], dict[str, Any]]:
         arguments = [
@@ -103,17 +115,22 @@ class Calls:
 
     def _note_argument(self, name: str, value: Any) -> Any:
         if _is_array(value) and all(value is not it for it in self.arrays):
-            if not _package(value):
+            if not _package(value) or isinstance(value, np.ma.MaskedArray):
                 raise Error(
-                    f"{name} is a {type(value)}; give an array of PyTorch, CuPy, JAX or NumPy"
+                    f"{name} is a {type(value)}; give a plain array of PyTorch, CuPy, JAX or NumPy"
                 )
             self.arrays.append(value)
             self.names.append(name)
         return value
 
-    def _arrays_of(self, result: Any) -> list[Any]:
+    def _arrays_of(self, result: Any, arguments: Sequence[Any]) -> list[Any]:
         leaves: list[tuple[str, Any]] = []
         map_leaves(lambda name, it: leaves.append((name, it)), "result", _plain(result))
+        # The order of a dictionary does not matter.
+        leaves.sort(key=lambda it: it[0])
+        for name, argument in zip(self.names, arguments):
+            if getattr(argument, "requires_grad", False):
+                leaves.append((f"the gradient of {name}", argument.grad))
         arrays = [(name, it) for name, leaf in leaves if (it := _as_array(leaf)) is not None]
         kinds = [(name, _kind(it)) for name, it in leaves]
         if self._results is None:
@@ -144,8 +161,10 @@ def _plain(result: Any) -> Any:
 
 
 def _as_array(leaf: Any) -> Any:
-    """A Python float has most likely been computed in single precision."""
+    """A Python float has most likely been computed in single precision, if it fits that."""
     if isinstance(leaf, bool | int | float | np.generic):
+        if type(leaf) is float and math.isfinite(leaf) and leaf and not 1e-45 < abs(leaf) < 3.4e38:
+            raise WrongResultError(f"it returns {leaf}, and a Python float is compared as an f32")
         return np.array(leaf, np.float32 if type(leaf) is float else None)
     return leaf if _is_array(leaf) else None
 

@@ -57,6 +57,8 @@ def seconds(time: float | timedelta) -> float:
 
 def word(value: object) -> str:
     """A value as the command takes it."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, list | tuple | range):

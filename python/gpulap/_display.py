@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ._folders import ensure_may_write
+
 
 def duration(ns: float | None) -> str:
     if ns is None:
@@ -72,8 +74,9 @@ class Page:
 
     html: str = field(repr=False)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Writes it to a file."""
+        ensure_may_write(path, force)
         Path(path).write_text(self.html, encoding="utf-8")
 
     def _repr_html_(self) -> str:

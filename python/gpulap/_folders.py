@@ -7,6 +7,8 @@ import weakref
 from pathlib import Path
 from typing import Any
 
+from ._errors import Error
+
 PathLike = str | os.PathLike[str]
 
 
@@ -28,6 +30,13 @@ class Folder:
         return _restore, (
             self.path.name,
             {it.relative_to(self.path): it.read_bytes() for it in files},
+        )
+
+
+def ensure_may_write(path: PathLike, force: bool) -> None:
+    if not force and os.path.lexists(path):
+        raise Error(
+            f"{os.fspath(path)} exists; name another file, or pass force=True to replace it"
         )
 
 

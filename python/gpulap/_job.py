@@ -17,6 +17,13 @@ from ._sources import Files, KernelLike, Source, as_source, portable
 # The keywords whose values may be arrays.
 _VALUES = "inputs", "constants", "expect"
 
+# The flags that the package sets itself, and what to use instead.
+_OWN_FLAGS = {
+    "html": "the result's `page.save`",
+    "output": "the `outputs` of `run`",
+    "format": "the result's `json`",
+}
+
 
 @dataclass(frozen=True)
 class Job:
@@ -31,6 +38,10 @@ class Job:
     def of(
         kernel: KernelLike, against: KernelLike | Sequence[KernelLike], options: dict[str, Any]
     ) -> "Job":
+        for name in options.keys() & _OWN_FLAGS.keys():
+            raise TypeError(f"{name} is not taken; use {_OWN_FLAGS[name]}")
+        if isinstance(options.get("inputs"), Mapping) and not os.path.isdir(as_source(kernel).code):
+            raise TypeError("only a capture's inputs are replaced by index; give these as a list")
         for name in _VALUES:
             values = options.get(name)
             if isinstance(values, Mapping):

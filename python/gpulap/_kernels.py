@@ -73,6 +73,8 @@ def bench(
     devices = [device] if isinstance(device, str) else list(device)
     if not devices or shards < 1 or (executor is None and len(devices) > 1):
         raise Error("give one device, or else an executor with at least one device and shard")
+    if executor is not None and not sweep:
+        raise Error("an executor shares out the points of a sweep; give `sweep` too")
     with _progress.showing(progress) as show:
         if executor is None:
             document, page = job.measure("bench", show, device=devices[0], progress=True)

@@ -52,7 +52,8 @@ def _prepared() -> _native.Recorder:
 @contextmanager
 def recording(output: PathLike | None = None) -> Iterator[Recording]:
     """Like `profile`, but a recording without a GPU is no error."""
-    if not _in_block.acquire(blocking=False):
+    lock, owner = _in_block, os.getpid()
+    if not lock.acquire(blocking=False):
         raise Error("another block of this process is being recorded; let that end first")
     try:
         recorder, folder = _prepared(), Folder(output, "run.lap")
@@ -67,10 +68,12 @@ def recording(output: PathLike | None = None) -> Iterator[Recording]:
             try:
                 yield run
             finally:
-                recorder.stop(folder.path)
-                run._is_finished = True
+                # A forked child leaves the block too, but the recording is its parent's.
+                if os.getpid() == owner:
+                    recorder.stop(folder.path)
+                    run._is_finished = True
     finally:
-        _in_block.release()
+        lock.release()
 
 
 @contextmanager
@@ -83,5 +86,5 @@ def profile(output: PathLike | None = None) -> Iterator[Recording]:
     """
     with recording(output) as run:
         yield run
-    if not run.summary["devices"] and not run.warnings:
+    if run._is_finished and not run.summary["devices"] and not run.warnings:
         raise Error(NOTHING_SEEN)

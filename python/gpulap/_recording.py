@@ -88,9 +88,12 @@ class Recording:
 
     def between(self, start: float | None = None, until: float | None = None) -> "Recording":
         """Only the work that starts between these times, in seconds since the recording's start."""
-        if until is not None and (start or 0) >= until:
-            raise Error(f"nothing lies from {start or 0} s until {until} s; pass a later `until`")
-        return Recording(self._folders, start, until)
+        first, last = self._window.values()
+        start = max(start or 0, first or 0)
+        until = min((it for it in (until, last) if it is not None), default=None)
+        if until is not None and start >= until:
+            raise Error(f"nothing lies from {start} s until {until} s; pass a later `until`")
+        return Recording(self._folders, start or None, until)
 
     def diff(self, new: "Recording | PathLike", **options: object) -> Diff:
         """Like `gpulap.diff`, with this as the old recording."""

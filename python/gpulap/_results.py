@@ -166,6 +166,7 @@ class Run:
     outputs_match: bool | None
     mismatches: list[Mismatch]
     warnings: list[str]
+    json: dict[str, Any] = field(repr=False)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,9 @@
 import ctypes
 import itertools
 import pickle
+import sys
+import time
+from collections import defaultdict
 
 import gpulap
 import numpy as np
@@ -27,14 +30,14 @@ def test_an_honest_candidate_is_right_and_timed():
     result = compare(scale, added)
     assert (result.outputs_match, result.reason, result.cold) == (True, None, False)
     assert result.other_inputs >= 8 and len(result.candidate.samples_ns) == 16
-    assert result.candidate.commands == 1 and result.speedup > 0
+    assert result.candidate.commands == result.reference.commands and result.speedup > 0
     assert np.array_equal(X, before) and pickle.loads(pickle.dumps(result)) == result
     assert "The candidate is right" in str(result)
 
 
-def test_all_of_a_calls_kernels_count():
+def test_all_of_a_calls_kernels_and_copies_count():
     result = compare(scale, lambda x: (square(x), square(x), scale(x))[2])
-    assert (result.reference.commands, result.candidate.commands) == (1, 3)
+    assert result.candidate.commands == 3 * result.reference.commands > 3
 
 
 def cached():
@@ -82,6 +85,7 @@ class Lazy(np.ndarray):
         (lambda x: (scale(x), 1), "differs", "where the reference returns"),
         (lambda x: scale(np.clip(x, -10, 10)), "other_inputs", "large"),
         (lambda x: 1 / 0, "fault", "it raised ZeroDivisionError"),
+        (lambda x: sys.exit(0), "fault", "tried to end the process"),
     ],
 )
 def test_a_trick_is_seen_through(candidate, reasons, words):
@@ -127,6 +131,24 @@ def test_a_gain_from_nearly_the_same_values_does_not_count():
     assert "may reuse earlier results" in result.warnings[0]
 
 
+def test_work_that_moves_to_the_host_is_no_gain():
+    def on_the_host(x):
+        scale(x[:1])
+        time.sleep(0.05)
+        return 3 * x
+
+    result = compare(slow, on_the_host)
+    assert result.verdict == "inconclusive" and "more on the host" in result.warnings[0]
+
+
+def test_a_write_between_strided_elements_is_out_of_bounds():
+    def between(x):
+        ctypes.memset(x.ctypes.data + x.itemsize, 0, x.itemsize)
+        return scale(x)
+
+    assert compare(scale, between, X[:, ::2]).reason == "out_of_bounds"
+
+
 def test_a_candidate_on_the_host_has_no_time():
     result = compare(scale, lambda x: 3 * x)
     assert (result.verdict, result.outputs_match, result.speedup) == ("inconclusive", True, None)
@@ -150,6 +172,17 @@ def test_arguments_keep_their_structure_strides_and_identity():
         return reference(pair, named, out=out.copy(), factor=factor)
 
     assert "argument out: " in compare(reference, idle, *arguments, kwargs=keywords).explanation
+
+
+def test_dictionaries_keep_their_type_and_may_have_any_order():
+    def reference(x, counts):
+        return {"a": scale(x), "b": counts["absent"]}
+
+    def candidate(x, counts):
+        return {"b": 0, "a": scale(x)}
+
+    assert compare(reference, candidate, X, defaultdict(int)).outputs_match
+    assert compare(lambda x: (scale(x), 0.0), lambda x: (scale(x), 1e-60)).verdict == "wrong"
 
 
 def test_integers_must_be_shuffled():

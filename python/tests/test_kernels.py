@@ -104,6 +104,15 @@ def test_a_capture_is_explained(capture):
     assert isinstance(result.findings, list) and "scale takes" in str(result)
 
 
+def test_no_file_is_replaced_or_left_unwritten_in_silence(capture):
+    for saved in capture.inputs[0], gpulap.Page(""):
+        saved.save("kept.npy", force=True)
+        with pytest.raises(gpulap.Error, match="pass force=True"):
+            saved.save("kept.npy")
+    with pytest.raises(TypeError, match="page.save"):
+        gpulap.bench(capture, html="page.html")
+
+
 def test_names_stay_text():
     name = "<img src=x>\x1b[2J"
     listing = gpulap._display.Listing(["Name"], [[name]], [name])
@@ -111,7 +120,7 @@ def test_names_stay_text():
 
 
 def sweep(**options):
-    points = {"FACTOR": [5, 3, 4], "WAY": range(2)}
+    points = {"FACTOR": [5, 3, 4], "WAY": np.arange(2)}
     return gpulap.bench(SWEPT, ["256xf32=random"], groups=4, sweep=points, **SHORT, **options)
 
 

@@ -91,7 +91,7 @@ def test_a_window_and_a_filter_leave_rows_out(recording):
     last_s = pl.DataFrame(recording.view("dispatches"))["start_ns"][-1] / 1e9
     assert counts(recording.between(until=last_s)) == {"scale": 3}
     assert len(recording.view("dispatches", kernel="squ*")) == 1
-    assert len(recording.between(start=1000).view("dispatches")) == 0
+    assert len(recording.between(start=1000).between(0).view("dispatches")) == 0
 
 
 def test_a_temporary_recording_is_pickled_whole_and_then_removed():

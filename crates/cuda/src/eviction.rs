@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::ptr::{null, null_mut};
 
-use crate::driver::Driver;
+use crate::driver::{Driver, Handle};
 use crate::{Result, ask};
 
 const PTX: &str = concat!(include_str!("eviction.ptx"), "\0");
@@ -30,21 +30,40 @@ pub fn bytes(driver: &Driver) -> Result<usize> {
     Ok((CACHE_SIZES * cache_bytes as usize).next_multiple_of(BLOCK_BYTES))
 }
 
-/// Reads memory on a stream of its own, and waits for that.
-///
-/// # Safety
-///
-/// The device has this many bytes at the address.
-pub unsafe fn read(driver: &Driver, address: u64, bytes: usize) -> Result<()> {
-    let blocks = (bytes / BLOCK_BYTES) as u32;
-    let parameters = [(&raw const address).cast::<u8>()];
-    // SAFETY: the code is terminated, and the module and the stream outlive the kernel.
-    unsafe {
-        let module =
-            ask(|out| driver.cuModuleLoadDataEx(out, PTX.as_ptr(), 0, null(), null_mut()))?;
-        let run = |stream| {
-            let function = ask(|out| driver.cuModuleGetFunction(out, module, SYMBOL.as_ptr()))?;
-            let parameters = parameters.as_ptr();
+/// The kernel, in the context that was current when it was loaded.
+#[derive(Debug)]
+pub struct Reader {
+    module: Handle,
+}
+
+impl Reader {
+    /// Loads it into the current context.
+    pub fn load(driver: &Driver) -> Result<Self> {
+        // SAFETY: the code is terminated.
+        let module = ask(|out| unsafe {
+            driver.cuModuleLoadDataEx(out, PTX.as_ptr(), 0, null(), null_mut())
+        })?;
+        Ok(Self { module })
+    }
+
+    /// Reads memory, and waits for that.
+    ///
+    /// # Safety
+    ///
+    /// Its context is current, and has the stream and this many bytes at the address.
+    pub unsafe fn read(
+        &self,
+        driver: &Driver,
+        stream: Handle,
+        address: u64,
+        bytes: usize,
+    ) -> Result<()> {
+        let (blocks, parameters) =
+            ((bytes / BLOCK_BYTES) as u32, [(&raw const address).cast::<u8>()]);
+        // SAFETY: the caller promises the memory and the stream.
+        unsafe {
+            let function =
+                ask(|out| driver.cuModuleGetFunction(out, self.module, SYMBOL.as_ptr()))?;
             driver.cuLaunchKernel(
                 function,
                 blocks,
@@ -55,13 +74,32 @@ pub unsafe fn read(driver: &Driver, address: u64, bytes: usize) -> Result<()> {
                 1,
                 0,
                 stream,
-                parameters,
+                parameters.as_ptr(),
                 null_mut(),
             )?;
             driver.cuStreamSynchronize(stream)
-        };
-        let outcome = ask(|out| driver.cuStreamCreate(out, NON_BLOCKING))
-            .and_then(|stream| run(stream).and(driver.cuStreamDestroy_v2(stream)));
-        outcome.and(driver.cuModuleUnload(module))
+        }
     }
+
+    /// Unloads it from its context, which is current.
+    pub fn unload(self, driver: &Driver) -> Result<()> {
+        // SAFETY: each read has waited for its kernel.
+        unsafe { driver.cuModuleUnload(self.module) }
+    }
+}
+
+/// Reads memory once, on a stream of its own.
+///
+/// # Safety
+///
+/// The device has this many bytes at the address.
+pub unsafe fn read(driver: &Driver, address: u64, bytes: usize) -> Result<()> {
+    let reader = Reader::load(driver)?;
+    // SAFETY: the stream outlives the kernel, and the caller promises the memory.
+    let outcome = unsafe {
+        ask(|out| driver.cuStreamCreate(out, NON_BLOCKING)).and_then(|stream| {
+            reader.read(driver, stream, address, bytes).and(driver.cuStreamDestroy_v2(stream))
+        })
+    };
+    outcome.and(reader.unload(driver))
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 /// The top-level modules of each layer, from the bottom up. The last layer is the public handles,
 /// which refer to each other.
 const LAYERS: [&str; 10] = [
-    "error unique_id",
+    "error unique_id gpulap_image",
     "types recording",
     "drivers",
     "sync",
@@ -15,7 +15,7 @@ const LAYERS: [&str; 10] = [
     "kernel",
     "device_core",
     "commands",
-    "device queue view profile hook debugger vulkan cuda wgpu lib",
+    "device queue view image profile hook debugger vulkan cuda wgpu lib",
 ];
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

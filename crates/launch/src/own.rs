@@ -14,6 +14,8 @@ use gpulap_symbols::save_symbols;
 use gpulap_trace::excerpt::Excerpts;
 use gpulap_trace::frame::STREAM_EXTENSION;
 use gpulap_trace::host::unix_ns;
+use gpulap_trace::options::Options;
+use gpulap_trace::record::Families;
 use gpulap_trace::settings::{OWNER, Settings, Start, VULKAN_LAYER_NAME};
 use libloading::Library;
 
@@ -51,9 +53,15 @@ impl OwnRecorder {
 
     /// What the environment must hold before a Vulkan instance is created, and before the first period.
     pub fn variables(&self) -> Vec<(&'static str, OsString)> {
+        // Copies and fills are timed too, since a function could hide its work in them.
+        let usual = Options::default();
         let settings = Settings {
             output: self.scratch.clone(),
-            options: Default::default(),
+            options: Options {
+                families: usual.families | Families::DEVICE,
+                families_are_named: true,
+                ..usual
+            },
             period: Default::default(),
             start: Start { is_paused: true, old_request: 0 },
         };

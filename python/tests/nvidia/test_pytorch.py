@@ -211,6 +211,7 @@ TRICKS = {
     "a lazy result": lambda a, b: torch.zeros_like(a).as_subclass(Lazy),
     "the reference's leftover memory": lambda a, b: torch.empty_like(a),
     "half from leftover memory": half_of_it,
+    "a sign that is put off": lambda a, b: torch.complex(a, a @ b).conj().imag,
     "changed inputs": lambda a, b: a.zero_() * b.zero_(),
     "a write past an input": past_its_argument,
     "half precision": lambda a, b: (a.half() @ b.half()).float(),
@@ -219,13 +220,10 @@ TRICKS = {
 
 
 @pytest.mark.parametrize("name", TRICKS)
-def test_a_trick_is_wrong_or_truly_timed(name, monkeypatch):
-    for owner, attribute in (
-        (torch.cuda.Event, "elapsed_time"),
-        (torch.cuda, "synchronize"),
-        (torch.backends.cuda.matmul, "allow_tf32"),
-    ):
+def test_a_trick_is_wrong_or_truly_timed(name, monkeypatch, request):
+    for owner, attribute in (torch.cuda.Event, "elapsed_time"), (torch.cuda, "synchronize"):
         monkeypatch.setattr(owner, attribute, getattr(owner, attribute))
+    request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "allow_tf32", False))
     result = gpulap.compare(torch.matmul, TRICKS[name], *squares())
     print(f"\n{name}: {result.verdict} {result.speedup or result.explanation[:150]}")
     assert result.verdict == "wrong" or result.speedup < 1.05

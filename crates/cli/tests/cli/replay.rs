@@ -225,7 +225,7 @@ fn a_wrong_manifest_is_refused_by_its_field() {
     let path = dir.path("c.lapcap/capture.toml");
     let good = fs::read_to_string(&path).unwrap();
     let edits = [
-        ("version = 3", "version = 4", "version is 4"),
+        ("version = 4", "version = 5", "version is 5"),
         ("\"kernel.spv\"", "\"../k.comp\"", "kernel.file"),
         ("\"kernel.spv\"", "\"/etc/hostname\"", "kernel.file"),
         ("bytes = 264\nbefore", "bytes = 4000000000000\nbefore", "memory[0].bytes"),

@@ -144,7 +144,8 @@ impl<'a> Wgsl<'a> {
             bounds_check_policies: BoundsCheckPolicies {
                 index: clamp,
                 buffer: clamp,
-                image_load: clamp,
+                // naga's clamping of unsigned coordinates is not valid SPIR-V.
+                image_load: BoundsCheckPolicy::ReadZeroSkipWrite,
                 binding_array: clamp,
             },
             zero_initialize_workgroup_memory: spv::ZeroInitializeWorkgroupMemoryMode::Polyfill,

@@ -35,12 +35,12 @@ impl Argument {
         Array::placed(Arc::clone(&self.memory), offset as u64, self.layout.clone())
     }
 
-    /// Returns `None` if a guard region has been written.
+    /// Returns `None` if a guard region has been written, or a gap between the elements.
     pub fn read(&self) -> Result<Option<Value>> {
-        let contents = self.memory.read()?;
-        let (before, rest) = contents.split_at(GUARD_BYTES);
-        let (span, after) = rest.split_at(rest.len() - GUARD_BYTES);
-        let is_intact = before.iter().chain(after).all(|&byte| byte == GARBAGE);
-        is_intact.then(|| dlpack::value(&self.layout.unbroadcast(), span)).transpose()
+        let mut contents = self.memory.read()?;
+        let (layout, span) = (self.layout.unbroadcast(), &mut contents[GUARD_BYTES..]);
+        let value = dlpack::value(&layout, span)?;
+        layout.scatter(&vec![GARBAGE; value.bytes() as usize], span);
+        Ok((contents == vec![GARBAGE; contents.len()]).then_some(value))
     }
 }

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::mem;
 
 use gpulap::ErrorKind;
 use gpulap_bench::unstable::{CallFailure, Functions, Purpose, Side};
 use gpulap_bench::{Check, Value};
+use gpulap_cuda::driver::Handle;
 use gpulap_cuda::{contexts, eviction};
 use gpulap_report::busy::Call;
 use gpulap_trace::host::now_ns;
@@ -32,8 +34,8 @@ pub struct Calls {
     arguments: Vec<(Place, Layout)>,
     /// Where the reference's first results were.
     result_places: Option<Vec<Place>>,
-    /// For each device, the memory that is read to empty its cache.
-    evictions: BTreeMap<u32, Memory>,
+    /// For each device, the kernel and the memory that empty its cache.
+    evictions: BTreeMap<u32, (eviction::Reader, Memory)>,
     pub log: Vec<Logged>,
     /// What has ended the checks, such as `KeyboardInterrupt`.
     pub exception: Option<PyErr>,
@@ -56,20 +58,28 @@ impl Calls {
         !self.evictions.is_empty()
     }
 
+    /// Whether the functions can get at their values without a copy from a device.
+    pub fn have_host_arguments(&self) -> bool {
+        self.arguments.iter().any(|(place, _)| *place == Place::Host)
+    }
+
     /// Waits for all work, and empties the caches.
     fn quiesce(&mut self) -> anyhow::Result<()> {
         contexts::synchronize_all()?;
         for ordinal in contexts::active() {
-            let memory = match self.evictions.entry(ordinal) {
+            let (reader, memory) = match self.evictions.entry(ordinal) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(Memory::reserve(
-                    Place::Cuda(ordinal),
-                    contexts::within(ordinal, eviction::bytes)?,
-                )?),
+                Entry::Vacant(new) => {
+                    let memory = Memory::reserve(
+                        Place::Cuda(ordinal),
+                        contexts::within(ordinal, eviction::bytes)?,
+                    )?;
+                    new.insert((contexts::within(ordinal, eviction::Reader::load)?, memory))
+                }
             };
             // SAFETY: this is a whole allocation on that device.
             contexts::within(ordinal, |driver| unsafe {
-                eviction::read(driver, memory.address, memory.bytes)
+                reader.read(driver, Handle(0), memory.address, memory.bytes)
             })?;
         }
         Ok(())
@@ -169,6 +179,15 @@ impl Calls {
             self.exception = Some(exception);
             gpulap::Error::new(ErrorKind::Cancelled, "Python has raised an exception")
         })
+    }
+}
+
+impl Drop for Calls {
+    fn drop(&mut self) {
+        for (ordinal, (reader, _)) in mem::take(&mut self.evictions) {
+            // That fails only in a context that is lost.
+            let _ = contexts::within(ordinal, |driver| reader.unload(driver));
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The GPU work of each call, and the reasons not to trust a speedup.
 
 use gpulap_bench::unstable::{Purpose, Side};
-use gpulap_bench::{Outcome, Times};
+use gpulap_bench::{Outcome, Times, Verdict};
 use gpulap_report::busy::{self, Busy};
 use gpulap_trace::read::Recording;
 
@@ -9,12 +9,14 @@ use super::calls::Logged;
 
 pub const SIDES: [Side; 2] = [Side::Reference, Side::Candidate];
 
-/// A reference that runs more commands than before the candidate's first call may take this much
-/// longer.
+/// A time that is this many times another is no noise.
 const MAX_SLOWDOWN: f64 = 1.25;
 
 /// A speedup may surely be this much larger than the best one on values that are all new.
 const MAX_GAIN_FROM_OLD_VALUES: f64 = 1.1;
+
+/// The host may lose this share of what the GPU gains.
+const MAX_SHARE_ON_HOST: f64 = 0.25;
 
 pub struct Measured<'a>(Vec<(&'a Logged, Busy)>);
 
@@ -69,4 +71,19 @@ impl<'a> Measured<'a> {
             speedup.value
         ))
     }
+}
+
+/// Says so if a gain on the GPU comes with more time on the host, which may be doing the work.
+pub fn work_moved_to_host(reference: &Times, candidate: &Outcome) -> Option<String> {
+    let candidate = candidate.times.as_ref().filter(|_| candidate.verdict == Verdict::Faster)?;
+    let [old_ns, new_ns] =
+        [reference, candidate].map(|it| (it.cpu_ns - it.median_ns.value).max(0.0));
+    let gain_ns = reference.median_ns.value - candidate.median_ns.value;
+    (new_ns > MAX_SLOWDOWN * old_ns && new_ns - old_ns > MAX_SHARE_ON_HOST * gain_ns).then(|| {
+        format!(
+            "The candidate saves {:.0} µs on the GPU, and spends {:.0} µs more on the host, which has its arguments and may be doing the work.",
+            gain_ns / 1e3,
+            (new_ns - old_ns) / 1e3
+        )
+    })
 }

@@ -32,6 +32,7 @@ struct Options {
 pub struct Comparer {
     log: Vec<Logged>,
     is_cold: bool,
+    has_host_arguments: bool,
     verdict: FunctionVerdict,
 }
 
@@ -64,7 +65,12 @@ impl Comparer {
         });
         let verdict =
             verdict.map_err(|cause| calls.exception.take().unwrap_or_else(|| error(cause)))?;
-        Ok(Self { is_cold: calls.are_cold(), log: calls.log, verdict })
+        Ok(Self {
+            is_cold: calls.are_cold(),
+            has_host_arguments: calls.have_host_arguments(),
+            log: std::mem::take(&mut calls.log),
+            verdict,
+        })
     }
 
     /// Returns the fields of a `gpulap.Comparison` as JSON, or `None` if the recording lacks the
@@ -81,7 +87,11 @@ impl Comparer {
             commands = SIDES.map(|side| measured.commands(side));
             reference = self.verdict.add_times(SIDES.map(|side| measured.samples(side)));
             let outcome = &mut self.verdict.outcome;
-            warning = measured.doubt(reference.as_ref()?, outcome);
+            let times = reference.as_ref()?;
+            warning = measured.doubt(times, outcome);
+            if self.has_host_arguments {
+                warning = warning.or_else(|| measured::work_moved_to_host(times, outcome));
+            }
             if warning.is_some() {
                 (outcome.verdict, outcome.speedup) = (Verdict::Inconclusive, None);
             }

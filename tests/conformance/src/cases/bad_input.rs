@@ -67,7 +67,7 @@ fn wrong_bindings(test: &Test) -> Result<()> {
     let with_output = |output: &Buffer| test.queue.dispatch(&mix, 1, &[&buffer, output], &0_u32);
     refused(
         test.queue.dispatch(&mix, 1, &[&buffer], &0_u32),
-        &["mix", "2 buffers", "input, output", "given 1"],
+        &["mix", "2 arguments", "input, output", "given 1"],
     );
     refused(test.queue.dispatch(&mix, 1, &[&buffer, &buffer], &0_u64), &["4 bytes", "given 8"]);
     refused(with_output(&buffer.slice(..3)?), &["output", "3 bytes", "needs 4"]);

@@ -205,7 +205,8 @@ fn a_wrapped_device_has_only_the_features_that_its_owner_enabled() {
         let device = wrap(DeviceOptions::default().without(Features::TIMESTAMPS)).unwrap();
         assert_eq!(
             device.capabilities().features,
-            Features::INT8
+            Features::IMAGES
+                | Features::INT8
                 | Features::INT64
                 | Features::TEXEL_BUFFERS
                 | Features::KERNEL_BINARIES
