@@ -1,17 +1,14 @@
-//! Images, and their transfers.
+//! Images, and views of their parts.
 
 use std::fmt;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
-use bytemuck::{NoUninit, Pod};
 use gpulap_image::View;
 
 use crate::drivers::ImageSupport;
-use crate::memory::{Allocation, Backing, subrange};
-use crate::{
-    Device, Features, ImageFormat, ImageShape, Queue, Result, Sampler, Swizzle, Timepoint,
-};
+use crate::memory::{Allocation, subrange};
+use crate::{ImageFormat, ImageShape, Result, Sampler, Swizzle};
 
 /// Texels on a device, in the layout that suits it best.
 ///
@@ -52,34 +49,6 @@ pub struct Image {
 pub struct SampledImage {
     pub(crate) image: Image,
     pub(crate) sampler: Sampler,
-}
-
-impl Device {
-    /// Creates an image whose texels are all zeros. It does not come from the device's allocator.
-    ///
-    /// It allows each use that the device has for the format. Any other is refused at the dispatch.
-    pub fn image(&self, format: ImageFormat, shape: ImageShape) -> Result<Image> {
-        let created = self.try_image(View::of(format, shape));
-        created.map_err(|error| {
-            error.about(format_args!("cannot create an image of {format} {shape}"))
-        })
-    }
-
-    fn try_image(&self, view: View) -> Result<Image> {
-        let has_images = self.capabilities().features.contains(Features::IMAGES);
-        ensure!(has_images, Unsupported, "{} lacks {}", self.name(), Features::IMAGES);
-        view.check().map_err(|problem| error!(InvalidArgument, "{problem}"))?;
-        let (block, support) = self.core().source.allocate_image(&view)?;
-        let backing = Backing::unmanaged(block);
-        let image = |ready| {
-            let allocation = Allocation::new(Arc::clone(&backing), view.bytes(), None, ready);
-            Image { allocation, view, support }
-        };
-        let mut commands = self.commands();
-        commands.initialize(&image(None));
-        let ready = self.queue().run(commands).submit()?;
-        Ok(image(Some(ready)))
-    }
 }
 
 impl Image {
@@ -137,26 +106,6 @@ fn narrowed([first, end]: [u32; 2], range: impl RangeBounds<u32>, noun: &str) ->
         error!(InvalidArgument, "the range does not lie within the image's {count} {noun}")
     })?;
     Ok([range.start, range.end].map(|at| first + at as u32))
-}
-
-impl Queue {
-    /// Writes all the texels of an image, from data that is [tightly packed](ImageShape).
-    ///
-    /// As with [`Self::write`], the data has been taken when this returns.
-    pub fn write_image<T: NoUninit>(&self, target: &Image, data: &[T]) -> Result<Timepoint> {
-        let bytes = size_of_val(data) as u64;
-        let needed = target.bytes();
-        ensure!(bytes == needed, InvalidArgument, "{target:?} takes {needed} bytes, not {bytes}");
-        let staging = self.upload(data)?;
-        self.record(|commands| commands.copy_to_image(&staging, target)).submit()
-    }
-
-    /// Waits for the queue, and returns all the texels of an image, [tightly packed](ImageShape).
-    pub fn read_image<T: Pod>(&self, source: &Image) -> Result<Vec<T>> {
-        let staging = self.device().buffer(source.bytes())?;
-        self.record(|commands| commands.copy_from_image(source, &staging)).submit()?;
-        self.read(&staging)
-    }
 }
 
 impl fmt::Debug for Image {

@@ -62,6 +62,7 @@ mod device_core;
 mod drivers;
 mod hook;
 mod image;
+mod image_transfers;
 mod kernel;
 mod memory;
 mod profile;

@@ -11,11 +11,11 @@ const LAYERS: [&str; 10] = [
     "drivers",
     "sync",
     "memory",
-    "schedule",
+    "schedule image",
     "kernel",
     "device_core",
     "commands",
-    "device queue view image profile hook debugger vulkan cuda wgpu lib",
+    "device queue view image_transfers profile hook debugger vulkan cuda wgpu lib",
 ];
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

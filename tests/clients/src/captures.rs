@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use gpulap_capture::Capture;
@@ -33,6 +34,11 @@ impl Client {
             *counts.entry(&kernel.id).or_default() += kernel.count;
         }
         let scratch = tempfile::tempdir()?;
+        let on_its_driver = || {
+            let mut gpulap = products.command("gpulap");
+            gpulap.envs(self.command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+            gpulap
+        };
         let mut exact = 0;
         let mut largest = 0.0_f64;
         let mut misjudged = Vec::new();
@@ -42,7 +48,15 @@ impl Client {
             // By its last execution, a kernel's output often holds the answer already.
             gpulap.args(["capture", "--kernel", id, &format!("--nth={count}"), "-o"]).arg(&folder);
             pass_program(&mut gpulap, &self.command);
-            let ended = output(&mut gpulap, LIMIT)?;
+            let ended = attempt(&mut gpulap, LIMIT)?;
+            // Debian 12's lavapipe lacks a feature that ffmpeg uses all the same.
+            if ended.stderr.contains("without a format") {
+                println!(
+                    "  capture    refused, since the device cannot read images without a format"
+                );
+                return Ok(());
+            }
+            let ended = ended.succeeded()?;
             let stderr = ended.stderr;
             ensure!(self.result(ended.stdout)? == expected, "capturing {id} changed the result");
             let capture = Capture::open(&folder)?;
@@ -50,9 +64,9 @@ impl Client {
             ensure!(matches!(check, Some("exact" | "within tolerance")), "{id}: {stderr}");
             exact += usize::from(check == Some("exact"));
             largest = largest.max(stored_per_byte(&capture, &folder)?);
-            check_explanation(products, &capture)
+            check_explanation(on_its_driver(), &capture)
                 .with_context(|| format!("cannot explain {id}"))?;
-            if let Err(error) = check_verdicts(products, &capture, scratch.path()) {
+            if let Err(error) = check_verdicts(on_its_driver(), &capture, scratch.path()) {
                 misjudged.push(format!("{} ({id}): {error:#}", capture.manifest.kernel.name));
             }
         }
@@ -70,10 +84,9 @@ impl Client {
 }
 
 /// An empty kernel must be wrong, and the captured code right.
-fn check_verdicts(products: &Products, capture: &Capture, scratch: &Path) -> Result<()> {
+fn check_verdicts(mut gpulap: Command, capture: &Capture, scratch: &Path) -> Result<()> {
     let empty = scratch.join("empty.comp");
     fs::write(&empty, EMPTY_KERNEL)?;
-    let mut gpulap = products.command("gpulap");
     gpulap.arg("bench").arg(capture.folder());
     gpulap.args(["--min-time=1ms", "--max-time=1ms", "--format=json", "--against"]);
     gpulap.arg(empty).arg(capture.folder().join(&capture.manifest.kernel.file));
@@ -92,8 +105,7 @@ fn check_verdicts(products: &Products, capture: &Capture, scratch: &Path) -> Res
 }
 
 /// Every count must be known, and the lines must account for all the bytes that are stored.
-fn check_explanation(products: &Products, capture: &Capture) -> Result<()> {
-    let mut gpulap = products.command("gpulap");
+fn check_explanation(mut gpulap: Command, capture: &Capture) -> Result<()> {
     gpulap.arg("explain").arg(capture.folder()).arg("--format=json");
     let report: Value = serde_json::from_str(&output(&mut gpulap, LIMIT)?.stdout)?;
     let counts = &report["counts"];
