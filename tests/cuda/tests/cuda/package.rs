@@ -16,7 +16,7 @@ fn run(mocks: &Mocks, function: &str) -> Result<()> {
     let site = tempfile::tempdir()?;
     let mut program = Command::new(python);
     program
-        .arg(workspace_root().join("tests/cuda/programs/package.py"))
+        .arg(workspace_root().join("tests/cuda/programs/python/package.py"))
         .arg(mocks.launcher())
         .arg(function);
     program.envs(
