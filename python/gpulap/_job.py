@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +25,20 @@ _OWN_FLAGS = {
 }
 
 
+def _with_values(convert: Callable[[Any], Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options, with each of their values that may be an array converted."""
+    converted = dict(options)
+    for name in _VALUES:
+        values = options.get(name)
+        if isinstance(values, Mapping):
+            converted[name] = {index: convert(it) for index, it in values.items()}
+        elif isinstance(values, list | tuple):
+            converted[name] = [convert(it) for it in values]
+        elif values is not None:
+            raise TypeError(f"give {name} as a list, or as a dictionary by index")
+    return converted
+
+
 @dataclass(frozen=True)
 class Job:
     """Its paths are relative to `cwd`."""
@@ -42,14 +56,7 @@ class Job:
             raise TypeError(f"{name} is not taken; use {_OWN_FLAGS[name]}")
         if isinstance(options.get("inputs"), Mapping) and not os.path.isdir(as_source(kernel).code):
             raise TypeError("only a capture's inputs are replaced by index; give these as a list")
-        for name in _VALUES:
-            values = options.get(name)
-            if isinstance(values, Mapping):
-                options[name] = {index: portable(it) for index, it in values.items()}
-            elif isinstance(values, list | tuple):
-                options[name] = [portable(it) for it in values]
-            elif values is not None:
-                raise TypeError(f"give {name} as a list, or as a dictionary by index")
+        options = _with_values(portable, options)
         edits = [against] if isinstance(against, str | os.PathLike | Source) else against
         return Job(as_source(kernel), [as_source(it) for it in edits], options)
 
@@ -65,9 +72,8 @@ class Job:
         with self.staged() as staged:
             file = staged.folder / "page.html"
             document = staged.call(command, show, html=file, **more)
-            return document, Page(
-                staged.files.hide(file.read_text("utf-8"))
-            ) if file.exists() else None
+            page = Page(staged.files.hide(file.read_text("utf-8"))) if file.exists() else None
+            return document, page
 
 
 class Staged:
@@ -83,12 +89,7 @@ class Staged:
             self._options["language"] = None
         edits = enumerate(job.against, 1)
         self._options["against"] = [self.files.variant(it, f"edit{number}") for number, it in edits]
-        for name in _VALUES:
-            values = self._options.get(name)
-            if isinstance(values, Mapping):
-                self._options[name] = {index: self.files.value(it) for index, it in values.items()}
-            elif values:
-                self._options[name] = [self.files.value(it) for it in values]
+        self._options = _with_values(self.files.value, self._options)
 
     def call(self, command: str, show: Show | None, **more: object) -> dict[str, Any]:
         flags = _command.flags({**self._options, **more, "format": "json"})

@@ -35,9 +35,8 @@ def spread(
     ]
     heats = [document for document, _ in _results(futures, "sweeping", show)]
     ranked = _ranked(heats)
-    leaders = [
-        it["name"] for it in ranked if (it["speedup"] or 0) > 1 and it["name"] not in _edits(heats)
-    ]
+    edits = _edits(heats)
+    leaders = [it["name"] for it in ranked if (it["speedup"] or 0) > 1 and it["name"] not in edits]
     final, page = heats[0], None
     notes = [f"The sweep ran in {shards} shards, each beside its own baseline."]
     if leaders:
@@ -58,7 +57,7 @@ def spread(
         ),
         "left_out": _by_name([each for it in heats for each in it["left_out"]]),
         "warnings": warnings,
-        "notes": _distinct(notes + [note for it in heats[:1] for note in it["notes"]]),
+        "notes": _distinct(notes + final["notes"]),
     }
     return final | merged, page
 
