@@ -308,5 +308,32 @@ fn a_matrix_kernel_does_not_read_its_group_id_again_at_the_end() {
     };
     let matrix = "fcoopmatNV<32, gl_ScopeSubgroup, 16, 16> m = \
                   fcoopmatNV<32, gl_ScopeSubgroup, 16, 16>(0.0);";
-    assert_eq!(group_loads("") - group_loads(matrix), 2);
+    assert_eq!(group_loads("") - group_loads(matrix), 1);
+}
+
+#[test]
+fn the_last_suitable_eight_bytes_are_borrowed() {
+    let borrow = |members: &str, value: &str| {
+        let code = glsl(&format!(
+            "#extension GL_EXT_buffer_reference : require
+            #extension GL_EXT_shader_explicit_arithmetic_types : require
+            layout(buffer_reference) buffer Far {{ float far; }};
+            struct Pair {{ float a; int b; }};
+            layout(push_constant) uniform Constants {{ {members} }};
+            layout(binding = 0) buffer Output {{ float y; uint i; }};
+            void main() {{ y = {value}; }}"
+        ));
+        let module = Module::parse(&code).unwrap();
+        let entry = module.entry_point(b"main").unwrap();
+        let done = clock::instrument_borrowing(&entry, &[], Width::Full).ok()?;
+        validate(&done.code);
+        Some(done.handle_offset)
+    };
+    assert_eq!(borrow("uint n; Far first, second;", "first.far + second.far"), Some(16));
+    assert_eq!(borrow("Far all[3];", "all[i].far"), Some(16));
+    assert_eq!(borrow("Pair pairs[2][2];", "pairs[i][int(i)].a + pairs[i][1].b"), Some(24));
+    assert_eq!(borrow("vec4 rows[2];", "length(rows[i])"), Some(24));
+    assert_eq!(borrow("double d; float16_t h;", "float(d) + h"), Some(0));
+    assert_eq!(borrow("vec2 v; mat2 m;", "(m * v).x"), Some(0));
+    assert_eq!(borrow("float a; mat2 m; float b;", "a + b"), None);
 }

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ash::prelude::VkResult;
 use gpulap_spirv::clock::{SHEET_BYTES, Sheet, Slot, SlotShape};
+use smallvec::SmallVec;
 
 use crate::commands::{Commands, Scope};
 use crate::gpu::Gpu;
@@ -24,7 +25,7 @@ const USUAL_SLOTS: usize = 120;
 #[derive(Default)]
 pub(crate) struct Cells {
     /// Each with the number of the first slot that was added after it.
-    pages: Vec<(Pooled<Page>, usize)>,
+    pages: SmallVec<[(Pooled<Page>, usize); 2]>,
     /// What is left of the last page.
     sheet: Option<Sheet>,
     slots: Vec<Slot>,

@@ -13,6 +13,9 @@ use crate::{HandleTarget, PushRanges, TimedKernel, Timer};
 const MAX_DECLARATIONS: usize = 128;
 const MAX_NAME_CHARACTERS: usize = 64;
 
+const NO_RANGE: &str =
+    "another stage's push constants leave no room for the 8 bytes that the clock needs";
+
 /// What a pipeline or shader object is made from, parsed.
 pub struct KernelCode<'a> {
     words: &'a [u32],
@@ -173,6 +176,9 @@ impl KernelFacts {
 impl Timer {
     /// The code to compile in place of `code`, for a layout with these ranges.
     ///
+    /// If the caller `may_have_twin`, a kernel with no room for a handle [lends](HandleTarget::is_borrowed)
+    /// it some. It then needs a [plain twin](TimedKernel::has_plain_twin).
+    ///
     /// # Safety
     ///
     /// The ranges are valid for a layout on this device.
@@ -180,23 +186,33 @@ impl Timer {
         &self,
         code: &KernelCode<'_>,
         ranges: Option<&PushRanges>,
+        may_have_twin: bool,
     ) -> Result<Instrumented, Fallback> {
         let offset = self.handle_offset().filter(|_| !self.producer.sink.is_stopped());
         let offset = offset.ok_or(Fallback::ClockUnused)?;
         let ranges = ranges.ok_or("it has no pipeline layout")?;
-        let stages = ranges.handle_stages?;
         if code.words.first() != Some(&MAGIC_NUMBER) {
             return Err("the program did not give its code as SPIR-V".into());
         }
-        let instrumented = code.entry().and_then(|entry| {
-            let free = offset..offset + HANDLE_BYTES;
-            clock::instrument(&entry, code.specialization, free, self.clock_width())
-        });
-        let code = instrumented.map_err(|error| error.to_string())?.code;
+        let entry = code.entry().map_err(|error| error.to_string())?;
+        let (specialization, width) = (code.specialization, self.clock_width());
+        let placed = |instrumented: gpulap_spirv::Result<clock::Instrumented>| {
+            let instrumented = instrumented.map_err(|error| error.to_string())?;
+            let stages = ranges.stages_at(instrumented.handle_offset).ok_or(NO_RANGE)?;
+            Ok::<_, String>((instrumented, stages))
+        };
+        let free = offset..offset + HANDLE_BYTES;
+        let mut result = placed(clock::instrument(&entry, specialization, free, width));
+        let is_borrowed =
+            result.is_err() && may_have_twin && self.envelope_pages.exist_on(&self.gpu);
+        if is_borrowed {
+            result = placed(clock::instrument_borrowing(&entry, specialization, width)).or(result);
+        }
+        let (clock::Instrumented { code, handle_offset: offset }, stages) = result?;
         // SAFETY: the caller upholds the same contract.
         let layout = unsafe { self.push_layout(&ranges.ranges) };
         let layout = layout.map_err(|error| format!("a layout could not be created: {error}"))?;
-        Ok(Instrumented { code, handle: HandleTarget { layout, stages, offset } })
+        Ok(Instrumented { code, handle: HandleTarget { layout, stages, offset, is_borrowed } })
     }
 
     /// Adds a compiled kernel to the recording.
@@ -215,7 +231,7 @@ impl Timer {
         };
         let entry =
             self.producer.add_kernel(record::Kernel { fallback, statistics, ..facts.record });
-        TimedKernel { entry, subgroups, handle: handle.ok() }
+        TimedKernel { entry, subgroups, handle: handle.ok(), has_plain_twin: false }
     }
 }
 

@@ -1,106 +1,171 @@
-//! Writes finished submissions to the recording.
+//! Finds the submissions that have ended, and has them resolved and written.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
+use ash::prelude::VkResult;
 use ash::vk;
-use gpulap_producer::SubmissionWriter;
-use gpulap_trace::host::now_ns;
-use gpulap_trace::record::{Clock, Flags, Untimed};
-use gpulap_trace::write::{self, Command, DispatchShape, ShapeRef};
+use gpulap_trace::record::{Submit, Untimed};
 
-use crate::calibrate::TruncatedClock;
-use crate::log::{LoggedCommand, Step, Work};
+use crate::in_flight::InFlight;
 use crate::overlap::Progress;
-use crate::queries::Queries;
 use crate::queue::Entry;
-use crate::readback::{PageRange, reading};
-use crate::run::Run;
-use crate::submit::InFlight;
+use crate::spare_queue::Pass;
 use crate::{TimedQueue, Timer};
 
-/// How often a drain polls.
-const DRAIN_INTERVAL: Duration = Duration::from_micros(200);
+/// How often a wait polls.
+const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
-/// What the device measured in one run.
+/// How long the collector waits for its own pass. One that takes longer is left for its next turn.
+const PASS_PATIENCE: Duration = Duration::from_millis(5);
+
+/// After a wait of the program's, the stamps of this many of a queue's latest submissions are polled.
+const STAMPS_POLLED_AFTER_WAIT: usize = 8;
+
+/// An entry that has left its queue.
+struct Taken {
+    queue: Arc<TimedQueue>,
+    entry: Entry,
+    has_finished: bool,
+}
+
+/// The entries that are about to be written, and the pass that they wait for.
 #[derive(Default)]
-pub(crate) struct Times {
-    lost: Option<Untimed>,
-    readings: Vec<u64>,
-    timestamps: Vec<u64>,
-    statistics: Vec<u64>,
+pub(crate) struct Harvest {
+    taken: Vec<Taken>,
+    pass: Option<Pass>,
+}
+
+impl Harvest {
+    fn finished(&mut self) -> Vec<&mut InFlight> {
+        let finished = self.taken.iter_mut().filter(|taken| taken.has_finished);
+        finished.filter_map(|taken| taken.entry.submission()).collect()
+    }
+
+    /// Gives up on the times that its pass was to fetch.
+    fn lose_deferred(&mut self) {
+        let runs = self.finished().into_iter().flat_map(|pending| &mut pending.runs);
+        runs.filter(|run| run.is_deferred).for_each(|run| run.lose(Untimed::BadReading));
+    }
 }
 
 impl Timer {
-    /// Writes every submission that has ended, without waiting. Returns whether any is left.
+    /// Writes every submission that has ended. Returns whether any is left.
     ///
     /// Call it from one thread, often enough that results reach the disk promptly.
     pub fn collect(&self) -> bool {
-        let (mut collected, mut left) = (false, false);
-        for queue in self.queues() {
-            // Collect only the entries that are there now, so that a busy queue cannot starve the
-            // others.
-            let waiting = queue.entries.lock().len();
-            collected |= (0..waiting).take_while(|_| self.collect_oldest(&queue)).count() > 0;
-            left |= !queue.entries.lock().is_empty();
+        let harvest = &mut *self.harvest.lock();
+        self.write_if_resolved(harvest, Duration::ZERO);
+        let may_take = harvest.pass.is_none();
+        self.take_entries(harvest, may_take, self.is_lost());
+        let has_taken = !harvest.taken.is_empty();
+        if may_take {
+            match self.noting_loss(self.start_pass(&mut harvest.finished())) {
+                Ok(pass) => harvest.pass = pass,
+                Err(_) => harvest.lose_deferred(),
+            }
+            self.write_if_resolved(harvest, PASS_PATIENCE);
         }
-        self.calibration.sample_driver_if_due(self, collected || left);
-        left
+        let mut is_left = !harvest.taken.is_empty();
+        self.for_each_queue(|queue| is_left |= !queue.entries.lock().is_empty());
+        self.calibration.sample_driver_if_due(self, has_taken || is_left);
+        is_left
     }
 
-    /// Collects until nothing is left. Past `limit`, writes the rest as unfinished.
+    /// Collects until nothing is left. Past `limit`, writes the rest without its times.
     pub fn drain(&self, limit: Duration) {
         let began = Instant::now();
         while self.collect() && began.elapsed() < limit {
-            thread::sleep(DRAIN_INTERVAL);
+            thread::sleep(POLL_INTERVAL);
         }
-        for queue in self.queues() {
-            let entries = mem::take(&mut *queue.entries.lock());
-            entries.into_iter().for_each(|entry| self.write_entry(&queue, entry, false));
-        }
+        let harvest = &mut *self.harvest.lock();
+        self.take_entries(harvest, true, true);
+        self.write_without_pass(harvest);
         self.calibration.sample_driver(self);
     }
 
     /// When the oldest submission that awaits collection was made. Call it from the thread that
     /// collects.
     pub fn oldest_pending_ns(&self) -> Option<u64> {
-        let submitted_ns = |entry: &Entry| match entry {
-            Entry::Submission(pending) => Some(pending.submitted_ns),
-            Entry::OpenLabel(_) | Entry::CloseLabel => None,
-        };
+        let submitted_ns = |entry: &mut Entry| entry.submission().map(|it| it.submitted_ns);
         let queues = self.queues().into_iter();
-        queues.filter_map(|queue| queue.entries.lock().iter().find_map(submitted_ns)).min()
+        let queued = queues.filter_map(|it| it.entries.lock().iter_mut().find_map(submitted_ns));
+        let taken = &mut self.harvest.lock().taken;
+        taken.iter_mut().filter_map(|taken| submitted_ns(&mut taken.entry)).chain(queued).min()
     }
 
     /// Notes which submissions have ended. Call it after the program has waited, so that a later
     /// device loss is not blamed on them.
     pub fn note_progress(&self) {
-        self.for_each_queue(|queue| _ = queue.signals.refresh(&self.gpu));
+        self.for_each_queue(|queue| {
+            let _ = queue.signals.refresh(&self.gpu);
+            let mut entries = queue.entries.lock();
+            let latest = entries.iter_mut().rev().filter_map(Entry::submission);
+            latest.take(STAMPS_POLLED_AFTER_WAIT).any(|it| it.poll_stamp(&self.gpu) == Ok(true));
+        });
     }
 
-    /// Returns whether there was an entry that had ended.
-    fn collect_oldest(&self, queue: &TimedQueue) -> bool {
-        // The entry is removed first, so that no submit call waits for the lock while it is
-        // examined.
-        let Some(entry) = queue.entries.lock().pop_front() else { return false };
-        let status = match &entry {
-            Entry::Submission(pending) => pending.has_finished(&self.gpu),
-            Entry::OpenLabel(_) | Entry::CloseLabel => Ok(true),
-        };
-        if status == Err(vk::Result::ERROR_DEVICE_LOST) {
-            self.note_lost();
+    /// Writes the records of new submit calls. If it `may_take`, it also moves the entries that have
+    /// ended into the harvest, and with `takes_all` the others too.
+    fn take_entries(&self, harvest: &mut Harvest, may_take: bool, takes_all: bool) {
+        let mut submits = Vec::<Submit>::new();
+        for queue in self.queues() {
+            // The entries are removed first, so that no submit call waits while they are examined.
+            let mut entries = mem::take(&mut *queue.entries.lock());
+            let newest_first = entries.iter_mut().rev().filter_map(Entry::submission);
+            submits.extend(newest_first.map_while(|pending| pending.take_submit_record(&queue)));
+
+            let has_finished = |entry: &mut Entry| {
+                let Some(pending) = entry.submission() else { return true };
+                self.noting_loss(pending.has_finished(&self.gpu)) == Ok(true)
+            };
+            let mut finished = 0;
+            if takes_all {
+                // A lost device may no longer tell, but all before a submission that ended have too.
+                let has_work =
+                    |entry: &mut Entry| entry.submission().is_some_and(|it| it.has_work());
+                let last = entries.iter_mut().rposition(|it| has_work(it) && has_finished(it));
+                finished = last.map_or(0, |last| last + 1);
+            } else if may_take {
+                finished = entries.iter_mut().map(has_finished).take_while(|&it| it).count();
+            }
+            let taken = if takes_all && may_take { entries.len() } else { finished };
+            harvest.taken.extend(entries.drain(..taken).enumerate().map(|(position, entry)| {
+                Taken { queue: Arc::clone(&queue), entry, has_finished: position < finished }
+            }));
+
+            let mut shared = queue.entries.lock();
+            entries.append(&mut shared);
+            *shared = entries;
         }
-        let finished = status == Ok(true);
-        if !finished && !self.is_lost() {
-            queue.entries.lock().push_front(entry);
-            return false;
-        }
-        self.write_entry(queue, entry, finished);
-        true
+        submits.sort_by_key(|submit| submit.submission);
+        submits.into_iter().for_each(|submit| self.producer.write_submit(submit));
     }
 
-    fn write_entry(&self, queue: &TimedQueue, entry: Entry, finished: bool) {
+    /// Writes the harvest, unless its pass is still running after `patience`.
+    fn write_if_resolved(&self, harvest: &mut Harvest, patience: Duration) {
+        let began = Instant::now();
+        while let Some(pass) = &harvest.pass {
+            match self.noting_loss(pass.has_finished(&self.gpu)) {
+                Ok(true) => harvest.pass = None,
+                Ok(false) if began.elapsed() < patience => thread::sleep(POLL_INTERVAL),
+                Ok(false) if !self.is_lost() => return,
+                Ok(false) | Err(_) => return self.write_without_pass(harvest),
+            }
+        }
+        harvest.taken.drain(..).for_each(|taken| self.write_entry(taken, false));
+    }
+
+    /// Writes the harvest without the times that a pass would have fetched.
+    fn write_without_pass(&self, harvest: &mut Harvest) {
+        harvest.lose_deferred();
+        // The device may still run the pass, so nothing that it uses may return to a pool.
+        let is_in_use = harvest.pass.take().map(mem::forget).is_some();
+        harvest.taken.drain(..).for_each(|taken| self.write_entry(taken, is_in_use));
+    }
+
+    fn write_entry(&self, Taken { queue, entry, has_finished }: Taken, is_in_use: bool) {
         match entry {
             Entry::OpenLabel(text) => {
                 self.producer.sink.queues(|encoder| encoder.open_label(queue.index, &text))
@@ -108,16 +173,16 @@ impl Timer {
             Entry::CloseLabel => {
                 self.producer.sink.queues(|encoder| encoder.close_label(queue.index))
             }
+            Entry::Submission(pending) if !pending.has_work() => {}
             Entry::Submission(mut pending) => {
-                let progress = mem::replace(&mut *pending.state.progress.lock(), Progress::Retired);
-                if let Progress::Submitted(signal) = progress {
+                if let Some(Progress::Submitted(signal)) = pending.retire() {
                     pending.seen_ns = queue.signals.first_seen_ns(signal);
                 }
-                self.write_submission(queue, &pending, &[], finished);
+                self.write_submission(&queue, &pending, &[], has_finished);
                 // SAFETY: the fence is signalled, and its submission's state no longer refers to
                 // it.
                 let reset = |&fence| unsafe { self.gpu.device.reset_fences(&[fence]).is_ok() };
-                if !(finished && pending.fence.as_deref().is_none_or(reset)) {
+                if is_in_use || !(has_finished && pending.fence.as_deref().is_none_or(reset)) {
                     // The device may still write to the submission's memory.
                     self.abandoned.lock().push(*pending);
                 }
@@ -125,142 +190,10 @@ impl Timer {
         }
     }
 
-    /// Returns the times of each of its runs.
-    pub(crate) fn write_submission(
-        &self,
-        queue: &TimedQueue,
-        pending: &InFlight,
-        labels: &[String],
-        finished: bool,
-    ) -> Vec<Times> {
-        let read = |run| {
-            if finished {
-                self.read_times(pending, run)
-            } else {
-                Times { lost: Some(Untimed::Unfinished), ..Times::default() }
-            }
-        };
-        let times: Vec<Times> = pending.runs.iter().map(read).collect();
-        let span = if finished { pending.span.read(&self.gpu) } else { Vec::new() };
-        let submission = write::Submission {
-            queue: queue.index,
-            number: pending.number,
-            submitted_ns: pending.submitted_ns,
-            collected_ns: now_ns(),
-            unfinished: !finished,
-            span_ticks: span.as_slice().try_into().ok(),
-        };
-
-        let bracket = [submission.submitted_ns, submission.collected_ns];
-        if let Some(sampler) = pending.clock.as_ref().filter(|_| finished) {
-            sampler.write(self, bracket);
+    fn noting_loss<T>(&self, result: VkResult<T>) -> VkResult<T> {
+        if matches!(result, Err(vk::Result::ERROR_DEVICE_LOST)) {
+            self.note_lost();
         }
-        if let Some(&ticks) = span.first().or(times.iter().find_map(|t| t.timestamps.first())) {
-            self.calibration.offer_timestamp(self, queue.family, ticks, bracket);
-        }
-        let mut earliest_ticks = self.truncated_clock.map(|clock| {
-            clock.ticks_at(pending.submitted_ns).max(queue.last_end_ticks.load(Relaxed))
-        });
-        let ended_ns = pending.seen_ns.unwrap_or(submission.collected_ns);
-        self.producer.write_submission(submission, labels, ended_ns, |writer| {
-            let mut runs = pending.runs.iter().zip(&times);
-            while write_run(writer, &mut runs, &mut earliest_ticks) {}
-            queue.last_end_ticks.store(earliest_ticks.unwrap_or(0), Relaxed);
-        });
-        times
-    }
-
-    fn read_times(&self, pending: &InFlight, run: &Run) -> Times {
-        let concurrent = run.shared.as_ref().is_some_and(|shared| shared.concurrent.load(Relaxed));
-        if let Some(reason) = run.lost.or(concurrent.then_some(Untimed::Concurrent)) {
-            return Times { lost: Some(reason), ..Times::default() };
-        }
-        let results = |copied: &[PageRange], queries: &Queries| match copied {
-            [] => queries.read(&self.gpu),
-            _ => pending.readback.read(copied),
-        };
-        Times {
-            lost: None,
-            readings: match &run.log.resolved {
-                Some(readings) => run.log.staging.read(readings),
-                None => pending.readback.read(&run.readings),
-            },
-            timestamps: results(&run.timestamps, &run.log.timestamps),
-            statistics: results(&run.statistics, &run.log.statistics),
-        }
-    }
-}
-
-/// Writes the next run, with those that it calls. Returns whether there was one.
-///
-/// With a truncated shader clock, `earliest_ticks` is the earliest that its next kernel can begin.
-fn write_run<'a>(
-    writer: &mut SubmissionWriter<'_>,
-    runs: &mut impl Iterator<Item = (&'a Run, &'a Times)>,
-    earliest_ticks: &mut Option<u64>,
-) -> bool {
-    let Some((run, times)) = runs.next() else { return false };
-    for step in &run.log.list.steps {
-        match step {
-            Step::Command(logged) => {
-                let mut command = command(run, logged, times);
-                if let (Some(earliest), Ok(Clock::Shader)) =
-                    (earliest_ticks.as_mut(), command.flags.clock)
-                {
-                    let [start, end] = command.ticks;
-                    let widened = TruncatedClock::widen(start, *earliest);
-                    *earliest = widened.wrapping_add(end.wrapping_sub(start));
-                    command.ticks = [widened, *earliest];
-                }
-                writer.command(command);
-            }
-            Step::OpenLabel(text) => writer.batches.open_label(run.log.list.bytes(text)),
-            Step::CloseLabel => writer.batches.close_label(),
-            Step::Gap(gap) => {
-                if gap.barrier {
-                    writer.barrier();
-                }
-                if gap.other_work {
-                    writer.other_work();
-                }
-            }
-            Step::Call => _ = write_run(writer, runs, earliest_ticks),
-        }
-    }
-    true
-}
-
-pub(crate) fn command<'a>(run: &'a Run, logged: &LoggedCommand, times: &Times) -> Command<'a> {
-    let location = logged.locations[0];
-    let measured = logged.flags.clock.and_then(|clock| match (times.lost, clock) {
-        (Some(reason), _) => Err(reason),
-        (None, Clock::Timestamp | Clock::Driver) => {
-            Ok(logged.locations.map(|query| times.timestamps[query as usize]))
-        }
-        (None, Clock::Shader) => {
-            reading(&times.readings, location).and_then(|slot| slot.ticks()).ok_or(Untimed::Empty)
-        }
-    });
-    let shape = match &logged.work {
-        &Work::Transfer { operation, bytes } => ShapeRef::Transfer { operation, bytes },
-        Work::Dispatch { kernel, grid, constants } => {
-            let mut shape = DispatchShape::new(*kernel, grid.groups());
-            if shape.indirect && logged.flags.clock == Ok(Clock::Shader) {
-                shape.groups =
-                    reading(&times.readings, location + 1).and_then(|slot| slot.groups());
-            }
-            shape.constants = run.log.list.bytes(constants);
-            shape.repeats = logged.repeats;
-            shape.into()
-        }
-    };
-    let flags = Flags { clock: measured.and(logged.flags.clock), ..logged.flags };
-    let invocations = logged.invocations.and_then(|query| times.statistics.get(query as usize));
-    Command {
-        shape,
-        flags,
-        ticks: measured.unwrap_or_default(),
-        invocations: invocations.copied(),
-        stack: logged.stack,
+        result
     }
 }

@@ -127,7 +127,7 @@ impl<'a> Commands<'a> {
     }
 
     pub fn push_handle(self, target: HandleTarget, handle: u64) {
-        let HandleTarget { layout, stages, offset } = target;
+        let HandleTarget { layout, stages, offset, .. } = target;
         let bytes = handle.to_ne_bytes();
         // SAFETY: see `new`. The target names a range of its layout, with all its stages.
         unsafe { self.gpu.device.cmd_push_constants(self.buffer, layout, stages, offset, &bytes) };
@@ -138,6 +138,16 @@ impl<'a> Commands<'a> {
         let point = vk::PipelineBindPoint::COMPUTE;
         // SAFETY: see `new`.
         unsafe { self.gpu.device.cmd_bind_pipeline(self.buffer, point, kernel.pipeline) };
+    }
+
+    /// Reduces the slots in tables, after all kernels so far. Each is an address and a length.
+    pub fn resolve(self, kernel: OwnKernel, tables: impl IntoIterator<Item = (u64, u32)>) {
+        self.barrier(Scope::KERNELS, Scope::KERNELS);
+        self.bind(kernel);
+        for (address, entries) in tables {
+            self.push_handle(kernel.input, address);
+            self.dispatch(entries);
+        }
     }
 
     /// Runs the kernel last [bound](Self::bind).

@@ -4,9 +4,9 @@ use gpulap_trace::record::Clock;
 use gpulap_trace::write::Command;
 
 use crate::calibrate::elapsed;
-use crate::collect::command;
+use crate::in_flight::InFlight;
 use crate::log::{Step, Work};
-use crate::submit::InFlight;
+use crate::write::command;
 use crate::{TimedQueue, Timer};
 
 /// A submission that has been made, and must be [completed](Timer::complete).

@@ -52,7 +52,10 @@ impl OwnKernel {
         // SAFETY: the code is ours and valid, and needs only what is enabled when it is used.
         let pipeline = unsafe { compute_pipeline(&gpu.device, code, layout, Default::default()) };
         let pipeline = gpu.own(pipeline, Owned::Pipeline)?;
-        Ok(Self { pipeline, input: HandleTarget { layout, stages: COMPUTE, offset } })
+        Ok(Self {
+            pipeline,
+            input: HandleTarget { layout, stages: COMPUTE, offset, is_borrowed: false },
+        })
     }
 }
 

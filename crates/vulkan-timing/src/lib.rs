@@ -5,14 +5,16 @@
 //! timestamp queries, or a *slot* of device memory in which an instrumented kernel stores its own
 //! clock readings.
 //!
-//! The locations are fixed from then on, but the command buffer may run many times. So a
-//! [`Submission`] follows each execution with a *resolve pass*, which reduces each slot to a start
-//! and an end in fresh host memory and clears it. The pass goes in the program's own batch, because
-//! that batch's semaphores may let another queue run the command buffer again.
+//! A *resolve pass* later reduces each slot to a start and an end in fresh host memory, and clears
+//! it. If the command buffer may run again, a [`Submission`] puts that pass in the program's own
+//! batch, because that batch's semaphores may let another queue run it at once. The slots of a
+//! one-time command buffer can wait. Where the device has a spare queue, the collector resolves many
+//! of them together there, and the program's queue gets only a *stamp*: a timestamp whose arrival
+//! shows that the submission has ended.
 //!
-//! [`Timer::collect`] later writes the times to the recording. A caller that knows when its work
-//! has ended uses [`Timer::complete`] instead. Nothing here waits for the device, except when a
-//! timer starts or stops.
+//! [`Timer::collect`] writes the times to the recording. A caller that knows when its work has
+//! ended uses [`Timer::complete`] instead. The program's threads never wait for the device here,
+//! except when a timer starts or stops.
 //!
 //! This crate is internal to gpulap and has no stable API.
 
@@ -25,6 +27,7 @@ mod collect;
 mod commands;
 mod detached;
 mod gpu;
+mod in_flight;
 mod kernels;
 mod log;
 mod memory;
@@ -36,9 +39,12 @@ mod queue;
 mod readback;
 mod run;
 mod signal;
+mod spare_queue;
+mod stamp;
 mod statistics;
 mod submit;
 mod timer;
+mod write;
 
 pub use buffer::{BufferInfo, RawBuffer};
 pub use capabilities::{Capabilities, Enabled};

@@ -71,6 +71,23 @@ impl Pages {
         Self::new(required, Properties::HOST_CACHED, HOST_PAGE_BYTES, 32 << 20)
     }
 
+    /// For envelopes, which the host writes and every subgroup of a kernel reads.
+    pub fn mapped_on_device() -> Self {
+        let required = Properties::HOST_VISIBLE | Properties::HOST_COHERENT;
+        Self::new(
+            required | Properties::DEVICE_LOCAL,
+            Properties::empty(),
+            HOST_PAGE_BYTES,
+            16 << 20,
+        )
+    }
+
+    /// Whether the device has this kind of memory at all.
+    pub fn exist_on(&self, gpu: &Gpu) -> bool {
+        let types = gpu.capabilities.memory.memory_types_as_slice();
+        types.iter().any(|kind| kind.property_flags.contains(self.required))
+    }
+
     fn new(required: Properties, preferred: Properties, page_bytes: u64, limit_bytes: u64) -> Self {
         let (pool, allocated_bytes, retry_ns) = Default::default();
         Self { pool, required, preferred, page_bytes, limit_bytes, allocated_bytes, retry_ns }

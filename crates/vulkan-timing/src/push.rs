@@ -21,6 +21,9 @@ pub struct HandleTarget {
     pub stages: vk::ShaderStageFlags,
     /// The handle's offset.
     pub offset: u32,
+    /// The kernel's own constants lie there. It is given the address of an *envelope*, which holds
+    /// the handle and those 8 bytes, and it cannot run without one.
+    pub is_borrowed: bool,
 }
 
 /// A layout's push-constant ranges, with room for a handle if that can be made.
@@ -34,8 +37,6 @@ pub struct PushRanges {
     pub ranges: Vec<vk::PushConstantRange>,
     /// Where the program's own constants for compute end.
     pub compute_bytes: u32,
-    /// The stages of the range that now holds the handle, or why none does.
-    pub handle_stages: Result<vk::ShaderStageFlags, &'static str>,
 }
 
 impl PushRanges {
@@ -46,11 +47,21 @@ impl PushRanges {
     pub fn new(original: &[vk::PushConstantRange], handle_offset: Option<u32>) -> Self {
         let compute = original.iter().position(|r| r.stage_flags.contains(COMPUTE));
         let mut ranges = original.to_vec();
-        let handle_stages = match handle_offset {
-            Some(offset) => widen(&mut ranges, compute, offset),
-            None => Err("the shader clock is not in use"),
-        };
-        Self { ranges, compute_bytes: compute.map_or(0, |at| end(&original[at])), handle_stages }
+        if let Some(offset) = handle_offset {
+            widen(&mut ranges, compute, offset);
+        }
+        Self { ranges, compute_bytes: compute.map_or(0, |at| end(&original[at])) }
+    }
+
+    /// The stages with which a handle can be pushed at this offset, if a kernel can get one there.
+    pub(crate) fn stages_at(&self, offset: u32) -> Option<vk::ShaderStageFlags> {
+        let handle_end = offset + HANDLE_BYTES;
+        let mut stages = vk::ShaderStageFlags::empty();
+        for range in self.ranges.iter().filter(|it| it.offset < handle_end && offset < end(it)) {
+            (range.offset <= offset && handle_end <= end(range)).then_some(())?;
+            stages |= range.stage_flags;
+        }
+        stages.contains(COMPUTE).then_some(stages)
     }
 }
 
@@ -60,26 +71,18 @@ fn end(range: &vk::PushConstantRange) -> u32 {
     range.offset.saturating_add(range.size)
 }
 
-fn widen(
-    ranges: &mut Vec<vk::PushConstantRange>,
-    compute: Option<usize>,
-    offset: u32,
-) -> Result<vk::ShaderStageFlags, &'static str> {
+/// A range must not grow over another stage's, or the program's pushes for that stage would have to
+/// name the compute stage too.
+fn widen(ranges: &mut Vec<vk::PushConstantRange>, compute: Option<usize>, offset: u32) {
     let used = ranges.iter().map(end).max().unwrap_or(0);
-    if used > offset {
-        return Err("its push constants leave no room for the 8 bytes that the clock needs");
-    }
     match compute.map(|at| &mut ranges[at]) {
-        // The program's pushes for that stage would have to name the compute stage too.
-        Some(range) if end(range) < used => Err("another stage's push constants follow its own"),
-        Some(range) => {
+        Some(range) if end(range) == used && used < offset + HANDLE_BYTES => {
             range.size = offset + HANDLE_BYTES - range.offset;
-            Ok(range.stage_flags)
         }
-        None => {
+        None if used <= offset => {
             ranges.push(vk::PushConstantRange { stage_flags: COMPUTE, offset, size: HANDLE_BYTES });
-            Ok(COMPUTE)
         }
+        _ => {}
     }
 }
 
@@ -120,7 +123,7 @@ mod tests {
             |&(stage_flags, offset, size)| vk::PushConstantRange { stage_flags, offset, size };
         let result = PushRanges::new(&ranges.iter().map(range).collect::<Vec<_>>(), Some(120));
         let ranges = result.ranges.iter().map(|r| (r.stage_flags, r.offset, r.size)).collect();
-        (ranges, result.compute_bytes, result.handle_stages.ok())
+        (ranges, result.compute_bytes, result.stages_at(120))
     }
 
     #[test]
@@ -137,8 +140,23 @@ mod tests {
     }
 
     #[test]
+    fn a_range_that_reaches_the_handle_holds_it_too() {
+        for size in [124, 128] {
+            assert_eq!(
+                widened(&[(COMPUTE, 0, size)]),
+                (vec![(COMPUTE, 0, 128)], size, Some(COMPUTE))
+            );
+        }
+        let shared = [(COMPUTE, 0, 128), (Stages::VERTEX, 64, 64)];
+        assert_eq!(widened(&shared).2, Some(COMPUTE | Stages::VERTEX));
+    }
+
+    #[test]
     fn ranges_that_cannot_grow_stay_as_they_are() {
-        for ranges in [vec![(COMPUTE, 0, 124)], vec![(COMPUTE, 0, 16), (Stages::VERTEX, 16, 16)]] {
+        for ranges in [
+            vec![(COMPUTE, 0, 128), (Stages::VERTEX, 0, 124)],
+            vec![(COMPUTE, 0, 16), (Stages::VERTEX, 16, 16)],
+        ] {
             assert_eq!(widened(&ranges), (ranges.clone(), ranges[0].2, None));
         }
     }

@@ -9,7 +9,7 @@ use crate::gpu::{Gpu, Owned};
 use crate::pool::{Pool, Pooled};
 
 const BLOCK_QUERIES: u32 = 64;
-const BLOCKS_PER_POOL: u32 = 64;
+const POOL_QUERIES: u32 = 4096;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Query {
@@ -24,22 +24,36 @@ pub(crate) struct QueryRange {
     pub count: u32,
 }
 
+impl Query {
+    /// The range that holds this query and the `count - 1` after it.
+    pub fn range(self, count: u32) -> QueryRange {
+        QueryRange { pool: self.pool, first: self.index, count }
+    }
+}
+
 pub(crate) struct QueryBlocks {
     query_type: vk::QueryType,
+    block_queries: u32,
     /// Each block's first query.
     pool: Pool<Query>,
 }
 
 impl QueryBlocks {
+    /// The source of [`Queries`].
     pub fn new(query_type: vk::QueryType) -> Self {
-        Self { query_type, pool: Pool::default() }
+        Self { query_type, block_queries: BLOCK_QUERIES, pool: Pool::default() }
     }
 
-    fn take(&self, gpu: &Gpu) -> VkResult<Pooled<Query>> {
+    /// A source whose blocks have one timestamp each.
+    pub fn of_single_timestamps() -> Self {
+        Self { block_queries: 1, ..Self::new(vk::QueryType::TIMESTAMP) }
+    }
+
+    pub fn take(&self, gpu: &Gpu) -> VkResult<Pooled<Query>> {
         self.pool.take(|| {
             let mut info = vk::QueryPoolCreateInfo::default()
                 .query_type(self.query_type)
-                .query_count(BLOCK_QUERIES * BLOCKS_PER_POOL);
+                .query_count(POOL_QUERIES);
             if self.query_type == vk::QueryType::PIPELINE_STATISTICS {
                 info.pipeline_statistics =
                     vk::QueryPipelineStatisticFlags::COMPUTE_SHADER_INVOCATIONS;
@@ -47,7 +61,8 @@ impl QueryBlocks {
             // SAFETY: the device is live. Statistics are asked for only where they are enabled.
             let pool =
                 gpu.own(unsafe { gpu.device.create_query_pool(&info, None) }, Owned::QueryPool)?;
-            Ok((0..BLOCKS_PER_POOL).map(move |block| Query { pool, index: block * BLOCK_QUERIES }))
+            let firsts = (0..POOL_QUERIES).step_by(self.block_queries as usize);
+            Ok(firsts.map(move |index| Query { pool, index }))
         })
     }
 }
@@ -78,7 +93,7 @@ impl Queries {
         }
         let gpu = commands.gpu;
         let block = source.take(gpu)?;
-        let range = QueryRange { pool: block.pool, first: block.index, count: BLOCK_QUERIES };
+        let range = block.range(BLOCK_QUERIES);
         self.blocks.push(block);
         let by_host = once && gpu.enabled.host_query_reset;
         if by_host {
@@ -112,11 +127,8 @@ impl Queries {
     /// The used queries, in order.
     pub fn ranges(&self) -> impl Iterator<Item = QueryRange> {
         let starts = (0..self.used).step_by(BLOCK_QUERIES as usize);
-        self.blocks.iter().zip(starts).map(|(block, start)| QueryRange {
-            pool: block.pool,
-            first: block.index,
-            count: (self.used - start).min(BLOCK_QUERIES),
-        })
+        let used = |start: u32| (self.used - start).min(BLOCK_QUERIES);
+        self.blocks.iter().zip(starts).map(move |(block, start)| block.range(used(start)))
     }
 
     /// Reads the results of a command buffer that has finished. One that is missing reads 0.

@@ -11,14 +11,24 @@ use parking_lot::Mutex;
 
 use crate::commands::Commands;
 use crate::gpu::{Gpu, Owned};
+use crate::in_flight::InFlight;
 use crate::pool::{Pool, Pooled};
 use crate::signal::Signals;
-use crate::submit::InFlight;
+use crate::stamp::Stamp;
 
 pub(crate) enum Entry {
     Submission(Box<InFlight>),
     OpenLabel(Vec<u8>),
     CloseLabel,
+}
+
+impl Entry {
+    pub fn submission(&mut self) -> Option<&mut InFlight> {
+        match self {
+            Self::Submission(pending) => Some(pending),
+            Self::OpenLabel(_) | Self::CloseLabel => None,
+        }
+    }
 }
 
 /// One of a [`Timer`](crate::Timer)'s queues.
@@ -31,6 +41,7 @@ pub struct TimedQueue {
     pub(crate) entries: Mutex<VecDeque<Entry>>,
     /// With a truncated shader clock, when the last kernel that was collected ended.
     pub(crate) last_end_ticks: AtomicU64,
+    pub(crate) stamps: Pool<Stamp>,
     /// Locked while one of its command buffers is recorded.
     command_pool: Mutex<Option<vk::CommandPool>>,
     command_buffers: Pool<vk::CommandBuffer>,
@@ -38,7 +49,7 @@ pub struct TimedQueue {
 
 impl TimedQueue {
     pub(crate) fn new(handle: vk::Queue, index: u32, family: u32, signals: Signals) -> Self {
-        let (entries, last_end_ticks, command_pool, command_buffers) = Default::default();
+        let (entries, last_end_ticks, stamps, command_pool, command_buffers) = Default::default();
         let signals = Arc::new(signals);
         Self {
             handle,
@@ -47,6 +58,7 @@ impl TimedQueue {
             signals,
             entries,
             last_end_ticks,
+            stamps,
             command_pool,
             command_buffers,
         }
@@ -71,16 +83,23 @@ impl TimedQueue {
         let mut pool = self.command_pool.lock();
         let buffer = self.command_buffers.take(|| self.allocate(gpu, &mut pool))?;
         let once = vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT;
-        let info = vk::CommandBufferBeginInfo::default().flags(once);
-        // SAFETY: a free buffer is not pending, its pool lets it be reset alone, and the lock
-        // keeps other threads from that pool. Callers ask only for what this family supports.
-        let recorded = unsafe {
-            gpu.device.begin_command_buffer(*buffer, &info)?;
-            let recorded = record(Commands::new(gpu, *buffer));
-            gpu.device.end_command_buffer(*buffer)?;
-            recorded
-        };
+        // SAFETY: a free buffer is not pending, and the pool is locked.
+        let recorded = unsafe { record_into(gpu, *buffer, once, record) }?;
         Ok((buffer, recorded?))
+    }
+
+    /// Records a command buffer of ours that lasts as long as the timer.
+    pub(crate) fn record_for_reuse(
+        &self,
+        gpu: &Gpu,
+        record: impl FnOnce(Commands<'_>),
+    ) -> VkResult<vk::CommandBuffer> {
+        let mut pool = self.command_pool.lock();
+        let buffer = self.allocate(gpu, &mut pool)?[0];
+        // Without a signal, the driver may not know yet that its last execution has ended.
+        let usage = vk::CommandBufferUsageFlags::SIMULTANEOUS_USE;
+        // SAFETY: the buffer is new, and the pool is locked.
+        unsafe { record_into(gpu, buffer, usage, record) }.map(|()| buffer)
     }
 
     fn allocate(
@@ -110,5 +129,24 @@ impl TimedQueue {
             }
             Ok(buffers)
         }
+    }
+}
+
+/// # Safety
+///
+/// The buffer is one of a queue's and is not pending, and no other thread uses its pool. `record`
+/// asks only for what the queue's family supports.
+unsafe fn record_into<T>(
+    gpu: &Gpu,
+    buffer: vk::CommandBuffer,
+    usage: vk::CommandBufferUsageFlags,
+    record: impl FnOnce(Commands<'_>) -> T,
+) -> VkResult<T> {
+    let info = vk::CommandBufferBeginInfo::default().flags(usage);
+    // SAFETY: the caller promises this, and the pool lets a buffer be reset alone.
+    unsafe {
+        gpu.device.begin_command_buffer(buffer, &info)?;
+        let recorded = record(Commands::new(gpu, buffer));
+        gpu.device.end_command_buffer(buffer).map(|()| recorded)
     }
 }

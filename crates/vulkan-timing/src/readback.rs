@@ -1,4 +1,4 @@
-//! Host memory into which the device writes one submission's times.
+//! Mapped memory, into which the device writes one submission's times.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -88,12 +88,24 @@ impl Readback {
     ///
     /// The caller places the barrier that follows.
     pub fn resolve(&self, commands: Commands<'_>, kernel: OwnKernel, table: &[PageRange]) {
-        commands.barrier(Scope::KERNELS, Scope::KERNELS);
-        commands.bind(kernel);
-        for range in table {
-            commands.push_handle(kernel.input, self.pages[range.page].address + range.offset);
-            commands.dispatch((range.bytes / READING_BYTES) as u32);
-        }
+        commands.resolve(kernel, self.parts(table));
+    }
+
+    /// The address and the number of entries of each part of a [table](Self::table).
+    pub fn parts(&self, table: &[PageRange]) -> impl Iterator<Item = (u64, u32)> {
+        table.iter().map(|&range| (self.address(range), (range.bytes / READING_BYTES) as u32))
+    }
+
+    fn address(&self, range: PageRange) -> u64 {
+        self.pages[range.page].address + range.offset
+    }
+
+    /// Stores words for a kernel to read, and returns their address.
+    pub fn store(&mut self, gpu: &Gpu, source: &Pages, values: [u64; 2]) -> VkResult<u64> {
+        let bytes = size_of_val(&values) as u64;
+        let range = self.reserve(gpu, source, bytes, bytes)?;
+        self.words(range).iter().zip(values).for_each(|(word, value)| word.store(value, Relaxed));
+        Ok(self.address(range))
     }
 
     /// Records the resolve pass and the barrier that let the host read `slots`. On failure it

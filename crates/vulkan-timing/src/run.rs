@@ -18,6 +18,8 @@ pub(crate) struct Run {
     /// Why its times are not available.
     pub lost: Option<Untimed>,
     pub shared: Option<Arc<PendingRun>>,
+    /// Its slots are resolved on the spare queue, once it has ended.
+    pub is_deferred: bool,
     /// Each of these is empty if the host reads from the log itself.
     pub readings: PageRanges,
     pub timestamps: PageRanges,
@@ -31,6 +33,7 @@ impl Run {
             moved: None,
             lost: None,
             shared,
+            is_deferred: false,
             readings: PageRanges::new(),
             timestamps: PageRanges::new(),
             statistics: PageRanges::new(),
@@ -43,8 +46,10 @@ impl Run {
         run
     }
 
+    /// The slots that its own batch must resolve.
     pub fn unresolved_slots(&self) -> &[Slot] {
         match (&self.moved, &self.log.resolved) {
+            _ if self.is_deferred => &[],
             (Some(moved), _) => &moved.slots,
             (None, Some(_)) => &[],
             (None, None) => self.log.cells.slots(),

@@ -1,26 +1,21 @@
 //! Plans the command buffers that go between the program's in one submit call.
 
-use std::mem;
 use std::sync::Arc;
 
 use ash::prelude::VkResult;
 use ash::vk;
 use foldhash::HashSet;
 use gpulap_trace::host::now_ns;
-use gpulap_trace::record::{Families, Submit, Untimed};
-use parking_lot::Mutex;
+use gpulap_trace::record::{Families, Untimed};
 use smallvec::SmallVec;
 
 use crate::calibrate::ClockSampler;
 use crate::commands::Commands;
-use crate::gpu::Gpu;
+use crate::in_flight::{Call, InFlight, Proof};
 use crate::log::CallTimes;
 use crate::memory::Region;
-use crate::overlap::{Progress, SubmissionState};
-use crate::pool::Pooled;
-use crate::queries::Queries;
+use crate::overlap::Progress;
 use crate::queue::Entry;
-use crate::readback::Readback;
 use crate::run::{Run, move_times};
 use crate::{CommandLog, Detached, Signal, TimedQueue, Timer};
 
@@ -31,39 +26,6 @@ pub struct Insertion {
     pub position: usize,
     /// The command buffer.
     pub buffer: vk::CommandBuffer,
-}
-
-/// A submission that has not been collected. It keeps its resources alive.
-pub(crate) struct InFlight {
-    pub number: u64,
-    pub submitted_ns: u64,
-    /// Each primary is followed by its calls.
-    pub runs: SmallVec<[Run; 1]>,
-    pub readback: Readback,
-    pub span: Queries,
-    pub clock: Option<ClockSampler>,
-    /// Whether the device signals its end. Otherwise only the arrival of its readings shows that.
-    pub signalled: bool,
-    /// When that signal was first seen, once it is collected.
-    pub seen_ns: Option<u64>,
-    /// Held if its signal is a fence.
-    pub fence: Option<Pooled<vk::Fence>>,
-    pub state: Arc<SubmissionState>,
-    command_buffers: SmallVec<[Pooled<vk::CommandBuffer>; 2]>,
-}
-
-impl InFlight {
-    /// Whether all of it has run, and its readings have arrived.
-    pub fn has_finished(&self, gpu: &Gpu) -> VkResult<bool> {
-        let awaited = |run: &Run| run.lost.is_none() && run.log.awaits_readings();
-        Ok((!self.signalled || self.state.has_finished(gpu)?) && !self.runs.iter().any(awaited))
-    }
-}
-
-impl Drop for InFlight {
-    fn drop(&mut self) {
-        *self.state.progress.lock() = Progress::Retired;
-    }
 }
 
 /// One call that submits batches to a queue.
@@ -85,44 +47,34 @@ pub struct Submission<'a> {
 impl<'a> Submission<'a> {
     /// Begins a call that submits this many command buffers.
     pub fn new(timer: &'a Timer, queue: &'a TimedQueue, command_buffers: usize) -> Self {
-        let pending = Box::new(InFlight {
-            number: timer.producer.sink.numbers.submission(),
-            submitted_ns: now_ns(),
-            runs: SmallVec::new(),
-            readback: Readback::default(),
-            span: Queries::default(),
-            clock: None,
-            signalled: false,
-            seen_ns: None,
-            fence: None,
-            state: Arc::new(SubmissionState {
-                queue: queue.index,
-                signals: Arc::clone(&queue.signals),
-                progress: Mutex::new(Progress::Planned),
-            }),
-            command_buffers: SmallVec::new(),
-        });
+        let mut pending = Box::<InFlight>::default();
+        pending.number = timer.producer.sink.numbers.submission();
+        pending.submitted_ns = now_ns();
         Self { timer, queue, pending, signal: None, resolved: 0, command_buffers, planned: 0 }
     }
 
     /// Returns what to signal at the end of the submission. Call it once every batch is planned.
     ///
-    /// A submission of nothing but long, one-time runs of kernels gets no signal, and the collector
-    /// polls its readings instead. A signal delays the device's next submission: one on every
-    /// submit costs llama.cpp 1% to 4%.
+    /// One-time command buffers usually need no signal, because their readings or a stamp prove
+    /// their end. A signal on every submit costs llama.cpp 1% to 4%.
     pub fn signal(&mut self) -> Option<Signal> {
-        let pending = &mut *self.pending;
-        let readings_prove_end = pending.command_buffers.is_empty()
-            && pending.runs.iter().all(|run| run.log.readings_prove_end());
-        if !readings_prove_end && !mem::replace(&mut pending.signalled, true) {
+        if matches!(self.pending.proof, Proof::Readings) && !self.readings_prove_end() {
+            self.pending.proof = Proof::Signal;
             match self.queue.signals.next(&self.timer.gpu) {
-                Ok((signal, fence)) => (self.signal, pending.fence) = (Some(signal), fence),
+                Ok((signal, fence)) => (self.signal, self.pending.fence) = (Some(signal), fence),
                 Err(error) => {
                     self.timer.producer.sink.stop(format!("a fence could not be created: {error}"));
                 }
             }
         }
         self.signal
+    }
+
+    fn readings_prove_end(&self) -> bool {
+        let InFlight { command_buffers, first_stamp, runs, .. } = &*self.pending;
+        command_buffers.is_empty()
+            && first_stamp.is_none()
+            && runs.iter().all(|run| run.log.readings_prove_end())
     }
 
     /// Returns the command buffers to insert between one batch's own, in order.
@@ -145,21 +97,22 @@ impl<'a> Submission<'a> {
             insertions.extend(buffer.map(|buffer| Insertion { position, buffer }));
         };
 
+        let prepared = self.zero_new_cells(logs);
+        insert(0, prepared.unwrap_or_default());
         // How a later batch ends is not known yet, so the first stands for all.
         let ends_with_other_work = logs.iter().rev().find_map(|log| log.ends_with_other_work());
         let spans = self.timer.spans(self.queue.family, ends_with_other_work.unwrap_or(true));
-        let prepared = self.prepare(logs, first && spans && !protected);
-        insert(0, prepared.unwrap_or_default());
+        if first && spans && !protected {
+            self.pending.first_stamp = self.timer.take_stamp(self.queue).ok();
+            insert(0, self.pending.first_stamp.as_ref().map(|stamp| stamp.buffer));
+        }
         // Runs that begin on cells which are not zero are lost, and so are all that follow them.
         let mut lost = prepared.is_err().then_some(Untimed::NoRoom);
         let mut unresolved = HashSet::default();
         for (position, log) in logs.iter().enumerate() {
             if logs.len() > 1 && repeats(log, &mut unresolved) && lost.is_none() {
-                let resolve = if log.resumes_rendering {
-                    Err(Untimed::Unsupported)
-                } else {
-                    self.resolve(false)
-                };
+                let resolve =
+                    if log.resumes_rendering { Err(Untimed::Unsupported) } else { self.resolve() };
                 insert(position, resolve.unwrap_or_default());
                 lost = resolve.err();
             }
@@ -168,18 +121,48 @@ impl<'a> Submission<'a> {
         if let Some(reason) = lost {
             self.pending.runs[self.resolved..].iter_mut().for_each(|run| run.lose(reason));
         }
-        let ends_span = last && !protected && !self.pending.span.is_empty();
-        insert(logs.len(), self.resolve(ends_span).unwrap_or_default());
+        let resolve = self.resolve().unwrap_or_default();
+        if last && !protected {
+            insert(logs.len(), self.stamp_end(&logs[logs.len() - 1]));
+        }
+        insert(logs.len(), resolve);
         insertions
     }
 
     fn add_runs(&mut self, primary: &Arc<CommandLog>) {
+        let can_wait = primary.once
+            && primary.calls.is_empty()
+            && self.timer.has_spare_queue_in(self.queue.family);
         let calls = primary.calls.iter().map(|call| (&call.log, &call.times));
         for (log, times) in [(primary, &CallTimes::InPlace)].into_iter().chain(calls) {
             let shared = (log.simultaneous && log.has_times())
-                .then(|| log.pending_runs.add(&self.timer.gpu, &self.pending.state));
-            self.pending.runs.push(Run::new(log, times, shared));
+                .then(|| log.pending_runs.add(&self.timer.gpu, self.pending.state(self.queue)));
+            let mut run = Run::new(log, times, shared);
+            run.is_deferred = can_wait && !run.unresolved_slots().is_empty();
+            self.pending.runs.push(run);
         }
+    }
+
+    /// Ends the submission with a timestamp, if that ends its span or saves a signal. Returns the
+    /// command buffer that writes it, unless the program's last one does.
+    fn stamp_end(&mut self, last_log: &CommandLog) -> Option<vk::CommandBuffer> {
+        let proves_end = self.timer.stamps_prove_end(self.queue.family)
+            && self.pending.command_buffers.is_empty()
+            && self.pending.runs.iter().all(|run| run.log.stamp_proves_end());
+        let pending = &mut *self.pending;
+        let is_proven = || pending.runs.iter().all(|run| run.log.readings_prove_end());
+        if pending.first_stamp.is_none() && (!proves_end || is_proven()) {
+            return None;
+        }
+        if last_log.stamp.is_none() {
+            pending.last_stamp = Some(self.timer.take_stamp(self.queue).ok()?);
+        }
+        let stamp = pending.last_stamp.as_deref();
+        pending.last_query = stamp.map(|it| &it.query).or(last_log.stamp.as_ref()).map(|it| **it);
+        if proves_end {
+            pending.proof = Proof::Stamp;
+        }
+        stamp.map(|stamp| stamp.buffer)
     }
 
     fn record(
@@ -194,32 +177,19 @@ impl<'a> Submission<'a> {
         Ok(buffer)
     }
 
-    /// Records what goes before a batch: zeroing new cells, and the span's first timestamp.
-    fn prepare(
-        &mut self,
-        logs: &[Arc<CommandLog>],
-        begins_span: bool,
-    ) -> VkResult<Option<vk::CommandBuffer>> {
+    fn zero_new_cells(&mut self, logs: &[Arc<CommandLog>]) -> VkResult<Option<vk::CommandBuffer>> {
         let all = logs.iter().flat_map(CommandLog::with_calls);
         let dirty: Vec<Region> = all.flat_map(|log| log.cells.take_dirty()).collect();
-        if dirty.is_empty() && !begins_span {
-            return Ok(None);
-        }
-        let timer = self.timer;
-        let recorded = self.record(|commands, pending| {
+        let zero = |commands: Commands<'_>, _: &mut InFlight| {
             commands.zero_all(&dirty);
-            if begins_span {
-                pending.span.reserve(commands, &timer.timestamps, 2, true)?;
-                pending.span.write_timestamp(commands);
-            }
             Ok(())
-        });
-        recorded.map(Some).inspect_err(|_| self.pending.span = Queries::default())
+        };
+        (!dirty.is_empty()).then(|| self.record(zero)).transpose()
     }
 
-    /// Records what goes after runs: the span's last timestamp, the move of their times to fresh
-    /// memory, and occasionally a sample of the clocks.
-    fn resolve(&mut self, ends_span: bool) -> Result<Option<vk::CommandBuffer>, Untimed> {
+    /// Records what goes after runs: the move of their times to fresh memory, and occasionally a
+    /// sample of the clocks.
+    fn resolve(&mut self) -> Result<Option<vk::CommandBuffer>, Untimed> {
         let timer = self.timer;
         let family = self.queue.family;
         let from = self.resolved;
@@ -229,26 +199,23 @@ impl<'a> Submission<'a> {
         let samples = self.pending.clock.is_none()
             && live().any(|run| !run.log.cells.slots().is_empty())
             && timer.calibration.shader_sample_due(timer, family);
-        if !(moves || samples || ends_span) {
+        if !(moves || samples) {
             return Ok(None);
         }
 
         let mut clock = None;
         let recorded = self.record(|commands, pending| {
-            if ends_span {
-                pending.span.write_timestamp(commands);
-            }
             if moves {
                 move_times(timer, commands, &mut pending.readback, &mut pending.runs[from..])?;
             }
             if samples {
-                clock = Some(ClockSampler::record(timer, commands, family)?);
+                clock = Some(Box::new(ClockSampler::record(timer, commands, family)?));
             }
             Ok(())
         });
         let Ok(buffer) = recorded else {
             self.pending.runs[from..].iter_mut().for_each(|run| run.lose(Untimed::NoRoom));
-            clock.iter().for_each(ClockSampler::abandon);
+            clock.inspect(|clock| clock.abandon());
             return Err(Untimed::NoRoom);
         };
         self.pending.clock = self.pending.clock.take().or(clock);
@@ -259,7 +226,7 @@ impl<'a> Submission<'a> {
     ///
     /// `driver_ns` is how long the program's own submit took, and `result` what it returned.
     /// `signalled` is the result of submitting [`Self::signal`], with it or after it.
-    pub fn finish(self, result: vk::Result, signalled: vk::Result, driver_ns: u64) {
+    pub fn finish(mut self, result: vk::Result, signalled: vk::Result, driver_ns: u64) {
         let Self { timer, queue, .. } = self;
         if !self.note_call(result, driver_ns) {
             return;
@@ -269,12 +236,12 @@ impl<'a> Submission<'a> {
         }
         if let Some(signal) = self.signal {
             if signalled == vk::Result::SUCCESS {
-                *self.pending.state.progress.lock() = Progress::Submitted(signal);
+                *self.pending.state(queue).progress.lock() = Progress::Submitted(signal);
             } else if !timer.is_lost() {
                 timer.producer.sink.stop(format!("a fence could not be submitted: {signalled}"));
             }
         }
-        if self.command_buffers > 0 {
+        if self.command_buffers > 0 || self.pending.call.is_some() {
             queue.entries.lock().push_back(Entry::Submission(self.pending));
         }
     }
@@ -282,37 +249,28 @@ impl<'a> Submission<'a> {
     /// Ends a call that had no [`Self::signal`]. The caller must detect the submission's end.
     ///
     /// The arguments are as for [`Self::finish`]. Returns `None` if the call has failed.
-    pub fn detach(self, result: vk::Result, driver_ns: u64) -> Option<Detached> {
-        self.note_call(result, driver_ns).then_some(Detached(self.pending))
+    pub fn detach(mut self, result: vk::Result, driver_ns: u64) -> Option<Detached> {
+        let may_run = self.note_call(result, driver_ns);
+        if let Some(record) = self.pending.take_submit_record(self.queue) {
+            self.timer.producer.write_submit(record);
+        }
+        may_run.then_some(Detached(self.pending))
     }
 
     /// Returns whether anything may run.
-    fn note_call(&self, result: vk::Result, driver_ns: u64) -> bool {
+    fn note_call(&mut self, result: vk::Result, driver_ns: u64) -> bool {
         if ![vk::Result::SUCCESS, vk::Result::ERROR_DEVICE_LOST].contains(&result) {
             // Nothing will run, so nothing will be zeroed.
             self.pending.runs.iter().for_each(|run| run.log.cells.mark_dirty());
-            self.pending.clock.iter().for_each(ClockSampler::abandon);
+            self.pending.clock.iter().for_each(|clock| clock.abandon());
             return false;
         }
-        if self.timer.records(Families::QUEUE) {
-            self.timer.producer.write_submit(self.submit_record(driver_ns));
-        }
+        self.pending.call = self.timer.records(Families::QUEUE).then(|| Call {
+            command_buffers: self.command_buffers as u32,
+            total_ns: now_ns() - self.pending.submitted_ns,
+            driver_ns,
+        });
         true
-    }
-
-    fn submit_record(&self, driver_ns: u64) -> Submit {
-        let mut record =
-            Submit::new(self.pending.number, self.queue.index, self.pending.submitted_ns);
-        record.command_buffers = self.command_buffers as u32;
-        let mut runs = &self.pending.runs[..];
-        while let Some(Run { log, .. }) = runs.first() {
-            record.dispatches += log.dispatches;
-            record.kernels.extend(&log.kernels);
-            runs = &runs[1 + log.calls.len()..];
-        }
-        record.call_ns = now_ns() - record.at_ns;
-        record.probe_ns = record.call_ns.saturating_sub(driver_ns);
-        record
     }
 }
 

@@ -13,14 +13,15 @@ use gpulap_trace::record::{self, Families};
 use parking_lot::Mutex;
 
 use crate::calibrate::{Calibration, Trials, TruncatedClock};
+use crate::collect::Harvest;
 use crate::gpu::{AdoptObject, Gpu};
+use crate::in_flight::InFlight;
 use crate::kernels::ClockKernels;
 use crate::log::StepListPool;
 use crate::memory::Pages;
 use crate::push::{self, PushLayouts};
 use crate::queries::QueryBlocks;
 use crate::signal::Signals;
-use crate::submit::InFlight;
 use crate::{Capabilities, Enabled, TimedQueue};
 
 /// What a [`Timer`] is made from.
@@ -40,6 +41,8 @@ pub struct TimerInfo {
     /// Whether it is unsafe to add commands to the program's, so that dispatches can only be
     /// counted.
     pub is_count_only: bool,
+    /// Whether its submissions are [collected](Timer::collect), and not [completed](Timer::complete).
+    pub is_collected: bool,
     /// What to record, and where.
     pub producer: Arc<Producer>,
 }
@@ -50,16 +53,21 @@ pub struct Timer {
     pub(crate) index: u32,
     pub(crate) producer: Arc<Producer>,
     pub(crate) measurable: bool,
+    pub(crate) is_collected: bool,
     /// Present while the shader clock is in use.
     pub(crate) clock_kernels: Option<ClockKernels>,
     pub(crate) truncated_clock: Option<TruncatedClock>,
     pub(crate) calibration: Calibration,
     pub(crate) device_pages: Pages,
     pub(crate) host_pages: Pages,
+    pub(crate) envelope_pages: Pages,
+    pub(crate) stamp_queries: QueryBlocks,
     pub(crate) timestamps: QueryBlocks,
     pub(crate) statistics: QueryBlocks,
     pub(crate) push_layouts: PushLayouts,
     pub(crate) step_lists: StepListPool,
+    pub(crate) spare_queue: Option<TimedQueue>,
+    pub(crate) harvest: Mutex<Harvest>,
     /// Submissions that were abandoned, and that the device may still be running.
     pub(crate) abandoned: Mutex<Vec<InFlight>>,
     /// One of our own trials may still be running.
@@ -94,15 +102,20 @@ impl Timer {
             index,
             producer,
             measurable: !info.is_count_only,
+            is_collected: info.is_collected,
             clock_kernels: None,
             truncated_clock: None,
             calibration: Calibration::new(info.read_device_clock),
             device_pages: Pages::on_device(),
             host_pages: Pages::on_host(),
+            envelope_pages: Pages::mapped_on_device(),
+            stamp_queries: QueryBlocks::of_single_timestamps(),
             timestamps: QueryBlocks::new(vk::QueryType::TIMESTAMP),
             statistics: QueryBlocks::new(vk::QueryType::PIPELINE_STATISTICS),
             push_layouts: PushLayouts::default(),
             step_lists: StepListPool::default(),
+            spare_queue: None,
+            harvest: Mutex::default(),
             abandoned: Mutex::default(),
             trial_unfinished: AtomicBool::new(false),
             queues: Mutex::default(),
@@ -275,6 +288,11 @@ impl Timer {
     /// Whether the device has been lost.
     pub fn is_lost(&self) -> bool {
         self.lost.load(Relaxed)
+    }
+
+    /// The handles of the program's queues.
+    pub fn queue_handles(&self) -> Vec<vk::Queue> {
+        self.queues.lock().iter().map(|queue| queue.handle).collect()
     }
 
     pub(crate) fn queues(&self) -> Vec<Arc<TimedQueue>> {

@@ -1,10 +1,10 @@
 //! What the layer keeps for each command buffer, and how a hook finds it in a few nanoseconds.
 
 use std::cell::{Cell, UnsafeCell};
-use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::{mem, ptr};
 
 use ash::vk;
 use foldhash::HashSet;
@@ -41,20 +41,37 @@ pub struct CommandPool {
 pub struct Bound {
     pub kernel: TimedKernel,
     pub constant_bytes: u32,
-    /// Under `--paused`, a pipeline with the program's own code, to bind in place of ours.
-    pub plain: Option<vk::Pipeline>,
+    pub twins: Option<Twins>,
     /// Under `--replace`, the edit's own grid.
     pub grid: Option<&'static EditedGrid>,
 }
 
 impl Bound {
+    /// With VK_NV_command_buffer_inheritance, an earlier command buffer may have bound a kernel.
+    pub const UNKNOWN: Self =
+        Self { kernel: TimedKernel::UNKNOWN, constant_bytes: 0, twins: None, grid: None };
+
+    /// Notes that the kernel exists in both forms.
+    pub fn set_twins(&mut self, twins: Twins) {
+        self.twins = Some(twins);
+        self.kernel.has_plain_twin = true;
+    }
+
     /// The second pipeline that the layer has made for this kernel, if any.
     pub fn own_pipeline(&self) -> Option<vk::Pipeline> {
-        match self.grid.and_then(|grid| grid.kernels.get()) {
-            Some(&[Runnable::Pipeline(original), _]) => Some(original),
-            _ => self.plain,
+        let unedited = self.grid.and_then(|grid| grid.kernels.get()).map(|[original, _]| *original);
+        match unedited.or(self.twins.map(|twins| twins.clocked))? {
+            Runnable::Pipeline(pipeline) => Some(pipeline),
+            Runnable::Shader(_) => None,
         }
     }
+}
+
+/// A kernel without the clock readings, and with them.
+#[derive(Clone, Copy)]
+pub struct Twins {
+    pub plain: Runnable,
+    pub clocked: Runnable,
 }
 
 /// Everything that recording changes.
@@ -65,6 +82,8 @@ pub struct State {
     /// Present from the end until a reset.
     pub log: Option<Arc<CommandLog>>,
     pub bound: Option<Bound>,
+    /// Which of its twins is bound, if it has them.
+    is_clocked: bool,
     pub constants: PushConstants,
 }
 
@@ -74,14 +93,22 @@ impl State {
         self.constants.clear();
     }
 
-    /// Returns the pipeline without clock readings, if there is one and nothing will be timed.
+    /// Notes a kernel that is being bound. If it has twins, returns the one that is likely to run.
     #[inline]
-    pub fn use_plain_pipeline(&mut self) -> Option<vk::Pipeline> {
-        let bound = self.bound.as_mut()?;
-        let plain =
-            bound.plain.filter(|_| self.builder.as_ref().is_some_and(LogBuilder::is_paused))?;
-        bound.kernel.handle = None;
-        Some(plain)
+    pub fn bind(&mut self, bound: Option<Bound>) -> Option<Runnable> {
+        self.bound = bound;
+        let Bound { kernel, twins, .. } = self.bound.as_ref()?;
+        let Twins { plain, clocked } = (*twins)?;
+        self.is_clocked = self.builder.as_ref().is_some_and(|log| log.expects_to_clock(kernel));
+        Some(if self.is_clocked { clocked } else { plain })
+    }
+
+    /// Returns the twin to bind for the next dispatch, if the other one is bound.
+    #[inline]
+    pub fn switch_twin(&mut self, is_clocked: bool) -> Option<Runnable> {
+        let Twins { plain, clocked } = self.bound.as_ref()?.twins?;
+        let was_clocked = mem::replace(&mut self.is_clocked, is_clocked);
+        (was_clocked != is_clocked).then_some(if is_clocked { clocked } else { plain })
     }
 }
 

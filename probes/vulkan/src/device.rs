@@ -98,6 +98,13 @@ impl Device {
         self.capturer.as_ref().expect("in a process that captures, every device does")
     }
 
+    /// Whether many dispatches will not be timed, so that a kernel is worth building twice.
+    pub fn leaves_untimed(&self) -> bool {
+        let options = &self.session.options;
+        let is_filtered = options.kernel.is_some() && self.capturer.is_none();
+        self.session.has_started_paused() || options.samples() || is_filtered
+    }
+
     /// Finds a queue, unless its work would not be collected.
     pub fn queue(&self, handle: vk::Queue) -> Option<Arc<TimedQueue>> {
         let collected = self.collector.is_some() && !self.timer.is_lost();

@@ -23,5 +23,6 @@ mod push_constants;
 mod raw;
 mod registry;
 mod source;
+mod spare_queue;
 
 pub use loader::{Negotiation, negotiate};

@@ -1,6 +1,7 @@
 //! A copy of the push constants that a command buffer has been given.
 
 use ash::vk;
+use gpulap_spirv::clock::HANDLE_BYTES;
 use gpulap_vulkan_timing::HandleTarget;
 
 /// More than any device offers. It bounds the copy if a program's offsets are wild.
@@ -10,9 +11,9 @@ const WORD_BYTES: u32 = 4;
 
 /// A word that the program has pushed, and how to push it again.
 #[derive(Clone, Copy)]
-pub struct PushedWord {
-    pub target: HandleTarget,
-    pub value: [u8; WORD_BYTES as usize],
+struct PushedWord {
+    target: HandleTarget,
+    value: [u8; WORD_BYTES as usize],
 }
 
 #[derive(Default)]
@@ -65,7 +66,12 @@ impl PushConstants {
             let pushed =
                 at.checked_sub(offset).and_then(|at| bytes.get(at as usize..)?.first_chunk());
             if let Some(&value) = pushed {
-                let target = own_layout().map(|layout| HandleTarget { layout, stages, offset: at });
+                let target = own_layout().map(|layout| HandleTarget {
+                    layout,
+                    stages,
+                    offset: at,
+                    is_borrowed: false,
+                });
                 *word = target.map(|target| PushedWord { target, value });
             }
         }
@@ -76,9 +82,14 @@ impl PushConstants {
         self.grow((bytes as usize).min(MAX_BYTES))
     }
 
-    /// What to push again after a handle has been pushed.
-    pub fn under_handle(&self) -> impl Iterator<Item = &PushedWord> {
-        self.under_handle.iter().flatten()
+    /// Has `push` put back what a handle at `target` has overwritten.
+    #[inline]
+    pub fn restore(&mut self, target: HandleTarget, mut push: impl FnMut(HandleTarget, &[u8])) {
+        if target.is_borrowed {
+            push(target, &self.compute(target.offset + HANDLE_BYTES)[target.offset as usize..]);
+        } else {
+            self.under_handle.iter().flatten().for_each(|word| push(word.target, &word.value));
+        }
     }
 
     fn grow(&mut self, bytes: usize) -> &mut [u8] {
@@ -109,7 +120,8 @@ mod tests {
         let mut constants = PushConstants::default();
         let bytes: Vec<u8> = (0..12).collect();
         constants.push(Stages::VERTEX, 112, &bytes, Some(120), || Some(vk::PipelineLayout::null()));
-        let kept: Vec<_> = constants.under_handle().map(|w| (w.target.offset, w.value)).collect();
+        let kept: Vec<_> =
+            constants.under_handle.iter().flatten().map(|w| (w.target.offset, w.value)).collect();
         assert_eq!(kept, [(120, [8, 9, 10, 11])]);
     }
 }

@@ -107,6 +107,13 @@ impl Gpu {
         self.queues.iter().map(|slot| Queue { gpu: self, slot })
     }
 
+    /// Waits for all of its queues.
+    pub fn wait_until_idle(&self) -> Result<()> {
+        let _locked: Vec<_> = self.queues.iter().map(|queue| queue.handle.lock()).collect();
+        // SAFETY: every queue is locked.
+        Ok(unsafe { self.device.device_wait_idle() }?)
+    }
+
     /// The device's kind, vendor and limits.
     pub fn properties(&self) -> &vk::PhysicalDeviceProperties {
         &self.properties

@@ -4,6 +4,7 @@
 //! [`Slot`] of device memory, whose address it finds in its push constants. [`resolve_kernel`]
 //! then reduces each slot to one [`Reading`] and clears it.
 
+mod borrowed;
 mod push_block;
 mod resolve;
 mod slot;
@@ -16,8 +17,10 @@ pub use resolve::{empty_kernel, resolve_kernel};
 pub use slot::{CELL_BYTES, Reading, SHEET_BYTES, Sheet, Slot, SlotShape};
 pub(crate) use splice::CLOCK_EXTENSION;
 
-use crate::builder::Builder;
+use crate::builder::{Builder, Value};
+use crate::module::Id;
 use crate::{EntryPoint, Error, Result, Specialization};
+use borrowed::BorrowedWords;
 use push_block::PushBlock;
 
 /// The size of the push constant that [`Slot::handle`] fills.
@@ -60,17 +63,57 @@ pub fn instrument(
     free: Range<u32>,
     width: Width,
 ) -> Result<Instrumented> {
-    let module = entry.module;
-    let memory_model = module.memory_model()?;
-    if module.header[3] > MAX_BOUND {
-        return Err(Error::Unsupported(format!(
-            "has {} ids, too many to add to",
-            module.header[3]
-        )));
-    }
-    let mut builder = Builder::extending(module);
+    let mut builder = builder_for(entry)?;
     let block = PushBlock::extend(&mut builder, entry, specialization, free)?;
-    let wrapper = wrapper::wrap(&mut builder, entry, &block, memory_model, width)?;
-    let code = splice::splice(builder, entry, &block, &wrapper)?;
-    Ok(Instrumented { code, handle_offset: block.handle_offset })
+    instrument_with(builder, entry, &block, width)
+}
+
+/// Like [`instrument`], for a kernel whose push constants leave no room for a handle.
+///
+/// It takes the address of an *envelope* in place of 8 bytes of its own constants. That is two
+/// 64-bit words: the handle, which may not be 0, and those bytes.
+pub fn instrument_borrowing(
+    entry: &EntryPoint<'_>,
+    specialization: &[Specialization],
+    width: Width,
+) -> Result<Instrumented> {
+    instrument_with(builder_for(entry)?, entry, &BorrowedWords::find(entry, specialization)?, width)
+}
+
+/// Where a kernel gets its handle from, and what that changes in its module.
+trait HandleSource {
+    /// The offset of the 8 bytes that are pushed for it.
+    fn offset(&self) -> u32;
+
+    /// The push-constant variable that holds them.
+    fn variable(&self) -> Id;
+
+    /// The instructions that replace that variable's declaration, if any do.
+    fn declaration(&self) -> Option<&[u32]>;
+
+    fn load_handle(&self, builder: &mut Builder) -> Value;
+
+    /// Copies the module's functions to `out`, with any changes that they need.
+    fn copy_functions(&self, builder: &mut Builder, code: &[u32], out: &mut Vec<u32>)
+    -> Result<()>;
+}
+
+fn builder_for(entry: &EntryPoint<'_>) -> Result<Builder> {
+    match entry.module.header[3] {
+        ..=MAX_BOUND => Ok(Builder::extending(entry.module)),
+        bound => Err(Error::Unsupported(format!("has {bound} ids, too many to add to"))),
+    }
+}
+
+fn instrument_with(
+    mut builder: Builder,
+    entry: &EntryPoint<'_>,
+    source: &dyn HandleSource,
+    width: Width,
+) -> Result<Instrumented> {
+    let mut functions = Vec::with_capacity(entry.module.functions.len());
+    source.copy_functions(&mut builder, entry.module.functions, &mut functions)?;
+    let wrapper = wrapper::wrap(&mut builder, entry, source, entry.module.memory_model()?, width)?;
+    let code = splice::splice(builder, entry, source, &wrapper, &functions)?;
+    Ok(Instrumented { code, handle_offset: source.offset() })
 }

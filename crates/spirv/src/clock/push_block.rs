@@ -7,23 +7,23 @@ use std::ops::Range;
 
 use spirv::{Op, StorageClass};
 
-use super::HANDLE_BYTES;
-use crate::builder::{Builder, emit};
+use super::{HANDLE_BYTES, HandleSource};
+use crate::builder::{Builder, Value, emit};
 use crate::module::{Id, Instruction, instructions};
 use crate::push_constants::{Usage, usage};
 use crate::{EntryPoint, Error, Result, Specialization};
 
 pub(super) struct PushBlock {
-    pub variable: Id,
-    pub handle_member: u32,
-    pub handle_offset: u32,
+    variable: Id,
+    handle_member: u32,
+    handle_offset: u32,
     /// Set if the variable is the kernel's own.
-    pub retyped: Option<Retyped>,
+    retyped: Option<Retyped>,
 }
 
-pub(super) struct Retyped {
+struct Retyped {
     /// The instructions that replace the variable's declaration.
-    pub declaration: Vec<u32>,
+    declaration: Vec<u32>,
     old_type: Id,
     new_type: Id,
     member_types: Vec<Id>,
@@ -73,9 +73,27 @@ impl PushBlock {
         let retyped = Some(Retyped { declaration, old_type, new_type, member_types });
         Ok(Self { variable: id, handle_member, handle_offset, retyped })
     }
+}
 
-    /// Copies the module's functions, fixing what the variable's new type would break.
-    pub fn copy_functions(
+impl HandleSource for PushBlock {
+    fn offset(&self) -> u32 {
+        self.handle_offset
+    }
+
+    fn variable(&self) -> Id {
+        self.variable
+    }
+
+    fn declaration(&self) -> Option<&[u32]> {
+        self.retyped.as_ref().map(|retyped| &retyped.declaration[..])
+    }
+
+    fn load_handle(&self, builder: &mut Builder) -> Value {
+        builder.load_push_constant(self.variable, self.handle_member)
+    }
+
+    /// Fixes what the variable's new type would break.
+    fn copy_functions(
         &self,
         builder: &mut Builder,
         functions: &[u32],

@@ -2,7 +2,7 @@
 
 use spirv::{AddressingModel, Capability, Op};
 
-use super::push_block::PushBlock;
+use super::HandleSource;
 use super::wrapper::Wrapper;
 use crate::builder::{Builder, emit};
 use crate::module::{Instruction, instructions};
@@ -24,8 +24,9 @@ pub(crate) const CLOCK_EXTENSION: &[u8] = b"SPV_KHR_shader_clock";
 pub(super) fn splice(
     mut builder: Builder,
     entry: &EntryPoint<'_>,
-    block: &PushBlock,
+    source: &dyn HandleSource,
     wrapper: &Wrapper,
+    functions: &[u32],
 ) -> Result<Vec<u32>> {
     let module = entry.module;
     let (_, declarations) = module.split_globals();
@@ -42,8 +43,8 @@ pub(super) fn splice(
     };
     write_preamble(entry, &new_entry, &mut out)?;
     out.append(&mut builder.decorations);
-    write_declarations(&mut builder, declarations, block, &mut out);
-    block.copy_functions(&mut builder, module.functions, &mut out)?;
+    write_declarations(&mut builder, declarations, source, &mut out);
+    out.extend_from_slice(functions);
     out.append(&mut builder.code);
     out[3] = builder.bound;
     Ok(out)
@@ -55,7 +56,7 @@ pub(super) fn splice(
 fn write_declarations(
     builder: &mut Builder,
     declarations: &[Instruction<'_>],
-    block: &PushBlock,
+    source: &dyn HandleSource,
     out: &mut Vec<u32>,
 ) {
     let handle_type = builder.uint_type(64);
@@ -65,11 +66,10 @@ fn write_declarations(
             emit(out, Op::TypeInt, &[handle_type, 64, 0]);
             hoisted = true;
         }
-        match &block.retyped {
+        let is_block = instruction.is(Op::Variable) && instruction.has(1, source.variable());
+        match source.declaration() {
             _ if instruction.is(Op::TypeInt) && instruction.has(0, handle_type) => {}
-            Some(retyped) if instruction.is(Op::Variable) && instruction.has(1, block.variable) => {
-                out.extend(&retyped.declaration);
-            }
+            Some(declaration) if is_block => out.extend(declaration),
             _ => out.extend(instruction.0),
         }
     }

@@ -3,17 +3,19 @@
 //! ```text
 //! if (handle != 0 && among the first groups && subgroupElect()) atomicMax(cell.start, ~clock());
 //! original();
-//! if (handle != 0 && subgroupElect()) atomicMax(cell.end, clock());
+//! if (subgroupElect()) { now = clock(); if (handle != 0) atomicMax(cell.end, now); }
 //! ```
 //!
 //! Devices launch groups in order, so the first ones give the start. Any subgroup may be the
 //! last to finish, so all give the end. If a subgroup has diverged, each part elects its own.
+//!
+//! Whatever else the readings need is done before the first or after the second, so that it does not
+//! count as the kernel's time.
 
 use spirv::{BuiltIn, MemoryModel, Op, Scope};
 
-use super::push_block::PushBlock;
 use super::slot::{self, BASED, CELL_BYTES, END_OFFSET, START_OFFSET, WRITES_GRID};
-use super::{LOW_CLOCK_SLACK, Width};
+use super::{HandleSource, LOW_CLOCK_SLACK, Width};
 use crate::builder::{Builder, Value};
 use crate::module::Id;
 use crate::{EntryPoint, Result};
@@ -31,15 +33,14 @@ pub(super) struct Wrapper {
     pub interface: Vec<Id>,
 }
 
-struct Inputs {
+struct Inputs<'a> {
     group: Value,
     grid: Value,
-    block: Id,
-    member: u32,
+    source: &'a dyn HandleSource,
     /// The widest scope that needs no further capability.
     scope: Scope,
     width: Width,
-    /// Cells are picked by the clock, not by the group's id. That spreads short groups less well,
+    /// The end's cell is picked by the clock, not by the group's id. That spreads short groups less well,
     /// but the compiler need not keep the id in registers, of which matrix kernels have none spare.
     cell_by_clock: bool,
 }
@@ -47,7 +48,7 @@ struct Inputs {
 pub(super) fn wrap(
     builder: &mut Builder,
     entry: &EntryPoint<'_>,
-    block: &PushBlock,
+    source: &dyn HandleSource,
     memory_model: MemoryModel,
     width: Width,
 ) -> Result<Wrapper> {
@@ -55,15 +56,14 @@ pub(super) fn wrap(
     let inputs = Inputs {
         group: input(builder, entry, BuiltIn::WorkgroupId, &mut interface)?,
         grid: input(builder, entry, BuiltIn::NumWorkgroups, &mut interface)?,
-        block: block.variable,
-        member: block.handle_member,
+        source,
         scope: if memory_model == MemoryModel::Vulkan { Scope::QueueFamily } else { Scope::Device },
         width,
         cell_by_clock: uses_cooperative_matrices(entry),
     };
     // From 1.4 on, an interface lists all global variables and not only inputs.
-    if entry.module.version() >= (1, 4) && !interface.contains(&block.variable) {
-        interface.push(block.variable);
+    if entry.module.version() >= (1, 4) && !interface.contains(&source.variable()) {
+        interface.push(source.variable());
     }
     let function = builder.function(|builder| {
         read_start(builder, &inputs);
@@ -97,8 +97,8 @@ fn input(
     Ok(variable)
 }
 
-fn read_start(builder: &mut Builder, inputs: &Inputs) {
-    let handle = builder.load_push_constant(inputs.block, inputs.member);
+fn read_start(builder: &mut Builder, inputs: &Inputs<'_>) {
+    let handle = inputs.source.load_handle(builder);
     let [x, y, z] = builder.load_vector(inputs.group);
     let any_axis = builder.binary(Op::BitwiseOr, x, y);
     let any_axis = builder.binary(Op::BitwiseOr, any_axis, z);
@@ -106,28 +106,45 @@ fn read_start(builder: &mut Builder, inputs: &Inputs) {
     let based = has_flag(builder, handle, BASED);
     let first = builder.binary(Op::LogicalOr, early, based);
     builder.when(first, |builder| {
-        once_per_subgroup(builder, handle, |builder| {
-            let now = read_clock(builder, inputs, handle);
-            let complement = builder.op(Op::Not, now.type_id, &[now.id]);
-            let (first_cell, cell) = own_cell(builder, inputs, handle, now);
-            raise(builder, inputs, cell, START_OFFSET, complement);
+        let timed = builder.compare(Op::INotEqual, handle, 0);
+        let elected = elect(builder);
+        let chosen = builder.binary(Op::LogicalAnd, timed, elected);
+        builder.when(chosen, |builder| {
+            let mixed = mix_group_id(builder, inputs);
+            let (first_cell, cell) = choose_cell(builder, handle, mixed);
             let indirect = has_flag(builder, handle, WRITES_GRID);
             builder.when(indirect, |builder| write_grid(builder, inputs, first_cell));
+            let now = read_clock(builder);
+            let now = widened(builder, inputs, handle, now);
+            let complement = builder.op(Op::Not, now.type_id, &[now.id]);
+            raise(builder, inputs, cell, START_OFFSET, complement);
         });
     });
 }
 
 /// Loads everything anew, so that nothing of ours need hold a register while the kernel runs.
-fn read_end(builder: &mut Builder, inputs: &Inputs) {
-    let handle = builder.load_push_constant(inputs.block, inputs.member);
-    once_per_subgroup(builder, handle, |builder| {
-        let now = read_clock(builder, inputs, handle);
-        let (_, cell) = own_cell(builder, inputs, handle, now);
-        raise(builder, inputs, cell, END_OFFSET, now);
+fn read_end(builder: &mut Builder, inputs: &Inputs<'_>) {
+    let elected = elect(builder);
+    // Within a branch, a compiler cannot schedule the reading before the kernel's last instructions.
+    builder.when(elected, |builder| {
+        let now = read_clock(builder);
+        let handle = inputs.source.load_handle(builder);
+        let timed = builder.compare(Op::INotEqual, handle, 0);
+        builder.when(timed, |builder| {
+            let now = widened(builder, inputs, handle, now);
+            let mixed = if inputs.cell_by_clock {
+                let low = builder.convert(now, 32);
+                builder.with_constant(Op::ShiftRightLogical, low, CONSTANT_CLOCK_BITS)
+            } else {
+                mix_group_id(builder, inputs)
+            };
+            let (_, cell) = choose_cell(builder, handle, mixed);
+            raise(builder, inputs, cell, END_OFFSET, now);
+        });
     });
 }
 
-fn write_grid(builder: &mut Builder, inputs: &Inputs, first_cell: Value) {
+fn write_grid(builder: &mut Builder, inputs: &Inputs<'_>, first_cell: Value) {
     let [x, y, z] = builder.load_vector(inputs.grid).map(|axis| builder.convert(axis, 64));
     let y = builder.with_constant(Op::ShiftLeftLogical, y, 32);
     let xy = builder.binary(Op::BitwiseOr, x, y);
@@ -141,19 +158,20 @@ fn has_flag(builder: &mut Builder, handle: Value, flag: u64) -> Value {
     builder.compare(Op::INotEqual, bit, 0)
 }
 
-/// Runs `body` in one invocation of the subgroup, unless the dispatch is untimed.
-fn once_per_subgroup(builder: &mut Builder, handle: Value, body: impl FnOnce(&mut Builder)) {
-    let timed = builder.compare(Op::INotEqual, handle, 0);
+/// True in one invocation of the subgroup.
+fn elect(builder: &mut Builder) -> Value {
+    let boolean = builder.type_id(Op::TypeBool, &[]);
     let subgroup = builder.u32(Scope::Subgroup as u32);
-    let elected = builder.op(Op::GroupNonUniformElect, timed.type_id, &[subgroup.id]);
-    let chosen = builder.binary(Op::LogicalAnd, timed, elected);
-    builder.when(chosen, body);
+    builder.op(Op::GroupNonUniformElect, boolean, &[subgroup.id])
 }
 
-fn read_clock(builder: &mut Builder, inputs: &Inputs, handle: Value) -> Value {
+fn read_clock(builder: &mut Builder) -> Value {
     let type_id = builder.uint_type(64);
     let device = builder.u32(Scope::Device as u32);
-    let now = builder.op(Op::ReadClockKHR, type_id, &[device.id]);
+    builder.op(Op::ReadClockKHR, type_id, &[device.id])
+}
+
+fn widened(builder: &mut Builder, inputs: &Inputs<'_>, handle: Value, now: Value) -> Value {
     match inputs.width {
         Width::Full => now,
         Width::Low32 => extend_to_64_bits(builder, inputs, handle, now),
@@ -162,7 +180,12 @@ fn read_clock(builder: &mut Builder, inputs: &Inputs, handle: Value) -> Value {
 
 /// Gives a 32-bit reading the upper bits that put it near the slot's latest, which the first
 /// cell's end holds. Otherwise the maximum would stop at the last reading before a wrap.
-fn extend_to_64_bits(builder: &mut Builder, inputs: &Inputs, handle: Value, now: Value) -> Value {
+fn extend_to_64_bits(
+    builder: &mut Builder,
+    inputs: &Inputs<'_>,
+    handle: Value,
+    now: Value,
+) -> Value {
     const LOW: u64 = u32::MAX as u64;
     let (first_cell, _) = slot::unpack(builder, handle);
     let pointer = builder.pointer(first_cell, END_OFFSET);
@@ -185,25 +208,23 @@ fn extend_to_64_bits(builder: &mut Builder, inputs: &Inputs, handle: Value, now:
     counted
 }
 
-/// The slot's first cell, and the one for this reading.
-fn own_cell(builder: &mut Builder, inputs: &Inputs, handle: Value, now: Value) -> (Value, Value) {
+/// A number whose low bits differ between neighbouring groups on any axis.
+fn mix_group_id(builder: &mut Builder, inputs: &Inputs<'_>) -> Value {
+    let [x, y, z] = builder.load_vector(inputs.group);
+    let y = builder.with_constant(Op::IMul, y, 13);
+    let z = builder.with_constant(Op::IMul, z, 37);
+    let mixed = builder.binary(Op::IAdd, x, y);
+    builder.binary(Op::IAdd, mixed, z)
+}
+
+/// The slot's first cell, and the one that the low bits of `mixed` choose.
+fn choose_cell(builder: &mut Builder, handle: Value, mixed: Value) -> (Value, Value) {
     let (first_cell, mask) = slot::unpack(builder, handle);
-    let mixed = if inputs.cell_by_clock {
-        let low = builder.convert(now, 32);
-        builder.with_constant(Op::ShiftRightLogical, low, CONSTANT_CLOCK_BITS)
-    } else {
-        // Neighbours on any axis get different cells.
-        let [x, y, z] = builder.load_vector(inputs.group);
-        let y = builder.with_constant(Op::IMul, y, 13);
-        let z = builder.with_constant(Op::IMul, z, 37);
-        let mixed = builder.binary(Op::IAdd, x, y);
-        builder.binary(Op::IAdd, mixed, z)
-    };
     let index = builder.binary(Op::BitwiseAnd, mixed, mask);
     (first_cell, slot::cell(builder, first_cell, index))
 }
 
-fn raise(builder: &mut Builder, inputs: &Inputs, cell: Value, offset: i64, value: Value) {
+fn raise(builder: &mut Builder, inputs: &Inputs<'_>, cell: Value, offset: i64, value: Value) {
     let pointer = builder.pointer(cell, offset);
     builder.atomic(Op::AtomicUMax, inputs.scope, pointer, value);
 }

@@ -33,6 +33,9 @@ impl LogBuilder {
     ) -> u64 {
         if !self.timer.records(Families::DISPATCH) {
             self.gap.barrier = logged.flags.after_barrier;
+            if self.log.unlogged_kernels.last() != Some(&kernel.entry.index) {
+                self.log.unlogged_kernels.push(kernel.entry.index);
+            }
             return 0;
         }
         let (mut statistics, mut handle) = (None, None);

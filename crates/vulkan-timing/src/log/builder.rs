@@ -12,13 +12,13 @@ use gpulap_trace::write::cut;
 
 use super::batch::{BATCH_LABEL, Batch};
 use super::{CommandLog, Gap, Grid, LoggedCommand, Step, StepList, TimedKernel, Work};
-use crate::Timer;
 use crate::commands::{Commands, Scope};
 use crate::queries::Query;
+use crate::{HandleTarget, Timer};
 
-/// A command buffer with fewer slots shares its batch's resolve pass, and so may overlap the next
-/// one.
-const MIN_SLOTS_TO_RESOLVE_INLINE: usize = 8;
+/// A command buffer with fewer dispatches shares its batch's resolve pass or stamp, and so may
+/// overlap the next one.
+const MIN_DISPATCHES_FOR_OWN_ENDING: u64 = 8;
 
 /// Builds the [`CommandLog`] of a command buffer that is being recorded.
 ///
@@ -27,6 +27,7 @@ const MIN_SLOTS_TO_RESOLVE_INLINE: usize = 8;
 pub struct LogBuilder {
     pub(super) timer: Arc<Timer>,
     pub(super) buffer: vk::CommandBuffer,
+    family: u32,
     pub(super) log: CommandLog,
     /// For each secondary whose times have not been moved, its position in [`CommandLog::calls`].
     pub(super) in_place: HashMap<usize, usize>,
@@ -100,6 +101,7 @@ impl LogBuilder {
             },
             timer,
             buffer,
+            family,
             suspends_rendering: false,
             in_place: HashMap::default(),
             last_timestamp: None,
@@ -114,17 +116,29 @@ impl LogBuilder {
     pub fn finish(mut self, primary: bool) -> Arc<CommandLog> {
         self.end_batch();
         self.log_gap();
-        let is_long = self.log.cells.slots().len() >= MIN_SLOTS_TO_RESOLVE_INLINE;
-        if primary && self.log.once && is_long && !self.suspends_rendering {
-            self.resolve();
+        let is_long = self.log.dispatches >= MIN_DISPATCHES_FOR_OWN_ENDING;
+        let may_add = self.measurable && !self.log.paused && !self.suspends_rendering;
+        if primary && self.log.once && is_long && may_add {
+            if !self.log.cells.slots().is_empty() && !self.timer.has_spare_queue_in(self.family) {
+                self.resolve();
+            } else if self.timer.stamps_prove_end(self.family) {
+                self.log.stamp = self.timer.write_stamp(self.commands()).ok();
+            }
         }
-        self.log.kernels.sort_unstable();
-        self.log.kernels.dedup();
         Arc::new(self.log)
     }
 
-    /// Call this before a dispatch. An instrumented kernel always gets a handle, even if it is
-    /// null. `stack` returns the number of the call stack that records it, or 0.
+    /// Whether the next dispatch of this kernel is likely to get a slot.
+    #[inline]
+    pub fn expects_to_clock(&self, kernel: &TimedKernel) -> bool {
+        self.is_fast_path && kernel.entry.selected
+    }
+
+    /// Call this before a dispatch. `stack` returns the number of the call stack that records it,
+    /// or 0.
+    ///
+    /// Returns whether the kernel has been given a handle. If not, its plain twin must run. An
+    /// instrumented kernel that has no twin always gets a handle, even if that is null.
     ///
     /// The fast path takes no lock and touches little code. It runs with cold caches between the
     /// driver's own writes, where either would cost more than everything else.
@@ -135,25 +149,42 @@ impl LogBuilder {
         grid: Grid,
         constants: &[u8],
         stack: impl FnOnce() -> u32,
-    ) {
+    ) -> bool {
         self.log.dispatches += 1;
-        if self.log.kernels.last() != Some(&kernel.entry.index) {
-            self.log.kernels.push(kernel.entry.index);
-        }
-        let constants = self.log.list.keep(constants);
-        let mut logged =
-            self.logged(Work::Dispatch { kernel: kernel.entry.index, grid, constants }, stack);
-        let is_fast = self.is_fast_path && kernel.entry.selected && !grid.is_empty();
-        let handle = match is_fast.then(|| self.take_slot(&mut logged, kernel, grid)).flatten() {
+        let kept = self.log.list.keep(constants);
+        let work = Work::Dispatch { kernel: kernel.entry.index, grid, constants: kept };
+        let mut logged = self.logged(work, stack);
+        let is_fast = self.expects_to_clock(kernel) && !grid.is_empty();
+        let mut handle = match is_fast.then(|| self.take_slot(&mut logged, kernel, grid)).flatten()
+        {
             Some(handle) => {
                 self.push(logged, AfterCommand::Logged);
                 handle
             }
             None => self.begin_slow_dispatch(logged, kernel, grid),
         };
-        if let Some(target) = kernel.handle {
+        let Some(target) = kernel.handle else { return false };
+        if target.is_borrowed && handle != 0 {
+            handle = self.envelope(target, handle, constants).unwrap_or(0);
+        }
+        let is_pushed = handle != 0 || !kernel.has_plain_twin;
+        if is_pushed {
             self.commands().push_handle(target, handle);
         }
+        is_pushed
+    }
+
+    /// Stores a handle beside the constants whose place it takes, and returns their address.
+    #[cold]
+    fn envelope(&mut self, target: HandleTarget, handle: u64, constants: &[u8]) -> Option<u64> {
+        let Timer { gpu, envelope_pages, .. } = &*self.timer;
+        let lent = constants.get(target.offset as usize..).and_then(<[u8]>::first_chunk);
+        let words = lent.map(|&lent| [handle, u64::from_ne_bytes(lent)]);
+        let stored = words.and_then(|it| self.log.envelopes.store(gpu, envelope_pages, it).ok());
+        if let (None, Some(Step::Command(logged))) = (stored, self.log.list.steps.last_mut()) {
+            logged.flags.clock = Err(Untimed::NoRoom);
+        }
+        stored
     }
 
     /// Call this before a copy, fill or update. `stack` is called only if that is recorded.

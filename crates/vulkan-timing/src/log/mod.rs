@@ -20,7 +20,8 @@ use crate::HandleTarget;
 use crate::cells::Cells;
 use crate::memory::Region;
 use crate::overlap::PendingRuns;
-use crate::queries::Queries;
+use crate::pool::Pooled;
+use crate::queries::{Queries, Query};
 use crate::readback::{PageRanges, Readback};
 
 /// What timing needs to know of the kernel that a dispatch runs.
@@ -32,12 +33,18 @@ pub struct TimedKernel {
     pub subgroups: u32,
     /// Where it takes a slot's handle, if it is instrumented.
     pub handle: Option<HandleTarget>,
+    /// Whether the caller has its code without the clock readings too, for a dispatch with no slot.
+    pub has_plain_twin: bool,
 }
 
 impl TimedKernel {
     /// Stands for a kernel whose binding was not seen. No kernel record has this number.
-    pub const UNKNOWN: Self =
-        Self { entry: KernelEntry { index: u32::MAX, selected: true }, subgroups: 1, handle: None };
+    pub const UNKNOWN: Self = Self {
+        entry: KernelEntry { index: u32::MAX, selected: true },
+        subgroups: 1,
+        handle: None,
+        has_plain_twin: false,
+    };
 }
 
 /// How many workgroups a dispatch runs.
@@ -151,8 +158,8 @@ pub struct CommandLog {
     pub(crate) calls: Vec<Call>,
     /// How many dispatches it holds, including those of its secondaries.
     pub(crate) dispatches: u64,
-    /// The kernels of those dispatches.
-    pub(crate) kernels: Vec<u32>,
+    /// The kernels of its dispatches that are not among its steps.
+    pub(crate) unlogged_kernels: Vec<u32>,
     pub(crate) cells: Cells,
     pub(crate) timestamps: Queries,
     pub(crate) statistics: Queries,
@@ -160,6 +167,10 @@ pub struct CommandLog {
     pub(crate) staging: Readback,
     /// Where its readings go, if it ends with its own resolve pass.
     pub(crate) resolved: Option<PageRanges>,
+    /// The query of its last command, if that is a stamp.
+    pub(crate) stamp: Option<Pooled<Query>>,
+    /// For each dispatch of a kernel that [lends](HandleTarget::is_borrowed) two words, its envelope.
+    pub(crate) envelopes: Readback,
     pub(crate) pending_runs: PendingRuns,
 }
 
@@ -193,6 +204,22 @@ impl CommandLog {
     pub(crate) fn readings_prove_end(&self) -> bool {
         let has_queries = !(self.timestamps.is_empty() && self.statistics.is_empty());
         self.resolved.is_some() && !self.has_other_work && !has_queries
+    }
+
+    /// Whether the arrival of a later timestamp proves that all of its times have arrived.
+    pub(crate) fn stamp_proves_end(&self) -> bool {
+        self.once && self.calls.is_empty() && self.statistics.is_empty()
+    }
+
+    /// The kernels of its own dispatches, some of them more than once.
+    pub(crate) fn kernels(&self) -> impl Iterator<Item = u32> {
+        let logged = self.list.steps.iter().filter_map(|step| match step {
+            Step::Command(LoggedCommand { work: Work::Dispatch { kernel, .. }, .. }) => {
+                Some(kernel)
+            }
+            _ => None,
+        });
+        logged.chain(&self.unlogged_kernels).copied()
     }
 
     /// Whether it ends with its own resolve pass, and some of the readings have not arrived.

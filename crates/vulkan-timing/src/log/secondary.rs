@@ -48,7 +48,6 @@ impl LogBuilder {
         self.log_gap();
         self.log.list.steps.push(Step::Call);
         self.log.dispatches += secondary.dispatches;
-        self.log.kernels.extend(&secondary.kernels);
         self.log.resumes_rendering |= secondary.resumes_rendering;
         // It is not known how the secondary ends.
         self.suspends_rendering = true;

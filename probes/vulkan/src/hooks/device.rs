@@ -51,7 +51,14 @@ pub unsafe extern "system" fn create_device(
                 .ok()
             });
             if let Some(request) = request.flatten() {
-                result = create(physical, &request.info(), allocator, out);
+                if let Some(spare) = &plan.spare_queue {
+                    result = create(physical, &spare.added_to(request.info()), allocator, out);
+                }
+                if result != vk::Result::SUCCESS {
+                    plan.spare_queue = None;
+                    layer.advance();
+                    result = create(physical, &request.info(), allocator, out);
+                }
                 plan.shader_capabilities = enabled_capabilities(&request.info());
                 plan.added_extensions = request.added;
             }

@@ -21,6 +21,7 @@ use crate::device::{Device, Objects};
 use crate::extensions::Restrictions;
 use crate::features;
 use crate::source::TimerSource;
+use crate::spare_queue::SpareQueue;
 use crate::{chain, loader, raw};
 
 /// What is decided about a device before it exists.
@@ -32,6 +33,7 @@ pub struct Plan {
     pub addresses: bool,
     pub added_extensions: Vec<&'static CStr>,
     pub shader_capabilities: Vec<gpulap_spirv::Capability>,
+    pub spare_queue: Option<SpareQueue>,
     is_count_only: bool,
     warnings: Vec<String>,
 }
@@ -67,6 +69,12 @@ impl Plan {
         let addresses = capture::request().is_some_and(|request| !request.external) && !is_count_only
             // SAFETY: the caller promises valid arguments.
             && unsafe { can_have_addresses(&instance.next, physical, &capabilities, &extensions) };
+        // A debugger below us would capture that queue's work too.
+        let wants_queue =
+            enabled.shader_clock && enabled.host_query_reset && capture::request().is_none();
+        // SAFETY: the caller promises a valid info, which outlives the device's creation.
+        let spare_queue =
+            wants_queue.then(|| unsafe { SpareQueue::find(info, &capabilities) }).flatten();
         let warnings = device_warnings(&capabilities, &session.options, &restrictions, spans_gpus);
         let added_extensions = Vec::new();
         Self {
@@ -76,13 +84,15 @@ impl Plan {
             addresses,
             added_extensions,
             shader_capabilities: Vec::new(),
+            spare_queue,
             is_count_only,
             warnings,
         }
     }
 
     pub fn give_up_features(&mut self, error: vk::Result) {
-        (self.enabled, self.addresses, self.added_extensions) = Default::default();
+        (self.enabled, self.addresses, self.added_extensions, self.spare_queue) =
+            Default::default();
         self.warnings.push(format!(
             "{} could not be opened with the features that timing prefers ({error:?}), so it is \
              timed with plain timestamps.",
@@ -107,6 +117,7 @@ impl Plan {
             addresses,
             added_extensions,
             shader_capabilities,
+            spare_queue,
             is_count_only,
             warnings,
         } = self;
@@ -161,8 +172,15 @@ impl Plan {
                 adopt,
                 families,
                 is_count_only,
+                is_collected: true,
                 producer: Arc::clone(session),
             });
+            if let Some(SpareQueue { family, ordinal, .. }) = spare_queue {
+                timer.add_spare_queue(
+                    get_queue(&device, adopt, family, ordinal, Default::default()),
+                    family,
+                );
+            }
             guard(|| start(&mut timer, &device, adopt, queues, &objects));
             (
                 Next::load(|name| lookup(name).or_else(|| debug_command(instance, name))),
@@ -199,6 +217,33 @@ fn debug_command(instance: &Instance, name: &CStr) -> vk::PFN_vkVoidFunction {
     name.to_string_lossy().contains("DebugUtils").then(|| instance.lookup(name)).flatten()
 }
 
+/// Gets a queue that the layers below us can use.
+///
+/// # Safety
+///
+/// The device was created with that queue.
+unsafe fn get_queue(
+    device: &ash::Device,
+    adopt: Option<AdoptObject>,
+    family: u32,
+    ordinal: u32,
+    flags: vk::DeviceQueueCreateFlags,
+) -> vk::Queue {
+    let info = vk::DeviceQueueInfo2::default().queue_family_index(family).flags(flags);
+    // SAFETY: the caller promises the queue. One with flags needs the second call, and Vulkan 1.1.
+    unsafe {
+        let handle = if flags.is_empty() {
+            device.get_device_queue(family, ordinal)
+        } else {
+            device.get_device_queue2(&info.queue_index(ordinal))
+        };
+        if let Some(adopt) = adopt {
+            let _ = adopt(device.handle(), handle.as_raw() as _);
+        }
+        handle
+    }
+}
+
 /// Adds every queue to the timer, and calibrates on the first suitable one.
 ///
 /// # Safety
@@ -215,17 +260,9 @@ unsafe fn start(
     for &vk::DeviceQueueCreateInfo { queue_family_index: family, flags, queue_count, .. } in queues
     {
         for ordinal in 0..queue_count {
-            let info = vk::DeviceQueueInfo2::default().queue_family_index(family).flags(flags);
-            // SAFETY: the queue exists. One with flags needs the second call, and Vulkan 1.1.
+            // SAFETY: the queue exists.
             let (handle, queue) = unsafe {
-                let handle = if flags.is_empty() {
-                    device.get_device_queue(family, ordinal)
-                } else {
-                    device.get_device_queue2(&info.queue_index(ordinal))
-                };
-                if let Some(adopt) = adopt {
-                    let _ = adopt(device.handle(), handle.as_raw() as _);
-                }
+                let handle = get_queue(device, adopt, family, ordinal, flags);
                 (handle, timer.add_queue(handle, family, ordinal, flags))
             };
             if first.is_none() && timer.can_start_on(family) {

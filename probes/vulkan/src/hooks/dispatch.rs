@@ -7,7 +7,7 @@ use gpulap_vulkan_timing::{Grid, HandleTarget, TimedKernel};
 use smallvec::SmallVec;
 
 use crate::capture::Runnable;
-use crate::command_buffer::{Bound, CommandBuffer};
+use crate::command_buffer::{Bound, CommandBuffer, State};
 use crate::{chain, newer as vk, raw};
 
 pub unsafe extern "system" fn cmd_bind_pipeline(
@@ -18,14 +18,13 @@ pub unsafe extern "system" fn cmd_bind_pipeline(
     // SAFETY: the arguments are the program's.
     unsafe {
         let buffer = CommandBuffer::of(handle);
-        let mut plain = None;
+        let mut twin = None;
         if point == vk::PipelineBindPoint::COMPUTE {
-            buffer.update(|state| {
-                state.bound = buffer.device.objects.pipelines.bound(pipeline);
-                plain = state.use_plain_pipeline();
-            });
+            buffer
+                .update(|state| twin = state.bind(buffer.device.objects.pipelines.bound(pipeline)));
         }
-        (buffer.next().cmd_bind_pipeline)(handle, point, plain.unwrap_or(pipeline));
+        let pipeline = if let Some(Runnable::Pipeline(twin)) = twin { twin } else { pipeline };
+        (buffer.next().cmd_bind_pipeline)(handle, point, pipeline);
     }
 }
 
@@ -43,12 +42,13 @@ pub unsafe extern "system" fn cmd_bind_shaders(
             raw::array(stages, count).iter().position(|&s| s == vk::ShaderStageFlags::COMPUTE);
         let mut ours = SmallVec::<[_; 8]>::from_slice(raw::array(shaders, count));
         if let Some(position) = compute {
-            let known =
-                |shader: &_| buffer.device.objects.shaders.read(*shader, |k| (k.bound, k.twin));
-            let (bound, twin) = ours.get(position).and_then(known).unzip();
-            buffer.update(|state| state.bound = bound);
-            if let Some(twin) = twin.flatten() {
-                ours[position] = twin;
+            let known = |shader: &_| {
+                buffer.device.objects.shaders.read(*shader, |k| (k.bound, k.substitute))
+            };
+            let (bound, substitute) = ours.get(position).and_then(known).unzip();
+            match (buffer.update(|state| state.bind(bound)).flatten(), substitute.flatten()) {
+                (Some(Runnable::Shader(shader)), _) | (_, Some(shader)) => ours[position] = shader,
+                _ => {}
             }
         }
         let shaders = if ours.is_empty() { shaders } else { ours.as_ptr() };
@@ -148,7 +148,7 @@ unsafe fn is_for_first_bank(next: *const c_void) -> bool {
 /// # Safety
 ///
 /// The caller is recording the command buffer, and the kernel is live.
-#[cold]
+#[inline(never)]
 unsafe fn bind(buffer: &CommandBuffer, handle: vk::CommandBuffer, kernel: Runnable) {
     let next = buffer.next();
     // SAFETY: the caller promises this.
@@ -178,35 +178,37 @@ unsafe fn dispatch(
     unsafe {
         let buffer = CommandBuffer::of(handle);
         let mut detour = None;
-        buffer.update(|state| {
-            // With VK_NV_command_buffer_inheritance, an earlier command buffer may have bound it.
-            let unknown =
-                Bound { kernel: TimedKernel::UNKNOWN, constant_bytes: 0, plain: None, grid: None };
-            let Bound { kernel, constant_bytes, grid: edited, .. } = state.bound.unwrap_or(unknown);
-            if let Some(edited) = edited {
-                detour = edited.apply(&mut grid, state.constants.compute(edited.constant_bytes()));
+        let begun = buffer.update(|state| {
+            let State { builder, bound, constants, .. } = state;
+            let bound = bound.as_ref().unwrap_or(&Bound::UNKNOWN);
+            if let Some(edited) = bound.grid {
+                detour = edited.apply(&mut grid, constants.compute(edited.constant_bytes()));
             }
-            let kernel = if detour.is_some() { TimedKernel::UNKNOWN } else { kernel };
-            let log = state.builder.as_mut()?;
+            let kernel = if detour.is_some() { &TimedKernel::UNKNOWN } else { &bound.kernel };
+            let log = builder.as_mut()?;
             if buffer.device.has_unseen_commands.load(Relaxed) {
                 log.other_work();
             }
-            let constants = state.constants.compute(constant_bytes);
-            log.begin_dispatch(&kernel, grid, constants, || buffer.device.stacks.current());
-            Some(())
+            let constants = constants.compute(bound.constant_bytes);
+            Some(log.begin_dispatch(kernel, grid, constants, || buffer.device.stacks.current()))
         });
-        detour.iter().for_each(|&[original, _]| bind(buffer, handle, original));
+        let is_clocked = begun == Some(Some(true));
+        let twin = buffer.update(|state| state.switch_twin(is_clocked));
+        if let Some(kernel) = detour.map(|[original, _]| original).or(twin.flatten()) {
+            bind(buffer, handle, kernel);
+        }
         record(buffer, if let Grid::Direct { groups, .. } = grid { groups } else { [0; 3] });
         detour.iter().for_each(|&[_, edit]| bind(buffer, handle, edit));
         buffer.update(|state| {
             state.builder.as_mut()?.end_command();
-            state.bound?.kernel.handle?;
-            for word in state.constants.under_handle() {
-                let HandleTarget { layout, stages, offset } = word.target;
-                let size = word.value.len() as u32;
-                let value = word.value.as_ptr().cast();
-                (buffer.next().cmd_push_constants)(handle, layout, stages, offset, size, value);
-            }
+            let target = state.bound.as_ref()?.kernel.handle.filter(|_| is_clocked)?;
+            state.constants.restore(
+                target,
+                |HandleTarget { layout, stages, offset, .. }, bytes| {
+                    let (size, bytes) = (bytes.len() as u32, bytes.as_ptr().cast());
+                    (buffer.next().cmd_push_constants)(handle, layout, stages, offset, size, bytes);
+                },
+            );
             Some(())
         });
     }

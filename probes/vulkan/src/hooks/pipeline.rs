@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ash::vk::{self, Handle};
+use ash::vk::{self, Handle, PipelineCreateFlags as Flags};
 use gpulap_producer::guard;
 use gpulap_spirv::Module;
 use gpulap_trace::record::WaitReason;
@@ -11,6 +11,7 @@ use gpulap_vulkan_timing::{Fallback, HandleTarget, PushRanges, statistics};
 use super::forward::{Allocator, note_after, note_before};
 use crate::capture::Runnable;
 use crate::chain::{self, ChainCopy};
+use crate::command_buffer::Twins;
 use crate::device::Device;
 use crate::kernel::{Edit, ShaderCode, Source, Unregistered, precompiled_identity};
 use crate::raw;
@@ -121,10 +122,12 @@ struct Candidate<'a> {
     recoded: Vec<Recoded>,
     _chain: ChainCopy,
     /// The flags, from wherever the program put them.
-    flags: vk::PipelineCreateFlags,
+    flags: Flags,
     kernel: Unregistered,
     handle: Result<HandleTarget, Fallback>,
     has_statistics: bool,
+    /// The program gets the original, and ours is built beside it as its twin.
+    is_twinned: bool,
 }
 
 impl<'a> Candidate<'a> {
@@ -149,8 +152,7 @@ impl<'a> Candidate<'a> {
             )
         };
         let low_flags = |all: &vk::PipelineCreateFlags2CreateInfoKHR<'_>| all.flags.as_raw() as u32;
-        let flags =
-            flags2.map_or(original.flags, |all| vk::PipelineCreateFlags::from_raw(low_flags(all)));
+        let flags = flags2.map_or(original.flags, |all| Flags::from_raw(low_flags(all)));
 
         let mut recoded = Vec::new();
         let mut recode = |stage: &mut _, code| {
@@ -178,8 +180,32 @@ impl<'a> Candidate<'a> {
         // The flags are part of the key under which the driver looks a precompiled pipeline up.
         let has_statistics = device.executables.is_some()
             && !is_precompiled
-            && ask_for_statistics(&mut ours, &mut chain);
-        Self { original, ours, edit, recoded, _chain: chain, flags, kernel, handle, has_statistics }
+            && change_flags(&mut ours, &mut chain, |flags| flags | Flags::CAPTURE_STATISTICS_KHR);
+        let is_twinned = handle.as_ref().is_ok_and(|it| it.is_borrowed || device.leaves_untimed())
+            && edit.as_ref().and_then(Edit::grid).is_none();
+        if is_twinned {
+            // A twin is built alone, and must not be left for a later call that never comes.
+            let unwanted = Flags::DERIVATIVE | Flags::FAIL_ON_PIPELINE_COMPILE_REQUIRED;
+            change_flags(&mut ours, &mut chain, |flags| flags & !unwanted);
+            (ours.base_pipeline_handle, ours.base_pipeline_index) = (vk::Pipeline::null(), -1);
+        }
+        Self {
+            original,
+            ours,
+            edit,
+            recoded,
+            _chain: chain,
+            flags,
+            kernel,
+            handle,
+            has_statistics,
+            is_twinned,
+        }
+    }
+
+    /// What the program's own handle is made from, if the driver takes it.
+    fn first_choice(&self) -> vk::ComputePipelineCreateInfo<'a> {
+        if self.is_twinned { self.original } else { self.ours }
     }
 
     /// Builds the program's own kernel too, for the dispatches that an edit's grid does not cover.
@@ -196,8 +222,8 @@ impl<'a> Candidate<'a> {
         let edit = self.edit.as_ref().filter(|_| !edited.is_null())?;
         let grid = edit.grid()?;
         // A derivative may refer to another info of the program's call.
-        if self.flags.contains(vk::PipelineCreateFlags::DERIVATIVE) {
-            info.flags &= !vk::PipelineCreateFlags::DERIVATIVE;
+        if self.flags.contains(Flags::DERIVATIVE) {
+            info.flags &= !Flags::DERIVATIVE;
             (info.base_pipeline_handle, info.base_pipeline_index) = (vk::Pipeline::null(), -1);
         }
         let mut own = vk::Pipeline::null();
@@ -209,31 +235,28 @@ impl<'a> Candidate<'a> {
         grid.kernels.set([own, edited].map(Runnable::Pipeline)).ok()
     }
 
-    /// Builds the program's own code too, if the recording is likely to be paused most of the time.
+    /// Builds the instrumented twin, if the program's pipeline is to have one.
     ///
     /// # Safety
     ///
     /// The program's call, which names this cache, has not returned.
-    unsafe fn create_plain(
-        &self,
+    unsafe fn create_twin(
+        &mut self,
         device: &Device,
         cache: vk::PipelineCache,
     ) -> Option<vk::Pipeline> {
-        // A derivative may refer to another info of the program's call.
-        let is_wanted = device.session.has_started_paused()
-            && self.handle.is_ok()
-            && self.edit.as_ref().and_then(Edit::grid).is_none()
-            && !self.flags.contains(vk::PipelineCreateFlags::DERIVATIVE);
-        let mut plain = vk::Pipeline::null();
+        self.is_twinned.then_some(())?;
+        let mut twin = vk::Pipeline::null();
         let create = device.next.create_compute_pipelines;
         // SAFETY: the caller promises that the info and the cache are still valid.
-        let compile = || unsafe {
-            create(device.handle, cache, 1, &self.original, std::ptr::null(), &mut plain)
-        };
-        let result = is_wanted.then(|| {
-            device.stacks.waiting(WaitReason::Compile, "vkCreateComputePipelines", compile)
-        });
-        (result? == vk::Result::SUCCESS).then_some(plain)
+        let compile =
+            || unsafe { create(device.handle, cache, 1, &self.ours, std::ptr::null(), &mut twin) };
+        let result =
+            device.stacks.waiting(WaitReason::Compile, "vkCreateComputePipelines", compile);
+        if result != vk::Result::SUCCESS {
+            (self.handle, self.has_statistics) = (Err(Fallback::refused(result)), false);
+        }
+        (result == vk::Result::SUCCESS).then_some(twin)
     }
 }
 
@@ -254,11 +277,20 @@ unsafe fn stage_code(device: &Device, stage: &vk::PipelineShaderStageCreateInfo<
     })
 }
 
-/// Returns whether the flag could be set.
-fn ask_for_statistics(info: &mut vk::ComputePipelineCreateInfo<'_>, chain: &mut ChainCopy) -> bool {
+/// Changes the flags, wherever the program has put them. Returns whether that was possible.
+fn change_flags(
+    info: &mut vk::ComputePipelineCreateInfo<'_>,
+    chain: &mut ChainCopy,
+    change: impl FnOnce(Flags) -> Flags,
+) -> bool {
     match chain.edit::<vk::PipelineCreateFlags2CreateInfoKHR<'_>>() {
-        Ok(Some(all)) => all.flags |= vk::PipelineCreateFlags2KHR::CAPTURE_STATISTICS,
-        Ok(None) => info.flags |= vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR,
+        Ok(Some(all)) => {
+            // The two kinds agree in their low 32 bits.
+            let low = change(Flags::from_raw(all.flags.as_raw() as u32)).as_raw();
+            let high = all.flags.as_raw() >> 32 << 32;
+            all.flags = vk::PipelineCreateFlags2KHR::from_raw(high | u64::from(low));
+        }
+        Ok(None) => info.flags = change(info.flags),
         Err(_) => return false,
     }
     info.p_next = chain.head();
@@ -293,17 +325,18 @@ pub unsafe extern "system" fn create_compute_pipelines(
         let prepare = || infos.iter().map(|&info| Candidate::new(&device, info)).collect();
         let Some::<Vec<_>>(mut candidates) = guard(prepare) else { return create(infos, out) };
 
-        let mut result = create(&candidates.iter().map(|c| c.ours).collect::<Vec<_>>(), out);
+        let mut result =
+            create(&candidates.iter().map(Candidate::first_choice).collect::<Vec<_>>(), out);
         if is_error(result) {
             for &pipeline in out.iter().filter(|pipeline| !pipeline.is_null()) {
                 (device.next.destroy_pipeline)(handle, pipeline, allocator);
             }
             result = create_singly(&mut candidates, out, create);
         }
-        for ((candidate, &pipeline), &info) in candidates.into_iter().zip(&*out).zip(infos) {
+        for ((mut candidate, &pipeline), &info) in candidates.into_iter().zip(&*out).zip(infos) {
             candidate.create_unedited(&device, info, pipeline);
-            let plain =
-                (!pipeline.is_null()).then(|| candidate.create_plain(&device, cache)).flatten();
+            let twin =
+                (!pipeline.is_null()).then(|| candidate.create_twin(&device, cache)).flatten();
             let Candidate { kernel, edit, recoded, handle: target, has_statistics, .. } = candidate;
             for module in recoded.iter().map(|it| it.module).filter(|module| !module.is_null()) {
                 (device.next.destroy_shader_module)(handle, module, std::ptr::null());
@@ -316,10 +349,15 @@ pub unsafe extern "system" fn create_compute_pipelines(
             if !pipeline.is_null() {
                 guard(|| {
                     let functions = device.executables.as_ref().filter(|_| has_statistics);
-                    let statistics = functions.map(|it| statistics(it, handle, pipeline));
+                    let statistics =
+                        functions.map(|it| statistics(it, handle, twin.unwrap_or(pipeline)));
                     let mut kernel =
                         kernel.register(&device, target, statistics.unwrap_or_default());
-                    kernel.bound.plain = plain;
+                    if let Some(clocked) = twin.map(Runnable::Pipeline) {
+                        kernel
+                            .bound
+                            .set_twins(Twins { plain: Runnable::Pipeline(pipeline), clocked });
+                    }
                     device.objects.pipelines.insert(pipeline, kernel);
                 });
             }
@@ -341,15 +379,13 @@ fn create_singly(
         let mut create_alone = |mut info: vk::ComputePipelineCreateInfo<'_>| {
             let base =
                 usize::try_from(info.base_pipeline_index).ok().and_then(|at| earlier.get(at));
-            if let Some(&base) =
-                base.filter(|_| candidate.flags.contains(vk::PipelineCreateFlags::DERIVATIVE))
-            {
+            if let Some(&base) = base.filter(|_| candidate.flags.contains(Flags::DERIVATIVE)) {
                 (info.base_pipeline_handle, info.base_pipeline_index) = (base, -1);
             }
             create(&[info], &mut rest[..1])
         };
-        let mut result = create_alone(candidate.ours);
-        if is_error(result) {
+        let mut result = create_alone(candidate.first_choice());
+        if is_error(result) && !candidate.is_twinned {
             if candidate.handle.is_ok() {
                 candidate.handle = Err(Fallback::refused(result));
             }
@@ -358,7 +394,7 @@ fn create_singly(
         }
         if result != vk::Result::SUCCESS {
             overall = if is_error(overall) { overall } else { result };
-            if candidate.flags.contains(vk::PipelineCreateFlags::EARLY_RETURN_ON_FAILURE) {
+            if candidate.flags.contains(Flags::EARLY_RETURN_ON_FAILURE) {
                 break;
             }
         }

@@ -1,7 +1,7 @@
 //! Shader objects.
 //!
 //! A program may save a shader object's binary for a later run, which would have no layer to push a
-//! handle. So the program gets its own code, and we bind an instrumented or edited twin in its
+//! handle. So the program gets its own code, and we bind an instrumented twin or an edit in its
 //! place.
 
 use std::ptr;
@@ -13,6 +13,7 @@ use gpulap_trace::record::WaitReason;
 use gpulap_vulkan_timing::{Fallback, PushRanges};
 
 use crate::capture::Runnable;
+use crate::command_buffer::Twins;
 use crate::device::Device;
 use crate::kernel::{Kernel, Layout, ShaderCode, Source};
 use crate::newer::SHADER_CREATE_DESCRIPTOR_HEAP;
@@ -91,28 +92,34 @@ unsafe fn register(
             .result_with_success(shader)
     };
     let mut entry_point = info.p_name;
-    let mut twin = None;
+    let mut edited = None;
     if let Some(edit) = &edit {
-        twin = create(&edit.words, edit.entry_point.as_ptr()).map_err(|_| edit.refused()).ok();
-        if twin.is_some() {
+        edited = create(&edit.words, edit.entry_point.as_ptr()).map_err(|_| edit.refused()).ok();
+        if edited.is_some() {
             edit.accepted();
             source.adopt(edit);
             entry_point = edit.entry_point.as_ptr();
         }
     }
     let (kernel, instrumented) = source.prepare(device);
+    let mut clocked = None;
     let handle = instrumented.and_then(|instrumented| {
-        let timed = create(&instrumented.code, entry_point).map_err(Fallback::refused)?;
-        if let Some(untimed) = twin.replace(timed) {
-            // SAFETY: it is ours, and has never been bound.
-            unsafe { (device.next.destroy_shader)(device.handle, untimed, ptr::null()) };
-        }
+        clocked = Some(create(&instrumented.code, entry_point).map_err(Fallback::refused)?);
         Ok(instrumented.handle)
     });
     let mut kernel = kernel.register(device, handle, Vec::new());
-    kernel.twin = twin;
-    if let Some((grid, twin)) = kernel.bound.grid.zip(twin) {
-        let _ = grid.kernels.set([shader, twin].map(Runnable::Shader));
+    kernel.substitute = edited;
+    if let Some(grid) = kernel.bound.grid {
+        if let Some(untimed) = clocked.and_then(|clocked| kernel.substitute.replace(clocked)) {
+            // SAFETY: it is ours, and has never been bound.
+            unsafe { (device.next.destroy_shader)(device.handle, untimed, ptr::null()) };
+        }
+        let _ =
+            kernel.substitute.map(|edit| grid.kernels.set([shader, edit].map(Runnable::Shader)));
+    } else if let Some(clocked) = clocked.map(Runnable::Shader) {
+        kernel
+            .bound
+            .set_twins(Twins { plain: Runnable::Shader(edited.unwrap_or(shader)), clocked });
     }
     kernel
 }
@@ -125,8 +132,12 @@ pub unsafe extern "system" fn destroy_shader(
     // SAFETY: the arguments are the program's, and a twin is in use only when its original is.
     unsafe {
         let device = Device::of(handle);
-        if let Some(twin) = device.objects.shaders.remove(shader).and_then(|kernel| kernel.twin) {
-            (device.next.destroy_shader)(handle, twin, ptr::null());
+        if let Some(Kernel { bound, substitute, .. }) = device.objects.shaders.remove(shader) {
+            let destroy = |own| (device.next.destroy_shader)(handle, own, ptr::null());
+            substitute.into_iter().for_each(destroy);
+            if let Some(Twins { clocked: Runnable::Shader(clocked), .. }) = bound.twins {
+                destroy(clocked);
+            }
         }
         (device.next.destroy_shader)(handle, shader, allocator);
     }

@@ -21,6 +21,18 @@ type Few<T> = SmallVec<[T; 4]>;
 /// without a reset, and their queries and slots are needed again.
 type Spent<'a> = Few<(&'a CommandBuffer, Arc<CommandLog>)>;
 
+/// Returns logs to their command buffers, whose kernels may use the logs' memory.
+///
+/// # Safety
+///
+/// The command buffers are not pending.
+unsafe fn give_back(spent: Spent<'_>) {
+    for (buffer, log) in spent {
+        // SAFETY: the program's call has the command buffer to itself.
+        unsafe { buffer.update(|state| state.log = Some(log)) };
+    }
+}
+
 /// Adds our command buffers and our signal to copies of the batches, which point into the edits.
 ///
 /// # Safety
@@ -108,6 +120,8 @@ unsafe fn submit<B: Batch>(
             .ok()
     });
     let Some((mut submission, (edited, _edits))) = planned.flatten() else {
+        // SAFETY: nothing has been submitted yet.
+        unsafe { give_back(spent) };
         return next(batches, fence);
     };
 
@@ -128,10 +142,8 @@ unsafe fn submit<B: Batch>(
     guard(|| submission.finish(result, signalled, driver_ns));
     let _ = device.watch_for_loss(signalled);
     if result != vk::Result::SUCCESS {
-        for (buffer, log) in spent {
-            // SAFETY: the call has failed, so the program still has the command buffer to itself.
-            unsafe { buffer.update(|state| state.log = Some(log)) };
-        }
+        // SAFETY: the call has failed.
+        unsafe { give_back(spent) };
     }
     result
 }

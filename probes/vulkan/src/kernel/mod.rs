@@ -43,8 +43,8 @@ pub type Layout = Arc<PushRanges>;
 /// A pipeline or shader object that runs a kernel.
 pub struct Kernel {
     pub bound: Bound,
-    /// For a shader object, the instrumented or edited one that is bound in its place.
-    pub twin: Option<vk::ShaderEXT>,
+    /// For a shader object, the edit that is bound in its place, unless a twin is.
+    pub substitute: Option<vk::ShaderEXT>,
     /// Present under `gpulap capture`.
     pub original: Option<Arc<Original>>,
     ids: [u64; 2],
@@ -134,14 +134,16 @@ impl Source {
                 name::choose(&code, parsed.module(), &entry_point, parsed.id())
             }
         });
+        // An edit with a grid of its own already has the program's kernel as its other form.
+        let grid = replaced.as_ref().and_then(|replaced| replaced.grid);
         // SAFETY: the driver has accepted these ranges, or is about to be given them.
-        let instrumented = unsafe { device.timer.instrument(&parsed, layout.as_deref()) };
+        let instrumented =
+            unsafe { device.timer.instrument(&parsed, layout.as_deref(), grid.is_none()) };
         let range_bytes = layout.as_ref().map(|layout| layout.compute_bytes);
         let mut facts = parsed.facts(&name, name_source);
         let reflection =
             capture::reflect(&code.words, &entry_point, &specialization, layout.is_some());
         reflection.err().into_iter().for_each(|obstacle| facts.set_capture_obstacle(obstacle));
-        let grid = replaced.as_ref().and_then(|replaced| replaced.grid);
         if let Some(Replaced { id, code_id, .. }) = replaced {
             facts.replace(id, code_id);
         }
@@ -176,8 +178,8 @@ impl Unregistered {
         let constant_bytes = facts.constant_bytes.into_iter().chain(range_bytes).min().unwrap_or(0);
         let kernel = device.timer.register(facts, handle, statistics);
         Kernel {
-            bound: Bound { kernel, constant_bytes, plain: None, grid },
-            twin: None,
+            bound: Bound { kernel, constant_bytes, twins: None, grid },
+            substitute: None,
             original,
             ids,
             first_name,

@@ -53,7 +53,7 @@ fn middle_of_a_command_buffer(test: &Test) -> Result<()> {
     expect_step(&capture, 105, 2, 115)
 }
 
-/// With no room for the clock, nothing is pushed between our copy and the dispatch.
+/// The clock borrows some of these constants, and the capture must have the program's.
 fn all_constant_space_used(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| {
         let gpu = open()?;

@@ -9,7 +9,10 @@ cases! {
         recorded_for_each_dispatch, none_at_all, loaded_as_a_whole, range_at_an_offset,
         survive_a_kernel_that_has_none, compatible_layouts_stay_compatible,
     ],
-    &["shader"] => [all_space_used, range_hemmed_in],
+    &["shader"] => [
+        all_space_used, borrowed_words_keep_their_values, full_range_of_a_small_block,
+        range_hemmed_in, borrowed_from_a_hemmed_in_range,
+    ],
 }
 
 /// Constants persist between dispatches, and can be changed in part.
@@ -136,12 +139,14 @@ fn compatible_layouts_stay_compatible(test: &Test) -> Result<()> {
     scenario.record()?.expect_sequence(&[("twin", 3)])
 }
 
-/// One layout leaves just room for an address, and the other none.
+/// One layout leaves just room for an address, and the others less.
 fn all_space_used(test: &Test) -> Result<()> {
     let scenario = test.scenario(|| {
         let gpu = open()?;
         let most = gpu.properties().limits.max_push_constants_size / 4;
-        for (name, words) in [("full", most), ("nearly_full", most - 2)] {
+        for (name, words) in
+            [("full", most), ("one_word_left", most - 1), ("nearly_full", most - 2)]
+        {
             let tally = Tally::with_layout(&gpu, gpu.layout(1, 4 * words)?)?;
             let source = format!(
                 "layout(push_constant) uniform Constants {{ uint words[{words}]; }};
@@ -156,7 +161,85 @@ fn all_space_used(test: &Test) -> Result<()> {
         }
         Ok(())
     })?;
+    scenario.record()?.expect_counts(&[("full", 2), ("one_word_left", 2), ("nearly_full", 2)])
+}
+
+/// Each kernel's last 8 bytes are the two floats 3 and 5, which it reads in a way of its own. They
+/// are pushed once, so every dispatch but the first needs them to have been put back.
+fn borrowed_words_keep_their_values(test: &Test) -> Result<()> {
+    const KERNELS: [(&str, &str, &str); 4] = [
+        ("scalars", "float a, b;", "a * 10 + b"),
+        ("vector", "vec2 v;", "dot(v, vec2(10, 1))"),
+        ("indexed", "float f[2];", "f[zeros[0]] * 10 + f[zeros[1] + 1]"),
+        ("integers", "ivec2 i;", "intBitsToFloat(i[zeros[2]]) * 10 + intBitsToFloat(i.y)"),
+    ];
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        let words = gpu.properties().limits.max_push_constants_size as usize / 4;
+        let tally = Tally::with_layout(&gpu, gpu.layout(1, 4 * words as u32)?)?;
+        let build = |(name, last, value)| {
+            let source = format!(
+                "layout(push_constant) uniform Constants {{ uint zeros[{words} - 2]; {last} }};
+                void main() {{ atomicAdd(total, uint({value})); }}"
+            );
+            tally.custom_kernel(name, &source)
+        };
+        let kernels = KERNELS.into_iter().map(build).collect::<Result<Vec<_>>>()?;
+        let mut values = vec![0; words - 2];
+        values.extend([3.0, 5.0].map(f32::to_bits));
+        let fill = |commands: &gpulap_support::Commands| {
+            tally.prepare(commands, &kernels[0]).push(&tally.layout, &values);
+            // An empty grid gets no slot, and so needs the program's own code.
+            for (kernel, groups) in kernels.iter().flat_map(|it| [(it, 1), (it, 0), (it, 2)]) {
+                commands.bind(kernel).dispatch([groups, 1, 1]).barrier();
+            }
+        };
+        let queue = gpu.queue();
+        queue.run(fill)?;
+        let reused = queue.record(Usage::Repeated, fill)?;
+        (0..2).try_for_each(|_| queue.start(&reused)?.wait())?;
+        tally.expect(35 * 3 * 4 * 3)
+    })?;
     let outcome = scenario.record()?;
-    outcome.expect_counted(&[("full", 2), ("nearly_full", 2)])?;
-    outcome.expect_lone_fallback("full", "nearly_full")
+    assert_eq!(outcome.summary.timing, "shader");
+    assert_eq!(outcome.summary.more["untimed_reasons"], json!({"empty": 12}));
+    outcome.expect_counted(&KERNELS.map(|(name, ..)| (name, 9)))
+}
+
+/// Many runtimes give every layout the whole space.
+fn full_range_of_a_small_block(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        let words = gpu.properties().limits.max_push_constants_size / 4;
+        let tally = Tally::with_layout(&gpu, gpu.layout(1, 4 * words)?)?;
+        let source = format!(
+            "layout(push_constant) uniform Constants {{ uint words[{words}]; }};
+            void main() {{ total += words[{words} - 1]; }}"
+        );
+        let (small, full) = (tally.kernel("small")?, tally.custom_kernel("full", &source)?);
+        gpu.queue().run(|commands| {
+            tally.prepare(commands, &small).push(&tally.layout, &Vec::from_iter(1..=words));
+            commands.dispatch([1; 3]).barrier().bind(&full).dispatch([1; 3]).barrier();
+        })?;
+        tally.expect(1 + words)
+    })?;
+    scenario.record()?.expect_counts(&[("small", 1), ("full", 1)])
+}
+
+fn borrowed_from_a_hemmed_in_range(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        let range = |stage_flags, offset| vk::PushConstantRange { stage_flags, offset, size: 8 };
+        let ranges =
+            [range(vk::ShaderStageFlags::COMPUTE, 0), range(vk::ShaderStageFlags::VERTEX, 8)];
+        let tally = Tally::with_layout(&gpu, gpu.layout_with_ranges(1, &ranges)?)?;
+        let code = Spirv::assemble("vulkan1.1", include_str!("../../kernels/whole_block.spvasm"))?;
+        let kernel = tally.layout.kernel(&code).name("whole").build()?;
+        gpu.queue().run(|commands| {
+            tally.prepare(commands, &kernel).push(&tally.layout, &[6, 7]);
+            commands.dispatch([1; 3]).barrier();
+        })?;
+        tally.expect(42)
+    })?;
+    scenario.record()?.expect_sequence(&[("whole", 1)])
 }

@@ -24,6 +24,7 @@ mod rankings;
 mod ranks;
 mod renderdoc;
 mod replace;
+mod spare_queue;
 mod stress;
 mod surroundings;
 mod views;
@@ -56,6 +57,7 @@ pub fn all() -> Vec<Case> {
         ranks::CASES,
         renderdoc::CASES,
         replace::CASES,
+        spare_queue::CASES,
         stress::CASES,
         surroundings::CASES,
         views::CASES,

@@ -178,7 +178,7 @@ impl VulkanKernel {
 
         let widened = ranges(source, key.handle_offset);
         // SAFETY: the ranges end within the device's limit.
-        let instrumented = unsafe { profiler.timer.instrument(&code, Some(&widened)) };
+        let instrumented = unsafe { profiler.timer.instrument(&code, Some(&widened), false) };
         let self_timed = instrumented.and_then(|instrumented| {
             let pipeline = compile(&instrumented.code, &widened).map_err(Fallback::refused)?;
             // Use the variant's layout, since the timer's does not outlive this profile.

@@ -62,6 +62,7 @@ impl Profiler {
             adopt: None,
             families: gpu.families.clone(),
             is_count_only: false,
+            is_collected: false,
             producer,
         };
         let handles: Vec<_> = queues.iter().map(|queue| *queue.lock()).collect();
