@@ -11,6 +11,7 @@ mod capture;
 mod clock;
 mod counters;
 mod devices;
+mod fork;
 mod graph_calls;
 mod interner;
 mod kernel_call;
@@ -29,7 +30,7 @@ use std::ffi::CString;
 use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
-use std::{env, fs, process};
+use std::{env, fs};
 
 use gpulap_cuda::ask;
 use gpulap_cuda::cupti::activity::kind;
@@ -53,7 +54,6 @@ struct Probe {
     subscription: subscription::Subscription,
     calls: calls::Calls,
     pauses: pauses::Pauses,
-    pid: u32,
 }
 
 static PROBE: OnceLock<Probe> = OnceLock::new();
@@ -61,7 +61,7 @@ static PROBE: OnceLock<Probe> = OnceLock::new();
 impl Probe {
     /// `None` in a forked child, which has no use of CUDA and may have inherited our locks held.
     fn get() -> Option<&'static Self> {
-        PROBE.get().filter(|probe| probe.pid == process::id())
+        PROBE.get().filter(|_| !fork::is_child())
     }
 
     /// Whether a launch's stream runs its work, and is not being recorded into a graph.
@@ -126,6 +126,7 @@ pub fn load() {
 }
 
 fn start(session: &'static Session) -> Result<(), String> {
+    fork::watch();
     let driver = driver()?;
     let given = env::var_os(CUPTI).filter(|path| !path.is_empty());
     // SAFETY: the clock is a plain function of a library that is never unloaded.
@@ -142,7 +143,6 @@ fn start(session: &'static Session) -> Result<(), String> {
         launched_builds: Default::default(),
         subscription: Default::default(),
         pauses: Default::default(),
-        pid: process::id(),
     });
     probe.connect().map_err(|error| explain(&error))?;
     if matches!(session.options.timing, Timing::Shader | Timing::Timestamp) {

@@ -5,14 +5,12 @@
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::LazyLock;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
-use std::{process, ptr, slice};
+use std::{ptr, slice};
 
 use gpulap_producer::guard;
 
 use crate::interner::Interner;
-use crate::labels;
+use crate::{fork, labels};
 
 /// Returns one of NVTX's tables.
 pub type GetTable = unsafe extern "C" fn(u32) -> *const c_void;
@@ -22,9 +20,6 @@ type Function = *const ();
 const CALLBACKS: u32 = 1;
 const CORE: u32 = 1;
 const DOMAINS: u32 = 5;
-
-/// The process that loaded us. A forked child may have inherited our locks held.
-static PID: AtomicU32 = AtomicU32::new(0);
 
 #[repr(C)]
 struct Callbacks {
@@ -47,7 +42,7 @@ struct Attributes {
 ///
 /// `get_table` is NVTX's.
 pub unsafe fn attach(get_table: GetTable) -> bool {
-    let _ = PID.compare_exchange(0, process::id(), Relaxed, Relaxed);
+    fork::watch();
     let core = [
         (8, push_attributes as Function),
         (9, push_text as _),
@@ -83,8 +78,9 @@ pub unsafe fn attach(get_table: GetTable) -> bool {
     true
 }
 
+/// A forked child may have inherited our locks held.
 fn carefully<T>(otherwise: T, work: impl FnOnce() -> T) -> T {
-    (PID.load(Relaxed) == process::id()).then(|| guard(work)).flatten().unwrap_or(otherwise)
+    (!fork::is_child()).then(|| guard(work)).flatten().unwrap_or(otherwise)
 }
 
 /// # Safety

@@ -189,7 +189,7 @@ fn is_initial(initial: &[u8], bytes: u64, read: ReadAt<'_>) -> Result<bool, Refu
     Ok(is_same)
 }
 
-fn origin(Probe { driver, pid, .. }: &Probe) -> gpulap_cuda::Result<Origin> {
+fn origin(Probe { driver, .. }: &Probe) -> gpulap_cuda::Result<Origin> {
     // SAFETY: the answer is a number.
     let ordinal = ask(|out| unsafe { driver.cuCtxGetDevice(out) })?;
     let device = driver.identities()?.into_iter().nth(ordinal as usize);
@@ -198,7 +198,7 @@ fn origin(Probe { driver, pid, .. }: &Probe) -> gpulap_cuda::Result<Origin> {
         api: "cuda".into(),
         device: device.map(|it| it.name).unwrap_or_default(),
         driver: format!("CUDA {major}.{minor}"),
-        pid: *pid,
+        pid: std::process::id(),
         python: python::interpreter(),
         ..Origin::default()
     })
