@@ -284,6 +284,7 @@ extern "C" fn on_exit() {
 
 /// Runs gpulap's code inside the user's program. If it panics, recording stops and the program
 /// continues.
+#[inline(always)]
 pub fn guard<T>(work: impl FnOnce() -> T) -> Option<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).map_err(|panic| stop_after(&*panic)).ok()
 }

@@ -59,7 +59,10 @@ impl Sampler {
     #[inline]
     pub fn choose(&self, kernel: u32, size: GridSize) -> Result<Chosen, Untimed> {
         let Some(seen) = self.seen.get(kernel as usize) else { return Ok(Chosen::Always) };
-        let number = seen[usize::from(size.0)].fetch_add(1, Relaxed).wrapping_add(1);
+        // A locked addition would wait for the driver's writes. A race only times one more.
+        let seen = &seen[usize::from(size.0)];
+        let number = seen.load(Relaxed).wrapping_add(1);
+        seen.store(number, Relaxed);
         // The 32nd, the 64th and so on show whether the kernel slows down, even if none is drawn.
         if number <= FIRST_EXECUTIONS || number.is_power_of_two() {
             Ok(Chosen::Always)

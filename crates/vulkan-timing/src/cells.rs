@@ -23,25 +23,30 @@ const USUAL_SLOTS: usize = 120;
 
 /// Slots, numbered from 0. The resolve pass leaves their memory zeroed for the next use.
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct Cells {
-    /// Each with the number of the first slot that was added after it.
-    pages: SmallVec<[(Pooled<Page>, usize); 2]>,
+    slots: Vec<Slot>,
     /// What is left of the last page.
     sheet: Option<Sheet>,
-    slots: Vec<Slot>,
+    /// Whether it has more than [`WIDE_PAGES`].
+    is_crowded: bool,
+    /// Each with the number of the first slot that was added after it.
+    pages: SmallVec<[(Pooled<Page>, usize); 2]>,
 }
 
 impl Cells {
     /// Adds a slot, and returns it with its number. An indirect dispatch's grid takes the next
     /// number.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, gpu: &Gpu, source: &Pages, shape: SlotShape) -> VkResult<(u32, Slot)> {
-        let shape = if self.pages.len() > WIDE_PAGES { shape.narrowed() } else { shape };
+        let shape = if self.is_crowded { shape.narrowed() } else { shape };
         loop {
             if let Some(slot) = self.sheet.as_mut().and_then(|sheet| sheet.add(shape)) {
                 let number = self.slots.len();
                 self.slots.push(slot);
-                self.slots.extend(slot.grid());
+                if let Some(grid) = slot.grid() {
+                    self.slots.push(grid);
+                }
                 return Ok((number as u32, slot));
             }
             self.add_sheet(gpu, source)?;
@@ -53,7 +58,8 @@ impl Cells {
         let page = source.take(gpu)?;
         self.sheet = Some(Sheet::at(page.address));
         self.pages.push((page, self.slots.len()));
-        self.slots.reserve(USUAL_SLOTS);
+        self.is_crowded = self.pages.len() > WIDE_PAGES;
+        self.slots.reserve(USUAL_SLOTS.saturating_sub(self.slots.len()));
         Ok(())
     }
 

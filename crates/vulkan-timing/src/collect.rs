@@ -11,7 +11,6 @@ use gpulap_trace::record::{Submit, Untimed};
 use crate::in_flight::InFlight;
 use crate::overlap::Progress;
 use crate::queue::Entry;
-use crate::spare_queue::Pass;
 use crate::{TimedQueue, Timer};
 
 /// How often a wait polls.
@@ -30,11 +29,12 @@ struct Taken {
     has_finished: bool,
 }
 
-/// The entries that are about to be written, and the pass that they wait for.
+/// The entries that are about to be written.
 #[derive(Default)]
 pub(crate) struct Harvest {
     taken: Vec<Taken>,
-    pass: Option<Pass>,
+    /// Whether a pass may be running on the spare queue. The entries then wait for it.
+    has_pass: bool,
 }
 
 impl Harvest {
@@ -57,12 +57,13 @@ impl Timer {
     pub fn collect(&self) -> bool {
         let harvest = &mut *self.harvest.lock();
         self.write_if_resolved(harvest, Duration::ZERO);
-        let may_take = harvest.pass.is_none();
+        let may_take = !harvest.has_pass;
         self.take_entries(harvest, may_take, self.is_lost());
         let has_taken = !harvest.taken.is_empty();
         if may_take {
-            match self.noting_loss(self.start_pass(&mut harvest.finished())) {
-                Ok(pass) => harvest.pass = pass,
+            // SAFETY: no pass is running, and the harvest's lock keeps other threads out.
+            match self.noting_loss(unsafe { self.start_pass(&mut harvest.finished()) }) {
+                Ok(has_started) => harvest.has_pass = has_started,
                 Err(_) => harvest.lose_deferred(),
             }
             self.write_if_resolved(harvest, PASS_PATIENCE);
@@ -146,9 +147,9 @@ impl Timer {
     /// Writes the harvest, unless its pass is still running after `patience`.
     fn write_if_resolved(&self, harvest: &mut Harvest, patience: Duration) {
         let began = Instant::now();
-        while let Some(pass) = &harvest.pass {
-            match self.noting_loss(pass.has_finished(&self.gpu)) {
-                Ok(true) => harvest.pass = None,
+        while harvest.has_pass {
+            match self.noting_loss(self.has_pass_finished()) {
+                Ok(true) => harvest.has_pass = false,
                 Ok(false) if began.elapsed() < patience => thread::sleep(POLL_INTERVAL),
                 Ok(false) if !self.is_lost() => return,
                 Ok(false) | Err(_) => return self.write_without_pass(harvest),
@@ -161,7 +162,8 @@ impl Timer {
     fn write_without_pass(&self, harvest: &mut Harvest) {
         harvest.lose_deferred();
         // The device may still run the pass, so nothing that it uses may return to a pool.
-        let is_in_use = harvest.pass.take().map(mem::forget).is_some();
+        let is_in_use = harvest.has_pass;
+        harvest.has_pass &= !self.is_lost();
         harvest.taken.drain(..).for_each(|taken| self.write_entry(taken, is_in_use));
     }
 

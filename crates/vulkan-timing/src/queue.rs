@@ -136,7 +136,7 @@ impl TimedQueue {
 ///
 /// The buffer is one of a queue's and is not pending, and no other thread uses its pool. `record`
 /// asks only for what the queue's family supports.
-unsafe fn record_into<T>(
+pub(crate) unsafe fn record_into<T>(
     gpu: &Gpu,
     buffer: vk::CommandBuffer,
     usage: vk::CommandBufferUsageFlags,

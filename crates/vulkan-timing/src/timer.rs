@@ -22,6 +22,7 @@ use crate::memory::Pages;
 use crate::push::{self, PushLayouts};
 use crate::queries::QueryBlocks;
 use crate::signal::Signals;
+use crate::spare_queue::SpareQueue;
 use crate::{Capabilities, Enabled, TimedQueue};
 
 /// What a [`Timer`] is made from.
@@ -66,7 +67,7 @@ pub struct Timer {
     pub(crate) statistics: QueryBlocks,
     pub(crate) push_layouts: PushLayouts,
     pub(crate) step_lists: StepListPool,
-    pub(crate) spare_queue: Option<TimedQueue>,
+    pub(crate) spare_queue: Option<SpareQueue>,
     pub(crate) harvest: Mutex<Harvest>,
     /// Submissions that were abandoned, and that the device may still be running.
     pub(crate) abandoned: Mutex<Vec<InFlight>>,

@@ -1,10 +1,8 @@
 //! What the layer keeps for each command buffer, and how a hook finds it in a few nanoseconds.
 
-use std::cell::{Cell, UnsafeCell};
+use std::cell::UnsafeCell;
+use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::{mem, ptr};
 
 use ash::vk;
 use foldhash::HashSet;
@@ -18,17 +16,12 @@ use crate::hooks::Next;
 use crate::kernel::EditedGrid;
 use crate::push_constants::PushConstants;
 use crate::registry::Registry;
+use crate::shortcuts::Shortcuts;
 
 static COMMAND_BUFFERS: Registry<Box<CommandBuffer>> = Registry::new();
 
-/// Rises whenever a command buffer is freed, since its handle may then be reused.
-static GENERATION: AtomicU64 = AtomicU64::new(1);
-
-thread_local! {
-    /// A thread records many commands into one buffer, so it remembers its last lookup.
-    static LAST: Cell<(vk::CommandBuffer, u64, *const CommandBuffer)> =
-        const { Cell::new((vk::CommandBuffer::null(), 0, ptr::null())) };
-}
+/// Those that are being recorded.
+static RECORDING: Shortcuts<CommandBuffer> = Shortcuts::new();
 
 pub struct CommandPool {
     pub family: u32,
@@ -76,15 +69,16 @@ pub struct Twins {
 
 /// Everything that recording changes.
 #[derive(Default)]
+#[repr(C)]
 pub struct State {
-    /// Present between begin and end.
-    pub builder: Option<LogBuilder>,
-    /// Present from the end until a reset.
-    pub log: Option<Arc<CommandLog>>,
     pub bound: Option<Bound>,
     /// Which of its twins is bound, if it has them.
     is_clocked: bool,
     pub constants: PushConstants,
+    /// Present between begin and end.
+    pub builder: Option<LogBuilder>,
+    /// Present from the end until a reset.
+    pub log: Option<Arc<CommandLog>>,
 }
 
 impl State {
@@ -106,19 +100,21 @@ impl State {
     /// Returns the twin to bind for the next dispatch, if the other one is bound.
     #[inline]
     pub fn switch_twin(&mut self, is_clocked: bool) -> Option<Runnable> {
+        (mem::replace(&mut self.is_clocked, is_clocked) != is_clocked).then_some(())?;
         let Twins { plain, clocked } = self.bound.as_ref()?.twins?;
-        let was_clocked = mem::replace(&mut self.is_clocked, is_clocked);
-        (was_clocked != is_clocked).then_some(if is_clocked { clocked } else { plain })
+        Some(if is_clocked { clocked } else { plain })
     }
 }
 
+/// What every dispatch uses comes first.
+#[repr(C, align(64))]
 pub struct CommandBuffer {
     pub device: Arc<Device>,
+    state: UnsafeCell<State>,
     pub family: u32,
     pub protected: bool,
     pub secondary: bool,
     pub capture: Box<Mutex<Recorded>>,
-    state: UnsafeCell<State>,
 }
 
 // SAFETY: `state` is reached only by unsafe methods, whose callers rule out races.
@@ -132,25 +128,31 @@ impl CommandBuffer {
         secondary: bool,
     ) {
         // A command buffer whose allocation we missed may have had this handle.
-        COMMAND_BUFFERS.remove(handle).inspect(|_| _ = GENERATION.fetch_add(1, Release));
+        Self::unregister(handle);
         COMMAND_BUFFERS.insert(handle, Self::new(Arc::clone(device), pool, secondary));
     }
 
     fn new(device: Arc<Device>, pool: &CommandPool, secondary: bool) -> Box<Self> {
         let CommandPool { family, protected, .. } = *pool;
+        let constants = PushConstants::new(device.timer.handle_offset());
         Box::new(Self {
             device,
             family,
             protected,
             secondary,
             capture: Box::default(),
-            state: UnsafeCell::default(),
+            state: UnsafeCell::new(State { constants, ..State::default() }),
         })
     }
 
     pub fn unregister(handle: vk::CommandBuffer) {
+        RECORDING.remove(handle);
         COMMAND_BUFFERS.remove(handle);
-        GENERATION.fetch_add(1, Release);
+    }
+
+    /// Makes it quick to find, or with `false` gives its shortcut up. The caller is recording it.
+    pub fn set_recording(&self, handle: vk::CommandBuffer, is_recording: bool) {
+        if is_recording { RECORDING.add(handle, self) } else { RECORDING.remove(handle) }
     }
 
     /// # Safety
@@ -158,12 +160,8 @@ impl CommandBuffer {
     /// The command buffer is live, and is not freed during the borrow.
     #[inline]
     pub unsafe fn of<'a>(handle: vk::CommandBuffer) -> &'a Self {
-        let generation = GENERATION.load(Acquire);
-        let found = match LAST.get() {
-            (last, seen, found) if last == handle && seen == generation => found,
-            // SAFETY: the caller promises that it is live.
-            _ => unsafe { Self::look_up(handle, generation) },
-        };
+        // SAFETY: the caller promises that it is live.
+        let found = RECORDING.get(handle).unwrap_or_else(|| unsafe { Self::look_up(handle) });
         // SAFETY: the box stays where it is until the command buffer is freed.
         unsafe { &*found }
     }
@@ -172,7 +170,7 @@ impl CommandBuffer {
     ///
     /// The command buffer is live.
     #[cold]
-    unsafe fn look_up(handle: vk::CommandBuffer, generation: u64) -> *const Self {
+    unsafe fn look_up(handle: vk::CommandBuffer) -> *const Self {
         // If its allocation was not seen, its pool is unknown. Treating it as protected means that
         // it is not timed, and gets only the null handles that instrumented kernels need.
         let unseen = || {
@@ -180,9 +178,7 @@ impl CommandBuffer {
             // SAFETY: the caller promises that it is live.
             Self::new(unsafe { Device::of(handle) }, &pool, false)
         };
-        let found = COMMAND_BUFFERS.read_or_insert(handle, unseen, |boxed| &raw const **boxed);
-        LAST.set((handle, generation, found));
-        found
+        COMMAND_BUFFERS.read_or_insert(handle, unseen, |boxed| &raw const **boxed)
     }
 
     pub fn next(&self) -> &Next {
@@ -195,6 +191,7 @@ impl CommandBuffer {
     ///
     /// The caller has the command buffer to itself, as Vulkan requires of whoever records into,
     /// resets or frees it.
+    #[inline(always)]
     pub unsafe fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> Option<T> {
         // SAFETY: the caller promises that nothing else reaches the state.
         guard(|| change(unsafe { &mut *self.state.get() }))

@@ -26,12 +26,16 @@ pub static DEVICES: Registry<Arc<Device>> = Registry::new();
 /// The newest device. It is kept after its destruction, for a call that comes too late.
 static NEWEST: Mutex<Option<Arc<Device>>> = Mutex::new(None);
 
+/// What every dispatch uses comes first.
+#[repr(C)]
 pub struct Device {
-    pub handle: vk::Device,
+    /// The program can record a command that may do work, and that the layer does not hook.
+    pub has_unseen_commands: AtomicBool,
+    pub stacks: Stacks,
     pub next: Next,
+    pub handle: vk::Device,
     pub get_proc_addr: vk::PFN_vkGetDeviceProcAddr,
     pub session: &'static Session,
-    pub stacks: Stacks,
     pub timer: Arc<Timer>,
     pub collector: Option<Arc<Collector>>,
     /// The program does not know of these, and must not see their commands.
@@ -41,8 +45,6 @@ pub struct Device {
     /// Present if kernel metadata is recorded.
     pub executables: Option<pipeline_executable_properties::DeviceFn>,
     pub memory_types: Vec<vk::MemoryType>,
-    /// The program can record a command that may do work, and that the layer does not hook.
-    pub has_unseen_commands: AtomicBool,
     /// The program has been told that the device is lost, and the recording has been saved.
     pub loss_saved: AtomicBool,
     pub objects: Objects,

@@ -22,6 +22,7 @@ mod newer;
 mod push_constants;
 mod raw;
 mod registry;
+mod shortcuts;
 mod source;
 mod spare_queue;
 

@@ -17,28 +17,39 @@ struct PushedWord {
 }
 
 #[derive(Default)]
+#[repr(C)]
 pub struct PushConstants {
     compute: Vec<u8>,
-    /// An instrumented kernel takes the 8-byte handle of its slot as a push constant. If a layout
-    /// uses all of the space, these are the program's words there, to restore after a dispatch.
-    under_handle: [Option<PushedWord>; 2],
+    /// Where instrumented kernels take the 8-byte handle of their slot, if there are any.
+    handle_offset: Option<u32>,
+    /// If a layout uses all of the space, these are the program's words there, to restore after a
+    /// dispatch.
+    under_handle: Option<Box<[Option<PushedWord>; 2]>>,
 }
 
 impl PushConstants {
+    pub fn new(handle_offset: Option<u32>) -> Self {
+        Self { handle_offset, ..Self::default() }
+    }
+
     pub fn clear(&mut self) {
         self.compute.clear();
-        self.under_handle = [None; 2];
+        self.under_handle = None;
+    }
+
+    /// Whether a handle in the usual place would overwrite anything.
+    pub fn reach_handle(&self) -> bool {
+        self.under_handle.is_some()
     }
 
     /// Notes a push. If the bytes lie under the handle, `own_layout` is asked for a layout of ours
     /// with the same ranges, since the program may destroy its own. `None` means that there is none.
-    #[inline]
+    #[inline(always)]
     pub fn push(
         &mut self,
         stages: vk::ShaderStageFlags,
         offset: u32,
         bytes: &[u8],
-        handle_offset: Option<u32>,
         own_layout: impl Fn() -> Option<vk::PipelineLayout>,
     ) {
         let start = offset as usize;
@@ -46,7 +57,7 @@ impl PushConstants {
         if stages.contains(vk::ShaderStageFlags::COMPUTE) && end <= MAX_BYTES {
             self.grow(end)[start..].copy_from_slice(bytes);
         }
-        if let Some(handle_offset) = handle_offset.filter(|&at| end > at as usize) {
+        if let Some(handle_offset) = self.handle_offset.filter(|&at| end > at as usize) {
             self.push_under_handle(stages, offset, bytes, handle_offset, own_layout);
         }
     }
@@ -60,8 +71,11 @@ impl PushConstants {
         handle_offset: u32,
         own_layout: impl Fn() -> Option<vk::PipelineLayout>,
     ) {
-        for (word, at) in
-            self.under_handle.iter_mut().zip([handle_offset, handle_offset + WORD_BYTES])
+        for (word, at) in self
+            .under_handle
+            .get_or_insert_default()
+            .iter_mut()
+            .zip([handle_offset, handle_offset + WORD_BYTES])
         {
             let pushed =
                 at.checked_sub(offset).and_then(|at| bytes.get(at as usize..)?.first_chunk());
@@ -78,6 +92,7 @@ impl PushConstants {
     }
 
     /// The first `bytes` that a kernel sees. Those never pushed read as zero.
+    #[inline(always)]
     pub fn compute(&mut self, bytes: u32) -> &[u8] {
         self.grow((bytes as usize).min(MAX_BYTES))
     }
@@ -88,10 +103,15 @@ impl PushConstants {
         if target.is_borrowed {
             push(target, &self.compute(target.offset + HANDLE_BYTES)[target.offset as usize..]);
         } else {
-            self.under_handle.iter().flatten().for_each(|word| push(word.target, &word.value));
+            self.words_under_handle().for_each(|word| push(word.target, &word.value));
         }
     }
 
+    fn words_under_handle(&self) -> impl Iterator<Item = &PushedWord> {
+        self.under_handle.iter().flat_map(|words| words.iter().flatten())
+    }
+
+    #[inline(always)]
     fn grow(&mut self, bytes: usize) -> &mut [u8] {
         if self.compute.len() < bytes {
             self.compute.resize(bytes, 0);
@@ -108,20 +128,20 @@ mod tests {
 
     #[test]
     fn a_kernel_sees_partial_pushes_for_its_own_stage() {
-        let mut constants = PushConstants::default();
-        constants.push(Stages::COMPUTE, 4, &[1; 8], Some(120), || unreachable!());
-        constants.push(Stages::ALL, 8, &[2; 4], Some(120), || unreachable!());
-        constants.push(Stages::VERTEX, 0, &[3; 4], Some(120), || unreachable!());
+        let mut constants = PushConstants::new(Some(120));
+        constants.push(Stages::COMPUTE, 4, &[1; 8], || unreachable!());
+        constants.push(Stages::ALL, 8, &[2; 4], || unreachable!());
+        constants.push(Stages::VERTEX, 0, &[3; 4], || unreachable!());
         assert_eq!(constants.compute(16), [[0; 4], [1; 4], [2; 4], [0; 4]].as_flattened());
     }
 
     #[test]
     fn only_the_words_under_the_handle_are_kept_for_pushing_again() {
-        let mut constants = PushConstants::default();
+        let mut constants = PushConstants::new(Some(120));
         let bytes: Vec<u8> = (0..12).collect();
-        constants.push(Stages::VERTEX, 112, &bytes, Some(120), || Some(vk::PipelineLayout::null()));
+        constants.push(Stages::VERTEX, 112, &bytes, || Some(vk::PipelineLayout::null()));
         let kept: Vec<_> =
-            constants.under_handle.iter().flatten().map(|w| (w.target.offset, w.value)).collect();
+            constants.words_under_handle().map(|w| (w.target.offset, w.value)).collect();
         assert_eq!(kept, [(120, [8, 9, 10, 11])]);
     }
 }

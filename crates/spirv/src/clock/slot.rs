@@ -45,6 +45,7 @@ pub struct SlotShape {
 
 impl SlotShape {
     /// For a grid that the host knows. `based` means that its first group is not (0, 0, 0).
+    #[inline]
     pub fn direct(groups: [u32; 3], subgroups_per_group: u32, based: bool) -> Self {
         let groups = groups.iter().fold(1, |all: u64, &axis| all.saturating_mul(axis.into()));
         let subgroups = groups.saturating_mul(subgroups_per_group.into());
@@ -90,8 +91,10 @@ impl Sheet {
     }
 
     /// A new slot, if there is room for it.
+    #[inline]
     pub fn add(&mut self, shape: SlotShape) -> Option<Slot> {
-        let mut first = self.used_cells.next_multiple_of(shape.cells());
+        // `next_multiple_of` would divide.
+        let mut first = (self.used_cells + shape.cells() - 1) & !(shape.cells() - 1);
         if u64::from(shape.flags) & WRITES_GRID != 0 {
             first += MAX_CELLS;
         }

@@ -221,8 +221,17 @@ impl Flags {
     const IN_GRAPH: u32 = 1 << 15;
 
     /// Flags with only the clock set.
+    #[inline]
     pub fn new(clock: Result<Clock, Untimed>) -> Self {
-        Self { clock, ..Self::from_bits(0) }
+        Self {
+            clock,
+            after_barrier: false,
+            after_other_work: false,
+            isolated: false,
+            sampled: false,
+            under_counters: false,
+            in_graph: false,
+        }
     }
 
     /// The stored form.

@@ -12,9 +12,9 @@ pub const BATCH_LABEL: &str = "gpulap::batch";
 
 /// A batch that is being recorded.
 pub(super) struct Batch {
-    /// The builder's saved flag. It is cleared during a batch, to keep the repeats off the fast
-    /// path.
-    is_fast_path: bool,
+    /// The builder's saved flag. It is cleared during a batch, so that repeats are
+    /// recognized.
+    is_quick: bool,
     first: Option<First>,
 }
 
@@ -28,8 +28,8 @@ struct First {
 
 impl LogBuilder {
     pub(super) fn begin_batch(&mut self) {
-        let is_fast_path = mem::take(&mut self.is_fast_path);
-        self.batch = Some(Batch { is_fast_path, first: None });
+        let is_quick = mem::take(&mut self.is_quick);
+        self.batch = Some(Batch { is_quick, first: None });
     }
 
     /// If a dispatch repeats the batch's first, counts it as a repeat and returns the first one's
@@ -70,6 +70,6 @@ impl LogBuilder {
     /// Returns whether there was a batch.
     pub(super) fn end_batch(&mut self) -> bool {
         self.end_repeats();
-        self.batch.take().map(|batch| self.is_fast_path = batch.is_fast_path).is_some()
+        self.batch.take().map(|batch| self.is_quick = batch.is_quick).is_some()
     }
 }

@@ -89,7 +89,8 @@ impl LogBuilder {
             && !self.timer.gpu.capabilities.timestamps_separate_commands()
     }
 
-    fn choose(&self, kernel: &TimedKernel, grid: Grid) -> Result<Chosen, Untimed> {
+    #[inline(never)]
+    pub(super) fn choose(&self, kernel: &TimedKernel, grid: Grid) -> Result<Chosen, Untimed> {
         if self.log.paused {
             return Err(Untimed::Paused);
         }

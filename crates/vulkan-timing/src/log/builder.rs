@@ -24,23 +24,28 @@ const MIN_DISPATCHES_FOR_OWN_ENDING: u64 = 8;
 ///
 /// Tell it about every command that does work. For a command that it can time, call a `begin_`
 /// method, record the command, and then call [`Self::end_command`].
+#[repr(C)]
 pub struct LogBuilder {
+    /// Whether a dispatch needs no command but the push of its handle, if it gets a slot or goes
+    /// untimed.
+    pub(super) is_quick: bool,
+    /// Whether it is neither paused nor sampled.
+    pub(super) times_all: bool,
+    pub(super) launches_in_order: bool,
+    pub(super) gap: Gap,
+    /// The timestamp after the previous command, while nothing has run since.
+    pub(super) last_timestamp: Option<u32>,
     pub(super) timer: Arc<Timer>,
+    pub(super) log: CommandLog,
     pub(super) buffer: vk::CommandBuffer,
     family: u32,
-    pub(super) log: CommandLog,
     /// For each secondary whose times have not been moved, its position in [`CommandLog::calls`].
     pub(super) in_place: HashMap<usize, usize>,
     /// Nothing can be measured in a protected command buffer, or in one for several GPUs.
     pub(super) measurable: bool,
     pub(super) has_timestamps: bool,
-    /// Whether a dispatch that has a slot needs no other command. That is the fast path.
-    pub(super) is_fast_path: bool,
     /// Whether the command buffer may end inside a render pass, where we cannot add commands.
     pub(super) suspends_rendering: bool,
-    /// The timestamp after the previous command, while nothing has run since.
-    pub(super) last_timestamp: Option<u32>,
-    pub(super) gap: Gap,
     /// The program's own statistics queries that are active. Two at once are not allowed.
     pub(super) program_statistics: u32,
     pub(super) after_command: AfterCommand,
@@ -85,10 +90,10 @@ impl LogBuilder {
         let is_paused = once && timer.producer.is_paused();
         Self {
             measurable,
-            is_fast_path: measurable
-                && !is_paused
+            times_all: !(is_paused || once && options.samples()),
+            launches_in_order: timer.gpu.capabilities.launches_in_order(),
+            is_quick: measurable
                 && timer.records(Families::DISPATCH)
-                && !(once && options.samples())
                 && options.timing != Timing::Isolated
                 && !timer.gpu.enabled.pipeline_statistics,
             has_timestamps: timer.has_timestamps(family, once),
@@ -128,41 +133,32 @@ impl LogBuilder {
         Arc::new(self.log)
     }
 
-    /// Whether the next dispatch of this kernel is likely to get a slot.
-    #[inline]
-    pub fn expects_to_clock(&self, kernel: &TimedKernel) -> bool {
-        self.is_fast_path && kernel.entry.selected
-    }
-
     /// Call this before a dispatch. `stack` returns the number of the call stack that records it,
     /// or 0.
     ///
     /// Returns whether the kernel has been given a handle. If not, its plain twin must run. An
     /// instrumented kernel that has no twin always gets a handle, even if that is null.
-    ///
-    /// The fast path takes no lock and touches little code. It runs with cold caches between the
-    /// driver's own writes, where either would cost more than everything else.
-    #[inline]
     pub fn begin_dispatch(
         &mut self,
         kernel: &TimedKernel,
         grid: Grid,
         constants: &[u8],
-        stack: impl FnOnce() -> u32,
+        stack: impl Fn() -> u32,
     ) -> bool {
-        self.log.dispatches += 1;
-        let kept = self.log.list.keep(constants);
-        let work = Work::Dispatch { kernel: kernel.entry.index, grid, constants: kept };
-        let mut logged = self.logged(work, stack);
-        let is_fast = self.expects_to_clock(kernel) && !grid.is_empty();
-        let mut handle = match is_fast.then(|| self.take_slot(&mut logged, kernel, grid)).flatten()
-        {
-            Some(handle) => {
-                self.push(logged, AfterCommand::Logged);
-                handle
+        let quick = match grid {
+            Grid::Direct { groups, based: false } => {
+                self.quick_dispatch(kernel, groups, constants, &stack)
             }
-            None => self.begin_slow_dispatch(logged, kernel, grid),
+            _ => None,
         };
+        let mut handle =
+            quick.inspect(|_| self.after_command = AfterCommand::Logged).unwrap_or_else(|| {
+                self.log.dispatches += 1;
+                let constants = self.log.list.keep(constants);
+                let logged = self
+                    .logged(Work::Dispatch { kernel: kernel.entry.index, grid, constants }, stack);
+                self.begin_slow_dispatch(logged, kernel, grid)
+            });
         let Some(target) = kernel.handle else { return false };
         if target.is_borrowed && handle != 0 {
             handle = self.envelope(target, handle, constants).unwrap_or(0);
@@ -222,19 +218,15 @@ impl LogBuilder {
         }
     }
 
-    /// Whether none of its commands will be timed, because recording is paused.
-    #[inline]
-    pub fn is_paused(&self) -> bool {
-        self.log.paused
-    }
-
     /// Notes a barrier that does no work of its own.
+    #[inline]
     pub fn barrier(&mut self) {
         self.gap.barrier = true;
     }
 
     /// Notes a command that takes time and is not logged, so that its time is not given to a
     /// kernel.
+    #[inline]
     pub fn other_work(&mut self) {
         self.gap.other_work = true;
         self.log.has_other_work = true;
@@ -335,7 +327,6 @@ impl LogBuilder {
     #[inline]
     pub(super) fn push(&mut self, logged: LoggedCommand, after_command: AfterCommand) {
         self.log.list.steps.push(Step::Command(logged));
-        self.log.list.prefetch();
         self.after_command = after_command;
     }
 
@@ -353,7 +344,7 @@ impl LogBuilder {
             Grid::Indirect => SlotShape::indirect(),
         };
         let Timer { gpu, device_pages, .. } = &*self.timer;
-        let shape = if gpu.capabilities.launches_in_order() { shape } else { shape.unordered() };
+        let shape = if self.launches_in_order { shape } else { shape.unordered() };
         let (number, slot) = self.log.cells.add(gpu, device_pages, shape).ok()?;
         logged.flags.clock = Ok(Clock::Shader);
         logged.locations = [number; 2];

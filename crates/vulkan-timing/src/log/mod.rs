@@ -3,6 +3,7 @@
 mod batch;
 mod bracket;
 mod builder;
+mod quick;
 mod secondary;
 mod steps;
 
@@ -140,7 +141,12 @@ pub(crate) struct MovedTimes {
 /// The log of one command buffer. It owns the queries and slots for its times, so the program may
 /// reset or free the command buffer before they are read.
 #[derive(Default)]
+#[repr(C)]
 pub struct CommandLog {
+    /// How many dispatches it holds, including those of its secondaries.
+    pub(crate) dispatches: u64,
+    /// It holds work that its resolve pass need not wait for: copies, draws or secondaries.
+    pub(crate) has_other_work: bool,
     /// It will be submitted at most once.
     pub(crate) once: bool,
     /// It was begun during a pause, and runs only once. Any other may run after the pause.
@@ -151,16 +157,12 @@ pub struct CommandLog {
     pub(crate) simultaneous: bool,
     /// It continues a suspended render pass, so no command may be put directly before it.
     pub(crate) resumes_rendering: bool,
-    /// It holds work that its resolve pass need not wait for: copies, draws or secondaries.
-    pub(crate) has_other_work: bool,
     pub(crate) list: StepList,
+    pub(crate) cells: Cells,
     /// Every execution of a secondary, those in secondaries too, in order.
     pub(crate) calls: Vec<Call>,
-    /// How many dispatches it holds, including those of its secondaries.
-    pub(crate) dispatches: u64,
     /// The kernels of its dispatches that are not among its steps.
     pub(crate) unlogged_kernels: Vec<u32>,
-    pub(crate) cells: Cells,
     pub(crate) timestamps: Queries,
     pub(crate) statistics: Queries,
     /// Holds the query results of [`CallTimes::Moved`], and [`Self::resolved`].

@@ -6,7 +6,7 @@ use super::{Bytes, Step};
 use crate::pool::Pool;
 
 /// This much capacity is always kept for reuse.
-const MIN_KEPT: usize = 256;
+const MIN_KEPT_BYTES: usize = 16 << 10;
 
 /// Larger buffers are not kept.
 const MAX_KEPT_BYTES: usize = 1 << 20;
@@ -18,6 +18,7 @@ const CACHE_LINE_BYTES: usize = 64;
 /// The memory returns to a pool, because growing fresh memory would cost the recording thread more
 /// than everything else that is done for a dispatch.
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct StepList {
     pub steps: Vec<Step>,
     /// Push constants and label texts.
@@ -44,11 +45,9 @@ impl StepList {
         prefetch_for_writing(bytes.wrapping_add(4 * CACHE_LINE_BYTES));
     }
 
-    /// Stores bytes, unless they are the ones stored last.
+    #[inline]
     pub fn keep(&mut self, bytes: &[u8]) -> Bytes {
-        if !self.bytes.ends_with(bytes) {
-            self.bytes.extend_from_slice(bytes);
-        }
+        self.bytes.extend_from_slice(bytes);
         (self.bytes.len() - bytes.len()) as u32..self.bytes.len() as u32
     }
 
@@ -67,7 +66,8 @@ impl Drop for StepList {
 
 /// Keeps capacity in proportion to what was used, so that one long log does not inflate the pool.
 fn emptied<T>(used: &mut Vec<T>) -> Vec<T> {
-    let capacity = (8 * used.len()).clamp(MIN_KEPT, MAX_KEPT_BYTES / size_of::<T>());
+    let capacity =
+        (8 * size_of_val(&used[..])).clamp(MIN_KEPT_BYTES, MAX_KEPT_BYTES) / size_of::<T>();
     used.clear();
     used.shrink_to(capacity);
     mem::take(used)

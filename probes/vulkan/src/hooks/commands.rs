@@ -19,6 +19,7 @@ pub unsafe extern "system" fn begin_command_buffer(
         let buffer = CommandBuffer::of(handle);
         let info = &*info;
         let result = (buffer.next().begin_command_buffer)(handle, info);
+        buffer.set_recording(handle, result == vk::Result::SUCCESS);
         buffer.update(|state| {
             state.reset();
             if result == vk::Result::SUCCESS {
@@ -45,6 +46,7 @@ pub unsafe extern "system" fn end_command_buffer(handle: vk::CommandBuffer) -> v
         buffer.update(|state| {
             state.log = state.builder.take().map(|log| log.finish(!buffer.secondary))
         });
+        buffer.set_recording(handle, false);
         (buffer.next().end_command_buffer)(handle)
     }
 }

@@ -58,49 +58,37 @@ pub unsafe extern "system" fn cmd_bind_shaders(
 
 /// # Safety
 ///
-/// `info` is a valid push to this command buffer, which the caller is recording.
+/// The arguments are those of a valid push to this command buffer, which the caller is recording.
 #[inline(always)]
-unsafe fn note_push(buffer: &CommandBuffer, info: &vk::PushConstantsInfoKHR<'_>) {
-    let device = &buffer.device;
-    let timer = &buffer.device.timer;
-    // SAFETY: the caller promises the bytes. The ranges are those of a live layout.
+unsafe fn note_push(
+    buffer: &CommandBuffer,
+    layout: vk::PipelineLayout,
+    stages: vk::ShaderStageFlags,
+    offset: u32,
+    bytes: &[u8],
+) {
+    // SAFETY: the caller promises this. The ranges are those of a live layout.
     unsafe {
-        let own_layout =
-            || timer.push_layout(&device.objects.layouts.get(info.layout)?.ranges).ok();
-        let bytes = raw::array(info.p_values.cast::<u8>(), info.size);
-        buffer.update(|state| {
-            state.constants.push(
-                info.stage_flags,
-                info.offset,
-                bytes,
-                timer.handle_offset(),
-                own_layout,
-            );
-        });
+        let own_layout = move || {
+            buffer.device.timer.push_layout(&buffer.device.objects.layouts.get(layout)?.ranges).ok()
+        };
+        buffer.update(|state| state.constants.push(stages, offset, bytes, own_layout));
     }
 }
 
 pub unsafe extern "system" fn cmd_push_constants(
     handle: vk::CommandBuffer,
     layout: vk::PipelineLayout,
-    stage_flags: vk::ShaderStageFlags,
+    stages: vk::ShaderStageFlags,
     offset: u32,
     size: u32,
-    p_values: *const c_void,
+    values: *const c_void,
 ) {
-    let info = vk::PushConstantsInfoKHR {
-        layout,
-        stage_flags,
-        offset,
-        size,
-        p_values,
-        ..Default::default()
-    };
     // SAFETY: the arguments are the program's.
     unsafe {
         let buffer = CommandBuffer::of(handle);
-        note_push(buffer, &info);
-        (buffer.next().cmd_push_constants)(handle, layout, stage_flags, offset, size, p_values);
+        note_push(buffer, layout, stages, offset, raw::array(values.cast(), size));
+        (buffer.next().cmd_push_constants)(handle, layout, stages, offset, size, values);
     }
 }
 
@@ -112,7 +100,9 @@ pub unsafe extern "system" fn cmd_push_constants2(
     unsafe {
         let buffer = CommandBuffer::of(handle);
         if is_for_first_bank((*info).p_next) {
-            note_push(buffer, &*info);
+            let vk::PushConstantsInfoKHR { layout, stage_flags, offset, size, p_values, .. } =
+                *info;
+            note_push(buffer, layout, stage_flags, offset, raw::array(p_values.cast(), size));
         }
         (buffer.next().cmd_push_constants2)(handle, info);
     }
@@ -129,7 +119,7 @@ pub unsafe extern "system" fn cmd_push_data(
         if is_for_first_bank(header.p_next) {
             let bytes = raw::array(address.cast::<u8>(), size);
             let stage = vk::ShaderStageFlags::COMPUTE;
-            buffer.update(|state| state.constants.push(stage, offset, bytes, None, || None));
+            buffer.update(|state| state.constants.push(stage, offset, bytes, || None));
         }
         (buffer.next().cmd_push_data)(handle, info);
     }
@@ -169,6 +159,7 @@ unsafe fn bind(buffer: &CommandBuffer, handle: vk::CommandBuffer, kernel: Runnab
 /// # Safety
 ///
 /// The caller is recording the command buffer, at a place where a dispatch is valid.
+#[inline(never)]
 unsafe fn dispatch(
     handle: vk::CommandBuffer,
     mut grid: Grid,
@@ -202,24 +193,76 @@ unsafe fn dispatch(
         buffer.update(|state| {
             state.builder.as_mut()?.end_command();
             let target = state.bound.as_ref()?.kernel.handle.filter(|_| is_clocked)?;
-            state.constants.restore(
-                target,
-                |HandleTarget { layout, stages, offset, .. }, bytes| {
-                    let (size, bytes) = (bytes.len() as u32, bytes.as_ptr().cast());
-                    (buffer.next().cmd_push_constants)(handle, layout, stages, offset, size, bytes);
-                },
-            );
+            state.constants.restore(target, |target, bytes| push(buffer, handle, target, bytes));
             Some(())
         });
     }
 }
 
+/// # Safety
+///
+/// The caller is recording the command buffer, and the bytes lie in the target's range.
+#[inline(always)]
+unsafe fn push(
+    buffer: &CommandBuffer,
+    handle: vk::CommandBuffer,
+    target: HandleTarget,
+    bytes: &[u8],
+) {
+    let HandleTarget { layout, stages, offset, .. } = target;
+    let (size, values) = (bytes.len() as u32, bytes.as_ptr().cast());
+    // SAFETY: the caller promises this, and the layout is ours.
+    unsafe { (buffer.next().cmd_push_constants)(handle, layout, stages, offset, size, values) };
+}
+
+/// Prepares the usual dispatch, after which nothing is to be done. Returns false for any other.
+///
+/// # Safety
+///
+/// As for [`dispatch`].
+#[inline(always)]
+unsafe fn prepare_quickly(
+    buffer: &CommandBuffer,
+    handle: vk::CommandBuffer,
+    groups: [u32; 3],
+) -> bool {
+    let device = &*buffer.device;
+    let prepare = |state: &mut State| {
+        let State { builder, bound, constants, .. } = state;
+        let (log, Bound { kernel, constant_bytes, grid, .. }) =
+            (builder.as_mut()?, bound.as_ref()?);
+        let target = kernel.handle.filter(|_| grid.is_none() && !constants.reach_handle())?;
+        if device.has_unseen_commands.load(Relaxed) {
+            log.other_work();
+        }
+        let constants = constants.compute(*constant_bytes);
+        let slot = log.quick_dispatch(kernel, groups, constants, || device.stacks.current())?;
+        let is_clocked = slot != 0 || !kernel.has_plain_twin;
+        // SAFETY: the caller promises this, and a twin lives as long as the kernel that is bound.
+        unsafe {
+            if let Some(twin) = state.switch_twin(is_clocked) {
+                bind(buffer, handle, twin);
+            }
+            if is_clocked {
+                push(buffer, handle, target, &slot.to_ne_bytes());
+            }
+        }
+        Some(())
+    };
+    // SAFETY: the caller promises this.
+    unsafe { buffer.update(prepare) }.flatten().is_some()
+}
+
 pub unsafe extern "system" fn cmd_dispatch(handle: vk::CommandBuffer, x: u32, y: u32, z: u32) {
-    let grid = Grid::Direct { groups: [x, y, z], based: false };
     // SAFETY: the arguments are the program's.
     unsafe {
-        dispatch(handle, grid, |buffer, [x, y, z]| (buffer.next().cmd_dispatch)(handle, x, y, z))
-    };
+        let buffer = CommandBuffer::of(handle);
+        if prepare_quickly(buffer, handle, [x, y, z]) {
+            return (buffer.next().cmd_dispatch)(handle, x, y, z);
+        }
+        let grid = Grid::Direct { groups: [x, y, z], based: false };
+        dispatch(handle, grid, |buffer, [x, y, z]| (buffer.next().cmd_dispatch)(handle, x, y, z));
+    }
 }
 
 pub unsafe extern "system" fn cmd_dispatch_base(

@@ -9,6 +9,7 @@ use crate::newer as vk;
 macro_rules! hooks {
     ($($module:ident :: $hook:ident : $type:ident = $($name:literal)|+,)*) => {
         /// The next layer's version of each hooked command.
+        #[repr(C)]
         pub struct Next {
             $(pub $hook: vk::$type,)*
         }
@@ -48,6 +49,12 @@ macro_rules! hooks {
 pub(super) use hooks;
 
 hooks! {
+    // These share a cache line.
+    dispatch::cmd_push_constants: PFN_vkCmdPushConstants = c"vkCmdPushConstants",
+    dispatch::cmd_bind_pipeline: PFN_vkCmdBindPipeline = c"vkCmdBindPipeline",
+    dispatch::cmd_dispatch: PFN_vkCmdDispatch = c"vkCmdDispatch",
+    commands::cmd_pipeline_barrier: PFN_vkCmdPipelineBarrier = c"vkCmdPipelineBarrier",
+
     device::destroy_device: PFN_vkDestroyDevice = c"vkDestroyDevice",
 
     pools::create_command_pool: PFN_vkCreateCommandPool = c"vkCreateCommandPool",
@@ -62,7 +69,6 @@ hooks! {
     commands::end_command_buffer: PFN_vkEndCommandBuffer = c"vkEndCommandBuffer",
     commands::reset_command_buffer: PFN_vkResetCommandBuffer = c"vkResetCommandBuffer",
     commands::cmd_execute_commands: PFN_vkCmdExecuteCommands = c"vkCmdExecuteCommands",
-    commands::cmd_pipeline_barrier: PFN_vkCmdPipelineBarrier = c"vkCmdPipelineBarrier",
     commands::cmd_pipeline_barrier2: PFN_vkCmdPipelineBarrier2 =
         c"vkCmdPipelineBarrier2KHR" | c"vkCmdPipelineBarrier2",
     commands::cmd_begin_rendering: PFN_vkCmdBeginRendering =
@@ -72,12 +78,9 @@ hooks! {
     commands::cmd_begin_query_indexed: PFN_vkCmdBeginQueryIndexedEXT = c"vkCmdBeginQueryIndexedEXT",
     commands::cmd_end_query_indexed: PFN_vkCmdEndQueryIndexedEXT = c"vkCmdEndQueryIndexedEXT",
 
-    dispatch::cmd_bind_pipeline: PFN_vkCmdBindPipeline = c"vkCmdBindPipeline",
     dispatch::cmd_bind_shaders: PFN_vkCmdBindShadersEXT = c"vkCmdBindShadersEXT",
-    dispatch::cmd_push_constants: PFN_vkCmdPushConstants = c"vkCmdPushConstants",
     dispatch::cmd_push_constants2: PFN_vkCmdPushConstants2KHR =
         c"vkCmdPushConstants2KHR" | c"vkCmdPushConstants2",
-    dispatch::cmd_dispatch: PFN_vkCmdDispatch = c"vkCmdDispatch",
     dispatch::cmd_dispatch_base: PFN_vkCmdDispatchBase =
         c"vkCmdDispatchBaseKHR" | c"vkCmdDispatchBase",
     dispatch::cmd_dispatch_indirect: PFN_vkCmdDispatchIndirect = c"vkCmdDispatchIndirect",

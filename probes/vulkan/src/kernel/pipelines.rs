@@ -11,8 +11,9 @@ use super::Kernel;
 use crate::capture::Original;
 use crate::command_buffer::Bound;
 use crate::registry::Registry;
+use crate::shortcuts::place_of;
 
-const REMEMBERED_BITS: u32 = 6;
+const REMEMBERED_BITS: u32 = 7;
 
 /// The source of versions, so that no two devices ever have the same.
 static LAST_VERSION: AtomicU64 = AtomicU64::new(0);
@@ -50,19 +51,21 @@ impl Pipelines {
     }
 
     /// What a command buffer must know of the pipeline once it is bound.
-    #[inline]
+    #[inline(always)]
     pub fn bound(&self, pipeline: vk::Pipeline) -> Option<Bound> {
         let version = self.version.load(Acquire);
-        // Handles are often addresses, whose low bits say little.
-        let hash = pipeline.as_raw().wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - REMEMBERED_BITS);
-        REMEMBERED.with(|remembered| match remembered[hash as usize].get() {
+        let place = place_of(pipeline.as_raw(), REMEMBERED_BITS);
+        match REMEMBERED.with(|remembered| remembered[place].get()) {
             Some((known, seen, bound)) if known == pipeline && seen == version => Some(bound),
-            _ => {
-                let bound = self.kernels.read(pipeline, |kernel| kernel.bound)?;
-                remembered[hash as usize].set(Some((pipeline, version, bound)));
-                Some(bound)
-            }
-        })
+            _ => self.look_up(pipeline, version, place),
+        }
+    }
+
+    #[cold]
+    fn look_up(&self, pipeline: vk::Pipeline, version: u64, place: usize) -> Option<Bound> {
+        let bound = self.kernels.read(pipeline, |kernel| kernel.bound)?;
+        REMEMBERED.with(|remembered| remembered[place].set(Some((pipeline, version, bound))));
+        Some(bound)
     }
 
     fn changed(&self) {
