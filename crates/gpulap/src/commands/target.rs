@@ -44,7 +44,13 @@ impl SubmitTarget<'_> {
             None => {
                 let options =
                     TranslateOptions { timer: timer.as_ref(), ..TranslateOptions::default() };
-                (Arc::new(translate(self, &bound, &job.uses, options)?), None)
+                let translation = translate(self, &bound, &job.uses, options)?;
+                // Freeing the list now, while it is in the cache, is several times as fast.
+                if hooks.is_none() && translation.is_needless() {
+                    self.set_work(job, smallvec![translation.native], SmallVec::new());
+                    return Ok(());
+                }
+                (Arc::new(translation), None)
             }
         };
         let mut natives = smallvec![Arc::clone(&translation.native)];
@@ -52,12 +58,21 @@ impl SubmitTarget<'_> {
             natives =
                 smallvec![self.write_table(relocation, &bound, &translation)?, natives.remove(0)];
         }
-        self.core.submissions[self.lane].fetch_add(1, Relaxed);
         let mut completions = smallvec![translation as Arc<dyn Completion>];
         completions.extend(hooks);
+        self.set_work(job, natives, completions);
+        Ok(())
+    }
+
+    fn set_work(
+        &self,
+        job: &mut Job,
+        natives: SmallVec<[Arc<dyn NativeCommands>; 2]>,
+        completions: SmallVec<[Arc<dyn Completion>; 2]>,
+    ) {
+        self.core.submissions[self.lane].fetch_add(1, Relaxed);
         job.task =
             Task::Device(DeviceWork { hardware_queue: self.hardware_queue, natives, completions });
-        Ok(())
     }
 
     /// Fails if a binding table does not fit a list.

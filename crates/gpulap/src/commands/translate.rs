@@ -26,6 +26,13 @@ pub(super) struct Translation {
     timer: Option<Arc<Timer>>,
 }
 
+impl Translation {
+    /// Whether its commands need nothing else of it while they run, or when they end.
+    pub fn is_needless(&self) -> bool {
+        self.native.are_self_contained() && self.scratch.is_none() && self.timer.is_none()
+    }
+}
+
 impl Completion for Translation {
     fn complete(&self, times: &[Option<u64>]) -> Result<()> {
         if let Some(timer) = &self.timer {
@@ -148,7 +155,7 @@ impl Translator<'_> {
         let list = self.bound.list;
         let mut hazards = Hazards::new(self.addresses.len());
         let mut spans = SmallVec::<[Span; 8]>::new();
-        let mut block = SmallVec::new();
+        let mut block = Vec::new();
         let mut descriptors = Vec::new();
         for (action, ranges) in list.commands() {
             spans.clear();
@@ -220,7 +227,7 @@ impl Translator<'_> {
         kernel: &Kernel,
         constants: &[u8],
         ranges: &[Range],
-        block: &mut SmallVec<[u8; 256]>,
+        block: &mut Vec<u8>,
     ) {
         let address = |range: &Range| match (self.relocation, self.addresses.last()) {
             (Some(Relocation { numbers, offset, .. }), Some(scratch)) => {

@@ -246,7 +246,12 @@ pub(crate) trait NativeKernel: Any + Send + Sync {
 pub(crate) type Compiled = (Box<dyn NativeKernel>, Option<Vec<u8>>);
 
 /// Translated commands.
-pub(crate) trait NativeCommands: Any + Send + Sync {}
+pub(crate) trait NativeCommands: Any + Send + Sync {
+    /// Whether they keep their kernels alive, and use nothing else of their list but its buffers.
+    fn are_self_contained(&self) -> bool {
+        false
+    }
+}
 
 /// A value on one of a device's timelines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -142,7 +142,7 @@ pub(super) struct FileTransfer<'a> {
 
 impl FileTransfer<'_> {
     /// Submits the transfer as a host job, whose copies run on an internal queue.
-    pub fn submit(self, submitter: &Submitter, mut job: Job) -> Result<Timepoint> {
+    pub fn submit(self, submitter: &Submitter, mut job: Box<Job>) -> Result<Timepoint> {
         let Self { direction, file, offset, buffer } = self;
         submitter.ensure_can_transfer()?;
         buffer.ensure_on(submitter.core.id)?;

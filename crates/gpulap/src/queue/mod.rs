@@ -237,8 +237,9 @@ impl Queue {
         &self.0.submitter
     }
 
-    fn labelled(&self, job: Job) -> Job {
-        Job { labels: self.0.labels.lock().texts.clone(), ..job }
+    fn labelled(&self, mut job: Box<Job>) -> Box<Job> {
+        job.labels = self.0.labels.lock().texts.clone();
+        job
     }
 }
 

@@ -41,13 +41,13 @@ pub(super) enum Request<'a> {
 pub struct Operation<'a, T = ()> {
     queue: &'a Queue,
     request: Result<Request<'a>>,
-    job: Job,
+    job: Box<Job>,
     makes: PhantomData<fn() -> T>,
 }
 
 impl<'a, T> Operation<'a, T> {
     pub(super) fn new(queue: &'a Queue, request: Result<Request<'a>>) -> Self {
-        Self { queue, request, job: Job::default(), makes: PhantomData }
+        Self { queue, request, job: Box::default(), makes: PhantomData }
     }
 
     /// Makes the operation wait for a timepoint of any queue or device, and fail if that fails.
@@ -85,7 +85,10 @@ impl<'a, T> Operation<'a, T> {
             Request::Execute(commands, table) => {
                 submitter.execute(queue.labelled(job), commands.list(), &table, Some(commands))?
             }
-            Request::Call(function) => submitter.submit(Job { task: Task::Host(function), ..job }),
+            Request::Call(function) => {
+                job.task = Task::Host(function);
+                submitter.submit(job)
+            }
             Request::File(transfer) => transfer.submit(submitter, job)?,
             Request::Allocate(pool, bytes) => {
                 let is_ours = pool.device_id() == submitter.core.id;

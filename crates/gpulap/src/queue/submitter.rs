@@ -64,14 +64,14 @@ impl Submitter {
 
     /// Submits a job. If it holds buffers, the caller must hold a guard from
     /// [`PendingQueue::prepare`].
-    pub fn submit(&self, job: Job) -> Timepoint {
+    pub fn submit(&self, job: Box<Job>) -> Timepoint {
         self.pending.submit(job, &DeferScope::begin())
     }
 
     /// Submits a job that runs a list. If `reusable` is given, the list is that command buffer's.
     pub fn execute(
         &self,
-        mut job: Job,
+        mut job: Box<Job>,
         list: &Arc<List>,
         table: &[&Buffer],
         reusable: Option<&CommandBuffer>,
@@ -105,7 +105,7 @@ impl Submitter {
     pub fn copy(&self, source: &Buffer, target: &Buffer) -> Result<Timepoint> {
         let mut commands = Commands::new(&self.core);
         commands.copy(source, target)?;
-        self.execute(Job::default(), &commands.into_list(), &[], None)
+        self.execute(Box::default(), &commands.into_list(), &[], None)
     }
 
     /// Fails if the queue's lane cannot run transfers.

@@ -20,7 +20,7 @@ pub(super) struct InFlight {
     /// The points that the device waited for first, which have completed once this job has.
     after: Points,
     measurement: Option<Box<dyn Measurement>>,
-    job: Job,
+    job: Box<Job>,
 }
 
 #[derive(Default)]
@@ -48,11 +48,11 @@ impl Scheduler {
     /// Submits a job to the device. Returns the job if the driver rejects it.
     pub(super) fn launch(
         self: &Arc<Self>,
-        mut job: Job,
+        mut job: Box<Job>,
         mut waits: Points,
         default_queue: usize,
         scope: &DeferScope,
-    ) -> Option<Job> {
+    ) -> Option<Box<Job>> {
         // The latest point on each timeline covers the earlier ones.
         waits.sort_unstable_by_key(|point| (point.timeline, u64::MAX - point.tick));
         waits.dedup_by_key(|point| point.timeline);

@@ -60,6 +60,7 @@ pub(crate) struct Signal {
     pub _semaphore: Option<Semaphore>,
 }
 
+/// It is kept in a box, because it is large and changes hands a dozen times.
 #[derive(Default)]
 pub(crate) struct Job {
     pub task: Task,
@@ -72,10 +73,10 @@ pub(crate) struct Job {
 
 impl Job {
     /// Releases the job's buffers, and only then signals that it has ended.
-    pub(super) fn end(self, outcome: Result<()>, scope: &DeferScope) {
-        let Self { task, waits, signals, uses, .. } = self;
-        task.discard(scope);
-        drop(uses);
+    pub(super) fn end(mut self: Box<Self>, outcome: Result<()>, scope: &DeferScope) {
+        let Self { task, waits, signals, uses, .. } = &mut *self;
+        std::mem::take(task).discard(scope);
+        uses.clear();
         // A wait that was left to the device may have failed since.
         let failure = waits.iter().find_map(|wait| match wait.status() {
             Status::Ended(Err(cause)) => Some(cause),
@@ -83,7 +84,7 @@ impl Job {
         });
         let failure = outcome.err().or(failure);
         // The queue's own signal is the last, and is what most callers wait for.
-        for Signal { timepoint: Timepoint { timeline, value }, .. } in &signals {
+        for Signal { timepoint: Timepoint { timeline, value }, .. } in signals {
             match &failure {
                 Some(cause) => timeline.fail(cause.clone(), scope),
                 None => drop(timeline.reach(*value, scope)),

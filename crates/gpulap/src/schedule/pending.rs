@@ -36,8 +36,8 @@ struct State {
     /// The number of jobs that have been sequenced.
     sequenced: u64,
     /// The sequenced jobs that have not started.
-    waiting: VecDeque<Job>,
-    parked: HashMap<u64, (Job, Waker)>,
+    waiting: VecDeque<Box<Job>>,
+    parked: HashMap<u64, (Box<Job>, Waker)>,
     last_parked: u64,
     /// Runs when the last job has ended. It is set when the queue is closed.
     on_closed: Option<Box<dyn FnOnce() + Send>>,
@@ -97,7 +97,7 @@ impl PendingQueue {
     }
 
     /// Adds a job, and returns the timepoint at which it ends.
-    pub fn submit(self: &Arc<Self>, mut job: Job, scope: &DeferScope) -> Timepoint {
+    pub fn submit(self: &Arc<Self>, mut job: Box<Job>, scope: &DeferScope) -> Timepoint {
         let mut state = self.state.lock();
         let end = if job.waits.iter().any(|wait| matches!(wait.status(), Status::Unknown)) {
             let end = Timepoint { timeline: Arc::default(), value: 1 };
@@ -170,7 +170,7 @@ impl PendingQueue {
         }
     }
 
-    fn sequence(&self, state: &mut State, mut job: Job, scope: &DeferScope) {
+    fn sequence(&self, state: &mut State, mut job: Box<Job>, scope: &DeferScope) {
         job.waits.push(self.after(state.sequenced));
         state.sequenced += 1;
         job.signals.push(Signal { timepoint: self.after(state.sequenced), _semaphore: None });
@@ -256,7 +256,7 @@ impl PendingQueue {
     }
 
     /// Starts a job. One that the driver rejects is returned, to fail after the earlier jobs end.
-    fn start(&self, mut job: Job, waits: Points, scope: &DeferScope) -> Option<Job> {
+    fn start(&self, mut job: Box<Job>, waits: Points, scope: &DeferScope) -> Option<Box<Job>> {
         match mem::take(&mut job.task) {
             Task::Host(work) => {
                 self.scheduler.workers.run(work, job);
@@ -266,7 +266,10 @@ impl PendingQueue {
                 job.end(Ok(()), scope);
                 None
             }
-            task => self.scheduler.launch(Job { task, ..job }, waits, self.hardware_queue, scope),
+            task => {
+                job.task = task;
+                self.scheduler.launch(job, waits, self.hardware_queue, scope)
+            }
         }
     }
 }

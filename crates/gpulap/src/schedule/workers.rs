@@ -41,7 +41,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    jobs: VecDeque<(Work, Job)>,
+    jobs: VecDeque<(Work, Box<Job>)>,
     idle: usize,
     threads: Vec<JoinHandle<()>>,
     closing: bool,
@@ -49,7 +49,7 @@ struct State {
 
 impl Workers {
     /// Runs `work` on a thread, and ends `job` with its result.
-    pub fn run(&self, work: Work, job: Job) {
+    pub fn run(&self, work: Work, job: Box<Job>) {
         let mut state = self.0.state.lock();
         if state.idle <= state.jobs.len() {
             let shared = Arc::clone(&self.0);

@@ -74,10 +74,21 @@ impl State {
         if let Some(failure) = &self.failure {
             return Status::Ended(Err(failure.clone()));
         }
-        match self.signals.get(self.signals.partition_point(|(signalled, _)| *signalled < value)) {
+        match self.signals.get(self.signals_below(value)) {
             Some((_, signal)) => Status::InFlight(signal.clone()),
             None if self.queued >= value => Status::Queued,
             None => Status::Unknown,
+        }
+    }
+
+    /// How many signals have a lower value. The latest values are the ones most asked about.
+    fn signals_below(&self, value: u64) -> usize {
+        match self.signals.back() {
+            Some((last, _)) if *last < value => self.signals.len(),
+            _ if self.signals.iter().rev().nth(1).is_some_and(|it| it.0 < value) => {
+                self.signals.len() - 1
+            }
+            _ => self.signals.partition_point(|(signalled, _)| *signalled < value),
         }
     }
 
@@ -155,7 +166,7 @@ impl Timeline {
     pub fn add_signal(&self, value: u64, signal: DeviceSignal, scope: &DeferScope) {
         let mut state = self.0.lock();
         if state.value < value && state.failure.is_none() {
-            let at = state.signals.partition_point(|(signalled, _)| *signalled <= value);
+            let at = state.signals_below(value.saturating_add(1));
             let covered = at.checked_sub(1).map_or(state.value, |before| state.signals[before].0);
             state.signals.insert(at, (value, signal));
             state.wake(covered, value, scope);

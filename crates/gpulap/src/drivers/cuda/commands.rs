@@ -20,10 +20,10 @@ pub(super) struct CudaCommands {
     /// The name of the NVTX range, if an NVIDIA profiler is attached.
     pub name: Option<CString>,
     pub is_reusable: bool,
-    pub calls: Vec<Call>,
+    pub calls: SmallVec<[Call; 1]>,
     pub functions: SmallVec<[Arc<Function>; 2]>,
     /// The parameter blocks of all launches.
-    pub blocks: Vec<u8>,
+    pub blocks: SmallVec<[u8; 64]>,
     pub profiler: Option<Arc<dyn NativeProfiler>>,
     /// Under a profile, each of the runtime's commands with its range of `calls`.
     pub log: Vec<(LoggedCommand, Range<usize>)>,
@@ -33,7 +33,11 @@ pub(super) struct CudaCommands {
     pub own: Vec<Suballocation>,
 }
 
-impl NativeCommands for CudaCommands {}
+impl NativeCommands for CudaCommands {
+    fn are_self_contained(&self) -> bool {
+        true
+    }
+}
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Call {
@@ -127,8 +131,11 @@ impl CudaCommands {
 /// Returns a pointer to each of a function's parameters in a block.
 #[inline]
 pub(super) fn pointers(function: &Function, block: &[u8]) -> SmallVec<[*const u8; 16]> {
-    let ranges = function.interface.parameters.iter();
-    ranges.map(|range| block[range.start as usize..range.end as usize].as_ptr()).collect()
+    let mut pointers = SmallVec::new();
+    for range in &function.interface.parameters {
+        pointers.push(block[range.start as usize..range.end as usize].as_ptr());
+    }
+    pointers
 }
 
 /// Converts a label to the string that NVTX takes.

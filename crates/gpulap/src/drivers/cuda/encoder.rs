@@ -109,7 +109,7 @@ impl Encoder for CudaEncoder<'_> {
                 let constants = launch.constants.into();
                 self.push(|| LoggedCommand::Dispatch { kernel, groups, constants, repeats }, call);
             }
-            None => self.commands.calls.extend(call),
+            None => call.into_iter().for_each(|call| self.commands.calls.push(call)),
         }
         Ok(())
     }
