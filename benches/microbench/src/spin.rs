@@ -6,7 +6,8 @@ use anyhow::Result;
 use gpulap_support::{Gpu, Kernel, Layout, Spirv, Usage};
 use serde_json::{Value, json};
 
-const LENGTHS_NS: [u32; 3] = [2_000, 20_000, 200_000];
+/// Each kernel's length in nanoseconds, and whether it stores early.
+const SPINS: [(u32, bool); 4] = [(2_000, false), (2_000, true), (20_000, false), (200_000, false)];
 const REPEATS: u32 = 200;
 
 const KERNEL: &str = "#version 450
@@ -19,24 +20,41 @@ void main() {
     readings[slot] = uvec2(start, now);
 }";
 
+/// A kernel's first store takes a while, which makes [`KERNEL`] longer than its spin. This one has
+/// that behind it by the time its spin ends.
+const STORING_EARLY: &str = "#version 450
+#extension GL_EXT_shader_realtime_clock : require
+layout(push_constant) uniform Constants { uint ticks; uint slot; };
+layout(binding = 0) volatile writeonly buffer Readings { uvec2 readings[]; };
+void main() {
+    uint start = clockRealtime2x32EXT().x, now = start;
+    readings[slot] = uvec2(start, start);
+    while (now - start < ticks) now = clockRealtime2x32EXT().x;
+    readings[slot] = uvec2(start, now);
+}";
+
 /// The length of a tick, and for each kernel how long it was meant to spin and did spin.
 pub fn run(gpu: &Gpu) -> Result<Value> {
     let layout = gpu.layout(1, 8)?;
-    let code = Spirv::compute(KERNEL)?;
-    let spinner = |name: &str| -> Result<_> {
+    let spinner = |name: &str, stores_early: bool| -> Result<_> {
+        let code = Spirv::compute(if stores_early { STORING_EARLY } else { KERNEL })?;
         Ok(Spinner { gpu, layout: &layout, kernel: layout.kernel(&code).name(name).build()? })
     };
-    let tick_ns = spinner("spin_to_calibrate")?.tick_ns()?;
+    let tick_ns = spinner("spin_to_calibrate", false)?.tick_ns()?;
 
     let mut kernels = Vec::new();
-    for meant_ns in LENGTHS_NS {
-        let name = format!("spin_{}us", meant_ns / 1000);
-        let spun = spinner(&name)?.spin((f64::from(meant_ns) / tick_ns) as u32, REPEATS)?;
+    for (meant_ns, stores_early) in SPINS {
+        let name =
+            format!("spin_{}us{}", meant_ns / 1000, if stores_early { "_early" } else { "" });
+        let length = (f64::from(meant_ns) / tick_ns) as u32;
+        let spun = spinner(&name, stores_early)?.spin(length, REPEATS)?;
         let mut ticks: Vec<u32> =
             spun.readings.chunks(2).map(|pair| pair[1].wrapping_sub(pair[0])).collect();
         ticks.sort_unstable();
         let spun_ns = f64::from(ticks[ticks.len() / 2]) * tick_ns;
-        kernels.push(json!({ "name": name, "meant_ns": meant_ns, "spun_ns": spun_ns }));
+        kernels.push(json!({
+            "name": name, "meant_ns": meant_ns, "spun_ns": spun_ns, "stores_early": stores_early,
+        }));
     }
     Ok(json!({ "tick_ns": tick_ns, "kernels": kernels }))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::config::{BARE, Config, LOGGER, PLAIN};
+use super::config::{BARE, Config, LOGGER, PLAIN, SAMPLED};
 use super::figure::Figure;
 use super::samples::Samples;
 use super::session::Session;
@@ -35,7 +35,8 @@ pub fn run(session: &mut Session) -> Result<()> {
     } else {
         ("Chains of 2,000 dispatches; many is 16,384", &[])
     };
-    let rounds = |config: &Config| if config.name == LOGGER { 0 } else { rounds };
+    let rounds =
+        |config: &Config| if [LOGGER, SAMPLED].contains(&&*config.name) { 0 } else { rounds };
     let runs = session.measure::<Printed>(title, rounds, || {
         let mut program = products.command("gpulap-microbench");
         program.arg("chain").args(size);

@@ -3,6 +3,8 @@
 use std::str::FromStr;
 
 pub const PLAIN: &str = "plain";
+pub const TIMESTAMP: &str = "timestamp";
+pub const SAMPLED: &str = "sampled";
 pub const BARE: &str = "bare";
 pub const LOGGER: &str = "logger";
 
@@ -35,7 +37,11 @@ impl Config {
         vec![
             config(PLAIN, Tool::None),
             gpulap("shader"),
-            gpulap("timestamp"),
+            config(
+                SAMPLED,
+                Tool::Gpulap { timing: "shader".into(), flags: vec!["--sample=16".into()] },
+            ),
+            gpulap(TIMESTAMP),
             config(BARE, Tool::BareLayer),
             config(LOGGER, Tool::Logger),
         ]

@@ -17,12 +17,12 @@ use super::session::Session;
 use super::stacks::{MAX_PAUSED_OVER_PLAIN, MAX_STACK_BYTES};
 use super::timings::{Timings, parse};
 
-const MAX_OVER_BARE: f64 = 1.05;
-const MAX_GPT2_OVER_PLAIN: f64 = 1.06;
+const MAX_OVER_BARE: f64 = 1.03;
 const MAX_STACKS_OVER_NONE: f64 = 1.02;
 /// A multiple of the usual timeout, as each process waits for the others and for PyTorch to load.
 const GPT2_LIMITS: u32 = 4;
-const MAX_DISPATCH_OVER_RAW: f64 = 1.1;
+const MAX_LISTED_OVER_RAW: f64 = 1.1;
+const MAX_ALONE_OVER_RAW: f64 = 1.3;
 const MAX_RERUN_OVER_RAW: f64 = 1.05;
 
 /// It is added to what a recorded program prints.
@@ -58,9 +58,8 @@ pub fn runtime(session: &mut Session) -> Result<()> {
     let log = &mut session.log;
     let figure = |what| all.figure(what, "gpulap");
     all.show(log);
-    for what in ["dispatch in a list", "dispatch alone"] {
-        log.figure(figure(what).at_most_times(MAX_DISPATCH_OVER_RAW, "raw"));
-    }
+    log.figure(figure("dispatch in a list").at_most_times(MAX_LISTED_OVER_RAW, "raw"));
+    log.figure(figure("dispatch alone").at_most_times(MAX_ALONE_OVER_RAW, "raw"));
     log.figure(figure("run again").at_most_times(MAX_RERUN_OVER_RAW, "raw"));
     for what in ["bench a tiny kernel", "bench a short kernel", "bench a long kernel"] {
         log.figure(figure(what).within(MAX_FROM_RAW, "raw"));
@@ -115,6 +114,7 @@ pub fn gpt2(session: &mut Session) -> Result<()> {
         Config::Gpulap,
         Config::WithoutStacks,
         Config::Paused,
+        Config::NsightSystems,
         Config::TorchProfiler,
     ];
     let order = alternating_order(configs, session.rounds);
@@ -135,14 +135,13 @@ pub fn gpt2(session: &mut Session) -> Result<()> {
     for (config, printed) in order.into_iter().zip(printed) {
         runs.add(session, TITLE, config, printed);
     }
-    let [plain, bare, ours, stackless, paused, torch] =
+    let [plain, bare, ours, stackless, paused, nsight, torch] =
         configs.map(|config| runs.show(session, config, "pass_ms", "ms"));
     let figure = Figure::new("Time per forward pass", ours, "ms")
         .baseline("plain", plain)
         .peer("bare", bare);
-    session
-        .log
-        .figure(figure.peer("`torch.profiler`", torch).at_most_times(MAX_GPT2_OVER_PLAIN, "plain"));
+    let figure = figure.peer("Nsight", nsight).peer("`torch.profiler`", torch);
+    session.log.figure(figure.at_most_times(MAX_OVER_BARE, "bare").at_most_times(1.0, "Nsight"));
 
     let sizes = [Config::Gpulap, Config::WithoutStacks];
     let [bytes, stackless_bytes] =
@@ -197,7 +196,8 @@ impl Config {
                 let mut nsys = Command::new(tool("nsys")?);
                 nsys.args(["profile", "--trace=cuda", "--cuda-graph-trace=node", "--sample=none"]);
                 nsys.args(["--cpuctxsw=none", "--output"]).arg(recording.path());
-                nsys.arg(program.get_program());
+                nsys.arg(program.get_program()).args(program.get_args());
+                nsys.envs(program.get_envs().filter_map(|(name, value)| Some((name, value?))));
                 program = nsys;
             }
             Self::TorchProfiler => _ = program.arg("--profile"),

@@ -9,13 +9,14 @@ use gpulap_tools::model::Model;
 use serde::Deserialize;
 
 use super::chain::MAX_OVER_BARE;
-use super::config::{BARE, Config, LOGGER, PLAIN};
+use super::config::{BARE, Config, LOGGER, PLAIN, SAMPLED, TIMESTAMP};
 use super::figure::Figure;
 use super::samples::Samples;
 use super::session::{Runs, Session};
 use super::stacks::MAX_PAUSED_OVER_PLAIN;
 
 const MAX_BYTES_A_DISPATCH: f64 = 24.0;
+const MAX_SAMPLED_OVER_PLAIN: f64 = 1.01;
 
 pub struct Workload {
     task: &'static str,
@@ -33,19 +34,19 @@ pub const DECODE: Workload = Workload {
     model: Model::LARGE,
     prompt: 0,
     generated: 128,
-    repeats: 4,
-    most_times: 1.03,
+    repeats: 2,
+    most_times: 1.02,
 };
 pub const PROMPT: Workload = Workload {
     task: "prompt processing",
     model: Model::LARGE,
     prompt: 512,
     generated: 0,
-    repeats: 15,
-    most_times: 1.04,
+    repeats: 10,
+    most_times: 1.03,
 };
 pub const SMALL_DECODE: Workload =
-    Workload { model: Model::SMALL, repeats: 8, most_times: 1.08, ..DECODE };
+    Workload { model: Model::SMALL, repeats: 5, most_times: 1.05, ..DECODE };
 
 /// The one test that llama-bench ran.
 type Printed = [Test; 1];
@@ -68,9 +69,15 @@ impl Workload {
             format!("-p {prompt} -n {generated} -r {} -mmp {}", repeats + 1, u8::from(mapped));
         let launcher = launcher(session, "llama-bench")?;
         let file = model.file(&session.cache)?;
-        // llama.cpp's own profiler is so much slower that one round is enough.
         let all_rounds = session.rounds;
-        let rounds = |config: &Config| if config.name == LOGGER { 1 } else { all_rounds };
+        let is_decoding_large = mapped && self.generated > 0;
+        let rounds = |config: &Config| match &*config.name {
+            // These are so much slower that their noise does not matter.
+            LOGGER => 1,
+            BARE | TIMESTAMP => all_rounds.min(2),
+            SAMPLED if !is_decoding_large => 0,
+            _ => all_rounds,
+        };
         let title = format!("llama.cpp, {} {}: llama-bench {flags}", model.name, self.task);
         let runs: Runs<Printed> = session.measure(&title, rounds, || {
             let mut program = launcher();
@@ -102,7 +109,11 @@ impl Workload {
                 .iter()
                 .flat_map(|run| &run.recorded)
                 .all(|(summary, _)| summary.dispatches == 0);
-            let most_times = if is_paused { MAX_PAUSED_OVER_PLAIN } else { self.most_times };
+            let most_times = match name {
+                _ if is_paused => MAX_PAUSED_OVER_PLAIN,
+                SAMPLED => MAX_SAMPLED_OVER_PLAIN,
+                _ => self.most_times,
+            };
             log.figure(figure(name).at_most_times(most_times, PLAIN));
         }
         for name in runs.timed_by("timestamp", BARE) {

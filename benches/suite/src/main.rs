@@ -45,11 +45,11 @@ struct Options {
     /// Add a run under `gpulap record`, with these variables and flags.
     #[arg(long = "arm", value_name = "NAME:[VARIABLE=VALUE|--FLAG[=VALUE]]...")]
     configs: Vec<Config>,
-    /// Leave out some of the configurations plain, shader, timestamp, bare and logger.
+    /// Leave out some of the configurations plain, shader, sampled, timestamp, bare and logger.
     #[arg(long, value_delimiter = ',', value_name = "NAME,...")]
     without: Vec<String>,
     /// How many times the program is run in each configuration.
-    #[arg(long, default_value = "2")]
+    #[arg(long, default_value = "4")]
     rounds: NonZeroUsize,
     /// Give up on a program after this long, and on its configuration for the rest of that part.
     #[arg(long, default_value_t = 60, value_name = "SECONDS")]

@@ -3,11 +3,12 @@
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use super::config::SAMPLED;
 use super::figure::Figure;
 use super::session::Session;
 
 /// The error allowed is the greater of these.
-const ALLOWED_US: f64 = 0.6;
+const ALLOWED_US: f64 = 0.25;
 const ALLOWED_FRACTION: f64 = 0.02;
 
 #[derive(Deserialize)]
@@ -21,11 +22,13 @@ struct Kernel {
     name: String,
     meant_ns: f64,
     spun_ns: f64,
+    stores_early: bool,
 }
 
 pub fn run(session: &mut Session) -> Result<()> {
     let products = session.products.clone();
-    let rounds = |config: &super::Config| usize::from(config.timing().is_some());
+    let rounds =
+        |config: &super::Config| usize::from(config.timing().is_some() && config.name != SAMPLED);
     let runs = session.measure::<Printed>("Kernels that spin for a known time", rounds, || {
         let mut program = products.command("gpulap-microbench");
         program.arg("spin");
@@ -44,8 +47,9 @@ pub fn run(session: &mut Session) -> Result<()> {
             let [meant, spun, read] =
                 [kernel.meant_ns, kernel.spun_ns, read_ns as f64].map(|ns| ns / 1e3);
             log.line(format!("    meant {meant:3} µs, spun {spun:7.3}, read as {read:7.3}"));
-            let figure = Figure::new(format!("A kernel of {meant} µs, {name} timing"), read, "µs")
-                .baseline("true time", meant);
+            let kind = if kernel.stores_early { " that stores early" } else { "" };
+            let title = format!("A kernel of {meant} µs{kind}, {name} timing");
+            let figure = Figure::new(title, read, "µs").baseline("true time", meant);
             log.figure(match config.timing() {
                 Some("shader") => {
                     figure.within(ALLOWED_FRACTION.max(ALLOWED_US / meant), "true time")
