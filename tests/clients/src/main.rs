@@ -137,17 +137,11 @@ impl Client {
                 "{timing} timing changed the result"
             );
             let summary = recording.summary()?;
-            let fallbacks = count_fallbacks(&summary, timing)?;
+            summary.ensure_all_timed_by(timing)?;
             self.kernels.check(&summary)?;
-            let note = match fallbacks {
-                0 => String::new(),
-                count => format!(", of which {count} have no room for the clock"),
-            };
             let dispatches = summary.dispatches;
             let kernels = summary.kernels.len();
-            println!(
-                "  {timing:9}  same result, {dispatches} dispatches of {kernels} kernels{note}"
-            );
+            println!("  {timing:9}  same result, {dispatches} dispatches of {kernels} kernels");
             if timing == "timestamp" {
                 self.check_captures(products, &recording, &expected)?;
             }
@@ -162,20 +156,6 @@ impl Client {
         fs::remove_file(file)?;
         Ok(result)
     }
-}
-
-/// Checks that the method timed every kernel, except those whose push constants leave no room for
-/// the shader clock, as some of llama.cpp's do under a limit of 128 bytes. Returns their number.
-fn count_fallbacks(summary: &Summary, timing: &str) -> Result<usize> {
-    let mut count = 0;
-    for kernel in summary.kernels.iter().filter(|kernel| kernel.more["timing"] != timing) {
-        let reason = kernel.more["fallback"].as_str().unwrap_or("no reason is given");
-        let has_no_room = reason.contains("push constants") && reason.contains("the clock needs");
-        ensure!(has_no_room, "{} was not timed by {timing}: {reason}", kernel.name);
-        count += 1;
-    }
-    summary.ensure_all_timed_by(if count == 0 { timing } else { "mixed" })?;
-    Ok(count)
 }
 
 impl Kernels {
