@@ -108,6 +108,7 @@ pub mod unstable {
     pub use crate::finish::replay::serve_replay_request;
     pub use crate::finish::{FinishOptions, FinishedCapture, finish_snapshot};
     pub use crate::instrumented::with_accesses;
+    pub use crate::ptx::perturb as perturb_ptx;
     pub use crate::recipe::combined::Combined;
     pub use crate::recipe::cuda_launch::CudaLaunch;
     pub use crate::recipe::replacement::ReplacementCode;

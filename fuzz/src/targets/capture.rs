@@ -1,13 +1,32 @@
 //! A capture's manifest and memory, as far as a replay goes without a device.
 
 use std::fs;
+use std::path::Path;
 
-use gpulap_capture::{Capture, MANIFEST_FILE, Manifest, Reach, Relocation, SPIRV_FILE, Writer};
+use gpulap_bench::unstable;
+use gpulap_capture::{
+    CUBIN_FILE, Capture, MANIFEST_FILE, Manifest, Reach, Relocation, SPIRV_FILE, Writer,
+};
 
 use super::parts;
 
 /// A part's tag is a position here.
-const FILES: [&str; 5] = [MANIFEST_FILE, SPIRV_FILE, "a.lz4", "b.bin", "c.bin"];
+const FILES: [&str; 10] = [
+    MANIFEST_FILE,
+    SPIRV_FILE,
+    "a.lz4",
+    "b.bin",
+    "c.bin",
+    CUBIN_FILE,
+    "memory/0.before.lz4",
+    "memory/0.touched.lz4",
+    "memory/1.before.lz4",
+    "memory/1.after.lz4",
+];
+
+/// A capture of each later format, among the promises.
+const FIXTURES: [&str; 3] =
+    ["format-2/trimmed.lapcap", "format-3/triton.lapcap", "format-4/image.lapcap"];
 
 const MEMORY: &str = r#"
 [[memory]]
@@ -63,17 +82,27 @@ pub fn seeds() -> Vec<Vec<u8>> {
         let manifest = [start, MEMORY].concat();
         parts::join((0..).zip([manifest.as_bytes(), b"code", ONES, &pointers, &pointers[..8]]))
     };
-    [VULKAN, CUDA].map(seed).into()
+    let mut above = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().map(|it| it.join("promises"));
+    let promises = above.find(|folder| folder.is_dir()).unwrap();
+    let fixture = |name| {
+        let read = |(tag, file)| Some((tag, fs::read(promises.join(name).join(file)).ok()?));
+        parts::join((0..).zip(FILES).filter_map(read))
+    };
+    [VULKAN, CUDA].map(seed).into_iter().chain(FIXTURES.map(fixture)).collect()
 }
 
 pub fn check(input: &[u8]) -> Option<()> {
     let (folder, pruned) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    fs::create_dir(folder.path().join("memory")).unwrap();
     for (tag, part) in parts::split(input).take(FILES.len()) {
         fs::write(folder.path().join(FILES[usize::from(tag) % FILES.len()]), part).unwrap();
     }
     let replay = gpulap_bench::Capture::open(folder.path()).ok()?;
     let _ = (replay.inputs(), replay.specialization().count(), replay.require(Default::default()));
     let _ = replay.code();
+    let _ = (unstable::capture_as_json(&replay), unstable::captured_arrays(&replay));
+    let _ = (unstable::describe_constants(&replay), unstable::describe_descriptors(&replay));
+    let _ = (unstable::describe_inputs(&replay), unstable::describe_origin(&replay));
     replay.workload().ok()?;
 
     let capture = Capture::open(folder.path()).unwrap();
@@ -90,6 +119,7 @@ pub fn check(input: &[u8]) -> Option<()> {
         capture.apply_change(memory, &mut after).unwrap();
         snapshot.add_memory(listed.address.map(|it| it.0), &before, &after).unwrap();
         snapshot.name_memory(listed.global.clone());
+        snapshot.describe_image(listed.image.clone());
         let mut moved = before.clone();
         relocation.apply(Some(memory), &mut moved);
         relocation.undo(&before, &mut moved);

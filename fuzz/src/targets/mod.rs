@@ -3,11 +3,15 @@
 //!
 //! The command line's tests compile this module too, and give it seeded mutations of those inputs.
 
+mod analysis;
 mod arrays;
 mod capture;
+mod cubin;
 mod grid;
 mod npy;
+mod options;
 mod parts;
+mod ptx;
 mod recording;
 mod spirv;
 mod uri;
@@ -20,7 +24,7 @@ pub struct Target {
     pub check: fn(&[u8]) -> Option<()>,
 }
 
-pub const ALL: [Target; 8] = [
+pub const ALL: [Target; 12] = [
     Target { name: "recording", seeds: recording::seeds, check: recording::check },
     Target { name: "capture", seeds: capture::seeds, check: capture::check },
     Target { name: "value", seeds: value::seeds, check: value::check },
@@ -29,4 +33,8 @@ pub const ALL: [Target; 8] = [
     Target { name: "uri", seeds: uri::seeds, check: uri::check },
     Target { name: "grid", seeds: grid::seeds, check: grid::check },
     Target { name: "spirv", seeds: spirv::seeds, check: spirv::check },
+    Target { name: "analysis", seeds: analysis::seeds, check: analysis::check },
+    Target { name: "cubin", seeds: cubin::seeds, check: cubin::check },
+    Target { name: "ptx", seeds: ptx::seeds, check: ptx::check },
+    Target { name: "options", seeds: options::seeds, check: options::check },
 ];

@@ -23,11 +23,15 @@ use gpulap_trace::write::{Command, ShapeRef};
 
 use super::parts;
 
-/// A part's tag is a position here, or one of the next two.
+/// A part's tag is a position here, or one of the next three.
 const CHANNELS: [Channel; 4] =
     [Channel::Catalog, Channel::Host, Channel::Queue(0), Channel::Queue(1)];
 const UNFRAMED: u8 = 4;
 const NEXT_STREAM: u8 = 5;
+const SYMBOLS: u8 = 6;
+
+const SAVED_SYMBOLS: &str = r#"{"files": [{"path": "/missing/libd.so", "build_id": "0102",
+    "addresses": [{"address": 64, "frames": [{"function": "f", "file": "d.c", "line": 9}]}]}]}"#;
 
 const SCREEN: Screen = Screen { width: Some(60), is_terminal: true };
 
@@ -44,7 +48,7 @@ const OTHERS: [fn(Recording, &Path); 7] = [
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let mut blocks = blocks_of(&stream(0));
-    blocks.push((NEXT_STREAM, Vec::new()));
+    blocks.extend([(SYMBOLS, SAVED_SYMBOLS.into()), (NEXT_STREAM, Vec::new())]);
     blocks.extend(blocks_of(&stream(1)));
     let outputs = 0..(View::value_variants().len() + OTHERS.len()) as u8;
     outputs
@@ -111,6 +115,7 @@ fn write_streams(input: &[u8], folder: &Path) {
         let stream = streams.last_mut().unwrap();
         match tag {
             UNFRAMED => stream.extend(part),
+            SYMBOLS => fs::write(folder.join("0123456789abcdef.symbols"), part).unwrap(),
             NEXT_STREAM => streams.push(stream_header().into()),
             _ => {
                 stream

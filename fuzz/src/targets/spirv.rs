@@ -5,7 +5,9 @@ use std::process::Command;
 
 use gpulap_spirv::access::{Accesses, Options};
 use gpulap_spirv::clock::{self, Width};
-use gpulap_spirv::{EntryPoint, Module, OneSet, Specialization, body_hash, indirect_addresses};
+use gpulap_spirv::{
+    EntryPoint, Module, OneSet, Specialization, body_hash, indirect_addresses, nudge_angles,
+};
 
 const BINDINGS: &str = "#version 450
 layout(local_size_x_id = 0) in;
@@ -33,23 +35,39 @@ layout(binding = 0) buffer List { Node all[]; };
 shared Words { uint words[4]; };
 void main() { words[0] = step; first[1].next[0].value = all[step].value + words[1]; }";
 
+const IMAGES: &str = "#version 450
+layout(binding = 0) uniform sampler2D source;
+layout(binding = 1, rgba8) uniform writeonly image2DArray targets[];
+void main() {
+    ivec3 at = ivec3(gl_GlobalInvocationID);
+    imageStore(targets[1], at, sin(texture(source, at.xy)) + texelFetch(source, at.xy, 1));
+}";
+
 pub fn seeds() -> Vec<Vec<u8>> {
-    let compile = |(source, target, debug)| {
-        let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("k.comp"), source).unwrap();
-        let mut glslang = Command::new("glslangValidator");
-        glslang.current_dir(&folder).args(["-V", "--target-env", target, debug, "k.comp"]);
-        let compiled = glslang.output().expect("glslangValidator is installed");
-        assert!(compiled.status.success(), "{compiled:?}");
-        fs::read(folder.path().join("comp.spv")).unwrap()
-    };
-    [(BINDINGS, "vulkan1.0", "-g"), (BINDINGS, "vulkan1.3", "-g0"), (ADDRESSES, "vulkan1.2", "-g")]
-        .map(compile)
-        .into()
+    vec![
+        compile(BINDINGS, "vulkan1.0", "-g"),
+        compile(BINDINGS, "vulkan1.3", "-g0"),
+        compile(ADDRESSES, "vulkan1.2", "-g"),
+        compile(IMAGES, "vulkan1.2", "-g0"),
+    ]
+}
+
+pub fn compile(source: &str, target: &str, debug_flag: &str) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("k.comp"), source).unwrap();
+    let mut glslang = Command::new("glslangValidator");
+    glslang.current_dir(&folder).args(["-V", "--target-env", target, debug_flag, "k.comp"]);
+    let compiled = glslang.output().expect("glslangValidator is installed");
+    assert!(compiled.status.success(), "{compiled:?}");
+    fs::read(folder.path().join("comp.spv")).unwrap()
+}
+
+pub fn words(input: &[u8]) -> Vec<u32> {
+    input.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
 }
 
 pub fn check(input: &[u8]) -> Option<()> {
-    let code: Vec<_> = input.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+    let code = words(input);
     body_hash(&code);
     // The runtime has its own reflection.
     // SAFETY: it is only read, and not run.
@@ -63,6 +81,11 @@ pub fn check(input: &[u8]) -> Option<()> {
     let _ = (module.declared_bindings(), OneSet::of(&module));
     expect_module(Ok(module.without_shared_layout()));
     expect_module(module.frozen(&given));
+    expect_module(module.pinned(&given));
+    expect_module(module.with_grid_base([1, 2, 3], [64, 1, 1]));
+    expect_module(Ok(module.rebound(&[([0, 1], [2, 3])])));
+    expect_module(Ok(module.with_array_lengths(|_, _| 2)));
+    nudge_angles(&module).transpose().into_iter().for_each(expect_module);
     for entry in module.entry_points().take(4) {
         check_entry_point(&entry, &[]);
         check_entry_point(&entry, &given);
@@ -87,11 +110,12 @@ fn check_entry_point(entry: &EntryPoint<'_>, given: &[Specialization]) {
     }
     for width in [Width::Full, Width::Low32] {
         expect_module(clock::instrument(entry, given, 0..128, width).map(|it| it.code));
+        expect_module(clock::instrument_borrowing(entry, given, width).map(|it| it.code));
     }
 }
 
 /// A pass may return an error, but any code that it returns must parse.
-fn expect_module(passed: gpulap_spirv::Result<Vec<u32>>) {
+pub fn expect_module(passed: gpulap_spirv::Result<Vec<u32>>) {
     if let Ok(code) = passed {
         Module::parse(&code).unwrap();
     }

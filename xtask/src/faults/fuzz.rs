@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use gpulap_harness::workspace_root;
 use gpulap_tools::system::Run;
 
-const PARSERS: [&str; 8] =
-    ["recording", "capture", "value", "npy", "arrays", "uri", "grid", "spirv"];
+const PARSERS: &str =
+    "recording capture value npy arrays uri grid spirv analysis cubin ptx options";
 
 /// An input that takes longer counts as a hang.
 const HANG_SECONDS: u64 = 5;
@@ -20,8 +20,8 @@ pub fn run(only: &[String], seconds: u64) -> Result<()> {
     // So that it has the same versions of everything.
     fs::copy(workspace_root().join("Cargo.lock"), folder.join("Cargo.lock"))?;
 
-    let named: Vec<_> = only.iter().map(String::as_str).collect();
-    for parser in if named.is_empty() { &PARSERS[..] } else { &named } {
+    let named = only.join(" ");
+    for parser in if named.is_empty() { PARSERS } else { &named }.split(' ') {
         eprintln!("Fuzzing {parser} for {seconds} s");
         let corpus = folder.join("corpus").join(parser);
         fs::create_dir_all(&corpus)?;

@@ -27,13 +27,15 @@ const DELAY: &str = "
   nanosleep.u32 gpulap_time; }
 ";
 
-pub(crate) struct Perturbed {
-    pub code: String,
-    pub arrays: Vec<SharedArray>,
+/// PTX that has been rewritten.
+#[derive(Debug)]
+pub struct Perturbed {
+    pub(crate) code: String,
+    pub(crate) arrays: Vec<SharedArray>,
 }
 
 /// `None` for code whose syntax is not as compilers write it.
-pub(crate) fn perturb(code: &str) -> Option<Perturbed> {
+pub fn perturb(code: &str) -> Option<Perturbed> {
     let code = syntax::without_comments(code);
     let head_bytes = code.find(".address_size 64").filter(|_| !code.contains("/*"))?;
     let (head, body) = code.split_at(head_bytes + code[head_bytes..].find('\n')?);
