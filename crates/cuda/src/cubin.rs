@@ -39,7 +39,7 @@ pub struct Variable<'a> {
 /// What an instruction can make a warp wait for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum InstructionKind {
-    /// `LDG`, or `LD` through a generic pointer.
+    /// `LDG`, `LDGSTS`, or `LD` through a generic pointer.
     GlobalLoad,
     /// `STG` or `ST`.
     GlobalStore,
@@ -61,7 +61,7 @@ pub enum InstructionKind {
 impl InstructionKind {
     fn of(opcode: u16) -> Self {
         match opcode {
-            0x180 | 0x181 => Self::GlobalLoad,
+            0x180 | 0x181 | 0x1ae => Self::GlobalLoad,
             0x185 | 0x186 => Self::GlobalStore,
             0x184 | 0x03b => Self::SharedLoad,
             0x188 | 0x18c | 0x18d => Self::SharedStore,

@@ -16,8 +16,13 @@ const SECTOR_BYTES: f64 = 32.0;
 
 pub(super) const DRAM_READ: &str = "dram__bytes_read.sum";
 pub(super) const DRAM_WRITTEN: &str = "dram__bytes_write.sum";
-pub(super) const LOADED: &str = "smsp__sass_data_bytes_mem_global_op_ld.sum";
-pub(super) const STORED: &str = "smsp__sass_data_bytes_mem_global_op_st.sum";
+const LOADED: &str = "smsp__sass_data_bytes_mem_global_op_ld.sum";
+const STORED: &str = "smsp__sass_data_bytes_mem_global_op_st.sum";
+/// What `cp.async` loads straight into shared memory.
+const COPIED: &str = "sm__sass_data_bytes_mem_global_op_ldgsts.sum";
+const BULK_LOADED: &str = "l1tex__m_xbar2l1tex_read_bytes_mem_global_op_tma_ld.sum";
+const BULK_STORED: &str = "l1tex__m_l1tex2xbar_write_bytes_mem_global_op_tma_st.sum";
+const BULK_REDUCED: &str = "l1tex__m_l1tex2xbar_write_bytes_mem_global_op_tma_red.sum";
 pub(super) const LOAD_SECTORS: &str = "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum";
 pub(super) const STORE_SECTORS: &str = "l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum";
 pub(super) const LOCAL_SECTORS: &str = "l1tex__t_sectors_pipe_lsu_mem_local_op_ld.sum";
@@ -37,9 +42,13 @@ const DURATION: &str = "gpu__time_duration.sum";
 /// These fit one pass, which is all that finds an empty cache before CUPTI 13.4.
 const COLD: [&str; 2] = [DRAM_READ, DRAM_WRITTEN];
 
-const OTHERS: [&str; 17] = [
+const OTHERS: [&str; 21] = [
     LOADED,
     STORED,
+    COPIED,
+    BULK_LOADED,
+    BULK_STORED,
+    BULK_REDUCED,
     LOAD_SECTORS,
     STORE_SECTORS,
     LOCAL_SECTORS,
@@ -131,15 +140,16 @@ impl Counters {
         Some(self.get(numerator)? / self.get(denominator).filter(|&value| value > 0.0)?)
     }
 
-    /// Asynchronous and bulk copies bring in data that no load instruction is counted for.
-    fn has_uncounted_loads(&self) -> bool {
-        let counted =
-            self.get(LOAD_SECTORS).unwrap_or(0.0) + self.get(LOCAL_SECTORS).unwrap_or(0.0);
-        let has_atomics = self.get(ATOMICS).is_some_and(|count| count > 0.0);
-        !has_atomics
-            && self
-                .get(FROM_L2)
-                .is_some_and(|bytes| bytes > 1.1 * SECTOR_BYTES * counted + 65_536.0)
+    /// The bytes that the kernel loads and stores, unless it moves some that no counter counts.
+    pub fn moved_bytes(&self) -> Option<[f64; 2]> {
+        let or_zero = |metric| self.get(metric).unwrap_or(0.0);
+        let (loaded, stored) = (self.get(LOADED)? + or_zero(COPIED), self.get(STORED)?);
+        let has_bulk_copies = [BULK_LOADED, BULK_STORED, BULK_REDUCED].map(or_zero) != [0.0; 3];
+        // A chip may have ways to load that these counters know nothing of.
+        let in_sectors = SECTOR_BYTES * (or_zero(LOAD_SECTORS) + or_zero(LOCAL_SECTORS));
+        let has_other_loads = (loaded == 0.0 && or_zero(LOAD_SECTORS) > 0.0)
+            || (or_zero(ATOMICS) == 0.0 && or_zero(FROM_L2) > 1.1 * in_sectors + 65_536.0);
+        (!has_bulk_copies && !has_other_loads).then_some([loaded, stored])
     }
 
     /// The operations by type, and whether that is all of them.
@@ -162,9 +172,8 @@ impl Counters {
     pub fn fill_in(&self, explanation: &mut Explanation) {
         let whole = |value: f64| value as u64;
         let counts = &mut explanation.counts;
-        let is_counted = !self.has_uncounted_loads();
-        counts.loaded_bytes = self.get(LOADED).filter(|_| is_counted).map(whole);
-        counts.stored_bytes = self.get(STORED).filter(|_| is_counted).map(whole);
+        counts.loaded_bytes = self.moved_bytes().map(|[loaded, _]| whole(loaded));
+        counts.stored_bytes = self.moved_bytes().map(|[_, stored]| whole(stored));
         counts.dram_bytes = self
             .get(DRAM_READ)
             .zip(self.get(DRAM_WRITTEN))
@@ -185,14 +194,9 @@ impl Counters {
     /// What a cold cache fetches stands for the unique bytes that are read. Written bytes stay in
     /// the cache past the kernel's end, so those that have changed are taken if they are more.
     pub fn demand(&self, changed_bytes: u64) -> Demand {
-        let is_counted = !self.has_uncounted_loads();
-        let at_most = |bytes: f64, metric| {
-            self.get(metric).filter(|_| is_counted).map_or(bytes, |most| most.min(bytes))
-        };
+        let [loaded, stored] = self.moved_bytes().unwrap_or([f64::INFINITY; 2]);
         let written = self.get(DRAM_WRITTEN).unwrap_or(0.0).max(changed_bytes as f64);
-        let bytes = self
-            .get(DRAM_READ)
-            .map(|read| (at_most(read, LOADED) + at_most(written, STORED)) as u64);
+        let bytes = self.get(DRAM_READ).map(|read| (read.min(loaded) + written.min(stored)) as u64);
         let mut operations = self.operations().0;
         operations.retain(|operation, _| TENSOR_OPERATIONS.iter().all(|(own, _)| own != operation));
         Demand { bytes, operations }
@@ -211,5 +215,39 @@ impl Counters {
             share: floor_ns / explanation.time_ns,
             beaten: false,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BYTES: f64 = 1e6;
+
+    /// The counters of a kernel that reads its input from DRAM, and stores half as much.
+    fn with(others: &[(&str, f64)]) -> Counters {
+        let usual = [(DRAM_READ, BYTES), (FROM_L2, BYTES), (LOADED, 0.0), (STORED, BYTES / 2.0)];
+        Counters(usual.iter().chain(others).map(|&(name, value)| (name.into(), value)).collect())
+    }
+
+    #[test]
+    fn asynchronous_copies_are_loads() {
+        let counters = with(&[(COPIED, BYTES), (LOAD_SECTORS, BYTES / SECTOR_BYTES)]);
+        assert_eq!(counters.moved_bytes(), Some([BYTES, BYTES / 2.0]));
+        assert_eq!(counters.demand(500_000).bytes, Some(1_500_000));
+    }
+
+    #[test]
+    fn bytes_that_no_counter_counts_are_unknown_and_not_zero() {
+        let sectors = (LOAD_SECTORS, BYTES / SECTOR_BYTES);
+        for others in [
+            &[sectors][..],
+            &[],
+            &[(BULK_LOADED, BYTES), (ATOMICS, 1.0)],
+            &[(LOADED, BYTES), sectors, (STORED, 0.0), (BULK_STORED, BYTES)],
+        ] {
+            assert_eq!(with(others).moved_bytes(), None, "{others:?}");
+            assert_eq!(with(others).demand(500_000).bytes, Some(1_500_000));
+        }
     }
 }

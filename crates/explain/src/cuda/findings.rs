@@ -111,19 +111,17 @@ impl Evidence<'_> {
 
     /// Loads and stores are taken together, since they usually share one index and one fix.
     fn uncoalesced(&self) -> Option<Candidate> {
-        // Bulk copies have sectors, but no counted bytes.
-        self.explanation.counts.loaded_bytes?;
+        let [loaded, stored] = self.counters.moved_bytes()?;
         let sides = [
-            ("loads", LOAD_SECTORS, LOADED, InstructionKind::GlobalLoad),
-            ("stores", STORE_SECTORS, STORED, InstructionKind::GlobalStore),
+            ("loads", LOAD_SECTORS, loaded, InstructionKind::GlobalLoad),
+            ("stores", STORE_SECTORS, stored, InstructionKind::GlobalStore),
         ];
         let mut phrases = Vec::new();
         let mut kinds = Vec::new();
         let mut saved = 0.0;
         for (verb, sectors, bytes, kind) in sides {
-            if let Some(used) =
-                self.counters.ratio(bytes, sectors).filter(|used| used * WASTEFUL <= 32.0)
-            {
+            let used = self.counters.get(sectors).filter(|&it| it > 0.0).map(|it| bytes / it);
+            if let Some(used) = used.filter(|used| used * WASTEFUL <= 32.0) {
                 phrases.push(format!("{verb} use only {}", figure(used)));
                 kinds.push(kind);
                 saved += (1.0 - used / 32.0) * self.sector_share(sectors)?;
@@ -237,12 +235,13 @@ impl Evidence<'_> {
     }
 
     fn redundant_loads(&self) -> Option<Candidate> {
-        let fetched = self.counters.get(LOADED)?.min(32.0 * self.counters.get(LOAD_SECTORS)?);
+        let [loaded, _] = self.counters.moved_bytes()?;
+        let fetched = loaded.min(32.0 * self.counters.get(LOAD_SECTORS)?);
         // A small input is below the noise of the DRAM counter.
         let times = fetched / self.counters.get(DRAM_READ)?.max(65_536.0);
         let text = format!(
-            "It loads each byte of its inputs {} times. Load a tile into shared memory once, or let each thread compute several \
-             results from one load.",
+            "It loads each byte of its inputs {} times. Load a tile into shared memory once, make the tiles larger, or let each \
+             thread compute several results from one load.",
             figure(times)
         );
         let blamed = self.blame(&GLOBAL_MEMORY, &[InstructionKind::GlobalLoad]);
