@@ -151,7 +151,11 @@ def choose_constants(
     module: ModuleType, launch: dict[str, Any], defines: list[list[str]]
 ) -> dict[str, Any]:
     """A constant that the user has not changed follows the capture, which may be of another shape."""
-    at_first = getattr(module, "CAPTURED", {}).get("constants", {})
+    emitted = getattr(module, "CAPTURED", {})
+    at_first = emitted.get("constants", {})
+    # An editor's "replace all" changes these too, and then they no longer show what is unchanged.
+    if emitted.get("checksum") != gpulap_emit.checksum([(n, repr(v)) for n, v in at_first.items()]):
+        at_first = {}
     constants = dict(launch.get("constants", {}))
     for name, value in getattr(module, "CONSTANTS", {}).items():
         if name not in constants or name not in at_first or at_first[name] != value:

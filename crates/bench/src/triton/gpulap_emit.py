@@ -2,6 +2,8 @@
 
 import ast
 import os
+import re
+import zlib
 from typing import Any
 
 import gpulap_grid
@@ -66,6 +68,12 @@ def dictionary(items: list[tuple[str, str]], indent: str = "") -> str:
     return "{\n" + "".join(lines) + indent + "}"
 
 
+def checksum(constants: list[tuple[str, str]]) -> int:
+    """Covers the constants whose text is the same before and after it is evaluated."""
+    plain = [it for it in constants if re.fullmatch(r"-?\d+|True|False|'\w*'", it[1])]
+    return zlib.crc32(repr(sorted(plain)).encode())
+
+
 def emit(captured: dict[str, Any], groups: list[int]) -> str:
     # Triton also makes a constant of an ordinary argument that is 1 or None.
     parameters = definition(captured).args.args
@@ -79,6 +87,7 @@ def emit(captured: dict[str, Any], groups: list[int]) -> str:
         ("function", f'"{captured["function"]}"'),
         ("arguments", dictionary(arguments, "    ")),
         ("constants", dictionary(constants, "    ")),
+        ("checksum", str(checksum(constants))),
         ("grid", repr(tuple(groups))),
     ]
     editable = dictionary([it for it in constants if it[0] not in ordinary])

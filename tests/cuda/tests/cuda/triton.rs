@@ -89,6 +89,8 @@ fn from_capture_to_replacement(mocks: &Mocks) -> Result<()> {
     write("broken.py", "scaled(old, factor) +", "scaled(old, factor) + 1 +")?;
     write("typo.py", "tl.load(y + at", "tl.lode(y + at")?;
     write("larger.py", r#""BLOCK": 128"#, r#""BLOCK": 512"#)?;
+    let everywhere = source.replace(r#""BLOCK": 128"#, r#""BLOCK": 512"#);
+    fs::write(folder.path().join("everywhere.py"), everywhere)?;
 
     // A smaller block is right only if the grid has followed it.
     let swept = tools.verdicts("step-1.lapcap --sweep BLOCK=64,256")?;
@@ -102,6 +104,8 @@ fn from_capture_to_replacement(mocks: &Mocks) -> Result<()> {
     ensure!(stdout.contains("measured again") && stdout.ends_with(command), "{stdout}");
     let judged = tools.verdicts("step-1.lapcap step-2.lapcap --against larger.py broken.py")?;
     expect_equal(judged, json!([["larger.py", "faster"], ["broken.py", "wrong"]]))?;
+    let judged = tools.verdicts("step-1.lapcap --against everywhere.py")?;
+    expect_equal(judged, json!([["everywhere.py", "faster"]]))?;
     let refused = tools.verdicts("step-1.lapcap --against typo.py edit.py?D=BLOK=64")?.to_string();
     ensure!(
         refused.contains("lode") && refused.contains("no constant BLOK; it has BLOCK"),
