@@ -11,6 +11,9 @@ pub(crate) type Id = u32;
 
 pub(crate) const HEADER_WORDS: usize = 5;
 
+/// Far more ids than any driver takes, and few enough that a pass can add its own.
+const MAX_PARSED_BOUND: u32 = 1 << 30;
+
 /// One instruction, its first word included.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Instruction<'a>(pub &'a [u32]);
@@ -110,6 +113,9 @@ impl<'a> Module<'a> {
             .split_first_chunk()
             .filter(|(header, _)| header[0] == spirv::MAGIC_NUMBER)
             .ok_or_else(|| Error::Malformed("it does not begin with a header".into()))?;
+        if header[3] > MAX_PARSED_BOUND {
+            return Err(Error::Malformed(format!("its header claims {} ids", header[3])));
+        }
         let whole: usize = instructions(body).map(|instruction| instruction.0.len()).sum();
         if whole < body.len() {
             let at = HEADER_WORDS + whole;
@@ -202,5 +208,18 @@ impl<'a> Module<'a> {
     pub(crate) fn name(&self, id: Id) -> Option<Vec<u8>> {
         let name = self.all(Op::Name).find(|name| name.has(0, id))?.string(1);
         (!name.is_empty()).then_some(name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bound_that_leaves_no_ids_for_a_pass_is_refused() {
+        let header = |bound| [spirv::MAGIC_NUMBER, 0x1_0000, 0, bound, 0];
+        assert!(Module::parse(&header(1)).is_ok());
+        let error = Module::parse(&header(u32::MAX)).err().unwrap().to_string();
+        assert!(error.contains("claims 4294967295 ids"), "{error}");
     }
 }
