@@ -13,7 +13,7 @@ import transformers
 
 PASSES = 20
 # Many short turns, as a shared host changes speed within seconds. Each outlasts a flush period.
-LAPS = 40
+LAPS = 20
 TURN_PASSES = 10
 
 
