@@ -335,5 +335,7 @@ fn the_last_suitable_eight_bytes_are_borrowed() {
     assert_eq!(borrow("vec4 rows[2];", "length(rows[i])"), Some(24));
     assert_eq!(borrow("double d; float16_t h;", "float(d) + h"), Some(0));
     assert_eq!(borrow("vec2 v; mat2 m;", "(m * v).x"), Some(0));
+    assert_eq!(borrow("uvec2 n; vec2 v;", "n.x + v.x"), Some(0));
+    assert_eq!(borrow("ivec2 n; mediump ivec2 m;", "n.x + m.x"), Some(0));
     assert_eq!(borrow("float a; mat2 m; float b;", "a + b"), None);
 }

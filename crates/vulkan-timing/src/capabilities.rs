@@ -182,6 +182,14 @@ impl Capabilities {
         [vk::DriverId::NVIDIA_PROPRIETARY, vk::DriverId::MESA_LLVMPIPE].contains(&self.driver_id)
     }
 
+    /// Whether polling a timestamp is known never to block, and its arrival to show that earlier
+    /// queries and atomics have arrived too.
+    ///
+    /// Vulkan promises neither. lavapipe answers a poll only once its queue is idle.
+    pub fn can_poll_timestamps(&self) -> bool {
+        self.driver_id == vk::DriverId::NVIDIA_PROPRIETARY
+    }
+
     /// Whether workgroups are known to begin in the order of their ids.
     pub(crate) fn launches_in_order(&self) -> bool {
         self.driver_id == vk::DriverId::NVIDIA_PROPRIETARY

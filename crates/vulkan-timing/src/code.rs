@@ -206,7 +206,12 @@ impl Timer {
         let is_borrowed =
             result.is_err() && may_have_twin && self.envelope_pages.exist_on(&self.gpu);
         if is_borrowed {
-            result = placed(clock::instrument_borrowing(&entry, specialization, width)).or(result);
+            // A block may be declared larger than its range, but only pushed bytes can be lent.
+            let is_pushed = |(it, _): &(clock::Instrumented, _)| {
+                it.handle_offset + HANDLE_BYTES <= ranges.compute_bytes
+            };
+            let borrowing = placed(clock::instrument_borrowing(&entry, specialization, width));
+            result = borrowing.ok().filter(is_pushed).map_or(result, Ok);
         }
         let (clock::Instrumented { code, handle_offset: offset }, stages) = result?;
         // SAFETY: the caller upholds the same contract.

@@ -100,6 +100,11 @@ impl Readback {
         self.pages[range.page].address + range.offset
     }
 
+    /// Makes sure that the next [`Self::store`] succeeds.
+    pub fn make_room(&mut self, gpu: &Gpu, source: &Pages) -> VkResult<()> {
+        self.reserve(gpu, source, size_of::<[u64; 2]>() as u64, 0).map(drop)
+    }
+
     /// Stores words for a kernel to read, and returns their address.
     pub fn store(&mut self, gpu: &Gpu, source: &Pages, values: [u64; 2]) -> VkResult<u64> {
         let bytes = size_of_val(&values) as u64;

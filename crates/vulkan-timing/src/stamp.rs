@@ -21,7 +21,9 @@ pub(crate) struct Stamp {
 impl Timer {
     /// Whether a timestamp can prove the end of a submission on this family.
     pub(crate) fn stamps_prove_end(&self, family: u32) -> bool {
-        self.is_collected && self.gpu.enabled.host_query_reset && self.timestamp_bits(family) > 0
+        let can_poll =
+            self.gpu.enabled.host_query_reset && self.gpu.capabilities.can_poll_timestamps();
+        can_poll && self.is_collected && self.timestamp_bits(family) > 0
     }
 
     /// Takes a stamp for one submission to a queue that has timestamps.

@@ -40,7 +40,7 @@ pub(super) struct BorrowedWords<'a> {
 }
 
 impl<'a> BorrowedWords<'a> {
-    /// Takes the last 8 bytes that suit.
+    /// Takes the last 8 bytes that suit. Floats come last, as a driver may flush a denormal one.
     pub fn find(entry: &EntryPoint<'a>, specialization: &'a [Specialization]) -> Result<Self> {
         let module = entry.module;
         let none = || Error::Unsupported("has no 8 bytes of push constants to lend".into());
@@ -57,7 +57,10 @@ impl<'a> BorrowedWords<'a> {
             }
             _ => None,
         };
-        let scalars = (0..found.len()).rev().find_map(ending_at).ok_or_else(none)?;
+        let is_float =
+            |it: &Scalar| module.definition(it.type_id).is_ok_and(|it| it.is(Op::TypeFloat));
+        let candidates = (0..found.len()).rev().filter_map(ending_at);
+        let scalars = candidates.min_by_key(|it| it.iter().any(is_float)).ok_or_else(none)?;
         Ok(Self { module, variable: variable.operand(1)?, scalars })
     }
 
@@ -294,6 +297,10 @@ impl Search<'_> {
             _ => Vec::new(),
         };
         for (index, (part, start)) in (0..).zip(parts) {
+            // Such a member may be loaded with only 16 of its bits.
+            if module.member_decoration(type_id, index, Decoration::RelaxedPrecision).is_some() {
+                continue;
+            }
             path.push(index);
             self.visit(part, path, offset.checked_add(start)?)?;
             path.pop();

@@ -338,7 +338,9 @@ impl LogBuilder {
         kernel: &TimedKernel,
         grid: Grid,
     ) -> Option<u64> {
-        kernel.handle?;
+        if kernel.handle?.is_borrowed {
+            self.log.envelopes.make_room(&self.timer.gpu, &self.timer.envelope_pages).ok()?;
+        }
         let shape = match grid {
             Grid::Direct { groups, based } => SlotShape::direct(groups, kernel.subgroups, based),
             Grid::Indirect => SlotShape::indirect(),

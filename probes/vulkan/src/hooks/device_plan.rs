@@ -70,8 +70,10 @@ impl Plan {
             // SAFETY: the caller promises valid arguments.
             && unsafe { can_have_addresses(&instance.next, physical, &capabilities, &extensions) };
         // A debugger below us would capture that queue's work too.
-        let wants_queue =
-            enabled.shader_clock && enabled.host_query_reset && capture::request().is_none();
+        let wants_queue = capture::request().is_none()
+            && enabled.shader_clock
+            && enabled.host_query_reset
+            && capabilities.can_poll_timestamps();
         // SAFETY: the caller promises a valid info, which outlives the device's creation.
         let spare_queue =
             wants_queue.then(|| unsafe { SpareQueue::find(info, &capabilities) }).flatten();

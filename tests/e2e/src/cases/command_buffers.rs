@@ -4,7 +4,7 @@ use super::prelude::*;
 
 cases! {
     EVERY_TIMING => [
-        resubmitted, pending_several_times, twice_in_one_submit, secondaries, repeated_secondary,
+        resubmitted, pending_several_times, a_wait_ends_while_later_work_is_blocked, twice_in_one_submit, secondaries, repeated_secondary,
         reset_in_every_way, never_submitted, handles_reused,
     ],
     BOTH_CLOCKS => [very_long, very_many_pending],
@@ -37,6 +37,27 @@ fn pending_several_times(test: &Test) -> Result<()> {
         tally.expect(6)
     })?;
     scenario.record()?.expect_sequence(&[("again", 2); 3])
+}
+
+/// The layer looks at its submissions after a wait, and must not wait for the later ones then.
+fn a_wait_ends_while_later_work_is_blocked(test: &Test) -> Result<()> {
+    const ROUNDS: u64 = 20;
+    let scenario = test.tallying_with(&[Need::Timeline], |gpu, tally| {
+        let (queue, gate, target) = (gpu.queue(), gpu.timeline()?, gpu.buffer(&[0])?);
+        let kernel = tally.kernel("add")?;
+        for round in 1..=ROUNDS {
+            let first = queue.record(Usage::Once, |it| _ = it.fill(&target, 7).barrier())?;
+            let second = queue.record(Usage::Once, |it| tally.add(it, &kernel, 1))?;
+            let free = queue.start(&first)?;
+            let blocked =
+                queue.submit(&[Batch { waits: &[(&gate, round)], ..Batch::of(&[&second]) }])?;
+            free.wait()?;
+            gate.signal(round)?;
+            blocked.wait()?;
+        }
+        tally.expect(ROUNDS as u32)
+    })?;
+    scenario.record()?.expect_counts(&[("add", ROUNDS)])
 }
 
 fn twice_in_one_submit(test: &Test) -> Result<()> {

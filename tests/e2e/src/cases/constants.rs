@@ -11,7 +11,7 @@ cases! {
     ],
     &["shader"] => [
         all_space_used, borrowed_words_keep_their_values, full_range_of_a_small_block,
-        range_hemmed_in, borrowed_from_a_hemmed_in_range,
+        range_hemmed_in, borrowed_from_a_hemmed_in_range, timestamps_once_envelopes_run_out,
     ],
 }
 
@@ -170,8 +170,8 @@ fn borrowed_words_keep_their_values(test: &Test) -> Result<()> {
     const KERNELS: [(&str, &str, &str); 4] = [
         ("scalars", "float a, b;", "a * 10 + b"),
         ("vector", "vec2 v;", "dot(v, vec2(10, 1))"),
-        ("indexed", "float f[2];", "f[zeros[0]] * 10 + f[zeros[1] + 1]"),
-        ("integers", "ivec2 i;", "intBitsToFloat(i[zeros[2]]) * 10 + intBitsToFloat(i.y)"),
+        ("indexed", "float f[2];", "f[int(zeros[0])] * 10 + f[int(zeros[1]) + 1]"),
+        ("integers", "ivec2 i;", "intBitsToFloat(i[int(zeros[2])]) * 10 + intBitsToFloat(i.y)"),
     ];
     let scenario = test.scenario(|| {
         let gpu = open()?;
@@ -179,7 +179,7 @@ fn borrowed_words_keep_their_values(test: &Test) -> Result<()> {
         let tally = Tally::with_layout(&gpu, gpu.layout(1, 4 * words as u32)?)?;
         let build = |(name, last, value)| {
             let source = format!(
-                "layout(push_constant) uniform Constants {{ uint zeros[{words} - 2]; {last} }};
+                "layout(push_constant) uniform Constants {{ float zeros[{words} - 2]; {last} }};
                 void main() {{ atomicAdd(total, uint({value})); }}"
             );
             tally.custom_kernel(name, &source)
@@ -204,6 +204,33 @@ fn borrowed_words_keep_their_values(test: &Test) -> Result<()> {
     assert_eq!(outcome.summary.timing, "shader");
     assert_eq!(outcome.summary.more["untimed_reasons"], json!({"empty": 12}));
     outcome.expect_counted(&KERNELS.map(|(name, ..)| (name, 9)))
+}
+
+/// Each live command buffer takes one of 4,096 pages for its envelopes.
+fn timestamps_once_envelopes_run_out(test: &Test) -> Result<()> {
+    const BUFFERS: u32 = 4100;
+    let scenario = test.scenario(|| {
+        let gpu = open()?;
+        let words = gpu.properties().limits.max_push_constants_size / 4;
+        let tally = Tally::with_layout(&gpu, gpu.layout(1, 4 * words)?)?;
+        let source = format!(
+            "layout(push_constant) uniform Constants {{ uint words[{words}]; }};
+            void main() {{ total += words[{words} - 1]; }}"
+        );
+        let (kernel, queue) = (tally.custom_kernel("full", &source)?, gpu.queue());
+        let record = |_| {
+            queue.record(Usage::Once, |commands| {
+                tally.prepare(commands, &kernel).push(&tally.layout, &vec![3; words as usize]);
+                commands.dispatch([1; 3]).barrier();
+            })
+        };
+        let buffers = (0..BUFFERS).map(record).collect::<Result<Vec<_>>>()?;
+        queue.submit(&[Batch::of(&Vec::from_iter(&buffers))])?.wait()?;
+        tally.expect(3 * BUFFERS)
+    })?;
+    let outcome = scenario.unvalidated().record()?;
+    assert_eq!((&*outcome.summary.timing, outcome.summary.untimed), ("mixed", 0));
+    outcome.expect_counted(&[("full", BUFFERS.into())])
 }
 
 /// Many runtimes give every layout the whole space.
