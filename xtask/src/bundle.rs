@@ -42,7 +42,8 @@ pub fn pack(folder: Option<PathBuf>) -> Result<()> {
     }
     let sources = client_source(cuda::SOURCES);
     Command::new("cp").arg("-R").arg(sources).arg(ours.path().join("products")).run()?;
-    archive(ours.path(), "gzip", &folder.join("products.tar.gz"))?;
+    copy_python(&products, &ours.path().join("python"))?;
+    archive(ours.path(), "xz -3 --threads=0", &folder.join("products.tar.xz"))?;
     pack_egl(&folder.join("egl.tar.gz"))?;
     fs::copy(tools_archive(&cache)?, folder.join("tools.tar.xz"))?;
     fs::copy(workspace_root().join("xtask/run-bundle"), folder.join("run"))?;
@@ -51,6 +52,16 @@ pub fn pack(folder: Option<PathBuf>) -> Result<()> {
     let megabytes = sizes.sum::<Result<u64>>()? as f64 / 1e6;
     println!("{} holds {megabytes:.1} MB. Copy it, then: ./run test bench", folder.display());
     Ok(())
+}
+
+/// The Python package, with its tests for an NVIDIA GPU.
+fn copy_python(products: &Products, folder: &Path) -> Result<()> {
+    let linked = tempfile::tempdir()?;
+    products.link_python_package(linked.path())?;
+    Command::new("cp").arg("-RL").arg(linked.path()).arg(folder).run()?;
+    let tests = workspace_root().join("python/tests/nvidia");
+    Command::new("cp").arg("-R").arg(tests).arg(folder.join("tests")).run()?;
+    Command::new("strip").arg(folder.join("gpulap/_native.abi3.so")).run()
 }
 
 /// NVIDIA's Vulkan driver does not start without libEGL, which headless machines often lack.

@@ -70,7 +70,10 @@ impl Products {
             Profile::Debug => ("dev", "debug"),
             Profile::Release => ("release", "release"),
         };
-        let built = cargo().args(["build", "--profile", name]).args(PACKAGES).status();
+        let mut build = cargo();
+        // Without them, wgpu keeps the findings of a validation layer from the tests.
+        build.args(["build", "--config=profile.release.package.wgpu-hal.debug-assertions=true"]);
+        let built = build.args(["--profile", name]).args(PACKAGES).status();
         ensure!(built.context("cannot run cargo")?.success(), "the build failed");
         Ok(Self(target_folder()?.join(folder)))
     }

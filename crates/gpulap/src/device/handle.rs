@@ -270,6 +270,9 @@ impl Device {
     }
 
     /// Takes the errors that [validation](DeviceOptions::validate) has found since the last call.
+    ///
+    /// The drivers over wgpu get them only if `wgpu-hal` is built with debug assertions. Otherwise
+    /// they go to the `log` crate alone.
     pub fn validation_errors(&self) -> Vec<String> {
         self.core().native.validation_errors()
     }
