@@ -113,8 +113,11 @@ impl<'a> Module<'a> {
             .split_first_chunk()
             .filter(|(header, _)| header[0] == spirv::MAGIC_NUMBER)
             .ok_or_else(|| Error::Malformed("it does not begin with a header".into()))?;
-        if header[3] > MAX_PARSED_BOUND {
-            return Err(Error::Malformed(format!("its header claims {} ids", header[3])));
+        let bound = header[3];
+        if bound > MAX_PARSED_BOUND {
+            return Err(Error::Malformed(format!(
+                "its bound, {bound}, is over {MAX_PARSED_BOUND}"
+            )));
         }
         let whole: usize = instructions(body).map(|instruction| instruction.0.len()).sum();
         if whole < body.len() {
@@ -220,6 +223,6 @@ mod tests {
         let header = |bound| [spirv::MAGIC_NUMBER, 0x1_0000, 0, bound, 0];
         assert!(Module::parse(&header(1)).is_ok());
         let error = Module::parse(&header(u32::MAX)).err().unwrap().to_string();
-        assert!(error.contains("claims 4294967295 ids"), "{error}");
+        assert!(error.contains("its bound, 4294967295, is over"), "{error}");
     }
 }

@@ -143,6 +143,7 @@ fn damage_is_an_error() {
     assert!(problem(&code[..code.len() - 1]).contains("has no end"));
     let with_bound = |bound| [&code[..3], &[bound], &code[4..]].concat();
     assert!(problem(&with_bound(20)).contains("outside its bound, 20"));
+    assert!(problem(&with_bound(1 << 22)).contains("is over 4194303"));
     assert!(problem(&with_bound(u32::MAX)).contains("is over"));
 }
 
