@@ -308,7 +308,7 @@ fn a_matrix_kernel_does_not_read_its_group_id_again_at_the_end() {
     };
     let matrix = "fcoopmatNV<32, gl_ScopeSubgroup, 16, 16> m = \
                   fcoopmatNV<32, gl_ScopeSubgroup, 16, 16>(0.0);";
-    assert_eq!(group_loads("") - group_loads(matrix), 1);
+    assert_eq!(group_loads("") - group_loads(matrix), 2);
 }
 
 #[test]

@@ -3,14 +3,11 @@
 //! ```text
 //! if (handle != 0 && among the first groups && subgroupElect()) atomicMax(cell.start, ~clock());
 //! original();
-//! if (subgroupElect()) { now = clock(); if (handle != 0) atomicMax(cell.end, now); }
+//! if (handle != 0 && subgroupElect()) atomicMax(cell.end, clock());
 //! ```
 //!
 //! Devices launch groups in order, so the first ones give the start. Any subgroup may be the
 //! last to finish, so all give the end. If a subgroup has diverged, each part elects its own.
-//!
-//! Whatever else the readings need is done before the first or after the second, so that it does not
-//! count as the kernel's time.
 
 use spirv::{BuiltIn, MemoryModel, Op, Scope};
 
@@ -40,7 +37,7 @@ struct Inputs<'a> {
     /// The widest scope that needs no further capability.
     scope: Scope,
     width: Width,
-    /// The end's cell is picked by the clock, not by the group's id. That spreads short groups less well,
+    /// Cells are picked by the clock, not by the group's id. That spreads short groups less well,
     /// but the compiler need not keep the id in registers, of which matrix kernels have none spare.
     cell_by_clock: bool,
 }
@@ -106,41 +103,24 @@ fn read_start(builder: &mut Builder, inputs: &Inputs<'_>) {
     let based = has_flag(builder, handle, BASED);
     let first = builder.binary(Op::LogicalOr, early, based);
     builder.when(first, |builder| {
-        let timed = builder.compare(Op::INotEqual, handle, 0);
-        let elected = elect(builder);
-        let chosen = builder.binary(Op::LogicalAnd, timed, elected);
-        builder.when(chosen, |builder| {
-            let mixed = mix_group_id(builder, inputs);
-            let (first_cell, cell) = choose_cell(builder, handle, mixed);
+        once_per_subgroup(builder, handle, |builder| {
+            let now = read_clock(builder, inputs, handle);
+            let complement = builder.op(Op::Not, now.type_id, &[now.id]);
+            let (first_cell, cell) = own_cell(builder, inputs, handle, now);
+            raise(builder, inputs, cell, START_OFFSET, complement);
             let indirect = has_flag(builder, handle, WRITES_GRID);
             builder.when(indirect, |builder| write_grid(builder, inputs, first_cell));
-            let now = read_clock(builder);
-            let now = widened(builder, inputs, handle, now);
-            let complement = builder.op(Op::Not, now.type_id, &[now.id]);
-            raise(builder, inputs, cell, START_OFFSET, complement);
         });
     });
 }
 
 /// Loads everything anew, so that nothing of ours need hold a register while the kernel runs.
 fn read_end(builder: &mut Builder, inputs: &Inputs<'_>) {
-    let elected = elect(builder);
-    // Within a branch, a compiler cannot schedule the reading before the kernel's last instructions.
-    builder.when(elected, |builder| {
-        let now = read_clock(builder);
-        let handle = inputs.source.load_handle(builder);
-        let timed = builder.compare(Op::INotEqual, handle, 0);
-        builder.when(timed, |builder| {
-            let now = widened(builder, inputs, handle, now);
-            let mixed = if inputs.cell_by_clock {
-                let low = builder.convert(now, 32);
-                builder.with_constant(Op::ShiftRightLogical, low, CONSTANT_CLOCK_BITS)
-            } else {
-                mix_group_id(builder, inputs)
-            };
-            let (_, cell) = choose_cell(builder, handle, mixed);
-            raise(builder, inputs, cell, END_OFFSET, now);
-        });
+    let handle = inputs.source.load_handle(builder);
+    once_per_subgroup(builder, handle, |builder| {
+        let now = read_clock(builder, inputs, handle);
+        let (_, cell) = own_cell(builder, inputs, handle, now);
+        raise(builder, inputs, cell, END_OFFSET, now);
     });
 }
 
@@ -158,20 +138,19 @@ fn has_flag(builder: &mut Builder, handle: Value, flag: u64) -> Value {
     builder.compare(Op::INotEqual, bit, 0)
 }
 
-/// True in one invocation of the subgroup.
-fn elect(builder: &mut Builder) -> Value {
-    let boolean = builder.type_id(Op::TypeBool, &[]);
+/// Runs `body` in one invocation of the subgroup, unless the dispatch is untimed.
+fn once_per_subgroup(builder: &mut Builder, handle: Value, body: impl FnOnce(&mut Builder)) {
+    let timed = builder.compare(Op::INotEqual, handle, 0);
     let subgroup = builder.u32(Scope::Subgroup as u32);
-    builder.op(Op::GroupNonUniformElect, boolean, &[subgroup.id])
+    let elected = builder.op(Op::GroupNonUniformElect, timed.type_id, &[subgroup.id]);
+    let chosen = builder.binary(Op::LogicalAnd, timed, elected);
+    builder.when(chosen, body);
 }
 
-fn read_clock(builder: &mut Builder) -> Value {
+fn read_clock(builder: &mut Builder, inputs: &Inputs<'_>, handle: Value) -> Value {
     let type_id = builder.uint_type(64);
     let device = builder.u32(Scope::Device as u32);
-    builder.op(Op::ReadClockKHR, type_id, &[device.id])
-}
-
-fn widened(builder: &mut Builder, inputs: &Inputs<'_>, handle: Value, now: Value) -> Value {
+    let now = builder.op(Op::ReadClockKHR, type_id, &[device.id]);
     match inputs.width {
         Width::Full => now,
         Width::Low32 => extend_to_64_bits(builder, inputs, handle, now),
@@ -208,18 +187,25 @@ fn extend_to_64_bits(
     counted
 }
 
-/// A number whose low bits differ between neighbouring groups on any axis.
-fn mix_group_id(builder: &mut Builder, inputs: &Inputs<'_>) -> Value {
-    let [x, y, z] = builder.load_vector(inputs.group);
-    let y = builder.with_constant(Op::IMul, y, 13);
-    let z = builder.with_constant(Op::IMul, z, 37);
-    let mixed = builder.binary(Op::IAdd, x, y);
-    builder.binary(Op::IAdd, mixed, z)
-}
-
-/// The slot's first cell, and the one that the low bits of `mixed` choose.
-fn choose_cell(builder: &mut Builder, handle: Value, mixed: Value) -> (Value, Value) {
+/// The slot's first cell, and the one for this reading.
+fn own_cell(
+    builder: &mut Builder,
+    inputs: &Inputs<'_>,
+    handle: Value,
+    now: Value,
+) -> (Value, Value) {
     let (first_cell, mask) = slot::unpack(builder, handle);
+    let mixed = if inputs.cell_by_clock {
+        let low = builder.convert(now, 32);
+        builder.with_constant(Op::ShiftRightLogical, low, CONSTANT_CLOCK_BITS)
+    } else {
+        // Neighbours on any axis get different cells.
+        let [x, y, z] = builder.load_vector(inputs.group);
+        let y = builder.with_constant(Op::IMul, y, 13);
+        let z = builder.with_constant(Op::IMul, z, 37);
+        let mixed = builder.binary(Op::IAdd, x, y);
+        builder.binary(Op::IAdd, mixed, z)
+    };
     let index = builder.binary(Op::BitwiseAnd, mixed, mask);
     (first_cell, slot::cell(builder, first_cell, index))
 }
