@@ -9,7 +9,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use gpulap_harness::{Products, Profile, workspace_root};
-use gpulap_tools::cache::{Cache, client_source};
+use gpulap_tools::cache::{Cache, LLAMA_TURNS, client_source};
 use gpulap_tools::system::{self, Run, on_path};
 use gpulap_tools::{cuda, peers};
 
@@ -83,7 +83,7 @@ fn tools_archive(cache: &Cache) -> Result<PathBuf> {
     let vulkan = stage.path().join("vulkan");
     let llama_bin = cache.llama()?;
     let mesa = cache.mesa()?;
-    for program in ["llama-bench", "llama-logits"].map(|name| llama_bin.join(name)) {
+    for program in ["llama-bench", "llama-logits", LLAMA_TURNS].map(|name| llama_bin.join(name)) {
         copy_with_libraries(&program, &llama.join("bin"), &llama.join("lib"))?;
     }
     for program in ["glslangValidator", "spirv-as", "spirv-cross"] {

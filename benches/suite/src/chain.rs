@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::config::{BARE, Config, LOGGER, PLAIN, SAMPLED};
 use super::figure::Figure;
 use super::samples::Samples;
-use super::session::Session;
+use super::session::{Session, Sharing};
 
 const CHAINS: [(&str, &str); 3] = [
     ("tiny", "1 workgroup, with barriers"),
@@ -37,11 +37,11 @@ pub fn run(session: &mut Session) -> Result<()> {
     };
     let rounds =
         |config: &Config| if [LOGGER, SAMPLED].contains(&&*config.name) { 0 } else { rounds };
-    let runs = session.measure::<Printed>(title, rounds, || {
+    let runs = session.measure::<Printed>(title, Sharing::OneAfterAnother, rounds, || {
         let mut program = products.command("gpulap-microbench");
         program.arg("chain").args(size);
         program
-    });
+    })?;
 
     let micros = |config: &str, chain: &str, pick: fn(&Times) -> &[f64]| {
         runs.samples(config, |printed| {

@@ -2,10 +2,8 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
-use std::{fs, thread};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use gpulap_harness::{Recording, attempt};
 use gpulap_tools::cuda::{Cuda, tool};
 use serde_json::{Value, json};
@@ -16,11 +14,10 @@ use super::samples::Samples;
 use super::session::Session;
 use super::stacks::{MAX_PAUSED_OVER_PLAIN, MAX_STACK_BYTES};
 use super::timings::{Timings, parse};
+use super::turns;
 
 const MAX_OVER_BARE: f64 = 1.03;
 const MAX_STACKS_OVER_NONE: f64 = 1.02;
-/// A multiple of the usual timeout, as each process waits for the others and for PyTorch to load.
-const GPT2_LIMITS: u32 = 4;
 const MAX_LISTED_OVER_RAW: f64 = 1.1;
 const MAX_ALONE_OVER_RAW: f64 = 1.3;
 const MAX_RERUN_OVER_RAW: f64 = 1.05;
@@ -81,33 +78,31 @@ pub fn launches(session: &mut Session) -> Result<()> {
         Config::NsightSystems,
     ];
     let mut runs = Runs::default();
-    for config in alternating_order(configs, session.rounds) {
-        let printed = config.run(session, &bare, Command::new(&program), session.limit);
-        runs.add(session, TITLE, config, printed);
+    for round in alternating_order(configs, session.rounds).chunks(configs.len()) {
+        runs.take_turns(session, TITLE, &bare, round, || Command::new(&program))?;
     }
     for (field, what) in
         [("stream_us", "Time per launch on a stream"), ("graph_us", "Time per graph node")]
     {
         let [plain, bare, ours, lean, nsight] =
             configs.map(|config| runs.show(session, config, field, "µs"));
-        let figure = |what: String, time| {
-            let figure = Figure::new(what, time, "µs").baseline("plain", plain);
-            figure.peer("bare", bare).peer("Nsight", nsight)
+        let figure = |what: String, times: &Samples| {
+            let figure = Figure::new(what, times.median(), "µs").baseline("plain", plain.median());
+            figure.peer("bare", bare.median()).peer("Nsight", nsight.median())
         };
-        let judged = figure(what.into(), ours).at_most_times(MAX_OVER_BARE, "bare");
-        session.log.figure(judged.at_most_times(1.0, "Nsight"));
-        session.log.figure(figure(format!("{what}, `--data dispatch`"), lean));
+        let judged = figure(what.into(), &ours).with_ratio(ours.over(&bare), MAX_OVER_BARE, "bare");
+        session.log.figure(judged.with_ratio(ours.over(&nsight), 1.0, "Nsight"));
+        session.log.figure(figure(format!("{what}, `--data dispatch`"), &lean));
     }
     Ok(())
 }
 
-/// Loading takes far longer than measuring, so all processes start at once and then run in turn.
+/// Loading takes far longer than measuring, so the processes of all rounds start at once.
 pub fn gpt2(session: &mut Session) -> Result<()> {
     const TITLE: &str = "GPT-2's forward pass in PyTorch";
     session.log.heading(TITLE);
     let cuda = Cuda::new(&session.products)?;
     let bare = cuda.bare_cupti()?;
-    let turn_file = tempfile::NamedTempFile::new()?;
     let configs = [
         Config::Plain,
         Config::BareCupti,
@@ -118,41 +113,27 @@ pub fn gpt2(session: &mut Session) -> Result<()> {
         Config::TorchProfiler,
     ];
     let order = alternating_order(configs, session.rounds);
-    let run_in_turn = |position: usize| {
-        let mut python = cuda.python("gpt2.py", &["--turns"]);
-        python.arg(turn_file.path()).args([position, order.len()].map(|it| it.to_string()));
-        // Removing the file makes the other processes stop waiting for this one.
-        order[position]
-            .run(session, &bare, python, session.limit * GPT2_LIMITS)
-            .inspect_err(|_| _ = fs::remove_file(&turn_file))
-    };
-    let printed: Vec<_> = thread::scope(|scope| {
-        let positions = 0..order.len();
-        let threads: Vec<_> = positions.map(|it| scope.spawn(move || run_in_turn(it))).collect();
-        threads.into_iter().map(|it| it.join().unwrap_or(Err(anyhow!("it panicked")))).collect()
-    });
     let mut runs = Runs::default();
-    for (config, printed) in order.into_iter().zip(printed) {
-        runs.add(session, TITLE, config, printed);
-    }
+    runs.take_turns(session, TITLE, &bare, &order, || cuda.python("gpt2.py", &[]))?;
     let [plain, bare, ours, stackless, paused, nsight, torch] =
         configs.map(|config| runs.show(session, config, "pass_ms", "ms"));
-    let figure = Figure::new("Time per forward pass", ours, "ms")
-        .baseline("plain", plain)
-        .peer("bare", bare);
-    let figure = figure.peer("Nsight", nsight).peer("`torch.profiler`", torch);
-    session.log.figure(figure.at_most_times(MAX_OVER_BARE, "bare").at_most_times(1.0, "Nsight"));
-
     let sizes = [Config::Gpulap, Config::WithoutStacks];
     let [bytes, stackless_bytes] =
-        sizes.map(|config| runs.show(session, config, BYTES_FIELD, "bytes"));
+        sizes.map(|config| runs.show(session, config, BYTES_FIELD, "bytes").median());
     let figures = [
-        Figure::new("The same, against no stacks", ours, "ms")
-            .baseline("no stacks", stackless)
-            .at_most_times(MAX_STACKS_OVER_NONE, "no stacks"),
-        Figure::new("The same, `--paused`", paused, "ms")
-            .baseline("plain", plain)
-            .at_most_times(MAX_PAUSED_OVER_PLAIN, "plain"),
+        Figure::new("Time per forward pass", ours.median(), "ms")
+            .baseline("plain", plain.median())
+            .peer("bare", bare.median())
+            .peer("Nsight", nsight.median())
+            .peer("`torch.profiler`", torch.median())
+            .with_ratio(ours.over(&bare), MAX_OVER_BARE, "bare")
+            .with_ratio(ours.over(&nsight), 1.0, "Nsight"),
+        Figure::new("The same, against no stacks", ours.median(), "ms")
+            .baseline("no stacks", stackless.median())
+            .with_ratio(ours.over(&stackless), MAX_STACKS_OVER_NONE, "no stacks"),
+        Figure::new("The same, `--paused`", paused.median(), "ms")
+            .baseline("plain", plain.median())
+            .with_ratio(paused.over(&plain), MAX_PAUSED_OVER_PLAIN, "plain"),
         Figure::new("Disk space per dispatch", bytes, "bytes")
             .baseline("no stacks", stackless_bytes)
             .at_most_over(MAX_STACK_BYTES, "no stacks"),
@@ -173,13 +154,7 @@ fn alternating_order<const N: usize>(configs: [Config; N], rounds: usize) -> Vec
 
 impl Config {
     /// Runs the program, and returns the JSON that it prints.
-    fn run(
-        self,
-        session: &Session,
-        bare_cupti: &Path,
-        mut program: Command,
-        limit: Duration,
-    ) -> Result<Value> {
+    fn run(self, session: &Session, bare_cupti: &Path, mut program: Command) -> Result<Value> {
         let recording = Recording::new(&session.products)?;
         match self {
             Self::Plain => {}
@@ -202,7 +177,7 @@ impl Config {
             }
             Self::TorchProfiler => _ = program.arg("--profile"),
         }
-        let mut finished = attempt(&mut program, limit)?;
+        let mut finished = attempt(&mut program, session.limit * turns::LIMITS)?;
         let line = finished.stdout.lines().find(|line| line.starts_with('{')).map(str::to_owned);
         // An nsys without its importer fails only after the program has been traced.
         if self != Self::NsightSystems || line.is_none() {
@@ -225,25 +200,38 @@ impl Config {
 }
 
 impl Runs {
-    fn add(&mut self, session: &mut Session, title: &str, config: Config, printed: Result<Value>) {
-        let name = format!("{config:?}");
-        match printed {
-            Ok(printed) => {
-                session.log.run(json!({ "part": title, "arm": name, "printed": printed }));
-                self.0.push((config, printed));
+    /// Runs the program once in each of these configurations, all in turns.
+    fn take_turns(
+        &mut self,
+        session: &mut Session,
+        title: &str,
+        bare_cupti: &Path,
+        configs: &[Config],
+        program: impl Fn() -> Command,
+    ) -> Result<()> {
+        let programs = configs.iter().map(|&config| (config, program()));
+        let results = turns::take(programs, |config, it| config.run(session, bare_cupti, it))?;
+        for (&config, printed) in configs.iter().zip(results) {
+            let name = format!("{config:?}");
+            match &printed {
+                Ok(it) => session.log.run(json!({ "part": title, "arm": name, "printed": it })),
+                Err(error) => session.log.failure(&name, error),
             }
-            Err(error) => session.log.failure(&name, &error),
+            // A failed run keeps its place, so that the later ones are paired with their own round.
+            self.0.push((config, printed.unwrap_or_default()));
         }
+        Ok(())
     }
 
-    /// Prints a configuration's median, and returns it.
-    fn show(&self, session: &mut Session, config: Config, field: &str, unit: &str) -> f64 {
+    /// Prints a configuration's median, and returns its samples.
+    fn show(&self, session: &mut Session, config: Config, field: &str, unit: &str) -> Samples {
         let runs = self.0.iter().filter(|run| run.0 == config);
-        let lists = runs.filter_map(|run| serde_json::from_value(run.1[field].clone()).ok());
+        let lists =
+            runs.map(|run| serde_json::from_value(run.1[field].clone()).unwrap_or_default());
         let samples = Samples(lists.collect());
         let name = format!("{config:?}");
         let median = samples.median();
         session.log.line(format!("  {name:14} {median:7.3} {unit} ({})", samples.spread()));
-        median
+        samples
     }
 }

@@ -1,5 +1,7 @@
 //! One measured figure, with its baseline, other tools' figures and its targets.
 
+use super::samples::Ratio;
+
 pub const COLUMNS: [&str; 6] = ["Measurement", "gpulap", "Baseline", "Others", "Result", "Target"];
 
 /// Spells out the short name of a baseline or a tool, so that a table needs no key.
@@ -67,6 +69,14 @@ impl Figure {
         let ratio = self.ours / self.value_of(name);
         let reached = format!("{} × {}", number(ratio), label(name));
         self.target(reached, format!("at most {most} ×"), ratio <= most)
+    }
+
+    /// Like [`Self::at_most_times`], for a ratio that was measured in pairs.
+    pub fn with_ratio(self, ratio: Ratio, most: f64, name: &str) -> Self {
+        let [median, least, greatest] =
+            [ratio.median, ratio.rounds[0], ratio.rounds[1]].map(number);
+        let reached = format!("{median} × {}, {least} to {greatest} by round", label(name));
+        self.target(reached, format!("at most {most} ×"), ratio.median <= most)
     }
 
     pub fn at_most_over(self, most: f64, name: &str) -> Self {

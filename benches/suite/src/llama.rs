@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use gpulap_harness::{Recording, output, pass_program};
+use gpulap_tools::cache::LLAMA_TURNS;
 use gpulap_tools::model::Model;
 use serde::Deserialize;
 
@@ -12,7 +13,7 @@ use super::chain::MAX_OVER_BARE;
 use super::config::{BARE, Config, LOGGER, PLAIN, SAMPLED, TIMESTAMP};
 use super::figure::Figure;
 use super::samples::Samples;
-use super::session::{Runs, Session};
+use super::session::{Runs, Session, Sharing};
 use super::stacks::MAX_PAUSED_OVER_PLAIN;
 
 const MAX_BYTES_A_DISPATCH: f64 = 24.0;
@@ -23,7 +24,7 @@ pub struct Workload {
     model: Model,
     prompt: u32,
     generated: u32,
-    /// The timed repetitions in each run of the program.
+    /// The timed repetitions in each run of the program. Each is one turn.
     repeats: u32,
     /// The target: the most that timing with the shader clock may multiply the time by.
     most_times: f64,
@@ -34,7 +35,7 @@ pub const DECODE: Workload = Workload {
     model: Model::LARGE,
     prompt: 0,
     generated: 128,
-    repeats: 2,
+    repeats: 5,
     most_times: 1.02,
 };
 pub const PROMPT: Workload = Workload {
@@ -46,7 +47,7 @@ pub const PROMPT: Workload = Workload {
     most_times: 1.03,
 };
 pub const SMALL_DECODE: Workload =
-    Workload { model: Model::SMALL, repeats: 5, most_times: 1.05, ..DECODE };
+    Workload { model: Model::SMALL, repeats: 12, most_times: 1.05, ..DECODE };
 
 /// The one test that llama-bench ran.
 type Printed = [Test; 1];
@@ -79,18 +80,20 @@ impl Workload {
             _ => all_rounds,
         };
         let title = format!("llama.cpp, {} {}: llama-bench {flags}", model.name, self.task);
-        let runs: Runs<Printed> = session.measure(&title, rounds, || {
+        let turns = session.cache.llama()?.join(LLAMA_TURNS);
+        let runs: Runs<Printed> = session.measure(&title, Sharing::InTurns, rounds, || {
             let mut program = launcher();
             program.args(flags.split(' ')).args(["-o", "json", "-m"]).arg(&file);
+            program.env("LD_PRELOAD", &turns);
             program
-        });
+        })?;
 
         // The first repetition builds pipelines that the warm-up did not need.
         let times = |name: &str| {
             runs.samples(name, |[test]| test.samples_ns.iter().skip(1).copied().collect())
         };
-        let ratio = |name: &str, baseline| times(name).median() / times(baseline).median();
-        let slowdown = |name: &str| 100.0 * (ratio(name, PLAIN) - 1.0);
+        let ratio = |name: &str, baseline| times(name).over(&times(baseline));
+        let slowdown = |name: &str| 100.0 * (ratio(name, PLAIN).median - 1.0);
         let log = &mut session.log;
         for (Config { name, .. }, _) in &runs.0 {
             let rate = f64::from(prompt + generated) * 1e9 / times(name).median();
@@ -114,10 +117,10 @@ impl Workload {
                 SAMPLED => MAX_SAMPLED_OVER_PLAIN,
                 _ => self.most_times,
             };
-            log.figure(figure(name).at_most_times(most_times, PLAIN));
+            log.figure(figure(name).with_ratio(ratio(name, PLAIN), most_times, PLAIN));
         }
         for name in runs.timed_by("timestamp", BARE) {
-            log.figure(figure(name).at_most_times(MAX_OVER_BARE, BARE));
+            log.figure(figure(name).with_ratio(ratio(name, BARE), MAX_OVER_BARE, BARE));
         }
         for (Config { name, .. }, runs) in &runs.0 {
             if let Some((summary, bytes)) = runs.last().and_then(|run| run.recorded.as_ref())
@@ -144,11 +147,12 @@ pub fn compare_outputs(session: &mut Session) -> Result<()> {
         let rounds =
             |config: &Config| usize::from(config.name == PLAIN || config.timing().is_some());
         let title = format!("llama.cpp, {}: a hash of the logits", model.name);
-        let runs: Runs<String> = session.measure(&title, rounds, || {
-            let mut program = launcher();
-            program.arg(&file);
-            program
-        });
+        let runs: Runs<String> =
+            session.measure(&title, Sharing::OneAfterAnother, rounds, || {
+                let mut program = launcher();
+                program.arg(&file);
+                program
+            })?;
         let expected =
             &runs.of(PLAIN).first().context("this needs the configuration plain")?.printed;
         let hashes = runs.0.iter().flat_map(|(_, runs)| runs).map(|run| &run.printed);

@@ -20,6 +20,7 @@ mod session;
 mod spin;
 mod stacks;
 mod timings;
+mod turns;
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};

@@ -1,7 +1,7 @@
 //! Runs one program in every configuration.
 
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
@@ -16,6 +16,7 @@ use super::config::{Config, PLAIN, Tool};
 use super::figure::Figure;
 use super::log::Log;
 use super::samples::Samples;
+use super::turns;
 
 const BARE_LAYER: &str = "VK_LAYER_GPULAP_bare_timestamps";
 pub const MAX_PROBE_MEGABYTES: f64 = 64.0;
@@ -40,6 +41,14 @@ pub struct Run<T> {
     pub peak_bytes: u64,
     /// What gpulap reported, and the recording's size.
     pub recorded: Option<(Summary, u64)>,
+}
+
+/// How the configurations of one round share the machine.
+#[derive(Clone, Copy)]
+pub enum Sharing {
+    OneAfterAnother,
+    /// The program must be one that takes [`turns`].
+    InTurns,
 }
 
 /// The runs of each configuration that never failed.
@@ -101,23 +110,33 @@ impl Session {
     pub fn measure<T: DeserializeOwned>(
         &mut self,
         title: &str,
+        sharing: Sharing,
         rounds: impl Fn(&Config) -> usize,
         program: impl Fn() -> Command,
-    ) -> Runs<T> {
+    ) -> Result<Runs<T>> {
         self.log.heading(title);
         let configs = self.configs.iter().filter(|config| rounds(config) > 0);
         let mut configs: Vec<_> =
             configs.map(|config| (config.clone(), Some(Vec::new()))).collect();
         for round in 0..configs.iter().map(|(config, _)| rounds(config)).max().unwrap_or(0) {
-            let mut order: Vec<_> =
-                configs.iter_mut().filter(|(config, _)| round < rounds(config)).collect();
+            let mut order = Vec::from_iter(configs.iter_mut());
+            order.retain(|(config, runs)| round < rounds(config) && runs.is_some());
             if round % 2 == 1 {
                 order.reverse();
             }
-            for (config, runs) in order {
-                let Some(so_far) = runs else { continue };
-                match self.start_once(title, config, program()) {
-                    Ok(run) => so_far.push(run),
+            let programs = order.iter().map(|(config, _)| (config, program()));
+            let results = match sharing {
+                Sharing::OneAfterAnother => {
+                    programs.map(|(config, it)| self.run(config, it, self.limit)).collect()
+                }
+                Sharing::InTurns => {
+                    let limit = self.limit * turns::LIMITS;
+                    turns::take(programs, |config, it| self.run(config, it, limit))?
+                }
+            };
+            for ((config, runs), result) in order.into_iter().zip(results) {
+                match result.and_then(|run| self.check(title, config, run)) {
+                    Ok(run) => runs.get_or_insert_default().push(run),
                     Err(error) => {
                         self.log.failure(&config.name, &error);
                         *runs = None;
@@ -125,7 +144,7 @@ impl Session {
                 }
             }
         }
-        Runs(configs.into_iter().filter_map(|(config, runs)| Some((config, runs?))).collect())
+        Ok(Runs(configs.into_iter().filter_map(|(config, runs)| Some((config, runs?))).collect()))
     }
 
     /// Runs a program once without a profiler, and returns the JSON that it prints.
@@ -136,12 +155,7 @@ impl Session {
         Ok(printed)
     }
 
-    fn start_once<T: DeserializeOwned>(
-        &mut self,
-        title: &str,
-        config: &Config,
-        mut program: Command,
-    ) -> Result<Run<T>> {
+    fn run(&self, config: &Config, mut program: Command, limit: Duration) -> Result<Run<Value>> {
         let recording = Recording::new(&self.products)?;
         program.envs(config.variables.clone());
         // The baselines show on standard error that they were active.
@@ -162,9 +176,7 @@ impl Session {
                 "Vulkan Timings"
             }
         };
-        let started = Instant::now();
-        let finished = output(&mut program, self.limit)?;
-        let seconds = started.elapsed().as_secs_f64();
+        let finished = output(&mut program, limit)?;
         ensure!(finished.stderr.contains(marker), "the baseline was not active");
 
         let printed: Value = serde_json::from_str(&finished.stdout)
@@ -173,12 +185,21 @@ impl Session {
             Tool::Gpulap { .. } => Some((recording.summary()?, recording.bytes()?)),
             _ => None,
         };
+        Ok(Run { printed, peak_bytes: finished.peak_bytes, recorded })
+    }
+
+    /// Logs a run, checks that all of it was timed, and parses what it printed.
+    fn check<T: DeserializeOwned>(
+        &mut self,
+        title: &str,
+        config: &Config,
+        Run { printed, peak_bytes, recorded }: Run<Value>,
+    ) -> Result<Run<T>> {
         self.log.run(json!({
             "part": title,
             "arm": config.name,
-            "seconds": seconds,
             "printed": printed,
-            "peak_bytes": finished.peak_bytes,
+            "peak_bytes": peak_bytes,
             "report": recorded.as_ref().map(|(summary, _)| summary),
             "recording_bytes": recorded.as_ref().map(|(_, bytes)| bytes),
         }));
@@ -192,7 +213,7 @@ impl Session {
         }
         let printed =
             serde_json::from_value(printed).context("cannot parse the program's output")?;
-        Ok(Run { printed, peak_bytes: finished.peak_bytes, recorded })
+        Ok(Run { printed, peak_bytes, recorded })
     }
 }
 

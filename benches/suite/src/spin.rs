@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::config::SAMPLED;
 use super::figure::Figure;
-use super::session::Session;
+use super::session::{Session, Sharing};
 
 /// The error allowed is the greater of these.
 const ALLOWED_US: f64 = 0.25;
@@ -29,11 +29,12 @@ pub fn run(session: &mut Session) -> Result<()> {
     let products = session.products.clone();
     let rounds =
         |config: &super::Config| usize::from(config.timing().is_some() && config.name != SAMPLED);
-    let runs = session.measure::<Printed>("Kernels that spin for a known time", rounds, || {
+    let title = "Kernels that spin for a known time";
+    let runs = session.measure::<Printed>(title, Sharing::OneAfterAnother, rounds, || {
         let mut program = products.command("gpulap-microbench");
         program.arg("spin");
         program
-    });
+    })?;
 
     let log = &mut session.log;
     for (config, runs) in &runs.0 {

@@ -9,6 +9,9 @@ use gpulap_harness::workspace_root;
 
 use crate::system::{self, Run};
 
+/// The library that makes `llama-bench` take turns with other processes, if it is preloaded.
+pub const LLAMA_TURNS: &str = "llama-turns.so";
+
 /// Returns the path of one of our source files for those programs.
 pub fn client_source(name: &str) -> PathBuf {
     workspace_root().join("tests/clients/programs").join(name)
@@ -137,15 +140,20 @@ impl Cache {
         Ok(self.conda("ffmpeg", &["ffmpeg"])?.join("bin/ffmpeg"))
     }
 
-    /// The `bin` folder of llama.cpp, with our `llama-logits` added to it.
+    /// The `bin` folder of llama.cpp, with our `llama-logits` and [`LLAMA_TURNS`] added to it.
     pub fn llama(&self) -> Result<PathBuf> {
         // Despite its name, this build has the Vulkan back end.
         let prefix = self.conda("llama", &["llama.cpp=9222=cpu*"])?;
-        if !system::is_bundled() {
+        let compile = |source, product, flags: &[&str]| {
             let mut compiler = Command::new("cc");
-            compiler.arg(client_source("llama_logits.c")).current_dir(&prefix);
-            compiler.args(["-O2", "-Iinclude", "-Llib", "-lllama", "-o", "bin/llama-logits"]);
-            compiler.args(["-Wl,--allow-shlib-undefined,-rpath,$ORIGIN/../lib"]).run()?;
+            compiler.arg(client_source(source)).current_dir(&prefix);
+            compiler.args(["-O2", "-Iinclude", "-o"]).arg(Path::new("bin").join(product));
+            compiler.args(flags).run()
+        };
+        if !system::is_bundled() {
+            let find_library = "-Wl,--allow-shlib-undefined,-rpath,$ORIGIN/../lib";
+            compile("llama_logits.c", "llama-logits", &["-Llib", "-lllama", find_library])?;
+            compile("llama_turns.c", LLAMA_TURNS, &["-shared", "-fPIC"])?;
         }
         Ok(prefix.join("bin"))
     }

@@ -5,15 +5,15 @@ import contextlib
 import json
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 import torch_kernels
 import transformers
+import turns
 
 PASSES = 20
-# Many short turns, as a shared host changes speed within seconds. Each outlasts a flush period.
-LAPS = 20
+TURNS = 10
+# So many passes outlast a profiler's flushing period.
 TURN_PASSES = 10
 
 
@@ -33,36 +33,29 @@ def load() -> Callable[[int], None]:
     return forward
 
 
-def take_turns(forward: Callable[[int], None], baton: Path, place: int, places: int) -> list[float]:
-    """Milliseconds a pass. The file grows by a byte a turn, and is removed if a process fails."""
+def time_turns(forward: Callable[[int], None]) -> list[float]:
+    """Returns the milliseconds of a pass in each turn."""
     times = []
-    # The first and last rounds are not timed, as other processes are loading or exiting then.
-    for lap in range(LAPS + 2):
-        while baton.stat().st_size != lap * places + place:
-            time.sleep(0.005)
-        if 0 < lap <= LAPS:
-            forward(1)
-            start = time.perf_counter()
-            forward(TURN_PASSES)
-            times.append((time.perf_counter() - start) * 1e3 / TURN_PASSES)
-        with baton.open("ab") as file:
-            file.write(b".")
+    for _ in turns.take(TURNS):
+        # This gives a profiler the records to work on that it has in a long run.
+        forward(TURN_PASSES)
+        start = time.perf_counter()
+        forward(TURN_PASSES)
+        times.append((time.perf_counter() - start) * 1e3 / TURN_PASSES)
     return times
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--profile", action="store_true", help="run under torch.profiler")
-    parser.add_argument("--turns", nargs=3, metavar=("FILE", "PLACE", "PLACES"))
     options = parser.parse_args()
     times = []
     with torch_kernels.profiler() if options.profile else contextlib.nullcontext() as profile:
         forward = load()
-        forward(5 * PASSES if options.turns is None else PASSES)
-        if options.turns:
-            baton, place, places = options.turns
-            times = take_turns(forward, Path(baton), int(place), int(places))
-    kernels = torch_kernels.kernels(profile) if options.profile and not options.turns else {}
+        forward(PASSES if turns.PATH else 5 * PASSES)
+        if turns.PATH:
+            times = time_turns(forward)
+    kernels = torch_kernels.kernels(profile) if options.profile and not turns.PATH else {}
     print(json.dumps({"pass_ms": times, "kernels": kernels}))
 
 

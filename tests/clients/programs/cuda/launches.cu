@@ -3,23 +3,31 @@
 #include <chrono>
 
 #include "check.h"
+#include "turns.h"
 
 // A batch outlasts a profiler's flushing period, so that a median cannot hide the flushes.
-constexpr int BATCHES = 4, LAUNCHES = 20000, NODES = 1000, GRAPH_LAUNCHES = 100;
+constexpr int TURNS = 6, LAUNCHES = 20000, NODES = 1000, GRAPH_LAUNCHES = 100;
 
 __global__ void tiny(float *values) {
     values[threadIdx.x] = values[threadIdx.x] * 0.5f + 1;
 }
 
 template <typename Launch>
+static void run_batch(int launches, Launch launch) {
+    for (int i = 0; i < launches; i++) launch();
+    CHECK(cudaDeviceSynchronize());
+}
+
+template <typename Launch>
 static void measure(int launches, int kernels_each, Launch launch) {
-    // The first batch only warms up.
-    for (int batch = 0; batch <= BATCHES; batch++) {
+    for (int turn = 0; turn < TURNS; turn++) {
+        wait_for_turn();
+        // This gives a profiler the records to work on that it has in a long run.
+        run_batch(launches, launch);
         auto start = std::chrono::steady_clock::now();
-        for (int i = 0; i < launches; i++) launch();
-        CHECK(cudaDeviceSynchronize());
+        run_batch(launches, launch);
         std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
-        if (batch > 0) printf("%s%f", batch > 1 ? "," : "", time.count() / launches / kernels_each);
+        printf("%s%f", turn > 0 ? "," : "", time.count() / launches / kernels_each);
     }
 }
 
@@ -37,9 +45,12 @@ int main() {
     CHECK(cudaStreamEndCapture(stream, &graph));
     CHECK(cudaGraphInstantiate(&executable, graph, 0));
 
+    // A profiler may start its threads only now, and they must not inherit the core of the turns.
+    run_batch(LAUNCHES, launch);
     printf("{\"stream_us\":[");
     measure(LAUNCHES, 1, launch);
     printf("],\"graph_us\":[");
     measure(GRAPH_LAUNCHES, NODES, [&] { CHECK(cudaGraphLaunch(executable, stream)); });
-    printf("],\"kernels\":%d}\n", (BATCHES + 1) * (LAUNCHES + GRAPH_LAUNCHES * NODES));
+    printf("],\"kernels\":%d}\n", LAUNCHES + 2 * TURNS * (LAUNCHES + GRAPH_LAUNCHES * NODES));
+    end_turns();
 }
