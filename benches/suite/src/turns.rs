@@ -4,9 +4,9 @@
 //! profiler costs. So the compared programs take short turns on one core, and each turn is compared
 //! with the baseline's next to it.
 //!
-//! A program connects to the socket that [`VARIABLE`] names, once it has warmed up. It sends a byte to
-//! ask for a turn, and gets a byte when that begins. After its last turn it shuts its side down, and
-//! waits until ours is closed.
+//! Once it has warmed up, a program moves its main thread to the last core, and connects to the
+//! socket that [`VARIABLE`] names. It sends a byte to ask for a turn, and gets a byte when that
+//! begins. After its last turn it shuts its side down, and waits until ours is closed.
 
 use std::io::{Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -14,8 +14,6 @@ use std::process::Command;
 use std::{panic, thread};
 
 use anyhow::{Result, ensure};
-use rustix::net::sockopt::socket_peercred;
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 const VARIABLE: &str = "GPULAP_BENCH_TURNS";
 
@@ -62,23 +60,10 @@ fn hand_out(listeners: Vec<UnixListener>) -> Result<Vec<bool>> {
     let have_asked = Vec::from_iter(programs.iter().map(asks));
     let mut waiting =
         Vec::from_iter(programs.iter().zip(&have_asked).filter(|it| *it.1).map(|it| it.0));
-    let core = last_core()?;
-    for program in &waiting {
-        // This moves only the main thread, so a profiler's own threads keep the other cores.
-        sched_setaffinity(Some(socket_peercred(program)?.pid), &core)?;
-    }
     while !waiting.is_empty() {
         waiting.retain(|&(mut program)| program.write_all(&[0]).is_ok() && asks(program));
     }
     Ok(have_asked)
-}
-
-/// The first core is the one that usually serves interrupts.
-fn last_core() -> Result<CpuSet> {
-    let allowed = sched_getaffinity(None)?;
-    let mut last = CpuSet::new();
-    (0..CpuSet::MAX_CPU).rfind(|&core| allowed.is_set(core)).inspect(|&core| last.set(core));
-    Ok(last)
 }
 
 #[cfg(test)]

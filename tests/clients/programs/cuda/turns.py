@@ -9,6 +9,8 @@ PATH = os.environ.get("GPULAP_BENCH_TURNS")
 
 def take(count: int) -> Iterator[None]:
     """Yields once in each turn, and then waits until the others have had all of theirs."""
+    # This moves only the calling thread, so a profiler's own threads keep the other cores.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(str(PATH))
         for _ in range(count):
