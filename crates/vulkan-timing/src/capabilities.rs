@@ -185,9 +185,16 @@ impl Capabilities {
     /// Whether polling a timestamp is known never to block, and its arrival to show that earlier
     /// queries and atomics have arrived too.
     ///
-    /// Vulkan promises neither. lavapipe answers a poll only once its queue is idle.
+    /// Vulkan promises neither.
     pub fn can_poll_timestamps(&self) -> bool {
         self.driver_id == vk::DriverId::NVIDIA_PROPRIETARY
+    }
+
+    /// Whether the host gets a query's result only once the whole device is idle.
+    ///
+    /// Later work that hangs would then hide all times before it, so the device must copy them.
+    pub(crate) fn reads_queries_when_idle(&self) -> bool {
+        self.driver_id == vk::DriverId::MESA_LLVMPIPE
     }
 
     /// Whether workgroups are known to begin in the order of their ids.

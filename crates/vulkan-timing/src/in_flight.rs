@@ -15,7 +15,7 @@ use crate::gpu::Gpu;
 use crate::overlap::{Progress, SubmissionState};
 use crate::pool::Pooled;
 use crate::queries::Query;
-use crate::readback::Readback;
+use crate::readback::{PageRanges, Readback};
 use crate::run::Run;
 use crate::stamp::{self, Stamp};
 
@@ -52,6 +52,8 @@ pub(crate) struct InFlight {
     pub last_stamp: Option<Pooled<Stamp>>,
     /// The query of that stamp, or of the one with which its last command buffer ends.
     pub last_query: Option<Query>,
+    /// Where the device has copied the first and last timestamps, if the host must not read them.
+    pub copied_span: PageRanges,
     pub clock: Option<Box<ClockSampler>>,
     pub proof: Proof,
     /// When its proof was first seen, if that is known.
@@ -101,10 +103,17 @@ impl InFlight {
         Ok(self.seen_ns.is_some())
     }
 
+    /// The queries of the timestamps around it, if it is timed as a whole.
+    pub fn span_queries(&self) -> Option<[Query; 2]> {
+        Some([*self.first_stamp.as_ref()?.query, self.last_query?])
+    }
+
     /// The timestamps around it, once it has finished. One that is missing reads 0.
     pub fn span(&self, gpu: &Gpu) -> Option<[u64; 2]> {
-        let queries = [*self.first_stamp.as_ref()?.query, self.last_query?];
-        Some(queries.map(|query| stamp::read(gpu, query).ok().flatten().unwrap_or(0)))
+        if !self.copied_span.is_empty() {
+            return self.readback.read(&self.copied_span).try_into().ok();
+        }
+        Some(self.span_queries()?.map(|query| stamp::read(gpu, query).ok().flatten().unwrap_or(0)))
     }
 
     /// The record of its call, unless that has been taken already.

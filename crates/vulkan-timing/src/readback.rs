@@ -133,7 +133,7 @@ impl Readback {
         &mut self,
         commands: Commands<'_>,
         source: &Pages,
-        queries: &Queries,
+        queries: impl IntoIterator<Item = QueryRange>,
     ) -> VkResult<PageRanges> {
         let copy = |used: QueryRange| {
             let bytes = u64::from(used.count) * RESULT_BYTES;
@@ -141,7 +141,7 @@ impl Readback {
             commands.copy_queries(used, self.region(range));
             Ok(range)
         };
-        queries.ranges().map(copy).collect()
+        queries.into_iter().map(copy).collect()
     }
 
     /// Records a copy of regions of another readback.
@@ -170,6 +170,11 @@ impl Readback {
             words.extend(self.words(range).iter().map(|word| word.load(Relaxed)));
         }
         words
+    }
+
+    /// The results of finished queries: from their copy if there is one, and else from the driver.
+    pub fn results(&self, gpu: &Gpu, copy: &[PageRange], queries: &Queries) -> Vec<u64> {
+        if copy.is_empty() { queries.read(gpu) } else { self.read(copy) }
     }
 }
 

@@ -7,6 +7,7 @@ use gpulap_spirv::clock::Slot;
 use gpulap_trace::record::Untimed;
 
 use crate::commands::{Commands, Scope};
+use crate::gpu::Gpu;
 use crate::log::{CallTimes, MovedTimes};
 use crate::overlap::PendingRun;
 use crate::readback::{PageRanges, Readback};
@@ -56,10 +57,11 @@ impl Run {
         }
     }
 
-    /// Queries that nothing will overwrite are left for the host to read, which costs the device
-    /// nothing.
-    pub fn copies_queries(&self) -> bool {
-        !(self.log.once || (self.log.timestamps.is_empty() && self.log.statistics.is_empty()))
+    /// Queries that nothing will overwrite are usually left for the host to read, which costs the
+    /// device nothing.
+    pub fn copies_queries(&self, gpu: &Gpu) -> bool {
+        let is_read_by_host = self.log.once && !gpu.capabilities.reads_queries_when_idle();
+        !(is_read_by_host || (self.log.timestamps.is_empty() && self.log.statistics.is_empty()))
     }
 
     pub fn lose(&mut self, reason: Untimed) {
@@ -85,9 +87,9 @@ pub(crate) fn move_times(
         if let Some(moved) = &run.moved {
             run.timestamps = readback.copy_regions(commands, pages, &moved.timestamps)?;
             run.statistics = readback.copy_regions(commands, pages, &moved.statistics)?;
-        } else if run.copies_queries() {
-            run.timestamps = readback.copy_queries(commands, pages, &run.log.timestamps)?;
-            run.statistics = readback.copy_queries(commands, pages, &run.log.statistics)?;
+        } else if run.copies_queries(commands.gpu) {
+            run.timestamps = readback.copy_queries(commands, pages, run.log.timestamps.ranges())?;
+            run.statistics = readback.copy_queries(commands, pages, run.log.statistics.ranges())?;
         }
     }
     let mut ours = Scope::TRANSFERS;

@@ -15,7 +15,7 @@ use crate::pool::{Pool, Pooled};
 /// What must be signalled after all of a submit call's command buffers.
 #[derive(Clone, Copy, Debug)]
 pub enum Signal {
-    /// A value of the queue's own timeline semaphore. It adds almost nothing to the call.
+    /// A value of the queue's own timeline semaphore, which the program's call can signal.
     Timeline(vk::Semaphore, u64),
     /// On a device without timelines. Fences are slow to create and reset on some drivers, and
     /// need a call of their own when the program passes one too.

@@ -10,7 +10,7 @@ use gpulap_trace::record::{Families, Untimed};
 use smallvec::SmallVec;
 
 use crate::calibrate::ClockSampler;
-use crate::commands::Commands;
+use crate::commands::{Commands, Scope};
 use crate::in_flight::{Call, InFlight, Proof};
 use crate::log::CallTimes;
 use crate::memory::Region;
@@ -124,6 +124,7 @@ impl<'a> Submission<'a> {
         let resolve = self.resolve().unwrap_or_default();
         if last && !protected {
             insert(logs.len(), self.stamp_end(&logs[logs.len() - 1]));
+            insert(logs.len(), self.copy_span());
         }
         insert(logs.len(), resolve);
         insertions
@@ -165,6 +166,20 @@ impl<'a> Submission<'a> {
         stamp.map(|stamp| stamp.buffer)
     }
 
+    /// Returns a command buffer that copies the span's timestamps, if the host must not read them.
+    fn copy_span(&mut self) -> Option<vk::CommandBuffer> {
+        let Timer { gpu, host_pages, .. } = self.timer;
+        let queries =
+            self.pending.span_queries().filter(|_| gpu.capabilities.reads_queries_when_idle())?;
+        let copy = |commands: Commands<'_>, pending: &mut InFlight| {
+            let ranges = queries.map(|query| query.range(1));
+            pending.copied_span = pending.readback.copy_queries(commands, host_pages, ranges)?;
+            commands.barrier(Scope::TRANSFERS, Scope::HOST);
+            Ok(())
+        };
+        self.record(copy).inspect_err(|_| self.pending.copied_span.clear()).ok()
+    }
+
     fn record(
         &mut self,
         record: impl FnOnce(Commands<'_>, &mut InFlight) -> VkResult<()>,
@@ -195,7 +210,8 @@ impl<'a> Submission<'a> {
         let from = self.resolved;
         self.resolved = self.pending.runs.len();
         let live = || self.pending.runs[from..].iter().filter(|run| run.lost.is_none());
-        let moves = live().any(|run| run.copies_queries() || !run.unresolved_slots().is_empty());
+        let moves =
+            live().any(|run| run.copies_queries(&timer.gpu) || !run.unresolved_slots().is_empty());
         let samples = self.pending.clock.is_none()
             && live().any(|run| !run.log.cells.slots().is_empty())
             && timer.calibration.shader_sample_due(timer, family);

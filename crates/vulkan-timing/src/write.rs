@@ -10,8 +10,7 @@ use gpulap_trace::write::{self, Command, DispatchShape, ShapeRef};
 use crate::calibrate::TruncatedClock;
 use crate::in_flight::InFlight;
 use crate::log::{LoggedCommand, Step, Work};
-use crate::queries::Queries;
-use crate::readback::{PageRange, reading};
+use crate::readback::reading;
 use crate::run::Run;
 use crate::{TimedQueue, Timer};
 
@@ -76,10 +75,7 @@ impl Timer {
         if let Some(reason) = run.lost.or(concurrent.then_some(Untimed::Concurrent)) {
             return Times { lost: Some(reason), ..Times::default() };
         }
-        let results = |copied: &[PageRange], queries: &Queries| match copied {
-            [] => queries.read(&self.gpu),
-            _ => pending.readback.read(copied),
-        };
+        let results = |copy, queries| pending.readback.results(&self.gpu, copy, queries);
         Times {
             lost: None,
             readings: match &run.log.resolved {

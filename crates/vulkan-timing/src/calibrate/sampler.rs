@@ -26,6 +26,7 @@ pub(crate) struct ClockReadings {
 pub(crate) struct ClockSampler {
     bits: u32,
     timestamps: Queries,
+    copied_timestamps: PageRanges,
     cells: Cells,
     readback: Readback,
     readings: PageRanges,
@@ -72,6 +73,14 @@ impl ClockSampler {
         commands.barrier(Scope::ALL, Scope::ALL);
         commands.dispatch(groups);
         self.timestamps.write_timestamp(commands);
+        if timer.gpu.capabilities.reads_queries_when_idle() {
+            self.copied_timestamps = self.readback.copy_queries(
+                commands,
+                &timer.host_pages,
+                self.timestamps.ranges(),
+            )?;
+            commands.barrier(Scope::TRANSFERS, Scope::HOST);
+        }
         self.readings = self.readback.resolve_for_host(
             commands,
             &timer.host_pages,
@@ -89,7 +98,11 @@ impl ClockSampler {
     /// Returns the timestamps with the shader clock's earliest reading, and with its latest.
     /// Returns `None` if any of the three is missing.
     pub fn readings(&self, timer: &Timer) -> Option<[ClockReadings; 2]> {
-        self.with_timestamps(&self.timestamps.read(&timer.gpu), timer)
+        self.with_timestamps(&self.read_timestamps(timer), timer)
+    }
+
+    fn read_timestamps(&self, timer: &Timer) -> Vec<u64> {
+        self.readback.results(&timer.gpu, &self.copied_timestamps, &self.timestamps)
     }
 
     fn with_timestamps(&self, timestamps: &[u64], timer: &Timer) -> Option<[ClockReadings; 2]> {
@@ -104,7 +117,7 @@ impl ClockSampler {
 
     /// Writes the samples once the commands have run, at some time within the host's `bracket`.
     pub fn write(&self, timer: &Timer, bracket: [u64; 2]) -> Option<ClockReadings> {
-        let timestamps = self.timestamps.read(&timer.gpu);
+        let timestamps = self.read_timestamps(timer);
         write_sample(timer, ClockSource::Command, self.bits, *timestamps.first()?, bracket);
         let [readings @ ClockReadings { before, shader, after }, _] =
             self.with_timestamps(&timestamps, timer)?;

@@ -10,6 +10,7 @@ use ash::prelude::VkResult;
 
 use super::{Call, CallTimes, CommandLog, LogBuilder, MovedTimes, Step};
 use crate::commands::{Commands, Scope};
+use crate::queries::Queries;
 
 impl LogBuilder {
     /// Whether [`Self::call`] would record commands. Earlier calls must be recorded by then.
@@ -62,8 +63,8 @@ impl LogBuilder {
         // render pass, on a queue that can also copy.
         let commands = unsafe { Commands::new(&timer.gpu, self.buffer) };
         commands.barrier(Scope::ALL, Scope::TRANSFERS);
-        let mut stage = |queries| {
-            let ranges = log.staging.copy_queries(commands, &timer.host_pages, queries)?;
+        let mut stage = |queries: &Queries| {
+            let ranges = log.staging.copy_queries(commands, &timer.host_pages, queries.ranges())?;
             VkResult::Ok(log.staging.regions(&ranges))
         };
         let moved = stage(&from.timestamps).and_then(|timestamps| {

@@ -14,6 +14,7 @@ use crate::scenario::wait_for_cue;
 cases! {
     BOTH_CLOCKS => [exit_with_the_device_open, crash, exit_without_handlers, killed, full_disk],
     &["shader"] => [streams_and_status_pass_through, interrupted, terminated, child_outlives_it],
+    BOTH_CLOCKS => [exit_while_work_is_blocked],
     &["shader"] => [never_waited_for],
     &["timestamp"] => [hang_then_interrupt, hang_then_exit, lost_device, lost_then_abort],
     &["timestamp"] => [exit_while_a_thread_submits],
@@ -75,6 +76,25 @@ fn never_waited_for(test: &Test) -> Result<()> {
     let outcome = live.finish(128 + libc::SIGTERM)?;
     assert_eq!(outcome.summary.untimed, 0);
     outcome.expect_counted(&[("unwatched", 40)])
+}
+
+/// The finished work ends with a fill, so it has a timestamp on each side.
+fn exit_while_work_is_blocked(test: &Test) -> Result<()> {
+    let scenario = test.tallying_with(&[Need::Timeline], |gpu, tally| {
+        let (queue, gate, target) = (gpu.queue(), gpu.timeline()?, gpu.buffer(&[0])?);
+        let (finished, blocked) = (tally.kernel("finished")?, tally.kernel("blocked")?);
+        let later = queue.record(Usage::Once, |it| tally.add(it, &blocked, 1))?;
+        queue.run(|commands| {
+            tally.add(commands, &finished, 1);
+            commands.fill(&target, 7);
+        })?;
+        let _pending = queue.submit(&[Batch { waits: &[(&gate, 1)], ..Batch::of(&[&later]) }])?;
+        process::exit(0)
+    })?;
+    let outcome = scenario.unvalidated().record()?;
+    outcome.expect_counted(&[("finished", 1), ("blocked", 1)])?;
+    assert_eq!(outcome.summary.untimed, 1);
+    Ok(())
 }
 
 /// Ctrl-C goes to gpulap and the program alike.
