@@ -1,5 +1,7 @@
 //! A copy of the push constants that a command buffer has been given.
 
+use std::ops::Range;
+
 use ash::vk;
 use gpulap_spirv::clock::HANDLE_BYTES;
 use gpulap_vulkan_timing::HandleTarget;
@@ -25,6 +27,8 @@ pub struct PushConstants {
     /// If a layout uses all of the space, these are the program's words there, to restore after a
     /// dispatch.
     under_handle: Option<Box<[Option<PushedWord>; 2]>>,
+    /// Spans every byte that has been pushed for other stages alone.
+    other_stages: Range<u32>,
 }
 
 impl PushConstants {
@@ -35,6 +39,16 @@ impl PushConstants {
     pub fn clear(&mut self) {
         self.compute.clear();
         self.under_handle = None;
+        self.other_stages = 0..0;
+    }
+
+    /// Whether [`Self::restore`] could put back what a handle at `target` overwrites.
+    ///
+    /// Some drivers keep one copy of the constants for all stages, and others one for each. So
+    /// bytes that were pushed for a draw have no one value that is right to restore.
+    pub fn can_restore(&self, target: HandleTarget) -> bool {
+        let Range { start, end } = self.other_stages;
+        !target.is_borrowed || end <= target.offset || target.offset + HANDLE_BYTES <= start
     }
 
     /// Whether a handle in the usual place would overwrite anything.
@@ -54,7 +68,11 @@ impl PushConstants {
     ) {
         let start = offset as usize;
         let end = offset as usize + bytes.len();
-        if stages.contains(vk::ShaderStageFlags::COMPUTE) && end <= MAX_BYTES {
+        if !stages.contains(vk::ShaderStageFlags::COMPUTE) {
+            let known = &self.other_stages;
+            let first = if known.is_empty() { offset } else { known.start.min(offset) };
+            self.other_stages = first..known.end.max(end as u32);
+        } else if end <= MAX_BYTES {
             self.grow(end)[start..].copy_from_slice(bytes);
         }
         if let Some(handle_offset) = self.handle_offset.filter(|&at| end > at as usize) {
@@ -133,6 +151,23 @@ mod tests {
         constants.push(Stages::ALL, 8, &[2; 4], || unreachable!());
         constants.push(Stages::VERTEX, 0, &[3; 4], || unreachable!());
         assert_eq!(constants.compute(16), [[0; 4], [1; 4], [2; 4], [0; 4]].as_flattened());
+    }
+
+    #[test]
+    fn bytes_of_other_stages_are_not_lent_until_a_reset() {
+        let lendable = |constants: &PushConstants| {
+            let (layout, stages) = (vk::PipelineLayout::null(), Stages::COMPUTE);
+            let target = |offset| HandleTarget { layout, stages, offset, is_borrowed: true };
+            Vec::from_iter((0..32).step_by(4).filter(|&at| constants.can_restore(target(at))))
+        };
+        let mut constants = PushConstants::new(Some(120));
+        constants.push(Stages::ALL, 0, &[1; 40], || unreachable!());
+        constants.push(Stages::VERTEX, 16, &[2; 4], || unreachable!());
+        assert_eq!(lendable(&constants), [0, 4, 8, 20, 24, 28]);
+        constants.push(Stages::FRAGMENT, 8, &[3; 4], || unreachable!());
+        assert_eq!(lendable(&constants), [0, 20, 24, 28]);
+        constants.clear();
+        assert_eq!(lendable(&constants).len(), 8);
     }
 
     #[test]

@@ -175,13 +175,15 @@ unsafe fn dispatch(
             if let Some(edited) = bound.grid {
                 detour = edited.apply(&mut grid, constants.compute(edited.constant_bytes()));
             }
-            let kernel = if detour.is_some() { &TimedKernel::UNKNOWN } else { &bound.kernel };
+            let mut kernel = if detour.is_some() { TimedKernel::UNKNOWN } else { bound.kernel };
+            // A kernel that borrows has a plain twin, which then runs between timestamps.
+            kernel.handle = kernel.handle.filter(|&target| constants.can_restore(target));
             let log = builder.as_mut()?;
             if buffer.device.has_unseen_commands.load(Relaxed) {
                 log.other_work();
             }
             let constants = constants.compute(bound.constant_bytes);
-            Some(log.begin_dispatch(kernel, grid, constants, || buffer.device.stacks.current()))
+            Some(log.begin_dispatch(&kernel, grid, constants, || buffer.device.stacks.current()))
         });
         let is_clocked = begun == Some(Some(true));
         let twin = buffer.update(|state| state.switch_twin(is_clocked));

@@ -12,6 +12,7 @@ cases! {
     &["shader"] => [
         all_space_used, borrowed_words_keep_their_values, full_range_of_a_small_block,
         range_hemmed_in, borrowed_from_a_hemmed_in_range, timestamps_once_envelopes_run_out,
+        constants_of_a_draw_are_not_borrowed,
     ],
 }
 
@@ -269,4 +270,41 @@ fn borrowed_from_a_hemmed_in_range(test: &Test) -> Result<()> {
         tally.expect(42)
     })?;
     scenario.record()?.expect_sequence(&[("whole", 1)])
+}
+
+/// The kernel declares all the space and reads one word. The last word is pushed for a draw, and
+/// many drivers keep one copy of it for all stages.
+fn constants_of_a_draw_are_not_borrowed(test: &Test) -> Result<()> {
+    let scenario = test.scenario(|| {
+        let gpu = open_needing(&[Need::VertexStores])?;
+        let bytes = gpu.properties().limits.max_push_constants_size;
+        let (words, offset) = (bytes / 4, bytes - 4);
+        let tally = Tally::with_layout(&gpu, gpu.layout(1, bytes)?)?;
+        let source = format!(
+            "layout(push_constant) uniform Constants {{ uint words[{words}]; }};
+            void main() {{ atomicAdd(total, words[0]); }}"
+        );
+        let kernel = tally.custom_kernel("full", &source)?;
+
+        let stage_flags = vk::ShaderStageFlags::VERTEX;
+        let range = vk::PushConstantRange { stage_flags, offset, size: 4 };
+        let drawn = Tally::with_layout(&gpu, gpu.layout_with_ranges(1, &[range])?)?;
+        let source = format!(
+            "#version 450
+            layout(push_constant) uniform Constants {{ layout(offset = {offset}) uint amount; }};
+            layout(binding = 0) buffer Total {{ uint total; }};
+            void main() {{ gl_PointSize = 1; atomicOr(total, amount); }}"
+        );
+        let drawing = drawn.layout.drawing(&Spirv::glsl("points.vert", &source, &[])?)?;
+        gpu.queue().run(|commands| {
+            tally.prepare(commands, &kernel).push(&tally.layout, &vec![1; words as usize]);
+            commands.dispatch([2, 1, 1]).barrier().push_at(&drawn.layout, offset, &[6]);
+            commands.dispatch([3, 1, 1]).barrier().draw(&drawing, &drawn.bindings, 1).barrier();
+        })?;
+        tally.expect(5)?;
+        drawn.expect(6)
+    })?;
+    let outcome = scenario.record()?;
+    assert_eq!((&*outcome.summary.timing, outcome.summary.untimed), ("mixed", 0));
+    outcome.expect_counted(&[("full", 2)])
 }
