@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use crate::instance::Instance;
 use crate::queue::QueueSlot;
 use crate::setup::Features;
-use crate::{Queue, Setup, Unsupported};
+use crate::{Need, Queue, Setup, Unsupported};
 
 /// An instance of its own, and on it the best device that the machine has.
 pub struct Gpu {
@@ -23,6 +23,7 @@ pub struct Gpu {
     /// The queue families that are open, each once.
     pub(crate) families: Vec<u32>,
     pub(crate) physical: vk::PhysicalDevice,
+    pub(crate) signals_from_host: bool,
     queues: Vec<QueueSlot>,
     properties: vk::PhysicalDeviceProperties,
     extensions: Vec<CString>,
@@ -87,6 +88,7 @@ impl Gpu {
             by_structure: khr::maintenance6::Device::new(&instance.raw, &device),
             descriptor_buffers: ext::descriptor_buffer::Device::new(&instance.raw, &device),
             families: requests.iter().map(|request| request.queue_family_index).collect(),
+            signals_from_host: setup.needs.contains(&Need::HostSignals),
             device,
             memory,
             physical,

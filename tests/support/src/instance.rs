@@ -5,12 +5,16 @@ use std::ffi::{CStr, c_void};
 use anyhow::Result;
 use ash::{ext, vk};
 
-use crate::{Setup, Unsupported};
+use crate::{Need, Setup, Unsupported};
 
 /// Starts each line of standard error that tells of a validation error.
 pub const VALIDATION_PREFIX: &str = "validation error: ";
 
 const VALIDATION_LAYER: &CStr = c"VK_LAYER_KHRONOS_validation";
+
+/// In older validation layers, the synchronization checks deadlock for ten seconds, and then report
+/// an error, if one thread sees work end while another is still in `vkSignalSemaphore`.
+const FIRST_TO_FOLLOW_HOST_SIGNALS: u32 = vk::make_api_version(0, 1, 3, 296);
 
 pub(crate) struct Instance {
     pub raw: ash::Instance,
@@ -37,7 +41,7 @@ impl Instance {
             .application_info(&application)
             .enabled_layer_names(&layers)
             .enabled_extension_names(&extensions[..1]);
-        if setup.validate {
+        if setup.validate && can_check_synchronization(&loader, setup)? {
             info = info.enabled_extension_names(&extensions).push_next(&mut checks);
         }
         // SAFETY: everything that `info` points to outlives the call.
@@ -82,6 +86,16 @@ impl Drop for Instance {
             self.raw.destroy_instance(None);
         }
     }
+}
+
+fn can_check_synchronization(loader: &ash::Entry, setup: &Setup) -> Result<bool> {
+    if !setup.needs.contains(&Need::HostSignals) {
+        return Ok(true);
+    }
+    // SAFETY: the loader is loaded.
+    let layers = unsafe { loader.enumerate_instance_layer_properties() }?;
+    let layer = layers.iter().find(|layer| layer.layer_name_as_c_str() == Ok(VALIDATION_LAYER));
+    Ok(layer.ok_or(Unsupported::Validation)?.spec_version >= FIRST_TO_FOLLOW_HOST_SIGNALS)
 }
 
 unsafe extern "system" fn print_error(

@@ -1,6 +1,6 @@
 //! Submitting and waiting.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use ash::vk;
 use parking_lot::Mutex;
 
@@ -160,8 +160,9 @@ impl Gpu {
 }
 
 impl Semaphore<'_> {
-    /// Raises a timeline from the host.
+    /// Raises a timeline from the host. Needs [`HostSignals`](crate::Need::HostSignals).
     pub fn signal(&self, value: u64) -> Result<()> {
+        ensure!(self.0.gpu.signals_from_host, "open the device with Need::HostSignals");
         let info = vk::SemaphoreSignalInfo::default().semaphore(*self.0).value(value);
         // SAFETY: the semaphore is live.
         Ok(unsafe { self.0.gpu.device.signal_semaphore(&info) }?)

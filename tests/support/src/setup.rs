@@ -40,6 +40,8 @@ pub enum Need {
     Extension(&'static CStr),
     /// Resetting queries from the host.
     HostQueryReset,
+    /// Timeline semaphores that the host signals.
+    HostSignals,
     /// Picking from an array of sampled images by a variable index.
     ImageArrayIndexing,
     /// Inline uniform blocks.
@@ -198,7 +200,8 @@ pub(crate) struct Features {
 impl Features {
     pub fn new(needs: &[Need]) -> Self {
         let mut all = Self::default();
-        all.timeline.timeline_semaphore = needs.contains(&Need::Timeline).into();
+        all.timeline.timeline_semaphore =
+            needs.iter().any(|need| matches!(need, Need::HostSignals | Need::Timeline)).into();
         for need in needs {
             *match need {
                 Need::BufferArrayIndexing => {
@@ -233,7 +236,7 @@ impl Features {
                 Need::SubgroupSizeControl => &mut all.version_1_3.subgroup_size_control,
                 Need::FullSubgroups => &mut all.version_1_3.compute_full_subgroups,
                 Need::Synchronization2 => &mut all.version_1_3.synchronization2,
-                Need::Timeline => &mut all.version_1_2.timeline_semaphore,
+                Need::HostSignals | Need::Timeline => &mut all.version_1_2.timeline_semaphore,
                 Need::UnsizedDescriptorArrays => &mut all.version_1_2.runtime_descriptor_array,
                 Need::VertexStores => &mut all.core.features.vertex_pipeline_stores_and_atomics,
                 Need::WorkgroupSizeId => &mut all.version_1_3.maintenance4,

@@ -257,7 +257,7 @@ fn buffer_created_after_the_submit(test: &Test) -> Result<()> {
     const FOLLOW: &str = "layout(push_constant) uniform C { Table table; };
     void main() { table.row[0].at[0] += 1; }";
     let scenario = test.scenario(|| {
-        let gpu = open_needing(&[Need::Addresses, Need::Timeline])?;
+        let gpu = open_needing(&[Need::Addresses, Need::HostSignals])?;
         let (mut table, gate) = (addressable(&gpu, &[0; 4])?, gpu.timeline()?);
         let layout = gpu.layout_of(SetKind::Plain, &[])?;
         let kernel = kernel(&layout, "wanted", &[REFERENCES, FOLLOW].concat())?;
@@ -434,7 +434,7 @@ fn unused_buffer_destroyed_in_flight(test: &Test) -> Result<()> {
     const DOUBLE: &str = "layout(push_constant) uniform C { Words words; };
     void main() { words.at[0] *= 2; }";
     let scenario = test.scenario(|| {
-        let gpu = open_needing(&[Need::Addresses, Need::Timeline])?;
+        let gpu = open_needing(&[Need::Addresses, Need::HostSignals])?;
         let (words, unused) = (addressable(&gpu, &[4])?, addressable(&gpu, &vec![0; 1 << 22])?);
         let (layout, gate) = (gpu.layout_of(SetKind::Plain, &[])?, gpu.timeline()?);
         let kernel = kernel(&layout, "wanted", &[REFERENCES, DOUBLE].concat())?;

@@ -75,7 +75,7 @@ fn all_constant_space_used(test: &Test) -> Result<()> {
 
 /// All five are pending at once, behind a signal that comes after the submit.
 fn third_run_of_a_resubmitted_buffer(test: &Test) -> Result<()> {
-    let scenario = test.tallying_with(&[Need::Timeline], |gpu, tally| {
+    let scenario = test.tallying_with(&[Need::HostSignals], |gpu, tally| {
         let gate = gpu.timeline()?;
         let queue = gpu.queue();
         let add = tally.kernel("add")?;

@@ -25,7 +25,7 @@ fn resubmitted(test: &Test) -> Result<()> {
 
 /// Nothing can run until all are submitted, so a submit that waited would never return.
 fn pending_several_times(test: &Test) -> Result<()> {
-    let scenario = test.tallying_with(&[Need::Timeline], |gpu, tally| {
+    let scenario = test.tallying_with(&[Need::HostSignals], |gpu, tally| {
         let queue = gpu.queue();
         let gate = gpu.timeline()?;
         let kernel = tally.kernel("again")?;
@@ -42,7 +42,7 @@ fn pending_several_times(test: &Test) -> Result<()> {
 /// The layer looks at its submissions after a wait, and must not wait for the later ones then.
 fn a_wait_ends_while_later_work_is_blocked(test: &Test) -> Result<()> {
     const ROUNDS: u64 = 20;
-    let scenario = test.tallying_with(&[Need::Timeline], |gpu, tally| {
+    let scenario = test.tallying_with(&[Need::HostSignals], |gpu, tally| {
         let (queue, gate, target) = (gpu.queue(), gpu.timeline()?, gpu.buffer(&[0])?);
         let kernel = tally.kernel("add")?;
         for round in 1..=ROUNDS {
@@ -173,7 +173,7 @@ fn very_long(test: &Test) -> Result<()> {
 fn very_many_pending(test: &Test) -> Result<()> {
     const SUBMITS: u32 = 100;
     const EACH: u32 = 100;
-    let scenario = test.tallying_with(&[Need::Timeline], |gpu, tally| {
+    let scenario = test.tallying_with(&[Need::HostSignals], |gpu, tally| {
         let queue = gpu.queue();
         let gate = gpu.timeline()?;
         let kernel = tally.kernel("tiny")?;

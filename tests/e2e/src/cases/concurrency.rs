@@ -57,7 +57,7 @@ fn threads_share_a_queue(test: &Test) -> Result<()> {
 }
 
 fn one_thread_waits_and_another_signals(test: &Test) -> Result<()> {
-    let scenario = test.tallying_with(&[Need::Timeline], |gpu, tally| {
+    let scenario = test.tallying_with(&[Need::HostSignals], |gpu, tally| {
         let queue = gpu.queue();
         let timeline = gpu.timeline()?;
         let kernel = tally.kernel("relay")?;
