@@ -112,10 +112,32 @@ fn check_explanation(mut gpulap: Command, capture: &Capture) -> Result<()> {
     let samples = report["notes"].to_string().contains("texels that a sampler reads");
     let are_known = ["loaded_bytes", "flops"].iter().all(|it| counts[it].is_u64())
         && counts["unique_bytes"].is_u64() != samples;
-    ensure!(are_known && report["floor_ns"].is_u64(), "{counts}: {}", report["notes"]);
+    ensure!(are_known, "{counts}: {}", report["notes"]);
+    check_floor(&report)?;
     let lines = report["lines"].as_array().context("there are no lines")?;
     let stored: u64 = lines.iter().filter_map(|line| line["stored_bytes"].as_u64()).sum();
     ensure!(counts["stored_bytes"] == stored, "its lines store {stored} bytes, of {counts}");
+    Ok(())
+}
+
+/// The floor must be that of the longest limit which the kernel has not beaten. Which limits those
+/// are depends on the machine's load, and a kernel that beats them all has no floor.
+fn check_floor(report: &Value) -> Result<()> {
+    let limits = report["limits"].as_array().context("there are no limits")?;
+    let is_memory = |limit: &Value| matches!(limit["resource"].as_str(), Some("memory" | "cache"));
+    ensure!(limits.iter().any(is_memory), "its bytes set no limit: {}", report["limits"]);
+    let time_ns = report["time_ns"].as_u64().context("it has no time")?;
+    let mut expected = None;
+    for limit in limits {
+        let floor_ns = limit["floor_ns"].as_u64().with_context(|| format!("no time in {limit}"))?;
+        if limit["beaten"] == true {
+            ensure!(floor_ns > time_ns, "{time_ns} ns is said to beat {limit}");
+        } else {
+            expected = expected.max(Some(floor_ns.min(time_ns)));
+        }
+    }
+    let floor = &report["floor_ns"];
+    ensure!(floor.as_u64() == expected, "its floor is {floor}, from {}", report["limits"]);
     Ok(())
 }
 
