@@ -1,13 +1,14 @@
 //! The new entry point, which reads the clock around a call of the old one:
 //!
 //! ```text
-//! if (handle != 0 && among the first groups && subgroupElect()) atomicMax(cell.start, ~clock());
+//! if (handle != 0 && in the first group && subgroupElect()) atomicMax(cell.start, ~clock());
 //! original();
 //! if (handle != 0 && subgroupElect()) atomicMax(cell.end, clock());
 //! ```
 //!
-//! Devices launch groups in order, so the first ones give the start. Any subgroup may be the
-//! last to finish, so all give the end. If a subgroup has diverged, each part elects its own.
+//! Where groups are launched in order, the first gives the start. A reading holds its subgroup up,
+//! and the first group has the most time to spare. Any subgroup may be the last to finish, so all
+//! give the end. If a subgroup has diverged, each part elects its own.
 
 use spirv::{BuiltIn, MemoryModel, Op, Scope};
 
@@ -16,10 +17,6 @@ use super::{HandleSource, LOW_CLOCK_SLACK, Width};
 use crate::builder::{Builder, Value};
 use crate::module::Id;
 use crate::{EntryPoint, Result};
-
-/// Groups whose ids are below this on every axis read the start. More than one does, in case
-/// the very first is slow to begin.
-const FIRST_GROUPS: u64 = 4;
 
 /// NVIDIA's clock moves in steps of 32, so this many low bits never change.
 const CONSTANT_CLOCK_BITS: u64 = 5;
@@ -99,10 +96,10 @@ fn read_start(builder: &mut Builder, inputs: &Inputs<'_>) {
     let [x, y, z] = builder.load_vector(inputs.group);
     let any_axis = builder.binary(Op::BitwiseOr, x, y);
     let any_axis = builder.binary(Op::BitwiseOr, any_axis, z);
-    let early = builder.compare(Op::ULessThan, any_axis, FIRST_GROUPS);
-    let based = has_flag(builder, handle, BASED);
-    let first = builder.binary(Op::LogicalOr, early, based);
-    builder.when(first, |builder| {
+    let is_first = builder.compare(Op::IEqual, any_axis, 0);
+    let is_based = has_flag(builder, handle, BASED);
+    let reads_start = builder.binary(Op::LogicalOr, is_first, is_based);
+    builder.when(reads_start, |builder| {
         once_per_subgroup(builder, handle, |builder| {
             let now = read_clock(builder, inputs, handle);
             let complement = builder.op(Op::Not, now.type_id, &[now.id]);
