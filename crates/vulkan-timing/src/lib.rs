@@ -33,6 +33,7 @@ mod log;
 mod memory;
 mod overlap;
 mod pool;
+mod prefetch;
 mod push;
 mod queries;
 mod queue;

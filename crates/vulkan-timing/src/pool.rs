@@ -1,10 +1,13 @@
 //! Object pools whose items return when they are dropped.
 
 use std::ops::Deref;
+use std::ptr;
 use std::sync::Arc;
 
 use ash::prelude::VkResult;
 use parking_lot::Mutex;
+
+use crate::prefetch::prefetch_for_writing;
 
 /// Items that are free for reuse.
 pub(crate) struct Pool<T>(Arc<Mutex<Vec<T>>>);
@@ -24,7 +27,10 @@ impl<T> Clone for Pool<T> {
 impl<T> Pool<T> {
     /// Removes a free item from the pool, if there is one.
     pub fn pop(&self) -> Option<T> {
-        self.0.lock().pop()
+        let mut free = self.0.lock();
+        let item = free.pop();
+        free.last().inspect(|&next| prefetch_for_writing(ptr::from_ref(next).cast()));
+        item
     }
 
     pub fn push(&self, item: T) {

@@ -89,9 +89,13 @@ impl State {
 
     /// Notes a kernel that is being bound. If it has twins, returns the one that is likely to run.
     #[inline]
-    pub fn bind(&mut self, bound: Option<Bound>) -> Option<Runnable> {
-        self.bound = bound;
-        let Bound { kernel, twins, .. } = self.bound.as_ref()?;
+    pub fn bind(&mut self, bound: Option<&Bound>) -> Option<Runnable> {
+        let Some(bound @ Bound { kernel, twins, .. }) = bound else {
+            self.bound = None;
+            return None;
+        };
+        // Copying the `Option` instead goes through the stack, and stalls on its own stores.
+        self.bound = Some(*bound);
         let Twins { plain, clocked } = (*twins)?;
         self.is_clocked = self.builder.as_ref().is_some_and(|log| log.expects_to_clock(kernel));
         Some(if self.is_clocked { clocked } else { plain })

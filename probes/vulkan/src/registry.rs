@@ -31,6 +31,11 @@ impl<V> Registry<V> {
         map.insert(key, (value, count + 1));
     }
 
+    /// Like [`Self::insert`], but a handle that is known keeps its value.
+    pub fn insert_or_keep(&self, handle: impl Handle, value: V) {
+        self.0.write().entry(handle.as_raw()).or_insert((value, 0)).1 += 1;
+    }
+
     /// Returns the value once the last of its objects is gone.
     pub fn remove(&self, handle: impl Handle) -> Option<V> {
         let mut map = self.0.write();

@@ -8,15 +8,24 @@ use ash::vk::Handle;
 
 const BITS: u32 = 10;
 
+/// The key of a place that a thread has claimed and is still filling. No driver makes this handle.
+const CLAIMED: u64 = u64::MAX;
+
 /// Remembers a few hundred pointers. One whose place is taken is not remembered.
 ///
-/// Only a thread that has an object to itself may add or remove its handle.
+/// Only a thread that has an object to itself may remove its handle.
 pub struct Shortcuts<T>([(AtomicU64, AtomicPtr<T>); 1 << BITS]);
 
-/// Picks one of `1 << bits` places. Handles are often addresses, whose low bits say little.
+impl<T> Default for Shortcuts<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// Handles are often addresses, whose low bits say little.
 #[inline]
-pub fn place_of(handle: u64, bits: u32) -> usize {
-    (handle.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - bits)) as usize
+fn place_of(handle: u64) -> usize {
+    (handle.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - BITS)) as usize
 }
 
 impl<T> Shortcuts<T> {
@@ -26,15 +35,16 @@ impl<T> Shortcuts<T> {
 
     pub fn add(&self, handle: impl Handle, object: &T) {
         let handle = handle.as_raw();
-        let (key, pointer) = &self.0[place_of(handle, BITS)];
-        if key.compare_exchange(0, handle, Acquire, Relaxed).is_ok() {
+        let (key, pointer) = &self.0[place_of(handle)];
+        if key.compare_exchange(0, CLAIMED, Acquire, Relaxed).is_ok() {
             pointer.store(ptr::from_ref(object).cast_mut(), Relaxed);
+            key.store(handle, Release);
         }
     }
 
     pub fn remove(&self, handle: impl Handle) {
         let handle = handle.as_raw();
-        let (key, _) = &self.0[place_of(handle, BITS)];
+        let (key, _) = &self.0[place_of(handle)];
         if key.load(Relaxed) == handle {
             key.store(0, Release);
         }
@@ -44,8 +54,8 @@ impl<T> Shortcuts<T> {
     #[inline]
     pub fn get(&self, handle: impl Handle) -> Option<*const T> {
         let handle = handle.as_raw();
-        let (key, pointer) = &self.0[place_of(handle, BITS)];
-        (key.load(Relaxed) == handle).then(|| pointer.load(Relaxed).cast_const())
+        let (key, pointer) = &self.0[place_of(handle)];
+        (key.load(Acquire) == handle).then(|| pointer.load(Relaxed).cast_const())
     }
 }
 
@@ -57,7 +67,7 @@ mod tests {
 
     #[test]
     fn a_handle_whose_place_is_taken_disturbs_nothing() {
-        let rival = (2..).find(|&it| place_of(it, BITS) == place_of(1, BITS)).unwrap();
+        let rival = (2..).find(|&it| place_of(it) == place_of(1)).unwrap();
         let ([first, rival], objects) = ([1, rival].map(Buffer::from_raw), [7, 9]);
         let shortcuts = Shortcuts::new();
         let both = || [first, rival].map(|handle| shortcuts.get(handle));

@@ -4,6 +4,7 @@ use std::mem;
 
 use super::{Bytes, Step};
 use crate::pool::Pool;
+use crate::prefetch::prefetch_for_writing;
 
 /// This much capacity is always kept for reuse.
 const MIN_KEPT_BYTES: usize = 16 << 10;
@@ -34,8 +35,7 @@ impl StepList {
         Self { steps, bytes, pool: Some(spares.clone()) }
     }
 
-    /// Prefetches the memory that the next few commands will write. It was last in the cache of the
-    /// collector's core, and the driver's next lock would otherwise wait for the transfer.
+    /// Prefetches the memory that the next few commands will write.
     #[inline]
     pub fn prefetch(&self) {
         let steps = self.steps.as_ptr_range().end;
@@ -71,15 +71,4 @@ fn emptied<T>(used: &mut Vec<T>) -> Vec<T> {
     used.clear();
     used.shrink_to(capacity);
     mem::take(used)
-}
-
-#[inline]
-fn prefetch_for_writing(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: it is only a hint, which never faults and changes nothing.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, preserves_flags));
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
 }

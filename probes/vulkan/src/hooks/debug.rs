@@ -15,13 +15,17 @@ fn unless_absent(result: vk::Result) -> vk::Result {
     if result == absent::RESULT { vk::Result::SUCCESS } else { result }
 }
 
-fn note_name(device: &Device, kind: vk::ObjectType, object: u64, name: &[u8]) {
+/// # Safety
+///
+/// The caller has the object to itself, as Vulkan requires of whoever names it.
+unsafe fn note_name(device: &Device, kind: vk::ObjectType, object: u64, name: &[u8]) {
     let objects = &device.objects;
     let name = without_dawn_prefix(name);
     guard(|| match kind {
-        vk::ObjectType::PIPELINE => {
+        // SAFETY: the caller promises this.
+        vk::ObjectType::PIPELINE => unsafe {
             objects.pipelines.update(vk::Pipeline::from_raw(object), |k| k.rename(device, name))
-        }
+        },
         vk::ObjectType::SHADER_EXT => {
             objects.shaders.update(vk::ShaderEXT::from_raw(object), |k| k.rename(device, name))
         }

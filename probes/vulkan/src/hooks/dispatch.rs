@@ -46,7 +46,10 @@ pub unsafe extern "system" fn cmd_bind_shaders(
                 buffer.device.objects.shaders.read(*shader, |k| (k.bound, k.substitute))
             };
             let (bound, substitute) = ours.get(position).and_then(known).unzip();
-            match (buffer.update(|state| state.bind(bound)).flatten(), substitute.flatten()) {
+            match (
+                buffer.update(|state| state.bind(bound.as_ref())).flatten(),
+                substitute.flatten(),
+            ) {
                 (Some(Runnable::Shader(shader)), _) | (_, Some(shader)) => ours[position] = shader,
                 _ => {}
             }

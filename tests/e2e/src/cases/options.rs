@@ -7,7 +7,7 @@ use crate::tally::GROUP_SIZE;
 
 cases! {
     EVERY_TIMING => [kernel_filter, sampling, sampling_spares_reusable_buffers],
-    BOTH_CLOCKS => [invocation_counts, data_families],
+    BOTH_CLOCKS => [filter_follows_a_new_name, invocation_counts, data_families],
     &["isolated"] => [isolation_parts_independent_dispatches],
     &["timestamp"] => [compiler_statistics],
 }
@@ -24,6 +24,21 @@ fn kernel_filter(test: &Test) -> Result<()> {
     outcome.expect_counted(&[("mul_a", 3), ("add", 3), ("mul_b", 3)])?;
     assert_eq!(outcome.summary.more["untimed_reasons"], json!({ "filtered": 3 }));
     assert_eq!(outcome.fact("add", "untimed")?, 3);
+    Ok(())
+}
+
+fn filter_follows_a_new_name(test: &Test) -> Result<()> {
+    let scenario = test.tallying(|_, tally| {
+        let kernel = tally.kernel("before")?;
+        tally.run(&kernel, 1)?;
+        kernel.rename("wanted")?;
+        (0..2).try_for_each(|_| tally.run(&kernel, 1))?;
+        kernel.rename("after")?;
+        (0..4).try_for_each(|_| tally.run(&kernel, 1))?;
+        tally.expect(7)
+    })?;
+    let outcome = scenario.flags(&["--kernel", "wanted"]).record()?;
+    assert_eq!(outcome.summary.more["untimed_reasons"], json!({ "filtered": 5 }));
     Ok(())
 }
 
