@@ -1,6 +1,7 @@
 //! Programs that crash or hang, lost devices, and disks that fail.
 
 use std::process::{self, Command};
+use std::time::Duration;
 use std::{mem, thread};
 
 use gpulap_harness::{Running, Summary};
@@ -80,6 +81,7 @@ fn never_waited_for(test: &Test) -> Result<()> {
 
 /// The finished work ends with a fill, so it has a timestamp on each side.
 fn exit_while_work_is_blocked(test: &Test) -> Result<()> {
+    const STUCK_IN_EXIT: i32 = 9;
     let scenario = test.tallying_with(&[Need::Timeline], |gpu, tally| {
         let (queue, gate, target) = (gpu.queue(), gpu.timeline()?, gpu.buffer(&[0])?);
         let (finished, blocked) = (tally.kernel("finished")?, tally.kernel("blocked")?);
@@ -89,9 +91,16 @@ fn exit_while_work_is_blocked(test: &Test) -> Result<()> {
             commands.fill(&target, 7);
         })?;
         let _pending = queue.submit(&[Batch { waits: &[(&gate, 1)], ..Batch::of(&[&later]) }])?;
+        thread::spawn(|| {
+            thread::sleep(Duration::from_secs(30));
+            os::exit_at_once(STUCK_IN_EXIT)
+        });
         process::exit(0)
     })?;
-    let outcome = scenario.unvalidated().record()?;
+    // A driver may wait for the blocked work as it exits, but gpulap must not be what makes it wait.
+    let mut scenario = scenario.unvalidated();
+    let is_stuck_alone = scenario.try_alone()?.status.code() == Some(STUCK_IN_EXIT);
+    let outcome = scenario.start()?.finish(if is_stuck_alone { STUCK_IN_EXIT } else { 0 })?;
     outcome.expect_counted(&[("finished", 1), ("blocked", 1)])?;
     assert_eq!(outcome.summary.untimed, 1);
     Ok(())
