@@ -65,8 +65,7 @@ pub fn runtime(session: &mut Session) -> Result<()> {
 }
 
 pub fn launches(session: &mut Session) -> Result<()> {
-    const TITLE: &str = "Tiny CUDA kernels";
-    session.log.heading(TITLE);
+    session.log.heading("Tiny CUDA kernels");
     let cuda = Cuda::new(&session.products)?;
     let program = cuda.compile("launches")?;
     let bare = cuda.bare_cupti()?;
@@ -77,15 +76,21 @@ pub fn launches(session: &mut Session) -> Result<()> {
         Config::KernelsOnly,
         Config::NsightSystems,
     ];
-    let mut runs = Runs::default();
-    for round in alternating_order(configs, session.rounds).chunks(configs.len()) {
-        runs.take_turns(session, TITLE, &bare, round, || Command::new(&program))?;
-    }
-    for (field, what) in
-        [("stream_us", "Time per launch on a stream"), ("graph_us", "Time per graph node")]
+    // Each has its own processes, since Nsight Systems 2025.3 often crashes one that does both.
+    for (mode, what) in
+        [("stream", "Time per launch on a stream"), ("graph", "Time per graph node")]
     {
+        let command = || {
+            let mut command = Command::new(&program);
+            command.arg(mode);
+            command
+        };
+        let mut runs = Runs::default();
+        for round in alternating_order(configs, session.rounds).chunks(configs.len()) {
+            runs.take_turns(session, what, &bare, round, command)?;
+        }
         let [plain, bare, ours, lean, nsight] =
-            configs.map(|config| runs.show(session, config, field, "µs"));
+            configs.map(|config| runs.show(session, config, "us", "µs"));
         let figure = |what: String, times: &Samples| {
             let figure = Figure::new(what, times.median(), "µs").baseline("plain", plain.median());
             figure.peer("bare", bare.median()).peer("Nsight", nsight.median())
@@ -183,7 +188,10 @@ impl Config {
         if self != Self::NsightSystems || line.is_none() {
             finished = finished.succeeded()?;
         }
-        let mut printed: Value = serde_json::from_str(&line.context("it printed no result")?)?;
+        let printed = line.and_then(|line| serde_json::from_str::<Value>(&line).ok());
+        let mut printed = printed.with_context(|| {
+            format!("it printed no whole result:\n{}{}", finished.stdout, finished.stderr)
+        })?;
         if self == Self::BareCupti {
             ensure!(finished.stderr.contains("bare CUPTI: got"), "the baseline was not active");
         }
