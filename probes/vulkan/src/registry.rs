@@ -38,10 +38,15 @@ impl<V> Registry<V> {
 
     /// Returns the value once the last of its objects is gone.
     pub fn remove(&self, handle: impl Handle) -> Option<V> {
+        self.remove_and(handle, || ())
+    }
+
+    /// The same, and calls `on_last` before any thread can insert the handle again.
+    pub fn remove_and(&self, handle: impl Handle, on_last: impl FnOnce()) -> Option<V> {
         let mut map = self.0.write();
         let Entry::Occupied(mut entry) = map.entry(handle.as_raw()) else { return None };
         entry.get_mut().1 -= 1;
-        (entry.get().1 == 0).then(|| entry.remove().0)
+        (entry.get().1 == 0).then(on_last).map(|()| entry.remove().0)
     }
 
     pub fn read<T>(&self, handle: impl Handle, read: impl FnOnce(&V) -> T) -> Option<T> {
@@ -74,5 +79,23 @@ impl<V> Registry<V> {
     /// Removes everything.
     pub fn drain(&self) -> Vec<V> {
         self.0.write().drain().map(|(_, (value, _))| value).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ash::vk::Pipeline;
+
+    use super::*;
+
+    #[test]
+    fn equal_objects_share_the_first_value_until_the_last_is_removed() {
+        let (registry, handle) = (Registry::new(), Pipeline::from_raw(1));
+        registry.insert_or_keep(handle, "first");
+        registry.insert_or_keep(handle, "second");
+        let mut calls = 0;
+        assert_eq!(registry.remove_and(handle, || calls += 1), None);
+        assert_eq!(registry.remove_and(handle, || calls += 1), Some("first"));
+        assert_eq!((calls, registry.get(handle)), (1, None));
     }
 }

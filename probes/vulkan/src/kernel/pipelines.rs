@@ -25,7 +25,7 @@ impl Pipelines {
     }
 
     pub fn remove(&self, pipeline: vk::Pipeline) -> Option<Box<Kernel>> {
-        self.kernels.remove(pipeline).inspect(|_| self.shortcuts.remove(pipeline))
+        self.kernels.remove_and(pipeline, || self.shortcuts.remove(pipeline))
     }
 
     /// # Safety

@@ -4,7 +4,7 @@ use std::process::{self, Command};
 use std::time::Duration;
 use std::{mem, thread};
 
-use gpulap_harness::{Running, Summary};
+use gpulap_harness::{Running, Skip, Summary};
 use gpulap_mock_driver::Fault;
 use gpulap_support::Commands;
 
@@ -103,6 +103,8 @@ fn exit_while_work_is_blocked(test: &Test) -> Result<()> {
     let outcome = scenario.start()?.finish(if is_stuck_alone { STUCK_IN_EXIT } else { 0 })?;
     outcome.expect_counted(&[("finished", 1), ("blocked", 1)])?;
     assert_eq!(outcome.summary.untimed, 1);
+    let reason = "the recording is right, but the driver hangs in this exit by itself".into();
+    ensure!(!is_stuck_alone, Skip(reason));
     Ok(())
 }
 
