@@ -223,7 +223,7 @@ impl Runs {
             let name = format!("{config:?}");
             match &printed {
                 Ok(it) => session.log.run(json!({ "part": title, "arm": name, "printed": it })),
-                Err(error) => session.log.failure(&name, error),
+                Err(error) => session.log.failure(&format!("{title}, {name}"), error),
             }
             // A failed run keeps its place, so that the later ones are paired with their own round.
             self.0.push((config, printed.unwrap_or_default()));
